@@ -1,0 +1,6 @@
+//! Tests of the built plugin, run as a user would run it.
+//!
+//! They form one binary so that they link once and share a limit on control planes.
+
+mod live;
+mod support;

@@ -1,0 +1,129 @@
+//! A cluster for one test: a control plane, its kubelets and its users.
+
+use serde_json::{Value, json};
+
+use super::control_plane::ControlPlane;
+use super::kubelet::Kubelet;
+use super::objects::{Object, namespace, object};
+use super::sandbox::Sandbox;
+use super::{assets, items, text, wait_for};
+
+pub const TENANT_NAMESPACE: &str = "team";
+
+/// Who runs the plugin. The harness has an identity of its own, so none of its requests count as theirs.
+#[derive(Clone, Copy, Debug)]
+pub enum User {
+    Admin,
+    /// May read everything, Secrets included, and write nothing.
+    Viewer,
+    /// May read `TENANT_NAMESPACE`, which is their default, and nothing else.
+    Tenant,
+}
+
+impl User {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Viewer => "viewer",
+            Self::Tenant => "tenant",
+        }
+    }
+}
+
+pub struct Lab {
+    // Declared first so that it stops before the API server does.
+    _kubelet: Kubelet,
+    plane: ControlPlane,
+    assets: &'static std::path::Path,
+}
+
+impl Lab {
+    /// `None` if there are no binaries to start, which has then been announced as a skip.
+    pub fn start() -> Option<Self> {
+        let assets = assets::folder()?;
+        let plane = ControlPlane::start(assets);
+        let lab = Self { _kubelet: Kubelet::start(plane.api.clone()), plane, assets };
+        let rbac = |kind, name| object("rbac.authorization.k8s.io/v1", kind, name);
+        let reader = |kind, user: User| {
+            rbac(kind, user.name()).with(json!({
+                "roleRef": {"kind": "ClusterRole", "name": "reader"},
+                "subjects": [{"kind": "User", "name": user.name()}],
+            }))
+        };
+        lab.create([
+            rbac("ClusterRole", "reader").with(
+                json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]}),
+            ),
+            reader("ClusterRoleBinding", User::Viewer),
+            namespace(TENANT_NAMESPACE),
+            reader("RoleBinding", User::Tenant).namespace(TENANT_NAMESPACE),
+        ]);
+        Some(lab)
+    }
+
+    /// Creates objects in order, waiting for whatever admission needs before it accepts the next.
+    #[track_caller]
+    pub fn create(&self, objects: impl IntoIterator<Item = Object>) {
+        let api = &self.plane.api;
+        for Object(value) in objects {
+            let collection = api.collection(&value).unwrap();
+            api.send("POST", &format!("{collection}?fieldValidation=Strict"), &value).unwrap();
+            let name = text(&value["metadata"]["name"]);
+            match text(&value["kind"]) {
+                "Namespace" => {
+                    let account = object("v1", "ServiceAccount", "default").namespace(name);
+                    self.wait_until(&account, |_| true);
+                }
+                "ResourceQuota" => {
+                    self.wait_until(&Object(value), |quota| quota["status"]["used"].is_object());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Waits until the server's copy of an object satisfies `holds`, and returns that copy.
+    #[track_caller]
+    pub fn wait_until(&self, object: &Object, holds: impl Fn(&Value) -> bool) -> Value {
+        let path = self.plane.api.path(&object.0).unwrap();
+        wait_for(&path, || {
+            let stored = self.plane.api.get(&path)?;
+            if holds(&stored) { Ok(stored) } else { Err(stored.to_string()) }
+        })
+    }
+
+    /// Waits until an object's condition has this status, and returns the condition.
+    #[track_caller]
+    pub fn wait_for_condition(&self, object: &Object, name: &str, status: &str) -> Value {
+        let find = |stored: &Value| {
+            let conditions = items(&stored["status"]["conditions"]);
+            conditions.iter().find(|found| found["type"] == name && found["status"] == status).cloned()
+        };
+        find(&self.wait_until(object, |stored| find(stored).is_some())).unwrap()
+    }
+
+    /// Makes sure that pods created from now on are judged against all that exists by now.
+    ///
+    /// A running scheduler learns of each kind on its own watch, in no fixed order. A new one lists
+    /// everything before its first decision.
+    pub fn sync_scheduler(&mut self) {
+        self.plane.restart_scheduler();
+    }
+
+    /// A fresh home in which the real kubectl and the plugin reach this cluster as `user`.
+    pub fn user(&self, user: User) -> Sandbox {
+        let namespace = if matches!(user, User::Tenant) { TENANT_NAMESPACE } else { "default" };
+        let sandbox = Sandbox::with_kubectl(self.assets);
+        sandbox.write("kubeconfig", self.plane.kubeconfig(user.name(), namespace));
+        sandbox
+    }
+
+    /// The audit log's events for every request that `user` has made, allowed or not.
+    pub fn requests_by(&self, user: User) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.plane.file("audit.log")).unwrap();
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|event| event["user"]["username"] == user.name())
+            .collect()
+    }
+}

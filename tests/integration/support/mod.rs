@@ -1,0 +1,41 @@
+//! A real control plane, builders for its objects, and a sandbox to run the plugin in.
+
+mod api;
+mod assets;
+mod control_plane;
+mod kubelet;
+mod lab;
+mod objects;
+mod sandbox;
+
+pub use lab::{Lab, TENANT_NAMESPACE, User};
+pub use objects::*;
+
+use std::time::{Duration, Instant};
+
+/// Turns a hang into a failure. Long enough that a loaded machine never reaches it.
+const PATIENCE: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// Polls until `check` succeeds. Its error says what was seen instead, for the failure message.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match check() {
+            Ok(value) => return value,
+            Err(seen) => assert!(Instant::now() < deadline, "gave up waiting for {what}: {seen}"),
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// The elements of a JSON array. The API server leaves empty arrays out, so null has none.
+pub fn items(array: &serde_json::Value) -> &[serde_json::Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[track_caller]
+pub fn text(string: &serde_json::Value) -> &str {
+    string.as_str().unwrap_or_else(|| panic!("expected a string, found {string}"))
+}

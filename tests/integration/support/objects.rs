@@ -1,0 +1,124 @@
+//! Short builders for Kubernetes objects. `with`, `spec`, `pod_spec` and `container` merge in the rest.
+
+use serde_json::{Value, json};
+
+use super::kubelet;
+
+#[derive(Clone)]
+pub struct Object(pub Value);
+
+pub fn object(api_version: &str, kind: &str, name: &str) -> Object {
+    Object(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}))
+}
+
+pub fn namespace(name: &str) -> Object {
+    object("v1", "Namespace", name)
+}
+
+/// A Ready node with 4 cpu and 8Gi of memory.
+pub fn node(name: &str) -> Object {
+    object("v1", "Node", name)
+        .label("kubernetes.io/hostname", name)
+        .label("kubernetes.io/os", "linux")
+        .allocatable(json!({"cpu": "4", "memory": "8Gi", "pods": "110"}))
+        .with(json!({"status": {"conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]}}))
+}
+
+/// A pod labelled `app=NAME`, with one container, `app`, that requests nothing.
+pub fn pod(name: &str) -> Object {
+    object("v1", "Pod", name).with(template(name))
+}
+
+pub fn deployment(name: &str, replicas: u32) -> Object {
+    workload("Deployment", name).spec(json!({"replicas": replicas}))
+}
+
+pub fn quota(name: &str, hard: Value) -> Object {
+    object("v1", "ResourceQuota", name).spec(json!({"hard": hard}))
+}
+
+fn workload(kind: &str, name: &str) -> Object {
+    object("apps/v1", kind, name)
+        .spec(json!({"selector": {"matchLabels": {"app": name}}, "template": template(name)}))
+}
+
+fn template(app: &str) -> Value {
+    json!({
+        "metadata": {"labels": {"app": app}},
+        "spec": {"containers": [{"name": "app", "image": "example.com/app:1"}]},
+    })
+}
+
+impl Object {
+    /// Applies a JSON merge patch: maps merge, arrays replace, null removes.
+    pub fn with(self, patch: Value) -> Self {
+        self.merge_at("", patch)
+    }
+
+    pub fn spec(self, patch: Value) -> Self {
+        self.with(json!({"spec": patch}))
+    }
+
+    pub fn namespace(self, name: &str) -> Self {
+        self.with(json!({"metadata": {"namespace": name}}))
+    }
+
+    pub fn label(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"labels": {key: value}}}))
+    }
+
+    fn merge_at(mut self, pointer: &str, patch: Value) -> Self {
+        json_patch::merge(self.0.pointer_mut(pointer).unwrap(), &patch);
+        self
+    }
+}
+
+/// For nodes.
+impl Object {
+    pub fn allocatable(self, resources: Value) -> Self {
+        self.with(json!({"status": {"capacity": resources, "allocatable": resources}}))
+    }
+}
+
+/// For pods, and for the pod templates of workloads.
+impl Object {
+    pub fn pod_spec(self, patch: Value) -> Self {
+        self.merge_in_pod("/spec", patch)
+    }
+
+    /// Merges into the first container.
+    pub fn container(self, patch: Value) -> Self {
+        self.merge_in_pod("/spec/containers/0", patch)
+    }
+
+    pub fn cpu(self, request: &str) -> Self {
+        self.container(json!({"resources": {"requests": {"cpu": request}}}))
+    }
+
+    /// Binds the pod without the scheduler.
+    pub fn on(self, node: &str) -> Self {
+        self.pod_spec(json!({"nodeName": node}))
+    }
+
+    pub fn never_ready(self) -> Self {
+        self.tell_kubelet(kubelet::NEVER_READY, "true")
+    }
+
+    pub fn slow_to_stop(self, seconds: u32) -> Self {
+        self.tell_kubelet(kubelet::STOP_SECONDS, &seconds.to_string())
+    }
+
+    /// The pod gets a node, but its containers wait for ever.
+    pub fn stuck_waiting(self, reason: &str, message: &str) -> Self {
+        self.tell_kubelet(kubelet::WAITING, &json!({"reason": reason, "message": message}).to_string())
+    }
+
+    fn tell_kubelet(self, annotation: &str, value: &str) -> Self {
+        self.merge_in_pod("/metadata", json!({"annotations": {annotation: value}}))
+    }
+
+    fn merge_in_pod(self, pointer: &str, patch: Value) -> Self {
+        let pod = if self.0["kind"] == "Pod" { "" } else { "/spec/template" };
+        self.merge_at(&format!("{pod}{pointer}"), patch)
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs the plugin where it can see none of the developer's clusters, credentials or proxies.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fmt, fs, thread};
+
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{PATIENCE, POLL_INTERVAL};
+
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-placement");
+
+/// An empty folder that is both home and working directory. `KUBECONFIG` names its file `kubeconfig`.
+pub struct Sandbox {
+    home: TempDir,
+    kubectl_folder: Option<&'static Path>,
+}
+
+impl Sandbox {
+    pub(super) fn with_kubectl(folder: &'static Path) -> Self {
+        Self { home: TempDir::new().unwrap(), kubectl_folder: Some(folder) }
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.file(name), contents).unwrap();
+    }
+
+    /// Runs a line in `sh`, with the plugin first on `PATH`.
+    #[track_caller]
+    pub fn shell(&self, line: &str) -> Run {
+        self.run("sh", ["-c".to_owned(), line.to_owned()])
+    }
+
+    #[track_caller]
+    fn run(&self, program: impl AsRef<OsStr>, arguments: impl IntoIterator<Item = String>) -> Run {
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let ours =
+            [Path::new(PLUGIN).parent(), self.kubectl_folder].into_iter().flatten().map(Path::to_owned);
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let arguments: Vec<_> = arguments.into_iter().collect();
+        let line = format!("{} {}", program.as_ref().display(), arguments.join(" "));
+        // Starting from no variables drops KUBERNETES_SERVICE_HOST, proxies and colour settings alike.
+        let mut child = Command::new(program)
+            .args(arguments)
+            .current_dir(self.home.path())
+            .env_clear()
+            .env("PATH", env::join_paths(ours.chain(env::split_paths(&inherited))).unwrap())
+            .env("HOME", self.home.path())
+            .env("KUBECONFIG", self.file("kubeconfig"))
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        let deadline = Instant::now() + PATIENCE;
+        while child.try_wait().unwrap().is_none() {
+            if Instant::now() > deadline {
+                child.kill().unwrap();
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        let code = child.wait().unwrap().code().unwrap_or_else(|| panic!("`{line}` hung or crashed"));
+        let [stdout, stderr] = [stdout, stderr].map(|file| fs::read_to_string(file).unwrap());
+        Run { line, code, stdout, stderr }
+    }
+}
+
+/// A finished command. Its assertions chain, and show all of its output when they fail.
+pub struct Run {
+    line: String,
+    code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert!(self.code == code, "expected exit code {code} from {self}");
+        self
+    }
+
+    /// Standard output has each phrase, however its lines are wrapped.
+    #[track_caller]
+    pub fn prints(self, phrases: &[&str]) -> Self {
+        self.assert_phrases(&self.stdout, phrases);
+        self
+    }
+
+    /// Standard error has each phrase, however its lines are wrapped.
+    #[track_caller]
+    pub fn complains(self, phrases: &[&str]) -> Self {
+        self.assert_phrases(&self.stderr, phrases);
+        self
+    }
+
+    #[track_caller]
+    fn assert_phrases(&self, stream: &str, phrases: &[&str]) {
+        let unwrapped = stream.split_whitespace().collect::<Vec<_>>().join(" ");
+        for phrase in phrases {
+            assert!(unwrapped.contains(phrase), "expected {phrase:?} from {self}");
+        }
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { line, code, stdout, stderr } = self;
+        write!(f, "`{line}`, which exited {code}\n--- stdout\n{stdout}--- stderr\n{stderr}")
+    }
+}
