@@ -1,0 +1,111 @@
+//! The only module that builds a request other than GET. Every one carries `dryRun=All`.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::{Request, Response};
+use kube::core::Status;
+use serde_json::Value;
+
+use super::transport::{failure, status};
+use super::{Api, ApiError, batch, path, progress};
+
+/// A change for the API server to judge without making it.
+#[derive(Clone, Debug)]
+pub enum DryRun {
+    /// `collection` is a path, such as `/api/v1/namespaces/shop/pods`.
+    Create { collection: String, object: Value },
+}
+
+/// The API server's verdict. Its text is as the server sent it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// `object` has been through defaulting and mutating admission.
+    Accepted { object: Value, warnings: Vec<String> },
+    /// Validation or admission said no.
+    Refused { code: u16, reason: String, message: String, causes: Vec<Cause>, warnings: Vec<String> },
+    /// The user may not ask, so nothing is known about the object.
+    NotPermitted { message: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// Empty when the cause concerns no single field.
+    pub field: String,
+    pub message: String,
+}
+
+impl Api {
+    /// One result per request, in order.
+    pub fn dry_run(&self, requests: &[DryRun]) -> Vec<Result<Answer, ApiError>> {
+        let ask = |index: usize| {
+            let request = requests[index].to_http()?;
+            answer(request.uri().path(), &self.transport.send(&request, is_overload)?)
+        };
+        progress::show(|| "Waiting for server-side dry runs".into(), || batch::run(requests.len(), ask))
+    }
+}
+
+impl DryRun {
+    fn to_http(&self) -> Result<Request<Vec<u8>>, ApiError> {
+        let Self::Create { collection, object } = self;
+        // This also keeps out the `?` and `#` that would displace the query.
+        path::check_collection(collection)?;
+        Request::post(format!("{collection}?dryRun=All"))
+            .header(ACCEPT, "application/json")
+            .header(CONTENT_TYPE, "application/json")
+            .body(object.to_string().into_bytes())
+            .map_err(|_| ApiError::invalid_path(collection))
+    }
+}
+
+fn is_overload(response: &Response<Bytes>) -> bool {
+    matches!(response.status().as_u16(), 429 | 502..=504) && !status(response).is_some_and(|s| is_verdict(&s))
+}
+
+/// Budgets and admission webhooks refuse with codes that otherwise mean trouble with the server.
+fn is_verdict(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "DisruptionBudget")
+        || ["disruption budget", "admission webhook", "failed calling webhook"]
+            .iter()
+            .any(|words| status.message.contains(words))
+}
+
+/// Authorization and admission both answer 403 Forbidden, and differ only in their wording.
+fn is_authorization(message: &str) -> bool {
+    message.split_once("forbidden: ").is_some_and(|(_, why)| {
+        (why.starts_with("User \"") && why.contains("\" cannot "))
+            || (why.starts_with("user \"") && why.contains("attempting to grant RBAC permissions"))
+    })
+}
+
+fn answer(path: &str, response: &Response<Bytes>) -> Result<Answer, ApiError> {
+    let headers = response.headers().get_all(WARNING).iter();
+    let warnings = headers.map(|header| warning_text(&String::from_utf8_lossy(header.as_bytes()))).collect();
+    if response.status().is_success() {
+        let object =
+            serde_json::from_slice(response.body()).map_err(|error| ApiError::decode(path, error))?;
+        return Ok(Answer::Accepted { object, warnings });
+    }
+    let code = response.status().as_u16();
+    let status = status(response).ok_or_else(|| failure(response))?;
+    match code {
+        _ if is_verdict(&status) => {}
+        403 if is_authorization(&status.message) => {
+            return Ok(Answer::NotPermitted { message: status.message });
+        }
+        // A missing namespace is named; a resource that is not served is not.
+        404 if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => {}
+        401 | 404 | 429 | 500.. => return Err(failure(response)),
+        _ => {}
+    }
+    let causes = status.details.into_iter().flat_map(|details| details.causes);
+    let causes = causes.map(|cause| Cause { field: cause.field, message: cause.message }).collect();
+    Ok(Answer::Refused { code, reason: status.reason, message: status.message, causes, warnings })
+}
+
+/// The text of `299 - "text"`. The server escapes only quotes and backslashes, as JSON does.
+fn warning_text(header: &str) -> String {
+    let quoted = header.find('"').and_then(|start| serde_json::from_str(&header[start..]).ok());
+    quoted.unwrap_or_else(|| header.to_owned())
+}

@@ -1,0 +1,83 @@
+//! kubectl's connection flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+// Set on each flag: a heading on the struct would also capture the flags declared after it.
+const HEADING: &str = "Connection";
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct ConnectionFlags {
+    /// Kubeconfig file to use instead of $KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, help_heading = HEADING, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Kubeconfig context to use
+    #[arg(long, global = true, help_heading = HEADING, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Kubeconfig cluster to use
+    #[arg(long, global = true, help_heading = HEADING, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Kubeconfig user to use
+    #[arg(long, global = true, help_heading = HEADING, value_name = "NAME")]
+    pub user: Option<String>,
+    /// Namespace to use instead of the context's
+    #[arg(short, long, global = true, help_heading = HEADING, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Address of the API server
+    #[arg(short, long, global = true, help_heading = HEADING, value_name = "URL")]
+    pub server: Option<String>,
+    /// User or service account to impersonate
+    #[arg(long = "as", global = true, help_heading = HEADING, value_name = "USER")]
+    pub as_user: Option<String>,
+    /// Group to impersonate; may be repeated
+    #[arg(long, global = true, help_heading = HEADING, value_name = "GROUP")]
+    pub as_group: Vec<String>,
+    /// UID to impersonate
+    #[arg(long, global = true, help_heading = HEADING, value_name = "UID")]
+    pub as_uid: Option<String>,
+    /// Bearer token for the API server
+    #[arg(long, global = true, help_heading = HEADING)]
+    pub token: Option<SecretString>,
+    /// Time allowed for one request and its retries, such as 30s or 2m; 0 means the default, 1m
+    #[arg(long, global = true, help_heading = HEADING, value_name = "DURATION", value_parser = parse_timeout)]
+    pub request_timeout: Option<Duration>,
+    /// Certificate of the authority that signed the server's certificate
+    #[arg(long, global = true, help_heading = HEADING, value_name = "FILE")]
+    pub certificate_authority: Option<String>,
+    /// Client certificate for TLS
+    #[arg(long, global = true, help_heading = HEADING, value_name = "FILE")]
+    pub client_certificate: Option<String>,
+    /// Client key for TLS
+    #[arg(long, global = true, help_heading = HEADING, value_name = "FILE")]
+    pub client_key: Option<String>,
+    /// Do not verify the server's certificate
+    #[arg(long, global = true, help_heading = HEADING, value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub insecure_skip_tls_verify: Option<bool>,
+    /// Name to expect in the server's certificate
+    #[arg(long, global = true, help_heading = HEADING, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// Do not ask for compressed responses
+    #[arg(long, global = true, help_heading = HEADING, value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub disable_compression: Option<bool>,
+    /// Accepted because kubectl wrappers pass it; nothing is cached
+    #[arg(long, global = true, hide = true)]
+    pub cache_dir: Option<PathBuf>,
+}
+
+/// Parses a duration in Go's syntax, such as `1h30m` or `500ms`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match text.parse::<kube::core::Duration>() {
+        Ok(duration) if duration.is_negative() => Err("a duration cannot be negative".into()),
+        // The library reads an empty string as zero; Go does not.
+        Ok(duration) if text.contains(|c: char| c.is_ascii_digit()) => Ok(duration.into()),
+        _ => Err("expected a duration with a unit, such as 30s, 5m or 1h30m".into()),
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())).or_else(|_| parse_duration(text))
+}

@@ -1,0 +1,75 @@
+//! Talks to a live API server: a synchronous facade that knows nothing of the cluster model.
+
+mod batch;
+mod dry_run;
+mod error;
+mod flags;
+mod kubeconfig;
+mod list;
+mod path;
+mod progress;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+pub use dry_run::{Answer, Cause, DryRun};
+pub use error::ApiError;
+pub use flags::{ConnectionFlags, parse_duration};
+pub use list::{ListRequest, Page};
+
+use bytes::Bytes;
+use kubeconfig::Environment;
+use transport::{Limits, Transport};
+
+/// A connection to one cluster.
+pub struct Api {
+    transport: Transport,
+    context: Option<String>,
+    namespace: String,
+}
+
+impl Api {
+    /// Picks the cluster and loads the credentials, which may run an exec plugin. Sends no request.
+    pub fn connect(flags: &ConnectionFlags) -> Result<Api, ApiError> {
+        Self::connect_in(flags, &Environment::of_process(), Limits::new(flags.request_timeout))
+    }
+
+    fn connect_in(flags: &ConnectionFlags, env: &Environment, limits: Limits) -> Result<Api, ApiError> {
+        let (context, config) = kubeconfig::resolve(flags, env)?;
+        let namespace = config.default_namespace.clone();
+        Ok(Api { transport: Transport::new(config, limits)?, context, namespace })
+    }
+
+    /// The kubeconfig context in use, if there is one.
+    pub fn context(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// `--namespace`, else the context's, else the pod's own, else `default`.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// The server's `gitVersion`, such as `v1.34.3`.
+    pub fn server_version(&self) -> Result<String, ApiError> {
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            git_version: String,
+        }
+        let body = self.get("/version")?;
+        let version: Version =
+            serde_json::from_slice(&body).map_err(|error| ApiError::decode("/version", error))?;
+        Ok(version.git_version)
+    }
+
+    /// Reads one path, which may carry a query.
+    pub fn get(&self, path: &str) -> Result<Bytes, ApiError> {
+        path::check(path.split_once('?').map_or(path, |(path, _)| path))?;
+        let request = http::Request::get(path)
+            .header(http::header::ACCEPT, "application/json")
+            .body(Vec::new())
+            .map_err(|_| ApiError::invalid_path(path))?;
+        progress::show(|| "Waiting for the API server".into(), || self.transport.read(&request))
+    }
+}

@@ -1,0 +1,34 @@
+//! The check that every request's path passes before it is sent.
+
+use super::ApiError;
+
+/// Refuses Secrets, and any spelling that a server could take for a different path or for a query.
+pub(super) fn check(path: &str) -> Result<(), ApiError> {
+    let plain = |segment: &str| {
+        !matches!(segment, "" | "." | "..")
+            && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c))
+    };
+    if !path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(plain)) {
+        return Err(ApiError::invalid_path(path));
+    }
+    // A namespace or another object may itself be named "secrets".
+    match path.split('/').collect::<Vec<_>>()[1..] {
+        ["api", _, "secrets", ..]
+        | ["api", _, "namespaces", _, "secrets", ..]
+        | ["api", _, "watch", "secrets", ..]
+        | ["api", _, "watch", "namespaces", _, "secrets", ..] => Err(ApiError::Secret),
+        _ => Ok(()),
+    }
+}
+
+/// As `check`, for collections only: subresources such as `exec` and `proxy` ignore `dryRun`.
+pub(super) fn check_collection(path: &str) -> Result<(), ApiError> {
+    check(path)?;
+    match path.split('/').collect::<Vec<_>>()[1..] {
+        ["api", _, _]
+        | ["api", _, "namespaces", _, _]
+        | ["apis", _, _, _]
+        | ["apis", _, _, "namespaces", _, _] => Ok(()),
+        _ => Err(ApiError::invalid_path(path)),
+    }
+}
