@@ -1,0 +1,184 @@
+//! One cluster at one moment: its objects, and the indexes that keep rules from scanning them.
+//!
+//! A what-if is a clone that is then changed. Clones share all that neither has touched.
+
+mod coverage;
+mod multimap;
+mod node_index;
+mod node_set;
+mod owners;
+mod pod_index;
+mod requests;
+pub mod spelling;
+mod version;
+
+use std::{ops::Deref, sync::Arc};
+
+pub use coverage::{Coverage, Gap, Reach};
+use multimap::Multimap;
+pub use node_index::{NodeIndex, Topology};
+pub use node_set::{NodeId, NodeSet};
+pub use pod_index::{Member, PodIndex, Stance, host_ports};
+pub use requests::{Amounts, Counting, container_total, pod_total};
+pub use version::{Behaviour, Version};
+
+use crate::model::*;
+
+#[derive(Clone)]
+pub struct Cluster {
+    objects: Objects,
+    pub node_index: NodeIndex,
+    pub pod_index: PodIndex,
+    /// Events by the kind, namespace and name that they are about.
+    events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
+    replica_sets_by_owner: Multimap<Ref, Text>,
+    pub coverage: Arc<Coverage>,
+    pub version: Version,
+    /// The moment at which the cluster was read. No rule looks at a clock.
+    pub now: Timestamp,
+}
+
+impl Deref for Cluster {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+impl Cluster {
+    pub fn new(objects: Objects, coverage: Coverage, version: Version, now: Timestamp) -> Self {
+        let mut cluster = Self {
+            objects: objects.clone(),
+            node_index: NodeIndex::default(),
+            pod_index: PodIndex::new(version),
+            events_by_subject: Multimap::default(),
+            replica_sets_by_owner: Multimap::default(),
+            coverage: Arc::new(coverage),
+            version,
+            now,
+        };
+        for kind in [Kind::Node, Kind::Pod, Kind::Event, Kind::ReplicaSet] {
+            objects.of_kind(kind).for_each(|object| cluster.index(&object));
+        }
+        cluster
+    }
+
+    /// Adds an object, or replaces the one of the same name.
+    pub fn put(&mut self, object: Object) {
+        if let Some(old) = self.objects.insert(object.clone()) {
+            self.unindex(&old);
+        }
+        self.index(&object);
+    }
+
+    pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {
+        let pod = Arc::new(pod);
+        self.put(Object::Pod(pod.clone()));
+        pod
+    }
+
+    pub fn delete(&mut self, target: &Ref) {
+        if let Some(old) = self.objects.remove(target) {
+            self.unindex(&old);
+        }
+    }
+
+    fn index(&mut self, object: &Object) {
+        match object {
+            Object::Node(node) => self.node_index.add(node),
+            Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
+            Object::Event(event) => {
+                let InvolvedObject { kind, namespace, name, .. } = event.involved_object.clone();
+                self.events_by_subject.push((kind, namespace, name), event.clone());
+            }
+            Object::ReplicaSet(set) => {
+                if let Some(owner) = set.metadata.controller_ref() {
+                    self.replica_sets_by_owner.push(owner, set.metadata.name.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn unindex(&mut self, object: &Object) {
+        match object {
+            Object::Node(node) => self.node_index.remove(node),
+            Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
+            Object::ReplicaSet(set) => {
+                if let Some(owner) = set.metadata.controller_ref() {
+                    self.replica_sets_by_owner.remove(&owner, |name| *name == set.metadata.name);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn node(&self, id: NodeId) -> &Arc<Node> {
+        self.node_index.get(id)
+    }
+
+    pub fn node_name(&self, id: NodeId) -> &Text {
+        &self.node(id).metadata.name
+    }
+
+    pub fn all_nodes(&self) -> &NodeSet {
+        self.node_index.all()
+    }
+
+    /// The pods that hold resources on a node: all but the finished ones.
+    pub fn pods_on(&self, id: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pod_index.on_node(self.node_name(id)).iter().filter(|pod| !pod.is_finished())
+    }
+
+    /// The latest of the events about this very object, not an earlier one of the same name.
+    pub fn latest_event(&self, subject: &Meta, wanted: impl Fn(&Event) -> bool) -> Option<&Arc<Event>> {
+        let key = (subject.kind.name().into(), subject.namespace.clone(), subject.name.clone());
+        let same = |uid: &Text| uid.is_empty() || subject.uid.is_empty() || *uid == subject.uid;
+        let events = self.events_by_subject.get(&key).iter();
+        events
+            .filter(|event| same(&event.involved_object.uid) && wanted(event))
+            .max_by_key(|event| event.time())
+    }
+
+    /// Whether an affinity term of a pod in `home` looks at pods in `namespace`.
+    pub fn term_covers(&self, term: &PodAffinityTerm, home: &Text, namespace: &Text) -> bool {
+        let selected = |selector: &LabelSelector| match self.namespaces.named(namespace) {
+            Some(known) => selector.matches(&known.metadata.labels),
+            None => selector
+                .matches(&[("kubernetes.io/metadata.name".into(), namespace.clone())].into_iter().collect()),
+        };
+        match &term.namespace_selector {
+            None if term.namespaces.is_empty() => home == namespace,
+            selector => term.namespaces.contains(namespace) || selector.as_ref().is_some_and(selected),
+        }
+    }
+
+    pub fn term_matches(&self, term: &PodAffinityTerm, home: &Text, pod: &Pod) -> bool {
+        term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+            && self.term_covers(term, home, &pod.metadata.namespace)
+    }
+
+    /// The pods, in any phase, that an affinity term of a pod in `home` selects.
+    pub fn selected_by<'a>(
+        &'a self,
+        term: &'a PodAffinityTerm,
+        home: &'a Text,
+    ) -> impl Iterator<Item = &'a Member> {
+        let namespaces: Vec<&Text> = if term.namespaces.is_empty() && term.namespace_selector.is_none() {
+            vec![home]
+        } else {
+            self.pods.namespaces().filter(|namespace| self.term_covers(term, home, namespace)).collect()
+        };
+        namespaces.into_iter().flat_map(|namespace| {
+            term.label_selector.iter().flat_map(move |selector| self.pod_index.select(namespace, selector))
+        })
+    }
+
+    /// Allocatable less requested, in the scheduler's units. Negative on an overcommitted node.
+    pub fn free(&self, resource: &str) -> impl Fn(NodeId) -> i64 + Clone + use<'_> {
+        let (allocatable, requested) =
+            (self.node_index.allocatable(resource), self.pod_index.requested(resource));
+        move |node| allocatable.at(node) - requested.at(node)
+    }
+}

@@ -1,0 +1,79 @@
+//! Copy-on-write containers for the indexes.
+
+use std::{borrow::Borrow, hash::Hash, sync::Arc};
+
+use imbl::shared_ptr::DefaultSharedPtr;
+use rustc_hash::FxBuildHasher;
+
+use super::NodeId;
+use crate::model::Text;
+
+pub type SharedMap<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, DefaultSharedPtr>;
+
+/// A list per key. A change to a clone copies that one list.
+#[derive(Clone)]
+pub struct Multimap<K, V>(SharedMap<K, Arc<Vec<V>>>);
+
+impl<K, V> Default for Multimap<K, V> {
+    fn default() -> Self {
+        Self(SharedMap::default())
+    }
+}
+
+impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> &[V]
+    where
+        K: Borrow<Q>,
+    {
+        self.0.get(key).map_or(&[], |list| list)
+    }
+
+    /// Returns whether the key is new. A key stays known after its list has been emptied.
+    pub fn push(&mut self, key: K, value: V) -> bool {
+        match self.0.get_mut(&key) {
+            Some(list) => {
+                Arc::make_mut(list).push(value);
+                false
+            }
+            None => self.0.insert(key, Arc::new(vec![value])).is_none(),
+        }
+    }
+
+    pub fn remove(&mut self, key: &K, is_it: impl Fn(&V) -> bool) {
+        if let Some(list) = self.0.get_mut(key)
+            && let Some(at) = list.iter().rposition(is_it)
+        {
+            Arc::make_mut(list).remove(at);
+        }
+    }
+}
+
+/// One amount per node, for each resource.
+#[derive(Clone, Default)]
+pub struct Columns(Vec<(Text, Arc<Vec<i64>>)>);
+
+#[derive(Clone, Copy)]
+pub struct Column<'a>(&'a [i64]);
+
+impl Columns {
+    pub fn get(&self, resource: &str) -> Column<'_> {
+        Column(self.0.iter().find(|(name, _)| name == resource).map_or(&[], |(_, column)| column))
+    }
+
+    pub fn add(&mut self, resource: &str, node: NodeId, amount: i64) {
+        let at = self.0.iter().position(|(name, _)| name == resource).unwrap_or_else(|| {
+            self.0.push((resource.into(), Arc::default()));
+            self.0.len() - 1
+        });
+        let column = Arc::make_mut(&mut self.0[at].1);
+        column.resize(column.len().max(node + 1), 0);
+        column[node] = column[node].saturating_add(amount);
+    }
+}
+
+impl Column<'_> {
+    #[inline]
+    pub fn at(self, node: NodeId) -> i64 {
+        self.0.get(node).copied().unwrap_or(0)
+    }
+}

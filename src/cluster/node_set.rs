@@ -1,0 +1,83 @@
+//! Sets of nodes, as bits.
+
+use fixedbitset::FixedBitSet;
+
+/// A node's position in the index. It stays the same in every what-if of one cluster.
+pub type NodeId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeSet(FixedBitSet);
+
+impl NodeSet {
+    #[inline]
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.0.contains(node)
+    }
+
+    pub fn insert(&mut self, node: NodeId) {
+        self.0.grow_and_insert(node);
+    }
+
+    pub fn remove(&mut self, node: NodeId) {
+        if self.contains(node) {
+            self.0.remove(node);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.0.ones()
+    }
+
+    pub fn first(&self) -> Option<NodeId> {
+        self.0.minimum()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.count_ones(..)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_clear()
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        !self.0.is_disjoint(&other.0)
+    }
+
+    #[inline]
+    pub fn filter(&self, mut keep: impl FnMut(NodeId) -> bool) -> Self {
+        let mut kept = self.clone();
+        for (index, block) in kept.0.as_mut_slice().iter_mut().enumerate() {
+            let mut left = *block;
+            while left != 0 {
+                let bit = left.trailing_zeros() as usize;
+                left &= left - 1;
+                *block &= !(usize::from(!keep(index * usize::BITS as usize + bit)) << bit);
+            }
+        }
+        kept
+    }
+
+    pub fn and(mut self, other: &Self) -> Self {
+        self.0.intersect_with(&other.0);
+        self
+    }
+
+    pub fn or(mut self, other: &Self) -> Self {
+        self.0.union_with(&other.0);
+        self
+    }
+
+    pub fn minus(mut self, other: &Self) -> Self {
+        self.0.difference_with(&other.0);
+        self
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut set = Self::default();
+        nodes.into_iter().for_each(|node| set.insert(node));
+        set
+    }
+}

@@ -1,0 +1,80 @@
+//! Who owns what.
+
+use std::sync::Arc;
+
+use super::Cluster;
+use crate::model::*;
+
+impl Cluster {
+    /// The workload that controls an object, if it is of a built-in kind and still exists.
+    pub fn controller_of(&self, meta: &Meta) -> Option<&Arc<Workload>> {
+        self.workload(&meta.controller_ref()?)
+    }
+
+    /// What a person edits to change this object: the Deployment above a ReplicaSet, the CronJob above a Job.
+    pub fn top_owner(&self, meta: &Meta) -> Option<Ref> {
+        let direct = meta.controller_ref()?;
+        let above = self.workload(&direct).and_then(|workload| workload.metadata.controller_ref());
+        let through =
+            matches!(direct.known_kind(), Some(Kind::ReplicaSet | Kind::Job | Kind::ReplicationController));
+        Some(above.filter(|_| through).unwrap_or(direct))
+    }
+
+    /// The operator that owns an object, and would undo an edit to it.
+    pub fn managed_by(&self, target: &Ref) -> Option<Ref> {
+        let object = self.find(target)?;
+        let meta = object.metadata();
+        let owner = meta.controller().or(meta.owner_references.first())?.reference(&meta.namespace);
+        owner.known_kind().is_none().then_some(owner)
+    }
+
+    pub fn replica_sets_of<'a>(
+        &'a self,
+        deployment: &'a Workload,
+    ) -> impl Iterator<Item = &'a Arc<Workload>> {
+        let names = self.replica_sets_by_owner.get(&deployment.metadata.reference());
+        names.iter().filter_map(|name| self.replica_sets.get(&deployment.metadata.namespace, name))
+    }
+
+    /// The workloads that create this one's pods: a Deployment's ReplicaSets, a CronJob's Jobs, or itself.
+    pub fn pod_makers<'a>(&'a self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
+        let own = Some(workload.metadata.reference());
+        match workload.kind() {
+            Kind::Deployment => self.replica_sets_of(workload).collect(),
+            Kind::CronJob => {
+                let jobs = self.jobs.within(&workload.metadata.namespace);
+                jobs.filter(|job| job.metadata.controller_ref() == own).collect()
+            }
+            _ => vec![workload],
+        }
+    }
+
+    /// A workload's pods, in any phase.
+    pub fn pods_of<'a>(&'a self, workload: &'a Arc<Workload>) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.pod_makers(workload)
+            .into_iter()
+            .flat_map(|maker| self.pod_index.owned_by(&maker.metadata.reference()))
+    }
+
+    /// Whether a pod was made from a template that its owner has since changed.
+    pub fn is_stale(&self, pod: &Pod) -> bool {
+        let Some(owner) = self.controller_of(&pod.metadata) else { return false };
+        if let Some(deployment) =
+            self.controller_of(&owner.metadata).filter(|top| top.kind() == Kind::Deployment)
+        {
+            return self.replica_sets_of(deployment).any(|set| set.revision() > owner.revision());
+        }
+        let labels = &pod.metadata.labels;
+        match owner.kind() {
+            Kind::StatefulSet => labels.get(CONTROLLER_REVISION_HASH).is_some_and(|revision| {
+                !owner.status.update_revision.is_empty() && *revision != owner.status.update_revision
+            }),
+            _ => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
+                // A webhook may have put a mirror's name before the image, or a digest after it.
+                let same =
+                    |own: &Container| own.name == wanted.name && own.image.contains(wanted.image.as_str());
+                !pod.spec.all_containers().any(|(_, own)| same(own))
+            }),
+        }
+    }
+}

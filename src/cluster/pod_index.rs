@@ -1,0 +1,255 @@
+//! Pods by node, owner, label, port, claim and affinity term.
+
+use std::sync::Arc;
+
+use itertools::{Either, Itertools};
+
+use super::{
+    Behaviour, Counting, NodeId, Version,
+    multimap::{Column, Columns, Multimap},
+    pod_total,
+};
+use crate::model::*;
+
+/// A pod, with what the hot loops need to know of it kept beside the pointer.
+#[derive(Clone)]
+pub struct Member {
+    pub pod: Arc<Pod>,
+    /// Where the scheduler counts it: nowhere if it is unbound, finished, or its node is unknown.
+    pub node: Option<NodeId>,
+    pub terminating: bool,
+}
+
+/// How a pod's term bears on the pods that it selects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stance {
+    Requires,
+    Forbids,
+    /// Negative for an anti-affinity.
+    Prefers(i32),
+}
+
+/// An affinity term of a bound pod. Replicas share one.
+#[derive(PartialEq, Eq, Hash)]
+pub struct HeldTerm {
+    pub namespace: Text,
+    pub stance: Stance,
+    pub term: PodAffinityTerm,
+}
+
+type Label = (Text, Text);
+
+#[derive(Clone)]
+pub struct PodIndex {
+    version: Version,
+    by_node: Multimap<Text, Arc<Pod>>,
+    by_owner: Multimap<Ref, Arc<Pod>>,
+    by_nominated_node: Multimap<(), Arc<Pod>>,
+    /// Pods with the same namespace and labels form a cohort, which a selector tests once.
+    cohorts: Multimap<(Text, Labels), Member>,
+    cohorts_by_namespace: Multimap<Text, Labels>,
+    cohorts_by_label: Multimap<(Text, Label), Labels>,
+    by_host_port: Multimap<i32, Member>,
+    by_claim: Multimap<(Text, Text), Member>,
+    by_term: Multimap<Arc<HeldTerm>, Member>,
+    /// Terms by a label that their selector demands, or under `None` if it demands none.
+    terms_by_label: Multimap<Option<Label>, Arc<HeldTerm>>,
+    requested: Columns,
+    scored: Columns,
+}
+
+/// The ports that a pod holds on its node.
+pub fn host_ports(
+    spec: &PodSpec,
+    version: Version,
+) -> impl Iterator<Item = (ContainerSlot, usize, &ContainerPort)> {
+    let sidecars = version.has(Behaviour::SidecarHostPorts);
+    let running = spec
+        .all_containers()
+        .filter(move |(slot, container)| !slot.init || (sidecars && container.is_sidecar()));
+    running
+        .flat_map(|(slot, container)| {
+            container.ports.iter().enumerate().map(move |(index, port)| (slot, index, port))
+        })
+        .filter(|(_, _, port)| port.host_port > 0)
+}
+
+impl Affinity {
+    /// Every term about other pods, required or preferred.
+    pub fn pod_terms(&self) -> impl Iterator<Item = (Stance, &PodAffinityTerm)> {
+        let sides =
+            [(&self.pod_affinity, Stance::Requires, 1), (&self.pod_anti_affinity, Stance::Forbids, -1)];
+        sides.into_iter().flat_map(|(side, stance, sign)| {
+            let preferred = side
+                .preferred
+                .iter()
+                .map(move |p| (Stance::Prefers(p.weight.saturating_mul(sign)), &p.pod_affinity_term));
+            side.required.iter().map(move |term| (stance, term)).chain(preferred)
+        })
+    }
+}
+
+fn held_terms(pod: &Pod) -> impl Iterator<Item = Arc<HeldTerm>> {
+    let namespace = &pod.metadata.namespace;
+    let terms = pod.spec.affinity().pod_terms();
+    terms
+        .map(|(stance, term)| Arc::new(HeldTerm { namespace: namespace.clone(), stance, term: term.clone() }))
+}
+
+impl PodIndex {
+    pub(super) fn new(version: Version) -> Self {
+        Self {
+            version,
+            by_node: Multimap::default(),
+            by_owner: Multimap::default(),
+            by_nominated_node: Multimap::default(),
+            cohorts: Multimap::default(),
+            cohorts_by_namespace: Multimap::default(),
+            cohorts_by_label: Multimap::default(),
+            by_host_port: Multimap::default(),
+            by_claim: Multimap::default(),
+            by_term: Multimap::default(),
+            terms_by_label: Multimap::default(),
+            requested: Columns::default(),
+            scored: Columns::default(),
+        }
+    }
+
+    pub(super) fn add(&mut self, pod: &Arc<Pod>, node: Option<NodeId>) {
+        let Meta { namespace, labels, .. } = &pod.metadata;
+        let node = node.filter(|_| !pod.is_finished());
+        let member = Member { pod: pod.clone(), node, terminating: pod.metadata.is_terminating() };
+        self.by_node.push(pod.node.clone(), pod.clone());
+        if let Some(owner) = pod.metadata.controller_ref() {
+            self.by_owner.push(owner, pod.clone());
+        }
+        if !pod.is_bound() && !pod.status.nominated_node_name.is_empty() && pod.is_active() {
+            self.by_nominated_node.push((), pod.clone());
+        }
+        if self.cohorts.push((namespace.clone(), labels.clone()), member.clone()) {
+            self.cohorts_by_namespace.push(namespace.clone(), labels.clone());
+            for (key, value) in labels.iter() {
+                self.cohorts_by_label.push((namespace.clone(), (key.clone(), value.clone())), labels.clone());
+            }
+        }
+        for claim in pod.claim_names() {
+            self.by_claim.push((namespace.clone(), claim), member.clone());
+        }
+        let Some(node) = node else { return };
+        for (_, _, port) in host_ports(&pod.spec, self.version) {
+            self.by_host_port.push(port.host_port, member.clone());
+        }
+        for held in held_terms(pod) {
+            if self.by_term.push(held.clone(), member.clone()) {
+                self.index_term(held);
+            }
+        }
+        self.count_requests(pod, node, 1);
+    }
+
+    pub(super) fn remove(&mut self, pod: &Arc<Pod>, node: Option<NodeId>) {
+        let Meta { namespace, labels, .. } = &pod.metadata;
+        let is_pod = |other: &Arc<Pod>| Arc::ptr_eq(other, pod);
+        let is_member = |member: &Member| is_pod(&member.pod);
+        let cohort = (namespace.clone(), labels.clone());
+        // A pod that was indexed before its node existed was never counted on it.
+        let node =
+            node.and(self.cohorts.get(&cohort).iter().rfind(|m| is_member(m)).and_then(|member| member.node));
+        self.by_node.remove(&pod.node, is_pod);
+        if let Some(owner) = pod.metadata.controller_ref() {
+            self.by_owner.remove(&owner, is_pod);
+        }
+        self.by_nominated_node.remove(&(), is_pod);
+        self.cohorts.remove(&cohort, is_member);
+        for claim in pod.claim_names() {
+            self.by_claim.remove(&(namespace.clone(), claim), is_member);
+        }
+        let Some(node) = node else { return };
+        for (_, _, port) in host_ports(&pod.spec, self.version) {
+            self.by_host_port.remove(&port.host_port, is_member);
+        }
+        for held in held_terms(pod) {
+            self.by_term.remove(&held, is_member);
+        }
+        self.count_requests(pod, node, -1);
+    }
+
+    /// Files a term under its rarest demanded label, which keeps every list short.
+    fn index_term(&mut self, held: Arc<HeldTerm>) {
+        let Some(selector) = &held.term.label_selector else { return };
+        let choices = selector.required_labels().map(|(key, values)| {
+            values.iter().unique().map(|value| Some((key.clone(), value.clone()))).collect_vec()
+        });
+        let crowd =
+            |labels: &Vec<_>| labels.iter().map(|label| self.terms_by_label.get(label).len()).sum::<usize>();
+        for label in choices.min_by_key(crowd).unwrap_or(vec![None]) {
+            self.terms_by_label.push(label, held.clone());
+        }
+    }
+
+    fn count_requests(&mut self, pod: &Pod, node: NodeId, sign: i64) {
+        self.requested.add(PODS, node, sign);
+        for (resource, amount) in pod_total(pod, Counting::Requests).in_scheduler_units() {
+            self.requested.add(resource, node, sign * amount);
+        }
+        for (resource, amount) in pod_total(pod, Counting::Scoring).in_scheduler_units() {
+            self.scored.add(resource, node, sign * amount);
+        }
+    }
+
+    pub fn requested(&self, resource: &str) -> Column<'_> {
+        self.requested.get(resource)
+    }
+
+    /// The pods bound to a node, finished ones too. The empty name gives the unbound pods.
+    pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
+        self.by_node.get(name)
+    }
+
+    pub fn owned_by(&self, owner: &Ref) -> &[Arc<Pod>] {
+        self.by_owner.get(owner)
+    }
+
+    /// Unbound pods for which the scheduler is keeping room on a node.
+    pub fn nominated(&self) -> &[Arc<Pod>] {
+        self.by_nominated_node.get(&())
+    }
+
+    pub fn holding_port(&self, port: i32) -> &[Member] {
+        self.by_host_port.get(&port)
+    }
+
+    pub fn using_claim(&self, namespace: &Text, claim: &Text) -> &[Member] {
+        self.by_claim.get(&(namespace.clone(), claim.clone()))
+    }
+
+    /// The pods of a namespace, in any phase, that a selector matches.
+    pub fn select<'a>(
+        &'a self,
+        namespace: &'a Text,
+        selector: &'a LabelSelector,
+    ) -> impl Iterator<Item = &'a Member> {
+        let with_label = |(key, values): (&Text, &[Text])| {
+            let labels =
+                values.iter().unique().map(|value| (namespace.clone(), (key.clone(), value.clone())));
+            labels.map(|label| self.cohorts_by_label.get(&label)).collect_vec()
+        };
+        let size = |lists: &Vec<&[Labels]>| lists.iter().map(|list| list.len()).sum::<usize>();
+        let candidates = match selector.required_labels().map(with_label).min_by_key(size) {
+            Some(lists) => Either::Left(lists.into_iter().flatten()),
+            None => Either::Right(self.cohorts_by_namespace.get(namespace).iter()),
+        };
+        candidates
+            .filter(|labels| selector.matches(labels))
+            .flat_map(|labels| self.cohorts.get(&(namespace.clone(), labels.clone())))
+    }
+
+    /// The terms of bound pods that could select a pod with these labels, each with the pods that have it.
+    pub fn terms_near<'a>(
+        &'a self,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = (&'a HeldTerm, &'a [Member])> {
+        let keys = labels.iter().map(|(key, value)| Some((key.clone(), value.clone()))).chain([None]);
+        keys.flat_map(|key| self.terms_by_label.get(&key)).map(|held| (&**held, self.by_term.get(held)))
+    }
+}

@@ -1,0 +1,170 @@
+//! What a pod asks of its node, once init containers, sidecars, overhead and resizes are counted.
+
+use crate::model::*;
+
+/// Thousandths of a unit per resource.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Amounts(Vec<(Text, i128)>);
+
+impl Amounts {
+    pub fn get(&self, resource: &str) -> Option<i128> {
+        self.0.iter().find(|(name, _)| name == resource).map(|(_, amount)| *amount)
+    }
+
+    pub fn entry(&mut self, resource: &str) -> &mut i128 {
+        let at = self.0.iter().position(|(name, _)| name == resource).unwrap_or_else(|| {
+            self.0.push((resource.into(), 0));
+            self.0.len() - 1
+        });
+        &mut self.0[at].1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, i128)> {
+        self.0.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    pub fn in_scheduler_units(&self) -> impl Iterator<Item = (&Text, i64)> {
+        self.iter().map(|(name, amount)| (name, scheduler_units(name, amount)))
+    }
+
+    pub fn units(&self, resource: &str) -> i64 {
+        scheduler_units(resource, self.get(resource).unwrap_or(0))
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| *self.entry(name) += amount);
+    }
+
+    fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in other.iter() {
+            let own = self.entry(name);
+            *own = amount.max(*own);
+        }
+    }
+}
+
+impl From<&ResourceList> for Amounts {
+    fn from(list: &ResourceList) -> Self {
+        Self(list.iter().map(|(name, quantity)| (name.clone(), quantity.milli())).collect())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Counting {
+    Requests,
+    Limits,
+    /// Requests, where a container without one counts as 100m cpu and 200Mi memory.
+    Scoring,
+}
+
+impl Counting {
+    fn of(self, resources: &Resources) -> &ResourceList {
+        if self == Counting::Limits { &resources.limits } else { &resources.requests }
+    }
+}
+
+/// During a resize a container holds the larger of what it wants and what it has.
+fn one_container(
+    pod: &Pod,
+    container: &Container,
+    statuses: &[ContainerStatus],
+    counting: Counting,
+) -> Amounts {
+    let mut amounts = Amounts::from(counting.of(&container.resources));
+    if let Some(status) = statuses.iter().find(|status| status.name == container.name)
+        && let Some(actual) = &status.resources
+    {
+        if Condition::find(&pod.status.conditions, "PodResizePending")
+            .is_some_and(|c| c.reason == "Infeasible")
+        {
+            amounts = Amounts::default();
+        }
+        amounts.raise_to(&counting.of(actual).into());
+        if counting != Counting::Limits {
+            amounts.raise_to(&(&status.allocated_resources).into());
+        }
+    }
+    if counting == Counting::Scoring {
+        for (resource, assumed) in [(CPU, 100), (MEMORY, (200 << 20) * 1000)] {
+            if amounts.get(resource).is_none() {
+                *amounts.entry(resource) = assumed;
+            }
+        }
+    }
+    amounts
+}
+
+/// The most that the pod's containers need at any one time.
+pub fn container_total(pod: &Pod, counting: Counting) -> Amounts {
+    let (mut running, mut start_up) = (Amounts::default(), Amounts::default());
+    for container in &pod.spec.init_containers {
+        if container.is_sidecar() {
+            running.add(&one_container(pod, container, &pod.status.init_container_statuses, counting));
+        } else {
+            let mut beside_sidecars = one_container(pod, container, &[], counting);
+            beside_sidecars.add(&running);
+            start_up.raise_to(&beside_sidecars);
+        }
+    }
+    for container in &pod.spec.containers {
+        running.add(&one_container(pod, container, &pod.status.container_statuses, counting));
+    }
+    running.raise_to(&start_up);
+    running
+}
+
+pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
+    let mut total = container_total(pod, counting);
+    for (resource, amount) in counting.of(&pod.spec.resources).iter() {
+        *total.entry(resource) = amount.milli();
+    }
+    for (resource, overhead) in pod.spec.overhead.iter() {
+        // Overhead does not turn "no limit" into a limit.
+        if counting != Counting::Limits || total.get(resource).is_some() {
+            *total.entry(resource) += overhead.milli();
+        }
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::pod;
+
+    #[test]
+    fn counts_cpu_as_the_scheduler_does() {
+        let app = "containers: [{name: app, resources: {requests: {cpu: 1}}}]";
+        let init = "{name: init, resources: {requests: {cpu: 3}}}";
+        let sidecar = "{name: side, restartPolicy: Always, resources: {requests: {cpu: 500m}}}";
+        let resized = "containerStatuses: [{name: app, resources: {requests: {cpu: 200m}}}]";
+        let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
+        for (name, fields, want) in [
+            ("a larger init container", format!("spec: {{{app}, initContainers: [{init}]}}"), 3000),
+            ("a sidecar adds", format!("spec: {{{app}, initContainers: [{sidecar}]}}"), 1500),
+            (
+                "a sidecar before the init",
+                format!("spec: {{{app}, initContainers: [{sidecar}, {init}]}}"),
+                3500,
+            ),
+            (
+                "a sidecar after the init",
+                format!("spec: {{{app}, initContainers: [{init}, {sidecar}]}}"),
+                3000,
+            ),
+            ("overhead", format!("spec: {{{app}, overhead: {{cpu: 250m}}}}"), 1250),
+            ("pod level", format!("spec: {{{app}, resources: {{requests: {{cpu: 2}}}}}}"), 2000),
+            ("growing", format!("spec: {{{app}}}, status: {{{resized}}}"), 1000),
+            ("cannot grow", format!("spec: {{{app}}}, status: {{{resized}, {infeasible}}}"), 200),
+        ] {
+            assert_eq!(pod_total(&pod(&fields), Counting::Requests).units(CPU), want, "{name}");
+        }
+    }
+
+    #[test]
+    fn scoring_assumes_a_missing_request_but_not_a_zero_one() {
+        let pod = pod("spec: {containers: [{name: app, resources: {requests: {cpu: 0}}}]}");
+        let total = pod_total(&pod, Counting::Scoring);
+        assert_eq!((total.units(CPU), total.units(MEMORY)), (0, 200 << 20));
+    }
+}

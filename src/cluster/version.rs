@@ -1,0 +1,102 @@
+//! Kubernetes versions, and the one table of what differs between them.
+
+use std::{fmt, str::FromStr};
+
+/// A 1.x release. Without a patch number it stands for the latest patch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub minor: u32,
+    pub patch: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Behaviour {
+    /// The API server merges an affinity term's `matchLabelKeys` into its selector.
+    AffinityLabelKeys,
+    /// Nodes that a pod's `matchFields` rule out are counted in the scheduler's message.
+    NarrowedNodesCounted,
+    /// A volume pinned by hostname no longer narrows the nodes that are filtered.
+    NoNarrowingByVolume,
+    /// A VolumeAttachment with no pod still counts against the attach limit.
+    LeftoverAttachmentsCount,
+    VolumeAffinityWording,
+    ReadWriteOncePodWording,
+    SidecarHostPorts,
+    /// The scheduler's message no longer names the taint.
+    TaintsUnnamed,
+    NodeDeclaredFeatures,
+}
+
+impl Behaviour {
+    /// The releases that brought it: the last for good, any before it as a backport to that minor.
+    fn since(self) -> &'static [(u32, u32)] {
+        match self {
+            Self::AffinityLabelKeys => &[(31, 0)],
+            Self::NoNarrowingByVolume => &[(30, 7), (31, 3)],
+            Self::NarrowedNodesCounted | Self::LeftoverAttachmentsCount => &[(32, 0)],
+            Self::VolumeAffinityWording => &[(33, 0)],
+            Self::SidecarHostPorts => &[(33, 5)],
+            Self::ReadWriteOncePodWording => &[(34, 0)],
+            Self::TaintsUnnamed => &[(34, 2)],
+            Self::NodeDeclaredFeatures => &[(36, 0)],
+        }
+    }
+}
+
+impl Version {
+    pub const OLDEST: Version = Version { minor: 30, patch: None };
+    pub const NEWEST: Version = Version { minor: 37, patch: None };
+
+    pub fn release(self) -> (u32, u32) {
+        (self.minor, self.patch.unwrap_or(u32::MAX))
+    }
+
+    pub fn has(self, behaviour: Behaviour) -> bool {
+        let since = behaviour.since();
+        let own_line = since.iter().find(|(minor, _)| *minor == self.minor);
+        own_line.or(since.last()).is_some_and(|first| self.release() >= *first)
+    }
+
+    pub fn is_modelled(self) -> bool {
+        (Self::OLDEST.minor..=Self::NEWEST.minor).contains(&self.minor)
+    }
+}
+
+/// Takes `1.34`, `1.34.3` and vendors' forms such as `v1.33.4-eks-5f1a2b`.
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let release = text.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+        match release.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+            Ok([1, minor]) => Ok(Self { minor: *minor, patch: None }),
+            Ok([1, minor, patch]) => Ok(Self { minor: *minor, patch: Some(*patch) }),
+            _ => Err("write a Kubernetes version such as 1.34 or 1.34.3".into()),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backport_holds_for_its_own_minor_only() {
+        for (text, want) in [
+            ("1.30.3", false),
+            ("v1.30.9-gke.100", true),
+            ("1.31.0", false),
+            ("1.31", true),
+            ("v1.32.0+k3s1", true),
+        ] {
+            assert_eq!(text.parse::<Version>().unwrap().has(Behaviour::NoNarrowingByVolume), want, "{text}");
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The kinds that bear on placement, and a store that holds objects of all of them.
+
+use std::{any::TypeId, sync::Arc};
+
+use k8s_openapi::{NamespaceResourceScope, Resource, api};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::*;
+
+/// How the API names a kind.
+struct Names {
+    api_version: &'static str,
+    group: &'static str,
+    plural: &'static str,
+    namespaced: bool,
+}
+
+fn names<R: Resource<Scope: 'static>>() -> Names {
+    let namespaced = TypeId::of::<R::Scope>() == TypeId::of::<NamespaceResourceScope>();
+    Names { api_version: R::API_VERSION, group: R::GROUP, plural: R::URL_PATH_SEGMENT, namespaced }
+}
+
+macro_rules! kinds {
+    ($($group:ident::$version:ident::$kind:ident => $table:ident: $model:ty,)+) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Kind {
+            #[default]
+            $($kind,)+
+        }
+
+        #[derive(Clone, Debug)]
+        pub enum Object {
+            $($kind(Arc<$model>),)+
+        }
+
+        #[derive(Clone, Debug, Default)]
+        pub struct Objects {
+            $(pub $table: Table<$model>,)+
+        }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$kind),+];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Kind::$kind => stringify!($kind),)+
+                }
+            }
+
+            pub fn named(name: &str) -> Option<Kind> {
+                match name {
+                    $(stringify!($kind) => Some(Kind::$kind),)+
+                    _ => None,
+                }
+            }
+
+            fn names(self) -> Names {
+                match self {
+                    $(Kind::$kind => names::<api::$group::$version::$kind>(),)+
+                }
+            }
+
+            /// Decodes the object at the start of `json`, and says how many bytes it took.
+            pub fn decode(self, json: &[u8]) -> serde_json::Result<(Object, usize)> {
+                match self {
+                    $(Kind::$kind => {
+                        let (mut object, length) = first_value::<$model>(json)?;
+                        object.metadata.kind = self;
+                        Ok((Object::$kind(Arc::new(object)), length))
+                    })+
+                }
+            }
+        }
+
+        impl Object {
+            pub fn metadata(&self) -> &Meta {
+                match self {
+                    $(Object::$kind(object) => &object.metadata,)+
+                }
+            }
+
+            pub fn metadata_mut(&mut self) -> &mut Meta {
+                match self {
+                    $(Object::$kind(object) => &mut Arc::make_mut(object).metadata,)+
+                }
+            }
+
+            fn fields(&self) -> Value {
+                match self {
+                    $(Object::$kind(object) => serde_json::json!(object),)+
+                }
+            }
+        }
+
+        impl Objects {
+            /// Adds an object, and returns the one that it replaces.
+            pub fn insert(&mut self, object: Object) -> Option<Object> {
+                match object {
+                    $(Object::$kind(new) => self.$table.insert(&new.metadata, new.clone()).map(Object::$kind),)+
+                }
+            }
+
+            pub fn remove(&mut self, target: &Ref) -> Option<Object> {
+                match target.known_kind()? {
+                    $(Kind::$kind => self.$table.remove(&target.namespace, &target.name).map(Object::$kind),)+
+                }
+            }
+
+            pub fn find(&self, target: &Ref) -> Option<Object> {
+                match target.known_kind()? {
+                    $(Kind::$kind => self.$table.get(&target.namespace, &target.name).cloned().map(Object::$kind),)+
+                }
+            }
+
+            pub fn of_kind(&self, kind: Kind) -> Box<dyn Iterator<Item = Object> + '_> {
+                match kind {
+                    $(Kind::$kind => Box::new(self.$table.iter().cloned().map(Object::$kind)),)+
+                }
+            }
+        }
+    };
+}
+
+// Live lists start in this order, so the largest come first.
+kinds! {
+    core::v1::Pod => pods: Pod,
+    apps::v1::ReplicaSet => replica_sets: Workload,
+    apps::v1::Deployment => deployments: Workload,
+    core::v1::Node => nodes: Node,
+    core::v1::Event => events: Event,
+    apps::v1::StatefulSet => stateful_sets: Workload,
+    apps::v1::DaemonSet => daemon_sets: Workload,
+    batch::v1::Job => jobs: Workload,
+    batch::v1::CronJob => cron_jobs: Workload,
+    core::v1::ReplicationController => replication_controllers: Workload,
+    core::v1::Namespace => namespaces: Named,
+    core::v1::Service => services: Service,
+    core::v1::ServiceAccount => service_accounts: Named,
+    core::v1::ConfigMap => config_maps: Named,
+    core::v1::ResourceQuota => quotas: ResourceQuota,
+    core::v1::LimitRange => limit_ranges: LimitRange,
+    core::v1::PersistentVolumeClaim => claims: Claim,
+    core::v1::PersistentVolume => volumes: PersistentVolume,
+    storage::v1::StorageClass => storage_classes: StorageClass,
+    storage::v1::CSINode => csi_nodes: CsiNode,
+    storage::v1::CSIDriver => csi_drivers: CsiDriver,
+    storage::v1::CSIStorageCapacity => storage_capacities: StorageCapacity,
+    storage::v1::VolumeAttachment => volume_attachments: VolumeAttachment,
+    policy::v1::PodDisruptionBudget => budgets: Budget,
+    scheduling::v1::PriorityClass => priority_classes: PriorityClass,
+    node::v1::RuntimeClass => runtime_classes: RuntimeClass,
+    autoscaling::v2::HorizontalPodAutoscaler => pod_autoscalers: HorizontalPodAutoscaler,
+}
+
+/// The JSON value at the start of `json`, and how many bytes it took.
+pub fn first_value<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_slice(json).into_iter();
+    // On blank input the stream is merely empty; decoding it whole gives the end-of-input error.
+    let value = values.next().unwrap_or_else(|| serde_json::from_slice(json))?;
+    Ok((value, values.byte_offset()))
+}
+
+impl Kind {
+    pub const WORKLOADS: [Kind; 7] = [
+        Kind::Deployment,
+        Kind::ReplicaSet,
+        Kind::StatefulSet,
+        Kind::DaemonSet,
+        Kind::Job,
+        Kind::CronJob,
+        Kind::ReplicationController,
+    ];
+
+    /// The group must match too: operators define their own `Service`, `Node` and `StatefulSet`.
+    pub fn of(api_version: &str, name: &str) -> Option<Kind> {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        Kind::named(name).filter(|kind| kind.names().group == group)
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.names().api_version
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.names().plural
+    }
+
+    /// The name that RBAC and kubectl use, such as `deployments.apps`.
+    pub fn resource(self) -> String {
+        let Names { plural, group, .. } = self.names();
+        if group.is_empty() { plural.into() } else { format!("{plural}.{group}") }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.names().namespaced
+    }
+
+    pub fn reference(self, namespace: &str, name: &str) -> Ref {
+        Ref {
+            api_version: Text::new_static(self.api_version()),
+            kind: Text::new_static(self.name()),
+            namespace: if self.is_namespaced() { namespace.into() } else { Text::default() },
+            name: name.into(),
+        }
+    }
+
+    pub fn decode_value(self, mut json: Value) -> serde_json::Result<Object> {
+        drop_nulls(&mut json);
+        Ok(self.decode(json.to_string().as_bytes())?.0)
+    }
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        self.metadata().kind
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut json = self.fields();
+        json["apiVersion"] = self.kind().api_version().into();
+        json["kind"] = self.kind().name().into();
+        json
+    }
+
+    pub fn workload_mut(&mut self) -> Option<&mut Arc<Workload>> {
+        match self {
+            Object::Deployment(workload)
+            | Object::ReplicaSet(workload)
+            | Object::StatefulSet(workload)
+            | Object::DaemonSet(workload)
+            | Object::Job(workload)
+            | Object::CronJob(workload)
+            | Object::ReplicationController(workload) => Some(workload),
+            _ => None,
+        }
+    }
+}
+
+impl Objects {
+    pub fn workloads(&self, kind: Kind) -> Option<&Table<Workload>> {
+        match kind {
+            Kind::Deployment => Some(&self.deployments),
+            Kind::ReplicaSet => Some(&self.replica_sets),
+            Kind::StatefulSet => Some(&self.stateful_sets),
+            Kind::DaemonSet => Some(&self.daemon_sets),
+            Kind::Job => Some(&self.jobs),
+            Kind::CronJob => Some(&self.cron_jobs),
+            Kind::ReplicationController => Some(&self.replication_controllers),
+            _ => None,
+        }
+    }
+
+    pub fn workload(&self, target: &Ref) -> Option<&Arc<Workload>> {
+        self.workloads(target.known_kind()?)?.get(&target.namespace, &target.name)
+    }
+}

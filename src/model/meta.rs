@@ -1,0 +1,154 @@
+//! What every object has: metadata, references and conditions.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Kind, Labels, Text, Timestamp};
+
+/// The annotations that a rule reads. All others are dropped unread: they are large, and can hold secrets.
+pub mod annotation {
+    macro_rules! kept {
+        ($($name:ident = $key:literal,)+) => {
+            $(pub const $name: &str = $key;)+
+            pub(super) const KEPT: &[&str] = &[$($name),+];
+        };
+    }
+
+    kept! {
+        BIND_COMPLETED = "pv.kubernetes.io/bind-completed",
+        SELECTED_NODE = "volume.kubernetes.io/selected-node",
+        BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class",
+        DEFAULT_STORAGE_CLASS = "storageclass.kubernetes.io/is-default-class",
+        MIRROR_POD = "kubernetes.io/config.mirror",
+        LIMIT_RANGER = "kubernetes.io/limit-ranger",
+        REVISION = "deployment.kubernetes.io/revision",
+        DELETION_COST = "controller.kubernetes.io/pod-deletion-cost",
+        NAMESPACE_NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector",
+        SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+        DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
+        TEMPLATE_DIGEST = "kubectl-placement/template-digest",
+    }
+}
+
+fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    Labels::deserialize_keys(deserializer, |key| annotation::KEPT.contains(&key))
+}
+
+api_structs! {
+    pub struct Meta {
+        /// Set when the object is decoded: items of a typed list do not state it.
+        #[serde(skip)]
+        pub kind: Kind,
+        pub name: Text,
+        pub namespace: Text,
+        pub uid: Text,
+        pub generation: i64,
+        pub labels: Labels,
+        #[serde(deserialize_with = "kept_annotations")]
+        pub annotations: Labels,
+        pub owner_references: Arc<[OwnerReference]>,
+        pub finalizers: Arc<[Text]>,
+        pub creation_timestamp: Option<Timestamp>,
+        pub deletion_timestamp: Option<Timestamp>,
+        pub deletion_grace_period_seconds: i64,
+    }
+
+    pub struct OwnerReference {
+        pub api_version: Text,
+        pub kind: Text,
+        pub name: Text,
+        pub uid: Text,
+        pub controller: bool,
+    }
+
+    /// Names one object of any kind.
+    #[derive(PartialOrd, Ord)]
+    pub struct Ref {
+        pub api_version: Text,
+        pub kind: Text,
+        pub namespace: Text,
+        pub name: Text,
+    }
+
+    pub struct Condition {
+        pub r#type: Text,
+        pub status: Text,
+        pub reason: Text,
+        pub message: Text,
+        pub last_transition_time: Option<Timestamp>,
+        pub last_heartbeat_time: Option<Timestamp>,
+    }
+
+    /// An object of which only the metadata matters.
+    pub struct Named {
+        pub metadata: Meta,
+    }
+
+    /// A field of which only the presence matters.
+    pub struct Present {}
+}
+
+impl Meta {
+    pub fn reference(&self) -> Ref {
+        self.kind.reference(&self.namespace, &self.name)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn controller_ref(&self) -> Option<Ref> {
+        self.controller().map(|owner| owner.reference(&self.namespace))
+    }
+
+    /// The reference that this object's children carry.
+    pub fn as_controller(&self) -> OwnerReference {
+        let Ref { api_version, kind, name, .. } = self.reference();
+        OwnerReference { api_version, kind, name, uid: self.uid.clone(), controller: true }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+impl OwnerReference {
+    pub fn reference(&self, namespace: &Text) -> Ref {
+        let known = Kind::of(&self.api_version, &self.kind);
+        let namespace =
+            if known.is_none_or(Kind::is_namespaced) { namespace.clone() } else { Text::default() };
+        Ref {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            namespace,
+            name: self.name.clone(),
+        }
+    }
+}
+
+impl Ref {
+    /// The kind, if it is one that the model holds.
+    pub fn known_kind(&self) -> Option<Kind> {
+        Kind::of(&self.api_version, &self.kind)
+    }
+}
+
+impl Condition {
+    pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    pub fn holds(conditions: &[Self], r#type: &str) -> bool {
+        Self::find(conditions, r#type).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+/// A count, or a percentage of some total.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum IntOrPercent {
+    Int(i64),
+    Percent(Text),
+}

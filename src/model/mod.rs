@@ -1,0 +1,111 @@
+//! Kubernetes objects, cut down to the fields that a rule reads.
+//!
+//! Every type keeps the API's own JSON shape. So one definition decodes a list, writes a snapshot
+//! and takes a JSON patch, and a field that is not declared here can never leak into a snapshot.
+
+/// Declares structs in the API's shape: camel case, every field optional, defaults left out.
+macro_rules! api_structs {
+    ($($(#[$attr:meta])* pub struct $name:ident {
+        $($(#[$field_attr:meta])* pub $field:ident: $ty:ty),* $(,)?
+    })+) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        $(#[$attr])*
+        pub struct $name {$(
+            $(#[$field_attr])*
+            #[serde(skip_serializing_if = "crate::model::is_default")]
+            pub $field: $ty,
+        )*}
+    )+};
+}
+
+/// Declares an API enum that also carries values from a newer Kubernetes.
+macro_rules! open_enum {
+    ($(#[$attr:meta])* $name:ident { $($variant:ident),+ $(,)? }) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(from = "crate::model::Text", into = "String")]
+        $(#[$attr])*
+        pub enum $name {
+            #[default]
+            Unset,
+            $($variant,)+
+            Other(crate::model::Text),
+        }
+
+        impl From<crate::model::Text> for $name {
+            fn from(text: crate::model::Text) -> Self {
+                match text.as_str() {
+                    "" => Self::Unset,
+                    $(stringify!($variant) => Self::$variant,)+
+                    _ => Self::Other(text),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self {
+                    Self::Unset => "",
+                    $(Self::$variant => stringify!($variant),)+
+                    Self::Other(text) => text,
+                })
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> String {
+                value.to_string()
+            }
+        }
+    };
+}
+
+mod event;
+mod kind;
+mod map;
+mod meta;
+mod node;
+mod pod;
+mod pod_spec;
+mod policy;
+mod quantity;
+mod selector;
+mod storage;
+mod table;
+mod workload;
+
+pub use event::*;
+pub use kind::*;
+pub use map::*;
+pub use meta::*;
+pub use node::*;
+pub use pod::*;
+pub use pod_spec::*;
+pub use policy::*;
+pub use quantity::*;
+pub use selector::*;
+pub use storage::*;
+pub use table::*;
+pub use workload::*;
+
+/// A string that is cheap to clone, and needs no allocation when short.
+pub type Text = smol_str::SmolStr;
+
+pub use jiff::Timestamp;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Removes null fields, which the API server reads as absent.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    match value {
+        serde_json::Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,123 @@
+//! Pods and their status.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+open_enum!(Phase { Pending, Running, Succeeded, Failed });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredPod", into = "StoredPod")]
+pub struct Pod {
+    pub metadata: Meta,
+    /// Empty until the pod is bound.
+    pub node: Text,
+    pub spec: Arc<PodSpec>,
+    pub status: PodStatus,
+}
+
+api_structs! {
+    /// A pod as the API holds it, with its node inside the spec.
+    pub struct StoredPod {
+        pub metadata: Meta,
+        pub spec: PodSpec,
+        pub status: PodStatus,
+    }
+
+    pub struct PodStatus {
+        pub phase: Phase,
+        pub start_time: Option<Timestamp>,
+        pub nominated_node_name: Text,
+        pub conditions: Arc<[Condition]>,
+        pub container_statuses: Arc<[ContainerStatus]>,
+        pub init_container_statuses: Arc<[ContainerStatus]>,
+        pub resource_claim_statuses: Arc<[PodResourceClaim]>,
+    }
+
+    pub struct ContainerStatus {
+        pub name: Text,
+        pub state: ContainerState,
+        pub resources: Option<Resources>,
+        pub allocated_resources: ResourceList,
+    }
+
+    pub struct ContainerState {
+        pub waiting: Option<StateDetail>,
+        pub running: Option<Present>,
+        pub terminated: Option<Terminated>,
+    }
+
+    pub struct StateDetail {
+        pub reason: Text,
+        pub message: Text,
+    }
+
+    pub struct Terminated {
+        pub exit_code: i32,
+    }
+}
+
+impl From<StoredPod> for Pod {
+    fn from(StoredPod { metadata, mut spec, mut status }: StoredPod) -> Self {
+        // A condition that holds keeps no time, so that healthy replicas share one list.
+        let kept = status.conditions.iter().filter_map(|condition| match condition.r#type.as_str() {
+            "Ready" | "PodScheduled" if condition.status == "True" => {
+                Some(Condition { last_transition_time: None, ..condition.clone() })
+            }
+            "Ready" | "PodScheduled" | "PodResizePending" => Some(condition.clone()),
+            _ => None,
+        });
+        status.conditions = kept.collect();
+        Self { metadata, node: std::mem::take(&mut spec.node_name), spec: Arc::new(spec), status }
+    }
+}
+
+impl From<Pod> for StoredPod {
+    fn from(Pod { metadata, node, spec, status }: Pod) -> Self {
+        Self { metadata, spec: PodSpec { node_name: node, ..Arc::unwrap_or_clone(spec) }, status }
+    }
+}
+
+impl Pod {
+    pub fn is_bound(&self) -> bool {
+        !self.node.is_empty()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.status.phase, Phase::Pending | Phase::Unset)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether its controller counts it as a replica.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.metadata.is_terminating()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        Condition::holds(&self.status.conditions, "Ready")
+    }
+
+    pub fn is_same(&self, other: &Pod) -> bool {
+        self.metadata.name == other.metadata.name && self.metadata.namespace == other.metadata.namespace
+    }
+
+    pub fn claim_names(&self) -> impl Iterator<Item = Text> {
+        self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
+    }
+
+    pub fn spec_mut(&mut self) -> &mut PodSpec {
+        Arc::make_mut(&mut self.spec)
+    }
+
+    /// The same pod before it had a node.
+    pub fn unscheduled(&self) -> Pod {
+        let resource_claim_statuses = self.status.resource_claim_statuses.clone();
+        let status = PodStatus { phase: Phase::Pending, resource_claim_statuses, ..PodStatus::default() };
+        Pod { metadata: self.metadata.clone(), node: Text::default(), spec: self.spec.clone(), status }
+    }
+}

@@ -1,0 +1,149 @@
+//! The controllers that own pods. One struct serves all their kinds, each of which sets its own fields.
+
+use std::sync::Arc;
+
+use super::*;
+
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+pub const CONTROLLER_REVISION_HASH: &str = "controller-revision-hash";
+
+api_structs! {
+    pub struct Workload {
+        pub metadata: Meta,
+        pub spec: WorkloadSpec,
+        pub status: WorkloadStatus,
+    }
+
+    pub struct WorkloadSpec {
+        pub replicas: Option<i32>,
+        pub selector: Option<LabelSelector>,
+        pub template: PodTemplate,
+        pub paused: bool,
+        pub strategy: Option<Box<Strategy>>,
+        pub update_strategy: Option<Box<Strategy>>,
+        pub progress_deadline_seconds: Option<i32>,
+        pub service_name: Text,
+        pub pod_management_policy: Text,
+        pub ordinals: Ordinals,
+        pub volume_claim_templates: Vec<Claim>,
+        pub parallelism: Option<i32>,
+        pub completions: Option<i32>,
+        pub backoff_limit: Option<i32>,
+        pub backoff_limit_per_index: Option<i32>,
+        pub pod_failure_policy: Option<PodFailurePolicy>,
+        pub pod_replacement_policy: Text,
+        pub suspend: bool,
+        pub job_template: Option<Box<JobTemplate>>,
+    }
+
+    pub struct PodTemplate {
+        pub metadata: TemplateMeta,
+        pub spec: Arc<PodSpec>,
+    }
+
+    pub struct TemplateMeta {
+        pub labels: Labels,
+    }
+
+    pub struct JobTemplate {
+        pub spec: WorkloadSpec,
+    }
+
+    pub struct Strategy {
+        pub r#type: Text,
+        pub rolling_update: RollingUpdate,
+    }
+
+    pub struct RollingUpdate {
+        pub max_surge: Option<IntOrPercent>,
+        pub max_unavailable: Option<IntOrPercent>,
+        pub partition: i32,
+    }
+
+    pub struct Ordinals {
+        pub start: i32,
+    }
+
+    pub struct PodFailurePolicy {
+        pub rules: Vec<PodFailureRule>,
+    }
+
+    pub struct PodFailureRule {
+        pub action: Text,
+        pub on_pod_conditions: Vec<Condition>,
+    }
+
+    pub struct WorkloadStatus {
+        pub observed_generation: i64,
+        pub replicas: i32,
+        pub desired_number_scheduled: i32,
+        pub current_number_scheduled: i32,
+        pub update_revision: Text,
+        pub succeeded: i32,
+        pub failed: i32,
+        pub conditions: Box<[Condition]>,
+    }
+
+    pub struct HorizontalPodAutoscaler {
+        pub metadata: Meta,
+        pub spec: AutoscalerSpec,
+    }
+
+    pub struct AutoscalerSpec {
+        pub scale_target_ref: Ref,
+        pub min_replicas: Option<i32>,
+        pub max_replicas: i32,
+    }
+
+    pub struct Service {
+        pub metadata: Meta,
+        pub spec: ServiceSpec,
+    }
+
+    pub struct ServiceSpec {
+        pub selector: Labels,
+    }
+}
+
+impl Workload {
+    pub fn kind(&self) -> Kind {
+        self.metadata.kind
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.spec.replicas.unwrap_or(1).max(0) as usize
+    }
+
+    /// Whether a StatefulSet creates a pod only once those before it are ready.
+    pub fn is_ordered(&self) -> bool {
+        self.kind() == Kind::StatefulSet && self.spec.pod_management_policy != "Parallel"
+    }
+
+    pub fn ordinals(&self) -> std::ops::Range<usize> {
+        let start = self.spec.ordinals.start.max(0) as usize;
+        start..start + self.replicas()
+    }
+
+    pub fn pod_name(&self, ordinal: usize) -> Text {
+        smol_str::format_smolstr!("{}-{ordinal}", self.metadata.name)
+    }
+
+    /// How many pods a Job runs at once from here on.
+    pub fn job_pods(&self) -> usize {
+        let over = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+        if self.spec.suspend || over.iter().any(|end| Condition::holds(&self.status.conditions, end)) {
+            return 0;
+        }
+        let left = match self.spec.completions {
+            Some(completions) => completions.saturating_sub(self.status.succeeded),
+            None if self.status.succeeded > 0 => 0,
+            None => i32::MAX,
+        };
+        left.min(self.spec.parallelism.unwrap_or(1)).max(0) as usize
+    }
+
+    /// The revision that a Deployment gave this ReplicaSet.
+    pub fn revision(&self) -> u64 {
+        self.metadata.annotations.get(annotation::REVISION).and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+}

@@ -1,0 +1,98 @@
+//! Sentences for the engine's findings. Every output format shares them.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::model::*;
+
+/// One thing in the way, and what to blame for it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Blocker {
+    /// The Kubernetes plugin that objects.
+    pub rule: &'static str,
+    pub message: String,
+    pub objects: Vec<Ref>,
+    /// The pod's field at issue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_by: Option<Ref>,
+}
+
+impl Blocker {
+    pub fn new(rule: &'static str, message: impl Into<String>) -> Self {
+        Self { rule, message: message.into(), objects: Vec::new(), path: None, managed_by: None }
+    }
+
+    pub fn blaming(mut self, objects: impl IntoIterator<Item = Ref>) -> Self {
+        self.objects.extend(objects);
+        self
+    }
+
+    pub fn at(self, path: impl Into<String>) -> Self {
+        Self { path: Some(path.into()), ..self }
+    }
+}
+
+/// `1 pod`, `2 pods`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The first few items, then how many more there are: `a, b +3 more`.
+pub fn some<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).join(", ");
+    match (items.next(), items.count()) {
+        (None, _) => shown,
+        (Some(last), 0) => format!("{shown}, {last}"),
+        (Some(_), rest) => format!("{shown} +{} more", rest + 1),
+    }
+}
+
+/// An object as kubectl names it: `deployment/web`.
+pub fn typed_name(object: &Ref) -> String {
+    format!("{}/{}", object.kind.to_lowercase(), object.name)
+}
+
+/// `shop/web-1`, or `web-1` to a reader who is looking at namespace `home`.
+pub fn name_from(home: &str, object: &Ref) -> String {
+    match object.namespace.as_str() {
+        namespace if namespace.is_empty() || namespace == home => object.name.to_string(),
+        namespace => format!("{namespace}/{}", object.name),
+    }
+}
+
+/// Thousandths of a resource for a person to read: exact where that is short, else bytes to a tenth.
+pub fn amount(resource: &str, milli: i128) -> String {
+    let exact = Quantity::from_milli(resource, milli).to_string();
+    if !is_bytes(resource) || exact.len() <= 6 {
+        return exact;
+    }
+    let units = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
+    let unit = units.into_iter().find(|(shift, _)| (milli / 1000) >> shift > 0);
+    unit.map_or(exact, |(shift, suffix)| {
+        let tenths = (milli / 100) >> shift;
+        format!("{}.{}{suffix}", tenths / 10, tenths % 10)
+    })
+}
+
+/// A length of time in its largest unit, as kubectl shows ages.
+pub fn duration(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// What follows "does not exist" for a class: the ones that do.
+pub fn the_ones_that_exist(names: &[Text]) -> String {
+    if names.is_empty() {
+        "the cluster has none".into()
+    } else {
+        format!("the cluster has {}", some(names, 6))
+    }
+}
