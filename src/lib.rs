@@ -1,6 +1,8 @@
 //! The `kubectl placement` plugin.
 
+mod admission;
 mod cluster;
+mod controllers;
 mod model;
 mod report;
 mod source;

@@ -67,6 +67,7 @@ impl From<StoredPod> for Pod {
                 Some(Condition { last_transition_time: None, ..condition.clone() })
             }
             "Ready" | "PodScheduled" | "PodResizePending" => Some(condition.clone()),
+            "PodReadyToStartContainers" if status.phase == Phase::Pending => Some(condition.clone()),
             _ => None,
         });
         status.conditions = kept.collect();

@@ -1,0 +1,67 @@
+//! What a pod gains, and its template does not, whatever its namespace holds.
+
+use crate::{
+    cluster::{Behaviour, Cluster, Counting, container_total},
+    model::*,
+};
+
+pub fn apply(cluster: &Cluster, pod: &mut Pod) {
+    let labels = pod.metadata.labels.clone();
+    let spec = pod.spec_mut();
+    let host_network = spec.host_network;
+    for container in spec.all_containers_mut() {
+        container.resources.requests.fill_from(&container.resources.limits);
+        for port in container.ports.iter_mut().filter(|port| host_network && port.host_port == 0) {
+            port.host_port = port.container_port;
+        }
+    }
+    if let Some(affinity) =
+        spec.affinity.as_mut().filter(|_| cluster.version.has(Behaviour::AffinityLabelKeys))
+    {
+        for side in [&mut affinity.pod_affinity, &mut affinity.pod_anti_affinity] {
+            let preferred = side.preferred.iter_mut().map(|weighted| &mut weighted.pod_affinity_term);
+            for term in side.required.iter_mut().chain(preferred) {
+                if let Some(selector) = &mut term.label_selector {
+                    selector.merge_label_keys(&term.match_label_keys, &Operator::In, &labels);
+                    selector.merge_label_keys(&term.mismatch_label_keys, &Operator::NotIn, &labels);
+                }
+            }
+        }
+    }
+    pod_level_requests(pod);
+}
+
+/// A pod-level limit with no request asks for the containers' total, or failing that for the limit.
+fn pod_level_requests(pod: &mut Pod) {
+    if pod.spec.resources.limits.is_empty() {
+        return;
+    }
+    let total = container_total(pod, Counting::Requests);
+    let Resources { requests, limits } = &mut pod.spec_mut().resources;
+    let implied = limits.iter().map(|(resource, limit)| {
+        let summed = total.get(resource).filter(|_| !resource.starts_with("hugepages-"));
+        (
+            resource.clone(),
+            summed.map_or_else(|| limit.clone(), |milli| Quantity::from_milli(resource, milli)),
+        )
+    });
+    requests.fill_from(&implied.collect());
+}
+
+/// The DefaultTolerationSeconds plugin.
+pub fn tolerate_node_failure(spec: &mut PodSpec) {
+    for key in [NOT_READY, UNREACHABLE] {
+        let covers = |own: &Toleration| {
+            (own.key == key || own.key.is_empty()) && matches!(own.effect, Effect::NoExecute | Effect::Unset)
+        };
+        if !spec.tolerations.iter().any(covers) {
+            spec.tolerations.push(Toleration {
+                key: key.into(),
+                operator: TolerationOperator::Exists,
+                value: Text::default(),
+                effect: Effect::NoExecute,
+                toleration_seconds: Some(300),
+            });
+        }
+    }
+}

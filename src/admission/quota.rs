@@ -1,0 +1,176 @@
+//! The ResourceQuota plugin, for pods and their claims.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use itertools::Itertools;
+
+use super::{QuotaExceeded, Refusal, Side, Unset};
+use crate::{
+    cluster::{Cluster, Counting, pod_total},
+    model::*,
+};
+
+/// One object, in thousandths.
+const ONE: i128 = 1000;
+
+/// Every quota that `copies` of an admitted pod, each with `claims`, would break.
+///
+/// Use is the quota's `status.used`, or else the sum over the cluster's objects. So a what-if
+/// that adds or removes pods clears the status first.
+pub fn check_quota(
+    cluster: &Cluster,
+    namespace: &Text,
+    pod: &Pod,
+    claims: &[Claim],
+    copies: usize,
+) -> Vec<Refusal> {
+    let mut refusals = Vec::new();
+    for quota in cluster.quotas.within(namespace).filter(|_| copies > 0) {
+        let covered = covers_pod(quota, &pod.spec);
+        let unset = if covered { unset_values(quota, &pod.spec) } else { Vec::new() };
+        if !unset.is_empty() {
+            refusals.push(Refusal::QuotaNeedsValues { quota: quota.metadata.reference(), unset });
+        }
+        for (resource, hard) in quota.spec.hard.iter() {
+            let by_claims: i128 = claims.iter().map(|claim| claim_charge(quota, resource, claim)).sum();
+            let each = by_claims + if covered { pod_charge(resource, pod) } else { 0 };
+            if each <= 0 {
+                continue;
+            }
+            let summed = || charges(cluster, quota, resource).map(|(_, amount)| amount).sum();
+            let exceeded = QuotaExceeded {
+                quota: quota.clone(),
+                resource: resource.clone(),
+                hard: hard.clone(),
+                used: quota.status.used.get(resource).map_or_else(summed, Quantity::milli),
+                each,
+                copies,
+                for_claims: by_claims > 0,
+            };
+            if exceeded.needed() > hard.milli() {
+                refusals.push(Refusal::QuotaExceeded(exceeded));
+            }
+        }
+    }
+    refusals
+}
+
+/// Who holds how much of a quota's resource, in thousandths.
+pub struct QuotaUsers {
+    /// Workloads, lone pods and claims, the largest first.
+    pub owners: Vec<(Ref, i128)>,
+    /// Objects on their way out, which count until they are gone.
+    pub terminating: Vec<(Ref, i128)>,
+}
+
+pub fn quota_users(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> QuotaUsers {
+    let (mut owners, mut terminating) = (BTreeMap::new(), Vec::new());
+    for (user, amount) in charges(cluster, quota, resource) {
+        if user.is_terminating() {
+            terminating.push((user.reference(), amount));
+        } else {
+            *owners.entry(cluster.top_owner(user).unwrap_or_else(|| user.reference())).or_insert(0) += amount;
+        }
+    }
+    QuotaUsers {
+        owners: owners.into_iter().sorted_by_key(|(_, amount)| Reverse(*amount)).collect(),
+        terminating,
+    }
+}
+
+fn charges<'a>(
+    cluster: &'a Cluster,
+    quota: &'a ResourceQuota,
+    resource: &'a str,
+) -> impl Iterator<Item = (&'a Meta, i128)> {
+    let namespace = &quota.metadata.namespace;
+    let counts = move |pod: &Pod| {
+        let Meta { deletion_timestamp, deletion_grace_period_seconds: grace, .. } = &pod.metadata;
+        let written_off =
+            deletion_timestamp.is_some_and(|at| cluster.now.as_second() - at.as_second() > *grace);
+        (resource == "count/pods" || !(pod.is_finished() || written_off)) && covers_pod(quota, &pod.spec)
+    };
+    let pods = cluster
+        .pods
+        .within(namespace)
+        .filter(move |pod| counts(pod))
+        .map(|pod| (&pod.metadata, pod_charge(resource, pod)));
+    let claims =
+        cluster.claims.within(namespace).map(|claim| (&claim.metadata, claim_charge(quota, resource, claim)));
+    pods.chain(claims).filter(|(_, amount)| *amount > 0)
+}
+
+fn pod_charge(key: &str, pod: &Pod) -> i128 {
+    let (side, resource) = Side::of_quota_key(key);
+    let standard = matches!(resource, CPU | MEMORY | "ephemeral-storage");
+    let counting = match side {
+        _ if matches!(key, PODS | "count/pods") => return ONE,
+        Side::Limit if standard => Counting::Limits,
+        // An extended resource is limited only as `requests.NAME`.
+        Side::Request if standard || resource.starts_with("hugepages-") || key != resource => {
+            Counting::Requests
+        }
+        _ => return 0,
+    };
+    pod_total(pod, counting).get(resource).unwrap_or(0)
+}
+
+fn claim_charge(quota: &ResourceQuota, key: &str, claim: &Claim) -> i128 {
+    let class = Some(&claim.spec.volume_attributes_class_name).filter(|name| !name.is_empty());
+    if !in_scope(quota, |scope, wanted| scope == "VolumeAttributesClass" && wanted.accepts(class)) {
+        return 0;
+    }
+    let measure = match key.split_once(".storageclass.storage.k8s.io/") {
+        Some((class, measure)) if class == claim.class() => measure,
+        _ => key,
+    };
+    match measure {
+        "persistentvolumeclaims" | "count/persistentvolumeclaims" => ONE,
+        "requests.storage" => claim.size().map_or(0, Quantity::milli),
+        _ => 0,
+    }
+}
+
+fn in_scope(quota: &ResourceQuota, meets: impl Fn(&str, &Requirement) -> bool) -> bool {
+    let listed = quota.spec.scopes.iter().map(|scope| Requirement::new(scope, Operator::Exists, []));
+    let selected = (quota.spec.scope_selector.match_expressions.iter())
+        .map(|scope| Requirement::new(&scope.scope_name, scope.operator.clone(), scope.values.clone()));
+    listed.chain(selected).all(|wanted| meets(&wanted.key, &wanted))
+}
+
+fn covers_pod(quota: &ResourceQuota, spec: &PodSpec) -> bool {
+    in_scope(quota, |scope, wanted| match scope {
+        "Terminating" => spec.active_deadline_seconds.is_some(),
+        "NotTerminating" => spec.active_deadline_seconds.is_none(),
+        "BestEffort" => is_best_effort(spec),
+        "NotBestEffort" => !is_best_effort(spec),
+        "PriorityClass" => wanted.accepts(Some(&spec.priority_class_name).filter(|name| !name.is_empty())),
+        "CrossNamespacePodAffinity" => spec
+            .affinity()
+            .pod_terms()
+            .any(|(_, term)| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+        _ => false,
+    })
+}
+
+fn is_best_effort(spec: &PodSpec) -> bool {
+    let all = spec.all_containers().map(|(_, container)| &container.resources).chain([&spec.resources]);
+    all.flat_map(|resources| resources.requests.iter().chain(resources.limits.iter()))
+        .all(|(resource, amount)| !matches!(resource.as_str(), CPU | MEMORY) || amount.milli() == 0)
+}
+
+fn unset_values(quota: &ResourceQuota, spec: &PodSpec) -> Vec<Unset> {
+    if spec.resources != Resources::default() {
+        return Vec::new();
+    }
+    let keys = quota.spec.hard.iter().map(|(key, _)| Side::of_quota_key(key));
+    keys.filter(|(_, resource)| matches!(*resource, CPU | MEMORY))
+        .unique()
+        .flat_map(|(side, resource)| {
+            let lacking = spec
+                .all_containers()
+                .filter(move |(_, container)| !side.of(&container.resources).has(resource));
+            lacking.map(move |(container, _)| Unset { container, side, resource: resource.into() })
+        })
+        .collect()
+}

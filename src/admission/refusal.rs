@@ -1,0 +1,205 @@
+//! Why a pod is not created, with the figures that a fix needs.
+
+use std::sync::Arc;
+
+use crate::model::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    QuotaExceeded(QuotaExceeded),
+    /// A quota on cpu or memory makes every container state that figure.
+    QuotaNeedsValues {
+        quota: Ref,
+        unset: Vec<Unset>,
+    },
+    OutOfRange(Box<OutOfRange>),
+    DefaultLimitBelowRequest {
+        range: Ref,
+        container: ContainerSlot,
+        resource: Text,
+        request: Quantity,
+        limit: Quantity,
+    },
+    NoServiceAccount {
+        name: Text,
+    },
+    NoPriorityClass {
+        name: Text,
+    },
+    NoRuntimeClass {
+        name: Text,
+    },
+    RuntimeSelectorConflict {
+        class: Text,
+        key: Text,
+        required: Text,
+        own: Text,
+    },
+    /// An OrderedReady StatefulSet waits for this running pod to turn ready.
+    BehindUnreadyPod {
+        pod: Ref,
+    },
+    /// Quoted from an event, a condition or a dry run.
+    Recorded {
+        rule: &'static str,
+        message: Text,
+        time: Option<Timestamp>,
+        standing: Standing,
+    },
+}
+
+/// Whether a quoted refusal still holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// The controller's last word, with nothing against it.
+    Reported,
+    /// The answer to a dry run just now.
+    Confirmed,
+    /// The objects that caused it no longer do.
+    LiftedInSimulation,
+    LiftedInDryRun,
+}
+
+/// Amounts are in thousandths.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaExceeded {
+    pub quota: Arc<ResourceQuota>,
+    /// The key in `spec.hard`.
+    pub resource: Text,
+    pub hard: Quantity,
+    pub used: i128,
+    /// What one pod, with its claims, adds. Above zero.
+    pub each: i128,
+    pub copies: usize,
+    /// Whether the claims are charged, not the pod.
+    pub for_claims: bool,
+}
+
+impl QuotaExceeded {
+    /// How many of the copies the quota still admits.
+    pub fn admitted(&self) -> usize {
+        ((self.hard.milli() - self.used).max(0) / self.each) as usize
+    }
+
+    /// The least `hard` that admits every copy.
+    pub fn needed(&self) -> i128 {
+        self.used.saturating_add(self.each.saturating_mul(self.copies as i128))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unset {
+    pub container: ContainerSlot,
+    pub side: Side,
+    pub resource: Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutOfRange {
+    pub range: Ref,
+    pub subject: Bounded,
+    pub resource: Text,
+    pub bound: Bound,
+    pub allowed: Quantity,
+    /// The figure at fault, which may be unset.
+    pub side: Side,
+    pub request: Option<Quantity>,
+    pub limit: Option<Quantity>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bounded {
+    Container(ContainerSlot),
+    Pod,
+    Claim(Text),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bound {
+    Min,
+    Max,
+    Ratio,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Request,
+    Limit,
+}
+
+impl Side {
+    pub fn of(self, resources: &Resources) -> &ResourceList {
+        match self {
+            Self::Request => &resources.requests,
+            Self::Limit => &resources.limits,
+        }
+    }
+
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Request => "requests",
+            Self::Limit => "limits",
+        }
+    }
+
+    /// What a quota's key measures: `cpu` and `requests.cpu` are both the request for cpu.
+    pub fn of_quota_key(key: &str) -> (Self, &str) {
+        match key.strip_prefix("limits.") {
+            Some(resource) => (Self::Limit, resource),
+            None => (Self::Request, key.strip_prefix("requests.").unwrap_or(key)),
+        }
+    }
+}
+
+/// The API server's words when it admits some pods only under a quota scoped to them.
+pub const NEEDS_SCOPED_QUOTA: &str = "insufficient quota to match these scopes";
+
+/// Webhooks and policies come first: their own text can say anything.
+const WORDINGS: [(&str, &[&str]); 8] = [
+    ("AdmissionWebhook", &["admission webhook \"", "failed calling webhook"]),
+    ("ValidatingAdmissionPolicy", &["ValidatingAdmissionPolicy"]),
+    ("PodSecurity", &["violates PodSecurity"]),
+    ("ResourceQuota", &["exceeded quota", "failed quota", "status unknown for quota", "insufficient quota"]),
+    (
+        "LimitRanger",
+        &[
+            " usage per ",
+            "limit to request ratio per ",
+            "must be less than or equal to cpu limit",
+            "must be less than or equal to memory limit",
+            "must be less than or equal to ephemeral-storage limit",
+        ],
+    ),
+    ("ServiceAccount", &["error looking up service account"]),
+    ("Priority", &["no PriorityClass with name"]),
+    ("RuntimeClass", &["RuntimeClass", "runtimeClass"]),
+];
+
+impl Refusal {
+    /// A refusal in the server's words, under the plugin that words it so; `Admission` if none does.
+    pub fn recorded(message: &str, time: Option<Timestamp>, standing: Standing) -> Self {
+        let known =
+            WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
+        let message = message
+            .trim_start_matches("(combined from similar events): ")
+            .trim_start_matches("Error creating: ");
+        Self::Recorded {
+            rule: known.map_or("Admission", |(rule, _)| rule),
+            message: message.trim().into(),
+            time,
+            standing,
+        }
+    }
+
+    pub fn rule(&self) -> &'static str {
+        match self {
+            Self::QuotaExceeded(_) | Self::QuotaNeedsValues { .. } => "ResourceQuota",
+            Self::OutOfRange(_) | Self::DefaultLimitBelowRequest { .. } => "LimitRanger",
+            Self::NoServiceAccount { .. } => "ServiceAccount",
+            Self::NoPriorityClass { .. } => "Priority",
+            Self::NoRuntimeClass { .. } | Self::RuntimeSelectorConflict { .. } => "RuntimeClass",
+            Self::BehindUnreadyPod { .. } => "StatefulSet",
+            Self::Recorded { rule, .. } => rule,
+        }
+    }
+}

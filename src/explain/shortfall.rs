@@ -1,0 +1,288 @@
+//! Workloads that are short of pods, and what keeps those pods from being created.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use itertools::Itertools;
+use smol_str::format_smolstr;
+
+use crate::{
+    admission::{self, Bounded, NEEDS_SCOPED_QUOTA, Refusal, Standing},
+    cluster::{Cluster, Reach},
+    controllers::{self, Identity},
+    model::*,
+};
+
+#[derive(Clone, Debug)]
+pub struct Shortfall {
+    /// The top owner.
+    pub owner: Ref,
+    pub maker: Arc<Workload>,
+    pub wanted: usize,
+    pub missing: usize,
+    /// The next pod, as admission would leave it.
+    pub pod: Pod,
+    pub refusals: Vec<Refusal>,
+}
+
+/// Whether objects of a kind were really listed, and not just assumed to be absent.
+fn was_listed(cluster: &Cluster, kind: Kind, namespace: &Text) -> bool {
+    match cluster.coverage.reach(kind) {
+        Reach::AssumedEmpty => false,
+        Reach::AssumedWhole(only) => only == namespace,
+        _ => cluster.coverage.knows(kind, namespace),
+    }
+}
+
+fn own_pods<'a>(cluster: &'a Cluster, maker: &Workload) -> &'a [Arc<Pod>] {
+    cluster.pod_index.owned_by(&maker.metadata.reference())
+}
+
+fn count(figure: i32) -> usize {
+    figure.max(0) as usize
+}
+
+fn status_is_current(workload: &Workload) -> bool {
+    workload.status.observed_generation >= workload.metadata.generation.max(1)
+}
+
+fn wanted_pods(cluster: &Cluster, maker: &Workload) -> usize {
+    match maker.kind() {
+        Kind::DaemonSet if status_is_current(maker) || !cluster.coverage.knows_all(Kind::Node) => {
+            count(maker.status.desired_number_scheduled)
+        }
+        Kind::DaemonSet => controllers::daemon_nodes(cluster, maker).len(),
+        Kind::Job => maker.job_pods(),
+        _ => maker.replicas(),
+    }
+}
+
+/// How many pods a controller should have created by now, and has not.
+pub fn missing_pods(cluster: &Cluster, maker: &Arc<Workload>) -> usize {
+    if maker.metadata.is_terminating() || maker.kind() == Kind::CronJob {
+        return 0;
+    }
+    let (wanted, pods) = (wanted_pods(cluster, maker), own_pods(cluster, maker));
+    let sees_pods = was_listed(cluster, Kind::Pod, &maker.metadata.namespace);
+    let present = match maker.kind() {
+        Kind::Deployment if replica_set_failure(maker).is_some() => 0,
+        // Its ReplicaSets speak for it, where they are known.
+        Kind::Deployment if cluster.replica_sets_of(maker).next().is_some() => wanted,
+        Kind::Deployment | Kind::Job
+            if (maker.kind() == Kind::Deployment || !sees_pods) && recorded(cluster, maker).is_none() =>
+        {
+            wanted
+        }
+        Kind::Deployment => count(maker.status.replicas),
+        Kind::DaemonSet if !sees_pods => count(maker.status.current_number_scheduled),
+        _ if !sees_pods => count(maker.status.replicas),
+        Kind::DaemonSet => pods.iter().filter_map(|pod| daemon_node(pod)).unique().count(),
+        Kind::StatefulSet
+            if awaited_pod(cluster, maker).is_some_and(|pod| pod.is_pending() || !pod.is_active()) =>
+        {
+            wanted
+        }
+        Kind::StatefulSet => {
+            pods.iter().filter_map(|pod| ordinal(pod)).filter(|at| maker.ordinals().contains(at)).count()
+        }
+        Kind::Job => return missing_job_pods(cluster, maker, pods),
+        _ => pods.iter().filter(|pod| pod.is_active()).count(),
+    };
+    wanted.saturating_sub(present)
+}
+
+fn missing_job_pods(cluster: &Cluster, job: &Workload, pods: &[Arc<Pod>]) -> usize {
+    let in_phase = |phase: Phase| pods.iter().filter(move |pod| pod.status.phase == phase).count();
+    let between_retries = job.status.failed > 0 || in_phase(Phase::Failed) > 0;
+    if between_retries && recorded(cluster, job).is_none() {
+        return 0;
+    }
+    // The status lags behind pods that have just succeeded.
+    let uncounted = in_phase(Phase::Succeeded).saturating_sub(count(job.status.succeeded));
+    job.job_pods().saturating_sub(uncounted + pods.iter().filter(|pod| !pod.is_finished()).count())
+}
+
+fn ordinal(pod: &Pod) -> Option<usize> {
+    pod.metadata.name.rsplit('-').next()?.parse().ok()
+}
+
+fn daemon_node(pod: &Pod) -> Option<&Text> {
+    if pod.is_bound() { Some(&pod.node) } else { pod.spec.named_nodes()?.first().copied() }
+}
+
+/// The pod that an OrderedReady StatefulSet waits for before it fills its first gap.
+fn awaited_pod<'a>(cluster: &'a Cluster, set: &Workload) -> Option<&'a Arc<Pod>> {
+    let before_gap =
+        set.ordinals().map_while(|at| cluster.pods.get(&set.metadata.namespace, &set.pod_name(at)));
+    before_gap.take_while(|_| set.is_ordered()).find(|pod| !pod.is_ready() || !pod.is_active())
+}
+
+fn replica_set_failure(deployment: &Workload) -> Option<&Condition> {
+    Condition::find(&deployment.status.conditions, "Progressing")
+        .filter(|progress| progress.reason == "ReplicaSetCreateError")
+}
+
+/// The controller's own last word on why it could not create.
+fn recorded(cluster: &Cluster, maker: &Workload) -> Option<Refusal> {
+    let failure = Condition::find(&maker.status.conditions, "ReplicaFailure")
+        .filter(|failure| failure.status == "True" && failure.reason != "FailedDelete");
+    let condition = replica_set_failure(maker)
+        .or(failure)
+        .map(|failure| (failure.last_transition_time, &failure.message));
+    let event = cluster.latest_event(&maker.metadata, |event| event.reason == "FailedCreate");
+    // A condition keeps its first message while the cause changes, so on a tie the event wins.
+    let (time, message) = condition
+        .into_iter()
+        .chain(event.map(|event| (event.time(), &event.message)))
+        .max_by_key(|(time, _)| *time)?;
+    Some(Refusal::recorded(message, time, Standing::Reported))
+}
+
+/// One entry for each top owner that is short of pods.
+pub fn shortfalls(cluster: &Cluster, makers: &[&Arc<Workload>]) -> Vec<Shortfall> {
+    let mut by_owner = BTreeMap::<_, Vec<Shortfall>>::new();
+    for found in makers.iter().filter_map(|maker| shortfall(cluster, maker)) {
+        let Ref { namespace, name, kind, .. } = found.owner.clone();
+        by_owner.entry((namespace, name, kind)).or_default().push(found);
+    }
+    let merged = by_owner.into_values().filter_map(|parts| {
+        // A Deployment's own entry already covers all its replicas.
+        if let Some(whole) = parts.iter().find(|part| part.maker.kind() == Kind::Deployment) {
+            return Some(whole.clone());
+        }
+        let (wanted, missing) =
+            parts.iter().fold((0, 0), |sum, part| (sum.0 + part.wanted, sum.1 + part.missing));
+        let newest = parts.into_iter().max_by_key(|part| {
+            (part.is_explained(), part.maker.revision(), part.maker.metadata.creation_timestamp)
+        })?;
+        let deployment = cluster.workload(&newest.owner).filter(|owner| owner.kind() == Kind::Deployment);
+        Some(Shortfall {
+            wanted: deployment.map_or(wanted, |owner| owner.replicas().max(missing)),
+            missing,
+            ..newest
+        })
+    });
+    merged.collect()
+}
+
+fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
+    let missing = Some(missing_pods(cluster, maker)).filter(|missing| *missing > 0)?;
+    let namespace = &maker.metadata.namespace;
+    let (pod, mut refusals) = admission::mutate(cluster, next_pod(cluster, maker));
+    let mut claims = controllers::new_claims(cluster, maker, &pod);
+    // An ephemeral volume's claim comes after its pod, and cannot keep the pod from being created.
+    claims.retain(|claim| {
+        claim.metadata.controller().is_none()
+            && cluster.coverage.knows(Kind::PersistentVolumeClaim, namespace)
+    });
+    refusals.extend(claims.iter().flat_map(|claim| admission::check_claim(cluster, claim)));
+    refusals.extend(admission::check_quota(cluster, namespace, &pod, &claims, missing));
+    if let Some(awaited) = awaited_pod(cluster, maker) {
+        refusals.insert(0, Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() });
+    }
+    if let Some(mut quoted) = recorded(cluster, maker) {
+        let Refusal::Recorded { rule, message, standing, .. } = &mut quoted else { return None };
+        let simulated = simulated_from(rule)
+            .filter(|_| !message.contains(NEEDS_SCOPED_QUOTA) && replica_set_failure(maker).is_none());
+        if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
+            if simulated.is_some_and(|kind| was_listed(cluster, kind, namespace)) {
+                *standing = Standing::LiftedInSimulation;
+            }
+            refusals.push(quoted);
+        }
+    }
+    let owner = cluster.top_owner(&pod.metadata)?;
+    Some(Shortfall {
+        owner,
+        maker: maker.clone(),
+        wanted: wanted_pods(cluster, maker),
+        missing,
+        pod,
+        refusals,
+    })
+}
+
+/// The kind from which a plugin's answer is computed.
+fn simulated_from(rule: &str) -> Option<Kind> {
+    match rule {
+        "ResourceQuota" => Some(Kind::ResourceQuota),
+        "LimitRanger" => Some(Kind::LimitRange),
+        "ServiceAccount" => Some(Kind::ServiceAccount),
+        "Priority" => Some(Kind::PriorityClass),
+        "RuntimeClass" => Some(Kind::RuntimeClass),
+        _ => None,
+    }
+}
+
+fn next_pod(cluster: &Cluster, maker: &Arc<Workload>) -> Pod {
+    let identity = match maker.kind() {
+        Kind::StatefulSet => maker
+            .ordinals()
+            .find(|at| cluster.pods.get(&maker.metadata.namespace, &maker.pod_name(*at)).is_none())
+            .map(Identity::Ordinal),
+        Kind::DaemonSet => {
+            let served =
+                own_pods(cluster, maker).iter().filter_map(|pod| cluster.node_index.id(daemon_node(pod)?));
+            let bare = controllers::daemon_nodes(cluster, maker).minus(&served.collect());
+            bare.first().map(|node| Identity::OnNode(cluster.node_name(node).clone()))
+        }
+        _ => None,
+    };
+    let identity =
+        identity.unwrap_or_else(|| Identity::Named(format_smolstr!("{}-new", maker.metadata.name)));
+    let pod = controllers::new_pod(maker, &identity);
+
+    let deployment = cluster.controller_of(&maker.metadata).filter(|owner| owner.kind() == Kind::Deployment);
+    let relatives = own_pods(cluster, maker)
+        .iter()
+        .chain(deployment.into_iter().flat_map(|owner| cluster.pods_of(owner)));
+    // Only a ReplicaSet keeps the template that an outdated pod was made from.
+    let mut comparable =
+        relatives.filter(|other| other.is_active() && (deployment.is_some() || !cluster.is_stale(other)));
+    match comparable.find_map(|sibling| Some((sibling, cluster.controller_of(&sibling.metadata)?))) {
+        // A DaemonSet's pod does not show whether its requests or tolerations predate the template.
+        Some((sibling, set)) if set.kind() == Kind::DaemonSet => {
+            controllers::with_sidecars(pod, sibling, &set.spec.template.spec)
+        }
+        Some((sibling, its_maker)) => controllers::with_injected(pod, sibling, &its_maker.spec.template.spec),
+        None => pod,
+    }
+}
+
+/// Whether a refusal says that the very next pod would be turned down, which a dry run puts to the test.
+fn stops_next_pod(refusal: &Refusal) -> bool {
+    match refusal {
+        Refusal::QuotaExceeded(exceeded) => !exceeded.for_claims && exceeded.admitted() == 0,
+        Refusal::OutOfRange(out) => !matches!(out.subject, Bounded::Claim(_)),
+        Refusal::BehindUnreadyPod { .. } => false,
+        Refusal::Recorded { message, .. } => !["replica set", "create Claim", "failed to create PVC"]
+            .iter()
+            .any(|other| message.contains(other)),
+        _ => true,
+    }
+}
+
+impl Shortfall {
+    /// Takes in the server's answer to a dry-run create of the next pod: its refusal, or none if it accepted.
+    pub fn record_dry_run(&mut self, cluster: &Cluster, refusal: Option<String>) {
+        let Some(message) = refusal else {
+            self.refusals.retain_mut(|earlier| match (stops_next_pod(earlier), earlier) {
+                (true, Refusal::Recorded { standing, .. }) => {
+                    *standing = Standing::LiftedInDryRun;
+                    true
+                }
+                (disproved, _) => !disproved,
+            });
+            return;
+        };
+        let fresh = Refusal::recorded(&message, Some(cluster.now), Standing::Confirmed);
+        let same = |earlier: &Refusal| earlier.rule() == fresh.rule() && stops_next_pod(earlier);
+        self.refusals.retain(|earlier| !(same(earlier) && matches!(earlier, Refusal::Recorded { .. })));
+        if !self.refusals.iter().any(same) {
+            self.refusals.push(fresh);
+        }
+    }
+
+    pub fn is_explained(&self) -> bool {
+        !self.refusals.is_empty()
+    }
+}

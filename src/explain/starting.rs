@@ -1,0 +1,187 @@
+//! What a pod that has a node is waiting for.
+
+use std::sync::Arc;
+
+use crate::{cluster::Cluster, model::*};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    /// Kubernetes' own word, where there is one.
+    pub reason: Text,
+    pub is_error: bool,
+    /// Whether the pod's template has changed since it was made.
+    pub stale: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    NodeGone,
+    /// The node's Ready condition.
+    NodeDown(Condition),
+    Image {
+        container: Text,
+        image: Text,
+        detail: Text,
+    },
+    Configuration {
+        container: Text,
+        detail: Text,
+    },
+    /// A container that exits or cannot be started.
+    Failing {
+        container: Text,
+        init: bool,
+        exit_code: Option<i32>,
+        detail: Text,
+    },
+    /// A single-node disk in use elsewhere. `rollout` is the Deployment whose old pod holds it.
+    DiskHeld {
+        claim: Text,
+        holder: Arc<Pod>,
+        rollout: Option<Ref>,
+    },
+    /// A warning about volumes or the sandbox.
+    SetUp(Arc<Event>),
+    InitRunning {
+        container: Text,
+    },
+    Deleted,
+    Ordinary,
+}
+
+/// Warnings from before any container starts.
+const SET_UP_FAILURES: [&str; 7] = [
+    "FailedAttachVolume",
+    "FailedMount",
+    "FailedMapVolume",
+    "FailedPrepareDynamicResources",
+    "FailedCreatePodContainer",
+    "FailedCreatePodSandBox",
+    "NetworkNotReady",
+];
+
+pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
+    let (reason, cause) = node_trouble(cluster, pod)
+        .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), Cause::Deleted)))
+        .or_else(|| statuses(pod).find_map(|(init, status)| container_trouble(cluster, pod, init, status)))
+        .or_else(|| set_up_trouble(cluster, pod))
+        .unwrap_or_else(|| progress(pod));
+    let is_error = match &cause {
+        Cause::InitRunning { .. } | Cause::Deleted | Cause::Ordinary => false,
+        // A holder that is leaving on time lets go by itself.
+        Cause::DiskHeld { holder, .. } => holder
+            .metadata
+            .deletion_timestamp
+            .is_none_or(|due| cluster.now.as_second() - due.as_second() > 30),
+        _ => true,
+    };
+    Waiting { reason, is_error, stale: cluster.is_stale(pod), cause }
+}
+
+/// Init containers first, each marked as such.
+fn statuses(pod: &Pod) -> impl Iterator<Item = (bool, &ContainerStatus)> {
+    let init = pod.status.init_container_statuses.iter().map(|status| (true, status));
+    init.chain(pod.status.container_statuses.iter().map(|status| (false, status)))
+}
+
+fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
+    match cluster.nodes.named(&pod.node) {
+        Some(node) => node.failure().map(|ready| ("NodeNotReady".into(), Cause::NodeDown(ready.clone()))),
+        None => cluster.coverage.knows_all(Kind::Node).then(|| ("NodeNotFound".into(), Cause::NodeGone)),
+    }
+}
+
+fn container_trouble(
+    cluster: &Cluster,
+    pod: &Pod,
+    init: bool,
+    status: &ContainerStatus,
+) -> Option<(Text, Cause)> {
+    let container = status.name.clone();
+    if let Some(ended) = status.state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
+        return Some((
+            "Error".into(),
+            Cause::Failing { container, init, exit_code: Some(ended.exit_code), detail: Text::default() },
+        ));
+    }
+    let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
+    let cause = match reason.as_str() {
+        "" | "ContainerCreating" | "PodInitializing" => return None,
+        "CreateContainerConfigError" => Cause::Configuration { container, detail },
+        _ if reason.contains("Image") || reason == "RegistryUnavailable" => {
+            let own = pod.spec.all_containers().find(|(_, own)| own.name == container);
+            let image = own.map(|(_, own)| own.image.clone()).unwrap_or_default();
+            // While it backs off, only an event still has the registry's answer.
+            let prefix = format!("Failed to pull image \"{image}\": ");
+            let failed = cluster.latest_event(&pod.metadata, |event| event.message.starts_with(&prefix));
+            Cause::Image {
+                container,
+                image,
+                detail: failed.map_or(detail, |event| event.message[prefix.len()..].into()),
+            }
+        }
+        _ => Cause::Failing { container, init, exit_code: None, detail },
+    };
+    Some((reason, cause))
+}
+
+fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
+    let started = |state: &ContainerState| state.running.is_some() || state.terminated.is_some();
+    if Condition::holds(&pod.status.conditions, "PodReadyToStartContainers")
+        || statuses(pod).any(|(_, status)| started(&status.state))
+    {
+        return None;
+    }
+    if let Some(held) = pod.claim_names().find_map(|claim| held_disk(cluster, pod, claim)) {
+        return Some(("FailedAttachVolume".into(), held));
+    }
+    let relevant = |event: &Event| event.is_warning() && SET_UP_FAILURES.contains(&event.reason.as_str());
+    // The kubelet's periodic time-out names no cause, and would hide the event that does.
+    let specific =
+        |event: &Event| relevant(event) && !event.message.starts_with("Unable to attach or mount volumes");
+    let event = cluster
+        .latest_event(&pod.metadata, specific)
+        .or_else(|| cluster.latest_event(&pod.metadata, relevant))?;
+    Some((event.reason.clone(), Cause::SetUp(event.clone())))
+}
+
+fn held_disk(cluster: &Cluster, pod: &Pod, claim: Text) -> Option<Cause> {
+    let namespace = &pod.metadata.namespace;
+    let spec = &cluster.claims.get(namespace, &claim)?.spec;
+    let volume = cluster.volumes.named(&spec.volume_name);
+    let modes = volume.map_or(&spec.access_modes, |volume| &volume.spec.access_modes);
+    let single_node =
+        modes.iter().all(|mode| matches!(mode, AccessMode::ReadWriteOnce | AccessMode::ReadWriteOncePod));
+    // Only attaching enforces the mode: an NFS share marked ReadWriteOnce mounts anywhere.
+    let attaches = volume.and_then(|volume| volume.attachment()).is_some_and(|disk| {
+        cluster
+            .csi_drivers
+            .named(&disk.driver)
+            .is_none_or(|driver| driver.spec.attach_required != Some(false))
+    });
+    let reported = |event: &Event| {
+        event.message.contains("Multi-Attach") && event.message.contains(spec.volume_name.as_str())
+    };
+    if !single_node || !(attaches || cluster.latest_event(&pod.metadata, reported).is_some()) {
+        return None;
+    }
+    let users = cluster.pod_index.using_claim(namespace, &claim).iter().map(|member| &member.pod);
+    let holder = users
+        .filter(|other| other.is_bound() && other.node != pod.node)
+        .find(|other| other.status.phase == Phase::Running)?;
+    let rollout = cluster.top_owner(&pod.metadata).filter(|owner| {
+        owner.known_kind() == Some(Kind::Deployment)
+            && cluster.top_owner(&holder.metadata).as_ref() == Some(owner)
+            && holder.metadata.controller() != pod.metadata.controller()
+    });
+    Some(Cause::DiskHeld { claim, holder: holder.clone(), rollout })
+}
+
+fn progress(pod: &Pod) -> (Text, Cause) {
+    // Sidecars before it keep running, so the last one that runs is the one being waited for.
+    match pod.status.init_container_statuses.iter().rfind(|status| status.state.running.is_some()) {
+        Some(status) => ("PodInitializing".into(), Cause::InitRunning { container: status.name.clone() }),
+        None => ("ContainerCreating".into(), Cause::Ordinary),
+    }
+}

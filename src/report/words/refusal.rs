@@ -1,0 +1,233 @@
+//! Sentences for a pod that admission refuses.
+
+use itertools::Itertools;
+
+use super::{Blocker, amount, count, duration, some, the_ones_that_exist, typed_name};
+use crate::{
+    admission::{
+        self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
+    },
+    cluster::{Cluster, Reach, spelling},
+    model::*,
+};
+
+pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
+    let (rule, namespace) = (refusal.rule(), &pod.metadata.namespace);
+    let say = |message: String| Blocker::new(rule, message);
+    let mut blocker = match refusal {
+        Refusal::QuotaExceeded(exceeded) => say(quota_exceeded(cluster, pod, exceeded)).blaming([exceeded.quota.metadata.reference()]),
+        Refusal::QuotaNeedsValues { quota, unset } => {
+            let fields = unset.iter().map(|unset| format!("{}.{}", unset.side.field(), unset.resource)).unique().join(", ");
+            let containers = some(unset.iter().map(|unset| container(pod, unset.container)).unique(), 3);
+            let message = format!("quota {} makes every container set {fields}, unset in {containers}\nset that under resources, or add a LimitRange with defaults", quota.name);
+            let path = unset.first().map(|unset| resource_path(unset.container, unset.side, &unset.resource));
+            Blocker { path, ..say(message).blaming([quota.clone()]) }
+        }
+        Refusal::OutOfRange(out) => {
+            let path = match out.subject {
+                Bounded::Container(slot) => Some(resource_path(slot, out.side, &out.resource)),
+                _ => None,
+            };
+            Blocker { path, ..say(out_of_range(pod, out)).blaming([out.range.clone()]) }
+        }
+        Refusal::DefaultLimitBelowRequest { range, container: slot, resource, request, limit } => say(format!(
+            "LimitRange {} gives {} a default {resource} limit of {limit}, below its request of {request}\nset resources.limits.{resource} to {request} or more",
+            range.name,
+            container(pod, *slot),
+        ))
+        .blaming([range.clone()])
+        .at(resource_path(*slot, Side::Limit, resource)),
+        Refusal::NoServiceAccount { name } => say(no_service_account(cluster, namespace, name)).blaming([Kind::ServiceAccount.reference(namespace, name)]).at("spec.serviceAccountName"),
+        Refusal::NoPriorityClass { name } => no_class(cluster, rule, Kind::PriorityClass, name, &cluster.priority_classes.names()).at("spec.priorityClassName"),
+        Refusal::NoRuntimeClass { name } => no_class(cluster, rule, Kind::RuntimeClass, name, &cluster.runtime_classes.names()).at("spec.runtimeClassName"),
+        Refusal::RuntimeSelectorConflict { class, key, required, own } => {
+            say(format!("RuntimeClass {class} selects nodes with {key}={required}, but the pod's nodeSelector has {key}={own}"))
+                .blaming([Kind::RuntimeClass.reference("", class)])
+                .at("spec.nodeSelector")
+        }
+        Refusal::BehindUnreadyPod { pod } => say(format!(
+            "pod {} runs but is not ready, and with podManagementPolicy OrderedReady the next pod waits for it",
+            pod.name
+        ))
+        .blaming([pod.clone()]),
+        Refusal::Recorded { message, time, standing, .. } => {
+            let age = time.map_or_else(String::new, |time| format!(" {} ago", duration(cluster.now.as_second() - time.as_second())));
+            let said = without_pod_name(message).split_whitespace().join(" ");
+            let said = said.trim_end_matches('.');
+            let retries = "the controller retries with back-off, up to 17 minutes apart";
+            let quote = match standing {
+                Standing::Confirmed => format!("the API server refuses a dry run: {said}"),
+                _ => format!("the controller was refused{age}: {said}"),
+            };
+            let next = match standing {
+                Standing::LiftedInSimulation => Some(format!("by the template and the cluster as they stand, that no longer applies; {retries}")),
+                Standing::LiftedInDryRun => Some(format!("a dry run is accepted now; {retries}")),
+                Standing::Reported | Standing::Confirmed => advice(rule, message, pod),
+            };
+            say([quote].into_iter().chain(next).join("\n")).blaming(quoted_object(rule, message, namespace))
+        }
+    };
+    if !matches!(refusal, Refusal::BehindUnreadyPod { .. }) {
+        blocker.managed_by = blocker.objects.first().and_then(|object| cluster.managed_by(object));
+    }
+    blocker
+}
+
+fn container(pod: &Pod, slot: ContainerSlot) -> String {
+    let found = pod.spec.all_containers().find(|(at, _)| *at == slot);
+    found.map_or_else(
+        || slot.to_string(),
+        |(_, own)| format!("{}container {}", if slot.init { "init " } else { "" }, own.name),
+    )
+}
+
+fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {
+    format!("{slot}.resources.{}.{resource}", side.field())
+}
+
+fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> String {
+    let QuotaExceeded { quota, resource: key, hard, used, each, copies, .. } = exceeded;
+    let (side, resource) = Side::of_quota_key(key);
+    let show = |milli: i128| amount(key, milli);
+    let need = match copies {
+        1 => format!("the pod needs {}", show(*each)),
+        _ => format!("{} need {} each", count(*copies, "pod"), show(*each)),
+    };
+    let fit = Some(exceeded.admitted())
+        .filter(|fit| *fit > 0)
+        .map_or_else(String::new, |fit| format!(", with room for {fit}"));
+    let head = format!(
+        "quota {} allows {key} {hard}, {} is used, and {need}{fit}",
+        quota.metadata.name,
+        show(*used)
+    );
+
+    let mut written = pod
+        .spec
+        .all_containers()
+        .filter_map(|(slot, own)| Some((slot, side.of(&own.resources).get(resource)?)));
+    let slip = unit_slip(resource, hard).map(|slip| format!("the quota's {slip}")).or_else(|| {
+        written.find_map(|(slot, own)| {
+            Some(format!("in {}, {}", container(pod, slot), unit_slip(resource, own)?))
+        })
+    });
+    if let Some(slip) = slip {
+        return format!("{head}\n{slip}");
+    }
+    let users = admission::quota_users(cluster, quota, key);
+    let mut details = Vec::new();
+    if !users.owners.is_empty() {
+        let shares =
+            users.owners.iter().map(|(owner, share)| format!("{} ({})", typed_name(owner), show(*share)));
+        details.push(format!("used by {}", some(shares, 3)));
+    }
+    if !users.terminating.is_empty() {
+        let held = show(users.terminating.iter().map(|(_, share)| share).sum());
+        details.push(format!(
+            "{held} is held by terminating {}",
+            some(users.terminating.iter().map(|(user, _)| typed_name(user)), 2)
+        ));
+    }
+    details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));
+    format!("{head}\n{}", details.join("; "))
+}
+
+/// A suffix that belongs to the other kind of resource.
+fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
+    let number = written.text().trim_end_matches(char::is_alphabetic);
+    match &written.text()[number.len()..] {
+        "m" if is_bytes(resource) && written.milli() < 1_000_000_000 => {
+            Some(format!("{written} is in thousandths of a byte: {number}Mi was probably meant"))
+        }
+        "Mi" | "M" if resource == CPU => {
+            Some(format!("{written} is millions of cores: {number}m was probably meant"))
+        }
+        "Gi" | "G" if resource == CPU => {
+            Some(format!("{written} is billions of cores: {number} was probably meant"))
+        }
+        _ => None,
+    }
+}
+
+fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
+    let OutOfRange { range, resource, allowed, request, limit, .. } = out;
+    let (unit, subject) = match &out.subject {
+        Bounded::Container(slot) => ("container", container(pod, *slot)),
+        Bounded::Pod => ("pod", "the pod".into()),
+        Bounded::Claim(name) => ("claim", format!("claim {name}")),
+    };
+    let figure = |word: &str, value: &Option<Quantity>| {
+        value.as_ref().map_or_else(|| format!("no {word}"), |value| format!("a {word} of {value}"))
+    };
+    let (word, value) = if out.side == Side::Request { ("request", request) } else { ("limit", limit) };
+    let (rule, has) = match out.bound {
+        Bound::Min => (format!("needs at least {allowed} {resource} per {unit}"), figure(word, value)),
+        Bound::Max => (format!("allows at most {allowed} {resource} per {unit}"), figure(word, value)),
+        Bound::Ratio => (
+            format!(
+                "allows a {resource} limit of at most {} times the request",
+                allowed.milli() as f64 / 1000.0
+            ),
+            format!("{} and {}", figure("limit", limit), figure("request", request)),
+        ),
+    };
+    let slip = value
+        .iter()
+        .chain([allowed])
+        .filter(|_| out.bound != Bound::Ratio)
+        .find_map(|written| unit_slip(resource, written));
+    [format!("LimitRange {} {rule}, and {subject} has {has}", range.name)].into_iter().chain(slip).join("\n")
+}
+
+fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> String {
+    let accounts = &cluster.service_accounts;
+    let elsewhere = accounts.namespaces().filter(|other| accounts.get(other, name).is_some()).collect_vec();
+    let next = match spelling::closest(name, accounts.names_within(namespace)) {
+        Some(near) => format!("did you mean {near}?"),
+        None if elsewhere.is_empty() => "create it, or change serviceAccountName".into(),
+        None => format!("there is one in {}, but a pod can use only its own namespace's", some(elsewhere, 3)),
+    };
+    format!("ServiceAccount {name} does not exist in namespace {namespace}\n{next}")
+}
+
+fn no_class(cluster: &Cluster, rule: &'static str, kind: Kind, name: &Text, existing: &[Text]) -> Blocker {
+    let message = match cluster.coverage.reach(kind) {
+        Reach::AssumedEmpty => {
+            format!("{} {name} is not in the snapshot, which has no {}", kind.name(), kind.plural())
+        }
+        _ => format!("{} {name} does not exist; {}", kind.name(), the_ones_that_exist(existing)),
+    };
+    Blocker::new(rule, message).blaming([kind.reference("", name)])
+}
+
+/// The name is that of a pod that never came to be, and differs on every try.
+fn without_pod_name(message: &str) -> &str {
+    let forbidden =
+        message.split_once(" is forbidden: ").filter(|(subject, _)| subject.starts_with("pods \""));
+    forbidden.map_or(message, |(_, why)| why)
+}
+
+fn advice(rule: &str, message: &str, pod: &Pod) -> Option<String> {
+    let namespace = &pod.metadata.namespace;
+    match rule {
+        "PodSecurity" => Some(format!("change the pod to meet that level, or the label pod-security.kubernetes.io/enforce on namespace {namespace}")),
+        "AdmissionWebhook" if message.contains("failed calling webhook") => {
+            Some("the webhook does not answer and its failurePolicy is Fail: restore its service, or remove its configuration".into())
+        }
+        "ResourceQuota" if message.contains(NEEDS_SCOPED_QUOTA) => Some(format!(
+            "the API server admits such pods only under a ResourceQuota with that scopeSelector: create one in namespace {namespace}"
+        )),
+        _ => None,
+    }
+}
+
+fn quoted_object(rule: &str, message: &str, namespace: &str) -> Option<Ref> {
+    match rule {
+        "PodSecurity" => Some(Kind::Namespace.reference("", namespace)),
+        "ResourceQuota" => Some(
+            Kind::ResourceQuota
+                .reference(namespace, message.split_once(" quota: ")?.1.split([',', ':']).next()?),
+        ),
+        _ => None,
+    }
+}

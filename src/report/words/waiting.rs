@@ -1,0 +1,94 @@
+//! Sentences for a pod that has a node but has not started.
+
+use super::{duration, typed_name};
+use crate::{
+    cluster::Cluster,
+    explain::{Cause, Waiting},
+    model::*,
+};
+
+pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
+    let Meta { name, namespace, creation_timestamp, .. } = &pod.metadata;
+    let node = &pod.node;
+    let since = |time: Option<Timestamp>| {
+        time.map_or_else(String::new, |time| {
+            format!(" for {}", duration(cluster.now.as_second() - time.as_second()))
+        })
+    };
+    let logs = |container: &Text| format!("see kubectl logs -n {namespace} {name} -c {container}");
+    let mut text = match &waiting.cause {
+        Cause::NodeGone => format!("its node {node} does not exist, and a pod never moves to another"),
+        Cause::NodeDown(ready) => format!(
+            "its node {node} has not been Ready{}{}",
+            since(ready.last_transition_time),
+            quoted(&ready.message)
+        ),
+        Cause::Image { container, image, detail } => {
+            format!("container {container} cannot get its image {image}{}", quoted(detail))
+        }
+        Cause::Configuration { container, detail } => {
+            format!("container {container} cannot be configured{}", quoted(detail))
+        }
+        Cause::Failing { container, init, exit_code, detail } => {
+            let how =
+                exit_code.map_or_else(|| "keeps failing".into(), |code| format!("exited with code {code}"));
+            format!(
+                "{}container {container} {how}{}\n{}",
+                if *init { "init " } else { "" },
+                quoted(detail),
+                logs(container)
+            )
+        }
+        Cause::DiskHeld { claim, holder, rollout } => {
+            let next = match rollout {
+                _ if holder.metadata.is_terminating() => {
+                    "that pod is terminating, and the disk moves once it is gone".into()
+                }
+                Some(deployment) => format!(
+                    "{} keeps that old pod until this one is ready: set spec.strategy.type to Recreate",
+                    typed_name(deployment)
+                ),
+                None => {
+                    "run both pods on one node, give each its own claim, or use ReadWriteMany storage".into()
+                }
+            };
+            format!(
+                "claim {claim} is ReadWriteOnce, and pod {} still holds its disk on {}\n{next}",
+                holder.metadata.name, holder.node
+            )
+        }
+        Cause::SetUp(event) => {
+            let what = match event.reason.as_str() {
+                "FailedAttachVolume" => "attach a volume",
+                "FailedMount" | "FailedMapVolume" => "mount a volume",
+                "FailedPrepareDynamicResources" => "prepare a device",
+                _ => "set up the pod's sandbox",
+            };
+            format!("{node} cannot {what}{}", quoted(&event.message))
+        }
+        Cause::InitRunning { container } => format!(
+            "init container {container} is still running; the pod has waited{}\n{}",
+            since(pod.status.start_time.or(*creation_timestamp)),
+            logs(container)
+        ),
+        Cause::Deleted => "it was deleted before it started".into(),
+        Cause::Ordinary => format!(
+            "it has been starting on {node}{}, with no error reported",
+            since(pod.status.start_time.or(*creation_timestamp))
+        ),
+    };
+    if let Some(owner) = cluster.top_owner(&pod.metadata).filter(|_| waiting.stale && waiting.is_error) {
+        // A Deployment's old ReplicaSet would only make the same pod again.
+        let next = match owner.known_kind() {
+            Some(Kind::StatefulSet | Kind::DaemonSet) => "delete the pod to get one from the new template",
+            _ => "its replacement may not have this problem",
+        };
+        text += &format!("\nthe pod is older than the template of {}: {next}", typed_name(&owner));
+    }
+    text
+}
+
+fn quoted(detail: &str) -> String {
+    let words: Vec<_> = detail.trim_end().trim_end_matches('.').split_whitespace().collect();
+    if words.is_empty() { String::new() } else { format!(": {}", words.join(" ")) }
+}
