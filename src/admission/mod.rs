@@ -5,6 +5,8 @@ mod defaults;
 mod limit_ranger;
 mod quota;
 mod refusal;
+#[cfg(test)]
+mod tests;
 
 pub use limit_ranger::check_claim;
 pub use quota::{check_quota, quota_users};

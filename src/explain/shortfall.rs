@@ -286,3 +286,105 @@ impl Shortfall {
         !self.refusals.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::cluster;
+
+    const READY: &str = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
+
+    fn owned(kind: &str, name: &str, fields: &str) -> String {
+        let group = if kind == "Job" { "batch" } else { "apps" };
+        let owner = format!("{{apiVersion: {group}/v1, kind: {kind}, name: subject, controller: true}}");
+        format!("{{kind: Pod, metadata: {{name: {name}, ownerReferences: [{owner}]}}, {fields}}}")
+    }
+
+    fn refused(message: &str) -> String {
+        let failure = format!("{{type: ReplicaFailure, status: 'True', message: '{message}'}}");
+        format!("{{kind: ReplicaSet, status: {{conditions: [{failure}]}}}}")
+    }
+
+    fn found(cluster: &Cluster) -> Vec<Shortfall> {
+        let makers = Kind::WORKLOADS.iter().flat_map(|kind| cluster.workloads(*kind).unwrap().iter());
+        shortfalls(cluster, &makers.collect_vec())
+    }
+
+    fn summary(shortfall: &Shortfall) -> String {
+        let rules = shortfall.refusals.iter().map(|refusal| match refusal {
+            Refusal::Recorded { rule, standing, .. } => format!("{rule} {standing:?}"),
+            simulated => simulated.rule().into(),
+        });
+        format!("{}/{} [{}]", shortfall.missing, shortfall.wanted, rules.format(", "))
+    }
+
+    #[test]
+    fn counts_and_explains_missing_pods() {
+        let set = |fields| {
+            format!(
+                "{{kind: StatefulSet, spec: {{replicas: 3}}}}, {}",
+                owned("StatefulSet", "subject-0", fields)
+            )
+        };
+        let quota = |hard: &str| format!("{{kind: ResourceQuota, spec: {{hard: {{{hard}}}}}}}");
+        let meshed =
+            owned("ReplicaSet", "a", "spec: {containers: [{name: proxy, resources: {requests: {cpu: 1}}}]}");
+        let claims = "{kind: StatefulSet, spec: {replicas: 2, volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: ssd}}]}}";
+        let nodes = "{kind: Node, metadata: {name: a}}, {kind: Node, metadata: {name: b}, spec: {taints: [{key: gpu, effect: NoSchedule}]}}";
+        let no_set = "{kind: Deployment, status: {conditions: [{type: Progressing, reason: ReplicaSetCreateError, message: 'Failed to create new replica set: exceeded quota: team'}]}}";
+        for (name, objects, want) in [
+            ("a suspended Job", "{kind: Job, spec: {suspend: true}}".into(), ""),
+            ("a Job between retries", "{kind: Job, status: {failed: 1}}".into(), ""),
+            (
+                "a Job that has just succeeded",
+                format!("{{kind: Job}}, {}", owned("Job", "a", "status: {phase: Succeeded}")),
+                "",
+            ),
+            ("behind a Pending pod", set("status: {phase: Pending}"), ""),
+            ("behind an unready pod", set("status: {phase: Running}"), "2/3 [StatefulSet]"),
+            ("behind nothing", set(READY), "2/3 []"),
+            ("a DaemonSet without status", format!("{{kind: DaemonSet}}, {nodes}"), "1/1 []"),
+            (
+                "an injected sidecar",
+                format!("{{kind: ReplicaSet, spec: {{replicas: 2}}}}, {meshed}, {}", quota("cpu: 1500m")),
+                "1/2 [ResourceQuota]",
+            ),
+            (
+                "claims of a class",
+                format!("{claims}, {}", quota("ssd.storageclass.storage.k8s.io/persistentvolumeclaims: 1")),
+                "2/2 [ResourceQuota]",
+            ),
+            (
+                "simulated and recorded",
+                format!("{}, {}", refused("exceeded quota: team"), quota("pods: 0")),
+                "1/1 [ResourceQuota]",
+            ),
+            (
+                "a quota since raised",
+                refused("exceeded quota: team"),
+                "1/1 [ResourceQuota LiftedInSimulation]",
+            ),
+            ("a scoped quota is needed", refused(NEEDS_SCOPED_QUOTA), "1/1 [ResourceQuota Reported]"),
+            ("no ReplicaSet", no_set.into(), "1/1 [ResourceQuota Reported]"),
+        ] {
+            assert_eq!(
+                found(&cluster(&format!("[{objects}]"))).iter().map(summary).join("; "),
+                want,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_dry_run_has_the_last_word() {
+        let cluster = cluster(&format!("[{}]", refused("violates PodSecurity")));
+        for (answer, want) in [
+            (None, "1/1 [PodSecurity LiftedInDryRun]"),
+            (Some("violates PodSecurity".into()), "1/1 [PodSecurity Confirmed]"),
+        ] {
+            let mut shortfall = found(&cluster).remove(0);
+            shortfall.record_dry_run(&cluster, answer);
+            assert_eq!(summary(&shortfall), want);
+        }
+    }
+}

@@ -185,3 +185,77 @@ fn progress(pod: &Pod) -> (Text, Cause) {
         None => ("ContainerCreating".into(), Cause::Ordinary),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        report::words,
+        testing::{cluster, pod},
+    };
+
+    #[test]
+    fn names_what_the_pod_waits_for() {
+        let event = |reason: &str, message: &str| {
+            let subject = "{kind: Pod, namespace: default, name: subject}";
+            format!(
+                "{{kind: Event, type: Warning, involvedObject: {subject}, reason: {reason}, message: '{message}'}}"
+            )
+        };
+        let held = |source: &str| {
+            format!(
+                "{{kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{volumeName: disk}}}},
+                 {{kind: PersistentVolume, metadata: {{name: disk}}, spec: {{accessModes: [ReadWriteOnce], {source}}}}},
+                 {{kind: Pod, metadata: {{name: old}}, status: {{phase: Running}},
+                   spec: {{nodeName: b, volumes: [{{persistentVolumeClaim: {{claimName: data}}}}]}}}}"
+            )
+        };
+        let state = |list: &str, state: &str| format!("{list}: [{{name: app, state: {{{state}}}}}]");
+        let mount = event("FailedMount", "configmap \"settings\" not found");
+        let down =
+            "{kind: Node, metadata: {name: a}, status: {conditions: [{type: Ready, status: Unknown}]}}";
+        for (name, objects, status, is_error, want) in [
+            ("ordinary", String::new(), String::new(), false, "no error reported"),
+            ("a dead node", down.into(), String::new(), true, "node a has not been Ready"),
+            (
+                "an image",
+                event("Failed", "Failed to pull image \"web:2\": not found"),
+                state("containerStatuses", "waiting: {reason: ImagePullBackOff}"),
+                true,
+                "its image web:2: not found",
+            ),
+            (
+                "an init container",
+                String::new(),
+                state("initContainerStatuses", "terminated: {exitCode: 3}"),
+                true,
+                "code 3",
+            ),
+            ("a mount", mount.clone(), String::new(), true, "configmap \"settings\" not found"),
+            (
+                "a mount that has since worked",
+                mount,
+                state("initContainerStatuses", "running: {}"),
+                false,
+                "still running",
+            ),
+            (
+                "a held disk",
+                held("csi: {driver: disk.example.com}"),
+                String::new(),
+                true,
+                "pod old still holds its disk on b",
+            ),
+            ("a volume that is never attached", held("nfs: {}"), String::new(), false, "no error reported"),
+        ] {
+            let cluster = cluster(&format!("[{{kind: Node, metadata: {{name: a}}}}, {objects}]"));
+            let pod = pod(&format!(
+                "spec: {{nodeName: a, containers: [{{name: app, image: 'web:2'}}],
+                  volumes: [{{persistentVolumeClaim: {{claimName: data}}}}]}}, status: {{{status}}}"
+            ));
+            let found = waiting(&cluster, &pod);
+            let text = words::waiting(&cluster, &pod, &found);
+            assert!(text.contains(want) && found.is_error == is_error, "{name}: {text}");
+        }
+    }
+}
