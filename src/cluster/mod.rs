@@ -170,7 +170,7 @@ impl Cluster {
         } else {
             self.pods.namespaces().filter(|namespace| self.term_covers(term, home, namespace)).collect()
         };
-        namespaces.into_iter().flat_map(|namespace| {
+        namespaces.into_iter().flat_map(move |namespace| {
             term.label_selector.iter().flat_map(move |selector| self.pod_index.select(namespace, selector))
         })
     }
