@@ -1,15 +1,32 @@
 //! The `kubectl placement` plugin.
 
 mod admission;
+mod cli;
 mod cluster;
+mod commands;
 mod controllers;
+mod error;
+mod explain;
 mod model;
 mod report;
+mod scheduler;
 mod source;
 #[cfg(test)]
 mod testing;
 
+use std::process::ExitCode;
+
+use commands::Outcome;
+
 /// Runs the plugin on the process's arguments.
-pub fn run() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
+pub fn run() -> ExitCode {
+    let arguments = cli::parse(std::env::args_os()).unwrap_or_else(|usage| usage.exit());
+    match arguments.check().and_then(commands::run) {
+        Ok(Outcome::Clear) => ExitCode::SUCCESS,
+        Ok(Outcome::Blocked) => ExitCode::from(1),
+        Err(error) => {
+            error.print();
+            ExitCode::from(2)
+        }
+    }
 }

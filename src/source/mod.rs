@@ -1,1 +1,170 @@
+//! Where a cluster comes from: a live API server, files, or the built-in demo. All cluster I/O is here.
+
 mod api;
+mod digest;
+mod file;
+mod json;
+mod live;
+pub mod save;
+mod share;
+mod window;
+
+use std::path::PathBuf;
+
+pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun};
+use live::Live;
+pub use live::collection_path;
+
+use crate::{
+    cluster::{Cluster, Coverage, Version},
+    error::Result,
+    model::{Kind, Objects, Text, Timestamp},
+};
+
+pub enum Location {
+    Live(Box<ConnectionFlags>),
+    Files(Vec<PathBuf>),
+    Demo,
+}
+
+pub struct SourceOptions {
+    pub location: Location,
+    pub namespace: Option<Text>,
+    pub version: Option<Version>,
+    /// Whether each workload gets a digest of its whole pod template, which is slow.
+    pub digests: bool,
+}
+
+/// Where objects of a kind are wanted from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    Cluster,
+    Namespace(Text),
+}
+
+impl Extent {
+    pub fn of(&self, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = (Kind, Extent)> {
+        kinds.into_iter().map(|kind| (kind, if kind.is_namespaced() { self.clone() } else { Self::Cluster }))
+    }
+}
+
+/// What has been read so far.
+#[derive(Default)]
+struct Contents {
+    objects: Objects,
+    coverage: Coverage,
+    version: Option<Version>,
+    time: Option<Timestamp>,
+}
+
+enum Supply {
+    Live(Box<Live>),
+    /// Files, by name. They are read whole when opened.
+    Files(String),
+}
+
+/// A cluster that is read as far as the question needs.
+pub struct Source {
+    supply: Supply,
+    contents: Contents,
+    namespace: Text,
+    /// The contents with their indexes, until more is read.
+    indexed: Option<Cluster>,
+}
+
+impl Source {
+    pub fn open(options: &SourceOptions) -> Result<Self> {
+        let from_files = |inputs: Vec<file::Input>| -> Result<_> {
+            let supply = Supply::Files(file::names(&inputs));
+            let namespace = options.namespace.clone().unwrap_or("default".into());
+            Ok((supply, file::load(inputs, options.digests)?, namespace))
+        };
+        let (supply, mut contents, namespace) = match &options.location {
+            Location::Demo => from_files(vec![file::Input::demo()])?,
+            Location::Files(paths) => {
+                from_files(paths.iter().map(|path| file::Input::open(path)).collect::<Result<_>>()?)?
+            }
+            Location::Live(flags) => {
+                let live = Live::connect(flags, options.digests)?;
+                let now = Timestamp::from_second(Timestamp::now().as_second()).ok();
+                let contents = Contents { version: live.version()?, time: now, ..Contents::default() };
+                let namespace = live.api.namespace().into();
+                (Supply::Live(Box::new(live)), contents, namespace)
+            }
+        };
+        contents.version = options.version.or(contents.version);
+        Ok(Self { supply, contents, namespace, indexed: None })
+    }
+
+    /// Makes sure that these have been read, as far as permissions allow. `coverage` says how far that is.
+    pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, Extent)>) -> Result<()> {
+        let Supply::Live(live) = &mut self.supply else { return Ok(()) };
+        if live.read(wanted.into_iter().collect(), &mut self.contents)? {
+            self.indexed = None;
+        }
+        Ok(())
+    }
+
+    /// Reads the one ConfigMap that bears on placement: its presence gives away a Cluster Autoscaler.
+    pub fn require_autoscaler_status(&mut self) -> Result<()> {
+        let Supply::Live(live) = &self.supply else { return Ok(()) };
+        for object in live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
+            self.contents.objects.insert(object);
+            self.indexed = None;
+        }
+        Ok(())
+    }
+
+    /// The namespaces that have an object of this name, as far as can be found out.
+    pub fn namespaces_with(&self, kind: Kind, name: &str) -> Vec<Text> {
+        let objects = match &self.supply {
+            Supply::Live(live) => live.named(kind, None, name).unwrap_or_default(),
+            Supply::Files(_) => self.objects().of_kind(kind).filter(|one| one.metadata().name == name).collect(),
+        };
+        objects.iter().map(|object| object.metadata().namespace.clone()).collect()
+    }
+
+    pub fn cluster(&mut self) -> Cluster {
+        let version = self.version();
+        let Contents { objects, coverage, time, .. } = &self.contents;
+        let index = || Cluster::new(objects.clone(), coverage.clone(), version, time.unwrap_or_default());
+        self.indexed.get_or_insert_with(index).clone()
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.contents.objects
+    }
+
+    pub fn coverage(&self) -> &Coverage {
+        &self.contents.coverage
+    }
+
+    /// `--namespace`, else the kubeconfig context's, else `default`.
+    pub fn namespace(&self) -> &Text {
+        &self.namespace
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.contents.time
+    }
+
+    fn version(&self) -> Version {
+        let kubelets = self.objects().nodes.iter().map(|node| &node.status.node_info.kubelet_version);
+        let newest = || kubelets.filter_map(|text| text.parse::<Version>().ok()).max_by_key(|v| v.release());
+        self.contents.version.or_else(newest).unwrap_or(Version::NEWEST)
+    }
+
+    pub fn api(&self) -> Option<&Api> {
+        match &self.supply {
+            Supply::Live(live) => Some(&live.api),
+            Supply::Files(_) => None,
+        }
+    }
+
+    pub fn file_names(&self) -> Option<String> {
+        match &self.supply {
+            Supply::Live(_) => None,
+            Supply::Files(names) => Some(names.clone()),
+        }
+    }
+}

@@ -27,13 +27,6 @@ pub struct ListRequest {
     pub metadata_only: bool,
 }
 
-/// One decoded page.
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Not consulted: the token is read from the page before it is decoded.
-    pub continue_token: Option<String>,
-}
-
 impl Api {
     /// One result per request, in order: the whole list or an error, never a part.
     ///
@@ -42,7 +35,7 @@ impl Api {
     pub fn list<T: Send>(
         &self,
         requests: &[ListRequest],
-        decode: impl Fn(usize, &[u8]) -> Result<Page<T>, String> + Sync,
+        decode: impl Fn(usize, &[u8]) -> Result<Vec<T>, String> + Sync,
     ) -> Vec<Result<Vec<T>, ApiError>> {
         let (lists, objects) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let message = || {
@@ -51,7 +44,7 @@ impl Api {
         };
         let read = |index: usize| {
             let result = self.whole_list(&requests[index], |body| {
-                let items = decode(index, body)?.items;
+                let items = decode(index, body)?;
                 objects.fetch_add(items.len(), Relaxed);
                 Ok(items)
             });

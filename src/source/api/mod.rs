@@ -12,10 +12,10 @@ mod progress;
 mod tests;
 mod transport;
 
-pub use dry_run::{Answer, Cause, DryRun};
+pub use dry_run::{Answer, DryRun};
 pub use error::ApiError;
-pub use flags::{ConnectionFlags, parse_duration};
-pub use list::{ListRequest, Page};
+pub use flags::ConnectionFlags;
+pub use list::ListRequest;
 
 use bytes::Bytes;
 use kubeconfig::Environment;

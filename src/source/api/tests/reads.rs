@@ -1,4 +1,4 @@
-use super::super::{ApiError, ListRequest, Page, batch, path};
+use super::super::{ApiError, ListRequest, batch, path};
 use super::*;
 
 const HALF_A_BODY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{\"items\":[1,";
@@ -12,10 +12,9 @@ fn request(path: &str) -> ListRequest {
     ListRequest { path: path.into(), ..Default::default() }
 }
 
-fn numbers(_: usize, body: &[u8]) -> Result<Page<u32>, String> {
+fn numbers(_: usize, body: &[u8]) -> Result<Vec<u32>, String> {
     let list: Value = serde_json::from_slice(body).map_err(|error| error.to_string())?;
-    let items = serde_json::from_value(list["items"].clone()).map_err(|error| error.to_string())?;
-    Ok(Page { items, continue_token: None })
+    serde_json::from_value(list["items"].clone()).map_err(|error| error.to_string())
 }
 
 fn pods(server: &Server) -> Result<Vec<u32>, ApiError> {

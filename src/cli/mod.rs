@@ -1,0 +1,125 @@
+//! Turns arguments into a checked request.
+
+mod request;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+pub use request::{ExplainRequest, Gate, Request, SnapshotRequest};
+pub use subject::SubjectName;
+
+use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl placement explain --demo             Try it on a small built-in cluster
+  kubectl placement explain -A                 Explain every pod that is not running
+  kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
+
+Exit status: 0 if nothing blocks, 1 if something does, 2 if the job could not be done.";
+
+const EXPLAIN_EXAMPLES: &str = "\
+Examples:
+  kubectl placement explain -n shop                  Everything that is stuck in a namespace
+  kubectl placement explain deploy/checkout          One workload, pods never created included
+  kubectl placement explain web-0 --node worker-2    One pod against one node, in full
+  kubectl placement explain -A -o json --snapshot cluster.json.gz";
+
+const SNAPSHOT_EXAMPLES: &str = "\
+Environment values, commands, arguments and annotations that no rule reads are left out.
+Secrets are never read.
+
+Examples:
+  kubectl placement snapshot cluster.json.gz
+  kubectl placement explain -A --snapshot cluster.json.gz";
+
+const SOURCE: &str = "Source";
+const REPORT: &str = "Report";
+
+/// Explains where pods can run, and why not. Changes nothing in the cluster.
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-placement", bin_name = "kubectl placement", version, after_help = EXAMPLES)]
+#[command(args_override_self = true, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Say why pods are Pending or were never created
+    #[command(visible_alias = "explain", after_help = EXPLAIN_EXAMPLES)]
+    ExplainPending(ExplainFlags),
+    /// Save what the other commands read, for use with --snapshot
+    #[command(after_help = SNAPSHOT_EXAMPLES)]
+    Snapshot {
+        /// Where to save it; a name ending .gz is compressed [default: standard output]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Debug, Args)]
+struct ExplainFlags {
+    /// Pods or workloads to explain [default: all in the namespace that are not running]
+    #[arg(value_name = "POD | TYPE/NAME")]
+    subjects: Vec<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only pods and workloads with these labels, such as app=web,tier!=cache
+    #[arg(short = 'l', long)]
+    selector: Option<LabelSelector>,
+    /// Show everything that this one node has against the pods
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+#[derive(Debug, Args)]
+struct CommonFlags {
+    /// Read the cluster from a JSON or YAML file and contact nothing; may be repeated, gzipped, or - for stdin
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "FILE")]
+    snapshot: Vec<PathBuf>,
+    /// Use the small cluster that is built in
+    #[arg(long, global = true, help_heading = SOURCE)]
+    demo: bool,
+    /// Follow this version's behaviour and wording [default: the cluster's]
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "X.Y[.Z]")]
+    kubernetes_version: Option<Version>,
+    /// Send no dry run to the API server
+    #[arg(long, global = true, help_heading = SOURCE)]
+    reads_only: bool,
+    /// Format of the report
+    #[arg(short, long, global = true, help_heading = REPORT, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// Also exit 1 on `warning`, `not-checked`, or the codes listed
+    #[arg(long, global = true, help_heading = REPORT, value_name = "LIST", value_delimiter = ',')]
+    fail_on: Vec<String>,
+    /// Leave out the warnings and not-checked entries with this code; may be repeated
+    #[arg(long, global = true, help_heading = REPORT, value_name = "CODE", value_delimiter = ',')]
+    ignore: Vec<String>,
+}
+
+pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arguments, clap::Error> {
+    let mut words: Vec<OsString> = words.into_iter().map(Into::into).collect();
+    // Of a repeated flag on both sides of the subcommand, clap would keep one side only.
+    if let Some(at) = subcommand_position(&words) {
+        words[1..=at].rotate_right(1);
+    }
+    Arguments::try_parse_from(words)
+}
+
+fn subcommand_position(words: &[OsString]) -> Option<usize> {
+    let command = Arguments::command().ignore_errors(true);
+    // A flag's value may also be spelled like a subcommand, and only the parser can tell.
+    (1..words.len()).filter(|at| command.find_subcommand(&words[*at]).is_some()).find(|at| {
+        let parsed = command.clone().try_get_matches_from(&words[..=*at]);
+        parsed.is_ok_and(|matches| matches.subcommand().is_some())
+    })
+}

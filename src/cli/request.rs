@@ -1,0 +1,109 @@
+//! What was asked for, with every contradiction between flags ruled out.
+
+use std::path::PathBuf;
+
+use super::{Arguments, Command, CommonFlags, ExplainFlags, SubjectName, subject};
+use crate::{
+    error::{Error, Result},
+    model::LabelSelector,
+    report::{Format, NotChecked, View},
+    source::{ConnectionFlags, Location, SourceOptions},
+};
+
+const WIDEST: usize = 100;
+
+pub enum Request {
+    Explain(ExplainRequest),
+    Snapshot(SnapshotRequest),
+}
+
+pub struct ExplainRequest {
+    pub source: SourceOptions,
+    pub subjects: Vec<SubjectName>,
+    pub all_namespaces: bool,
+    pub selector: Option<LabelSelector>,
+    pub node: Option<String>,
+    pub reads_only: bool,
+    pub view: View,
+    pub gate: Gate,
+}
+
+pub struct SnapshotRequest {
+    pub source: SourceOptions,
+    /// None is standard output.
+    pub file: Option<PathBuf>,
+}
+
+/// `--fail-on` and `--ignore`.
+pub struct Gate {
+    fail_on: Vec<String>,
+    ignore: Vec<String>,
+}
+
+impl Gate {
+    pub fn ignores(&self, code: &str) -> bool {
+        self.ignore.iter().any(|ignored| ignored == code)
+    }
+
+    pub fn fails_on(&self, entry: &NotChecked) -> bool {
+        self.fail_on.iter().any(|word| word == "not-checked" || word == entry.code)
+    }
+}
+
+impl Arguments {
+    pub fn check(self) -> Result<Request> {
+        let source = source(&self.common, self.connection)?;
+        match self.command {
+            Command::ExplainPending(flags) => explain(flags, self.common, source).map(Request::Explain),
+            Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
+                Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
+            }
+            Command::Snapshot { file } => Ok(Request::Snapshot(SnapshotRequest {
+                source: SourceOptions { digests: true, ..source },
+                file: file.filter(|file| file != "-"),
+            })),
+        }
+    }
+}
+
+fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<SourceOptions> {
+    // As with kubectl, `-n ''` is no choice at all.
+    connection.namespace.take_if(|namespace| namespace.is_empty());
+    let namespace = connection.namespace.as_deref().map(Into::into);
+    if flags.snapshot.iter().filter(|file| *file == "-").count() > 1 {
+        return Err(Error::new("standard input can be read only once", "give `--snapshot -` once"));
+    }
+    let location = match (flags.demo, flags.snapshot.is_empty()) {
+        (true, false) => {
+            return Err(Error::new("--demo and --snapshot each name a cluster", "leave out one of them"));
+        }
+        (true, true) => Location::Demo,
+        (false, false) => Location::Files(flags.snapshot.clone()),
+        (false, true) => Location::Live(Box::new(connection)),
+    };
+    Ok(SourceOptions { location, namespace, version: flags.kubernetes_version, digests: false })
+}
+
+fn explain(flags: ExplainFlags, common: CommonFlags, source: SourceOptions) -> Result<ExplainRequest> {
+    let subjects = subject::parse(&flags.subjects)?;
+    if !subjects.is_empty() && flags.selector.is_some() {
+        return Err(Error::new("names and --selector each choose what to explain", "leave out one of them"));
+    }
+    let whole_demo = common.demo && source.namespace.is_none() && subjects.is_empty();
+    let terminal = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+    Ok(ExplainRequest {
+        source,
+        subjects,
+        all_namespaces: flags.all_namespaces || whole_demo,
+        selector: flags.selector,
+        node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
+        reads_only: common.reads_only,
+        view: View { format: common.output, width: width(std::env::var("COLUMNS").ok().as_deref(), terminal) },
+        gate: Gate { fail_on: common.fail_on, ignore: common.ignore },
+    })
+}
+
+pub(super) fn width(columns: Option<&str>, terminal: Option<usize>) -> usize {
+    let chosen = columns.and_then(|text| text.parse::<u16>().ok()).filter(|width| *width > 0);
+    chosen.map_or(terminal.unwrap_or(WIDEST).min(WIDEST), usize::from)
+}

@@ -1,0 +1,84 @@
+use super::{request::width, *};
+use crate::{
+    error::Result,
+    model::Kind,
+    report::NotChecked,
+    source::Location,
+};
+
+fn check(line: &str) -> Result<Request> {
+    parse(["kubectl-placement"].into_iter().chain(line.split(' '))).unwrap().check()
+}
+
+fn explain(line: &str) -> ExplainRequest {
+    match check(line).unwrap() {
+        Request::Explain(request) => request,
+        Request::Snapshot(_) => panic!("{line} asks for a snapshot"),
+    }
+}
+
+#[test]
+fn flags_count_on_both_sides_of_the_subcommand() {
+    let request = explain("-n snapshot --snapshot a -o yaml explain --snapshot b -o json");
+    assert!(matches!(request.source.location, Location::Files(files) if files == ["a", "b"].map(PathBuf::from)));
+    assert_eq!(request.source.namespace.as_deref(), Some("snapshot"));
+    assert!(matches!(request.view.format, Format::Json));
+}
+
+#[test]
+fn subjects_are_named_as_with_kubectl() {
+    for (words, want) in [
+        ("web-0", vec![(Kind::Pod, "web-0")]),
+        ("job", vec![(Kind::Pod, "job")]),
+        ("sts a b", vec![(Kind::StatefulSet, "a"), (Kind::StatefulSet, "b")]),
+        ("Deployment.apps/a cronjobs/b c", vec![(Kind::Deployment, "a"), (Kind::CronJob, "b"), (Kind::Pod, "c")]),
+    ] {
+        let subjects = explain(&format!("explain {words}")).subjects;
+        assert_eq!(subjects.iter().map(|s| (s.kind, s.name.as_str())).collect::<Vec<_>>(), want, "{words}");
+    }
+}
+
+#[test]
+fn contradictions_are_refused_with_a_next_step() {
+    for (line, want) in [
+        ("explain --demo --snapshot a", "leave out one"),
+        ("explain web -l app=web", "leave out one"),
+        ("explain --snapshot - --snapshot -", "once"),
+        ("explain deploymnet/web", "did you mean deployment/web?"),
+        ("explain shop/web", "with -n"),
+        ("explain statefulset.apps.example.com/web", "name a pod"),
+        ("explain pod/", "TYPE/NAME"),
+        ("snapshot -o yaml", "leave out -o"),
+    ] {
+        let error = check(line).err().unwrap_or_else(|| panic!("{line} was accepted"));
+        assert!(error.next_step.contains(want), "{line}: {error:?}");
+    }
+}
+
+#[test]
+fn the_demo_is_explained_whole_unless_narrowed() {
+    for (line, want) in [
+        ("explain --demo", true),
+        ("explain --demo -n shop", false),
+        ("explain --demo web", false),
+        ("explain --snapshot a", false),
+    ] {
+        assert_eq!(explain(line).all_namespaces, want, "{line}");
+    }
+}
+
+#[test]
+fn fail_on_takes_a_class_or_a_code() {
+    let entry = NotChecked { code: "dry-run", message: String::new() };
+    for (list, want) in [("not-checked", true), ("warning,dry-run", true), ("warning", false)] {
+        assert_eq!(explain(&format!("explain --fail-on {list}")).gate.fails_on(&entry), want, "{list}");
+    }
+}
+
+#[test]
+fn columns_outranks_the_terminal() {
+    assert_eq!(width(Some("150"), Some(80)), 150);
+    assert_eq!(width(Some("0"), Some(80)), 80);
+    assert_eq!(width(None, Some(200)), 100);
+    assert_eq!(width(Some("wide"), None), 100);
+}

@@ -1,0 +1,79 @@
+//! `explain-pending`: read a little, and the rest only if something is wrong.
+
+use itertools::Itertools;
+
+use super::{Outcome, dry_run, lookup, print};
+use crate::{
+    cli::ExplainRequest,
+    error::{Error, Result},
+    explain::{self, Scope},
+    model::Kind,
+    report::{self, Mode, Origin},
+    source::{Extent, Source},
+};
+
+/// What bears on a pod from anywhere in the cluster.
+const SURROUNDINGS: [Kind; 14] = [
+    Kind::Pod,
+    Kind::Node,
+    Kind::DaemonSet,
+    Kind::Namespace,
+    Kind::PersistentVolumeClaim,
+    Kind::PersistentVolume,
+    Kind::StorageClass,
+    Kind::CSINode,
+    Kind::CSIDriver,
+    Kind::CSIStorageCapacity,
+    Kind::VolumeAttachment,
+    Kind::PodDisruptionBudget,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+];
+
+/// What bears on a pod only from its own namespace.
+const NEIGHBOURS: [Kind; 5] =
+    [Kind::Event, Kind::ResourceQuota, Kind::LimitRange, Kind::Service, Kind::ServiceAccount];
+
+pub fn run(request: ExplainRequest) -> Result<Outcome> {
+    let mut source = Source::open(&request.source)?;
+    let namespace = (!request.all_namespaces).then(|| source.namespace().clone());
+    let extent = namespace.clone().map_or(Extent::Cluster, Extent::Namespace);
+
+    source.require(extent.of([Kind::Pod]).chain(extent.of(Kind::WORKLOADS)))?;
+    lookup::readable(&source, Kind::Pod, &extent)?;
+    lookup::namespace(&mut source, &extent)?;
+    let subjects = request.subjects.iter().map(|name| lookup::subjects(&source, name, &extent));
+    let scope = Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
+
+    if explain::has_trouble(&source.cluster(), &scope) {
+        source.require(Extent::Cluster.of(SURROUNDINGS).chain(extent.of(NEIGHBOURS)))?;
+        source.require_autoscaler_status()?;
+    }
+    let node = request.node.map(|name| lookup::node(&mut source, &name)).transpose()?;
+    let cluster = source.cluster();
+    let mut found = explain::explain(&cluster, &scope);
+
+    let api = source.api().filter(|_| !request.reads_only);
+    let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
+    let mut report = report::explanation(&cluster, &scope, &found, node, request.view.format);
+    report.not_checked.extend(asked.not_checked);
+    report.not_checked.retain(|entry| !request.gate.ignores(entry.code));
+
+    let origin = Origin {
+        mode: match source.api() { None => Mode::Files, Some(_) if asked.answered => Mode::Server, Some(_) => Mode::Cluster },
+        context: source.api().and_then(|api| api.context()).map(String::from),
+        snapshot: source.file_names(),
+        time: source.time(),
+        version: cluster.version,
+    };
+    print(&report.render(&origin, &request.view))?;
+
+    if !found.blocks() && found.is_inconclusive() {
+        return Err(Error::new(
+            "no block was found, but too little could be checked to say that there is none",
+            "see what the report lists as not checked",
+        ));
+    }
+    let fails = found.blocks() || report.not_checked.iter().any(|entry| request.gate.fails_on(entry));
+    Ok(if fails { Outcome::Blocked } else { Outcome::Clear })
+}

@@ -1,0 +1,130 @@
+//! Finds what the user named, or says what they may have meant.
+
+use itertools::Itertools;
+
+use crate::{
+    cli::SubjectName,
+    cluster::{Gap, NodeId, Reach, spelling},
+    error::{Error, Result},
+    explain::Subject,
+    model::{Kind, Object, Text},
+    report::words,
+    source::{Extent, Source},
+};
+
+/// Fails, naming the permission, if a kind that the question is about could not be read.
+pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
+    let Reach::Only { namespaces, gap } = source.coverage().reach(kind) else { return Ok(()) };
+    let place = match extent {
+        Extent::Namespace(namespace) if namespaces.contains(namespace) => return Ok(()),
+        Extent::Namespace(namespace) => format!(" in namespace {namespace}"),
+        Extent::Cluster if kind.is_namespaced() => " in all namespaces".into(),
+        Extent::Cluster => String::new(),
+    };
+    let resource = kind.resource();
+    let (cause, remedy) = match (source.api(), gap) {
+        (Some(_), _) => (
+            format!("you may not list {resource}{place}"),
+            format!("ask a cluster administrator for permission to list {resource}"),
+        ),
+        (None, Gap::Forbidden) => (
+            format!("whoever saved the snapshot was not allowed to list {resource}{place}"),
+            format!("save it again with permission to list {resource}"),
+        ),
+        (None, Gap::NotRead) => (
+            format!("the snapshot does not have the {resource}{place}"),
+            "save a whole one with `kubectl placement snapshot FILE`".into(),
+        ),
+    };
+    Err(match namespaces.first() {
+        Some(known) => Error::new(cause, format!("use -n {known}, or {remedy}")),
+        None => Error::new(cause, remedy),
+    })
+}
+
+/// A mistyped namespace has no Pending pods, which must not pass for good news.
+pub fn namespace(source: &mut Source, extent: &Extent) -> Result<()> {
+    let Extent::Namespace(name) = extent else { return Ok(()) };
+    let has_pods = source.objects().pods.within(name).next().is_some();
+    if has_pods || name == "default" || namespaces_in(source).contains(name) {
+        return Ok(());
+    }
+    source.require(Extent::Cluster.of([Kind::Namespace]))?;
+    let known = namespaces_in(source);
+    if known.contains(name) || !source.coverage().knows_all(Kind::Namespace) {
+        return Ok(());
+    }
+    let cause = match source.api() {
+        Some(_) => format!("there is no namespace {name:?}"),
+        None => format!("the snapshot has nothing in namespace {name:?}"),
+    };
+    Err(Error::new(cause, suggestion(name, &known)))
+}
+
+fn namespaces_in(source: &Source) -> Vec<Text> {
+    let objects = source.objects();
+    let in_use = Kind::ALL.iter().flat_map(|kind| objects.of_kind(*kind));
+    let in_use = in_use.map(|object| object.metadata().namespace.clone()).dedup();
+    in_use.chain(objects.namespaces.names()).filter(|name| !name.is_empty()).sorted().dedup().collect()
+}
+
+pub fn node(source: &mut Source, name: &str) -> Result<NodeId> {
+    source.require(Extent::Cluster.of([Kind::Node]))?;
+    readable(source, Kind::Node, &Extent::Cluster)?;
+    let cluster = source.cluster();
+    let found = cluster.all_nodes().iter().find(|node| cluster.node_name(*node) == name);
+    found.ok_or_else(|| Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names())))
+}
+
+fn suggestion(written: &str, names: &[Text]) -> String {
+    match spelling::closest(written, names) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None => words::the_ones_that_exist(names),
+    }
+}
+
+/// The object of that name; across all namespaces, there may be several.
+pub fn subjects(source: &Source, wanted: &SubjectName, extent: &Extent) -> Result<Vec<Subject>> {
+    let named = within(source, wanted.kind, extent).filter(|object| object.metadata().name == wanted.name);
+    let subject = |object| match object {
+        Object::Pod(pod) => Some(Subject::Pod(pod)),
+        mut other => other.workload_mut().cloned().map(Subject::Workload),
+    };
+    let found = named.filter_map(subject).collect_vec();
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    readable(source, wanted.kind, extent)?;
+    let place = match extent {
+        Extent::Namespace(namespace) => format!("namespace {namespace}"),
+        Extent::Cluster => "any namespace".into(),
+    };
+    let cause = format!("there is no {} {:?} in {place}", wanted.kind.name().to_lowercase(), wanted.name);
+    Err(Error::new(cause, subject_meant(source, wanted, extent)))
+}
+
+fn within<'a>(source: &'a Source, kind: Kind, extent: &'a Extent) -> impl Iterator<Item = Object> + 'a {
+    source.objects().of_kind(kind).filter(|object| match extent {
+        Extent::Namespace(namespace) => object.metadata().namespace == *namespace,
+        Extent::Cluster => true,
+    })
+}
+
+fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, extent: &Extent) -> String {
+    if let homes @ [first, ..] = source.namespaces_with(*kind, name).as_slice() {
+        return format!("it is in namespace {}: add -n {first}", words::some(homes, 3));
+    }
+    let kinds = [*kind].into_iter().chain(Kind::WORKLOADS).chain([Kind::Pod]).unique();
+    let others = kinds.flat_map(|kind| within(source, kind, extent));
+    let others = others.map(|object| object.metadata().reference()).collect_vec();
+    let called = |name: &str| others.iter().find(|other| other.name == name);
+    let close = || called(spelling::closest(name, others.iter().map(|other| &other.name))?);
+    let longer = || others.iter().find(|other| other.name.starts_with(name.as_str()));
+    match (called(name).or_else(close).or_else(longer), extent) {
+        (Some(meant), _) => format!("did you mean {}?", words::typed_name(meant)),
+        (None, Extent::Namespace(namespace)) => {
+            format!("`kubectl get {} -n {namespace}` lists them; -n picks another namespace", kind.plural())
+        }
+        (None, Extent::Cluster) => format!("`kubectl get {} -A` lists them", kind.plural()),
+    }
+}

@@ -1,0 +1,41 @@
+//! `snapshot`: read everything, and save it.
+
+use std::io::stdout;
+
+use itertools::Itertools;
+
+use super::{Outcome, lookup, printed};
+use crate::{
+    cli::SnapshotRequest,
+    cluster::{Gap, Reach},
+    error::{Error, Result, warn},
+    model::Kind,
+    source::{Extent, Source, save},
+};
+
+pub fn run(request: SnapshotRequest) -> Result<Outcome> {
+    let mut source = Source::open(&request.source)?;
+    let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::ConfigMap);
+    source.require(Extent::Cluster.of(kinds))?;
+    source.require_autoscaler_status()?;
+    if source.api().is_some() {
+        lookup::readable(&source, Kind::Pod, &Extent::Namespace(source.namespace().clone()))?;
+    }
+
+    match &request.file {
+        None => printed(save::write(&source, stdout().lock()))?,
+        Some(file) => save::to_file(&source, file).map_err(|error| {
+            Error::new(
+                format!("could not save {}: {error}", file.display()),
+                "check that the folder exists, may be written to and has room",
+            )
+        })?,
+    }
+
+    let forbidden = |kind: &&Kind| matches!(source.coverage().reach(**kind), Reach::Only { gap: Gap::Forbidden, .. });
+    let partial = Kind::ALL.iter().filter(forbidden).map(|kind| kind.resource()).join(", ");
+    if !partial.is_empty() {
+        warn(&format!("the snapshot is partial, for lack of permission to list across the cluster: {partial}"));
+    }
+    Ok(Outcome::Clear)
+}

@@ -1,0 +1,145 @@
+//! Reads snapshot files. One thread decodes while another stores.
+
+mod survey;
+
+use std::{
+    fs::File,
+    io::{self, Cursor, ErrorKind, Read},
+    path::Path,
+    sync::mpsc,
+    thread,
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::Value;
+use survey::Survey;
+
+use super::{
+    Contents,
+    json::{Documents, Found, STEP},
+    save::is_gzip,
+    share::Shared,
+    window::{ReadError, Window},
+};
+use crate::{
+    error::{Error, Result},
+    model::{Object, Objects},
+};
+
+const SAVE: &str = "save a whole snapshot with `kubectl placement snapshot cluster.json.gz`";
+/// Objects handed from thread to thread at once.
+const BATCH: usize = 256;
+
+pub struct Input {
+    name: String,
+    bytes: Box<dyn Read + Send>,
+}
+
+impl Input {
+    pub fn demo() -> Self {
+        Self { name: "demo".into(), bytes: Box::new(&include_bytes!("../demo.yaml")[..]) }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == "-" {
+            return Ok(Self { name: "standard input".into(), bytes: Box::new(io::stdin()) });
+        }
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| unreadable(&name, error.into()))?;
+        Ok(Self { name, bytes: if is_gzip(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) } })
+    }
+}
+
+pub fn names(inputs: &[Input]) -> String {
+    inputs.iter().map(|input| &input.name).join(", ")
+}
+
+pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
+    let all_names = names(&inputs);
+    let (mut objects, mut shared, mut survey) = (Objects::default(), Shared::default(), Survey::default());
+    for Input { name, bytes } in inputs {
+        let mut saved = false;
+        let store = |found| match found {
+            Found::Header(header) => {
+                saved = true;
+                survey.note_header(header);
+            }
+            Found::Object(mut object) => {
+                if !saved {
+                    survey.note_object(&object);
+                }
+                if !matches!(&object, Object::Event(event) if !event.matters()) {
+                    shared.share(&mut object);
+                    objects.insert(object);
+                }
+            }
+        };
+        read_aside(bytes, digests, store).map_err(|error| unreadable(&name, error))?;
+    }
+    if objects.nodes.is_empty() && !survey.has_header() {
+        return Err(Error::new(format!("there are no nodes in {all_names}"), SAVE));
+    }
+    Ok(survey.describe(objects))
+}
+
+fn read_aside(bytes: impl Read + Send, digests: bool, store: impl FnMut(Found)) -> Result<(), ReadError> {
+    let (sender, batches) = mpsc::sync_channel(4);
+    thread::scope(|scope| {
+        let reader = scope.spawn(move || {
+            let mut batch = Vec::new();
+            // Sending fails only if the receiver has panicked, which ends the run anyway.
+            let result = read(bytes, digests, |found| {
+                batch.push(found);
+                if batch.len() == BATCH {
+                    let _ = sender.send(std::mem::take(&mut batch));
+                }
+            });
+            let _ = sender.send(batch);
+            result
+        });
+        batches.into_iter().flatten().for_each(store);
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn read(bytes: impl Read, digests: bool, found: impl FnMut(Found)) -> Result<(), ReadError> {
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let mut head = Vec::new();
+    text.by_ref().take(4096).read_to_end(&mut head)?;
+    if head.is_empty() {
+        return Err(ReadError::Invalid("it is empty".into()));
+    }
+    // YAML may open with a brace too, but then rarely quotes its first key.
+    let opening = head.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
+    let is_json = opening.is_some_and(|rest| rest.first().is_none_or(|first| *first == b'"'));
+    let mut text = Cursor::new(head).chain(text);
+    let mut documents = Documents { digests, found };
+    if is_json {
+        return documents.stream(&mut Window::new(text, STEP));
+    }
+    for document in serde_yaml::Deserializer::from_str(&io::read_to_string(&mut text)?) {
+        match Value::deserialize(document).map_err(|error| ReadError::Invalid(error.to_string()))? {
+            Value::Null => {}
+            document => documents.value(document)?,
+        }
+    }
+    Ok(())
+}
+
+fn unreadable(name: &str, error: ReadError) -> Error {
+    let next_step = match &error {
+        ReadError::NewerFormat(_) => "upgrade kubectl-placement",
+        ReadError::Io(error) => match error.kind() {
+            ErrorKind::UnexpectedEof => SAVE,
+            ErrorKind::InvalidData | ErrorKind::InvalidInput => {
+                "give JSON or YAML, under a name that ends in .gz if, and only if, it is gzipped"
+            }
+            _ => "check the path given to --snapshot, and that it is a file that you may read",
+        },
+        ReadError::Truncated(_) | ReadError::Invalid(_) => SAVE,
+    };
+    Error::new(format!("could not read the snapshot {name}: {error}"), next_step)
+}

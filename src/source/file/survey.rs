@@ -1,0 +1,79 @@
+//! Works out what a set of files covers, and when. Only those that `snapshot` saved say so themselves.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::{
+    cluster::{Coverage, Gap, Reach},
+    model::{Kind, Object, Objects, Timestamp},
+    source::{Contents, save::Header},
+};
+
+#[derive(Default)]
+pub struct Survey {
+    headers: Vec<Header>,
+    /// The kinds in files without a header.
+    kinds: BTreeSet<Kind>,
+    time: Option<Timestamp>,
+}
+
+impl Survey {
+    pub fn note_header(&mut self, header: Header) {
+        self.time = self.time.max(header.time);
+        self.headers.push(header);
+    }
+
+    pub fn note_object(&mut self, object: &Object) {
+        self.kinds.insert(object.kind());
+        let activity = match object {
+            Object::Event(event) => event.time(),
+            Object::Node(node) => node.status.conditions.iter().filter_map(|c| c.last_heartbeat_time).max(),
+            _ => None,
+        };
+        self.time = self.time.max(activity).max(object.metadata().creation_timestamp);
+    }
+
+    pub fn has_header(&self) -> bool {
+        !self.headers.is_empty()
+    }
+
+    pub(super) fn describe(self, objects: Objects) -> Contents {
+        let mut coverage = Coverage::default();
+        for &kind in Kind::ALL {
+            let stated = self.headers.iter().filter_map(|header| header.coverage.get(kind.name()).cloned());
+            let present = self.kinds.contains(&kind);
+            let inferred = (present || !self.has_header()).then(|| infer(kind, present, &objects));
+            if let Some(reach) = stated.chain(inferred).reduce(wider) {
+                coverage.set(kind, reach);
+            }
+        }
+        let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());
+        Contents { objects, coverage, version, time: self.time }
+    }
+}
+
+fn infer(kind: Kind, present: bool, objects: &Objects) -> Reach {
+    // Every namespace has some of these, so one without any was left out.
+    let only = |namespaces| Reach::Only { namespaces, gap: Gap::NotRead };
+    match kind {
+        Kind::ServiceAccount => only(objects.service_accounts.namespaces().cloned().collect()),
+        Kind::ConfigMap => only(objects.config_maps.namespaces().cloned().collect()),
+        _ if !present => Reach::AssumedEmpty,
+        Kind::Pod => objects.pods.namespaces().cloned().exactly_one().map_or(Reach::All, Reach::AssumedWhole),
+        _ => Reach::All,
+    }
+}
+
+fn wider(a: Reach, b: Reach) -> Reach {
+    match (a, b) {
+        (Reach::All, _) | (_, Reach::All) => Reach::All,
+        (Reach::Only { namespaces, gap }, Reach::Only { namespaces: more, .. }) => {
+            Reach::Only { namespaces: namespaces.into_iter().chain(more).unique().collect(), gap }
+        }
+        // A gap that one file states outweighs what is merely assumed of another.
+        (only @ Reach::Only { .. }, _) | (_, only @ Reach::Only { .. }) => only,
+        (Reach::AssumedWhole(a), Reach::AssumedWhole(b)) if a != b => Reach::All,
+        (Reach::AssumedEmpty, other) | (other, _) => other,
+    }
+}

@@ -1,0 +1,235 @@
+//! Finds the objects in documents: Lists, typed lists and single objects. JSON is read item by item.
+
+use std::{fmt, io::Read, sync::Arc};
+
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::{
+    digest,
+    save::Header,
+    window::{ReadError, Window, without_position},
+};
+use crate::model::{Kind, Object, Text, annotation, first_value};
+
+/// Large beside one object, and small enough to stay in the processor's cache.
+pub const STEP: usize = 1 << 20;
+
+pub enum Found {
+    Object(Object),
+    /// Comes before the objects of a file that `snapshot` saved.
+    Header(Header),
+}
+
+/// What a list says of its items.
+#[derive(Clone, Copy)]
+enum Items {
+    Of(Kind),
+    /// A typed list of a kind that no rule reads.
+    Irrelevant,
+    /// Each item states its own kind.
+    Mixed,
+}
+
+enum Item {
+    Known(Object),
+    Irrelevant,
+    /// It does not state its kind, or it is a list itself.
+    Undecided(Value),
+}
+
+pub struct Documents<F> {
+    pub digests: bool,
+    pub found: F,
+}
+
+/// The objects in one page of a live list.
+pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, String> {
+    let mut objects = Vec::new();
+    let found = |found| {
+        if let Found::Object(object) = found {
+            objects.push(object);
+        }
+    };
+    let read = Documents { digests, found }.stream_one(&mut Window::new(page, STEP), Some(kind));
+    match read.map_err(|error| error.to_string())? {
+        rest if rest.contains_key("items") => Ok(objects),
+        _ => Err("it is not a list".into()),
+    }
+}
+
+impl<F: FnMut(Found)> Documents<F> {
+    /// Reads JSON documents up to the end of the input.
+    pub fn stream(&mut self, window: &mut Window<impl Read>) -> Result<(), ReadError> {
+        while window.peek()?.is_some() {
+            let rest = self.stream_one(window, None)?;
+            self.document(rest.into(), Items::Mixed)?;
+        }
+        Ok(())
+    }
+
+    /// Reports the items that can be decoded in passing, and returns the document without them.
+    fn stream_one(
+        &mut self,
+        window: &mut Window<impl Read>,
+        kind: Option<Kind>,
+    ) -> Result<Map<String, Value>, ReadError> {
+        let mut rest = Map::new();
+        window.expect(b'{')?;
+        let mut more = !window.eat(b'}')?;
+        while more {
+            let key: String = window.value(first_value)?;
+            window.expect(b':')?;
+            if key == "items" && window.eat(b'[')? {
+                let undecided = self.stream_items(window, kind.map_or_else(|| items_of(&rest), Items::Of))?;
+                rest.insert(key, undecided.into());
+            } else if key == Header::FIELD {
+                (self.found)(Found::Header(Header::read(window.value(first_value)?)?));
+            } else {
+                rest.insert(key, window.value(first_value)?);
+            }
+            more = window.eat(b',')?;
+            if !more {
+                window.expect(b'}')?;
+            }
+        }
+        Ok(rest)
+    }
+
+    fn stream_items(&mut self, window: &mut Window<impl Read>, items: Items) -> Result<Vec<Value>, ReadError> {
+        let mut undecided = Vec::new();
+        let mut more = !window.eat(b']')?;
+        while more {
+            match window.value(|json| item(json, items, self.digests))? {
+                Item::Known(object) => (self.found)(Found::Object(object)),
+                Item::Irrelevant => {}
+                Item::Undecided(value) => undecided.push(value),
+            }
+            more = window.eat(b',')?;
+            if !more {
+                window.expect(b']')?;
+            }
+        }
+        Ok(undecided)
+    }
+
+    /// Reads a document that is in memory already.
+    pub fn value(&mut self, document: Value) -> Result<(), ReadError> {
+        self.document(document, Items::Mixed)
+    }
+
+    fn document(&mut self, document: Value, expected: Items) -> Result<(), ReadError> {
+        let Value::Object(mut fields) = document else {
+            return Err(ReadError::Invalid("it holds something other than Kubernetes objects".into()));
+        };
+        if let Some(header) = fields.remove(Header::FIELD) {
+            (self.found)(Found::Header(Header::read(header)?));
+        }
+        let kind = match (text(&fields, "kind"), expected) {
+            ("", Items::Of(kind)) => Some(kind),
+            ("", Items::Irrelevant) => None,
+            ("", Items::Mixed) if fields.contains_key("items") => {
+                // kubectl prints the kind last, and half a YAML list is still YAML.
+                return Err(ReadError::Invalid("its list has no `kind`, so it may be cut short".into()));
+            }
+            ("", Items::Mixed) => return Err(ReadError::Invalid("it has an object with no `kind`".into())),
+            (name, _) if name.ends_with("List") => {
+                let items = items_of(&fields);
+                let Some(Value::Array(list)) = fields.remove("items") else { return Ok(()) };
+                return list.into_iter().try_for_each(|item| self.document(item, items));
+            }
+            (name, _) => kind_of(text(&fields, "apiVersion"), name),
+        };
+        if let Some(kind) = kind {
+            let object = decode_value(kind, fields.into(), self.digests).map_err(ReadError::Invalid)?;
+            (self.found)(Found::Object(object));
+        }
+        Ok(())
+    }
+}
+
+fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> &'a str {
+    fields.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn kind_of(api_version: &str, name: &str) -> Option<Kind> {
+    if api_version.is_empty() { Kind::named(name) } else { Kind::of(api_version, name) }
+}
+
+fn items_of(list: &Map<String, Value>) -> Items {
+    match text(list, "kind").strip_suffix("List") {
+        None | Some("") => Items::Mixed,
+        Some(name) => kind_of(text(list, "apiVersion"), name).map_or(Items::Irrelevant, Items::Of),
+    }
+}
+
+/// The item at the start of `json`, and how many bytes it took.
+fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, usize)> {
+    let kind = match items {
+        Items::Of(kind) => Some(kind),
+        Items::Irrelevant => None,
+        Items::Mixed => match stated_type(json) {
+            Some((api_version, name)) if !name.ends_with("List") => kind_of(&api_version, &name),
+            _ => return first_value(json).map(|(value, length)| (Item::Undecided(value), length)),
+        },
+    };
+    let Some(kind) = kind else {
+        return first_value(json).map(|(IgnoredAny, length)| (Item::Irrelevant, length));
+    };
+    if !(digests && Kind::WORKLOADS.contains(&kind)) {
+        match kind.decode(json) {
+            // Most likely a null, which only the slow way below reads as absent.
+            Err(error) if !error.is_eof() => {}
+            decoded => return decoded.map(|(object, length)| (Item::Known(object), length)),
+        }
+    }
+    let (value, length) = first_value(json)?;
+    Ok((Item::Known(decode_value(kind, value, digests).map_err(de::Error::custom)?), length))
+}
+
+fn decode_value(kind: Kind, value: Value, digests: bool) -> Result<Object, String> {
+    let template = value.pointer("/spec/template").or(value.pointer("/spec/jobTemplate/spec/template"));
+    let digest = template.filter(|_| digests).map(digest::of_template);
+    let name = value["metadata"]["name"].clone();
+    let mut object = kind
+        .decode_value(value)
+        .map_err(|error| format!("{} {name}: {}", kind.name(), without_position(&error)))?;
+    if let (Some(digest), Some(workload)) = (digest, object.workload_mut()) {
+        let annotations = &mut Arc::make_mut(workload).metadata.annotations;
+        // A saved snapshot has the digest of the whole template, and only part of the template.
+        if !annotations.has(annotation::TEMPLATE_DIGEST) {
+            annotations.set(annotation::TEMPLATE_DIGEST, digest.into());
+        }
+    }
+    Ok(object)
+}
+
+/// An object's `apiVersion` and `kind`. Reads no further than it must: they nearly always come first.
+fn stated_type(json: &[u8]) -> Option<(Text, Text)> {
+    struct Find<'a>(&'a mut Option<Text>, &'a mut Option<Text>);
+
+    impl<'de> Visitor<'de> for Find<'_> {
+        type Value = ();
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a Kubernetes object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+            while self.0.is_none() || self.1.is_none() {
+                match map.next_key::<Text>()?.as_deref() {
+                    Some("apiVersion") => *self.0 = Some(map.next_value()?),
+                    Some("kind") => *self.1 = Some(map.next_value()?),
+                    Some(_) => drop(map.next_value::<IgnoredAny>()?),
+                    None => break,
+                }
+            }
+            Ok(())
+        }
+    }
+
+    let (mut api_version, mut kind) = (None, None);
+    // The parser objects to the rest being left unread. A real error comes up again in decoding.
+    let _ = serde_json::Deserializer::from_slice(json).deserialize_map(Find(&mut api_version, &mut kind));
+    api_version.zip(kind)
+}

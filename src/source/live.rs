@@ -1,0 +1,152 @@
+//! Lists kinds from an API server, each at most once, and records how far permissions reached.
+
+use std::sync::{Mutex, PoisonError};
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::{
+    Contents, Extent,
+    api::{Api, ApiError, ConnectionFlags, ListRequest},
+    json,
+    share::Shared,
+};
+use crate::{
+    cluster::{Coverage, Gap, Reach, Version},
+    error::{Error, Result},
+    model::{Kind, Object, Text},
+};
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        let offline = match error {
+            ApiError::NoKubeconfig => "; or, without a cluster, use --snapshot FILE or --demo",
+            _ => "",
+        };
+        Error::new(&error, error.hint() + offline)
+    }
+}
+
+pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
+    let root = if kind.api_version().contains('/') { "apis" } else { "api" };
+    let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    format!("/{root}/{}{within}/{}", kind.api_version(), kind.plural())
+}
+
+pub struct Live {
+    pub api: Api,
+    digests: bool,
+    shared: Mutex<Shared>,
+    forbidden: FxHashSet<(Kind, Extent)>,
+}
+
+impl Live {
+    pub fn connect(flags: &ConnectionFlags, digests: bool) -> Result<Self> {
+        let api = Api::connect(flags)?;
+        Ok(Self { api, digests, shared: Mutex::default(), forbidden: FxHashSet::default() })
+    }
+
+    /// None where a proxy in front of the server keeps it back.
+    pub fn version(&self) -> Result<Option<Version>> {
+        match self.api.server_version() {
+            Ok(text) => Ok(text.parse().ok()),
+            Err(ApiError::Forbidden { .. } | ApiError::NotFound) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Lists what `contents` still lacks, and says whether there was any such thing.
+    pub fn read(&mut self, mut wanted: Vec<(Kind, Extent)>, contents: &mut Contents) -> Result<bool> {
+        let Contents { objects, coverage, .. } = contents;
+        wanted.retain(|want| !is_read(coverage, want) && !self.forbidden.contains(want));
+        if wanted.is_empty() {
+            return Ok(false);
+        }
+        wanted.sort_by_key(|(kind, _)| *kind);
+        let requests = wanted.iter().map(|(kind, extent)| request(*kind, extent, coverage)).collect_vec();
+        let lists = self.api.list(&requests, |index, page| self.decode(wanted[index].0, page));
+
+        let mut fallbacks = Vec::new();
+        for ((kind, extent), list) in wanted.into_iter().zip(lists) {
+            let list = match list {
+                Ok(list) => list,
+                Err(ApiError::Forbidden { .. }) => {
+                    if extent == Extent::Cluster && kind.is_namespaced() {
+                        fallbacks.push((kind, Extent::Namespace(self.api.namespace().into())));
+                    }
+                    if let Reach::Only { namespaces, .. } = coverage.reach(kind).clone() {
+                        coverage.set(kind, Reach::Only { namespaces, gap: Gap::Forbidden });
+                    }
+                    self.forbidden.insert((kind, extent));
+                    continue;
+                }
+                // A group can be turned off, but what lacks the core kinds is no API server.
+                Err(ApiError::NotFound) if kind.api_version() != "v1" => Vec::new(),
+                Err(ApiError::NotFound) => {
+                    return Err(Error::new(
+                        format!("the server does not serve {}", kind.resource()),
+                        "check that the server address is that of a Kubernetes API server",
+                    ));
+                }
+                Err(error) => return Err(error.into()),
+            };
+            for object in list {
+                objects.insert(object);
+            }
+            let reach = match (coverage.reach(kind).clone(), extent) {
+                (Reach::Only { mut namespaces, gap }, Extent::Namespace(namespace)) => {
+                    namespaces.push(namespace);
+                    Reach::Only { namespaces, gap }
+                }
+                _ => Reach::All,
+            };
+            coverage.set(kind, reach);
+        }
+        self.read(fallbacks, contents)?;
+        Ok(true)
+    }
+
+    /// The metadata of the objects with this name; none if they may not be listed.
+    pub fn named(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Vec<Object>> {
+        let request = ListRequest {
+            path: collection_path(kind, namespace),
+            field_selector: Some(format!("metadata.name={name}")),
+            metadata_only: true,
+            ..ListRequest::default()
+        };
+        match self.api.list(&[request], |_, page| self.decode(kind, page)).remove(0) {
+            Err(ApiError::Forbidden { .. }) => Ok(Vec::new()),
+            list => Ok(list?),
+        }
+    }
+
+    fn decode(&self, kind: Kind, page: &[u8]) -> Result<Vec<Object>, String> {
+        let mut objects = json::read_page(page, kind, self.digests)?;
+        objects.retain(|object| !matches!(object, Object::Event(event) if !event.matters()));
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        objects.iter_mut().for_each(|object| shared.share(object));
+        Ok(objects)
+    }
+}
+
+fn is_read(coverage: &Coverage, (kind, extent): &(Kind, Extent)) -> bool {
+    match extent {
+        Extent::Cluster => coverage.knows_all(*kind),
+        Extent::Namespace(namespace) => coverage.knows(*kind, namespace),
+    }
+}
+
+fn request(kind: Kind, extent: &Extent, coverage: &Coverage) -> ListRequest {
+    let (namespace, read): (_, &[Text]) = match (extent, coverage.reach(kind)) {
+        (Extent::Namespace(namespace), _) => (Some(namespace.as_str()), &[]),
+        (Extent::Cluster, Reach::Only { namespaces, .. }) => (None, namespaces),
+        (Extent::Cluster, _) => (None, &[]),
+    };
+    let others = read.iter().map(|namespace| format!("metadata.namespace!={namespace}")).join(",");
+    ListRequest {
+        path: collection_path(kind, namespace),
+        field_selector: (!others.is_empty()).then_some(others),
+        label_selector: None,
+        metadata_only: matches!(kind, Kind::Namespace | Kind::ServiceAccount | Kind::ConfigMap),
+    }
+}

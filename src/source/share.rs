@@ -1,0 +1,52 @@
+//! Makes equal parts of objects one allocation. Replicas differ in little but their names.
+
+use std::{hash::Hash, sync::Arc};
+
+use rustc_hash::FxHashSet;
+
+use crate::model::*;
+
+#[derive(Default)]
+pub struct Shared {
+    specs: FxHashSet<Arc<PodSpec>>,
+    labels: FxHashSet<Labels>,
+    owners: FxHashSet<Arc<[OwnerReference]>>,
+    conditions: FxHashSet<Arc<[Condition]>>,
+    statuses: FxHashSet<Arc<[ContainerStatus]>>,
+    images: FxHashSet<Arc<[NodeImage]>>,
+    texts: FxHashSet<Text>,
+}
+
+impl Shared {
+    pub fn share(&mut self, object: &mut Object) {
+        let meta = object.metadata_mut();
+        share(&mut self.texts, &mut meta.namespace);
+        share(&mut self.labels, &mut meta.labels);
+        share(&mut self.labels, &mut meta.annotations);
+        share(&mut self.owners, &mut meta.owner_references);
+        if let Some(workload) = object.workload_mut() {
+            let template = &mut Arc::make_mut(workload).spec.template;
+            share(&mut self.labels, &mut template.metadata.labels);
+            share(&mut self.specs, &mut template.spec);
+        }
+        match object {
+            Object::Pod(pod) => {
+                let Pod { node, spec, status, .. } = Arc::make_mut(pod);
+                share(&mut self.texts, node);
+                share(&mut self.specs, spec);
+                share(&mut self.conditions, &mut status.conditions);
+                share(&mut self.statuses, &mut status.container_statuses);
+                share(&mut self.statuses, &mut status.init_container_statuses);
+            }
+            Object::Node(node) => share(&mut self.images, &mut Arc::make_mut(node).status.images),
+            _ => {}
+        }
+    }
+}
+
+fn share<T: Clone + Eq + Hash>(seen: &mut FxHashSet<T>, value: &mut T) {
+    match seen.get(value) {
+        Some(first) => *value = first.clone(),
+        None => drop(seen.insert(value.clone())),
+    }
+}

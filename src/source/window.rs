@@ -1,0 +1,114 @@
+//! A moving window on a stream of JSON, so that the fast slice parser can read a file of any size.
+
+use std::io::{self, Read};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it is cut short after {0} bytes")]
+    Truncated(usize),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it has format version {0}, which is newer than this program")]
+    NewerFormat(u64),
+}
+
+pub struct Window<R> {
+    reader: R,
+    /// How much is read at a time.
+    step: usize,
+    bytes: Vec<u8>,
+    /// The first byte that has not been consumed.
+    start: usize,
+    /// How many bytes came before the window.
+    passed: usize,
+}
+
+impl<R: Read> Window<R> {
+    pub fn new(reader: R, step: usize) -> Self {
+        Self { reader, step, bytes: Vec::new(), start: 0, passed: 0 }
+    }
+
+    /// Reads on, and says whether there was more. The window doubles for a value that does not fit.
+    fn refill(&mut self) -> io::Result<bool> {
+        self.bytes.drain(..self.start);
+        self.passed += std::mem::take(&mut self.start);
+        let more = self.step.max(self.bytes.len());
+        self.bytes.reserve(more);
+        Ok(self.reader.by_ref().take(more as u64).read_to_end(&mut self.bytes)? > 0)
+    }
+
+    /// The next byte that is not white space.
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            self.start = self.bytes.len() - self.bytes[self.start..].trim_ascii_start().len();
+            if self.start < self.bytes.len() || !self.refill()? {
+                return Ok(self.bytes.get(self.start).copied());
+            }
+        }
+    }
+
+    /// Consumes `byte` if it comes next.
+    pub fn eat(&mut self, byte: u8) -> io::Result<bool> {
+        let found = self.peek()? == Some(byte);
+        self.start += usize::from(found);
+        Ok(found)
+    }
+
+    pub fn expect(&mut self, byte: u8) -> Result<(), ReadError> {
+        if self.eat(byte)? {
+            Ok(())
+        } else if self.peek()?.is_none() {
+            Err(self.truncated())
+        } else {
+            Err(self.invalid(format_args!("expected `{}`", char::from(byte)), 0))
+        }
+    }
+
+    /// Consumes one value. `decode` says how many bytes it took, and is tried again if it ran out of them.
+    pub fn value<T>(
+        &mut self,
+        decode: impl Fn(&[u8]) -> serde_json::Result<(T, usize)>,
+    ) -> Result<T, ReadError> {
+        self.peek()?;
+        loop {
+            let rest = &self.bytes[self.start..];
+            let result = decode(rest);
+            // Half a number is either a smaller number or a syntax error, not an early end.
+            let may_go_on = match &result {
+                Ok((_, length)) => *length == rest.len(),
+                Err(error) => error.is_eof() || rest.last().is_some_and(|last| b"+-.eE".contains(last)),
+            };
+            if may_go_on && self.refill()? {
+                continue;
+            }
+            return match result {
+                Ok((value, length)) => {
+                    self.start += length;
+                    Ok(value)
+                }
+                Err(error) if error.is_eof() => Err(self.truncated()),
+                Err(error) => {
+                    let lines = self.bytes[self.start..].split_inclusive(|byte| *byte == b'\n');
+                    let before: usize = lines.take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
+                    Err(self.invalid(without_position(&error), before + error.column().saturating_sub(1)))
+                }
+            };
+        }
+    }
+
+    fn truncated(&self) -> ReadError {
+        ReadError::Truncated(self.passed + self.bytes.len())
+    }
+
+    fn invalid(&self, cause: impl std::fmt::Display, ahead: usize) -> ReadError {
+        ReadError::Invalid(format!("{cause} at byte {}", self.passed + self.start + ahead + 1))
+    }
+}
+
+/// The parser counts lines from where it was started, which means nothing to a reader.
+pub fn without_position(error: &serde_json::Error) -> String {
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&position).to_owned()
+}
