@@ -3,4 +3,5 @@
 //! They form one binary so that they link once and share a limit on control planes.
 
 mod live;
+mod offline;
 mod support;

@@ -1,3 +1,8 @@
 //! Tests against a real control plane. Each test starts its own, so related scenarios share a test.
 
+mod admission;
 mod harness;
+mod permissions;
+mod scheduler_messages;
+mod snapshot;
+mod starting;

@@ -43,22 +43,35 @@ impl Lab {
         let assets = assets::folder()?;
         let plane = ControlPlane::start(assets);
         let lab = Self { _kubelet: Kubelet::start(plane.api.clone()), plane, assets };
-        let rbac = |kind, name| object("rbac.authorization.k8s.io/v1", kind, name);
-        let reader = |kind, user: User| {
-            rbac(kind, user.name()).with(json!({
-                "roleRef": {"kind": "ClusterRole", "name": "reader"},
-                "subjects": [{"kind": "User", "name": user.name()}],
-            }))
-        };
-        lab.create([
-            rbac("ClusterRole", "reader").with(
-                json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]}),
-            ),
-            reader("ClusterRoleBinding", User::Viewer),
-            namespace(TENANT_NAMESPACE),
-            reader("RoleBinding", User::Tenant).namespace(TENANT_NAMESPACE),
-        ]);
+        lab.create([namespace(TENANT_NAMESPACE)]);
+        lab.allow_reading(User::Viewer, &["*"], None);
+        lab.allow_reading(User::Tenant, &["*"], Some(TENANT_NAMESPACE));
         Some(lab)
+    }
+
+    /// Lets a user read resources in one namespace, or in all. Returns once that has taken effect.
+    pub fn allow_reading(&self, user: User, resources: &[&str], namespace: Option<&str>) {
+        let name = format!("{}-reads-{}", user.name(), resources.join("-"));
+        let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, &name);
+        let binding = match namespace {
+            Some(namespace) => rbac("RoleBinding").namespace(namespace),
+            None => rbac("ClusterRoleBinding"),
+        };
+        let rule = json!({"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list", "watch"]});
+        self.create([
+            rbac("ClusterRole").with(json!({"rules": [rule]})),
+            binding.with(json!({
+                "roleRef": {"kind": "ClusterRole", "name": name},
+                "subjects": [{"kind": "User", "name": user.name()}],
+            })),
+        ]);
+        let attributes = json!({"verb": "list", "resource": resources[0], "namespace": namespace});
+        let review = json!({"spec": {"user": user.name(), "resourceAttributes": attributes}});
+        wait_for(&name, || {
+            let answer =
+                self.plane.api.send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?;
+            if answer["status"]["allowed"] == true { Ok(()) } else { Err(answer.to_string()) }
+        });
     }
 
     /// Creates objects in order, waiting for whatever admission needs before it accepts the next.
@@ -100,6 +113,26 @@ impl Lab {
             conditions.iter().find(|found| found["type"] == name && found["status"] == status).cloned()
         };
         find(&self.wait_until(object, |stored| find(stored).is_some())).unwrap()
+    }
+
+    /// Waits until a controller has recorded an event of this reason about an object.
+    #[track_caller]
+    pub fn wait_for_event(&self, object: &Object, reason: &str) {
+        let uid = self.wait_until(object, |_| true)["metadata"]["uid"].take();
+        let path =
+            format!("/api/v1/events?fieldSelector=involvedObject.uid%3D{},reason%3D{reason}", text(&uid));
+        wait_for(&format!("{reason} on {}", object.name()), || {
+            items(&self.plane.api.get(&path)?["items"]).first().map(drop).ok_or_else(|| "no event".to_owned())
+        });
+    }
+
+    /// Waits until a new admission rule has taken effect, so that creating this object would fail.
+    #[track_caller]
+    pub fn wait_until_refused(&self, object: &Object) {
+        let path = format!("{}?dryRun=All", self.plane.api.collection(&object.0).unwrap());
+        wait_for(&format!("a refusal of {}", object.name()), || {
+            self.plane.api.send("POST", &path, &object.0).err().ok_or_else(|| "accepted".to_owned())
+        });
     }
 
     /// Makes sure that pods created from now on are judged against all that exists by now.

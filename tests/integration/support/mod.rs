@@ -6,11 +6,15 @@ mod control_plane;
 mod kubelet;
 mod lab;
 mod objects;
+mod report;
 mod sandbox;
 
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
+pub use report::*;
+pub use sandbox::{Run, Sandbox};
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 /// Turns a hang into a failure. Long enough that a loaded machine never reaches it.
@@ -38,4 +42,12 @@ pub fn items(array: &serde_json::Value) -> &[serde_json::Value] {
 #[track_caller]
 pub fn text(string: &serde_json::Value) -> &str {
     string.as_str().unwrap_or_else(|| panic!("expected a string, found {string}"))
+}
+
+/// A loopback address that refuses connections for as long as the socket, which never listens, is kept.
+pub fn closed_port() -> (tokio::net::TcpSocket, SocketAddr) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::kubelet;
+use super::{kubelet, text};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[derive(Clone)]
 pub struct Object(pub Value);
@@ -18,7 +21,7 @@ pub fn namespace(name: &str) -> Object {
 /// A Ready node with 4 cpu and 8Gi of memory.
 pub fn node(name: &str) -> Object {
     object("v1", "Node", name)
-        .label("kubernetes.io/hostname", name)
+        .label(HOSTNAME, name)
         .label("kubernetes.io/os", "linux")
         .allocatable(json!({"cpu": "4", "memory": "8Gi", "pods": "110"}))
         .with(json!({"status": {"conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]}}))
@@ -31,6 +34,61 @@ pub fn pod(name: &str) -> Object {
 
 pub fn deployment(name: &str, replicas: u32) -> Object {
     workload("Deployment", name).spec(json!({"replicas": replicas}))
+}
+
+pub fn stateful_set(name: &str, replicas: u32) -> Object {
+    workload("StatefulSet", name).spec(json!({"replicas": replicas}))
+}
+
+pub fn daemon_set(name: &str) -> Object {
+    workload("DaemonSet", name)
+}
+
+pub fn job(name: &str) -> Object {
+    object("batch/v1", "Job", name)
+        .spec(json!({"template": template(name)}))
+        .pod_spec(json!({"restartPolicy": "Never"}))
+}
+
+/// A ReadWriteOnce claim for 1Gi.
+pub fn claim(name: &str, class: &str) -> Object {
+    object("v1", "PersistentVolumeClaim", name).spec(json!({
+        "accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}},
+    }))
+}
+
+/// A ReadWriteOnce volume of 1Gi that exists only on one node.
+pub fn local_volume(name: &str, class: &str, node: &str) -> Object {
+    let on_node = json!({"key": HOSTNAME, "operator": "In", "values": [node]});
+    object("v1", "PersistentVolume", name).spec(json!({
+        "accessModes": ["ReadWriteOnce"], "storageClassName": class, "capacity": {"storage": "1Gi"},
+        "local": {"path": "/mnt/disk"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+    }))
+}
+
+/// What `kubectl get -o json` would print for these objects. Its pods are Pending unless they say otherwise.
+pub fn list(objects: impl IntoIterator<Item = Object>) -> Value {
+    let stored = |object: Object| {
+        let defaults = match text(&object.0["kind"]) {
+            "Pod" => json!({"metadata": {"namespace": "default"}, "status": {"phase": "Pending"}}),
+            _ => json!({}),
+        };
+        Object(defaults)
+            .with(json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}}))
+            .with(object.0)
+            .0
+    };
+    json!({"apiVersion": "v1", "kind": "List", "items": objects.into_iter().map(stored).collect::<Vec<_>>()})
+}
+
+/// A Warning event about a pod in the default namespace.
+pub fn warning(pod: &str, reason: &str, message: &str) -> Object {
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    object("v1", "Event", &format!("{pod}.1")).namespace("default").with(json!({
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": pod},
+        "type": "Warning", "reason": reason, "message": message, "firstTimestamp": now, "lastTimestamp": now,
+    }))
 }
 
 pub fn quota(name: &str, hard: Value) -> Object {
@@ -50,6 +108,10 @@ fn template(app: &str) -> Value {
 }
 
 impl Object {
+    pub fn name(&self) -> &str {
+        text(&self.0["metadata"]["name"])
+    }
+
     /// Applies a JSON merge patch: maps merge, arrays replace, null removes.
     pub fn with(self, patch: Value) -> Self {
         self.merge_at("", patch)
@@ -75,6 +137,10 @@ impl Object {
 
 /// For nodes.
 impl Object {
+    pub fn taint(self, key: &str, value: &str) -> Self {
+        self.spec(json!({"taints": [{"key": key, "value": value, "effect": "NoSchedule"}]}))
+    }
+
     pub fn allocatable(self, resources: Value) -> Self {
         self.with(json!({"status": {"capacity": resources, "allocatable": resources}}))
     }
@@ -93,6 +159,11 @@ impl Object {
 
     pub fn cpu(self, request: &str) -> Self {
         self.container(json!({"resources": {"requests": {"cpu": request}}}))
+    }
+
+    pub fn mounts(self, claim: &str) -> Self {
+        self.pod_spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}))
+            .container(json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}))
     }
 
     /// Binds the pod without the scheduler.

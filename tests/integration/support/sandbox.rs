@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fmt, fs, thread};
 
+use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{PATIENCE, POLL_INTERVAL};
@@ -19,6 +20,11 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    /// Has no kubeconfig, and needs no kubectl.
+    pub fn offline() -> Self {
+        Self { home: TempDir::new().unwrap(), kubectl_folder: None }
+    }
+
     pub(super) fn with_kubectl(folder: &'static Path) -> Self {
         Self { home: TempDir::new().unwrap(), kubectl_folder: Some(folder) }
     }
@@ -29,6 +35,23 @@ impl Sandbox {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.file(name), contents).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.file(name)).unwrap()
+    }
+
+    /// Runs the plugin, through the real kubectl in a lab. The arguments are split as a shell would.
+    #[track_caller]
+    pub fn placement(&self, arguments: &str) -> Run {
+        let arguments = shlex::split(arguments).unwrap().into_iter();
+        match self.kubectl_folder {
+            Some(folder) => {
+                self.run(folder.join("kubectl"), ["placement".to_owned()].into_iter().chain(arguments))
+            }
+            None => self.run(PLUGIN, arguments),
+        }
     }
 
     /// Runs a line in `sh`, with the plugin first on `PATH`.
@@ -98,6 +121,18 @@ impl Run {
     pub fn complains(self, phrases: &[&str]) -> Self {
         self.assert_phrases(&self.stderr, phrases);
         self
+    }
+
+    /// The job could not be done: exit code 2, no report, and a message with each phrase.
+    #[track_caller]
+    pub fn gives_up(self, phrases: &[&str]) -> Self {
+        assert!(self.stdout.is_empty(), "expected no report from {self}");
+        self.exits(2).complains(phrases)
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in the output of {self}"))
     }
 
     #[track_caller]

@@ -1,0 +1,16 @@
+//! Tests that need no control plane.
+
+mod bad_input;
+mod demo;
+mod snapshot_files;
+mod usage;
+
+use crate::support::*;
+
+/// Runs `explain` on a snapshot of these objects.
+#[track_caller]
+fn explain(objects: impl IntoIterator<Item = Object>, arguments: &str) -> Run {
+    let sandbox = Sandbox::offline();
+    sandbox.write("cluster.json", list(objects).to_string());
+    sandbox.placement(&format!("explain --snapshot cluster.json {arguments}"))
+}

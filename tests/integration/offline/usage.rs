@@ -1,0 +1,85 @@
+//! The command line.
+
+use super::explain;
+use crate::support::*;
+
+#[test]
+fn help_names_the_plugin_as_kubectl_runs_it() {
+    let sandbox = Sandbox::offline();
+    sandbox.placement("--help").exits(0).prints(&["kubectl placement", "explain-pending", "snapshot"]);
+    sandbox.placement("explain --help").exits(0).prints(&["kubectl placement explain-pending"]);
+}
+
+#[test]
+fn flags_work_before_and_after_the_subcommand() {
+    let sandbox = Sandbox::offline();
+    let expected = sandbox.placement("explain-pending --demo -n shop -o json").exits(1).json();
+    for line in [
+        "--demo -n shop -o json explain-pending",
+        "-n shop --demo explain --output=json",
+        "-ojson explain --demo --namespace=shop",
+    ] {
+        assert_eq!(sandbox.placement(line).exits(1).json(), expected, "for {line}");
+    }
+}
+
+#[test]
+fn a_mistyped_name_gets_a_suggestion() {
+    for (arguments, meant) in [
+        ("-n shop postgers-0", "postgres-0"),
+        ("-n shop deployment/chekout", "checkout"),
+        ("-n shop --node gpu1", "gpu-1"),
+        ("-n shpo", "shop"),
+    ] {
+        let run = Sandbox::offline().placement(&format!("explain --demo {arguments}")).gives_up(&[meant]);
+        assert!(run.stderr.to_lowercase().contains("did you mean"), "{run}");
+    }
+}
+
+#[test]
+fn bad_usage_names_what_is_wrong() {
+    for (arguments, culprit) in [
+        ("--no-such-flag", "--no-such-flag"),
+        ("-o xml", "xml"),
+        ("-l 'app in (a'", "app in (a"),
+        ("--kubernetes-version banana", "banana"),
+        ("--request-timeout soon", "soon"),
+        ("gadget/web", "gadget"),
+    ] {
+        Sandbox::offline().placement(&format!("explain --demo {arguments}")).gives_up(&[culprit]);
+    }
+}
+
+#[test]
+fn the_kubernetes_version_decides_the_schedulers_wording() {
+    for (version, reason) in
+        [("1.33", "taint {gpu: true}"), ("1.34.1", "taint {gpu: true}"), ("1.34.2", "taint(s)")]
+    {
+        let cluster = [node("n1").taint("gpu", "true"), pod("web")];
+        let report = explain(cluster, &format!("-o json --kubernetes-version {version}")).exits(1).json();
+        let expected = format!("0/1 nodes are available: 1 node(s) had untolerated {reason}.");
+        assert_eq!(report["pods"][0]["schedulerMessage"], expected, "for {version}");
+    }
+}
+
+#[test]
+fn pods_that_fit_alone_but_not_together_fail() {
+    let cluster = |count| (0..count).map(|index| pod(&format!("web-{index}")).cpu("2")).chain([node("n1")]);
+    explain(cluster(2), "").exits(0);
+    let report = explain(cluster(3), "-o json").exits(1).json();
+    assert_eq!(named(&report["pods"], "web-2")["verdict"], "fits");
+    assert_eq!(report["together"]["placed"], 2);
+    assert_eq!(report["together"]["pending"], 1);
+}
+
+#[test]
+fn what_was_not_checked_can_fail_the_run_or_be_ignored() {
+    // The file has no ServiceAccounts or quotas, and pods of one namespace only.
+    let cluster = || [node("n1"), pod("web")];
+    let report = explain(cluster(), "-o json").exits(0).json();
+    let codes: Vec<_> = items(&report["notChecked"]).iter().map(|entry| text(&entry["code"])).collect();
+    assert!(!codes.is_empty(), "{report:#}");
+    explain(cluster(), "--fail-on not-checked").exits(1);
+    explain(cluster(), &format!("--fail-on {}", codes[0])).exits(1);
+    explain(cluster(), &format!("--fail-on not-checked --ignore {}", codes.join(" --ignore "))).exits(0);
+}

@@ -1,0 +1,45 @@
+//! Reads the plugin's JSON reports.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{items, text};
+
+/// The entry with this name in a report's `pods` or `workloads`.
+#[track_caller]
+pub fn named<'a>(entries: &'a Value, name: &str) -> &'a Value {
+    let entry = items(entries).iter().find(|entry| entry["name"] == name);
+    entry.unwrap_or_else(|| panic!("{name} is not among {:?}", names(entries)))
+}
+
+pub fn names(entries: &Value) -> Vec<&str> {
+    let mut names: Vec<_> = items(entries).iter().map(|entry| text(&entry["name"])).collect();
+    names.sort_unstable();
+    names
+}
+
+/// The rules that block a workload, or a pod on any node.
+pub fn rules(entry: &Value) -> Vec<&str> {
+    let blockers =
+        items(&entry["groups"]).iter().chain([entry]).flat_map(|holder| items(&holder["blockers"]));
+    blockers.map(|blocker| text(&blocker["rule"])).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// What `explain-pending` found, apart from where it read it.
+#[track_caller]
+pub fn findings(report: &Value) -> Value {
+    assert!(report["pods"].is_array(), "not a report: {report}");
+    json!({"pods": report["pods"], "together": report["together"], "workloads": report["workloads"]})
+}
+
+/// Checks a computed `schedulerMessage` against the real one, which adds a tail on claims and preemption.
+#[track_caller]
+pub fn assert_scheduler_message(pod: &Value, real: &str) {
+    let head = match real.split_once(" no new claims to deallocate,") {
+        Some((head, _)) => head,
+        // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.
+        None => real.strip_suffix(" not found").unwrap_or(real),
+    };
+    assert_eq!(pod["schedulerMessage"], head, "for pod {}", pod["name"]);
+}
