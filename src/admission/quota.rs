@@ -86,8 +86,7 @@ fn charges<'a>(
     let namespace = &quota.metadata.namespace;
     let counts = move |pod: &Pod| {
         let Meta { deletion_timestamp, deletion_grace_period_seconds: grace, .. } = &pod.metadata;
-        let written_off =
-            deletion_timestamp.is_some_and(|at| cluster.now.as_second() - at.as_second() > *grace);
+        let written_off = deletion_timestamp.is_some_and(|at| cluster.seconds_since(at) > *grace);
         (resource == "count/pods" || !(pod.is_finished() || written_off)) && covers_pod(quota, &pod.spec)
     };
     let pods = cluster

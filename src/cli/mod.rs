@@ -8,7 +8,7 @@ mod tests;
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-pub use request::{ExplainRequest, Gate, Request, SnapshotRequest};
+pub use request::{ExplainRequest, Request, SnapshotRequest};
 pub use subject::SubjectName;
 
 use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};

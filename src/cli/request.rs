@@ -98,7 +98,10 @@ fn explain(flags: ExplainFlags, common: CommonFlags, source: SourceOptions) -> R
         selector: flags.selector,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
         reads_only: common.reads_only,
-        view: View { format: common.output, width: width(std::env::var("COLUMNS").ok().as_deref(), terminal) },
+        view: View {
+            format: common.output,
+            width: width(std::env::var("COLUMNS").ok().as_deref(), terminal),
+        },
         gate: Gate { fail_on: common.fail_on, ignore: common.ignore },
     })
 }

@@ -1,10 +1,5 @@
 use super::{request::width, *};
-use crate::{
-    error::Result,
-    model::Kind,
-    report::NotChecked,
-    source::Location,
-};
+use crate::{error::Result, model::Kind, report::NotChecked, source::Location};
 
 fn check(line: &str) -> Result<Request> {
     parse(["kubectl-placement"].into_iter().chain(line.split(' '))).unwrap().check()
@@ -20,7 +15,9 @@ fn explain(line: &str) -> ExplainRequest {
 #[test]
 fn flags_count_on_both_sides_of_the_subcommand() {
     let request = explain("-n snapshot --snapshot a -o yaml explain --snapshot b -o json");
-    assert!(matches!(request.source.location, Location::Files(files) if files == ["a", "b"].map(PathBuf::from)));
+    assert!(
+        matches!(request.source.location, Location::Files(files) if files == ["a", "b"].map(PathBuf::from))
+    );
     assert_eq!(request.source.namespace.as_deref(), Some("snapshot"));
     assert!(matches!(request.view.format, Format::Json));
 }
@@ -31,7 +28,10 @@ fn subjects_are_named_as_with_kubectl() {
         ("web-0", vec![(Kind::Pod, "web-0")]),
         ("job", vec![(Kind::Pod, "job")]),
         ("sts a b", vec![(Kind::StatefulSet, "a"), (Kind::StatefulSet, "b")]),
-        ("Deployment.apps/a cronjobs/b c", vec![(Kind::Deployment, "a"), (Kind::CronJob, "b"), (Kind::Pod, "c")]),
+        (
+            "Deployment.apps/a cronjobs/b c",
+            vec![(Kind::Deployment, "a"), (Kind::CronJob, "b"), (Kind::Pod, "c")],
+        ),
     ] {
         let subjects = explain(&format!("explain {words}")).subjects;
         assert_eq!(subjects.iter().map(|s| (s.kind, s.name.as_str())).collect::<Vec<_>>(), want, "{words}");

@@ -19,7 +19,7 @@ use multimap::Multimap;
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
 pub use pod_index::{Member, PodIndex, Stance, host_ports};
-pub use requests::{Amounts, Counting, container_total, pod_total};
+pub use requests::{Counting, container_total, pod_total};
 pub use version::{Behaviour, Version};
 
 use crate::model::*;
@@ -114,6 +114,10 @@ impl Cluster {
         }
     }
 
+    pub fn seconds_since(&self, time: Timestamp) -> i64 {
+        self.now.as_second() - time.as_second()
+    }
+
     pub fn node(&self, id: NodeId) -> &Arc<Node> {
         self.node_index.get(id)
     }
@@ -176,7 +180,7 @@ impl Cluster {
     }
 
     /// Allocatable less requested, in the scheduler's units. Negative on an overcommitted node.
-    pub fn free(&self, resource: &str) -> impl Fn(NodeId) -> i64 + Clone + use<'_> {
+    pub fn free<'a>(&'a self, resource: &str) -> impl Fn(NodeId) -> i64 + Clone + use<'a> {
         let (allocatable, requested) =
             (self.node_index.allocatable(resource), self.pod_index.requested(resource));
         move |node| allocatable.at(node) - requested.at(node)

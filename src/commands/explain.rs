@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{Outcome, dry_run, lookup, print};
+use super::{Outcome, dry_run, lookup, origin, print};
 use crate::{
     cli::ExplainRequest,
     error::{Error, Result},
     explain::{self, Scope},
     model::Kind,
-    report::{self, Mode, Origin},
+    report::{Explained, Report},
     source::{Extent, Source},
 };
 
@@ -43,7 +43,8 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     lookup::readable(&source, Kind::Pod, &extent)?;
     lookup::namespace(&mut source, &extent)?;
     let subjects = request.subjects.iter().map(|name| lookup::subjects(&source, name, &extent));
-    let scope = Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
+    let scope =
+        Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
 
     if explain::has_trouble(&source.cluster(), &scope) {
         source.require(Extent::Cluster.of(SURROUNDINGS).chain(extent.of(NEIGHBOURS)))?;
@@ -55,18 +56,11 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
-    let mut report = report::explanation(&cluster, &scope, &found, node, request.view.format);
-    report.not_checked.extend(asked.not_checked);
-    report.not_checked.retain(|entry| !request.gate.ignores(entry.code));
-
-    let origin = Origin {
-        mode: match source.api() { None => Mode::Files, Some(_) if asked.answered => Mode::Server, Some(_) => Mode::Cluster },
-        context: source.api().and_then(|api| api.context()).map(String::from),
-        snapshot: source.file_names(),
-        time: source.time(),
-        version: cluster.version,
-    };
-    print(&report.render(&origin, &request.view))?;
+    let findings = Explained { cluster: &cluster, scope: &scope, found: &found, node };
+    let mut not_checked = [findings.not_checked(), asked.not_checked].concat();
+    not_checked.retain(|entry| !request.gate.ignores(entry.code));
+    let report = Report { source: origin(&source, asked.answered), not_checked, findings };
+    print(&report, request.view)?;
 
     if !found.blocks() && found.is_inconclusive() {
         return Err(Error::new(

@@ -73,7 +73,9 @@ pub fn node(source: &mut Source, name: &str) -> Result<NodeId> {
     readable(source, Kind::Node, &Extent::Cluster)?;
     let cluster = source.cluster();
     let found = cluster.all_nodes().iter().find(|node| cluster.node_name(*node) == name);
-    found.ok_or_else(|| Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names())))
+    found.ok_or_else(|| {
+        Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names()))
+    })
 }
 
 fn suggestion(written: &str, names: &[Text]) -> String {

@@ -5,11 +5,13 @@ mod explain;
 mod lookup;
 mod snapshot;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use crate::{
     cli::Request,
     error::{Error, Result},
+    report::{Findings, Mode, Origin, Report, View},
+    source::Source,
 };
 
 /// The answer of a job that could be done.
@@ -25,10 +27,20 @@ pub fn run(request: Request) -> Result<Outcome> {
     }
 }
 
+fn origin(source: &Source, dry_runs_answered: bool) -> Origin {
+    Origin {
+        mode: if dry_runs_answered { Mode::Server } else { Mode::Cluster },
+        context: source.api().and_then(|api| api.context()).map(String::from),
+        snapshot: source.file_names(),
+        time: source.time(),
+        kubernetes_version: source.version().to_string(),
+    }
+}
+
 /// Styles are dropped unless a terminal that wants them is reading.
-fn print(report: &str) -> Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    printed(stdout.write_all(report.as_bytes()).and_then(|()| stdout.flush()))
+fn print(report: &Report<impl Findings>, view: View) -> Result<()> {
+    let mut stdout = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+    printed(report.write(view, &mut stdout).and_then(|()| stdout.flush()))
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.

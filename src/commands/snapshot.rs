@@ -32,10 +32,13 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
         })?,
     }
 
-    let forbidden = |kind: &&Kind| matches!(source.coverage().reach(**kind), Reach::Only { gap: Gap::Forbidden, .. });
+    let forbidden =
+        |kind: &&Kind| matches!(source.coverage().reach(**kind), Reach::Only { gap: Gap::Forbidden, .. });
     let partial = Kind::ALL.iter().filter(forbidden).map(|kind| kind.resource()).join(", ");
     if !partial.is_empty() {
-        warn(&format!("the snapshot is partial, for lack of permission to list across the cluster: {partial}"));
+        warn(&format!(
+            "the snapshot is partial, for lack of permission to list across the cluster: {partial}"
+        ));
     }
     Ok(Outcome::Clear)
 }

@@ -70,10 +70,9 @@ pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let is_error = match &cause {
         Cause::InitRunning { .. } | Cause::Deleted | Cause::Ordinary => false,
         // A holder that is leaving on time lets go by itself.
-        Cause::DiskHeld { holder, .. } => holder
-            .metadata
-            .deletion_timestamp
-            .is_none_or(|due| cluster.now.as_second() - due.as_second() > 30),
+        Cause::DiskHeld { holder, .. } => {
+            holder.metadata.deletion_timestamp.is_none_or(|due| cluster.seconds_since(due) > 30)
+        }
         _ => true,
     };
     Waiting { reason, is_error, stale: cluster.is_stale(pod), cause }

@@ -96,7 +96,11 @@ impl<F: FnMut(Found)> Documents<F> {
         Ok(rest)
     }
 
-    fn stream_items(&mut self, window: &mut Window<impl Read>, items: Items) -> Result<Vec<Value>, ReadError> {
+    fn stream_items(
+        &mut self,
+        window: &mut Window<impl Read>,
+        items: Items,
+    ) -> Result<Vec<Value>, ReadError> {
         let mut undecided = Vec::new();
         let mut more = !window.eat(b']')?;
         while more {

@@ -119,7 +119,9 @@ impl Source {
     pub fn namespaces_with(&self, kind: Kind, name: &str) -> Vec<Text> {
         let objects = match &self.supply {
             Supply::Live(live) => live.named(kind, None, name).unwrap_or_default(),
-            Supply::Files(_) => self.objects().of_kind(kind).filter(|one| one.metadata().name == name).collect(),
+            Supply::Files(_) => {
+                self.objects().of_kind(kind).filter(|one| one.metadata().name == name).collect()
+            }
         };
         objects.iter().map(|object| object.metadata().namespace.clone()).collect()
     }
@@ -148,7 +150,7 @@ impl Source {
         self.contents.time
     }
 
-    fn version(&self) -> Version {
+    pub fn version(&self) -> Version {
         let kubelets = self.objects().nodes.iter().map(|node| &node.status.node_info.kubelet_version);
         let newest = || kubelets.filter_map(|text| text.parse::<Version>().ok()).max_by_key(|v| v.release());
         self.contents.version.or_else(newest).unwrap_or(Version::NEWEST)

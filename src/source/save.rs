@@ -36,7 +36,8 @@ impl Header {
     pub fn read(value: Value) -> Result<Self, ReadError> {
         match value["formatVersion"].as_u64() {
             Some(version) if version > FORMAT_VERSION => Err(ReadError::NewerFormat(version)),
-            _ => Self::deserialize(value).map_err(|error| ReadError::Invalid(format!("{}: {error}", Self::FIELD))),
+            _ => Self::deserialize(value)
+                .map_err(|error| ReadError::Invalid(format!("{}: {error}", Self::FIELD))),
         }
     }
 }

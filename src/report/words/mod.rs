@@ -1,9 +1,22 @@
 //! Sentences for the engine's findings. Every output format shares them.
 
-use itertools::Itertools;
-use serde::Serialize;
+mod reason;
+mod refusal;
+mod resources;
+mod volumes;
+mod waiting;
 
-use crate::model::*;
+use itertools::Itertools;
+pub use reason::{blocker, blockers, gates, group_text};
+pub use refusal::refusal;
+pub use resources::room;
+use serde::Serialize;
+pub use waiting::waiting;
+
+use crate::{
+    cluster::{Cluster, NodeSet},
+    model::*,
+};
 
 /// One thing in the way, and what to blame for it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +46,25 @@ impl Blocker {
     pub fn at(self, path: impl Into<String>) -> Self {
         Self { path: Some(path.into()), ..self }
     }
+
+    /// The message, and who else has a say.
+    pub fn text(&self) -> String {
+        let managed = self.managed_by.as_ref().map(|operator| {
+            format!("\nmanaged by {}, which may release the block itself", typed_name(operator))
+        });
+        format!("{}{}", self.message, managed.unwrap_or_default())
+    }
+}
+
+pub fn first_line(text: &str) -> String {
+    text.lines().next().unwrap_or_default().into()
+}
+
+/// As many names as fit a table's column, or all.
+pub fn node_names(cluster: &Cluster, nodes: &NodeSet, all: bool) -> String {
+    let room = 22 / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2);
+    let names = nodes.iter().map(|node| cluster.node_name(node));
+    some(names, if all { usize::MAX } else { room.max(1) })
 }
 
 /// `1 pod`, `2 pods`.
@@ -95,4 +127,35 @@ pub fn the_ones_that_exist(names: &[Text]) -> String {
     } else {
         format!("the cluster has {}", some(names, 6))
     }
+}
+
+fn container_name(pod: &Pod, slot: ContainerSlot) -> String {
+    let found = pod.spec.all_containers().find(|(at, _)| *at == slot);
+    found.map_or_else(
+        || slot.to_string(),
+        |(_, own)| format!("{}container {}", if slot.init { "init " } else { "" }, own.name),
+    )
+}
+
+/// A suffix that belongs to the other kind of resource.
+fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
+    let number = written.text().trim_end_matches(char::is_alphabetic);
+    match &written.text()[number.len()..] {
+        "m" if is_bytes(resource) && written.milli() < 1_000_000_000 => {
+            Some(format!("{written} is in thousandths of a byte: {number}Mi was probably meant"))
+        }
+        "Mi" | "M" if resource == CPU => {
+            Some(format!("{written} is millions of cores: {number}m was probably meant"))
+        }
+        "Gi" | "G" if resource == CPU => {
+            Some(format!("{written} is billions of cores: {number} was probably meant"))
+        }
+        _ => None,
+    }
+}
+
+/// Somebody else's words on one line, after a colon.
+fn quoted(detail: &str) -> String {
+    let words: Vec<_> = detail.trim_end().trim_end_matches('.').split_whitespace().collect();
+    if words.is_empty() { String::new() } else { format!(": {}", words.join(" ")) }
 }

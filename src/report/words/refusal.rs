@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, amount, count, duration, some, the_ones_that_exist, typed_name};
+use super::{
+    Blocker, amount, container_name, count, duration, some, the_ones_that_exist, typed_name, unit_slip,
+};
 use crate::{
     admission::{
         self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
@@ -18,7 +20,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         Refusal::QuotaExceeded(exceeded) => say(quota_exceeded(cluster, pod, exceeded)).blaming([exceeded.quota.metadata.reference()]),
         Refusal::QuotaNeedsValues { quota, unset } => {
             let fields = unset.iter().map(|unset| format!("{}.{}", unset.side.field(), unset.resource)).unique().join(", ");
-            let containers = some(unset.iter().map(|unset| container(pod, unset.container)).unique(), 3);
+            let containers = some(unset.iter().map(|unset| container_name(pod, unset.container)).unique(), 3);
             let message = format!("quota {} makes every container set {fields}, unset in {containers}\nset that under resources, or add a LimitRange with defaults", quota.name);
             let path = unset.first().map(|unset| resource_path(unset.container, unset.side, &unset.resource));
             Blocker { path, ..say(message).blaming([quota.clone()]) }
@@ -33,7 +35,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         Refusal::DefaultLimitBelowRequest { range, container: slot, resource, request, limit } => say(format!(
             "LimitRange {} gives {} a default {resource} limit of {limit}, below its request of {request}\nset resources.limits.{resource} to {request} or more",
             range.name,
-            container(pod, *slot),
+            container_name(pod, *slot),
         ))
         .blaming([range.clone()])
         .at(resource_path(*slot, Side::Limit, resource)),
@@ -51,7 +53,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         ))
         .blaming([pod.clone()]),
         Refusal::Recorded { message, time, standing, .. } => {
-            let age = time.map_or_else(String::new, |time| format!(" {} ago", duration(cluster.now.as_second() - time.as_second())));
+            let age = time.map_or_else(String::new, |time| format!(" {} ago", duration(cluster.seconds_since(time))));
             let said = without_pod_name(message).split_whitespace().join(" ");
             let said = said.trim_end_matches('.');
             let retries = "the controller retries with back-off, up to 17 minutes apart";
@@ -71,14 +73,6 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         blocker.managed_by = blocker.objects.first().and_then(|object| cluster.managed_by(object));
     }
     blocker
-}
-
-fn container(pod: &Pod, slot: ContainerSlot) -> String {
-    let found = pod.spec.all_containers().find(|(at, _)| *at == slot);
-    found.map_or_else(
-        || slot.to_string(),
-        |(_, own)| format!("{}container {}", if slot.init { "init " } else { "" }, own.name),
-    )
 }
 
 fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {
@@ -108,7 +102,7 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
         .filter_map(|(slot, own)| Some((slot, side.of(&own.resources).get(resource)?)));
     let slip = unit_slip(resource, hard).map(|slip| format!("the quota's {slip}")).or_else(|| {
         written.find_map(|(slot, own)| {
-            Some(format!("in {}, {}", container(pod, slot), unit_slip(resource, own)?))
+            Some(format!("in {}, {}", container_name(pod, slot), unit_slip(resource, own)?))
         })
     });
     if let Some(slip) = slip {
@@ -132,27 +126,10 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
     format!("{head}\n{}", details.join("; "))
 }
 
-/// A suffix that belongs to the other kind of resource.
-fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
-    let number = written.text().trim_end_matches(char::is_alphabetic);
-    match &written.text()[number.len()..] {
-        "m" if is_bytes(resource) && written.milli() < 1_000_000_000 => {
-            Some(format!("{written} is in thousandths of a byte: {number}Mi was probably meant"))
-        }
-        "Mi" | "M" if resource == CPU => {
-            Some(format!("{written} is millions of cores: {number}m was probably meant"))
-        }
-        "Gi" | "G" if resource == CPU => {
-            Some(format!("{written} is billions of cores: {number} was probably meant"))
-        }
-        _ => None,
-    }
-}
-
 fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
     let OutOfRange { range, resource, allowed, request, limit, .. } = out;
     let (unit, subject) = match &out.subject {
-        Bounded::Container(slot) => ("container", container(pod, *slot)),
+        Bounded::Container(slot) => ("container", container_name(pod, *slot)),
         Bounded::Pod => ("pod", "the pod".into()),
         Bounded::Claim(name) => ("claim", format!("claim {name}")),
     };

@@ -1,6 +1,6 @@
 //! Sentences for a pod that has a node but has not started.
 
-use super::{duration, typed_name};
+use super::{duration, quoted, typed_name};
 use crate::{
     cluster::Cluster,
     explain::{Cause, Waiting},
@@ -11,9 +11,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
     let Meta { name, namespace, creation_timestamp, .. } = &pod.metadata;
     let node = &pod.node;
     let since = |time: Option<Timestamp>| {
-        time.map_or_else(String::new, |time| {
-            format!(" for {}", duration(cluster.now.as_second() - time.as_second()))
-        })
+        time.map_or_else(String::new, |time| format!(" for {}", duration(cluster.seconds_since(time))))
     };
     let logs = |container: &Text| format!("see kubectl logs -n {namespace} {name} -c {container}");
     let mut text = match &waiting.cause {
@@ -86,9 +84,4 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
         text += &format!("\nthe pod is older than the template of {}: {next}", typed_name(&owner));
     }
     text
-}
-
-fn quoted(detail: &str) -> String {
-    let words: Vec<_> = detail.trim_end().trim_end_matches('.').split_whitespace().collect();
-    if words.is_empty() { String::new() } else { format!(": {}", words.join(" ")) }
 }

@@ -49,7 +49,10 @@ impl Input {
         }
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| unreadable(&name, error.into()))?;
-        Ok(Self { name, bytes: if is_gzip(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) } })
+        Ok(Self {
+            name,
+            bytes: if is_gzip(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) },
+        })
     }
 }
 

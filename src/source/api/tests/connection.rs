@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 use tempfile::{TempDir, tempdir};
 
 use super::super::kubeconfig::{PodEnvironment, resolve};
-use super::super::{ApiError, parse_duration};
+use super::super::{ApiError, flags::parse_duration};
 use super::*;
 
 const FIRST: &str = "

@@ -1,4 +1,4 @@
-use super::super::{Answer, ApiError, Cause, DryRun};
+use super::super::{Answer, ApiError, DryRun, dry_run::Cause};
 use super::*;
 
 const PODS: &str = "/api/v1/namespaces/shop/pods";

@@ -1,0 +1,149 @@
+//! Running the filters, and sorting nodes by what is wrong with them.
+
+use std::sync::Arc;
+
+use super::{Reason, filters::FILTERS};
+use crate::{
+    cluster::{Cluster, NodeId, NodeSet},
+    model::Pod,
+};
+
+/// Pods imagined onto or off one node, for nominated pods and preemption.
+#[derive(Clone, Copy, Default)]
+pub struct Delta<'a> {
+    pub added: &'a [Arc<Pod>],
+    pub removed: &'a [Arc<Pod>],
+}
+
+impl Delta<'_> {
+    /// How much a per-pod amount changes on the node.
+    #[inline]
+    pub fn sum(self, amount: impl Fn(&Pod) -> i64) -> i64 {
+        let total = |pods: &[Arc<Pod>]| pods.iter().map(|pod| amount(pod)).sum::<i64>();
+        total(self.added) - total(self.removed)
+    }
+
+    #[inline]
+    pub fn count(self, counts: impl Fn(&Pod) -> bool) -> i64 {
+        self.sum(|pod| counts(pod).into())
+    }
+}
+
+/// What a filter looks at.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub cluster: &'a Cluster,
+    pub pod: &'a Pod,
+}
+
+impl<'a> Subject<'a> {
+    /// Pods that are not bound yet, but for which the scheduler keeps room ahead of this one.
+    fn nominated(self) -> impl Iterator<Item = (NodeId, &'a Arc<Pod>)> {
+        let ahead = move |other: &&Arc<Pod>| {
+            other.spec.priority() >= self.pod.spec.priority() && !other.is_same(self.pod)
+        };
+        let nominated = self.cluster.pod_index.nominated().iter().filter(ahead);
+        nominated
+            .filter_map(|other| Some((self.cluster.node_index.id(&other.status.nominated_node_name)?, other)))
+    }
+
+    pub fn nominated_on(self, node: NodeId) -> Vec<Arc<Pod>> {
+        self.nominated().filter(|(id, _)| *id == node).map(|(_, pod)| pod.clone()).collect()
+    }
+
+    /// The pods on a node, and those that count as on it.
+    pub fn occupants(self, node: NodeId) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let nominated = self.nominated().filter(move |(id, _)| *id == node).map(|(_, pod)| pod);
+        self.cluster.pods_on(node).chain(nominated)
+    }
+}
+
+type Recheck<'a> = Box<dyn Fn(NodeId, Delta) -> bool + 'a>;
+
+/// One cause that may bar nodes: one taint, one resource, one constraint.
+pub struct Check<'a> {
+    rejected: NodeSet,
+    /// Present where the answer depends on the node's pods.
+    recheck: Option<Recheck<'a>>,
+    /// Only called for what gets reported, with some of the rejected nodes.
+    reason: Box<dyn Fn(&NodeSet) -> Reason + 'a>,
+}
+
+impl<'a> Check<'a> {
+    pub fn rejecting(rejected: NodeSet, reason: impl Fn(&NodeSet) -> Reason + 'a) -> Self {
+        Self { rejected, recheck: None, reason: Box::new(reason) }
+    }
+
+    pub fn asking(
+        nodes: &NodeSet,
+        rejects: impl Fn(NodeId, Delta) -> bool + 'a,
+        reason: impl Fn(&NodeSet) -> Reason + 'a,
+    ) -> Self {
+        let rejected = nodes.filter(|node| rejects(node, Delta::default()));
+        Self { rejected, recheck: Some(Box::new(rejects)), reason: Box::new(reason) }
+    }
+}
+
+/// Nodes that the same causes bar.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub nodes: NodeSet,
+    /// In the order in which the scheduler runs its filters.
+    pub reasons: Vec<Reason>,
+}
+
+/// Every filter's answer for one pod.
+pub struct Filtered<'a> {
+    subject: Subject<'a>,
+    checks: Vec<Check<'a>>,
+    pub feasible: NodeSet,
+}
+
+impl<'a> Filtered<'a> {
+    pub fn run(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        let subject = Subject { cluster, pod };
+        let mut checks = Vec::new();
+        FILTERS.iter().for_each(|filter| filter(subject, &mut checks));
+        // A node must pass both with and without the pods nominated to it.
+        for node in subject.nominated().map(|(node, _)| node).collect::<NodeSet>().iter() {
+            let delta = Delta { added: &subject.nominated_on(node), removed: &[] };
+            for check in &mut checks {
+                if check.recheck.as_ref().is_some_and(|rejects| rejects(node, delta)) {
+                    check.rejected.insert(node);
+                }
+            }
+        }
+        let feasible =
+            checks.iter().fold(cluster.all_nodes().clone(), |nodes, check| nodes.minus(&check.rejected));
+        Self { subject, checks, feasible }
+    }
+
+    /// Every node that is not feasible, once. The group nearest to fitting comes first.
+    pub fn groups(&self) -> Vec<Group> {
+        let barred = self.subject.cluster.all_nodes().clone().minus(&self.feasible);
+        let mut parts = if barred.is_empty() { Vec::new() } else { vec![barred] };
+        for check in self.checks.iter().filter(|check| !check.rejected.is_empty()) {
+            for index in 0..parts.len() {
+                if parts[index].overlaps(&check.rejected) {
+                    let outside = parts[index].clone().minus(&check.rejected);
+                    if !outside.is_empty() {
+                        parts[index] = std::mem::take(&mut parts[index]).and(&check.rejected);
+                        parts.push(outside);
+                    }
+                }
+            }
+        }
+        let mut groups: Vec<_> = parts.into_iter().map(|nodes| self.group(nodes)).collect();
+        groups.sort_by_cached_key(|group| {
+            let distance: u32 = group.reasons.iter().map(Reason::distance).sum();
+            (distance, std::cmp::Reverse(group.nodes.len()), group.nodes.first())
+        });
+        groups
+    }
+
+    /// What bars one node, or nodes that are barred alike.
+    pub fn group(&self, nodes: NodeSet) -> Group {
+        let failed = self.checks.iter().filter(|check| check.rejected.overlaps(&nodes));
+        Group { reasons: failed.map(|check| (check.reason)(&nodes)).collect(), nodes }
+    }
+}

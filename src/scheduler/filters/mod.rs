@@ -1,0 +1,60 @@
+//! One file per scheduler plugin. A filter adds one `Check` for each thing that could bar a node.
+
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_declared_features;
+mod node_ports;
+mod node_resources_fit;
+mod pod_topology_spread;
+mod taint_toleration;
+#[cfg(test)]
+mod tests;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
+
+use std::sync::Arc;
+
+pub use volume_binding::{Mismatch, claim_problems, volume_reach, volumes_known, volumes_to_bind};
+
+use super::{
+    ClaimUse,
+    check::{Check, Subject},
+};
+use crate::model::{Claim, Pod};
+
+type Filter = for<'a> fn(Subject<'a>, &mut Vec<Check<'a>>);
+
+/// In the scheduler's order, which decides the failure that its message reports.
+pub const FILTERS: [Filter; 13] = [
+    taint_toleration::node_unschedulable,
+    node_affinity::node_name,
+    taint_toleration::filter,
+    node_affinity::filter,
+    node_ports::filter,
+    node_resources_fit::filter,
+    volume_restrictions::filter,
+    volume_limits::filter,
+    volume_binding::filter,
+    volume_zone::filter,
+    pod_topology_spread::filter,
+    inter_pod_affinity::filter,
+    node_declared_features::filter,
+];
+
+impl<'a> Subject<'a> {
+    /// The claims that the pod names, each with the object if it exists.
+    fn claims(self) -> impl Iterator<Item = (ClaimUse, Option<&'a Arc<Claim>>)> {
+        self.pod.spec.volumes.iter().enumerate().filter_map(move |(volume, source)| {
+            let name = source.claim_name(&self.pod.metadata.name)?;
+            let claim = self.cluster.claims.get(&self.pod.metadata.namespace, &name);
+            Some((ClaimUse { volume, name }, claim))
+        })
+    }
+
+    /// A pod to name as the example, from the first of these nodes.
+    fn occupant(self, nodes: &crate::cluster::NodeSet, is_it: impl Fn(&Pod) -> bool) -> Option<Arc<Pod>> {
+        self.occupants(nodes.first()?).find(|pod| is_it(pod)).cloned()
+    }
+}

@@ -1,0 +1,51 @@
+//! NodeAffinity, which also covers `nodeSelector`, and NodeName.
+
+use super::{Check, Subject};
+use crate::{
+    cluster::NodeSet,
+    model::*,
+    scheduler::{Reason, Unmet},
+};
+
+pub fn node_name<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let wanted = &pod.spec.node_name;
+    if !wanted.is_empty() {
+        let others = cluster.all_nodes().clone().minus(&cluster.node_index.id(wanted).into_iter().collect());
+        checks.push(Check::rejecting(others, |_| Reason::NodeName(wanted.clone())));
+    }
+}
+
+pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let all_but = |nodes: &NodeSet| cluster.all_nodes().clone().minus(nodes);
+    for wanted in LabelSelector::of(&pod.spec.node_selector).requirements() {
+        let rejected = all_but(&cluster.node_index.meeting(&wanted));
+        checks.push(Check::rejecting(rejected, move |_| Reason::NodeSelector(wanted.clone())));
+    }
+    let Some(selector) = &pod.spec.affinity().node_affinity.required else { return };
+    let unmet_on =
+        move |node| selector.node_selector_terms.iter().map(|term| unmet(term, cluster.node(node))).collect();
+
+    // Nodes that fail for different requirements are told apart, so that a group's reason is true of all of it.
+    let mut parts = vec![all_but(&cluster.node_index.matching(selector))];
+    for wanted in selector.node_selector_terms.iter().flat_map(|term| &term.match_expressions) {
+        let meeting = cluster.node_index.meeting(wanted);
+        let halves = parts.into_iter().flat_map(|part| [part.clone().and(&meeting), part.minus(&meeting)]);
+        parts = halves.filter(|part| !part.is_empty()).collect();
+    }
+    for part in parts {
+        checks.push(Check::rejecting(part, move |nodes| {
+            Reason::NodeAffinity(nodes.first().map(unmet_on).unwrap_or_default())
+        }));
+    }
+}
+
+fn unmet(term: &NodeSelectorTerm, node: &Node) -> Vec<Unmet> {
+    let Meta { name, labels, .. } = &node.metadata;
+    let fields = term.match_fields.iter().map(|wanted| (wanted, None, Some(name)));
+    let expressions = term.match_expressions.iter().enumerate();
+    fields
+        .chain(expressions.map(|(index, wanted)| (wanted, Some(index), labels.get(&wanted.key))))
+        .filter(|(wanted, _, value)| !wanted.accepts(*value))
+        .map(|(wanted, expression, _)| Unmet { requirement: wanted.clone(), expression })
+        .collect()
+}

@@ -1,0 +1,51 @@
+//! NodeResourcesFit: requests against what the node has left.
+
+use super::{Check, Subject};
+use crate::{
+    cluster::{Counting, NodeSet, pod_total},
+    model::*,
+    scheduler::{Reason, Shortage, check::Delta},
+};
+
+static SLOT: Text = Text::new_inline(PODS);
+
+fn request(pod: &Pod, resource: &str) -> i64 {
+    if resource == PODS { 1 } else { pod_total(pod, Counting::Requests).units(resource) }
+}
+
+pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let Subject { cluster, pod } = subject;
+    let requests = pod_total(pod, Counting::Requests);
+    let wanted = requests.in_scheduler_units().filter(|(_, amount)| *amount > 0);
+    for (resource, wanted) in [(&SLOT, 1)].into_iter().chain(wanted) {
+        let allocatable = cluster.node_index.allocatable(resource);
+        let (free, name) = (cluster.free(resource), resource.clone());
+        let free_with = move |node, delta: Delta| free(node) - delta.sum(|other| request(other, &name));
+        let reason = |too_small: bool| {
+            let (free_with, resource) = (free_with.clone(), resource.clone());
+            move |nodes: &NodeSet| {
+                let free = |node| free_with(node, Delta { added: &subject.nominated_on(node), removed: &[] });
+                let room = |node: &_| {
+                    (if too_small { allocatable.at(*node) } else { free(*node) }, std::cmp::Reverse(*node))
+                };
+                let closest = nodes.iter().max_by_key(room).unwrap_or_default();
+                Reason::Insufficient(Shortage {
+                    resource: resource.clone(),
+                    wanted,
+                    too_small,
+                    closest,
+                    free: free(closest).max(0),
+                    allocatable: allocatable.at(closest),
+                    free_in_group: nodes.iter().fold(0, |sum, node| free(node).max(0).saturating_add(sum)),
+                })
+            }
+        };
+        let too_small = cluster.all_nodes().filter(|node| allocatable.at(node) < wanted);
+        let large_enough = cluster.all_nodes().clone().minus(&too_small);
+        checks.push(Check::rejecting(too_small, reason(true)));
+        let crowded = reason(false);
+        let rejects =
+            move |node, delta: Delta| wanted > free_with(node, delta) && wanted <= allocatable.at(node);
+        checks.push(Check::asking(&large_enough, rejects, crowded));
+    }
+}

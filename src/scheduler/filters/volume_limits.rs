@@ -1,0 +1,96 @@
+//! NodeVolumeLimits: how many volumes a CSI driver can attach to one node.
+
+use std::{collections::BTreeSet, rc::Rc};
+
+use itertools::Itertools;
+use smol_str::format_smolstr;
+
+use super::{Check, Subject};
+use crate::{
+    cluster::{Behaviour, Cluster, NodeId},
+    model::*,
+    scheduler::{Reason, check::Delta},
+};
+
+/// The volumes that a pod attaches. A claim without a volume yet stands for the one that it will get.
+fn attachments<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = Attachment> {
+    pod.spec.volumes.iter().filter_map(|volume| {
+        let Some(name) = volume.claim_name(&pod.metadata.name) else { return volume.attachment() };
+        let claim = cluster.claims.get(&pod.metadata.namespace, &name)?;
+        if let Some(volume) = cluster.volumes.named(&claim.spec.volume_name) {
+            return volume.attachment();
+        }
+        let driver = cluster.storage_classes.named(claim.class())?.driver().into();
+        Some(Attachment { driver, volume_handle: format_smolstr!("claim {}/{name}", pod.metadata.namespace) })
+    })
+}
+
+/// One driver's volumes, as the pod wants them and as the nodes hold them.
+struct Usage<'a> {
+    cluster: &'a Cluster,
+    driver: Text,
+    wanted: BTreeSet<Text>,
+    /// Handles by node name, from VolumeAttachments.
+    attached: std::collections::HashMap<&'a Text, Vec<&'a Text>>,
+}
+
+impl Usage<'_> {
+    fn limit(&self, node: NodeId) -> Option<usize> {
+        let drivers = &self.cluster.csi_nodes.named(self.cluster.node_name(node))?.spec.drivers;
+        drivers
+            .iter()
+            .find(|driver| driver.name == self.driver)?
+            .allocatable
+            .count
+            .map(|count| count.max(0) as usize)
+    }
+
+    /// The volumes that the node has attached, and how many more the pod needs.
+    fn counts(&self, node: NodeId, delta: Delta) -> (usize, usize) {
+        let staying =
+            self.cluster.pods_on(node).filter(|pod| !delta.removed.iter().any(|gone| gone.is_same(pod)));
+        let mut held: BTreeSet<Text> = (staying.chain(delta.added))
+            .flat_map(|pod| attachments(self.cluster, pod))
+            .filter(|volume| volume.driver == self.driver)
+            .map(|volume| volume.volume_handle)
+            .collect();
+        let new = self.wanted.difference(&held).count();
+        let left_over = self.attached.get(self.cluster.node_name(node)).into_iter().flatten();
+        held.extend(left_over.map(|handle| (*handle).clone()));
+        (held.len(), new)
+    }
+}
+
+pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let Subject { cluster, pod } = subject;
+    let by_driver =
+        attachments(cluster, pod).map(|volume| (volume.driver, volume.volume_handle)).into_group_map();
+    for (driver, handles) in by_driver.into_iter().sorted() {
+        let counted = cluster.version.has(Behaviour::LeftoverAttachmentsCount);
+        let attached = (cluster.volume_attachments.iter())
+            .filter(|attachment| counted && attachment.spec.attacher == driver)
+            .filter_map(|attachment| {
+                let volume = cluster.volumes.named(&attachment.spec.source.persistent_volume_name)?;
+                Some((&attachment.spec.node_name, &volume.spec.csi.as_ref()?.volume_handle))
+            })
+            .into_group_map();
+        let usage = Rc::new(Usage { cluster, driver, wanted: handles.into_iter().collect(), attached });
+        let told = usage.clone();
+        checks.push(Check::asking(
+            cluster.all_nodes(),
+            move |node, delta| {
+                usage.limit(node).is_some_and(|limit| {
+                    let (held, new) = usage.counts(node, delta);
+                    new > 0 && held + new > limit
+                })
+            },
+            move |nodes| {
+                let node = nodes.first().unwrap_or_default();
+                let (attached, wanted) =
+                    told.counts(node, Delta { added: &subject.nominated_on(node), removed: &[] });
+                let limit = told.limit(node).unwrap_or_default();
+                Reason::AttachLimit { driver: told.driver.clone(), node, limit, attached, wanted }
+            },
+        ));
+    }
+}

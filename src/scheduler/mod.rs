@@ -1,0 +1,14 @@
+//! The default kube-scheduler, except that it reports every objection to a node and not just the first.
+
+mod bind;
+mod check;
+mod filters;
+mod message;
+mod queue;
+mod reason;
+
+pub use check::{Filtered, Group};
+pub use filters::{Mismatch, claim_problems, volume_reach, volumes_known};
+pub use message::{scheduler_message, without_tail};
+pub use queue::{Shape, place_all};
+pub use reason::*;

@@ -1,0 +1,202 @@
+//! Why a filter rejects nodes, with the values and objects involved.
+
+use std::sync::Arc;
+
+use crate::{cluster::NodeId, model::*};
+
+#[derive(Clone, Debug)]
+pub enum Reason {
+    Cordoned,
+    /// A template sets `nodeName` to another node.
+    NodeName(Text),
+    Taint(Taint),
+    /// One entry of `nodeSelector`.
+    NodeSelector(Requirement),
+    /// Per term of the required node affinity, what the first node of the group fails.
+    NodeAffinity(Vec<Vec<Unmet>>),
+    Port {
+        container: ContainerSlot,
+        index: usize,
+        port: ContainerPort,
+        holder: Option<Arc<Pod>>,
+    },
+    Insufficient(Shortage),
+    /// An in-tree disk that cannot be mounted twice on a node.
+    DiskInUse {
+        volume: usize,
+        disk: Text,
+        holder: Option<Arc<Pod>>,
+    },
+    ClaimInUse {
+        claim: ClaimUse,
+        holder: Option<Arc<Pod>>,
+    },
+    AttachLimit {
+        driver: Text,
+        node: NodeId,
+        limit: usize,
+        attached: usize,
+        wanted: usize,
+    },
+    /// Bars every node.
+    Claim(ClaimUse, ClaimProblem),
+    VolumeAffinity {
+        claim: ClaimUse,
+        volume: Arc<PersistentVolume>,
+    },
+    /// A claim that waits for its pod cannot get a volume on these nodes.
+    NoVolume(ClaimUse, NoVolume),
+    VolumeZone {
+        claim: ClaimUse,
+        volume: Arc<PersistentVolume>,
+        wanted: Requirement,
+    },
+    SpreadLabel {
+        constraint: usize,
+    },
+    Skew(Skew),
+    /// The nodes lack the term's topology key, or no selected pod is in their domain.
+    PodAffinity {
+        term: usize,
+        has_key: bool,
+        matches: usize,
+    },
+    PodAntiAffinity {
+        term: usize,
+        holder: Option<Arc<Pod>>,
+    },
+    /// Another pod's anti-affinity selects this one.
+    Repelled(Option<(Arc<Pod>, PodAffinityTerm)>),
+    UndeclaredFeature(&'static str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Unmet {
+    pub requirement: Requirement,
+    /// Its index in `matchExpressions`; none for a `matchFields` entry.
+    pub expression: Option<usize>,
+}
+
+/// Amounts are in the scheduler's units.
+#[derive(Clone, Debug)]
+pub struct Shortage {
+    pub resource: Text,
+    pub wanted: i64,
+    /// The nodes would be too small even if they were empty.
+    pub too_small: bool,
+    /// The node of the group that comes closest, and what it has.
+    pub closest: NodeId,
+    pub free: i64,
+    pub allocatable: i64,
+    pub free_in_group: i64,
+}
+
+/// A claim, and the index of the pod's volume that uses it.
+#[derive(Clone, Debug)]
+pub struct ClaimUse {
+    pub volume: usize,
+    pub name: Text,
+}
+
+/// In the order in which the scheduler would come upon them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClaimProblem {
+    Missing,
+    EphemeralMissing,
+    Lost(Text),
+    Deleting,
+    /// An ephemeral volume's name is taken by somebody else's claim.
+    NotOwned,
+    /// It does not wait for a pod, and nothing has bound it.
+    Unbound,
+    VolumeMissing(Text),
+}
+
+#[derive(Clone, Debug)]
+pub enum NoVolume {
+    /// Provisioning has begun for this other node.
+    SelectedNode(Text),
+    /// The class provisions nothing, and no free volume matches.
+    NoneMatches,
+    Topology(Arc<StorageClass>),
+    Capacity {
+        largest: Option<Quantity>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Skew {
+    pub constraint: usize,
+    /// The least crowded domain among the rejected nodes, and its pods.
+    pub domain: Text,
+    pub count: i64,
+    /// What the skew is measured from.
+    pub minimum: i64,
+    pub floor: Floor,
+}
+
+/// What holds a spread's minimum down.
+#[derive(Clone, Debug)]
+pub enum Floor {
+    /// There are only this many domains, fewer than `minDomains`.
+    TooFewDomains(usize),
+    Domain {
+        value: Text,
+        barred: Option<Barred>,
+    },
+}
+
+/// Why the pod cannot use a domain that still counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Barred {
+    ByTaints,
+    ByNodeAffinity,
+}
+
+impl Reason {
+    /// The scheduler plugin that objects.
+    pub fn rule(&self) -> &'static str {
+        match self {
+            Self::Cordoned => "NodeUnschedulable",
+            Self::NodeName(_) => "NodeName",
+            Self::Taint(_) => "TaintToleration",
+            Self::NodeSelector(_) | Self::NodeAffinity(_) => "NodeAffinity",
+            Self::Port { .. } => "NodePorts",
+            Self::Insufficient(_) => "NodeResourcesFit",
+            Self::DiskInUse { .. } | Self::ClaimInUse { .. } => "VolumeRestrictions",
+            Self::AttachLimit { .. } => "NodeVolumeLimits",
+            Self::Claim(..) | Self::VolumeAffinity { .. } | Self::NoVolume(..) => "VolumeBinding",
+            Self::VolumeZone { .. } => "VolumeZone",
+            Self::SpreadLabel { .. } | Self::Skew(_) => "PodTopologySpread",
+            Self::PodAffinity { .. } | Self::PodAntiAffinity { .. } | Self::Repelled(_) => "InterPodAffinity",
+            Self::UndeclaredFeature(_) => "NodeDeclaredFeatures",
+        }
+    }
+
+    /// Whether it is about the pod, and so the same on every node.
+    pub fn is_pod_wide(&self) -> bool {
+        matches!(self, Self::Claim(..) | Self::ClaimInUse { .. })
+    }
+
+    /// Whether placing other pods could lift it.
+    pub fn yields_to_more_pods(&self) -> bool {
+        matches!(self, Self::Skew(_) | Self::PodAffinity { has_key: true, .. })
+    }
+
+    /// How far it puts a node from fitting. Nodes that the pod was never meant for are the furthest.
+    pub fn distance(&self) -> u32 {
+        match self {
+            // Told by `Cordoned` already.
+            Self::Taint(taint) if taint.key == UNSCHEDULABLE => 0,
+            Self::Taint(taint) if taint.key.starts_with("node-role.kubernetes.io/") => 9,
+            Self::NodeName(_) => 100,
+            Self::NodeAffinity(terms) if terms.iter().flatten().any(|unmet| unmet.expression.is_none()) => {
+                100
+            }
+            Self::VolumeAffinity { .. } | Self::VolumeZone { .. } => 6,
+            Self::NodeSelector(_) | Self::NodeAffinity(_) => 4,
+            Self::Taint(_) => 3,
+            _ => 2,
+        }
+    }
+}
