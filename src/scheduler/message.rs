@@ -27,7 +27,9 @@ pub fn scheduler_message(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Stri
 /// A message of the real scheduler, without what it goes on to say of claims and preemption.
 pub fn without_tail(message: &str) -> &str {
     let tails = [" no new claims to deallocate", " still not schedulable", " preemption: "];
-    let end = tails.iter().filter_map(|tail| message.find(tail)).min();
+    // 1.34 ends a claim's failure with the text of an internal error.
+    let stray = message.find(". not found").map(|at| at + 1);
+    let end = tails.iter().filter_map(|tail| message.find(tail)).chain(stray).min();
     message[..end.unwrap_or(message.len())].trim_end()
 }
 

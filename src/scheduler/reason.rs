@@ -195,6 +195,7 @@ impl Reason {
             }
             Self::VolumeAffinity { .. } | Self::VolumeZone { .. } => 6,
             Self::NodeSelector(_) | Self::NodeAffinity(_) => 4,
+            Self::Insufficient(shortage) if shortage.too_small => 4,
             Self::Taint(_) => 3,
             _ => 2,
         }

@@ -513,9 +513,9 @@ items:
       reason: Unschedulable
       lastTransitionTime: "2026-03-10T09:30:00Z"
       message: >-
-        0/6 nodes are available: 3 Insufficient nvidia.com/gpu, 3 node(s) had untolerated taint(s). no new
-        claims to deallocate, preemption: 0/6 nodes are available: 6 Preemption is not helpful for
-        scheduling.
+        0/6 nodes are available: 2 Insufficient cpu, 3 Insufficient nvidia.com/gpu, 3 node(s) had
+        untolerated taint(s). no new claims to deallocate, preemption: 0/6 nodes are available: 6
+        Preemption is not helpful for scheduling.
 
 # The affinity problem
 - apiVersion: apps/v1
@@ -781,3 +781,12 @@ items:
   metadata: {name: compute, namespace: analytics}
   spec: {hard: &ceiling {requests.cpu: "4", requests.memory: 24Gi}}
   status: {hard: *ceiling, used: {requests.cpu: "3", requests.memory: 4Gi}}
+- apiVersion: v1
+  kind: LimitRange
+  metadata: {name: defaults, namespace: analytics}
+  spec:
+    limits: [{type: Container, defaultRequest: {cpu: 100m, memory: 128Mi}}]
+- apiVersion: storage.k8s.io/v1
+  kind: CSINode
+  metadata: {name: db-1}
+  spec: {drivers: []}

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod demo;
+mod manual;
 mod snapshot_files;
 mod usage;
 
