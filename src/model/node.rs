@@ -12,6 +12,34 @@ pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
+/// The keys of both the label and the taint that mark a control-plane node.
+const CONTROL_PLANE: [&str; 4] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+];
+
+/// How the keys begin of taints that software puts on a node that is starting, failing or leaving.
+const PASSING: [&str; 16] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "readiness.k8s.io/",
+    "weave.works/kured",
+    "kubevirt.io/drain",
+    "medik8s.io/",
+];
+
 open_enum!(Effect { NoSchedule, PreferNoSchedule, NoExecute });
 
 api_structs! {
@@ -53,6 +81,11 @@ api_structs! {
 }
 
 impl Node {
+    pub fn is_control_plane(&self) -> bool {
+        CONTROL_PLANE.iter().any(|key| self.metadata.labels.has(key))
+            || self.spec.taints.iter().any(|taint| taint.is_system() && !taint.is_passing())
+    }
+
     /// The Ready condition, where it says that the kubelet is down or unhealthy.
     pub fn failure(&self) -> Option<&Condition> {
         Condition::find(&self.status.conditions, "Ready").filter(|ready| ready.status != "True")
@@ -67,6 +100,16 @@ impl Taint {
     /// The taint that a cordon brings.
     pub fn cordon() -> Self {
         Self::new(UNSCHEDULABLE, Effect::NoSchedule)
+    }
+
+    /// Whether it tells of the node's present state, and so is not on a fresh node of the same pool.
+    pub fn is_passing(&self) -> bool {
+        PASSING.iter().any(|start| self.key.starts_with(start)) || self.key.ends_with("/agent-not-ready")
+    }
+
+    /// A control-plane, node-condition or autoscaler taint, which nobody should be told to tolerate or remove.
+    pub fn is_system(&self) -> bool {
+        self.is_passing() || CONTROL_PLANE.contains(&self.key.as_str())
     }
 
     pub fn bars_scheduling(&self) -> bool {

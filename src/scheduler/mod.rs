@@ -7,6 +7,7 @@ mod message;
 mod queue;
 mod reason;
 
+pub use bind::bind;
 pub use check::{Filtered, Group};
 pub use filters::{Mismatch, claim_problems, volume_reach, volumes_known};
 pub use message::{scheduler_message, without_tail};

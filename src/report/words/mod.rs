@@ -1,11 +1,13 @@
 //! Sentences for the engine's findings. Every output format shares them.
 
+mod growth;
 mod reason;
 mod refusal;
 mod resources;
 mod volumes;
 mod waiting;
 
+pub use growth::{MoreNodes, more_nodes};
 use itertools::Itertools;
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::refusal;
