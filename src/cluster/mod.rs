@@ -3,6 +3,7 @@
 //! A what-if is a clone that is then changed. Clones share all that neither has touched.
 
 mod coverage;
+mod images;
 mod multimap;
 mod node_index;
 mod node_set;
@@ -32,6 +33,8 @@ pub struct Cluster {
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
     replica_sets_by_owner: Multimap<Ref, Text>,
+    /// Services by their namespace and the first label that they select.
+    services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
     pub coverage: Arc<Coverage>,
     pub version: Version,
     /// The moment at which the cluster was read. No rule looks at a clock.
@@ -46,6 +49,11 @@ impl Deref for Cluster {
     }
 }
 
+fn service_key(service: &Service) -> Option<(Text, Text, Text)> {
+    let (key, value) = service.spec.selector.iter().next()?;
+    Some((service.metadata.namespace.clone(), key.clone(), value.clone()))
+}
+
 impl Cluster {
     pub fn new(objects: Objects, coverage: Coverage, version: Version, now: Timestamp) -> Self {
         let mut cluster = Self {
@@ -54,11 +62,12 @@ impl Cluster {
             pod_index: PodIndex::new(version),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
+            services_by_label: Multimap::default(),
             coverage: Arc::new(coverage),
             version,
             now,
         };
-        for kind in [Kind::Node, Kind::Pod, Kind::Event, Kind::ReplicaSet] {
+        for kind in [Kind::Node, Kind::Pod, Kind::Event, Kind::Service, Kind::ReplicaSet] {
             objects.of_kind(kind).for_each(|object| cluster.index(&object));
         }
         cluster
@@ -88,6 +97,11 @@ impl Cluster {
         match object {
             Object::Node(node) => self.node_index.add(node),
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
+            Object::Service(service) => {
+                if let Some(key) = service_key(service) {
+                    self.services_by_label.push(key, service.clone());
+                }
+            }
             Object::Event(event) => {
                 let InvolvedObject { kind, namespace, name, .. } = event.involved_object.clone();
                 self.events_by_subject.push((kind, namespace, name), event.clone());
@@ -105,6 +119,11 @@ impl Cluster {
         match object {
             Object::Node(node) => self.node_index.remove(node),
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
+            Object::Service(service) => {
+                if let Some(key) = service_key(service) {
+                    self.services_by_label.remove(&key, |other| Arc::ptr_eq(other, service));
+                }
+            }
             Object::ReplicaSet(set) => {
                 if let Some(owner) = set.metadata.controller_ref() {
                     self.replica_sets_by_owner.remove(&owner, |name| *name == set.metadata.name);
@@ -133,6 +152,14 @@ impl Cluster {
     /// The pods that hold resources on a node: all but the finished ones.
     pub fn pods_on(&self, id: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
         self.pod_index.on_node(self.node_name(id)).iter().filter(|pod| !pod.is_finished())
+    }
+
+    /// The Services that select a pod.
+    pub fn services_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Service>> {
+        let Meta { namespace, labels, .. } = &pod.metadata;
+        let keys = labels.iter().map(|(key, value)| (namespace.clone(), key.clone(), value.clone()));
+        keys.flat_map(|key| self.services_by_label.get(&key))
+            .filter(|service| LabelSelector::of(&service.spec.selector).matches(labels))
     }
 
     /// The latest of the events about this very object, not an earlier one of the same name.

@@ -1,9 +1,10 @@
 //! Nodes by label, taint and size, so that a rule can answer for all of them at once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{
     NodeId, NodeSet,
+    images::{self, Image, Images},
     multimap::{Column, Columns, SharedMap},
 };
 use crate::model::*;
@@ -64,11 +65,16 @@ pub struct NodeIndex {
     no_label: Arc<Topology>,
     taints: imbl::OrdMap<Taint, NodeSet>,
     allocatable: Columns,
+    /// Built on first use, and shared by what-ifs until one changes a node's images.
+    images: Arc<OnceLock<Images>>,
 }
 
 impl NodeIndex {
     pub(super) fn add(&mut self, node: &Arc<Node>) {
         let id = *self.slots.entry(node.metadata.name.clone()).or_insert(self.nodes.len());
+        if self.nodes.get(id).map_or(&[][..], |old| &old.status.images) != &*node.status.images {
+            self.images = Arc::default();
+        }
         if id == self.nodes.len() {
             self.nodes.push_back(node.clone());
         } else {
@@ -133,6 +139,10 @@ impl NodeIndex {
 
     pub fn allocatable(&self, resource: &str) -> Column<'_> {
         self.allocatable.get(resource)
+    }
+
+    pub fn image(&self, name: &str) -> Option<&Image> {
+        self.images.get_or_init(|| images::by_name(self.nodes.iter().map(|node| &**node))).get(name)
     }
 
     pub fn topology(&self, key: &str) -> &Topology {

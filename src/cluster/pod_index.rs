@@ -56,6 +56,8 @@ pub struct PodIndex {
     terms_by_label: Multimap<Option<Label>, Arc<HeldTerm>>,
     requested: Columns,
     scored: Columns,
+    /// How many bound pods have each priority.
+    priorities: imbl::OrdMap<i32, i64>,
 }
 
 /// The ports that a pod holds on its node.
@@ -112,6 +114,7 @@ impl PodIndex {
             terms_by_label: Multimap::default(),
             requested: Columns::default(),
             scored: Columns::default(),
+            priorities: imbl::OrdMap::new(),
         }
     }
 
@@ -188,6 +191,11 @@ impl PodIndex {
     }
 
     fn count_requests(&mut self, pod: &Pod, node: NodeId, sign: i64) {
+        let peers = self.priorities.entry(pod.spec.priority()).or_default();
+        *peers += sign;
+        if *peers == 0 {
+            self.priorities.remove(&pod.spec.priority());
+        }
         self.requested.add(PODS, node, sign);
         for (resource, amount) in pod_total(pod, Counting::Requests).in_scheduler_units() {
             self.requested.add(resource, node, sign * amount);
@@ -199,6 +207,16 @@ impl PodIndex {
 
     pub fn requested(&self, resource: &str) -> Column<'_> {
         self.requested.get(resource)
+    }
+
+    /// Requests as `Counting::Scoring` has them.
+    pub fn scored(&self, resource: &str) -> Column<'_> {
+        self.scored.get(resource)
+    }
+
+    /// Among the pods that hold resources on a node.
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.get_min().map(|(priority, _)| *priority)
     }
 
     /// The pods bound to a node, finished ones too. The empty name gives the unbound pods.

@@ -25,6 +25,10 @@ pub enum Behaviour {
     /// The scheduler's message no longer names the taint.
     TaintsUnnamed,
     NodeDeclaredFeatures,
+    /// A pod that requests neither cpu nor memory gets no score for balance.
+    BalanceSkipsBestEffort,
+    /// Balance is scored by how much the pod changes it.
+    BalanceScoresChange,
 }
 
 impl Behaviour {
@@ -35,6 +39,8 @@ impl Behaviour {
             Self::NoNarrowingByVolume => &[(30, 7), (31, 3)],
             Self::NarrowedNodesCounted | Self::LeftoverAttachmentsCount => &[(32, 0)],
             Self::VolumeAffinityWording => &[(33, 0)],
+            Self::BalanceSkipsBestEffort => &[(33, 0)],
+            Self::BalanceScoresChange => &[(36, 0)],
             Self::SidecarHostPorts => &[(33, 5)],
             Self::ReadWriteOncePodWording => &[(34, 0)],
             Self::TaintsUnnamed => &[(34, 2)],

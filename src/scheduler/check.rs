@@ -65,13 +65,15 @@ pub struct Check<'a> {
     rejected: NodeSet,
     /// Present where the answer depends on the node's pods.
     recheck: Option<Recheck<'a>>,
+    /// The scheduler does not try preemption on a node that fails this first.
+    unresolvable: bool,
     /// Only called for what gets reported, with some of the rejected nodes.
     reason: Box<dyn Fn(&NodeSet) -> Reason + 'a>,
 }
 
 impl<'a> Check<'a> {
     pub fn rejecting(rejected: NodeSet, reason: impl Fn(&NodeSet) -> Reason + 'a) -> Self {
-        Self { rejected, recheck: None, reason: Box::new(reason) }
+        Self { rejected, recheck: None, unresolvable: true, reason: Box::new(reason) }
     }
 
     pub fn asking(
@@ -80,7 +82,17 @@ impl<'a> Check<'a> {
         reason: impl Fn(&NodeSet) -> Reason + 'a,
     ) -> Self {
         let rejected = nodes.filter(|node| rejects(node, Delta::default()));
-        Self { rejected, recheck: Some(Box::new(rejects)), reason: Box::new(reason) }
+        Self { rejected, recheck: Some(Box::new(rejects)), unresolvable: false, reason: Box::new(reason) }
+    }
+
+    pub fn unresolvable(self) -> Self {
+        Self { unresolvable: true, ..self }
+    }
+
+    fn passes(&self, node: NodeId, nominated: &[Arc<Pod>], removed: &[Arc<Pod>]) -> bool {
+        let Some(rejects) = &self.recheck else { return !self.rejected.contains(node) };
+        !rejects(node, Delta { added: nominated, removed })
+            && (nominated.is_empty() || !rejects(node, Delta { added: &[], removed }))
     }
 }
 
@@ -116,6 +128,30 @@ impl<'a> Filtered<'a> {
         let feasible =
             checks.iter().fold(cluster.all_nodes().clone(), |nodes, check| nodes.minus(&check.rejected));
         Self { subject, checks, feasible }
+    }
+
+    /// The barred nodes that removing pods might open.
+    pub(super) fn curable(&self) -> NodeSet {
+        let mut curable = NodeSet::default();
+        // Backwards, so that a node's first failure has the last word.
+        for Check { rejected, unresolvable, .. } in self.checks.iter().rev() {
+            curable = if *unresolvable { curable.minus(rejected) } else { curable.or(rejected) };
+        }
+        let fixed = self.checks.iter().filter(|check| check.recheck.is_none());
+        fixed.fold(curable, |nodes, check| nodes.minus(&check.rejected))
+    }
+
+    /// Whether the pod would fit the node once these pods have left it.
+    pub(super) fn fits_without(&self, node: NodeId, removed: &[Arc<Pod>]) -> bool {
+        let nominated = self.subject.nominated_on(node);
+        self.checks.iter().all(|check| check.passes(node, &nominated, removed))
+    }
+
+    /// Like `fits_without`, but asks only the checks that bar the node now.
+    pub(super) fn cure(&self, node: NodeId) -> impl Fn(&[Arc<Pod>]) -> bool {
+        let nominated = self.subject.nominated_on(node);
+        let failed: Vec<_> = self.checks.iter().filter(|check| check.rejected.contains(node)).collect();
+        move |removed| failed.iter().all(|check| check.passes(node, &nominated, removed))
     }
 
     /// Every node that is not feasible, once. The group nearest to fitting comes first.

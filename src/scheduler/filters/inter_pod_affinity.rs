@@ -75,7 +75,7 @@ fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a
             let is_first = wants_itself && counted + change * keys() == 0;
             labelled.contains(node) && !tallies[term].is_near(node, change) && !is_first
         };
-        checks.push(Check::asking(labelled, rejects, reason(true)));
+        checks.push(Check::asking(labelled, rejects, reason(true)).unresolvable());
     }
 }
 

@@ -1,0 +1,173 @@
+//! DefaultPreemption: which pods of lower priority the scheduler would delete to make room.
+
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use itertools::Itertools;
+
+use super::Filtered;
+use crate::{
+    cluster::{Cluster, NodeId},
+    model::*,
+};
+
+/// The search ends at this many candidates, or at a tenth of the nodes if that is more.
+const LEAST_CANDIDATES: usize = 100;
+
+/// A pod that is still there this long after its `deletionTimestamp` is not going by itself.
+const STUCK_SECONDS: i64 = 30;
+
+#[derive(Clone, Debug)]
+pub struct Victim {
+    pub pod: Arc<Pod>,
+    /// A budget that allows no such disruption. The scheduler deletes the pod all the same.
+    pub breaks: Option<Arc<Budget>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Preemption {
+    pub node: NodeId,
+    /// The most important first. Never empty.
+    pub victims: Vec<Victim>,
+    /// The scheduler has chosen already, and the victims are terminating.
+    pub under_way: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum NoPreemption {
+    /// No pod on any node has a lower priority.
+    NoneLower,
+    /// Its `preemptionPolicy` is `Never`.
+    Never,
+    /// Every node is barred by something that removing pods does not change.
+    NotHelpful,
+    /// The nodes on which it could help have no pod of lower priority.
+    NoVictims,
+    /// It does not fit even with all of them gone.
+    NotEnough,
+    /// This victim should have gone by now, and the scheduler waits for it.
+    Stuck(Arc<Pod>),
+}
+
+/// What the scheduler would do for a pod that fits nowhere.
+pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption> {
+    if cluster.pod_index.lowest_priority().is_none_or(|lowest| lowest >= pod.spec.priority()) {
+        return Err(NoPreemption::NoneLower);
+    }
+    if pod.spec.preemption_policy == "Never" {
+        return Err(NoPreemption::Never);
+    }
+    let search = Search { cluster, pod, filtered: Filtered::run(cluster, pod) };
+    let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
+    let is_stuck = |victim: &&Victim| {
+        victim.pod.metadata.deletion_timestamp.is_some_and(|due| cluster.seconds_since(due) > STUCK_SECONDS)
+    };
+    match chosen.victims.iter().find(is_stuck) {
+        Some(victim) => Err(NoPreemption::Stuck(victim.pod.clone())),
+        None => Ok(chosen),
+    }
+}
+
+struct Search<'a> {
+    cluster: &'a Cluster,
+    pod: &'a Pod,
+    filtered: Filtered<'a>,
+}
+
+impl Search<'_> {
+    /// Sorts the most important pod first. One that has not started counts as starting now.
+    fn importance(&self, pod: &Pod) -> (Reverse<i32>, Timestamp) {
+        (Reverse(pod.spec.priority()), pod.status.start_time.unwrap_or(self.cluster.now))
+    }
+
+    fn outranked_on(&self, node: NodeId) -> Vec<Arc<Pod>> {
+        let lower =
+            self.cluster.pods_on(node).filter(|other| other.spec.priority() < self.pod.spec.priority());
+        lower.cloned().sorted_by_key(|other| self.importance(other)).collect()
+    }
+
+    fn under_way(&self) -> Option<Preemption> {
+        let node = self.cluster.node_index.id(&self.pod.status.nominated_node_name)?;
+        let mut leaving = self.outranked_on(node);
+        leaving.retain(|other| other.metadata.is_terminating());
+        let suffices = self.filtered.curable().contains(node) && self.filtered.fits_without(node, &leaving);
+        let victims = leaving.into_iter().map(|pod| Victim { pod, breaks: None }).collect_vec();
+        (suffices && !victims.is_empty()).then_some(Preemption { node, victims, under_way: true })
+    }
+
+    fn best(&self) -> Result<Preemption, NoPreemption> {
+        let nodes = self.filtered.curable();
+        let enough = LEAST_CANDIDATES.max(nodes.len() / 10);
+        let mut failure = if nodes.is_empty() { NoPreemption::NotHelpful } else { NoPreemption::NoVictims };
+        let (mut candidates, mut spares_budgets) = (Vec::new(), false);
+        for node in nodes.iter() {
+            let lower = self.outranked_on(node);
+            if lower.is_empty() {
+                continue;
+            }
+            failure = NoPreemption::NotEnough;
+            let Some(victims) = self.victims(node, lower) else { continue };
+            spares_budgets |= victims.iter().all(|victim| victim.breaks.is_none());
+            candidates.push(Preemption { node, victims, under_way: false });
+            if spares_budgets && candidates.len() >= enough {
+                break;
+            }
+        }
+        candidates.into_iter().min_by_key(|candidate| self.harm(&candidate.victims)).ok_or(failure)
+    }
+
+    /// Takes all of `lower` off the node, then puts back each that leaves room, those under a spent budget first.
+    fn victims(&self, node: NodeId, lower: Vec<Arc<Pod>>) -> Option<Vec<Victim>> {
+        if !self.filtered.fits_without(node, &lower) {
+            return None;
+        }
+        let mut threatened = self.with_budgets(&lower);
+        threatened.sort_by_key(|victim| victim.breaks.is_none());
+        let (mut removed, is_cured) = (lower, self.filtered.cure(node));
+        threatened.retain(|victim| {
+            removed.retain(|other| !Arc::ptr_eq(other, &victim.pod));
+            let must_go = !is_cured(&removed);
+            removed.extend(must_go.then(|| victim.pod.clone()));
+            must_go
+        });
+        threatened.sort_by_key(|victim| self.importance(&victim.pod));
+        (!threatened.is_empty()).then_some(threatened)
+    }
+
+    /// Each pod in turn uses up one of its budgets' disruptions, whether or not it ends up a victim.
+    fn with_budgets(&self, pods: &[Arc<Pod>]) -> Vec<Victim> {
+        let mut used = Vec::<&Arc<Budget>>::new();
+        let victims = pods.iter().map(|pod| {
+            let Meta { namespace, name, labels, .. } = &pod.metadata;
+            // Unlike an eviction, preemption takes an empty selector to match nothing.
+            let selects = |selector: &LabelSelector| {
+                !selector.is_empty() && !labels.is_empty() && selector.matches(labels)
+            };
+            let mut breaks = None;
+            for budget in self.cluster.budgets.within(namespace) {
+                if budget.spec.selector.as_ref().is_some_and(selects)
+                    && !budget.status.disrupted_pods.has(name)
+                {
+                    used.push(budget);
+                    let uses = used.iter().filter(|other| Arc::ptr_eq(other, budget)).count();
+                    if uses as i64 > budget.status.disruptions_allowed.into() {
+                        breaks.get_or_insert_with(|| budget.clone());
+                    }
+                }
+            }
+            Victim { pod: pod.clone(), breaks }
+        });
+        victims.collect()
+    }
+
+    /// The scheduler's criteria for a node, in order. The lowest wins.
+    fn harm(&self, victims: &[Victim]) -> impl Ord + use<> {
+        let broken = victims.iter().filter(|victim| victim.breaks.is_some()).count();
+        // Shifted to be positive, so that more victims never look cheaper.
+        let sum: i64 = victims.iter().map(|victim| i64::from(victim.pod.spec.priority()) + (1 << 31)).sum();
+        let (Reverse(highest), started) = self.importance(&victims[0].pod);
+        (broken, highest, sum, victims.len(), Reverse(started))
+    }
+}

@@ -1,0 +1,111 @@
+//! One file per scoring plugin. Each gives every feasible node 0 to 100, or has nothing to say.
+
+mod balanced_allocation;
+mod image_locality;
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_resources_fit;
+mod pod_topology_spread;
+mod taint_toleration;
+#[cfg(test)]
+mod tests;
+
+use super::check::Subject;
+use crate::{
+    cluster::{Cluster, NodeId, NodeSet},
+    model::Pod,
+};
+
+/// The scheduler stops looking for more feasible nodes at some number, which is never below this.
+pub const ALWAYS_SCORED: usize = 100;
+
+const MAX_SCORE: i64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plugin {
+    TaintToleration,
+    NodeAffinity,
+    PodTopologySpread,
+    InterPodAffinity,
+    NodeResourcesFit,
+    NodeResourcesBalancedAllocation,
+    ImageLocality,
+}
+
+/// Takes nodes in rising order, and answers in the same order.
+type Scorer = fn(Subject, &[NodeId]) -> Option<Vec<i64>>;
+
+/// The default profile, with its weights.
+const PLUGINS: [(Plugin, i64, Scorer); 7] = [
+    (Plugin::TaintToleration, 3, taint_toleration::score),
+    (Plugin::NodeAffinity, 2, node_affinity::score),
+    (Plugin::PodTopologySpread, 2, pod_topology_spread::score),
+    (Plugin::InterPodAffinity, 2, inter_pod_affinity::score),
+    (Plugin::NodeResourcesFit, 1, node_resources_fit::score),
+    (Plugin::NodeResourcesBalancedAllocation, 1, balanced_allocation::score),
+    (Plugin::ImageLocality, 1, image_locality::score),
+];
+
+/// Weighted scores. Every list runs parallel to `nodes`.
+pub struct Scores {
+    pub nodes: Vec<NodeId>,
+    /// Only the plugins that have something to say about this pod.
+    pub by_plugin: Vec<(Plugin, Vec<i64>)>,
+    pub totals: Vec<i64>,
+}
+
+impl Scores {
+    pub fn of(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> Self {
+        let mut nodes = Vec::with_capacity(feasible.len());
+        nodes.extend(feasible.iter());
+        let (mut by_plugin, mut totals) = (Vec::new(), vec![0; nodes.len()]);
+        for (plugin, weight, scorer) in PLUGINS {
+            let Some(mut scores) = scorer(Subject { cluster, pod }, &nodes) else { continue };
+            for (score, total) in scores.iter_mut().zip(&mut totals) {
+                *score *= weight;
+                *total += *score;
+            }
+            by_plugin.push((plugin, scores));
+        }
+        Self { nodes, by_plugin, totals }
+    }
+
+    /// The nodes tied for the highest total.
+    pub fn best(&self) -> NodeSet {
+        let highest = self.totals.iter().max();
+        let scored = self.nodes.iter().zip(&self.totals);
+        scored.filter(|(_, total)| Some(*total) == highest).map(|(node, _)| *node).collect()
+    }
+}
+
+/// The feasible nodes among which the scheduler would draw lots. A pod's nominated node wins unscored.
+pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet {
+    match cluster.node_index.id(&pod.status.nominated_node_name) {
+        Some(nominated) if feasible.contains(nominated) => [nominated].into_iter().collect(),
+        _ if feasible.len() <= 1 => feasible.clone(),
+        _ => Scores::of(cluster, pod, feasible).best(),
+    }
+}
+
+/// `100 * part / whole`, truncated. Floats divide faster, cannot overflow, and are exact up to 80Ti.
+#[inline]
+fn percent(part: i64, whole: i64) -> i64 {
+    (part as f64 * MAX_SCORE as f64 / whole as f64) as i64
+}
+
+/// Per node, the weights of the sets that hold it, as a share of the highest such sum. None if that is zero.
+fn share_of_highest<S: std::borrow::Borrow<NodeSet>>(
+    nodes: &[NodeId],
+    weighted: impl Iterator<Item = (i64, S)>,
+) -> Option<Vec<i64>> {
+    let mut sums = Vec::new();
+    for (weight, set) in weighted {
+        sums.resize(nodes.len(), 0);
+        for (sum, node) in sums.iter_mut().zip(nodes) {
+            *sum += weight * i64::from(set.borrow().contains(*node));
+        }
+    }
+    let highest = sums.iter().copied().max().filter(|highest| *highest > 0)?;
+    sums.iter_mut().for_each(|sum| *sum = percent(*sum, highest));
+    Some(sums)
+}
