@@ -7,6 +7,7 @@ mod commands;
 mod controllers;
 mod error;
 mod explain;
+mod fixes;
 mod model;
 mod report;
 mod scheduler;

@@ -56,7 +56,8 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
-    let findings = Explained { cluster: &cluster, scope: &scope, found: &found, node };
+    let findings =
+        Explained { cluster: &cluster, scope: &scope, found: &found, shell: &Default::default(), node };
     let mut not_checked = [findings.not_checked(), asked.not_checked].concat();
     not_checked.retain(|entry| !request.gate.ignores(entry.code));
     let report = Report { source: origin(&source, asked.answered), not_checked, findings };

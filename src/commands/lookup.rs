@@ -90,7 +90,7 @@ pub fn subjects(source: &Source, wanted: &SubjectName, extent: &Extent) -> Resul
     let named = within(source, wanted.kind, extent).filter(|object| object.metadata().name == wanted.name);
     let subject = |object| match object {
         Object::Pod(pod) => Some(Subject::Pod(pod)),
-        mut other => other.workload_mut().cloned().map(Subject::Workload),
+        other => other.workload().map(Subject::Workload),
     };
     let found = named.filter_map(subject).collect_vec();
     if !found.is_empty() {

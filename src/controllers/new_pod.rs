@@ -17,6 +17,18 @@ pub enum Identity {
     OnNode(Text),
 }
 
+impl Identity {
+    /// That of the pod with which `maker` would replace this one.
+    pub fn of(maker: &Workload, old: &Pod) -> Self {
+        let own = match maker.kind() {
+            Kind::StatefulSet => old.ordinal().map(Self::Ordinal),
+            Kind::DaemonSet => old.daemon_node().cloned().map(Self::OnNode),
+            _ => None,
+        };
+        own.unwrap_or_else(|| Self::Named(format_smolstr!("{}-new", old.metadata.name)))
+    }
+}
+
 /// The pod as its controller sends it to the API server, before admission.
 pub fn new_pod(maker: &Workload, identity: &Identity) -> Pod {
     let template = &maker.spec.template;
@@ -134,11 +146,9 @@ pub fn new_claims(cluster: &Cluster, maker: &Workload, pod: &Pod) -> Vec<Claim> 
 
 /// Of several defaults the newest wins, then the first by name.
 fn default_storage_class(cluster: &Cluster) -> Option<Text> {
-    let classes = cluster.storage_classes.iter().map(|class| &class.metadata);
+    let classes = cluster.storage_classes.iter().filter(|class| class.is_default());
     classes
-        .filter(|class| {
-            class.annotations.get(annotation::DEFAULT_STORAGE_CLASS).is_some_and(|value| value == "true")
-        })
+        .map(|class| &class.metadata)
         .min_by_key(|class| std::cmp::Reverse(class.creation_timestamp))
         .map(|class| class.name.clone())
 }

@@ -75,14 +75,14 @@ pub fn missing_pods(cluster: &Cluster, maker: &Arc<Workload>) -> usize {
         Kind::Deployment => count(maker.status.replicas),
         Kind::DaemonSet if !sees_pods => count(maker.status.current_number_scheduled),
         _ if !sees_pods => count(maker.status.replicas),
-        Kind::DaemonSet => pods.iter().filter_map(|pod| daemon_node(pod)).unique().count(),
+        Kind::DaemonSet => pods.iter().filter_map(|pod| pod.daemon_node()).unique().count(),
         Kind::StatefulSet
             if awaited_pod(cluster, maker).is_some_and(|pod| pod.is_pending() || !pod.is_active()) =>
         {
             wanted
         }
         Kind::StatefulSet => {
-            pods.iter().filter_map(|pod| ordinal(pod)).filter(|at| maker.ordinals().contains(at)).count()
+            pods.iter().filter_map(|pod| pod.ordinal()).filter(|at| maker.ordinals().contains(at)).count()
         }
         Kind::Job => return missing_job_pods(cluster, maker, pods),
         _ => pods.iter().filter(|pod| pod.is_active()).count(),
@@ -99,14 +99,6 @@ fn missing_job_pods(cluster: &Cluster, job: &Workload, pods: &[Arc<Pod>]) -> usi
     // The status lags behind pods that have just succeeded.
     let uncounted = in_phase(Phase::Succeeded).saturating_sub(count(job.status.succeeded));
     job.job_pods().saturating_sub(uncounted + pods.iter().filter(|pod| !pod.is_finished()).count())
-}
-
-fn ordinal(pod: &Pod) -> Option<usize> {
-    pod.metadata.name.rsplit('-').next()?.parse().ok()
-}
-
-fn daemon_node(pod: &Pod) -> Option<&Text> {
-    if pod.is_bound() { Some(&pod.node) } else { pod.spec.named_nodes()?.first().copied() }
 }
 
 /// The pod that an OrderedReady StatefulSet waits for before it fills its first gap.
@@ -221,7 +213,7 @@ fn next_pod(cluster: &Cluster, maker: &Arc<Workload>) -> Pod {
             .map(Identity::Ordinal),
         Kind::DaemonSet => {
             let served =
-                own_pods(cluster, maker).iter().filter_map(|pod| cluster.node_index.id(daemon_node(pod)?));
+                own_pods(cluster, maker).iter().filter_map(|pod| cluster.node_index.id(pod.daemon_node()?));
             let bare = controllers::daemon_nodes(cluster, maker).minus(&served.collect());
             bare.first().map(|node| Identity::OnNode(cluster.node_name(node).clone()))
         }

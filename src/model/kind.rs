@@ -223,6 +223,10 @@ impl Object {
         json
     }
 
+    pub fn workload(&self) -> Option<Arc<Workload>> {
+        self.clone().workload_mut().cloned()
+    }
+
     pub fn workload_mut(&mut self) -> Option<&mut Arc<Workload>> {
         match self {
             Object::Deployment(workload)

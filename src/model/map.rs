@@ -35,6 +35,10 @@ impl<V: Clone> Map<V> {
         *self = self.0.iter().cloned().chain([(key.into(), value)]).collect();
     }
 
+    pub fn remove(&mut self, key: &str) {
+        *self = self.0.iter().filter(|(k, _)| k != key).cloned().collect();
+    }
+
     /// Adds the entries of `defaults` that this map lacks.
     pub fn fill_from(&mut self, defaults: &Self) {
         *self = defaults.0.iter().chain(self.0.iter()).cloned().collect();

@@ -111,6 +111,16 @@ impl Pod {
         self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
     }
 
+    /// Of a StatefulSet's pod.
+    pub fn ordinal(&self) -> Option<usize> {
+        self.metadata.name.rsplit('-').next()?.parse().ok()
+    }
+
+    /// The node that a DaemonSet made this pod for.
+    pub fn daemon_node(&self) -> Option<&Text> {
+        if self.is_bound() { Some(&self.node) } else { self.spec.named_nodes()?.first().copied() }
+    }
+
     pub fn spec_mut(&mut self) -> &mut PodSpec {
         Arc::make_mut(&mut self.spec)
     }

@@ -64,6 +64,20 @@ impl Quantity {
         Self { milli, text }
     }
 
+    /// What was probably meant by an amount whose suffix belongs to the other kind of resource.
+    pub fn probably_meant(&self, resource: &str) -> Option<Self> {
+        let number = self.text.trim_end_matches(char::is_alphabetic);
+        let suffix = match &self.text[number.len()..] {
+            "m" if is_bytes(resource) && self.milli < 1_000_000_000 => "Mi",
+            "" if is_bytes(resource) && (1000..100_000_000).contains(&self.milli) => "Mi",
+            "Mi" | "M" if resource == CPU => "m",
+            "" if resource == CPU && self.milli >= 100_000 && self.milli % 50_000 == 0 => "m",
+            "Gi" | "G" if resource == CPU => "",
+            _ => return None,
+        };
+        format!("{number}{suffix}").parse().ok()
+    }
+
     pub fn from_scheduler_units(resource: &str, units: i64) -> Self {
         Self::from_milli(resource, i128::from(units) * if resource == CPU { 1 } else { 1000 })
     }

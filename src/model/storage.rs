@@ -209,6 +209,10 @@ impl PersistentVolume {
 }
 
 impl StorageClass {
+    pub fn is_default(&self) -> bool {
+        self.metadata.annotations.get(annotation::DEFAULT_STORAGE_CLASS).is_some_and(|value| value == "true")
+    }
+
     pub fn waits_for_consumer(&self) -> bool {
         self.volume_binding_mode == "WaitForFirstConsumer"
     }

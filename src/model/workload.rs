@@ -110,6 +110,15 @@ impl Workload {
         self.metadata.kind
     }
 
+    /// The pod template, which a CronJob keeps inside its Job's.
+    pub fn template(&self) -> &PodTemplate {
+        self.spec.job_template.as_ref().map_or(&self.spec.template, |job| &job.spec.template)
+    }
+
+    pub fn template_mut(&mut self) -> &mut PodTemplate {
+        self.spec.job_template.as_mut().map_or(&mut self.spec.template, |job| &mut job.spec.template)
+    }
+
     pub fn replicas(&self) -> usize {
         self.spec.replicas.unwrap_or(1).max(0) as usize
     }

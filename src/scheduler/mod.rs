@@ -9,11 +9,11 @@ mod queue;
 mod reason;
 mod scores;
 
-pub use bind::bind;
+pub use bind::{bind, provision};
 pub use check::{Filtered, Group};
 pub use filters::{Mismatch, claim_problems, volume_reach, volumes_known};
 pub use message::{scheduler_message, without_tail};
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};
-pub use queue::{Shape, place_all};
+pub use queue::{Shape, place, place_all};
 pub use reason::*;
 pub use scores::{ALWAYS_SCORED, Plugin, Scores, likely_nodes};

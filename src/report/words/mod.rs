@@ -1,5 +1,7 @@
 //! Sentences for the engine's findings. Every output format shares them.
 
+mod commands;
+mod fix;
 mod growth;
 mod reason;
 mod refusal;
@@ -7,6 +9,8 @@ mod resources;
 mod volumes;
 mod waiting;
 
+pub use commands::{Shell, commands, replaces};
+pub use fix::fix_summary;
 pub use growth::{MoreNodes, more_nodes};
 use itertools::Itertools;
 pub use reason::{blocker, blockers, gates, group_text};
@@ -141,19 +145,15 @@ fn container_name(pod: &Pod, slot: ContainerSlot) -> String {
 
 /// A suffix that belongs to the other kind of resource.
 fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
-    let number = written.text().trim_end_matches(char::is_alphabetic);
-    match &written.text()[number.len()..] {
-        "m" if is_bytes(resource) && written.milli() < 1_000_000_000 => {
-            Some(format!("{written} is in thousandths of a byte: {number}Mi was probably meant"))
-        }
-        "Mi" | "M" if resource == CPU => {
-            Some(format!("{written} is millions of cores: {number}m was probably meant"))
-        }
-        "Gi" | "G" if resource == CPU => {
-            Some(format!("{written} is billions of cores: {number} was probably meant"))
-        }
-        _ => None,
-    }
+    let meant = written.probably_meant(resource)?;
+    let unit = match written.text().chars().last()? {
+        'm' => "thousandths of a byte",
+        _ if resource != CPU => "bytes",
+        '0'..='9' => "whole cores",
+        _ if meant.text().ends_with('m') => "millions of cores",
+        _ => "billions of cores",
+    };
+    Some(format!("{written} is in {unit}: {meant} was probably meant"))
 }
 
 /// Somebody else's words on one line, after a colon.

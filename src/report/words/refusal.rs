@@ -100,11 +100,15 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
         .spec
         .all_containers()
         .filter_map(|(slot, own)| Some((slot, side.of(&own.resources).get(resource)?)));
-    let slip = unit_slip(resource, hard).map(|slip| format!("the quota's {slip}")).or_else(|| {
-        written.find_map(|(slot, own)| {
-            Some(format!("in {}, {}", container_name(pod, slot), unit_slip(resource, own)?))
-        })
-    });
+    let too_low = hard.probably_meant(resource).is_some_and(|meant| meant.milli() > hard.milli());
+    let slip = unit_slip(resource, hard)
+        .filter(|_| too_low)
+        .map(|slip| format!("the quota's {slip}"))
+        .or_else(|| {
+            written.find_map(|(slot, own)| {
+                Some(format!("in {}, {}", container_name(pod, slot), unit_slip(resource, own)?))
+            })
+        });
     if let Some(slip) = slip {
         return format!("{head}\n{slip}");
     }

@@ -17,7 +17,9 @@ mod volume_zone;
 use std::sync::Arc;
 
 pub use pod_topology_spread::Spread;
-pub use volume_binding::{Mismatch, claim_problems, volume_reach, volumes_known, volumes_to_bind};
+pub use volume_binding::{
+    Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,
+};
 
 use super::{
     ClaimUse,

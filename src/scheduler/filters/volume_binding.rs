@@ -144,7 +144,8 @@ impl Mismatch {
     }
 }
 
-fn candidates<'a>(cluster: &'a Cluster, claim: &Claim) -> Vec<&'a Arc<PersistentVolume>> {
+/// The existing volumes that a claim could take, smallest first.
+pub fn matching_volumes<'a>(cluster: &'a Cluster, claim: &Claim) -> Vec<&'a Arc<PersistentVolume>> {
     let suitable =
         cluster.volumes.iter().filter(|volume| Mismatch::of(claim, volume).is_none()).collect_vec();
     match suitable.iter().find(|volume| volume.is_reserved_for(claim)) {
@@ -161,7 +162,7 @@ fn waiting_claims(subject: Subject<'_>) -> Vec<Waiting<'_>> {
         let mut waiting =
             Waiting { used, claim, class: waiting_class(cluster, claim)?, candidates: Vec::new() };
         if waiting.selected_node().is_none() {
-            waiting.candidates = candidates(cluster, claim)
+            waiting.candidates = matching_volumes(cluster, claim)
                 .into_iter()
                 .map(|volume| (volume, volume_reach(cluster, volume)))
                 .collect();

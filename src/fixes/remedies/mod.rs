@@ -1,0 +1,191 @@
+//! What might lift each obstacle. These are only candidates: the search tries them.
+
+mod refusals;
+mod room;
+mod volumes;
+
+use itertools::Itertools;
+pub(super) use refusals::for_refusal;
+
+use super::{Action, Field, Relax, SpecEdit, draft::Draft};
+use crate::{
+    cluster::{NodeId, spelling},
+    model::*,
+    scheduler::{Barred, Floor, Reason, Skew, Unmet},
+};
+
+/// Rules out, cheaply, nodes that nothing safe can open.
+pub(super) fn may_exist(reason: &Reason) -> bool {
+    match reason {
+        Reason::Taint(taint) => taint.key == UNSCHEDULABLE || !taint.is_system(),
+        Reason::NodeName(_) | Reason::VolumeAffinity { .. } | Reason::VolumeZone { .. } => false,
+        _ => true,
+    }
+}
+
+/// Whether an empty copy of the node could be free of it.
+pub(super) fn yields_to_new_node(reason: &Reason) -> bool {
+    match reason {
+        Reason::Insufficient(shortage) => !shortage.too_small,
+        Reason::Taint(taint) => taint.is_system(),
+        Reason::Cordoned | Reason::Port { .. } | Reason::DiskInUse { .. } | Reason::AttachLimit { .. } => {
+            true
+        }
+        Reason::Skew(_) | Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => true,
+        _ => false,
+    }
+}
+
+pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Action> {
+    let (spec, name) = (&draft.pod.spec, draft.cluster.node_name(node));
+    let edit = |edit| vec![Action::Spec(edit)];
+    let uncordon = || {
+        Vec::from_iter(draft.cluster.node(node).spec.unschedulable.then(|| Action::Uncordon(name.clone())))
+    };
+    let clear =
+        |holder: Option<&Pod>| Vec::from_iter(holder.and_then(|holder| room::clear_away(draft, &[holder])));
+    match reason {
+        Reason::Cordoned => uncordon(),
+        Reason::Taint(taint) if taint.key == UNSCHEDULABLE => uncordon(),
+        Reason::Taint(taint) if taint.is_system() => Vec::new(),
+        Reason::Taint(taint) => tolerate(draft, taint),
+        Reason::NodeSelector(wanted) => {
+            [meet(draft, node, wanted), edit(SpecEdit::DropSelector(wanted.clone()))].concat()
+        }
+        Reason::NodeAffinity(terms) => node_affinity(draft, node, terms),
+        Reason::Port { port, holder, .. } => {
+            let own =
+                if spec.host_network { Vec::new() } else { edit(SpecEdit::DropHostPort(port.host_port)) };
+            [own, clear(holder.as_deref())].concat()
+        }
+        Reason::Insufficient(shortage) => room::for_shortage(draft, node, shortage),
+        Reason::DiskInUse { holder, .. } | Reason::ClaimInUse { holder, .. } => clear(holder.as_deref()),
+        Reason::Repelled(by) => clear(by.as_ref().map(|(holder, _)| &**holder)),
+        Reason::AttachLimit { .. } => {
+            let attaching = draft.cluster.pods_on(node).filter(|pod| pod.claim_names().next().is_some());
+            attaching.filter_map(|pod| room::clear_away(draft, &[pod])).take(2).collect()
+        }
+        Reason::Claim(claim, problem) => volumes::for_claim(draft, claim, problem),
+        Reason::NoVolume(claim, why) => volumes::for_no_volume(draft, claim, why),
+        Reason::SpreadLabel { constraint: index } => {
+            let key = spec.topology_spread_constraints[*index].topology_key.clone();
+            let meant = meant_key(draft, Field::TopologyKey, &key);
+            meant
+                .into_iter()
+                .chain(edit(SpecEdit::Spread { index: *index, key, relax: Relax::ScheduleAnyway }))
+                .collect()
+        }
+        Reason::Skew(skew) => relax(draft, skew),
+        Reason::PodAffinity { term, .. } => {
+            let key = spec.affinity().pod_affinity.required[*term].topology_key.clone();
+            let meant = meant_key(draft, Field::TopologyKey, &key);
+            meant.into_iter().chain(edit(SpecEdit::PreferPods { anti: false, index: *term, key })).collect()
+        }
+        Reason::PodAntiAffinity { term, holder } => {
+            let key = spec.affinity().pod_anti_affinity.required[*term].topology_key.clone();
+            [edit(SpecEdit::PreferPods { anti: true, index: *term, key }), clear(holder.as_deref())].concat()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn rename(field: Field, from: &Text, to: &str) -> Action {
+    Action::Spec(SpecEdit::Rename { field, from: from.clone(), to: to.into() })
+}
+
+fn tolerate(draft: &Draft, taint: &Taint) -> Vec<Action> {
+    let is_idle = |own: &&Toleration| {
+        !draft.cluster.node_index.taints().any(|(taint, nodes)| !nodes.is_empty() && own.tolerates(taint))
+    };
+    let is_near = |own: &&Toleration| match own.key == taint.key {
+        true => {
+            own.value == taint.value
+                || own.value.is_empty()
+                || spelling::closest_value(&own.value, [&taint.value]).is_some()
+        }
+        false => spelling::closest(&own.key, [&taint.key]).is_some(),
+    };
+    let slip = draft.pod.spec.tolerations.iter().filter(is_near).find(is_idle).cloned();
+    let choices = slip.map(Some).into_iter().chain([None]);
+    choices.map(|instead_of| Action::Spec(SpecEdit::Tolerate { taint: taint.clone(), instead_of })).collect()
+}
+
+/// The label that was probably meant, for one that no node has.
+fn meant_key(draft: &Draft, field: Field, key: &Text) -> Option<Action> {
+    let index = &draft.cluster.node_index;
+    let is_unknown = index.topology(key).labelled.is_empty();
+    let meant = is_unknown.then(|| spelling::closest_label_key(key, &index.label_keys().collect_vec()))??;
+    Some(rename(field, key, meant))
+}
+
+/// Ways for a node to meet a requirement as it stands, or as it was meant.
+fn meet(draft: &Draft, node: NodeId, wanted: &Requirement) -> Vec<Action> {
+    let (key, labels) = (&wanted.key, &draft.cluster.node(node).metadata.labels);
+    if !matches!(wanted.operator, Operator::In | Operator::Exists) {
+        return Vec::new();
+    }
+    if let Some(own) = labels.get(key) {
+        let nobody_has =
+            |value: &&Text| draft.cluster.node_index.meeting(&Requirement::equals(key, value)).is_empty();
+        let slips = wanted
+            .values
+            .iter()
+            .filter(|value| spelling::closest_value(value, [own]).is_some())
+            .filter(nobody_has);
+        return slips.map(|value| rename(Field::NodeLabelValue(key.clone()), value, own)).collect();
+    }
+    let meant = meant_key(draft, Field::NodeLabelKey, key);
+    // Kubernetes' own labels state facts, such as a zone or an architecture.
+    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+    let is_ours = meant.is_none() && !prefix.ends_with("kubernetes.io") && !prefix.ends_with("k8s.io");
+    let value = wanted.values.first().cloned().unwrap_or_default();
+    let label = is_ours.then(|| Action::LabelNode {
+        node: draft.cluster.node_name(node).clone(),
+        key: key.clone(),
+        value,
+    });
+    meant.into_iter().chain(label).collect()
+}
+
+fn node_affinity(draft: &Draft, node: NodeId, terms: &[Vec<Unmet>]) -> Vec<Action> {
+    // Each pod of a DaemonSet is made for one node.
+    if draft.pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet") {
+        return Vec::new();
+    }
+    let on_labels = terms.iter().flatten().filter(|unmet| unmet.expression.is_some());
+    let mut actions =
+        on_labels.flat_map(|unmet| meet(draft, node, &unmet.requirement)).unique().collect_vec();
+    // A term with nothing unmet is an empty one.
+    let nearest = terms.iter().enumerate().min_by_key(|(_, unmet)| (unmet.is_empty(), unmet.len()));
+    actions.extend(nearest.map(|(term, unmet)| {
+        let requirements = unmet.iter().map(|unmet| unmet.requirement.clone()).collect();
+        Action::Spec(SpecEdit::PreferNodes { term, requirements })
+    }));
+    actions
+}
+
+fn relax(draft: &Draft, skew: &Skew) -> Vec<Action> {
+    let constraint = &draft.pod.spec.topology_spread_constraints[skew.constraint];
+    let targeted = match skew.floor {
+        Floor::TooFewDomains(_) => Some(Relax::NoMinDomains),
+        Floor::Domain { barred: Some(Barred::ByTaints), .. } => Some(Relax::HonorTaints),
+        Floor::Domain { barred: Some(Barred::ByNodeAffinity), .. } => Some(Relax::HonorAffinity),
+        Floor::Domain { barred: None, .. } => None,
+    };
+    let Meta { labels, namespace, .. } = &draft.pod.metadata;
+    let counts_old_revision = labels.get(POD_TEMPLATE_HASH).is_some_and(|own| {
+        let mut counted = constraint
+            .label_selector
+            .iter()
+            .flat_map(|selector| draft.cluster.pod_index.select(namespace, selector));
+        constraint.match_label_keys.is_empty()
+            && counted.any(|member| {
+                member.node.is_some() && member.pod.metadata.labels.get(POD_TEMPLATE_HASH) != Some(own)
+            })
+    });
+    let choices = [targeted, counts_old_revision.then_some(Relax::PerRevision), Some(Relax::ScheduleAnyway)];
+    let edit = |relax| {
+        Action::Spec(SpecEdit::Spread { index: skew.constraint, key: constraint.topology_key.clone(), relax })
+    };
+    choices.into_iter().flatten().map(edit).collect()
+}

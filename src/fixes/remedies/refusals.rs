@@ -1,0 +1,126 @@
+//! Remedies for a pod that admission refuses.
+
+use itertools::Itertools;
+
+use super::{Action, Draft, Field, SpecEdit, rename, room};
+use crate::{
+    admission::{Bound, Bounded, OutOfRange, QuotaExceeded, Refusal, Side, Unset},
+    cluster::spelling,
+    fixes::{Figure, Why},
+    model::*,
+};
+
+/// Where nothing hints at a figure. The summary says that they are a guess.
+const STARTING_FIGURES: [(&str, &str); 2] = [(CPU, "100m"), (MEMORY, "128Mi")];
+
+pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Action> {
+    let (cluster, pod) = (&draft.cluster, &draft.pod);
+    let amounts = |why, figures: Option<Vec<Figure>>| {
+        Vec::from_iter(figures.map(|figures| Action::Spec(SpecEdit::Amounts { why, figures })))
+    };
+    // The class that was meant, or none at all.
+    let other_class = |field: Field, name: &Text, known: Vec<Text>| {
+        let names = spelling::closest(name, known).into_iter().chain([Text::default()]);
+        names.map(|to| rename(field.clone(), name, &to)).collect()
+    };
+    match refusal {
+        Refusal::QuotaExceeded(exceeded) => quota(pod, exceeded),
+        Refusal::QuotaNeedsValues { unset, .. } => {
+            amounts(Why::Demanded, unset.iter().map(|unset| demanded(pod, unset)).collect())
+        }
+        Refusal::OutOfRange(out) => match room::unit_slip(pod, &out.resource) {
+            Some(slip) => vec![slip],
+            None => amounts(Why::Bounded, bounded(pod, out)),
+        },
+        Refusal::DefaultLimitBelowRequest { container: slot, resource, request, limit, .. } => {
+            let set = |side, to: &Quantity| {
+                Some(vec![room::figure(container(pod, *slot)?, side, resource, to.clone())])
+            };
+            let share = (limit.milli() * 100 / request.milli().max(1)) as u8;
+            [
+                amounts(Why::Bounded, set(Side::Limit, request)),
+                amounts(Why::Lowered(share), set(Side::Request, limit)),
+            ]
+            .concat()
+        }
+        Refusal::NoServiceAccount { name } => {
+            let meant =
+                spelling::closest(name, cluster.service_accounts.names_within(&pod.metadata.namespace));
+            meant
+                .map(|meant| rename(Field::ServiceAccount, name, &meant))
+                .into_iter()
+                .chain([Action::CreateServiceAccount(name.clone())])
+                .collect()
+        }
+        Refusal::NoPriorityClass { name } => {
+            other_class(Field::PriorityClass, name, cluster.priority_classes.names())
+        }
+        Refusal::NoRuntimeClass { name } => {
+            // Running without a sandbox that was asked for is no safe default.
+            Vec::from_iter(
+                spelling::closest(name, cluster.runtime_classes.names())
+                    .map(|meant| rename(Field::RuntimeClass, name, &meant)),
+            )
+        }
+        Refusal::RuntimeSelectorConflict { key, own, .. } => {
+            vec![Action::Spec(SpecEdit::DropSelector(Requirement::equals(key, own)))]
+        }
+        Refusal::BehindUnreadyPod { .. } | Refusal::Recorded { .. } => Vec::new(),
+    }
+}
+
+fn container(pod: &Pod, slot: ContainerSlot) -> Option<&Container> {
+    pod.spec.all_containers().find(|(at, _)| *at == slot).map(|(_, container)| container)
+}
+
+fn quota(pod: &Pod, exceeded: &QuotaExceeded) -> Vec<Action> {
+    let QuotaExceeded { quota, resource: key, hard, used, copies, .. } = exceeded;
+    let (side, resource) = Side::of_quota_key(key);
+    let set = |to, is_slip| Action::SetQuota {
+        quota: quota.metadata.name.clone(),
+        resource: key.clone(),
+        from: hard.clone(),
+        to,
+        is_slip,
+    };
+    let meant = hard.probably_meant(resource).filter(|meant| meant.milli() >= exceeded.needed());
+    let share = scheduler_units(resource, (hard.milli() - used).max(0) / *copies as i128);
+    let lowered =
+        (side == Side::Request && !exceeded.for_claims).then(|| room::lower(pod, resource, share)).flatten();
+    let raised = set(Quantity::from_milli(key, exceeded.needed()), false);
+    [meant.map(|meant| set(meant, true)), room::unit_slip(pod, resource), lowered, Some(raised)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// A missing limit takes the request's figure.
+fn demanded(pod: &Pod, Unset { container: slot, side, resource }: &Unset) -> Option<Figure> {
+    let own = container(pod, *slot)?;
+    let guess = || STARTING_FIGURES.iter().find(|(name, _)| resource == name)?.1.parse().ok();
+    Some(room::figure(own, *side, resource, own.resources.requests.get(resource).cloned().or_else(guess)?))
+}
+
+fn bounded(pod: &Pod, out: &OutOfRange) -> Option<Vec<Figure>> {
+    let Bounded::Container(slot) = out.subject else { return None };
+    let (own, OutOfRange { resource, allowed, request, limit, .. }) = (container(pod, slot)?, out);
+    let set = |side, to: &Quantity| room::figure(own, side, resource, to.clone());
+    let sides = [(Side::Request, request), (Side::Limit, limit)].into_iter();
+    let beyond = |is_beyond: fn(&i128, &i128) -> bool| {
+        let wrong = sides.filter(|(side, value)| {
+            value.as_ref().map_or(*side == out.side, |value| is_beyond(&value.milli(), &allowed.milli()))
+        });
+        wrong.map(|(side, _)| set(side, allowed)).collect_vec()
+    };
+    Some(match out.bound {
+        Bound::Min => beyond(i128::lt),
+        Bound::Max => beyond(i128::gt),
+        Bound::Ratio => {
+            let most = request.as_ref()?.milli().checked_mul(allowed.milli())? / 1000;
+            vec![set(
+                Side::Limit,
+                &Quantity::from_milli(resource, if resource == CPU { most } else { most / 1000 * 1000 }),
+            )]
+        }
+    })
+}

@@ -1,0 +1,109 @@
+use itertools::Itertools;
+
+use super::*;
+use crate::{model::*, testing::cluster};
+
+/// The fixes for pod `subject`, which has this spec.
+fn fixes(objects: &str, spec: &str) -> Vec<Fix> {
+    let cluster = cluster(&format!("{objects}\n- {{kind: Pod, spec: {{{spec}}}}}"));
+    let pods = vec![cluster.pods.get("default", "subject").unwrap().clone()];
+    search(&cluster, &Patient { pods, uncreated: 0, lacks_scheduler: false })
+}
+
+fn kinds(fixes: &[Fix]) -> String {
+    fixes.iter().map(|fix| fix.actions.iter().map(Action::kind).join("+")).join(" ")
+}
+
+fn node(fields: &str) -> String {
+    format!(
+        "- {{kind: Node, metadata: {{name: n1, labels: {{disk: ssd, topology.kubernetes.io/zone: a}}}}, {fields}}}"
+    )
+}
+
+fn cpu(amount: &str) -> String {
+    format!("containers: [{{name: app, resources: {{requests: {{cpu: {amount}}}}}}}]")
+}
+
+#[test]
+fn fixes_come_least_harmful_first() {
+    let tainted = |key: &str| node(&format!("spec: {{taints: [{{key: {key}, effect: NoSchedule}}]}}"));
+    let occupied = format!(
+        "{}\n- {{kind: Pod, metadata: {{name: other}}, spec: {{nodeName: n1, {}}}}}",
+        node(""),
+        cpu("2")
+    );
+    let spread =
+        "topologySpreadConstraints: [{topologyKey: az, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]";
+    let cases = [
+        ("value in the wrong case", node(""), "nodeSelector: {disk: SSD}".into(), "rename drop-selector"),
+        ("label that nobody has", node(""), "nodeSelector: {team: x}".into(), "drop-selector label-node"),
+        (
+            "a zone is a fact",
+            node(""),
+            "nodeSelector: {topology.kubernetes.io/region: x}".into(),
+            "drop-selector",
+        ),
+        ("topology key", node(""), spread.into(), "rename relax-spread"),
+        (
+            "wrong effect",
+            tainted("gpu"),
+            "tolerations: [{key: gpu, operator: Exists, effect: NoExecute}]".into(),
+            "correct-toleration tolerate",
+        ),
+        ("two blockers", tainted("gpu"), cpu("5"), "tolerate+lower-request"),
+        ("control plane", tainted("node-role.kubernetes.io/control-plane"), String::new(), ""),
+        ("node condition", tainted("node.kubernetes.io/disk-pressure"), String::new(), "add-nodes"),
+        ("cordon", node("spec: {unschedulable: true}"), String::new(), "uncordon add-nodes"),
+        ("cores for millicores", node(""), cpu("500"), "correct-unit lower-request"),
+        ("a bare pod is not deleted needlessly", occupied, cpu("3"), "lower-request add-nodes"),
+    ];
+    for (name, objects, spec, expected) in cases {
+        assert_eq!(kinds(&fixes(&objects, &spec)), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_patch_touches_only_what_changes() {
+    let terms =
+        "[{topologyKey: kubernetes.io/hostname, labelSelector: {}}, {topologyKey: rack, labelSelector: {}}]";
+    let spec =
+        format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {terms}}}}}");
+    let objects = format!("{}\n- {{kind: Pod, metadata: {{name: other}}, spec: {{nodeName: n1}}}}", node(""));
+    let cases = [
+        (
+            objects,
+            spec,
+            "remove /spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0, \
+                         add /spec/affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution",
+        ),
+        (node("spec: {unschedulable: true}"), String::new(), "remove /spec/unschedulable"),
+    ];
+    for (objects, spec, expected) in cases {
+        let change = serde_json::json!(fixes(&objects, &spec)[0].changes()[0]);
+        let steps =
+            change["patch"].as_array().unwrap().iter().map(|step| format!("{} {}", step["op"], step["path"]));
+        assert_eq!(steps.format(", ").to_string().replace('"', ""), expected);
+    }
+}
+
+#[test]
+fn the_template_is_edited_unless_an_operator_owns_it() {
+    let targets = |owners: &str| {
+        let cluster = cluster(&format!(
+            "{}
+- {{kind: StatefulSet, metadata: {{name: db, ownerReferences: [{owners}]}}, spec: {{template: {{spec: {{nodeSelector: {{team: x}}}}}}}}}}
+- kind: Pod
+  metadata: {{name: db-0, ownerReferences: [{{apiVersion: apps/v1, kind: StatefulSet, name: db, controller: true}}]}}
+  spec: {{nodeSelector: {{team: x}}}}",
+            node("")
+        ));
+        let patient =
+            Patient { pods: cluster.pods.iter().cloned().collect(), uncreated: 0, lacks_scheduler: false };
+        search(&cluster, &patient)[0].edits.iter().map(|edit| edit.target().kind).collect::<Vec<Text>>()
+    };
+    assert_eq!(targets(""), ["StatefulSet", "Pod"]);
+    assert_eq!(
+        targets("{apiVersion: db.example.com/v1, kind: Database, name: db, controller: true}"),
+        ["Node"]
+    );
+}

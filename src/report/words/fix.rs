@@ -1,0 +1,212 @@
+//! Sentences for a fix: what to do, what it achieves, and what it gives up.
+
+use itertools::Itertools;
+
+use super::{count, name_from, node_names, some};
+use crate::{
+    cluster::Cluster,
+    fixes::{Action, Field, Figure, Fix, Placed, Relax, SpecEdit, Why},
+    model::*,
+};
+
+/// An action as an order, and its price.
+fn action(home: &str, action: &Action) -> (String, Option<String>) {
+    let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
+    match action {
+        Action::Spec(edit) => spec_edit(edit),
+        Action::Renew => ("delete the pod, which is older than its template".into(), None),
+        Action::Ungate(gates) => costing(
+            format!("remove scheduling gate {}", some(gates, 3)),
+            "whatever set the gate is overruled",
+        ),
+        Action::LabelNode { node, key, value } => {
+            costing(format!("label {node} {key}={value}"), "other pods that want that label may go there too")
+        }
+        Action::Uncordon(node) => costing(format!("uncordon {node}"), "first find out why it was cordoned"),
+        Action::Move(pods) => {
+            let names = some(pods.iter().map(|pod| name_from(home, pod)), 3);
+            (
+                format!("move pod {names} by deleting {}", if pods.len() == 1 { "it" } else { "them" }),
+                Some(format!(
+                    "{} on another node",
+                    if pods.len() == 1 { "it restarts" } else { "they restart" }
+                )),
+            )
+        }
+        Action::DeleteBare(pod) => {
+            (format!("delete pod {}", name_from(home, pod)), Some(format!("nothing recreates {}", pod.name)))
+        }
+        Action::AddNodes { like, count: nodes } => {
+            (format!("add {} like {like}", count(*nodes, "node")), None)
+        }
+        Action::CreateClaim { name, class } => costing(
+            format!("create claim {name} with StorageClass {class}"),
+            "it starts empty, and 1Gi is a guess",
+        ),
+        Action::Reclass { claim, from, to, is_slip, same_provisioner } => {
+            let was = if from.is_empty() { String::new() } else { format!(" in place of {from}") };
+            let cost = if *same_provisioner {
+                "the same provisioner must still make the volume"
+            } else {
+                "that is another kind of storage"
+            };
+            (format!("give claim {claim} StorageClass {to}{was}"), (!is_slip).then(|| cost.into()))
+        }
+        Action::UnpinClaim(claim) => (format!("let claim {claim} choose another node"), None),
+        Action::ReuseVolume(volume) => costing(
+            format!("remove the claimRef of volume {volume}"),
+            "the pod then sees the data of the deleted claim",
+        ),
+        Action::SetQuota { quota, resource, from, to, is_slip } => (
+            format!(
+                "{} {resource} of quota {quota} from {from} to {to}",
+                if *is_slip { "correct" } else { "raise" }
+            ),
+            None,
+        ),
+        Action::CreateServiceAccount(name) => {
+            costing(format!("create ServiceAccount {name}"), "it starts with no permissions")
+        }
+    }
+}
+
+fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
+    let domain = |key: &Text| {
+        if key == HOSTNAME { "node".to_owned() } else { key.rsplit('/').next().unwrap_or(key).to_owned() }
+    };
+    match edit {
+        SpecEdit::Rename { field, from, to } => {
+            let name = match field {
+                Field::NodeLabelKey => "the node label",
+                Field::NodeLabelValue(key) => return (format!("correct {key}={from} to {key}={to}"), None),
+                Field::TopologyKey => "topologyKey",
+                Field::Resource => "the resource",
+                Field::Claim => "claimName",
+                Field::ServiceAccount => "serviceAccountName",
+                Field::PriorityClass => "priorityClassName",
+                Field::RuntimeClass => "runtimeClassName",
+                Field::Scheduler => {
+                    return (
+                        "use the default scheduler".into(),
+                        Some(format!("the rules of {from} no longer apply")),
+                    );
+                }
+            };
+            match to.as_str() {
+                "" => (format!("remove {name} {from}"), Some("the pod gets the default".into())),
+                _ => (format!("correct {name} {from} to {to}"), None),
+            }
+        }
+        SpecEdit::Tolerate { taint, instead_of: Some(_) } => {
+            (format!("correct the toleration to {taint}"), None)
+        }
+        SpecEdit::Tolerate { taint, .. } => {
+            (format!("tolerate {taint}"), Some("the taint may reserve nodes for other work".into()))
+        }
+        SpecEdit::Amounts { why, figures } => amounts(*why, figures),
+        SpecEdit::DropSelector(wanted) => (
+            format!("drop {wanted} from nodeSelector"),
+            Some("the pod may then run on nodes without it".into()),
+        ),
+        SpecEdit::PreferNodes { requirements, .. } if requirements.is_empty() => {
+            ("remove the empty node affinity".into(), None)
+        }
+        SpecEdit::PreferNodes { requirements, .. } => (
+            format!("prefer {} rather than require it", requirements.iter().join(" and ")),
+            Some("the pod may then run on nodes that do not match".into()),
+        ),
+        SpecEdit::DropHostPort(port) => (
+            format!("drop hostPort {port}"),
+            Some("the pod can then be reached only through a Service or its own address".into()),
+        ),
+        SpecEdit::Spread { key, relax, .. } => {
+            let (setting, cost) = match relax {
+                Relax::HonorTaints => {
+                    ("set nodeTaintsPolicy: Honor on", "tainted and cordoned nodes no longer count".into())
+                }
+                Relax::HonorAffinity => (
+                    "set nodeAffinityPolicy: Honor on",
+                    "nodes that the pod cannot use no longer count".into(),
+                ),
+                Relax::PerRevision => {
+                    ("add matchLabelKeys: [pod-template-hash] to", "each revision is spread by itself".into())
+                }
+                Relax::NoMinDomains => {
+                    ("remove minDomains from", "the replicas may then use fewer domains".into())
+                }
+                Relax::ScheduleAnyway => (
+                    "set whenUnsatisfiable: ScheduleAnyway on",
+                    format!("replicas may then gather in one {}", domain(key)),
+                ),
+            };
+            (format!("{setting} the spread by {key}"), Some(cost))
+        }
+        SpecEdit::PreferPods { anti: true, key, .. } => (
+            format!("make the anti-affinity by {key} preferred"),
+            Some(format!("the pods that it keeps apart may then share a {}", domain(key))),
+        ),
+        SpecEdit::PreferPods { key, .. } => (
+            format!("make the pod affinity by {key} preferred"),
+            Some(format!("the pod may then run in another {} than its partner", domain(key))),
+        ),
+    }
+}
+
+fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
+    let by_container = figures.iter().chunk_by(|figure| &figure.container);
+    let mut told = by_container.into_iter().map(|(container, figures)| {
+        let mut settings = figures.map(|Figure { side, resource, from, to, .. }| {
+            let was = from.as_ref().map(|from| format!(" (now {from})")).unwrap_or_default();
+            format!("{}.{resource} to {to}{was}", side.field())
+        });
+        format!(
+            "{} {}",
+            settings.join(" and "),
+            container.as_ref().map_or("for the pod".into(), |name| format!("in container {name}"))
+        )
+    });
+    let (verb, cost) = match why {
+        Why::UnitSlip => ("correct", None),
+        Why::Lowered(_) => ("lower", Some("check that the pod can do with that")),
+        Why::Demanded => ("set", Some("the figures are a guess: measure what the pod needs")),
+        Why::Bounded => ("set", None),
+    };
+    (format!("{verb} {}", told.join("; ")), cost.map(String::from))
+}
+
+fn sentence(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().map(|first| format!("{}{}.", first.to_uppercase(), letters.as_str())).unwrap_or_default()
+}
+
+/// `replaced` are the objects that have to be made anew, since the edited field is immutable.
+pub fn fix_summary(cluster: &Cluster, home: &str, fix: &Fix, replaced: &[Ref]) -> String {
+    let (orders, costs): (Vec<_>, Vec<_>) = fix.actions.iter().map(|one| action(home, one)).unzip();
+    let opens = match fix.opens.len() {
+        0 => None,
+        1 | 2 => Some(format!("opens {}", node_names(cluster, &fix.opens, true))),
+        n => Some(format!("opens {n} nodes")),
+    };
+    let placed =
+        fix.placed.filter(|placed| placed.of > 1 || opens.is_none()).map(|Placed { count, of, at_least }| {
+            match count {
+                _ if of == 1 => "the pod would run".into(),
+                _ if count == of => {
+                    format!("{} pods would run", if of == 2 { "both".into() } else { format!("all {of}") })
+                }
+                _ => format!("{}{count} of the {of} pods would run", if at_least { "at least " } else { "" }),
+            }
+        });
+    let replaced = (!replaced.is_empty()).then(|| {
+        format!(
+            "this replaces {}, since the field is immutable",
+            some(replaced.iter().map(super::typed_name), 3)
+        )
+    });
+    let parts = [
+        orders.join(", and "),
+        opens.into_iter().chain(placed).join("; "),
+        costs.into_iter().flatten().unique().chain(replaced).join("; "),
+    ];
+    parts.iter().filter(|part| !part.is_empty()).map(|part| sentence(part)).join(" ")
+}
