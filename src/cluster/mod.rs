@@ -3,6 +3,7 @@
 //! A what-if is a clone that is then changed. Clones share all that neither has touched.
 
 mod coverage;
+mod devices;
 mod images;
 mod multimap;
 mod node_index;
@@ -90,6 +91,9 @@ impl Cluster {
     pub fn delete(&mut self, target: &Ref) {
         if let Some(old) = self.objects.remove(target) {
             self.unindex(&old);
+            if let Object::Pod(pod) = &old {
+                self.release_devices(pod);
+            }
         }
     }
 

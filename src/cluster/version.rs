@@ -29,6 +29,10 @@ pub enum Behaviour {
     BalanceSkipsBestEffort,
     /// Balance is scored by how much the pod changes it.
     BalanceScoresChange,
+    /// `resource.k8s.io/v1` is served.
+    DynamicResources,
+    /// A DeviceClass can stand behind an extended resource.
+    DeviceClassResources,
 }
 
 impl Behaviour {
@@ -42,9 +46,9 @@ impl Behaviour {
             Self::BalanceSkipsBestEffort => &[(33, 0)],
             Self::BalanceScoresChange => &[(36, 0)],
             Self::SidecarHostPorts => &[(33, 5)],
-            Self::ReadWriteOncePodWording => &[(34, 0)],
+            Self::ReadWriteOncePodWording | Self::DynamicResources => &[(34, 0)],
             Self::TaintsUnnamed => &[(34, 2)],
-            Self::NodeDeclaredFeatures => &[(36, 0)],
+            Self::NodeDeclaredFeatures | Self::DeviceClassResources => &[(36, 0)],
         }
     }
 }

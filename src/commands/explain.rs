@@ -47,7 +47,9 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
 
     if explain::has_trouble(&source.cluster(), &scope) {
-        source.require(Extent::Cluster.of(SURROUNDINGS).chain(extent.of(NEIGHBOURS)))?;
+        let devices = explain::needs_devices(&source.cluster(), &scope).then_some(Kind::DEVICES);
+        let kinds = SURROUNDINGS.into_iter().chain(devices.into_iter().flatten());
+        source.require(Extent::Cluster.of(kinds).chain(extent.of(NEIGHBOURS)))?;
         source.require_autoscaler_status()?;
     }
     let node = request.node.map(|name| lookup::node(&mut source, &name)).transpose()?;

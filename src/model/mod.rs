@@ -61,6 +61,7 @@ macro_rules! open_enum {
     };
 }
 
+mod device;
 mod event;
 mod kind;
 mod map;
@@ -75,6 +76,7 @@ mod storage;
 mod table;
 mod workload;
 
+pub use device::*;
 pub use event::*;
 pub use kind::*;
 pub use map::*;

@@ -34,6 +34,7 @@ api_structs! {
         pub container_statuses: Arc<[ContainerStatus]>,
         pub init_container_statuses: Arc<[ContainerStatus]>,
         pub resource_claim_statuses: Arc<[PodResourceClaim]>,
+        pub extended_resource_claim_status: Option<Arc<PodResourceClaim>>,
     }
 
     pub struct ContainerStatus {

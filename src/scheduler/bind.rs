@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use smol_str::format_smolstr;
 
-use super::filters::{matching_volumes, volumes_to_bind};
+use super::filters::{matching_volumes, reserve_devices, volumes_to_bind};
 use crate::{
     cluster::{Cluster, NodeId},
     model::*,
 };
 
-/// Binds the pod, and gives its waiting claims their volumes, so that the next pod cannot count on those.
+/// Binds the pod, and gives its waiting claims their volumes and devices, so that the next pod cannot count on those.
 pub fn bind(cluster: &mut Cluster, pod: &Pod, node: NodeId) -> Arc<Pod> {
     let name = cluster.node_name(node).clone();
     for (claim, volume) in volumes_to_bind(cluster, pod, node) {
@@ -23,7 +23,9 @@ pub fn bind(cluster: &mut Cluster, pod: &Pod, node: NodeId) -> Arc<Pod> {
             }
         }
     }
-    cluster.put_pod(Pod { node: name, ..pod.clone() })
+    let mut pod = Pod { node: name, ..pod.clone() };
+    reserve_devices(cluster, &mut pod, node);
+    cluster.put_pod(pod)
 }
 
 fn bind_claim(cluster: &mut Cluster, mut claim: Claim, mut volume: PersistentVolume) {

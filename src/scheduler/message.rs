@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{ClaimProblem, ClaimUse, Group, NoVolume, Reason};
+use super::{ClaimProblem, ClaimUse, DeviceBlock, DeviceProblem, Group, NoVolume, Reason};
 use crate::{
     cluster::{Behaviour, Cluster, NodeSet},
     model::*,
@@ -52,6 +52,13 @@ fn before_filtering(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<St
     if let Some((claim, problem)) = first {
         return Some(claim_words(pod, claim, problem));
     }
+    let of_devices = groups.first()?.reasons.iter().find_map(|reason| match reason {
+        Reason::Devices(block) if block.problem.is_pod_wide() => Some(device_words(pod, block)),
+        _ => None,
+    });
+    if of_devices.is_some() {
+        return of_devices;
+    }
     let by_volume = hosts_of_volumes(cluster, pod)?;
     match named {
         _ if by_volume.is_empty() && named.is_none() => {
@@ -80,6 +87,25 @@ fn claim_words(pod: &Pod, ClaimUse { name, .. }: &ClaimUse, problem: &ClaimProbl
         }
         ClaimProblem::Unbound => "pod has unbound immediate PersistentVolumeClaims".into(),
         ClaimProblem::VolumeMissing(volume) => format!("persistentvolume \"{volume}\" not found"),
+    }
+}
+
+fn device_words(pod: &Pod, DeviceBlock { origin, problem, .. }: &DeviceBlock) -> String {
+    let Ref { namespace, name, .. } = origin;
+    match problem {
+        DeviceProblem::Missing if origin.known_kind() == Some(Kind::ResourceClaim) => {
+            format!("could not find ResourceClaim \"{namespace}/{name}\"")
+        }
+        DeviceProblem::Missing | DeviceProblem::NotCreated(_) => {
+            format!("pod \"{namespace}/{}\": ResourceClaim not created yet", pod.metadata.name)
+        }
+        DeviceProblem::Deleting => format!("resourceclaim \"{name}\" is being deleted"),
+        DeviceProblem::FullyReserved(_) => "resourceclaim in use".into(),
+        DeviceProblem::ClassMissing { request, class } => {
+            format!("request {request}: device class {class} does not exist")
+        }
+        DeviceProblem::Elsewhere(_) => "resourceclaim not available on the node".into(),
+        _ => "cannot allocate all claims".into(),
     }
 }
 
@@ -130,7 +156,7 @@ fn histogram(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> String {
                 }
             }
         } else {
-            let words = first_failure(&group.reasons).map(|reason| words(cluster, reason));
+            let words = first_failure(&group.reasons).map(|reason| words(cluster, pod, reason));
             words.unique().for_each(|words| add(words, nodes.len()));
         }
     }
@@ -148,7 +174,7 @@ fn first_failure(reasons: &[Reason]) -> impl Iterator<Item = &Reason> {
     })
 }
 
-fn words(cluster: &Cluster, reason: &Reason) -> String {
+fn words(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
     let has = |behaviour| cluster.version.has(behaviour);
     let predicate = match reason {
         Reason::Insufficient(shortage) if shortage.resource == PODS => return "Too many pods".into(),
@@ -159,6 +185,7 @@ fn words(cluster: &Cluster, reason: &Reason) -> String {
         Reason::ClaimInUse { .. } => {
             "unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
         }
+        Reason::Devices(block) => return device_words(pod, block),
         Reason::Cordoned => "were unschedulable",
         Reason::NodeName(_) => "didn't match the requested node name",
         Reason::Taint(_) => "had untolerated taint(s)",

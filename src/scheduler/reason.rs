@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::DeviceBlock;
 use crate::{cluster::NodeId, model::*};
 
 #[derive(Clone, Debug)]
@@ -67,6 +68,7 @@ pub enum Reason {
     },
     /// Another pod's anti-affinity selects this one.
     Repelled(Option<(Arc<Pod>, PodAffinityTerm)>),
+    Devices(DeviceBlock),
     UndeclaredFeature(&'static str),
 }
 
@@ -169,6 +171,7 @@ impl Reason {
             Self::VolumeZone { .. } => "VolumeZone",
             Self::SpreadLabel { .. } | Self::Skew(_) => "PodTopologySpread",
             Self::PodAffinity { .. } | Self::PodAntiAffinity { .. } | Self::Repelled(_) => "InterPodAffinity",
+            Self::Devices(_) => "DynamicResources",
             Self::UndeclaredFeature(_) => "NodeDeclaredFeatures",
         }
     }
@@ -176,6 +179,7 @@ impl Reason {
     /// Whether it is about the pod, and so the same on every node.
     pub fn is_pod_wide(&self) -> bool {
         matches!(self, Self::Claim(..) | Self::ClaimInUse { .. })
+            || matches!(self, Self::Devices(block) if block.problem.is_pod_wide())
     }
 
     /// Whether placing other pods could lift it.

@@ -1,6 +1,7 @@
 //! Sentences for the engine's findings. Every output format shares them.
 
 mod commands;
+mod devices;
 mod fix;
 mod growth;
 mod reason;
@@ -10,6 +11,7 @@ mod volumes;
 mod waiting;
 
 pub use commands::{Shell, commands, replaces};
+pub use devices::device_gap;
 pub use fix::fix_summary;
 pub use growth::{MoreNodes, more_nodes};
 use itertools::Itertools;

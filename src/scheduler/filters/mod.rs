@@ -1,5 +1,6 @@
 //! One file per scheduler plugin. A filter adds one `Check` for each thing that could bar a node.
 
+mod dynamic_resources;
 mod inter_pod_affinity;
 mod node_affinity;
 mod node_declared_features;
@@ -16,6 +17,9 @@ mod volume_zone;
 
 use std::sync::Arc;
 
+pub use dynamic_resources::{
+    DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, reserve_devices,
+};
 pub use pod_topology_spread::Spread;
 pub use volume_binding::{
     Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,
@@ -30,7 +34,7 @@ use crate::model::{Claim, Pod};
 type Filter = for<'a> fn(Subject<'a>, &mut Vec<Check<'a>>);
 
 /// In the scheduler's order, which decides the failure that its message reports.
-pub const FILTERS: [Filter; 13] = [
+pub const FILTERS: [Filter; 14] = [
     taint_toleration::node_unschedulable,
     node_affinity::node_name,
     taint_toleration::filter,
@@ -43,6 +47,7 @@ pub const FILTERS: [Filter; 13] = [
     volume_zone::filter,
     pod_topology_spread::filter,
     inter_pod_affinity::filter,
+    dynamic_resources::filter,
     node_declared_features::filter,
 ];
 

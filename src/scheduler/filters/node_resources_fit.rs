@@ -42,6 +42,11 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         };
         let too_small = cluster.all_nodes().filter(|node| allocatable.at(node) < wanted);
         let large_enough = cluster.all_nodes().clone().minus(&too_small);
+        // Where a node does not advertise it, a class's devices can stand in.
+        let too_small = match cluster.device_class_for(resource) {
+            Some(_) => too_small.filter(|node| allocatable.at(node) > 0),
+            None => too_small,
+        };
         checks.push(Check::rejecting(too_small, reason(true)));
         let crowded = reason(false);
         let rejects =

@@ -2,6 +2,7 @@
 
 mod admission;
 mod choices;
+mod devices;
 mod harness;
 mod permissions;
 mod scheduler_messages;

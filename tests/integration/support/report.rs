@@ -36,10 +36,12 @@ pub fn findings(report: &Value) -> Value {
 /// Checks a computed `schedulerMessage` against the real one, which adds a tail on claims and preemption.
 #[track_caller]
 pub fn assert_scheduler_message(pod: &Value, real: &str) {
-    let head = match real.split_once(" no new claims to deallocate,") {
-        Some((head, _)) => head,
-        // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.
-        None => real.strip_suffix(" not found").unwrap_or(real),
-    };
+    let head =
+        match real.split_once(" no new claims to deallocate,").or(real.split_once(" still not schedulable,"))
+        {
+            Some((head, _)) => head,
+            // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.
+            None => real.strip_suffix(" not found").unwrap_or(real),
+        };
     assert_eq!(pod["schedulerMessage"], head, "for pod {}", pod["name"]);
 }

@@ -1,0 +1,167 @@
+//! DynamicResources: whether a node has devices for the pod's resource claims.
+
+mod allocator;
+mod claims;
+mod finding;
+mod inventory;
+mod selector;
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use allocator::{Outcome, allocate};
+use claims::{Claims, Wanted};
+pub use finding::*;
+use inventory::{Inventory, Offer};
+use itertools::Itertools;
+
+use super::{Check, Subject};
+use crate::{
+    cluster::{Cluster, NodeId, NodeSet},
+    model::*,
+    scheduler::Reason,
+};
+
+impl Claims {
+    fn unallocated_on(&self, node: NodeId) -> Vec<&Wanted> {
+        self.wanted.iter().filter(|wanted| wanted.unallocated_on.contains(node)).collect()
+    }
+
+    /// Tries to allocate on every node where there is something to allocate.
+    fn try_nodes<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        mut each: impl FnMut(NodeId, &[&Wanted], Outcome, Option<DeviceGap>),
+    ) {
+        let nodes = self.wanted.iter().fold(NodeSet::default(), |all, wanted| all.or(&wanted.unallocated_on));
+        if nodes.is_empty() || !self.blocks.is_empty() {
+            return;
+        }
+        let inventory = Inventory::of(cluster);
+        for node in nodes.iter() {
+            let wanted = self.unallocated_on(node);
+            let (outcome, gap) = allocate(&wanted, &inventory.on(node));
+            each(node, &wanted, outcome, gap);
+        }
+    }
+}
+
+pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    if !cluster.may_use_devices(&pod.spec) {
+        return;
+    }
+    let claims = Claims::of(cluster, pod);
+    let mut bar = |nodes: &NodeSet, block: DeviceBlock| {
+        checks.push(Check::rejecting(nodes.clone(), move |_| Reason::Devices(block.clone())));
+    };
+    claims.blocks.iter().for_each(|block| bar(cluster.all_nodes(), block.clone()));
+    for wanted in &claims.wanted {
+        bar(&wanted.unavailable_on, wanted.block(DeviceProblem::Elsewhere(wanted.claim.clone())));
+    }
+    // Nodes are told together where the same request fails at the same stage.
+    let mut refusals = BTreeMap::<_, Vec<(NodeId, DeviceBlock)>>::new();
+    claims.try_nodes(cluster, |node, wanted, outcome, _| {
+        if let Outcome::Refused(claim, problem) = outcome {
+            let stage = match &problem {
+                DeviceProblem::TooFew(tallies) => {
+                    let any = |has: fn(&DeviceTally) -> bool| u8::from(tallies.iter().any(has));
+                    (
+                        any(|one| one.of_class > 0) + any(|one| one.matching > 0),
+                        Some(tallies[0].request.clone()),
+                    )
+                }
+                other => (u8::from(matches!(other, DeviceProblem::NoCombination { .. })), None),
+            };
+            refusals
+                .entry((wanted[claim].entry, stage))
+                .or_default()
+                .push((node, wanted[claim].block(problem)));
+        }
+    });
+    for mut refused in refusals.into_values() {
+        refused.sort_by_key(|(_, block)| match &block.problem {
+            DeviceProblem::TooFew(tallies) => {
+                Reverse(tallies.iter().map(|one| (one.free(), one.matching)).max())
+            }
+            _ => Reverse(None),
+        });
+        checks.push(Check::rejecting(refused.iter().map(|(node, _)| *node).collect(), move |nodes| {
+            let closest = refused.iter().find(|(node, _)| nodes.contains(*node));
+            Reason::Devices(closest.unwrap_or(&refused[0]).1.clone())
+        }));
+    }
+}
+
+/// Why a node that the filter lets pass may yet lack the pod's devices.
+pub fn device_gap(cluster: &Cluster, pod: &Pod) -> Option<DeviceGap> {
+    if pod.spec.resource_claims.is_empty() && !cluster.may_use_devices(&pod.spec) {
+        return None;
+    }
+    let claims = Claims::of(cluster, pod);
+    let (mut first, mut passes) = (None, false);
+    claims.try_nodes(cluster, |_, _, outcome, gap| {
+        passes |= !matches!(outcome, Outcome::Refused(..));
+        first = first.take().or(gap);
+    });
+    claims.gap.or(first.filter(|_| passes))
+}
+
+/// Gives the pod's claims their devices on the node and reserves them, making any that are still to be made.
+pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
+    if !cluster.may_use_devices(&pod.spec) {
+        return;
+    }
+    let before = cluster.clone();
+    let claims = Claims::of(&before, pod);
+    let (unallocated, offers) = (claims.unallocated_on(node), Inventory::of(&before).on(node));
+    let picks = match allocate(&unallocated, &offers).0 {
+        Outcome::Allocated(picks) => picks,
+        _ => Vec::new(),
+    };
+    for wanted in &claims.wanted {
+        let mut claim = ResourceClaim::clone(&wanted.claim);
+        let own = picks.iter().filter(|pick| std::ptr::eq(unallocated[pick.claim], wanted));
+        let own = own.map(|pick| (offers[pick.offer], pick.admin_access)).collect_vec();
+        if !own.is_empty() {
+            claim.status.allocation = Some(allocation(&own));
+        }
+        if claim.status.allocation.is_none() {
+            continue;
+        }
+        if !claim.status.reserved_for.contains(&Consumer::of(pod)) {
+            claim.status.reserved_for.push(Consumer::of(pod));
+        }
+        if let Some(name) = wanted.fresh.clone() {
+            let others =
+                pod.status.resource_claim_statuses.iter().filter(|status| status.name != name).cloned();
+            let resource_claim_name = claim.metadata.name.clone();
+            let made = PodResourceClaim { name: name.clone(), resource_claim_name, ..Default::default() };
+            pod.status.resource_claim_statuses = others.chain([made]).collect();
+        }
+        cluster.put(Object::ResourceClaim(Arc::new(claim)));
+    }
+}
+
+fn allocation(devices: &[(Offer, bool)]) -> Allocation {
+    let (mut term, mut results) = (NodeSelectorTerm::default(), Vec::new());
+    for &(offer, admin_access) in devices {
+        let (name, selector, _) = offer.reach();
+        if !name.is_empty() {
+            let values = vec![name.clone()];
+            term.match_fields =
+                vec![Requirement { key: "metadata.name".into(), operator: Operator::In, values }];
+        }
+        // The API allows a device's selector one term only.
+        for own in selector.iter().flat_map(|selector| &selector.node_selector_terms) {
+            term.match_expressions.extend(own.match_expressions.iter().cloned());
+            term.match_fields.extend(own.match_fields.iter().cloned());
+        }
+        let ResourceSliceSpec { driver, pool, .. } = &offer.slice.spec;
+        let (driver, pool, device) = (driver.clone(), pool.name.clone(), offer.device().name.clone());
+        results.push(AllocatedDevice { driver, pool, device, admin_access });
+    }
+    let node_selector =
+        (term != NodeSelectorTerm::default()).then(|| NodeSelector { node_selector_terms: vec![term] });
+    Allocation { devices: AllocatedDevices { results }, node_selector }
+}
