@@ -7,6 +7,8 @@ mod json;
 mod live;
 pub mod save;
 mod share;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::path::PathBuf;
