@@ -26,6 +26,8 @@ pub fn search(cluster: &Cluster, patient: &Patient) -> Vec<Fix> {
     for draft in starts(Draft::new(cluster, patient)) {
         search.admit(draft);
     }
+    // Where devices could not be checked, passing the filters proves nothing.
+    search.found.retain(|(draft, _)| scheduler::device_gap(&draft.cluster, &draft.pod).is_none());
     let ranked = search
         .found
         .into_iter()
