@@ -1,15 +1,20 @@
 //! Turns arguments into a checked request.
 
+mod prompt;
 mod request;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod what_if;
 
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+pub use prompt::Prompt;
 pub use request::{ExplainRequest, Request, SnapshotRequest};
 pub use subject::SubjectName;
+use what_if::AddNode;
+pub use what_if::WhatIf;
 
 use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};
 
@@ -79,6 +84,9 @@ struct ExplainFlags {
     /// Show everything that this one node has against the pods
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Choose the workload and the node from lists; needs a terminal
+    #[arg(short, long)]
+    interactive: bool,
 }
 
 #[derive(Debug, Args)]
@@ -92,6 +100,12 @@ struct CommonFlags {
     /// Follow this version's behaviour and wording [default: the cluster's]
     #[arg(long, global = true, help_heading = SOURCE, value_name = "X.Y[.Z]")]
     kubernetes_version: Option<Version>,
+    /// Pretend that there are more nodes like this one, empty but for DaemonSet pods; up to 5000
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "NODE[=COUNT]")]
+    add_node: Vec<AddNode>,
+    /// Count on an autoscaler: a shortage that more nodes would cure is only a warning
+    #[arg(long, global = true, help_heading = SOURCE)]
+    autoscaled: bool,
     /// Send no dry run to the API server
     #[arg(long, global = true, help_heading = SOURCE)]
     reads_only: bool,

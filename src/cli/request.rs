@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{Arguments, Command, CommonFlags, ExplainFlags, SubjectName, subject};
+use super::{Arguments, Command, CommonFlags, ExplainFlags, Prompt, SubjectName, WhatIf, subject};
 use crate::{
     error::{Error, Result},
     model::LabelSelector,
-    report::{Format, NotChecked, View},
+    report::{Format, Report, View},
     source::{ConnectionFlags, Location, SourceOptions},
 };
 
@@ -23,6 +23,9 @@ pub struct ExplainRequest {
     pub all_namespaces: bool,
     pub selector: Option<LabelSelector>,
     pub node: Option<String>,
+    /// Present with `--interactive`.
+    pub prompt: Option<Prompt>,
+    pub what_if: WhatIf,
     pub reads_only: bool,
     pub view: View,
     pub gate: Gate,
@@ -41,12 +44,20 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn ignores(&self, code: &str) -> bool {
-        self.ignore.iter().any(|ignored| ignored == code)
+    pub fn drop_ignored<F>(&self, report: &mut Report<F>) {
+        let is_kept = |code: &str| !self.ignore.iter().any(|ignored| ignored == code);
+        report.warnings.retain(|warning| is_kept(warning.code));
+        report.not_checked.retain(|entry| is_kept(entry.code));
     }
 
-    pub fn fails_on(&self, entry: &NotChecked) -> bool {
-        self.fail_on.iter().any(|word| word == "not-checked" || word == entry.code)
+    /// Whether the code, or its whole class, was listed.
+    pub(super) fn fails_on(&self, class: &str, code: &str) -> bool {
+        self.fail_on.iter().any(|word| word == class || word == code)
+    }
+
+    pub fn fails<F>(&self, report: &Report<F>) -> bool {
+        report.warnings.iter().any(|warning| self.fails_on("warning", warning.code))
+            || report.not_checked.iter().any(|entry| self.fails_on("not-checked", entry.code))
     }
 }
 
@@ -58,6 +69,10 @@ impl Arguments {
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
             }
+            Command::Snapshot { .. } if !self.common.add_node.is_empty() => Err(Error::new(
+                "a snapshot saves the cluster as it is, without pretended nodes",
+                "give --add-node to the command that reads the snapshot",
+            )),
             Command::Snapshot { file } => Ok(Request::Snapshot(SnapshotRequest {
                 source: SourceOptions { digests: true, ..source },
                 file: file.filter(|file| file != "-"),
@@ -97,6 +112,11 @@ fn explain(flags: ExplainFlags, common: CommonFlags, source: SourceOptions) -> R
         all_namespaces: flags.all_namespaces || whole_demo,
         selector: flags.selector,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
+        prompt: flags
+            .interactive
+            .then(|| Prompt::open("name a workload and a --node instead"))
+            .transpose()?,
+        what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
         reads_only: common.reads_only,
         view: View {
             format: common.output,

@@ -71,7 +71,11 @@ fn the_demo_is_explained_whole_unless_narrowed() {
 fn fail_on_takes_a_class_or_a_code() {
     let entry = NotChecked { code: "dry-run", message: String::new() };
     for (list, want) in [("not-checked", true), ("warning,dry-run", true), ("warning", false)] {
-        assert_eq!(explain(&format!("explain --fail-on {list}")).gate.fails_on(&entry), want, "{list}");
+        assert_eq!(
+            explain(&format!("explain --fail-on {list}")).gate.fails_on("not-checked", entry.code),
+            want,
+            "{list}"
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A what-if is a clone that is then changed. Clones share all that neither has touched.
 
+mod autoscaler;
 mod coverage;
 mod devices;
 mod images;
@@ -16,6 +17,7 @@ mod version;
 
 use std::{ops::Deref, sync::Arc};
 
+pub use autoscaler::{Autoscaler, Decision, Scaling};
 pub use coverage::{Coverage, Gap, Reach};
 use multimap::Multimap;
 pub use node_index::{NodeIndex, Topology};
@@ -36,6 +38,8 @@ pub struct Cluster {
     replica_sets_by_owner: Multimap<Ref, Text>,
     /// Services by their namespace and the first label that they select.
     services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
+    /// The nodes that exist only because the user asked to pretend so.
+    pub pretended: NodeSet,
     pub coverage: Arc<Coverage>,
     pub version: Version,
     /// The moment at which the cluster was read. No rule looks at a clock.
@@ -64,6 +68,7 @@ impl Cluster {
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
+            pretended: NodeSet::default(),
             coverage: Arc::new(coverage),
             version,
             now,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Outcome, dry_run, lookup, origin, print};
+use super::{Outcome, dry_run, lookup, origin, pick, print, what_if};
 use crate::{
     cli::ExplainRequest,
     error::{Error, Result},
@@ -52,17 +52,35 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         source.require(Extent::Cluster.of(kinds).chain(extent.of(NEIGHBOURS)))?;
         source.require_autoscaler_status()?;
     }
-    let node = request.node.map(|name| lookup::node(&mut source, &name)).transpose()?;
-    let cluster = source.cluster();
+    if request.node.is_some() {
+        lookup::require_nodes(&mut source)?;
+    }
+    let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
+    let node = request.node.map(|name| lookup::node(&cluster, &name)).transpose()?;
+    let question = match &request.prompt {
+        Some(prompt) => pick::narrow(prompt, &cluster, scope, node)?,
+        None => Some((scope, node)),
+    };
+    let Some((scope, node)) = question else { return Ok(Outcome::Clear) };
     let mut found = explain::explain(&cluster, &scope);
+    if request.what_if.autoscaled {
+        found.count_on_autoscaler();
+    }
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
     let findings =
         Explained { cluster: &cluster, scope: &scope, found: &found, shell: &Default::default(), node };
-    let mut not_checked = [findings.not_checked(), asked.not_checked].concat();
-    not_checked.retain(|entry| !request.gate.ignores(entry.code));
-    let report = Report { source: origin(&source, asked.answered), not_checked, findings };
+    let not_checked = [findings.not_checked(), asked.not_checked].concat();
+    let mut report = Report {
+        source: origin(&source, asked.answered),
+        pretended,
+        autoscaler: findings.autoscaler(),
+        warnings: findings.warnings(),
+        not_checked,
+        findings,
+    };
+    request.gate.drop_ignored(&mut report);
     print(&report, request.view)?;
 
     if !found.blocks() && found.is_inconclusive() {
@@ -71,6 +89,6 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
             "see what the report lists as not checked",
         ));
     }
-    let fails = found.blocks() || report.not_checked.iter().any(|entry| request.gate.fails_on(entry));
+    let fails = found.blocks() || request.gate.fails(&report);
     Ok(if fails { Outcome::Blocked } else { Outcome::Clear })
 }

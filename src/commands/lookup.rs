@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     cli::SubjectName,
-    cluster::{Gap, NodeId, Reach, spelling},
+    cluster::{Cluster, Gap, NodeId, Reach, spelling},
     error::{Error, Result},
     explain::Subject,
     model::{Kind, Object, Text},
@@ -68,12 +68,13 @@ fn namespaces_in(source: &Source) -> Vec<Text> {
     in_use.chain(objects.namespaces.names()).filter(|name| !name.is_empty()).sorted().dedup().collect()
 }
 
-pub fn node(source: &mut Source, name: &str) -> Result<NodeId> {
+pub fn require_nodes(source: &mut Source) -> Result<()> {
     source.require(Extent::Cluster.of([Kind::Node]))?;
-    readable(source, Kind::Node, &Extent::Cluster)?;
-    let cluster = source.cluster();
-    let found = cluster.all_nodes().iter().find(|node| cluster.node_name(*node) == name);
-    found.ok_or_else(|| {
+    readable(source, Kind::Node, &Extent::Cluster)
+}
+
+pub fn node(cluster: &Cluster, name: &str) -> Result<NodeId> {
+    cluster.node_index.id(name).ok_or_else(|| {
         Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names()))
     })
 }

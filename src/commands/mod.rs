@@ -3,7 +3,9 @@
 mod dry_run;
 mod explain;
 mod lookup;
+mod pick;
 mod snapshot;
+mod what_if;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 

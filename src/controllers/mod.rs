@@ -1,6 +1,8 @@
 //! What the built-in controllers would create.
 
 mod growth;
+#[cfg(test)]
+mod growth_tests;
 mod injected;
 mod new_node;
 mod new_pod;

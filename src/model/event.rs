@@ -43,6 +43,14 @@ impl Event {
         if self.reporting_component.is_empty() { &self.source.component } else { &self.reporting_component }
     }
 
+    /// Managed offerings run Karpenter under names of their own, so its wording counts too.
+    pub fn is_karpenters(&self) -> bool {
+        self.reporter().contains("karpenter")
+            || ["Failed to schedule pod,", "Pod should schedule on"]
+                .iter()
+                .any(|start| self.message.starts_with(start))
+    }
+
     pub fn is_warning(&self) -> bool {
         self.r#type == "Warning"
     }

@@ -9,14 +9,14 @@ use crate::{
 };
 
 #[derive(Serialize)]
-pub struct MoreNodes<'a> {
-    like: &'a Text,
+pub struct MoreNodes {
+    like: Text,
     count: usize,
 }
 
-impl<'a> MoreNodes<'a> {
-    pub fn list(cluster: &'a Cluster, nodes: &[(NodeId, usize)]) -> Vec<Self> {
-        nodes.iter().map(|&(like, count)| Self { like: cluster.node_name(like), count }).collect()
+impl MoreNodes {
+    pub fn list(cluster: &Cluster, nodes: &[(NodeId, usize)]) -> Vec<Self> {
+        nodes.iter().map(|&(like, count)| Self { like: cluster.node_name(like).clone(), count }).collect()
     }
 }
 

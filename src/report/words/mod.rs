@@ -159,7 +159,7 @@ fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
 }
 
 /// Somebody else's words on one line, after a colon.
-fn quoted(detail: &str) -> String {
+pub(super) fn quoted(detail: &str) -> String {
     let words: Vec<_> = detail.trim_end().trim_end_matches('.').split_whitespace().collect();
     if words.is_empty() { String::new() } else { format!(": {}", words.join(" ")) }
 }

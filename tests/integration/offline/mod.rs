@@ -2,7 +2,9 @@
 
 mod bad_input;
 mod demo;
+mod growth;
 mod manual;
+mod picker;
 mod snapshot_files;
 mod usage;
 

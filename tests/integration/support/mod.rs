@@ -8,11 +8,13 @@ mod lab;
 mod objects;
 mod report;
 mod sandbox;
+mod terminal;
 
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use report::*;
 pub use sandbox::{Run, Sandbox};
+pub use terminal::{ENTER, ESCAPE};
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};

@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::{PATIENCE, POLL_INTERVAL};
 
-const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-placement");
+pub(super) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-placement");
 
 /// An empty folder that is both home and working directory. `KUBECONFIG` names its file `kubeconfig`.
 pub struct Sandbox {

@@ -1,0 +1,63 @@
+//! Questions on the terminal, asked only for `--interactive`.
+
+use std::{
+    io::{self, ErrorKind, IsTerminal},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use dialoguer::{FuzzySelect, console::Term};
+use signal_hook::{consts::SIGINT, flag, low_level};
+
+use crate::error::{Error, Result};
+
+const VISIBLE_ROWS: usize = 15;
+
+/// Proof that there is a person to ask.
+pub struct Prompt {
+    /// While it is false, Ctrl-C ends the question and not the process, so that the cursor can be shown again.
+    idle: Arc<AtomicBool>,
+}
+
+fn failure(error: io::Error) -> Error {
+    Error::new(format!("could not ask on the terminal: {error}"), "leave out -i")
+}
+
+impl Prompt {
+    /// `instead` says how to make the same choice with arguments.
+    pub(super) fn open(instead: &str) -> Result<Self> {
+        if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+            return Err(Error::new("--interactive needs a terminal", format!("leave out -i, and {instead}")));
+        }
+        let idle = Arc::new(AtomicBool::new(true));
+        flag::register_conditional_default(SIGINT, idle.clone()).map_err(failure)?;
+        Ok(Self { idle })
+    }
+
+    /// The value of the line that was chosen, or None after Esc.
+    pub fn pick<T>(&self, question: &str, menu: Vec<(T, String)>) -> Result<Option<T>> {
+        let list = FuzzySelect::new()
+            .with_prompt(format!("{question} (type to filter, Esc to leave)"))
+            .items(menu.iter().map(|(_, line)| line))
+            .default(0)
+            .max_length(VISIBLE_ROWS)
+            .report(false);
+        let chosen = self.ask(|| list.interact_opt())?;
+        Ok(chosen.and_then(|at| menu.into_iter().nth(at)).map(|(value, _)| value))
+    }
+
+    fn ask<T>(&self, interact: impl FnOnce() -> dialoguer::Result<T>) -> Result<T> {
+        self.idle.store(false, Ordering::SeqCst);
+        let answer = interact();
+        self.idle.store(true, Ordering::SeqCst);
+        answer.or_else(|dialoguer::Error::IO(error)| {
+            Term::stderr().show_cursor().map_err(failure)?;
+            if error.kind() == ErrorKind::Interrupted {
+                low_level::raise(SIGINT).map_err(failure)?;
+            }
+            Err(failure(error))
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Node autoscalers, recognised by the traces that they leave.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Cluster;
+use crate::model::*;
+
+/// Both autoscalers give up on a node that has not registered after this long.
+const PROVISIONING_SECONDS: i64 = 15 * 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Autoscaler {
+    ClusterAutoscaler,
+    Karpenter,
+}
+
+/// The most newsworthy first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scaling {
+    Provisioning,
+    Declined,
+    /// A node was asked for so long ago that it is no longer expected.
+    Lapsed,
+}
+
+/// What an autoscaler last said about a pod.
+pub struct Decision<'a> {
+    pub by: Autoscaler,
+    pub scaling: Scaling,
+    pub event: &'a Arc<Event>,
+}
+
+/// Who wrote an event, and what it announces, if it is an autoscaler's.
+fn announced(event: &Event) -> Option<(Autoscaler, Option<Scaling>)> {
+    Some(match event.reason.as_str() {
+        "TriggeredScaleUp" => (Autoscaler::ClusterAutoscaler, Some(Scaling::Provisioning)),
+        "NotTriggerScaleUp" | "FailedScaleUp" => (Autoscaler::ClusterAutoscaler, Some(Scaling::Declined)),
+        "FailedScheduling" if event.is_karpenters() => (Autoscaler::Karpenter, Some(Scaling::Declined)),
+        // Karpenter also nominates nodes that it did not have to make.
+        "Nominated" if event.is_karpenters() => {
+            let is_old_node = event.message.contains(" node/") && !event.message.contains("nodeclaim/");
+            (Autoscaler::Karpenter, (!is_old_node).then_some(Scaling::Provisioning))
+        }
+        _ => return None,
+    })
+}
+
+impl Cluster {
+    pub fn autoscaler(&self) -> Option<Autoscaler> {
+        let has_status = self.config_maps.iter().any(|map| map.metadata.name == "cluster-autoscaler-status");
+        let has_tainted = (self.node_index.taints())
+            .any(|(taint, nodes)| taint.key.ends_with("ClusterAutoscaler") && !nodes.is_empty());
+        if !self.node_index.topology("karpenter.sh/nodepool").labelled.is_empty() {
+            Some(Autoscaler::Karpenter)
+        } else if has_status || has_tainted {
+            Some(Autoscaler::ClusterAutoscaler)
+        } else {
+            self.events.iter().find_map(|event| Some(announced(event)?.0))
+        }
+    }
+
+    /// None once the pod has a node.
+    pub fn scaling_for(&self, pod: &Pod) -> Option<Decision<'_>> {
+        let event =
+            self.latest_event(&pod.metadata, |event| !pod.is_bound() && announced(event).is_some())?;
+        let (by, scaling) = announced(event)?;
+        let is_fresh = event.time().is_some_and(|time| self.seconds_since(time) <= PROVISIONING_SECONDS);
+        let scaling = match scaling? {
+            Scaling::Provisioning if !is_fresh => Scaling::Lapsed,
+            scaling => scaling,
+        };
+        Some(Decision { by, scaling, event })
+    }
+}

@@ -1,0 +1,40 @@
+//! `explain-pending --interactive`: narrows the question to one workload, and perhaps one node.
+
+use crate::{
+    cli::Prompt,
+    cluster::{Cluster, NodeId},
+    error::Result,
+    explain::{self, Scope, Subject},
+    report::Explained,
+};
+
+/// None if the user left. With nothing to choose from, the question stays as it is.
+pub fn narrow(
+    prompt: &Prompt,
+    cluster: &Cluster,
+    scope: Scope,
+    node: Option<NodeId>,
+) -> Result<Option<(Scope, Option<NodeId>)>> {
+    let found = explain::explain(cluster, &scope);
+    let report = Explained { cluster, scope: &scope, found: &found, shell: &Default::default(), node };
+    let workloads = report.workload_menu();
+    if workloads.is_empty() {
+        return Ok(Some((scope, node)));
+    }
+    let Some(chosen) = prompt.pick("Workload", workloads)? else { return Ok(None) };
+    let nodes = report.node_menu(&chosen);
+    let node = if node.is_some() || nodes.is_empty() { Some(node) } else { prompt.pick("Node", nodes)? };
+
+    let subjects = match cluster.workload(&chosen) {
+        Some(workload) => vec![Subject::Workload(workload.clone())],
+        // A bare pod, or the pods of an operator's own kind.
+        None => (found.pods.iter().map(|one| &one.pod))
+            .filter(|pod| {
+                pod.metadata.reference() == chosen
+                    || cluster.top_owner(&pod.metadata).as_ref() == Some(&chosen)
+            })
+            .map(|pod| Subject::Pod(pod.clone()))
+            .collect(),
+    };
+    Ok(node.map(|node| (Scope { namespace: Some(chosen.namespace), selector: None, subjects }, node)))
+}

@@ -1,0 +1,37 @@
+//! The cluster that a question is asked of: the one that was read, and the nodes of `--add-node`.
+
+use std::collections::BTreeMap;
+
+use super::lookup;
+use crate::{
+    cli::WhatIf,
+    cluster::Cluster,
+    controllers::NodeTemplate,
+    error::Result,
+    model::Kind,
+    report::Pretended,
+    source::{Extent, Source},
+};
+
+/// Call it once all else has been read. The second value goes into the report.
+pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, Pretended)> {
+    let mut counts = BTreeMap::new();
+    if !what_if.add_nodes.is_empty() {
+        source.require(Extent::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
+        lookup::require_nodes(source)?;
+    }
+    let real = source.cluster();
+    for added in &what_if.add_nodes {
+        *counts.entry(lookup::node(&real, &added.like)?).or_default() += added.count;
+    }
+    let mut cluster = real.clone();
+    for (&like, &count) in &counts {
+        let mut template = NodeTemplate::of(&real, like);
+        for _ in 0..count {
+            let node = template.add_to(&mut cluster);
+            cluster.pretended.insert(node);
+        }
+    }
+    let pretended = Pretended::new(&real, &Vec::from_iter(counts), what_if.autoscaled);
+    Ok((cluster, pretended))
+}

@@ -1,0 +1,84 @@
+//! What the report says of nodes that are on their way, were declined, or are counted on.
+
+use itertools::Itertools;
+
+use super::Explained;
+use crate::{
+    cluster::Scaling,
+    explain::{PodFinding, Verdict},
+    model::*,
+    report::{
+        AutoscalerState, Warning, autoscaler,
+        document::{Document, Mark},
+        words::{self, count, some},
+    },
+};
+
+impl Explained<'_> {
+    pub fn autoscaler(&self) -> Option<AutoscalerState> {
+        AutoscalerState::of(self.cluster, self.found.pods.iter().map(|one| &*one.pod))
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        let waiting = self.found.pods.iter().filter(|one| one.awaits_node).collect_vec();
+        if waiting.is_empty() {
+            return Vec::new();
+        }
+        let owners = self.owners(&waiting);
+        let message = format!(
+            "{} of {} will run only once the autoscaler adds {}",
+            count(waiting.len(), "pod"),
+            some(owners.iter().map(|owner| self.title(owner)), 3),
+            words::more_nodes(self.cluster, &self.found.together.needed.nodes),
+        );
+        vec![Warning::new("needs-nodes", message, owners)]
+    }
+
+    fn owners(&self, pods: &[&PodFinding]) -> Vec<Ref> {
+        let metas = pods.iter().map(|one| &one.pod.metadata);
+        metas.map(|meta| self.cluster.top_owner(meta).unwrap_or_else(|| meta.reference())).unique().collect()
+    }
+
+    /// Leads the report, since waiting may be all that there is to do.
+    pub(super) fn tell_nodes_coming(&self, document: &mut Document) {
+        let decided =
+            self.found.pods.iter().filter_map(|one| Some((one, self.cluster.scaling_for(&one.pod)?)));
+        let (pods, decisions): (Vec<_>, Vec<_>) =
+            decided.filter(|(_, decision)| decision.scaling == Scaling::Provisioning).unzip();
+        let Some(latest) = decisions.iter().max_by_key(|decision| decision.event.time()) else { return };
+        let owners = some(self.owners(&pods).iter().map(|owner| self.title(owner)), 3);
+        document.headline(Mark::Doubt, format!("A node is on its way for {owners}."));
+        document.paragraph(autoscaler::sentence(self.cluster, latest));
+    }
+
+    /// Why no node is coming for these pods, if an autoscaler has said.
+    pub(super) fn tell_node_withheld(&self, pods: &[&PodFinding], document: &mut Document) {
+        let decisions = pods.iter().filter_map(|one| self.cluster.scaling_for(&one.pod));
+        let withheld = decisions.filter(|decision| decision.scaling != Scaling::Provisioning);
+        if let Some(latest) = withheld.max_by_key(|decision| decision.event.time()) {
+            document.paragraph(autoscaler::sentence(self.cluster, &latest));
+        }
+    }
+
+    /// An autoscaler that has said nothing matters only to pods that it could help.
+    pub(super) fn tell_silent_autoscaler(&self, document: &mut Document) {
+        let Self { cluster, found, .. } = *self;
+        let needed = &found.together.needed;
+        let is_unanswered = |one: &PodFinding| {
+            one.verdict == Verdict::Blocked
+                && !one.awaits_node
+                && needed.places(&one.pod)
+                && cluster.scaling_for(&one.pod).is_none()
+        };
+        if !needed.nodes.is_empty()
+            && found.pods.iter().any(is_unanswered)
+            && let Some(present) = cluster.autoscaler()
+        {
+            let name = autoscaler::name(present);
+            document.headline(
+                Mark::Doubt,
+                format!("{name} runs here and may add nodes, but has announced none."),
+            );
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! What an answer assumes that is not so.
+
+use serde::Serialize;
+
+use super::words::{MoreNodes, more_nodes};
+use crate::cluster::{Cluster, NodeId};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pretended {
+    added_nodes: Vec<MoreNodes>,
+    autoscaled: bool,
+    #[serde(skip)]
+    pub(super) sentence: Option<String>,
+}
+
+impl Pretended {
+    pub fn new(cluster: &Cluster, added: &[(NodeId, usize)], autoscaled: bool) -> Self {
+        let sentence = (!added.is_empty())
+            .then(|| format!("Pretending that the cluster has {}.", more_nodes(cluster, added)));
+        Self { added_nodes: MoreNodes::list(cluster, added), autoscaled, sentence }
+    }
+
+    pub(super) fn is_nothing(&self) -> bool {
+        self.added_nodes.is_empty() && !self.autoscaled
+    }
+}
