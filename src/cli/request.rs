@@ -6,7 +6,7 @@ use super::{Arguments, Command, CommonFlags, ExplainFlags, Prompt, SubjectName, 
 use crate::{
     error::{Error, Result},
     model::LabelSelector,
-    report::{Format, Report, View},
+    report::{Format, Report, Shell, View},
     source::{ConnectionFlags, Location, SourceOptions},
 };
 
@@ -28,6 +28,7 @@ pub struct ExplainRequest {
     pub what_if: WhatIf,
     pub reads_only: bool,
     pub view: View,
+    pub shell: Shell,
     pub gate: Gate,
 }
 
@@ -63,9 +64,12 @@ impl Gate {
 
 impl Arguments {
     pub fn check(self) -> Result<Request> {
+        let shell = shell(&self.common, &self.connection);
         let source = source(&self.common, self.connection)?;
         match self.command {
-            Command::ExplainPending(flags) => explain(flags, self.common, source).map(Request::Explain),
+            Command::ExplainPending(flags) => {
+                explain(flags, self.common, source, shell).map(Request::Explain)
+            }
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
             }
@@ -79,6 +83,12 @@ impl Arguments {
             })),
         }
     }
+}
+
+/// With a snapshot nothing connects, so only a context can still say where a command should run.
+fn shell(flags: &CommonFlags, connection: &ConnectionFlags) -> Shell {
+    let is_live = !flags.demo && flags.snapshot.is_empty();
+    Shell::new(connection.repeatable().into_iter().filter(|(name, _)| is_live || *name == "context"))
 }
 
 fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<SourceOptions> {
@@ -99,7 +109,12 @@ fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<Source
     Ok(SourceOptions { location, namespace, version: flags.kubernetes_version, digests: false })
 }
 
-fn explain(flags: ExplainFlags, common: CommonFlags, source: SourceOptions) -> Result<ExplainRequest> {
+fn explain(
+    flags: ExplainFlags,
+    common: CommonFlags,
+    source: SourceOptions,
+    shell: Shell,
+) -> Result<ExplainRequest> {
     let subjects = subject::parse(&flags.subjects)?;
     if !subjects.is_empty() && flags.selector.is_some() {
         return Err(Error::new("names and --selector each choose what to explain", "leave out one of them"));
@@ -122,6 +137,7 @@ fn explain(flags: ExplainFlags, common: CommonFlags, source: SourceOptions) -> R
             format: common.output,
             width: width(std::env::var("COLUMNS").ok().as_deref(), terminal),
         },
+        shell,
         gate: Gate { fail_on: common.fail_on, ignore: common.ignore },
     })
 }

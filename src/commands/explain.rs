@@ -69,8 +69,7 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
-    let findings =
-        Explained { cluster: &cluster, scope: &scope, found: &found, shell: &Default::default(), node };
+    let findings = Explained { cluster: &cluster, scope: &scope, found: &found, shell: &request.shell, node };
     let not_checked = [findings.not_checked(), asked.not_checked].concat();
     let mut report = Report {
         source: origin(&source, asked.answered),

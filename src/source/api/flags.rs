@@ -68,6 +68,32 @@ pub struct ConnectionFlags {
     pub cache_dir: Option<PathBuf>,
 }
 
+impl ConnectionFlags {
+    /// The flags that say where to connect and as whom, by long name. Secrets are left out.
+    pub fn repeatable(&self) -> Vec<(&'static str, String)> {
+        let without_password = |server: &String| {
+            let (scheme, rest) = server.split_at(server.find("://").map_or(0, |at| at + 3));
+            format!("{scheme}{}", rest.rsplit_once('@').map_or(rest, |(_, host)| host))
+        };
+        let single = [
+            ("kubeconfig", self.kubeconfig.as_ref().map(|file| file.display().to_string())),
+            ("context", self.context.clone()),
+            ("cluster", self.cluster.clone()),
+            ("user", self.user.clone()),
+            ("server", self.server.as_ref().map(without_password)),
+            ("certificate-authority", self.certificate_authority.clone()),
+            ("client-certificate", self.client_certificate.clone()),
+            ("client-key", self.client_key.clone()),
+            ("insecure-skip-tls-verify", self.insecure_skip_tls_verify.map(|skip| skip.to_string())),
+            ("tls-server-name", self.tls_server_name.clone()),
+            ("as", self.as_user.clone()),
+            ("as-uid", self.as_uid.clone()),
+        ];
+        let given = single.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        given.chain(self.as_group.iter().map(|group| ("as-group", group.clone()))).collect()
+    }
+}
+
 /// Parses a duration in Go's syntax, such as `1h30m` or `500ms`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match text.parse::<kube::core::Duration>() {
@@ -80,4 +106,23 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
     text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())).or_else(|_| parse_duration(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_not_repeated() {
+        let flags = ConnectionFlags {
+            server: Some("https://me:secret@localhost:1".into()),
+            token: Some("secret".into()),
+            as_group: vec!["ops".into()],
+            ..ConnectionFlags::default()
+        };
+        assert_eq!(
+            flags.repeatable(),
+            [("server", "https://localhost:1".into()), ("as-group", "ops".into())]
+        );
+    }
 }

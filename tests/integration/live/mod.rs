@@ -3,6 +3,7 @@
 mod admission;
 mod choices;
 mod devices;
+mod fixes;
 mod harness;
 mod permissions;
 mod scheduler_messages;

@@ -69,3 +69,15 @@ fn the_scope_decides_what_is_reported() {
         assert_eq!(found, (pods, workloads), "for {arguments}");
     }
 }
+
+#[test]
+fn commands_repeat_a_context_but_no_token() {
+    let report = Sandbox::offline().placement("explain --demo --context 'a b' --token t0ken -o json").json();
+    let fixes = items(&report["pods"]).iter().flat_map(|pod| items(&pod["fixes"]));
+    let commands: Vec<_> = fixes.flat_map(|fix| items(&fix["commands"])).map(text).collect();
+    assert!(!commands.is_empty());
+    for command in commands {
+        assert_eq!(command.matches("kubectl ").count(), command.matches("kubectl '--context=a b' ").count());
+        assert!(!command.contains("t0ken"), "{command}");
+    }
+}
