@@ -51,6 +51,17 @@ impl NodeTemplate {
         template
     }
 
+    /// The same with other labels, or more of some resources.
+    pub fn with(mut self, labels: &Labels, resources: &ResourceList) -> Self {
+        let Node { metadata, status, .. } = &mut self.node;
+        labels.iter().for_each(|(key, value)| metadata.labels.set(key.clone(), value.clone()));
+        for (resource, amount) in resources.iter() {
+            status.allocatable.set(resource.clone(), amount.clone());
+            status.capacity.set(resource.clone(), amount.clone());
+        }
+        self
+    }
+
     /// Adds one more node, empty but for its DaemonSet pods.
     pub fn add_to(&mut self, cluster: &mut Cluster) -> NodeId {
         // Pods can outlive their node, and a new node must not inherit them.

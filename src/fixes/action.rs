@@ -19,10 +19,9 @@ pub enum Action {
     Move(Vec<Ref>),
     /// Deletes a pod that nothing recreates.
     DeleteBare(Ref),
-    AddNodes {
-        like: Text,
-        count: usize,
-    },
+    AddNodes(NewNodes),
+    /// Lets a pod that is already terminating go.
+    Await(Ref),
     CreateClaim {
         name: Text,
         class: Text,
@@ -34,7 +33,7 @@ pub enum Action {
         is_slip: bool,
         same_provisioner: bool,
     },
-    /// Forgets the node, since deleted, that a claim was to be provisioned for.
+    /// Forgets the node that a claim was to be provisioned for.
     UnpinClaim(Text),
     /// Offers a Released volume again.
     ReuseVolume(Text),
@@ -46,6 +45,21 @@ pub enum Action {
         is_slip: bool,
     },
     CreateServiceAccount(Text),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NewNodes {
+    pub like: Text,
+    pub count: usize,
+    /// What they have that the model does not.
+    pub labels: Labels,
+    pub resources: ResourceList,
+}
+
+impl NewNodes {
+    pub fn is_plain_copy(&self) -> bool {
+        self.labels.is_empty() && self.resources.is_empty()
+    }
 }
 
 impl Action {
@@ -70,10 +84,12 @@ impl Action {
                 SpecEdit::DropSelector(_) => 28,
                 SpecEdit::Tolerate { .. } => 24,
                 SpecEdit::DropHostPort(_) => 35,
+                SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => 150,
             },
             Self::Renew => 1,
             Self::Reclass { is_slip: true, .. } | Self::SetQuota { is_slip: true, .. } => 2,
-            Self::UnpinClaim(_) | Self::CreateServiceAccount(_) => 12,
+            Self::CreateServiceAccount(_) => 12,
+            Self::UnpinClaim(_) => 21,
             Self::CreateClaim { .. } => 20,
             Self::Reclass { same_provisioner, .. } => {
                 if *same_provisioner {
@@ -87,7 +103,14 @@ impl Action {
             Self::Uncordon(_) => 42,
             Self::LabelNode { .. } => 44,
             Self::Move(pods) => 44 + 3 * pods.len() as u32,
-            Self::AddNodes { .. } => 50,
+            Self::AddNodes(new) => {
+                if new.is_plain_copy() {
+                    50
+                } else {
+                    75
+                }
+            }
+            Self::Await(_) => 10,
             Self::ReuseVolume(_) => 70,
             Self::DeleteBare(_) => 200,
         }
@@ -106,6 +129,8 @@ impl Action {
                 SpecEdit::DropSelector(_) => "drop-selector",
                 SpecEdit::PreferNodes { .. } => "soften-node-affinity",
                 SpecEdit::DropHostPort(_) => "drop-host-port",
+                SpecEdit::DropResource(_) => "drop-resource",
+                SpecEdit::EmptyDir(_) => "empty-dir",
                 SpecEdit::Spread { .. } => "relax-spread",
                 SpecEdit::PreferPods { .. } => "soften-pod-affinity",
             },
@@ -115,7 +140,8 @@ impl Action {
             Self::Uncordon(_) => "uncordon",
             Self::Move(_) => "move-pods",
             Self::DeleteBare(_) => "delete-pod",
-            Self::AddNodes { .. } => "add-nodes",
+            Self::AddNodes(_) => "add-nodes",
+            Self::Await(_) => "await-pod",
             Self::CreateClaim { .. } => "create-claim",
             Self::Reclass { .. } => "reclass-claim",
             Self::UnpinClaim(_) => "unpin-claim",

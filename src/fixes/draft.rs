@@ -5,11 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 use smol_str::format_smolstr;
 
-use super::{Action, Edit, SpecEdit};
+use super::{Action, Edit, NewNodes, SpecEdit};
 use crate::{
     admission::{self, Refusal},
     cluster::Cluster,
-    controllers::{self, Identity},
+    controllers::{self, Identity, NodeTemplate},
     model::*,
     scheduler,
 };
@@ -67,6 +67,15 @@ impl<'a> Draft<'a> {
 
     pub fn harm(&self) -> u32 {
         self.actions.iter().map(Action::harm).sum()
+    }
+
+    pub fn is_destructive(&self) -> bool {
+        self.actions.iter().any(|action| {
+            matches!(
+                action,
+                Action::DeleteBare(_) | Action::Spec(SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_))
+            )
+        })
     }
 
     pub fn refusals(&self) -> Vec<Refusal> {
@@ -240,11 +249,12 @@ impl<'a> Draft<'a> {
                 }
                 pods.iter().for_each(|pod| self.delete(pod));
             }
-            Action::DeleteBare(pod) => self.delete(pod),
-            Action::AddNodes { like, count } => {
-                let like = self.cluster.node_index.id(like)?;
+            Action::DeleteBare(pod) | Action::Await(pod) => self.delete(pod),
+            Action::AddNodes(NewNodes { like, count, labels, resources }) => {
+                let mut template = NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?)
+                    .with(labels, resources);
                 for _ in 0..*count {
-                    let node = controllers::add_node_like(&mut self.cluster, like);
+                    let node = template.add_to(&mut self.cluster);
                     self.edits.push(Edit {
                         before: None,
                         after: Some(Object::Node(self.cluster.node(node).clone())),

@@ -9,7 +9,7 @@ mod spec_edit;
 #[cfg(test)]
 mod tests;
 
-pub use action::Action;
+pub use action::{Action, NewNodes};
 pub use change::{Change, Edit};
 pub use draft::Patient;
 pub use search::search;

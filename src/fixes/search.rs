@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Field, Fix, Patient, Placed, SpecEdit, draft::Draft, remedies};
+use super::{Action, Field, Fix, NewNodes, Patient, Placed, SpecEdit, draft::Draft, remedies};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::*,
@@ -12,7 +12,7 @@ use crate::{
 };
 
 const MOST_FIXES: usize = 6;
-const MOST_ACTIONS: usize = 8;
+const MOST_ACTIONS: usize = 12;
 /// Runs of the filters spent on one node, and on one pod once it has a fix.
 const TRIES_PER_NODE: usize = 40;
 const TRIES_PER_POD: usize = 120;
@@ -42,11 +42,9 @@ pub fn search(cluster: &Cluster, patient: &Patient) -> Vec<Fix> {
             kept.push((draft, opens));
         }
     }
-    // Deleting a pod for good is offered only where nothing else works.
-    let is_destructive =
-        |draft: &Draft| draft.actions.iter().any(|action| matches!(action, Action::DeleteBare(_)));
-    let last_resort = kept.iter().all(|(draft, _)| is_destructive(draft));
-    kept.retain(|(draft, _)| last_resort || !is_destructive(draft));
+    // Deleting a pod for good, or taking its device or claim away, is offered only where nothing else works.
+    let last_resort = kept.iter().all(|(draft, _)| draft.is_destructive());
+    kept.retain(|(draft, _)| last_resort || !draft.is_destructive());
     kept.into_iter().map(|(draft, opens)| finish(cluster, draft, opens)).collect()
 }
 
@@ -130,19 +128,31 @@ impl<'a> Search<'a> {
             }
         }
         // A new node like one that only its present pods keep closed.
-        let crowded = groups.iter().filter(|group| group.reasons.iter().all(remedies::yields_to_new_node));
-        let is_worker = |node: &NodeId| !setting.node(*node).is_control_plane();
-        for like in crowded.filter_map(|group| group.nodes.iter().find(is_worker)).take(4) {
-            let Some(grown) =
-                draft.with(Action::AddNodes { like: setting.node_name(like).clone(), count: 1 })
-            else {
-                continue;
-            };
-            let new = grown.cluster.all_nodes().clone().minus(setting.all_nodes());
-            let feasible = Filtered::run(&grown.setting(), &grown.pod).feasible.clone();
-            if feasible.overlaps(&new) {
-                self.found.push((grown, feasible));
+        let workers = groups.iter().filter_map(|group| {
+            Some((group, group.nodes.iter().find(|node| !setting.node(*node).is_control_plane())?))
+        });
+        for (_, like) in workers
+            .clone()
+            .filter(|(group, _)| group.reasons.iter().all(remedies::yields_to_new_node))
+            .take(4)
+        {
+            self.open_new(
+                &draft,
+                NewNodes { like: setting.node_name(like).clone(), count: 1, ..NewNodes::default() },
+            );
+        }
+        // Failing all else, a node that is made to measure.
+        for (group, like) in workers.take(MOST_NODES / 4) {
+            if self.found.iter().all(|(draft, _)| draft.is_destructive()) {
+                self.open_new(&draft, remedies::node_to_measure(&draft, like, &group.reasons));
             }
+        }
+    }
+
+    fn open_new(&mut self, draft: &Draft<'a>, new: NewNodes) {
+        let Some(grown) = draft.with(Action::AddNodes(new)) else { return };
+        if let Some(node) = grown.cluster.all_nodes().clone().minus(draft.cluster.all_nodes()).first() {
+            self.open(&grown, node);
         }
     }
 
@@ -172,11 +182,7 @@ impl<'a> Search<'a> {
             return false;
         }
         let mut opened = false;
-        for action in first
-            .iter()
-            .filter(|action| !draft.actions.contains(action))
-            .sorted_by_key(|action| action.harm())
-        {
+        for action in first.iter().sorted_by_key(|action| action.harm()) {
             if opened && !may_vary {
                 break;
             }
@@ -192,21 +198,20 @@ fn finish(cluster: &Cluster, mut draft: Draft, opens: NodeSet) -> Fix {
     let of = draft.patient.pods.len().max(draft.patient.uncreated);
     let mut count = placed(&draft);
     // One node was enough to prove the idea; the other replicas may need more.
-    if let Some(Action::AddNodes { like, .. }) = draft.actions.last().cloned() {
-        let mut nodes = 1;
-        while count < of.min(MOST_REPLICAS) {
-            let more = ((of.min(MOST_REPLICAS) - count) * nodes / count.max(1)).max(1);
-            let grown = draft.with(Action::AddNodes { like: like.clone(), count: more });
-            let Some((now, mut grown)) =
-                grown.map(|grown| (placed(&grown), grown)).filter(|(now, _)| *now > count)
-            else {
-                break;
-            };
-            nodes += more;
-            grown.actions.truncate(draft.actions.len() - 1);
-            grown.actions.push(Action::AddNodes { like: like.clone(), count: nodes });
-            (count, draft) = (now, grown);
-        }
+    while let Some(at) = draft.actions.iter().position(|action| matches!(action, Action::AddNodes(_)))
+        && let Action::AddNodes(new) = draft.actions[at].clone()
+        && let Some(left) = of.min(MOST_REPLICAS).checked_sub(count).filter(|left| *left > 0)
+    {
+        let more = (left * new.count / count.max(1)).max(1);
+        let grown = draft.with(Action::AddNodes(NewNodes { count: more, ..new.clone() }));
+        let Some((now, mut grown)) =
+            grown.map(|grown| (placed(&grown), grown)).filter(|(now, _)| *now > count)
+        else {
+            break;
+        };
+        grown.actions.pop();
+        grown.actions[at] = Action::AddNodes(NewNodes { count: new.count + more, ..new });
+        (count, draft) = (now, grown);
     }
     let new = opens.clone().minus(cluster.all_nodes());
     Fix {

@@ -20,6 +20,10 @@ pub enum SpecEdit {
         why: Why,
         figures: Vec<Figure>,
     },
+    /// Does without a device or huge pages.
+    DropResource(Text),
+    /// Takes the place of a claim that has no volume yet, and so no data.
+    EmptyDir(Text),
     DropSelector(Requirement),
     /// The requirements become a preference. With none, the required node affinity goes.
     PreferNodes {
@@ -115,6 +119,20 @@ impl SpecEdit {
                     let list =
                         if *side == Side::Request { &mut resources.requests } else { &mut resources.limits };
                     list.set(resource.clone(), to.clone());
+                }
+            }
+            Self::DropResource(resource) => {
+                for Container { resources, .. } in spec.all_containers_mut() {
+                    resources.requests.remove(resource);
+                    resources.limits.remove(resource);
+                }
+            }
+            Self::EmptyDir(claim) => {
+                let names_it = |volume: &&mut Volume| {
+                    volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == *claim)
+                };
+                for volume in spec.volumes.iter_mut().filter(names_it) {
+                    (volume.persistent_volume_claim, volume.empty_dir) = (None, Some(Present {}));
                 }
             }
             Self::DropSelector(wanted) => spec.node_selector.remove(&wanted.key),

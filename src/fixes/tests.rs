@@ -51,6 +51,12 @@ fn fixes_come_least_harmful_first() {
             "correct-toleration tolerate",
         ),
         ("two blockers", tainted("gpu"), cpu("5"), "tolerate+lower-request"),
+        (
+            "nobody has the device",
+            node(""),
+            "containers: [{resources: {requests: {x.io/gpu: 1}}}]".into(),
+            "add-nodes",
+        ),
         ("control plane", tainted("node-role.kubernetes.io/control-plane"), String::new(), ""),
         ("node condition", tainted("node.kubernetes.io/disk-pressure"), String::new(), "add-nodes"),
         ("cordon", node("spec: {unschedulable: true}"), String::new(), "uncordon add-nodes"),

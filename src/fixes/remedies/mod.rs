@@ -7,9 +7,9 @@ mod volumes;
 use itertools::Itertools;
 pub(super) use refusals::for_refusal;
 
-use super::{Action, Field, Relax, SpecEdit, draft::Draft};
+use super::{Action, Field, NewNodes, Relax, SpecEdit, draft::Draft};
 use crate::{
-    cluster::{NodeId, spelling},
+    cluster::{Counting, NodeId, pod_total, spelling},
     model::*,
     scheduler::{Barred, Floor, Reason, Skew, Unmet},
 };
@@ -34,6 +34,46 @@ pub(super) fn yields_to_new_node(reason: &Reason) -> bool {
         Reason::Skew(_) | Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => true,
         _ => false,
     }
+}
+
+/// A node like an existing one, but large enough, and where the pod's volumes are.
+pub(super) fn node_to_measure(draft: &Draft, like: NodeId, reasons: &[Reason]) -> NewNodes {
+    let mut new = NewNodes { like: draft.cluster.node_name(like).clone(), count: 1, ..NewNodes::default() };
+    let own = &draft.cluster.node(like).metadata.labels;
+    for reason in reasons {
+        let wanted = match reason {
+            Reason::Insufficient(shortage) if shortage.too_small => {
+                let resource = &shortage.resource;
+                let daemons = draft
+                    .cluster
+                    .pods_on(like)
+                    .filter(|pod| pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet"));
+                let held: i64 = daemons.map(|pod| pod_total(pod, Counting::Requests).units(resource)).sum();
+                new.resources
+                    .set(resource.clone(), Quantity::from_scheduler_units(resource, shortage.wanted + held));
+                continue;
+            }
+            Reason::VolumeZone { wanted, .. } => std::slice::from_ref(wanted),
+            Reason::VolumeAffinity { volume, .. } => {
+                let mut terms = volume
+                    .spec
+                    .node_affinity
+                    .required
+                    .iter()
+                    .flat_map(|selector| &selector.node_selector_terms);
+                terms.next().map_or(&[][..], |term| &term.match_expressions)
+            }
+            _ => continue,
+        };
+        // A disk that belongs to one machine does not follow its label.
+        let is_place = |key: &str| key.ends_with("zone") || key.ends_with("region");
+        for wanted in
+            wanted.iter().filter(|wanted| is_place(&wanted.key) && !wanted.accepts(own.get(&wanted.key)))
+        {
+            wanted.values.iter().take(1).for_each(|value| new.labels.set(wanted.key.clone(), value.clone()));
+        }
+    }
+    new
 }
 
 pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Action> {
@@ -63,10 +103,18 @@ pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Ac
         Reason::Repelled(by) => clear(by.as_ref().map(|(holder, _)| &**holder)),
         Reason::AttachLimit { .. } => {
             let attaching = draft.cluster.pods_on(node).filter(|pod| pod.claim_names().next().is_some());
-            attaching.filter_map(|pod| room::clear_away(draft, &[pod])).take(2).collect()
+            attaching
+                .filter_map(|pod| room::clear_away(draft, &[pod]))
+                .take(2)
+                .chain(volumes::without_unbound(draft))
+                .collect()
         }
         Reason::Claim(claim, problem) => volumes::for_claim(draft, claim, problem),
-        Reason::NoVolume(claim, why) => volumes::for_no_volume(draft, claim, why),
+        Reason::NoVolume(claim, why) => [
+            volumes::for_no_volume(draft, claim, why),
+            vec![Action::Spec(SpecEdit::EmptyDir(claim.name.clone()))],
+        ]
+        .concat(),
         Reason::SpreadLabel { constraint: index } => {
             let key = spec.topology_spread_constraints[*index].topology_key.clone();
             let meant = meant_key(draft, Field::TopologyKey, &key);

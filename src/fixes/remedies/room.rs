@@ -28,8 +28,10 @@ pub(super) fn for_shortage(draft: &Draft, node: NodeId, shortage: &Shortage) -> 
     let meant =
         spelling::closest_label_key(resource, &offered).filter(|_| shortage.allocatable == 0 && nobody_has());
     let renamed = meant.map(|meant| rename(Field::Resource, resource, meant));
+    let is_optional = resource.contains('/') || resource.starts_with("hugepages-");
+    let dropped = is_optional.then(|| Action::Spec(SpecEdit::DropResource(resource.clone())));
     let moved = (!shortage.too_small).then(|| make_room(draft, node, shortage)).flatten();
-    [renamed, unit_slip(&draft.pod, resource), lower(&draft.pod, resource, shortage.free), moved]
+    [renamed, unit_slip(&draft.pod, resource), lower(&draft.pod, resource, shortage.free), moved, dropped]
         .into_iter()
         .flatten()
         .collect()
@@ -125,7 +127,18 @@ fn make_room(draft: &Draft, node: NodeId, Shortage { resource, wanted, .. }: &Sh
     let several = (2..=MOST_MOVED.min(owned.len()))
         .map(|n| &owned[owned.len() - n..])
         .find(|pods| pods.iter().map(|pod| held(pod)).sum::<i64>() >= lack);
-    one_of(&owned).or_else(|| clear_away(draft, several?)).or_else(|| one_of(&bare))
+    let leaving = draft
+        .cluster
+        .pods_on(node)
+        .filter(|pod| pod.metadata.is_terminating() && held(pod) > 0)
+        .collect_vec();
+    if leaving.iter().map(|pod| held(pod)).sum::<i64>() >= lack {
+        return clear_away(draft, &[leaving.into_iter().max_by_key(|pod| held(pod))?]);
+    }
+    one_of(&owned)
+        .or_else(|| clear_away(draft, several?))
+        .or_else(|| one_of(&bare))
+        .or_else(|| clear_away(draft, &[bare.last()?]))
 }
 
 /// A fix leaves alone what belongs to its node, matters more, is a sibling, or is guarded.
@@ -152,6 +165,7 @@ fn may_remove(draft: &Draft, pod: &Pod) -> bool {
 
 pub(super) fn clear_away(draft: &Draft, pods: &[&Pod]) -> Option<Action> {
     match pods {
+        [leaving] if leaving.metadata.is_terminating() => Some(Action::Await(leaving.metadata.reference())),
         _ if !pods.iter().all(|pod| may_remove(draft, pod)) => None,
         [bare] if bare.metadata.controller().is_none() => Some(Action::DeleteBare(bare.metadata.reference())),
         _ => Some(Action::Move(pods.iter().map(|pod| pod.metadata.reference()).collect())),

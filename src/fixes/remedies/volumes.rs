@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Draft, Field, rename};
+use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
     cluster::spelling,
     model::*,
@@ -52,9 +52,7 @@ pub(super) fn for_claim(
 
 pub(super) fn for_no_volume(draft: &Draft, ClaimUse { name, .. }: &ClaimUse, why: &NoVolume) -> Vec<Action> {
     match why {
-        NoVolume::SelectedNode(node) => Vec::from_iter(
-            draft.cluster.node_index.id(node).is_none().then(|| Action::UnpinClaim(name.clone())),
-        ),
+        NoVolume::SelectedNode(_) => vec![Action::UnpinClaim(name.clone())],
         NoVolume::NoneMatches => {
             let claim = draft.cluster.claims.get(&draft.pod.metadata.namespace, name);
             let is_released = |volume: &PersistentVolume| {
@@ -70,6 +68,17 @@ pub(super) fn for_no_volume(draft: &Draft, ClaimUse { name, .. }: &ClaimUse, why
         }
         NoVolume::Topology(_) | NoVolume::Capacity { .. } => reclass(draft, name),
     }
+}
+
+/// Ways to attach one volume fewer.
+pub(super) fn without_unbound<'a>(draft: &'a Draft) -> impl Iterator<Item = Action> {
+    let claims = draft
+        .pod
+        .claim_names()
+        .filter_map(|name| draft.cluster.claims.get(&draft.pod.metadata.namespace, &name));
+    claims
+        .filter(|claim| claim.spec.volume_name.is_empty())
+        .map(|claim| Action::Spec(SpecEdit::EmptyDir(claim.metadata.name.clone())))
 }
 
 fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
@@ -97,5 +106,12 @@ fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
         |class: &StorageClass| has_failed && own.is_some_and(|own| own.provisioner == class.provisioner);
     let others = provisioning(draft)
         .filter(|class| class.metadata.name != from && is_promising(draft, class) && !is_hopeless(class));
-    slip.into_iter().chain(others.take(MOST_CLASSES).map(to)).unique().collect()
+    // The filters tell whether one of these has a volume to spare.
+    let static_classes = draft
+        .cluster
+        .storage_classes
+        .iter()
+        .map(|class| &**class)
+        .filter(|class| !class.provisions() && class.metadata.name != from);
+    slip.into_iter().chain(others.take(MOST_CLASSES).chain(static_classes.take(2)).map(to)).unique().collect()
 }

@@ -70,7 +70,7 @@ impl Explained<'_> {
         crate::report::fixes::tell(document, self.worded(&first.pod, &fixes), wide);
         let nearest = first.fit.as_ref().and_then(|fit| fit.groups.first());
         if let Some(nearest) = nearest.filter(|_| fixes.is_empty() && first.verdict == Verdict::Blocked) {
-            let decisions = nearest.reasons.iter().filter_map(decision).unique().join("; ");
+            let decisions = nearest.reasons.iter().filter_map(decision).unique().take(2).join(", and ");
             let decisions =
                 if decisions.is_empty() { "which of these rules may give way" } else { &decisions };
             document.paragraph(format!("No safe change makes it fit. Somebody has to decide {decisions}."));
@@ -88,7 +88,7 @@ fn decision(reason: &Reason) -> Option<&'static str> {
         Reason::Insufficient(shortage) if shortage.too_small => {
             "whether to add a node that has what the pod asks for"
         }
-        Reason::Insufficient(_) => {
+        Reason::Insufficient(_) | Reason::AttachLimit { .. } => {
             "what may leave the node to make room, or whether this pod deserves a higher priority"
         }
         Reason::Port { .. } | Reason::ClaimInUse { .. } | Reason::DiskInUse { .. } | Reason::Repelled(_) => {

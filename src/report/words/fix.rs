@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{count, name_from, node_names, some};
 use crate::{
     cluster::Cluster,
-    fixes::{Action, Field, Figure, Fix, Placed, Relax, SpecEdit, Why},
+    fixes::{Action, Field, Figure, Fix, NewNodes, Placed, Relax, SpecEdit, Why},
     model::*,
 };
 
@@ -36,8 +36,12 @@ fn action(home: &str, action: &Action) -> (String, Option<String>) {
         Action::DeleteBare(pod) => {
             (format!("delete pod {}", name_from(home, pod)), Some(format!("nothing recreates {}", pod.name)))
         }
-        Action::AddNodes { like, count: nodes } => {
-            (format!("add {} like {like}", count(*nodes, "node")), None)
+        Action::Await(pod) => (format!("wait for terminating pod {} to go", name_from(home, pod)), None),
+        Action::AddNodes(NewNodes { like, count: nodes, labels, resources }) => {
+            let more = resources.iter().map(|(resource, amount)| format!("{amount} {resource}"));
+            let extras = more.chain(labels.iter().map(|(key, value)| format!("{key}={value}"))).join(" and ");
+            let but = if extras.is_empty() { "" } else { " but with " };
+            (format!("add {} like {like}{but}{extras}", count(*nodes, "node")), None)
         }
         Action::CreateClaim { name, class } => costing(
             format!("create claim {name} with StorageClass {class}"),
@@ -114,6 +118,13 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
         SpecEdit::PreferNodes { requirements, .. } => (
             format!("prefer {} rather than require it", requirements.iter().join(" and ")),
             Some("the pod may then run on nodes that do not match".into()),
+        ),
+        SpecEdit::DropResource(resource) => {
+            (format!("stop asking for {resource}"), Some("the pod must work without it".into()))
+        }
+        SpecEdit::EmptyDir(claim) => (
+            format!("use an emptyDir in place of the unbound claim {claim}"),
+            Some("what is written there is lost with the pod".into()),
         ),
         SpecEdit::DropHostPort(port) => (
             format!("drop hostPort {port}"),
