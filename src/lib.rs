@@ -5,6 +5,7 @@ mod cli;
 mod cluster;
 mod commands;
 mod controllers;
+mod drain;
 mod error;
 mod explain;
 mod fixes;

@@ -9,7 +9,7 @@ mod refusal;
 mod tests;
 
 pub use limit_ranger::check_claim;
-pub use quota::{check_quota, quota_users};
+pub use quota::{charge, check_quota, quota_users};
 pub use refusal::*;
 
 use crate::{cluster::Cluster, model::Pod};

@@ -15,8 +15,7 @@ const ONE: i128 = 1000;
 
 /// Every quota that `copies` of an admitted pod, each with `claims`, would break.
 ///
-/// Use is the quota's `status.used`, or else the sum over the cluster's objects. So a what-if
-/// that adds or removes pods clears the status first.
+/// Use is the quota's `status.used`, which a what-if keeps true with `charge`, or else the sum over the cluster's objects.
 pub fn check_quota(
     cluster: &Cluster,
     namespace: &Text,
@@ -37,12 +36,11 @@ pub fn check_quota(
             if each <= 0 {
                 continue;
             }
-            let summed = || charges(cluster, quota, resource).map(|(_, amount)| amount).sum();
             let exceeded = QuotaExceeded {
                 quota: quota.clone(),
                 resource: resource.clone(),
                 hard: hard.clone(),
-                used: quota.status.used.get(resource).map_or_else(summed, Quantity::milli),
+                used: used(cluster, quota, resource),
                 each,
                 copies,
                 for_claims: by_claims > 0,
@@ -53,6 +51,30 @@ pub fn check_quota(
         }
     }
     refusals
+}
+
+/// Books a pod and its claims in (1) or out (-1), before they are added to the cluster or removed from it.
+pub fn charge(cluster: &mut Cluster, pod: &Pod, claims: &[Claim], sign: i128) {
+    let quotas =
+        cluster.quotas.within(&pod.metadata.namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
+    for mut quota in quotas {
+        let covered = covers_pod(&quota, &pod.spec);
+        let used = quota.spec.hard.iter().map(|(resource, _)| {
+            let by_claims: i128 = claims.iter().map(|claim| claim_charge(&quota, resource, claim)).sum();
+            let each = by_claims + if covered { pod_charge(resource, pod) } else { 0 };
+            (
+                resource.clone(),
+                Quantity::from_milli(resource, (used(cluster, &quota, resource) + sign * each).max(0)),
+            )
+        });
+        quota.status.used = used.collect();
+        cluster.put(Object::ResourceQuota(quota.into()));
+    }
+}
+
+fn used(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> i128 {
+    let summed = || charges(cluster, quota, resource).map(|(_, amount)| amount).sum();
+    quota.status.used.get(resource).map_or_else(summed, Quantity::milli)
 }
 
 /// Who holds how much of a quota's resource, in thousandths.

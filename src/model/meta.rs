@@ -152,3 +152,21 @@ pub enum IntOrPercent {
     Int(i64),
     Percent(Text),
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    Up,
+    Down,
+}
+
+impl IntOrPercent {
+    pub fn of(&self, total: usize, rounding: Rounding) -> usize {
+        match self {
+            Self::Int(count) => (*count).max(0) as usize,
+            Self::Percent(text) => {
+                let hundredths = total.saturating_mul(text.trim_end_matches('%').parse().unwrap_or(0));
+                if rounding == Rounding::Up { hundredths.div_ceil(100) } else { hundredths / 100 }
+            }
+        }
+    }
+}

@@ -104,6 +104,11 @@ impl Pod {
         Condition::holds(&self.status.conditions, "Ready")
     }
 
+    /// Whether it only mirrors a static pod, which a kubelet runs from a file.
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.has(annotation::MIRROR_POD)
+    }
+
     pub fn is_same(&self, other: &Pod) -> bool {
         self.metadata.name == other.metadata.name && self.metadata.namespace == other.metadata.namespace
     }

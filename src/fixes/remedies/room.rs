@@ -8,6 +8,7 @@ use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
     admission::Side,
     cluster::{Counting, NodeId, container_total, pod_total, spelling},
+    controllers::{self, BudgetState},
     fixes::{Figure, Why},
     model::*,
     scheduler::Shortage,
@@ -145,14 +146,10 @@ fn make_room(draft: &Draft, node: NodeId, Shortage { resource, wanted, .. }: &Sh
 fn may_remove(draft: &Draft, pod: &Pod) -> bool {
     let (cluster, meta) = (&draft.cluster, &pod.metadata);
     let owner = cluster.top_owner(meta);
-    let guards = |budget: &Budget| {
-        budget.status.disruptions_allowed <= 0
-            && budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&meta.labels))
-    };
     pod.is_bound()
         && pod.is_active()
         && pod.spec.priority() <= draft.pod.spec.priority()
-        && !meta.annotations.has(annotation::MIRROR_POD)
+        && !pod.is_mirror()
         && owner.as_ref().is_none_or(|owner| {
             matches!(
                 owner.known_kind(),
@@ -160,7 +157,8 @@ fn may_remove(draft: &Draft, pod: &Pod) -> bool {
             ) && cluster.managed_by(owner).is_none()
                 && cluster.top_owner(&draft.pod.metadata).as_ref() != Some(owner)
         })
-        && !cluster.budgets.within(&meta.namespace).any(|budget| guards(budget))
+        && controllers::budgets_of(cluster, pod)
+            .all(|budget| BudgetState::of(cluster, budget).lets_go(budget, pod))
 }
 
 pub(super) fn clear_away(draft: &Draft, pods: &[&Pod]) -> Option<Action> {

@@ -71,7 +71,7 @@ pub(super) fn for_no_volume(draft: &Draft, ClaimUse { name, .. }: &ClaimUse, why
 }
 
 /// Ways to attach one volume fewer.
-pub(super) fn without_unbound<'a>(draft: &'a Draft) -> impl Iterator<Item = Action> {
+pub(super) fn without_unbound(draft: &Draft) -> impl Iterator<Item = Action> {
     let claims = draft
         .pod
         .claim_names()

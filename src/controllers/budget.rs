@@ -1,0 +1,95 @@
+//! The disruption controller's sums, and the Eviction API's answer.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::{
+    cluster::{Cluster, Reach},
+    model::*,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BudgetState {
+    pub expected: usize,
+    pub desired: usize,
+    pub healthy: usize,
+    /// An owner that is gone or has no scale, for which the budget allows nothing at all.
+    pub unscalable: Option<Ref>,
+}
+
+impl BudgetState {
+    pub fn of(cluster: &Cluster, budget: &Budget) -> Self {
+        let pods = selected(cluster, budget).collect_vec();
+        let healthy = pods.iter().filter(|pod| pod.is_ready() && !pod.metadata.is_terminating()).count();
+        let BudgetSpec { min_available, max_unavailable, .. } = &budget.spec;
+        let expected = match (max_unavailable, min_available) {
+            (None, None) => Ok(0),
+            (None, Some(IntOrPercent::Int(_))) => Ok(pods.len()),
+            _ => scale(cluster, budget, &pods),
+        };
+        let (expected, unscalable) =
+            expected.map_or_else(|owner| (0, Some(owner)), |expected| (expected, None));
+        let desired = match (max_unavailable, min_available) {
+            (Some(most), _) => expected.saturating_sub(most.of(expected, Rounding::Up)),
+            (None, least) => least.as_ref().map_or(0, |least| least.of(expected, Rounding::Up)),
+        };
+        Self { expected, desired, healthy, unscalable }
+    }
+
+    pub fn allowed(&self) -> usize {
+        if self.expected == 0 { 0 } else { self.healthy.saturating_sub(self.desired) }
+    }
+
+    /// Whether the Eviction API lets a running pod go.
+    pub fn lets_go(&self, budget: &Budget, pod: &Pod) -> bool {
+        let spares_unready = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+            || (self.desired > 0 && self.healthy >= self.desired);
+        self.allowed() > 0 || (!pod.is_ready() && spares_unready)
+    }
+}
+
+pub fn selected<'a>(cluster: &'a Cluster, budget: &'a Budget) -> impl Iterator<Item = &'a Arc<Pod>> {
+    let members = budget
+        .spec
+        .selector
+        .iter()
+        .flat_map(|selector| cluster.pod_index.select(&budget.metadata.namespace, selector));
+    members.map(|member| &member.pod)
+}
+
+pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
+    let selects = |budget: &Budget| {
+        budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    };
+    cluster.budgets.within(&pod.metadata.namespace).filter(move |budget| selects(budget))
+}
+
+/// The sum of the owners' replicas, or the owner that has none.
+fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize, Ref> {
+    let owners = pods.iter().filter_map(|pod| {
+        let direct = pod.metadata.controller_ref()?;
+        let above = cluster.workload(&direct).and_then(|owner| cluster.controller_of(&owner.metadata));
+        Some(
+            above
+                .filter(|above| above.kind() == Kind::Deployment)
+                .map_or(direct, |above| above.metadata.reference()),
+        )
+    });
+    let (mut sum, mut unknown) = (0, None);
+    for owner in owners.unique() {
+        match (owner.known_kind(), cluster.workload(&owner)) {
+            (Some(Kind::Job | Kind::DaemonSet | Kind::Node), _) => return Err(owner),
+            (_, Some(workload)) => sum += workload.replicas(),
+            (Some(kind), None) if *cluster.coverage.reach(kind) == Reach::All => return Err(owner),
+            _ => unknown = Some(owner),
+        }
+    }
+    // Only the controller can ask an unknown kind for its scale, so its last answer stands.
+    let has_failed = budget.status.conditions.iter().any(|condition| condition.reason == "SyncFailed");
+    match unknown {
+        Some(owner) if has_failed || budget.status.expected_pods <= 0 => Err(owner),
+        Some(_) => Ok(budget.status.expected_pods as usize),
+        None => Ok(sum),
+    }
+}

@@ -1,0 +1,61 @@
+//! The maintenance that is to be played.
+
+use std::collections::BTreeMap;
+
+use crate::{cluster::NodeId, model::*};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// In the order in which they are drained.
+    pub nodes: Vec<NodeId>,
+    pub event: Disruption,
+    pub pace: Pace,
+    pub flags: DrainFlags,
+    /// Budgets that an operator is counted on to lift.
+    pub released: Vec<Ref>,
+    /// Pods whose eviction the API server refused in a dry run, for a cause other than a budget.
+    pub denied: BTreeMap<Ref, Denial>,
+    pub autoscaled: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Disruption {
+    #[default]
+    Drain,
+    Taint(Taint),
+    /// The nodes stop answering, all at once.
+    Outage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Pace {
+    #[default]
+    AtOnce,
+    /// Each node alone, or each value of this label alone, and always from the cluster as it stands.
+    Each(Option<Text>),
+    /// `batch` is at least one.
+    Rolling { batch: usize, surge: usize, replace: bool },
+}
+
+/// Those of kubectl drain's flags that bear on the outcome.
+#[derive(Clone, Debug, Default)]
+pub struct DrainFlags {
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    pub force: bool,
+    pub disable_eviction: bool,
+    pub pod_selector: Option<LabelSelector>,
+    /// In seconds, as are the next two.
+    pub grace_period: Option<i64>,
+    pub timeout: Option<i64>,
+    pub skip_wait_for_delete_timeout: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    /// The admission plugin.
+    pub rule: &'static str,
+    /// The webhook's or policy's name.
+    pub by: Text,
+    pub message: Text,
+}

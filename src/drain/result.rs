@@ -1,0 +1,151 @@
+//! What becomes of the nodes' pods.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Denial;
+use crate::{
+    cluster::{Cluster, NodeId},
+    controllers::{BudgetState, Stuck},
+    model::*,
+};
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Completes,
+    Strands,
+    Blocked,
+    Refused,
+}
+
+pub struct Drained {
+    /// One, unless the pace is `Each` or `Rolling`.
+    pub steps: Vec<Step>,
+    /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
+    pub nodes_needed: Vec<(NodeId, usize)>,
+    /// The steps were played with those nodes added, as `--autoscaled` asks.
+    pub counted_on_growth: bool,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub nodes: Vec<NodeId>,
+    /// The label's value, under `Pace::Each`.
+    pub domain: Option<Text>,
+    /// Every pod on the nodes, in the order of the nodes and then by name.
+    pub pods: Vec<PodFate>,
+    /// Pods elsewhere that a replacement preempts.
+    pub preempted: Vec<PodFate>,
+    pub outages: Vec<Outage>,
+    /// Another order of evictions or placements ended better.
+    pub order_decides: bool,
+    /// The cluster afterwards, against which findings are worded. Nodes keep their ids, and may have been added.
+    /// Under `--each` by node, a step in which every pod runs again keeps the cluster from before, to save memory.
+    pub after: Cluster,
+    /// The cluster while the nodes are out, and the replacements that it has no node for.
+    pub(super) shortage: Option<(Cluster, Vec<Arc<Pod>>)>,
+}
+
+#[derive(Clone)]
+pub struct PodFate {
+    /// As it was before the step.
+    pub pod: Arc<Pod>,
+    /// What happens once kubectl has the flags that it demands.
+    pub fate: Fate,
+    pub needs: Vec<MissingFlag>,
+    /// Its owner is of a kind that is not modelled, or was not read, so a copy of the pod stood in.
+    pub like_for_like: bool,
+}
+
+#[derive(Clone)]
+pub enum Fate {
+    /// The replacement, bound. Its node may be the old one, if it tolerates the cordon.
+    Moves(Arc<Pod>),
+    /// The replacement runs only once the batch is back; until then it is stuck.
+    Waits(Arc<Pod>, Stuck),
+    Pending(Stuck),
+    /// Nothing recreates it.
+    Lost,
+    Blocked(Hold),
+    Stays(Stay),
+    /// It had finished, was leaving anyway, or is not wanted again: a DaemonSet's under a taint, a failed Job's.
+    Removed,
+}
+
+/// Why a pod does not leave.
+#[derive(Clone, Debug)]
+pub enum Hold {
+    Budget {
+        budget: Arc<Budget>,
+        state: BudgetState,
+        waits_for: Vec<Ref>,
+    },
+    SeveralBudgets(Vec<Ref>),
+    /// It is still there over 30 s past its `deletionTimestamp`.
+    Overdue,
+    Denied(Denial),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stay {
+    DaemonSet,
+    Mirror,
+    /// `--pod-selector` leaves it out.
+    NotSelected,
+    /// By `--skip-wait-for-delete-timeout`.
+    NotAwaited,
+    /// It tolerates the taint, or the taint evicts nothing.
+    Tolerates,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MissingFlag {
+    IgnoreDaemonSets,
+    DeleteEmptyDirData,
+    Force,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outage {
+    /// A top owner, and how many ready pods it had.
+    NoneReady(Ref, usize),
+    JobFails(Ref),
+}
+
+impl Fate {
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Blocked(_) => Verdict::Blocked,
+            Self::Pending(_) | Self::Lost => Verdict::Strands,
+            Self::Moves(_) | Self::Waits(..) | Self::Stays(_) | Self::Removed => Verdict::Completes,
+        }
+    }
+}
+
+impl Step {
+    pub fn fates(&self) -> impl Iterator<Item = &PodFate> {
+        self.pods.iter().chain(&self.preempted)
+    }
+
+    /// The verdict once kubectl has the flags that it demands.
+    pub fn verdict_with_flags(&self) -> Verdict {
+        self.fates().map(|one| one.fate.verdict()).max().unwrap_or(Verdict::Completes)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        if self.pods.iter().any(|one| !one.needs.is_empty()) {
+            Verdict::Refused
+        } else {
+            self.verdict_with_flags()
+        }
+    }
+}
+
+impl Drained {
+    pub fn verdict(&self) -> Verdict {
+        self.steps.iter().map(Step::verdict).max().unwrap_or(Verdict::Completes)
+    }
+}

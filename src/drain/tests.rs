@@ -1,0 +1,165 @@
+use itertools::Itertools;
+
+use super::*;
+use crate::{cluster::Cluster, model::*, testing::cluster};
+
+const RUNNING: &str = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
+const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                     [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: a}}}]}}";
+
+/// A workload with one ready pod on each of `nodes`.
+fn app(kind: &str, name: &str, nodes: &[&str], spec: &str) -> String {
+    let group = if kind == "Job" { "batch" } else { "apps" };
+    let meta = format!("labels: {{app: {name}}}");
+    let owner = format!(
+        "ownerReferences: [{{apiVersion: {group}/v1, kind: {kind}, name: {name}, controller: true}}]"
+    );
+    let pods = nodes.iter().enumerate().map(|(n, node)| {
+        format!("- {{kind: Pod, metadata: {{name: {name}-{n}, {meta}, {owner}}}, spec: {{nodeName: {node}, {spec}}}, {RUNNING}}}\n")
+    });
+    let template = format!("template: {{metadata: {{{meta}}}, spec: {{{spec}}}}}");
+    format!(
+        "- {{kind: {kind}, metadata: {{name: {name}}}, spec: {{replicas: {}, backoffLimit: 0, {template}}}}}\n{}",
+        nodes.len(),
+        pods.format("")
+    )
+}
+
+fn web(nodes: &[&str], spec: &str) -> String {
+    app("ReplicaSet", "a", nodes, spec)
+}
+
+fn cpu(amount: &str) -> String {
+    format!("containers: [{{name: app, resources: {{requests: {{cpu: {amount}}}}}}}]")
+}
+
+fn budget(name: &str, limit: &str) -> String {
+    format!(
+        "- {{kind: PodDisruptionBudget, metadata: {{name: {name}}}, spec: {{selector: {{matchLabels: {{app: a}}}}, {limit}}}}}\n"
+    )
+}
+
+fn three_nodes(objects: &str) -> Cluster {
+    cluster(&format!(
+        "{}{objects}",
+        (1..=3).map(|n| format!("- {{kind: Node, metadata: {{name: n{n}}}}}\n")).format("")
+    ))
+}
+
+fn first_node() -> Plan {
+    Plan { nodes: vec![0], ..Plan::default() }
+}
+
+fn fates(step: &Step) -> String {
+    let word = |one: &PodFate| match one.fate {
+        Fate::Moves(_) => "moves",
+        Fate::Waits(..) => "waits",
+        Fate::Pending(_) => "pending",
+        Fate::Lost => "lost",
+        Fate::Blocked(_) => "blocked",
+        Fate::Stays(_) => "stays",
+        Fate::Removed => "removed",
+    };
+    step.fates().map(word).join(" ")
+}
+
+#[test]
+fn a_drain_is_played_to_its_end() {
+    use Verdict::*;
+    let twice = web(&["n1", "n1"], "");
+    let sick = twice.replace("'True'", "'False'");
+    let bare = format!("- {{kind: Pod, spec: {{nodeName: n1}}, {RUNNING}}}");
+    let overdue = "- {kind: Pod, metadata: {deletionTimestamp: '2026-01-01T23:00:00Z', ownerReferences: [{kind: X, controller: true}]}, spec: {nodeName: n1}}";
+    let quota = "- {kind: ResourceQuota, spec: {hard: {pods: 1}}, status: {used: {pods: 2}}}";
+    let full = app("ReplicaSet", "low", &["n2", "n3"], &cpu("4"));
+    let cases = [
+        ("a budget refills", twice.clone() + &budget("b", "maxUnavailable: 1"), Completes, "moves moves"),
+        ("a budget of none", twice.clone() + &budget("b", "minAvailable: 51%"), Blocked, "blocked blocked"),
+        (
+            "two budgets",
+            twice.clone() + &budget("b", "maxUnavailable: 2") + &budget("c", "maxUnavailable: 2"),
+            Blocked,
+            "blocked blocked",
+        ),
+        ("unready pods", sick.clone() + &budget("b", "maxUnavailable: 1"), Blocked, "blocked blocked"),
+        (
+            "unready pods, let go",
+            sick + &budget("b", "maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow"),
+            Completes,
+            "moves moves",
+        ),
+        (
+            "an owner without scale",
+            app("Job", "a", &["n1"], "") + &budget("b", "maxUnavailable: 1"),
+            Blocked,
+            "blocked",
+        ),
+        ("a Job out of retries", app("Job", "a", &["n1"], ""), Completes, "removed"),
+        ("nowhere to go", web(&["n1", "n2", "n3"], APART), Strands, "pending"),
+        ("a bare pod", bare, Refused, "lost"),
+        ("a DaemonSet", app("DaemonSet", "a", &["n1"], ""), Refused, "stays"),
+        ("overdue", overdue.into(), Blocked, "blocked"),
+        ("a quota that was lowered", twice + quota, Strands, "moves pending"),
+        ("preemption", full + &web(&["n1"], &format!("priority: 9, {}", cpu("1"))), Strands, "moves pending"),
+    ];
+    for (name, objects, verdict, expected) in cases {
+        let found = simulate(&three_nodes(&objects), &first_node());
+        assert_eq!((found.verdict(), fates(&found.steps[0]).as_str()), (verdict, expected), "{name}");
+    }
+}
+
+#[test]
+fn the_worse_order_is_reported() {
+    let residents = app("ReplicaSet", "r", &["n2"], &cpu("1")) + &app("ReplicaSet", "s", &["n3"], &cpu("3"));
+    let objects = residents + &web(&["n1"], &cpu("3")) + &app("ReplicaSet", "small", &["n1"], &cpu("1"));
+    let found = simulate(&three_nodes(&objects), &first_node());
+    assert_eq!((fates(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
+    assert_eq!(found.nodes_needed.iter().map(|(_, count)| count).sum::<usize>(), 1);
+    assert_eq!(
+        simulate(&three_nodes(&objects), &Plan { autoscaled: true, ..first_node() }).verdict(),
+        Verdict::Completes
+    );
+}
+
+#[test]
+fn kubectl_does_not_wait_for_replacements_unless_a_budget_makes_it() {
+    let outages = |more: &str| {
+        let plan = Plan { nodes: vec![0, 1], ..Plan::default() };
+        simulate(&three_nodes(&(web(&["n1", "n2"], "") + more)), &plan).steps[0].outages.len()
+    };
+    assert_eq!((outages(""), outages(&budget("b", "minAvailable: 1"))), (1, 0));
+}
+
+#[test]
+fn other_maintenance() {
+    let taint = |effect| Plan { event: Disruption::Taint(Taint::new("k", effect)), ..first_node() };
+    let rolling = |surge, replace| Plan { pace: Pace::Rolling { batch: 1, surge, replace }, ..first_node() };
+    let guarded = web(&["n1"], "") + &budget("b", "maxUnavailable: 0");
+    let tolerant =
+        |seconds: &str| web(&["n1"], &format!("tolerations: [{{key: k, operator: Exists, {seconds}}}]"));
+    let pinned = web(&["n1"], "nodeSelector: {kubernetes.io/hostname: n1}");
+    let lost = Plan { event: Disruption::Outage, ..first_node() };
+    let evictable =
+        "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, tolerationSeconds: 300}]";
+    let cases = [
+        ("NoExecute ignores budgets", guarded.clone(), taint(Effect::NoExecute), "moves"),
+        ("NoSchedule evicts nothing", guarded, taint(Effect::NoSchedule), "stays"),
+        ("tolerated for good", tolerant(""), taint(Effect::NoExecute), "stays"),
+        ("tolerated for a while", tolerant("tolerationSeconds: 9"), taint(Effect::NoExecute), "moves"),
+        ("the node comes back", pinned.clone(), rolling(0, false), "waits"),
+        ("another comes instead", pinned, rolling(0, true), "pending"),
+        ("a spare node", web(&["n1", "n2", "n3"], APART), rolling(1, false), "moves"),
+        ("a lost node", web(&["n1"], evictable), lost.clone(), "moves"),
+        ("a StatefulSet on a lost node", app("StatefulSet", "a", &["n1"], evictable), lost, "pending"),
+    ];
+    for (name, objects, plan, expected) in cases {
+        assert_eq!(fates(&simulate(&three_nodes(&objects), &plan).steps[0]), expected, "{name}");
+    }
+    let each = Plan { nodes: vec![0, 1, 2], pace: Pace::Each(None), ..Plan::default() };
+    let steps =
+        simulate(&three_nodes(&web(&["n2"], "nodeSelector: {kubernetes.io/hostname: n2}")), &each).steps;
+    assert_eq!(
+        steps.iter().map(Step::verdict).collect_vec(),
+        [Verdict::Completes, Verdict::Strands, Verdict::Completes]
+    );
+}
