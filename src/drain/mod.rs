@@ -8,6 +8,7 @@ mod plan;
 mod play;
 mod replacement;
 mod result;
+mod risks;
 #[cfg(test)]
 mod tests;
 
@@ -15,3 +16,4 @@ pub use growth::simulate;
 pub use plan::*;
 pub use play::play;
 pub use result::*;
+pub use risks::{Risk, lasting_finalizers, opt_out, risks};

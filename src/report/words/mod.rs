@@ -7,6 +7,7 @@ mod growth;
 mod reason;
 mod refusal;
 mod resources;
+mod stuck;
 mod volumes;
 mod waiting;
 
@@ -19,6 +20,7 @@ pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::refusal;
 pub use resources::room;
 use serde::Serialize;
+pub use stuck::{stuck_blockers, stuck_text};
 pub use waiting::waiting;
 
 use crate::{

@@ -1,0 +1,166 @@
+//! What deserves attention in a maintenance, though it does not change the verdict.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Disruption, Drained, Fate, Plan, PodFate, Step};
+use crate::{
+    cluster::{Cluster, NodeId},
+    controllers::{Identity, Stuck, create_pod, next_pod, remove_pod},
+    model::*,
+    scheduler::{self, Filtered},
+};
+
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// The Job controller removes it as soon as it has counted the pod.
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+
+/// No list in it is empty.
+pub enum Risk<'a> {
+    /// Their replacements tolerate the cordon, and land on a node that was to be emptied.
+    ComesBack(Vec<&'a Pod>),
+    Waits(Vec<&'a Pod>),
+    Preempts(Vec<&'a Pod>),
+    /// A workload whose next pod would not run under a NoSchedule taint.
+    Irreplaceable(Ref, Stuck, &'a Step),
+    EmptyDir(Vec<&'a Pod>),
+    Finalizers(Vec<&'a Pod>),
+    /// No kubelet is there to confirm that their pods have ended.
+    DeadNodes(Vec<NodeId>),
+    TimeoutTooShort {
+        timeout: i64,
+        grace: i64,
+        pod: &'a Pod,
+    },
+    OptedOut(Vec<&'a Pod>),
+    OrderDecides,
+    LikeForLike(Vec<Ref>),
+    CountsOnNodes,
+    Released,
+}
+
+impl PodFate {
+    /// Whether a pod that was running is made to end.
+    pub fn is_ended(&self) -> bool {
+        self.pod.is_active() && !matches!(self.fate, Fate::Stays(_) | Fate::Blocked(_))
+    }
+}
+
+impl Drained {
+    pub fn fates(&self) -> impl Iterator<Item = &PodFate> {
+        self.steps.iter().flat_map(Step::fates)
+    }
+
+    fn ended(&self) -> impl Iterator<Item = &Pod> {
+        self.steps.iter().flat_map(|step| &step.pods).filter(|one| one.is_ended()).map(|one| &*one.pod)
+    }
+
+    pub fn coming_back(&self) -> Vec<&Pod> {
+        let returns = |step: &Step, one: &PodFate| match &one.fate {
+            Fate::Moves(new) => {
+                step.after.node_index.id(&new.node).is_some_and(|id| step.nodes.contains(&id))
+            }
+            _ => false,
+        };
+        let pods = self.steps.iter().flat_map(|step| step.pods.iter().filter(move |one| returns(step, one)));
+        pods.map(|one| &*one.pod).collect()
+    }
+
+    /// The pod that may take longest to stop, and how long.
+    pub fn longest_grace(&self, plan: &Plan) -> Option<(i64, &Pod)> {
+        let given = plan.flags.grace_period.filter(|seconds| *seconds >= 0);
+        let grace =
+            |pod: &Pod| given.or(pod.spec.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
+        self.ended().map(|pod| (grace(pod), pod)).min_by_key(|(seconds, _)| std::cmp::Reverse(*seconds))
+    }
+
+    /// The pods that a NoExecute taint evicts only after their `tolerationSeconds`, soonest first.
+    pub fn delayed_by(&self, taint: &Taint) -> Vec<(i64, &Pod)> {
+        let delay =
+            |pod: &Pod| pod.spec.tolerations.iter().find(|own| own.tolerates(taint))?.toleration_seconds;
+        let delays = self.ended().filter_map(|pod| Some((delay(pod).filter(|seconds| *seconds > 0)?, pod)));
+        delays.sorted_by_key(|(seconds, _)| *seconds).collect()
+    }
+}
+
+/// The gravest first.
+pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a Drained) -> Vec<Risk<'a>> {
+    fn listing<'a, T>(items: impl IntoIterator<Item = T>, risk: fn(Vec<T>) -> Risk<'a>) -> Option<Risk<'a>> {
+        Some(items.into_iter().collect_vec()).filter(|items| !items.is_empty()).map(risk)
+    }
+    let ended = |is_at_risk: fn(&Pod) -> bool| found.ended().filter(move |pod| is_at_risk(pod));
+    let waiting = found.fates().filter(|one| matches!(one.fate, Fate::Waits(..))).map(|one| &*one.pod);
+    let victims = found.steps.iter().flat_map(|step| &step.preempted).map(|one| &*one.pod);
+    let copied =
+        found.fates().filter(|one| one.like_for_like).filter_map(|one| one.pod.metadata.controller_ref());
+
+    let mut risks = Vec::new();
+    risks.extend(listing(found.coming_back(), Risk::ComesBack));
+    risks.extend(listing(waiting, Risk::Waits));
+    risks.extend(listing(victims, Risk::Preempts));
+    if matches!(&plan.event, Disruption::Taint(taint) if taint.effect == Effect::NoSchedule) {
+        risks.extend(found.steps.iter().flat_map(irreplaceable));
+    }
+    risks.extend(listing(ended(has_empty_dir), Risk::EmptyDir));
+    if plan.event == Disruption::Drain {
+        risks.extend(listing(ended(|pod| lasting_finalizers(pod).next().is_some()), Risk::Finalizers));
+        let nodes = found.ended().filter_map(|pod| cluster.node_index.id(&pod.node)).unique();
+        risks.extend(listing(nodes.filter(|node| cluster.node(*node).failure().is_some()), Risk::DeadNodes));
+        if let (Some(timeout), Some((grace, pod))) = (plan.flags.timeout, found.longest_grace(plan))
+            && (1..grace).contains(&timeout)
+        {
+            risks.push(Risk::TimeoutTooShort { timeout, grace, pod });
+        }
+    }
+    if plan.event != Disruption::Outage {
+        risks.extend(listing(ended(|pod| opt_out(pod).is_some()), Risk::OptedOut));
+    }
+    risks.extend(found.steps.iter().any(|step| step.order_decides).then_some(Risk::OrderDecides));
+    risks.extend(listing(copied.unique(), Risk::LikeForLike));
+    risks.extend(found.counted_on_growth.then_some(Risk::CountsOnNodes));
+    risks.extend((!plan.released.is_empty()).then_some(Risk::Released));
+    risks
+}
+
+fn has_empty_dir(pod: &Pod) -> bool {
+    pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some())
+}
+
+pub fn lasting_finalizers(pod: &Pod) -> impl Iterator<Item = &Text> {
+    pod.metadata.finalizers.iter().filter(|name| *name != JOB_TRACKING)
+}
+
+/// The annotation by which a pod asks an autoscaler to leave its node alone.
+pub fn opt_out(pod: &Pod) -> Option<&'static str> {
+    let value = |key| pod.metadata.annotations.get(key);
+    if value(annotation::SAFE_TO_EVICT).is_some_and(|value| value == "false") {
+        return Some(annotation::SAFE_TO_EVICT);
+    }
+    value(annotation::DO_NOT_DISRUPT).filter(|value| *value != "false").map(|_| annotation::DO_NOT_DISRUPT)
+}
+
+/// Tries each owner's next pod once, in place of one that it has on the tainted nodes.
+fn irreplaceable(step: &Step) -> impl Iterator<Item = Risk<'_>> {
+    let pods = step.pods.iter().map(|one| &one.pod).filter(|pod| pod.is_active());
+    pods.unique_by(|pod| pod.metadata.controller_ref()).filter_map(move |old| {
+        let stuck = replace(&step.after, old).err()?;
+        Some(Risk::Irreplaceable(step.after.top_owner(&old.metadata)?, stuck, step))
+    })
+}
+
+fn replace(tainted: &Cluster, old: &Arc<Pod>) -> Result<(), Stuck> {
+    let maker = tainted.controller_of(&old.metadata);
+    let pod = match (maker, old.metadata.controller_ref().map(|owner| owner.known_kind())) {
+        // These are not wanted anywhere else.
+        (_, None | Some(Some(Kind::DaemonSet | Kind::Node))) => return Ok(()),
+        (Some(maker), _) => next_pod(tainted, maker, &Identity::of(maker, old), Some(old)),
+        (None, _) => old.unscheduled(),
+    };
+    let mut cluster = tainted.clone();
+    remove_pod(&mut cluster, old);
+    let pod = create_pod(&mut cluster, maker.map(|maker| &**maker), pod)?;
+    let filtered = Filtered::run(&cluster, &pod);
+    let runs = pod.is_bound() || !filtered.feasible.is_empty() || scheduler::preempt(&cluster, &pod).is_ok();
+    if runs { Ok(()) } else { Err(Stuck::unscheduled(&cluster, pod.clone())) }
+}

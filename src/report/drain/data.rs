@@ -1,0 +1,127 @@
+//! The report as JSON or YAML.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{DrainReport, destination, flag_name, outcome};
+use crate::{
+    drain::{Fate, Outage, Pace, PodFate, Step, Verdict},
+    model::*,
+    report::{
+        fixes::FixData,
+        words::{self, Blocker, MoreNodes},
+    },
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    conclusive: bool,
+    missing_flags: Vec<&'static str>,
+    pods: Vec<PodData<'a>>,
+    nodes_needed: Vec<MoreNodes>,
+    fixes: Vec<FixData>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<StepData<'a>>>,
+}
+
+/// What the whole has, and each step too.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary<'a> {
+    verdict: Verdict,
+    verdict_with_flags: Verdict,
+    nodes: Vec<&'a Text>,
+    outages: Vec<&'a Ref>,
+    preempted: Vec<Ref>,
+}
+
+#[derive(Serialize)]
+struct StepData<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    domain: Option<&'a Text>,
+    #[serde(flatten)]
+    summary: Summary<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PodData<'a> {
+    namespace: &'a Text,
+    name: &'a Text,
+    owner: Option<Ref>,
+    node: &'a Text,
+    outcome: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    needs: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome_with_flags: Option<&'static str>,
+    to: Option<&'a Text>,
+    blockers: Vec<Blocker>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<usize>,
+}
+
+pub(super) fn of<'a>(report: &'a DrainReport) -> impl Serialize + 'a {
+    let DrainReport { cluster, plan, found, .. } = *report;
+    let has_steps = plan.pace != Pace::AtOnce;
+    let pods = found.steps.iter().enumerate().flat_map(|(index, step)| {
+        step.pods.iter().map(move |one| pod(report, step, one, has_steps.then_some(index)))
+    });
+    let steps = found.steps.iter().map(|step| StepData {
+        domain: step.domain.as_ref(),
+        summary: summary(report, std::slice::from_ref(step)),
+    });
+    Data {
+        summary: summary(report, &found.steps),
+        conclusive: !report.is_inconclusive(),
+        missing_flags: report.missing_flags().into_iter().map(flag_name).collect(),
+        pods: pods.collect(),
+        nodes_needed: MoreNodes::list(cluster, &found.nodes_needed),
+        fixes: report.fixes(),
+        steps: has_steps.then(|| steps.collect()),
+    }
+}
+
+fn summary<'a>(report: &'a DrainReport, steps: &'a [Step]) -> Summary<'a> {
+    let worst = |verdict: fn(&Step) -> Verdict| steps.iter().map(verdict).max().unwrap_or(Verdict::Completes);
+    let outages = steps.iter().flat_map(|step| &step.outages);
+    let victims = steps.iter().flat_map(|step| &step.preempted);
+    Summary {
+        verdict: worst(Step::verdict),
+        verdict_with_flags: worst(Step::verdict_with_flags),
+        nodes: steps
+            .iter()
+            .flat_map(|step| &step.nodes)
+            .map(|node| report.cluster.node_name(*node))
+            .collect(),
+        outages: outages
+            .map(|(Outage::NoneReady(owner, _) | Outage::JobFails(owner))| owner)
+            .unique()
+            .collect(),
+        preempted: victims.map(|one| one.pod.metadata.reference()).unique().collect(),
+    }
+}
+
+fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodFate, index: Option<usize>) -> PodData<'a> {
+    let PodFate { pod, fate, needs, .. } = one;
+    let is_refused = !needs.is_empty();
+    PodData {
+        namespace: &pod.metadata.namespace,
+        name: &pod.metadata.name,
+        owner: report.cluster.top_owner(&pod.metadata),
+        node: &pod.node,
+        outcome: if is_refused { "refused" } else { outcome(fate) },
+        needs: needs.iter().copied().map(flag_name).collect(),
+        outcome_with_flags: is_refused.then(|| outcome(fate)),
+        to: destination(fate),
+        blockers: match fate {
+            Fate::Pending(stuck) | Fate::Waits(_, stuck) => words::stuck_blockers(&step.after, stuck),
+            Fate::Blocked(hold) => vec![report.hold_blocker(step, pod, hold)],
+            _ => Vec::new(),
+        },
+        step: index,
+    }
+}

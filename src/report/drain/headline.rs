@@ -1,0 +1,115 @@
+//! The verdict in a sentence or two.
+
+use itertools::Itertools;
+
+use super::{DrainReport, flag_name, outcome};
+use crate::{
+    drain::{Disruption, Pace, Step, Verdict},
+    report::{
+        document::Mark,
+        words::{count, some},
+    },
+};
+
+/// Each outcome, and what one pod and what several do in it.
+const VERBS: [(&str, &str, &str); 7] = [
+    ("moves", "moves", "move"),
+    ("waits", "waits for its node", "wait for their nodes"),
+    ("pending", "stays Pending", "stay Pending"),
+    ("lost", "is lost", "are lost"),
+    ("blocked", "cannot be evicted", "cannot be evicted"),
+    ("removed", "is removed", "are removed"),
+    ("stays", "stays", "stay"),
+];
+
+impl DrainReport<'_> {
+    pub(super) fn headline(&self) -> (Mark, String) {
+        let with_flags =
+            self.found.steps.iter().map(Step::verdict_with_flags).max().unwrap_or(Verdict::Completes);
+        let is_unsure = self.is_inconclusive();
+        let comes_back = !self.found.coming_back().is_empty();
+        let mark = match self.found.verdict() {
+            Verdict::Completes if is_unsure || comes_back => Mark::Doubt,
+            Verdict::Completes => Mark::Good,
+            _ => Mark::Bad,
+        };
+        let answer = match &self.plan.pace {
+            _ if is_unsure && with_flags == Verdict::Completes => {
+                format!("{} may or may not go well: too little could be read.", self.action())
+            }
+            Pace::Each(label) => self.how_many_can_go(label.as_deref()),
+            _ => format!("{} {}. {}", self.action(), self.ending(with_flags), self.tally()),
+        };
+        let flags = self.missing_flags().into_iter().map(flag_name).collect_vec();
+        let text = match flags.len() {
+            0 => answer,
+            n => {
+                let them = if n == 1 { "it" } else { "them" };
+                format!("kubectl would refuse to start without {}. With {them}:\n{answer}", flags.join(" "))
+            }
+        };
+        (mark, text)
+    }
+
+    fn action(&self) -> String {
+        let nodes = match self.plan.nodes.len() {
+            1..=3 => some(self.plan.nodes.iter().map(|node| self.cluster.node_name(*node)), 3),
+            n => count(n, "node"),
+        };
+        let pace = match self.plan.pace {
+            Pace::Rolling { batch, surge: 0, .. } => format!(", {batch} at a time,"),
+            Pace::Rolling { batch, surge, .. } => format!(", {batch} at a time with {surge} spare,"),
+            _ => String::new(),
+        };
+        match &self.plan.event {
+            Disruption::Drain if matches!(self.plan.pace, Pace::Rolling { replace: true, .. }) => {
+                format!("Replacing {nodes}{pace}")
+            }
+            Disruption::Drain => format!("Draining {nodes}{pace}"),
+            Disruption::Taint(taint) => format!("Tainting {nodes} with {taint}{pace}"),
+            Disruption::Outage => format!("Losing {nodes}{pace}"),
+        }
+    }
+
+    fn ending(&self, verdict: Verdict) -> String {
+        let is_drain = self.plan.event == Disruption::Drain;
+        let ending = match verdict {
+            Verdict::Blocked | Verdict::Refused => return "would not finish".into(),
+            Verdict::Strands if is_drain => "would finish, but strand pods",
+            Verdict::Strands => "would strand pods",
+            Verdict::Completes if is_drain => "would finish",
+            Verdict::Completes => "would strand no pod",
+        };
+        match some(self.found.coming_back().into_iter().map(|pod| &pod.node).unique(), 2) {
+            nodes if nodes.is_empty() => ending.into(),
+            nodes => format!("{ending}, yet {nodes} would not be empty"),
+        }
+    }
+
+    fn how_many_can_go(&self, label: Option<&str>) -> String {
+        let steps = &self.found.steps;
+        let fine = steps.iter().filter(|step| step.verdict_with_flags() == Verdict::Completes).count();
+        let all = match label {
+            Some(label) => format!("{} of {label}", count(steps.len(), "value")),
+            None => count(steps.len(), "node"),
+        };
+        let done = match &self.plan.event {
+            Disruption::Drain => "drained".into(),
+            Disruption::Taint(taint) => format!("tainted with {taint}"),
+            Disruption::Outage => "lost".into(),
+        };
+        format!("{fine} of {all} can be {done}, each alone, with every pod running again.")
+    }
+
+    fn tally(&self) -> String {
+        let counts = self.found.fates().counts_by(|one| outcome(&one.fate));
+        let present = VERBS.iter().filter_map(|(outcome, one, many)| {
+            counts.get(outcome).map(|&n| (n, if n == 1 { one } else { many }))
+        });
+        let mut parts = present.enumerate().map(|(index, (n, verb))| match index {
+            0 => format!("{} {verb}", count(n, "pod")),
+            _ => format!("{n} {verb}"),
+        });
+        if counts.is_empty() { "No pod is there.".into() } else { format!("{}.", parts.join(", ")) }
+    }
+}

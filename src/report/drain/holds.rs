@@ -1,0 +1,195 @@
+//! Sentences for why a pod does not leave its node.
+
+use itertools::Itertools;
+
+use super::{DrainReport, full_name};
+use crate::{
+    controllers::BudgetState,
+    drain::{Denial, Hold, Step},
+    model::*,
+    report::words::{Blocker, count, duration, quoted, some, typed_name},
+};
+
+const BUDGET: &str = "PodDisruptionBudget";
+
+/// An operator that blocks evictions on purpose, and then moves the pod itself.
+struct Operator {
+    name: &'static str,
+    /// How the API groups of its kinds end.
+    group: &'static str,
+    /// What it puts on its pods and budgets.
+    label: &'static str,
+    /// The `apiVersion` and `kind` of the object that the label names.
+    named: Option<(&'static str, &'static str)>,
+}
+
+const OPERATORS: [Operator; 3] = [
+    Operator { name: "Rook", group: "rook.io", label: "rook_cluster", named: None },
+    Operator { name: "Strimzi", group: "strimzi.io", label: "strimzi.io/cluster", named: None },
+    Operator {
+        name: "CloudNativePG",
+        group: "cnpg.io",
+        label: "cnpg.io/cluster",
+        named: Some(("postgresql.cnpg.io/v1", "Cluster")),
+    },
+];
+
+/// Who may lift a block, and its object if that is known. `marked` are the objects whose labels may tell.
+fn operator(owner: Option<Ref>, marked: &[&Meta]) -> Option<(String, Option<Ref>)> {
+    if let Some(owner) = owner {
+        let group = owner.api_version.split('/').next().unwrap_or_default();
+        let name = match OPERATORS.iter().find(|known| group.ends_with(known.group)) {
+            Some(known) => format!("{} ({})", known.name, typed_name(&owner)),
+            None => format!("the operator of {}", typed_name(&owner)),
+        };
+        return Some((name, Some(owner)));
+    }
+    OPERATORS.iter().cartesian_product(marked).find_map(|(known, meta)| {
+        let name = meta.labels.get(known.label)?.clone();
+        let namespace = meta.namespace.clone();
+        let named = known.named.map(|(api, kind)| Ref {
+            api_version: api.into(),
+            kind: kind.into(),
+            namespace,
+            name,
+        });
+        let owner = meta.controller_ref().filter(|owner| owner.known_kind().is_none());
+        Some((known.name.into(), named.or(owner)))
+    })
+}
+
+fn setting(BudgetSpec { min_available, max_unavailable, .. }: &BudgetSpec) -> Option<String> {
+    let (field, value) = match max_unavailable {
+        Some(most) => ("maxUnavailable", most),
+        None => ("minAvailable", min_available.as_ref()?),
+    };
+    Some(match value {
+        IntOrPercent::Int(number) => format!("{field} {number}"),
+        IntOrPercent::Percent(share) => format!("{field} {share}"),
+    })
+}
+
+impl DrainReport<'_> {
+    /// Its message already names any operator.
+    pub(super) fn hold_blocker(&self, step: &Step, pod: &Pod, hold: &Hold) -> Blocker {
+        match hold {
+            Hold::Budget { budget, state, waits_for } => self.budget(step, pod, budget, state, waits_for),
+            Hold::SeveralBudgets(budgets) => {
+                let names = some(budgets.iter().map(|budget| &budget.name), 4);
+                let message = format!(
+                    "budgets {names} all select it, and the Eviction API refuses a pod with more than one\n\
+                     narrow spec.selector until only one does"
+                );
+                Blocker::new(BUDGET, message).blaming(budgets.iter().cloned())
+            }
+            Hold::Overdue => self.overdue(pod),
+            Hold::Denied(Denial { rule, by, message }) => {
+                let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();
+                let message = format!(
+                    "{by} denies the eviction{}\nif {} then moves the pod itself, --assume-released {by} plays on",
+                    quoted(message),
+                    who.unwrap_or("an operator".into()),
+                );
+                Blocker { managed_by: managed_by.flatten(), ..Blocker::new(rule, message) }
+            }
+        }
+    }
+
+    fn budget(
+        &self,
+        step: &Step,
+        pod: &Pod,
+        budget: &Budget,
+        state: &BudgetState,
+        waits_for: &[Ref],
+    ) -> Blocker {
+        let target = budget.metadata.reference();
+        let (cause, mut advice) = self.spent(step, budget, state, waits_for);
+        if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" {
+            advice =
+                Some("this pod is not ready itself: unhealthyPodEvictionPolicy AlwaysAllow would let it go");
+        }
+        let (who, managed_by) =
+            operator(self.cluster.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
+        let lifted = who.map(|who| {
+            format!("{who} may release the block itself; --assume-released {} plays on", full_name(&target))
+        });
+        let next = lifted.as_deref().or(advice).map(|next| format!("\n{next}")).unwrap_or_default();
+        let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
+        let blamed =
+            [target].into_iter().chain(state.unscalable.clone()).chain(waits_for.iter().take(10).cloned());
+        Blocker { managed_by: managed_by.flatten(), ..blocker.blaming(blamed) }
+    }
+
+    /// Why a budget allows nothing, and what to change.
+    fn spent(
+        &self,
+        step: &Step,
+        budget: &Budget,
+        state: &BudgetState,
+        waits_for: &[Ref],
+    ) -> (String, Option<&'static str>) {
+        let BudgetState { expected, desired, healthy, unscalable } = state;
+        let Some(setting) = setting(&budget.spec) else {
+            return ("sets neither minAvailable nor maxUnavailable, so it allows nothing".into(), None);
+        };
+        if let Some(owner) = unscalable {
+            let is_gone =
+                !matches!(owner.known_kind(), None | Some(Kind::Job | Kind::DaemonSet | Kind::Node));
+            let why = if is_gone { "is gone" } else { "has no scale" };
+            let cause = format!(
+                "selects a pod of {}, which {why}: it cannot work out {setting}, and allows nothing",
+                typed_name(owner)
+            );
+            return (cause, Some("narrow its spec.selector, or give minAvailable as a whole number"));
+        }
+        if *expected == 0 {
+            let cause = format!("cannot work out {setting}, as no controller wants any of its pods");
+            return (cause, Some("give minAvailable as a whole number"));
+        }
+        if desired >= expected {
+            let advice = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+                (Some(_), _) => "raise maxUnavailable to 1",
+                (_, Some(IntOrPercent::Int(_))) => "run more replicas than minAvailable, or lower it",
+                _ => "use maxUnavailable 1 instead: a percentage is rounded up",
+            };
+            return (
+                format!("can never allow an eviction: {setting}, with {}", count(*expected, "pod")),
+                Some(advice),
+            );
+        }
+        let awaited = waits_for.iter().map(|target| {
+            let is_new = self.cluster.pods.get(&target.namespace, &target.name).is_none();
+            let name = if is_new { "a replacement" } else { &target.name };
+            match step.after.pods.get(&target.namespace, &target.name) {
+                Some(pod) if pod.is_bound() => format!("{name} (not ready)"),
+                Some(_) => format!("{name} (Pending)"),
+                None => format!("{name} (not created)"),
+            }
+        });
+        let awaited = some(awaited.unique(), 2);
+        let waits = if awaited.is_empty() { awaited } else { format!("\nit waits for {awaited}") };
+        (
+            format!("needs {desired} of {expected} pods ready ({setting}), and is down to {healthy}{waits}"),
+            None,
+        )
+    }
+
+    fn overdue(&self, pod: &Pod) -> Blocker {
+        let (cluster, meta) = (self.cluster, &pod.metadata);
+        let late = duration(meta.deletion_timestamp.map_or(0, |time| cluster.seconds_since(time)));
+        let node = cluster.nodes.named(&pod.node).filter(|node| node.failure().is_some());
+        let finalizers = some(meta.finalizers.iter(), 3);
+        let why = match node {
+            _ if !finalizers.is_empty() => format!("finalizer {finalizers} holds it"),
+            Some(_) => format!("{} is not ready, and cannot confirm its end", pod.node),
+            None => "its kubelet has not confirmed its end".into(),
+        };
+        let message = format!(
+            "it should have been gone {late} ago, but {why}\n--skip-wait-for-delete-timeout=30 would not wait for it"
+        );
+        let blamed = [meta.reference()].into_iter().chain(node.map(|node| node.metadata.reference()));
+        let path = (!finalizers.is_empty()).then(|| "metadata.finalizers".into());
+        Blocker { path, ..Blocker::new("Terminating", message).blaming(blamed) }
+    }
+}

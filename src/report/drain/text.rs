@@ -1,0 +1,168 @@
+//! The report for people: what is told, and in which order.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use itertools::Itertools;
+
+use super::{DrainReport, capacity, destination, full_name, outcome, pod_name};
+use crate::{
+    drain::{Disruption, Fate, Pace, Step, Verdict},
+    model::*,
+    report::{
+        Warning, autoscaler,
+        document::Document,
+        fixes,
+        words::{self, count, duration, some},
+    },
+};
+
+/// How many rows of each kind are shown before `-o wide` is needed.
+const PROBLEMS: usize = 5;
+const WARNINGS_PER_CODE: usize = 3;
+const MOVES: usize = 5;
+const BARS: usize = 3;
+const STEP_NAMES: usize = 6;
+
+pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Document {
+    let most = |rows| if wide { usize::MAX } else { rows };
+    let mut document = Document::default();
+    let (mark, headline) = report.headline();
+    document.headline(mark, headline);
+    if report.plan.pace != Pace::AtOnce {
+        document.table(["", "", ""], steps(report, most(STEP_NAMES)));
+    }
+
+    let problems = capped(report.problems(), most(PROBLEMS), |word| word());
+    document.table(["", "", ""], report.refusals().chain(problems));
+    let by_code = warnings.chunk_by(|one, next| one.code == next.code);
+    let row = |warning: &Warning| [warning.code.into(), warning.message.clone()];
+    document
+        .table(["WARNING", ""], by_code.flat_map(|alike| capped(alike.iter(), most(WARNINGS_PER_CODE), row)));
+
+    if wide {
+        document.table(["POD", "NODE", "OUTCOME", ""], every_pod(report));
+    } else if !matches!(report.plan.pace, Pace::Each(_)) {
+        document.table(["MOVES", "PODS", "LIKELY TO"], moves(report));
+    }
+    if let (Pace::AtOnce, [step]) = (&report.plan.pace, &report.found.steps[..]) {
+        let rows = capacity::rows(report.cluster, step).take(most(BARS));
+        document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
+    }
+    let notes = timing(report).into_iter().chain(shortage(report)).join("\n");
+    if !notes.is_empty() {
+        document.paragraph(notes);
+    }
+    fixes::tell(&mut document, report.fixes().into_iter(), wide);
+    document
+}
+
+/// The first rows, then one that counts the others.
+fn capped<T, const N: usize>(
+    items: impl ExactSizeIterator<Item = T>,
+    most: usize,
+    row: impl Fn(T) -> [String; N],
+) -> Vec<[String; N]> {
+    let left_out = items.len().checked_sub(most).filter(|n| *n > 1);
+    let mut rows = items.take(left_out.map_or(usize::MAX, |_| most)).map(row).collect_vec();
+    rows.extend(left_out.map(|n| {
+        std::array::from_fn(|at| {
+            if at == N - 1 { format!("+{n} more; -o wide shows them") } else { String::new() }
+        })
+    }));
+    rows
+}
+
+/// The steps by how they end, the best first.
+fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
+    let is_unsure = report.is_inconclusive();
+    let ending = |step: &Step| match step.verdict_with_flags() {
+        Verdict::Completes if is_unsure => (0, "unknown"),
+        Verdict::Completes if !step.outages.is_empty() => (2, "with an outage"),
+        Verdict::Completes if step.fates().any(|one| matches!(one.fate, Fate::Waits(..))) => (1, "pods wait"),
+        Verdict::Completes => (0, "safe"),
+        Verdict::Strands => (3, "strands pods"),
+        Verdict::Blocked | Verdict::Refused => (4, "blocked"),
+    };
+    let name = |step: &Step| match &step.domain {
+        Some(domain) => domain.to_string(),
+        None => step.nodes.iter().take(most).map(|node| report.cluster.node_name(*node)).join("+"),
+    };
+    let alike = report.found.steps.iter().into_group_map_by(|step| ending(step));
+    let rows = alike.into_iter().sorted_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
+        [ending.into(), steps.len().to_string(), some(steps.into_iter().map(name), most)]
+    });
+    rows.collect()
+}
+
+/// By workload, the largest first.
+fn moves(report: &DrainReport) -> Vec<[String; 3]> {
+    let mut targets = BTreeMap::<_, Vec<_>>::new();
+    for one in report.found.fates().filter(|one| matches!(one.fate, Fate::Moves(_))) {
+        targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.fate));
+    }
+    let largest = targets.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len()));
+    capped(largest, MOVES, |(workload, nodes)| {
+        [full_name(&workload), nodes.len().to_string(), some(nodes.into_iter().unique().sorted(), 3)]
+    })
+}
+
+fn every_pod(report: &DrainReport) -> Vec<[String; 4]> {
+    let fates = report.found.steps.iter().flat_map(|step| step.fates().map(move |one| (step, one)));
+    let rows = fates.map(|(step, one)| {
+        let detail = words::first_line(&report.fate_text(step, one));
+        // The problems above have the whole cause.
+        let detail = if one.fate.verdict() == Verdict::Completes { detail } else { String::new() };
+        [pod_name(&one.pod), one.pod.node.to_string(), outcome(&one.fate).into(), detail]
+    });
+    rows.collect()
+}
+
+fn timing(report: &DrainReport) -> Vec<String> {
+    let DrainReport { plan, found, .. } = *report;
+    let delays = |taint: &Taint| {
+        let delayed = found.delayed_by(taint);
+        let (soonest, latest) = (duration(delayed.first()?.0), duration(delayed.last()?.0));
+        let span = if soonest == latest { latest } else { format!("{soonest} to {latest}") };
+        Some((span, delayed.into_iter().map(|(_, pod)| pod).collect_vec()))
+    };
+    match &plan.event {
+        Disruption::Drain => {
+            let longest = found.longest_grace(plan).filter(|(seconds, _)| *seconds > 0);
+            let each = if plan.nodes.len() > 1 { " a node" } else { "" };
+            Vec::from_iter(longest.map(|(seconds, pod)| {
+                let (time, name) = (duration(seconds), report.workload_names([pod]));
+                format!("Allow at least {time}{each}, the longest grace period ({name}).")
+            }))
+        }
+        Disruption::Taint(taint) if taint.effect == Effect::NoExecute => {
+            let late = delays(taint).map(|(span, pods)| {
+                let (how_many, names) = (count(pods.len(), "pod"), report.workload_names(pods));
+                format!("tolerationSeconds keeps {how_many} of {names} there for {span}.")
+            });
+            let rule = "NoExecute ignores disruption budgets. Pods do not come back when the taint is lifted, \
+                        short of a kubectl rollout restart.";
+            late.into_iter().chain([rule.into()]).collect()
+        }
+        Disruption::Taint(taint) => vec![format!(
+            "{} evicts nothing. Pods that start elsewhere meanwhile do not come back when the taint is lifted, \
+             short of a kubectl rollout restart.",
+            taint.effect
+        )],
+        Disruption::Outage => {
+            let more = delays(&Taint::new(UNREACHABLE, Effect::NoExecute))
+                .map(|(span, _)| format!(", and pods are evicted {span} after that (tolerationSeconds)"));
+            vec![format!("A silent node is noticed within a minute{}.", more.unwrap_or_default())]
+        }
+    }
+}
+
+fn shortage(DrainReport { cluster, found, .. }: &DrainReport) -> Option<String> {
+    if found.nodes_needed.is_empty() || found.counted_on_growth {
+        return None;
+    }
+    let helper = cluster
+        .autoscaler()
+        .map(|present| format!(" {} runs here; --autoscaled counts on it.", autoscaler::name(present)));
+    let nodes = words::more_nodes(cluster, &found.nodes_needed);
+    Some(format!("Making room takes {nodes}.{}", helper.unwrap_or_default()))
+}

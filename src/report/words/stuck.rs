@@ -1,0 +1,56 @@
+//! Sentences for a pod that a controller wants, but that does not run.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::{Blocker, blocker, count, gates, group_text, node_names, refusal};
+use crate::{
+    cluster::{Cluster, NodeSet},
+    controllers::{Stuck, StuckCause},
+    scheduler::Group,
+};
+
+/// A large cluster can have a group for every node.
+const MOST_PER_RULE: usize = 8;
+
+/// The union over all nodes, nearest to fitting first. Every rule that objects is in it.
+pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Blocker> {
+    match cause {
+        StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
+        StuckCause::Gated => gates(pod).into_iter().collect(),
+        StuckCause::OldPodLingers => vec![Blocker::new(
+            "Terminating",
+            "it is not replaced until the old pod is gone, which a dead node cannot confirm\n\
+             once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute",
+        )],
+        StuckCause::Unschedulable(groups) => {
+            let mut told = HashMap::<_, usize>::new();
+            let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
+            let kept = reasons.filter(|(_, reason)| {
+                *told.entry(reason.rule()).and_modify(|times| *times += 1).or_insert(1) <= MOST_PER_RULE
+            });
+            kept.map(|(group, reason)| blocker(cluster, pod, &group.nodes, reason))
+                .unique_by(|blocker| (blocker.rule, blocker.message.clone()))
+                .collect()
+        }
+    }
+}
+
+/// The nearest cause in a few lines. `closed` are nodes of which the reader knows that they are out.
+pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
+    let StuckCause::Unschedulable(groups) = &stuck.cause else {
+        return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join("\n");
+    };
+    let open = groups.iter().map(|group| (group.nodes.clone().minus(closed), &group.reasons));
+    let mut open = open.filter(|(nodes, _)| !nodes.is_empty());
+    let Some((nodes, reasons)) = open.next() else { return "there is no other node".into() };
+    let names = node_names(cluster, &nodes, false);
+    let nearest = group_text(cluster, &stuck.pod, &Group { nodes, reasons: reasons.clone() });
+    let (sizes, reasons): (Vec<_>, Vec<_>) = open.map(|(nodes, reasons)| (nodes.len(), reasons)).unzip();
+    let rules = reasons.into_iter().flatten().map(|reason| reason.rule()).unique().join(", ");
+    match sizes.into_iter().sum() {
+        0 => format!("on {names}: {nearest}"),
+        others => format!("on {names}: {nearest}\non {}: {rules}", count(others, "other node")),
+    }
+}
