@@ -1,5 +1,6 @@
 //! Turns arguments into a checked request.
 
+mod drain;
 mod prompt;
 mod request;
 mod subject;
@@ -10,6 +11,8 @@ mod what_if;
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use drain::DrainArguments;
+pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
 pub use request::{ExplainRequest, Request, SnapshotRequest};
 pub use subject::SubjectName;
@@ -22,6 +25,7 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl placement explain --demo             Try it on a small built-in cluster
   kubectl placement explain -A                 Explain every pod that is not running
+  kubectl placement drain-simulate worker-1    See whether a drain would complete
   kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
 
 Exit status: 0 if nothing blocks, 1 if something does, 2 if the job could not be done.";
@@ -62,6 +66,9 @@ enum Command {
     /// Say why pods are Pending or were never created
     #[command(visible_alias = "explain", after_help = EXPLAIN_EXAMPLES)]
     ExplainPending(ExplainFlags),
+    /// Play a drain, a taint, an outage or an upgrade to its end, without doing it
+    #[command(after_help = drain::EXAMPLES)]
+    DrainSimulate(Box<DrainArguments>),
     /// Save what the other commands read, for use with --snapshot
     #[command(after_help = SNAPSHOT_EXAMPLES)]
     Snapshot {

@@ -1,4 +1,4 @@
-//! Questions on the terminal, asked only for `--interactive`.
+//! Questions on the terminal, for choices that the arguments leave open.
 
 use std::{
     io::{self, ErrorKind, IsTerminal},
@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use dialoguer::{FuzzySelect, console::Term};
+use dialoguer::{FuzzySelect, MultiSelect, console::Term};
 use signal_hook::{consts::SIGINT, flag, low_level};
 
 use crate::error::{Error, Result};
@@ -22,14 +22,14 @@ pub struct Prompt {
 }
 
 fn failure(error: io::Error) -> Error {
-    Error::new(format!("could not ask on the terminal: {error}"), "leave out -i")
+    Error::new(format!("could not ask on the terminal: {error}"), "make the choice with arguments instead")
 }
 
 impl Prompt {
-    /// `instead` says how to make the same choice with arguments.
-    pub(super) fn open(instead: &str) -> Result<Self> {
+    /// `no_terminal` says how to make the same choice with arguments.
+    pub(super) fn open(no_terminal: Error) -> Result<Self> {
         if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-            return Err(Error::new("--interactive needs a terminal", format!("leave out -i, and {instead}")));
+            return Err(no_terminal);
         }
         let idle = Arc::new(AtomicBool::new(true));
         flag::register_conditional_default(SIGINT, idle.clone()).map_err(failure)?;
@@ -46,6 +46,17 @@ impl Prompt {
             .report(false);
         let chosen = self.ask(|| list.interact_opt())?;
         Ok(chosen.and_then(|at| menu.into_iter().nth(at)).map(|(value, _)| value))
+    }
+
+    /// The values of the lines that were marked, or None after Esc.
+    pub fn pick_several<T: Copy>(&self, question: &str, menu: &[(T, String)]) -> Result<Option<Vec<T>>> {
+        let list = MultiSelect::new()
+            .with_prompt(format!("{question} (Space to mark, Enter to go on, Esc to leave)"))
+            .items(menu.iter().map(|(_, line)| line))
+            .max_length(VISIBLE_ROWS)
+            .report(false);
+        let marked = self.ask(|| list.interact_opt())?;
+        Ok(marked.map(|marked| marked.into_iter().map(|at| menu[at].0).collect()))
     }
 
     fn ask<T>(&self, interact: impl FnOnce() -> dialoguer::Result<T>) -> Result<T> {

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Arguments, Command, CommonFlags, ExplainFlags, Prompt, SubjectName, WhatIf, subject};
+use super::{
+    Arguments, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, SubjectName, WhatIf, subject,
+};
 use crate::{
     error::{Error, Result},
     model::LabelSelector,
@@ -14,6 +16,7 @@ const WIDEST: usize = 100;
 
 pub enum Request {
     Explain(ExplainRequest),
+    Drain(Box<DrainRequest>),
     Snapshot(SnapshotRequest),
 }
 
@@ -70,6 +73,9 @@ impl Arguments {
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(Request::Explain)
             }
+            Command::DrainSimulate(flags) => {
+                Ok(Request::Drain(flags.check(self.common, source, shell)?.into()))
+            }
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
             }
@@ -120,26 +126,34 @@ fn explain(
         return Err(Error::new("names and --selector each choose what to explain", "leave out one of them"));
     }
     let whole_demo = common.demo && source.namespace.is_none() && subjects.is_empty();
-    let terminal = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+    let no_terminal = Error::new(
+        "--interactive needs a terminal",
+        "leave out -i, and name a workload and a --node instead",
+    );
     Ok(ExplainRequest {
         source,
         subjects,
         all_namespaces: flags.all_namespaces || whole_demo,
         selector: flags.selector,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
-        prompt: flags
-            .interactive
-            .then(|| Prompt::open("name a workload and a --node instead"))
-            .transpose()?,
+        prompt: flags.interactive.then(|| Prompt::open(no_terminal)).transpose()?,
         what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
         reads_only: common.reads_only,
-        view: View {
-            format: common.output,
-            width: width(std::env::var("COLUMNS").ok().as_deref(), terminal),
-        },
+        view: common.view(),
         shell,
-        gate: Gate { fail_on: common.fail_on, ignore: common.ignore },
+        gate: common.gate(),
     })
+}
+
+impl CommonFlags {
+    pub(super) fn view(&self) -> View {
+        let terminal = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+        View { format: self.output, width: width(std::env::var("COLUMNS").ok().as_deref(), terminal) }
+    }
+
+    pub(super) fn gate(self) -> Gate {
+        Gate { fail_on: self.fail_on, ignore: self.ignore }
+    }
 }
 
 pub(super) fn width(columns: Option<&str>, terminal: Option<usize>) -> usize {

@@ -8,7 +8,7 @@ fn check(line: &str) -> Result<Request> {
 fn explain(line: &str) -> ExplainRequest {
     match check(line).unwrap() {
         Request::Explain(request) => request,
-        Request::Snapshot(_) => panic!("{line} asks for a snapshot"),
+        _ => panic!("{line} asks for something else"),
     }
 }
 
@@ -85,4 +85,23 @@ fn columns_outranks_the_terminal() {
     assert_eq!(width(Some("0"), Some(80)), 80);
     assert_eq!(width(None, Some(200)), 100);
     assert_eq!(width(Some("wide"), None), 100);
+}
+
+#[test]
+fn kubectl_drains_flags_mean_what_they_mean_to_kubectl() {
+    let flags = |line: &str| match check(&format!("drain-simulate {line}")).unwrap() {
+        Request::Drain(request) => request.plan.flags,
+        _ => panic!("{line} asks for something else"),
+    };
+    let set =
+        flags("--force n1 --ignore-daemonsets=true --delete-local-data --grace-period 0 --timeout=1m0.5s");
+    assert!(set.force && set.ignore_daemonsets && set.delete_emptydir_data && !set.disable_eviction);
+    assert_eq!((set.grace_period, set.timeout), (Some(0), Some(61)));
+
+    let unset = flags(
+        "--dry-run n1 --force --force=false --grace-period -1 --timeout=0 --skip-wait-for-delete-timeout=0 \
+         --pod-selector= --chunk-size=0",
+    );
+    assert!(!unset.force && unset.pod_selector.is_none());
+    assert_eq!([unset.grace_period, unset.timeout, unset.skip_wait_for_delete_timeout], [None; 3]);
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 
 /// The size of the largest cluster that Kubernetes supports.
-const MOST_NODES: usize = 5000;
+pub(super) const MOST_NODES: usize = 5000;
 
 pub struct WhatIf {
     pub add_nodes: Vec<AddNode>,

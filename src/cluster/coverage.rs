@@ -51,6 +51,11 @@ impl Coverage {
         }
     }
 
+    /// As `knows`, but a file that merely has none of the kind is not taken at its word.
+    pub fn has_listed(&self, kind: Kind, namespace: &str) -> bool {
+        self.knows(kind, namespace) && matches!(self.reach(kind), Reach::All | Reach::Only { .. })
+    }
+
     pub fn knows_all(&self, kind: Kind) -> bool {
         !matches!(self.reach(kind), Reach::Only { .. })
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Outcome, dry_run, lookup, origin, pick, print, what_if};
 use crate::{
     cli::ExplainRequest,
-    error::{Error, Result},
+    error::Result,
     explain::{self, Scope},
     model::Kind,
     report::{Explained, Report},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What bears on a pod from anywhere in the cluster.
-const SURROUNDINGS: [Kind; 14] = [
+pub const SURROUNDINGS: [Kind; 14] = [
     Kind::Pod,
     Kind::Node,
     Kind::DaemonSet,
@@ -81,13 +81,5 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     };
     request.gate.drop_ignored(&mut report);
     print(&report, request.view)?;
-
-    if !found.blocks() && found.is_inconclusive() {
-        return Err(Error::new(
-            "no block was found, but too little could be checked to say that there is none",
-            "see what the report lists as not checked",
-        ));
-    }
-    let fails = found.blocks() || request.gate.fails(&report);
-    Ok(if fails { Outcome::Blocked } else { Outcome::Clear })
+    Outcome::of(found.blocks(), found.is_inconclusive(), request.gate.fails(&report))
 }

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use crate::{
-    cli::SubjectName,
-    cluster::{Cluster, Gap, NodeId, Reach, spelling},
+    cli::{Release, SubjectName},
+    cluster::{Cluster, Gap, NodeId, NodeSet, Reach, spelling},
     error::{Error, Result},
     explain::Subject,
-    model::{Kind, Object, Text},
+    model::{Kind, LabelSelector, Object, Ref, Text},
     report::words,
     source::{Extent, Source},
 };
@@ -77,6 +77,62 @@ pub fn node(cluster: &Cluster, name: &str) -> Result<NodeId> {
     cluster.node_index.id(name).ok_or_else(|| {
         Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names()))
     })
+}
+
+pub fn labelled_nodes(cluster: &Cluster, selector: &LabelSelector) -> Result<NodeSet> {
+    let nodes = cluster.node_index.selected_by(selector);
+    if !nodes.is_empty() {
+        return Ok(nodes);
+    }
+    let mut next_step = "`kubectl get nodes --show-labels` lists their labels".to_owned();
+    for (key, wanted) in selector.required_labels() {
+        node_label(cluster, key)?;
+        let values = cluster.nodes.iter().filter_map(|node| node.metadata.labels.get(key));
+        let values = values.cloned().sorted().dedup().collect_vec();
+        if !wanted.iter().any(|value| values.contains(value)) {
+            next_step = format!("for {key}, {}", words::the_ones_that_exist(&values));
+        }
+    }
+    Err(Error::new(format!("no node matches {selector}"), next_step))
+}
+
+/// Fails if no node has a label with this key.
+pub fn node_label(cluster: &Cluster, key: &Text) -> Result<()> {
+    let keys = cluster.node_index.label_keys().cloned().sorted().collect_vec();
+    if keys.contains(key) {
+        return Ok(());
+    }
+    let next_step = match spelling::closest_label_key(key, &keys) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None => words::the_ones_that_exist(&keys),
+    };
+    Err(Error::new(format!("no node has the label {key}"), next_step))
+}
+
+/// The budget that `--assume-released` names. None for a webhook, and where budgets could not be read.
+pub fn released_budget(cluster: &Cluster, release: &Release) -> Result<Option<Ref>> {
+    let budgets = || cluster.budgets.iter().map(|budget| &budget.metadata);
+    let full_name = |namespace: &Text, name: &Text| Text::from(format!("{namespace}/{name}"));
+    let (Release::Budget { name, .. } | Release::Webhook(name)) = release;
+    let namesake = budgets().find(|meta| meta.name == *name);
+    let namesake = namesake.map(|meta| format!("did you mean {}?", full_name(&meta.namespace, name)));
+    match release {
+        // A webhook's name has dots. Without any it may still be a policy's, unless a budget has it.
+        Release::Webhook(_) => match namesake.filter(|_| !name.contains('.')) {
+            Some(meant) => Err(Error::new(format!("budget {name:?} is named without its namespace"), meant)),
+            None => Ok(None),
+        },
+        Release::Budget { namespace, .. } => match cluster.budgets.get(namespace, name) {
+            Some(budget) => Ok(Some(budget.metadata.reference())),
+            None if !cluster.coverage.knows(Kind::PodDisruptionBudget, namespace) => Ok(None),
+            None => {
+                let written = full_name(namespace, name);
+                let known = budgets().map(|meta| full_name(&meta.namespace, &meta.name)).collect_vec();
+                let next_step = namesake.unwrap_or_else(|| suggestion(&written, &known));
+                Err(Error::new(format!("there is no budget {written:?}"), next_step))
+            }
+        },
+    }
 }
 
 fn suggestion(written: &str, names: &[Text]) -> String {

@@ -1,6 +1,8 @@
 //! One file per subcommand. Only this layer decides what to fetch next.
 
+mod drain;
 mod dry_run;
+mod evictions;
 mod explain;
 mod lookup;
 mod pick;
@@ -22,9 +24,23 @@ pub enum Outcome {
     Blocked,
 }
 
+impl Outcome {
+    /// A block stands whatever could not be seen, but its absence does not.
+    fn of(blocks: bool, is_inconclusive: bool, gate_fails: bool) -> Result<Self> {
+        if !blocks && is_inconclusive {
+            return Err(Error::new(
+                "no block was found, but too little could be checked to say that there is none",
+                "see what the report lists as not checked",
+            ));
+        }
+        Ok(if blocks || gate_fails { Self::Blocked } else { Self::Clear })
+    }
+}
+
 pub fn run(request: Request) -> Result<Outcome> {
     match request {
         Request::Explain(request) => explain::run(request),
+        Request::Drain(request) => drain::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
     }
 }

@@ -1,11 +1,11 @@
-//! `explain-pending --interactive`: narrows the question to one workload, and perhaps one node.
+//! Choices made from lists: a workload and a node to explain, or the nodes to drain.
 
 use crate::{
     cli::Prompt,
     cluster::{Cluster, NodeId},
-    error::Result,
+    error::{Error, Result},
     explain::{self, Scope, Subject},
-    report::Explained,
+    report::{Explained, drain_menu},
 };
 
 /// None if the user left. With nothing to choose from, the question stays as it is.
@@ -37,4 +37,14 @@ pub fn narrow(
             .collect(),
     };
     Ok(node.map(|node| (Scope { namespace: Some(chosen.namespace), selector: None, subjects }, node)))
+}
+
+/// None if the user left.
+pub fn nodes(prompt: &Prompt, cluster: &Cluster) -> Result<Option<Vec<NodeId>>> {
+    match prompt.pick_several("Nodes", &drain_menu(cluster))? {
+        Some(none) if none.is_empty() => {
+            Err(Error::new("no node was marked", "mark nodes with Space before pressing Enter"))
+        }
+        marked => Ok(marked),
+    }
 }

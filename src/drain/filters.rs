@@ -1,10 +1,7 @@
 //! Which of a node's pods a disruption is after.
 
 use super::{Disruption, DrainFlags, MissingFlag, Plan, Stay};
-use crate::{
-    cluster::{Cluster, Reach},
-    model::*,
-};
+use crate::{cluster::Cluster, model::*};
 
 /// The flags that kubectl demands on account of a pod, and why the pod stays, if it does.
 pub(super) fn judge(cluster: &Cluster, plan: &Plan, pod: &Pod) -> (Vec<MissingFlag>, Option<Stay>) {
@@ -30,7 +27,7 @@ fn daemon_set(pod: &Pod) -> Option<Ref> {
 
 /// Whether an owner of a built-in kind is known to have been deleted.
 pub(super) fn is_gone(cluster: &Cluster, owner: &Ref) -> bool {
-    owner.known_kind().is_some_and(|kind| *cluster.coverage.reach(kind) == Reach::All)
+    owner.known_kind().is_some_and(|kind| cluster.coverage.has_listed(kind, &owner.namespace))
         && cluster.find(owner).is_none()
 }
 

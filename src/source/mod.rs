@@ -13,7 +13,7 @@ mod window;
 
 use std::path::PathBuf;
 
-pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun};
+pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun, parse_duration};
 use live::Live;
 pub use live::collection_path;
 

@@ -4,11 +4,13 @@ mod capacity;
 mod data;
 mod headline;
 mod holds;
+mod menu;
 mod problems;
 mod text;
 mod warnings;
 
 use itertools::Itertools;
+pub use menu::drain_menu;
 use serde::Serialize;
 
 use super::{

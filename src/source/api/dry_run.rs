@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{Request, Response};
 use kube::core::Status;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::transport::{failure, status};
 use super::{Api, ApiError, batch, path, progress};
@@ -14,6 +14,8 @@ use super::{Api, ApiError, batch, path, progress};
 pub enum DryRun {
     /// `collection` is a path, such as `/api/v1/namespaces/shop/pods`.
     Create { collection: String, object: Value },
+    /// Asks for a pod's eviction.
+    Evict { namespace: String, name: String },
 }
 
 /// The API server's verdict. Its text is as the server sent it.
@@ -47,14 +49,28 @@ impl Api {
 
 impl DryRun {
     fn to_http(&self) -> Result<Request<Vec<u8>>, ApiError> {
-        let Self::Create { collection, object } = self;
-        // This also keeps out the `?` and `#` that would displace the query.
-        path::check_collection(collection)?;
-        Request::post(format!("{collection}?dryRun=All"))
+        // The checks also keep out the `?` and `#` that would displace the query.
+        let (target, body) = match self {
+            Self::Create { collection, object } => {
+                path::check_collection(collection)?;
+                (collection.clone(), object.to_string())
+            }
+            Self::Evict { namespace, name } => {
+                // The server honours either place. A real eviction would need both to be lost.
+                let eviction = json!({
+                    "apiVersion": "policy/v1",
+                    "kind": "Eviction",
+                    "metadata": {"namespace": namespace, "name": name},
+                    "deleteOptions": {"dryRun": ["All"]},
+                });
+                (path::of_eviction(namespace, name)?, eviction.to_string())
+            }
+        };
+        Request::post(format!("{target}?dryRun=All"))
             .header(ACCEPT, "application/json")
             .header(CONTENT_TYPE, "application/json")
-            .body(object.to_string().into_bytes())
-            .map_err(|_| ApiError::invalid_path(collection))
+            .body(body.into_bytes())
+            .map_err(|_| ApiError::invalid_path(&target))
     }
 }
 
@@ -66,9 +82,14 @@ fn is_overload(response: &Response<Bytes>) -> bool {
 fn is_verdict(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     causes.any(|cause| cause.reason == "DisruptionBudget")
-        || ["disruption budget", "admission webhook", "failed calling webhook"]
-            .iter()
-            .any(|words| status.message.contains(words))
+        || [
+            "disruption budget",
+            "more than one PodDisruptionBudget",
+            "admission webhook",
+            "failed calling webhook",
+        ]
+        .iter()
+        .any(|words| status.message.contains(words))
 }
 
 /// Authorization and admission both answer 403 Forbidden, and differ only in their wording.

@@ -14,7 +14,7 @@ mod transport;
 
 pub use dry_run::{Answer, DryRun};
 pub use error::ApiError;
-pub use flags::ConnectionFlags;
+pub use flags::{ConnectionFlags, parse_duration};
 pub use list::ListRequest;
 
 use bytes::Bytes;

@@ -32,3 +32,10 @@ pub(super) fn check_collection(path: &str) -> Result<(), ApiError> {
         _ => Err(ApiError::invalid_path(path)),
     }
 }
+
+/// A slash in either name would lead to another subresource.
+pub(super) fn of_eviction(namespace: &str, name: &str) -> Result<String, ApiError> {
+    let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
+    check(&path)?;
+    if namespace.contains('/') || name.contains('/') { Err(ApiError::invalid_path(&path)) } else { Ok(path) }
+}

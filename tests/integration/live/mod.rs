@@ -3,6 +3,8 @@
 mod admission;
 mod choices;
 mod devices;
+mod drain;
+mod drain_access;
 mod fixes;
 mod harness;
 mod permissions;

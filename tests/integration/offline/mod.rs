@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod demo;
+mod drain_usage;
 mod growth;
 mod manual;
 mod picker;

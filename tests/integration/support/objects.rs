@@ -95,6 +95,13 @@ pub fn quota(name: &str, hard: Value) -> Object {
     object("v1", "ResourceQuota", name).spec(json!({"hard": hard}))
 }
 
+/// A budget for the pods labelled `app=NAME`.
+pub fn budget(name: &str, spec: Value) -> Object {
+    object("policy/v1", "PodDisruptionBudget", name)
+        .spec(json!({"selector": {"matchLabels": {"app": name}}}))
+        .spec(spec)
+}
+
 fn workload(kind: &str, name: &str) -> Object {
     object("apps/v1", kind, name)
         .spec(json!({"selector": {"matchLabels": {"app": name}}, "template": template(name)}))

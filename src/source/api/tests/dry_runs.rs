@@ -76,3 +76,42 @@ fn what_says_nothing_of_the_object_is_no_refusal() {
         assert_eq!(create(&Server::scripted(vec![reply]), PODS), expected);
     }
 }
+
+fn evict(server: &Server, namespace: &str, name: &str) -> Result<Answer, ApiError> {
+    server.api(PATIENT).dry_run(&[DryRun::Evict { namespace: namespace.into(), name: name.into() }]).remove(0)
+}
+
+#[test]
+fn an_eviction_is_a_dry_run_in_both_its_url_and_its_body() {
+    let server = Server::scripted(vec![reply(503, "", "busy"), reply(201, "", "{}")]);
+    assert!(matches!(evict(&server, "shop", "web"), Ok(Answer::Accepted { .. })));
+    assert_eq!(server.requests().len(), 2);
+    for request in server.requests() {
+        assert!(request.starts_with(&format!("POST {PODS}/web/eviction?dryRun=All HTTP/1.1")), "{request}");
+        let body: serde_json::Value = serde_json::from_str(&request[request.find('{').unwrap()..]).unwrap();
+        assert_eq!(body["deleteOptions"], json!({"dryRun": ["All"]}));
+    }
+}
+
+#[test]
+fn an_eviction_with_an_odd_name_is_not_sent() {
+    let server = Server::scripted(vec![reply(201, "", "{}")]);
+    for (namespace, name) in [("shop", "web/eviction#"), ("shop", "web/proxy"), ("shop", ""), ("a/b", "web")]
+    {
+        assert!(evict(&server, namespace, name).is_err(), "{namespace} {name}");
+    }
+    assert_eq!(server.requests(), [""; 0]);
+}
+
+#[test]
+fn a_budgets_refusal_is_not_waited_out() {
+    let spent = json!({"kind": "Status", "status": "Failure", "code": 429, "message": "not now",
+        "details": {"causes": [{"reason": "DisruptionBudget"}]}});
+    let several =
+        "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+    for answer in [reply(429, "Retry-After: 10\r\n", spent), refusal(500, several, json!({}))] {
+        let server = Server::scripted(vec![answer]);
+        assert!(matches!(evict(&server, "shop", "web"), Ok(Answer::Refused { .. })));
+        assert_eq!(server.requests().len(), 1);
+    }
+}
