@@ -56,6 +56,15 @@ impl Coverage {
         self.knows(kind, namespace) && matches!(self.reach(kind), Reach::All | Reach::Only { .. })
     }
 
+    /// Whether objects of a kind were really listed, and not just assumed to be absent.
+    pub fn was_listed(&self, kind: Kind, namespace: &str) -> bool {
+        match self.reach(kind) {
+            Reach::AssumedEmpty => false,
+            Reach::AssumedWhole(only) => only == namespace,
+            _ => self.knows(kind, namespace),
+        }
+    }
+
     pub fn knows_all(&self, kind: Kind) -> bool {
         !matches!(self.reach(kind), Reach::Only { .. })
     }

@@ -28,6 +28,14 @@ impl Cluster {
         owner.known_kind().is_none().then_some(owner)
     }
 
+    /// The HorizontalPodAutoscaler that sets a workload's replicas.
+    pub fn autoscaler_of(&self, workload: &Ref) -> Option<&Arc<HorizontalPodAutoscaler>> {
+        let scales = |target: &Ref| target.kind == workload.kind && target.name == workload.name;
+        self.pod_autoscalers
+            .within(&workload.namespace)
+            .find(|autoscaler| scales(&autoscaler.spec.scale_target_ref))
+    }
+
     pub fn replica_sets_of<'a>(
         &'a self,
         deployment: &'a Workload,

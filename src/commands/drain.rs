@@ -16,7 +16,13 @@ use crate::{
 };
 
 /// Small enough that one list of the whole cluster is quicker than one for each namespace.
-const ADMISSION: [Kind; 4] = [Kind::ResourceQuota, Kind::LimitRange, Kind::Service, Kind::ServiceAccount];
+const ADMISSION: [Kind; 5] = [
+    Kind::HorizontalPodAutoscaler,
+    Kind::ResourceQuota,
+    Kind::LimitRange,
+    Kind::Service,
+    Kind::ServiceAccount,
+];
 
 /// Beyond this many namespaces, a kind of workload is listed for the whole cluster.
 const MOST_NAMESPACES: usize = 40;

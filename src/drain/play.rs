@@ -187,22 +187,17 @@ fn change_node(cluster: &mut Cluster, id: NodeId, change: impl FnOnce(&mut Node)
 }
 
 fn strike(node: &mut Node, event: &Disruption) {
-    let taints = match event {
-        Disruption::Drain => {
-            node.spec.unschedulable = true;
-            vec![Taint::cordon()]
-        }
-        Disruption::Taint(taint) => vec![taint.clone()],
+    match event {
+        Disruption::Drain => node.cordon(),
+        Disruption::Taint(taint) => node.taint(taint.clone()),
         Disruption::Outage => {
             node.status.conditions =
                 vec![Condition { r#type: "Ready".into(), status: "Unknown".into(), ..Condition::default() }];
-            [Effect::NoSchedule, Effect::NoExecute].map(|effect| Taint::new(UNREACHABLE, effect)).into()
+            [Effect::NoSchedule, Effect::NoExecute]
+                .into_iter()
+                .for_each(|effect| node.taint(Taint::new(UNREACHABLE, effect)));
         }
-    };
-    node.spec
-        .taints
-        .retain(|own| taints.iter().all(|new| (&new.key, &new.effect) != (&own.key, &own.effect)));
-    node.spec.taints.extend(taints);
+    }
 }
 
 /// A new machine comes in place of an old one, whose local volumes go with it.

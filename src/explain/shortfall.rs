@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use crate::{
     admission::{self, Bounded, NEEDS_SCOPED_QUOTA, Refusal, Standing},
-    cluster::{Cluster, Reach},
+    cluster::Cluster,
     controllers::{self, Identity},
     model::*,
 };
@@ -22,15 +22,6 @@ pub struct Shortfall {
     /// The next pod, as admission would leave it.
     pub pod: Pod,
     pub refusals: Vec<Refusal>,
-}
-
-/// Whether objects of a kind were really listed, and not just assumed to be absent.
-fn was_listed(cluster: &Cluster, kind: Kind, namespace: &Text) -> bool {
-    match cluster.coverage.reach(kind) {
-        Reach::AssumedEmpty => false,
-        Reach::AssumedWhole(only) => only == namespace,
-        _ => cluster.coverage.knows(kind, namespace),
-    }
 }
 
 fn own_pods<'a>(cluster: &'a Cluster, maker: &Workload) -> &'a [Arc<Pod>] {
@@ -62,7 +53,7 @@ pub fn missing_pods(cluster: &Cluster, maker: &Arc<Workload>) -> usize {
         return 0;
     }
     let (wanted, pods) = (wanted_pods(cluster, maker), own_pods(cluster, maker));
-    let sees_pods = was_listed(cluster, Kind::Pod, &maker.metadata.namespace);
+    let sees_pods = cluster.coverage.was_listed(Kind::Pod, &maker.metadata.namespace);
     let present = match maker.kind() {
         Kind::Deployment if replica_set_failure(maker).is_some() => 0,
         // Its ReplicaSets speak for it, where they are known.
@@ -176,7 +167,7 @@ fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
         let simulated = simulated_from(rule)
             .filter(|_| !message.contains(NEEDS_SCOPED_QUOTA) && replica_set_failure(maker).is_none());
         if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
-            if simulated.is_some_and(|kind| was_listed(cluster, kind, namespace)) {
+            if simulated.is_some_and(|kind| cluster.coverage.was_listed(kind, namespace)) {
                 *standing = Standing::LiftedInSimulation;
             }
             refusals.push(quoted);

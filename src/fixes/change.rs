@@ -33,7 +33,16 @@ impl Edit {
             .unwrap_or_default()
     }
 
-    pub fn apply(&self, cluster: &mut Cluster) {
+    /// Applies the edit, and merges it with any earlier one to the same object.
+    pub(super) fn record(self, cluster: &mut Cluster, edits: &mut Vec<Edit>) {
+        self.apply(cluster);
+        match edits.iter_mut().find(|known| known.target() == self.target()) {
+            Some(known) => known.after = self.after,
+            None => edits.push(self),
+        }
+    }
+
+    fn apply(&self, cluster: &mut Cluster) {
         match self.after.clone() {
             Some(Object::Node(mut node)) if !node.spec.unschedulable => {
                 // The node controller lifts a cordon's taint.

@@ -154,12 +154,7 @@ impl<'a> Draft<'a> {
     }
 
     fn record(&mut self, before: Option<Object>, after: Option<Object>) {
-        let edit = Edit { before, after };
-        edit.apply(&mut self.cluster);
-        match self.edits.iter_mut().find(|known| known.target() == edit.target()) {
-            Some(known) => known.after = edit.after,
-            None => self.edits.push(edit),
-        }
+        Edit { before, after }.record(&mut self.cluster, &mut self.edits);
     }
 
     /// Changes an object, unless an operator would undo that.
@@ -336,9 +331,7 @@ impl<'a> Draft<'a> {
         for holder in &holders {
             let spec = Arc::new(edit.applied_to(&holder.template().spec)?);
             self.change(&holder.metadata.reference(), |object| {
-                if let Some(workload) = object.workload_mut() {
-                    Arc::make_mut(workload).template_mut().spec = spec;
-                }
+                *object = object.clone().with_workload(|workload| workload.template_mut().spec = spec);
             })?;
         }
         let on_delete =

@@ -3,6 +3,7 @@
 mod action;
 mod change;
 mod draft;
+mod drain;
 mod remedies;
 mod search;
 mod spec_edit;
@@ -12,6 +13,7 @@ mod tests;
 pub use action::{Action, NewNodes};
 pub use change::{Change, Edit};
 pub use draft::Patient;
+pub use drain::{DrainFix, Loosen, Remedy, for_drain};
 pub use search::search;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 

@@ -81,6 +81,18 @@ api_structs! {
 }
 
 impl Node {
+    /// As `kubectl cordon` and then the node controller leave it.
+    pub fn cordon(&mut self) {
+        self.spec.unschedulable = true;
+        self.taint(Taint::cordon());
+    }
+
+    /// Adds a taint, in place of any with its key and effect.
+    pub fn taint(&mut self, taint: Taint) {
+        self.spec.taints.retain(|own| (&own.key, &own.effect) != (&taint.key, &taint.effect));
+        self.spec.taints.push(taint);
+    }
+
     pub fn is_control_plane(&self) -> bool {
         CONTROL_PLANE.iter().any(|key| self.metadata.labels.has(key))
             || self.spec.taints.iter().any(|taint| taint.is_system() && !taint.is_passing())

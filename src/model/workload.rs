@@ -123,6 +123,35 @@ impl Workload {
         self.spec.replicas.unwrap_or(1).max(0) as usize
     }
 
+    /// Of a rolling update of this many pods: how many more there may be, and how many may be unavailable.
+    pub fn rolling_bounds(&self, total: usize) -> Option<(usize, usize)> {
+        let strategy = self
+            .spec
+            .strategy
+            .as_deref()
+            .or(self.spec.update_strategy.as_deref())
+            .cloned()
+            .unwrap_or_default();
+        let RollingUpdate { max_surge, max_unavailable, .. } = strategy.rolling_update;
+        let quarter = || IntOrPercent::Percent("25%".into());
+        let (surge, unavailable, rounding) = match self.kind() {
+            Kind::Deployment => {
+                (max_surge.unwrap_or_else(quarter), max_unavailable.unwrap_or_else(quarter), Rounding::Down)
+            }
+            kind => {
+                let rounding = if kind == Kind::DaemonSet { Rounding::Up } else { Rounding::Down };
+                (
+                    max_surge.unwrap_or(IntOrPercent::Int(0)),
+                    max_unavailable.unwrap_or(IntOrPercent::Int(1)),
+                    rounding,
+                )
+            }
+        };
+        let (surge, unavailable) = (surge.of(total, Rounding::Up), unavailable.of(total, rounding));
+        matches!(strategy.r#type.as_str(), "" | "RollingUpdate")
+            .then_some((surge, if surge == 0 { unavailable.max(1) } else { unavailable }))
+    }
+
     /// Whether a StatefulSet creates a pod only once those before it are ready.
     pub fn is_ordered(&self) -> bool {
         self.kind() == Kind::StatefulSet && self.spec.pod_management_policy != "Parallel"

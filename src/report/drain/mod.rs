@@ -2,6 +2,7 @@
 
 mod capacity;
 mod data;
+mod fixes;
 mod headline;
 mod holds;
 mod menu;
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeSet},
     drain::{Disruption, Drained, Fate, MissingFlag, Plan, PodFate, Step},
-    fixes::Fix,
+    fixes::for_drain,
     model::*,
 };
 
@@ -50,8 +51,8 @@ impl Findings for DrainReport<'_> {
 
 impl DrainReport<'_> {
     fn fixes(&self) -> Vec<FixData> {
-        let fixes: Vec<Fix> = Vec::new();
-        fixes.iter().map(|fix| FixData::of(self.cluster, self.shell, "", fix)).collect()
+        let found = for_drain(self.cluster, self.plan, self.found);
+        found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
     }
 
     pub fn autoscaler(&self) -> Option<AutoscalerState> {

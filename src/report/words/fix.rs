@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// An action as an order, and its price.
-fn action(home: &str, action: &Action) -> (String, Option<String>) {
+pub fn action(home: &str, action: &Action) -> (String, Option<String>) {
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
     match action {
         Action::Spec(edit) => spec_edit(edit),
@@ -185,9 +185,13 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
     (format!("{verb} {}", told.join("; ")), cost.map(String::from))
 }
 
-fn sentence(words: &str) -> String {
-    let mut letters = words.chars();
-    letters.next().map(|first| format!("{}{}.", first.to_uppercase(), letters.as_str())).unwrap_or_default()
+/// Each part that is not empty, with a capital and a full stop.
+pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
+    let sentence = |words: String| {
+        let mut letters = words.chars();
+        letters.next().map(|first| format!("{}{}.", first.to_uppercase(), letters.as_str()))
+    };
+    parts.into_iter().filter_map(sentence).join(" ")
 }
 
 /// `replaced` are the objects that have to be made anew, since the edited field is immutable.
@@ -219,5 +223,5 @@ pub fn fix_summary(cluster: &Cluster, home: &str, fix: &Fix, replaced: &[Ref]) -
         opens.into_iter().chain(placed).join("; "),
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
     ];
-    parts.iter().filter(|part| !part.is_empty()).map(|part| sentence(part)).join(" ")
+    sentences(parts)
 }

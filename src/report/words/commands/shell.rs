@@ -18,7 +18,7 @@ impl Shell {
     }
 
     /// None if a word cannot be both shown safely and passed on unchanged. No valid name is like that.
-    pub(super) fn kubectl(&self, namespace: &str, arguments: &[impl AsRef<str>]) -> Option<String> {
+    pub fn kubectl(&self, namespace: &str, arguments: &[impl AsRef<str>]) -> Option<String> {
         let namespace = if namespace.is_empty() { &[][..] } else { &["-n", namespace] };
         let flags = self.flags.iter().map(String::as_str).chain(namespace.iter().copied());
         let words = flags.chain(arguments.iter().map(AsRef::as_ref)).map(quote);
