@@ -51,11 +51,6 @@ impl Coverage {
         }
     }
 
-    /// As `knows`, but a file that merely has none of the kind is not taken at its word.
-    pub fn has_listed(&self, kind: Kind, namespace: &str) -> bool {
-        self.knows(kind, namespace) && matches!(self.reach(kind), Reach::All | Reach::Only { .. })
-    }
-
     /// Whether objects of a kind were really listed, and not just assumed to be absent.
     pub fn was_listed(&self, kind: Kind, namespace: &str) -> bool {
         match self.reach(kind) {

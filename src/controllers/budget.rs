@@ -78,7 +78,7 @@ fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize
         match (owner.known_kind(), cluster.workload(&owner)) {
             (Some(Kind::Job | Kind::DaemonSet | Kind::Node), _) => return Err(owner),
             (_, Some(workload)) => sum += workload.replicas(),
-            (Some(kind), None) if cluster.coverage.has_listed(kind, &owner.namespace) => return Err(owner),
+            (Some(kind), None) if cluster.coverage.was_listed(kind, &owner.namespace) => return Err(owner),
             _ => unknown = Some(owner),
         }
     }

@@ -27,7 +27,7 @@ fn daemon_set(pod: &Pod) -> Option<Ref> {
 
 /// Whether an owner of a built-in kind is known to have been deleted.
 pub(super) fn is_gone(cluster: &Cluster, owner: &Ref) -> bool {
-    owner.known_kind().is_some_and(|kind| cluster.coverage.has_listed(kind, &owner.namespace))
+    owner.known_kind().is_some_and(|kind| cluster.coverage.was_listed(kind, &owner.namespace))
         && cluster.find(owner).is_none()
 }
 
