@@ -10,7 +10,7 @@ mod replacement;
 mod result;
 mod risks;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use growth::simulate;
 pub use plan::*;

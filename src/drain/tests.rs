@@ -8,7 +8,7 @@ const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnore
                      [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: a}}}]}}";
 
 /// A workload with one ready pod on each of `nodes`.
-fn app(kind: &str, name: &str, nodes: &[&str], spec: &str) -> String {
+pub fn app(kind: &str, name: &str, nodes: &[&str], spec: &str) -> String {
     let group = if kind == "Job" { "batch" } else { "apps" };
     let meta = format!("labels: {{app: {name}}}");
     let owner = format!(
@@ -25,28 +25,28 @@ fn app(kind: &str, name: &str, nodes: &[&str], spec: &str) -> String {
     )
 }
 
-fn web(nodes: &[&str], spec: &str) -> String {
+pub fn web(nodes: &[&str], spec: &str) -> String {
     app("ReplicaSet", "a", nodes, spec)
 }
 
-fn cpu(amount: &str) -> String {
+pub fn cpu(amount: &str) -> String {
     format!("containers: [{{name: app, resources: {{requests: {{cpu: {amount}}}}}}}]")
 }
 
-fn budget(name: &str, limit: &str) -> String {
+pub fn budget(name: &str, limit: &str) -> String {
     format!(
         "- {{kind: PodDisruptionBudget, metadata: {{name: {name}}}, spec: {{selector: {{matchLabels: {{app: a}}}}, {limit}}}}}\n"
     )
 }
 
-fn three_nodes(objects: &str) -> Cluster {
+pub fn three_nodes(objects: &str) -> Cluster {
     cluster(&format!(
         "{}{objects}",
         (1..=3).map(|n| format!("- {{kind: Node, metadata: {{name: n{n}}}}}\n")).format("")
     ))
 }
 
-fn first_node() -> Plan {
+pub fn first_node() -> Plan {
     Plan { nodes: vec![0], ..Plan::default() }
 }
 

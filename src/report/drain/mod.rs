@@ -7,6 +7,8 @@ mod headline;
 mod holds;
 mod menu;
 mod problems;
+#[cfg(test)]
+mod tests;
 mod text;
 mod warnings;
 

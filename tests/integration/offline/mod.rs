@@ -3,6 +3,7 @@
 mod bad_input;
 mod demo;
 mod drain_usage;
+mod drain_report;
 mod growth;
 mod manual;
 mod picker;
