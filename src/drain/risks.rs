@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Disruption, Drained, Fate, Plan, PodFate, Step};
+use super::{Disruption, Drained, Fate, Outage, Plan, PodFate, Step};
 use crate::{
     cluster::{Cluster, NodeId},
     controllers::{Identity, Stuck, create_pod, next_pod, remove_pod},
@@ -38,6 +38,13 @@ pub enum Risk<'a> {
     LikeForLike(Vec<Ref>),
     CountsOnNodes,
     Released,
+}
+
+impl Outage {
+    pub fn workload(&self) -> &Ref {
+        let (Self::NoneReady(owner, _) | Self::JobFails(owner)) = self;
+        owner
+    }
 }
 
 impl PodFate {

@@ -11,7 +11,7 @@ use crate::{
     model::*,
 };
 
-const CELLS: i64 = 16;
+const CELLS: i64 = 12;
 
 /// In percent of allocatable. A node that is not there yet has nothing requested.
 fn requested(cluster: &Cluster, resource: &str, node: NodeId) -> i64 {
@@ -52,9 +52,9 @@ mod tests {
     #[test]
     fn a_bar_tells_what_was_there_from_what_arrives() {
         for (case, shares, expected) in [
-            ("fills", (25, 75), "████▓▓▓▓▓▓▓▓░░░░  25% → 75%"),
-            ("empties", (50, 25), "████░░░░░░░░░░░░  50% → 25%"),
-            ("overcommitted", (100, 130), "████████████████ 100% → 130%"),
+            ("fills", (25, 75), "███▓▓▓▓▓▓░░░  25% → 75%"),
+            ("empties", (50, 25), "███░░░░░░░░░  50% → 25%"),
+            ("overcommitted", (100, 130), "████████████ 100% → 130%"),
         ] {
             assert_eq!(super::bar(shares), expected, "{case}");
         }

@@ -97,10 +97,7 @@ fn summary<'a>(report: &'a DrainReport, steps: &'a [Step]) -> Summary<'a> {
             .flat_map(|step| &step.nodes)
             .map(|node| report.cluster.node_name(*node))
             .collect(),
-        outages: outages
-            .map(|(Outage::NoneReady(owner, _) | Outage::JobFails(owner))| owner)
-            .unique()
-            .collect(),
+        outages: outages.map(Outage::workload).unique().collect(),
         preempted: victims.map(|one| one.pod.metadata.reference()).unique().collect(),
     }
 }

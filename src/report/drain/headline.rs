@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{DrainReport, flag_name, outcome};
 use crate::{
-    drain::{Disruption, Pace, Step, Verdict},
+    drain::{Disruption, Outage, Pace, Verdict},
     report::{
         document::Mark,
         words::{count, some},
@@ -19,17 +19,18 @@ const VERBS: [(&str, &str, &str); 7] = [
     ("lost", "is lost", "are lost"),
     ("blocked", "cannot be evicted", "cannot be evicted"),
     ("removed", "is removed", "are removed"),
-    ("stays", "stays", "stay"),
+    ("stays", "stays put", "stay put"),
 ];
 
 impl DrainReport<'_> {
     pub(super) fn headline(&self) -> (Mark, String) {
-        let with_flags =
-            self.found.steps.iter().map(Step::verdict_with_flags).max().unwrap_or(Verdict::Completes);
+        let with_flags = self.verdict_with_flags();
         let is_unsure = self.is_inconclusive();
         let comes_back = !self.found.coming_back().is_empty();
+        let outages =
+            self.found.steps.iter().flat_map(|step| &step.outages).map(Outage::workload).unique().count();
         let mark = match self.found.verdict() {
-            Verdict::Completes if is_unsure || comes_back => Mark::Doubt,
+            Verdict::Completes if is_unsure || comes_back || outages > 0 => Mark::Doubt,
             Verdict::Completes => Mark::Good,
             _ => Mark::Bad,
         };
@@ -40,6 +41,11 @@ impl DrainReport<'_> {
             Pace::Each(label) => self.how_many_can_go(label.as_deref()),
             _ => format!("{} {}. {}", self.action(), self.ending(with_flags), self.tally()),
         };
+        let answer = match outages {
+            0 => answer,
+            1 => format!("{answer} 1 workload goes down."),
+            n => format!("{answer} {n} workloads go down."),
+        };
         let flags = self.missing_flags().into_iter().map(flag_name).collect_vec();
         let text = match flags.len() {
             0 => answer,
@@ -49,6 +55,10 @@ impl DrainReport<'_> {
             }
         };
         (mark, text)
+    }
+
+    pub(super) fn verdict_with_flags(&self) -> Verdict {
+        self.found.steps.iter().map(|step| step.verdict_with_flags()).max().unwrap_or(Verdict::Completes)
     }
 
     fn action(&self) -> String {

@@ -104,17 +104,19 @@ impl DrainReport<'_> {
         waits_for: &[Ref],
     ) -> Blocker {
         let target = budget.metadata.reference();
-        let (cause, mut advice) = self.spent(step, budget, state, waits_for);
+        let (cause, mut advice) = self.spent(step, pod, budget, state, waits_for);
         if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" {
-            advice =
-                Some("this pod is not ready itself: unhealthyPodEvictionPolicy AlwaysAllow would let it go");
+            advice = Some("set unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not ready anyway");
         }
         let (who, managed_by) =
             operator(self.cluster.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
         let lifted = who.map(|who| {
             format!("{who} may release the block itself; --assume-released {} plays on", full_name(&target))
         });
-        let next = lifted.as_deref().or(advice).map(|next| format!("\n{next}")).unwrap_or_default();
+        let next = lifted
+            .or(advice.map(|advice| format!("to lift it, {advice}")))
+            .map(|next| format!("\n{next}"))
+            .unwrap_or_default();
         let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
         let blamed =
             [target].into_iter().chain(state.unscalable.clone()).chain(waits_for.iter().take(10).cloned());
@@ -125,6 +127,7 @@ impl DrainReport<'_> {
     fn spent(
         &self,
         step: &Step,
+        pod: &Pod,
         budget: &Budget,
         state: &BudgetState,
         waits_for: &[Ref],
@@ -158,16 +161,17 @@ impl DrainReport<'_> {
                 Some(advice),
             );
         }
-        let awaited = waits_for.iter().map(|target| {
-            let is_new = self.cluster.pods.get(&target.namespace, &target.name).is_none();
-            let name = if is_new { "a replacement" } else { &target.name };
-            match step.after.pods.get(&target.namespace, &target.name) {
-                Some(pod) if pod.is_bound() => format!("{name} (not ready)"),
+        let awaited = waits_for.iter().filter(|target| target.name != pod.metadata.name).map(|target| {
+            let Ref { namespace, name, .. } = target;
+            let was_placed = self.cluster.pods.get(namespace, name).is_some_and(|old| old.is_bound());
+            match step.after.pods.get(namespace, name) {
+                Some(now) if now.is_bound() => format!("{name} (not ready)"),
+                Some(_) if was_placed => format!("the replacement of {name} (Pending)"),
                 Some(_) => format!("{name} (Pending)"),
-                None => format!("{name} (not created)"),
+                None => format!("the replacement of {name} (not created)"),
             }
         });
-        let awaited = some(awaited.unique(), 2);
+        let awaited = some(awaited, 1);
         let waits = if awaited.is_empty() { awaited } else { format!("\nit waits for {awaited}") };
         (
             format!("needs {desired} of {expected} pods ready ({setting}), and is down to {healthy}{waits}"),

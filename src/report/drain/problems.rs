@@ -47,7 +47,7 @@ impl DrainReport<'_> {
                 MissingFlag::DeleteEmptyDirData => "gives up emptyDir data",
                 MissingFlag::Force => "deletes pods that nothing recreates",
             };
-            ["NEEDS".into(), flag_name(flag).into(), format!("it {what}: {}", self.workload_names(pods))]
+            ["NEEDS".into(), flag_name(flag).into(), format!("{what}: {}", self.workload_names(pods))]
         })
     }
 
@@ -73,7 +73,7 @@ impl DrainReport<'_> {
                 };
                 if self.plan.pace != Pace::AtOnce {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
-                    subject += &format!("\nwith {}", some(steps, 1));
+                    subject += &format!("\non {}", some(steps, 1));
                 }
                 [outcome(&first.fate).to_uppercase(), subject, self.fate_text(step, first)]
             }

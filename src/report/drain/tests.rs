@@ -109,7 +109,7 @@ fn a_budget_is_told_by_its_root_cause() {
             "a stranded sibling",
             web(&["n1", "n1"], "nodeSelector: {kubernetes.io/hostname: n1}")
                 + &budget("b", "maxUnavailable: 1"),
-            "it waits for a replacement (Pending)",
+            "it waits for the replacement of a-0 (Pending)",
         ),
         ("an owner", pair.clone() + &marked(owner), "Rook (cephcluster/store) may release the block itself"),
         ("a label", pair.clone() + &marked("labels: {strimzi.io/cluster: k}"), "Strimzi may release"),

@@ -29,18 +29,22 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
     let (mark, headline) = report.headline();
     document.headline(mark, headline);
     if report.plan.pace != Pace::AtOnce {
-        document.table(["", "", ""], steps(report, most(STEP_NAMES)));
+        document.table(["RESULT", "STEPS", "WHICH"], steps(report, most(STEP_NAMES)));
     }
 
     let problems = capped(report.problems(), most(PROBLEMS), |word| word());
-    document.table(["", "", ""], report.refusals().chain(problems));
-    let by_code = warnings.chunk_by(|one, next| one.code == next.code);
+    document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(problems));
+    // Pods that wait are among the problems, with their cause.
+    let by_code =
+        warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != "waits");
     let row = |warning: &Warning| [warning.code.into(), warning.message.clone()];
-    document
-        .table(["WARNING", ""], by_code.flat_map(|alike| capped(alike.iter(), most(WARNINGS_PER_CODE), row)));
+    document.table(
+        ["WARNING", "BECAUSE"],
+        by_code.flat_map(|alike| capped(alike.iter(), most(WARNINGS_PER_CODE), row)),
+    );
 
     if wide {
-        document.table(["POD", "NODE", "OUTCOME", ""], every_pod(report));
+        document.table(["POD", "NODE", "OUTCOME", "DETAIL"], every_pod(report));
     } else if !matches!(report.plan.pace, Pace::Each(_)) {
         document.table(["MOVES", "PODS", "LIKELY TO"], moves(report));
     }
@@ -85,7 +89,13 @@ fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
     };
     let name = |step: &Step| match &step.domain {
         Some(domain) => domain.to_string(),
-        None => step.nodes.iter().take(most).map(|node| report.cluster.node_name(*node)).join("+"),
+        None => {
+            let names = step.nodes.iter().map(|node| report.cluster.node_name(*node)).collect_vec();
+            match &names[..] {
+                [first, .., last] if names.len() > most / 2 => format!("{first}…{last}"),
+                _ => names.iter().join("+"),
+            }
+        }
     };
     let alike = report.found.steps.iter().into_group_map_by(|step| ending(step));
     let rows = alike.into_iter().sorted_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
@@ -109,9 +119,10 @@ fn moves(report: &DrainReport) -> Vec<[String; 3]> {
 fn every_pod(report: &DrainReport) -> Vec<[String; 4]> {
     let fates = report.found.steps.iter().flat_map(|step| step.fates().map(move |one| (step, one)));
     let rows = fates.map(|(step, one)| {
-        let detail = words::first_line(&report.fate_text(step, one));
-        // The problems above have the whole cause.
-        let detail = if one.fate.verdict() == Verdict::Completes { detail } else { String::new() };
+        let detail = match one.fate {
+            Fate::Blocked(_) | Fate::Pending(_) | Fate::Waits(..) => "see above".into(),
+            _ => report.fate_text(step, one),
+        };
         [pod_name(&one.pod), one.pod.node.to_string(), outcome(&one.fate).into(), detail]
     });
     rows.collect()
@@ -126,6 +137,11 @@ fn timing(report: &DrainReport) -> Vec<String> {
         Some((span, delayed.into_iter().map(|(_, pod)| pod).collect_vec()))
     };
     match &plan.event {
+        Disruption::Drain
+            if matches!(plan.pace, Pace::Each(_)) || report.verdict_with_flags() == Verdict::Blocked =>
+        {
+            Vec::new()
+        }
         Disruption::Drain => {
             let longest = found.longest_grace(plan).filter(|(seconds, _)| *seconds > 0);
             let each = if plan.nodes.len() > 1 { " a node" } else { "" };

@@ -36,10 +36,10 @@ impl DrainReport<'_> {
         };
         match outage {
             Outage::NoneReady(owner, ready) => {
-                let pods = if *ready == 1 {
-                    "its only ready pod".into()
-                } else {
-                    format!("all {ready} of its ready pods")
+                let pods = match ready {
+                    1 => "its only ready pod".into(),
+                    2 => "both of its ready pods".into(),
+                    _ => format!("all {ready} of its ready pods"),
                 };
                 let message = format!("{} loses {pods}{when}: down until a new one is ready", title(owner));
                 Warning::new("outage", message, [owner.clone()])

@@ -48,7 +48,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 .at("spec.nodeSelector")
         }
         Refusal::BehindUnreadyPod { pod } => say(format!(
-            "pod {} runs but is not ready, and with podManagementPolicy OrderedReady the next pod waits for it",
+            "pod {} is not ready, and with podManagementPolicy OrderedReady the next pod waits for it",
             pod.name
         ))
         .blaming([pod.clone()]),

@@ -1,6 +1,6 @@
 //! Sentences for a pod that a controller wants, but that does not run.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem::discriminant};
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use super::{Blocker, blocker, count, gates, group_text, node_names, refusal};
 use crate::{
     cluster::{Cluster, NodeSet},
     controllers::{Stuck, StuckCause},
-    scheduler::Group,
+    scheduler::{Group, Reason},
 };
 
 /// A large cluster can have a group for every node.
@@ -43,11 +43,25 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
         return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join("\n");
     };
     let open = groups.iter().map(|group| (group.nodes.clone().minus(closed), &group.reasons));
-    let mut open = open.filter(|(nodes, _)| !nodes.is_empty());
-    let Some((nodes, reasons)) = open.next() else { return "there is no other node".into() };
-    let names = node_names(cluster, &nodes, false);
-    let nearest = group_text(cluster, &stuck.pod, &Group { nodes, reasons: reasons.clone() });
-    let (sizes, reasons): (Vec<_>, Vec<_>) = open.map(|(nodes, reasons)| (nodes.len(), reasons)).unzip();
+    let open = open.filter(|(nodes, _)| !nodes.is_empty()).collect_vec();
+    let Some(((nodes, reasons), further)) = open.split_first() else {
+        return "there is no other node".into();
+    };
+    // Where storage rules out every node, whatever else bars them is beside the point.
+    let is_root = |reason: &&Reason| {
+        let has_it =
+            |others: &[Reason]| others.iter().any(|other| discriminant(other) == discriminant(*reason));
+        (reason.is_pod_wide() || matches!(reason, Reason::VolumeAffinity { .. }))
+            && further.iter().all(|(_, others)| has_it(others))
+    };
+    let told = |reasons| group_text(cluster, &stuck.pod, &Group { nodes: nodes.clone(), reasons });
+    let roots = reasons.iter().filter(is_root).cloned().collect_vec();
+    if !roots.is_empty() {
+        return told(roots);
+    }
+    let (names, nearest) = (node_names(cluster, nodes, false), told(reasons.to_vec()));
+    let (sizes, reasons): (Vec<_>, Vec<_>) =
+        further.iter().map(|(nodes, reasons)| (nodes.len(), *reasons)).unzip();
     let rules = reasons.into_iter().flatten().map(|reason| reason.rule()).unique().join(", ");
     match sizes.into_iter().sum() {
         0 => format!("on {names}: {nearest}"),

@@ -2,8 +2,8 @@
 
 mod bad_input;
 mod demo;
-mod drain_usage;
 mod drain_report;
+mod drain_usage;
 mod growth;
 mod manual;
 mod picker;
