@@ -73,7 +73,7 @@ impl DrainReport<'_> {
                 };
                 if self.plan.pace != Pace::AtOnce {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
-                    subject += &format!("\non {}", some(steps, 1));
+                    subject += &format!("\nfrom {}", some(steps, 1));
                 }
                 [outcome(&first.fate).to_uppercase(), subject, self.fate_text(step, first)]
             }
