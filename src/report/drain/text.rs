@@ -22,6 +22,9 @@ const WARNINGS_PER_CODE: usize = 3;
 const MOVES: usize = 5;
 const BARS: usize = 3;
 const STEP_NAMES: usize = 6;
+/// The lines that problems may take, at about this many characters of cause a line.
+const PROBLEM_LINES: usize = 14;
+const CAUSE_WIDTH: usize = 55;
 
 pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Document {
     let most = |rows| if wide { usize::MAX } else { rows };
@@ -32,7 +35,7 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
         document.table(["RESULT", "STEPS", "WHICH"], steps(report, most(STEP_NAMES)));
     }
 
-    let problems = capped(report.problems(), most(PROBLEMS), |word| word());
+    let problems = capped(report.problems(), if wide { usize::MAX } else { fitting(report) }, |word| word());
     document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(problems));
     // Pods that wait are among the problems, with their cause.
     let by_code =
@@ -58,6 +61,16 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
     }
     fixes::tell(&mut document, report.fixes().into_iter(), wide);
     document
+}
+
+/// How many problems fit the screen: few, where their causes are long.
+fn fitting(report: &DrainReport) -> usize {
+    let mut lines = 0;
+    let fit = report.problems().take(PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
+        lines += cause.lines().map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
+        lines <= PROBLEM_LINES
+    });
+    fit.count().max(1)
 }
 
 /// The first rows, then one that counts the others.
