@@ -9,6 +9,7 @@ mod drain;
 mod error;
 mod explain;
 mod fixes;
+mod manifest;
 mod model;
 mod report;
 mod scheduler;

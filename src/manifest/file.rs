@@ -1,0 +1,102 @@
+//! A file's text, and the objects in it.
+
+use super::{At, Diagnostic, Node, Severity, Value, yaml};
+
+pub struct File {
+    /// As the user named it.
+    pub name: String,
+    pub text: String,
+    pub manifests: Vec<Manifest>,
+    /// Those that belong to no object, such as a syntax error.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// One document, or one item of a `List`. It may yet lack a kind.
+pub struct Manifest {
+    pub root: Node,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl File {
+    /// A document that cannot be read does not hide the others.
+    pub fn read(name: String, text: String) -> Self {
+        let mut file = Self { name, text: String::new(), manifests: Vec::new(), diagnostics: Vec::new() };
+        for document in yaml::documents(&text) {
+            match document {
+                Ok((root, diagnostics)) => file.add(root, diagnostics),
+                Err(diagnostic) => file.diagnostics.push(diagnostic),
+            }
+        }
+        Self { text, ..file }
+    }
+
+    fn add(&mut self, mut root: Node, mut diagnostics: Vec<Diagnostic>) {
+        let is_list = At::new(&root).get("kind").str().ends_with("List") && root.get("items").is_some();
+        match &mut root.value {
+            Value::Null => {}
+            Value::Map(entries) if is_list => {
+                let items = entries
+                    .iter_mut()
+                    .find(|entry| entry.key == "items")
+                    .map(|entry| std::mem::take(&mut entry.value));
+                match items.unwrap_or_default() {
+                    Node { value: Value::List(items), .. } => {
+                        for item in items {
+                            let own = diagnostics.extract_if(.., |found| {
+                                (item.span.start..item.span.end).contains(&found.span.start)
+                            });
+                            let own = own.collect();
+                            self.add(item, own);
+                        }
+                    }
+                    Node { value: Value::Null, .. } => {}
+                    other => diagnostics.push(Diagnostic::new(
+                        Severity::Error,
+                        "wrong-type",
+                        other.span,
+                        "a List's items must be a list",
+                    )),
+                }
+                self.diagnostics.extend(diagnostics);
+            }
+            Value::Map(_) => self.manifests.push(Manifest { root, diagnostics }),
+            _ => {
+                let mut wrong = Diagnostic::new(
+                    Severity::Error,
+                    "not-an-object",
+                    root.span,
+                    "this is not a Kubernetes object",
+                );
+                wrong.help("a document is a mapping with apiVersion and kind; separate several with ---");
+                self.diagnostics.push(wrong);
+            }
+        }
+    }
+}
+
+impl Manifest {
+    pub fn at(&self) -> At<'_> {
+        At::new(&self.root)
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.at().get("apiVersion").str()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.at().get("kind").str()
+    }
+
+    pub fn name(&self) -> &str {
+        self.at().get("metadata").get("name").str()
+    }
+
+    /// Empty where the manifest leaves it to `-n`.
+    pub fn namespace(&self) -> &str {
+        self.at().get("metadata").get("namespace").str()
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+}

@@ -1,0 +1,69 @@
+//! A YAML or JSON document that remembers where each part was written.
+
+use serde_json::Value as Json;
+
+use crate::model::Text;
+
+/// Bytes of a file's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub span: Span,
+    pub value: Value,
+}
+
+/// Scalars have the type that kubectl gives them.
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(Text),
+    List(Vec<Node>),
+    /// No key occurs twice.
+    Map(Vec<Entry>),
+    /// Already reported as of the wrong type. Rules see that something is set, and nothing more.
+    Invalid,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: Text,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn entries(&self) -> &[Entry] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
+    }
+
+    pub fn to_json(&self) -> Json {
+        match &self.value {
+            Value::Null | Value::Invalid => Json::Null,
+            Value::Bool(value) => (*value).into(),
+            Value::Int(value) => (*value).into(),
+            Value::Float(value) => (*value).into(),
+            Value::Text(text) => text.as_str().into(),
+            Value::List(items) => items.iter().map(Node::to_json).collect(),
+            Value::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.as_str(), entry.value.to_json())).collect()
+            }
+        }
+    }
+}

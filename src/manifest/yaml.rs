@@ -1,0 +1,303 @@
+//! Reads YAML, and so JSON, the way kubectl does: YAML 1.1 scalars, merge keys, and the last of a repeated key.
+
+use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use rustc_hash::FxHashMap;
+use smol_str::ToSmolStr;
+
+use super::{Diagnostic, Entry, Node, Severity, Span, Value};
+
+/// Limits on one document. The deepest published CRDs have about 40 levels.
+pub const MOST_DEPTH: usize = 200;
+pub const MOST_ALIASED_NODES: usize = 500_000;
+/// Up to here a repeated key is found faster without an index.
+const SMALL_MAP: usize = 24;
+
+type Document = Result<(Node, Vec<Diagnostic>), Diagnostic>;
+
+/// Like kubectl, it splits at `---` first, so that each document is read, or fails, by itself.
+pub fn documents(text: &str) -> impl Iterator<Item = Document> {
+    let is_separator = |at: &usize| {
+        let rest = &text[at + 3..];
+        (*at == 0 || text.as_bytes()[at - 1] == b'\n') && rest.chars().next().is_none_or(char::is_whitespace)
+    };
+    let mut starts: Vec<_> = [0]
+        .into_iter()
+        .chain(text.match_indices("---").map(|(at, _)| at).filter(is_separator))
+        .chain([text.len()])
+        .collect();
+    starts.dedup();
+    // An alias bomb is no smaller for being spread over many documents.
+    let mut allowance = MOST_ALIASED_NODES + text.len();
+    (1..starts.len())
+        .flat_map(move |at| Builder::read(&text[starts[at - 1]..starts[at]], starts[at - 1], &mut allowance))
+}
+
+struct Open {
+    node: Node,
+    anchor: usize,
+    /// A key that waits for its value, and whether it is the merge key.
+    key: Option<(Node, bool)>,
+    index: FxHashMap<crate::model::Text, usize>,
+    /// Entries that came by merging, which a later one replaces without a warning.
+    merged: usize,
+    size: usize,
+    height: usize,
+}
+
+struct Builder<'a> {
+    open: Vec<Open>,
+    /// Each with its size and height.
+    anchors: FxHashMap<usize, (Node, usize, usize)>,
+    allowance: &'a mut usize,
+    warnings: Vec<Diagnostic>,
+}
+
+fn refusal(code: &'static str, span: Span, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::new(Severity::Error, code, span, message)
+}
+
+impl Builder<'_> {
+    fn read(text: &str, offset: usize, allowance: &mut usize) -> Vec<Document> {
+        let mut builder =
+            Builder { open: Vec::new(), anchors: FxHashMap::default(), allowance, warnings: Vec::new() };
+        let at = |marker: &granit_parser::Marker| {
+            (offset + text.floor_char_boundary(marker.byte_offset().unwrap_or(0))) as u32
+        };
+        let mut documents = Vec::new();
+        for event in Parser::new_from_str(text) {
+            let built = match event {
+                Ok((event, span)) => builder.take(event, Span { start: at(&span.start), end: at(&span.end) }),
+                Err(error) => Err(refusal(
+                    "yaml-syntax",
+                    Span { start: at(error.marker()), end: at(error.marker()) },
+                    error.info(),
+                )),
+            };
+            match built {
+                Ok(None) => {}
+                Ok(Some(root)) => documents.push(Ok((root, std::mem::take(&mut builder.warnings)))),
+                Err(diagnostic) => {
+                    documents.push(Err(diagnostic));
+                    break;
+                }
+            }
+        }
+        documents
+    }
+
+    /// Returns the document once it is whole.
+    fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Diagnostic> {
+        let too_deep = || refusal("too-deep", span, format!("nested more than {MOST_DEPTH} levels deep"));
+        let mut begin = |value, anchor| {
+            let node = Node { span, value };
+            self.open.push(Open {
+                node,
+                anchor,
+                key: None,
+                index: FxHashMap::default(),
+                merged: 0,
+                size: 1,
+                height: 1,
+            });
+            if self.open.len() > MOST_DEPTH { Err(too_deep()) } else { Ok(None) }
+        };
+        let mut is_merge = false;
+        let (node, anchor, size, height) = match event {
+            Event::SequenceStart(_, anchor, _) => return begin(Value::List(Vec::new()), anchor),
+            Event::MappingStart(_, anchor, _) => return begin(Value::Map(Vec::new()), anchor),
+            Event::Scalar(text, style, anchor, tag) => {
+                is_merge = style == ScalarStyle::Plain && text == "<<";
+                (Node { span, value: scalar(&text, style, tag.as_deref()) }, anchor, 1 + text.len() / 256, 1)
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                let Some(Open { mut node, anchor, size, height, .. }) = self.open.pop() else {
+                    return Ok(None);
+                };
+                node.span.end = node.span.end.max(span.end);
+                (node, anchor, size, height)
+            }
+            Event::Alias(anchor) => {
+                let (node, size, height) = self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or_else(|| refusal("yaml-syntax", span, "this alias refers to itself"))?;
+                spend(self.allowance, *size, span)?;
+                if self.open.len() + height > MOST_DEPTH {
+                    return Err(too_deep());
+                }
+                (node.clone(), 0, *size, *height)
+            }
+            _ => return Ok(None),
+        };
+        if anchor != 0 {
+            spend(self.allowance, size, span)?;
+            self.anchors.insert(anchor, (node.clone(), size, height));
+        }
+        let Some(parent) = self.open.last_mut() else { return Ok(Some(node)) };
+        (parent.size, parent.height) = (parent.size + size, parent.height.max(height + 1));
+        match (&mut parent.node.value, parent.key.take()) {
+            (Value::List(items), _) => items.push(node),
+            (_, None) => parent.key = Some((node, is_merge)),
+            (_, Some((key, true))) => parent.merge(node, key.span)?,
+            (_, Some((key, false))) => self.warnings.extend(parent.set(entry(key, node)?)),
+        }
+        Ok(None)
+    }
+}
+
+fn spend(allowance: &mut usize, nodes: usize, span: Span) -> Result<(), Diagnostic> {
+    let too_many = || {
+        refusal("too-many-aliases", span, format!("aliases expand to more than {MOST_ALIASED_NODES} values"))
+    };
+    allowance.checked_sub(nodes).map(|left| *allowance = left).ok_or_else(too_many)
+}
+
+fn entry(key: Node, value: Node) -> Result<Entry, Diagnostic> {
+    let name = match key.value {
+        Value::Text(text) => text,
+        Value::Bool(value) => value.to_smolstr(),
+        Value::Int(value) => value.to_smolstr(),
+        Value::Float(value) => value.to_smolstr(),
+        _ => return Err(refusal("yaml-syntax", key.span, "a key must be a string")),
+    };
+    Ok(Entry { key: name, key_span: key.span, value })
+}
+
+impl Open {
+    /// Returns a warning if the key has been written before.
+    fn set(&mut self, entry: Entry) -> Option<Diagnostic> {
+        let Value::Map(entries) = &mut self.node.value else { return None };
+        let earlier = if entries.len() < SMALL_MAP {
+            entries.iter().position(|known| known.key == entry.key)
+        } else {
+            self.index.extend(
+                entries.iter().enumerate().skip(self.index.len()).map(|(at, known)| (known.key.clone(), at)),
+            );
+            self.index.get(&entry.key).copied()
+        };
+        let Some(earlier) = earlier else {
+            entries.push(entry);
+            return None;
+        };
+        let message = format!("{} is set twice, and only this last one counts", entry.key);
+        let warning = (earlier >= self.merged)
+            .then(|| Diagnostic::new(Severity::Warning, "duplicate-key", entry.key_span, message));
+        entries[earlier] = entry;
+        warning
+    }
+
+    /// In kubectl's parser a merge overrides the keys before it, and of several sources the first wins.
+    fn merge(&mut self, source: Node, at: Span) -> Result<(), Diagnostic> {
+        let sources = if let Value::List(items) = source.value { items } else { vec![source] };
+        for source in sources.into_iter().rev() {
+            let Value::Map(entries) = source.value else {
+                return Err(refusal("yaml-syntax", at, "only mappings can be merged with <<"));
+            };
+            entries.into_iter().for_each(|entry| _ = self.set(entry));
+        }
+        self.merged = self.node.entries().len();
+        Ok(())
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+    let tag = tag.map(Tag::to_string).unwrap_or_default();
+    let is_typed = ["int", "float", "bool", "null"].iter().any(|name| tag.ends_with(name));
+    if !is_typed && (style != ScalarStyle::Plain || !tag.is_empty()) {
+        return Value::Text(text.into());
+    }
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            Value::Bool(true)
+        }
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            Value::Bool(false)
+        }
+        _ => number(text).unwrap_or_else(|| Value::Text(text.into())),
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        return None;
+    }
+    let plain = text.replace('_', "");
+    let digits = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
+    let prefixes = [("0x", 16), ("0X", 16), ("0o", 8), ("0O", 8), ("0b", 2), ("0B", 2), ("0", 8)];
+    let (body, radix) = prefixes
+        .iter()
+        .find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, *radix)))
+        .unwrap_or((digits, 10));
+    if let Some(size) = i64::from_str_radix(body, radix).ok().filter(|_| !body.starts_with(['+', '-'])) {
+        return Some(Value::Int(if plain.starts_with('-') { -size } else { size }));
+    }
+    let float: f64 = plain.parse().ok().filter(|float: &f64| float.is_finite())?;
+    // On its way through JSON, a whole number loses its point.
+    Some(if float.fract() == 0.0 && float.abs() < 9e18 {
+        Value::Int(float as i64)
+    } else {
+        Value::Float(float)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Vec<Result<serde_json::Value, &'static str>> {
+        documents(text)
+            .map(|document| document.map(|(root, _)| root.to_json()).map_err(|error| error.code))
+            .collect()
+    }
+
+    #[test]
+    fn scalars_are_typed_as_kubectl_types_them() {
+        let text =
+            "[yes, 'yes', Off, 0644, 0x1F, 1_000, 08, 1e3, 1.5, 1.2.3, ~, !!str 1, 0, 12:30, 2026-01-01]";
+        let typed = json!([
+            true,
+            "yes",
+            false,
+            420,
+            31,
+            1000,
+            8,
+            1000,
+            1.5,
+            "1.2.3",
+            null,
+            "1",
+            0,
+            "12:30",
+            "2026-01-01"
+        ]);
+        assert_eq!(read(text), [Ok(typed)]);
+    }
+
+    #[test]
+    fn merges_and_repeated_keys() {
+        let text = "a: &a {x: 1, z: 1}\nb: {<<: *a, x: 2}\nc: 1\nc: 2";
+        assert_eq!(read(text), [Ok(json!({"a": {"x": 1, "z": 1}, "b": {"x": 2, "z": 1}, "c": 2}))]);
+        assert_eq!(
+            documents(text).next().unwrap().unwrap().1.iter().map(|warning| warning.code).collect_vec(),
+            ["duplicate-key"]
+        );
+    }
+
+    #[test]
+    fn a_bad_document_does_not_hide_the_next() {
+        let bomb =
+            (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).join("");
+        for (bad, code) in [
+            ("a: [".into(), "yaml-syntax"),
+            (format!("a0: &a0 x\n{bomb}"), "too-many-aliases"),
+            ("[".repeat(201) + &"]".repeat(201), "too-deep"),
+        ] {
+            assert_eq!(read(&format!("{bad}\n---\nb: 1")), [Err(code), Ok(json!({"b": 1}))]);
+        }
+    }
+}
