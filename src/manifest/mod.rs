@@ -3,6 +3,7 @@
 mod checker;
 mod diagnostic;
 mod file;
+pub mod rules;
 mod tree;
 mod yaml;
 

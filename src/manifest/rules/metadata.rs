@@ -1,0 +1,115 @@
+//! `metadata`, which every kind has.
+
+use super::syntax::{DNS_LABEL, Format, QUALIFIED_NAME};
+use crate::manifest::{At, Checker};
+
+const MOST_ANNOTATION_BYTES: usize = 256 * 1024;
+
+const ANNOTATION_KEY: Format = Format {
+    code: "invalid-annotation",
+    noun: "annotation key",
+    shape: |key| QUALIFIED_NAME.matches(key) || QUALIFIED_NAME.matches(&key.to_lowercase()),
+    ..QUALIFIED_NAME
+};
+
+/// Elsewhere a finalizer without a domain only earns a warning.
+const GROUPS_WITH_STRICT_FINALIZERS: [&str; 8] = [
+    "",
+    "apps",
+    "autoscaling",
+    "batch",
+    "discovery.k8s.io",
+    "networking.k8s.io",
+    "rbac.authorization.k8s.io",
+    "storage.k8s.io",
+];
+
+pub fn object(c: &mut Checker, group: &str, kind: &str, name_format: Format) {
+    let metadata = c.root.get("metadata");
+    // Reviews are questions, and are never stored.
+    if !matches!(group, "authentication.k8s.io" | "authorization.k8s.io") {
+        name(c, metadata, name_format);
+    }
+    if !ignores_namespace(group, kind) {
+        c.format(metadata.get("namespace"), Format { noun: "namespace", ..DNS_LABEL });
+    }
+    labels_and_annotations(c, metadata);
+    finalizers(c, metadata.get("finalizers"), GROUPS_WITH_STRICT_FINALIZERS.contains(&group));
+    owners(c, metadata.get("ownerReferences"));
+}
+
+/// The server drops the namespace of a cluster-scoped object unread.
+fn ignores_namespace(group: &str, kind: &str) -> bool {
+    kind.starts_with("Cluster")
+        || matches!(group, "admissionregistration.k8s.io" | "apiextensions.k8s.io" | "apiregistration.k8s.io")
+        || matches!(
+            (group, kind),
+            ("", "Namespace" | "Node" | "PersistentVolume")
+                | ("storage.k8s.io", "StorageClass" | "CSIDriver")
+                | ("scheduling.k8s.io", "PriorityClass")
+                | ("networking.k8s.io", "IngressClass")
+                | ("node.k8s.io", _)
+        )
+}
+
+fn name(c: &mut Checker, metadata: At, format: Format) {
+    let (name, prefix) = (metadata.get("name"), metadata.get("generateName"));
+    if !prefix.is_filled() {
+        c.required(name);
+    }
+    c.format(name, format);
+    // A random suffix follows, so a prefix may end in a dash.
+    let text = prefix.str();
+    if !text.strip_suffix('-').is_some_and(|start| format.matches(&format!("{start}a"))) {
+        c.format(prefix, format);
+    }
+}
+
+/// All that is checked of a template's metadata.
+pub fn labels_and_annotations(c: &mut Checker, metadata: At) {
+    c.labels(metadata.get("labels"));
+    let annotations = metadata.get("annotations");
+    let mut bytes = 0;
+    for (key, value) in annotations.entries() {
+        c.key_format(key, value, ANNOTATION_KEY);
+        bytes += key.len() + value.str().len();
+    }
+    if bytes > MOST_ANNOTATION_BYTES {
+        let message = format!("annotations take {bytes} bytes, but {MOST_ANNOTATION_BYTES} is the most");
+        c.error(annotations, "too-long", message);
+    }
+}
+
+fn finalizers(c: &mut Checker, finalizers: At, needs_domain: bool) {
+    for finalizer in finalizers.items() {
+        c.format_if_set(finalizer, Format { noun: "finalizer", ..QUALIFIED_NAME });
+        let text = finalizer.str();
+        let is_standard = matches!(text, "kubernetes" | "orphan" | "foregroundDeletion");
+        if needs_domain && !is_standard && !text.contains('/') && QUALIFIED_NAME.matches(text) {
+            c.error(finalizer, "invalid-name", format!("finalizer {text:?} has no domain"))
+                .help(format!("write it like example.com/{text}"));
+        }
+    }
+    let has = |name| finalizers.items().any(|finalizer| finalizer.str() == name);
+    if has("orphan") && has("foregroundDeletion") {
+        c.error(finalizers, "conflicting-fields", "orphan and foregroundDeletion exclude each other");
+    }
+}
+
+fn owners(c: &mut Checker, owners: At) {
+    for owner in owners.items() {
+        for field in ["apiVersion", "kind", "name", "uid"] {
+            c.required(owner.get(field));
+        }
+        let version = owner.get("apiVersion");
+        if version.str().ends_with('/') || version.str().matches('/').count() > 1 {
+            c.error(version, "invalid-value", format!("{:?} is not an API version", version.str()));
+        }
+        if (version.str(), owner.get("kind").str()) == ("v1", "Event") {
+            c.error(owner.get("kind"), "invalid-value", "an Event cannot own anything");
+        }
+    }
+    for second in owners.items().map(|owner| owner.get("controller")).filter(|it| it.is_true()).skip(1) {
+        c.error(second, "conflicting-fields", "only one owner can be the controller");
+    }
+}
