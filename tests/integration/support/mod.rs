@@ -9,12 +9,14 @@ mod objects;
 mod report;
 mod sandbox;
 mod terminal;
+mod verdicts;
 
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use report::*;
 pub use sandbox::{Run, Sandbox};
 pub use terminal::{ENTER, ESCAPE};
+pub use verdicts::{Verdict, assert_offline_verdicts, assert_server_verdicts};
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
