@@ -70,6 +70,14 @@ impl Arguments {
         let shell = shell(&self.common, &self.connection);
         let source = source(&self.common, self.connection)?;
         match self.command {
+            Command::ExplainPending(_) | Command::DrainSimulate(_)
+                if self.common.output.is_for_manifests_only() =>
+            {
+                Err(Error::new(
+                    "only check-manifest has this output format",
+                    "use -o text, wide, json, yaml or markdown",
+                ))
+            }
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(Request::Explain)
             }

@@ -64,16 +64,10 @@ impl<'a> At<'a> {
 
     /// Follows a path such as `spec.rules[1].host` or `metadata.labels[a.b/c]`, as far as it is written.
     pub fn path(self, path: &'a str) -> Self {
-        let (mut at, mut rest) = (self, path);
-        while !rest.is_empty() {
-            let (step, after) = match rest.strip_prefix('[') {
-                Some(inside) => inside.split_once(']').unwrap_or((inside, "")),
-                None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
-            };
+        path_steps(path).fold(self, |at, step| {
             let item = step.parse().ok().and_then(|index: usize| at.node()?.items().get(index));
-            (at, rest) = (item.map_or_else(|| at.get(step), Self::new), after.trim_start_matches('.'));
-        }
-        at
+            item.map_or_else(|| at.get(step), Self::new)
+        })
     }
 
     pub fn items(self) -> impl ExactSizeIterator<Item = Self> + DoubleEndedIterator + Clone {
@@ -103,6 +97,19 @@ impl<'a> At<'a> {
     pub fn bool(self) -> Option<bool> {
         if let Value::Bool(value) = self.node()?.value { Some(value) } else { None }
     }
+}
+
+/// The keys and indices of a path as the API server writes it.
+pub fn path_steps(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (step, after) = match rest.strip_prefix('[') {
+            _ if rest.is_empty() => return None,
+            Some(inside) => inside.split_once(']').unwrap_or((inside, "")),
+            None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+        };
+        rest = after.trim_start_matches('.');
+        Some(step)
+    })
 }
 
 pub struct Checker<'a> {

@@ -15,6 +15,18 @@ pub struct File {
 pub struct Manifest {
     pub root: Node,
     pub diagnostics: Vec<Diagnostic>,
+    pub standing: Standing,
+}
+
+/// Whether an object was checked, or why not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    Checked,
+    Skipped,
+    NoSchema,
+    /// Its kind is listed in `--reject`.
+    Rejected,
 }
 
 impl File {
@@ -59,7 +71,9 @@ impl File {
                 }
                 self.diagnostics.extend(diagnostics);
             }
-            Value::Map(_) => self.manifests.push(Manifest { root, diagnostics }),
+            Value::Map(_) => {
+                self.manifests.push(Manifest { root, diagnostics, standing: Standing::default() })
+            }
             _ => {
                 let mut wrong = Diagnostic::new(
                     Severity::Error,

@@ -7,7 +7,8 @@ pub mod rules;
 mod tree;
 mod yaml;
 
-pub use checker::{At, Checker};
+pub use checker::{At, Checker, path_steps};
 pub use diagnostic::{Diagnostic, Severity};
-pub use file::{File, Manifest};
+pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
+pub use yaml::document_starts;

@@ -14,8 +14,8 @@ const SMALL_MAP: usize = 24;
 
 type Document = Result<(Node, Vec<Diagnostic>), Diagnostic>;
 
-/// Like kubectl, it splits at `---` first, so that each document is read, or fails, by itself.
-pub fn documents(text: &str) -> impl Iterator<Item = Document> {
+/// The offset of each document, and then the end of the text.
+pub fn document_starts(text: &str) -> Vec<usize> {
     let is_separator = |at: &usize| {
         let rest = &text[at + 3..];
         (*at == 0 || text.as_bytes()[at - 1] == b'\n') && rest.chars().next().is_none_or(char::is_whitespace)
@@ -26,6 +26,12 @@ pub fn documents(text: &str) -> impl Iterator<Item = Document> {
         .chain([text.len()])
         .collect();
     starts.dedup();
+    starts
+}
+
+/// Like kubectl, it splits at `---` first, so that each document is read, or fails, by itself.
+pub fn documents(text: &str) -> impl Iterator<Item = Document> {
+    let starts = document_starts(text);
     // An alias bomb is no smaller for being spread over many documents.
     let mut allowance = MOST_ALIASED_NODES + text.len();
     (1..starts.len())

@@ -20,4 +20,8 @@ impl Warning {
     ) -> Self {
         Self { code, message: message.into(), objects: objects.into_iter().collect() }
     }
+
+    pub(super) fn sentence(&self) -> String {
+        format!("Warning ({}): {}.", self.code, self.message)
+    }
 }

@@ -1,0 +1,67 @@
+//! The JSON and YAML form.
+
+use serde::Serialize;
+
+use super::{
+    CheckStyle,
+    results::{Finding, Resource, Results, Status, Summary},
+};
+use crate::manifest::path_steps;
+
+#[derive(Serialize)]
+struct Data {
+    diagnostics: Vec<Finding>,
+    workloads: Vec<()>,
+    resources: Vec<ResourceData>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<Summary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResourceData {
+    filename: String,
+    kind: String,
+    name: String,
+    version: String,
+    status: Status,
+    msg: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    validation_errors: Vec<ValidationError>,
+}
+
+#[derive(Serialize)]
+struct ValidationError {
+    path: String,
+    msg: String,
+}
+
+pub fn data(results: Results, style: CheckStyle) -> impl Serialize {
+    let is_listed = |resource: &&Resource| !style.kubeconform || style.verbose || resource.status.fails();
+    Data {
+        resources: results.resources.iter().filter(is_listed).map(|it| resource(&results, it)).collect(),
+        summary: (!style.kubeconform || style.summary).then(|| Summary::of(&results.resources)),
+        workloads: Vec::new(),
+        diagnostics: results.findings,
+    }
+}
+
+fn resource(results: &Results, resource: &Resource) -> ResourceData {
+    let errors = results.errors_of(resource).filter(|_| resource.status == Status::Invalid);
+    ResourceData {
+        filename: results.files[resource.file].clone(),
+        kind: resource.object.kind.clone(),
+        name: resource.object.name.clone(),
+        version: resource.object.api_version.clone(),
+        status: resource.status,
+        msg: results.message(resource),
+        validation_errors: errors
+            .map(|error| ValidationError { path: pointer(&error.path), msg: error.message.clone() })
+            .collect(),
+    }
+}
+
+/// The JSON pointer for a path such as `spec.rules[1].host`.
+fn pointer(path: &str) -> String {
+    path_steps(path).map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
+}

@@ -1,0 +1,272 @@
+//! What the formats share: findings in order and in place, and each object's status. All text here is safe to show.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    place::{Cursor, Excerpt},
+    secrets::{Values, may_hold_secret},
+};
+use crate::{
+    manifest::{Diagnostic, File, Manifest, Severity, Span, Standing, document_starts},
+    report::escaped,
+};
+
+/// Of a name or a kind. Each is repeated with every finding, and valid ones are shorter.
+const LONGEST_NAME: usize = 300;
+
+#[derive(Default)]
+pub struct Results {
+    pub files: Vec<String>,
+    /// By file and position.
+    pub findings: Vec<Finding>,
+    pub resources: Vec<Resource>,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: &'static str,
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub path: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Object>,
+    #[serde(skip)]
+    pub source: Source,
+}
+
+pub enum Source {
+    Quoted(Excerpt),
+    /// It may hold a Secret's values.
+    Withheld,
+    /// The finding is about the file as a whole.
+    Nowhere,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Object {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+/// An object, or an error that stands where one might have been.
+pub struct Resource {
+    /// An index into `files`.
+    pub file: usize,
+    pub object: Object,
+    pub status: Status,
+    pub is_object: bool,
+    standing: Standing,
+    /// Indices into `findings`.
+    findings: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum Status {
+    #[serde(rename = "statusValid")]
+    Valid,
+    #[serde(rename = "statusInvalid")]
+    Invalid,
+    #[serde(rename = "statusError")]
+    Error,
+    #[serde(rename = "statusSkipped")]
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub valid: usize,
+    pub invalid: usize,
+    pub errors: usize,
+    pub skipped: usize,
+}
+
+impl Results {
+    pub fn of(files: &[File]) -> Self {
+        let mut results = Self::default();
+        files.iter().sorted_by_key(|file| &file.name).for_each(|file| results.add(file));
+        results
+    }
+
+    fn add(&mut self, file: &File) {
+        let (index, first) = (self.files.len(), self.resources.len());
+        self.files.push(escaped(&file.name));
+        let resource = |object, status, standing| Resource {
+            file: index,
+            object,
+            status,
+            is_object: true,
+            standing,
+            findings: vec![],
+        };
+        let resources = file.manifests.iter().map(|it| resource(Object::of(it), Status::of(it), it.standing));
+        self.resources.extend(resources);
+
+        let owned = file.manifests.iter().zip(first..).flat_map(|(manifest, owner)| {
+            manifest.diagnostics.iter().map(move |diagnostic| (diagnostic, Some(owner)))
+        });
+        let mut all = file.diagnostics.iter().map(|diagnostic| (diagnostic, None)).chain(owned).collect_vec();
+        if all.is_empty() {
+            return;
+        }
+        all.sort_by_key(|(diagnostic, _)| (diagnostic.span.start, diagnostic.severity));
+        let (text, starts) = (file.text.as_str(), document_starts(&file.text));
+        let mut cursor = Cursor::new(text);
+        for (document, found) in &all.into_iter().chunk_by(|(found, _)| document_at(&starts, found.span)) {
+            let written = &text[document.clone()];
+            let secrets = may_hold_secret(written).then(|| Values::of(written));
+            let last = document.start + written.trim_end().len();
+            for (diagnostic, owner) in found {
+                cursor.advance(text.floor_char_boundary(last.min(diagnostic.span.start as usize)));
+                let source = match secrets {
+                    _ if diagnostic.span == Span::default() => Source::Nowhere,
+                    Some(_) => Source::Withheld,
+                    None => Source::Quoted(cursor.excerpt(diagnostic.span, &document)),
+                };
+                let shown = |text: &str| match &secrets {
+                    Some(secrets) => escaped(&secrets.hide(text)),
+                    None => escaped(text),
+                };
+                let Diagnostic { severity, code, path, message, help, .. } = diagnostic;
+                let finding = Finding {
+                    severity: *severity,
+                    code,
+                    file: self.files[index].clone(),
+                    line: cursor.line,
+                    column: cursor.column,
+                    path: shown(path),
+                    message: shown(message),
+                    help: help.as_ref().map(|help| help.lines().map(shown).join("\n")),
+                    object: owner.map(|owner| self.resources[owner].object.clone()),
+                    source,
+                };
+                let findings = vec![self.findings.len()];
+                match owner {
+                    Some(owner) => self.resources[owner].findings.extend(findings),
+                    None if *severity == Severity::Error => self.resources.push(Resource {
+                        findings,
+                        is_object: false,
+                        ..resource(Object::default(), Status::Error, Standing::Checked)
+                    }),
+                    None => {}
+                }
+                self.findings.push(finding);
+            }
+        }
+    }
+
+    pub fn errors_of(&self, resource: &Resource) -> impl Iterator<Item = &Finding> {
+        resource
+            .findings
+            .iter()
+            .map(|&at| &self.findings[at])
+            .filter(|found| found.severity == Severity::Error)
+    }
+
+    /// All of a resource's errors on one line, after the words that kubeconform's users search for.
+    pub fn message(&self, resource: &Resource) -> String {
+        let kind = &resource.object.kind;
+        let opening = match (resource.status, resource.standing) {
+            (Status::Error, Standing::NoSchema) => Some(format!("could not find schema for {kind}")),
+            (Status::Error, Standing::Rejected) => Some(format!("prohibited resource kind {kind}")),
+            _ => None,
+        };
+        let errors = self.errors_of(resource).map(|Finding { line, column, message, code, .. }| {
+            format!("line {line}:{column}: {message} [{code}]")
+        });
+        opening.into_iter().chain(errors).join("; ")
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+}
+
+/// A position right at a `---` is where the document before it broke off.
+fn document_at(starts: &[usize], span: Span) -> Range<usize> {
+    let next = starts.partition_point(|&start| start < span.start as usize).max(1).min(starts.len() - 1);
+    starts[next.saturating_sub(1)]..starts[next]
+}
+
+impl Finding {
+    /// The message, after the object that it is about.
+    pub fn title(&self) -> String {
+        match self.object.as_ref().map(Object::label).filter(|label| !label.is_empty()) {
+            Some(label) => format!("{label}: {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
+    /// With its help, on further lines.
+    pub fn in_full(&self) -> String {
+        self.title() + &self.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default()
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}:{}", self.file, self.line, self.column)
+    }
+
+    /// SARIF's word, too.
+    pub fn level(&self) -> &'static str {
+        match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Note => "note",
+        }
+    }
+}
+
+impl Object {
+    fn of(manifest: &Manifest) -> Self {
+        let shown = |text: &str| escaped(&text[..text.floor_char_boundary(LONGEST_NAME)]);
+        let generated = || manifest.at().get("metadata").get("generateName").str();
+        Self {
+            api_version: shown(manifest.api_version()),
+            kind: shown(manifest.kind()),
+            namespace: shown(manifest.namespace()),
+            name: shown(Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or_else(generated)),
+        }
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} {}", self.kind, self.name).trim().into()
+    }
+}
+
+impl Status {
+    fn of(manifest: &Manifest) -> Self {
+        match (manifest.standing, manifest.has_error()) {
+            (Standing::Checked, false) => Self::Valid,
+            (_, false) => Self::Skipped,
+            (Standing::Checked | Standing::Skipped, true) => Self::Invalid,
+            (Standing::NoSchema | Standing::Rejected, true) => Self::Error,
+        }
+    }
+
+    pub fn fails(self) -> bool {
+        matches!(self, Self::Invalid | Self::Error)
+    }
+}
+
+impl Summary {
+    pub fn of(resources: &[Resource]) -> Self {
+        let count = |status| resources.iter().filter(|resource| resource.status == status).count();
+        Self {
+            valid: count(Status::Valid),
+            invalid: count(Status::Invalid),
+            errors: count(Status::Error),
+            skipped: count(Status::Skipped),
+        }
+    }
+}

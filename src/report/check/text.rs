@@ -1,0 +1,111 @@
+//! The report for people: findings as a compiler shows them, then the verdict.
+
+use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
+use textwrap::core::display_width;
+
+use super::{
+    Checked, kubeconform,
+    place::Excerpt,
+    results::{Finding, Results, Source, Summary},
+};
+use crate::{
+    manifest::Severity,
+    report::{Document, Mark, Report, terminal, words::count},
+};
+
+const BOLD: Style = Style::new().bold();
+const GUTTER: Style = AnsiColor::Blue.on_default().bold();
+/// Help stands beside the carets if the line is then no wider than this.
+const WIDEST_LABEL: usize = 100;
+
+pub fn render(results: &Results, report: &Report<Checked>, width: usize) -> String {
+    let style = report.findings.style;
+    let mut text: String = results.findings.iter().map(|found| finding(found) + "\n\n").collect();
+    if style.verbose {
+        let passed = results.resources.iter().filter(|resource| !resource.status.fails());
+        text.extend(passed.map(|resource| kubeconform::line(results, resource)));
+    }
+    let mut ending = Document::default();
+    let (mark, verdict) = verdict(results);
+    ending.headline(mark, verdict);
+    for warning in &report.warnings {
+        ending.headline(Mark::Doubt, warning.sentence());
+    }
+    // Without blank lines, so that a healthy run takes two.
+    text += &terminal::render(&report.framed(ending), width).replace("\n\n", "\n");
+    if style.summary {
+        text += &kubeconform::summary(results);
+    }
+    text
+}
+
+fn finding(finding: &Finding) -> String {
+    let colour = match finding.severity {
+        Severity::Error => AnsiColor::Red,
+        Severity::Warning => AnsiColor::Yellow,
+        Severity::Note => AnsiColor::Cyan,
+    };
+    let (colour, digits) = (colour.on_default().bold(), finding.line.to_string().len());
+    let margin = |sign: &str| format!("{:digits$} {GUTTER}{sign}{GUTTER:#}", "");
+    let numbered =
+        |number: usize, line: &str| format!("{GUTTER}{number:>digits$} |{GUTTER:#} {}", line.trim_end());
+    let mut lines = vec![
+        format!("{colour}{}[{}]{colour:#}{BOLD}: {}{BOLD:#}", finding.level(), finding.code, finding.title()),
+        format!("{:digits$}{GUTTER}-->{GUTTER:#} {}", "", finding.place()),
+    ];
+    let mut help = finding.help.as_deref();
+    match &finding.source {
+        Source::Quoted(Excerpt { above, before, marked, after }) => {
+            lines.push(margin("|"));
+            lines.extend(above.iter().map(|above| numbered(finding.line - 1, above)));
+            lines.push(numbered(finding.line, &format!("{before}{marked}{after}")));
+            let (indent, carets) = (display_width(before), "^".repeat(display_width(marked).max(1)));
+            let fits = |help: &mut &str| {
+                !help.contains('\n') && indent + carets.len() + display_width(help) <= WIDEST_LABEL
+            };
+            let label = help.take_if(fits).map(|help| format!(" {help}")).unwrap_or_default();
+            lines.push(format!("{} {:indent$}{colour}{carets}{label}{colour:#}", margin("|"), ""));
+        }
+        Source::Withheld => {
+            let at = if finding.path.is_empty() { String::new() } else { format!("at {}; ", finding.path) };
+            lines.push(format!("{} {at}the source is not shown, since it may hold a Secret", margin("=")));
+        }
+        Source::Nowhere => {}
+    }
+    for (at, line) in help.unwrap_or_default().lines().enumerate() {
+        lines.push(match at {
+            0 => format!("{} {BOLD}help{BOLD:#}: {line}", margin("=")),
+            _ => format!("{:digits$}         {line}", ""),
+        });
+    }
+    lines.join("\n")
+}
+
+pub fn verdict(results: &Results) -> (Mark, String) {
+    let Summary { valid, skipped, .. } = Summary::of(&results.resources);
+    let (errors, warnings) = (results.count(Severity::Error), results.count(Severity::Warning));
+    let failed = results.resources.iter().filter(|it| it.status.fails() && it.is_object).count();
+    let (objects, files) = (count(valid + failed + skipped, "object"), count(results.files.len(), "file"));
+    let counts = [(valid, "valid"), (failed, "failed"), (skipped, "skipped")];
+    let counts = counts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).join(", ");
+    let found = [(errors, "error"), (warnings, "warning")];
+    let found = found.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).join(" and ");
+    let mark = match (errors, warnings) {
+        (1.., _) => Mark::Bad,
+        (0, 0) if valid > 0 => Mark::Good,
+        _ => Mark::Doubt,
+    };
+    let found = if found.is_empty() { "No errors" } else { &found };
+    (mark, format!("{found} in {files}. {objects}{}{counts}.", if counts.is_empty() { "" } else { ": " }))
+}
+
+/// For Markdown, where the verdict comes first.
+pub fn document(results: &Results) -> Document {
+    let mut document = Document::default();
+    let (mark, verdict) = verdict(results);
+    document.headline(mark, verdict);
+    let row = |found: &Finding| [found.level().into(), found.code.into(), found.place(), found.in_full()];
+    document.table(["Severity", "Code", "Where", "Finding"], results.findings.iter().map(row));
+    document
+}
