@@ -6,7 +6,7 @@ use super::{Diagnostic, Node, Severity, Span, Value};
 use crate::cluster::Version;
 
 /// Past this, more findings on one object help nobody, and each costs a search for its path.
-const MOST_FINDINGS: usize = 200;
+pub(super) const MOST_FINDINGS: usize = 200;
 
 /// Fields whose keys are the user's own. The API server writes those in brackets.
 const MAPS: [&str; 13] = [
@@ -170,11 +170,11 @@ impl<'a> Checker<'a> {
 }
 
 /// The part of a node to underline: a mapping's first key stands for it.
-fn headline(node: &Node) -> Span {
+pub(super) fn headline(node: &Node) -> Span {
     node.entries().first().map_or(node.span, |entry| entry.key_span)
 }
 
-enum Step<'a> {
+pub(super) enum Step<'a> {
     Key(&'a str, Span),
     Index(usize),
 }
@@ -199,7 +199,11 @@ fn locate(root: &Node, at: At) -> (String, Option<Span>) {
             .flatten()
             .map(|key| key.parse().map_or(Step::Key(key, Span::default()), Step::Index)),
     );
+    (path(steps), key)
+}
 
+/// As the API server writes it.
+pub(super) fn path<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
     let (mut path, mut parent) = (String::new(), "");
     for step in steps {
         let _ = match step {
@@ -211,7 +215,7 @@ fn locate(root: &Node, at: At) -> (String, Option<Span>) {
         };
         parent = if let Step::Key(key, _) = step { key } else { "" };
     }
-    (path, key)
+    path
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod checker;
 mod diagnostic;
 mod file;
 pub mod rules;
+pub mod schema;
 mod tree;
 mod yaml;
 

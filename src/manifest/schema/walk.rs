@@ -1,0 +1,209 @@
+//! Holds a tree to a schema, as the API server's strict decoder does.
+
+use std::mem::take;
+
+use super::{
+    Object, Schema, minor,
+    misplaced::{Guess, Repair, Stray},
+    place::{Place, Step},
+    values::{Fault, fault},
+};
+use crate::{
+    cluster::Version,
+    manifest::{Diagnostic, Entry, Manifest, Node, Severity, Span, Value, checker},
+    model::Text,
+};
+
+/// Reports wrong types and unknown fields, each with the path at which it is written, and repairs the tree.
+pub fn walk(manifest: &mut Manifest, schema: &Schema, version: Version) {
+    let mut walker = Walker {
+        minor: minor(version),
+        is_secret: manifest.kind() == "Secret",
+        is_lax: false,
+        lifted: Vec::new(),
+        found: Vec::new(),
+        errors: 0,
+    };
+    walker.node(&mut manifest.root, schema, None);
+    walker.found.sort_by_key(|diagnostic| diagnostic.span);
+    manifest.diagnostics.append(&mut walker.found);
+}
+
+struct Walker {
+    minor: u32,
+    is_secret: bool,
+    is_lax: bool,
+    /// Fields on their way up, each with the depth of the object that takes it.
+    lifted: Vec<(usize, Entry)>,
+    found: Vec<Diagnostic>,
+    errors: usize,
+}
+
+impl Walker {
+    /// Warnings never crowd out an error.
+    fn is_full(&self, severity: Severity) -> bool {
+        (if severity == Severity::Error { self.errors } else { self.found.len() }) >= checker::MOST_FINDINGS
+    }
+
+    fn report(&mut self, severity: Severity, span: Span, place: Option<&Place>, fault: Fault) {
+        if !self.is_full(severity) {
+            let (Fault { code, message, help }, path) = (fault, place.map(Place::path).unwrap_or_default());
+            self.errors += usize::from(severity == Severity::Error);
+            self.found.push(Diagnostic { severity, code, span, path, message, help });
+        }
+    }
+
+    fn node(&mut self, node: &mut Node, schema: &Schema, place: Option<&Place>) {
+        if let Some(mut fault) = fault(schema, &node.value, self.is_secret) {
+            fault.message = format!("{} {}", place.map_or("the object".into(), Place::name), fault.message);
+            if place.and_then(Place::key) == Some("matchLabels") && matches!(schema, Schema::Text) {
+                fault.help = Some("this takes labels directly: leave out the matchLabels line".into());
+            }
+            self.report(Severity::Error, checker::headline(node), place, fault);
+            node.value = Value::Invalid;
+        }
+        match (schema, &mut node.value) {
+            (Schema::Either(choices), value) => {
+                if let Some(choice) = choices.iter().find(|choice| choice.fits(value)) {
+                    self.node(node, choice, place);
+                }
+            }
+            (Schema::Lax(inner), _) => {
+                let was_lax = std::mem::replace(&mut self.is_lax, true);
+                self.node(node, inner, place);
+                self.is_lax = was_lax;
+            }
+            (Schema::List(schema), Value::List(items)) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.node(item, schema, Some(&Place { parent: place, step: Step::Index(index) }));
+                }
+            }
+            (Schema::Map(schema), Value::Map(entries)) => {
+                entries.retain_mut(|entry| self.map_entry(entry, schema, place));
+            }
+            (_, Value::Map(entries)) => {
+                if schema.object().is_some_and(|object| !self.object(entries, object, place)) {
+                    node.value = Value::Invalid;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether it stays: a field that is indented too far lands among labels or limits.
+    fn map_entry(&mut self, entry: &mut Entry, schema: &Schema, within: Option<&Place>) -> bool {
+        let key = entry.key.clone();
+        let place = Place { parent: within, step: Step::Key(&key) };
+        if !schema.fits(&entry.value.value) && !self.is_full(Severity::Error) {
+            let stray = entry.clone();
+            if let Some(Guess { help, repair: Some(Repair { depth: Some(depth), schema, .. }) }) =
+                (Stray { entry: &stray, within, minor: self.minor }).up(1)
+                && matches!(entry.value.value, Value::Map(_) | Value::List(_))
+            {
+                let message =
+                    format!("{key} cannot be inside {}", within.map(Place::name).unwrap_or_default());
+                let fault = Fault { code: "wrong-type", message, help: Some(help) };
+                self.report(Severity::Error, entry.key_span, Some(&place), fault);
+                self.node(&mut entry.value, schema, Some(&place));
+                self.lifted.push((depth, entry.clone()));
+                return false;
+            }
+        }
+        self.node(&mut entry.value, schema, Some(&place));
+        true
+    }
+
+    /// Returns false where nothing but unknown fields is left, so that rules have nothing to go by.
+    fn object(&mut self, entries: &mut Vec<Entry>, object: &Object, within: Option<&Place>) -> bool {
+        let mut unknown = Vec::new();
+        for at in 0..entries.len() {
+            let Some(schema) = object.field(&entries[at].key, self.minor).or(object.others.as_deref()) else {
+                unknown.push(at);
+                continue;
+            };
+            let mut value = take(&mut entries[at].value);
+            let step = Step::Field(&entries[at].key, object, entries);
+            self.node(&mut value, schema, Some(&Place { parent: within, step }));
+            entries[at].value = value;
+        }
+        let (written, mut repaired) = (entries.len(), Vec::new());
+        for at in &unknown {
+            if self.unknown(entries, *at, object, within) {
+                repaired.push(*at);
+            }
+        }
+        repaired.iter().rev().for_each(|at| _ = entries.remove(*at));
+        if !self.lifted.is_empty() {
+            let depth = within.map_or(0, |place| place.upwards().count());
+            self.lifted
+                .extract_if(.., |(to, _)| *to == depth)
+                .for_each(|(_, entry)| put(entries, &[], entry));
+        }
+        self.is_lax || written == 0 || unknown.len() < written || !repaired.is_empty()
+    }
+
+    /// Returns whether its value has been put elsewhere.
+    fn unknown(
+        &mut self,
+        entries: &mut Vec<Entry>,
+        at: usize,
+        object: &Object,
+        within: Option<&Place>,
+    ) -> bool {
+        let severity = if self.is_lax { Severity::Warning } else { Severity::Error };
+        if self.is_full(severity) {
+            return false;
+        }
+        let mut entry = entries[at].clone();
+        let stray = Entry { value: take(&mut entries[at].value), key: entry.key.clone(), ..entry };
+        let guess = Stray { entry: &stray, within, minor: self.minor }.guess(object, entries);
+        let (help, repair) = guess.map_or((None, None), |guess| (Some(guess.help), guess.repair));
+        let place = Place { parent: within, step: Step::Field(&stray.key, object, entries) };
+        let holder = within.map_or("at the top level".into(), |place| format!("in {}", place.name()));
+        let (code, outcome) =
+            if self.is_lax { ("dropped-field", " is dropped") } else { ("unknown-field", "") };
+        let message = format!("unknown field {:?} {holder}{outcome}", stray.key);
+        self.report(severity, stray.key_span, Some(&place), Fault { code, message, help });
+
+        // What the server drops must not be found by the rules.
+        let Some(Repair { depth, through, name, schema }) = repair.filter(|_| !self.is_lax) else {
+            entries[at] = entry;
+            return false;
+        };
+        self.node(&mut entry.value, schema, Some(&place));
+        entry.key = name;
+        match depth {
+            Some(depth) => self.lifted.push((depth, entry)),
+            None => put(entries, &through, entry),
+        }
+        true
+    }
+}
+
+/// Makes the mappings on the way that are not written, and never displaces a value.
+fn put(entries: &mut Vec<Entry>, through: &[Text], entry: Entry) {
+    let key = through.first().unwrap_or(&entry.key);
+    let at = entries.iter().position(|known| known.key == *key).unwrap_or_else(|| {
+        let value = Node { span: entry.key_span, value: Value::Null };
+        entries.push(Entry { key: key.clone(), key_span: entry.key_span, value });
+        entries.len() - 1
+    });
+    let holder = &mut entries[at];
+    let Some((_, rest)) = through.split_first() else {
+        if matches!(holder.value.value, Value::Null) {
+            *holder = entry;
+        }
+        return;
+    };
+    let inner = match &mut holder.value.value {
+        Value::List(items) => items.last_mut().map(|item| &mut item.value),
+        other => Some(other),
+    };
+    let Some(inner) = inner else { return };
+    if matches!(inner, Value::Null) {
+        *inner = Value::Map(Vec::new());
+    }
+    if let Value::Map(entries) = inner {
+        put(entries, rest, entry);
+    }
+}
