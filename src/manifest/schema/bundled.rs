@@ -37,6 +37,7 @@ static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
 });
 
 pub fn kind(api_version: &str, name: &str, minor: u32) -> Option<&'static Kind> {
+    let api_version = if api_version == "/v1" { "v1" } else { api_version };
     KINDS
         .iter()
         .find(|kind| kind.name == name && kind.api_version == api_version && kind.minors.contains(&minor))

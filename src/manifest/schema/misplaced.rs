@@ -31,8 +31,8 @@ pub struct Repair<'a> {
 }
 
 /// One entry that is wrong where it stands.
-pub struct Stray<'a> {
-    pub entry: &'a Entry,
+pub struct Stray<'a, 'tree> {
+    pub entry: &'tree Entry,
     /// What holds it.
     pub within: Option<&'a Place<'a>>,
     pub minor: u32,
@@ -51,7 +51,7 @@ fn is_free(entries: &[Entry], key: &str) -> bool {
     entries.iter().all(|entry| entry.key != key || matches!(entry.value.value, Value::Null))
 }
 
-impl<'a> Stray<'a> {
+impl<'a> Stray<'a, '_> {
     /// The likeliest explanation first.
     pub fn guess(&self, object: &'a Object, siblings: &[Entry]) -> Option<Guess<'a>> {
         let key = self.entry.key.as_str();

@@ -9,6 +9,8 @@ mod bundled;
 mod kinds;
 mod misplaced;
 mod place;
+#[cfg(test)]
+mod tests;
 mod types;
 mod values;
 mod walk;

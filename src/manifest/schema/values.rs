@@ -138,6 +138,8 @@ fn decimals_of_time(text: &str) -> Option<usize> {
         text.len() == form.len()
             && text.bytes().zip(form.bytes()).all(|(c, f)| c == f || (f == b'0' && c.is_ascii_digit()))
     };
+    // The hour alone may lack its leading zero.
+    let text = if text.find(':') == Some(12) { &text.replacen('T', "T0", 1) } else { text };
     let (clock, rest) = text.split_at_checked(19)?;
     let (decimals, zone) = match rest.strip_prefix(['.', ',']) {
         Some(rest) => rest.split_at(rest.find(['Z', '+', '-']).filter(|digits| *digits > 0)?),

@@ -79,10 +79,11 @@ impl Walker {
                 }
             }
             (Schema::Map(schema), Value::Map(entries)) => {
-                entries.retain_mut(|entry| self.map_entry(entry, schema, place));
+                entries.retain_mut(|entry| !is_null(entry) && self.map_entry(entry, schema, place));
             }
             (_, Value::Map(entries)) => {
-                if schema.object().is_some_and(|object| !self.object(entries, object, place)) {
+                let is_understood = schema.object().is_none_or(|object| self.object(entries, object, place));
+                if !is_understood {
                     node.value = Value::Invalid;
                 }
             }
@@ -94,20 +95,17 @@ impl Walker {
     fn map_entry(&mut self, entry: &mut Entry, schema: &Schema, within: Option<&Place>) -> bool {
         let key = entry.key.clone();
         let place = Place { parent: within, step: Step::Key(&key) };
-        if !schema.fits(&entry.value.value) && !self.is_full(Severity::Error) {
-            let stray = entry.clone();
-            if let Some(Guess { help, repair: Some(Repair { depth: Some(depth), schema, .. }) }) =
-                (Stray { entry: &stray, within, minor: self.minor }).up(1)
-                && matches!(entry.value.value, Value::Map(_) | Value::List(_))
-            {
-                let message =
-                    format!("{key} cannot be inside {}", within.map(Place::name).unwrap_or_default());
-                let fault = Fault { code: "wrong-type", message, help: Some(help) };
-                self.report(Severity::Error, entry.key_span, Some(&place), fault);
-                self.node(&mut entry.value, schema, Some(&place));
-                self.lifted.push((depth, entry.clone()));
-                return false;
-            }
+        if matches!(entry.value.value, Value::Map(_) | Value::List(_))
+            && !schema.fits(&entry.value.value)
+            && let Some(Guess { help, repair: Some(Repair { depth: Some(depth), schema, .. }) }) =
+                (Stray { entry, within, minor: self.minor }).up(1)
+        {
+            let message = format!("{key} cannot be inside {}", within.map(Place::name).unwrap_or_default());
+            let fault = Fault { code: "wrong-type", message, help: Some(help) };
+            self.report(Severity::Error, entry.key_span, Some(&place), fault);
+            self.node(&mut entry.value, schema, Some(&place));
+            self.lifted.push((depth, entry.clone()));
+            return false;
         }
         self.node(&mut entry.value, schema, Some(&place));
         true
@@ -139,7 +137,7 @@ impl Walker {
                 .extract_if(.., |(to, _)| *to == depth)
                 .for_each(|(_, entry)| put(entries, &[], entry));
         }
-        self.is_lax || written == 0 || unknown.len() < written || !repaired.is_empty()
+        self.is_lax || unknown.len() < written || !repaired.is_empty() || entries.iter().all(is_null)
     }
 
     /// Returns whether its value has been put elsewhere.
@@ -150,34 +148,38 @@ impl Walker {
         object: &Object,
         within: Option<&Place>,
     ) -> bool {
-        let severity = if self.is_lax { Severity::Warning } else { Severity::Error };
+        let is_dropped = self.is_lax || is_null(&entries[at]);
+        let severity = if is_dropped { Severity::Warning } else { Severity::Error };
         if self.is_full(severity) {
             return false;
         }
-        let mut entry = entries[at].clone();
-        let stray = Entry { value: take(&mut entries[at].value), key: entry.key.clone(), ..entry };
-        let guess = Stray { entry: &stray, within, minor: self.minor }.guess(object, entries);
+        let guess = Stray { entry: &entries[at], within, minor: self.minor }.guess(object, entries);
         let (help, repair) = guess.map_or((None, None), |guess| (Some(guess.help), guess.repair));
-        let place = Place { parent: within, step: Step::Field(&stray.key, object, entries) };
+        // What never reaches the server must not be found by the rules.
+        let repair = repair.filter(|_| !is_dropped).map(|repair| (repair, take(&mut entries[at].value)));
+
+        let Entry { key, key_span, .. } = &entries[at];
+        let place = Place { parent: within, step: Step::Field(key, object, entries) };
         let holder = within.map_or("at the top level".into(), |place| format!("in {}", place.name()));
         let (code, outcome) =
-            if self.is_lax { ("dropped-field", " is dropped") } else { ("unknown-field", "") };
-        let message = format!("unknown field {:?} {holder}{outcome}", stray.key);
-        self.report(severity, stray.key_span, Some(&place), Fault { code, message, help });
+            if is_dropped { ("dropped-field", " is dropped") } else { ("unknown-field", "") };
+        let message = format!("unknown field {key:?} {holder}{outcome}");
+        self.report(severity, *key_span, Some(&place), Fault { code, message, help });
 
-        // What the server drops must not be found by the rules.
-        let Some(Repair { depth, through, name, schema }) = repair.filter(|_| !self.is_lax) else {
-            entries[at] = entry;
-            return false;
-        };
-        self.node(&mut entry.value, schema, Some(&place));
-        entry.key = name;
+        let Some((Repair { depth, through, name, schema }, mut value)) = repair else { return false };
+        self.node(&mut value, schema, Some(&place));
+        let entry = Entry { key: name, key_span: *key_span, value };
         match depth {
             Some(depth) => self.lifted.push((depth, entry)),
             None => put(entries, &through, entry),
         }
         true
     }
+}
+
+/// `kubectl apply` leaves such an entry out of what it creates, whatever its key.
+fn is_null(entry: &Entry) -> bool {
+    matches!(entry.value.value, Value::Null)
 }
 
 /// Makes the mappings on the way that are not written, and never displaces a value.
@@ -190,7 +192,7 @@ fn put(entries: &mut Vec<Entry>, through: &[Text], entry: Entry) {
     });
     let holder = &mut entries[at];
     let Some((_, rest)) = through.split_first() else {
-        if matches!(holder.value.value, Value::Null) {
+        if is_null(holder) {
             *holder = entry;
         }
         return;
