@@ -1,6 +1,7 @@
 //! Manifests as their authors wrote them, and what the API server would say of them.
 
 mod checker;
+pub mod custom;
 mod diagnostic;
 mod file;
 pub mod rules;

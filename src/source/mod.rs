@@ -6,6 +6,7 @@ mod file;
 mod json;
 mod live;
 pub mod save;
+mod schema_location;
 mod share;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun, parse_duration};
 use live::Live;
 pub use live::collection_path;
+pub use schema_location::SchemaLocations;
 
 use crate::{
     cluster::{Cluster, Coverage, Version},

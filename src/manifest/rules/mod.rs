@@ -19,6 +19,7 @@ fn rules_of(group: &str, kind: &str) -> Option<Rule> {
         // Pods, and what makes them.
 
         // Everything else.
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => |c, _| super::custom::check_definition(c),
         _ => return None,
     })
 }

@@ -12,7 +12,7 @@ use super::{Field, Object, Resource, Schema};
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
-    pub resource: Resource,
+    pub resource: Resource<'static>,
     pub minors: RangeInclusive<u32>,
     type_name: &'static str,
 }

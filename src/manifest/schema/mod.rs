@@ -29,13 +29,13 @@ pub enum Lookup {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resource {
-    pub plural: &'static str,
+pub struct Resource<'a> {
+    pub plural: &'a str,
     pub namespaced: bool,
 }
 
 /// A built-in kind that this version of Kubernetes has, if only behind a flag.
-pub fn resource(api_version: &str, kind: &str, version: Version) -> Option<Resource> {
+pub fn resource(api_version: &str, kind: &str, version: Version) -> Option<Resource<'static>> {
     bundled::kind(api_version, kind, minor(version)).map(|kind| kind.resource)
 }
 

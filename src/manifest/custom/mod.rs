@@ -1,0 +1,178 @@
+//! Custom resources, held to their definitions as the API server would under strict field validation.
+
+mod cel;
+mod constraints;
+mod definition;
+mod format;
+mod pattern;
+mod shape;
+mod structural;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::sync::OnceLock;
+
+use constraints::{Constraints, list};
+pub use definition::check_definition;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use serde_json::Value as Json;
+use shape::Dialect;
+
+use super::{
+    Checker, Diagnostic, Manifest, Value,
+    schema::{self, Lookup, Resource, Schema},
+};
+use crate::{cluster::Version, model::Text};
+
+#[derive(Default)]
+pub struct Definitions {
+    /// By group and kind.
+    crds: FxHashMap<(Text, Text), Crd>,
+    /// By API version and kind. A definition comes before these.
+    json_schemas: FxHashMap<(Text, Text), Body>,
+}
+
+struct Crd {
+    plural: String,
+    namespaced: bool,
+    served: Vec<Served>,
+}
+
+struct Served {
+    api_version: String,
+    deprecation: Option<String>,
+    body: Body,
+}
+
+/// Compiled on first use, since most of a cluster's definitions are never needed.
+struct Body {
+    source: Json,
+    dialect: Dialect,
+    compiled: OnceLock<(Schema, Constraints)>,
+}
+
+impl Definitions {
+    /// Replaces an earlier definition of the same kind.
+    pub fn add_crd(&mut self, crd: &Json) {
+        let spec = &crd["spec"];
+        let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
+            return;
+        };
+        let served =
+            list(&spec["versions"]).iter().filter(|version| version["served"] == true).map(|version| {
+                let api_version = format!("{group}/{}", version["name"].as_str().unwrap_or_default());
+                let deprecation =
+                    (version["deprecated"] == true).then(|| match version["deprecationWarning"].as_str() {
+                        Some(warning) => warning.into(),
+                        None => format!("{api_version} {kind} is deprecated"),
+                    });
+                let source = version["schema"]["openAPIV3Schema"].clone();
+                let dialect = match source.is_object() && spec["preserveUnknownFields"] != true {
+                    true => Dialect::Structural {
+                        status_is_subresource: version["subresources"]["status"].is_object(),
+                    },
+                    false => Dialect::JsonSchema,
+                };
+                Served { api_version, deprecation, body: Body { source, dialect, compiled: OnceLock::new() } }
+            });
+        let plural = spec["names"]["plural"].as_str().unwrap_or_default().into();
+        let crd = Crd { plural, namespaced: spec["scope"] != "Cluster", served: served.collect() };
+        self.crds.insert((group.into(), kind.into()), crd);
+    }
+
+    pub fn add_json_schema(&mut self, api_version: &str, kind: &str, schema: Json) {
+        let body = Body { source: schema, dialect: Dialect::JsonSchema, compiled: OnceLock::new() };
+        self.json_schemas.insert((api_version.into(), kind.into()), body);
+    }
+
+    /// Whether `check` has a verdict, which may be that the version is not served.
+    pub fn knows(&self, api_version: &str, kind: &str) -> bool {
+        self.crd(api_version, kind).is_some() || self.json_schema(api_version, kind).is_some()
+    }
+
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<Resource<'_>> {
+        let crd = self.crd(api_version, kind)?;
+        crd.version(api_version).map(|_| Resource { plural: &crd.plural, namespaced: crd.namespaced })
+    }
+
+    /// Repairs the tree as `schema::check` does, but leaves no default in it.
+    pub fn check(&self, manifest: &mut Manifest, version: Version) -> Lookup {
+        let (api_version, kind) = (manifest.api_version(), manifest.kind());
+        let mut checker = Checker::new(&manifest.root, version);
+        let body = match (self.crd(api_version, kind), self.json_schema(api_version, kind)) {
+            (Some(crd), _) => crd.check_version(&mut checker, api_version, kind),
+            (None, None) => return Lookup::Unknown,
+            (None, body) => body,
+        };
+        let found = checker.finish();
+        manifest.diagnostics.extend(found);
+        if let Some(body) = body {
+            body.check(manifest, version);
+        }
+        Lookup::Checked
+    }
+
+    fn crd(&self, api_version: &str, kind: &str) -> Option<&Crd> {
+        if self.crds.is_empty() {
+            return None;
+        }
+        self.crds.get(&(api_version.split_once('/')?.0.into(), kind.into()))
+    }
+
+    fn json_schema(&self, api_version: &str, kind: &str) -> Option<&Body> {
+        if self.json_schemas.is_empty() {
+            return None;
+        }
+        self.json_schemas.get(&(api_version.into(), kind.into()))
+    }
+}
+
+impl Crd {
+    fn version(&self, api_version: &str) -> Option<&Served> {
+        self.served.iter().find(|served| served.api_version == api_version)
+    }
+
+    fn check_version(&self, checker: &mut Checker, api_version: &str, kind: &str) -> Option<&Body> {
+        let (at, served) = (checker.root.get("apiVersion"), self.version(api_version));
+        let finding = match served.map(|served| &served.deprecation) {
+            Some(None) => return served.map(|served| &served.body),
+            Some(Some(warning)) => checker.warning(at, "deprecated-api", warning),
+            None => checker.error(
+                at,
+                "unserved-version",
+                format!("the definition of {kind} does not serve {api_version}"),
+            ),
+        };
+        let current = self.served.iter().filter(|served| served.deprecation.is_none());
+        let current = current.map(|served| &served.api_version).join(" or ");
+        finding.help = (!current.is_empty()).then(|| format!("use {current}"));
+        served.map(|served| &served.body)
+    }
+}
+
+impl Body {
+    fn check(&self, manifest: &mut Manifest, version: Version) {
+        let (shape, constraints) = self.compiled.get_or_init(|| {
+            let constraints = Constraints::new(&self.source);
+            (shape::of(&constraints, self.dialect), constraints)
+        });
+        schema::walk(manifest, shape, version);
+
+        let mut root = manifest.root.clone();
+        let place = root.entries().first().map_or(root.span, |entry| entry.key_span);
+        constraints.apply_defaults(Constraints::ROOT, &mut root, place);
+        if let (Dialect::Structural { status_is_subresource: true }, Value::Map(entries)) =
+            (self.dialect, &mut root.value)
+        {
+            entries.retain(|entry| entry.key != "status");
+        }
+        let mut checker = Checker::new(&root, version);
+        values::check(&mut checker, constraints, &root);
+        let mut found = checker.finish();
+        let is_same = |a: &Diagnostic, b: &Diagnostic| (a.code, a.span) == (b.code, b.span);
+        found.retain(|new| !manifest.diagnostics.iter().any(|known| is_same(known, new)));
+        manifest.diagnostics.extend(found);
+    }
+}

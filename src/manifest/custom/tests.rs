@@ -1,0 +1,88 @@
+//! What a comparison with the server's verdict cannot show: places, notes, and plain JSON schemas.
+
+use serde_json::json;
+
+use super::*;
+use crate::manifest::File;
+
+/// Each finding as `code path`, for a `spec` that is held to `schema`.
+fn findings(schema: &Json, spec: &str) -> Vec<String> {
+    let mut definitions = Definitions::default();
+    definitions.add_json_schema(
+        "a.io/v1",
+        "Thing",
+        json!({"type": "object", "properties": {"spec": schema}}),
+    );
+    let mut file = File::read("a.yaml".into(), format!("apiVersion: a.io/v1\nkind: Thing\nspec: {spec}\n"));
+    assert_eq!(definitions.check(&mut file.manifests[0], Version::NEWEST), Lookup::Checked);
+    let said = |found: &Diagnostic| format!("{} {}", found.code, found.path).trim().to_owned();
+    file.manifests[0].diagnostics.iter().map(said).collect()
+}
+
+#[test]
+fn json_schemas_are_followed() {
+    let own = json!({"$ref": "#/properties/spec"});
+    let tree = json!({"type": "object", "additionalProperties": false, "properties": {"size": {"type": ["integer", "null"]}, "next": own}});
+    let either = json!({"oneOf": [{"type": "string"}, {"type": "integer"}]});
+    let cases: [(&str, &Json, &str, &[&str]); 10] = [
+        ("recursion", &tree, "{size: null, next: {next: {size: 1}}}", &[]),
+        (
+            "a type behind a reference",
+            &tree,
+            "{next: {next: {size: a}}}",
+            &["wrong-type spec.next.next.size"],
+        ),
+        ("a field behind a reference", &tree, "{next: {other: 1}}", &["unknown-field spec.next.other"]),
+        ("an unknown field is told once", &tree, "{size: 1, zzz: 1}", &["unknown-field spec.zzz"]),
+        ("open by default", &json!({"type": "object"}), "{a: 1}", &[]),
+        ("one of two types", &either, "1", &[]),
+        ("neither type", &either, "true", &["schema-alternatives spec"]),
+        ("another file", &json!({"$ref": "other.json"}), "1", &["schema-not-checked"]),
+        ("a cycle", &json!({"anyOf": [own, own]}), "1", &["schema-not-checked"]),
+        (
+            "a default that holds itself",
+            &json!({"default": {"a": null}, "properties": {"a": own}}),
+            "null",
+            &[],
+        ),
+    ];
+    for (name, schema, spec, expected) in cases {
+        assert_eq!(findings(schema, spec), expected, "{name}");
+    }
+}
+
+#[test]
+fn only_a_rule_that_is_false_is_a_violation() {
+    let cases: [(Json, &[&str]); 10] = [
+        (json!({"rule": "self.name == 'b'", "fieldPath": ".name"}), &["cel-rule spec.name"]),
+        (json!({"rule": "self.name.size() == 1 && size(self.name) == 1"}), &[]),
+        (json!({"rule": "!self.name.matches('^\\\\w$')"}), &[]),
+        (json!({"rule": "self != oldSelf"}), &[]),
+        (json!({"rule": "self.name == 'oldSelf'"}), &["cel-rule spec"]),
+        (json!({"rule": "oldSelf.hasValue()", "optionalOldSelf": true}), &["cel-rule spec"]),
+        (json!({"rule": "self.unset == 1"}), &["cel-not-checked spec"]),
+        (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-not-checked spec"]),
+        (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-not-checked spec"]),
+        (json!({"rule": "self.name == ( && '"}), &["cel-not-checked spec"]),
+    ];
+    for (rule, expected) in cases {
+        assert_eq!(findings(&json!({"x-kubernetes-validations": [rule]}), "{name: é}"), expected, "{rule}");
+    }
+}
+
+#[test]
+fn a_later_definition_replaces_an_earlier_one() {
+    let mut definitions = Definitions::default();
+    for version in ["v1", "v2"] {
+        definitions.add_crd(&json!({"spec": {
+            "group": "a.io", "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"},
+            "versions": [{"name": version, "served": true}],
+        }}));
+    }
+    assert_eq!(
+        definitions.resource("a.io/v2", "Thing"),
+        Some(Resource { plural: "things", namespaced: false })
+    );
+    assert_eq!(definitions.resource("a.io/v1", "Thing"), None);
+    assert!(definitions.knows("a.io/v1", "Thing") && !definitions.knows("a.io/v2", "Other"));
+}

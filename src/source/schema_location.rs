@@ -1,0 +1,272 @@
+//! JSON schemas from `--schema-location`: folders and URLs, in kubeconform's notation.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use http::Uri;
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+use ureq::{
+    Agent,
+    tls::{RootCerts, TlsConfig},
+};
+
+use crate::error::{Error, Result};
+
+/// For one download, from the name lookup to the last byte.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_MEBIBYTES: u64 = 32;
+const LAYOUT: &str =
+    "/{{.NormalizedKubernetesVersion}}-standalone{{.StrictSuffix}}/{{.ResourceKind}}{{.KindSuffix}}.json";
+
+pub struct SchemaLocations {
+    templates: Vec<String>,
+    cache: Option<PathBuf>,
+    insecure: bool,
+    /// `master`, or such as `v1.32.0`.
+    version: String,
+    strict: bool,
+    timeout: Duration,
+    agent: OnceLock<Agent>,
+}
+
+impl SchemaLocations {
+    /// `version` is as the user wrote it. `default` stands for the bundled schemas, and is left out.
+    pub fn new(
+        locations: &[String],
+        cache: Option<PathBuf>,
+        insecure: bool,
+        version: Option<&str>,
+        strict: bool,
+    ) -> Result<Self> {
+        let complete = |location: &String| match location.ends_with("json") {
+            true => location.clone(),
+            false => format!("{}{LAYOUT}", location.trim_end_matches('/')),
+        };
+        let version = match version.map(|version| version.trim_start_matches('v')) {
+            None | Some("master") => "master".into(),
+            Some(minor) if minor.matches('.').count() == 1 => format!("v{minor}.0"),
+            Some(release) => format!("v{release}"),
+        };
+        let templates = locations.iter().filter(|location| *location != "default").map(complete).collect();
+        let locations =
+            Self { templates, cache, insecure, version, strict, timeout: TIMEOUT, agent: OnceLock::new() };
+        // A mistake in a template shows now, not on the day that a custom resource is added.
+        for template in &locations.templates {
+            locations.expand(template, "v1", "kind")?;
+        }
+        Ok(locations)
+    }
+
+    /// The first schema that is found and can be parsed.
+    pub fn find(&self, api_version: &str, kind: &str) -> Result<Option<Json>> {
+        if !api_version.splitn(2, '/').chain([kind]).all(is_plain_name) {
+            return Ok(None);
+        }
+        for template in &self.templates {
+            let place = self.expand(template, api_version, kind)?;
+            let is_url = place.starts_with("http://") || place.starts_with("https://");
+            if let Some(schema) = if is_url { self.fetch(&place)? } else { read(Path::new(&place))? } {
+                return Ok(Some(schema));
+            }
+        }
+        Ok(None)
+    }
+
+    fn expand(&self, template: &str, api_version: &str, kind: &str) -> Result<String> {
+        let (group, version) = api_version.split_once('/').unwrap_or((api_version, api_version));
+        let suffix = match api_version.contains('/') {
+            true => format!("-{}-{version}", group.split('.').next().unwrap_or_default()),
+            false => format!("-{version}"),
+        };
+        let (kind, suffix) = (kind.to_lowercase(), suffix.to_lowercase());
+        let variables = [
+            (".Group", group),
+            (".ResourceKind", &kind),
+            (".ResourceAPIVersion", version),
+            (".KindSuffix", &suffix),
+            (".NormalizedKubernetesVersion", &self.version),
+            (".StrictSuffix", if self.strict { "-strict" } else { "" }),
+        ];
+        let mut pieces = template.split("{{");
+        let mut place = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (name, after) = piece.split_once("}}").unwrap_or_default();
+            let Some((_, value)) = variables.iter().find(|(known, _)| *known == name.trim()) else {
+                let known = variables.map(|(name, _)| format!("{{{{{name}}}}}")).join(", ");
+                let cause = format!(
+                    "--schema-location {} has a variable that is unknown or not closed",
+                    public(template)
+                );
+                return Err(Error::new(cause, format!("use {known}")));
+            };
+            place.extend([*value, after]);
+        }
+        Ok(place)
+    }
+
+    fn fetch(&self, url: &str) -> Result<Option<Json>> {
+        let name: String = Sha256::digest(url).iter().map(|byte| format!("{byte:02x}")).collect();
+        if let Some(cache) = &self.cache
+            && let Some(schema) = read(&cache.join(&name))?
+        {
+            return Ok(Some(schema));
+        }
+        let body = match self.download(url) {
+            Ok(body) => body,
+            Err(ureq::Error::StatusCode(404)) => return Ok(None),
+            Err(error) => return Err(self.failure(url, &error)),
+        };
+        let schema = parse(&body);
+        if let (Some(cache), Some(_)) = (&self.cache, &schema) {
+            keep(cache, &name, &body).map_err(|error| {
+                let cause = format!("cannot write to the schema cache {}: {error}", cache.display());
+                Error::new(cause, "give --cache a folder that you can write to")
+            })?;
+        }
+        Ok(schema)
+    }
+
+    fn download(&self, url: &str) -> Result<Vec<u8>, ureq::Error> {
+        let agent = self.agent.get_or_init(|| {
+            let tls = TlsConfig::builder()
+                .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+                .root_certs(RootCerts::PlatformVerifier)
+                .disable_verification(self.insecure);
+            Agent::config_builder().timeout_global(Some(self.timeout)).tls_config(tls.build()).build().into()
+        });
+        let request =
+            if is_loopback(url) { agent.get(url).config().proxy(None).build() } else { agent.get(url) };
+        request.call()?.body_mut().with_config().limit(MOST_MEBIBYTES << 20).read_to_vec()
+    }
+
+    fn failure(&self, url: &str, error: &ureq::Error) -> Error {
+        let why = match error {
+            ureq::Error::StatusCode(status) => format!("the server answered {status}"),
+            ureq::Error::Timeout(_) => format!("no answer within {:?}", self.timeout),
+            ureq::Error::BodyExceedsLimit(_) => format!("it is larger than {MOST_MEBIBYTES} MiB"),
+            ureq::Error::BadUri(_) => "it is not a valid URL".into(),
+            _ => error.to_string(),
+        };
+        let next_step = match why.contains("certificate") {
+            true => "trust the server's authority with SSL_CERT_FILE, or pass --insecure-skip-tls-verify",
+            false => "check --schema-location and HTTPS_PROXY, or give the definition with --crd",
+        };
+        Error::new(format!("cannot download the schema {}: {why}", public(url)), next_step)
+    }
+}
+
+/// A name from a manifest must not lead out of the location, nor add to its URL.
+fn is_plain_name(name: &str) -> bool {
+    name.split('.').all(|label| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    })
+}
+
+/// Like kubectl, these never go through a proxy.
+fn is_loopback(url: &str) -> bool {
+    let is_local = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    url.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(is_local))
+}
+
+/// Without a password or a query, which may hold a token.
+fn public(url: &str) -> String {
+    let url = url.split('?').next().unwrap_or_default();
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let credentials = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    format!("{scheme}://{}", &rest[credentials.map_or(0, |end| end + 1)..])
+}
+
+fn parse(bytes: &[u8]) -> Option<Json> {
+    serde_json::from_slice(bytes).ok().filter(Json::is_object)
+}
+
+fn read(path: &Path) -> Result<Option<Json>> {
+    let (mut bytes, limit) = (Vec::new(), MOST_MEBIBYTES << 20);
+    let why = match fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
+        Ok(size) if size as u64 <= limit => return Ok(parse(&bytes)),
+        Ok(_) => format!("it is larger than {MOST_MEBIBYTES} MiB"),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::new(
+        format!("cannot read the schema {}: {why}", path.display()),
+        "check --schema-location and --cache",
+    ))
+}
+
+/// Renamed into place, so that another run never reads half of it.
+fn keep(cache: &Path, name: &str, body: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(cache)?;
+    let mut file = tempfile::NamedTempFile::new_in(cache)?;
+    file.write_all(body)?;
+    file.persist(cache.join(name))?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    fn locations(templates: &[String]) -> SchemaLocations {
+        SchemaLocations::new(templates, None, false, Some("1.32"), true).unwrap()
+    }
+
+    #[test]
+    fn templates_expand_as_in_kubeconform() {
+        for (location, api_version, expected) in [
+            ("s/", "networking.k8s.io/v1", "s/v1.32.0-standalone-strict/thing-networking-v1.json"),
+            ("s", "v1", "s/v1.32.0-standalone-strict/thing-v1.json"),
+            ("{{ .Group }}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json", "a.io/v2", "a.io/thing_v2.json"),
+        ] {
+            let locations = locations(&["default".into(), location.into()]);
+            assert_eq!(locations.expand(&locations.templates[0], api_version, "Thing").unwrap(), expected);
+        }
+        for wrong in ["{{.Kind}}.json", "{{.Group.json"] {
+            assert!(SchemaLocations::new(&[wrong.into()], None, false, None, true).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_manifest_cannot_lead_out_of_the_location() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir_all(folder.path().join("schemas/a.io")).unwrap();
+        for name in ["outside.json", "schemas/a.io/inside.json"] {
+            fs::write(folder.path().join(name), "{}").unwrap();
+        }
+        let locations = locations(&[format!(
+            "{}/schemas/{{{{.Group}}}}/{{{{.ResourceKind}}}}.json",
+            folder.path().display()
+        )]);
+        assert!(locations.find("a.io/v1", "Inside").unwrap().is_some());
+        for (api_version, kind) in [("../v1", "Outside"), ("a.io/v1", "../../Outside"), ("/v1", "../Outside")]
+        {
+            assert_eq!(locations.find(api_version, kind), Ok(None), "{api_version} {kind}");
+        }
+        assert!(locations.agent.get().is_none());
+    }
+
+    #[test]
+    fn a_server_that_hangs_is_given_up_on_and_its_password_is_not_shown() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = silent.local_addr().unwrap();
+        let mut locations = locations(&[format!("http://user:hidden@{address}/a.json")]);
+        locations.timeout = Duration::from_millis(50);
+        let error = locations.find("a.io/v1", "Thing").unwrap_err();
+        assert_eq!(
+            error.cause,
+            format!("cannot download the schema http://{address}/a.json: no answer within 50ms")
+        );
+    }
+}
