@@ -33,6 +33,17 @@ pub enum Behaviour {
     DynamicResources,
     /// A DeviceClass can stand behind an extended resource.
     DeviceClassResources,
+    /// A Service's `trafficDistribution` is kept, and so checked.
+    TrafficDistribution,
+    /// It can be `PreferSameZone` or `PreferSameNode`.
+    PreferSameTraffic,
+    /// Leading zeros in an IP address, and host bits in a CIDR, are refused.
+    StrictAddresses,
+    VolumeAttributesClasses,
+    /// An autoscaler's target must name its API group.
+    ScaleTargetGroup,
+    AutoscalerTolerance,
+    ScaleToZero,
 }
 
 impl Behaviour {
@@ -49,6 +60,11 @@ impl Behaviour {
             Self::ReadWriteOncePodWording | Self::DynamicResources => &[(34, 0)],
             Self::TaintsUnnamed => &[(34, 2)],
             Self::NodeDeclaredFeatures | Self::DeviceClassResources => &[(36, 0)],
+            Self::TrafficDistribution => &[(31, 0)],
+            Self::PreferSameTraffic | Self::VolumeAttributesClasses | Self::ScaleTargetGroup => &[(34, 0)],
+            Self::AutoscalerTolerance => &[(35, 0)],
+            Self::StrictAddresses => &[(36, 0)],
+            Self::ScaleToZero => &[(37, 0)],
         }
     }
 }

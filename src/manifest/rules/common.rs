@@ -132,6 +132,26 @@ impl Checker<'_> {
         self.field_error(at, "out-of-range", format!("is {value}, but must be {bounds}"));
     }
 
+    pub fn required_in_range(&mut self, at: At, range: RangeInclusive<i64>) {
+        if self.required(at) {
+            self.in_range(at, range);
+        }
+    }
+
+    /// Limits the length of a list.
+    pub fn at_most(&mut self, list: At, most: usize) {
+        let count = list.items().len();
+        if count > most {
+            self.field_error(list, "too-many", format!("has {count} items, but {most} is the most"));
+        }
+    }
+
+    pub fn positive_quantity(&mut self, at: At) {
+        if let Some(quantity) = at.quantity().filter(|quantity| quantity.milli() <= 0) {
+            self.field_error(at, "out-of-range", format!("is {quantity}, but must be more than 0"));
+        }
+    }
+
     pub fn non_negative(&mut self, at: At) {
         self.in_range(at, 0..=i64::MAX);
     }

@@ -2,9 +2,23 @@
 //!
 //! To add a kind, write a function of the checker and the object's root, and name it in `rules_of`.
 
+mod address;
+mod admission;
+mod autoscaler;
+mod claim;
+mod cluster;
 mod common;
+mod config;
+mod device;
+mod endpoints;
+mod ingress;
 mod metadata;
+mod network_policy;
+mod quota;
+mod rbac;
 mod selector;
+mod service;
+mod storage;
 pub mod syntax;
 
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
@@ -20,6 +34,39 @@ fn rules_of(group: &str, kind: &str) -> Option<Rule> {
 
         // Everything else.
         ("apiextensions.k8s.io", "CustomResourceDefinition") => |c, _| super::custom::check_definition(c),
+        ("", "Service") => service::service,
+        ("", "Endpoints") => endpoints::endpoints,
+        ("discovery.k8s.io", "EndpointSlice") => endpoints::slice,
+        ("networking.k8s.io", "Ingress") => ingress::ingress,
+        ("networking.k8s.io", "IngressClass") => ingress::class,
+        ("networking.k8s.io", "NetworkPolicy") => network_policy::policy,
+        ("", "PersistentVolumeClaim") => claim::claim,
+        ("", "PersistentVolume") => storage::volume,
+        ("storage.k8s.io", "StorageClass") => storage::class,
+        ("storage.k8s.io", "VolumeAttributesClass") => storage::attributes_class,
+        ("storage.k8s.io", "CSIDriver") => storage::driver,
+        ("", "ConfigMap") => config::config_map,
+        ("", "Secret") => config::secret,
+        ("", "ResourceQuota") => quota::quota,
+        ("", "LimitRange") => quota::limit_range,
+        ("autoscaling", "HorizontalPodAutoscaler") => autoscaler::autoscaler,
+        ("policy", "PodDisruptionBudget") => cluster::disruption_budget,
+        ("scheduling.k8s.io", "PriorityClass") => cluster::priority_class,
+        ("node.k8s.io", "RuntimeClass") => cluster::runtime_class,
+        ("", "Namespace") => cluster::namespace,
+        ("coordination.k8s.io", "Lease") => cluster::lease,
+        ("apiregistration.k8s.io", "APIService") => cluster::api_service,
+        ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => rbac::role,
+        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => rbac::binding,
+        (
+            "admissionregistration.k8s.io",
+            "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration",
+        ) => admission::webhooks,
+        ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy") => admission::policy,
+        ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding") => admission::binding,
+        ("resource.k8s.io", "DeviceClass") => device::class,
+        ("resource.k8s.io", "ResourceClaim") => device::claim,
+        ("resource.k8s.io", "ResourceClaimTemplate") => device::template,
         _ => return None,
     })
 }
@@ -31,8 +78,8 @@ fn name_format(group: &str, kind: &str, version: Version) -> Format {
         ("rbac.authorization.k8s.io" | "certificates.k8s.io" | "apiregistration.k8s.io" | "policy", _)
         | ("", "Event")
         | ("networking.k8s.io", "IPAddress")
-        | ("storage.k8s.io", "CSIDriver")
         | ("coordination.k8s.io", "LeaseCandidate") => PATH_SEGMENT,
+        ("storage.k8s.io", "CSIDriver") => syntax::DRIVER_NAME,
         _ => DNS_SUBDOMAIN,
     }
 }

@@ -88,6 +88,45 @@ pub const PORT_NAME: Format = Format {
     shape: |text| is_label(text) && !text.contains("--") && text.bytes().any(|b| b.is_ascii_lowercase()),
 };
 
+pub const IDENTIFIER: Format = Format {
+    noun: "identifier",
+    help: "use letters, digits and '_', and do not start with a digit",
+    longest: usize::MAX,
+    shape: |text| {
+        text.starts_with(|c: char| !c.is_ascii_digit())
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+    },
+    ..DNS_LABEL
+};
+
+pub const DRIVER_NAME: Format = Format {
+    noun: "driver name",
+    longest: 63,
+    shape: |text| DNS_SUBDOMAIN.matches(&text.to_lowercase()),
+    ..DNS_SUBDOMAIN
+};
+
+pub const CONTAINER_RESOURCE: Format = Format {
+    code: "invalid-resource",
+    noun: "resource for a container",
+    help: "use cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu",
+    shape: |name| {
+        matches!(name, "cpu" | "memory" | "ephemeral-storage")
+            || (QUALIFIED_NAME.matches(name)
+                && if name.contains('/') {
+                    is_extended(name) || name.contains("kubernetes.io/")
+                } else {
+                    name.starts_with("hugepages-")
+                })
+    },
+    ..QUALIFIED_NAME
+};
+
+/// Whether a resource is one that Kubernetes does not define, which comes in whole units.
+pub fn is_extended(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+}
+
 pub const IP: Format = Format {
     code: "invalid-address",
     noun: "IP address",

@@ -7,6 +7,7 @@ mod drain;
 mod drain_access;
 mod fixes;
 mod harness;
+mod kind_rules;
 mod permissions;
 mod scheduler_messages;
 mod snapshot;

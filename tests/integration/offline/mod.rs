@@ -5,6 +5,7 @@ mod demo;
 mod drain_report;
 mod drain_usage;
 mod growth;
+mod kind_rules;
 mod manual;
 mod picker;
 mod snapshot_files;

@@ -1,0 +1,192 @@
+//! Webhook configurations and admission policies. Their CEL expressions are not compiled.
+
+use http::Uri;
+
+use super::syntax::{DNS_SUBDOMAIN, Format, IDENTIFIER, PATH_SEGMENT, QUALIFIED_NAME, SERVICE_NAME};
+use crate::manifest::{At, Checker};
+
+const WEBHOOK_NAME: Format = Format {
+    help: "write a lowercase domain name of three parts or more, such as policy.example.com",
+    shape: |text| DNS_SUBDOMAIN.matches(text) && text.split('.').count() >= 3,
+    ..DNS_SUBDOMAIN
+};
+
+const SERVICE_PATH: Format = Format {
+    code: "invalid-path",
+    noun: "webhook path",
+    help: "start with '/', and use lowercase letters, digits, '-' and '.' between single slashes",
+    longest: usize::MAX,
+    shape: |text| {
+        text.strip_prefix('/')
+            .is_some_and(|rest| rest.split_terminator('/').all(|step| DNS_SUBDOMAIN.matches(step)))
+    },
+};
+
+pub fn webhooks(c: &mut Checker, root: At) {
+    let hooks = root.get("webhooks").items();
+    c.unique("webhook name", hooks.clone().map(|hook| hook.get("name")));
+    for hook in hooks {
+        c.required_format(hook.get("name"), WEBHOOK_NAME);
+        c.required_one_of(hook.get("sideEffects"), &["None", "NoneOnDryRun"]);
+        c.one_of_if_set(hook.get("reinvocationPolicy"), &["Never", "IfNeeded"]);
+        c.in_range(hook.get("timeoutSeconds"), 1..=30);
+        hook.get("rules").items().for_each(|at| rule(c, at));
+        matching(c, hook);
+        conditions(c, hook);
+        client(c, hook.get("clientConfig"));
+
+        let versions = hook.get("admissionReviewVersions");
+        c.unique("version", versions.items());
+        versions.items().for_each(|version| c.format_if_set(version, SERVICE_NAME));
+        if c.required(versions) && !versions.items().any(|version| matches!(version.str(), "v1" | "v1beta1"))
+        {
+            c.field_error(versions, "unsupported-value", "must include v1 or v1beta1");
+        }
+    }
+}
+
+fn client(c: &mut Checker, at: At) {
+    match c.exactly_one(at, &["service", "url"]) {
+        Some(("service", service)) => {
+            c.required(service.get("name"));
+            c.required(service.get("namespace"));
+            c.port(service.get("port"));
+            c.format(service.get("path"), SERVICE_PATH);
+        }
+        Some((_, url)) => {
+            let is_plain = !url.str().trim_end_matches(['?', '#']).contains(['?', '#'])
+                && url.str().parse::<Uri>().is_ok_and(|uri| {
+                    uri.scheme_str() == Some("https")
+                        && uri.authority().is_some_and(|host| !host.as_str().contains('@'))
+                });
+            // The URL is not quoted, since it may hold a password.
+            if !is_plain {
+                c.error(
+                    url,
+                    "invalid-address",
+                    "url must be https, with a host and no user, query or fragment",
+                );
+            }
+        }
+        None => {}
+    }
+}
+
+fn matching(c: &mut Checker, at: At) {
+    c.one_of_if_set(at.get("matchPolicy"), &["Exact", "Equivalent"]);
+    c.label_selector(at.get("namespaceSelector"));
+    c.label_selector(at.get("objectSelector"));
+}
+
+fn conditions(c: &mut Checker, at: At) {
+    c.one_of_if_set(at.get("failurePolicy"), &["Fail", "Ignore"]);
+    let conditions = at.get("matchConditions");
+    c.at_most(conditions, 64);
+    c.unique("condition name", conditions.items().map(|condition| condition.get("name")));
+    for condition in conditions.items() {
+        c.required_format(condition.get("name"), QUALIFIED_NAME);
+        c.required(condition.get("expression"));
+    }
+}
+
+fn rule(c: &mut Checker, at: At) {
+    for (field, wildcard) in
+        [("operations", "*"), ("apiGroups", "*"), ("apiVersions", "*"), ("resources", "*/*")]
+    {
+        let list = at.get(field);
+        if c.required(list) && list.items().len() > 1 && list.items().any(|item| item.str() == wildcard) {
+            c.field_error(list, "conflicting-fields", format!("cannot list anything beside {wildcard:?}"));
+        }
+    }
+    for operation in at.get("operations").items() {
+        c.required_one_of(operation, &["CREATE", "UPDATE", "DELETE", "CONNECT", "*"]);
+    }
+    let resources = at.get("resources");
+    for item in at.get("apiVersions").items().chain(resources.items()) {
+        c.required(item);
+    }
+    // The API server looks for a wildcard among the earlier items only.
+    let mut wildcards = rustc_hash::FxHashSet::default();
+    for item in resources.items() {
+        let Some((resource, part)) = item.str().split_once('/') else { continue };
+        if wildcards.contains(&(resource, "*")) || wildcards.contains(&("*", part)) {
+            c.error(
+                item,
+                "conflicting-fields",
+                format!("{:?} is covered by a wildcard before it", item.str()),
+            );
+        }
+        wildcards.insert((resource, part));
+    }
+    let mut whole = resources.items().map(At::str).filter(|name| !name.contains('/'));
+    if whole.next_back().is_some_and(|last| last != "*") && whole.any(|name| name == "*") {
+        c.field_error(resources, "conflicting-fields", "can list only subresources beside \"*\"");
+    }
+    c.one_of_if_set(at.get("scope"), &["Cluster", "Namespaced", "*"]);
+}
+
+fn resources(c: &mut Checker, at: At) {
+    matching(c, at);
+    for named in at.get("resourceRules").items().chain(at.get("excludeResourceRules").items()) {
+        rule(c, named);
+        c.unique("resource name", named.get("resourceNames").items());
+        named.get("resourceNames").items().for_each(|name| c.format(name, PATH_SEGMENT));
+    }
+}
+
+pub fn policy(c: &mut Checker, root: At) {
+    let spec = root.get("spec");
+    conditions(c, spec);
+    c.required(spec.path("matchConstraints.resourceRules"));
+    resources(c, spec.get("matchConstraints"));
+    if spec.get("paramKind").is_set() {
+        c.required(spec.path("paramKind.apiVersion"));
+        c.required(spec.path("paramKind.kind"));
+    }
+    for variable in spec.get("variables").items() {
+        c.required_format(variable.get("name"), IDENTIFIER);
+        c.required(variable.get("expression"));
+    }
+    let (validations, audits) = (spec.get("validations"), spec.get("auditAnnotations"));
+    if !validations.is_filled() && !audits.is_filled() {
+        c.error(validations, "missing-field", "a policy needs validations or auditAnnotations");
+    }
+    for validation in validations.items() {
+        c.required(validation.get("expression"));
+        c.one_of_if_set(validation.get("reason"), &["Forbidden", "Invalid", "RequestEntityTooLarge"]);
+        let message = validation.get("message");
+        if message.str().trim().contains('\n') {
+            c.field_error(message, "unsupported-value", "must be a single line");
+        }
+    }
+    c.at_most(audits, 20);
+    c.unique("key", audits.items().map(|audit| audit.get("key")));
+    for audit in audits.items() {
+        c.required_format(audit.get("key"), QUALIFIED_NAME);
+        c.required(audit.get("valueExpression"));
+    }
+}
+
+pub fn binding(c: &mut Checker, root: At) {
+    let spec = root.get("spec");
+    c.required_format(spec.get("policyName"), DNS_SUBDOMAIN);
+    resources(c, spec.get("matchResources"));
+    let parameters = spec.get("paramRef");
+    if parameters.is_set() {
+        let (name, labels) = (parameters.get("name"), parameters.get("selector"));
+        if labels.is_set() {
+            c.forbidden(name, "along with selector");
+            c.label_selector(labels);
+        } else {
+            c.required_format(name, PATH_SEGMENT);
+        }
+        c.required_one_of(parameters.get("parameterNotFoundAction"), &["Allow", "Deny"]);
+    }
+    let actions = spec.get("validationActions");
+    c.required(actions);
+    c.unique("action", actions.items());
+    actions.items().for_each(|action| c.required_one_of(action, &["Deny", "Warn", "Audit"]));
+    if ["Deny", "Warn"].iter().all(|wanted| actions.items().any(|action| action.str() == *wanted)) {
+        c.field_error(actions, "conflicting-fields", "cannot have both Deny and Warn");
+    }
+}
