@@ -66,18 +66,16 @@ pub fn assert_offline_verdicts(sandbox: &Sandbox, flags: &str, cases: &[Verdict]
 #[track_caller]
 pub fn assert_server_verdicts(lab: &Lab, cases: &[Verdict]) {
     let sandbox = lab.user(User::Admin);
-    let marked = cases.iter().enumerate().map(|(index, case)| {
-        let mut object = case.object.clone();
-        object["metadata"]["annotations"]["case"] = json!(file_name(index));
-        object
-    });
-    write_cases(&sandbox, marked);
-    let run = sandbox.shell("kubectl apply --dry-run=server -f cases -o json");
+    write_cases(&sandbox, cases.iter().map(|case| case.object.clone()));
+    let run = sandbox.shell("kubectl apply --dry-run=server -f cases");
     let wrong = cases.iter().enumerate().filter_map(|(index, case)| {
-        let file = file_name(index);
-        let said = run.stderr.lines().find(|line| line.contains(&file)).unwrap_or("accepted");
-        (run.stdout.contains(&file) != case.server_accepts).then(|| format!("{}: {said}", case.name))
+        let refusal = run.stderr.lines().find(|line| line.contains(&file_name(index)));
+        (refusal.is_none() != case.server_accepts)
+            .then(|| format!("{}: {}", case.name, refusal.unwrap_or("accepted")))
     });
     let wrong: Vec<_> = wrong.collect();
     assert!(wrong.is_empty(), "the server disagrees:\n{}", wrong.join("\n"));
+    // A refusal that names no file must not pass for acceptance.
+    let accepted = cases.iter().filter(|case| case.server_accepts).count();
+    assert_eq!(run.stdout.lines().count(), accepted, "{}", run.stderr);
 }
