@@ -79,7 +79,6 @@ fn name_format(group: &str, kind: &str, version: Version) -> Format {
         | ("", "Event")
         | ("networking.k8s.io", "IPAddress")
         | ("coordination.k8s.io", "LeaseCandidate") => PATH_SEGMENT,
-        ("storage.k8s.io", "CSIDriver") => syntax::DRIVER_NAME,
         _ => DNS_SUBDOMAIN,
     }
 }

@@ -107,14 +107,11 @@ fn ports(c: &mut Checker, spec: At, kind: &str) {
 
 /// The range is a flag of the API server, and a dry run does not enforce it.
 fn node_port(c: &mut Checker, at: At) {
-    match at.int() {
-        None | Some(0) => {}
-        Some(port @ 1..=65535) if !DEFAULT_NODE_PORTS.contains(&port) => {
-            c.warning(at, "node-port-range", format!("node port {port} is outside 30000 to 32767")).help(
-                "that is the default range, and your cluster's may differ; leave the field out to get a free port",
-            );
-        }
-        Some(_) => c.port(at),
+    if let Some(port) = at.int().filter(|port| *port != 0 && !DEFAULT_NODE_PORTS.contains(port)) {
+        c.warning(at, "node-port-range", format!("node port {port} is outside 30000 to 32767")).help(
+            "a real apply fails outside the cluster's range, which may differ from this default; \
+             leave the field out to get a free port",
+        );
     }
 }
 
