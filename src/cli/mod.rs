@@ -1,5 +1,6 @@
 //! Turns arguments into a checked request.
 
+mod check;
 mod drain;
 mod prompt;
 mod request;
@@ -10,11 +11,13 @@ mod what_if;
 
 use std::{ffi::OsString, path::PathBuf};
 
+use check::CheckArguments;
+pub use check::{CheckRequest, SchemaOptions};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
-pub use request::{ExplainRequest, Request, SnapshotRequest};
+pub use request::{ExplainRequest, Gate, Request, SnapshotRequest};
 pub use subject::SubjectName;
 use what_if::AddNode;
 pub use what_if::WhatIf;
@@ -26,6 +29,7 @@ Examples:
   kubectl placement explain --demo             Try it on a small built-in cluster
   kubectl placement explain -A                 Explain every pod that is not running
   kubectl placement drain-simulate worker-1    See whether a drain would complete
+  kubectl placement check-manifest app.yaml    See whether it is accepted, fits and rolls out
   kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
 
 Exit status: 0 if nothing blocks, 1 if something does, 2 if the job could not be done.";
@@ -69,6 +73,9 @@ enum Command {
     /// Play a drain, a taint, an outage or an upgrade to its end, without doing it
     #[command(after_help = drain::EXAMPLES)]
     DrainSimulate(Box<DrainArguments>),
+    /// Say whether manifests would be accepted, their pods fit, and their rollouts finish
+    #[command(after_help = check::EXAMPLES)]
+    CheckManifest(Box<CheckArguments>),
     /// Save what the other commands read, for use with --snapshot
     #[command(after_help = SNAPSHOT_EXAMPLES)]
     Snapshot {
@@ -122,7 +129,7 @@ struct CommonFlags {
     /// Also exit 1 on `warning`, `not-checked`, or the codes listed
     #[arg(long, global = true, help_heading = REPORT, value_name = "LIST", value_delimiter = ',')]
     fail_on: Vec<String>,
-    /// Leave out the warnings and not-checked entries with this code; may be repeated
+    /// Leave out the diagnostics, warnings and not-checked entries with this code; may be repeated
     #[arg(long, global = true, help_heading = REPORT, value_name = "CODE", value_delimiter = ',')]
     ignore: Vec<String>,
 }
@@ -132,11 +139,19 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arg
     // Of a repeated flag on both sides of the subcommand, clap would keep one side only.
     if let Some(at) = subcommand_position(&words) {
         words[1..=at].rotate_right(1);
+        if words[1] == "check-manifest" {
+            let mut rest = words.split_off(2);
+            check::respell(&mut rest);
+            words.extend(rest);
+        }
     }
     Arguments::try_parse_from(words)
 }
 
 fn subcommand_position(words: &[OsString]) -> Option<usize> {
+    if words.get(1).is_some_and(|word| word.to_str().is_some_and(|word| !word.starts_with('-'))) {
+        return Some(1);
+    }
     let command = Arguments::command().ignore_errors(true);
     // A flag's value may also be spelled like a subcommand, and only the parser can tell.
     (1..words.len()).filter(|at| command.find_subcommand(&words[*at]).is_some()).find(|at| {

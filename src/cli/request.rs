@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::{
-    Arguments, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, SubjectName, WhatIf, subject,
+    Arguments, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, SubjectName, WhatIf,
+    subject,
 };
 use crate::{
     error::{Error, Result},
@@ -17,6 +18,7 @@ const WIDEST: usize = 100;
 pub enum Request {
     Explain(ExplainRequest),
     Drain(Box<DrainRequest>),
+    Check(Box<CheckRequest>),
     Snapshot(SnapshotRequest),
 }
 
@@ -48,14 +50,17 @@ pub struct Gate {
 }
 
 impl Gate {
+    pub fn ignores(&self, code: &str) -> bool {
+        self.ignore.iter().any(|ignored| ignored == code)
+    }
+
     pub fn drop_ignored<F>(&self, report: &mut Report<F>) {
-        let is_kept = |code: &str| !self.ignore.iter().any(|ignored| ignored == code);
-        report.warnings.retain(|warning| is_kept(warning.code));
-        report.not_checked.retain(|entry| is_kept(entry.code));
+        report.warnings.retain(|warning| !self.ignores(warning.code));
+        report.not_checked.retain(|entry| !self.ignores(entry.code));
     }
 
     /// Whether the code, or its whole class, was listed.
-    pub(super) fn fails_on(&self, class: &str, code: &str) -> bool {
+    pub fn fails_on(&self, class: &str, code: &str) -> bool {
         self.fail_on.iter().any(|word| word == class || word == code)
     }
 
@@ -68,6 +73,7 @@ impl Gate {
 impl Arguments {
     pub fn check(self) -> Result<Request> {
         let shell = shell(&self.common, &self.connection);
+        let insecure = self.connection.insecure_skip_tls_verify == Some(true);
         let source = source(&self.common, self.connection)?;
         match self.command {
             Command::ExplainPending(_) | Command::DrainSimulate(_)
@@ -83,6 +89,9 @@ impl Arguments {
             }
             Command::DrainSimulate(flags) => {
                 Ok(Request::Drain(flags.check(self.common, source, shell)?.into()))
+            }
+            Command::CheckManifest(flags) => {
+                Ok(Request::Check(flags.check(self.common, source, insecure)?.into()))
             }
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))

@@ -93,6 +93,9 @@ impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text == "master" {
+            return Ok(Self::NEWEST);
+        }
         let release = text.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
         match release.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
             Ok([1, minor]) => Ok(Self { minor: *minor, patch: None }),

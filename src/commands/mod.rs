@@ -1,5 +1,6 @@
 //! One file per subcommand. Only this layer decides what to fetch next.
 
+mod check;
 mod drain;
 mod dry_run;
 mod evictions;
@@ -41,6 +42,7 @@ pub fn run(request: Request) -> Result<Outcome> {
     match request {
         Request::Explain(request) => explain::run(request),
         Request::Drain(request) => drain::run(*request),
+        Request::Check(request) => check::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
     }
 }

@@ -1,6 +1,6 @@
 //! A file's text, and the objects in it.
 
-use super::{At, Diagnostic, Node, Severity, Value, yaml};
+use super::{At, Diagnostic, Node, Severity, Span, Value, yaml};
 
 pub struct File {
     /// As the user named it.
@@ -39,7 +39,47 @@ impl File {
                 Err(diagnostic) => file.diagnostics.push(diagnostic),
             }
         }
+        let is_template = |found: &Diagnostic| found.code == "yaml-syntax" && has_template_action(&text);
+        if let Some(first) = file.diagnostics.iter().find(|found| is_template(found)) {
+            let mut unrendered = Diagnostic::new(
+                Severity::Error,
+                "unrendered-template",
+                first.span,
+                "this is a template, not yet YAML",
+            );
+            unrendered.help("render it first: helm template CHART | kubectl placement check-manifest -");
+            (file.manifests, file.diagnostics) = (Vec::new(), vec![unrendered]);
+        }
         Self { text, ..file }
+    }
+
+    /// For a file found in a folder: a note in place of errors, if it is plainly not meant for the cluster.
+    pub fn unless_other_yaml(mut self) -> Self {
+        let is_other = |manifest: &Manifest| match (manifest.api_version(), manifest.kind()) {
+            // The last two are Helm's Chart.yaml.
+            ("" | "v1" | "v2", "") => {
+                !["metadata", "kind"].iter().any(|key| manifest.root.get(key).is_some())
+            }
+            _ => manifest.group() == "kustomize.config.k8s.io",
+        };
+        let has_content = !self.manifests.is_empty() || !self.diagnostics.is_empty();
+        if has_content
+            && self.manifests.iter().all(is_other)
+            && self.diagnostics.iter().all(|found| found.code == "not-an-object")
+        {
+            let note = Diagnostic::new(
+                Severity::Note,
+                "not-a-manifest",
+                Span::default(),
+                "skipped: this is not a Kubernetes manifest",
+            );
+            (self.manifests, self.diagnostics) = (Vec::new(), vec![note]);
+        }
+        self
+    }
+
+    pub fn all_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.diagnostics.iter().chain(self.manifests.iter().flat_map(|manifest| &manifest.diagnostics))
     }
 
     fn add(&mut self, mut root: Node, mut diagnostics: Vec<Diagnostic>) {
@@ -88,6 +128,17 @@ impl File {
     }
 }
 
+/// Whether it has what only Helm writes between braces. Alert rules have `{{ $labels }}` in good manifests.
+fn has_template_action(text: &str) -> bool {
+    let actions = text.split("{{").skip(1).map(|action| action.trim_start_matches(['-', ' ']));
+    let starts = [".Values", ".Release", ".Chart", "$.Values", "include ", "template ", "toYaml ", "tpl "];
+    actions.into_iter().any(|action| {
+        starts
+            .iter()
+            .any(|start| action.trim_start_matches("if ").trim_start_matches("with ").starts_with(start))
+    })
+}
+
 impl Manifest {
     pub fn at(&self) -> At<'_> {
         At::new(&self.root)
@@ -108,6 +159,14 @@ impl Manifest {
     /// Empty where the manifest leaves it to `-n`.
     pub fn namespace(&self) -> &str {
         self.at().get("metadata").get("namespace").str()
+    }
+
+    pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
+        Some(self.namespace()).filter(|own| !own.is_empty()).unwrap_or(default)
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
     }
 
     pub fn has_error(&self) -> bool {

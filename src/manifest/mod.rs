@@ -7,10 +7,12 @@ mod file;
 pub mod rules;
 pub mod schema;
 mod tree;
+pub mod validate;
 mod yaml;
 
 pub use checker::{At, Checker, path_steps};
 pub use diagnostic::{Diagnostic, Severity};
 pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
+pub use validate::Policy;
 pub use yaml::document_starts;

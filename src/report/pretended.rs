@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::words::{MoreNodes, more_nodes};
 use crate::cluster::{Cluster, NodeId};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pretended {
     added_nodes: Vec<MoreNodes>,

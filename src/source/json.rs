@@ -191,6 +191,12 @@ fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, u
     Ok((Item::Known(decode_value(kind, value, digests).map_err(de::Error::custom)?), length))
 }
 
+/// A manifest of a kind that the model holds, with its template's digest.
+pub fn decode_manifest(json: Value) -> Option<Object> {
+    let kind = Kind::of(json["apiVersion"].as_str()?, json["kind"].as_str()?)?;
+    decode_value(kind, json, true).ok()
+}
+
 fn decode_value(kind: Kind, value: Value, digests: bool) -> Result<Object, String> {
     let template = value.pointer("/spec/template").or(value.pointer("/spec/jobTemplate/spec/template"));
     let digest = template.filter(|_| digests).map(digest::of_template);

@@ -5,6 +5,7 @@ mod digest;
 mod file;
 mod json;
 mod live;
+mod manifests;
 pub mod save;
 mod schema_location;
 mod share;
@@ -15,8 +16,10 @@ mod window;
 use std::path::PathBuf;
 
 pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun, parse_duration};
+pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;
+pub use manifests::{ManifestInput, UNREADABLE, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{
@@ -98,6 +101,14 @@ impl Source {
         };
         contents.version = options.version.or(contents.version);
         Ok(Self { supply, contents, namespace, indexed: None })
+    }
+
+    /// None where a live cluster is meant, but nothing says which.
+    pub fn open_if_configured(options: &SourceOptions) -> Result<Option<Self>> {
+        match Self::open(options) {
+            Err(error) if error == ApiError::NoKubeconfig.into() => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     /// Makes sure that these have been read, as far as permissions allow. `coverage` says how far that is.

@@ -1,0 +1,243 @@
+//! The arguments of `check-manifest`.
+
+use std::{ffi::OsString, io::IsTerminal, path::PathBuf};
+
+use clap::{Args, ValueEnum};
+use regex::Regex;
+
+use super::{CommonFlags, Gate, WhatIf};
+use crate::{
+    error::{Error, Result},
+    manifest::Policy,
+    report::{CheckStyle, Mode, View},
+    source::{Location, ManifestInput, SourceOptions},
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  kubectl placement check-manifest app.yaml                  Against the current cluster
+  kubectl placement check-manifest --offline deploy/         The files alone
+  helm template . | kubectl placement check-manifest -
+  kubectl placement check-manifest -k overlays/prod --require server -o github
+
+kubeconform's flags work too, in their single-dash spelling, and imply --offline.";
+
+const SCHEMAS: &str = "Schemas";
+const APPLY: &str = "Dry run";
+
+/// kubeconform's flags. Left alone, clap would read them as `-s trict` or `-o utput`.
+const SINGLE_DASH: [&str; 14] = [
+    "cache",
+    "debug",
+    "exit-on-error",
+    "ignore-filename-pattern",
+    "ignore-missing-schemas",
+    "insecure-skip-tls-verify",
+    "kubernetes-version",
+    "output",
+    "reject",
+    "schema-location",
+    "skip",
+    "strict",
+    "summary",
+    "verbose",
+];
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Require {
+    Cluster,
+    Server,
+}
+
+#[derive(Debug, Args)]
+pub struct CheckArguments {
+    /// Files, folders, or - for standard input
+    #[arg(value_name = "FILE | DIR | -")]
+    paths: Vec<PathBuf>,
+    /// The same, as kubectl spells it
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    /// Check what `kubectl kustomize DIR` prints
+    #[arg(short, long, value_name = "DIR")]
+    kustomize: Vec<PathBuf>,
+    /// Accepted because kubectl has it; folders are always read whole
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+    /// Contact no cluster
+    #[arg(long)]
+    offline: bool,
+    /// Exit 2 unless a cluster was read, or its server answered dry runs
+    #[arg(long, value_name = "MODE")]
+    require: Option<Require>,
+    /// Check each argument alone, instead of applying all together
+    #[arg(long)]
+    separately: bool,
+    /// Let an input with no object pass
+    #[arg(long)]
+    allow_empty: bool,
+    /// Leave out files whose path matches; may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    ignore_filename_pattern: Vec<Regex>,
+    /// Leave out these kinds, as KIND or APIVERSION/KIND
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// Fail on these kinds
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    reject: Vec<String>,
+    /// Stop at the first object with an error
+    #[arg(long)]
+    exit_on_error: bool,
+    /// Also list the objects that pass
+    #[arg(long)]
+    verbose: bool,
+    /// Take CRDs from this file or folder, without checking them; may be repeated
+    #[arg(long, help_heading = SCHEMAS, value_name = "FILE | DIR")]
+    crd: Vec<PathBuf>,
+    /// Look for other kinds' JSON schemas at this path or URL, a template as in kubeconform; may be repeated
+    #[arg(long, help_heading = SCHEMAS, value_name = "LOCATION")]
+    schema_location: Vec<String>,
+    /// Keep downloaded schemas in this folder
+    #[arg(long, help_heading = SCHEMAS, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Skip a kind that has no schema, instead of failing
+    #[arg(long, help_heading = SCHEMAS)]
+    ignore_missing_schemas: bool,
+    /// Match `kubectl apply --server-side --force-conflicts`
+    #[arg(long, help_heading = APPLY)]
+    server_side: bool,
+    /// The field manager that you deploy with
+    #[arg(long, help_heading = APPLY, value_name = "NAME")]
+    field_manager: Option<String>,
+    #[arg(long, hide = true)]
+    summary: bool,
+    #[arg(long, hide = true)]
+    strict: bool,
+    #[arg(long, hide = true)]
+    debug: bool,
+    /// Added by `respell`.
+    #[arg(long, hide = true)]
+    as_kubeconform: bool,
+}
+
+pub struct CheckRequest {
+    /// Each is checked by itself.
+    pub inputs: Vec<Vec<ManifestInput>>,
+    pub ignored_files: Vec<Regex>,
+    pub crds: Vec<ManifestInput>,
+    pub schemas: SchemaOptions,
+    pub policy: Policy,
+    pub exit_on_error: bool,
+    pub source: SourceOptions,
+    pub offline: bool,
+    pub require: Mode,
+    pub reads_only: bool,
+    pub server_side: bool,
+    pub field_manager: Option<String>,
+    pub what_if: WhatIf,
+    pub style: CheckStyle,
+    pub view: View,
+    pub gate: Gate,
+}
+
+pub struct SchemaOptions {
+    pub locations: Vec<String>,
+    pub cache: Option<PathBuf>,
+    pub insecure: bool,
+    /// Only chooses between a location's strict and lax files.
+    pub strict: bool,
+}
+
+/// Gives kubeconform's flags their second dash. `words` are those after the subcommand.
+pub fn respell(words: &mut Vec<OsString>) {
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    let mut found = false;
+    let respelt = words.drain(..end).filter_map(|word| {
+        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { return Some(word) };
+        let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
+        if !SINGLE_DASH.contains(&name) {
+            return Some(word);
+        }
+        found = true;
+        match value {
+            "false" => None,
+            "true" => Some(format!("--{name}").into()),
+            _ => Some(format!("--{flag}").into()),
+        }
+    });
+    let respelt: Vec<_> = respelt.collect();
+    words.splice(..0, found.then(|| "--as-kubeconform".into()).into_iter().chain(respelt));
+}
+
+impl CheckArguments {
+    pub(super) fn check(
+        self,
+        common: CommonFlags,
+        mut source: SourceOptions,
+        insecure: bool,
+    ) -> Result<CheckRequest> {
+        let input =
+            |path: PathBuf| if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) };
+        let paths = self.paths.into_iter().chain(self.filename).map(input);
+        let mut inputs: Vec<_> =
+            paths.chain(self.kustomize.into_iter().map(ManifestInput::Kustomize)).collect();
+        if inputs.is_empty() && self.as_kubeconform && !std::io::stdin().is_terminal() {
+            inputs.push(ManifestInput::Stdin);
+        }
+        if inputs.is_empty() {
+            return Err(Error::new(
+                "there is nothing to check",
+                "name a file or folder, or - for standard input",
+            ));
+        }
+        let crds: Vec<_> = self.crd.into_iter().map(input).collect();
+        let from_stdin =
+            inputs.iter().chain(&crds).filter(|input| matches!(input, ManifestInput::Stdin)).count();
+        if from_stdin + common.snapshot.iter().filter(|file| *file == "-").count() > 1 {
+            return Err(Error::new("standard input can be read only once", "give - once"));
+        }
+        if self.as_kubeconform {
+            // There, -n is a number of workers.
+            source.namespace.take_if(|namespace| namespace.parse::<u32>().is_ok());
+        }
+        Ok(CheckRequest {
+            inputs: if self.separately {
+                inputs.into_iter().map(|input| vec![input]).collect()
+            } else {
+                vec![inputs]
+            },
+            ignored_files: self.ignore_filename_pattern,
+            crds,
+            schemas: SchemaOptions {
+                locations: self.schema_location,
+                cache: self.cache,
+                insecure,
+                strict: self.strict || !self.as_kubeconform,
+            },
+            policy: Policy {
+                skip: self.skip,
+                reject: self.reject,
+                ignore_missing_schemas: self.ignore_missing_schemas,
+                allow_empty: self.allow_empty,
+            },
+            exit_on_error: self.exit_on_error,
+            offline: (self.offline || self.as_kubeconform) && matches!(source.location, Location::Live(_)),
+            source: SourceOptions { digests: true, ..source },
+            require: match self.require {
+                None => Mode::Files,
+                Some(Require::Cluster) => Mode::Cluster,
+                Some(Require::Server) => Mode::Server,
+            },
+            reads_only: common.reads_only,
+            server_side: self.server_side,
+            field_manager: self.field_manager,
+            what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+            style: CheckStyle {
+                summary: self.summary,
+                verbose: self.verbose,
+                kubeconform: self.as_kubeconform,
+            },
+            view: common.view(),
+            gate: common.gate(),
+        })
+    }
+}

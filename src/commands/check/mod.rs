@@ -1,0 +1,138 @@
+//! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
+
+use super::{Outcome, dry_run::Asked, origin, print};
+use crate::{
+    cli::{CheckRequest, SchemaOptions},
+    cluster::Version,
+    error::{Error, Result},
+    manifest::{File, Severity, custom::Definitions, validate},
+    model::Text,
+    report::{Checked, Mode, Origin, Pretended, Report},
+    source::{SchemaLocations, Source, UNREADABLE, read_manifests},
+};
+
+pub fn run(request: CheckRequest) -> Result<Outcome> {
+    let inputs = request.inputs.iter().map(|inputs| read_manifests(inputs, &request.ignored_files));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let crds = read_crds(&request)?;
+    let mut source = if request.offline { None } else { Source::open_if_configured(&request.source)? };
+    let version = source.as_ref().map(Source::version).or(request.source.version).unwrap_or(Version::NEWEST);
+    let namespace =
+        source.as_ref().map(|source| source.namespace().clone()).or(request.source.namespace.clone());
+    let job = Job { request: &request, crds, version, namespace: namespace.unwrap_or("default".into()) };
+
+    let (mut files, mut asked) = (Vec::new(), Asked::default());
+    for mut input in inputs {
+        job.check(&mut input, source.as_mut(), &mut asked)?;
+        files.extend(input);
+    }
+    let unreadable =
+        files.iter().flat_map(|file| &file.diagnostics).filter(|found| found.code == UNREADABLE).count();
+    validate::drop_ignored(&mut files, |code| request.gate.ignores(code));
+    if request.exit_on_error {
+        validate::stop_at_first_error(&mut files);
+    }
+
+    let alone = || Origin {
+        mode: Mode::Files,
+        context: None,
+        snapshot: None,
+        time: None,
+        kubernetes_version: version.to_string(),
+    };
+    let mut report = Report {
+        source: source.as_ref().map_or_else(alone, |source| origin(source, asked.answered)),
+        pretended: Pretended::default(),
+        autoscaler: None,
+        warnings: Vec::new(),
+        not_checked: asked.not_checked,
+        findings: Checked { files: &files, style: request.style },
+    };
+    request.gate.drop_ignored(&mut report);
+    print(&report, request.view)?;
+
+    if unreadable > 0 {
+        return Err(Error::new(
+            "not every file could be read",
+            "see the report; the other files were checked",
+        ));
+    }
+    require(request.require, report.source.mode)?;
+    let fails = files.iter().flat_map(File::all_diagnostics).any(|found| match found.severity {
+        Severity::Error => true,
+        Severity::Warning => request.gate.fails_on("warning", found.code),
+        Severity::Note => request.gate.fails_on(found.code, found.code),
+    });
+    let outcome = Outcome::of(fails, false, request.gate.fails(&report));
+    // The process is about to end, and freeing every tree takes a good part of a large run.
+    std::mem::forget(files);
+    outcome
+}
+
+fn require(wanted: Mode, reached: Mode) -> Result<()> {
+    match reached {
+        _ if reached >= wanted => Ok(()),
+        Mode::Files => Err(Error::new(
+            "--require was given, but no cluster was read",
+            "give a kubeconfig or --snapshot, and leave out --offline",
+        )),
+        _ => Err(Error::new(
+            "--require server was given, but the server did not judge every object",
+            "use a live cluster without --reads-only, as a user who may create and patch these objects",
+        )),
+    }
+}
+
+fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {
+    let files = read_manifests(&request.crds, &[])?;
+    let mut problems = files.iter().flat_map(|file| file.diagnostics.iter().map(move |found| (file, found)));
+    match problems.find(|(_, found)| found.severity == Severity::Error) {
+        Some((file, found)) => Err(Error::new(
+            format!("--crd {}: {}", file.name, found.message),
+            "give YAML or JSON files of CustomResourceDefinitions",
+        )),
+        None => Ok(files),
+    }
+}
+
+struct Job<'a> {
+    request: &'a CheckRequest,
+    crds: Vec<File>,
+    version: Version,
+    /// For objects that name none.
+    namespace: Text,
+}
+
+impl Job<'_> {
+    /// Checks files that are applied together.
+    fn check(&self, files: &mut Vec<File>, source: Option<&mut Source>, asked: &mut Asked) -> Result<()> {
+        let Self { request, version, .. } = *self;
+        validate::require_objects(files, &request.policy);
+        let mut definitions = Definitions::default();
+        validate::add_definitions(&self.crds, &mut definitions);
+        validate::add_definitions(files, &mut definitions);
+        let unknown = validate::validate(files, &definitions, &request.policy, version, false);
+        if !unknown.is_empty() {
+            // HERE: the cluster's CRDs for `unknown`.
+            let named = request
+                .source
+                .version
+                .filter(|version| *version != Version::NEWEST)
+                .map(|version| version.to_string());
+            let SchemaOptions { locations, cache, insecure, strict } = &request.schemas;
+            let locations =
+                SchemaLocations::new(locations, cache.clone(), *insecure, named.as_deref(), *strict)?;
+            for (api_version, kind) in &unknown {
+                if !definitions.knows(api_version, kind)
+                    && let Some(schema) = locations.find(api_version, kind)?
+                {
+                    definitions.add_json_schema(api_version, kind, schema);
+                }
+            }
+            validate::validate(files, &definitions, &request.policy, version, true);
+        }
+        validate::conclude(files, &request.policy, &self.namespace);
+        // HERE: dry runs (unless `reads_only`), then immutable fields for objects that the server did not judge.
+        Ok(())
+    }
+}

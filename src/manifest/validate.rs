@@ -1,0 +1,210 @@
+//! The checks that need no cluster, in order.
+
+use std::collections::{BTreeSet, hash_map::Entry};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{
+    Checker, Diagnostic, File, Manifest, Severity, Span, Standing,
+    custom::Definitions,
+    rules,
+    schema::{self, Lookup},
+};
+use crate::{cluster::Version, model::Text};
+
+/// Lists codes to leave out for one object.
+const IGNORE_ANNOTATION: &str = "kubectl-placement/ignore";
+/// Fewer objects are checked sooner than a thread pool starts.
+const PARALLEL_FROM: usize = 16;
+
+#[derive(Default)]
+pub struct Policy {
+    /// Each a kind, or `APIVERSION/KIND`.
+    pub skip: Vec<String>,
+    pub reject: Vec<String>,
+    pub ignore_missing_schemas: bool,
+    pub allow_empty: bool,
+}
+
+fn lists(kinds: &[String], manifest: &Manifest) -> bool {
+    let is_it = |listed: &String| match listed.rsplit_once('/') {
+        Some(parts) => parts == (manifest.api_version(), manifest.kind()),
+        None => listed == manifest.kind(),
+    };
+    kinds.iter().any(is_it)
+}
+
+pub fn manifests(files: &[File]) -> impl Iterator<Item = &Manifest> {
+    files.iter().flat_map(|file| &file.manifests)
+}
+
+pub fn add_definitions(files: &[File], definitions: &mut Definitions) {
+    let is_definition = |manifest: &&Manifest| {
+        manifest.kind() == "CustomResourceDefinition" && manifest.group() == "apiextensions.k8s.io"
+    };
+    manifests(files).filter(is_definition).for_each(|crd| definitions.add_crd(&crd.root.to_json()));
+}
+
+/// Checks every object that has not been checked yet. Those that it leaves at `NoSchema` are listed,
+/// as apiVersion and kind, so that the caller can find their definitions and call again.
+pub fn validate(
+    files: &mut [File],
+    definitions: &Definitions,
+    policy: &Policy,
+    version: Version,
+    again: bool,
+) -> Vec<(Text, Text)> {
+    let all = files.iter_mut().flat_map(|file| &mut file.manifests);
+    let mut due: Vec<_> = all.filter(|manifest| !again || manifest.standing == Standing::NoSchema).collect();
+    let check =
+        |manifest: &mut &mut Manifest| manifest.standing = check(manifest, definitions, policy, version);
+    if due.len() < PARALLEL_FROM {
+        due.iter_mut().for_each(check)
+    } else {
+        due.par_iter_mut().for_each(check)
+    }
+    let unknown = due.iter().filter(|manifest| manifest.standing == Standing::NoSchema);
+    unknown
+        .map(|manifest| (manifest.api_version().into(), manifest.kind().into()))
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
+
+fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, version: Version) -> Standing {
+    if lists(&policy.skip, manifest) {
+        manifest.diagnostics.clear();
+        return Standing::Skipped;
+    }
+    if lists(&policy.reject, manifest) {
+        manifest.report(Severity::Error, "kind", "rejected-kind", "this kind is prohibited by --reject");
+        return Standing::Rejected;
+    }
+    let lookup = match definitions.knows(manifest.api_version(), manifest.kind()) {
+        true if schema::resource(manifest.api_version(), manifest.kind(), version).is_none() => {
+            definitions.check(manifest, version)
+        }
+        _ => schema::check(manifest, version),
+    };
+    if matches!(lookup, Lookup::Unknown) && matches!(definitions.check(manifest, version), Lookup::Unknown) {
+        return Standing::NoSchema;
+    }
+    rules::check(manifest, version);
+    Standing::Checked
+}
+
+/// What can be said only once every definition has been looked for, and of the input as a whole.
+pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str) {
+    let mut seen = FxHashMap::<[Text; 4], usize>::default();
+    for at in 0..files.len() {
+        for index in 0..files[at].manifests.len() {
+            let manifest = &mut files[at].manifests[index];
+            if manifest.standing == Standing::NoSchema {
+                no_schema(manifest, policy);
+            }
+            if manifest.name().is_empty() || manifest.standing == Standing::Skipped {
+                continue;
+            }
+            match seen.entry(
+                [manifest.group(), manifest.kind(), manifest.namespace_or(namespace), manifest.name()]
+                    .map(Text::from),
+            ) {
+                Entry::Vacant(free) => _ = free.insert(at),
+                Entry::Occupied(first) => {
+                    let message =
+                        format!("it is also given in {}, and the last one wins", files[*first.get()].name);
+                    files[at].manifests[index].report(
+                        Severity::Warning,
+                        "metadata.name",
+                        "duplicate-object",
+                        message,
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn no_schema(manifest: &mut Manifest, policy: &Policy) {
+    let message = format!(
+        "there is no schema for {} {}, so it was not checked",
+        manifest.api_version(),
+        manifest.kind()
+    );
+    if policy.ignore_missing_schemas {
+        manifest.standing = Standing::Skipped;
+        manifest.report(Severity::Note, "kind", "no-schema", message);
+        return;
+    }
+    let help = match manifest.group() {
+        "kustomize.config.k8s.io" => "check what it builds, with -k and its folder",
+        _ => "give its CRD with --crd, or pass --ignore-missing-schemas",
+    };
+    manifest.report(Severity::Error, "kind", "no-schema", message).help(help);
+}
+
+/// A gate must not pass by checking nothing. An empty pipe is suspect even beside other files.
+pub fn require_objects(files: &mut Vec<File>, policy: &Policy) {
+    let is_empty = |file: &File| {
+        file.manifests.is_empty() && file.diagnostics.iter().all(|found| found.severity != Severity::Error)
+    };
+    if policy.allow_empty {
+        return;
+    }
+    if files.is_empty() {
+        files.push(File::read("the input".into(), String::new()));
+    }
+    let all_empty = files.iter().all(is_empty);
+    if let Some(file) = files.iter_mut().find(|file| all_empty || (file.name == "stdin" && is_empty(file))) {
+        let empty = Diagnostic::new(
+            Severity::Error,
+            "empty-input",
+            Span::default(),
+            "the input has no Kubernetes object",
+        );
+        file.diagnostics
+            .push_mut(empty)
+            .help("check the path, or the command that feeds it; --allow-empty lets this pass");
+    }
+}
+
+/// Drops the diagnostics that `is_ignored` or the object's own annotation names.
+pub fn drop_ignored(files: &mut [File], is_ignored: impl Fn(&str) -> bool) {
+    for file in files {
+        file.diagnostics.retain(|found| !is_ignored(found.code));
+        for manifest in file.manifests.iter_mut().filter(|manifest| !manifest.diagnostics.is_empty()) {
+            let own =
+                manifest.at().get("metadata").get("annotations").get(IGNORE_ANNOTATION).str().to_owned();
+            manifest.diagnostics.retain(|found| {
+                !is_ignored(found.code) && !own.split(',').any(|code| code.trim() == found.code)
+            });
+        }
+    }
+}
+
+/// Keeps all up to the first object or file with an error.
+pub fn stop_at_first_error(files: &mut Vec<File>) {
+    let has_error = |file: &File| file.all_diagnostics().any(|found| found.severity == Severity::Error);
+    if let Some(at) = files.iter().position(has_error) {
+        files.truncate(at + 1);
+        let manifests = &mut files[at].manifests;
+        manifests
+            .truncate(manifests.iter().position(Manifest::has_error).map_or(usize::MAX, |first| first + 1));
+    }
+}
+
+impl Manifest {
+    /// Adds one diagnostic, at a path such as `spec.replicas`.
+    pub fn report(
+        &mut self,
+        severity: Severity,
+        path: &str,
+        code: &'static str,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        let mut checker = Checker::new(&self.root, Version::NEWEST);
+        let found = checker.report(severity, checker.root.path(path), code, message).clone();
+        self.diagnostics.push_mut(found)
+    }
+}

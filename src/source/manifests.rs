@@ -1,0 +1,142 @@
+//! Reads manifests from files, folders, standard input and kustomize.
+
+use std::{
+    fs,
+    io::{self, ErrorKind, Read},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rayon::prelude::*;
+use regex::Regex;
+use walkdir::WalkDir;
+
+use crate::{
+    error::{Error, Result},
+    manifest::{Diagnostic, File, Severity, Span},
+};
+
+pub const LARGEST_FILE: u64 = 64 << 20;
+/// The code of a file that could not be looked at, so that the job is not done.
+pub const UNREADABLE: &str = "unreadable";
+
+pub enum ManifestInput {
+    Path(PathBuf),
+    Stdin,
+    Kustomize(PathBuf),
+}
+
+/// A file that cannot be read comes back with a diagnostic, so that it does not hide the others.
+pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Result<Vec<File>> {
+    let is_wanted = |path: &Path| !ignored.iter().any(|pattern| pattern.is_match(&path.to_string_lossy()));
+    // Each with whether it was found in a folder, rather than named.
+    let mut paths: Vec<(PathBuf, bool)> = Vec::new();
+    let mut others = Vec::new();
+    for input in inputs {
+        match input {
+            ManifestInput::Stdin => others.push(read("stdin".into(), Ok(io::stdin()))),
+            ManifestInput::Kustomize(folder) => {
+                others.push(read(folder.display().to_string(), Ok(kustomize(folder)?.as_slice())))
+            }
+            ManifestInput::Path(path) if !path.is_dir() => {
+                paths.extend(is_wanted(path).then(|| (path.clone(), false)))
+            }
+            ManifestInput::Path(folder) => {
+                let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+                for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
+                    match entry {
+                        Ok(entry)
+                            if entry.file_type().is_file()
+                                && has_manifest_suffix(entry.path())
+                                && is_wanted(entry.path()) =>
+                        {
+                            paths.push((entry.into_path(), true))
+                        }
+                        Err(error) if error.loop_ancestor().is_none() => {
+                            // A dangling link is only a loss where it might have been a manifest.
+                            let path = error.path().unwrap_or(folder).to_owned();
+                            let matters = is_wanted(&path) && (path.is_dir() || has_manifest_suffix(&path));
+                            others
+                                .extend(matters.then(|| {
+                                    read(path.display().to_string(), Err::<&[u8], _>(error.into()))
+                                }));
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+    }
+    let open = |(path, is_found): &(PathBuf, bool)| {
+        let file = read(path.display().to_string(), fs::File::open(path));
+        if *is_found { file.unless_other_yaml() } else { file }
+    };
+    // One file is checked sooner than a thread pool starts.
+    let files: Vec<File> =
+        if paths.len() > 1 { paths.par_iter().map(open).collect() } else { paths.iter().map(open).collect() };
+    Ok(files.into_iter().chain(others).collect())
+}
+
+fn has_manifest_suffix(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|suffix| ["yaml", "yml", "json"].iter().any(|known| suffix.eq_ignore_ascii_case(known)))
+}
+
+fn read(name: String, bytes: io::Result<impl Read>) -> File {
+    let text = bytes.and_then(|bytes| {
+        io::read_to_string(
+            DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(bytes)
+                .take(LARGEST_FILE + 1),
+        )
+    });
+    let (code, message, help) = match text {
+        Ok(text) if text.len() as u64 <= LARGEST_FILE => return File::read(name, text),
+        Ok(_) => (
+            UNREADABLE,
+            format!("the file is larger than {} MiB", LARGEST_FILE >> 20),
+            "split it into several files",
+        ),
+        Err(error) if error.kind() == ErrorKind::InvalidData => (
+            "bad-encoding",
+            "the file is not valid UTF-8".into(),
+            "save it as UTF-8, or as UTF-16 with a byte-order mark",
+        ),
+        Err(error) => (
+            UNREADABLE,
+            format!("could not read the file: {error}"),
+            "check the path, and that you may read it",
+        ),
+    };
+    let mut file = File::read(name, String::new());
+    file.diagnostics.push_mut(Diagnostic::new(Severity::Error, code, Span::default(), message)).help(help);
+    file
+}
+
+fn kustomize(folder: &Path) -> Result<Vec<u8>> {
+    let output =
+        Command::new("kubectl").args(["kustomize", "--"]).arg(folder).stdin(Stdio::null()).output().map_err(
+            |error| {
+                Error::new(
+                    format!("could not run `kubectl kustomize`: {error}"),
+                    "put kubectl on PATH, or pipe `kustomize build` into `check-manifest -`",
+                )
+            },
+        )?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let cause = format!(
+            "kustomize could not build {}: {}",
+            folder.display(),
+            said.trim().trim_start_matches("error: ")
+        );
+        return Err(Error::new(
+            cause,
+            "mend the kustomization, and run `kubectl kustomize` on it to see the result",
+        ));
+    }
+    Ok(output.stdout)
+}
