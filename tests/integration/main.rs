@@ -2,6 +2,7 @@
 //!
 //! They form one binary so that they link once and share a limit on control planes.
 
+mod decoding;
 mod kinds;
 mod live;
 mod offline;

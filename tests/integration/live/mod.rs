@@ -8,6 +8,7 @@ mod drain_access;
 mod fixes;
 mod harness;
 mod kind_rules;
+mod manifest_schemas;
 mod permissions;
 mod scheduler_messages;
 mod snapshot;

@@ -6,6 +6,7 @@ mod drain_report;
 mod drain_usage;
 mod growth;
 mod kind_rules;
+mod manifest_schemas;
 mod manual;
 mod picker;
 mod snapshot_files;
