@@ -17,7 +17,10 @@ use ureq::{
     tls::{RootCerts, TlsConfig},
 };
 
-use crate::error::{Error, Result};
+use crate::{
+    cluster::Version,
+    error::{Error, Result},
+};
 
 /// For one download, from the name lookup to the last byte.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,23 +40,21 @@ pub struct SchemaLocations {
 }
 
 impl SchemaLocations {
-    /// `version` is as the user wrote it. `default` stands for the bundled schemas, and is left out.
+    /// Without a `version` it is `master`. `default` stands for the bundled schemas, and is left out.
     pub fn new(
         locations: &[String],
         cache: Option<PathBuf>,
         insecure: bool,
-        version: Option<&str>,
+        version: Option<Version>,
         strict: bool,
     ) -> Result<Self> {
         let complete = |location: &String| match location.ends_with("json") {
             true => location.clone(),
             false => format!("{}{LAYOUT}", location.trim_end_matches('/')),
         };
-        let version = match version.map(|version| version.trim_start_matches('v')) {
-            None | Some("master") => "master".into(),
-            Some(minor) if minor.matches('.').count() == 1 => format!("v{minor}.0"),
-            Some(release) => format!("v{release}"),
-        };
+        let version = version.map_or("master".into(), |version| {
+            format!("v1.{}.{}", version.minor, version.patch.unwrap_or(0))
+        });
         let templates = locations.iter().filter(|location| *location != "default").map(complete).collect();
         let locations =
             Self { templates, cache, insecure, version, strict, timeout: TIMEOUT, agent: OnceLock::new() };
@@ -135,8 +136,10 @@ impl SchemaLocations {
 
     fn download(&self, url: &str) -> Result<Vec<u8>, ureq::Error> {
         let agent = self.agent.get_or_init(|| {
+            #[expect(deprecated, reason = "ring is the provider that kube is built with")]
+            let provider = rustls::crypto::ring::default_provider();
             let tls = TlsConfig::builder()
-                .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+                .unversioned_rustls_crypto_provider(Arc::new(provider))
                 .root_certs(RootCerts::PlatformVerifier)
                 .disable_verification(self.insecure);
             Agent::config_builder().timeout_global(Some(self.timeout)).tls_config(tls.build()).build().into()
@@ -220,7 +223,7 @@ mod tests {
     use super::*;
 
     fn locations(templates: &[String]) -> SchemaLocations {
-        SchemaLocations::new(templates, None, false, Some("1.32"), true).unwrap()
+        SchemaLocations::new(templates, None, false, "1.32".parse().ok(), true).unwrap()
     }
 
     #[test]

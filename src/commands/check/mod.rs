@@ -15,11 +15,15 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let inputs = request.inputs.iter().map(|inputs| read_manifests(inputs, &request.ignored_files));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let crds = read_crds(&request)?;
+    let SchemaOptions { locations, cache, insecure, strict } = &request.schemas;
+    let named = request.source.version.filter(|version| *version != Version::NEWEST);
+    let locations = SchemaLocations::new(locations, cache.clone(), *insecure, named, *strict)?;
     let mut source = if request.offline { None } else { Source::open_if_configured(&request.source)? };
     let version = source.as_ref().map(Source::version).or(request.source.version).unwrap_or(Version::NEWEST);
     let namespace =
         source.as_ref().map(|source| source.namespace().clone()).or(request.source.namespace.clone());
-    let job = Job { request: &request, crds, version, namespace: namespace.unwrap_or("default".into()) };
+    let job =
+        Job { request: &request, crds, locations, version, namespace: namespace.unwrap_or("default".into()) };
 
     let (mut files, mut asked) = (Vec::new(), Asked::default());
     for mut input in inputs {
@@ -98,6 +102,7 @@ fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {
 struct Job<'a> {
     request: &'a CheckRequest,
     crds: Vec<File>,
+    locations: SchemaLocations,
     version: Version,
     /// For objects that name none.
     namespace: Text,
@@ -114,17 +119,9 @@ impl Job<'_> {
         let unknown = validate::validate(files, &definitions, &request.policy, version, false);
         if !unknown.is_empty() {
             // HERE: the cluster's CRDs for `unknown`.
-            let named = request
-                .source
-                .version
-                .filter(|version| *version != Version::NEWEST)
-                .map(|version| version.to_string());
-            let SchemaOptions { locations, cache, insecure, strict } = &request.schemas;
-            let locations =
-                SchemaLocations::new(locations, cache.clone(), *insecure, named.as_deref(), *strict)?;
             for (api_version, kind) in &unknown {
                 if !definitions.knows(api_version, kind)
-                    && let Some(schema) = locations.find(api_version, kind)?
+                    && let Some(schema) = self.locations.find(api_version, kind)?
                 {
                     definitions.add_json_schema(api_version, kind, schema);
                 }

@@ -6,20 +6,14 @@ use std::{
 };
 
 use itertools::Itertools;
-use kube::core::cel::{
-    KubeCelExt,
-    cel::{Context, ExecutionError, Program, Value as Cel, extractors::This, objects::OptionalValue},
-};
+use kube::core::cel::cel::{ExecutionError, Value as Cel};
 use serde_json::Value as Json;
 
 use super::{
     constraints::{Constraints, Id},
-    pattern,
+    expression::{Expression, Unparsed},
 };
 use crate::manifest::{At, Checker, Node, Severity, Value};
-
-/// The library recurses over an expression, so a huge one could exhaust the stack.
-const LONGEST: usize = 8192;
 
 const RESERVED: [&str; 21] = [
     "true",
@@ -52,7 +46,7 @@ pub struct Rule {
     field_path: String,
     optional_old_self: bool,
     /// Parsing is slow, and an object meets few of its definition's rules.
-    program: OnceLock<Option<Program>>,
+    program: OnceLock<Option<Expression>>,
 }
 
 impl Rule {
@@ -85,7 +79,7 @@ impl Rule {
     }
 
     fn explain(&self, this: &Cel) -> String {
-        match compile(&self.message_expression).map(|program| execute(&program, this)) {
+        match compile(&self.message_expression).map(|program| program.run(this)) {
             Some(Ok(Cel::String(message))) if !message.trim().is_empty() => message.to_string(),
             _ if !self.message.is_empty() => self.message.clone(),
             _ => format!("this breaks the rule {}", self.one_line()),
@@ -98,7 +92,7 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
     for rule in constraints[id].rules.iter().filter(|rule| at.is_set() && !rule.is_transition()) {
         let this = this.get_or_insert_with(|| convert(constraints, Some(id), node));
         let program = rule.program.get_or_init(|| compile(&rule.source));
-        let why = match program.as_ref().map(|program| execute(program, this)) {
+        let why = match program.as_ref().map(|program| program.run(this)) {
             Some(Ok(Cel::Bool(true))) => continue,
             Some(Ok(Cel::Bool(false))) => {
                 checker.error(at.path(&rule.field_path), "cel-rule", rule.explain(this));
@@ -115,43 +109,33 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
     }
 }
 
-fn compile(source: &str) -> Option<Program> {
-    (1..=LONGEST).contains(&source.len()).then(|| Program::compile(source).ok()).flatten()
-}
-
-thread_local! {
-    static FUNCTIONS: Context<'static> = {
-        let mut context = Context::default().with_all();
-        context.add_function("matches", matches);
-        context.add_function("size", size);
-        context
+/// Why the server would refuse to compile a rule on this schema, as far as that is plain.
+pub fn mistake(source: &str, schema: At) -> Option<String> {
+    let expression = match Expression::parse(source) {
+        Ok(expression) => expression,
+        Err(Unparsed::Syntax(why)) => return Some(format!("the rule is not valid CEL: {why}")),
+        Err(Unparsed::Unsupported) => return None,
     };
-}
-
-/// The library's own compiles the pattern on each call, and not as Go does.
-fn matches(This(text): This<Arc<String>>, pattern: Arc<String>) -> Result<bool, ExecutionError> {
-    pattern::matches(&pattern, &text).ok_or(ExecutionError::NoSuchOverload)
-}
-
-/// The library's own counts a string's bytes.
-fn size(This(this): This<Cel>) -> Result<i64, ExecutionError> {
-    let size = match this {
-        Cel::String(text) => text.chars().count(),
-        Cel::Bytes(bytes) => bytes.len(),
-        Cel::List(items) => items.len(),
-        Cel::Map(map) => map.map.len(),
-        _ => return Err(ExecutionError::NoSuchOverload),
-    };
-    Ok(size as i64)
-}
-
-fn execute(program: &Program, this: &Cel) -> Result<Cel, ExecutionError> {
-    FUNCTIONS.with(|functions| {
-        let mut scope = functions.new_inner_scope();
-        scope.add_variable_from_value("self", this.clone());
-        scope.add_variable_from_value("oldSelf", Cel::Opaque(Arc::new(OptionalValue::none())));
-        program.execute(&scope)
+    expression.fields.iter().find_map(|chain| {
+        let mut at = schema;
+        for name in
+            chain.iter().take_while(|name| !["apiVersion", "kind", "metadata"].contains(&name.as_str()))
+        {
+            let mut known = at.get("properties").entries();
+            if known.len() == 0 || at.get("additionalProperties").is_set() {
+                break;
+            }
+            match known.find(|(key, _)| escaped(key) == *name || format!("__{key}__") == *name) {
+                Some((_, field)) => at = field,
+                None => return Some(format!("the rule reads {name}, which the schema does not have")),
+            }
+        }
+        None
     })
+}
+
+fn compile(source: &str) -> Option<Expression> {
+    Expression::parse(source).ok()
 }
 
 /// The schema decides a value's CEL type, and which keys are escaped.
@@ -200,10 +184,10 @@ fn escaped(key: &str) -> String {
 }
 
 fn formatted(format: Option<&str>, text: Cel) -> Cel {
-    static TIME: LazyLock<Option<Program>> = LazyLock::new(|| compile("timestamp(self)"));
-    static DATE: LazyLock<Option<Program>> = LazyLock::new(|| compile("timestamp(self + 'T00:00:00Z')"));
-    static DURATION: LazyLock<Option<Program>> = LazyLock::new(|| compile("duration(self)"));
-    static BYTES: LazyLock<Option<Program>> = LazyLock::new(|| compile("base64.decode(self)"));
+    static TIME: LazyLock<Option<Expression>> = LazyLock::new(|| compile("timestamp(self)"));
+    static DATE: LazyLock<Option<Expression>> = LazyLock::new(|| compile("timestamp(self + 'T00:00:00Z')"));
+    static DURATION: LazyLock<Option<Expression>> = LazyLock::new(|| compile("duration(self)"));
+    static BYTES: LazyLock<Option<Expression>> = LazyLock::new(|| compile("base64.decode(self)"));
     let parser = match format {
         Some("date-time") => &TIME,
         Some("date") => &DATE,
@@ -211,5 +195,5 @@ fn formatted(format: Option<&str>, text: Cel) -> Cel {
         Some("byte") => &BYTES,
         _ => return text,
     };
-    parser.as_ref().and_then(|parser| execute(parser, &text).ok()).unwrap_or(text)
+    parser.as_ref().and_then(|parser| parser.run(&text).ok()).unwrap_or(text)
 }

@@ -3,6 +3,7 @@
 mod cel;
 mod constraints;
 mod definition;
+mod expression;
 mod format;
 mod pattern;
 mod shape;

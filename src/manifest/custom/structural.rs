@@ -1,6 +1,6 @@
 //! What the API server demands of the schema inside a CustomResourceDefinition.
 
-use super::{constraints::Constraints, pattern, values};
+use super::{cel, constraints::Constraints, pattern, values};
 use crate::manifest::{At, Checker, Severity, Value};
 
 const CODE: &str = "invalid-schema";
@@ -182,6 +182,9 @@ fn rules(checker: &mut Checker, schema: At) {
     for rule in schema.get(RULES).items() {
         if rule.get("rule").str().trim().is_empty() {
             checker.error(rule.get("rule"), "missing-field", "rule is required");
+        }
+        if let Some(why) = cel::mistake(rule.get("rule").str().trim(), schema) {
+            checker.error(rule.get("rule"), CODE, why);
         }
         if rule.get("message").str().trim().contains(['\n', '\r']) {
             checker.error(rule.get("message"), CODE, "a rule's message must be one line");

@@ -24,7 +24,8 @@ fn json_schemas_are_followed() {
     let own = json!({"$ref": "#/properties/spec"});
     let tree = json!({"type": "object", "additionalProperties": false, "properties": {"size": {"type": ["integer", "null"]}, "next": own}});
     let either = json!({"oneOf": [{"type": "string"}, {"type": "integer"}]});
-    let cases: [(&str, &Json, &str, &[&str]); 10] = [
+    let cases: [(&str, &Json, &str, &[&str]); 11] = [
+        ("past 32 bits", &json!({"format": "int32"}), "3000000000", &["number-too-large spec"]),
         ("recursion", &tree, "{size: null, next: {next: {size: 1}}}", &[]),
         (
             "a type behind a reference",
@@ -53,7 +54,7 @@ fn json_schemas_are_followed() {
 
 #[test]
 fn only_a_rule_that_is_false_is_a_violation() {
-    let cases: [(Json, &[&str]); 10] = [
+    let cases: [(Json, &[&str]); 12] = [
         (json!({"rule": "self.name == 'b'", "fieldPath": ".name"}), &["cel-rule spec.name"]),
         (json!({"rule": "self.name.size() == 1 && size(self.name) == 1"}), &[]),
         (json!({"rule": "!self.name.matches('^\\\\w$')"}), &[]),
@@ -62,7 +63,9 @@ fn only_a_rule_that_is_false_is_a_violation() {
         (json!({"rule": "oldSelf.hasValue()", "optionalOldSelf": true}), &["cel-rule spec"]),
         (json!({"rule": "self.unset == 1"}), &["cel-not-checked spec"]),
         (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-not-checked spec"]),
-        (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-not-checked spec"]),
+        (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-rule spec"]),
+        (json!({"rule": "self.?a.?b.orValue(1) == 1 && self[?'name'].hasValue()"}), &[]),
+        (json!({"rule": "self.?a.b == optional.none()"}), &["cel-not-checked spec"]),
         (json!({"rule": "self.name == ( && '"}), &["cel-not-checked spec"]),
     ];
     for (rule, expected) in cases {

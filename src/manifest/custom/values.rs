@@ -10,7 +10,7 @@ use super::{
     definition::KIND,
     format, pattern,
 };
-use crate::manifest::{At, Checker, Diagnostic, Node, Severity, Value};
+use crate::manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations};
 
 /// Alternatives that refer to each other can take time without end. Real objects need thousands.
 const MOST_STEPS: usize = 2_000_000;
@@ -246,6 +246,16 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
             );
         }
     }
+    let fits = match part.format.as_deref() {
+        Some("int32") => (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&value),
+        Some("float") => value.abs() <= f64::from(f32::MAX),
+        _ => true,
+    };
+    // Older servers store it, and the controller then fails to read it.
+    if !fits {
+        let severity = if checker.version.minor >= 36 { Severity::Error } else { Severity::Warning };
+        checker.report(severity, at, "number-too-large", format!("{value} does not fit in 32 bits"));
+    }
     if let Some(factor) = part.multiple_of {
         let times = value / factor;
         let tolerance = if factor.fract() == 0.0 { 0.0 } else { 1e-9 * times.abs() };
@@ -324,4 +334,5 @@ fn embedded(checker: &mut Checker, at: At) {
         );
     }
     checker.format(kind, KIND);
+    labels_and_annotations(checker, at.get("metadata"));
 }

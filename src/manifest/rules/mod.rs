@@ -21,6 +21,7 @@ mod service;
 mod storage;
 pub mod syntax;
 
+pub use metadata::labels_and_annotations;
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
 
 use super::{At, Checker, Manifest};

@@ -2,6 +2,7 @@
 
 mod admission;
 mod choices;
+mod custom_resources;
 mod devices;
 mod drain;
 mod drain_access;

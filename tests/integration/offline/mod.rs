@@ -9,6 +9,7 @@ mod kind_rules;
 mod manifest_schemas;
 mod manual;
 mod picker;
+mod schema_location;
 mod snapshot_files;
 mod usage;
 
