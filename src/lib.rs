@@ -12,6 +12,7 @@ mod fixes;
 mod manifest;
 mod model;
 mod report;
+mod rollout;
 mod scheduler;
 mod source;
 #[cfg(test)]

@@ -54,14 +54,14 @@ pub fn check_quota(
 }
 
 /// Books a pod and its claims in (1) or out (-1), before they are added to the cluster or removed from it.
-pub fn charge(cluster: &mut Cluster, pod: &Pod, claims: &[Claim], sign: i128) {
+pub fn charge(cluster: &mut Cluster, namespace: &str, pod: Option<&Pod>, claims: &[Claim], sign: i128) {
     let quotas =
-        cluster.quotas.within(&pod.metadata.namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
+        cluster.quotas.within(namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
     for mut quota in quotas {
-        let covered = covers_pod(&quota, &pod.spec);
+        let covered = pod.filter(|pod| covers_pod(&quota, &pod.spec));
         let used = quota.spec.hard.iter().map(|(resource, _)| {
             let by_claims: i128 = claims.iter().map(|claim| claim_charge(&quota, resource, claim)).sum();
-            let each = by_claims + if covered { pod_charge(resource, pod) } else { 0 };
+            let each = by_claims + covered.map_or(0, |pod| pod_charge(resource, pod));
             (
                 resource.clone(),
                 Quantity::from_milli(resource, (used(cluster, &quota, resource) + sign * each).max(0)),

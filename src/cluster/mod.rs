@@ -6,6 +6,7 @@ mod autoscaler;
 mod coverage;
 mod devices;
 mod images;
+mod disks;
 mod multimap;
 mod node_index;
 mod node_set;

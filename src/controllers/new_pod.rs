@@ -128,10 +128,6 @@ pub fn new_claims(cluster: &Cluster, maker: &Workload, pod: &Pod) -> Vec<Claim> 
         of_the_set.chain(ephemeral).filter(|(name, ..)| cluster.claims.get(namespace, name).is_none());
     absent
         .map(|(name, template, owner)| {
-            let mut spec = template.spec.clone();
-            if spec.storage_class_name.is_none() && template.class().is_empty() {
-                spec.storage_class_name = default_storage_class(cluster);
-            }
             let metadata = Meta {
                 kind: Kind::PersistentVolumeClaim,
                 name,
@@ -139,9 +135,17 @@ pub fn new_claims(cluster: &Cluster, maker: &Workload, pod: &Pod) -> Vec<Claim> 
                 owner_references: owner.into_iter().collect(),
                 ..template.metadata.clone()
             };
-            Claim { metadata, spec, status: PhaseOnly { phase: "Pending".into() } }
+            with_default_class(cluster, Claim { metadata, spec: template.spec.clone(), status: PhaseOnly { phase: "Pending".into() } })
         })
         .collect()
+}
+
+/// A new claim as admission leaves it.
+pub fn with_default_class(cluster: &Cluster, mut claim: Claim) -> Claim {
+    if claim.spec.storage_class_name.is_none() && claim.class().is_empty() {
+        claim.spec.storage_class_name = default_storage_class(cluster);
+    }
+    claim
 }
 
 /// Of several defaults the newest wins, then the first by name.

@@ -25,6 +25,8 @@ pub enum StuckCause {
     Unschedulable(Vec<Group>),
     /// Its template has scheduling gates, which only their owner removes.
     Gated,
+    /// It has a node, but a pod on another holds its ReadWriteOnce disk.
+    DiskHeld { claim: Text, holder: Arc<Pod> },
     /// It is not replaced while the old pod is on a node that cannot confirm its end.
     OldPodLingers,
 }
@@ -58,7 +60,7 @@ pub fn create_pod(cluster: &mut Cluster, maker: Option<&Workload>, pod: Pod) -> 
     if !refusals.is_empty() {
         return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
     }
-    admission::charge(cluster, &pod, &claims, 1);
+    admission::charge(cluster, &pod.metadata.namespace, Some(&pod), &claims, 1);
     for claim in claims {
         cluster.put(Object::PersistentVolumeClaim(claim.clone().into()));
         scheduler::provision(cluster, &claim);
@@ -74,7 +76,7 @@ pub fn remove_pod(cluster: &mut Cluster, pod: &Pod) {
         .filter_map(|name| Some(Claim::clone(cluster.claims.get(&pod.metadata.namespace, &name)?)))
         .collect();
     if !pod.is_finished() {
-        admission::charge(cluster, pod, &claims, -1);
+        admission::charge(cluster, &pod.metadata.namespace, Some(pod), &claims, -1);
     }
     claims.iter().for_each(|claim| cluster.delete(&claim.metadata.reference()));
     cluster.delete(&pod.metadata.reference());

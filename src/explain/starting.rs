@@ -132,7 +132,7 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
     {
         return None;
     }
-    if let Some(held) = pod.claim_names().find_map(|claim| held_disk(cluster, pod, claim)) {
+    if let Some(held) = held_disk(cluster, pod) {
         return Some(("FailedAttachVolume".into(), held));
     }
     let relevant = |event: &Event| event.is_warning() && SET_UP_FAILURES.contains(&event.reason.as_str());
@@ -145,30 +145,8 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
     Some((event.reason.clone(), Cause::SetUp(event.clone())))
 }
 
-fn held_disk(cluster: &Cluster, pod: &Pod, claim: Text) -> Option<Cause> {
-    let namespace = &pod.metadata.namespace;
-    let spec = &cluster.claims.get(namespace, &claim)?.spec;
-    let volume = cluster.volumes.named(&spec.volume_name);
-    let modes = volume.map_or(&spec.access_modes, |volume| &volume.spec.access_modes);
-    let single_node =
-        modes.iter().all(|mode| matches!(mode, AccessMode::ReadWriteOnce | AccessMode::ReadWriteOncePod));
-    // Only attaching enforces the mode: an NFS share marked ReadWriteOnce mounts anywhere.
-    let attaches = volume.and_then(|volume| volume.attachment()).is_some_and(|disk| {
-        cluster
-            .csi_drivers
-            .named(&disk.driver)
-            .is_none_or(|driver| driver.spec.attach_required != Some(false))
-    });
-    let reported = |event: &Event| {
-        event.message.contains("Multi-Attach") && event.message.contains(spec.volume_name.as_str())
-    };
-    if !single_node || !(attaches || cluster.latest_event(&pod.metadata, reported).is_some()) {
-        return None;
-    }
-    let users = cluster.pod_index.using_claim(namespace, &claim).iter().map(|member| &member.pod);
-    let holder = users
-        .filter(|other| other.is_bound() && other.node != pod.node)
-        .find(|other| other.status.phase == Phase::Running)?;
+fn held_disk(cluster: &Cluster, pod: &Pod) -> Option<Cause> {
+    let (claim, holder) = cluster.disk_holder(pod)?;
     let rollout = cluster.top_owner(&pod.metadata).filter(|owner| {
         owner.known_kind() == Some(Kind::Deployment)
             && cluster.top_owner(&holder.metadata).as_ref() == Some(owner)

@@ -6,7 +6,7 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{cluster::Cluster, model::*};
+use crate::{cluster::Cluster, controllers::NodeTemplate, model::*};
 
 /// With no `before` the object is created, and with no `after` it is deleted.
 #[derive(Clone, Debug)]
@@ -24,6 +24,11 @@ pub enum Change {
 }
 
 impl Edit {
+    pub(super) fn adding_node(cluster: &mut Cluster, template: &mut NodeTemplate) -> Self {
+        let node = template.add_to(cluster);
+        Self { before: None, after: Some(Object::Node(cluster.node(node).clone())) }
+    }
+
     pub fn target(&self) -> Ref {
         self.after
             .iter()

@@ -248,13 +248,7 @@ impl<'a> Draft<'a> {
             Action::AddNodes(NewNodes { like, count, labels, resources }) => {
                 let mut template = NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?)
                     .with(labels, resources);
-                for _ in 0..*count {
-                    let node = template.add_to(&mut self.cluster);
-                    self.edits.push(Edit {
-                        before: None,
-                        after: Some(Object::Node(self.cluster.node(node).clone())),
-                    });
-                }
+                self.edits.extend((0..*count).map(|_| Edit::adding_node(&mut self.cluster, &mut template)));
             }
             Action::CreateClaim { name, class } => {
                 let requests = [("storage".into(), "1Gi".parse().ok()?)].into_iter().collect();

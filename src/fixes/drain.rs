@@ -211,7 +211,7 @@ fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Remedy> {
     let uncreated = match stuck.cause {
         StuckCause::Refused(_) => 1,
         StuckCause::Unschedulable(_) => 0,
-        StuckCause::Gated | StuckCause::OldPodLingers => return Vec::new(),
+        _ => return Vec::new(),
     };
     let fixes = search(after, &Patient { pods: vec![stuck.pod.clone()], uncreated, lacks_scheduler: false });
     let can_prepare =
@@ -264,13 +264,7 @@ impl Trial {
             Remedy::AddNodes(nodes) => {
                 for (like, count) in nodes {
                     let mut template = NodeTemplate::of(&self.cluster, *like);
-                    for _ in 0..*count {
-                        let node = template.add_to(&mut self.cluster);
-                        self.fix.edits.push(Edit {
-                            before: None,
-                            after: Some(Object::Node(self.cluster.node(node).clone())),
-                        });
-                    }
+                    self.fix.edits.extend((0..*count).map(|_| Edit::adding_node(&mut self.cluster, &mut template)));
                 }
             }
             Remedy::Mend(owner, actions) => actions.iter().try_for_each(|action| self.mend(owner, action))?,

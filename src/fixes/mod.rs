@@ -4,6 +4,7 @@ mod action;
 mod change;
 mod draft;
 mod drain;
+mod manifest;
 mod remedies;
 mod search;
 mod spec_edit;
@@ -14,6 +15,7 @@ pub use action::{Action, NewNodes};
 pub use change::{Change, Edit};
 pub use draft::Patient;
 pub use drain::{DrainFix, Loosen, Remedy, for_drain};
+pub use manifest::{Amendment, ManifestFix, for_manifest};
 pub use search::search;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 

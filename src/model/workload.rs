@@ -110,6 +110,22 @@ impl Workload {
         self.metadata.kind
     }
 
+    /// A workload of kind `Pod` stands for the pod that is its template.
+    pub fn to_object(&self) -> Option<Object> {
+        let own = Arc::new(self.clone());
+        Some(match self.kind() {
+            Kind::Deployment => Object::Deployment(own),
+            Kind::ReplicaSet => Object::ReplicaSet(own),
+            Kind::StatefulSet => Object::StatefulSet(own),
+            Kind::DaemonSet => Object::DaemonSet(own),
+            Kind::Job => Object::Job(own),
+            Kind::CronJob => Object::CronJob(own),
+            Kind::ReplicationController => Object::ReplicationController(own),
+            Kind::Pod => Object::Pod(Pod { metadata: self.metadata.clone(), spec: self.spec.template.spec.clone(), ..Pod::default() }.into()),
+            _ => return None,
+        })
+    }
+
     /// The pod template, which a CronJob keeps inside its Job's.
     pub fn template(&self) -> &PodTemplate {
         self.spec.job_template.as_ref().map_or(&self.spec.template, |job| &job.spec.template)

@@ -25,6 +25,10 @@ fn canonical(template: &Value) -> Value {
     if let Some(Value::Object(labels)) = template.pointer_mut("/metadata/labels") {
         labels.retain(|key, _| !ADDED_LABELS.contains(&key.as_str()));
     }
+    // `kubectl rollout restart` sets this, and a later apply leaves it in place.
+    if let Some(Value::Object(annotations)) = template.pointer_mut("/metadata/annotations") {
+        annotations.remove("kubectl.kubernetes.io/restartedAt");
+    }
     if let Some(Value::Object(spec)) = template.get_mut("spec")
         && let Some(alias) = spec.remove("serviceAccount")
         && spec.get("serviceAccountName").and_then(Value::as_str).is_none_or(str::is_empty)

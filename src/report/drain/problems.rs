@@ -23,7 +23,7 @@ fn cause(fate: &Fate) -> Option<(u8, Vec<&str>)> {
                 .unique()
                 .sorted()
                 .collect(),
-            StuckCause::Gated | StuckCause::OldPodLingers => Vec::new(),
+            StuckCause::Gated | StuckCause::OldPodLingers | StuckCause::DiskHeld { .. } => Vec::new(),
         }
     }
     Some(match fate {

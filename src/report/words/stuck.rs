@@ -19,6 +19,11 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
     match cause {
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::Gated => gates(pod).into_iter().collect(),
+        StuckCause::DiskHeld { claim, holder } => {
+            let message = format!("claim {claim} is ReadWriteOnce: a pod on {} cannot start while another holds the disk on {}", pod.node, holder.node);
+            let claim = crate::model::Kind::PersistentVolumeClaim.reference(&pod.metadata.namespace, claim);
+            vec![Blocker::new("VolumeRestrictions", message).blaming([claim, holder.metadata.reference()]).at("spec.volumes")]
+        }
         StuckCause::OldPodLingers => vec![Blocker::new(
             "Terminating",
             "it is not replaced until the old pod is gone, which a dead node cannot confirm\n\
