@@ -191,6 +191,19 @@ impl Refusal {
         }
     }
 
+    /// The kind from which the same answer is computed here, if it is.
+    pub fn simulated_from(&self) -> Option<Kind> {
+        match self.rule() {
+            _ if matches!(self, Self::Recorded { message, .. } if message.contains(NEEDS_SCOPED_QUOTA)) => None,
+            "ResourceQuota" => Some(Kind::ResourceQuota),
+            "LimitRanger" => Some(Kind::LimitRange),
+            "ServiceAccount" => Some(Kind::ServiceAccount),
+            "Priority" => Some(Kind::PriorityClass),
+            "RuntimeClass" => Some(Kind::RuntimeClass),
+            _ => None,
+        }
+    }
+
     pub fn rule(&self) -> &'static str {
         match self {
             Self::QuotaExceeded(_) | Self::QuotaNeedsValues { .. } => "ResourceQuota",

@@ -9,7 +9,7 @@ use super::{CommonFlags, Gate, WhatIf};
 use crate::{
     error::{Error, Result},
     manifest::Policy,
-    report::{CheckStyle, Mode, View},
+    report::{CheckStyle, Mode, Shell, View},
     source::{Location, ManifestInput, SourceOptions},
 };
 
@@ -72,6 +72,9 @@ pub struct CheckArguments {
     /// Check each argument alone, instead of applying all together
     #[arg(long)]
     separately: bool,
+    /// Ask what would happen with this many replicas of each workload
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=150_000))]
+    replicas: Option<u32>,
     /// Let an input with no object pass
     #[arg(long)]
     allow_empty: bool,
@@ -133,7 +136,9 @@ pub struct CheckRequest {
     pub reads_only: bool,
     pub server_side: bool,
     pub field_manager: Option<String>,
+    pub replicas: Option<usize>,
     pub what_if: WhatIf,
+    pub shell: Shell,
     pub style: CheckStyle,
     pub view: View,
     pub gate: Gate,
@@ -173,8 +178,7 @@ impl CheckArguments {
         self,
         common: CommonFlags,
         mut source: SourceOptions,
-        insecure: bool,
-    ) -> Result<CheckRequest> {
+        shell: Shell, insecure: bool) -> Result<CheckRequest> {
         let input =
             |path: PathBuf| if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) };
         let paths = self.paths.into_iter().chain(self.filename).map(input);
@@ -230,6 +234,8 @@ impl CheckArguments {
             reads_only: common.reads_only,
             server_side: self.server_side,
             field_manager: self.field_manager,
+            replicas: self.replicas.map(|replicas| replicas as usize),
+            shell,
             what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
             style: CheckStyle {
                 summary: self.summary,

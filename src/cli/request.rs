@@ -91,7 +91,7 @@ impl Arguments {
                 Ok(Request::Drain(flags.check(self.common, source, shell)?.into()))
             }
             Command::CheckManifest(flags) => {
-                Ok(Request::Check(flags.check(self.common, source, insecure)?.into()))
+                Ok(Request::Check(flags.check(self.common, source, shell, insecure)?.into()))
             }
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))

@@ -1,12 +1,15 @@
 //! Asks the API server whether it would accept a workload's pod. Only it knows its webhooks and policies.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
+    admission::{Refusal, Standing},
     cluster::Cluster,
     explain::Shortfall,
-    model::{Kind, Meta},
+    model::{Kind, Meta, Object, Pod, Ref, Text},
     report::{NotChecked, words},
     source::{Answer, Api, ApiError, DryRun, collection_path},
 };
@@ -52,12 +55,7 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
             Err(why) => unasked.push((why, name)),
         }
     }
-    let by_cause = unasked.into_iter().into_group_map().into_iter().sorted();
-    let not_checked = by_cause.map(|(why, names)| NotChecked {
-        code: "dry-run",
-        message: format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)),
-    });
-    Asked { answered, not_checked: not_checked.collect() }
+    Asked { answered, not_checked: by_cause(unasked).collect() }
 }
 
 fn create_pod(api: &Api, maker: &Meta) -> Result<Answer, ApiError> {
@@ -66,21 +64,61 @@ fn create_pod(api: &Api, maker: &Meta) -> Result<Answer, ApiError> {
     let whole = serde_json::from_slice(&api.get(&path)?)
         .map_err(|error| ApiError::Decode { path, cause: error.to_string() })?;
     let collection = collection_path(Kind::Pod, Some(&maker.namespace));
-    api.dry_run(&[DryRun::Create { collection, object: pod_of(maker, &whole) }]).remove(0)
+    let mut pod = pod_of(&maker.reference(), &whole);
+    pod["metadata"]["ownerReferences"] = json!([maker.as_controller()]);
+    api.dry_run(&[DryRun::Create { collection, object: pod }]).remove(0)
+}
+
+/// What the server makes of one pod of each workload in a manifest. A refusal that the input or a rollout
+/// could cure is left to simulated admission, as is Pod Security in a namespace that the input labels anew.
+pub fn try_templates(api: &Api, workloads: &[(Ref, Value)], relabelled: &[&Text], not_checked: &mut Vec<NotChecked>) -> BTreeMap<Ref, Result<Arc<Pod>, Refusal>> {
+    let create = |(target, whole): &(Ref, Value)| DryRun::Create { collection: collection_path(Kind::Pod, Some(&target.namespace)), object: pod_of(target, whole) };
+    let (mut tried, mut unasked) = (BTreeMap::new(), Vec::new());
+    for ((target, _), answer) in workloads.iter().zip(api.dry_run(&workloads.iter().map(create).collect_vec())) {
+        let why = match answer {
+            Ok(Answer::Accepted { object, .. }) => {
+                if let Ok(Object::Pod(pod)) = Kind::Pod.decode_value(object) {
+                    tried.insert(target.clone(), Ok(pod));
+                }
+                continue;
+            }
+            Ok(Answer::Refused { code: 404, .. }) => format!("namespace {} does not exist yet", target.namespace),
+            Ok(Answer::Refused { message, .. }) => match Refusal::recorded(&message, None, Standing::Confirmed) {
+                refusal if refusal.rule() == "PodSecurity" && relabelled.contains(&&target.namespace) => {
+                    format!("Pod Security refuses them now, but the input may relabel namespace {}", target.namespace)
+                }
+                refusal if refusal.simulated_from().is_some() => format!("{} answers first, and was simulated", refusal.rule()),
+                refusal => {
+                    tried.insert(target.clone(), Err(refusal));
+                    continue;
+                }
+            },
+            Ok(Answer::NotPermitted { .. }) => format!("you may not create pods in namespace {}", target.namespace),
+            Err(error) => error.to_string(),
+        };
+        unasked.push((why, words::typed_name(target)));
+    }
+    not_checked.extend(by_cause(unasked));
+    tried
+}
+
+fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = NotChecked> {
+    unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
+        NotChecked::new("dry-run", format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)))
+    })
 }
 
 /// The pod that the controller would send.
-fn pod_of(maker: &Meta, whole: &Value) -> Value {
-    let template = &whole["spec"]["template"];
+fn pod_of(maker: &Ref, whole: &Value) -> Value {
+    let template = &whole.pointer("/spec/jobTemplate").unwrap_or(whole)["spec"]["template"];
     let mut pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "generateName": format!("{}-", maker.name),
+            "generateName": format!("{}-", maker.name.trim_end_matches('-')),
             "namespace": maker.namespace,
             "labels": template["metadata"]["labels"],
             "annotations": template["metadata"]["annotations"],
-            "ownerReferences": [maker.as_controller()],
         },
         "spec": template["spec"],
     });

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use smol_str::format_smolstr;
 
 use crate::{
-    admission::{self, Bounded, NEEDS_SCOPED_QUOTA, Refusal, Standing},
+    admission::{self, Bounded, Refusal, Standing},
     cluster::Cluster,
     controllers::{self, Identity},
     model::*,
@@ -163,9 +163,8 @@ fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
         refusals.insert(0, Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() });
     }
     if let Some(mut quoted) = recorded(cluster, maker) {
-        let Refusal::Recorded { rule, message, standing, .. } = &mut quoted else { return None };
-        let simulated = simulated_from(rule)
-            .filter(|_| !message.contains(NEEDS_SCOPED_QUOTA) && replica_set_failure(maker).is_none());
+        let simulated = quoted.simulated_from().filter(|_| replica_set_failure(maker).is_none());
+        let Refusal::Recorded { rule, standing, .. } = &mut quoted else { return None };
         if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
             if simulated.is_some_and(|kind| cluster.coverage.was_listed(kind, namespace)) {
                 *standing = Standing::LiftedInSimulation;
@@ -182,18 +181,6 @@ fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
         pod,
         refusals,
     })
-}
-
-/// The kind from which a plugin's answer is computed.
-fn simulated_from(rule: &str) -> Option<Kind> {
-    match rule {
-        "ResourceQuota" => Some(Kind::ResourceQuota),
-        "LimitRanger" => Some(Kind::LimitRange),
-        "ServiceAccount" => Some(Kind::ServiceAccount),
-        "Priority" => Some(Kind::PriorityClass),
-        "RuntimeClass" => Some(Kind::RuntimeClass),
-        _ => None,
-    }
 }
 
 fn next_pod(cluster: &Cluster, maker: &Arc<Workload>) -> Pod {

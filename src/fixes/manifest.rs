@@ -13,8 +13,6 @@ use crate::{
     rollout::{self, Hitch, Outcome, Rollout, Verdict, Wanted},
 };
 
-const MOST_FIXES: usize = 4;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Amendment {
     Action(Action),
@@ -61,7 +59,7 @@ pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
     let candidates = candidates(outcome, rollout).into_iter().sorted_by_key(|steps| steps.iter().map(Amendment::harm).sum::<u32>());
     let mut fixes = Vec::<ManifestFix>::new();
     for amendments in candidates {
-        if fixes.len() == MOST_FIXES || fixes.iter().any(|known| known.amendments.iter().all(|step| amendments.contains(step))) {
+        if fixes.iter().any(|known| known.amendments.iter().all(|step| amendments.contains(step))) {
             continue;
         }
         let Some(Trial { cluster, wanted, edits }) = Trial::of(outcome, &amendments) else { continue };

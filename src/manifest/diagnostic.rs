@@ -22,12 +22,14 @@ pub struct Diagnostic {
     pub path: String,
     /// Without the object's name, which the report adds. Never holds a Secret's value.
     pub message: String,
+    /// The cause, in several lines.
+    pub detail: Option<String>,
     pub help: Option<String>,
 }
 
 impl Diagnostic {
     pub fn new(severity: Severity, code: &'static str, span: Span, message: impl Into<String>) -> Self {
-        Self { severity, code, span, path: String::new(), message: message.into(), help: None }
+        Self { severity, code, span, path: String::new(), message: message.into(), detail: None, help: None }
     }
 
     pub fn help(&mut self, help: impl Into<String>) -> &mut Self {

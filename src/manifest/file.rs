@@ -1,6 +1,7 @@
 //! A file's text, and the objects in it.
 
-use super::{At, Diagnostic, Node, Severity, Span, Value, yaml};
+use crate::cluster::Version;
+use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, yaml};
 
 pub struct File {
     /// As the user named it.
@@ -76,6 +77,10 @@ impl File {
             (self.manifests, self.diagnostics) = (Vec::new(), vec![note]);
         }
         self
+    }
+
+    pub fn line_of(&self, span: Span) -> usize {
+        self.text.as_bytes()[..span.start as usize].iter().filter(|byte| **byte == b'\n').count() + 1
     }
 
     pub fn all_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -167,6 +172,21 @@ impl Manifest {
 
     pub fn group(&self) -> &str {
         self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// A diagnostic at a path such as `spec.replicas`.
+    pub fn finding(&self, severity: Severity, path: &str, code: &'static str, message: impl Into<String>) -> Diagnostic {
+        let mut checker = Checker::new(&self.root, Version::NEWEST);
+        checker.report(severity, checker.root.path(path), code, message).clone()
+    }
+
+    pub fn report(&mut self, severity: Severity, path: &str, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
+        self.diagnostics.push_mut(self.finding(severity, path, code, message))
+    }
+
+    /// Where a field is written, or else its nearest parent.
+    pub fn span_of(&self, path: &str) -> Span {
+        self.finding(Severity::Note, path, "", "").span
     }
 
     pub fn has_error(&self) -> bool {

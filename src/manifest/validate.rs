@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Checker, Diagnostic, File, Manifest, Severity, Span, Standing,
+    Diagnostic, File, Manifest, Severity, Span, Standing,
     custom::Definitions,
     rules,
     schema::{self, Lookup},
@@ -194,17 +194,3 @@ pub fn stop_at_first_error(files: &mut Vec<File>) {
     }
 }
 
-impl Manifest {
-    /// Adds one diagnostic, at a path such as `spec.replicas`.
-    pub fn report(
-        &mut self,
-        severity: Severity,
-        path: &str,
-        code: &'static str,
-        message: impl Into<String>,
-    ) -> &mut Diagnostic {
-        let mut checker = Checker::new(&self.root, Version::NEWEST);
-        let found = checker.report(severity, checker.root.path(path), code, message).clone();
-        self.diagnostics.push_mut(found)
-    }
-}

@@ -35,6 +35,8 @@ pub struct Finding {
     pub path: String,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
@@ -138,7 +140,7 @@ impl Results {
                     Some(secrets) => escaped(&secrets.hide(text)),
                     None => escaped(text),
                 };
-                let Diagnostic { severity, code, path, message, help, .. } = diagnostic;
+                let Diagnostic { severity, code, path, message, detail, help, .. } = diagnostic;
                 let finding = Finding {
                     severity: *severity,
                     code,
@@ -147,6 +149,7 @@ impl Results {
                     column: cursor.column,
                     path: shown(path),
                     message: shown(message),
+                    detail: detail.as_ref().map(|detail| detail.lines().map(shown).join("\n")),
                     help: help.as_ref().map(|help| help.lines().map(shown).join("\n")),
                     object: owner.map(|owner| self.resources[owner].object.clone()),
                     source,

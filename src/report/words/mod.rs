@@ -20,7 +20,7 @@ pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::refusal;
 pub use resources::room;
 use serde::Serialize;
-pub use stuck::{stuck_blockers, stuck_text};
+pub use stuck::{stuck_blockers, stuck_detail, stuck_text};
 pub use waiting::waiting;
 
 use crate::{

@@ -73,3 +73,20 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
         others => format!("on {names}: {nearest}\non {}: {rules}", count(others, "other node")),
     }
 }
+
+/// As `stuck_text`, but with the few nearest groups of nodes each in its own words.
+pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
+    const NEAREST: usize = 3;
+    let groups = match &stuck.cause {
+        StuckCause::Unschedulable(groups) if groups.iter().flat_map(|group| &group.reasons).all(|reason| !reason.is_pod_wide()) => groups,
+        _ => return stuck_text(cluster, stuck, &NodeSet::default()),
+    };
+    let told = groups.iter().take(NEAREST).map(|group| {
+        let text = group_text(cluster, &stuck.pod, group).replace('\n', "\n  ");
+        format!("on {}: {text}", node_names(cluster, &group.nodes, false))
+    });
+    let further = groups.get(NEAREST..).unwrap_or_default();
+    let rules = further.iter().flat_map(|group| &group.reasons).map(|reason| reason.rule()).unique().join(", ");
+    let others = (!further.is_empty()).then(|| format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node")));
+    told.chain(others).join("\n")
+}

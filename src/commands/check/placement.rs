@@ -1,0 +1,158 @@
+//! Joins the manifests to the cluster: reads what their workloads need, and applies them in simulation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::Job;
+use crate::{
+    cluster::{Cluster, Coverage, Reach},
+    commands::{dry_run, explain::SURROUNDINGS, what_if},
+    error::Result,
+    manifest::{File, Manifest, Standing},
+    model::*,
+    report::{AutoscalerState, NotChecked, Pretended, workloads::{self, Teller, WorkloadData}},
+    rollout::{self, Input, ReplicasFrom},
+    source::{Extent, Source, decode_manifest},
+};
+
+/// What bears on a workload from its own namespace.
+const NEIGHBOURS: [Kind; 5] = [Kind::ResourceQuota, Kind::LimitRange, Kind::Service, Kind::ServiceAccount, Kind::HorizontalPodAutoscaler];
+
+#[derive(Default)]
+pub(super) struct Placement {
+    pub workloads: Vec<WorkloadData>,
+    pub not_checked: Vec<NotChecked>,
+    pub pretended: Pretended,
+    pub autoscaler: Option<AutoscalerState>,
+    /// Workloads were to be placed, but nodes or pods are hidden.
+    pub is_blind: bool,
+}
+
+/// An object that the cluster would accept, and its file's index.
+struct Accepted<'a> {
+    target: Ref,
+    kind: Kind,
+    manifest: &'a Manifest,
+    at: (usize, usize),
+}
+
+impl Accepted<'_> {
+    fn makes_pods(&self) -> bool {
+        self.kind == Kind::Pod || Kind::WORKLOADS.contains(&self.kind)
+    }
+
+    fn decoded(&self) -> Option<Object> {
+        let mut object = decode_manifest(self.manifest.root.to_json())?;
+        let Meta { namespace, name, uid, .. } = object.metadata_mut();
+        (*namespace, *name, *uid) = (self.target.namespace.clone(), self.target.name.clone(), Text::default());
+        Some(object)
+    }
+}
+
+fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
+    let all = files.iter().enumerate().flat_map(|(at, file)| file.manifests.iter().enumerate().map(move |(index, one)| ((at, index), one)));
+    let valid = all.filter(|(_, manifest)| manifest.standing == Standing::Checked && !manifest.has_error());
+    let known = valid.filter_map(|(at, manifest)| {
+        let kind = Kind::of(manifest.api_version(), manifest.kind())?;
+        let name = Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or(manifest.at().path("metadata.generateName").str());
+        Some(Accepted { target: kind.reference(manifest.namespace_or(namespace), name), kind, manifest, at })
+    });
+    known.collect()
+}
+
+impl Job<'_> {
+    /// Returns the cluster with the input's surroundings read, if there is one.
+    pub(super) fn place(&self, files: &mut [File], source: Option<&mut Source>, placement: &mut Placement) -> Result<Option<Cluster>> {
+        let objects = accepted(files, &self.namespace);
+        let homes: BTreeSet<&Text> = objects.iter().filter(|one| one.makes_pods()).map(|one| &one.target.namespace).collect();
+        let mut input = Input { replicas: self.request.replicas, ..Input::default() };
+        let real = match source {
+            Some(source) if !homes.is_empty() => {
+                input.objects = objects.iter().filter_map(Accepted::decoded).collect();
+                let cluster = self.read(source, &homes, &input.objects, placement)?;
+                if let Some(api) = source.api().filter(|_| !self.request.reads_only) {
+                    let templates = objects.iter().filter(|one| Kind::WORKLOADS.contains(&one.kind));
+                    let templates = templates.map(|one| (one.target.clone(), one.manifest.root.to_json())).collect_vec();
+                    let relabelled = objects.iter().filter(|one| one.kind == Kind::Namespace).map(|one| &one.target.name).collect_vec();
+                    input.dry_runs = dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
+                }
+                Some(cluster)
+            }
+            Some(source) => return Ok(Some(source.cluster())),
+            None => {
+                // Without a cluster, only a quota or LimitRange of the input can stand in a pod's way.
+                let limits = objects.iter().filter(|one| matches!(one.kind, Kind::ResourceQuota | Kind::LimitRange));
+                let limited: BTreeSet<_> = limits.map(|one| &one.target.namespace).collect();
+                input.objects = objects.iter().filter(|one| limited.contains(&one.target.namespace)).filter_map(Accepted::decoded).collect();
+                None
+            }
+        };
+        let cluster = real.clone().unwrap_or_else(|| self.no_cluster());
+        let outcomes = rollout::apply(&cluster, &input);
+        if real.is_some() {
+            placement.not_checked.extend(workloads::not_checked(&cluster, &outcomes));
+            placement.is_blind |= !cluster.coverage.sees_placement();
+        }
+
+        let by_target: BTreeMap<&Ref, &Accepted> = objects.iter().map(|one| (&one.target, one)).collect();
+        let locate = |target: &Ref, path: &str| {
+            let Accepted { manifest, at: (file, _), .. } = by_target.get(target)?;
+            Some((files[*file].name.clone(), files[*file].line_of(manifest.span_of(path))))
+        };
+        let told = |outcome: &rollout::Outcome| {
+            let own = by_target[&outcome.wanted.workload.metadata.reference()];
+            let teller = Teller { outcome, shell: &self.request.shell, autoscaled: self.request.what_if.autoscaled, locate: &locate };
+            (own.at, teller.tell(own.manifest))
+        };
+        let mut told: BTreeMap<_, _> = if outcomes.len() > 1 { outcomes.par_iter().map(told).collect() } else { outcomes.iter().map(told).collect() };
+        let autoscalers = objects.iter().filter(|one| one.kind == Kind::HorizontalPodAutoscaler).map(|one| {
+            let spec = one.manifest.at().get("spec");
+            let scaled = (one.target.namespace.as_str(), spec.path("scaleTargetRef.kind").str(), spec.path("scaleTargetRef.name").str());
+            (scaled, spec.get("minReplicas").int().unwrap_or(1))
+        });
+        let least: BTreeMap<_, _> = autoscalers.collect();
+        let mut diagnostics = Vec::new();
+        for Accepted { target, kind, manifest, at } in objects.iter().filter(|one| one.makes_pods() && by_target[&one.target].at == one.at) {
+            let (data, found) = told.remove(at).unwrap_or_else(|| {
+                let path = match kind {
+                    Kind::Job => "spec.parallelism",
+                    Kind::CronJob => "spec.jobTemplate.spec.parallelism",
+                    _ => "spec.replicas",
+                };
+                let least = least.get(&(target.namespace.as_str(), kind.name(), target.name.as_str())).copied();
+                let replicas = ReplicasFrom::settle(*kind, self.request.replicas, manifest.at().path(path).int(), None, least);
+                (WorkloadData::unplaced(target.clone(), replicas), Vec::new())
+            });
+            placement.workloads.push(data);
+            diagnostics.push((*at, found));
+        }
+        for ((file, index), found) in diagnostics {
+            files[file].manifests[index].diagnostics.extend(found);
+        }
+        Ok(real)
+    }
+
+    fn read(&self, source: &mut Source, homes: &BTreeSet<&Text>, objects: &[Object], placement: &mut Placement) -> Result<Cluster> {
+        let extents = homes.iter().map(|home| Extent::Namespace((*home).clone())).collect_vec();
+        let own = extents.iter().flat_map(|extent| extent.of(Kind::WORKLOADS.into_iter().chain(NEIGHBOURS).filter(|kind| !SURROUNDINGS.contains(kind))));
+        source.require(Extent::Cluster.of(SURROUNDINGS).chain(own))?;
+        source.require_autoscaler_status()?;
+        let read = source.cluster();
+        let uses_devices = objects.iter().any(|object| match object {
+            Object::Pod(pod) => read.may_use_devices(&pod.spec),
+            other => other.workload().is_some_and(|workload| read.may_use_devices(&workload.template().spec)),
+        });
+        source.require(Extent::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))?;
+        let (cluster, pretended) = what_if::cluster(source, &self.request.what_if)?;
+        (placement.pretended, placement.autoscaler) = (pretended, AutoscalerState::of(&cluster, []));
+        Ok(cluster)
+    }
+
+    fn no_cluster(&self) -> Cluster {
+        let mut coverage = Coverage::default();
+        [Kind::ResourceQuota, Kind::LimitRange].into_iter().for_each(|kind| coverage.set(kind, Reach::All));
+        Cluster::new(Objects::default(), coverage, self.version, Timestamp::UNIX_EPOCH)
+    }
+}
