@@ -55,8 +55,7 @@ pub fn check_quota(
 
 /// Books a pod and its claims in (1) or out (-1), before they are added to the cluster or removed from it.
 pub fn charge(cluster: &mut Cluster, namespace: &str, pod: Option<&Pod>, claims: &[Claim], sign: i128) {
-    let quotas =
-        cluster.quotas.within(namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
+    let quotas = cluster.quotas.within(namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
     for mut quota in quotas {
         let covered = pod.filter(|pod| covers_pod(&quota, &pod.spec));
         let used = quota.spec.hard.iter().map(|(resource, _)| {

@@ -194,7 +194,9 @@ impl Refusal {
     /// The kind from which the same answer is computed here, if it is.
     pub fn simulated_from(&self) -> Option<Kind> {
         match self.rule() {
-            _ if matches!(self, Self::Recorded { message, .. } if message.contains(NEEDS_SCOPED_QUOTA)) => None,
+            _ if matches!(self, Self::Recorded { message, .. } if message.contains(NEEDS_SCOPED_QUOTA)) => {
+                None
+            }
             "ResourceQuota" => Some(Kind::ResourceQuota),
             "LimitRanger" => Some(Kind::LimitRange),
             "ServiceAccount" => Some(Kind::ServiceAccount),

@@ -178,7 +178,9 @@ impl CheckArguments {
         self,
         common: CommonFlags,
         mut source: SourceOptions,
-        shell: Shell, insecure: bool) -> Result<CheckRequest> {
+        shell: Shell,
+        insecure: bool,
+    ) -> Result<CheckRequest> {
         let input =
             |path: PathBuf| if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) };
         let paths = self.paths.into_iter().chain(self.filename).map(input);

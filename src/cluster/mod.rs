@@ -5,8 +5,8 @@
 mod autoscaler;
 mod coverage;
 mod devices;
-mod images;
 mod disks;
+mod images;
 mod multimap;
 mod node_index;
 mod node_set;

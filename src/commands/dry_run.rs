@@ -71,10 +71,20 @@ fn create_pod(api: &Api, maker: &Meta) -> Result<Answer, ApiError> {
 
 /// What the server makes of one pod of each workload in a manifest. A refusal that the input or a rollout
 /// could cure is left to simulated admission, as is Pod Security in a namespace that the input labels anew.
-pub fn try_templates(api: &Api, workloads: &[(Ref, Value)], relabelled: &[&Text], not_checked: &mut Vec<NotChecked>) -> BTreeMap<Ref, Result<Arc<Pod>, Refusal>> {
-    let create = |(target, whole): &(Ref, Value)| DryRun::Create { collection: collection_path(Kind::Pod, Some(&target.namespace)), object: pod_of(target, whole) };
+pub fn try_templates(
+    api: &Api,
+    workloads: &[(Ref, Value)],
+    relabelled: &[&Text],
+    not_checked: &mut Vec<NotChecked>,
+) -> BTreeMap<Ref, Result<Arc<Pod>, Refusal>> {
+    let create = |(target, whole): &(Ref, Value)| DryRun::Create {
+        collection: collection_path(Kind::Pod, Some(&target.namespace)),
+        object: pod_of(target, whole),
+    };
     let (mut tried, mut unasked) = (BTreeMap::new(), Vec::new());
-    for ((target, _), answer) in workloads.iter().zip(api.dry_run(&workloads.iter().map(create).collect_vec())) {
+    for ((target, _), answer) in
+        workloads.iter().zip(api.dry_run(&workloads.iter().map(create).collect_vec()))
+    {
         let why = match answer {
             Ok(Answer::Accepted { object, .. }) => {
                 if let Ok(Object::Pod(pod)) = Kind::Pod.decode_value(object) {
@@ -82,18 +92,29 @@ pub fn try_templates(api: &Api, workloads: &[(Ref, Value)], relabelled: &[&Text]
                 }
                 continue;
             }
-            Ok(Answer::Refused { code: 404, .. }) => format!("namespace {} does not exist yet", target.namespace),
-            Ok(Answer::Refused { message, .. }) => match Refusal::recorded(&message, None, Standing::Confirmed) {
-                refusal if refusal.rule() == "PodSecurity" && relabelled.contains(&&target.namespace) => {
-                    format!("Pod Security refuses them now, but the input may relabel namespace {}", target.namespace)
+            Ok(Answer::Refused { code: 404, .. }) => {
+                format!("namespace {} does not exist yet", target.namespace)
+            }
+            Ok(Answer::Refused { message, .. }) => {
+                match Refusal::recorded(&message, None, Standing::Confirmed) {
+                    refusal if refusal.rule() == "PodSecurity" && relabelled.contains(&&target.namespace) => {
+                        format!(
+                            "Pod Security refuses them now, but the input may relabel namespace {}",
+                            target.namespace
+                        )
+                    }
+                    refusal if refusal.simulated_from().is_some() => {
+                        format!("{} answers first, and was simulated", refusal.rule())
+                    }
+                    refusal => {
+                        tried.insert(target.clone(), Err(refusal));
+                        continue;
+                    }
                 }
-                refusal if refusal.simulated_from().is_some() => format!("{} answers first, and was simulated", refusal.rule()),
-                refusal => {
-                    tried.insert(target.clone(), Err(refusal));
-                    continue;
-                }
-            },
-            Ok(Answer::NotPermitted { .. }) => format!("you may not create pods in namespace {}", target.namespace),
+            }
+            Ok(Answer::NotPermitted { .. }) => {
+                format!("you may not create pods in namespace {}", target.namespace)
+            }
             Err(error) => error.to_string(),
         };
         unasked.push((why, words::typed_name(target)));
@@ -104,7 +125,10 @@ pub fn try_templates(api: &Api, workloads: &[(Ref, Value)], relabelled: &[&Text]
 
 fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = NotChecked> {
     unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
-        NotChecked::new("dry-run", format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)))
+        NotChecked::new(
+            "dry-run",
+            format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)),
+        )
     })
 }
 

@@ -135,7 +135,14 @@ pub fn new_claims(cluster: &Cluster, maker: &Workload, pod: &Pod) -> Vec<Claim> 
                 owner_references: owner.into_iter().collect(),
                 ..template.metadata.clone()
             };
-            with_default_class(cluster, Claim { metadata, spec: template.spec.clone(), status: PhaseOnly { phase: "Pending".into() } })
+            with_default_class(
+                cluster,
+                Claim {
+                    metadata,
+                    spec: template.spec.clone(),
+                    status: PhaseOnly { phase: "Pending".into() },
+                },
+            )
         })
         .collect()
 }

@@ -26,7 +26,10 @@ pub enum StuckCause {
     /// Its template has scheduling gates, which only their owner removes.
     Gated,
     /// It has a node, but a pod on another holds its ReadWriteOnce disk.
-    DiskHeld { claim: Text, holder: Arc<Pod> },
+    DiskHeld {
+        claim: Text,
+        holder: Arc<Pod>,
+    },
     /// It is not replaced while the old pod is on a node that cannot confirm its end.
     OldPodLingers,
 }

@@ -334,7 +334,11 @@ mod tests {
                 refused("exceeded quota: team"),
                 "1/1 [ResourceQuota LiftedInSimulation]",
             ),
-            ("a scoped quota is needed", refused(NEEDS_SCOPED_QUOTA), "1/1 [ResourceQuota Reported]"),
+            (
+                "a scoped quota is needed",
+                refused(admission::NEEDS_SCOPED_QUOTA),
+                "1/1 [ResourceQuota Reported]",
+            ),
             ("no ReplicaSet", no_set.into(), "1/1 [ResourceQuota Reported]"),
         ] {
             assert_eq!(

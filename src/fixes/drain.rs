@@ -264,7 +264,9 @@ impl Trial {
             Remedy::AddNodes(nodes) => {
                 for (like, count) in nodes {
                     let mut template = NodeTemplate::of(&self.cluster, *like);
-                    self.fix.edits.extend((0..*count).map(|_| Edit::adding_node(&mut self.cluster, &mut template)));
+                    self.fix
+                        .edits
+                        .extend((0..*count).map(|_| Edit::adding_node(&mut self.cluster, &mut template)));
                 }
             }
             Remedy::Mend(owner, actions) => actions.iter().try_for_each(|action| self.mend(owner, action))?,

@@ -56,7 +56,9 @@ impl Amendment {
 pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
     let rollout = outcome.next_rollout.as_ref().unwrap_or(&outcome.rollout);
     let was = (outcome.shortfall.is_some(), rollout.verdict.max(Verdict::Completes));
-    let candidates = candidates(outcome, rollout).into_iter().sorted_by_key(|steps| steps.iter().map(Amendment::harm).sum::<u32>());
+    let candidates = candidates(outcome, rollout)
+        .into_iter()
+        .sorted_by_key(|steps| steps.iter().map(Amendment::harm).sum::<u32>());
     let mut fixes = Vec::<ManifestFix>::new();
     for amendments in candidates {
         if fixes.iter().any(|known| known.amendments.iter().all(|step| amendments.contains(step))) {
@@ -68,7 +70,10 @@ pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
             (Some(_), None) => rollout::next_rollout(&after, &wanted).verdict,
             _ => now.rollout.verdict,
         };
-        if now.shortfall.is_none() && verdict != Verdict::Stuck && (false, verdict.max(Verdict::Completes)) < was {
+        if now.shortfall.is_none()
+            && verdict != Verdict::Stuck
+            && (false, verdict.max(Verdict::Completes)) < was
+        {
             fixes.push(ManifestFix { amendments, edits, replicas: now.replicas, verdict });
         }
     }
@@ -78,7 +83,8 @@ pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
 fn candidates(outcome: &Outcome, rollout: &Rollout) -> Vec<Vec<Amendment>> {
     let workload = &outcome.wanted.workload;
     let raises = rollout.quota_needed.iter().map(|need| {
-        let (quota, resource, from, to) = (need.quota.clone(), need.resource.clone(), need.hard.clone(), need.needed.clone());
+        let (quota, resource, from, to) =
+            (need.quota.clone(), need.resource.clone(), need.hard.clone(), need.needed.clone());
         Amendment::Action(Action::SetQuota { quota, resource, from, to, is_slip: false })
     });
     let mut lists = vec![raises.collect_vec()];
@@ -87,11 +93,16 @@ fn candidates(outcome: &Outcome, rollout: &Rollout) -> Vec<Vec<Amendment>> {
         let is_for_quota = outcome.shortfall.is_none() && !rollout.quota_needed.is_empty();
         lists.extend(for_hitch(hitch, missing).into_iter().filter(|_| !is_for_quota));
         // Old pods keep their rules, and can repel new ones that have dropped them.
-        let combined = lists.iter().filter(|_| rollout.verdict == Verdict::Stuck).map(|list| [&list[..], &[Amendment::OneUnavailable]].concat());
+        let combined = lists
+            .iter()
+            .filter(|_| rollout.verdict == Verdict::Stuck)
+            .map(|list| [&list[..], &[Amendment::OneUnavailable]].concat());
         lists.extend(combined.collect_vec());
         let holds_disk = matches!(hitch.stuck.cause, StuckCause::DiskHeld { .. });
         let needs_all_gone = holds_disk || (rollout.verdict == Verdict::Stuck && outcome.replicas == 1);
-        lists.push(Vec::from_iter((needs_all_gone && workload.kind() == Kind::Deployment).then_some(Amendment::Recreate)));
+        lists.push(Vec::from_iter(
+            (needs_all_gone && workload.kind() == Kind::Deployment).then_some(Amendment::Recreate),
+        ));
     }
     if outcome.shortfall.is_some() && outcome.placed > 0 && workload.spec.replicas.is_some() {
         lists.push(vec![Amendment::Replicas(outcome.placed)]);
@@ -107,18 +118,30 @@ fn for_hitch(Hitch { stuck, cluster }: &Hitch, missing: usize) -> Vec<Vec<Amendm
             _ => (vec![stuck.pod.clone()], missing),
         },
         StuckCause::Unschedulable(_) => {
-            let unbound = cluster.pod_index.on_node("").iter().filter(|pod| pod.metadata.controller().is_some() && !pod.is_same(&stuck.pod));
-            let siblings = unbound.filter(|pod| pod.metadata.controller_ref() == stuck.pod.metadata.controller_ref());
+            let unbound = cluster
+                .pod_index
+                .on_node("")
+                .iter()
+                .filter(|pod| pod.metadata.controller().is_some() && !pod.is_same(&stuck.pod));
+            let siblings =
+                unbound.filter(|pod| pod.metadata.controller_ref() == stuck.pod.metadata.controller_ref());
             ([stuck.pod.clone()].into_iter().chain(siblings.cloned()).collect(), 0)
         }
         _ => return Vec::new(),
     };
     let found = search(cluster, &Patient { pods, uncreated, lacks_scheduler: false });
-    let mut lists = found.into_iter().map(|fix| fix.actions.into_iter().map(Amendment::Action).collect_vec()).collect_vec();
+    let mut lists = found
+        .into_iter()
+        .map(|fix| fix.actions.into_iter().map(Amendment::Action).collect_vec())
+        .collect_vec();
     // One pod's best remedy may not hold for the whole rollout, where this always does.
     let spreads = stuck.pod.spec.topology_spread_constraints.iter().enumerate();
     lists.extend(spreads.filter(|_| uncreated == 0).map(|(index, own)| {
-        vec![Amendment::Action(Action::Spec(SpecEdit::Spread { index, key: own.topology_key.clone(), relax: Relax::ScheduleAnyway }))]
+        vec![Amendment::Action(Action::Spec(SpecEdit::Spread {
+            index,
+            key: own.topology_key.clone(),
+            relax: Relax::ScheduleAnyway,
+        }))]
     }));
     lists
 }
@@ -131,7 +154,8 @@ struct Trial {
 
 impl Trial {
     fn of(outcome: &Outcome, amendments: &[Amendment]) -> Option<Self> {
-        let mut trial = Self { cluster: outcome.before.clone(), wanted: outcome.wanted.clone(), edits: Vec::new() };
+        let mut trial =
+            Self { cluster: outcome.before.clone(), wanted: outcome.wanted.clone(), edits: Vec::new() };
         let mut workload = Workload::clone(&outcome.wanted.workload);
         for amendment in amendments {
             trial.amend(&mut workload, outcome, amendment)?;
@@ -149,14 +173,24 @@ impl Trial {
     fn amend(&mut self, workload: &mut Workload, outcome: &Outcome, amendment: &Amendment) -> Option<()> {
         let kind = workload.kind();
         match amendment {
-            Amendment::Action(Action::Spec(edit)) => workload.template_mut().spec = Arc::new(edit.applied_to(&workload.template().spec)?),
+            Amendment::Action(Action::Spec(edit)) => {
+                workload.template_mut().spec = Arc::new(edit.applied_to(&workload.template().spec)?)
+            }
             Amendment::Action(Action::AddNodes(NewNodes { like, count, labels, resources })) => {
-                let mut template = NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?).with(labels, resources);
+                let mut template = NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?)
+                    .with(labels, resources);
                 self.edits.extend((0..*count).map(|_| Edit::adding_node(&mut self.cluster, &mut template)));
             }
-            Amendment::Action(Action::Move(_) | Action::DeleteBare(_) | Action::Await(_) | Action::Renew | Action::Ungate(_)) => return None,
+            Amendment::Action(
+                Action::Move(_)
+                | Action::DeleteBare(_)
+                | Action::Await(_)
+                | Action::Renew
+                | Action::Ungate(_),
+            ) => return None,
             Amendment::Action(action) => {
-                let patient = Patient { pods: vec![outcome.pod.clone().into()], uncreated: 1, lacks_scheduler: false };
+                let patient =
+                    Patient { pods: vec![outcome.pod.clone().into()], uncreated: 1, lacks_scheduler: false };
                 let draft = super::draft::Draft::new(&self.cluster, &patient).with(action.clone())?;
                 draft.edits.into_iter().for_each(|edit| edit.record(&mut self.cluster, &mut self.edits));
                 self.cluster = draft.cluster;
@@ -170,11 +204,21 @@ impl Trial {
                 let bounds = &mut strategy.get_or_insert_default().rolling_update;
                 bounds.max_unavailable = Some(IntOrPercent::Int(1));
                 // A DaemonSet may have only one of the two.
-                bounds.max_surge.iter_mut().filter(|_| kind == Kind::DaemonSet).for_each(|surge| *surge = IntOrPercent::Int(0));
+                bounds
+                    .max_surge
+                    .iter_mut()
+                    .filter(|_| kind == Kind::DaemonSet)
+                    .for_each(|surge| *surge = IntOrPercent::Int(0));
             }
-            Amendment::Recreate => workload.spec.strategy = Some(Strategy { r#type: "Recreate".into(), ..Strategy::default() }.into()),
-            Amendment::Replicas(replicas) => (workload.spec.replicas, self.wanted.replicas) = (Some(*replicas as i32), *replicas),
-            Amendment::DeletePod(pod) => Edit { before: self.cluster.find(pod), after: None }.record(&mut self.cluster, &mut self.edits),
+            Amendment::Recreate => {
+                workload.spec.strategy =
+                    Some(Strategy { r#type: "Recreate".into(), ..Strategy::default() }.into())
+            }
+            Amendment::Replicas(replicas) => {
+                (workload.spec.replicas, self.wanted.replicas) = (Some(*replicas as i32), *replicas)
+            }
+            Amendment::DeletePod(pod) => Edit { before: self.cluster.find(pod), after: None }
+                .record(&mut self.cluster, &mut self.edits),
         }
         Some(())
     }

@@ -1,7 +1,7 @@
 //! A file's text, and the objects in it.
 
-use crate::cluster::Version;
 use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, yaml};
+use crate::cluster::Version;
 
 pub struct File {
     /// As the user named it.
@@ -175,12 +175,24 @@ impl Manifest {
     }
 
     /// A diagnostic at a path such as `spec.replicas`.
-    pub fn finding(&self, severity: Severity, path: &str, code: &'static str, message: impl Into<String>) -> Diagnostic {
+    pub fn finding(
+        &self,
+        severity: Severity,
+        path: &str,
+        code: &'static str,
+        message: impl Into<String>,
+    ) -> Diagnostic {
         let mut checker = Checker::new(&self.root, Version::NEWEST);
         checker.report(severity, checker.root.path(path), code, message).clone()
     }
 
-    pub fn report(&mut self, severity: Severity, path: &str, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
+    pub fn report(
+        &mut self,
+        severity: Severity,
+        path: &str,
+        code: &'static str,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
         self.diagnostics.push_mut(self.finding(severity, path, code, message))
     }
 

@@ -193,4 +193,3 @@ pub fn stop_at_first_error(files: &mut Vec<File>) {
             .truncate(manifests.iter().position(Manifest::has_error).map_or(usize::MAX, |first| first + 1));
     }
 }
-

@@ -121,7 +121,14 @@ impl Workload {
             Kind::Job => Object::Job(own),
             Kind::CronJob => Object::CronJob(own),
             Kind::ReplicationController => Object::ReplicationController(own),
-            Kind::Pod => Object::Pod(Pod { metadata: self.metadata.clone(), spec: self.spec.template.spec.clone(), ..Pod::default() }.into()),
+            Kind::Pod => Object::Pod(
+                Pod {
+                    metadata: self.metadata.clone(),
+                    spec: self.spec.template.spec.clone(),
+                    ..Pod::default()
+                }
+                .into(),
+            ),
             _ => return None,
         })
     }

@@ -31,14 +31,20 @@ pub(super) fn of(cluster: &Cluster, outcome: &Outcome, share: usize) -> Headroom
     if outcome.shortfall.is_some() || workload.kind() == Kind::DaemonSet || outcome.pod.is_bound() {
         return Headroom::default();
     }
-    let maximum = cluster.autoscaler_of(&workload.metadata.reference()).map(|autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
+    let maximum = cluster
+        .autoscaler_of(&workload.metadata.reference())
+        .map(|autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
     let beyond = maximum.unwrap_or(0).saturating_sub(outcome.replicas);
     let affordable = (EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(FEWEST_TRIED, MOST_TRIED);
     let (count, at_least, hitch) = match by_arithmetic(cluster, outcome) {
         Some(count) if count >= beyond || count > MOST_TRIED => (count, false, None),
         _ => one_by_one(cluster, outcome, affordable.max(beyond.min(MOST_TRIED + 1))),
     };
-    Headroom { count, at_least, below_maximum: maximum.filter(|_| count < beyond && !at_least).map(|maximum| (maximum, hitch)) }
+    Headroom {
+        count,
+        at_least,
+        below_maximum: maximum.filter(|_| count < beyond && !at_least).map(|maximum| (maximum, hitch)),
+    }
 }
 
 /// For replicas that affect each other only by taking up room and quota.
@@ -46,20 +52,35 @@ fn by_arithmetic(cluster: &Cluster, outcome: &Outcome) -> Option<usize> {
     let (pod, spec) = (&outcome.pod, &outcome.pod.spec);
     let interact = !spec.affinity().pod_anti_affinity.required.is_empty()
         || !spec.affinity().pod_affinity.required.is_empty()
-        || spec.topology_spread_constraints.iter().any(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
+        || spec
+            .topology_spread_constraints
+            .iter()
+            .any(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
         || host_ports(spec, cluster.version).next().is_some()
-        || spec.volumes.iter().any(|volume| *volume != Volume { name: volume.name.clone(), empty_dir: volume.empty_dir.clone(), ..Volume::default() })
+        || spec.volumes.iter().any(|volume| {
+            *volume
+                != Volume {
+                    name: volume.name.clone(),
+                    empty_dir: volume.empty_dir.clone(),
+                    ..Volume::default()
+                }
+        })
         || cluster.may_use_devices(spec);
     if interact {
         return None;
     }
     let requests = pod_total(pod, Counting::Requests);
-    let wanted = requests.in_scheduler_units().map(|(name, amount)| (name.as_str(), amount)).chain([(PODS, 1)]);
-    let free: Vec<_> = wanted.filter(|(_, amount)| *amount > 0).map(|(name, amount)| (cluster.free(name), amount)).collect();
-    let on_node = |node| free.iter().map(|(free, amount)| (free(node) / amount).max(0) as usize).min().unwrap_or(0);
+    let wanted =
+        requests.in_scheduler_units().map(|(name, amount)| (name.as_str(), amount)).chain([(PODS, 1)]);
+    let free: Vec<_> =
+        wanted.filter(|(_, amount)| *amount > 0).map(|(name, amount)| (cluster.free(name), amount)).collect();
+    let on_node =
+        |node| free.iter().map(|(free, amount)| (free(node) / amount).max(0) as usize).min().unwrap_or(0);
     let room: usize = Filtered::run(cluster, pod).feasible.iter().map(on_node).fold(0, usize::saturating_add);
     let refusals = admission::check_quota(cluster, &pod.metadata.namespace, pod, &[], room);
-    let admitted = refusals.iter().map(|refusal| if let Refusal::QuotaExceeded(exceeded) = refusal { exceeded.admitted() } else { 0 });
+    let admitted = refusals
+        .iter()
+        .map(|refusal| if let Refusal::QuotaExceeded(exceeded) = refusal { exceeded.admitted() } else { 0 });
     Some(admitted.fold(room, usize::min))
 }
 
@@ -69,13 +90,19 @@ fn one_by_one(cluster: &Cluster, outcome: &Outcome, most: usize) -> (usize, bool
         let mut pod = outcome.pod.clone();
         pod.metadata.name = format_smolstr!("{}-more-{count}", workload.metadata.name);
         if workload.kind() == Kind::StatefulSet {
-            let own = controllers::new_pod(workload, &Identity::Ordinal(workload.ordinals().start + outcome.replicas + count));
+            let own = controllers::new_pod(
+                workload,
+                &Identity::Ordinal(workload.ordinals().start + outcome.replicas + count),
+            );
             pod.spec_mut().volumes = own.spec.volumes.clone();
             pod.metadata = own.metadata;
         }
         let placed = controllers::create_pod(&mut cluster, Some(workload), pod).and_then(|pod| {
-            let holder = cluster.disk_holder(&pod).and_then(|(_, holder)| cluster.node_index.id(&holder.node));
-            let feasible = Filtered::run(&cluster, &pod).feasible.filter(|node| holder.is_none_or(|holder| holder == node));
+            let holder =
+                cluster.disk_holder(&pod).and_then(|(_, holder)| cluster.node_index.id(&holder.node));
+            let feasible = Filtered::run(&cluster, &pod)
+                .feasible
+                .filter(|node| holder.is_none_or(|holder| holder == node));
             let node = feasible.first().ok_or_else(|| Stuck::unscheduled(&cluster, pod.clone()))?;
             Ok(scheduler::bind(&mut cluster, &pod, node))
         });

@@ -47,11 +47,26 @@ pub struct Wanted {
 
 impl ReplicasFrom {
     /// How many pods a workload is to have, given what the manifest, the cluster and an autoscaler say.
-    pub fn settle(kind: Kind, flag: Option<usize>, written: Option<i64>, live: Option<usize>, least: Option<i64>) -> (usize, Self) {
+    pub fn settle(
+        kind: Kind,
+        flag: Option<usize>,
+        written: Option<i64>,
+        live: Option<usize>,
+        least: Option<i64>,
+    ) -> (usize, Self) {
         let scales = !matches!(kind, Kind::Pod | Kind::DaemonSet);
         let count = |figure: i64| figure.max(0) as usize;
-        let sources = [(flag, Self::Flag), (written.map(count), Self::Manifest), (live, Self::Cluster), (least.map(count), Self::Autoscaler)];
-        sources.into_iter().filter(|_| scales).find_map(|(count, from)| Some((count?, from))).unwrap_or((1, Self::Default))
+        let sources = [
+            (flag, Self::Flag),
+            (written.map(count), Self::Manifest),
+            (live, Self::Cluster),
+            (least.map(count), Self::Autoscaler),
+        ];
+        sources
+            .into_iter()
+            .filter(|_| scales)
+            .find_map(|(count, from)| Some((count?, from)))
+            .unwrap_or((1, Self::Default))
     }
 }
 
@@ -59,11 +74,20 @@ impl Input {
     /// The cluster with all but the workloads applied, and those.
     pub(super) fn split(&self, cluster: &Cluster) -> (Cluster, Vec<Wanted>) {
         let mut cluster = cluster.clone();
-        let latest = self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
-        let (workloads, others): (Vec<_>, Vec<_>) = latest.into_iter().rev().partition(|object| as_workload(object).is_some());
+        let latest =
+            self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
+        let (workloads, others): (Vec<_>, Vec<_>) =
+            latest.into_iter().rev().partition(|object| as_workload(object).is_some());
         // Claims come last, since they look for classes and volumes.
-        others.into_iter().sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim).for_each(|object| put(&mut cluster, object));
-        let wanted = workloads.into_iter().filter_map(as_workload).map(|workload| self.wanted(&cluster, workload)).collect();
+        others
+            .into_iter()
+            .sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim)
+            .for_each(|object| put(&mut cluster, object));
+        let wanted = workloads
+            .into_iter()
+            .filter_map(as_workload)
+            .map(|workload| self.wanted(&cluster, workload))
+            .collect();
         (cluster, wanted)
     }
 
@@ -76,9 +100,17 @@ impl Input {
             false => workload.spec.replicas,
         };
         let live = cluster.workload(&target).filter(|_| !is_job).map(|live| live.replicas());
-        let least = cluster.autoscaler_of(&target).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
-        let (replicas, replicas_from) = ReplicasFrom::settle(kind, self.replicas, written.map(i64::from), live, least);
-        Wanted { workload, replicas, replicas_from, dry_run: self.dry_runs.get(&target).cloned(), written: None }
+        let least =
+            cluster.autoscaler_of(&target).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
+        let (replicas, replicas_from) =
+            ReplicasFrom::settle(kind, self.replicas, written.map(i64::from), live, least);
+        Wanted {
+            workload,
+            replicas,
+            replicas_from,
+            dry_run: self.dry_runs.get(&target).cloned(),
+            written: None,
+        }
     }
 }
 
@@ -94,16 +126,23 @@ fn as_workload(object: &Object) -> Option<Arc<Workload>> {
 fn put(cluster: &mut Cluster, object: &Object) {
     let existing = cluster.find(&object.metadata().reference());
     match (object, existing) {
-        (Object::Node(_) | Object::Event(_), _) | (Object::PersistentVolumeClaim(_) | Object::PersistentVolume(_), Some(_)) => {}
+        (Object::Node(_) | Object::Event(_), _)
+        | (Object::PersistentVolumeClaim(_) | Object::PersistentVolume(_), Some(_)) => {}
         (Object::ResourceQuota(quota), Some(Object::ResourceQuota(live))) => {
-            cluster.put(Object::ResourceQuota(ResourceQuota { status: live.status.clone(), ..ResourceQuota::clone(quota) }.into()));
+            cluster.put(Object::ResourceQuota(
+                ResourceQuota { status: live.status.clone(), ..ResourceQuota::clone(quota) }.into(),
+            ));
         }
         (Object::ResourceQuota(quota), _) => {
-            cluster.put(Object::ResourceQuota(ResourceQuota { status: QuotaStatus::default(), ..ResourceQuota::clone(quota) }.into()));
+            cluster.put(Object::ResourceQuota(
+                ResourceQuota { status: QuotaStatus::default(), ..ResourceQuota::clone(quota) }.into(),
+            ));
         }
         (Object::PersistentVolume(volume), None) => {
             let status = PhaseOnly { phase: "Available".into() };
-            cluster.put(Object::PersistentVolume(PersistentVolume { status, ..PersistentVolume::clone(volume) }.into()));
+            cluster.put(Object::PersistentVolume(
+                PersistentVolume { status, ..PersistentVolume::clone(volume) }.into(),
+            ));
         }
         (Object::PersistentVolumeClaim(claim), None) => {
             let claim = controllers::with_default_class(cluster, Claim::clone(claim));

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Frame, Input, Lopsided, Outcome, QuotaNeed, Rollout, Verdict, Wanted, headroom, stage::Stage, strategies};
+use super::{
+    Frame, Input, Lopsided, Outcome, QuotaNeed, Rollout, Verdict, Wanted, headroom, stage::Stage, strategies,
+};
 use crate::{
     admission,
     cluster::Cluster,
@@ -25,9 +27,9 @@ pub fn apply(cluster: &Cluster, input: &Input) -> Vec<Outcome> {
         match judge(&cluster, wanted) {
             (outcome, _) if outcome.blocks() => deferred.push((at, wanted)),
             (outcome, after) => {
- outcomes.push((at, outcome));
- cluster = after;
- }
+                outcomes.push((at, outcome));
+                cluster = after;
+            }
         }
     }
     for (at, wanted) in deferred {
@@ -35,12 +37,17 @@ pub fn apply(cluster: &Cluster, input: &Input) -> Vec<Outcome> {
         outcomes.push((at, outcome));
         cluster = after;
     }
-    let mut outcomes = outcomes.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, outcome)| outcome).collect_vec();
+    let mut outcomes =
+        outcomes.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, outcome)| outcome).collect_vec();
     let share = outcomes.len();
     for outcome in &mut outcomes {
         let is_sound = !outcome.blocks() && outcome.shortfall.is_none();
         outcome.headroom = cluster.coverage.sees_placement().then(|| headroom::of(&cluster, outcome, share));
-        if is_sound && outcome.rollout.verdict == Verdict::None && rolls(&outcome.wanted.workload) && outcome.replicas > 0 {
+        if is_sound
+            && outcome.rollout.verdict == Verdict::None
+            && rolls(&outcome.wanted.workload)
+            && outcome.replicas > 0
+        {
             outcome.next_rollout = Some(next_rollout(&cluster, &outcome.wanted));
         }
     }
@@ -64,11 +71,15 @@ fn rolls(workload: &Workload) -> bool {
 /// What becomes of one workload, and the cluster afterwards.
 pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
     let workload = &wanted.workload;
-    let digest = |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
+    let digest =
+        |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
     let live = before.workload(&workload.metadata.reference());
     let is_changed = live.is_some_and(|live| digest(live) != digest(workload));
     // A Job that exists runs no more pods than it still needs.
-    let replicas = live.filter(|live| live.kind() == Kind::Job).map_or(wanted.replicas, |job| job.job_pods()).min(MOST_REPLICAS);
+    let replicas = live
+        .filter(|live| live.kind() == Kind::Job)
+        .map_or(wanted.replicas, |job| job.job_pods())
+        .min(MOST_REPLICAS);
 
     let rolled = (is_changed && rolls(workload)).then(|| roll(before, wanted));
     let (mut stage, replicas) = match &rolled {
@@ -93,7 +104,8 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
         replicas: replicas + stage.old.len(),
         placed: stage.ready.len() + stage.old.len(),
         shortfall: stage.hitch().filter(|_| stage.ready.len() < replicas),
-        rollout: rolled.map_or_else(|| Rollout { peak_pods: stage.peak, ..Rollout::default() }, |(rollout, ..)| rollout),
+        rollout: rolled
+            .map_or_else(|| Rollout { peak_pods: stage.peak, ..Rollout::default() }, |(rollout, ..)| rollout),
         next_rollout: None,
         headroom: None,
         preempted: stage.preempted.clone(),
@@ -112,19 +124,26 @@ fn roll<'a>(before: &Cluster, wanted: &'a Wanted) -> (Rollout, Stage<'a>, usize)
         (stage, target)
     };
     let (stage, target) = play(before);
-    let (verdict, hitch) = match (stage.hitch().filter(|_| stage.ready.len() < target), stage.first_hitch.clone()) {
-        (Some(last), _) => (Verdict::Stuck, Some(last)),
-        (None, Some(first)) => (Verdict::Delayed, Some(first)),
-        (None, None) => (Verdict::Completes, None),
-    };
+    let (verdict, hitch) =
+        match (stage.hitch().filter(|_| stage.ready.len() < target), stage.first_hitch.clone()) {
+            (Some(last), _) => (Verdict::Stuck, Some(last)),
+            (None, Some(first)) => (Verdict::Delayed, Some(first)),
+            (None, None) => (Verdict::Completes, None),
+        };
     let is_refused = hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Refused(_)));
     let rollout = Rollout {
         verdict,
         peak_pods: stage.peak,
         frames: stage.frames.iter().copied().dedup().collect(),
         hitch,
-        quota_needed: if is_refused { quota_needed(before, &play(&without_limits(before, wanted)).0) } else { Vec::new() },
-        lopsided: (verdict != Verdict::Stuck && stage.old.is_empty()).then(|| lopsided(&stage.cluster, &stage.ready)).flatten(),
+        quota_needed: if is_refused {
+            quota_needed(before, &play(&without_limits(before, wanted)).0)
+        } else {
+            Vec::new()
+        },
+        lopsided: (verdict != Verdict::Stuck && stage.old.is_empty())
+            .then(|| lopsided(&stage.cluster, &stage.ready))
+            .flatten(),
     };
     (rollout, stage, target)
 }
@@ -133,7 +152,12 @@ fn without_limits(cluster: &Cluster, wanted: &Wanted) -> Cluster {
     let mut free = cluster.clone();
     for quota in cluster.quotas.within(&wanted.workload.metadata.namespace) {
         let mut quota = ResourceQuota::clone(quota);
-        quota.spec.hard = quota.spec.hard.iter().map(|(resource, _)| (resource.clone(), Quantity::from_milli(resource, i64::MAX.into()))).collect();
+        quota.spec.hard = quota
+            .spec
+            .hard
+            .iter()
+            .map(|(resource, _)| (resource.clone(), Quantity::from_milli(resource, i64::MAX.into())))
+            .collect();
         free.put(Object::ResourceQuota(quota.into()));
     }
     free
@@ -144,14 +168,20 @@ fn quota_needed(cluster: &Cluster, unhindered: &Stage) -> Vec<QuotaNeed> {
         let own = cluster.quotas.get(&unhindered.maker.metadata.namespace, quota)?;
         let is_raised = own.status.used.get(resource).is_none_or(|used| used.milli() < *peak);
         let hard = own.spec.hard.get(resource).filter(|hard| hard.milli() < *peak && is_raised)?.clone();
-        Some(QuotaNeed { quota: quota.clone(), resource: resource.clone(), hard, needed: Quantity::from_milli(resource, *peak) })
+        Some(QuotaNeed {
+            quota: quota.clone(),
+            resource: resource.clone(),
+            hard,
+            needed: Quantity::from_milli(resource, *peak),
+        })
     });
     needs.collect()
 }
 
 fn lopsided(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<Lopsided> {
     let pod = pods.first()?;
-    let usable = cluster.node_index.allowed_for(&pod.spec).minus(&cluster.node_index.tainted_against(&pod.spec));
+    let usable =
+        cluster.node_index.allowed_for(&pod.spec).minus(&cluster.node_index.tainted_against(&pod.spec));
     let constraints = pod.spec.topology_spread_constraints.iter().enumerate();
     let mut counting_old = constraints.filter(|(_, own)| {
         own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule
@@ -160,9 +190,11 @@ fn lopsided(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<Lopsided> {
     });
     counting_old.find_map(|(constraint, own)| {
         let topology = cluster.node_index.topology(&own.topology_key);
-        let counts = pods.iter().filter_map(|pod| topology.value_of(cluster.node_index.id(&pod.node)?)).counts();
+        let counts =
+            pods.iter().filter_map(|pod| topology.value_of(cluster.node_index.id(&pod.node)?)).counts();
         let domains = usable.iter().filter_map(|node| topology.value_of(node)).unique().sorted();
-        let pods_by_domain = domains.map(|domain| (domain.clone(), counts.get(domain).copied().unwrap_or(0))).collect_vec();
+        let pods_by_domain =
+            domains.map(|domain| (domain.clone(), counts.get(domain).copied().unwrap_or(0))).collect_vec();
         let (least, most) = pods_by_domain.iter().map(|(_, count)| *count).minmax().into_option()?;
         (most - least > own.max_skew.max(0) as usize).then_some(Lopsided { constraint, pods_by_domain })
     })

@@ -47,11 +47,21 @@ impl<'a> Stage<'a> {
         let live = before.workload(&target).filter(|live| live.kind() != Kind::CronJob);
         let pods = match live {
             Some(live) => before.pods_of(live).cloned().collect_vec(),
-            None => before.pods.get(&target.namespace, &target.name).filter(|_| target.kind == "Pod").cloned().into_iter().collect(),
+            None => before
+                .pods
+                .get(&target.namespace, &target.name)
+                .filter(|_| target.kind == "Pod")
+                .cloned()
+                .into_iter()
+                .collect(),
         };
-        let (active, terminating): (Vec<_>, Vec<_>) = pods.into_iter().filter(|pod| !pod.is_finished()).partition(|pod| pod.is_active());
+        let (active, terminating): (Vec<_>, Vec<_>) =
+            pods.into_iter().filter(|pod| !pod.is_finished()).partition(|pod| pod.is_active());
         let sample = match &wanted.dry_run {
-            Some(Ok(pod)) => Some((pod.clone(), wanted.written.as_ref().unwrap_or(&wanted.workload.template().spec).clone())),
+            Some(Ok(pod)) => Some((
+                pod.clone(),
+                wanted.written.as_ref().unwrap_or(&wanted.workload.template().spec).clone(),
+            )),
             _ => active.iter().filter(|pod| !before.is_stale(pod)).find_map(|pod| {
                 Some((pod.clone(), before.controller_of(&pod.metadata)?.spec.template.spec.clone()))
             }),
@@ -89,7 +99,11 @@ impl<'a> Stage<'a> {
         let Meta { namespace, name, .. } = &self.wanted.workload.metadata;
         loop {
             self.serial += 1;
-            let name = if self.maker.kind() == Kind::Pod { name.clone() } else { format_smolstr!("{name}-new-{}", self.serial) };
+            let name = if self.maker.kind() == Kind::Pod {
+                name.clone()
+            } else {
+                format_smolstr!("{name}-new-{}", self.serial)
+            };
             if self.maker.kind() == Kind::Pod || self.cluster.pods.get(namespace, &name).is_none() {
                 return Identity::Named(name);
             }
@@ -107,7 +121,9 @@ impl<'a> Stage<'a> {
         }
         match &self.sample {
             // A DaemonSet's pod has tolerations and an affinity of its own, which no webhook added.
-            Some((sample, template)) if self.maker.kind() == Kind::DaemonSet => controllers::with_sidecars(pod, sample, template),
+            Some((sample, template)) if self.maker.kind() == Kind::DaemonSet => {
+                controllers::with_sidecars(pod, sample, template)
+            }
             Some((sample, template)) => controllers::with_injected(pod, sample, template),
             None => pod,
         }
@@ -117,7 +133,9 @@ impl<'a> Stage<'a> {
     pub fn create(&mut self, identity: &Identity) -> bool {
         let pod = self.pod(identity);
         let created = match &self.wanted.dry_run {
-            Some(Err(refusal)) => Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(vec![refusal.clone()]) }),
+            Some(Err(refusal)) => {
+                Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(vec![refusal.clone()]) })
+            }
             _ => controllers::create_pod(&mut self.cluster, Some(&self.maker), pod),
         };
         self.refused = created.map(|pod| self.waiting.push(pod)).err();
@@ -194,9 +212,16 @@ impl<'a> Stage<'a> {
     /// Waits for the terminating pods to go, and says whether there were any.
     pub fn reap(&mut self) -> bool {
         self.first_hitch = self.first_hitch.take().or_else(|| self.hitch());
-        let frame = Frame { old: self.old.len(), terminating: self.terminating.len(), ready: self.ready.len(), waiting: self.waiting.len() };
+        let frame = Frame {
+            old: self.old.len(),
+            terminating: self.terminating.len(),
+            ready: self.ready.len(),
+            waiting: self.waiting.len(),
+        };
         self.frames.push(frame);
-        std::mem::take(&mut self.terminating).iter().for_each(|pod| controllers::remove_pod(&mut self.cluster, pod));
+        std::mem::take(&mut self.terminating)
+            .iter()
+            .for_each(|pod| controllers::remove_pod(&mut self.cluster, pod));
         frame.terminating > 0
     }
 
@@ -204,8 +229,13 @@ impl<'a> Stage<'a> {
     pub fn hitch(&self) -> Option<Hitch> {
         let stuck = match self.waiting.first() {
             Some(pod) => match self.cluster.disk_holder(pod).filter(|_| pod.is_bound()) {
-                Some((claim, holder)) => Stuck { pod: pod.clone(), cause: StuckCause::DiskHeld { claim, holder: holder.clone() } },
-                None => Stuck { pod: pod.clone(), cause: StuckCause::Unschedulable(Filtered::run(&self.cluster, pod).groups()) },
+                Some((claim, holder)) => {
+                    Stuck { pod: pod.clone(), cause: StuckCause::DiskHeld { claim, holder: holder.clone() } }
+                }
+                None => Stuck {
+                    pod: pod.clone(),
+                    cause: StuckCause::Unschedulable(Filtered::run(&self.cluster, pod).groups()),
+                },
             },
             None => self.refused.clone()?,
         };
@@ -214,18 +244,28 @@ impl<'a> Stage<'a> {
 }
 
 /// Puts the workload into the cluster, and returns what makes its pods.
-fn store(cluster: &mut Cluster, wanted: &Wanted, live: Option<&Arc<Workload>>, is_new_revision: bool) -> Arc<Workload> {
+fn store(
+    cluster: &mut Cluster,
+    wanted: &Wanted,
+    live: Option<&Arc<Workload>>,
+    is_new_revision: bool,
+) -> Arc<Workload> {
     let mut workload = Workload::clone(&wanted.workload);
     let sets = live.map(|live| cluster.pod_makers(live)).unwrap_or_default();
     let newest = sets.into_iter().max_by_key(|set| set.revision()).cloned();
-    let revision = newest.as_ref().map_or(0, |set| set.revision()) + u64::from(is_new_revision || newest.is_none());
+    let revision =
+        newest.as_ref().map_or(0, |set| set.revision()) + u64::from(is_new_revision || newest.is_none());
     workload.metadata.annotations.set(annotation::REVISION, revision.to_smolstr());
     workload.status = live.map(|live| live.status.clone()).unwrap_or_default();
     if is_new_revision {
         workload.status.update_revision = format_smolstr!("revision-{revision}");
     }
     let workload = Arc::new(workload);
-    workload.to_object().filter(|_| workload.kind() != Kind::Pod).into_iter().for_each(|object| cluster.put(object));
+    workload
+        .to_object()
+        .filter(|_| workload.kind() != Kind::Pod)
+        .into_iter()
+        .for_each(|object| cluster.put(object));
     let below = match workload.kind() {
         Kind::Deployment => Kind::ReplicaSet,
         Kind::CronJob => Kind::Job,
@@ -236,7 +276,14 @@ fn store(cluster: &mut Cluster, wanted: &Wanted, live: Option<&Arc<Workload>>, i
     }
     let Meta { name, namespace, annotations, .. } = workload.metadata.clone();
     let owner_references = [workload.metadata.as_controller()].into();
-    let metadata = Meta { kind: below, name: format_smolstr!("{name}-revision-{revision}"), namespace, annotations, owner_references, ..Meta::default() };
+    let metadata = Meta {
+        kind: below,
+        name: format_smolstr!("{name}-revision-{revision}"),
+        namespace,
+        annotations,
+        owner_references,
+        ..Meta::default()
+    };
     let mut spec = workload.spec.job_template.as_ref().map_or(&workload.spec, |job| &job.spec).clone();
     if below == Kind::ReplicaSet {
         let hash = format_smolstr!("revision-{revision}");

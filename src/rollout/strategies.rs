@@ -32,8 +32,20 @@ pub(super) fn play(stage: &mut Stage, workload: &Workload, replicas: usize) -> u
 fn rank(pods: &mut [Arc<Pod>], siblings: &[Arc<Pod>]) {
     let on_node = pods.iter().chain(siblings).map(|pod| pod.node.clone()).counts();
     pods.sort_by_cached_key(|pod| {
-        let cost = pod.metadata.annotations.get(annotation::DELETION_COST).and_then(|cost| cost.parse::<i32>().ok()).unwrap_or(0);
-        (!pod.is_bound(), pod.is_pending(), !pod.is_ready(), Reverse(cost), on_node[&pod.node], pod.metadata.creation_timestamp)
+        let cost = pod
+            .metadata
+            .annotations
+            .get(annotation::DELETION_COST)
+            .and_then(|cost| cost.parse::<i32>().ok())
+            .unwrap_or(0);
+        (
+            !pod.is_bound(),
+            pod.is_pending(),
+            !pod.is_ready(),
+            Reverse(cost),
+            on_node[&pod.node],
+            pod.metadata.creation_timestamp,
+        )
     });
 }
 
@@ -43,7 +55,14 @@ fn replica_sets(stage: &mut Stage, replicas: usize, bounds: Option<(usize, usize
     rank(&mut stage.old, &[]);
     rank(&mut stage.ready, &[]);
     let kept = if bounds.is_some() { replicas } else { 0 };
-    let surplus = stage.ready.iter().chain(&stage.waiting).skip(replicas).chain(stage.old.iter().skip(kept)).cloned().collect_vec();
+    let surplus = stage
+        .ready
+        .iter()
+        .chain(&stage.waiting)
+        .skip(replicas)
+        .chain(stage.old.iter().skip(kept))
+        .cloned()
+        .collect_vec();
     surplus.iter().rev().for_each(|pod| stage.terminate(pod));
     if bounds.is_none() && !stage.terminating.is_empty() {
         stage.reap();
@@ -81,9 +100,14 @@ fn replica_sets(stage: &mut Stage, replicas: usize, bounds: Option<(usize, usize
 fn stateful_set(stage: &mut Stage, set: &Workload, replicas: usize) -> usize {
     let ordinals = set.ordinals().start..set.ordinals().start + replicas;
     let is_surplus = |pod: &&Arc<Pod>| pod.ordinal().is_none_or(|at| !ordinals.contains(&at));
-    let surplus = stage.old.iter().chain(&stage.ready).chain(&stage.waiting).filter(is_surplus).cloned().collect_vec();
+    let surplus =
+        stage.old.iter().chain(&stage.ready).chain(&stage.waiting).filter(is_surplus).cloned().collect_vec();
     surplus.iter().for_each(|pod| stage.terminate(pod));
-    let partition = set.spec.update_strategy.as_ref().map_or(0, |strategy| strategy.rolling_update.partition.max(0) as usize);
+    let partition = set
+        .spec
+        .update_strategy
+        .as_ref()
+        .map_or(0, |strategy| strategy.rolling_update.partition.max(0) as usize);
     let is_due = |pod: &Pod| pod.ordinal().is_some_and(|at| at >= ordinals.start + partition);
     stage.old.sort_by_key(|pod| pod.ordinal());
     let kept = stage.old.iter().filter(|pod| !is_due(pod)).count();
@@ -94,7 +118,8 @@ fn stateful_set(stage: &mut Stage, set: &Workload, replicas: usize) -> usize {
         let broken = stage.old.iter().find(|pod| set.is_ordered() && !pod.is_ready()).cloned();
         for at in gaps.clone() {
             let holder = stage.cluster.pods.get(&set.metadata.namespace, &set.pod_name(at));
-            let is_behind = set.is_ordered() && (!stage.waiting.is_empty() || broken.as_ref().is_some_and(|pod| pod.ordinal() < Some(at)));
+            let is_behind = set.is_ordered()
+                && (!stage.waiting.is_empty() || broken.as_ref().is_some_and(|pod| pod.ordinal() < Some(at)));
             match holder.map(|pod| pod.is_active()) {
                 Some(false) => {}
                 Some(true) => _ = gaps.remove(&at),
@@ -105,7 +130,8 @@ fn stateful_set(stage: &mut Stage, set: &Workload, replicas: usize) -> usize {
         let is_calm = gaps.is_empty() && stage.waiting.is_empty();
         match (stage.old.last().filter(|pod| is_due(pod)).cloned(), broken) {
             (Some(next), Some(broken)) if stage.refused.is_none() => {
-                let cause = StuckCause::Refused(vec![Refusal::BehindUnreadyPod { pod: broken.metadata.reference() }]);
+                let cause =
+                    StuckCause::Refused(vec![Refusal::BehindUnreadyPod { pod: broken.metadata.reference() }]);
                 stage.refused = Some(Stuck { pod: stage.pod(&Identity::of(set, &next)).into(), cause });
             }
             (Some(next), None) if is_calm => {
@@ -129,7 +155,8 @@ fn daemon_set(stage: &mut Stage, set: &Workload) -> usize {
     astray.iter().for_each(|pod| stage.terminate(pod));
     stage.ready.retain(|pod| !is_astray(&pod));
     let (surge, unavailable) = set.rolling_bounds(nodes.len()).unwrap_or((0, nodes.len()));
-    let on = |pods: &[Arc<Pod>]| pods.iter().filter_map(|pod| pod.daemon_node().cloned()).collect::<BTreeSet<_>>();
+    let on =
+        |pods: &[Arc<Pod>]| pods.iter().filter_map(|pod| pod.daemon_node().cloned()).collect::<BTreeSet<_>>();
     let mut lacking = &(&nodes - &on(&stage.ready)) - &on(&stage.waiting);
     loop {
         stage.refused = None;
@@ -137,13 +164,16 @@ fn daemon_set(stage: &mut Stage, set: &Workload) -> usize {
         let (serving, leaving) = (on(&stage.old), on(&stage.terminating));
         let mut surging = on(&stage.waiting).intersection(&serving).count();
         lacking.retain(|node| {
-            let may = if serving.contains(node) { surging < surge } else { surge > 0 || !leaving.contains(node) };
+            let may =
+                if serving.contains(node) { surging < surge } else { surge > 0 || !leaving.contains(node) };
             surging += usize::from(may && serving.contains(node));
             !(may && stage.refused.is_none() && stage.create(&Identity::OnNode(node.clone())))
         });
         stage.schedule();
         let replaced = on(&stage.ready);
-        let mut down = nodes.len().saturating_sub(stage.ready.len() + stage.old.iter().filter(|pod| pod.is_ready()).count());
+        let mut down = nodes
+            .len()
+            .saturating_sub(stage.ready.len() + stage.old.iter().filter(|pod| pod.is_ready()).count());
         for pod in stage.old.clone().into_iter().rev() {
             let is_next = surge == 0 && pod.is_ready() && down < unavailable;
             if is_next || !pod.is_ready() || replaced.contains(&pod.node) {

@@ -18,7 +18,9 @@ fn workload(kind: &str, name: &str, revision: u8, fields: &str, pod: &str) -> Ob
 }
 
 fn two_nodes(objects: &str) -> Cluster {
-    cluster(&format!("- {{kind: Node, metadata: {{name: n1}}}}\n- {{kind: Node, metadata: {{name: n2}}}}\n{objects}"))
+    cluster(&format!(
+        "- {{kind: Node, metadata: {{name: n1}}}}\n- {{kind: Node, metadata: {{name: n2}}}}\n{objects}"
+    ))
 }
 
 fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<Outcome> {
@@ -29,7 +31,8 @@ fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<Outcome> {
 fn second_revision(objects: &str, kind: &str, fields: &str, pod: &str) -> Outcome {
     let empty = two_nodes(objects);
     let first = applied(&empty, vec![workload(kind, "a", 1, fields, pod)]).remove(0);
-    let second = applied(&judge(&empty, &first.wanted).1, vec![workload(kind, "a", 2, fields, pod)]).remove(0);
+    let second =
+        applied(&judge(&empty, &first.wanted).1, vec![workload(kind, "a", 2, fields, pod)]).remove(0);
     assert_eq!(first.next_rollout.unwrap().verdict, second.rollout.verdict, "the warning came true");
     second
 }
@@ -44,9 +47,25 @@ fn rollouts_are_played_step_by_step() {
         ("room for all", String::new(), "Deployment", two.as_str(), "", Completes, 4),
         ("quota for one more", quota(3), "Deployment", &two, "", Delayed, 3),
         ("quota for no more", quota(2), "Deployment", &two, "", Stuck, 2),
-        ("Recreate needs no room", quota(2), "Deployment", "replicas: 2, strategy: {type: Recreate}", "", Completes, 2),
+        (
+            "Recreate needs no room",
+            quota(2),
+            "Deployment",
+            "replicas: 2, strategy: {type: Recreate}",
+            "",
+            Completes,
+            2,
+        ),
         ("one on every node", String::new(), "Deployment", &two, APART, Stuck, 3),
-        ("one may be down", String::new(), "Deployment", "replicas: 2, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}", APART, Delayed, 3),
+        (
+            "one may be down",
+            String::new(),
+            "Deployment",
+            "replicas: 2, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}",
+            APART,
+            Delayed,
+            3,
+        ),
         ("a disk for one node", STORAGE.into(), "Deployment", "replicas: 1", DISK, Stuck, 2),
         ("a StatefulSet", quota(2), "StatefulSet", "replicas: 2", APART, Completes, 2),
         ("a DaemonSet", String::new(), "DaemonSet", "", APART, Completes, 2),
@@ -61,16 +80,26 @@ fn rollouts_are_played_step_by_step() {
 #[test]
 fn the_quota_that_avoids_the_wait_is_exact() {
     let quota = "- {kind: ResourceQuota, spec: {hard: {requests.cpu: 3, pods: 9}}}";
-    let needed = second_revision(quota, "Deployment", &format!("replicas: 2, {ONE_BY_ONE}"), "").rollout.quota_needed;
-    assert_eq!(needed.iter().map(|need| format!("{} {}", need.resource, need.needed)).collect::<Vec<_>>(), ["requests.cpu 4"]);
+    let needed =
+        second_revision(quota, "Deployment", &format!("replicas: 2, {ONE_BY_ONE}"), "").rollout.quota_needed;
+    assert_eq!(
+        needed.iter().map(|need| format!("{} {}", need.resource, need.needed)).collect::<Vec<_>>(),
+        ["requests.cpu 4"]
+    );
 }
 
 #[test]
 fn workloads_share_the_room() {
     let placed = |counts: [u8; 2]| {
-        let objects = ["a", "b"].iter().zip(counts).map(|(name, n)| workload("Deployment", name, 1, &format!("replicas: {n}"), ""));
+        let objects = ["a", "b"]
+            .iter()
+            .zip(counts)
+            .map(|(name, n)| workload("Deployment", name, 1, &format!("replicas: {n}"), ""));
         let outcomes = applied(&two_nodes(""), objects.collect());
-        outcomes.iter().map(|outcome| (outcome.placed, outcome.headroom.as_ref().unwrap().count)).collect::<Vec<_>>()
+        outcomes
+            .iter()
+            .map(|outcome| (outcome.placed, outcome.headroom.as_ref().unwrap().count))
+            .collect::<Vec<_>>()
     };
     assert_eq!(placed([5, 5]), [(5, 0), (3, 0)]);
     assert_eq!(placed([2, 3]), [(2, 3), (3, 3)]);

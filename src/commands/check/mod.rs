@@ -1,5 +1,10 @@
 //! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
 
+mod placement;
+
+use itertools::Itertools;
+use placement::Placement;
+
 use super::{Outcome, dry_run::Asked, origin, print};
 use crate::{
     cli::{CheckRequest, SchemaOptions},
@@ -7,7 +12,7 @@ use crate::{
     error::{Error, Result},
     manifest::{File, Severity, custom::Definitions, validate},
     model::Text,
-    report::{Checked, Mode, Origin, Pretended, Report},
+    report::{Checked, Mode, Origin, Report},
     source::{SchemaLocations, Source, UNREADABLE, read_manifests},
 };
 
@@ -25,9 +30,11 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let job =
         Job { request: &request, crds, locations, version, namespace: namespace.unwrap_or("default".into()) };
 
-    let (mut files, mut asked) = (Vec::new(), Asked::default());
+    let (mut files, mut asked, mut placement) = (Vec::new(), Asked::default(), Placement::default());
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
+        validate::drop_ignored(&mut input, |code| code != UNREADABLE && request.gate.ignores(code));
+        job.place(&mut input, source.as_mut(), &mut placement)?;
         files.extend(input);
     }
     let unreadable =
@@ -46,11 +53,11 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     };
     let mut report = Report {
         source: source.as_ref().map_or_else(alone, |source| origin(source, asked.answered)),
-        pretended: Pretended::default(),
-        autoscaler: None,
+        pretended: placement.pretended,
+        autoscaler: placement.autoscaler,
         warnings: Vec::new(),
-        not_checked: asked.not_checked,
-        findings: Checked { files: &files, style: request.style },
+        not_checked: asked.not_checked.into_iter().chain(placement.not_checked).unique().collect(),
+        findings: Checked { files: &files, workloads: &placement.workloads, style: request.style },
     };
     request.gate.drop_ignored(&mut report);
     print(&report, request.view)?;
@@ -67,7 +74,9 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         Severity::Warning => request.gate.fails_on("warning", found.code),
         Severity::Note => request.gate.fails_on(found.code, found.code),
     });
-    let outcome = Outcome::of(fails, false, request.gate.fails(&report));
+    let is_blind = placement.is_blind
+        && report.not_checked.iter().any(|entry| matches!(entry.code, "forbidden" | "not-read"));
+    let outcome = Outcome::of(fails, is_blind, request.gate.fails(&report));
     // The process is about to end, and freeing every tree takes a good part of a large run.
     std::mem::forget(files);
     outcome

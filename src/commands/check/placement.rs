@@ -12,13 +12,22 @@ use crate::{
     error::Result,
     manifest::{File, Manifest, Standing},
     model::*,
-    report::{AutoscalerState, NotChecked, Pretended, workloads::{self, Teller, WorkloadData}},
+    report::{
+        AutoscalerState, NotChecked, Pretended,
+        workloads::{self, Teller, WorkloadData},
+    },
     rollout::{self, Input, ReplicasFrom},
     source::{Extent, Source, decode_manifest},
 };
 
 /// What bears on a workload from its own namespace.
-const NEIGHBOURS: [Kind; 5] = [Kind::ResourceQuota, Kind::LimitRange, Kind::Service, Kind::ServiceAccount, Kind::HorizontalPodAutoscaler];
+const NEIGHBOURS: [Kind; 5] = [
+    Kind::ResourceQuota,
+    Kind::LimitRange,
+    Kind::Service,
+    Kind::ServiceAccount,
+    Kind::HorizontalPodAutoscaler,
+];
 
 #[derive(Default)]
 pub(super) struct Placement {
@@ -46,17 +55,23 @@ impl Accepted<'_> {
     fn decoded(&self) -> Option<Object> {
         let mut object = decode_manifest(self.manifest.root.to_json())?;
         let Meta { namespace, name, uid, .. } = object.metadata_mut();
-        (*namespace, *name, *uid) = (self.target.namespace.clone(), self.target.name.clone(), Text::default());
+        (*namespace, *name, *uid) =
+            (self.target.namespace.clone(), self.target.name.clone(), Text::default());
         Some(object)
     }
 }
 
 fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
-    let all = files.iter().enumerate().flat_map(|(at, file)| file.manifests.iter().enumerate().map(move |(index, one)| ((at, index), one)));
+    let all = files
+        .iter()
+        .enumerate()
+        .flat_map(|(at, file)| file.manifests.iter().enumerate().map(move |(index, one)| ((at, index), one)));
     let valid = all.filter(|(_, manifest)| manifest.standing == Standing::Checked && !manifest.has_error());
     let known = valid.filter_map(|(at, manifest)| {
         let kind = Kind::of(manifest.api_version(), manifest.kind())?;
-        let name = Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or(manifest.at().path("metadata.generateName").str());
+        let name = Some(manifest.name())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(manifest.at().path("metadata.generateName").str());
         Some(Accepted { target: kind.reference(manifest.namespace_or(namespace), name), kind, manifest, at })
     });
     known.collect()
@@ -64,9 +79,15 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
 
 impl Job<'_> {
     /// Returns the cluster with the input's surroundings read, if there is one.
-    pub(super) fn place(&self, files: &mut [File], source: Option<&mut Source>, placement: &mut Placement) -> Result<Option<Cluster>> {
+    pub(super) fn place(
+        &self,
+        files: &mut [File],
+        source: Option<&mut Source>,
+        placement: &mut Placement,
+    ) -> Result<Option<Cluster>> {
         let objects = accepted(files, &self.namespace);
-        let homes: BTreeSet<&Text> = objects.iter().filter(|one| one.makes_pods()).map(|one| &one.target.namespace).collect();
+        let homes: BTreeSet<&Text> =
+            objects.iter().filter(|one| one.makes_pods()).map(|one| &one.target.namespace).collect();
         let mut input = Input { replicas: self.request.replicas, ..Input::default() };
         let real = match source {
             Some(source) if !homes.is_empty() => {
@@ -74,18 +95,29 @@ impl Job<'_> {
                 let cluster = self.read(source, &homes, &input.objects, placement)?;
                 if let Some(api) = source.api().filter(|_| !self.request.reads_only) {
                     let templates = objects.iter().filter(|one| Kind::WORKLOADS.contains(&one.kind));
-                    let templates = templates.map(|one| (one.target.clone(), one.manifest.root.to_json())).collect_vec();
-                    let relabelled = objects.iter().filter(|one| one.kind == Kind::Namespace).map(|one| &one.target.name).collect_vec();
-                    input.dry_runs = dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
+                    let templates =
+                        templates.map(|one| (one.target.clone(), one.manifest.root.to_json())).collect_vec();
+                    let relabelled = objects
+                        .iter()
+                        .filter(|one| one.kind == Kind::Namespace)
+                        .map(|one| &one.target.name)
+                        .collect_vec();
+                    input.dry_runs =
+                        dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
                 }
                 Some(cluster)
             }
             Some(source) => return Ok(Some(source.cluster())),
             None => {
                 // Without a cluster, only a quota or LimitRange of the input can stand in a pod's way.
-                let limits = objects.iter().filter(|one| matches!(one.kind, Kind::ResourceQuota | Kind::LimitRange));
+                let limits =
+                    objects.iter().filter(|one| matches!(one.kind, Kind::ResourceQuota | Kind::LimitRange));
                 let limited: BTreeSet<_> = limits.map(|one| &one.target.namespace).collect();
-                input.objects = objects.iter().filter(|one| limited.contains(&one.target.namespace)).filter_map(Accepted::decoded).collect();
+                input.objects = objects
+                    .iter()
+                    .filter(|one| limited.contains(&one.target.namespace))
+                    .filter_map(Accepted::decoded)
+                    .collect();
                 None
             }
         };
@@ -103,26 +135,48 @@ impl Job<'_> {
         };
         let told = |outcome: &rollout::Outcome| {
             let own = by_target[&outcome.wanted.workload.metadata.reference()];
-            let teller = Teller { outcome, shell: &self.request.shell, autoscaled: self.request.what_if.autoscaled, locate: &locate };
+            let teller = Teller {
+                outcome,
+                shell: &self.request.shell,
+                autoscaled: self.request.what_if.autoscaled,
+                locate: &locate,
+            };
             (own.at, teller.tell(own.manifest))
         };
-        let mut told: BTreeMap<_, _> = if outcomes.len() > 1 { outcomes.par_iter().map(told).collect() } else { outcomes.iter().map(told).collect() };
+        let mut told: BTreeMap<_, _> = if outcomes.len() > 1 {
+            outcomes.par_iter().map(told).collect()
+        } else {
+            outcomes.iter().map(told).collect()
+        };
         let autoscalers = objects.iter().filter(|one| one.kind == Kind::HorizontalPodAutoscaler).map(|one| {
             let spec = one.manifest.at().get("spec");
-            let scaled = (one.target.namespace.as_str(), spec.path("scaleTargetRef.kind").str(), spec.path("scaleTargetRef.name").str());
+            let scaled = (
+                one.target.namespace.as_str(),
+                spec.path("scaleTargetRef.kind").str(),
+                spec.path("scaleTargetRef.name").str(),
+            );
             (scaled, spec.get("minReplicas").int().unwrap_or(1))
         });
         let least: BTreeMap<_, _> = autoscalers.collect();
         let mut diagnostics = Vec::new();
-        for Accepted { target, kind, manifest, at } in objects.iter().filter(|one| one.makes_pods() && by_target[&one.target].at == one.at) {
+        for Accepted { target, kind, manifest, at } in
+            objects.iter().filter(|one| one.makes_pods() && by_target[&one.target].at == one.at)
+        {
             let (data, found) = told.remove(at).unwrap_or_else(|| {
                 let path = match kind {
                     Kind::Job => "spec.parallelism",
                     Kind::CronJob => "spec.jobTemplate.spec.parallelism",
                     _ => "spec.replicas",
                 };
-                let least = least.get(&(target.namespace.as_str(), kind.name(), target.name.as_str())).copied();
-                let replicas = ReplicasFrom::settle(*kind, self.request.replicas, manifest.at().path(path).int(), None, least);
+                let least =
+                    least.get(&(target.namespace.as_str(), kind.name(), target.name.as_str())).copied();
+                let replicas = ReplicasFrom::settle(
+                    *kind,
+                    self.request.replicas,
+                    manifest.at().path(path).int(),
+                    None,
+                    least,
+                );
                 (WorkloadData::unplaced(target.clone(), replicas), Vec::new())
             });
             placement.workloads.push(data);
@@ -134,9 +188,18 @@ impl Job<'_> {
         Ok(real)
     }
 
-    fn read(&self, source: &mut Source, homes: &BTreeSet<&Text>, objects: &[Object], placement: &mut Placement) -> Result<Cluster> {
+    fn read(
+        &self,
+        source: &mut Source,
+        homes: &BTreeSet<&Text>,
+        objects: &[Object],
+        placement: &mut Placement,
+    ) -> Result<Cluster> {
         let extents = homes.iter().map(|home| Extent::Namespace((*home).clone())).collect_vec();
-        let own = extents.iter().flat_map(|extent| extent.of(Kind::WORKLOADS.into_iter().chain(NEIGHBOURS).filter(|kind| !SURROUNDINGS.contains(kind))));
+        let own = extents.iter().flat_map(|extent| {
+            extent
+                .of(Kind::WORKLOADS.into_iter().chain(NEIGHBOURS).filter(|kind| !SURROUNDINGS.contains(kind)))
+        });
         source.require(Extent::Cluster.of(SURROUNDINGS).chain(own))?;
         source.require_autoscaler_status()?;
         let read = source.cluster();

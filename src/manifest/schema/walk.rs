@@ -49,7 +49,7 @@ impl Walker {
         if !self.is_full(severity) {
             let (Fault { code, message, help }, path) = (fault, place.map(Place::path).unwrap_or_default());
             self.errors += usize::from(severity == Severity::Error);
-            self.found.push(Diagnostic { severity, code, span, path, message, help });
+            self.found.push(Diagnostic { severity, code, span, path, message, detail: None, help });
         }
     }
 

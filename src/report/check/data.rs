@@ -6,12 +6,12 @@ use super::{
     CheckStyle,
     results::{Finding, Resource, Results, Status, Summary},
 };
-use crate::manifest::path_steps;
+use crate::{manifest::path_steps, report::workloads::WorkloadData};
 
 #[derive(Serialize)]
-struct Data {
+struct Data<'a> {
     diagnostics: Vec<Finding>,
-    workloads: Vec<()>,
+    workloads: &'a [WorkloadData],
     resources: Vec<ResourceData>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<Summary>,
@@ -36,12 +36,12 @@ struct ValidationError {
     msg: String,
 }
 
-pub fn data(results: Results, style: CheckStyle) -> impl Serialize {
+pub fn data(results: Results, workloads: &[WorkloadData], style: CheckStyle) -> impl Serialize {
     let is_listed = |resource: &&Resource| !style.kubeconform || style.verbose || resource.status.fails();
     Data {
         resources: results.resources.iter().filter(is_listed).map(|it| resource(&results, it)).collect(),
         summary: (!style.kubeconform || style.summary).then(|| Summary::of(&results.resources)),
-        workloads: Vec::new(),
+        workloads,
         diagnostics: results.findings,
     }
 }

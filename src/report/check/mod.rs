@@ -13,11 +13,12 @@ mod text;
 use results::Results;
 use serde::Serialize;
 
-use super::{Document, Findings, Format, Report, View};
+use super::{Document, Findings, Format, Report, View, workloads::WorkloadData};
 use crate::manifest::File;
 
 pub struct Checked<'a> {
     pub files: &'a [File],
+    pub workloads: &'a [WorkloadData],
     pub style: CheckStyle,
 }
 
@@ -31,20 +32,20 @@ pub struct CheckStyle {
 
 impl Findings for Checked<'_> {
     fn data(&self) -> impl Serialize {
-        data::data(Results::of(self.files), self.style)
+        data::data(Results::of(self.files), self.workloads, self.style)
     }
 
     fn document(&self, _wide: bool) -> Document {
-        text::document(&Results::of(self.files))
+        text::document(&Results::of(self.files), self.workloads)
     }
 
     fn own_layout(report: &Report<Self>, view: View) -> Option<String> {
-        let Self { files, style } = report.findings;
+        let Self { files, style, .. } = report.findings;
         let results = || Results::of(files);
         Some(match view.format {
             Format::Json | Format::Yaml | Format::Markdown => return None,
             Format::Text | Format::Wide if style.kubeconform => kubeconform::text(&results(), style),
-            Format::Text | Format::Wide => text::render(&results(), report, view.width),
+            Format::Text | Format::Wide => text::render(&results(), report, view),
             Format::Pretty => kubeconform::pretty(&results(), style),
             Format::Tap => kubeconform::tap(&results()),
             Format::Junit => junit::render(&results()),

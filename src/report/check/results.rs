@@ -213,7 +213,11 @@ impl Finding {
 
     /// With its help, on further lines.
     pub fn in_full(&self) -> String {
-        self.title() + &self.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default()
+        [self.title()]
+            .into_iter()
+            .chain(self.detail.clone())
+            .chain(self.help.iter().map(|help| format!("help: {help}")))
+            .join("\n")
     }
 
     pub fn place(&self) -> String {

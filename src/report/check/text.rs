@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     manifest::Severity,
-    report::{Document, Mark, Report, terminal, words::count},
+    report::{Document, Format, Mark, Report, View, terminal, words::count, workloads::WorkloadData},
 };
 
 const BOLD: Style = Style::new().bold();
@@ -19,8 +19,8 @@ const GUTTER: Style = AnsiColor::Blue.on_default().bold();
 /// Help stands beside the carets if the line is then no wider than this.
 const WIDEST_LABEL: usize = 100;
 
-pub fn render(results: &Results, report: &Report<Checked>, width: usize) -> String {
-    let style = report.findings.style;
+pub fn render(results: &Results, report: &Report<Checked>, View { width, format }: View) -> String {
+    let (style, is_wide) = (report.findings.style, format == Format::Wide);
     let mut text: String = results.findings.iter().map(|found| finding(found) + "\n\n").collect();
     if style.verbose {
         let passed = results.resources.iter().filter(|resource| !resource.status.fails());
@@ -29,6 +29,7 @@ pub fn render(results: &Results, report: &Report<Checked>, width: usize) -> Stri
     let mut ending = Document::default();
     let (mark, verdict) = verdict(results);
     ending.headline(mark, verdict);
+    placed(&mut ending, report.findings.workloads, is_wide || style.verbose);
     for warning in &report.warnings {
         ending.headline(Mark::Doubt, warning.sentence());
     }
@@ -38,6 +39,16 @@ pub fn render(results: &Results, report: &Report<Checked>, width: usize) -> Stri
         text += &kubeconform::summary(results);
     }
     text
+}
+
+fn placed(document: &mut Document, workloads: &[WorkloadData], all: bool) {
+    const MOST: usize = 10;
+    let mut rows = workloads.iter().filter_map(WorkloadData::row).collect_vec();
+    if !all && rows.len() > MOST + 1 {
+        let more = format!("+{} more with -o wide", rows.drain(MOST..).len());
+        rows.push([more, String::new(), String::new(), String::new()]);
+    }
+    document.table(["WORKLOAD", "WOULD RUN", "ROOM FOR", "ROLLOUT"], rows);
 }
 
 fn finding(finding: &Finding) -> String {
@@ -73,11 +84,11 @@ fn finding(finding: &Finding) -> String {
         }
         Source::Nowhere => {}
     }
-    for (at, line) in help.unwrap_or_default().lines().enumerate() {
-        lines.push(match at {
-            0 => format!("{} {BOLD}help{BOLD:#}: {line}", margin("=")),
-            _ => format!("{:digits$}         {line}", ""),
-        });
+    for (label, text) in [("note", finding.detail.as_deref()), ("help", help)] {
+        lines.extend(text.unwrap_or_default().lines().enumerate().map(|(at, line)| match at {
+            0 => format!("{} {BOLD}{label}{BOLD:#}: {line}", margin("=")),
+            _ => format!("{:digits$}         {}", "", line.trim_end()),
+        }));
     }
     lines.join("\n")
 }
@@ -101,11 +112,12 @@ pub fn verdict(results: &Results) -> (Mark, String) {
 }
 
 /// For Markdown, where the verdict comes first.
-pub fn document(results: &Results) -> Document {
+pub fn document(results: &Results, workloads: &[WorkloadData]) -> Document {
     let mut document = Document::default();
     let (mark, verdict) = verdict(results);
     document.headline(mark, verdict);
     let row = |found: &Finding| [found.level().into(), found.code.into(), found.place(), found.in_full()];
     document.table(["Severity", "Code", "Where", "Finding"], results.findings.iter().map(row));
+    placed(&mut document, workloads, true);
     document
 }

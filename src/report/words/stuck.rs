@@ -20,9 +20,16 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::DiskHeld { claim, holder } => {
-            let message = format!("claim {claim} is ReadWriteOnce: a pod on {} cannot start while another holds the disk on {}", pod.node, holder.node);
+            let message = format!(
+                "claim {claim} is ReadWriteOnce: a pod on {} cannot start while another holds the disk on {}",
+                pod.node, holder.node
+            );
             let claim = crate::model::Kind::PersistentVolumeClaim.reference(&pod.metadata.namespace, claim);
-            vec![Blocker::new("VolumeRestrictions", message).blaming([claim, holder.metadata.reference()]).at("spec.volumes")]
+            vec![
+                Blocker::new("VolumeRestrictions", message)
+                    .blaming([claim, holder.metadata.reference()])
+                    .at("spec.volumes"),
+            ]
         }
         StuckCause::OldPodLingers => vec![Blocker::new(
             "Terminating",
@@ -78,7 +85,11 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
 pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     const NEAREST: usize = 3;
     let groups = match &stuck.cause {
-        StuckCause::Unschedulable(groups) if groups.iter().flat_map(|group| &group.reasons).all(|reason| !reason.is_pod_wide()) => groups,
+        StuckCause::Unschedulable(groups)
+            if groups.iter().flat_map(|group| &group.reasons).all(|reason| !reason.is_pod_wide()) =>
+        {
+            groups
+        }
         _ => return stuck_text(cluster, stuck, &NodeSet::default()),
     };
     let told = groups.iter().take(NEAREST).map(|group| {
@@ -86,7 +97,10 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
         format!("on {}: {text}", node_names(cluster, &group.nodes, false))
     });
     let further = groups.get(NEAREST..).unwrap_or_default();
-    let rules = further.iter().flat_map(|group| &group.reasons).map(|reason| reason.rule()).unique().join(", ");
-    let others = (!further.is_empty()).then(|| format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node")));
+    let rules =
+        further.iter().flat_map(|group| &group.reasons).map(|reason| reason.rule()).unique().join(", ");
+    let others = (!further.is_empty()).then(|| {
+        format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
+    });
     told.chain(others).join("\n")
 }

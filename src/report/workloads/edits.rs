@@ -37,7 +37,10 @@ impl FileFix {
         let (mut edits, mut others) = (Vec::new(), Vec::new());
         for change in &changes {
             let in_files = match change {
-                Change::Patch { target, patch } => patch.iter().map(|step| FileEdit::of(step, |path| (teller.locate)(target, path))).collect(),
+                Change::Patch { target, patch } => patch
+                    .iter()
+                    .map(|step| FileEdit::of(step, |path| (teller.locate)(target, path)))
+                    .collect(),
                 _ => None::<Vec<_>>,
             };
             match in_files {
@@ -45,7 +48,8 @@ impl FileFix {
                 None => others.push(change.clone()),
             }
         }
-        let (orders, costs): (Vec<_>, Vec<_>) = fix.amendments.iter().map(|amendment| told(home, amendment)).unzip();
+        let (orders, costs): (Vec<_>, Vec<_>) =
+            fix.amendments.iter().map(|amendment| told(home, amendment)).unzip();
         let result = match (teller.outcome.shortfall.is_some(), fix.verdict) {
             (true, _) if fix.replicas == 1 => "the pod would run".into(),
             (true, _) => format!("all {} pods would run", fix.replicas),
@@ -54,8 +58,18 @@ impl FileFix {
         };
         let fix = FixData {
             kind: fix.amendments.iter().map(Amendment::kind).join("+"),
-            summary: words::sentences([orders.join(", and "), result, costs.into_iter().flatten().unique().join("; ")]),
-            opens_nodes: fix.edits.iter().map(Edit::target).filter(|target| target.kind == "Node").map(|node| node.name).collect(),
+            summary: words::sentences([
+                orders.join(", and "),
+                result,
+                costs.into_iter().flatten().unique().join("; "),
+            ]),
+            opens_nodes: fix
+                .edits
+                .iter()
+                .map(Edit::target)
+                .filter(|target| target.kind == "Node")
+                .map(|node| node.name)
+                .collect(),
             commands: words::commands(cluster, teller.shell, &others),
             changes,
         };
@@ -65,26 +79,41 @@ impl FileFix {
     pub fn text(&self) -> String {
         let edits = self.edits.iter().map(|FileEdit { file, line, op, path, value }| {
             // The line says where; the last step of the path is enough to say what.
-            let field = path.rsplit_once('.').filter(|(_, last)| !last.ends_with(']') || last.contains('[')).map_or(path.as_str(), |(_, last)| last);
+            let field = path
+                .rsplit_once('.')
+                .filter(|(_, last)| !last.ends_with(']') || last.contains('['))
+                .map_or(path.as_str(), |(_, last)| last);
             match (*op, value) {
                 ("append", Some(value)) => format!("  {file}:{line}: add to {field}: {value}"),
                 (_, Some(value)) => format!("  {file}:{line}: {op} {field}: {value}"),
                 (_, None) => format!("  {file}:{line}: {op} {field}"),
             }
         });
-        [self.fix.summary.clone()].into_iter().chain(edits).chain(self.fix.commands.iter().map(|command| format!("  {command}"))).join("\n")
+        [self.fix.summary.clone()]
+            .into_iter()
+            .chain(edits)
+            .chain(self.fix.commands.iter().map(|command| format!("  {command}")))
+            .join("\n")
     }
 }
 
 impl FileEdit {
     fn of(step: &PatchOperation, locate: impl Fn(&str) -> Option<(String, usize)>) -> Option<Self> {
         let mut path = String::new();
-        for token in step.path().tokens().map(|token| token.decoded().into_owned()).filter(|token| token != "-") {
+        for token in
+            step.path().tokens().map(|token| token.decoded().into_owned()).filter(|token| token != "-")
+        {
             let is_field = token.starts_with(char::is_alphabetic) && token.chars().all(char::is_alphanumeric);
-            path += &if is_field { format!("{}{token}", if path.is_empty() { "" } else { "." }) } else { format!("[{token}]") };
+            path += &if is_field {
+                format!("{}{token}", if path.is_empty() { "" } else { "." })
+            } else {
+                format!("[{token}]")
+            };
         }
         let (op, value) = match step {
-            PatchOperation::Add(add) if step.path().as_str().ends_with("/-") => ("append", Some(add.value.clone())),
+            PatchOperation::Add(add) if step.path().as_str().ends_with("/-") => {
+                ("append", Some(add.value.clone()))
+            }
             PatchOperation::Add(add) => ("add", Some(add.value.clone())),
             PatchOperation::Replace(replace) => ("set", Some(replace.value.clone())),
             _ => ("remove", None),
@@ -97,8 +126,12 @@ impl FileEdit {
 fn told(home: &str, amendment: &Amendment) -> (String, Option<String>) {
     match amendment {
         Amendment::Action(action) => words::action(home, action),
-        Amendment::OneUnavailable => ("set maxUnavailable: 1".into(), Some("one pod is then down while it rolls".into())),
-        Amendment::Recreate => ("use the Recreate strategy".into(), Some("every rollout is then a short outage".into())),
+        Amendment::OneUnavailable => {
+            ("set maxUnavailable: 1".into(), Some("one pod is then down while it rolls".into()))
+        }
+        Amendment::Recreate => {
+            ("use the Recreate strategy".into(), Some("every rollout is then a short outage".into()))
+        }
         Amendment::Replicas(replicas) => (format!("run {}", words::count(*replicas, "replica")), None),
         Amendment::DeletePod(pod) => (format!("after applying, delete the broken pod {}", pod.name), None),
     }

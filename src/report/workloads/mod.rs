@@ -59,7 +59,10 @@ impl From<&Rollout> for RolloutData {
 
 impl WorkloadData {
     /// For a workload that nothing was simulated for.
-    pub fn unplaced(Ref { kind, namespace, name, .. }: Ref, (replicas, replicas_from): (usize, ReplicasFrom)) -> Self {
+    pub fn unplaced(
+        Ref { kind, namespace, name, .. }: Ref,
+        (replicas, replicas_from): (usize, ReplicasFrom),
+    ) -> Self {
         Self {
             replicas: (kind != "DaemonSet").then_some(replicas),
             kind,
@@ -105,7 +108,8 @@ pub struct Teller<'a> {
 
 impl Teller<'_> {
     pub fn tell(&self, manifest: &Manifest) -> (WorkloadData, Vec<Diagnostic>) {
-        let Outcome { wanted, before, replicas, placed, shortfall, rollout, next_rollout, headroom, .. } = self.outcome;
+        let Outcome { wanted, before, replicas, placed, shortfall, rollout, next_rollout, headroom, .. } =
+            self.outcome;
         let troubled = next_rollout.as_ref().unwrap_or(rollout);
         let hitches = || shortfall.iter().chain(&troubled.hitch);
         let found = if hitches().next().is_some() { fixes::for_manifest(self.outcome) } else { Vec::new() };
@@ -119,18 +123,25 @@ impl Teller<'_> {
             None => troubled.hitch.as_ref().map(|hitch| self.held_up(manifest, troubled, hitch)),
         };
         if let Some(mut diagnostic) = worst {
-            diagnostic.help = Some(worded.iter().take(BEST).map(FileFix::text).join("\n")).filter(|help| !help.is_empty());
+            diagnostic.help =
+                Some(worded.iter().take(BEST).map(FileFix::text).join("\n")).filter(|help| !help.is_empty());
             if is_cured && diagnostic.severity == Severity::Error {
                 (diagnostic.severity, diagnostic.code) = (Severity::Warning, "needs-nodes");
                 diagnostic.message += " without more nodes, which --autoscaled counts on";
             }
             diagnostics.push(diagnostic);
         }
-        diagnostics.extend(self.lopsided(manifest).into_iter().chain(self.maximum(manifest)).chain(self.preempts(manifest)));
+        diagnostics.extend(
+            self.lopsided(manifest).into_iter().chain(self.maximum(manifest)).chain(self.preempts(manifest)),
+        );
 
         let sees = before.coverage.sees_placement();
-        let blockers = shortfall.iter().chain(&rollout.hitch).flat_map(|hitch| words::stuck_blockers(&hitch.cluster, &hitch.stuck));
-        let unplaced = WorkloadData::unplaced(wanted.workload.metadata.reference(), (*replicas, wanted.replicas_from));
+        let blockers = shortfall
+            .iter()
+            .chain(&rollout.hitch)
+            .flat_map(|hitch| words::stuck_blockers(&hitch.cluster, &hitch.stuck));
+        let unplaced =
+            WorkloadData::unplaced(wanted.workload.metadata.reference(), (*replicas, wanted.replicas_from));
         let data = WorkloadData {
             replicas: unplaced.replicas.or(sees.then_some(*replicas)),
             placed: sees.then_some(*placed),
@@ -172,13 +183,16 @@ impl Teller<'_> {
             _ => ("pods-pending", "stay Pending"),
         };
         let (severity, message) = match (placed, replicas) {
-            _ if !self.outcome.never_runs() => (Severity::Warning, format!("only {placed} of its {replicas} pods would run at a time")),
+            _ if !self.outcome.never_runs() => {
+                (Severity::Warning, format!("only {placed} of its {replicas} pods would run at a time"))
+            }
             (_, 1) => (Severity::Error, format!("its pod would {fate}")),
             (0, _) => (Severity::Error, format!("all {replicas} of its pods would {fate}")),
             _ => (Severity::Error, format!("{} of its {replicas} pods would {fate}", replicas - placed)),
         };
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
-        let mut diagnostic = manifest.finding(severity, &self.blamed(manifest, hitch).unwrap_or(fallback), code, message);
+        let mut diagnostic =
+            manifest.finding(severity, &self.blamed(manifest, hitch).unwrap_or(fallback), code, message);
         diagnostic.detail = Some(Self::cause(hitch));
         diagnostic
     }
@@ -187,23 +201,35 @@ impl Teller<'_> {
         let (workload, is_next) = (&self.outcome.wanted.workload, self.outcome.next_rollout.is_some());
         let (severity, code, what) = match (rollout.verdict, is_next) {
             (Verdict::Stuck, false) => (Severity::Error, "rollout-stuck", "its rollout would never finish"),
-            (Verdict::Stuck, true) => (Severity::Warning, "next-rollout-stuck", "its next rollout would never finish"),
+            (Verdict::Stuck, true) => {
+                (Severity::Warning, "next-rollout-stuck", "its next rollout would never finish")
+            }
             (_, false) => (Severity::Warning, "rollout-delayed", "its rollout would wait for old pods to go"),
-            (_, true) => (Severity::Warning, "next-rollout-delayed", "its next rollout would wait for old pods to go"),
+            (_, true) => {
+                (Severity::Warning, "next-rollout-delayed", "its next rollout would wait for old pods to go")
+            }
         };
         let is_deployment = workload.kind() == Kind::Deployment;
         let mut lines = vec![Self::cause(hitch)];
-        if let Some((_, 0)) = workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck) {
+        if let Some((_, 0)) =
+            workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck)
+        {
             lines.push("maxUnavailable comes to 0, so no old pod goes before a new one is ready".into());
         }
         if rollout.verdict == Verdict::Delayed && !rollout.quota_needed.is_empty() && is_deployment {
             let deadline = workload.spec.progress_deadline_seconds.unwrap_or(600);
-            lines.push(format!("the controller retries with back-off, which can outlast progressDeadlineSeconds ({deadline})"));
+            lines.push(format!(
+                "the controller retries with back-off, which can outlast progressDeadlineSeconds ({deadline})"
+            ));
         }
         lines.extend(timeline::of(&rollout.frames));
         let strategy = if is_deployment { "spec.strategy" } else { "spec.updateStrategy" };
-        let written = [strategy, "spec.replicas"].into_iter().find(|path| manifest.at().path(path).is_set()).unwrap_or("spec");
-        let blamed = self.blamed(manifest, hitch).filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
+        let written = [strategy, "spec.replicas"]
+            .into_iter()
+            .find(|path| manifest.at().path(path).is_set())
+            .unwrap_or("spec");
+        let blamed =
+            self.blamed(manifest, hitch).filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
         diagnostic.detail = Some(lines.join("\n"));
         diagnostic
@@ -214,9 +240,14 @@ impl Teller<'_> {
         let by_size = lopsided.pods_by_domain.iter().sorted_by_key(|(_, pods)| std::cmp::Reverse(*pods));
         let distribution = some(by_size.map(|(domain, pods)| format!("{domain} has {pods}")), 6);
         let path = self.in_template(&format!("spec.topologySpreadConstraints[{}]", lopsided.constraint));
-        let message = format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
+        let message =
+            format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
         let mut diagnostic = manifest.finding(Severity::Warning, &path, "rollout-uneven", message);
-        let key = if self.outcome.wanted.workload.kind() == Kind::Deployment { POD_TEMPLATE_HASH } else { CONTROLLER_REVISION_HASH };
+        let key = if self.outcome.wanted.workload.kind() == Kind::Deployment {
+            POD_TEMPLATE_HASH
+        } else {
+            CONTROLLER_REVISION_HASH
+        };
         diagnostic.help(format!("add matchLabelKeys: [{key}], so that each revision is spread by itself"));
         Some(diagnostic)
     }
@@ -224,36 +255,67 @@ impl Teller<'_> {
     fn maximum(&self, manifest: &Manifest) -> Option<Diagnostic> {
         let room = self.outcome.headroom.as_ref()?;
         let (maximum, hitch) = room.below_maximum.as_ref()?;
-        let message = format!("its autoscaler allows {maximum} replicas, but only {} would run", self.outcome.placed + room.count);
-        let mut diagnostic = manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
-        diagnostic.detail = hitch.as_ref().map(|hitch| words::stuck_text(&hitch.cluster, &hitch.stuck, &NodeSet::default()));
-        let lacks_nodes = hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Unschedulable(_)));
+        let message = format!(
+            "its autoscaler allows {maximum} replicas, but only {} would run",
+            self.outcome.placed + room.count
+        );
+        let mut diagnostic =
+            manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
+        diagnostic.detail =
+            hitch.as_ref().map(|hitch| words::stuck_text(&hitch.cluster, &hitch.stuck, &NodeSet::default()));
+        let lacks_nodes =
+            hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Unschedulable(_)));
         (!(self.autoscaled && lacks_nodes)).then_some(diagnostic)
     }
 
     fn preempts(&self, manifest: &Manifest) -> Option<Diagnostic> {
         let home = &self.outcome.pod.metadata.namespace;
-        let victims = some(self.outcome.preempted.iter().map(|pod| words::name_from(home, &pod.metadata.reference())), 3);
+        let victims = some(
+            self.outcome.preempted.iter().map(|pod| words::name_from(home, &pod.metadata.reference())),
+            3,
+        );
         let path = self.in_template("spec.priorityClassName");
-        (!victims.is_empty()).then(|| manifest.finding(Severity::Warning, &path, "preempts", format!("its pods fit only by preempting {victims}")))
+        (!victims.is_empty()).then(|| {
+            manifest.finding(
+                Severity::Warning,
+                &path,
+                "preempts",
+                format!("its pods fit only by preempting {victims}"),
+            )
+        })
     }
 }
 
 /// What the placement of these workloads rests on, but could not be read or is not modelled.
 pub fn not_checked(cluster: &Cluster, outcomes: &[Outcome]) -> Vec<NotChecked> {
     let pods = outcomes.iter().map(|outcome| &outcome.pod).collect_vec();
-    let own_kinds = outcomes.iter().map(|outcome| &outcome.wanted.workload.metadata).map(|meta| (meta.kind, Some(&meta.namespace)));
-    let unread_kinds = own_kinds.filter(|(kind, namespace)| namespace.is_some_and(|namespace| !cluster.coverage.knows(*kind, namespace)));
-    let needed = pods.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)].concat());
-    let mut entries = [not_checked::unread(cluster, needed.chain(unread_kinds)), not_checked::unmodelled(cluster, &pods)].concat();
+    let own_kinds = outcomes
+        .iter()
+        .map(|outcome| &outcome.wanted.workload.metadata)
+        .map(|meta| (meta.kind, Some(&meta.namespace)));
+    let unread_kinds = own_kinds.filter(|(kind, namespace)| {
+        namespace.is_some_and(|namespace| !cluster.coverage.knows(*kind, namespace))
+    });
+    let needed =
+        pods.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)].concat());
+    let mut entries =
+        [not_checked::unread(cluster, needed.chain(unread_kinds)), not_checked::unmodelled(cluster, &pods)]
+            .concat();
     let is_policed = |outcome: &&Outcome| {
         let namespace = outcome.before.namespaces.named(&outcome.pod.metadata.namespace);
-        let level = namespace.and_then(|namespace| namespace.metadata.labels.get("pod-security.kubernetes.io/enforce"));
-        outcome.wanted.dry_run.is_none() && outcome.wanted.workload.kind() != Kind::Pod && level.is_some_and(|level| level != "privileged")
+        let level = namespace
+            .and_then(|namespace| namespace.metadata.labels.get("pod-security.kubernetes.io/enforce"));
+        outcome.wanted.dry_run.is_none()
+            && outcome.wanted.workload.kind() != Kind::Pod
+            && level.is_some_and(|level| level != "privileged")
     };
-    let policed = some(outcomes.iter().filter(is_policed).map(|outcome| &outcome.pod.metadata.namespace).unique(), 3);
+    let policed =
+        some(outcomes.iter().filter(is_policed).map(|outcome| &outcome.pod.metadata.namespace).unique(), 3);
     if !policed.is_empty() {
-        entries.push(NotChecked::new("pod-security", format!("the Pod Security level of namespace {policed}, which only a dry run can apply")));
+        entries.push(NotChecked::new(
+            "pod-security",
+            format!("the Pod Security level of namespace {policed}, which only a dry run can apply"),
+        ));
     }
     entries
 }

@@ -10,16 +10,27 @@ const MOST_DRAWN: usize = 8;
 
 pub(super) fn of(frames: &[Frame]) -> Vec<String> {
     let is_cut = frames.len() > MOST_FRAMES;
-    let shown = frames.iter().take(MOST_FRAMES - 1).chain(frames.iter().skip(MOST_FRAMES - 1).last()).collect_vec();
-    let widest = shown.iter().map(|frame| (frame.old + frame.terminating).max(frame.ready + frame.waiting)).max().unwrap_or(0);
+    let shown =
+        frames.iter().take(MOST_FRAMES - 1).chain(frames.iter().skip(MOST_FRAMES - 1).last()).collect_vec();
+    let widest = shown
+        .iter()
+        .map(|frame| (frame.old + frame.terminating).max(frame.ready + frame.waiting))
+        .max()
+        .unwrap_or(0);
     let cell = |running: usize, other: usize, sign: &str| match other {
         _ if widest <= MOST_DRAWN => format!("{:·<widest$}", "█".repeat(running) + &sign.repeat(other)),
         0 => running.to_string(),
         _ => format!("{running}+{other}{sign}"),
     };
-    let cells = shown.iter().map(|frame| [cell(frame.old, frame.terminating, "▒"), cell(frame.ready, frame.waiting, "░")]).collect_vec();
+    let cells = shown
+        .iter()
+        .map(|frame| [cell(frame.old, frame.terminating, "▒"), cell(frame.ready, frame.waiting, "░")])
+        .collect_vec();
     let line = |row: usize| {
-        let mut padded = cells.iter().map(|pair| format!("{:1$}", pair[row], pair[0].chars().count().max(pair[1].chars().count()))).collect_vec();
+        let mut padded = cells
+            .iter()
+            .map(|pair| format!("{:1$}", pair[row], pair[0].chars().count().max(pair[1].chars().count())))
+            .collect_vec();
         if is_cut {
             padded.insert(MOST_FRAMES - 1, "…".into());
         }
@@ -27,7 +38,11 @@ pub(super) fn of(frames: &[Frame]) -> Vec<String> {
     };
     let legend = |applies: fn(&&Frame) -> bool, words| if shown.iter().any(applies) { words } else { "" };
     vec![
-        format!("old {}{}", line(0), legend(|frame| frame.terminating > 0, "   ▒ terminating, still counted")),
+        format!(
+            "old {}{}",
+            line(0),
+            legend(|frame| frame.terminating > 0, "   ▒ terminating, still counted")
+        ),
         format!("new {}{}", line(1), legend(|frame| frame.waiting > 0, "   ░ not running")),
     ]
 }
@@ -38,7 +53,12 @@ mod tests {
 
     #[test]
     fn few_pods_are_drawn_and_many_are_counted() {
-        let lines = |old| of(&[Frame { old, ..Frame::default() }, Frame { old: old - 1, terminating: 1, ready: 1, waiting: 0 }]);
+        let lines = |old| {
+            of(&[
+                Frame { old, ..Frame::default() },
+                Frame { old: old - 1, terminating: 1, ready: 1, waiting: 0 },
+            ])
+        };
         assert_eq!(lines(3), ["old ███ → ██▒   ▒ terminating, still counted", "new ··· → █··"]);
         assert_eq!(lines(20), ["old 20 → 19+1▒   ▒ terminating, still counted", "new 0  → 1    "]);
     }
