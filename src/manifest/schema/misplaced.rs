@@ -43,6 +43,7 @@ struct Below<'a> {
     through: Vec<&'a Field>,
     schema: &'a Schema,
     is_written: bool,
+    is_free: bool,
     /// How many of the stray's siblings it has too.
     siblings: usize,
 }
@@ -78,7 +79,7 @@ impl<'a> Stray<'a, '_> {
         }
         let is_part = |name: &&str| {
             let name = name.to_lowercase();
-            name.len().min(plain.len()) >= 4 && (name.contains(&plain) || plain.contains(&name))
+            name.len().min(plain.len()) >= 4 && (name.contains(&plain) || plain.ends_with(&name))
         };
         let mut below = Vec::new();
         self.search(object, siblings, siblings, &[], true, &mut below);
@@ -153,12 +154,11 @@ impl<'a> Stray<'a, '_> {
                 self.search(inner, entries, siblings, &through, is_written, found);
             }
             let schema = inner.field(&self.entry.key, self.minor);
-            if let Some(schema) =
-                schema.filter(|schema| self.fits(schema) && is_free(entries, &self.entry.key))
-            {
+            if let Some(schema) = schema.filter(|schema| self.fits(schema)) {
                 let siblings =
                     siblings.iter().filter(|entry| inner.field(&entry.key, self.minor).is_some()).count();
-                found.push(Below { through, schema, is_written, siblings });
+                let is_free = is_free(entries, &self.entry.key);
+                found.push(Below { through, schema, is_written, is_free, siblings });
             }
         }
     }
@@ -176,6 +176,11 @@ impl<'a> Stray<'a, '_> {
             .max_set_by_key(|place| (MOST_LEVELS - place.through.len(), last_above(place), place.siblings));
         let name = |place: &Below| place.through.iter().map(|field| &field.name).join(".");
         match best[..] {
+            [place] if !place.is_free => {
+                let help =
+                    format!("this belongs under {}, where {} is already set", name(place), self.entry.key);
+                Some(Guess { help, repair: None })
+            }
             [place] => {
                 Some(self.under(place.through.iter().map(|field| field.name.clone()).collect(), place.schema))
             }

@@ -66,6 +66,12 @@ fn a_stray_field_is_explained_and_put_right() {
             json!({"containers": [{"resources": {"limits": {}, "requests": {"cpu": 1}}}]}),
         ),
         (
+            "set below too",
+            "{containers: [{image: a}], image: b}",
+            "spec.image: this belongs under containers, where image is already set",
+            json!({"containers": [{"image": "a"}], "image": "b"}),
+        ),
+        (
             "nothing is displaced",
             "{hostname: a, hostnam: b}",
             "spec.hostnam: did you mean hostname?",
