@@ -1,0 +1,213 @@
+//! A pod's volumes, and what each kind of source needs.
+
+use super::{
+    Pod, Volume,
+    container::PULL_POLICIES,
+    env::{field_ref, resource_field_ref},
+    mounts::{no_backsteps, relative_path},
+};
+use crate::manifest::{
+    At, Checker,
+    rules::{
+        metadata,
+        syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format},
+    },
+};
+
+const HOST_PATH_TYPES: &[&str] =
+    &["DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"];
+
+const DOWNWARD_FIELDS: &[&str] =
+    &["metadata.name", "metadata.namespace", "metadata.uid", "metadata.labels", "metadata.annotations"];
+
+const DRIVER_NAME: Format = Format {
+    noun: "driver name",
+    longest: 63,
+    shape: |text| DNS_SUBDOMAIN.matches(&text.to_lowercase()),
+    ..DNS_SUBDOMAIN
+};
+
+fn sources<'a>(volume: At<'a>) -> impl Iterator<Item = (&'a str, At<'a>)> {
+    volume.entries().filter(|(key, source)| *key != "name" && source.is_set())
+}
+
+/// A volume without a source is one.
+pub fn is_empty_dir(volume: At) -> bool {
+    sources(volume).all(|(kind, _)| kind == "emptyDir")
+}
+
+pub fn check(c: &mut Checker, pod: &Pod) {
+    let is_replaced =
+        |volume: &At| matches!(pod.volumes.get(volume.get("name").str()), Some(Volume::ClaimTemplate));
+    let volumes = pod.spec.get("volumes").items().filter(|volume| !is_replaced(volume));
+    c.unique("volume name", volumes.clone().map(|volume| volume.get("name")));
+    for volume in volumes {
+        c.required_format(volume.get("name"), Format { noun: "volume name", ..DNS_LABEL });
+        let kinds: Vec<_> = sources(volume).map(|(kind, _)| kind).filter(|kind| needs(kind).is_some()).collect();
+        if let Some((kind, at)) = c.at_most_one(volume, &kinds) {
+            source(c, kind, at);
+        }
+    }
+}
+
+/// The fields that each kind of source requires.
+fn needs(kind: &str) -> Option<&'static [&'static str]> {
+    Some(match kind {
+        "emptyDir" | "downwardAPI" | "projected" | "fc" | "flocker" => &[],
+        "configMap" => &["name"],
+        "secret" => &["secretName"],
+        "persistentVolumeClaim" => &["claimName"],
+        "ephemeral" => &["volumeClaimTemplate"],
+        "hostPath" => &["path"],
+        "image" => &["reference"],
+        "csi" | "flexVolume" => &["driver"],
+        "nfs" => &["server", "path"],
+        "iscsi" => &["targetPortal", "iqn"],
+        "gitRepo" => &["repository"],
+        "awsElasticBlockStore" | "cinder" | "portworxVolume" => &["volumeID"],
+        "gcePersistentDisk" => &["pdName"],
+        "azureDisk" => &["diskName", "diskURI"],
+        "azureFile" => &["secretName", "shareName"],
+        "cephfs" => &["monitors"],
+        "rbd" => &["monitors", "image"],
+        "glusterfs" => &["endpoints", "path"],
+        "vsphereVolume" => &["volumePath"],
+        "photonPersistentDisk" => &["pdID"],
+        "quobyte" => &["registry", "volume"],
+        "scaleIO" => &["gateway", "system", "volumeName"],
+        "storageos" => &["volumeName"],
+        _ => return None,
+    })
+}
+
+fn source(c: &mut Checker, kind: &str, source: At) {
+    for field in needs(kind).unwrap_or_default() {
+        c.required(source.get(field));
+    }
+    c.in_range(source.get("defaultMode"), MODES);
+    match kind {
+        "configMap" | "secret" | "downwardAPI" => files(c, kind, source),
+        "projected" => projected(c, source),
+        "emptyDir" => _ = c.non_negative_quantity(source.get("sizeLimit")),
+        "ephemeral" => claim_template(c, source.get("volumeClaimTemplate")),
+        "hostPath" => {
+            no_backsteps(c, source.get("path"));
+            c.one_of(source.get("type"), HOST_PATH_TYPES);
+        }
+        "image" => c.one_of(source.get("pullPolicy"), PULL_POLICIES),
+        "csi" => {
+            c.format(source.get("driver"), DRIVER_NAME);
+            if source.get("nodePublishSecretRef").is_set() {
+                c.required_format(source.get("nodePublishSecretRef").get("name"), DNS_SUBDOMAIN);
+            }
+        }
+        "nfs" if source.get("path").is_filled() && !source.get("path").str().starts_with('/') => {
+            let path = source.get("path");
+            c.field_error(path, "invalid-path", format!("{:?} must start with '/'", path.str()));
+        }
+        "iscsi" => iscsi(c, source),
+        "fc" => fibre_channel(c, source),
+        "flocker" => _ = c.exactly_one(source, &["datasetName", "datasetUUID"]),
+        "gitRepo" => relative_path(c, source.get("directory")),
+        "awsElasticBlockStore" | "gcePersistentDisk" => c.in_range(source.get("partition"), 0..=255),
+        "azureDisk" => azure_disk(c, source),
+        _ => {}
+    }
+}
+
+const MODES: std::ops::RangeInclusive<i64> = 0..=0o777;
+
+fn files(c: &mut Checker, kind: &str, source: At) {
+    for item in source.get("items").items() {
+        file_path(c, item.get("path"));
+        c.in_range(item.get("mode"), MODES);
+        if kind != "downwardAPI" {
+            c.required(item.get("key"));
+            continue;
+        }
+        match c.exactly_one(item, &["fieldRef", "resourceFieldRef"]) {
+            Some(("fieldRef", reference)) => field_ref(c, reference, DOWNWARD_FIELDS),
+            Some((_, reference)) => {
+                c.required(reference.get("containerName"));
+                resource_field_ref(c, reference);
+            }
+            None => {}
+        }
+    }
+}
+
+fn file_path(c: &mut Checker, path: At) {
+    c.required(path);
+    relative_path(c, path);
+    // The kubelet keeps its own files there.
+    if path.str().strip_prefix("..").is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/')) {
+        c.field_error(path, "invalid-path", format!("{:?} cannot start with '..'", path.str()));
+    }
+}
+
+fn projected(c: &mut Checker, volume: At) {
+    let kinds =
+        ["configMap", "secret", "downwardAPI", "serviceAccountToken", "clusterTrustBundle", "podCertificate"];
+    let mut paths = Vec::new();
+    for projection in volume.get("sources").items() {
+        match c.at_most_one(projection, &kinds) {
+            Some(("serviceAccountToken", token)) => {
+                file_path(c, token.get("path"));
+                c.in_range(token.get("expirationSeconds"), 600..=1 << 32);
+            }
+            Some((kind @ ("configMap" | "secret" | "downwardAPI"), source)) => {
+                if kind != "downwardAPI" {
+                    c.required(source.get("name"));
+                }
+                files(c, kind, source);
+                paths.extend(source.get("items").items().map(|item| item.get("path")));
+            }
+            _ => {}
+        }
+    }
+    c.unique("path", paths);
+}
+
+fn claim_template(c: &mut Checker, template: At) {
+    if !template.is_set() {
+        return;
+    }
+    let metadata = template.get("metadata");
+    metadata::labels_and_annotations(c, metadata);
+    for field in ["name", "generateName", "namespace", "finalizers", "ownerReferences"] {
+        c.forbidden(metadata.get(field), "here: only labels and annotations reach the claim");
+    }
+    claim_spec(c, template.get("spec"));
+}
+
+fn iscsi(c: &mut Checker, source: At) {
+    c.in_range(source.get("lun"), 0..=255);
+    for name in [source.get("iqn"), source.get("initiatorName")] {
+        if name.is_filled() && !["iqn", "eui", "naa"].iter().any(|start| name.str().starts_with(start)) {
+            c.field_error(name, "invalid-value", format!("{:?} must start with iqn, eui or naa", name.str()));
+        }
+    }
+    if source.get("chapAuthDiscovery").is_true() || source.get("chapAuthSession").is_true() {
+        c.required(source.get("secretRef"));
+    }
+}
+
+fn fibre_channel(c: &mut Checker, source: At) {
+    if source.get("targetWWNs").is_filled() {
+        c.forbidden(source.get("wwids"), "along with targetWWNs");
+        c.required(source.get("lun"));
+        c.in_range(source.get("lun"), 0..=255);
+    } else if !source.get("wwids").is_filled() {
+        c.required(source.get("targetWWNs"));
+    }
+}
+
+fn azure_disk(c: &mut Checker, source: At) {
+    c.one_of_if_set(source.get("cachingMode"), &["None", "ReadOnly", "ReadWrite"]);
+    c.one_of_if_set(source.get("kind"), &["Shared", "Dedicated", "Managed"]);
+    let uri = source.get("diskURI");
+    let start = if source.get("kind").str() == "Managed" { "/subscriptions/" } else { "https://" };
+    if uri.is_filled() && !uri.str().starts_with(start) {
+        c.field_error(uri, "invalid-value", format!("must start with {start} for this kind of disk"));
+    }
+}
