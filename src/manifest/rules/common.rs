@@ -110,6 +110,13 @@ impl Checker<'_> {
         }
     }
 
+    /// The start of a name, which may end in a dash.
+    pub fn name_prefix(&mut self, at: At, format: Format) {
+        if !at.str().strip_suffix('-').is_some_and(|start| format.matches(&format!("{start}a"))) {
+            self.format(at, format);
+        }
+    }
+
     pub fn required_format(&mut self, at: At, format: Format) {
         if self.required(at) {
             self.format(at, format);

@@ -35,7 +35,9 @@ pub fn job(c: &mut Checker, root: At) {
         generated_selector(c, name, spec);
         name_length(c, name, 63, "it becomes a label of the pods");
     }
-    if let ("Indexed", Some(count @ 1..), 1..=63) = (spec.get("completionMode").str(), completions, name.str().len()) {
+    if let ("Indexed", Some(count @ 1..), 1..=63) =
+        (spec.get("completionMode").str(), completions, name.str().len())
+    {
         let last = format!("{}-{}", name.str(), count - 1);
         if !DNS_LABEL.matches(&last) {
             c.error(name, "invalid-name", format!("the last pod's host name, {last:?}, would not be valid"))
@@ -66,7 +68,11 @@ pub fn cron_job(c: &mut Checker, root: At) {
 fn name_length(c: &mut Checker, name: At, most: usize, why: &str) {
     let length = name.str().len();
     if length > most {
-        c.error(name, "invalid-name", format!("the name has {length} characters, but {most} is the most: {why}"));
+        c.error(
+            name,
+            "invalid-name",
+            format!("the name has {length} characters, but {most} is the most: {why}"),
+        );
     }
 }
 
@@ -79,7 +85,9 @@ fn generated_selector(c: &mut Checker, name: At, spec: At) {
     if selector.get("matchLabels").entries().any(|(key, value)| is_foreign(key, value))
         || expressions.any(|it| {
             let key = it.get("key").str();
-            matches!(it.get("operator").str(), "In" | "Exists") && !NAME_LABELS.contains(&key) && !UID_LABELS.contains(&key)
+            matches!(it.get("operator").str(), "In" | "Exists")
+                && !NAME_LABELS.contains(&key)
+                && !UID_LABELS.contains(&key)
         })
     {
         c.error(selector, "invalid-selector", "a Job's selector is generated")
@@ -194,7 +202,8 @@ fn failure_policy(c: &mut Checker, spec: At) {
     let rules = spec.get("podFailurePolicy").get("rules");
     c.at_most(rules, 20);
     for rule in rules.items().take(20) {
-        let (action, codes, conditions) = (rule.get("action"), rule.get("onExitCodes"), rule.get("onPodConditions"));
+        let (action, codes, conditions) =
+            (rule.get("action"), rule.get("onExitCodes"), rule.get("onPodConditions"));
         c.required_one_of(action, &["FailJob", "FailIndex", "Ignore", "Count"]);
         if action.str() == "FailIndex" && !spec.get("backoffLimitPerIndex").is_set() {
             c.field_error(action, "conflicting-fields", "can be FailIndex only with backoffLimitPerIndex");

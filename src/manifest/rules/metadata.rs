@@ -58,11 +58,7 @@ fn name(c: &mut Checker, metadata: At, format: Format) {
         c.required(name);
     }
     c.format(name, format);
-    // A random suffix follows, so a prefix may end in a dash.
-    let text = prefix.str();
-    if !text.strip_suffix('-').is_some_and(|start| format.matches(&format!("{start}a"))) {
-        c.format(prefix, format);
-    }
+    c.name_prefix(prefix, format);
 }
 
 /// All that is checked of a template's metadata.

@@ -12,14 +12,18 @@ mod config;
 mod device;
 mod endpoints;
 mod ingress;
+mod job;
 mod metadata;
 mod network_policy;
+mod pod;
 mod quota;
 mod rbac;
+mod schedule;
 mod selector;
 mod service;
 mod storage;
 pub mod syntax;
+mod workload;
 
 pub use metadata::labels_and_annotations;
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
@@ -32,6 +36,15 @@ type Rule = fn(&mut Checker, At);
 fn rules_of(group: &str, kind: &str) -> Option<Rule> {
     Some(match (group, kind) {
         // Pods, and what makes them.
+        ("", "Pod") => pod::pod,
+        ("", "PodTemplate") => pod::pod_template,
+        ("", "ReplicationController") => workload::replication_controller,
+        ("apps", "Deployment") => workload::deployment,
+        ("apps", "ReplicaSet") => workload::replica_set,
+        ("apps", "DaemonSet") => workload::daemon_set,
+        ("apps", "StatefulSet") => workload::stateful_set,
+        ("batch", "Job") => job::job,
+        ("batch", "CronJob") => job::cron_job,
 
         // Everything else.
         ("apiextensions.k8s.io", "CustomResourceDefinition") => |c, _| super::custom::check_definition(c),

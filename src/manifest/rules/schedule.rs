@@ -2,7 +2,8 @@
 
 use crate::manifest::{At, Checker};
 
-const SHORTHANDS: [&str; 7] = ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
+const SHORTHANDS: [&str; 7] =
+    ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
 
 struct Field {
     noun: &'static str,
@@ -22,14 +23,20 @@ const FIELDS: [Field; 5] = [
         most: 12,
         names: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
     },
-    Field { noun: "day of the week", least: 0, most: 6, names: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"] },
+    Field {
+        noun: "day of the week",
+        least: 0,
+        most: 6,
+        names: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"],
+    },
 ];
 
 pub fn check(c: &mut Checker, schedule: At, zone: At) {
     if c.required(schedule)
         && let Err(why) = parse(schedule.str())
     {
-        c.error(schedule, "invalid-schedule", format!("schedule {:?} is not valid", schedule.str())).help(why);
+        c.error(schedule, "invalid-schedule", format!("schedule {:?} is not valid", schedule.str()))
+            .help(why);
     }
     let Some(name) = zone.text() else { return };
     // The lookup ignores case, and the server does not.
@@ -49,12 +56,17 @@ fn parse(schedule: &str) -> Result<(), String> {
         return Err("put the time zone in spec.timeZone".into());
     }
     if schedule.starts_with('@') {
-        let is_valid = SHORTHANDS.contains(&schedule) || schedule.strip_prefix("@every ").is_some_and(is_duration);
-        return is_valid.then_some(()).ok_or_else(|| format!("use {} or @every 1h30m", SHORTHANDS.join(", ")));
+        let is_valid =
+            SHORTHANDS.contains(&schedule) || schedule.strip_prefix("@every ").is_some_and(is_duration);
+        return is_valid
+            .then_some(())
+            .ok_or_else(|| format!("use {} or @every 1h30m", SHORTHANDS.join(", ")));
     }
     let count = schedule.split_whitespace().count();
     if count != FIELDS.len() {
-        return Err(format!("write five fields, not {count}: minute, hour, day of the month, month, day of the week"));
+        return Err(format!(
+            "write five fields, not {count}: minute, hour, day of the month, month, day of the week"
+        ));
     }
     for (text, field) in schedule.split_whitespace().zip(&FIELDS) {
         text.split(',').filter(|range| !range.is_empty()).try_for_each(|range| field.range(range))?;

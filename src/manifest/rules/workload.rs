@@ -1,6 +1,7 @@
 //! The kinds that keep pods running.
 
 use super::{
+    claim::claim_spec,
     pod,
     syntax::{self, DNS_LABEL, Format},
 };
@@ -17,7 +18,11 @@ pub fn deployment(c: &mut Checker, root: At) {
     let deadline = spec.get("progressDeadlineSeconds");
     let (seconds, ready) = (deadline.int().unwrap_or(600), spec.get("minReadySeconds").int().unwrap_or(0));
     if seconds <= ready {
-        c.field_error(deadline, "out-of-range", format!("is {seconds}, but must be above minReadySeconds, {ready}"));
+        c.field_error(
+            deadline,
+            "out-of-range",
+            format!("is {seconds}, but must be above minReadySeconds, {ready}"),
+        );
     }
 
     let Some(rolling) = rolling_update(c, spec.get("strategy"), "Recreate") else { return };
@@ -93,8 +98,12 @@ pub fn stateful_set(c: &mut Checker, root: At) {
     // Each pod gets a label of the name, a dash and a hash of up to ten characters.
     let name = root.get("metadata").get("name");
     if (53..=63).contains(&name.str().len()) {
-        c.warning(name, "long-name", "with a name this long, the label that names a pod's revision may be refused")
-            .help("keep a StatefulSet's name to 52 characters, or its pods may never be created");
+        c.warning(
+            name,
+            "long-name",
+            "with a name this long, the label that names a pod's revision may be refused",
+        )
+        .help("keep a StatefulSet's name to 52 characters, or its pods may never be created");
     }
 }
 
@@ -134,7 +143,8 @@ fn long_running(c: &mut Checker, spec: At, claims: &[&str]) {
 fn selector(c: &mut Checker, spec: At) {
     let selector = spec.get("selector");
     let (labels, expressions) = (selector.get("matchLabels"), selector.get("matchExpressions"));
-    if c.required(selector) && labels.entries().len() == 0 && !expressions.is_filled() && !labels.is_invalid() {
+    if c.required(selector) && labels.entries().len() == 0 && !expressions.is_filled() && !labels.is_invalid()
+    {
         c.error(selector, "invalid-selector", "an empty selector would match every pod")
             .help("put the template's labels under matchLabels");
     }
@@ -146,7 +156,8 @@ pub fn selects_template(c: &mut Checker, spec: At) {
     c.label_selector(selector);
     has_labels(c, labels, selector.get("matchLabels"));
     for expression in selector.get("matchExpressions").items() {
-        let parsed = expression.node().and_then(|node| serde_json::from_value::<Requirement>(node.to_json()).ok());
+        let parsed =
+            expression.node().and_then(|node| serde_json::from_value::<Requirement>(node.to_json()).ok());
         // A malformed one is reported as that.
         let is_whole = match expression.get("operator").str() {
             "In" | "NotIn" => expression.get("values").is_filled(),
@@ -154,7 +165,8 @@ pub fn selects_template(c: &mut Checker, spec: At) {
         };
         let Some(requirement) = parsed.filter(|_| is_whole) else { continue };
         if !requirement.accepts(label(labels, &requirement.key).map(Text::from).as_ref()) {
-            let message = format!("the template's labels fail the selector's expression on {:?}", requirement.key);
+            let message =
+                format!("the template's labels fail the selector's expression on {:?}", requirement.key);
             c.error(labels, "selector-mismatch", message);
         }
     }

@@ -56,7 +56,10 @@ fn init(c: &mut Checker, pod: &Pod, container: At) {
         return probe::check(c, pod, container);
     }
     for field in ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"] {
-        c.forbidden(container.get(field), "on an init container, unless restartPolicy: Always makes it a sidecar");
+        c.forbidden(
+            container.get(field),
+            "on an init container, unless restartPolicy: Always makes it a sidecar",
+        );
     }
 }
 

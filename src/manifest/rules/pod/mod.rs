@@ -93,7 +93,13 @@ fn settings(c: &mut Checker, &Pod { spec, metadata, .. }: &Pod) {
 }
 
 /// Reports a name that nothing in `list` has.
-fn not_found<'a>(c: &mut Checker, name: At, code: &'static str, list: &str, known: impl Iterator<Item = &'a str>) {
+fn not_found<'a>(
+    c: &mut Checker,
+    name: At,
+    code: &'static str,
+    list: &str,
+    known: impl Iterator<Item = &'a str>,
+) {
     let error = c.error(name, code, format!("{:?} is not among the pod's {list}", name.str()));
     // Bounded, since every one of very many names may be wrong.
     error.help(match crate::cluster::spelling::closest(name.str(), known.take(100)) {

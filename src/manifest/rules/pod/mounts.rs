@@ -25,7 +25,11 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
             && !volume.get("persistentVolumeClaim").is_set()
             && !volume.get("ephemeral").is_set()
         {
-            c.error(name, "invalid-value", format!("volume {:?} is no claim, so it has no device", name.str()));
+            c.error(
+                name,
+                "invalid-value",
+                format!("volume {:?} is no claim, so it has no device", name.str()),
+            );
         }
         if mounted.contains(name.str()) {
             c.error(name, "conflicting-fields", format!("volume {:?} is in volumeMounts too", name.str()));
@@ -50,12 +54,17 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
     relative_path(c, path);
     relative_path(c, expression);
     if path.is_filled() && expression.is_filled() {
-        c.field_error(expression, "conflicting-fields", "cannot be set along with subPath").help("keep one of them");
+        c.field_error(expression, "conflicting-fields", "cannot be set along with subPath")
+            .help("keep one of them");
     }
     let propagation = mount.get("mountPropagation");
     c.one_of_if_set(propagation, &["None", "HostToContainer", "Bidirectional"]);
     if propagation.str() == "Bidirectional" && !container.get("securityContext").get("privileged").is_true() {
-        c.field_error(propagation, "conflicting-fields", "can be Bidirectional only in a privileged container");
+        c.field_error(
+            propagation,
+            "conflicting-fields",
+            "can be Bidirectional only in a privileged container",
+        );
     }
     let recursive = mount.get("recursiveReadOnly");
     if c.version.minor >= 31 {

@@ -37,7 +37,10 @@ pub fn check(c: &mut Checker, pod: &Pod) {
         host_ports(c, [container].into_iter(), is_on_host);
     }
     if is_on_host {
-        spec.get("containers").items().flat_map(|it| it.get("ports").items()).for_each(|port| same_port(c, port));
+        spec.get("containers")
+            .items()
+            .flat_map(|it| it.get("ports").items())
+            .for_each(|port| same_port(c, port));
     }
 
     c.format(spec.get("hostname"), DNS_LABEL);
@@ -72,7 +75,8 @@ fn host_ports<'a>(c: &mut Checker, containers: impl Iterator<Item = At<'a>>, is_
     let taken = containers.flat_map(|container| container.get("ports").items()).filter_map(|port| {
         let own = port.get("hostPort");
         let is_defaulted = is_on_host && own.int().unwrap_or(0) == 0;
-        let number = if is_defaulted { port.get("containerPort") } else { own }.int().filter(|it| *it != 0)?;
+        let number =
+            if is_defaulted { port.get("containerPort") } else { own }.int().filter(|it| *it != 0)?;
         let protocol = Some(port.get("protocol").str()).filter(|it| !it.is_empty()).unwrap_or("TCP");
         Some((own, format!("{}:{number}/{protocol}", port.get("hostIP").str())))
     });

@@ -67,7 +67,9 @@ fn requirements(c: &mut Checker, resources: At) {
         }
     }
     let mut names = requests.entries().chain(limits.entries()).map(|(name, _)| name);
-    if names.clone().any(|name| name.starts_with(HUGE_PAGES)) && !names.any(|name| matches!(name, CPU | MEMORY)) {
+    if names.clone().any(|name| name.starts_with(HUGE_PAGES))
+        && !names.any(|name| matches!(name, CPU | MEMORY))
+    {
         c.error(resources, "invalid-resource", "huge pages need a request or limit for cpu or memory too");
     }
 }
@@ -79,19 +81,26 @@ fn amount(c: &mut Checker, name: &str, at: At) -> Option<Quantity> {
             && (page_size.is_some() || name.contains('/'))
             && !(is_extended(name) && name.starts_with("requests.")));
     if !is_known {
-        c.key_error(at, "invalid-resource", format!("{name:?} is not a resource that a container can ask for"))
-            .help(match closest(name, STANDARD) {
-                Some(meant) => format!("did you mean {meant}?"),
-                None => "use cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu".into(),
-            });
+        c.key_error(
+            at,
+            "invalid-resource",
+            format!("{name:?} is not a resource that a container can ask for"),
+        )
+        .help(match closest(name, STANDARD) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => {
+                "use cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu".into()
+            }
+        });
         return None;
     }
     let quantity = c.non_negative_quantity(at)?;
     if is_extended(name) && quantity.milli() % 1000 != 0 {
         c.error(at, "invalid-resource", format!("{name} is {quantity}, but must be a whole number"));
     }
-    let is_whole_pages =
-        |size: &str| size.parse().is_ok_and(|size: Quantity| size.milli() > 0 && quantity.milli() % size.milli() == 0);
+    let is_whole_pages = |size: &str| {
+        size.parse().is_ok_and(|size: Quantity| size.milli() > 0 && quantity.milli() % size.milli() == 0)
+    };
     if page_size.is_some_and(|size| !is_whole_pages(size)) {
         c.error(at, "invalid-resource", format!("{quantity} of {name} is not a whole number of pages"));
     }
@@ -137,7 +146,8 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
 fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
     let (requests, limits) = (resources.get("requests"), resources.get("limits"));
     let containers = |list| pod.spec.get(list).node().map_or(json!([]), |node| node.to_json());
-    let spec = json!({"containers": containers("containers"), "initContainers": containers("initContainers")});
+    let spec =
+        json!({"containers": containers("containers"), "initContainers": containers("initContainers")});
     // What does not fit the model has failed the schema.
     let modelled = serde_json::from_value::<model::Pod>(json!({"spec": spec})).unwrap_or_default();
     let mut total = container_total(&modelled, Counting::Requests);
@@ -145,13 +155,17 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
     // A limit stands in for a request that is left out.
     let stand_ins = limits.entries().take(100).filter(|(name, _)| !requests.get(name).is_set());
     for (name, at) in requests.entries().take(100).chain(stand_ins) {
-        let needed = *total.entry(&model::Text::from(name));
+        let needed = *total.entry(name);
         if !matches!(name, CPU | MEMORY) && !name.starts_with(HUGE_PAGES) {
             c.key_error(at, "invalid-resource", format!("{name} cannot be set for the pod as a whole"))
                 .help("move it to a container: the pod takes only cpu, memory and huge pages");
         } else if let Some(own) = at.quantity().filter(|own| own.milli() < needed) {
             let needed = Quantity::from_milli(name, needed);
-            c.error(at, "request-and-limit", format!("the pod has {own} of {name}, but its containers request {needed}"));
+            c.error(
+                at,
+                "request-and-limit",
+                format!("the pod has {own} of {name}, but its containers request {needed}"),
+            );
         }
     }
     for container in pod.spec.get("containers").items() {
@@ -159,7 +173,11 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
             if let (Some(own), Some(most)) = (at.quantity(), limits.get(name).quantity())
                 && own.milli() > most.milli()
             {
-                c.error(at, "request-and-limit", format!("the {name} limit of {own} is above the pod's of {most}"));
+                c.error(
+                    at,
+                    "request-and-limit",
+                    format!("the {name} limit of {own} is above the pod's of {most}"),
+                );
             }
         }
     }

@@ -28,7 +28,8 @@ pub fn check(c: &mut Checker, pod: &Pod) {
 impl Checker<'_> {
     pub fn tolerations(&mut self, tolerations: At) {
         for toleration in tolerations.items() {
-            let [key, operator, value, effect] = ["key", "operator", "value", "effect"].map(|it| toleration.get(it));
+            let [key, operator, value, effect] =
+                ["key", "operator", "value", "effect"].map(|it| toleration.get(it));
             self.format(key, LABEL_KEY);
             self.one_of(operator, &["Equal", "Exists"]);
             self.one_of(effect, &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
@@ -38,7 +39,11 @@ impl Checker<'_> {
                         .help("remove the value, or use Equal");
                 }
                 "" | "Equal" if !key.is_filled() => {
-                    self.error(operator, "conflicting-fields", "a toleration without a key needs operator Exists");
+                    self.error(
+                        operator,
+                        "conflicting-fields",
+                        "a toleration without a key needs operator Exists",
+                    );
                 }
                 _ => self.format(value, LABEL_VALUE),
             }
@@ -103,7 +108,8 @@ fn label_keys(c: &mut Checker, term: At, field: &str, clashes: impl Fn(&str) -> 
         c.forbidden(keys, "without a labelSelector");
     }
     let expressions = selector.get("matchExpressions").items().map(|it| it.get("key").str());
-    let selected: FxHashSet<_> = selector.get("matchLabels").entries().map(|(key, _)| key).chain(expressions).collect();
+    let selected: FxHashSet<_> =
+        selector.get("matchLabels").entries().map(|(key, _)| key).chain(expressions).collect();
     for key in keys.items() {
         c.format_if_set(key, LABEL_KEY);
         if selected.contains(key.str()) && clashes(key.str()) {
@@ -131,6 +137,7 @@ fn spread(c: &mut Checker, pod: &Pod, constraints: At) {
         let is_merged = c.version.minor >= 34;
         label_keys(c, constraint, "matchLabelKeys", |key| !is_merged || has_label(pod, key));
     }
-    let pairs = constraints.items().map(|it| (it, (it.get("topologyKey").str(), it.get("whenUnsatisfiable").str())));
+    let pairs =
+        constraints.items().map(|it| (it, (it.get("topologyKey").str(), it.get("whenUnsatisfiable").str())));
     c.unique_by("the pair of topologyKey and whenUnsatisfiable", pairs);
 }

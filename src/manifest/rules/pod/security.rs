@@ -64,7 +64,8 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
     }
     if spec.get("os").get("name").str() == "windows" {
         let sharing = ["hostPID", "hostIPC"].map(|it| spec.get(it)).into_iter().filter(|it| it.is_true());
-        for field in sharing.chain(["hostUsers", "shareProcessNamespace", "resources"].map(|it| spec.get(it))) {
+        for field in sharing.chain(["hostUsers", "shareProcessNamespace", "resources"].map(|it| spec.get(it)))
+        {
             c.forbidden(field, "in a Windows pod");
         }
     }
@@ -158,7 +159,11 @@ fn sysctls(c: &mut Checker, spec: At, sysctls: At) {
             _ => continue,
         };
         if spec.get(namespace).is_true() {
-            c.error(name, "conflicting-fields", format!("sysctl {:?} cannot be set with {namespace}", name.str()));
+            c.error(
+                name,
+                "conflicting-fields",
+                format!("sysctl {:?} cannot be set with {namespace}", name.str()),
+            );
         }
     }
 }
@@ -166,7 +171,11 @@ fn sysctls(c: &mut Checker, spec: At, sysctls: At) {
 fn host_namespaces(c: &mut Checker, pod: &Pod) {
     let spec = pod.spec;
     if spec.get("shareProcessNamespace").is_true() && spec.get("hostPID").is_true() {
-        c.field_error(spec.get("shareProcessNamespace"), "conflicting-fields", "cannot be true along with hostPID");
+        c.field_error(
+            spec.get("shareProcessNamespace"),
+            "conflicting-fields",
+            "cannot be true along with hostPID",
+        );
     }
     if c.version.minor < 33 || spec.get("hostUsers").bool() != Some(false) {
         return;
@@ -191,7 +200,11 @@ fn host_process(c: &mut Checker, pod: &Pod) {
     }
     for own in pod.containers().map(setting) {
         if own.bool().or(shared) != Some(true) || shared == Some(false) {
-            c.error(own, "conflicting-fields", "hostProcess must be the same for the pod and all its containers");
+            c.error(
+                own,
+                "conflicting-fields",
+                "hostProcess must be the same for the pod and all its containers",
+            );
         }
     }
     if !pod.spec.get("hostNetwork").is_true() {

@@ -9,6 +9,7 @@ use super::{
 use crate::manifest::{
     At, Checker,
     rules::{
+        claim::claim_spec,
         metadata,
         syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format},
     },
@@ -43,7 +44,8 @@ pub fn check(c: &mut Checker, pod: &Pod) {
     c.unique("volume name", volumes.clone().map(|volume| volume.get("name")));
     for volume in volumes {
         c.required_format(volume.get("name"), Format { noun: "volume name", ..DNS_LABEL });
-        let kinds: Vec<_> = sources(volume).map(|(kind, _)| kind).filter(|kind| needs(kind).is_some()).collect();
+        let kinds: Vec<_> =
+            sources(volume).map(|(kind, _)| kind).filter(|kind| needs(kind).is_some()).collect();
         if let Some((kind, at)) = c.at_most_one(volume, &kinds) {
             source(c, kind, at);
         }
