@@ -6,4 +6,5 @@ mod decoding;
 mod kinds;
 mod live;
 mod offline;
+mod pod_rules;
 mod support;
