@@ -143,6 +143,16 @@ fn for_hitch(Hitch { stuck, cluster }: &Hitch, missing: usize) -> Vec<Vec<Amendm
             relax: Relax::ScheduleAnyway,
         }))]
     }));
+    // The search cannot soften an anti-affinity that the pod's own siblings have too.
+    let terms =
+        stuck.pod.spec.affinity().pod_anti_affinity.required.iter().enumerate().filter(|_| uncreated == 0);
+    lists.extend(terms.map(|(index, term)| {
+        vec![Amendment::Action(Action::Spec(SpecEdit::PreferPods {
+            anti: true,
+            index,
+            key: term.topology_key.clone(),
+        }))]
+    }));
     lists
 }
 

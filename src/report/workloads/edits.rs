@@ -52,6 +52,7 @@ impl FileFix {
             fix.amendments.iter().map(|amendment| told(home, amendment)).unzip();
         let result = match (teller.outcome.shortfall.is_some(), fix.verdict) {
             (true, _) if fix.replicas == 1 => "the pod would run".into(),
+            (true, _) if fix.replicas == 2 => "both pods would run".into(),
             (true, _) => format!("all {} pods would run", fix.replicas),
             (false, Verdict::Delayed) => "it then finishes, waiting for old pods to go".into(),
             (false, _) => "it then finishes without waiting".into(),

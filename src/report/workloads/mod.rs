@@ -16,7 +16,7 @@ use crate::{
     fixes::{self, Action, Amendment, ManifestFix},
     manifest::{Diagnostic, Manifest, Severity},
     model::*,
-    rollout::{Hitch, Outcome, ReplicasFrom, Rollout, Verdict},
+    rollout::{Hitch, Outcome, QuotaNeed, ReplicasFrom, Rollout, Verdict},
 };
 use edits::FileFix;
 
@@ -187,6 +187,7 @@ impl Teller<'_> {
                 (Severity::Warning, format!("only {placed} of its {replicas} pods would run at a time"))
             }
             (_, 1) => (Severity::Error, format!("its pod would {fate}")),
+            (0, 2) => (Severity::Error, format!("both its pods would {fate}")),
             (0, _) => (Severity::Error, format!("all {replicas} of its pods would {fate}")),
             _ => (Severity::Error, format!("{} of its {replicas} pods would {fate}", replicas - placed)),
         };
@@ -210,7 +211,13 @@ impl Teller<'_> {
             }
         };
         let is_deployment = workload.kind() == Kind::Deployment;
-        let mut lines = vec![Self::cause(hitch)];
+        let over_quota = rollout.quota_needed.iter().map(|QuotaNeed { quota, resource, hard, needed }| {
+            format!(
+                "quota {quota} allows {resource} {hard}; old, terminating and new pods together need {needed}"
+            )
+        });
+        let mut lines =
+            if rollout.quota_needed.is_empty() { vec![Self::cause(hitch)] } else { over_quota.collect() };
         if let Some((_, 0)) =
             workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck)
         {
