@@ -8,6 +8,8 @@ mod place;
 mod results;
 mod sarif;
 mod secrets;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use results::Results;

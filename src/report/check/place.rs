@@ -49,8 +49,8 @@ impl<'a> Cursor<'a> {
     pub fn excerpt(&self, span: Span, document: &Range<usize>) -> Excerpt {
         let before = &self.text[self.line_start..self.offset];
         let before = match before.char_indices().nth_back(BEFORE) {
-            Some((at, _)) => format!("…{}", escaped(&before[at..])),
-            None => escaped(before),
+            Some((at, _)) => format!("…{}", shown(&before[at..])),
+            None => shown(before),
         };
         let end = self.text.floor_char_boundary(span.end as usize).max(self.offset);
         let marked = head(&self.text[self.offset..end], MARKED).trim_end();
@@ -60,7 +60,7 @@ impl<'a> Cursor<'a> {
                 .then(|| cut(&self.text[self.above_start..], BEFORE + AFTER))
                 .filter(|line| !matches!(line.trim(), "" | "---")),
             before,
-            marked: escaped(marked),
+            marked: shown(marked),
             after: cut(&self.text[self.offset + marked.len()..], AFTER),
         }
     }
@@ -75,5 +75,10 @@ fn head(text: &str, most: usize) -> &str {
 
 fn cut(text: &str, most: usize) -> String {
     let kept = head(text, most);
-    escaped(kept) + if head(&text[kept.len()..], 1).is_empty() { "" } else { "…" }
+    shown(kept) + if head(&text[kept.len()..], 1).is_empty() { "" } else { "…" }
+}
+
+/// A no-break space, pasted from a web page, looks like the space that YAML needs.
+fn shown(text: &str) -> String {
+    escaped(text).replace('\u{a0}', "\\u{a0}")
 }

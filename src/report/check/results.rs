@@ -183,6 +183,9 @@ impl Results {
         let opening = match (resource.status, resource.standing) {
             (Status::Error, Standing::NoSchema) => Some(format!("could not find schema for {kind}")),
             (Status::Error, Standing::Rejected) => Some(format!("prohibited resource kind {kind}")),
+            _ if self.errors_of(resource).any(|error| error.code == "yaml-syntax") => {
+                Some("error unmarshalling resource".into())
+            }
             _ => None,
         };
         let errors = self.errors_of(resource).map(|Finding { line, column, message, code, .. }| {

@@ -10,6 +10,7 @@ use strsim::osa_distance;
 use crate::manifest::{At, File, Node, Value};
 
 const HIDDEN: &str = "(hidden)";
+const STRAY_CHARACTER: &str = "unexpected character";
 /// Shorter values cannot be told from a message's own words and numbers.
 const SHORTEST: usize = 4;
 /// This much of a value's start counts as the value, since messages cut long ones short.
@@ -77,6 +78,8 @@ impl Values {
     }
 
     pub fn hide(&self, text: &str) -> String {
+        // The YAML parser quotes the character that it stopped at.
+        let text = if text.starts_with(STRAY_CHARACTER) { STRAY_CHARACTER } else { text };
         let (mut shown, mut rest) = (String::new(), text);
         while let Some(first) = rest.chars().next() {
             let is_inside_word = first.is_alphanumeric() && shown.ends_with(char::is_alphanumeric);

@@ -1,6 +1,7 @@
 //! Tests that need no control plane.
 
 mod bad_input;
+mod check_report;
 mod demo;
 mod drain_report;
 mod drain_usage;
