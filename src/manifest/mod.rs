@@ -4,6 +4,7 @@ mod checker;
 pub mod custom;
 mod diagnostic;
 mod file;
+pub mod immutable;
 pub mod rules;
 pub mod schema;
 mod tree;

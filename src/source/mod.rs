@@ -15,7 +15,9 @@ mod window;
 
 use std::path::PathBuf;
 
-pub use api::{Answer, Api, ApiError, ConnectionFlags, DryRun, parse_duration};
+pub use api::{
+    Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served, parse_duration,
+};
 pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;

@@ -1,9 +1,12 @@
 //! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
 
 mod placement;
+mod server;
+mod verdict;
 
 use itertools::Itertools;
 use placement::Placement;
+use server::ApplyOptions;
 
 use super::{Outcome, dry_run::Asked, origin, print};
 use crate::{
@@ -30,7 +33,8 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let job =
         Job { request: &request, crds, locations, version, namespace: namespace.unwrap_or("default".into()) };
 
-    let (mut files, mut asked, mut placement) = (Vec::new(), Asked::default(), Placement::default());
+    let (mut files, mut placement) = (Vec::new(), Placement::default());
+    let mut asked = Asked { answered: true, ..Asked::default() };
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
         validate::drop_ignored(&mut input, |code| code != UNREADABLE && request.gate.ignores(code));
@@ -127,7 +131,9 @@ impl Job<'_> {
         validate::add_definitions(files, &mut definitions);
         let unknown = validate::validate(files, &definitions, &request.policy, version, false);
         if !unknown.is_empty() {
-            // HERE: the cluster's CRDs for `unknown`.
+            if let Some(api) = source.as_deref().and_then(Source::api) {
+                server::fetch_definitions(api, &unknown, &mut definitions);
+            }
             for (api_version, kind) in &unknown {
                 if !definitions.knows(api_version, kind)
                     && let Some(schema) = self.locations.find(api_version, kind)?
@@ -138,7 +144,18 @@ impl Job<'_> {
             validate::validate(files, &definitions, &request.policy, version, true);
         }
         validate::conclude(files, &request.policy, &self.namespace);
-        // HERE: dry runs (unless `reads_only`), then immutable fields for objects that the server did not judge.
+        let namespace = self.namespace.as_str();
+        let field_manager = request.field_manager.as_deref();
+        let options = ApplyOptions { namespace, server_side: request.server_side, field_manager };
+        let own = match source {
+            None => Asked::default(),
+            Some(source) => match source.api().filter(|_| !request.reads_only) {
+                Some(api) => server::ask(api, files, &options),
+                None => server::compare(source, files, namespace)?,
+            },
+        };
+        asked.answered &= own.answered;
+        asked.not_checked.extend(own.not_checked);
         Ok(())
     }
 }

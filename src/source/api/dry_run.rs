@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::transport::{failure, status};
-use super::{Api, ApiError, batch, path, progress};
+use super::{Api, ApiError, batch, path, progress, secret};
 
 /// A change for the API server to judge without making it.
 #[derive(Clone, Debug)]
@@ -16,6 +16,17 @@ pub enum DryRun {
     Create { collection: String, object: Value },
     /// Asks for a pod's eviction.
     Evict { namespace: String, name: String },
+    /// A manifest, with strict field validation. `name` is not used for a create.
+    Apply { collection: String, name: String, verb: Verb, body: Value, field_manager: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Create,
+    StrategicMerge,
+    Merge,
+    /// With conflicts forced.
+    ServerSide,
 }
 
 /// The API server's verdict. Its text is as the server sent it.
@@ -39,17 +50,22 @@ pub struct Cause {
 impl Api {
     /// One result per request, in order.
     pub fn dry_run(&self, requests: &[DryRun]) -> Vec<Result<Answer, ApiError>> {
-        let ask = |index: usize| {
-            let request = requests[index].to_http()?;
-            answer(request.uri().path(), &self.transport.send(&request, is_overload)?)
-        };
+        let ask = |index: usize| self.dry_run_one(&requests[index]);
         progress::show(|| "Waiting for server-side dry runs".into(), || batch::run(requests.len(), ask))
+    }
+
+    pub(super) fn dry_run_one(&self, request: &DryRun) -> Result<Answer, ApiError> {
+        let request = request.to_http()?;
+        let path = request.uri().path();
+        let answer = answer(path, &self.transport.send(&request, is_overload)?);
+        if path::is_secrets(path) { secret::without_values(answer) } else { answer }
     }
 }
 
 impl DryRun {
     fn to_http(&self) -> Result<Request<Vec<u8>>, ApiError> {
         // The checks also keep out the `?` and `#` that would displace the query.
+        let (mut method, mut content_type, mut options) = (Method::POST, "application/json", String::new());
         let (target, body) = match self {
             Self::Create { collection, object } => {
                 path::check_collection(collection)?;
@@ -65,10 +81,33 @@ impl DryRun {
                 });
                 (path::of_eviction(namespace, name)?, eviction.to_string())
             }
+            Self::Apply { collection, name, verb, body, field_manager } => {
+                let manager: String = form_urlencoded::byte_serialize(field_manager.as_bytes()).collect();
+                let force = if *verb == Verb::ServerSide { "&force=true" } else { "" };
+                options = format!("&fieldValidation=Strict&fieldManager={manager}{force}");
+                content_type = match verb {
+                    Verb::Create => content_type,
+                    Verb::StrategicMerge => "application/strategic-merge-patch+json",
+                    Verb::Merge => "application/merge-patch+json",
+                    Verb::ServerSide => "application/apply-patch+yaml",
+                };
+                let target = match verb {
+                    // The one request about a Secret that cannot return a stored one.
+                    Verb::Create if path::is_secrets(collection) => collection.clone(),
+                    Verb::Create => path::check_collection(collection).map(|()| collection.clone())?,
+                    _ => {
+                        method = Method::PATCH;
+                        path::of_object(collection, name)?
+                    }
+                };
+                (target, body.to_string())
+            }
         };
-        Request::post(format!("{target}?dryRun=All"))
+        Request::builder()
+            .method(method)
+            .uri(format!("{target}?dryRun=All{options}"))
             .header(ACCEPT, "application/json")
-            .header(CONTENT_TYPE, "application/json")
+            .header(CONTENT_TYPE, content_type)
             .body(body.into_bytes())
             .map_err(|_| ApiError::invalid_path(&target))
     }
@@ -78,7 +117,7 @@ fn is_overload(response: &Response<Bytes>) -> bool {
     matches!(response.status().as_u16(), 429 | 502..=504) && !status(response).is_some_and(|s| is_verdict(&s))
 }
 
-/// Budgets and admission webhooks refuse with codes that otherwise mean trouble with the server.
+/// Budgets, admission webhooks and server-side apply refuse with codes that otherwise mean trouble with the server.
 fn is_verdict(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     causes.any(|cause| cause.reason == "DisruptionBudget")
@@ -87,6 +126,7 @@ fn is_verdict(status: &Status) -> bool {
             "more than one PodDisruptionBudget",
             "admission webhook",
             "failed calling webhook",
+            "failed to create typed patch object",
         ]
         .iter()
         .any(|words| status.message.contains(words))

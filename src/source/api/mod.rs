@@ -1,18 +1,24 @@
 //! Talks to a live API server: a synchronous facade that knows nothing of the cluster model.
 
+mod apply;
 mod batch;
+mod discovery;
 mod dry_run;
 mod error;
 mod flags;
 mod kubeconfig;
 mod list;
+mod patch;
 mod path;
 mod progress;
+mod secret;
 #[cfg(test)]
 mod tests;
 mod transport;
 
-pub use dry_run::{Answer, DryRun};
+pub use apply::{Applied, Apply};
+pub use discovery::Served;
+pub use dry_run::{Answer, Cause, DryRun};
 pub use error::ApiError;
 pub use flags::{ConnectionFlags, parse_duration};
 pub use list::ListRequest;
@@ -65,11 +71,19 @@ impl Api {
 
     /// Reads one path, which may carry a query.
     pub fn get(&self, path: &str) -> Result<Bytes, ApiError> {
+        progress::show(|| "Waiting for the API server".into(), || self.read(path))
+    }
+
+    fn read_json<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.read(path)?).map_err(|error| ApiError::decode(path, error))
+    }
+
+    fn read(&self, path: &str) -> Result<Bytes, ApiError> {
         path::check(path.split_once('?').map_or(path, |(path, _)| path))?;
         let request = http::Request::get(path)
             .header(http::header::ACCEPT, "application/json")
             .body(Vec::new())
             .map_err(|_| ApiError::invalid_path(path))?;
-        progress::show(|| "Waiting for the API server".into(), || self.transport.read(&request))
+        self.transport.read(&request)
     }
 }

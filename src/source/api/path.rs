@@ -33,6 +33,20 @@ pub(super) fn check_collection(path: &str) -> Result<(), ApiError> {
     }
 }
 
+/// Whether this is exactly one namespace's collection of Secrets.
+pub(super) fn is_secrets(path: &str) -> bool {
+    matches!(path.split('/').collect::<Vec<_>>()[..], ["", "api", "v1", "namespaces", _, "secrets"])
+        && check(path) == Err(ApiError::Secret)
+}
+
+/// An object itself, and never one of its subresources.
+pub(super) fn of_object(collection: &str, name: &str) -> Result<String, ApiError> {
+    let path = format!("{collection}/{name}");
+    check_collection(collection)?;
+    check(&path)?;
+    if name.contains('/') { Err(ApiError::invalid_path(&path)) } else { Ok(path) }
+}
+
 /// A slash in either name would lead to another subresource.
 pub(super) fn of_eviction(namespace: &str, name: &str) -> Result<String, ApiError> {
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");

@@ -10,6 +10,7 @@ mod fixes;
 mod harness;
 mod kind_rules;
 mod manifest_schemas;
+mod manifests;
 mod permissions;
 mod scheduler_messages;
 mod snapshot;

@@ -1,5 +1,6 @@
 //! A scripted server on loopback, and the tests that use it.
 
+mod applies;
 mod connection;
 mod dry_runs;
 mod reads;

@@ -1,0 +1,244 @@
+//! Asks the API server what it makes of each manifest. Only it knows its webhooks and policies.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::verdict;
+use crate::{
+    commands::dry_run::Asked,
+    error::Result,
+    manifest::{File, Manifest, Standing, custom::Definitions, immutable},
+    model::{Kind, Text},
+    report::{NotChecked, words},
+    source::{Answer, Api, ApiError, Applied, Apply, Extent, Served, Source, decode_manifest},
+};
+
+pub struct ApplyOptions<'a> {
+    /// For objects that name none.
+    pub namespace: &'a str,
+    pub server_side: bool,
+    /// kubectl's own, if none is given.
+    pub field_manager: Option<&'a str>,
+}
+
+/// Why the server gave no verdict on an object.
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Unjudged {
+    /// A dry run stores nothing, so no permission would help.
+    Needs(String),
+    Failed(String),
+}
+
+fn is_due(manifest: &Manifest) -> bool {
+    !matches!(manifest.standing, Standing::Skipped | Standing::Rejected)
+        && !manifest.api_version().is_empty()
+        && !manifest.kind().is_empty()
+}
+
+/// Each manifest that is due, and itself as written: checking has changed the trees that had mistakes.
+fn due(files: &mut [File]) -> (Vec<&mut Manifest>, Vec<Manifest>) {
+    let pairs = files.iter_mut().flat_map(|file| {
+        let written = File::read(String::new(), file.text.clone()).manifests;
+        file.manifests.iter_mut().zip(written)
+    });
+    pairs.filter(|(manifest, written)| is_due(manifest) && !written.has_error()).unzip()
+}
+
+/// Adds the cluster's definitions of these apiVersions and kinds, as far as it has them and lets them be read.
+pub fn fetch_definitions(api: &Api, wanted: &[(Text, Text)], definitions: &mut Definitions) {
+    let kinds = wanted.iter().map(|(api_version, kind)| (api_version.as_str(), kind.as_str())).collect_vec();
+    let served = api.discover(kinds.iter().map(|(api_version, _)| *api_version));
+    api.definitions(&served, &kinds).iter().flatten().for_each(|crd| definitions.add_crd(crd));
+}
+
+/// Applies each object as a dry run. Where the server gives no verdict, the offline one stands.
+pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
+    let (manifests, written) = due(files);
+    let served = api.discover(written.iter().map(Manifest::api_version));
+    let redefined = redefined_kinds(api, &served, &written);
+    let (mut unjudged, mut judged) = (Vec::new(), false);
+
+    let (mut sent, mut requests) = (Vec::new(), Vec::new());
+    for (manifest, own) in manifests.into_iter().zip(&written) {
+        match request(own, &served, options.namespace) {
+            _ if redefined.contains(&(own.api_version(), own.kind())) => {
+                unjudged.push((Unjudged::Needs("its CustomResourceDefinition".into()), own));
+            }
+            Ok(request) => {
+                requests.push(request);
+                sent.push((manifest, own));
+            }
+            Err(ApiError::NotFound) => {
+                verdict::not_served(manifest);
+                judged = true;
+            }
+            Err(error) => unjudged.push((failure(&error), own)),
+        }
+    }
+
+    let kubectl = if options.server_side { "kubectl" } else { "kubectl-client-side-apply" };
+    let results = api.apply(&requests, options.server_side, options.field_manager.unwrap_or(kubectl));
+    for ((manifest, own), result) in sent.into_iter().zip(results) {
+        let outcome = result.map_err(|error| failure(&error));
+        match outcome.and_then(|applied| record(manifest, own, applied, &written)) {
+            Ok(()) => judged = true,
+            Err(why) => unjudged.push((why, own)),
+        }
+    }
+
+    let answered = judged && unjudged.iter().all(|(why, _)| matches!(why, Unjudged::Needs(_)));
+    let by_cause = unjudged.into_iter().map(|(why, own)| (why, typed_name(own))).into_group_map();
+    let not_checked = by_cause.into_iter().sorted().map(|(why, names)| {
+        let why = match why {
+            Unjudged::Needs(what) => format!("{what} in this input must be applied first"),
+            Unjudged::Failed(why) => why,
+        };
+        NotChecked::new("dry-run", format!("only the offline checks judged {}: {why}", words::some(names, 3)))
+    });
+    Asked { answered, not_checked: not_checked.collect() }
+}
+
+fn typed_name(manifest: &Manifest) -> String {
+    let generated = manifest.at().get("metadata").get("generateName").str();
+    let name = if manifest.name().is_empty() { generated } else { manifest.name() };
+    format!("{}/{name}", manifest.kind().to_lowercase())
+}
+
+fn failure(error: &ApiError) -> Unjudged {
+    match error {
+        ApiError::Forbidden { .. } => no_permission(),
+        other => Unjudged::Failed(other.to_string()),
+    }
+}
+
+fn no_permission() -> Unjudged {
+    Unjudged::Failed("no permission for a dry run, which needs get, create and patch".into())
+}
+
+fn request(manifest: &Manifest, served: &Served, namespace: &str) -> Result<Apply, ApiError> {
+    let (collection, namespace) =
+        served.collection(manifest.api_version(), manifest.kind(), manifest.namespace_or(namespace))?;
+    let mut object = manifest.root.to_json();
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        match namespace {
+            Some(namespace) if metadata.get("namespace").is_none_or(|own| own.is_null() || own == "") => {
+                metadata.insert("namespace".into(), namespace.into())
+            }
+            Some(_) => None,
+            None => metadata.remove("namespace"),
+        };
+    }
+    Ok(Apply { collection, object, is_recreated: immutable::is_recreated(manifest) })
+}
+
+fn record(
+    manifest: &mut Manifest,
+    own: &Manifest,
+    applied: Applied,
+    input: &[Manifest],
+) -> Result<(), Unjudged> {
+    // The server may blame a whole spec, where this names the field.
+    if let Some(live) = applied.live.and_then(decode_manifest)
+        && matches!(applied.answer, Answer::NotPermitted { .. } | Answer::Refused { code: 422, .. })
+        && let Some(new) = decode_manifest(own.root.to_json())
+    {
+        immutable::check(manifest, &new, &live);
+    }
+    match applied.answer {
+        Answer::Accepted { warnings, .. } => verdict::accepted(manifest, &warnings),
+        Answer::NotPermitted { .. } => return Err(no_permission()),
+        Answer::Refused { message, causes, warnings, .. } => {
+            if let Some(needed) = input.iter().find(|other| is_missed(other, own, &message)) {
+                return Err(Unjudged::Needs(typed_name(needed)));
+            }
+            if own.kind() == "Secret" && message.starts_with("exceeded quota") {
+                let why = "a quota has no room for a new Secret, and whether this one exists is never read";
+                return Err(Unjudged::Failed(why.into()));
+            }
+            verdict::refused(manifest, &message, &causes, &warnings);
+        }
+    }
+    Ok(())
+}
+
+/// Whether `refused` was refused for the lack of `other`.
+fn is_missed(other: &Manifest, refused: &Manifest, message: &str) -> bool {
+    let name = other.name();
+    let words = match other.kind() {
+        "Namespace" => format!("namespaces \"{name}\" not found"),
+        "ServiceAccount" => format!("serviceaccount \"{name}\" not found"),
+        "PriorityClass" => format!("no PriorityClass with name {name} was found"),
+        "RuntimeClass" => format!("RuntimeClass \"{name}\" not found"),
+        "Role" | "ClusterRole" if refused.kind().ends_with("RoleBinding") => {
+            format!("k8s.io \"{name}\" not found")
+        }
+        _ => return false,
+    };
+    message.contains(&words)
+}
+
+/// The kinds whose definition in the input is not yet the cluster's. The server would judge by the old one.
+fn redefined_kinds<'a>(api: &Api, served: &Served, input: &'a [Manifest]) -> Vec<(&'a str, &'a str)> {
+    let crds = input.iter().filter(|manifest| manifest.kind() == "CustomResourceDefinition").collect_vec();
+    let used = input.iter().map(|manifest| (manifest.api_version(), manifest.kind())).unique();
+    let defined = used.filter_map(|(api_version, kind)| {
+        let (group, version) = api_version.split_once('/')?;
+        let mut specs = crds.iter().map(|crd| crd.at().get("spec"));
+        let spec =
+            specs.rfind(|spec| spec.get("group").str() == group && spec.path("names.kind").str() == kind)?;
+        let own = spec.get("versions").items().find(|one| one.get("name").str() == version)?;
+        Some(((api_version, kind), (version, own.get("schema").node()?.to_json())))
+    });
+    let (kinds, schemas): (Vec<_>, Vec<_>) = defined.unzip();
+    let is_new = |live: &Result<Value, ApiError>, version: &str, schema: &Value| match live {
+        Ok(crd) => {
+            let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+            !versions.any(|one| one["name"] == version && one["schema"] == *schema)
+        }
+        Err(error) => *error == ApiError::NotFound,
+    };
+    let compared = kinds.iter().zip(schemas).zip(api.definitions(served, &kinds));
+    compared
+        .filter(|((_, (version, schema)), live)| is_new(live, version, schema))
+        .map(|((kind, _), _)| *kind)
+        .collect()
+}
+
+/// Without dry runs: holds each manifest against the object of its name that the cluster has.
+pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Result<Asked> {
+    let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
+    let compared = manifests.filter(|manifest| is_due(manifest) && !immutable::is_recreated(manifest));
+    let compared = compared.filter_map(|manifest| {
+        let kind = Kind::of(manifest.api_version(), manifest.kind())
+            .filter(|kind| immutable::KINDS.contains(kind))?;
+        Some((kind, kind.reference(manifest.namespace_or(namespace), manifest.name()), manifest))
+    });
+    // A namespace that is reported as invalid cannot be listed.
+    let compared = compared
+        .filter(|(.., manifest)| !manifest.diagnostics.iter().any(|found| found.path == "metadata.namespace"))
+        .collect_vec();
+    let wanted = compared.iter().map(|(kind, target, _)| {
+        (
+            *kind,
+            if kind.is_namespaced() { Extent::Namespace(target.namespace.clone()) } else { Extent::Cluster },
+        )
+    });
+    source.require(wanted.unique())?;
+
+    let mut unread = Vec::new();
+    for (kind, target, manifest) in compared {
+        match (source.objects().find(&target), decode_manifest(manifest.root.to_json())) {
+            (Some(live), Some(new)) => immutable::check(manifest, &new, &live),
+            _ if !source.coverage().knows(kind, &target.namespace) => unread.push(typed_name(manifest)),
+            _ => {}
+        }
+    }
+    let not_checked = (!unread.is_empty()).then(|| {
+        let names = words::some(unread, 3);
+        NotChecked::new(
+            immutable::CODE,
+            format!("immutable fields of {names}: the cluster's objects could not be read"),
+        )
+    });
+    Ok(Asked { answered: false, not_checked: not_checked.into_iter().collect() })
+}

@@ -1,0 +1,245 @@
+//! Changes that the API server refuses to make to an object that exists.
+//!
+//! A field that the manifest leaves out keeps its live value, so only fields that are written count.
+
+use std::collections::BTreeSet;
+
+use super::{Checker, Manifest};
+use crate::{
+    cluster::Version,
+    model::{Claim, Kind, Object, Workload, annotation},
+};
+
+pub const CODE: &str = "immutable-field";
+pub const HELP: &str = "keep the cluster's value, or delete the object and create it again";
+
+/// The kinds that `check` knows.
+pub const KINDS: [Kind; 10] = [
+    Kind::Deployment,
+    Kind::ReplicaSet,
+    Kind::StatefulSet,
+    Kind::DaemonSet,
+    Kind::Job,
+    Kind::PersistentVolumeClaim,
+    Kind::PersistentVolume,
+    Kind::StorageClass,
+    Kind::PriorityClass,
+    Kind::ResourceQuota,
+];
+
+/// Whether each deployment makes it anew: a hook of Helm or Argo CD, or an object with no name of its own.
+pub fn is_recreated(manifest: &Manifest) -> bool {
+    let annotations = manifest.at().get("metadata").get("annotations");
+    manifest.name().is_empty()
+        || ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|hook| annotations.get(hook).is_set())
+}
+
+/// `new` is the manifest as the model holds it.
+pub fn check(manifest: &mut Manifest, new: &Object, live: &Object) {
+    let mut changes = Changes { checker: Checker::new(&manifest.root, Version::NEWEST), kind: new.kind() };
+    match (new, live) {
+        (Object::Deployment(new), Object::Deployment(live))
+        | (Object::ReplicaSet(new), Object::ReplicaSet(live))
+        | (Object::DaemonSet(new), Object::DaemonSet(live)) => changes.selector(new, live),
+        (Object::StatefulSet(new), Object::StatefulSet(live)) => changes.stateful_set(new, live),
+        (Object::Job(new), Object::Job(live)) => changes.job(new, live),
+        (Object::PersistentVolumeClaim(new), Object::PersistentVolumeClaim(live)) => changes.claim(new, live),
+        (Object::PersistentVolume(_), Object::PersistentVolume(live)) => {
+            changes.text("spec.volumeMode", or(&live.spec.volume_mode, "Filesystem"));
+            if let Some(csi) = &live.spec.csi {
+                changes.text("spec.csi.driver", &csi.driver);
+                changes.text("spec.csi.volumeHandle", &csi.volume_handle);
+            }
+        }
+        (Object::StorageClass(_), Object::StorageClass(live)) => {
+            changes.text("provisioner", &live.provisioner);
+            changes.text("volumeBindingMode", or(&live.volume_binding_mode, "Immediate"));
+        }
+        (Object::PriorityClass(new), Object::PriorityClass(live)) => {
+            changes.field("value", new.value != live.value, &live.value.to_string());
+            changes.text("preemptionPolicy", or(&live.preemption_policy, "PreemptLowerPriority"));
+        }
+        (Object::ResourceQuota(new), Object::ResourceQuota(live)) => {
+            let (new, live) = (&new.spec.scopes, &live.spec.scopes);
+            changes.field(
+                "spec.scopes",
+                BTreeSet::from_iter(new) != BTreeSet::from_iter(live),
+                &live.join(", "),
+            );
+        }
+        _ => {}
+    }
+    let found = changes.checker.finish();
+    manifest.diagnostics.extend(found);
+}
+
+fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
+    if text.is_empty() { default } else { text }
+}
+
+fn size(claim: &Claim) -> Option<i128> {
+    claim.spec.resources.requests.get("storage").map(|size| size.milli())
+}
+
+struct Changes<'a> {
+    checker: Checker<'a>,
+    kind: Kind,
+}
+
+impl Changes<'_> {
+    fn refuse(&mut self, path: &str, detail: &str) {
+        let message = format!("{path} is immutable once a {} exists, and {detail}", self.kind.name());
+        self.checker.error(self.checker.root.path(path), CODE, message).help(HELP);
+    }
+
+    fn field(&mut self, path: &str, differs: bool, live: &str) {
+        if differs && self.checker.root.path(path).is_set() {
+            self.refuse(path, &format!("the cluster has {}", or(live, "none")));
+        }
+    }
+
+    fn text(&mut self, path: &str, live: &str) {
+        self.field(path, or(self.checker.root.path(path).str(), live) != live, live);
+    }
+
+    fn selector(&mut self, new: &Workload, live: &Workload) {
+        if let Some(selector) = &live.spec.selector {
+            self.field("spec.selector", new.spec.selector != live.spec.selector, &selector.to_string());
+        }
+    }
+
+    fn stateful_set(&mut self, new: &Workload, live: &Workload) {
+        self.selector(new, live);
+        self.text("spec.serviceName", &live.spec.service_name);
+        self.text("spec.podManagementPolicy", or(&live.spec.pod_management_policy, "OrderedReady"));
+        let (new, live) = (&new.spec.volume_claim_templates, &live.spec.volume_claim_templates);
+        if new.len() != live.len() {
+            return self
+                .refuse("spec.volumeClaimTemplates", &format!("the cluster has {} of them", live.len()));
+        }
+        // The list is replaced whole, so here a field that is left out is a change too.
+        for (index, (new, live)) in new.iter().zip(live).enumerate() {
+            let (ours, theirs) = (&new.spec, &live.spec);
+            let fields = [
+                ("metadata.name", new.metadata.name != live.metadata.name),
+                ("metadata.labels", new.metadata.labels != live.metadata.labels),
+                ("spec.accessModes", ours.access_modes != theirs.access_modes),
+                ("spec.storageClassName", ours.storage_class_name != theirs.storage_class_name),
+                ("spec.selector", ours.selector != theirs.selector),
+                (
+                    "spec.volumeMode",
+                    or(&ours.volume_mode, "Filesystem") != or(&theirs.volume_mode, "Filesystem"),
+                ),
+                ("spec.resources.requests.storage", size(new) != size(live)),
+            ];
+            for (field, _) in fields.into_iter().filter(|(_, differs)| *differs) {
+                self.refuse(&format!("spec.volumeClaimTemplates[{index}].{field}"), "the cluster's differs");
+            }
+        }
+    }
+
+    fn job(&mut self, new: &Workload, live: &Workload) {
+        self.selector(new, live);
+        let digests = [new, live].map(|job| job.metadata.annotations.get(annotation::TEMPLATE_DIGEST));
+        // Parts of a suspended Job's template may change.
+        if matches!(digests, [Some(new), Some(live)] if new != live) && !live.spec.suspend {
+            self.refuse("spec.template", "the cluster's differs");
+        }
+    }
+
+    fn claim(&mut self, new: &Claim, live: &Claim) {
+        let modes: Vec<_> = live.spec.access_modes.iter().map(ToString::to_string).collect();
+        self.field("spec.accessModes", new.spec.access_modes != live.spec.access_modes, &modes.join(", "));
+        self.text("spec.volumeMode", or(&live.spec.volume_mode, "Filesystem"));
+        // These two may be set once.
+        if let Some(class) = &live.spec.storage_class_name {
+            self.field("spec.storageClassName", new.spec.storage_class_name.as_ref() != Some(class), class);
+        }
+        if !live.spec.volume_name.is_empty() {
+            self.text("spec.volumeName", &live.spec.volume_name);
+        }
+        if let Some(has) = live.spec.resources.requests.get("storage")
+            && size(new).is_some_and(|wanted| wanted < has.milli())
+        {
+            let at = self.checker.root.path("spec.resources.requests.storage");
+            let message = format!("spec.resources.requests.storage cannot shrink, and the cluster has {has}");
+            self.checker.error(at, CODE, message).help(format!("ask for at least {has}"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{manifest::File, source::decode_manifest};
+
+    #[test]
+    fn only_a_real_change_is_an_error() {
+        let claims = |size| {
+            format!(
+                "spec: {{volumeClaimTemplates: [{{spec: {{resources: {{requests: {{storage: {size}}}}}}}}}]}}"
+            )
+        };
+        let claim = |size| format!("spec: {{resources: {{requests: {{storage: {size}}}}}}}");
+        let job = |fields| format!("spec: {{template: {{spec: {{containers: [{{{fields}}}]}}}}}}");
+        // The kind, the live object's fields, the manifest's, and the path to blame.
+        let cases: [(Kind, &str, &str, &str); _] = [
+            (
+                Kind::Deployment,
+                "spec: {selector: {matchLabels: {a: b}}}",
+                "spec: {selector: {matchLabels: {a: c}}}",
+                "spec.selector",
+            ),
+            (Kind::StatefulSet, "spec: {serviceName: a}", "spec: {serviceName: b}", "spec.serviceName"),
+            (Kind::StatefulSet, "spec: {podManagementPolicy: OrderedReady}", "spec: {}", ""),
+            (
+                Kind::StatefulSet,
+                "spec: {}",
+                "spec: {podManagementPolicy: Parallel}",
+                "spec.podManagementPolicy",
+            ),
+            (Kind::StatefulSet, &claims("1Gi"), &claims("1024Mi"), ""),
+            (
+                Kind::StatefulSet,
+                &claims("1Gi"),
+                &claims("2Gi"),
+                "spec.volumeClaimTemplates[0].spec.resources.requests[storage]",
+            ),
+            (Kind::Job, &job("image: 'a:1', imagePullPolicy: IfNotPresent"), &job("image: 'a:1'"), ""),
+            (Kind::Job, &job("image: 'a:1'"), &job("image: 'a:2'"), "spec.template"),
+            (Kind::PersistentVolumeClaim, "spec: {storageClassName: a, volumeName: v}", "spec: {}", ""),
+            (Kind::PersistentVolumeClaim, "spec: {}", "spec: {storageClassName: a}", ""),
+            (
+                Kind::PersistentVolumeClaim,
+                "spec: {storageClassName: a}",
+                "spec: {storageClassName: b}",
+                "spec.storageClassName",
+            ),
+            (Kind::PersistentVolumeClaim, &claim("1Gi"), &claim("2Gi"), ""),
+            (Kind::PersistentVolumeClaim, &claim("2Gi"), &claim("1Gi"), "spec.resources.requests[storage]"),
+            (Kind::StorageClass, "provisioner: a", "provisioner: a, volumeBindingMode: Immediate", ""),
+            (Kind::StorageClass, "provisioner: a", "provisioner: b", "provisioner"),
+            (Kind::PriorityClass, "value: 1", "value: 2", "value"),
+            (
+                Kind::ResourceQuota,
+                "spec: {scopes: [BestEffort, Terminating]}",
+                "spec: {scopes: [Terminating, BestEffort]}",
+                "",
+            ),
+            (Kind::ResourceQuota, "spec: {}", "spec: {scopes: [Terminating]}", "spec.scopes"),
+        ];
+        for (kind, live, new, expected) in cases {
+            let read = |fields| {
+                let (api_version, kind) = (kind.api_version(), kind.name());
+                let text =
+                    format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a}}, {fields}}}");
+                let manifest = File::read("a.yaml".into(), text).manifests.remove(0);
+                (decode_manifest(manifest.root.to_json()).unwrap(), manifest)
+            };
+            let (object, mut manifest) = read(new);
+            check(&mut manifest, &object, &read(live).0);
+            let paths: Vec<_> = manifest.diagnostics.iter().map(|found| found.path.as_str()).collect();
+            assert_eq!(paths.join(" "), expected, "{kind:?} from {live} to {new}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! `kubectl apply --dry-run=server`, for many objects at once.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use serde_json::{Value, json};
+
+use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path, progress};
+use crate::model::drop_nulls;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Apply {
+    pub collection: String,
+    /// The manifest, with the namespace that it goes to.
+    pub object: Value,
+    /// Whatever deploys it makes it anew each time.
+    pub is_recreated: bool,
+}
+
+pub struct Applied {
+    /// The object that the server has, where it was read.
+    pub live: Option<Value>,
+    pub answer: Answer,
+}
+
+impl Api {
+    /// One result per object, in order.
+    pub fn apply(
+        &self,
+        objects: &[Apply],
+        server_side: bool,
+        field_manager: &str,
+    ) -> Vec<Result<Applied, ApiError>> {
+        let done = AtomicUsize::new(0);
+        let apply = |index: usize| {
+            let applied = self.apply_one(&objects[index], server_side, field_manager);
+            done.fetch_add(1, Relaxed);
+            applied
+        };
+        let message = || format!("Server-side dry runs: {} of {} done", done.load(Relaxed), objects.len());
+        progress::show(message, || batch::run(objects.len(), apply))
+    }
+
+    fn apply_one(&self, apply: &Apply, server_side: bool, field_manager: &str) -> Result<Applied, ApiError> {
+        let Apply { collection, object, is_recreated } = apply;
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        // A Secret has no path to be read at, and nor has an object with an impossible name.
+        let target = path::of_object(collection, name).ok().filter(|_| !is_recreated);
+        let live = match target.as_ref().map(|target| self.read_json::<Value>(target)) {
+            None | Some(Err(ApiError::NotFound)) => None,
+            Some(Err(ApiError::Forbidden { .. })) if server_side => None,
+            Some(live) => Some(live?),
+        };
+        let (verb, body) = match &live {
+            _ if server_side && target.is_some() => (Verb::ServerSide, object.clone()),
+            None if server_side || *is_recreated => (Verb::Create, as_new(object.clone())),
+            None => (Verb::Create, as_new(recorded(object, object.to_string()))),
+            Some(live) => client_side_patch(object, live),
+        };
+        let answer = if body == json!({}) {
+            // kubectl sends nothing for an unchanged object, so nothing can refuse it.
+            Answer::Accepted { object: Value::Null, warnings: Vec::new() }
+        } else {
+            let (collection, name, field_manager) = (collection.clone(), name.into(), field_manager.into());
+            match self.dry_run_one(&DryRun::Apply { collection, name, verb, body, field_manager })? {
+                // Storage says this, after validation and admission have passed it.
+                Answer::Refused { reason, warnings, .. } if reason == "AlreadyExists" => {
+                    Answer::Accepted { object: Value::Null, warnings }
+                }
+                Answer::Accepted { warnings, .. } => Answer::Accepted { object: Value::Null, warnings },
+                other => other,
+            }
+        };
+        let live = live.filter(|_| !matches!(answer, Answer::Accepted { .. }));
+        Ok(Applied { live, answer })
+    }
+}
+
+fn as_new(mut object: Value) -> Value {
+    drop_nulls(&mut object);
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("resourceVersion");
+    }
+    object
+}
+
+/// With the annotation in which kubectl keeps a copy. It counts towards the limit on annotations.
+fn recorded(object: &Value, copy: String) -> Value {
+    let mut object = object.clone();
+    // Metadata of the wrong type is left for the server to refuse.
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
+        && let annotations @ (Value::Null | Value::Object(_)) =
+            metadata.entry("annotations").or_insert(Value::Null)
+    {
+        annotations[LAST_APPLIED] = copy.into();
+    }
+    object
+}
+
+fn client_side_patch(object: &Value, live: &Value) -> (Verb, Value) {
+    let stored = live["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
+    let mut last: Value = serde_json::from_str(stored).unwrap_or_default();
+    // kubectl's copy always has this field.
+    if let Some(Value::Object(metadata)) = last.get_mut("metadata")
+        && metadata.get("annotations") == Some(&json!({}))
+    {
+        metadata.remove("annotations");
+    }
+    let wanted = recorded(object, if last == *object { stored.into() } else { object.to_string() });
+    // A custom resource's group has a dot. Of the built-in groups with one, only this has lists that merge.
+    let group =
+        object["apiVersion"].as_str().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group);
+    let strategic = !group.contains('.') || group == "admissionregistration.k8s.io";
+    let verb = if strategic { Verb::StrategicMerge } else { Verb::Merge };
+    (verb, patch::three_way(&last, &wanted, live, strategic))
+}

@@ -1,0 +1,76 @@
+//! Which kinds a server serves, and where. Each API version is asked by itself, so that an
+//! aggregated API that is down holds up only its own kinds.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use serde_json::Value;
+
+use super::{Api, ApiError, batch, path, progress};
+
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// The resources of some API versions.
+pub struct Served(BTreeMap<String, Result<Vec<APIResource>, ApiError>>);
+
+impl Served {
+    fn resource(&self, api_version: &str, kind: &str) -> Result<&APIResource, ApiError> {
+        let resources = self.0.get(api_version).ok_or(ApiError::NotFound)?.as_ref().map_err(Clone::clone)?;
+        resources.iter().find(|one| one.kind == kind && !one.name.contains('/')).ok_or(ApiError::NotFound)
+    }
+
+    /// The path of an object's collection, and its namespace if the kind has one. `NotFound` if it is not served.
+    pub fn collection<'a>(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &'a str,
+    ) -> Result<(String, Option<&'a str>), ApiError> {
+        let resource = self.resource(api_version, kind)?;
+        let namespace = resource.namespaced.then_some(namespace);
+        let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        Ok((format!("{}{within}/{}", root(api_version), resource.name), namespace))
+    }
+}
+
+fn root(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+impl Api {
+    pub fn discover<'a>(&self, api_versions: impl IntoIterator<Item = &'a str>) -> Served {
+        let wanted = api_versions.into_iter().unique().collect_vec();
+        let resources = |api_version: &str| {
+            // Anything more would be a path to something else.
+            if api_version.matches('/').count() > 1 || api_version.contains('?') {
+                return Err(ApiError::NotFound);
+            }
+            match self.read_json::<APIResourceList>(&root(api_version)) {
+                Err(ApiError::InvalidPath { .. }) => Err(ApiError::NotFound),
+                list => Ok(list?.resources),
+            }
+        };
+        // Wrapped, so that one group's timeout does not end the batch.
+        let read = || batch::run(wanted.len(), |index| Ok(resources(wanted[index])));
+        let lists = progress::show(|| "Waiting for the API server".into(), read);
+        Served(
+            wanted
+                .iter()
+                .map(|version| version.to_string())
+                .zip(lists.into_iter().map(Result::flatten))
+                .collect(),
+        )
+    }
+
+    /// The CustomResourceDefinition of each apiVersion and kind, in order.
+    pub fn definitions(&self, served: &Served, kinds: &[(&str, &str)]) -> Vec<Result<Value, ApiError>> {
+        let read = |index: usize| {
+            let (api_version, kind) = kinds[index];
+            let (group, _) = api_version.split_once('/').ok_or(ApiError::NotFound)?;
+            let name = format!("{}.{group}", served.resource(api_version, kind)?.name);
+            self.read_json(&path::of_object(DEFINITIONS, &name)?)
+        };
+        progress::show(|| "Reading CustomResourceDefinitions".into(), || batch::run(kinds.len(), read))
+    }
+}
