@@ -122,6 +122,16 @@ fn each_mistake_gets_its_code() {
 }
 
 #[test]
+fn only_one_release_takes_any_restart_policy() {
+    let init = "initContainers: [{name: i, image: i, restartPolicy: always}]";
+    let pod = format!("{{apiVersion: v1, kind: Pod, spec: {{containers: [{{{CONTAINER}}}], {init}}}}}");
+    for (version, code) in [("1.33", "unsupported-value"), ("1.34", ""), ("1.35", "unsupported-value")] {
+        let flags = format!("--kubernetes-version {version}");
+        assert_offline_verdicts(&Sandbox::offline(), &flags, &[Verdict::new(version, code, &pod)]);
+    }
+}
+
+#[test]
 fn the_server_agrees() {
     let Some(lab) = Lab::start() else { return };
     assert_server_verdicts(&lab, &cases());

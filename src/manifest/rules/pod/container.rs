@@ -8,6 +8,8 @@ use crate::manifest::{
 
 /// The first release in which any container may have its own restart policy and rules.
 const RESTART_RULES: u32 = 35;
+/// The release before it checks no container's restart policy at all.
+const UNCHECKED_RESTARTS: u32 = 34;
 
 pub fn check(c: &mut Checker, pod: &Pod) {
     c.required(pod.spec.get("containers"));
@@ -19,7 +21,7 @@ pub fn check(c: &mut Checker, pod: &Pod) {
     }
     for container in pod.spec.get("containers").items() {
         probe::check(c, pod, container);
-        if c.version.minor < RESTART_RULES {
+        if c.version.minor < UNCHECKED_RESTARTS {
             c.forbidden(container.get("restartPolicy"), "outside initContainers before Kubernetes 1.35");
         }
     }
@@ -49,8 +51,11 @@ pub const PULL_POLICIES: &[&str] = &["Always", "IfNotPresent", "Never"];
 
 fn init(c: &mut Checker, pod: &Pod, container: At) {
     let policy = container.get("restartPolicy");
-    if c.version.minor < RESTART_RULES {
+    if c.version.minor < UNCHECKED_RESTARTS {
         c.one_of_if_set(policy, &["Always"]);
+    } else if c.version.minor < RESTART_RULES && policy.text().is_some_and(|text| text != "Always") {
+        c.warning(policy, "unsupported-value", format!("restartPolicy {:?} makes no sidecar", policy.str()))
+            .help("write Always, or remove it");
     }
     if policy.str() == "Always" {
         return probe::check(c, pod, container);
