@@ -35,6 +35,7 @@ pub fn runtime_class(c: &mut Checker, root: At) {
         c.non_negative_quantity(amount);
     }
     c.labels(root.path("scheduling.nodeSelector"));
+    c.tolerations(root.path("scheduling.tolerations"));
 }
 
 pub fn namespace(c: &mut Checker, root: At) {

@@ -81,7 +81,7 @@ pub fn volume(c: &mut Checker, root: At) {
                 c.error(affinity, "missing-field", "a local volume needs a nodeAffinity that names its node");
             }
         }
-        Some(_) => {}
+        Some((kind, source)) => super::pod::volume::source(c, kind, source),
         None => {
             c.error(spec, "missing-field", "a PersistentVolume needs a source, such as csi, nfs or local");
         }

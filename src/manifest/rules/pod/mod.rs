@@ -8,7 +8,7 @@ mod probe;
 mod resources;
 mod scheduling;
 mod security;
-mod volume;
+pub mod volume;
 
 use rustc_hash::FxHashMap;
 

@@ -1,5 +1,6 @@
 //! Requests, limits and claims, of a container and of the pod as a whole.
 
+use crate::manifest::rules::syntax::is_extended;
 use rustc_hash::FxHashSet;
 use serde_json::json;
 
@@ -15,10 +16,6 @@ use crate::{
 
 const STANDARD: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];
 const HUGE_PAGES: &str = "hugepages-";
-
-fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/")
-}
 
 pub fn container(c: &mut Checker, pod: &Pod, container: At, pod_claims: &FxHashSet<&str>) {
     let resources = container.get("resources");

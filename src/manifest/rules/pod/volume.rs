@@ -11,7 +11,7 @@ use crate::manifest::{
     rules::{
         claim::claim_spec,
         metadata,
-        syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format},
+        syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format},
     },
 };
 
@@ -20,13 +20,6 @@ const HOST_PATH_TYPES: &[&str] =
 
 const DOWNWARD_FIELDS: &[&str] =
     &["metadata.name", "metadata.namespace", "metadata.uid", "metadata.labels", "metadata.annotations"];
-
-const DRIVER_NAME: Format = Format {
-    noun: "driver name",
-    longest: 63,
-    shape: |text| DNS_SUBDOMAIN.matches(&text.to_lowercase()),
-    ..DNS_SUBDOMAIN
-};
 
 fn sources<'a>(volume: At<'a>) -> impl Iterator<Item = (&'a str, At<'a>)> {
     volume.entries().filter(|(key, source)| *key != "name" && source.is_set())
@@ -82,7 +75,7 @@ fn needs(kind: &str) -> Option<&'static [&'static str]> {
     })
 }
 
-fn source(c: &mut Checker, kind: &str, source: At) {
+pub fn source(c: &mut Checker, kind: &str, source: At) {
     for field in needs(kind).unwrap_or_default() {
         c.required(source.get(field));
     }
