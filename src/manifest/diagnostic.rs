@@ -23,7 +23,7 @@ pub struct Diagnostic {
     /// Without the object's name, which the report adds. Never holds a Secret's value.
     pub message: String,
     /// The cause, in several lines.
-    pub detail: Option<String>,
+    pub detail: Option<Box<str>>,
     pub help: Option<String>,
 }
 

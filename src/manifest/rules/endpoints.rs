@@ -46,10 +46,10 @@ pub fn slice(c: &mut Checker, root: At) {
         for at in addresses.items() {
             match family.str() {
                 "FQDN" => c.format_if_set(at, DOMAIN),
-                family @ ("IPv4" | "IPv6") => {
-                    if address::reachable_ip(c, at).is_some_and(|ip| ip.is_ipv4() != (family == "IPv4")) {
-                        c.error(at, IP.code, format!("{} is not {family}, as addressType says", at.str()));
-                    }
+                family @ ("IPv4" | "IPv6")
+                    if address::reachable_ip(c, at).is_some_and(|ip| ip.is_ipv4() != (family == "IPv4")) =>
+                {
+                    c.error(at, IP.code, format!("{} is not {family}, as addressType says", at.str()));
                 }
                 _ => {}
             }

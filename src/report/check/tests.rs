@@ -46,7 +46,7 @@ fn written(files: &[File], format: Format) -> String {
         autoscaler: None,
         warnings: Vec::new(),
         not_checked: Vec::new(),
-        findings: Checked { files, style: CheckStyle::default() },
+        findings: Checked { files, workloads: &[], style: CheckStyle::default() },
     };
     let mut out = Vec::new();
     report.write(View { format, width: 100 }, &mut out).unwrap();

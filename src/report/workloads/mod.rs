@@ -97,13 +97,15 @@ impl WorkloadData {
     }
 }
 
+/// The file and line of a field, if its object is in the input.
+type Locate<'a> = dyn Fn(&Ref, &str) -> Option<(String, usize)> + Sync + 'a;
+
 /// One workload, and where it is written.
 pub struct Teller<'a> {
     pub outcome: &'a Outcome,
     pub shell: &'a Shell,
     pub autoscaled: bool,
-    /// The file and line of a field, if its object is in the input.
-    pub locate: &'a (dyn Fn(&Ref, &str) -> Option<(String, usize)> + Sync),
+    pub locate: &'a Locate<'a>,
 }
 
 impl Teller<'_> {
@@ -194,7 +196,7 @@ impl Teller<'_> {
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
             manifest.finding(severity, &self.blamed(manifest, hitch).unwrap_or(fallback), code, message);
-        diagnostic.detail = Some(Self::cause(hitch));
+        diagnostic.detail = Some(Self::cause(hitch).into());
         diagnostic
     }
 
@@ -238,7 +240,7 @@ impl Teller<'_> {
         let blamed =
             self.blamed(manifest, hitch).filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
-        diagnostic.detail = Some(lines.join("\n"));
+        diagnostic.detail = Some(lines.join("\n").into());
         diagnostic
     }
 
@@ -268,8 +270,9 @@ impl Teller<'_> {
         );
         let mut diagnostic =
             manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
-        diagnostic.detail =
-            hitch.as_ref().map(|hitch| words::stuck_text(&hitch.cluster, &hitch.stuck, &NodeSet::default()));
+        diagnostic.detail = hitch
+            .as_ref()
+            .map(|hitch| words::stuck_text(&hitch.cluster, &hitch.stuck, &NodeSet::default()).into());
         let lacks_nodes =
             hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Unschedulable(_)));
         (!(self.autoscaled && lacks_nodes)).then_some(diagnostic)

@@ -1,6 +1,5 @@
 //! Requests, limits and claims, of a container and of the pod as a whole.
 
-use crate::manifest::rules::syntax::is_extended;
 use rustc_hash::FxHashSet;
 use serde_json::json;
 
@@ -9,7 +8,7 @@ use crate::{
     cluster::{Counting, container_total, spelling::closest},
     manifest::{
         At, Checker,
-        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME},
+        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME, is_extended},
     },
     model::{self, CPU, MEMORY, Quantity},
 };

@@ -30,7 +30,7 @@ pub fn is_empty_dir(volume: At) -> bool {
     sources(volume).all(|(kind, _)| kind == "emptyDir")
 }
 
-pub fn check(c: &mut Checker, pod: &Pod) {
+pub(super) fn check(c: &mut Checker, pod: &Pod) {
     let is_replaced =
         |volume: &At| matches!(pod.volumes.get(volume.get("name").str()), Some(Volume::ClaimTemplate));
     let volumes = pod.spec.get("volumes").items().filter(|volume| !is_replaced(volume));
