@@ -141,8 +141,12 @@ fn a_rolling_upgrade_moves_pods_twice_and_a_pinned_one_waits() {
     let report = predict(&admin, "--rolling 1", "completes");
     let steps = items(&report["steps"]);
     assert_eq!(steps.iter().map(|step| &step["nodes"][0]).collect::<Vec<_>>(), ["n1", "n2"]);
-    assert_eq!(fates(&steps[0]), ["pinned waits n1", "web moves n2", "web moves n2"]);
-    assert_eq!(fates(&steps[1]), ["web moves n1", "web moves n1"]);
+    let in_step = |step: usize| {
+        let pods: Vec<_> = items(&report["pods"]).iter().filter(|pod| pod["step"] == step).collect();
+        fates(&json!({"pods": pods}))
+    };
+    assert_eq!(in_step(0), ["pinned waits n1", "web moves n2", "web moves n2"]);
+    assert_eq!(in_step(1), ["web moves n1", "web moves n1"]);
     predict(&admin, "--rolling 1 --replace", "strands");
 
     admin.shell("kubectl drain n1").exits(0);
@@ -157,17 +161,18 @@ fn a_rolling_upgrade_moves_pods_twice_and_a_pinned_one_waits() {
 fn a_quota_that_was_lowered_refuses_a_replacement() {
     let Some(mut lab) = Lab::start() else { return };
     add_nodes(&mut lab, [node("n1")]);
-    let web = deployment("web", 3).cpu("1");
-    run(&lab, [web.clone()]);
+    // Too large on its own: while the quota controller recounts, a pod that is merely one too many can slip in.
+    let web = deployment("web", 1).cpu("3");
+    run(&lab, [web.clone(), deployment("small", 1).cpu("1")]);
     add_nodes(&mut lab, [node("n2"), quota("ceiling", json!({"requests.cpu": "2"}))]);
     let admin = lab.user(User::Admin);
 
     let report = predict(&admin, "n1", "strands");
-    assert_eq!(fates(&report), ["web moves n2", "web moves n2", "web pending"]);
+    assert_eq!(fates(&report), ["small moves n2", "web pending"]);
     let stranded = items(&report["pods"]).iter().find(|pod| pod["outcome"] == "pending").unwrap();
     assert_eq!(rules(stranded), ["ResourceQuota"]);
     admin.shell("kubectl drain n1").exits(0);
-    really(&admin, &[("web n2", 2)]);
+    really(&admin, &[("small n2", 1)]);
     let failure = lab.wait_for_condition(&web, "ReplicaFailure", "True");
     assert!(text(&failure["message"]).contains("exceeded quota"), "{failure}");
 }
