@@ -13,8 +13,12 @@ use crate::{
     scheduler::{Filtered, Reason, Shape},
 };
 
-/// Pods times nodes that may go into trying other orders. One other order is always tried.
-const EFFORT: usize = 50_000_000;
+/// What may go into trying other orders, in nodes looked at. One other order is always tried.
+const EFFORT: usize = 20_000_000;
+/// The cost of moving a pod, beyond looking at nodes, in the same unit.
+const MOVE_COST: usize = 1000;
+/// Where every pod had this many nodes to choose from, only the few harshest orders are tried.
+const AMPLE_CHOICE: usize = 6;
 
 pub fn play(cluster: &Cluster, plan: &Plan) -> Vec<Step> {
     let player = Player { plan, contenders: contenders(cluster, plan), effort: EFFORT };
@@ -138,7 +142,8 @@ impl Player<'_> {
         if is_roomy && worst.verdict_with_flags() != Verdict::Strands {
             return worst;
         }
-        let affordable = self.effort / (leaving.len() * before.all_nodes().len()).max(1);
+        let affordable = self.effort / (leaving.len() * (before.all_nodes().len() + MOVE_COST)).max(1);
+        let affordable = if slack >= AMPLE_CHOICE { affordable.min(2) } else { affordable };
         let (mut best, mut worst_order) = (worst.verdict_with_flags(), Order::default());
         let mut others = Order::others(&worst).take(if is_roomy { 0 } else { affordable.max(1) });
         let mut has_led_with_stranded = false;

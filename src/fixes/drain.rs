@@ -19,7 +19,7 @@ const VARIANTS: usize = 3;
 const MOST_ROUNDS: usize = 3;
 /// Above these, playing it again and again takes too long, and a fix would be too long to read.
 const MOST_NODES: usize = 100;
-const MOST_REMEDIES: usize = 6;
+const MOST_REMEDIES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {
@@ -82,7 +82,8 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &Drained) -> Vec<DrainFi
     for (_, fix) in better.sorted_by_key(|(left, _)| *left) {
         let is_news =
             fixes.iter().all(|known| known.remedies != fix.remedies && known.verdict >= fix.verdict);
-        fixes.extend(is_news.then_some(fix));
+        let is_brief = fixes.is_empty() || fix.edits.iter().filter(|edit| edit.before.is_some()).count() <= 2;
+        fixes.extend((is_news && is_brief).then_some(fix));
     }
     fixes
 }
