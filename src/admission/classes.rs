@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// The API server creates these itself.
-const SYSTEM_PRIORITIES: [(&str, i32); 2] =
+pub const SYSTEM_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 pub fn service_account(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {

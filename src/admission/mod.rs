@@ -8,6 +8,7 @@ mod refusal;
 #[cfg(test)]
 mod tests;
 
+pub use classes::SYSTEM_PRIORITIES;
 pub use limit_ranger::check_claim;
 pub use quota::{charge, check_quota, quota_users};
 pub use refusal::*;

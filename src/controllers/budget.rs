@@ -27,11 +27,15 @@ impl BudgetState {
         };
         let (expected, unscalable) =
             expected.map_or_else(|owner| (0, Some(owner)), |expected| (expected, None));
-        let desired = match (max_unavailable, min_available) {
+        Self { expected, desired: Self::desired(&budget.spec, expected), healthy, unscalable }
+    }
+
+    /// How many of `expected` pods must stay healthy.
+    pub fn desired(spec: &BudgetSpec, expected: usize) -> usize {
+        match (&spec.max_unavailable, &spec.min_available) {
             (Some(most), _) => expected.saturating_sub(most.of(expected, Rounding::Up)),
             (None, least) => least.as_ref().map_or(0, |least| least.of(expected, Rounding::Up)),
-        };
-        Self { expected, desired, healthy, unscalable }
+        }
     }
 
     pub fn allowed(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Manifests as their authors wrote them, and what the API server would say of them.
 
+pub mod advice;
 mod checker;
 pub mod custom;
 mod diagnostic;

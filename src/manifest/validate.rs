@@ -16,7 +16,7 @@ use crate::{cluster::Version, model::Text};
 /// Lists codes to leave out for one object.
 const IGNORE_ANNOTATION: &str = "kubectl-placement/ignore";
 /// Fewer objects are checked sooner than a thread pool starts.
-const PARALLEL_FROM: usize = 16;
+pub(super) const PARALLEL_FROM: usize = 16;
 
 #[derive(Default)]
 pub struct Policy {

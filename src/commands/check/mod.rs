@@ -11,12 +11,12 @@ use server::ApplyOptions;
 use super::{Outcome, dry_run::Asked, origin, print};
 use crate::{
     cli::{CheckRequest, SchemaOptions},
-    cluster::Version,
+    cluster::{Cluster, Version},
     error::{Error, Result},
-    manifest::{File, Severity, custom::Definitions, validate},
+    manifest::{File, Severity, advice, custom::Definitions, validate},
     model::Text,
     report::{Checked, Mode, Origin, Report},
-    source::{SchemaLocations, Source, UNREADABLE, read_manifests},
+    source::{Extent, SchemaLocations, Source, UNREADABLE, read_manifests},
 };
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
@@ -38,7 +38,9 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
         validate::drop_ignored(&mut input, |code| code != UNREADABLE && request.gate.ignores(code));
-        job.place(&mut input, source.as_mut(), &mut placement)?;
+        job.read_for_advice(&input, source.as_mut())?;
+        let cluster = job.place(&mut input, source.as_mut(), &mut placement)?;
+        advice::advise(&mut input, job.setting(cluster.as_ref()));
         files.extend(input);
     }
     let unreadable =
@@ -122,6 +124,22 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn setting<'a>(&'a self, cluster: Option<&'a Cluster>) -> advice::Setting<'a> {
+        advice::Setting {
+            cluster,
+            namespace: &self.namespace,
+            replicas: self.request.replicas,
+            version: self.version,
+        }
+    }
+
+    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<()> {
+        let Some(source) = source else { return Ok(()) };
+        let needs = advice::needs(files, self.setting(None)).into_iter();
+        let extents = needs.flat_map(|(kind, home)| Extent::Namespace(home).of([kind]).collect_vec());
+        source.require(extents.unique())
+    }
+
     /// Checks files that are applied together.
     fn check(&self, files: &mut Vec<File>, source: Option<&mut Source>, asked: &mut Asked) -> Result<()> {
         let Self { request, version, .. } = *self;

@@ -25,6 +25,7 @@ pub use waiting::waiting;
 
 use crate::{
     cluster::{Cluster, NodeSet},
+    manifest::advice::unit_slip,
     model::*,
 };
 
@@ -145,19 +146,6 @@ fn container_name(pod: &Pod, slot: ContainerSlot) -> String {
         || slot.to_string(),
         |(_, own)| format!("{}container {}", if slot.init { "init " } else { "" }, own.name),
     )
-}
-
-/// A suffix that belongs to the other kind of resource.
-fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
-    let meant = written.probably_meant(resource)?;
-    let unit = match written.text().chars().last()? {
-        'm' => "thousandths of a byte",
-        _ if resource != CPU => "bytes",
-        '0'..='9' => "whole cores",
-        _ if meant.text().ends_with('m') => "millions of cores",
-        _ => "billions of cores",
-    };
-    Some(format!("{written} is in {unit}: {meant} was probably meant"))
 }
 
 /// Somebody else's words on one line, after a colon.

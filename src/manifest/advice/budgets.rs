@@ -1,0 +1,150 @@
+//! Disruption budgets on which every drain would hang.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Input, Subject,
+    input::{Place, decode},
+};
+use crate::{
+    cluster::Cluster,
+    controllers::BudgetState,
+    manifest::{Diagnostic, Severity},
+    model::*,
+};
+
+/// A budget over more of the input's workloads than this is not summed, which keeps the work linear.
+const MOST_WORKLOADS: usize = 100;
+
+/// A budget as it will be once the input is applied.
+struct Applied<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    spec: BudgetSpec,
+    /// None for one that is only in the cluster.
+    written: Option<&'a Subject<'a>>,
+}
+
+/// The pods of a workload of the input, or a pod of the cluster.
+#[derive(PartialEq, Eq, Hash)]
+enum Covered<'a> {
+    Workload(Place),
+    Pod(&'a str, &'a str),
+}
+
+pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
+    let (mut found, mut first_budget) = (Vec::new(), FxHashMap::<Covered, &str>::default());
+    for budget in applied(input) {
+        let Some(selector) = &budget.spec.selector else { continue };
+        // A drain evicts no pod of a DaemonSet.
+        let (daemons, workloads): (Vec<_>, Vec<_>) = input
+            .selected(budget.namespace, selector)
+            .take(MOST_WORKLOADS)
+            .partition(|one| one.kind == Some(Kind::DaemonSet));
+        let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
+        let pods = pods.unwrap_or_default();
+        let Some(blamed) = budget.written.or(workloads.iter().copied().find(|one| one.is_sound)) else {
+            // Neither it nor its pods are in the input, but a budget that is may cover them too.
+            first_budget.extend(pods.iter().map(|pod| (Covered::Pod(budget.namespace, pod), budget.name)));
+            continue;
+        };
+        let mut warn = |own_path: &str, workload_path: &str, code, message: String, help: &str| {
+            let path = if budget.written.is_some() { own_path } else { workload_path };
+            let mut diagnostic = blamed.manifest.finding(Severity::Warning, path, code, message);
+            diagnostic.help(help);
+            found.push((blamed.place, diagnostic));
+        };
+
+        let mut other = None;
+        let covered = workloads.iter().map(|one| Covered::Workload(one.place));
+        for key in covered.chain(pods.iter().map(|pod| Covered::Pod(budget.namespace, pod))) {
+            other = other.or(first_budget.insert(key, budget.name));
+        }
+        if let Some(other) = other {
+            let message =
+                format!("budgets {other} and {} cover the same pods, so none can be evicted", budget.name);
+            let help = "keep one budget per pod: narrow a selector, or delete a budget";
+            warn("spec.selector", "metadata.name", "overlapping-budgets", message, help);
+        }
+
+        let is_passing = |one: &&Subject| matches!(one.kind, Some(Kind::Job | Kind::CronJob));
+        let expected = pods.len() + workloads.iter().map(|one| input.replicas(one)).sum::<usize>();
+        let blocks = |count| BudgetState::desired(&budget.spec, count) >= count;
+        // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
+        let blocks_any = blocks(i32::MAX as usize);
+        let is_summed =
+            expected > 0 && workloads.len() + daemons.len() < MOST_WORKLOADS && daemons.is_empty();
+        // A budget that shields a Job until it ends is meant to hold a drain up.
+        let is_harmless = pods.is_empty()
+            && workloads.iter().all(is_passing)
+            && !(workloads.is_empty() && daemons.is_empty());
+        if is_harmless || !(blocks_any || (is_summed && blocks(expected))) {
+            continue;
+        }
+        let (field, figure) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+            (Some(figure), _) => ("maxUnavailable", figure),
+            (_, Some(figure)) => ("minAvailable", figure),
+            _ => continue,
+        };
+        let figure = match figure {
+            IntOrPercent::Int(count) => count.to_string(),
+            IntOrPercent::Percent(text) => text.to_string(),
+        };
+        let (with, help) = match expected {
+            _ if blocks_any => (String::new(), "give the budget maxUnavailable: 1 instead"),
+            1 => (" and 1 pod".into(), "run more replicas, or give the budget maxUnavailable: 1 instead"),
+            _ => (
+                format!(" and {expected} pods"),
+                "run more replicas, or give the budget maxUnavailable: 1 instead",
+            ),
+        };
+        let message = format!(
+            "with {field}: {figure}{with}, budget {} never allows an eviction, so drains hang",
+            budget.name
+        );
+        warn(&format!("spec.{field}"), "spec.replicas", "budget-blocks-drains", message, help);
+    }
+    found
+}
+
+/// The cluster's come first, so that of two on one pod the input's is blamed.
+fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
+    let kind = Kind::PodDisruptionBudget;
+    let live = input.setting.cluster.into_iter().flat_map(|cluster| {
+        let homes: FxHashSet<_> = input.objects.iter().map(|one| one.namespace).collect();
+        homes.into_iter().sorted().flat_map(|home| cluster.budgets.within(home))
+    });
+    let live = live.filter_map(|budget| {
+        let Meta { namespace, name, .. } = &budget.metadata;
+        let is_kept = input.find(kind, namespace, name).is_none();
+        is_kept.then(|| Applied { namespace, name, spec: budget.spec.clone(), written: None })
+    });
+    let own = input.of_kind(kind).filter(|one| one.is_sound && input.is_last(one)).filter_map(|one| {
+        let (namespace, name) = (one.namespace, one.manifest.name());
+        Some(Applied { namespace, name, spec: decode(one.spec())?, written: Some(one) })
+    });
+    live.chain(own).collect()
+}
+
+/// The names of the budget's pods in the cluster that a drain evicts and the input does not replace.
+fn staying<'a>(
+    budget: &Applied,
+    selector: &LabelSelector,
+    input: &Input,
+    cluster: &'a Cluster,
+) -> Vec<&'a str> {
+    let is_replaced = |meta: &Meta| input.find(meta.kind, &meta.namespace, &meta.name).is_some();
+    let stays = |pod: &Pod| {
+        let owner = cluster.controller_of(&pod.metadata);
+        let above = owner.as_ref().and_then(|owner| cluster.controller_of(&owner.metadata));
+        pod.is_active()
+            && pod.metadata.controller_ref().is_none_or(|owner| owner.kind != "DaemonSet")
+            && !is_replaced(&pod.metadata)
+            && !owner.iter().chain(&above).any(|owner| is_replaced(&owner.metadata))
+    };
+    let namespace = Text::from(budget.namespace);
+    let selected = cluster.pod_index.select(&namespace, selector).filter(|member| stays(&member.pod));
+    let stored = selected.filter_map(|member| cluster.pods.get(&namespace, &member.pod.metadata.name));
+    stored.map(|pod| pod.metadata.name.as_str()).collect()
+}

@@ -1,0 +1,76 @@
+//! What the API server accepts, but does not do what was meant.
+//!
+//! These rules run after placement, and leave out a cause that it has already named.
+
+mod budgets;
+mod input;
+mod nodes;
+mod references;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use input::{Input, Subject};
+use rayon::prelude::*;
+pub use units::unit_slip;
+
+use super::{Checker, File, validate::PARALLEL_FROM};
+use crate::{
+    cluster::{Cluster, Version},
+    model::{Kind, Text},
+};
+
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// As it stands before the input is applied.
+    pub cluster: Option<&'a Cluster>,
+    /// For objects that name none.
+    pub namespace: &'a str,
+    pub replicas: Option<usize>,
+    pub version: Version,
+}
+
+/// What to read, and from which namespace, for an input without workloads. Placement reads it for the others.
+pub fn needs(files: &[File], setting: Setting) -> Vec<(Kind, Text)> {
+    let input = Input::new(files, setting);
+    if input.sound().any(|one| one.template().is_some()) {
+        return Vec::new();
+    }
+    let needs = input.sound().filter(|one| one.is_namespaced(setting.version)).flat_map(|one| {
+        let own: &[Kind] = match one.kind {
+            Some(Kind::PodDisruptionBudget) => &[Kind::Pod, Kind::PodDisruptionBudget],
+            Some(Kind::PersistentVolumeClaim) => {
+                &[Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass]
+            }
+            _ => &[],
+        };
+        own.iter().chain(&[Kind::Namespace]).map(|kind| (*kind, one.namespace.into()))
+    });
+    needs.collect()
+}
+
+/// Advises on files that are applied together.
+pub fn advise(files: &mut [File], setting: Setting) {
+    let input = Input::new(files, setting);
+    let check = |one: &Subject| {
+        let mut checker = Checker::new(&one.manifest.root, setting.version);
+        units::check(&mut checker, one, &input);
+        terms::check(&mut checker, one, &input);
+        if let Some(cluster) = setting.cluster {
+            nodes::check(&mut checker, one, cluster);
+            references::check(&mut checker, one, &input, cluster);
+        }
+        let place = one.place;
+        checker.finish().into_iter().map(move |found| (place, found))
+    };
+    let mut found: Vec<_> = if input.objects.len() < PARALLEL_FROM {
+        input.sound().flat_map(check).collect()
+    } else {
+        input.objects.par_iter().filter(|one| one.is_sound).flat_map_iter(check).collect()
+    };
+    found.extend(budgets::check(&input));
+    for ((file, index), diagnostic) in found {
+        files[file].manifests[index].diagnostics.push(diagnostic);
+    }
+}
