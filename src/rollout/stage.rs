@@ -102,7 +102,7 @@ impl<'a> Stage<'a> {
             let name = if self.maker.kind() == Kind::Pod {
                 name.clone()
             } else {
-                format_smolstr!("{name}-new-{}", self.serial)
+                format_smolstr!("{name}-simulated-{}", self.serial)
             };
             if self.maker.kind() == Kind::Pod || self.cluster.pods.get(namespace, &name).is_none() {
                 return Identity::Named(name);

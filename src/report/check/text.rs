@@ -72,8 +72,11 @@ fn finding(finding: &Finding) -> String {
             lines.extend(above.iter().map(|above| numbered(finding.line - 1, above)));
             lines.push(numbered(finding.line, &format!("{before}{marked}{after}")));
             let (indent, carets) = (display_width(before), "^".repeat(display_width(marked).max(1)));
+            // A cause is read before its fix.
             let fits = |help: &mut &str| {
-                !help.contains('\n') && indent + carets.len() + display_width(help) <= WIDEST_LABEL
+                finding.detail.is_none()
+                    && !help.contains('\n')
+                    && indent + carets.len() + display_width(help) <= WIDEST_LABEL
             };
             let label = help.take_if(fits).map(|help| format!(" {help}")).unwrap_or_default();
             lines.push(format!("{} {:indent$}{colour}{carets}{label}{colour:#}", margin("|"), ""));

@@ -92,6 +92,11 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
         }
         _ => return stuck_text(cluster, stuck, &NodeSet::default()),
     };
+    // Nodes that the pod was never meant for are the least of the story.
+    let is_foreign = |group: &&Group| {
+        group.reasons.iter().any(|reason| matches!(reason.rule(), "TaintToleration" | "NodeAffinity"))
+    };
+    let groups = groups.iter().sorted_by_key(is_foreign).collect_vec();
     let told = groups.iter().take(NEAREST).map(|group| {
         let text = group_text(cluster, &stuck.pod, group).replace('\n', "\n  ");
         format!("on {}: {text}", node_names(cluster, &group.nodes, false))

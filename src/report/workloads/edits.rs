@@ -54,8 +54,10 @@ impl FileFix {
             (true, _) if fix.replicas == 1 => "the pod would run".into(),
             (true, _) if fix.replicas == 2 => "both pods would run".into(),
             (true, _) => format!("all {} pods would run", fix.replicas),
-            (false, Verdict::Delayed) => "it then finishes, waiting for old pods to go".into(),
-            (false, _) => "it then finishes without waiting".into(),
+            (false, Verdict::Delayed) => {
+                "the rollout then finishes, though it waits for old pods to go".into()
+            }
+            (false, _) => "the rollout then finishes without waiting".into(),
         };
         let fix = FixData {
             kind: fix.amendments.iter().map(Amendment::kind).join("+"),
@@ -133,7 +135,9 @@ fn told(home: &str, amendment: &Amendment) -> (String, Option<String>) {
         Amendment::Recreate => {
             ("use the Recreate strategy".into(), Some("every rollout is then a short outage".into()))
         }
-        Amendment::Replicas(replicas) => (format!("run {}", words::count(*replicas, "replica")), None),
+        Amendment::Replicas(replicas) => {
+            (format!("scale down to {}", words::count(*replicas, "replica")), None)
+        }
         Amendment::DeletePod(pod) => (format!("after applying, delete the broken pod {}", pod.name), None),
     }
 }

@@ -84,11 +84,16 @@ impl WorkloadData {
         let name = format!("{}/{}", self.kind.to_lowercase(), self.name);
         let room = match (self.headroom?, self.kind.as_str()) {
             (_, "DaemonSet" | "Pod") => String::new(),
+            (0, _) if !self.headroom_at_least => "no more".into(),
             (more, _) => format!("{more}{} more", if self.headroom_at_least { "+" } else { "" }),
         };
         let peak = count(self.rollout.peak_pods.unwrap_or(0), "pod");
         let rollout = match self.rollout.verdict {
-            Verdict::None => "none".into(),
+            Verdict::None => match self.next_rollout.as_ref().map(|next| next.verdict) {
+                Some(Verdict::Stuck) => "none now; the next is stuck".into(),
+                Some(Verdict::Delayed) => "none now; the next is delayed".into(),
+                _ => "none".into(),
+            },
             Verdict::Completes => format!("completes, with {peak} at most"),
             Verdict::Delayed => format!("delayed, with {peak} at most"),
             Verdict::Stuck => "stuck".into(),

@@ -12,6 +12,8 @@ mod kind_rules;
 mod manifest_schemas;
 mod manifests;
 mod permissions;
+mod rollout_inputs;
+mod rollouts;
 mod scheduler_messages;
 mod snapshot;
 mod starting;

@@ -10,6 +10,7 @@ mod kind_rules;
 mod manifest_schemas;
 mod manual;
 mod picker;
+mod placement;
 mod schema_location;
 mod snapshot_files;
 mod usage;

@@ -1,4 +1,4 @@
-//! Finds the control plane's binaries, and installs them on first use.
+//! Finds the control plane's binaries and other tools, and installs them on first use.
 
 use std::env;
 use std::fs::{self, File};
@@ -23,6 +23,18 @@ pub fn folder() -> Option<&'static Path> {
         "no control plane: {cause}\nInstall micromamba, or set KUBEBUILDER_ASSETS to a folder with {}.",
         PROGRAMS.join(", ")
     );
+    skip(&problem)
+}
+
+/// A program from a conda-forge package such as `kubernetes-helm=4.2.0`, or `None` if the test must be skipped.
+pub fn tool(package: &str, program: &str) -> Option<PathBuf> {
+    match installed(&package.replace('=', "-"), &[package], &[program]) {
+        Ok(folder) => Some(folder.join(program)),
+        Err(cause) => skip(&format!("no {program}: {cause}")),
+    }
+}
+
+fn skip<T>(problem: &str) -> Option<T> {
     assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{problem}");
     announce(&format!("SKIPPED {}: {problem}", std::thread::current().name().unwrap_or("a live test")));
     None
@@ -37,18 +49,25 @@ fn locate() -> Result<PathBuf, String> {
     if let Some(folder) = env::var_os("KUBEBUILDER_ASSETS") {
         return complete(
             std::path::absolute(folder).map_err(|error| format!("KUBEBUILDER_ASSETS: {error}"))?,
+            &PROGRAMS,
         );
     }
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={VERSION}"));
+    installed(VERSION, &[&server, &client, "etcd"], &PROGRAMS)
+}
+
+/// The folder of programs in the cache's environment of this name.
+fn installed(name: &str, packages: &[&str], programs: &[&str]) -> Result<PathBuf, String> {
     let cache = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cache")))
         .ok_or("there is no home folder to install into")?
         .join("placement-lab");
     let _lock = lock(&cache).map_err(|error| format!("cannot lock {}: {error}", cache.display()))?;
-    let prefix = cache.join(VERSION);
-    complete(prefix.join("bin")).or_else(|_| {
-        install(&prefix)?;
-        complete(prefix.join("bin"))
+    let prefix = cache.join(name);
+    complete(prefix.join("bin"), programs).or_else(|_| {
+        install(&prefix, packages)?;
+        complete(prefix.join("bin"), programs)
     })
 }
 
@@ -60,15 +79,15 @@ fn lock(cache: &Path) -> std::io::Result<File> {
     Ok(file)
 }
 
-fn complete(folder: PathBuf) -> Result<PathBuf, String> {
-    match PROGRAMS.iter().find(|program| !folder.join(program).is_file()) {
+fn complete(folder: PathBuf, programs: &[&str]) -> Result<PathBuf, String> {
+    match programs.iter().find(|program| !folder.join(program).is_file()) {
         Some(missing) => Err(format!("{} has no {missing}", folder.display())),
         None => Ok(folder),
     }
 }
 
-fn install(prefix: &Path) -> Result<(), String> {
-    announce(&format!("Installing Kubernetes {VERSION} from conda-forge into {}", prefix.display()));
+fn install(prefix: &Path, packages: &[&str]) -> Result<(), String> {
+    announce(&format!("Installing {} from conda-forge into {}", packages.join(", "), prefix.display()));
     for installer in INSTALLERS {
         let outcome = Command::new(installer)
             .args([
@@ -81,7 +100,7 @@ fn install(prefix: &Path) -> Result<(), String> {
                 "--prefix",
             ])
             .arg(prefix)
-            .args([&format!("kubernetes-server={VERSION}"), &format!("kubernetes-client={VERSION}"), "etcd"])
+            .args(packages)
             .output();
         return match outcome {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,

@@ -105,6 +105,21 @@ impl Lab {
         })
     }
 
+    /// The objects of a core resource, such as `pods`, in a namespace.
+    pub fn list(&self, resource: &str, namespace: &str) -> Vec<Value> {
+        let list = self.plane.api.get(&format!("/api/v1/namespaces/{namespace}/{resource}")).unwrap();
+        items(&list["items"]).to_vec()
+    }
+
+    /// Lets a terminating pod go now, however slow it is to stop.
+    pub fn finish_stopping(&self, pod: &Value) {
+        let meta = &pod["metadata"];
+        let path = format!("/api/v1/namespaces/{}/pods/{}", text(&meta["namespace"]), text(&meta["name"]));
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
+        // It may have gone already.
+        let _ = self.plane.api.send("DELETE", &path, &options);
+    }
+
     /// Waits until an object's condition has this status, and returns the condition.
     #[track_caller]
     pub fn wait_for_condition(&self, object: &Object, name: &str, status: &str) -> Value {

@@ -11,6 +11,7 @@ mod sandbox;
 mod terminal;
 mod verdicts;
 
+pub use assets::tool;
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use report::*;
@@ -20,6 +21,8 @@ pub use verdicts::{Verdict, assert_offline_verdicts, assert_server_verdicts};
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
+
+pub const HELM: &str = "kubernetes-helm=4.2.0";
 
 /// Turns a hang into a failure. Long enough that a loaded machine never reaches it.
 const PATIENCE: Duration = Duration::from_secs(180);

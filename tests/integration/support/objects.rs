@@ -82,6 +82,11 @@ pub fn list(objects: impl IntoIterator<Item = Object>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": objects.into_iter().map(stored).collect::<Vec<_>>()})
 }
 
+/// A manifest file with one YAML document for each object.
+pub fn documents(objects: impl IntoIterator<Item = Object>) -> String {
+    objects.into_iter().map(|object| format!("---\n{:#}\n", object.0)).collect()
+}
+
 /// A Warning event about a pod in the default namespace.
 pub fn warning(pod: &str, reason: &str, message: &str) -> Object {
     let now = format!("{:.0}", jiff::Timestamp::now());
