@@ -82,7 +82,7 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
         return Standing::Rejected;
     }
     let lookup = match definitions.knows(manifest.api_version(), manifest.kind()) {
-        true if schema::resource(manifest.api_version(), manifest.kind(), version).is_none() => {
+        true if !schema::is_built_in(manifest.api_version(), manifest.kind(), version) => {
             definitions.check(manifest, version)
         }
         _ => schema::check(manifest, version),

@@ -1,7 +1,7 @@
 //! Puts what the API server said of an object at the lines that it is about.
 
 use crate::{
-    manifest::{At, Diagnostic, Manifest, Severity, immutable},
+    manifest::{At, Diagnostic, Manifest, Severity, Standing, immutable},
     source::Cause,
 };
 
@@ -10,9 +10,12 @@ const WHOLE_OBJECT: &str = "metadata.name";
 
 pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
     let is_stateful_set = manifest.kind() == "StatefulSet";
-    manifest.diagnostics.retain(|found| {
-        found.severity != Severity::Error || found.code == "no-schema" || stops_pods(found, is_stateful_set)
-    });
+    manifest
+        .diagnostics
+        .retain(|found| found.severity != Severity::Error || stops_pods(found, is_stateful_set));
+    if manifest.standing == Standing::NoSchema {
+        manifest.standing = Standing::Checked;
+    }
     relay(manifest, warnings);
 }
 

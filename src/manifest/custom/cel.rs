@@ -74,6 +74,15 @@ impl Rule {
         !self.optional_old_self && words.any(|word| word == "oldSelf")
     }
 
+    /// Whether it reads this field of `self` in a way that fails on the server too, if the field is unset.
+    fn plainly_reads(&self, key: &str) -> bool {
+        self.source.contains(&format!("self.{key}"))
+            && !self.source.contains(".?")
+            && !key.contains("__")
+            && !["metadata", "apiVersion", "kind"].contains(&key)
+            && !RESERVED.contains(&key)
+    }
+
     fn one_line(&self) -> String {
         self.source.split_whitespace().join(" ")
     }
@@ -96,6 +105,13 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
             Some(Ok(Cel::Bool(true))) => continue,
             Some(Ok(Cel::Bool(false))) => {
                 checker.error(at.path(&rule.field_path), "cel-rule", rule.explain(this));
+                continue;
+            }
+            Some(Err(ExecutionError::NoSuchKey(key)))
+                if rule.plainly_reads(&key) && !at.get(&key).is_set() =>
+            {
+                let message = format!("{}; the rule fails since {key} is not set", rule.explain(this));
+                checker.error(at.path(&rule.field_path), "cel-rule", message);
                 continue;
             }
             Some(Err(ExecutionError::NoSuchKey(key))) => format!("reads {key}, which is not set"),

@@ -23,7 +23,7 @@ use shape::Dialect;
 
 use super::{
     Checker, Diagnostic, Manifest, Value,
-    schema::{self, Lookup, Resource, Schema},
+    schema::{self, Lookup, Schema},
 };
 use crate::{cluster::Version, model::Text};
 
@@ -36,8 +36,6 @@ pub struct Definitions {
 }
 
 struct Crd {
-    plural: String,
-    namespaced: bool,
     served: Vec<Served>,
 }
 
@@ -78,8 +76,7 @@ impl Definitions {
                 };
                 Served { api_version, deprecation, body: Body { source, dialect, compiled: OnceLock::new() } }
             });
-        let plural = spec["names"]["plural"].as_str().unwrap_or_default().into();
-        let crd = Crd { plural, namespaced: spec["scope"] != "Cluster", served: served.collect() };
+        let crd = Crd { served: served.collect() };
         self.crds.insert((group.into(), kind.into()), crd);
     }
 
@@ -91,11 +88,6 @@ impl Definitions {
     /// Whether `check` has a verdict, which may be that the version is not served.
     pub fn knows(&self, api_version: &str, kind: &str) -> bool {
         self.crd(api_version, kind).is_some() || self.json_schema(api_version, kind).is_some()
-    }
-
-    pub fn resource(&self, api_version: &str, kind: &str) -> Option<Resource<'_>> {
-        let crd = self.crd(api_version, kind)?;
-        crd.version(api_version).map(|_| Resource { plural: &crd.plural, namespaced: crd.namespaced })
     }
 
     /// Repairs the tree as `schema::check` does, but leaves no default in it.

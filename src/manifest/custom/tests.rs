@@ -61,7 +61,7 @@ fn only_a_rule_that_is_false_is_a_violation() {
         (json!({"rule": "self != oldSelf"}), &[]),
         (json!({"rule": "self.name == 'oldSelf'"}), &["cel-rule spec"]),
         (json!({"rule": "oldSelf.hasValue()", "optionalOldSelf": true}), &["cel-rule spec"]),
-        (json!({"rule": "self.unset == 1"}), &["cel-not-checked spec"]),
+        (json!({"rule": "self.unset == 1"}), &["cel-rule spec"]),
         (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-not-checked spec"]),
         (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-rule spec"]),
         (json!({"rule": "self.?a.?b.orValue(1) == 1 && self[?'name'].hasValue()"}), &[]),
@@ -82,10 +82,7 @@ fn a_later_definition_replaces_an_earlier_one() {
             "versions": [{"name": version, "served": true}],
         }}));
     }
-    assert_eq!(
-        definitions.resource("a.io/v2", "Thing"),
-        Some(Resource { plural: "things", namespaced: false })
-    );
-    assert_eq!(definitions.resource("a.io/v1", "Thing"), None);
+    let crd = definitions.crd("a.io/v1", "Thing").unwrap();
+    assert!(crd.version("a.io/v1").is_none() && crd.version("a.io/v2").is_some());
     assert!(definitions.knows("a.io/v1", "Thing") && !definitions.knows("a.io/v2", "Other"));
 }

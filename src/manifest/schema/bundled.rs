@@ -7,12 +7,12 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{Field, Object, Resource, Schema};
+use super::{Field, Object, Schema};
 
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
-    pub resource: Resource<'static>,
+    pub plural: &'static str,
     pub minors: RangeInclusive<u32>,
     type_name: &'static str,
 }
@@ -61,10 +61,9 @@ impl Id {
 }
 
 fn read_kind(line: &'static str) -> Option<Kind> {
-    let (api_version, name, plural, scope, type_name, range) =
+    let (api_version, name, plural, _scope, type_name, range) =
         line.split_ascii_whitespace().collect_tuple()?;
-    let resource = Resource { plural, namespaced: scope == "namespaced" };
-    Some(Kind { api_version, name, resource, minors: minors(range)?, type_name })
+    Some(Kind { api_version, name, plural, minors: minors(range)?, type_name })
 }
 
 fn read_field(line: &str) -> Option<Field> {

@@ -143,7 +143,7 @@ pub fn refuse(checker: &mut Checker) {
 }
 
 fn meant_kind(api_version: &str, name: &str, minor: u32) -> String {
-    let by_plural = KINDS.iter().find(|kind| kind.resource.plural.eq_ignore_ascii_case(name));
+    let by_plural = KINDS.iter().find(|kind| kind.plural.eq_ignore_ascii_case(name));
     let meant = by_plural.map(|kind| kind.name).or_else(|| closest(name, KINDS.iter().map(|kind| kind.name)));
     match meant.and_then(|meant| best(meant, api_version, minor)) {
         Some(kind) if kind.api_version == api_version => format!("did you mean {}?", kind.name),

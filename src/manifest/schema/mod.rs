@@ -28,15 +28,9 @@ pub enum Lookup {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resource<'a> {
-    pub plural: &'a str,
-    pub namespaced: bool,
-}
-
-/// A built-in kind that this version of Kubernetes has, if only behind a flag.
-pub fn resource(api_version: &str, kind: &str, version: Version) -> Option<Resource<'static>> {
-    bundled::kind(api_version, kind, minor(version)).map(|kind| kind.resource)
+/// Whether this version of Kubernetes has the kind, if only behind a flag.
+pub fn is_built_in(api_version: &str, kind: &str, version: Version) -> bool {
+    bundled::kind(api_version, kind, minor(version)).is_some()
 }
 
 pub fn check(manifest: &mut Manifest, version: Version) -> Lookup {

@@ -167,15 +167,6 @@ fn another_groups_kind_is_left_to_its_definition() {
 }
 
 #[test]
-fn a_resource_has_its_plural_and_scope() {
-    let found =
-        |api_version, kind| resource(api_version, kind, Version::NEWEST).map(|it| (it.plural, it.namespaced));
-    assert_eq!(found("networking.k8s.io/v1", "Ingress"), Some(("ingresses", true)));
-    assert_eq!(found("v1", "Namespace"), Some(("namespaces", false)));
-    assert_eq!(found("v1", "Ingress"), None);
-}
-
-#[test]
 fn dropped_fields_do_not_crowd_out_an_error() {
     let manifest = pod(&format!("{{{}, last: 1}}", (0..1000).map(|n| format!("f{n}: null")).join(", ")));
     assert!(manifest.has_error() && manifest.diagnostics.len() < 500);
