@@ -81,6 +81,13 @@ pub struct Source {
     indexed: Option<Cluster>,
 }
 
+impl Drop for Source {
+    /// The process is about to end, and freeing a large cluster would take a tenth of the run.
+    fn drop(&mut self) {
+        std::mem::forget((std::mem::take(&mut self.contents), self.indexed.take()));
+    }
+}
+
 impl Source {
     pub fn open(options: &SourceOptions) -> Result<Self> {
         let from_files = |inputs: Vec<file::Input>| -> Result<_> {

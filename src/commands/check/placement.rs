@@ -77,6 +77,30 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
     known.collect()
 }
 
+/// A dry run would stop at an account or class that only the input has, before policies had their say.
+fn without_own_references(workload: &Accepted, new: &BTreeSet<&Ref>) -> serde_json::Value {
+    let mut whole = workload.manifest.root.to_json();
+    let pointer = if workload.kind == Kind::CronJob {
+        "/spec/jobTemplate/spec/template/spec"
+    } else {
+        "/spec/template/spec"
+    };
+    let references = [
+        ("serviceAccountName", Kind::ServiceAccount),
+        ("serviceAccount", Kind::ServiceAccount),
+        ("priorityClassName", Kind::PriorityClass),
+    ];
+    if let Some(spec) = whole.pointer_mut(pointer).and_then(|spec| spec.as_object_mut()) {
+        for (field, kind) in references {
+            let name = spec.get(field).and_then(|name| name.as_str()).unwrap_or_default();
+            if new.contains(&kind.reference(&workload.target.namespace, name)) {
+                spec.remove(field);
+            }
+        }
+    }
+    whole
+}
+
 impl Job<'_> {
     /// Returns the cluster with the input's surroundings read, if there is one.
     pub(super) fn place(
@@ -94,9 +118,15 @@ impl Job<'_> {
                 input.objects = objects.iter().filter_map(Accepted::decoded).collect();
                 let cluster = self.read(source, &homes, &input.objects, placement)?;
                 if let Some(api) = source.api().filter(|_| !self.request.reads_only) {
+                    let own: BTreeSet<&Ref> = objects
+                        .iter()
+                        .map(|one| &one.target)
+                        .filter(|target| cluster.find(target).is_none())
+                        .collect();
                     let templates = objects.iter().filter(|one| Kind::WORKLOADS.contains(&one.kind));
-                    let templates =
-                        templates.map(|one| (one.target.clone(), one.manifest.root.to_json())).collect_vec();
+                    let templates = templates
+                        .map(|one| (one.target.clone(), without_own_references(one, &own)))
+                        .collect_vec();
                     let relabelled = objects
                         .iter()
                         .filter(|one| one.kind == Kind::Namespace)

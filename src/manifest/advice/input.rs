@@ -80,8 +80,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn is_namespaced(&self, version: Version) -> bool {
-        let resource = schema::resource(self.manifest.api_version(), self.manifest.kind(), version);
-        resource.is_some_and(|resource| resource.namespaced)
+        schema::is_namespaced(self.manifest.api_version(), self.manifest.kind(), version)
     }
 
     pub fn is_unplaced(&self) -> bool {

@@ -13,6 +13,7 @@ pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
     pub plural: &'static str,
+    pub namespaced: bool,
     pub minors: RangeInclusive<u32>,
     type_name: &'static str,
 }
@@ -61,9 +62,16 @@ impl Id {
 }
 
 fn read_kind(line: &'static str) -> Option<Kind> {
-    let (api_version, name, plural, _scope, type_name, range) =
+    let (api_version, name, plural, scope, type_name, range) =
         line.split_ascii_whitespace().collect_tuple()?;
-    Some(Kind { api_version, name, plural, minors: minors(range)?, type_name })
+    Some(Kind {
+        api_version,
+        name,
+        plural,
+        namespaced: scope == "namespaced",
+        minors: minors(range)?,
+        type_name,
+    })
 }
 
 fn read_field(line: &str) -> Option<Field> {

@@ -33,6 +33,10 @@ pub fn is_built_in(api_version: &str, kind: &str, version: Version) -> bool {
     bundled::kind(api_version, kind, minor(version)).is_some()
 }
 
+pub fn is_namespaced(api_version: &str, kind: &str, version: Version) -> bool {
+    bundled::kind(api_version, kind, minor(version)).is_some_and(|kind| kind.namespaced)
+}
+
 pub fn check(manifest: &mut Manifest, version: Version) -> Lookup {
     let (api_version, kind) = (manifest.api_version(), manifest.kind());
     let found = bundled::kind(api_version, kind, minor(version));
