@@ -90,7 +90,13 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
     if matches!(lookup, Lookup::Unknown) && matches!(definitions.check(manifest, version), Lookup::Unknown) {
         return Standing::NoSchema;
     }
-    rules::check(manifest, version);
+    // The rules of a kind do not apply to a version of it that is not served.
+    let is_unserved = |found: &Diagnostic| {
+        found.severity == Severity::Error && matches!(found.path.as_str(), "apiVersion" | "kind")
+    };
+    if !manifest.diagnostics.iter().any(is_unserved) {
+        rules::check(manifest, version);
+    }
     Standing::Checked
 }
 

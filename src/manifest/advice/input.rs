@@ -14,6 +14,8 @@ use crate::{
     rollout::ReplicasFrom,
 };
 
+type ByLabel<'a> = FxHashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<usize>>;
+
 /// Placement's codes for pods that find no node.
 const UNPLACED: [&str; 2] = ["pods-pending", "needs-nodes"];
 
@@ -99,7 +101,7 @@ pub struct Input<'a> {
     pub setting: Setting<'a>,
     by_name: OnceLock<FxHashMap<(Kind, &'a str, &'a str), usize>>,
     /// Workloads by namespace and a label of their pods, and all of a namespace under None.
-    by_label: OnceLock<FxHashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<usize>>>,
+    by_label: OnceLock<ByLabel<'a>>,
     /// Autoscalers' minimums, by the namespace, kind and name of what they scale.
     minimums: OnceLock<FxHashMap<[&'a str; 3], i64>>,
     causes: OnceLock<FxHashMap<&'a str, Vec<&'a str>>>,
@@ -175,7 +177,7 @@ impl<'a> Input<'a> {
             }
             index
         });
-        let by_label: &'s FxHashMap<(&'s str, Option<(&'s str, &'s str)>), Vec<usize>> = by_label;
+        let by_label: &'s ByLabel<'s> = by_label;
         let objects: &'s [Subject<'s>] = &self.objects;
         let with = |label| by_label.get(&(namespace, label)).map_or(&[][..], Vec::as_slice);
         let choices = selector.required_labels().map(|(key, values)| {
