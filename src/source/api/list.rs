@@ -11,7 +11,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Api, ApiError, batch, path, progress};
 
-const PAGE_SIZE: u32 = 1000;
+/// As with kubectl. With their managed fields, as many pods can be 10 MB.
+const PAGE_SIZE: u32 = 500;
 /// How often a list starts again after its continue token has expired.
 const RESTARTS: usize = 2;
 const METADATA_ONLY: &str =
