@@ -24,6 +24,9 @@ use commands::Outcome;
 
 /// Runs the plugin on the process's arguments.
 pub fn run() -> ExitCode {
+    if commands::answer_tab() {
+        return ExitCode::SUCCESS;
+    }
     let arguments = cli::parse(std::env::args_os()).unwrap_or_else(|usage| usage.exit());
     match arguments.check().and_then(commands::run) {
         Ok(Outcome::Clear) => ExitCode::SUCCESS,

@@ -26,7 +26,7 @@ const SCHEMAS: &str = "Schemas";
 const APPLY: &str = "Dry run";
 
 /// kubeconform's flags. Left alone, clap would read them as `-s trict` or `-o utput`.
-const SINGLE_DASH: [&str; 14] = [
+pub(super) const SINGLE_DASH: [&str; 14] = [
     "cache",
     "debug",
     "exit-on-error",

@@ -1,6 +1,7 @@
 //! Turns arguments into a checked request.
 
 mod check;
+pub mod completion;
 mod drain;
 mod prompt;
 mod request;
@@ -82,6 +83,9 @@ enum Command {
         /// Where to save it; a name ending .gz is compressed [default: standard output]
         file: Option<PathBuf>,
     },
+    /// Set up Tab completion
+    #[command(subcommand, after_help = completion::EXAMPLES)]
+    Completion(completion::CompletionRequest),
 }
 
 #[derive(Debug, Args)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     Arguments, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, SubjectName, WhatIf,
-    subject,
+    completion::CompletionRequest, subject,
 };
 use crate::{
     error::{Error, Result},
@@ -20,6 +20,7 @@ pub enum Request {
     Drain(Box<DrainRequest>),
     Check(Box<CheckRequest>),
     Snapshot(SnapshotRequest),
+    Completion(CompletionRequest),
 }
 
 pub struct ExplainRequest {
@@ -93,6 +94,7 @@ impl Arguments {
             Command::CheckManifest(flags) => {
                 Ok(Request::Check(flags.check(self.common, source, shell, insecure)?.into()))
             }
+            Command::Completion(request) => Ok(Request::Completion(request)),
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
             }

@@ -55,7 +55,7 @@ fn spellings() -> impl Iterator<Item = (String, Kind)> {
 }
 
 /// Also takes a group, as in `deployment.apps` and `deployments.v1.apps`.
-fn kind_of(written: &str) -> Option<Kind> {
+pub(super) fn kind_of(written: &str) -> Option<Kind> {
     let written = written.to_lowercase();
     let (word, group) = written.split_once('.').unwrap_or((&written, ""));
     let (_, kind) = spellings().find(|(spelling, _)| spelling == word)?;

@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Outcome, evictions, explain::SURROUNDINGS, lookup, origin, pick, print, what_if};
+use super::{
+    Outcome, evictions, explain::SURROUNDINGS, lookup, origin, pick, print, require_answers, what_if,
+};
 use crate::{
     cli::{DrainRequest, NodeChoice, Release},
     cluster::{Cluster, NodeId},
@@ -86,7 +88,9 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     };
     request.gate.drop_ignored(&mut report);
     print(&report, request.view)?;
-    Outcome::of(found.verdict() != Verdict::Completes, is_inconclusive, request.gate.fails(&report))
+    let blocks = found.verdict() != Verdict::Completes;
+    require_answers(&source, blocks)?;
+    Outcome::of(blocks, is_inconclusive, request.gate.fails(&report))
 }
 
 /// None if the user left the list.

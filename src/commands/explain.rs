@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Outcome, dry_run, lookup, origin, pick, print, what_if};
+use super::{Outcome, dry_run, lookup, origin, pick, print, require_answers, what_if};
 use crate::{
     cli::ExplainRequest,
     error::Result,
@@ -81,5 +81,6 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     };
     request.gate.drop_ignored(&mut report);
     print(&report, request.view)?;
+    require_answers(&source, found.blocks())?;
     Outcome::of(found.blocks(), found.is_inconclusive(), request.gate.fails(&report))
 }

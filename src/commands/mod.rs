@@ -1,6 +1,7 @@
 //! One file per subcommand. Only this layer decides what to fetch next.
 
 mod check;
+mod completion;
 mod drain;
 mod dry_run;
 mod evictions;
@@ -11,6 +12,8 @@ mod snapshot;
 mod what_if;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
+
+pub use completion::answer_tab;
 
 use crate::{
     cli::Request,
@@ -44,6 +47,19 @@ pub fn run(request: Request) -> Result<Outcome> {
         Request::Drain(request) => drain::run(*request),
         Request::Check(request) => check::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
+        Request::Completion(request) => completion::run(request),
+    }
+}
+
+/// An answer that the server failed to give might have been a block. One that permissions withhold is
+/// different: it is the same on every run, and only listed as not checked.
+fn require_answers(source: &Source, blocks: bool) -> Result<()> {
+    match source.api().and_then(|api| api.outage()) {
+        Some(error) if !blocks => Err(Error::new(
+            format!("no verdict, because a request went unanswered: {error}"),
+            format!("{}; --reads-only does without dry runs", error.hint()),
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -6,6 +6,7 @@ mod file;
 mod json;
 mod live;
 mod manifests;
+pub mod names;
 pub mod save;
 mod schema_location;
 mod share;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use placement::Placement;
 use server::ApplyOptions;
 
-use super::{Outcome, dry_run::Asked, origin, print};
+use super::{Outcome, dry_run::Asked, origin, print, require_answers};
 use crate::{
     cli::{CheckRequest, SchemaOptions},
     cluster::{Cluster, Version},
@@ -74,6 +74,10 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             "see the report; the other files were checked",
         ));
     }
+    // A schema may be missing only because the request for it failed.
+    let has_mistake = (files.iter().flat_map(File::all_diagnostics))
+        .any(|found| found.severity == Severity::Error && found.code != "no-schema");
+    source.iter().try_for_each(|source| require_answers(source, has_mistake))?;
     require(request.require, report.source.mode)?;
     let fails = files.iter().flat_map(File::all_diagnostics).any(|found| match found.severity {
         Severity::Error => true,

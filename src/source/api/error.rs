@@ -97,6 +97,15 @@ impl ApiError {
         )
     }
 
+    /// Whether it says nothing about the request, which might succeed another time.
+    pub(super) fn is_outage(&self) -> bool {
+        self.affects_every_request()
+            || matches!(
+                self,
+                Self::Interrupted { .. } | Self::Decode { .. } | Self::Status { code: 429 | 500.., .. }
+            )
+    }
+
     pub(super) fn config(cause: impl Display, hint: &str) -> Self {
         Self::Config { cause: one_line(cause), hint: one_line(hint) }
     }

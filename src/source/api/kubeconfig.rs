@@ -90,7 +90,7 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 
-fn load(flags: &ConnectionFlags, env: &Environment) -> Result<Kubeconfig, ApiError> {
+pub(super) fn load(flags: &ConnectionFlags, env: &Environment) -> Result<Kubeconfig, ApiError> {
     let paths = match (&flags.kubeconfig, env.kubeconfig.as_ref().filter(|list| !list.is_empty())) {
         (Some(path), _) => vec![path.clone()],
         (None, Some(list)) => env::split_paths(list).collect(),

@@ -55,7 +55,7 @@ impl Api {
         progress::show(message, || batch::run(requests.len(), read))
     }
 
-    fn whole_list<T>(
+    pub(super) fn whole_list<T>(
         &self,
         request: &ListRequest,
         decode: impl Fn(&[u8]) -> Result<Vec<T>, String>,

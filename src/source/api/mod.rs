@@ -8,6 +8,7 @@ mod error;
 mod flags;
 mod kubeconfig;
 mod list;
+pub(super) mod names;
 mod patch;
 mod path;
 mod progress;
@@ -23,6 +24,8 @@ pub use error::ApiError;
 pub use flags::{ConnectionFlags, parse_duration};
 pub use list::ListRequest;
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use kubeconfig::Environment;
 use transport::{Limits, Transport};
@@ -32,6 +35,7 @@ pub struct Api {
     transport: Transport,
     context: Option<String>,
     namespace: String,
+    outage: OnceLock<ApiError>,
 }
 
 impl Api {
@@ -42,8 +46,23 @@ impl Api {
 
     fn connect_in(flags: &ConnectionFlags, env: &Environment, limits: Limits) -> Result<Api, ApiError> {
         let (context, config) = kubeconfig::resolve(flags, env)?;
+        Self::new(context, config, limits)
+    }
+
+    fn new(context: Option<String>, config: kube::Config, limits: Limits) -> Result<Api, ApiError> {
         let namespace = config.default_namespace.clone();
-        Ok(Api { transport: Transport::new(config, limits)?, context, namespace })
+        Ok(Api { transport: Transport::new(config, limits)?, context, namespace, outage: OnceLock::new() })
+    }
+
+    /// The first failure of the server or the network that left a single read or a dry run unanswered.
+    pub fn outage(&self) -> Option<&ApiError> {
+        self.outage.get()
+    }
+
+    fn note(&self, error: &ApiError) {
+        if error.is_outage() {
+            self.outage.get_or_init(|| error.clone());
+        }
     }
 
     /// The kubeconfig context in use, if there is one.
@@ -75,7 +94,8 @@ impl Api {
     }
 
     fn read_json<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.read(path)?).map_err(|error| ApiError::decode(path, error))
+        let decoded = serde_json::from_slice(&self.read(path)?);
+        decoded.map_err(|error| ApiError::decode(path, error)).inspect_err(|error| self.note(error))
     }
 
     fn read(&self, path: &str) -> Result<Bytes, ApiError> {
@@ -84,6 +104,6 @@ impl Api {
             .header(http::header::ACCEPT, "application/json")
             .body(Vec::new())
             .map_err(|_| ApiError::invalid_path(path))?;
-        self.transport.read(&request)
+        self.transport.read(&request).inspect_err(|error| self.note(error))
     }
 }

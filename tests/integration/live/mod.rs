@@ -2,16 +2,19 @@
 
 mod admission;
 mod choices;
+mod completion;
 mod custom_resources;
 mod devices;
 mod drain;
 mod drain_access;
+mod faults;
 mod fixes;
 mod harness;
 mod kind_rules;
 mod manifest_schemas;
 mod manifests;
 mod permissions;
+mod requests;
 mod rollout_inputs;
 mod rollouts;
 mod scheduler_messages;

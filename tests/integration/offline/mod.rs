@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod check_report;
+mod completion;
 mod demo;
 mod drain_report;
 mod drain_usage;
 mod growth;
+mod interruptions;
 mod kind_rules;
 mod manifest_schemas;
 mod manual;

@@ -14,7 +14,7 @@ pub fn token(user: &str) -> String {
 
 #[derive(Clone)]
 pub struct Api {
-    agent: ureq::Agent,
+    pub agent: ureq::Agent,
     pub server: String,
 }
 

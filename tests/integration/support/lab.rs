@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::control_plane::ControlPlane;
 use super::kubelet::Kubelet;
 use super::objects::{Object, namespace, object};
+use super::proxy::Proxy;
 use super::sandbox::Sandbox;
 use super::{assets, items, text, wait_for};
 
@@ -164,6 +165,14 @@ impl Lab {
         let sandbox = Sandbox::with_kubectl(self.assets);
         sandbox.write("kubeconfig", self.plane.kubeconfig(user.name(), namespace));
         sandbox
+    }
+
+    /// A proxy that acts as the admin, and a fresh home whose kubeconfig leads to it.
+    pub fn behind_proxy(&self) -> (Proxy, Sandbox) {
+        let proxy = Proxy::start(self.plane.api.clone(), User::Admin.name());
+        let sandbox = Sandbox::with_kubectl(self.assets);
+        sandbox.point_at(proxy.address);
+        (proxy, sandbox)
     }
 
     /// The audit log's events for every request that `user` has made, allowed or not.

@@ -37,6 +37,16 @@ impl Sandbox {
         fs::write(self.file(name), contents).unwrap();
     }
 
+    /// Writes a kubeconfig whose context, `plain`, speaks HTTP without credentials.
+    pub fn point_at(&self, server: std::net::SocketAddr) {
+        let kubeconfig = serde_json::json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "plain",
+            "clusters": [{"name": "plain", "cluster": {"server": format!("http://{server}")}}],
+            "contexts": [{"name": "plain", "context": {"cluster": "plain"}}],
+        });
+        self.write("kubeconfig", kubeconfig.to_string());
+    }
+
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.file(name)).unwrap()
@@ -97,7 +107,7 @@ impl Sandbox {
 /// A finished command. Its assertions chain, and show all of its output when they fail.
 pub struct Run {
     line: String,
-    code: i32,
+    pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }

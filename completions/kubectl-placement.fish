@@ -1,0 +1,1 @@
+complete --keep-order --exclusive --command kubectl-placement --arguments "(KUBECTL_PLACEMENT_COMPLETE=fish kubectl-placement -- (commandline --current-process --tokenize --cut-at-cursor) (commandline --current-token))"
