@@ -19,10 +19,11 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
 }
 
 fn annotation(finding: &Finding) -> String {
-    let Finding { code, line, column, .. } = finding;
+    let (code, (file, position)) = (finding.code, finding.anchor());
+    let position = position.map(|(line, column)| format!(",line={line},col={column}")).unwrap_or_default();
     let level = if finding.severity == Severity::Note { "notice" } else { finding.level() };
-    let file = data(finding.file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
-    format!("::{level} file={file},line={line},col={column},title={code}::{}\n", data(&finding.in_full()))
+    let file = data(file.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+    format!("::{level} file={file}{position},title={code}::{}\n", data(&finding.in_full()))
 }
 
 fn data(text: &str) -> String {

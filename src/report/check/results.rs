@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    place::{Cursor, Excerpt},
+    place::{Cursor, Excerpt, helm_template},
     secrets::{Values, may_hold_secret},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     report::escaped,
 };
 
-/// Of a name or a kind. Each is repeated with every finding, and valid ones are shorter.
+/// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
 const LONGEST_NAME: usize = 300;
 
 #[derive(Default)]
@@ -32,6 +32,9 @@ pub struct Finding {
     pub file: String,
     pub line: usize,
     pub column: usize,
+    /// The Helm template that the document came from. `line` still counts in `file`, the rendered text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     pub path: String,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -128,6 +131,7 @@ impl Results {
         for (document, found) in &all.into_iter().chunk_by(|(found, _)| document_at(&starts, found.span)) {
             let written = &text[document.clone()];
             let secrets = may_hold_secret(written).then(|| Values::of(written));
+            let template = helm_template(written).map(shown_name);
             let last = document.start + written.trim_end().len();
             for (diagnostic, owner) in found {
                 cursor.advance(text.floor_char_boundary(last.min(diagnostic.span.start as usize)));
@@ -147,6 +151,7 @@ impl Results {
                     file: self.files[index].clone(),
                     line: cursor.line,
                     column: cursor.column,
+                    template: template.clone().filter(|_| !matches!(source, Source::Nowhere)),
                     path: shown(path),
                     message: shown(message),
                     detail: detail.as_ref().map(|detail| detail.lines().map(shown).join("\n")),
@@ -188,9 +193,11 @@ impl Results {
             }
             _ => None,
         };
-        let errors = self.errors_of(resource).map(|Finding { line, column, message, code, .. }| {
-            format!("line {line}:{column}: {message} [{code}]")
-        });
+        let errors =
+            self.errors_of(resource).map(|Finding { line, column, template, message, code, .. }| {
+                let from = template.as_ref().map(|template| format!(" (rendered from {template})"));
+                format!("line {line}:{column}{}: {message} [{code}]", from.unwrap_or_default())
+            });
         opening.into_iter().chain(errors).join("; ")
     }
 
@@ -224,7 +231,19 @@ impl Finding {
     }
 
     pub fn place(&self) -> String {
-        format!("{}:{}:{}", self.file, self.line, self.column)
+        let place = format!("{}:{}:{}", self.file, self.line, self.column);
+        match &self.template {
+            Some(template) => format!("{template}, as rendered at {place}"),
+            None => place,
+        }
+    }
+
+    /// The file that a code host should mark, and the line and column if they count in that file.
+    pub fn anchor(&self) -> (&str, Option<(usize, usize)>) {
+        match &self.template {
+            Some(template) if self.file == "stdin" => (template, None),
+            _ => (&self.file, Some((self.line, self.column))),
+        }
     }
 
     /// SARIF's word, too.
@@ -237,15 +256,18 @@ impl Finding {
     }
 }
 
+fn shown_name(text: &str) -> String {
+    escaped(&text[..text.floor_char_boundary(LONGEST_NAME)])
+}
+
 impl Object {
     fn of(manifest: &Manifest) -> Self {
-        let shown = |text: &str| escaped(&text[..text.floor_char_boundary(LONGEST_NAME)]);
         let generated = || manifest.at().get("metadata").get("generateName").str();
         Self {
-            api_version: shown(manifest.api_version()),
-            kind: shown(manifest.kind()),
-            namespace: shown(manifest.namespace()),
-            name: shown(Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or_else(generated)),
+            api_version: shown_name(manifest.api_version()),
+            kind: shown_name(manifest.kind()),
+            namespace: shown_name(manifest.namespace()),
+            name: shown_name(Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or_else(generated)),
         }
     }
 

@@ -36,7 +36,10 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
 }
 
 fn result(finding: &Finding) -> Value {
-    let path = finding.file.replace(std::path::MAIN_SEPARATOR, "/");
+    let (file, position) = finding.anchor();
+    // Code scanning wants a region even for a file as a whole.
+    let (line, column) = position.unwrap_or((1, 1));
+    let path = file.replace(std::path::MAIN_SEPARATOR, "/");
     let scheme = if path.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_PATH));
     json!({
@@ -45,7 +48,7 @@ fn result(finding: &Finding) -> Value {
         "message": {"text": plain(&finding.in_full())},
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri},
-            "region": {"startLine": finding.line, "startColumn": finding.column},
+            "region": {"startLine": line, "startColumn": column},
         }}],
     })
 }

@@ -56,7 +56,7 @@ fn a_new_helm_chart_is_clean() {
     let Some(mut lab) = Lab::start() else { return };
     lab.create([node("a")]);
     lab.sync_scheduler();
-    let (admin, helm) = (lab.user(User::Admin), shlex::try_quote(helm.to_str().unwrap()).unwrap());
+    let (admin, helm) = (lab.user(User::Admin), quoted(helm));
     admin.shell(&format!("{helm} create shop")).exits(0);
     let check = |values: &str, flags: &str, mode: &str| {
         let line = format!(

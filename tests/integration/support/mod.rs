@@ -17,7 +17,7 @@ pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use proxy::{Fault, Proxy};
 pub use report::*;
-pub use sandbox::{Run, Sandbox};
+pub use sandbox::{Run, Sandbox, in_checkout, quoted};
 pub use terminal::{ENTER, ESCAPE};
 pub use verdicts::{Verdict, assert_offline_verdicts, assert_server_verdicts};
 

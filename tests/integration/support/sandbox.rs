@@ -13,6 +13,15 @@ use super::{PATIENCE, POLL_INTERVAL};
 
 pub(super) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-placement");
 
+/// A path as one word of a shell line.
+pub fn quoted(path: impl AsRef<Path>) -> String {
+    shlex::try_quote(path.as_ref().to_str().unwrap()).unwrap().into_owned()
+}
+
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 /// An empty folder that is both home and working directory. `KUBECONFIG` names its file `kubeconfig`.
 pub struct Sandbox {
     home: TempDir,
