@@ -101,7 +101,7 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
     let outcome = Outcome {
         wanted: wanted.clone(),
         before: before.clone(),
-        replicas: replicas + stage.old.len(),
+        replicas: replicas + stage.old.len() + wanted.replicas.saturating_sub(MOST_REPLICAS),
         placed: stage.ready.len() + stage.old.len(),
         shortfall: stage.hitch().filter(|_| stage.ready.len() < replicas),
         rollout: rolled

@@ -127,7 +127,7 @@ items:
       spec:
         containers: &log-agent-containers
         - name: log-agent
-          image: registry.example.com/log-agent:3.2
+          image: log-agent:3.2
           resources: {requests: {cpu: 100m, memory: 128Mi}}
         tolerations: [{operator: Exists}]
   status: {currentNumberScheduled: 6, numberMisscheduled: 0, desiredNumberScheduled: 6, numberReady: 6,
@@ -254,7 +254,7 @@ items:
       spec: &storefront-template
         containers: &storefront-containers
         - name: storefront
-          image: registry.example.com/storefront:4.12
+          image: storefront:4.12
           resources: {requests: {cpu: 500m, memory: 1Gi}}
         topologySpreadConstraints: &storefront-spread
         - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway,
@@ -351,7 +351,7 @@ items:
       spec:
         containers: &postgres-containers
         - name: postgres
-          image: registry.example.com/postgres:17.2
+          image: postgres:17.2
           resources: {requests: {cpu: "4", memory: 16Gi}}
           volumeMounts: [{name: data, mountPath: /data}]
         tolerations: [&dedicated {key: dedicated, value: db, effect: NoSchedule}]
@@ -467,7 +467,7 @@ items:
       spec: &recommender-template
         containers:
         - name: recommender
-          image: registry.example.com/recommender:1.3
+          image: recommender:1.3
           resources: {requests: {cpu: "2", memory: 8Gi}, limits: {nvidia.com/gpu: "1"}}
   status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, unavailableReplicas: 1}
 - apiVersion: apps/v1
@@ -501,7 +501,7 @@ items:
   spec:
     containers:
     - name: recommender
-      image: registry.example.com/recommender:1.3
+      image: recommender:1.3
       resources: {requests: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1"}, limits: {nvidia.com/gpu: "1"}}
     tolerations: *default-tolerations
   status:
@@ -535,7 +535,7 @@ items:
       spec: &checkout-template
         containers: &checkout-containers
         - name: checkout
-          image: registry.example.com/checkout:2.7
+          image: checkout:2.7
           resources: {requests: {cpu: 500m, memory: 512Mi}}
         affinity: &checkout-affinity
           nodeAffinity:
@@ -619,7 +619,7 @@ items:
       spec: &search-template
         containers: &search-containers
         - name: search
-          image: registry.example.com/search:8.1
+          image: search:8.1
           resources: {requests: {cpu: "1", memory: 4Gi}}
           volumeMounts: [{name: index, mountPath: /index}]
         volumes: &search-volumes [{name: index, persistentVolumeClaim: {claimName: search-index}}]
@@ -707,7 +707,7 @@ items:
       spec: &reports-template
         containers: &reports-containers
         - name: reports
-          image: registry.example.com/reports:0.9
+          image: reports:0.9
           resources: {requests: {cpu: 1500m, memory: 2Gi}}
   status:
     observedGeneration: 1

@@ -8,7 +8,7 @@ use crate::{cluster::NodeId, model::Text};
 const LEAST_BYTES: i64 = 23 << 20;
 const MOST_BYTES_PER_CONTAINER: i64 = 1000 << 20;
 
-/// The scheduler adds a missing tag, but no registry: `nginx` is not `docker.io/library/nginx`.
+/// The scheduler adds a missing tag, but not the default registry: a short name does not match a full one.
 fn tagged(image: &Text) -> Text {
     if image.rfind(':') <= image.rfind('/') { format_smolstr!("{image}:latest") } else { image.clone() }
 }

@@ -115,3 +115,17 @@ fn a_failed_save_leaves_the_old_file_whole() {
     assert_eq!(sandbox.shell("ls -A").stdout, "cut.json\nold.json\n");
     sandbox.placement("snapshot --demo absent/new.json").gives_up(&["absent/new.json"]);
 }
+
+/// The file stays as format version 1 wrote it, whatever becomes of the demo that it was saved from.
+#[test]
+fn a_snapshot_of_format_1_opens_whole() {
+    let (sandbox, saved) = (Sandbox::offline(), include_str!("formats/1.json"));
+    sandbox.write("1.json", saved);
+    sandbox.placement("explain -A --snapshot 1.json").exits(1).prints(&[
+        "checkout",
+        "search-index",
+        "compute",
+    ]);
+    let parsed: serde_json::Value = serde_json::from_str(saved).unwrap();
+    assert_eq!(sandbox.placement("snapshot --snapshot 1.json").exits(0).json()["items"], parsed["items"]);
+}
