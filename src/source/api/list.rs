@@ -11,8 +11,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Api, ApiError, batch, path, progress};
 
-/// As with kubectl. With their managed fields, as many pods can be 10 MB.
-const PAGE_SIZE: u32 = 500;
+/// Each page costs the server a fixed time, and us its memory: with their managed fields, these many pods can be 14 MB.
+const PAGE_SIZE: u32 = 800;
 /// How often a list starts again after its continue token has expired.
 const RESTARTS: usize = 2;
 const METADATA_ONLY: &str =

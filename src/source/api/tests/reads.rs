@@ -32,7 +32,7 @@ fn pages_are_joined_wherever_their_metadata_is() {
     };
     assert_eq!(server.api(PATIENT).list(&[request], numbers), [Ok(vec![1, 2, 3, 4])]);
     let second = &server.requests()[1];
-    for part in ["continue=a%3D", "limit=500", "labelSelector=app%3Dweb", "PartialObjectMetadataList"] {
+    for part in ["continue=a%3D", "limit=800", "labelSelector=app%3Dweb", "PartialObjectMetadataList"] {
         assert!(second.contains(part), "{part} is missing from {second}");
     }
     assert!(second.contains("user-agent: kubectl-placement/"));
