@@ -21,5 +21,5 @@ spec:
         os: linux
         arch: amd64
     uri: kubectl-placement-v0.1.0-linux-amd64.tar.gz
-    sha256: "f090b22fd49950dbb25cfb71566f79feb01300451357fab9c1f66606e0cdbd39"
+    sha256: "3226bdef35abed557e8250637134a63279608cada16a408cc5100c5e5fa85137"
     bin: kubectl-placement
