@@ -116,6 +116,19 @@ pub enum Outage {
 }
 
 impl Fate {
+    /// Its name in reports.
+    pub fn outcome(&self) -> &'static str {
+        match self {
+            Self::Moves(_) => "moves",
+            Self::Waits(..) => "waits",
+            Self::Pending(_) => "pending",
+            Self::Lost => "lost",
+            Self::Blocked(_) => "blocked",
+            Self::Stays(_) => "stays",
+            Self::Removed => "removed",
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Blocked(_) => Verdict::Blocked,

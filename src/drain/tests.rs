@@ -51,16 +51,7 @@ pub fn first_node() -> Plan {
 }
 
 fn fates(step: &Step) -> String {
-    let word = |one: &PodFate| match one.fate {
-        Fate::Moves(_) => "moves",
-        Fate::Waits(..) => "waits",
-        Fate::Pending(_) => "pending",
-        Fate::Lost => "lost",
-        Fate::Blocked(_) => "blocked",
-        Fate::Stays(_) => "stays",
-        Fate::Removed => "removed",
-    };
-    step.fates().map(word).join(" ")
+    step.fates().map(|one| one.fate.outcome()).join(" ")
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{DrainReport, destination, flag_name, outcome};
+use super::{DrainReport, destination, flag_name};
 use crate::{
     drain::{Fate, Outage, Pace, PodFate, Step, Verdict},
     model::*,
@@ -110,9 +110,9 @@ fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodFate, index: Option<us
         name: &pod.metadata.name,
         owner: report.cluster.top_owner(&pod.metadata),
         node: &pod.node,
-        outcome: if is_refused { "refused" } else { outcome(fate) },
+        outcome: if is_refused { "refused" } else { fate.outcome() },
         needs: needs.iter().copied().map(flag_name).collect(),
-        outcome_with_flags: is_refused.then(|| outcome(fate)),
+        outcome_with_flags: is_refused.then(|| fate.outcome()),
         to: destination(fate),
         blockers: match fate {
             Fate::Pending(stuck) | Fate::Waits(_, stuck) => words::stuck_blockers(&step.after, stuck),

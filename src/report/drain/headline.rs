@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{DrainReport, flag_name, outcome};
+use super::{DrainReport, flag_name};
 use crate::{
     drain::{Disruption, Outage, Pace, Verdict},
     report::{
@@ -112,7 +112,7 @@ impl DrainReport<'_> {
     }
 
     fn tally(&self) -> String {
-        let counts = self.found.fates().counts_by(|one| outcome(&one.fate));
+        let counts = self.found.fates().counts_by(|one| one.fate.outcome());
         let present = VERBS.iter().filter_map(|(outcome, one, many)| {
             counts.get(outcome).map(|&n| (n, if n == 1 { one } else { many }))
         });

@@ -142,18 +142,6 @@ fn flag_name(flag: MissingFlag) -> &'static str {
     }
 }
 
-fn outcome(fate: &Fate) -> &'static str {
-    match fate {
-        Fate::Moves(_) => "moves",
-        Fate::Waits(..) => "waits",
-        Fate::Pending(_) => "pending",
-        Fate::Lost => "lost",
-        Fate::Blocked(_) => "blocked",
-        Fate::Stays(_) => "stays",
-        Fate::Removed => "removed",
-    }
-}
-
 fn destination(fate: &Fate) -> Option<&Text> {
     match fate {
         Fate::Moves(new) | Fate::Waits(new, _) => Some(&new.node),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{DrainReport, closed, flag_name, full_name, outcome, pod_name};
+use super::{DrainReport, closed, flag_name, full_name, pod_name};
 use crate::{
     controllers::{Stuck, StuckCause},
     drain::{Fate, Hold, MissingFlag, Pace, PodFate, Stay, Step},
@@ -75,7 +75,7 @@ impl DrainReport<'_> {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
                     subject += &format!("\nfrom {}", some(steps, 1));
                 }
-                [outcome(&first.fate).to_uppercase(), subject, self.fate_text(step, first)]
+                [first.fate.outcome().to_uppercase(), subject, self.fate_text(step, first)]
             }
         })
     }

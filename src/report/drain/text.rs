@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{DrainReport, capacity, destination, full_name, outcome, pod_name};
+use super::{DrainReport, capacity, destination, full_name, pod_name};
 use crate::{
     drain::{Disruption, Fate, Pace, Step, Verdict},
     model::*,
@@ -136,7 +136,7 @@ fn every_pod(report: &DrainReport) -> Vec<[String; 4]> {
             Fate::Blocked(_) | Fate::Pending(_) | Fate::Waits(..) => "see above".into(),
             _ => report.fate_text(step, one),
         };
-        [pod_name(&one.pod), one.pod.node.to_string(), outcome(&one.fate).into(), detail]
+        [pod_name(&one.pod), one.pod.node.to_string(), one.fate.outcome().into(), detail]
     });
     rows.collect()
 }
