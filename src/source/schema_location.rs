@@ -136,7 +136,7 @@ impl SchemaLocations {
 
     fn download(&self, url: &str) -> Result<Vec<u8>, ureq::Error> {
         let agent = self.agent.get_or_init(|| {
-            #[expect(deprecated, reason = "ring is the provider that kube is built with")]
+            #[expect(deprecated, reason = "the alternative, aws-lc, is a large C library to build")]
             let provider = rustls::crypto::ring::default_provider();
             let tls = TlsConfig::builder()
                 .unversioned_rustls_crypto_provider(Arc::new(provider))

@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use itertools::Itertools;
-use kube::client::AuthError;
 
 /// `Display` gives the cause in one line. No variant holds a credential.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +15,7 @@ pub enum ApiError {
     #[error("{cause}")]
     Config { cause: String, hint: String },
     #[error("could not get credentials: {cause}")]
-    Credentials { cause: String },
+    Credentials { cause: String, hint: String },
     #[error("could not resolve the host name of the API server at {server}")]
     Dns { server: String },
     #[error("could not connect to the API server at {server}: {cause}")]
@@ -53,10 +52,7 @@ impl ApiError {
     pub fn hint(&self) -> String {
         match self {
             Self::NoKubeconfig => "set KUBECONFIG or pass --kubeconfig",
-            Self::Config { hint, .. } => hint,
-            Self::Credentials { .. } => {
-                "check that the kubeconfig user's credential plugin is installed, and log in with it again"
-            }
+            Self::Config { hint, .. } | Self::Credentials { hint, .. } => hint,
             Self::Dns { .. } => "check the context's server address, and your VPN or DNS settings",
             Self::Unreachable { .. } => {
                 "check that the cluster is running, and that `kubectl config current-context` is the one you mean"
@@ -110,6 +106,10 @@ impl ApiError {
         Self::Config { cause: one_line(cause), hint: one_line(hint) }
     }
 
+    pub(super) fn credentials(cause: impl Display, hint: &str) -> Self {
+        Self::Credentials { cause: one_line(cause), hint: one_line(hint) }
+    }
+
     pub(super) fn decode(path: &str, cause: impl Display) -> Self {
         Self::Decode { path: one_line(path), cause: one_line(cause) }
     }
@@ -121,9 +121,6 @@ impl ApiError {
     /// Sorts a failure to exchange a request. hyper and rustls reveal its kind only in their messages.
     pub(super) fn from_transport(error: &kube::Error, server: &str) -> Self {
         let chain = || std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| error.source());
-        if let Some(auth) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
-            return Self::from_auth(auth);
-        }
         let messages = chain().map(one_line).collect_vec();
         let says = |words: &[&str]| messages.iter().any(|text| words.iter().any(|word| text.contains(word)));
         let (server, cause) = (server.to_owned(), messages.last().cloned().unwrap_or_default());
@@ -136,38 +133,6 @@ impl ApiError {
         } else {
             Self::Interrupted { server, cause }
         }
-    }
-
-    /// Sorts a failure to build the client.
-    pub(super) fn from_setup(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Auth(auth) => Self::from_auth(&auth),
-            // The library's message quotes the URL, password included.
-            kube::Error::ProxyProtocolUnsupported { .. } => Self::config(
-                "the proxy's URL has an unsupported scheme",
-                "start proxy-url or HTTPS_PROXY with http://, https:// or socks5://",
-            ),
-            other => Self::config(
-                format!("could not set up the connection: {}", other.source().unwrap_or(&other)),
-                "check the certificates, keys and names in the kubeconfig and the connection flags",
-            ),
-        }
-    }
-
-    /// The library's messages quote what a plugin printed on stdout, which is where tokens go.
-    fn from_auth(error: &AuthError) -> Self {
-        let cause = match error {
-            AuthError::AuthExecRun { cmd, out } => {
-                let stderr = String::from_utf8_lossy(&out.stderr);
-                let said = stderr.lines().rfind(|line| !line.trim().is_empty());
-                let said = said.map(|line| format!(": {line}")).unwrap_or_default();
-                format!("the credential plugin {cmd} failed ({}){said}", out.status)
-            }
-            AuthError::AuthExecStart(error) => format!("the credential plugin did not start: {error}"),
-            AuthError::AuthExecParse(_) => "the credential plugin did not print an ExecCredential".into(),
-            other => other.to_string(),
-        };
-        Self::Credentials { cause: one_line(cause) }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use secrecy::SecretString;
 
 // Set on each flag: a heading on the struct would also capture the flags declared after it.
@@ -12,6 +13,7 @@ const HEADING: &str = "Connection";
 pub struct ConnectionFlags {
     /// Kubeconfig file to use instead of $KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, help_heading = HEADING, value_name = "FILE")]
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
     /// Kubeconfig context to use
     #[arg(long, global = true, help_heading = HEADING, value_name = "NAME")]
@@ -37,6 +39,15 @@ pub struct ConnectionFlags {
     /// UID to impersonate
     #[arg(long, global = true, help_heading = HEADING, value_name = "UID")]
     pub as_uid: Option<String>,
+    /// Extra attribute of the impersonated user; may be repeated
+    #[arg(long, global = true, help_heading = HEADING, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    pub as_user_extra: Vec<(String, String)>,
+    /// User name for basic authentication
+    #[arg(long, global = true, hide = true)]
+    pub username: Option<String>,
+    /// Password for basic authentication
+    #[arg(long, global = true, hide = true)]
+    pub password: Option<SecretString>,
     /// Bearer token for the API server
     #[arg(long, global = true, help_heading = HEADING)]
     pub token: Option<SecretString>,
@@ -63,6 +74,12 @@ pub struct ConnectionFlags {
     #[arg(long, global = true, help_heading = HEADING, value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub disable_compression: Option<bool>,
+    /// kubectl's log level; from 6, each request is listed on standard error
+    #[arg(short = 'v', long = "v", global = true, help_heading = HEADING, value_name = "LEVEL")]
+    pub verbosity: Option<u32>,
+    /// kubectl's preferences file, for its policy on credential plugins
+    #[arg(long, global = true, hide = true, value_name = "FILE")]
+    pub kuberc: Option<PathBuf>,
     /// Accepted because kubectl wrappers pass it; nothing is cached
     #[arg(long, global = true, hide = true)]
     pub cache_dir: Option<PathBuf>,
@@ -90,7 +107,9 @@ impl ConnectionFlags {
             ("as-uid", self.as_uid.clone()),
         ];
         let given = single.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        given.chain(self.as_group.iter().map(|group| ("as-group", group.clone()))).collect()
+        let groups = self.as_group.iter().map(|group| ("as-group", group.clone()));
+        let extra = self.as_user_extra.iter().map(|(key, value)| ("as-user-extra", format!("{key}={value}")));
+        given.chain(groups).chain(extra).collect()
     }
 }
 
@@ -102,6 +121,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(duration) if text.contains(|c: char| c.is_ascii_digit()) => Ok(duration.into()),
         _ => Err("expected a duration with a unit, such as 30s, 5m or 1h30m".into()),
     }
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {

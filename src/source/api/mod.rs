@@ -2,11 +2,11 @@
 
 mod apply;
 mod batch;
+mod connect;
 mod discovery;
 mod dry_run;
 mod error;
 mod flags;
-mod kubeconfig;
 mod list;
 pub(super) mod names;
 mod patch;
@@ -27,7 +27,7 @@ pub use list::ListRequest;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use kubeconfig::Environment;
+use connect::{Environment, Target};
 use transport::{Limits, Transport};
 
 /// A connection to one cluster.
@@ -39,19 +39,15 @@ pub struct Api {
 }
 
 impl Api {
-    /// Picks the cluster and loads the credentials, which may run an exec plugin. Sends no request.
+    /// Picks the cluster and loads the credentials, which may run an exec plugin. Asks the cluster nothing.
     pub fn connect(flags: &ConnectionFlags) -> Result<Api, ApiError> {
         Self::connect_in(flags, &Environment::of_process(), Limits::new(flags.request_timeout))
     }
 
     fn connect_in(flags: &ConnectionFlags, env: &Environment, limits: Limits) -> Result<Api, ApiError> {
-        let (context, config) = kubeconfig::resolve(flags, env)?;
-        Self::new(context, config, limits)
-    }
-
-    fn new(context: Option<String>, config: kube::Config, limits: Limits) -> Result<Api, ApiError> {
-        let namespace = config.default_namespace.clone();
-        Ok(Api { transport: Transport::new(config, limits)?, context, namespace, outage: OnceLock::new() })
+        let target = Target::choose(flags, env)?;
+        let transport = Transport::new(&target, flags, env, limits)?;
+        Ok(Api { transport, context: target.context, namespace: target.namespace, outage: OnceLock::new() })
     }
 
     /// The first failure of the server or the network that left a single read or a dry run unanswered.

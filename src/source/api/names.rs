@@ -1,9 +1,9 @@
 //! Names for shell completion. Nothing here may write to the terminal or read from it.
 
-use kube::config::ExecInteractiveMode;
 use serde::Deserialize;
 
-use super::{Api, ApiError, ConnectionFlags, Environment, Limits, ListRequest, kubeconfig};
+use super::connect::Kubeconfig;
+use super::{Api, ApiError, ConnectionFlags, Environment, Limits, ListRequest};
 
 /// The sections of a kubeconfig.
 #[derive(Clone, Copy)]
@@ -14,12 +14,12 @@ pub enum Section {
 }
 
 pub fn in_kubeconfig(flags: &ConnectionFlags, section: Section) -> Result<Vec<String>, ApiError> {
-    let kubeconfig = kubeconfig::load(flags, &Environment::of_process())?;
-    Ok(match section {
-        Section::Contexts => kubeconfig.contexts.into_iter().map(|entry| entry.name).collect(),
-        Section::Clusters => kubeconfig.clusters.into_iter().map(|entry| entry.name).collect(),
-        Section::Users => kubeconfig.auth_infos.into_iter().map(|entry| entry.name).collect(),
-    })
+    let kind = match section {
+        Section::Contexts => "context",
+        Section::Clusters => "cluster",
+        Section::Users => "user",
+    };
+    Ok(Kubeconfig::load(flags, &Environment::of_process())?.names(kind).map(Into::into).collect())
 }
 
 /// `collection` gets the connection's namespace, and gives the path to list.
@@ -40,11 +40,8 @@ pub fn in_cluster(
         name: String,
     }
 
-    let (context, mut config) = kubeconfig::resolve(flags, &Environment::of_process())?;
-    if let Some(plugin) = &mut config.auth_info.exec {
-        plugin.interactive_mode = Some(ExecInteractiveMode::Never);
-    }
-    let api = Api::new(context, config, Limits::new(flags.request_timeout))?;
+    let env = Environment { is_completing: true, ..Environment::of_process() };
+    let api = Api::connect_in(flags, &env, Limits::new(flags.request_timeout))?;
     let request =
         ListRequest { path: collection(api.namespace()), metadata_only: true, ..ListRequest::default() };
     api.whole_list(&request, |page| {

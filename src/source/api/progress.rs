@@ -2,12 +2,29 @@
 
 use std::io::{IsTerminal, stderr};
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
 
 const DELAY: Duration = Duration::from_secs(1);
 const REDRAW: Duration = Duration::from_millis(100);
+
+/// The line on the screen, if there is one. Whoever holds the lock may write to stderr.
+static LINE: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+fn line() -> MutexGuard<'static, Option<ProgressBar>> {
+    LINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Clears the line, and keeps it away while `work` uses the terminal.
+pub(super) fn pause<T>(work: impl FnOnce() -> T) -> T {
+    let mut line = line();
+    if let Some(line) = line.take() {
+        line.finish_and_clear();
+    }
+    work()
+}
 
 /// Runs `work`. On a terminal, shows `message` from the first second until the work ends.
 pub(super) fn show<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -> T) -> T {
@@ -19,12 +36,13 @@ pub(super) fn show<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -
         let (_working, done) = mpsc::channel::<()>();
         scope.spawn(move || {
             if done.recv_timeout(DELAY) == Err(Timeout) {
-                let line = ProgressBar::new_spinner();
                 while done.recv_timeout(REDRAW) == Err(Timeout) {
+                    let mut line = line();
+                    let line = line.get_or_insert_with(ProgressBar::new_spinner);
                     line.set_message(message());
                     line.tick();
                 }
-                line.finish_and_clear();
+                pause(|| ());
             }
         });
         work()

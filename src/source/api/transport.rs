@@ -1,20 +1,26 @@
 //! Sends one request and reads its whole answer, with deadlines and retries.
 
+use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Request, Response};
-use kube::client::{ClientBuilder, ConfigExt};
+use flate2::read::MultiGzDecoder;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, RETRY_AFTER};
+use http::{HeaderValue, Request, Response, StatusCode};
 use kube::core::Status;
-use kube::{Client, Config};
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::time::timeout;
-use tower::buffer::BufferLayer;
 
+use super::connect::{Credentials, Environment, Session, Target, explain_tls_failure};
 use super::error::{ApiError, one_line};
+use super::{ConnectionFlags, progress};
 
+/// New credentials tried for one request.
+const MAX_RENEWALS: u32 = 3;
+/// The `-v` from which kubectl lists its requests.
+const REQUEST_LOG_LEVEL: u32 = 6;
 /// Retries of a failure for which the server named no time to come back.
 const RETRIES: u32 = 5;
 
@@ -40,27 +46,40 @@ impl Limits {
 }
 
 pub(super) struct Transport {
-    client: Client,
+    credentials: Credentials,
     handle: Handle,
     runtime: Option<Runtime>,
     limits: Limits,
     /// Host and port, for messages.
     server: String,
     contacted: AtomicBool,
+    compresses: bool,
+    logs: bool,
 }
 
 impl Transport {
-    pub fn new(config: Config, limits: Limits) -> Result<Self, ApiError> {
+    pub fn new(
+        target: &Target,
+        flags: &ConnectionFlags,
+        env: &Environment,
+        limits: Limits,
+    ) -> Result<Self, ApiError> {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| ApiError::Runtime { cause: error.to_string() })?;
         let handle = runtime.handle().clone();
-        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
-        let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
-        let client = {
-            let _inside = runtime.enter();
-            build_client(config).map_err(ApiError::from_setup)?
+        let credentials = Credentials::new(target, flags, env, handle.clone())?;
+        let transport = Self {
+            server: credentials.server(),
+            compresses: target.cluster.disable_compression != Some(true) && !credentials.is_local(),
+            logs: flags.verbosity >= Some(REQUEST_LOG_LEVEL) && !env.is_completing,
+            credentials,
+            handle,
+            runtime: Some(runtime),
+            limits,
+            contacted: AtomicBool::new(false),
         };
-        Ok(Self { client, handle, runtime: Some(runtime), limits, server, contacted: AtomicBool::new(false) })
+        transport.credentials.session(None)?;
+        Ok(transport)
     }
 
     /// The body of a successful answer.
@@ -76,12 +95,40 @@ impl Transport {
         request: &Request<Vec<u8>>,
         transient: impl Fn(&Response<Bytes>) -> bool,
     ) -> Result<Response<Bytes>, ApiError> {
+        let mut session = self.credentials.session(None)?;
+        let mut renewals = 0;
+        loop {
+            let response = self.send_as(&session, request, &transient)?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                session.is_renewable.store(true, Ordering::Relaxed);
+                return Ok(response);
+            }
+            let next = self.credentials.session(Some(&session))?;
+            if Arc::ptr_eq(&next, &session) || renewals == MAX_RENEWALS {
+                return Ok(response);
+            }
+            (session, renewals) = (next, renewals + 1);
+        }
+    }
+
+    /// The deadline starts here, so that the time a login takes does not count.
+    fn send_as(
+        &self,
+        session: &Session,
+        request: &Request<Vec<u8>>,
+        transient: impl Fn(&Response<Bytes>) -> bool,
+    ) -> Result<Response<Bytes>, ApiError> {
         let started = Instant::now();
         let remaining = || self.limits.request.saturating_sub(started.elapsed());
         let mut retries = 0;
         loop {
-            let attempt = async { timeout(remaining(), self.attempt(request)).await };
-            let outcome = self.handle.block_on(attempt).map_err(|_| self.timed_out(self.limits.request))?;
+            let sent = Instant::now();
+            let attempt = async { timeout(remaining(), self.attempt(session, request)).await };
+            let outcome =
+                self.handle.block_on(attempt).unwrap_or_else(|_| Err(self.timed_out(self.limits.request)));
+            if self.logs {
+                log(request, &outcome, sent.elapsed());
+            }
             let asked = match &outcome {
                 Ok(response) if transient(response) => retry_after(response),
                 Err(ApiError::Interrupted { .. }) => None,
@@ -96,9 +143,18 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, request: &Request<Vec<u8>>) -> Result<Response<Bytes>, ApiError> {
-        let broken = |error| ApiError::from_transport(&error, &self.server);
-        let head = self.client.send(request.clone().map(Into::into));
+    async fn attempt(
+        &self,
+        session: &Session,
+        request: &Request<Vec<u8>>,
+    ) -> Result<Response<Bytes>, ApiError> {
+        let broken = |error| explain_tls_failure(ApiError::from_transport(&error, &self.server));
+        let mut request = request.clone();
+        request.headers_mut().extend(session.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        if self.compresses {
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        let head = session.client.send(request.map(Into::into));
         let response = if self.contacted.load(Ordering::Relaxed) {
             head.await
         } else {
@@ -107,7 +163,17 @@ impl Transport {
         };
         let (parts, body) = response.map_err(broken)?.into_parts();
         self.contacted.store(true, Ordering::Relaxed);
-        Ok(Response::from_parts(parts, body.collect_bytes().await.map_err(broken)?))
+        let mut body = body.collect_bytes().await.map_err(broken)?;
+        if parts.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") && !body.is_empty()
+        {
+            let mut plain = Vec::new();
+            MultiGzDecoder::new(&*body).read_to_end(&mut plain).map_err(|error| ApiError::Interrupted {
+                server: self.server.clone(),
+                cause: one_line(error),
+            })?;
+            body = plain.into();
+        }
+        Ok(Response::from_parts(parts, body))
     }
 
     fn timed_out(&self, after: Duration) -> ApiError {
@@ -124,25 +190,11 @@ impl Drop for Transport {
     }
 }
 
-fn build_client(mut config: Config) -> kube::Result<Client> {
-    // rustls panics if a build enables two providers and none is chosen. An error means that one has been.
-    #[expect(deprecated, reason = "ring is the provider that kube is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // The library would retry a budget's refusal of an eviction for minutes.
-    config.default_retry = false;
-    let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-    config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-
-    // The library runs an exec plugin three times per client, and cloud plugins take a second each.
-    // A plugin that yields a token needs only this one run.
-    if config.auth_info.exec.is_some()
-        && let Some(authentication) = config.auth_layer()?
-    {
-        (config.auth_info.exec, config.auth_info.auth_provider) = (None, None);
-        let builder = ClientBuilder::try_from(config)?.with_layer(&BufferLayer::new(64));
-        return Ok(builder.with_layer(&authentication).build());
-    }
-    Client::try_from(config)
+/// Headers and bodies are left out at every level: they hold credentials and manifests.
+fn log(request: &Request<Vec<u8>>, outcome: &Result<Response<Bytes>, ApiError>, took: Duration) {
+    let outcome = outcome.as_ref().map_or_else(one_line, |response| response.status().to_string());
+    let line = format!("{} {} {outcome} in {} ms", request.method(), request.uri(), took.as_millis());
+    let _ = progress::pause(|| writeln!(io::stderr(), "{line}"));
 }
 
 fn retry_after(response: &Response<Bytes>) -> Option<Duration> {

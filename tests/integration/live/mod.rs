@@ -3,6 +3,7 @@
 mod admission;
 mod choices;
 mod completion;
+mod credential_plugin;
 mod custom_resources;
 mod devices;
 mod drain;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod check_report;
 mod completion;
+mod connecting;
 mod demo;
 mod drain_report;
 mod drain_usage;

@@ -21,11 +21,15 @@ pub struct Api {
 impl Api {
     pub fn new(port: u16, authority_pem: &str) -> Self {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(authority_pem.as_bytes()).unwrap()]);
+        #[expect(deprecated, reason = "ring is the plugin's provider")]
+        let provider = rustls::crypto::ring::default_provider().into();
         let config = ureq::Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false)
             .timeout_global(Some(PATIENCE))
-            .tls_config(TlsConfig::builder().root_certs(roots).build());
+            .tls_config(
+                TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build(),
+            );
         Self { agent: config.build().into(), server: format!("https://127.0.0.1:{port}") }
     }
 

@@ -94,7 +94,8 @@ impl Sandbox {
             .env_clear()
             .env("PATH", env::join_paths(ours.chain(env::split_paths(&inherited))).unwrap())
             .env("HOME", self.home.path())
-            .env("KUBECONFIG", self.file("kubeconfig"))
+            // The empty second file makes it no mistake that the first may be missing.
+            .env("KUBECONFIG", env::join_paths([self.file("kubeconfig"), "/dev/null".into()]).unwrap())
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())
             .stderr(stderr.reopen().unwrap())

@@ -6,7 +6,7 @@ use clap::Parser;
 use secrecy::ExposeSecret;
 use tempfile::{TempDir, tempdir};
 
-use super::super::kubeconfig::{PodEnvironment, resolve};
+use super::super::connect::Target;
 use super::super::{ApiError, flags::parse_duration};
 use super::*;
 
@@ -42,16 +42,17 @@ fn environment(files: &[&str]) -> (TempDir, Environment) {
         paths.push(dir.path().join(number.to_string()));
         fs::write(&paths[number + 1], text).unwrap();
     }
-    (dir, Environment { kubeconfig: Some(std::env::join_paths(paths).unwrap()), ..Default::default() })
+    let variables = [("KUBECONFIG", std::env::join_paths(paths).unwrap())].into();
+    (dir, Environment { variables, ..Default::default() })
 }
 
 /// Context, server, namespace and token.
 fn summary(args: &str, env: &Environment) -> String {
-    match resolve(&flags(args), env) {
-        Ok((context, config)) => {
-            let token = config.auth_info.token.as_ref().map_or("-", |token| token.expose_secret());
-            let context = context.as_deref().unwrap_or("-");
-            format!("{context} {} {} {token}", config.cluster_url, config.default_namespace)
+    match Target::choose(&flags(args), env) {
+        Ok(Target { context, cluster, namespace, user, .. }) => {
+            let token = user.token.as_ref().map(|token| token.expose_secret());
+            let token = token.or(user.token_file.as_ref().map(|_| "file")).unwrap_or("-");
+            format!("{} {} {namespace} {token}", context.as_deref().unwrap_or("-"), cluster.server.unwrap())
         }
         Err(error) => error.to_string(),
     }
@@ -61,15 +62,17 @@ fn summary(args: &str, env: &Environment) -> String {
 fn files_merge_and_flags_override_them() {
     let (_dir, env) = environment(&[FIRST, SECOND]);
     for (args, expected) in [
-        ("", "prod https://first.example.com/ shop first-token"),
-        ("-n web --token mine --cache-dir x", "prod https://first.example.com/ web mine"),
-        ("--context dev", "dev https://127.0.0.1:6443/ default -"),
-        ("--context dev --cluster main --user me", "dev https://first.example.com/ default first-token"),
-        ("-s http://localhost:8001", "prod http://localhost:8001/ shop -"),
+        ("", "prod https://first.example.com shop first-token"),
+        ("-n web --token mine --cache-dir x", "prod https://first.example.com web mine"),
+        ("--context dev", "dev https://127.0.0.1:6443 default -"),
+        ("--context dev --cluster main --user me", "dev https://first.example.com default first-token"),
+        ("-s http://localhost:8001", "prod http://localhost:8001 shop first-token"),
+        ("--kubeconfig=", "prod https://first.example.com shop first-token"),
+        ("--username me", "a token and a username contradict each other"),
         ("--context prd", r#"the kubeconfig has no context named "prd""#),
         ("--user you", r#"the kubeconfig has no user named "you""#),
         ("-n a/b", r#""a/b" is not a valid namespace name"#),
-        ("--as-group ops", "--as-group and --as-uid need a user to impersonate"),
+        ("--as-group ops", "--as-group, --as-uid and --as-user-extra need a user to impersonate"),
     ] {
         assert_eq!(summary(args, &env), expected, "{args}");
     }
@@ -81,41 +84,60 @@ fn files_merge_and_flags_override_them() {
 #[test]
 fn tls_impersonation_and_compression_follow_the_flags() {
     let (_dir, env) = environment(&[FIRST, SECOND]);
-    let config = |args| resolve(&flags(args), &env).unwrap().1;
-    assert!(config("--insecure-skip-tls-verify").accept_invalid_certs);
-    assert!(!config("--insecure-skip-tls-verify=false").accept_invalid_certs);
-    assert_eq!(config("").tls_server_name.as_deref(), Some("inner"));
-    assert_eq!(config("-s https://other.example.com").tls_server_name, None);
-    assert!(!config("").disable_compression);
-    assert!(config("--disable-compression").disable_compression);
-    assert!(config("--context dev").disable_compression);
-    let user = config("--as jo --as-group a --as-group b --as-uid 7").auth_info;
-    assert_eq!(user.impersonate.as_deref(), Some("jo"));
-    assert_eq!(user.impersonate_uid.as_deref(), Some("7"));
-    assert_eq!(user.impersonate_groups.unwrap(), ["a", "b"]);
+    let cluster = |args| Target::choose(&flags(args), &env).unwrap().cluster;
+    assert_eq!(cluster("--insecure-skip-tls-verify").insecure_skip_tls_verify, Some(true));
+    assert_eq!(cluster("").tls_server_name.as_deref(), Some("inner"));
+    assert_eq!(cluster("-s https://other.example.com").tls_server_name, None);
+    assert_eq!(cluster("--disable-compression").disable_compression, Some(true));
 }
 
 #[test]
-fn a_pods_credentials_are_used_only_without_a_kubeconfig() {
+fn files_are_read_as_loosely_as_kubectl_reads_them() {
+    let loose = "\u{feff}current-context: old\r
+current-context: prod\r
+base: &base {server: 'https://a.example.com', disable-compression: yes, proxy-url: ''}\r
+clusters: [{name: main, cluster: {<<: *base, extensions: [{name: bare}], unknown: 1}}, null]\r
+users: [{name: me, user: {token: t, as: '', as-groups: null}}, {name: unused, user: {exec: 7}}]\r
+contexts: [{name: prod, context: {cluster: main, user: me, namespace: null}}, {name: half}]\r
+---\r
+never read: [\r
+";
+    let (_dir, env) = environment(&["", "# empty", loose]);
+    assert_eq!(summary("", &env), "prod https://a.example.com default t");
+    assert!(summary("--user unused", &env).ends_with("has an invalid exec"));
+    let (_dir, env) = environment(&["users: [{name: me}, {name: me}]", SECOND]);
+    assert!(summary("", &env).ends_with(r#"it has two users named "me""#));
+}
+
+#[test]
+fn a_pod_supplies_the_server_and_the_namespace_that_nothing_else_does() {
     let account = tempdir().unwrap();
     fs::write(account.path().join("token"), "pod-token\n").unwrap();
-    fs::write(account.path().join("namespace"), "ci").unwrap();
-    let in_pod = |args, files: &[&str]| {
-        let (_dir, env) = environment(files);
-        let pod =
-            PodEnvironment { host: "::1".into(), port: "443".into(), service_account: account.path().into() };
-        summary(args, &Environment { pod: Some(pod), ..env })
-    };
-    assert_eq!(in_pod("", &[]), "- https://[::1]:443/ ci pod-token");
-    assert_eq!(in_pod("", &[FIRST]), "the kubeconfig has no current context");
-    assert_eq!(in_pod("-s https://a.example.com", &[]), "- https://a.example.com/ default -");
+    fs::write(account.path().join("namespace"), "ci\n").unwrap();
+    for (args, file, pod_namespace, expected) in [
+        ("", "", "", "- https://[::1]:443 ci file"),
+        ("", FIRST, "own", "- https://[::1]:443 own file"),
+        ("--token t -n web", "", "own", "- https://[::1]:443 web t"),
+        ("-s https://a.example.com", "", "", "- https://a.example.com ci -"),
+        ("", SECOND, "own", "prod https://second.example.com shop -"),
+        ("--context dev", SECOND, "own", "dev https://127.0.0.1:6443 own -"),
+    ] {
+        let (_dir, mut env) = environment(&[file]);
+        env.service_account = account.path().into();
+        env.variables.extend([
+            ("KUBERNETES_SERVICE_HOST", "::1".into()),
+            ("KUBERNETES_SERVICE_PORT", "443".into()),
+            ("POD_NAMESPACE", pod_namespace.into()),
+        ]);
+        assert_eq!(summary(args, &env), expected, "{args}");
+    }
 }
 
 #[test]
 fn flags_alone_need_no_kubeconfig() {
     let env = Environment::default();
-    assert_eq!(resolve(&flags(""), &env).unwrap_err(), ApiError::NoKubeconfig);
-    assert_eq!(summary("-s https://a.example.com --token t", &env), "- https://a.example.com/ default t");
+    assert_eq!(Target::choose(&flags(""), &env).err(), Some(ApiError::NoKubeconfig));
+    assert_eq!(summary("-s https://a.example.com --token t", &env), "- https://a.example.com default t");
 }
 
 #[test]
@@ -124,34 +146,6 @@ fn errors_do_not_quote_tokens() {
     let error = summary("", &env);
     assert!(error.contains("line 3") && !error.contains("hunter2"), "{error}");
     assert!(!format!("{:?}", flags("--token hunter2")).contains("hunter2"));
-}
-
-#[cfg(unix)]
-fn connect_with_plugin(script: &str) -> Result<Api, ApiError> {
-    let exec = json!({"command": "/bin/sh", "args": ["-c", script], "interactiveMode": "Never"});
-    let users = json!({"users": [{"name": "me", "user": {"exec": exec}}]}).to_string();
-    let (_dir, env) = environment(&[&users, SECOND]);
-    Api::connect_in(&flags("--cluster local --insecure-skip-tls-verify"), &env, PATIENT)
-}
-
-#[cfg(unix)]
-#[test]
-fn a_failing_plugin_is_reported_without_its_stdout() {
-    let error = connect_with_plugin("echo hunter2; echo session expired >&2; exit 3").err().unwrap();
-    let cause = "the credential plugin /bin/sh failed (exit status: 3): session expired".into();
-    assert_eq!(error, ApiError::Credentials { cause });
-    let error = connect_with_plugin("echo hunter2").err().unwrap();
-    assert!(!error.to_string().contains("hunter2"), "{error}");
-}
-
-#[cfg(unix)]
-#[test]
-fn a_token_plugin_runs_once() {
-    let dir = tempdir().unwrap();
-    let runs = dir.path().join("runs");
-    let script = format!(r#"echo run >> '{}'; echo '{{"status": {{"token": "t"}}}}'"#, runs.display());
-    connect_with_plugin(&script).unwrap();
-    assert_eq!(fs::read_to_string(runs).unwrap(), "run\n");
 }
 
 #[test]

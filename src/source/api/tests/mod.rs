@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::kubeconfig::Environment;
+use super::connect::Environment;
 use super::transport::Limits;
 use super::{Api, ConnectionFlags};
 
