@@ -4,7 +4,7 @@ use std::{fmt::Display, io::Write};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::report::escaped;
+use crate::escape::{escaped, without_log_commands};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -33,5 +33,10 @@ pub fn warn(message: &str) {
 fn say(colour: AnsiColor, label: &str, message: &str) {
     let style = Style::new().bold().fg_color(Some(colour.into()));
     // There is nowhere left to report a failure to write here.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escaped(message));
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", shown(message));
+}
+
+/// Text as standard error may show it.
+pub fn shown(text: &str) -> String {
+    without_log_commands(&escaped(text))
 }

@@ -7,6 +7,7 @@ mod commands;
 mod controllers;
 mod drain;
 mod error;
+mod escape;
 mod explain;
 mod fixes;
 mod manifest;
@@ -27,7 +28,11 @@ pub fn run() -> ExitCode {
     if commands::answer_tab() {
         return ExitCode::SUCCESS;
     }
-    let arguments = cli::parse(std::env::args_os()).unwrap_or_else(|usage| usage.exit());
+    let arguments = cli::parse(std::env::args_os()).unwrap_or_else(|usage| {
+        // The message quotes an argument, which may be a file's name.
+        let shown = std::env::args_os().map(|word| error::shown(&word.to_string_lossy()));
+        cli::parse(shown).err().unwrap_or(usage).exit()
+    });
     match arguments.check().and_then(commands::run) {
         Ok(Outcome::Clear) => ExitCode::SUCCESS,
         Ok(Outcome::Blocked) => ExitCode::from(1),

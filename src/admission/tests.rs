@@ -94,7 +94,7 @@ fn refuses_with_the_root_cause() {
             "PriorityClass high does not exist; the cluster has low | RuntimeClass kata does not exist",
         ),
     ] {
-        let got = refusals(&objects, &spec);
+        let got = refusals(&objects, &spec).replace(crate::escape::BREAK.as_str(), "\n");
         assert!(got.contains(want) && got.is_empty() == want.is_empty(), "{name}: {got}");
     }
 }

@@ -55,19 +55,23 @@ impl Gate {
         self.ignore.iter().any(|ignored| ignored == code)
     }
 
-    pub fn drop_ignored<F>(&self, report: &mut Report<F>) {
+    /// Leaves out what is ignored, and records what fails.
+    pub fn apply<F>(&self, report: &mut Report<F>) {
         report.warnings.retain(|warning| !self.ignores(warning.code));
         report.not_checked.retain(|entry| !self.ignores(entry.code));
+        let warnings = report.warnings.iter().map(|warning| ("warning", warning.code));
+        for (class, code) in
+            warnings.chain(report.not_checked.iter().map(|entry| ("not-checked", entry.code)))
+        {
+            if self.fails_on(class, code) && !report.failed_on.contains(&code) {
+                report.failed_on.push(code);
+            }
+        }
     }
 
     /// Whether the code, or its whole class, was listed.
     pub fn fails_on(&self, class: &str, code: &str) -> bool {
         self.fail_on.iter().any(|word| word == class || word == code)
-    }
-
-    pub fn fails<F>(&self, report: &Report<F>) -> bool {
-        report.warnings.iter().any(|warning| self.fails_on("warning", warning.code))
-            || report.not_checked.iter().any(|entry| self.fails_on("not-checked", entry.code))
     }
 }
 

@@ -1,18 +1,20 @@
 //! How much of each kind was read, so that no rule takes "unread" for "absent".
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Kind, Text};
 
 /// Why objects were not read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Gap {
     Forbidden,
     /// The question did not need them, or the file does not have them.
     NotRead,
+    /// The list failed, for this reason.
+    Failed(Text),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,16 +33,49 @@ pub enum Reach {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Coverage(BTreeMap<Kind, Reach>);
+pub struct Coverage {
+    kinds: BTreeMap<Kind, Reach>,
+    /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
+    missed: BTreeSet<Kind>,
+}
 
 impl Coverage {
     pub fn set(&mut self, kind: Kind, reach: Reach) {
-        self.0.insert(kind, reach);
+        self.kinds.insert(kind, reach);
+    }
+
+    /// Records why more of a kind could not be read. A failure outweighs a later refusal.
+    pub fn set_gap(&mut self, kind: Kind, gap: Gap) {
+        if let (Reach::Only { namespaces, .. }, None) = (self.reach(kind).clone(), self.failure(kind)) {
+            self.set(kind, Reach::Only { namespaces, gap });
+        }
+    }
+
+    /// Notes that the question needs a kind, from a namespace or from all. True if `failures` has grown.
+    pub fn need(&mut self, kind: Kind, namespace: Option<&str>) -> bool {
+        let is_read = namespace.is_some_and(|namespace| self.knows(kind, namespace));
+        self.failure(kind).is_some() && !is_read && self.missed.insert(kind)
+    }
+
+    /// The failed lists that the question needs, with their causes. Any of them may hide a block.
+    pub fn failures(&self) -> impl Iterator<Item = (Kind, &Text)> {
+        self.missed.iter().filter_map(|kind| Some((*kind, self.failure(*kind)?)))
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.failures().next().is_some()
+    }
+
+    fn failure(&self, kind: Kind) -> Option<&Text> {
+        match self.reach(kind) {
+            Reach::Only { gap: Gap::Failed(cause), .. } => Some(cause),
+            _ => None,
+        }
     }
 
     pub fn reach(&self, kind: Kind) -> &Reach {
         static UNREAD: Reach = Reach::Only { namespaces: Vec::new(), gap: Gap::NotRead };
-        self.0.get(&kind).unwrap_or(&UNREAD)
+        self.kinds.get(&kind).unwrap_or(&UNREAD)
     }
 
     /// Whether an object of this kind and namespace that is not in the model does not exist.

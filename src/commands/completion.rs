@@ -10,7 +10,7 @@ use super::{Outcome, printed};
 use crate::{
     cli::completion::{self, CompletionRequest, PROGRAM, Script},
     error::{Error, Result, warn},
-    report::escaped,
+    escape::escaped,
     source::names,
 };
 

@@ -84,13 +84,13 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         autoscaler: findings.autoscaler(),
         warnings: [findings.warnings(), assumed].concat(),
         not_checked: [findings.not_checked(), asked.not_checked].concat(),
+        failed_on: Vec::new(),
         findings,
     };
-    request.gate.drop_ignored(&mut report);
-    print(&report, request.view)?;
+    print(&mut report, Some(&source), &request.gate, request.view)?;
     let blocks = found.verdict() != Verdict::Completes;
     require_answers(&source, blocks)?;
-    Outcome::of(blocks, is_inconclusive, request.gate.fails(&report))
+    Outcome::of(&report, blocks, is_inconclusive)
 }
 
 /// None if the user left the list.
@@ -125,9 +125,6 @@ fn chosen_nodes(cluster: &Cluster, choice: &NodeChoice, pace: &Pace) -> Result<O
 
 /// Lists the kinds that own pods in these namespaces: a budget counts pods on other nodes too.
 fn require_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()> {
-    if source.api().is_none() {
-        return Ok(());
-    }
     let pods = &source.objects().pods;
     let most = MOST_NAMESPACES.min(pods.namespaces().count() / 2);
     let owners = namespaces.iter().flat_map(|namespace| {

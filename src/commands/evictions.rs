@@ -134,7 +134,7 @@ fn verdict(answer: Result<Answer, ApiError>) -> Verdict {
         }
         // The pod has gone, or is going with its namespace.
         _ if code == 404 || message.contains("because it is being terminated") => return Ok(None),
-        _ => return Err(words::first_line(&message)),
+        _ => return Err(message.lines().next().unwrap_or_default().into()),
     };
     let by = message.split_once(before).and_then(|(_, rest)| rest.split(quote).next()).unwrap_or_default();
     Ok(Some(Denial { rule, by: by.into(), message: message.as_str().into() }))

@@ -77,10 +77,10 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         autoscaler: findings.autoscaler(),
         warnings: findings.warnings(),
         not_checked,
+        failed_on: Vec::new(),
         findings,
     };
-    request.gate.drop_ignored(&mut report);
-    print(&report, request.view)?;
+    print(&mut report, Some(&source), &request.gate, request.view)?;
     require_answers(&source, found.blocks())?;
-    Outcome::of(found.blocks(), found.is_inconclusive(), request.gate.fails(&report))
+    Outcome::of(&report, found.blocks(), found.is_inconclusive())
 }

@@ -6,6 +6,7 @@ use crate::{
     cli::{Release, SubjectName},
     cluster::{Cluster, Gap, NodeId, NodeSet, Reach, spelling},
     error::{Error, Result},
+    escape::argument,
     explain::Subject,
     model::{Kind, LabelSelector, Object, Ref, Text},
     report::words,
@@ -23,6 +24,10 @@ pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
     };
     let resource = kind.resource();
     let (cause, remedy) = match (source.api(), gap) {
+        (api, Gap::Failed(why)) => (
+            format!("{resource}{place} could not be listed: {why}"),
+            if api.is_some() { super::RETRY } else { "save the snapshot again" }.into(),
+        ),
         (Some(_), _) => (
             format!("you may not list {resource}{place}"),
             format!("ask a cluster administrator for permission to list {resource}"),
@@ -37,7 +42,7 @@ pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
         ),
     };
     Err(match namespaces.first() {
-        Some(known) => Error::new(cause, format!("use -n {known}, or {remedy}")),
+        Some(known) => Error::new(cause, format!("use -n {}, or {remedy}", argument(known))),
         None => Error::new(cause, remedy),
     })
 }
@@ -171,7 +176,7 @@ fn within<'a>(source: &'a Source, kind: Kind, extent: &'a Extent) -> impl Iterat
 
 fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, extent: &Extent) -> String {
     if let homes @ [first, ..] = source.namespaces_with(*kind, name).as_slice() {
-        return format!("it is in namespace {}: add -n {first}", words::some(homes, 3));
+        return format!("it is in namespace {}: add -n {}", words::some(homes, 3), argument(first));
     }
     let kinds = [*kind].into_iter().chain(Kind::WORKLOADS).chain([Kind::Pod]).unique();
     let others = kinds.flat_map(|kind| within(source, kind, extent));
@@ -182,6 +187,7 @@ fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, exte
     match (called(name).or_else(close).or_else(longer), extent) {
         (Some(meant), _) => format!("did you mean {}?", words::typed_name(meant)),
         (None, Extent::Namespace(namespace)) => {
+            let namespace = argument(namespace);
             format!("`kubectl get {} -n {namespace}` lists them; -n picks another namespace", kind.plural())
         }
         (None, Extent::Cluster) => format!("`kubectl get {} -A` lists them", kind.plural()),

@@ -16,9 +16,9 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 pub use completion::answer_tab;
 
 use crate::{
-    cli::Request,
+    cli::{Gate, Request},
     error::{Error, Result},
-    report::{Findings, Mode, Origin, Report, View},
+    report::{Findings, Mode, Origin, Report, View, not_checked::failed_lists},
     source::Source,
 };
 
@@ -28,16 +28,24 @@ pub enum Outcome {
     Blocked,
 }
 
+const RETRY: &str =
+    "try again; if it lasts, check `kubectl get --raw '/readyz?verbose'`, the server's address and any proxy";
+
 impl Outcome {
     /// A block stands whatever could not be seen, but its absence does not.
-    fn of(blocks: bool, is_inconclusive: bool, gate_fails: bool) -> Result<Self> {
+    fn of<F>(report: &Report<F>, blocks: bool, is_inconclusive: bool) -> Result<Self> {
         if !blocks && is_inconclusive {
+            // Not every format has a place for these.
+            let withheld = report.not_checked.iter().filter(|entry| entry.was_withheld());
+            let gaps: String = withheld.map(|entry| format!("; {}", entry.message)).collect();
             return Err(Error::new(
-                "no block was found, but too little could be checked to say that there is none",
+                format!(
+                    "no block was found, but too little could be checked to say that there is none{gaps}"
+                ),
                 "see what the report lists as not checked",
             ));
         }
-        Ok(if blocks || gate_fails { Self::Blocked } else { Self::Clear })
+        Ok(if blocks || !report.failed_on.is_empty() { Self::Blocked } else { Self::Clear })
     }
 }
 
@@ -54,12 +62,19 @@ pub fn run(request: Request) -> Result<Outcome> {
 /// An answer that the server failed to give might have been a block. One that permissions withhold is
 /// different: it is the same on every run, and only listed as not checked.
 fn require_answers(source: &Source, blocks: bool) -> Result<()> {
+    if blocks {
+        return Ok(());
+    }
+    if let Some(failed) = failed_lists(source.coverage()).next() {
+        let next_step = if source.api().is_some() { RETRY } else { "save the snapshot again" };
+        return Err(Error::new(format!("no verdict without {}", failed.message), next_step));
+    }
     match source.api().and_then(|api| api.outage()) {
-        Some(error) if !blocks => Err(Error::new(
+        Some(error) => Err(Error::new(
             format!("no verdict, because a request went unanswered: {error}"),
             format!("{}; --reads-only does without dry runs", error.hint()),
         )),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
@@ -73,8 +88,10 @@ fn origin(source: &Source, dry_runs_answered: bool) -> Origin {
     }
 }
 
-/// Styles are dropped unless a terminal that wants them is reading.
-fn print(report: &Report<impl Findings>, view: View) -> Result<()> {
+/// Completes the report and prints it. Styles are dropped unless a terminal that wants them is reading.
+fn print(report: &mut Report<impl Findings>, source: Option<&Source>, gate: &Gate, view: View) -> Result<()> {
+    report.not_checked.splice(..0, source.into_iter().flat_map(|source| failed_lists(source.coverage())));
+    gate.apply(report);
     let mut stdout = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
     printed(report.write(view, &mut stdout).and_then(|()| stdout.flush()))
 }

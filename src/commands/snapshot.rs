@@ -10,6 +10,7 @@ use crate::{
     cluster::{Gap, Reach},
     error::{Error, Result, warn},
     model::Kind,
+    report::not_checked::failed_lists,
     source::{Extent, Source, save},
 };
 
@@ -39,6 +40,9 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
         warn(&format!(
             "the snapshot is partial, for lack of permission to list across the cluster: {partial}"
         ));
+    }
+    for failed in failed_lists(source.coverage()) {
+        warn(&format!("the snapshot lacks {}", failed.message));
     }
     Ok(Outcome::Clear)
 }

@@ -53,7 +53,7 @@ pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, 
     };
     let read = Documents { digests, found }.stream_one(&mut Window::new(page, STEP), Some(kind));
     match read.map_err(|error| error.to_string())? {
-        rest if rest.contains_key("items") => Ok(objects),
+        rest if rest.get("items").is_some_and(|items| items.is_array() || items.is_null()) => Ok(objects),
         _ => Err("it is not a list".into()),
     }
 }

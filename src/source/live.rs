@@ -1,4 +1,4 @@
-//! Lists kinds from an API server, each at most once, and records how far permissions reached.
+//! Lists kinds from an API server, each at most once, and records how much of each could be read.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -37,13 +37,13 @@ pub struct Live {
     pub api: Api,
     digests: bool,
     shared: Mutex<Shared>,
-    forbidden: FxHashSet<(Kind, Extent)>,
+    unread: FxHashSet<(Kind, Extent)>,
 }
 
 impl Live {
     pub fn connect(flags: &ConnectionFlags, digests: bool) -> Result<Self> {
         let api = Api::connect(flags)?;
-        Ok(Self { api, digests, shared: Mutex::default(), forbidden: FxHashSet::default() })
+        Ok(Self { api, digests, shared: Mutex::default(), unread: FxHashSet::default() })
     }
 
     /// None where a proxy in front of the server keeps it back.
@@ -58,7 +58,7 @@ impl Live {
     /// Lists what `contents` still lacks, and says whether there was any such thing.
     pub fn read(&mut self, mut wanted: Vec<(Kind, Extent)>, contents: &mut Contents) -> Result<bool> {
         let Contents { objects, coverage, .. } = contents;
-        wanted.retain(|want| !is_read(coverage, want) && !self.forbidden.contains(want));
+        wanted.retain(|want| !is_read(coverage, want) && !self.unread.contains(want));
         if wanted.is_empty() {
             return Ok(false);
         }
@@ -70,25 +70,16 @@ impl Live {
         for ((kind, extent), list) in wanted.into_iter().zip(lists) {
             let list = match list {
                 Ok(list) => list,
-                Err(ApiError::Forbidden { .. }) => {
-                    if extent == Extent::Cluster && kind.is_namespaced() {
+                Err(ApiError::NotFound) if self.is_absent(kind) => Vec::new(),
+                Err(error) => {
+                    let gap = gap(error)?;
+                    if gap == Gap::Forbidden && extent == Extent::Cluster && kind.is_namespaced() {
                         fallbacks.push((kind, Extent::Namespace(self.api.namespace().into())));
                     }
-                    if let Reach::Only { namespaces, .. } = coverage.reach(kind).clone() {
-                        coverage.set(kind, Reach::Only { namespaces, gap: Gap::Forbidden });
-                    }
-                    self.forbidden.insert((kind, extent));
+                    coverage.set_gap(kind, gap);
+                    self.unread.insert((kind, extent));
                     continue;
                 }
-                // A group can be turned off, but what lacks the core kinds is no API server.
-                Err(ApiError::NotFound) if kind.api_version() != "v1" => Vec::new(),
-                Err(ApiError::NotFound) => {
-                    return Err(Error::new(
-                        format!("the server does not serve {}", kind.resource()),
-                        "check that the server address is that of a Kubernetes API server",
-                    ));
-                }
-                Err(error) => return Err(error.into()),
             };
             for object in list {
                 objects.insert(object);
@@ -106,8 +97,19 @@ impl Live {
         Ok(true)
     }
 
-    /// The metadata of the objects with this name; none if they may not be listed.
-    pub fn named(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Vec<Object>> {
+    /// Whether discovery says that the server has no such kind. A 404 alone may come from a proxy.
+    fn is_absent(&self, kind: Kind) -> bool {
+        let version = kind.api_version();
+        match self.api.discover([version]).has_resource(version, kind.plural()) {
+            Ok(is_served) => !is_served && !matches!(kind, Kind::Pod | Kind::Node),
+            // Every supported release has the other versions, unless their whole group is turned off.
+            Err(ApiError::NotFound) => Kind::DEVICES.contains(&kind) || self.api.lacks_group(version),
+            Err(_) => false,
+        }
+    }
+
+    /// The metadata of the objects with this name, or why they were not read.
+    pub fn named(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Result<Vec<Object>, Gap>> {
         let request = ListRequest {
             path: collection_path(kind, namespace),
             field_selector: Some(format!("metadata.name={name}")),
@@ -115,8 +117,9 @@ impl Live {
             ..ListRequest::default()
         };
         match self.api.list(&[request], |_, page| self.decode(kind, page)).remove(0) {
-            Err(ApiError::Forbidden { .. }) => Ok(Vec::new()),
-            list => Ok(list?),
+            Ok(list) => Ok(Ok(list)),
+            Err(ApiError::NotFound) if self.is_absent(kind) => Ok(Ok(Vec::new())),
+            Err(error) => gap(error).map(Err),
         }
     }
 
@@ -126,6 +129,16 @@ impl Live {
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         objects.iter_mut().for_each(|object| shared.share(object));
         Ok(objects)
+    }
+}
+
+/// The gap that a failed list leaves. Without a working connection there is nothing to go on with.
+fn gap(error: ApiError) -> Result<Gap> {
+    match error {
+        _ if error.affects_every_request() => Err(error.into()),
+        ApiError::Forbidden { .. } => Ok(Gap::Forbidden),
+        ApiError::NotFound => Ok(Gap::Failed("the API server answered 404".into())),
+        error => Ok(Gap::Failed(error.to_string().into())),
     }
 }
 

@@ -26,7 +26,7 @@ pub use manifests::{ManifestInput, UNREADABLE, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{
-    cluster::{Cluster, Coverage, Version},
+    cluster::{Cluster, Coverage, Gap, Version},
     error::Result,
     model::{Kind, Objects, Text, Timestamp},
 };
@@ -53,6 +53,10 @@ pub enum Extent {
 }
 
 impl Extent {
+    pub fn namespace(&self) -> Option<&Text> {
+        if let Self::Namespace(namespace) = self { Some(namespace) } else { None }
+    }
+
     pub fn of(&self, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = (Kind, Extent)> {
         kinds.into_iter().map(|kind| (kind, if kind.is_namespaced() { self.clone() } else { Self::Cluster }))
     }
@@ -121,29 +125,46 @@ impl Source {
         }
     }
 
-    /// Makes sure that these have been read, as far as permissions allow. `coverage` says how far that is.
+    /// Makes sure that these have been read, as far as they can be. `coverage` says how far that is.
     pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, Extent)>) -> Result<()> {
-        let Supply::Live(live) = &mut self.supply else { return Ok(()) };
-        if live.read(wanted.into_iter().collect(), &mut self.contents)? {
+        let wanted: Vec<_> = wanted.into_iter().collect();
+        if let Supply::Live(live) = &mut self.supply
+            && live.read(wanted.clone(), &mut self.contents)?
+        {
             self.indexed = None;
         }
+        wanted.iter().for_each(|(kind, extent)| self.need(*kind, extent.namespace().map(Text::as_str)));
         Ok(())
+    }
+
+    fn need(&mut self, kind: Kind, namespace: Option<&str>) {
+        if self.contents.coverage.need(kind, namespace) {
+            self.indexed = None;
+        }
     }
 
     /// Reads the one ConfigMap that bears on placement: its presence gives away a Cluster Autoscaler.
     pub fn require_autoscaler_status(&mut self) -> Result<()> {
-        let Supply::Live(live) = &self.supply else { return Ok(()) };
-        for object in live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
-            self.contents.objects.insert(object);
-            self.indexed = None;
+        if let Supply::Live(live) = &self.supply {
+            match live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
+                Ok(found) => {
+                    for object in found {
+                        self.contents.objects.insert(object);
+                        self.indexed = None;
+                    }
+                }
+                Err(Gap::Forbidden) => {}
+                Err(gap) => self.contents.coverage.set_gap(Kind::ConfigMap, gap),
+            }
         }
+        self.need(Kind::ConfigMap, Some("kube-system"));
         Ok(())
     }
 
     /// The namespaces that have an object of this name, as far as can be found out.
     pub fn namespaces_with(&self, kind: Kind, name: &str) -> Vec<Text> {
         let objects = match &self.supply {
-            Supply::Live(live) => live.named(kind, None, name).unwrap_or_default(),
+            Supply::Live(live) => live.named(kind, None, name).ok().and_then(Result::ok).unwrap_or_default(),
             Supply::Files(_) => {
                 self.objects().of_kind(kind).filter(|one| one.metadata().name == name).collect()
             }

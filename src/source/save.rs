@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::{Source, window::ReadError};
 use crate::{
     cluster::Reach,
+    escape::JsonWriter,
     model::{Kind, Timestamp},
 };
 
@@ -55,7 +56,7 @@ pub fn write(source: &Source, to: impl Write) -> io::Result<()> {
         kubernetes_version: source.version().to_string(),
         coverage: Kind::ALL.iter().map(reach).collect(),
     })?;
-    let mut to = BufWriter::with_capacity(1 << 16, to);
+    let mut to = JsonWriter(BufWriter::with_capacity(1 << 16, to));
     write!(to, r#"{{"apiVersion":"v1","kind":"List","{}":{header},"items":["#, Header::FIELD)?;
     for (index, object) in Kind::ALL.iter().flat_map(|kind| source.objects().of_kind(*kind)).enumerate() {
         to.write_all(if index == 0 { b"\n" } else { b",\n" })?;

@@ -15,7 +15,7 @@ use crate::{
     error::{Error, Result},
     manifest::{File, Severity, advice, custom::Definitions, validate},
     model::Text,
-    report::{Checked, Mode, Origin, Report},
+    report::{Checked, Mode, NotChecked, Origin, Report, not_checked},
     source::{Extent, SchemaLocations, Source, UNREADABLE, read_manifests},
 };
 
@@ -38,7 +38,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
         validate::drop_ignored(&mut input, |code| code != UNREADABLE && request.gate.ignores(code));
-        job.read_for_advice(&input, source.as_mut())?;
+        asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
         let cluster = job.place(&mut input, source.as_mut(), &mut placement)?;
         advice::advise(&mut input, job.setting(cluster.as_ref()));
         files.extend(input);
@@ -49,6 +49,13 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     if request.exit_on_error {
         validate::stop_at_first_error(&mut files);
     }
+
+    let failing = files.iter().flat_map(File::all_diagnostics).filter(|found| match found.severity {
+        Severity::Error => false,
+        Severity::Warning => request.gate.fails_on("warning", found.code),
+        Severity::Note => request.gate.fails_on(found.code, found.code),
+    });
+    let failing = failing.map(|found| found.code).unique().collect_vec();
 
     let alone = || Origin {
         mode: Mode::Files,
@@ -63,10 +70,15 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         autoscaler: placement.autoscaler,
         warnings: Vec::new(),
         not_checked: asked.not_checked.into_iter().chain(placement.not_checked).unique().collect(),
-        findings: Checked { files: &files, workloads: &placement.workloads, style: request.style },
+        failed_on: failing.clone(),
+        findings: Checked {
+            failing: &failing,
+            files: &files,
+            workloads: &placement.workloads,
+            style: request.style,
+        },
     };
-    request.gate.drop_ignored(&mut report);
-    print(&report, request.view)?;
+    print(&mut report, source.as_ref(), &request.gate, request.view)?;
 
     if unreadable > 0 {
         return Err(Error::new(
@@ -79,14 +91,11 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         .any(|found| found.severity == Severity::Error && found.code != "no-schema");
     source.iter().try_for_each(|source| require_answers(source, has_mistake))?;
     require(request.require, report.source.mode)?;
-    let fails = files.iter().flat_map(File::all_diagnostics).any(|found| match found.severity {
-        Severity::Error => true,
-        Severity::Warning => request.gate.fails_on("warning", found.code),
-        Severity::Note => request.gate.fails_on(found.code, found.code),
-    });
+    let fails = !failing.is_empty()
+        || files.iter().flat_map(File::all_diagnostics).any(|found| found.severity == Severity::Error);
     let is_blind = placement.is_blind
         && report.not_checked.iter().any(|entry| matches!(entry.code, "forbidden" | "not-read"));
-    let outcome = Outcome::of(fails, is_blind, request.gate.fails(&report));
+    let outcome = Outcome::of(&report, fails, is_blind);
     // The process is about to end, and freeing every tree takes a good part of a large run.
     std::mem::forget(files);
     outcome
@@ -137,11 +146,18 @@ impl Job<'_> {
         }
     }
 
-    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<()> {
-        let Some(source) = source else { return Ok(()) };
+    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<Vec<NotChecked>> {
+        let Some(source) = source else { return Ok(Vec::new()) };
         let needs = advice::needs(files, self.setting(None)).into_iter();
         let extents = needs.flat_map(|(kind, home)| Extent::Namespace(home).of([kind]).collect_vec());
-        source.require(extents.unique())
+        let wanted = extents.unique().collect_vec();
+        source.require(wanted.clone())?;
+        // Advice is no verdict, so only a refusal is worth a remark.
+        let needed = wanted.iter().map(|(kind, extent)| (*kind, extent.namespace()));
+        Ok(not_checked::unread(source.coverage(), needed)
+            .into_iter()
+            .filter(NotChecked::was_withheld)
+            .collect())
     }
 
     /// Checks files that are applied together.

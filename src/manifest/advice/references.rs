@@ -4,6 +4,7 @@ use super::{Input, Subject};
 use crate::{
     admission::SYSTEM_PRIORITIES,
     cluster::{Cluster, Reach, spelling},
+    escape::argument,
     manifest::{At, Checker, Severity},
     model::*,
 };
@@ -22,7 +23,10 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
         let name = one.namespace;
         let help = match spelling::closest(name, cluster.namespaces.names()) {
             Some(meant) => format!("the cluster has {meant}"),
-            None => format!("add the Namespace to the input, or create it: kubectl create namespace {name}"),
+            None => format!(
+                "add the Namespace to the input, or create it: kubectl create namespace {}",
+                argument(name)
+            ),
         };
         let message = format!("namespace {name} is in neither the input nor the cluster");
         c.error(c.root.path("metadata.namespace"), "missing-namespace", message).help(help);

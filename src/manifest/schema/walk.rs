@@ -54,7 +54,9 @@ impl Walker {
     }
 
     fn node(&mut self, node: &mut Node, schema: &Schema, place: Option<&Place>) {
-        if let Some(mut fault) = fault(schema, &node.value, self.is_secret) {
+        let in_env = || place.is_some_and(|place| place.upwards().any(|above| above.key() == Some("env")));
+        let is_secret = self.is_secret || (!schema.fits(&node.value) && in_env());
+        if let Some(mut fault) = fault(schema, &node.value, is_secret) {
             fault.message = format!("{} {}", place.map_or("the object".into(), Place::name), fault.message);
             if place.and_then(Place::key) == Some("matchLabels") && matches!(schema, Schema::Text) {
                 fault.help = Some("this takes labels directly: leave out the matchLabels line".into());

@@ -49,7 +49,7 @@ pub fn data(results: Results, workloads: &[WorkloadData], style: CheckStyle) -> 
 fn resource(results: &Results, resource: &Resource) -> ResourceData {
     let errors = results.errors_of(resource).filter(|_| resource.status == Status::Invalid);
     ResourceData {
-        filename: results.files[resource.file].clone(),
+        filename: resource.file.clone(),
         kind: resource.object.kind.clone(),
         name: resource.object.name.clone(),
         version: resource.object.api_version.clone(),

@@ -6,16 +6,18 @@ use super::{
     text::verdict,
 };
 use crate::{
+    escape::{escaped, without_log_commands},
     manifest::Severity,
-    report::{Report, escaped},
+    report::Report,
 };
 
 pub fn render(results: &Results, report: &Report<Checked>) -> String {
     let remarks = report
         .remarks()
         .map(|(code, message)| format!("::warning title={code}::{}\n", data(&escaped(&message))));
+    let failure = report.failure().map(|sentence| format!("::error title=fail-on::{sentence}\n"));
     let ending = format!("{} {}\n", verdict(results).1, data(&escaped(&report.source.sentence())));
-    results.findings.iter().map(annotation).chain(remarks).chain([ending]).collect()
+    results.findings.iter().map(annotation).chain(remarks).chain(failure).chain([ending]).collect()
 }
 
 fn annotation(finding: &Finding) -> String {
@@ -27,5 +29,7 @@ fn annotation(finding: &Finding) -> String {
 }
 
 fn data(text: &str) -> String {
-    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    let text = text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    // A runner reads this older form of a command anywhere in a line.
+    without_log_commands(&text)
 }

@@ -6,7 +6,7 @@ use super::results::{Object, Resource, Results, Status, Summary};
 
 pub fn render(results: &Results) -> String {
     let suites = results.resources.chunk_by(|a, b| a.file == b.file).zip(1..).map(|(resources, id): (_, usize)| {
-        let (name, skipped) = (xml(&results.files[resources[0].file]), Summary::of(resources).skipped);
+        let (name, skipped) = (xml(&resources[0].file), Summary::of(resources).skipped);
         let cases = resources.iter().map(|resource| case(results, resource)).join("");
         let totals = totals(resources);
         format!("  <testsuite name=\"{name}\" id=\"{id}\" {totals} skipped=\"{skipped}\">\n{cases}  </testsuite>\n")

@@ -21,7 +21,7 @@ fn listing(results: &Results, style: CheckStyle, line: fn(&Results, &Resource) -
 }
 
 pub fn line(results: &Results, resource: &Resource) -> String {
-    let (file, message) = (&results.files[resource.file], results.message(resource));
+    let (file, message) = (&resource.file, results.message(resource));
     let Object { kind, name, .. } = &resource.object;
     match resource.status {
         Status::Valid => format!("{file} - {kind} {name} is valid\n"),
@@ -45,7 +45,7 @@ fn pretty_line(results: &Results, resource: &Resource) -> String {
         }
         Status::Skipped => (AnsiColor::Yellow, '-', format!("{} skipped", object.label())),
     };
-    let (colour, file) = (colour.on_default(), &results.files[resource.file]);
+    let (colour, file) = (colour.on_default(), &resource.file);
     format!("{colour}{mark}{colour:#} {file}: {colour}{}{colour:#}\n", words.trim_start())
 }
 
@@ -68,7 +68,7 @@ pub fn tap(results: &Results) -> String {
     let plain = |text: &str| text.replace('\\', "\\\\").replace('#', "\\#");
     let tests = results.resources.iter().zip(1..).map(|(resource, number): (_, usize)| {
         let Object { api_version, kind, namespace, name } = &resource.object;
-        let (file, message) = (plain(&results.files[resource.file]), plain(&results.message(resource)));
+        let (file, message) = (plain(&resource.file), plain(&results.message(resource)));
         let object = plain(&format!("{api_version}/{kind}/{namespace}/{name}"));
         match resource.status {
             Status::Valid => format!("ok {number} - {file} ({object})\n"),

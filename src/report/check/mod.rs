@@ -1,6 +1,7 @@
 //! The report of `check-manifest`. Every format is made from `results`, which hides what must not be shown.
 
 mod data;
+mod env;
 mod github;
 mod junit;
 mod kubeconform;
@@ -16,12 +17,14 @@ use results::Results;
 use serde::Serialize;
 
 use super::{Document, Findings, Format, Report, View, workloads::WorkloadData};
-use crate::manifest::File;
+use crate::{escape::escaped, manifest::File};
 
 pub struct Checked<'a> {
     pub files: &'a [File],
     pub workloads: &'a [WorkloadData],
     pub style: CheckStyle,
+    /// The codes of the warnings and notes that `--fail-on` matched.
+    pub failing: &'a [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,23 +37,29 @@ pub struct CheckStyle {
 
 impl Findings for Checked<'_> {
     fn data(&self) -> impl Serialize {
-        data::data(Results::of(self.files), self.workloads, self.style)
+        data::data(Results::of(self), self.workloads, self.style)
     }
 
     fn document(&self, _wide: bool) -> Document {
-        text::document(&Results::of(self.files), self.workloads)
+        text::document(&Results::of(self), self.workloads)
     }
 
     fn own_layout(report: &Report<Self>, view: View) -> Option<String> {
-        let Self { files, style, .. } = report.findings;
-        let results = || Results::of(files);
+        let style = report.findings.style;
+        let results = || Results::of(&report.findings);
+        // kubeconform's formats have no place for a remark, so one that fails the run is listed like a resource.
+        let resources = || {
+            let failing = report.remarks().filter(|(code, _)| report.failed_on.contains(code));
+            results()
+                .with_failures(failing.map(|(code, sentence)| format!("{} [{code}]", escaped(&sentence))))
+        };
         Some(match view.format {
             Format::Json | Format::Yaml | Format::Markdown => return None,
-            Format::Text | Format::Wide if style.kubeconform => kubeconform::text(&results(), style),
+            Format::Text | Format::Wide if style.kubeconform => kubeconform::text(&resources(), style),
             Format::Text | Format::Wide => text::render(&results(), report, view),
-            Format::Pretty => kubeconform::pretty(&results(), style),
-            Format::Tap => kubeconform::tap(&results()),
-            Format::Junit => junit::render(&results()),
+            Format::Pretty => kubeconform::pretty(&resources(), style),
+            Format::Tap => kubeconform::tap(&resources()),
+            Format::Junit => junit::render(&resources()),
             Format::Sarif => sarif::render(&results(), report),
             Format::Github => github::render(&results(), report),
         })

@@ -1,8 +1,9 @@
 //! Turns byte offsets into lines, columns and quotable source, in one pass over a file.
 
-use std::ops::Range;
+use itertools::Itertools;
 
-use crate::{manifest::Span, report::escaped};
+use super::{env::MASK, secrets::HIDDEN};
+use crate::{escape::escaped, manifest::Span};
 
 /// Characters quoted before a span, of it, and after it.
 const BEFORE: usize = 60;
@@ -45,23 +46,24 @@ impl<'a> Cursor<'a> {
         self.offset = to;
     }
 
-    /// Quotes nothing outside the document, since the one before may be a Secret.
-    pub fn excerpt(&self, span: Span, document: &Range<usize>) -> Excerpt {
-        let before = &self.text[self.line_start..self.offset];
+    /// Quotes `document`, which begins at offset `start`, and nothing outside it: the one before may be a Secret.
+    pub fn excerpt(&self, span: Span, document: &str, start: usize) -> Excerpt {
+        let within = |offset: usize| document.floor_char_boundary(offset.saturating_sub(start));
+        let offset = within(self.offset);
+        let before = &document[within(self.line_start)..offset];
         let before = match before.char_indices().nth_back(BEFORE) {
             Some((at, _)) => format!("…{}", shown(&before[at..])),
             None => shown(before),
         };
-        let end = self.text.floor_char_boundary(span.end as usize).max(self.offset);
-        let marked = head(&self.text[self.offset..end], MARKED).trim_end();
-        let has_above = self.line > 1 && self.above_start >= document.start && !before.starts_with('…');
+        let marked = head(&document[offset..within(span.end as usize).max(offset)], MARKED).trim_end();
+        let has_above = self.line > 1 && self.above_start >= start && !before.starts_with('…');
         Excerpt {
             above: has_above
-                .then(|| cut(&self.text[self.above_start..], BEFORE + AFTER))
+                .then(|| cut(&document[within(self.above_start)..], BEFORE + AFTER))
                 .filter(|line| !matches!(line.trim(), "" | "---")),
             before,
             marked: shown(marked),
-            after: cut(&self.text[self.offset + marked.len()..], AFTER),
+            after: cut(&document[offset + marked.len()..], AFTER),
         }
     }
 }
@@ -90,5 +92,6 @@ fn cut(text: &str, most: usize) -> String {
 
 /// A no-break space, pasted from a web page, looks like the space that YAML needs.
 fn shown(text: &str) -> String {
-    escaped(text).replace('\u{a0}', "\\u{a0}")
+    let text: String = text.chars().dedup_by(|a, b| *a == MASK && *b == MASK).collect();
+    escaped(&text.replace(MASK, HIDDEN)).replace('\u{a0}', "\\u{a0}")
 }

@@ -6,16 +6,21 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
+    Checked,
+    env::Environment,
     place::{Cursor, Excerpt, helm_template},
     secrets::{Values, may_hold_secret},
 };
 use crate::{
+    escape::{self, escaped},
     manifest::{Diagnostic, File, Manifest, Severity, Span, Standing, document_starts},
-    report::escaped,
 };
 
 /// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
 const LONGEST_NAME: usize = 300;
+
+/// Messages in a server's words, which may repeat any part of the object.
+const RELAYED: [&str; 3] = ["server-refused", "server-warning", "admission-denied"];
 
 #[derive(Default)]
 pub struct Results {
@@ -45,6 +50,9 @@ pub struct Finding {
     pub object: Option<Object>,
     #[serde(skip)]
     pub source: Source,
+    /// It is an error, or `--fail-on` matches it.
+    #[serde(skip)]
+    fails: bool,
 }
 
 pub enum Source {
@@ -67,14 +75,15 @@ pub struct Object {
 
 /// An object, or an error that stands where one might have been.
 pub struct Resource {
-    /// An index into `files`.
-    pub file: usize,
+    pub file: String,
     pub object: Object,
     pub status: Status,
     pub is_object: bool,
     standing: Standing,
     /// Indices into `findings`.
     findings: Vec<usize>,
+    /// Why it fails, if it stands for no part of a file.
+    remark: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -98,25 +107,33 @@ pub struct Summary {
 }
 
 impl Results {
-    pub fn of(files: &[File]) -> Self {
+    pub fn of(checked: &Checked) -> Self {
         let mut results = Self::default();
-        files.iter().sorted_by_key(|file| &file.name).for_each(|file| results.add(file));
+        checked
+            .files
+            .iter()
+            .sorted_by_key(|file| &file.name)
+            .for_each(|file| results.add(file, checked.failing));
         results
     }
 
-    fn add(&mut self, file: &File) {
-        let (index, first) = (self.files.len(), self.resources.len());
-        self.files.push(escaped(&file.name));
-        let resource = |object, status, standing| Resource {
-            file: index,
-            object,
-            status,
+    pub fn with_failures(mut self, remarks: impl Iterator<Item = String>) -> Self {
+        self.resources
+            .extend(remarks.map(|remark| Resource { remark: Some(remark), ..Resource::error("--fail-on") }));
+        self
+    }
+
+    fn add(&mut self, file: &File, failing: &[&str]) {
+        let (name, first) = (escaped(&file.name), self.resources.len());
+        self.files.push(name.clone());
+        let fails = |found: &Diagnostic| found.severity == Severity::Error || failing.contains(&found.code);
+        self.resources.extend(file.manifests.iter().map(|manifest| Resource {
+            object: Object::of(manifest),
+            status: Status::of(manifest.standing, manifest.diagnostics.iter().any(fails)),
             is_object: true,
-            standing,
-            findings: vec![],
-        };
-        let resources = file.manifests.iter().map(|it| resource(Object::of(it), Status::of(it), it.standing));
-        self.resources.extend(resources);
+            standing: manifest.standing,
+            ..Resource::error(&name)
+        }));
 
         let owned = file.manifests.iter().zip(first..).flat_map(|(manifest, owner)| {
             manifest.diagnostics.iter().map(move |diagnostic| (diagnostic, Some(owner)))
@@ -132,41 +149,44 @@ impl Results {
             let written = &text[document.clone()];
             let secrets = may_hold_secret(written).then(|| Values::of(written));
             let template = helm_template(written).map(shown_name);
+            let environment = Environment::of(written);
             let last = document.start + written.trim_end().len();
             for (diagnostic, owner) in found {
                 cursor.advance(text.floor_char_boundary(last.min(diagnostic.span.start as usize)));
                 let source = match secrets {
                     _ if diagnostic.span == Span::default() => Source::Nowhere,
                     Some(_) => Source::Withheld,
-                    None => Source::Quoted(cursor.excerpt(diagnostic.span, &document)),
+                    None => {
+                        Source::Quoted(cursor.excerpt(diagnostic.span, &environment.masked, document.start))
+                    }
                 };
-                let shown = |text: &str| match &secrets {
-                    Some(secrets) => escaped(&secrets.hide(text)),
-                    None => escaped(text),
-                };
+                let may_quote_env = RELAYED.contains(&diagnostic.code)
+                    || environment.covers((diagnostic.span.start as usize).saturating_sub(document.start));
+                let hidden = || secrets.iter().chain(may_quote_env.then_some(&environment.values));
+                let shown =
+                    |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
                 let Diagnostic { severity, code, path, message, detail, help, .. } = diagnostic;
                 let finding = Finding {
                     severity: *severity,
                     code,
-                    file: self.files[index].clone(),
+                    file: name.clone(),
                     line: cursor.line,
                     column: cursor.column,
                     template: template.clone().filter(|_| !matches!(source, Source::Nowhere)),
                     path: shown(path),
                     message: shown(message),
-                    detail: detail.as_ref().map(|detail| detail.lines().map(shown).join("\n")),
-                    help: help.as_ref().map(|help| help.lines().map(shown).join("\n")),
+                    detail: detail.as_ref().map(|detail| escape::lines(detail).map(shown).join("\n")),
+                    help: help.as_ref().map(|help| escape::lines(help).map(shown).join("\n")),
                     object: owner.map(|owner| self.resources[owner].object.clone()),
                     source,
+                    fails: fails(diagnostic),
                 };
                 let findings = vec![self.findings.len()];
                 match owner {
                     Some(owner) => self.resources[owner].findings.extend(findings),
-                    None if *severity == Severity::Error => self.resources.push(Resource {
-                        findings,
-                        is_object: false,
-                        ..resource(Object::default(), Status::Error, Standing::Checked)
-                    }),
+                    None if finding.fails => {
+                        self.resources.push(Resource { findings, ..Resource::error(&name) })
+                    }
                     None => {}
                 }
                 self.findings.push(finding);
@@ -175,11 +195,7 @@ impl Results {
     }
 
     pub fn errors_of(&self, resource: &Resource) -> impl Iterator<Item = &Finding> {
-        resource
-            .findings
-            .iter()
-            .map(|&at| &self.findings[at])
-            .filter(|found| found.severity == Severity::Error)
+        resource.findings.iter().map(|&at| &self.findings[at]).filter(|found| found.fails)
     }
 
     /// All of a resource's errors on one line, after the words that kubeconform's users search for.
@@ -191,7 +207,7 @@ impl Results {
             _ if self.errors_of(resource).any(|error| error.code == "yaml-syntax") => {
                 Some("error unmarshalling resource".into())
             }
-            _ => None,
+            _ => resource.remark.clone(),
         };
         let errors =
             self.errors_of(resource).map(|Finding { line, column, template, message, code, .. }| {
@@ -260,6 +276,20 @@ fn shown_name(text: &str) -> String {
     escaped(&text[..text.floor_char_boundary(LONGEST_NAME)])
 }
 
+impl Resource {
+    fn error(file: &str) -> Self {
+        Self {
+            file: file.into(),
+            object: Object::default(),
+            status: Status::Error,
+            is_object: false,
+            standing: Standing::Checked,
+            findings: Vec::new(),
+            remark: None,
+        }
+    }
+}
+
 impl Object {
     fn of(manifest: &Manifest) -> Self {
         let generated = || manifest.at().get("metadata").get("generateName").str();
@@ -277,8 +307,8 @@ impl Object {
 }
 
 impl Status {
-    fn of(manifest: &Manifest) -> Self {
-        match (manifest.standing, manifest.has_error()) {
+    fn of(standing: Standing, fails: bool) -> Self {
+        match (standing, fails) {
             (Standing::Checked, false) => Self::Valid,
             (_, false) => Self::Skipped,
             (Standing::Checked | Standing::Skipped, true) => Self::Invalid,

@@ -8,7 +8,7 @@ use super::{
     Checked,
     results::{Finding, Results},
 };
-use crate::report::{Report, escaped};
+use crate::{escape::escaped, report::Report};
 
 const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -17,6 +17,10 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
     let notifications = report.remarks().map(|(code, message)| {
         json!({"level": "warning", "descriptor": {"id": code}, "message": {"text": plain(&escaped(&message))}})
     });
+    let failure = report
+        .failure()
+        .map(|text| json!({"level": "error", "descriptor": {"id": "fail-on"}, "message": {"text": text}}));
+    let notifications = notifications.chain(failure);
     let log = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

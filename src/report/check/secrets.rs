@@ -9,14 +9,14 @@ use strsim::osa_distance;
 
 use crate::manifest::{At, File, Node, Value};
 
-const HIDDEN: &str = "(hidden)";
+pub const HIDDEN: &str = "(hidden)";
 const STRAY_CHARACTER: &str = "unexpected character";
 /// Shorter values cannot be told from a message's own words and numbers.
 const SHORTEST: usize = 4;
 /// This much of a value's start counts as the value, since messages cut long ones short.
 const TELLING: usize = 12;
 
-fn resembles(word: &str, wanted: &str, slips: usize) -> bool {
+pub fn resembles(word: &str, wanted: &str, slips: usize) -> bool {
     word.len().abs_diff(wanted.len()) <= slips && osa_distance(&word.to_ascii_lowercase(), wanted) <= slips
 }
 
@@ -73,8 +73,11 @@ impl Values {
             gathered.add(&manifest.root, false, document);
         }
         let lines = gathered.values.iter().flat_map(|value| value.lines()).map(str::trim);
-        let lines = lines.filter(|line| line.len() >= SHORTEST && !gathered.public.contains(line));
-        Self(lines.map(String::from).sorted_unstable().dedup().collect())
+        Self::new(lines.filter(|line| !gathered.public.contains(line)).map(String::from))
+    }
+
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        Self(values.into_iter().filter(|value| value.len() >= SHORTEST).sorted_unstable().dedup().collect())
     }
 
     pub fn hide(&self, text: &str) -> String {

@@ -21,6 +21,13 @@ const SECRETS: [&str; 3] = [
     r#"{"apiVersion":"v1","data":{"a":"hunter2"},"kind":"Secret","metadata":{"name":"A"}}"#,
     "apiVersion: v1\nkind: Secret\nmetadata: {name: A}\nstringData: {a: hunter2, b: hunter2}\n",
 ];
+const VARIABLES: [&str; 5] = [
+    "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - env:\n    - name: A\n      value: hunter2\n    x: 1\n",
+    "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - env:\n    - value: |\n        a\n        hunter2\n      name: A\n    x: 1\n",
+    "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - {env: [{name: A, value: hunter2}, {name: B, value: 'a, hunter2'}], x: 1}\n",
+    r#"{"apiVersion":"v1","kind":"Pod","spec":{"containers":[{"env":[{"name":"A","value":"hunter2"}],"x":1}]}}"#,
+    "apiVersion: v1\r\nkind: Pod\r\nspec:\r\n  containers:\r\n  - env:\r\n      - name: A\r\n        value: \"hunter2\"\r\n    x: 1\r\n",
+];
 const INSERTS: [&str; 24] = [
     "", "", " ", "  ", "\n", "\r\n", "\r", "\t", ":", ": ", "- ", "\n---\n", "\n...\n", "{", "]", "\"", "'",
     "&a ", "*a", "!", "#", "é", "\u{1b}", "\u{feff}",
@@ -31,6 +38,10 @@ fn checked(text: &str) -> Vec<File> {
     validate::validate(&mut files, &Definitions::default(), &policy, Version::NEWEST, false);
     validate::conclude(&mut files, &policy, "default");
     files
+}
+
+fn findings(files: &[File]) -> Checked<'_> {
+    Checked { files, workloads: &[], style: CheckStyle::default(), failing: &[] }
 }
 
 fn written(files: &[File], format: Format) -> String {
@@ -46,7 +57,8 @@ fn written(files: &[File], format: Format) -> String {
         autoscaler: None,
         warnings: Vec::new(),
         not_checked: Vec::new(),
-        findings: Checked { files, workloads: &[], style: CheckStyle::default() },
+        failed_on: Vec::new(),
+        findings: findings(files),
     };
     let mut out = Vec::new();
     report.write(View { format, width: 100 }, &mut out).unwrap();
@@ -75,12 +87,23 @@ proptest! {
         for Diagnostic { span, .. } in files[0].all_diagnostics() {
             prop_assert!(text.get(span.start as usize..span.end as usize).is_some(), "{span:?}");
         }
-        for found in Results::of(&files).findings {
+        for found in Results::of(&findings(&files)).findings {
             let line = text.split('\n').nth(found.line - 1);
             prop_assert!(line.is_some_and(|line| found.column <= line.chars().count() + 1), "{}", found.place());
         }
         for &format in Format::value_variants() {
             prop_assert!(!written(&files, format).contains(|c: char| c.is_control() && c != '\n'), "{format:?}");
+        }
+    }
+
+    #[test]
+    fn no_slip_shows_a_variables_value(text in mutated(&VARIABLES, 1)) {
+        // What follows a separator is another document, and no variable.
+        prop_assume!(!text.contains("\n---\n") && !text.contains("\n...\n"));
+        let files = checked(&text);
+        for format in [Format::Text, Format::Json] {
+            let report = written(&files, format);
+            prop_assert!(!report.contains("hunter2"), "{report}");
         }
     }
 
@@ -125,8 +148,52 @@ fn a_long_line_is_cut_around_the_span() {
 fn a_value_that_a_server_repeats_is_hidden() {
     let text = "kind: Secret\nstringData: {pin: 123456, key: a-long-private-key, password: password}";
     let files = with_finding(text, "pin", "denied 123456 and \"a-long-privat…\" for password");
-    let message = &Results::of(&files).findings[0].message;
+    let message = &Results::of(&findings(&files)).findings[0].message;
     assert_eq!(message, "denied (hidden) and \"(hidden)…\" for password");
+}
+
+#[test]
+fn a_variables_value_is_hidden_however_it_is_written() {
+    let pod = |container: &str| {
+        format!("apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - {container}\n    x: 1\n")
+    };
+    for container in [
+        "env:\n    - PASSWORD=hunter2",
+        "env:\n      PASSWORD: hunter2",
+        "env:\n    - name: PASSWORD=hunter2",
+        "env: PASSWORD=hunter2",
+        "env: [{name: A, value:hunter2}]",
+        "env: [{name: A, value: a,hunter2}]",
+        "env:\n    - name: A\n      vaule: hunter2",
+        "env:\n    - name: A\n    value: hunter2",
+        "env:\n    - name: A\n      value: hunter2\n      value: b",
+        "env:\n    - name: A\n      # value: hunter2",
+        "env:\n    - name: A\n      value: 0x74cbb1",
+        "env:\n    - name: A\n      value: |\n        a\nhunter2",
+        "env:\n    - name: A\n      value: |\n        name: hunter2",
+        "env:\n    - nam\ne: A\n      value: hunter2",
+        "z: &a hunter2\n    env: [{name: A, value: *a}]",
+    ] {
+        let report = written(&checked(&pod(container)), Format::Text);
+        assert!(report.contains("error["), "{report}");
+        assert!(!["hunter2", "74cbb1", "7654321"].iter().any(|value| report.contains(value)), "{report}");
+    }
+}
+
+#[test]
+fn the_rest_of_a_variable_is_still_quoted() {
+    let text = "apiVersion: v1\nkind: Pod\nmetadata: {labels: {env: prod}, z: 1}\nspec:\n  containers:\n  - env:\n    - name: PORT\n      value: 5432\n";
+    let report = written(&checked(text), Format::Text);
+    for part in ["{env: prod}", "- name: PORT\n", "value: (hidden)\n", "must be a string, not a number"] {
+        assert!(report.contains(part), "{report}");
+    }
+}
+
+#[test]
+fn markdown_keeps_a_findings_own_lines() {
+    let report =
+        written(&checked("apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspce: {}\n"), Format::Markdown);
+    assert!(report.contains("<br>help: "), "{report}");
 }
 
 #[test]

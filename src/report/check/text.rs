@@ -10,6 +10,7 @@ use super::{
     results::{Finding, Results, Source, Summary},
 };
 use crate::{
+    escape::BREAK,
     manifest::Severity,
     report::{Document, Format, Mark, Report, View, terminal, words::count, workloads::WorkloadData},
 };
@@ -119,7 +120,15 @@ pub fn document(results: &Results, workloads: &[WorkloadData]) -> Document {
     let mut document = Document::default();
     let (mark, verdict) = verdict(results);
     document.headline(mark, verdict);
-    let row = |found: &Finding| [found.level().into(), found.code.into(), found.place(), found.in_full()];
+    let row = |found: &Finding| {
+        // A finding is escaped already, so its line ends are its own.
+        [
+            found.level().into(),
+            found.code.into(),
+            found.place(),
+            found.in_full().replace('\n', BREAK.as_str()),
+        ]
+    };
     document.table(["Severity", "Code", "Where", "Finding"], results.findings.iter().map(row));
     placed(&mut document, workloads, true);
     document

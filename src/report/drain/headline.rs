@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{DrainReport, flag_name};
 use crate::{
     drain::{Disruption, Outage, Pace, Verdict},
+    escape::BREAK,
     report::{
         document::Mark,
         words::{count, some},
@@ -51,7 +52,10 @@ impl DrainReport<'_> {
             0 => answer,
             n => {
                 let them = if n == 1 { "it" } else { "them" };
-                format!("kubectl would refuse to start without {}. With {them}:\n{answer}", flags.join(" "))
+                format!(
+                    "kubectl would refuse to start without {}. With {them}:{BREAK}{answer}",
+                    flags.join(" ")
+                )
             }
         };
         (mark, text)

@@ -6,6 +6,7 @@ use super::{DrainReport, full_name};
 use crate::{
     controllers::BudgetState,
     drain::{Denial, Hold, Step},
+    escape::{BREAK, argument},
     model::*,
     report::words::{Blocker, count, duration, quoted, some, typed_name},
 };
@@ -77,7 +78,7 @@ impl DrainReport<'_> {
             Hold::SeveralBudgets(budgets) => {
                 let names = some(budgets.iter().map(|budget| &budget.name), 4);
                 let message = format!(
-                    "budgets {names} all select it, and the Eviction API refuses a pod with more than one\n\
+                    "budgets {names} all select it, and the Eviction API refuses a pod with more than one{BREAK}\
                      narrow spec.selector until only one does"
                 );
                 Blocker::new(BUDGET, message).blaming(budgets.iter().cloned())
@@ -86,9 +87,10 @@ impl DrainReport<'_> {
             Hold::Denied(Denial { rule, by, message }) => {
                 let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();
                 let message = format!(
-                    "{by} denies the eviction{}\nif {} then moves the pod itself, --assume-released {by} plays on",
+                    "{by} denies the eviction{}{BREAK}if {} then moves the pod itself, --assume-released {} plays on",
                     quoted(message),
                     who.unwrap_or("an operator".into()),
+                    argument(by),
                 );
                 Blocker { managed_by: managed_by.flatten(), ..Blocker::new(rule, message) }
             }
@@ -111,11 +113,14 @@ impl DrainReport<'_> {
         let (who, managed_by) =
             operator(self.cluster.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
         let lifted = who.map(|who| {
-            format!("{who} may release the block itself; --assume-released {} plays on", full_name(&target))
+            format!(
+                "{who} may release the block itself; --assume-released {} plays on",
+                argument(&full_name(&target))
+            )
         });
         let next = lifted
             .or(advice.map(|advice| format!("to lift it, {advice}")))
-            .map(|next| format!("\n{next}"))
+            .map(|next| format!("{BREAK}{next}"))
             .unwrap_or_default();
         let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
         let blamed =
@@ -172,7 +177,7 @@ impl DrainReport<'_> {
             }
         });
         let awaited = some(awaited, 1);
-        let waits = if awaited.is_empty() { awaited } else { format!("\nit waits for {awaited}") };
+        let waits = if awaited.is_empty() { awaited } else { format!("{BREAK}it waits for {awaited}") };
         (
             format!("needs {desired} of {expected} pods ready ({setting}), and is down to {healthy}{waits}"),
             None,
@@ -190,7 +195,7 @@ impl DrainReport<'_> {
             None => "its kubelet has not confirmed its end".into(),
         };
         let message = format!(
-            "it should have been gone {late} ago, but {why}\n--skip-wait-for-delete-timeout=30 would not wait for it"
+            "it should have been gone {late} ago, but {why}{BREAK}--skip-wait-for-delete-timeout=30 would not wait for it"
         );
         let blamed = [meta.reference()].into_iter().chain(node.map(|node| node.metadata.reference()));
         let path = (!finalizers.is_empty()).then(|| "metadata.finalizers".into());

@@ -4,8 +4,9 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Cluster, NodeId},
+    escape::escaped,
     model::ZONE,
-    report::{escaped, words::count},
+    report::words::count,
 };
 
 pub fn drain_menu(cluster: &Cluster) -> Vec<(NodeId, String)> {

@@ -68,7 +68,7 @@ impl DrainReport<'_> {
             Some(namespace) => coverage.knows(kind, namespace),
             None => coverage.knows_all(kind),
         };
-        !self.essentials().into_iter().all(is_seen)
+        coverage.has_failures() || !self.essentials().into_iter().all(is_seen)
     }
 
     fn essentials(&self) -> Vec<(Kind, Option<&Text>)> {
@@ -88,13 +88,9 @@ impl DrainReport<'_> {
         let to_run = replaced.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)]);
         // The old pod runs under its service account, so that is no open question.
         let to_run = to_run.flatten().filter(|(kind, _)| *kind != Kind::ServiceAccount);
-        let owners = self.found.fates().filter_map(|one| {
-            let meta = &one.pod.metadata;
-            let owner = cluster.top_owner(meta).filter(|owner| cluster.workload(owner).is_none())?;
-            Some((owner.known_kind().filter(|kind| Kind::WORKLOADS.contains(kind))?, Some(&meta.namespace)))
-        });
+        let owners = not_checked::unseen_owners(cluster, self.found.fates().map(|one| &*one.pod));
         let mut entries =
-            not_checked::unread(cluster, self.essentials().into_iter().chain(to_run).chain(owners));
+            not_checked::unread(&cluster.coverage, self.essentials().into_iter().chain(to_run).chain(owners));
         entries.extend(not_checked::unmodelled(cluster, &replaced));
         entries
     }

@@ -8,6 +8,7 @@ use super::{DrainReport, closed, flag_name, full_name, pod_name};
 use crate::{
     controllers::{Stuck, StuckCause},
     drain::{Fate, Hold, MissingFlag, Pace, PodFate, Stay, Step},
+    escape::BREAK,
     report::words::{self, count, some},
 };
 
@@ -73,7 +74,7 @@ impl DrainReport<'_> {
                 };
                 if self.plan.pace != Pace::AtOnce {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
-                    subject += &format!("\nfrom {}", some(steps, 1));
+                    subject += &format!("{BREAK}from {}", some(steps, 1));
                 }
                 [first.fate.outcome().to_uppercase(), subject, self.fate_text(step, first)]
             }

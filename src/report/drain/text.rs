@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{DrainReport, capacity, destination, full_name, pod_name};
 use crate::{
     drain::{Disruption, Fate, Pace, Step, Verdict},
+    escape::{self, BREAK},
     model::*,
     report::{
         Warning, autoscaler,
@@ -55,7 +56,7 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
         let rows = capacity::rows(report.cluster, step).take(most(BARS));
         document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
     }
-    let notes = timing(report).into_iter().chain(shortage(report)).join("\n");
+    let notes = timing(report).into_iter().chain(shortage(report)).join(BREAK.as_str());
     if !notes.is_empty() {
         document.paragraph(notes);
     }
@@ -67,7 +68,7 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
 fn fitting(report: &DrainReport) -> usize {
     let mut lines = 0;
     let fit = report.problems().take(PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
-        lines += cause.lines().map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
+        lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
         lines <= PROBLEM_LINES
     });
     fit.count().max(1)

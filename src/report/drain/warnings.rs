@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     drain::{self, Outage, Pace, Risk, Step},
+    escape::BREAK,
     model::*,
     report::{
         Warning,
@@ -76,7 +77,8 @@ impl DrainReport<'_> {
             }
             Risk::Irreplaceable(owner, stuck, step) => {
                 let cause = words::stuck_text(&step.after, &stuck, &closed(step));
-                let message = format!("{} could no longer replace a pod that ends\n{cause}", title(&owner));
+                let message =
+                    format!("{} could no longer replace a pod that ends{BREAK}{cause}", title(&owner));
                 Warning::new("irreplaceable", message, [owner])
             }
             Risk::EmptyDir(pods) => {

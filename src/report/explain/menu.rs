@@ -3,11 +3,7 @@
 use itertools::Itertools;
 
 use super::{Explained, pods::Section};
-use crate::{
-    cluster::NodeId,
-    model::Ref,
-    report::{escaped, words},
-};
+use crate::{cluster::NodeId, escape::escaped, model::Ref, report::words};
 
 /// A value to choose, under its name and what there is to say of it.
 fn aligned<T>(rows: Vec<(T, String, String)>) -> Vec<(T, String)> {

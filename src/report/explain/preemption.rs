@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::Cluster,
+    escape::BREAK,
     explain::{PodFinding, Verdict},
     model::*,
     report::{
@@ -65,7 +66,10 @@ pub(super) fn tell(cluster: &Cluster, found: &PodFinding, wide: bool, document: 
 fn row(pod: &Pod, Victim { pod: victim, breaks }: &Victim) -> [String; 2] {
     let name = |meta: &Meta| name_from(&pod.metadata.namespace, &meta.reference());
     let budget = breaks.as_ref().map(|budget| {
-        format!("\nthis breaks budget {}, which preemption honours only if it can", name(&budget.metadata))
+        format!(
+            "{BREAK}this breaks budget {}, which preemption honours only if it can",
+            name(&budget.metadata)
+        )
     });
     let (low, high) = (victim.spec.priority(), pod.spec.priority());
     [name(&victim.metadata), format!("its priority {low} is below {high}{}", budget.unwrap_or_default())]

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
+    escape::BREAK,
     explain::{Fit, PodFinding, Verdict},
     model::Pod,
     report::{
@@ -63,7 +64,7 @@ fn likely(cluster: &Cluster, pod: &Pod, fit: &Fit) -> String {
         return choice;
     }
     format!(
-        "{choice}\nAbove {ALWAYS_SCORED} nodes the scheduler scores only a sample, so it may pick another."
+        "{choice}{BREAK}Above {ALWAYS_SCORED} nodes the scheduler scores only a sample, so it may pick another."
     )
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Blocker, count, name_from, node_names, quoted, some, the_ones_that_exist};
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
+    escape::BREAK,
     model::*,
     scheduler::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally},
 };
@@ -63,7 +64,7 @@ pub(super) fn blocker(
             blamed.extend(holders.map(|claim| claim.metadata.reference()));
             let mut told = tallies.iter().map(|tally| too_few(cluster, nodes, home, tally));
             let resource = if entry.is_none() { format!(" {}", tallies[0].request) } else { String::new() };
-            format!("{subject}{resource} wants {}", told.join("\nor "))
+            format!("{subject}{resource} wants {}", told.join(&format!("{BREAK}or ")))
         }
         DeviceProblem::NoCombination { wanted, free, alike } if !alike.is_empty() && free >= wanted => {
             format!(
@@ -114,7 +115,7 @@ fn too_few(cluster: &Cluster, nodes: &NodeSet, home: &str, tally: &DeviceTally) 
         let names = some(taints.iter().unique(), 2);
         lines.push(format!("{} tainted {names}, which the request does not tolerate", taints.len()));
     }
-    lines.join("\n")
+    lines.join(BREAK.as_str())
 }
 
 /// What was not checked about the devices of these pods.

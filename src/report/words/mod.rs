@@ -25,6 +25,7 @@ pub use waiting::waiting;
 
 use crate::{
     cluster::{Cluster, NodeSet},
+    escape::{self, BREAK},
     manifest::advice::unit_slip,
     model::*,
 };
@@ -61,14 +62,14 @@ impl Blocker {
     /// The message, and who else has a say.
     pub fn text(&self) -> String {
         let managed = self.managed_by.as_ref().map(|operator| {
-            format!("\nmanaged by {}, which may release the block itself", typed_name(operator))
+            format!("{BREAK}managed by {}, which may release the block itself", typed_name(operator))
         });
         format!("{}{}", self.message, managed.unwrap_or_default())
     }
 }
 
 pub fn first_line(text: &str) -> String {
-    text.lines().next().unwrap_or_default().into()
+    escape::lines(text).next().unwrap_or_default().into()
 }
 
 /// As many names as fit a table's column, or all.

@@ -10,6 +10,7 @@ use crate::{
         self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
     },
     cluster::{Cluster, Reach, spelling},
+    escape::BREAK,
     model::*,
 };
 
@@ -21,7 +22,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         Refusal::QuotaNeedsValues { quota, unset } => {
             let fields = unset.iter().map(|unset| format!("{}.{}", unset.side.field(), unset.resource)).unique().join(", ");
             let containers = some(unset.iter().map(|unset| container_name(pod, unset.container)).unique(), 3);
-            let message = format!("quota {} makes every container set {fields}, unset in {containers}\nset that under resources, or add a LimitRange with defaults", quota.name);
+            let message = format!("quota {} makes every container set {fields}, unset in {containers}{BREAK}set that under resources, or add a LimitRange with defaults", quota.name);
             let path = unset.first().map(|unset| resource_path(unset.container, unset.side, &unset.resource));
             Blocker { path, ..say(message).blaming([quota.clone()]) }
         }
@@ -33,7 +34,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
             Blocker { path, ..say(out_of_range(pod, out)).blaming([out.range.clone()]) }
         }
         Refusal::DefaultLimitBelowRequest { range, container: slot, resource, request, limit } => say(format!(
-            "LimitRange {} gives {} a default {resource} limit of {limit}, below its request of {request}\nset resources.limits.{resource} to {request} or more",
+            "LimitRange {} gives {} a default {resource} limit of {limit}, below its request of {request}{BREAK}set resources.limits.{resource} to {request} or more",
             range.name,
             container_name(pod, *slot),
         ))
@@ -66,7 +67,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 Standing::LiftedInDryRun => Some(format!("a dry run is accepted now; {retries}")),
                 Standing::Reported | Standing::Confirmed => advice(rule, message, pod),
             };
-            say([quote].into_iter().chain(next).join("\n")).blaming(quoted_object(rule, message, namespace))
+            say([quote].into_iter().chain(next).join(BREAK.as_str())).blaming(quoted_object(rule, message, namespace))
         }
     };
     if !matches!(refusal, Refusal::BehindUnreadyPod { .. }) {
@@ -110,7 +111,7 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
             })
         });
     if let Some(slip) = slip {
-        return format!("{head}\n{slip}");
+        return format!("{head}{BREAK}{slip}");
     }
     let users = admission::quota_users(cluster, quota, key);
     let mut details = Vec::new();
@@ -127,7 +128,7 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
         ));
     }
     details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));
-    format!("{head}\n{}", details.join("; "))
+    format!("{head}{BREAK}{}", details.join("; "))
 }
 
 fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
@@ -157,7 +158,10 @@ fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
         .chain([allowed])
         .filter(|_| out.bound != Bound::Ratio)
         .find_map(|written| unit_slip(resource, written));
-    [format!("LimitRange {} {rule}, and {subject} has {has}", range.name)].into_iter().chain(slip).join("\n")
+    [format!("LimitRange {} {rule}, and {subject} has {has}", range.name)]
+        .into_iter()
+        .chain(slip)
+        .join(BREAK.as_str())
 }
 
 fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> String {
@@ -168,7 +172,7 @@ fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> Strin
         None if elsewhere.is_empty() => "create it, or change serviceAccountName".into(),
         None => format!("there is one in {}, but a pod can use only its own namespace's", some(elsewhere, 3)),
     };
-    format!("ServiceAccount {name} does not exist in namespace {namespace}\n{next}")
+    format!("ServiceAccount {name} does not exist in namespace {namespace}{BREAK}{next}")
 }
 
 fn no_class(cluster: &Cluster, rule: &'static str, kind: Kind, name: &Text, existing: &[Text]) -> Blocker {

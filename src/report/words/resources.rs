@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Blocker, amount, container_name, unit_slip};
 use crate::{
     cluster::{Cluster, Counting, NodeId, NodeSet, pod_total, spelling},
+    escape::BREAK,
     model::*,
     scheduler::Shortage,
 };
@@ -43,7 +44,7 @@ pub(super) fn shortage(
     }
     let origin = Origin::of(cluster, pod, resource);
     lines.extend(origin.words);
-    let blocker = say(lines.join("\n")).blaming(origin.range).blaming([node.metadata.reference()]);
+    let blocker = say(lines.join(BREAK.as_str())).blaming(origin.range).blaming([node.metadata.reference()]);
     Blocker { path: origin.path, ..blocker }
 }
 

@@ -8,6 +8,7 @@ use super::{Blocker, blocker, count, gates, group_text, node_names, refusal};
 use crate::{
     cluster::{Cluster, NodeSet},
     controllers::{Stuck, StuckCause},
+    escape::BREAK,
     scheduler::{Group, Reason},
 };
 
@@ -33,8 +34,10 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         }
         StuckCause::OldPodLingers => vec![Blocker::new(
             "Terminating",
-            "it is not replaced until the old pod is gone, which a dead node cannot confirm\n\
-             once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute",
+            format!(
+                "it is not replaced until the old pod is gone, which a dead node cannot confirm{BREAK}\
+                 once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute"
+            ),
         )],
         StuckCause::Unschedulable(groups) => {
             let mut told = HashMap::<_, usize>::new();
@@ -52,7 +55,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
 /// The nearest cause in a few lines. `closed` are nodes of which the reader knows that they are out.
 pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     let StuckCause::Unschedulable(groups) = &stuck.cause else {
-        return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join("\n");
+        return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join(BREAK.as_str());
     };
     let open = groups.iter().map(|group| (group.nodes.clone().minus(closed), &group.reasons));
     let open = open.filter(|(nodes, _)| !nodes.is_empty()).collect_vec();
@@ -77,7 +80,7 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
     let rules = reasons.into_iter().flatten().map(|reason| reason.rule()).unique().join(", ");
     match sizes.into_iter().sum() {
         0 => format!("on {names}: {nearest}"),
-        others => format!("on {names}: {nearest}\non {}: {rules}", count(others, "other node")),
+        others => format!("on {names}: {nearest}{BREAK}on {}: {rules}", count(others, "other node")),
     }
 }
 
@@ -98,7 +101,7 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     };
     let groups = groups.iter().sorted_by_key(is_foreign).collect_vec();
     let told = groups.iter().take(NEAREST).map(|group| {
-        let text = group_text(cluster, &stuck.pod, group).replace('\n', "\n  ");
+        let text = group_text(cluster, &stuck.pod, group).replace(BREAK.as_str(), &format!("{BREAK}  "));
         format!("on {}: {text}", node_names(cluster, &group.nodes, false))
     });
     let further = groups.get(NEAREST..).unwrap_or_default();
@@ -107,5 +110,5 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     let others = (!further.is_empty()).then(|| {
         format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
     });
-    told.chain(others).join("\n")
+    told.chain(others).join(BREAK.as_str())
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Blocker, node_names, quoted, some, the_ones_that_exist};
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
+    escape::BREAK,
     model::*,
     scheduler::{self, ClaimProblem, ClaimUse, Mismatch, NoVolume},
 };
@@ -74,7 +75,9 @@ pub(super) fn claim_problem(
             let hint = match spelling::closest(name, cluster.claims.names_within(namespace)) {
                 Some(meant) => format!(", but {meant} does"),
                 None if elsewhere.is_empty() => String::new(),
-                None => format!("\nthere is one in {elsewhere}, but a pod can use only its own namespace's"),
+                None => {
+                    format!("{BREAK}there is one in {elsewhere}, but a pod can use only its own namespace's")
+                }
             };
             say(format!("claim {name} does not exist{hint}"))
         }
@@ -104,7 +107,7 @@ fn unbound(cluster: &Cluster, claim: &Claim) -> (String, Vec<Ref>) {
     }
     let classes = the_ones_that_exist(&cluster.storage_classes.names());
     let (nearest, volume) = nearest_volume(cluster, claim).unzip();
-    let nearest = nearest.map(|words| format!("\n{words}")).unwrap_or_default();
+    let nearest = nearest.map(|words| format!("{BREAK}{words}")).unwrap_or_default();
     let (why, blamed) = match cluster.storage_classes.named(class_name) {
         None if class_name.is_empty() && claim.spec.storage_class_name.is_none() => (
             format!("it sets no storageClassName, and no class is the default; {classes}{nearest}"),
@@ -203,7 +206,7 @@ pub(super) fn no_volume(
         NoVolume::NoneMatches => {
             let here = if nodes.len() == cluster.all_nodes().len() { "" } else { " here" };
             let (nearest, volume) = nearest_volume(cluster, claim).unzip();
-            let nearest = nearest.map(|words| format!("\n{words}")).unwrap_or_default();
+            let nearest = nearest.map(|words| format!("{BREAK}{words}")).unwrap_or_default();
             say(format!(
                 "claim {name} finds no volume{here}, and StorageClass {class} provisions none{nearest}"
             ))

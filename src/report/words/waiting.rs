@@ -3,6 +3,7 @@
 use super::{duration, quoted, typed_name};
 use crate::{
     cluster::Cluster,
+    escape::{BREAK, argument},
     explain::{Cause, Waiting},
     model::*,
 };
@@ -13,7 +14,10 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
     let since = |time: Option<Timestamp>| {
         time.map_or_else(String::new, |time| format!(" for {}", duration(cluster.seconds_since(time))))
     };
-    let logs = |container: &Text| format!("see kubectl logs -n {namespace} {name} -c {container}");
+    let logs = |container: &Text| {
+        let [namespace, name, container] = [namespace, name, container].map(|word| argument(word));
+        format!("see kubectl logs -n {namespace} {name} -c {container}")
+    };
     let mut text = match &waiting.cause {
         Cause::NodeGone => format!("its node {node} does not exist, and a pod never moves to another"),
         Cause::NodeDown(ready) => format!(
@@ -31,7 +35,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             let how =
                 exit_code.map_or_else(|| "keeps failing".into(), |code| format!("exited with code {code}"));
             format!(
-                "{}container {container} {how}{}\n{}",
+                "{}container {container} {how}{}{BREAK}{}",
                 if *init { "init " } else { "" },
                 quoted(detail),
                 logs(container)
@@ -51,7 +55,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 }
             };
             format!(
-                "claim {claim} is ReadWriteOnce, and pod {} still holds its disk on {}\n{next}",
+                "claim {claim} is ReadWriteOnce, and pod {} still holds its disk on {}{BREAK}{next}",
                 holder.metadata.name, holder.node
             )
         }
@@ -65,7 +69,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             format!("{node} cannot {what}{}", quoted(&event.message))
         }
         Cause::InitRunning { container } => format!(
-            "init container {container} is still running; the pod has waited{}\n{}",
+            "init container {container} is still running; the pod has waited{}{BREAK}{}",
             since(pod.status.start_time.or(*creation_timestamp)),
             logs(container)
         ),
@@ -81,7 +85,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             Some(Kind::StatefulSet | Kind::DaemonSet) => "delete the pod to get one from the new template",
             _ => "its replacement may not have this problem",
         };
-        text += &format!("\nthe pod is older than the template of {}: {next}", typed_name(&owner));
+        text += &format!("{BREAK}the pod is older than the template of {}: {next}", typed_name(&owner));
     }
     text
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Teller;
 use crate::{
+    escape::BREAK,
     fixes::{Amendment, Change, Edit, ManifestFix},
     report::{fixes::FixData, words},
     rollout::Verdict,
@@ -96,7 +97,7 @@ impl FileFix {
             .into_iter()
             .chain(edits)
             .chain(self.fix.commands.iter().map(|command| format!("  {command}")))
-            .join("\n")
+            .join(BREAK.as_str())
     }
 }
 

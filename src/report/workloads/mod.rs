@@ -13,6 +13,7 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeSet},
     controllers::StuckCause,
+    escape::BREAK,
     fixes::{self, Action, Amendment, ManifestFix},
     manifest::{Diagnostic, Manifest, Severity},
     model::*,
@@ -130,8 +131,8 @@ impl Teller<'_> {
             None => troubled.hitch.as_ref().map(|hitch| self.held_up(manifest, troubled, hitch)),
         };
         if let Some(mut diagnostic) = worst {
-            diagnostic.help =
-                Some(worded.iter().take(BEST).map(FileFix::text).join("\n")).filter(|help| !help.is_empty());
+            diagnostic.help = Some(worded.iter().take(BEST).map(FileFix::text).join(BREAK.as_str()))
+                .filter(|help| !help.is_empty());
             if is_cured && diagnostic.severity == Severity::Error {
                 (diagnostic.severity, diagnostic.code) = (Severity::Warning, "needs-nodes");
                 diagnostic.message += " without more nodes, which --autoscaled counts on";
@@ -245,7 +246,7 @@ impl Teller<'_> {
         let blamed =
             self.blamed(manifest, hitch).filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
-        diagnostic.detail = Some(lines.join("\n").into());
+        diagnostic.detail = Some(lines.join(BREAK.as_str()).into());
         diagnostic
     }
 
@@ -311,11 +312,22 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[Outcome]) -> Vec<NotChecked> {
     let unread_kinds = own_kinds.filter(|(kind, namespace)| {
         namespace.is_some_and(|namespace| !cluster.coverage.knows(*kind, namespace))
     });
+    let homes = pods.iter().map(|pod| &pod.metadata.namespace).unique().collect_vec();
+    // A workload that runs already would pass for a new one.
+    let running = homes.iter().flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod);
+    let applied = outcomes.iter().map(|outcome| outcome.wanted.workload.kind()).unique().collect_vec();
+    let owners = not_checked::unseen_owners(cluster, running).into_iter().filter(|(kind, _)| {
+        applied.contains(if *kind == Kind::ReplicaSet { &Kind::Deployment } else { kind })
+    });
+    let autoscalers = homes.iter().map(|home| (Kind::HorizontalPodAutoscaler, Some(*home)));
+    let unread_kinds = unread_kinds.chain(owners).chain(autoscalers);
     let needed =
         pods.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)].concat());
-    let mut entries =
-        [not_checked::unread(cluster, needed.chain(unread_kinds)), not_checked::unmodelled(cluster, &pods)]
-            .concat();
+    let mut entries = [
+        not_checked::unread(&cluster.coverage, needed.chain(unread_kinds)),
+        not_checked::unmodelled(cluster, &pods),
+    ]
+    .concat();
     let is_policed = |outcome: &&Outcome| {
         let namespace = outcome.before.namespaces.named(&outcome.pod.metadata.namespace);
         let level = namespace

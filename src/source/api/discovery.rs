@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 use serde_json::Value;
 
 use super::{Api, ApiError, batch, path, progress};
@@ -15,9 +15,20 @@ const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitio
 pub struct Served(BTreeMap<String, Result<Vec<APIResource>, ApiError>>);
 
 impl Served {
+    fn resources(&self, api_version: &str) -> Result<&Vec<APIResource>, ApiError> {
+        self.0.get(api_version).ok_or(ApiError::NotFound)?.as_ref().map_err(Clone::clone)
+    }
+
+    /// `NotFound` if the API version is not served at all.
+    pub fn has_resource(&self, api_version: &str, plural: &str) -> Result<bool, ApiError> {
+        Ok(self.resources(api_version)?.iter().any(|one| one.name == plural))
+    }
+
     fn resource(&self, api_version: &str, kind: &str) -> Result<&APIResource, ApiError> {
-        let resources = self.0.get(api_version).ok_or(ApiError::NotFound)?.as_ref().map_err(Clone::clone)?;
-        resources.iter().find(|one| one.kind == kind && !one.name.contains('/')).ok_or(ApiError::NotFound)
+        self.resources(api_version)?
+            .iter()
+            .find(|one| one.kind == kind && !one.name.contains('/'))
+            .ok_or(ApiError::NotFound)
     }
 
     /// The path of an object's collection, and its namespace if the kind has one. `NotFound` if it is not served.
@@ -48,6 +59,12 @@ impl Api {
             }
             match self.read_json::<APIResourceList>(&root(api_version)) {
                 Err(ApiError::InvalidPath { .. }) => Err(ApiError::NotFound),
+                // Any JSON object decodes, as a list without resources.
+                Ok(list) if list.group_version.is_empty() => {
+                    let error = ApiError::decode(&root(api_version), "it is not a list of resources");
+                    self.note(&error);
+                    Err(error)
+                }
                 list => Ok(list?.resources),
             }
         };
@@ -61,6 +78,13 @@ impl Api {
                 .zip(lists.into_iter().map(Result::flatten))
                 .collect(),
         )
+    }
+
+    /// Whether the server lists its API groups, and that of this version is not among them.
+    pub fn lacks_group(&self, api_version: &str) -> bool {
+        let Some((group, _)) = api_version.split_once('/') else { return false };
+        let groups = self.read_json::<APIGroupList>("/apis").map(|list| list.groups).unwrap_or_default();
+        !groups.is_empty() && groups.iter().all(|served| served.name != group)
     }
 
     /// The CustomResourceDefinition of each apiVersion and kind, in order.

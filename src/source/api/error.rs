@@ -81,7 +81,7 @@ impl ApiError {
     }
 
     /// Whether any other request on this connection would fail in the same way.
-    pub(super) fn affects_every_request(&self) -> bool {
+    pub fn affects_every_request(&self) -> bool {
         matches!(
             self,
             Self::Credentials { .. }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::HeaderValue;
 use http::header::ACCEPT;
 use kube::core::params::ListParams;
+use rustc_hash::FxHashSet;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Api, ApiError, batch, path, progress};
@@ -74,11 +75,11 @@ impl Api {
     ) -> Result<Vec<T>, ApiError> {
         let undecodable = |cause: String| ApiError::decode(&request.path, cause);
         let mut items = Vec::new();
-        let mut previous = None;
+        let mut seen = FxHashSet::default();
         let mut body = self.page(request, None)?;
         loop {
             let token = continue_token(&body).map_err(|error| undecodable(error.to_string()))?;
-            if token.is_some() && token == previous {
+            if token.clone().is_some_and(|token| !seen.insert(token)) {
                 return Err(undecodable("the server keeps sending the same page".into()));
             }
             let (decoded, next) = thread::scope(|scope| {
@@ -87,7 +88,7 @@ impl Api {
             });
             items.extend(decoded.map_err(undecodable)?);
             let Some(next) = next else { return Ok(items) };
-            (body, previous) = (next?, token);
+            body = next?;
         }
     }
 

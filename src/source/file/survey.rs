@@ -68,7 +68,8 @@ fn infer(kind: Kind, present: bool, objects: &Objects) -> Reach {
 fn wider(a: Reach, b: Reach) -> Reach {
     match (a, b) {
         (Reach::All, _) | (_, Reach::All) => Reach::All,
-        (Reach::Only { namespaces, gap }, Reach::Only { namespaces: more, .. }) => {
+        (Reach::Only { namespaces, gap }, Reach::Only { namespaces: more, gap: other }) => {
+            let gap = if matches!(other, Gap::Failed(_)) { other } else { gap };
             Reach::Only { namespaces: namespaces.into_iter().chain(more).unique().collect(), gap }
         }
         // A gap that one file states outweighs what is merely assumed of another.

@@ -109,7 +109,7 @@ fn passing_trouble_is_outlasted(question: &Question) {
 
 fn lasting_trouble_is_an_error(question: &Question) {
     for (fault, flags, phrase) in [
-        (Fault::RetryAfter(429, 3600), "", "overloaded"),
+        (Fault::RetryAfter(429, 3600), "", "answered 429"),
         (Fault::Status(500), "", "answered 500"),
         (Fault::Status(410), "", "expired"),
         (Fault::Cut, "", "broke"),
@@ -117,7 +117,7 @@ fn lasting_trouble_is_an_error(question: &Question) {
         (Fault::Stall, "--request-timeout 5s", "no complete answer within 5s"),
     ] {
         question.proxy.fail(fault, ALWAYS, later_page_of_pods);
-        question.ask(flags).gives_up(&[phrase]);
+        question.ask(flags).exits(2).complains(&[phrase]);
     }
 }
 
@@ -130,7 +130,9 @@ fn no_single_request_may_go_unanswered(question: &Question) {
         let down = target.clone();
         question.proxy.fail(DOWN, ALWAYS, move |request| without_query(request) == down);
         let run = question.ask("");
-        assert!(run.code == 2 && run.stderr.contains("answered 500"), "with {target} down: {run}");
+        let said = if run.code == 2 { &run.stderr } else { &run.stdout };
+        let is_allowed = run.code == 2 || (run.code == 1 && question.code == 1);
+        assert!(is_allowed && said.contains("answered 500"), "with {target} down: {run}");
     }
 }
 

@@ -10,9 +10,9 @@ use itertools::Itertools;
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 pub use shell::Shell;
-use shell::{json, quote, subject};
+use shell::{json, subject};
 
-use crate::{cluster::Cluster, fixes::Change, model::Ref};
+use crate::{cluster::Cluster, escape::shell_word, fixes::Change, model::Ref};
 
 /// `cluster` is the state before the changes. Half a fix can do harm, so if one command cannot be
 /// written there are none.
@@ -62,7 +62,11 @@ fn create(shell: &Shell, object: &Value) -> Option<String> {
         return shell.kubectl(namespace, &call);
     }
     // Some shells' `echo` would expand the backslashes of JSON.
-    Some(format!("printf %s {} | {}", quote(&json(object))?, shell.kubectl(namespace, &["create", "-f-"])?))
+    Some(format!(
+        "printf %s {} | {}",
+        shell_word(&json(object))?,
+        shell.kubectl(namespace, &["create", "-f-"])?
+    ))
 }
 
 fn delete(shell: &Shell, namespace: &str, changes: &[Change]) -> Option<String> {

@@ -1,9 +1,8 @@
 //! Writes one call of kubectl for a POSIX shell.
 
-use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{model::Ref, report::terminal::acts};
+use crate::{escape, model::Ref};
 
 /// The connection flags that the user gave, which a command repeats so that it reaches the same cluster.
 #[derive(Clone, Debug, Default)]
@@ -21,27 +20,14 @@ impl Shell {
     pub fn kubectl(&self, namespace: &str, arguments: &[impl AsRef<str>]) -> Option<String> {
         let namespace = if namespace.is_empty() { &[][..] } else { &["-n", namespace] };
         let flags = self.flags.iter().map(String::as_str).chain(namespace.iter().copied());
-        let words = flags.chain(arguments.iter().map(AsRef::as_ref)).map(quote);
+        let words = flags.chain(arguments.iter().map(AsRef::as_ref)).map(escape::shell_word);
         Some(format!("kubectl {}", words.collect::<Option<Vec<_>>>()?.join(" ")))
-    }
-}
-
-pub(super) fn quote(word: &str) -> Option<String> {
-    // The library would also quote `=` and `,`, which are plain in an argument.
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
-    if word.contains(acts) {
-        None
-    } else if word.chars().all(plain) && !word.is_empty() && !word.starts_with('=') {
-        Some(word.into())
-    } else {
-        shlex::try_quote(word).ok().map(String::from)
     }
 }
 
 /// JSON on one line, in which all that would steer a terminal is an escape.
 pub(super) fn json(value: &impl Serialize) -> String {
-    let text = serde_json::to_string(value).expect("keys are strings");
-    text.chars().map(|c| if acts(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).join("")
+    escape::serialized(&serde_json::to_string(value).expect("keys are strings"))
 }
 
 /// `deployment/web`, which kubectl takes for neither a flag nor a list, whatever the name.

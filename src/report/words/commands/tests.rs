@@ -112,7 +112,7 @@ proptest! {
     fn any_text_reaches_kubectl_unchanged(text in "[ -~\\x00-\\x1f\\x7f-\\x9f\u{202e}é]{0,12}") {
         let object = json!({"kind": "LimitRange", "metadata": {"name": text}});
         let line = written(&[Change::Create { object: object.clone() }]);
-        prop_assert!(!line.contains(crate::report::terminal::acts));
+        prop_assert!(crate::escape::is_plain(&line));
         let words = shlex::split(&line).unwrap();
         prop_assert_eq!(serde_json::from_str::<Value>(&words[2]).unwrap(), object);
     }
