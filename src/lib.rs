@@ -1,6 +1,7 @@
 //! The `kubectl placement` plugin.
 
 mod admission;
+mod cel;
 mod cli;
 mod cluster;
 mod commands;

@@ -2,18 +2,21 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
 use itertools::Itertools;
-use kube::core::cel::cel::{ExecutionError, Value as Cel};
 use serde_json::Value as Json;
 
-use super::{
-    constraints::{Constraints, Id},
-    expression::{Expression, Unparsed},
+use super::constraints::{Constraints, Id};
+use crate::{
+    cel::{self, Budget, Failure, Program, Value as Cel},
+    manifest::{At, Checker, Node, Severity, Value},
 };
-use crate::manifest::{At, Checker, Node, Severity, Value};
+
+/// The API server falls back on `message` if a `messageExpression` gives more.
+const MAX_MESSAGE_BYTES: usize = 5 << 10;
+const MAX_QUOTED_CHARACTERS: usize = 300;
 
 const RESERVED: [&str; 21] = [
     "true",
@@ -46,7 +49,8 @@ pub struct Rule {
     field_path: String,
     optional_old_self: bool,
     /// Parsing is slow, and an object meets few of its definition's rules.
-    program: OnceLock<Option<Expression>>,
+    program: OnceLock<Result<Program, Failure>>,
+    message_program: OnceLock<Result<Program, Failure>>,
 }
 
 impl Rule {
@@ -63,6 +67,7 @@ impl Rule {
                 .into(),
             optional_old_self: rule["optionalOldSelf"] == true,
             program: OnceLock::new(),
+            message_program: OnceLock::new(),
         }
     }
 
@@ -84,39 +89,53 @@ impl Rule {
     }
 
     fn one_line(&self) -> String {
-        self.source.split_whitespace().join(" ")
+        let line = self.source.split_whitespace().join(" ");
+        match line.char_indices().nth(MAX_QUOTED_CHARACTERS) {
+            Some((end, _)) => format!("{}…", &line[..end]),
+            None => line,
+        }
     }
 
-    fn explain(&self, this: &Cel) -> String {
-        match compile(&self.message_expression).map(|program| program.run(this)) {
-            Some(Ok(Cel::String(message))) if !message.trim().is_empty() => message.to_string(),
+    fn explain(&self, this: &Cel, budget: &mut Budget) -> String {
+        let program = self.message_program.get_or_init(|| Program::compile(&self.message_expression));
+        match run(program, this, budget) {
+            Ok(Cel::String(message)) if !message.trim().is_empty() && message.len() <= MAX_MESSAGE_BYTES => {
+                message.to_string()
+            }
             _ if !self.message.is_empty() => self.message.clone(),
             _ => format!("this breaks the rule {}", self.one_line()),
         }
     }
 }
 
-pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &Node) {
+/// As when an object is created, so that there is no `oldSelf`.
+fn run(program: &Result<Program, Failure>, this: &Cel, budget: &mut Budget) -> Result<Cel, Failure> {
+    let variables = [("self", this.clone()), ("oldSelf", cel::optional(None))];
+    program.as_ref().map_err(Failure::clone)?.evaluate(&variables, budget)
+}
+
+pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &Node, budget: &mut Budget) {
     let (at, mut this) = (At::new(node), None);
     for rule in constraints[id].rules.iter().filter(|rule| at.is_set() && !rule.is_transition()) {
+        // The rule that spent the budget has been reported, as an error or as not checked.
+        if budget.is_spent() {
+            return;
+        }
         let this = this.get_or_insert_with(|| convert(constraints, Some(id), node));
-        let program = rule.program.get_or_init(|| compile(&rule.source));
-        let why = match program.as_ref().map(|program| program.run(this)) {
-            Some(Ok(Cel::Bool(true))) => continue,
-            Some(Ok(Cel::Bool(false))) => {
-                checker.error(at.path(&rule.field_path), "cel-rule", rule.explain(this));
+        let why = match run(rule.program.get_or_init(|| Program::compile(&rule.source)), this, budget) {
+            Ok(Cel::Bool(true)) => continue,
+            Ok(Cel::Bool(false)) => {
+                checker.error(at.path(&rule.field_path), "cel-rule", rule.explain(this, budget));
                 continue;
             }
-            Some(Err(ExecutionError::NoSuchKey(key)))
-                if rule.plainly_reads(&key) && !at.get(&key).is_set() =>
-            {
-                let message = format!("{}; the rule fails since {key} is not set", rule.explain(this));
+            Err(Failure::NoSuchKey(key)) if rule.plainly_reads(&key) && !at.get(&key).is_set() => {
+                let message =
+                    format!("{}; the rule fails since {key} is not set", rule.explain(this, budget));
                 checker.error(at.path(&rule.field_path), "cel-rule", message);
                 continue;
             }
-            Some(Err(ExecutionError::NoSuchKey(key))) => format!("reads {key}, which is not set"),
-            Some(Err(ExecutionError::UndeclaredReference(name))) => format!("uses {name}"),
-            _ => "cannot be evaluated here".into(),
+            Ok(_) => "gives neither true nor false".into(),
+            Err(failure) => failure.to_string(),
         };
         let message = format!("a rule was not checked, since it {why}: {}", rule.one_line());
         checker
@@ -127,16 +146,14 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
 
 /// Why the server would refuse to compile a rule on this schema, as far as that is plain.
 pub fn mistake(source: &str, schema: At) -> Option<String> {
-    let expression = match Expression::parse(source) {
-        Ok(expression) => expression,
-        Err(Unparsed::Syntax(why)) => return Some(format!("the rule is not valid CEL: {why}")),
-        Err(Unparsed::Unsupported) => return None,
+    let program = match Program::compile(source) {
+        Ok(program) => program,
+        Err(failure @ Failure::Syntax(_)) => return Some(format!("the rule {failure}")),
+        Err(_) => return None,
     };
-    expression.fields.iter().find_map(|chain| {
+    program.fields_of("self").iter().find_map(|chain| {
         let mut at = schema;
-        for name in
-            chain.iter().take_while(|name| !["apiVersion", "kind", "metadata"].contains(&name.as_str()))
-        {
+        for name in chain.iter().take_while(|name| !["apiVersion", "kind", "metadata"].contains(name)) {
             let mut known = at.get("properties").entries();
             if known.len() == 0 || at.get("additionalProperties").is_set() {
                 break;
@@ -150,14 +167,10 @@ pub fn mistake(source: &str, schema: At) -> Option<String> {
     })
 }
 
-fn compile(source: &str) -> Option<Expression> {
-    Expression::parse(source).ok()
-}
-
 /// The schema decides a value's CEL type, and which keys are escaped.
 fn convert(constraints: &Constraints, id: Option<Id>, node: &Node) -> Cel {
-    let part = id.map(|id| &constraints[id]);
-    let is = |name: &str| part.is_some_and(|part| part.types.iter().any(|own| own == name));
+    let Some(part) = id.map(|id| &constraints[id]) else { return cel::from_json(&node.to_json()) };
+    let is = |name: &str| part.types.iter().any(|own| own == name);
     match &node.value {
         Value::Null | Value::Invalid => Cel::Null,
         Value::Bool(value) => Cel::Bool(*value),
@@ -165,17 +178,16 @@ fn convert(constraints: &Constraints, id: Option<Id>, node: &Node) -> Cel {
         Value::Int(value) => Cel::Int(*value),
         Value::Float(value) if is("integer") => Cel::Int(*value as i64),
         Value::Float(value) => Cel::Float(*value),
-        Value::Text(text) => formatted(part.and_then(|part| part.format.as_deref()), text.as_str().into()),
+        Value::Text(text) => formatted(part.format.as_deref(), text),
         Value::List(items) => {
-            let id = part.and_then(|part| part.items);
-            Cel::List(Arc::new(items.iter().map(|item| convert(constraints, id, item)).collect()))
+            Cel::List(Arc::new(items.iter().map(|item| convert(constraints, part.items, item)).collect()))
         }
         Value::Map(entries) => {
             let mut fields = HashMap::with_capacity(entries.len());
             for entry in entries {
                 let key = entry.key.as_str();
-                let value = convert(constraints, part.and_then(|part| part.child(key)), &entry.value);
-                if !part.is_some_and(|part| part.properties.contains_key(key)) {
+                let value = convert(constraints, part.child(key), &entry.value);
+                if !part.properties.contains_key(key) {
                     fields.insert(key.to_owned(), value);
                 } else if !matches!(value, Cel::Null) {
                     if RESERVED.contains(&key) {
@@ -199,17 +211,13 @@ fn escaped(key: &str) -> String {
         .replace('/', "__slash__")
 }
 
-fn formatted(format: Option<&str>, text: Cel) -> Cel {
-    static TIME: LazyLock<Option<Expression>> = LazyLock::new(|| compile("timestamp(self)"));
-    static DATE: LazyLock<Option<Expression>> = LazyLock::new(|| compile("timestamp(self + 'T00:00:00Z')"));
-    static DURATION: LazyLock<Option<Expression>> = LazyLock::new(|| compile("duration(self)"));
-    static BYTES: LazyLock<Option<Expression>> = LazyLock::new(|| compile("base64.decode(self)"));
-    let parser = match format {
-        Some("date-time") => &TIME,
-        Some("date") => &DATE,
-        Some("duration") => &DURATION,
-        Some("byte") => &BYTES,
-        _ => return text,
+fn formatted(format: Option<&str>, text: &str) -> Cel {
+    let parsed = match format {
+        Some("date-time") => cel::from_text("timestamp", text),
+        Some("date") => cel::from_text("timestamp", &format!("{text}T00:00:00Z")),
+        Some("duration") => cel::from_text("duration", text),
+        Some("byte") => cel::from_text("base64.decode", text),
+        _ => None,
     };
-    parser.as_ref().and_then(|parser| parser.run(&text).ok()).unwrap_or(text)
+    parsed.unwrap_or_else(|| text.into())
 }

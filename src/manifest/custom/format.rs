@@ -1,7 +1,6 @@
 //! The string formats that the API server enforces in custom resources.
 
-use super::pattern;
-use crate::manifest::rules::syntax;
+use crate::{cel::pattern, manifest::rules::syntax};
 
 /// None for a format that the server ignores.
 pub fn accepts(format: &str, text: &str) -> Option<bool> {

@@ -3,9 +3,7 @@
 mod cel;
 mod constraints;
 mod definition;
-mod expression;
 mod format;
-mod pattern;
 mod shape;
 mod structural;
 #[cfg(test)]

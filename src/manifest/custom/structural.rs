@@ -1,7 +1,10 @@
 //! What the API server demands of the schema inside a CustomResourceDefinition.
 
-use super::{cel, constraints::Constraints, pattern, values};
-use crate::manifest::{At, Checker, Severity, Value};
+use super::{cel, constraints::Constraints, values};
+use crate::{
+    cel::pattern,
+    manifest::{At, Checker, Severity, Value},
+};
 
 const CODE: &str = "invalid-schema";
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";

@@ -65,11 +65,25 @@ fn only_a_rule_that_is_false_is_a_violation() {
         (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-not-checked spec"]),
         (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-rule spec"]),
         (json!({"rule": "self.?a.?b.orValue(1) == 1 && self[?'name'].hasValue()"}), &[]),
-        (json!({"rule": "self.?a.b == optional.none()"}), &["cel-not-checked spec"]),
+        (json!({"rule": "self.?a.b == optional.none()"}), &[]),
         (json!({"rule": "self.name == ( && '"}), &["cel-not-checked spec"]),
     ];
     for (rule, expected) in cases {
         assert_eq!(findings(&json!({"x-kubernetes-validations": [rule]}), "{name: é}"), expected, "{rule}");
+    }
+}
+
+#[test]
+fn a_rule_that_is_cut_short_is_not_checked() {
+    let doubling = format!("[self.name]{}[0]", ".map(s, s + s)".repeat(40));
+    let nested = format!("{}1{}", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(n, ".repeat(9), ")".repeat(9));
+    for runaway in [&doubling, &nested, &format!("1{}", "+1".repeat(4000))] {
+        let rules = json!([
+            {"rule": format!("{runaway} == 0")},
+            {"rule": "false", "messageExpression": runaway, "fieldPath": ".name"},
+        ]);
+        let found = findings(&json!({"x-kubernetes-validations": rules}), "{name: ab}");
+        assert_eq!(found, ["cel-not-checked spec", "cel-rule spec.name"], "{runaway:.40}");
     }
 }
 

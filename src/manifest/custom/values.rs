@@ -8,15 +8,18 @@ use super::{
     cel,
     constraints::{Constraints, DEEPEST, Id, ListType, Part, Size},
     definition::KIND,
-    format, pattern,
+    format,
 };
-use crate::manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations};
+use crate::{
+    cel::{Budget, pattern},
+    manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations},
+};
 
 /// Alternatives that refer to each other can take time without end. Real objects need thousands.
 const MOST_STEPS: usize = 2_000_000;
 
 pub fn check(checker: &mut Checker, constraints: &Constraints, node: &Node) {
-    let mut walk = Walk { constraints, steps: 0, depth: 0 };
+    let mut walk = Walk { constraints, steps: 0, depth: 0, budget: Budget::default() };
     walk.value(checker, Constraints::ROOT, node);
     if walk.steps > MOST_STEPS {
         let message = "the schema is too deep or has too many alternatives to be checked in full";
@@ -34,6 +37,7 @@ struct Walk<'a> {
     constraints: &'a Constraints,
     steps: usize,
     depth: usize,
+    budget: Budget,
 }
 
 impl Walk<'_> {
@@ -67,7 +71,7 @@ impl Walk<'_> {
         }
         if sound {
             self.alternatives(checker, part, node);
-            cel::check(checker, self.constraints, id, node);
+            cel::check(checker, self.constraints, id, node, &mut self.budget);
         }
         self.depth -= 1;
         sound

@@ -2,16 +2,18 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{
+        Arc, LazyLock, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
-use kube::core::cel::{
-    KubeCelExt,
-    cel::{Context, ExecutionError, Program, Value},
-};
 use rustc_hash::FxHashMap;
 
-use crate::model::*;
+use crate::{
+    cel::{self, Budget, Failure, Program, Value},
+    model::{Device, DeviceAttribute, ResourceSlice, ResourceSliceSpec, Text, qualified},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Selected {
@@ -19,7 +21,7 @@ pub enum Selected {
     No,
     /// It reads this attribute or capacity, which the device lacks. The scheduler takes that for an error.
     Lacks(Text),
-    /// The CEL library cannot evaluate it.
+    /// It cannot be evaluated here, or was cut short.
     Unknown,
 }
 
@@ -29,11 +31,9 @@ type Answers = FxHashMap<usize, (Arc<ResourceSlice>, Arc<[Selected]>)>;
 pub struct Selector {
     pub expression: Text,
     program: Option<Program>,
+    /// Once it is, it is not run again: a cluster can have a great many devices.
+    is_over_budget: AtomicBool,
     answers: Mutex<Answers>,
-}
-
-thread_local! {
-    static FUNCTIONS: Context<'static> = Context::default().with_all();
 }
 
 type Domains = HashMap<String, HashMap<String, Value>>;
@@ -43,7 +43,8 @@ impl Selector {
         static COMPILED: LazyLock<Mutex<FxHashMap<Text, Arc<Selector>>>> = LazyLock::new(Mutex::default);
         let compile = || {
             let program = Program::compile(expression).ok();
-            Arc::new(Self { expression: expression.clone(), program, answers: Mutex::default() })
+            let (is_over_budget, answers) = Default::default();
+            Arc::new(Self { expression: expression.clone(), program, is_over_budget, answers })
         };
         let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
         compiled.entry(expression.clone()).or_insert_with(compile).clone()
@@ -52,16 +53,19 @@ impl Selector {
     /// One answer for each device of the slice.
     pub fn select(&self, slice: &Arc<ResourceSlice>) -> Arc<[Selected]> {
         let ResourceSliceSpec { driver, devices, .. } = &slice.spec;
-        let run = || (slice.clone(), devices.iter().map(|device| self.run(driver, device)).collect());
+        let mut budget = Budget::default();
+        let run =
+            || (slice.clone(), devices.iter().map(|device| self.run(driver, device, &mut budget)).collect());
         let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         answers.entry(Arc::as_ptr(slice).addr()).or_insert_with(run).1.clone()
     }
 
-    fn run(&self, driver: &str, device: &Device) -> Selected {
-        let Some(program) = &self.program else { return Selected::Unknown };
+    fn run(&self, driver: &str, device: &Device, budget: &mut Budget) -> Selected {
+        let program = self.program.as_ref().filter(|_| !self.is_over_budget.load(Ordering::Relaxed));
+        let Some(program) = program else { return Selected::Unknown };
         let attributes = device.attributes.iter().map(|(name, value)| (name, attribute(value)));
         let capacity = device.capacity.iter().map(|(name, capacity)| {
-            (name, capacity.value.as_ref().and_then(|value| parsed(&QUANTITY, value.text())))
+            (name, capacity.value.as_ref().and_then(|value| cel::from_text("quantity", value.text())))
         });
         let (Some(mut attributes), Some(mut capacity)) =
             (by_domain(driver, attributes), by_domain(driver, capacity))
@@ -77,16 +81,20 @@ impl Selector {
                 ("capacity", capacity.clone().into()),
                 ("allowMultipleAllocations", Value::Bool(device.allow_multiple_allocations)),
             ]);
-            match execute(program, "device", fields.into()) {
+            match program.evaluate(&[("device", fields.into())], budget) {
                 Ok(Value::Bool(true)) => return Selected::Yes,
                 Ok(Value::Bool(false)) => return Selected::No,
-                Err(ExecutionError::NoSuchKey(key)) if tried.contains(&key) => {
+                Err(Failure::NoSuchKey(key)) if tried.contains(&key) => {
                     return Selected::Lacks(key.as_str().into());
                 }
-                Err(ExecutionError::NoSuchKey(key)) if tried.len() < 16 => {
-                    attributes.entry(key.to_string()).or_default();
-                    capacity.entry(key.to_string()).or_default();
+                Err(Failure::NoSuchKey(key)) if tried.len() < 16 => {
+                    attributes.entry(key.clone()).or_default();
+                    capacity.entry(key.clone()).or_default();
                     tried.push(key);
+                }
+                Err(Failure::OverBudget(_)) => {
+                    self.is_over_budget.store(true, Ordering::Relaxed);
+                    return Selected::Unknown;
                 }
                 _ => return Selected::Unknown,
             }
@@ -94,25 +102,9 @@ impl Selector {
     }
 }
 
-fn execute(program: &Program, name: &str, value: Value) -> Result<Value, ExecutionError> {
-    FUNCTIONS.with(|functions| {
-        let mut scope = functions.new_inner_scope();
-        scope.add_variable_from_value(name, value);
-        program.execute(&scope)
-    })
-}
-
-// The library's quantities and versions can only be made from within CEL.
-static QUANTITY: LazyLock<Option<Program>> = LazyLock::new(|| Program::compile("quantity(text)").ok());
-static SEMVER: LazyLock<Option<Program>> = LazyLock::new(|| Program::compile("semver(text)").ok());
-
-fn parsed(parser: &Option<Program>, text: &str) -> Option<Value> {
-    execute(parser.as_ref()?, "text", text.into()).ok()
-}
-
 fn attribute(DeviceAttribute { int, bool, string, version }: &DeviceAttribute) -> Option<Value> {
     let plain = int.map(Value::Int).or(bool.map(Value::Bool)).or_else(|| string.as_deref().map(Value::from));
-    plain.or_else(|| parsed(&SEMVER, version.as_ref()?))
+    plain.or_else(|| cel::from_text("semver", version.as_ref()?))
 }
 
 /// None if a value is of a type that is not modelled.

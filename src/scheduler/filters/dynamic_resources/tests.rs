@@ -115,6 +115,8 @@ fn selectors() {
         (r#"device.attributes["x.io"].fast"#, "a", false),
         ("unheardOf(device)", "a b", false),
         ("device.(", "a b", false),
+        (&format!("[device.driver]{}.size() == 0", ".map(s, s + s)".repeat(40)), "a b", false),
+        (&format!("1{} == 0", "+1".repeat(4000)), "a b", false),
     ] {
         let cluster =
             with_template(&exactly(&format!("selectors: [{{cel: {{expression: '{expression}'}}}}]")));

@@ -3,19 +3,41 @@
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex::Regex;
-use regex_syntax::ast::{ErrorKind, parse::Parser};
+use regex_syntax::{
+    ast::{ErrorKind, parse::Parser},
+    hir::{Class, Hir, HirKind},
+};
 use rustc_hash::FxHashMap;
 
-/// None if the pattern cannot be compiled. Each is compiled once, since definitions repeat them.
+/// None if the pattern cannot be compiled.
 pub fn matches(pattern: &str, text: &str) -> Option<bool> {
+    Some(compiled(pattern)?.is_match(text))
+}
+
+/// Each is compiled once, since definitions repeat them.
+pub(super) fn compiled(pattern: &str) -> Option<Arc<Regex>> {
     static COMPILED: LazyLock<RwLock<FxHashMap<String, Option<Arc<Regex>>>>> = LazyLock::new(RwLock::default);
     let known = COMPILED.read().unwrap_or_else(PoisonError::into_inner).get(pattern).cloned();
-    let regex = known.unwrap_or_else(|| {
+    known.unwrap_or_else(|| {
         let regex = Regex::new(&translate(pattern)).ok().map(Arc::new);
         COMPILED.write().unwrap_or_else(PoisonError::into_inner).insert(pattern.into(), regex.clone());
         regex
-    });
-    Some(regex?.is_match(text))
+    })
+}
+
+/// The characters and ranges in a pattern once its repetitions are written out, as compiling does.
+pub(super) fn expanded_size(pattern: &str) -> usize {
+    fn size(part: &Hir) -> usize {
+        match part.kind() {
+            HirKind::Literal(literal) => literal.0.len(),
+            HirKind::Class(Class::Unicode(class)) => class.ranges().len(),
+            HirKind::Repetition(repeated) => {
+                size(&repeated.sub).saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize)
+            }
+            other => other.subs().iter().map(size).fold(1, usize::saturating_add),
+        }
+    }
+    regex_syntax::parse(&translate(pattern)).map_or(0, |parsed| size(&parsed))
 }
 
 /// Why Go would refuse the pattern. Says nothing where the two dialects may differ.
