@@ -7,6 +7,7 @@ mod json;
 mod live;
 mod manifests;
 pub mod names;
+mod publish;
 pub mod save;
 mod schema_location;
 mod share;

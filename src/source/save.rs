@@ -11,7 +11,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Source, window::ReadError};
+use super::{Source, publish::publish, window::ReadError};
 use crate::{
     cluster::Reach,
     escape::JsonWriter,
@@ -66,7 +66,7 @@ pub fn write(source: &Source, to: impl Write) -> io::Result<()> {
     to.flush()
 }
 
-/// A failed save leaves the old file whole.
+/// A save that fails or is interrupted leaves the old file whole.
 pub fn to_file(source: &Source, path: &Path) -> io::Result<()> {
     let fill = |file: &File| {
         if !is_gzip(path) {
@@ -81,9 +81,5 @@ pub fn to_file(source: &Source, path: &Path) -> io::Result<()> {
         return fill(&File::create(path)?);
     }
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-    fill(draft.as_file())?;
-    draft.as_file().sync_all()?;
-    draft.persist(target)?;
-    Ok(())
+    publish(&target, fill)
 }

@@ -23,6 +23,40 @@ fn ctrl_c_during_a_wait_leaves_the_terminal_as_it_was() {
 }
 
 #[test]
+fn ctrl_c_reaches_the_plugin_though_the_tests_were_started_to_ignore_it() {
+    let tests = quoted(std::env::current_exe().unwrap());
+    let line = format!("trap '' INT; {tests} ctrl_c_during_a_wait_leaves_the_terminal_as_it_was");
+    Sandbox::offline().shell(&line).exits(0).prints(&["1 passed"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_save_that_is_stopped_leaves_no_draft_and_no_half_file() {
+    let sandbox = Sandbox::offline();
+    let pods = (0..4000).map(|index| pod(&format!("p{index}")).on("n1"));
+    sandbox.write("cluster.json", list(pods.chain([node("n1")])).to_string());
+    sandbox.shell("mkdir saved").exits(0);
+    for (signal, file) in [("INT", "new.gz"), ("TERM", "old.gz"), ("KILL", "new.gz"), ("KILL", "old.gz")] {
+        // The plugin takes the shell's place, and is signalled once it has a file open in the folder.
+        sandbox.write(
+            "save.sh",
+            format!(
+                "(while [ -e /proc/$$ ]; do ls -l /proc/$$/fd | grep -q /saved/ && kill -{signal} $$ && break; done) &
+                 exec kubectl-placement snapshot saved/{file} --snapshot cluster.json"
+            ),
+        );
+        sandbox.shell("rm -f saved/*; printf yesterday > saved/old.gz; sh save.sh; test $? != 2").exits(0);
+        for name in sandbox.shell("ls -A saved").stdout.lines() {
+            assert!([file, "old.gz"].contains(&name), "SIG{signal} leaves {name}");
+            // On a busy machine the signal can come after the save.
+            if std::fs::read(sandbox.file("saved").join(name)).unwrap() != b"yesterday" {
+                sandbox.placement(&format!("snapshot --snapshot saved/{name}")).exits(0);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly_with_the_usual_exit_code() {
     let sandbox = Sandbox::offline();
     sandbox.write("app.json", deployment("shop", 1).0.to_string());

@@ -3,10 +3,12 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Once};
 use std::time::Instant;
 use std::{env, fmt, fs, thread};
 
 use serde_json::Value;
+use signal_hook::{consts::TERM_SIGNALS, flag};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{PATIENCE, POLL_INTERVAL};
@@ -20,6 +22,18 @@ pub fn quoted(path: impl AsRef<Path>) -> String {
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Has the programs that the tests start take Ctrl-C, though a script's background job ignores it.
+///
+/// A program inherits an ignored signal, but gets the default for one that its parent handles.
+pub(super) fn reset_signals() {
+    static RESET: Once = Once::new();
+    RESET.call_once(|| {
+        for &signal in TERM_SIGNALS {
+            flag::register_conditional_default(signal, Arc::new(true.into())).unwrap();
+        }
+    });
 }
 
 /// An empty folder that is both home and working directory. `KUBECONFIG` names its file `kubeconfig`.
@@ -87,6 +101,7 @@ impl Sandbox {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let arguments: Vec<_> = arguments.into_iter().collect();
         let line = format!("{} {}", program.as_ref().display(), arguments.join(" "));
+        reset_signals();
         // Starting from no variables drops KUBERNETES_SERVICE_HOST, proxies and colour settings alike.
         let mut child = Command::new(program)
             .args(arguments)

@@ -8,7 +8,11 @@ use std::thread::{self, JoinHandle};
 use pty_process::Size;
 use pty_process::blocking::{Command, Pty};
 
-use super::{Sandbox, sandbox::PLUGIN, wait_for};
+use super::{
+    Sandbox,
+    sandbox::{PLUGIN, reset_signals},
+    wait_for,
+};
 
 pub const ENTER: &str = "\r";
 pub const ESCAPE: &str = "\x1b";
@@ -37,6 +41,7 @@ impl Sandbox {
         let pty = Arc::new(Pty::new().unwrap());
         let pts = pty.pts().unwrap();
         pty.resize(Size::new(40, 120)).unwrap();
+        reset_signals();
         let child = Command::new(PLUGIN)
             .args(shlex::split(arguments).unwrap())
             .current_dir(self.file(""))
