@@ -11,6 +11,8 @@ mod error;
 mod escape;
 mod explain;
 mod fixes;
+#[cfg(test)]
+mod fuzz;
 mod manifest;
 mod model;
 mod report;

@@ -17,4 +17,4 @@ pub use diagnostic::{Diagnostic, Severity};
 pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
 pub use validate::Policy;
-pub use yaml::document_starts;
+pub use yaml::{Part, Stream, document_starts};

@@ -1,8 +1,11 @@
 //! Reads YAML, and so JSON, the way kubectl does: YAML 1.1 scalars, merge keys, and the last of a repeated key.
 
+mod stream;
+
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 use rustc_hash::FxHashMap;
 use smol_str::ToSmolStr;
+pub use stream::{Part, Stream};
 
 use super::{Diagnostic, Entry, Node, Severity, Span, Value};
 
@@ -50,11 +53,16 @@ struct Open {
     height: usize,
 }
 
-struct Builder<'a> {
+/// Gives a scalar its type.
+type Typing = fn(&str, ScalarStyle, Option<&Tag>) -> Value;
+
+struct Builder {
     open: Vec<Open>,
     /// Each with its size and height.
     anchors: FxHashMap<usize, (Node, usize, usize)>,
-    allowance: &'a mut usize,
+    /// How many more values aliases may expand to.
+    allowance: usize,
+    typing: Typing,
     warnings: Vec<Diagnostic>,
 }
 
@@ -62,10 +70,13 @@ fn refusal(code: &'static str, span: Span, message: impl Into<String>) -> Diagno
     Diagnostic::new(Severity::Error, code, span, message)
 }
 
-impl Builder<'_> {
+impl Builder {
+    fn new(allowance: usize, typing: Typing) -> Self {
+        Self { open: Vec::new(), anchors: FxHashMap::default(), allowance, typing, warnings: Vec::new() }
+    }
+
     fn read(text: &str, offset: usize, allowance: &mut usize) -> Vec<Document> {
-        let mut builder =
-            Builder { open: Vec::new(), anchors: FxHashMap::default(), allowance, warnings: Vec::new() };
+        let mut builder = Self::new(*allowance, scalar);
         let at = |marker: &granit_parser::Marker| {
             (offset + text.floor_char_boundary(marker.byte_offset().unwrap_or(0))) as u32
         };
@@ -88,6 +99,7 @@ impl Builder<'_> {
                 }
             }
         }
+        *allowance = builder.allowance;
         documents
     }
 
@@ -113,7 +125,12 @@ impl Builder<'_> {
             Event::MappingStart(_, anchor, _) => return begin(Value::Map(Vec::new()), anchor),
             Event::Scalar(text, style, anchor, tag) => {
                 is_merge = style == ScalarStyle::Plain && text == "<<";
-                (Node { span, value: scalar(&text, style, tag.as_deref()) }, anchor, 1 + text.len() / 256, 1)
+                (
+                    Node { span, value: (self.typing)(&text, style, tag.as_deref()) },
+                    anchor,
+                    1 + text.len() / 256,
+                    1,
+                )
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(Open { mut node, anchor, size, height, .. }) = self.open.pop() else {
@@ -127,7 +144,7 @@ impl Builder<'_> {
                     .anchors
                     .get(&anchor)
                     .ok_or_else(|| refusal("yaml-syntax", span, "this alias refers to itself"))?;
-                spend(self.allowance, *size, span)?;
+                spend(&mut self.allowance, *size, span)?;
                 if self.open.len() + height > MOST_DEPTH {
                     return Err(too_deep());
                 }
@@ -136,7 +153,7 @@ impl Builder<'_> {
             _ => return Ok(None),
         };
         if anchor != 0 {
-            spend(self.allowance, size, span)?;
+            spend(&mut self.allowance, size, span)?;
             self.anchors.insert(anchor, (node.clone(), size, height));
         }
         let Some(parent) = self.open.last_mut() else { return Ok(Some(node)) };
@@ -305,5 +322,50 @@ mod tests {
         ] {
             assert_eq!(read(&format!("{bad}\n---\nb: 1")), [Err(code), Ok(json!({"b": 1}))]);
         }
+    }
+
+    fn assert_placed(node: &Node, text: &str) {
+        let written = |span: Span| text.get(span.start as usize..span.end as usize).expect("a span is text");
+        let is_word = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if let (Value::Text(value), written) = (&node.value, written(node.span)) {
+            assert!(!is_word(written) || written == value.trim(), "{value:?} is placed at {written:?}");
+        }
+        for entry in node.entries() {
+            let key = written(entry.key_span);
+            let is_kept = is_word(key) && !["true", "false"].contains(&entry.key.as_str());
+            assert!(!is_kept || key == entry.key.trim(), "{:?} is placed at {key:?}", entry.key);
+            assert_placed(&entry.value, text);
+        }
+        node.items().iter().for_each(|item| assert_placed(item, text));
+    }
+
+    #[test]
+    fn fuzz_positions() {
+        let samples = [
+            "# é\nkind: Pod\nmetadata: &m\n  name: 'wéb'\n  labels: {a: b, \"c\": [d, 0x1F]}\nspec:\n  <<: *m\n  list:\n  - one\n  - two: |\n      😀\n    three: >-\n      x\n---\nkind: !!str Node\nkind: last\n",
+            "{\"kind\": \"List\",\r\n\t\"items\": [{\"é\": \"\\u00e9\", \"b\": null}, -1.5e3]}\r\n",
+            "%YAML 1.1\n---\n? key\n: value\nempty:\n...\n--- [a, {b: c}]\n",
+        ];
+        let words = [
+            "{", "}", "[", "]", ",", ": ", "- ", "? ", "\"", "'", "\\", "#", "\n---\n", "&m ", "*m", "|",
+            "<<: ", "!",
+        ];
+        crate::fuzz::text(&samples, &words, |text| {
+            for document in documents(text) {
+                let found = document.map_or_else(
+                    |refusal| vec![refusal],
+                    |(root, warnings)| {
+                        assert_placed(&root, text);
+                        warnings
+                    },
+                );
+                for Diagnostic { span, message, .. } in found {
+                    assert!(
+                        text.get(span.start as usize..span.end as usize).is_some(),
+                        "{message}: {span:?}"
+                    );
+                }
+            }
+        });
     }
 }

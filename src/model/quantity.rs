@@ -116,10 +116,11 @@ impl FromStr for Quantity {
         }
         let (twos, tens) = scale(suffix).ok_or_else(bad)?;
 
-        // Twenty digits times 2^60 still fit; any further digit only rounds up.
+        // Twenty digits times 2^60 still fit, and more without a binary suffix. Any further digit only rounds up.
+        let full = 10_i128.pow(if twos == 0 { 30 } else { 19 });
         let (mut digits, mut tens, mut inexact) = (0_i128, tens + 3 - fraction.len() as i64, false);
         for digit in whole.bytes().chain(fraction.bytes()) {
-            if digits < 10_i128.pow(19) {
+            if digits < full {
                 digits = digits * 10 + i128::from(digit - b'0');
             } else {
                 tens += 1;
@@ -213,6 +214,7 @@ mod tests {
             ("1001u", 2),
             ("1.0000000000000000000000000001", 1001),
             ("9007199254740993", 9_007_199_254_740_993_000),
+            ("115292265752835158285m", 115_292_265_752_835_158_285),
             ("1e2000000000", LARGEST),
             ("1e-2000000000", 1),
             ("99999999999999999999999Ei", LARGEST),
@@ -258,5 +260,27 @@ mod tests {
                 prop_assert!(quantity.milli().abs() <= LARGEST);
             }
         }
+    }
+
+    #[test]
+    fn fuzz_quantities() {
+        let samples = ["250m", "1.5Gi", "-12e3", "+.5E-2", "9223372036854775807", "0.000001Ei", "100n"];
+        let words =
+            ["0", "1", "9", "000000000", ".", "-", "+", "e", "E", "i", "Ki", "Ei", "m", "k", "2147483647"];
+        crate::fuzz::text(&samples, &words, |text| {
+            let Ok(quantity) = text.parse::<Quantity>() else { return };
+            for resource in [CPU, MEMORY] {
+                assert_eq!(milli(Quantity::from_milli(resource, quantity.milli).text()), quantity.milli);
+                assert!(scheduler_units(resource, quantity.milli) >= 0);
+                assert_ne!(quantity.probably_meant(resource).as_ref(), Some(&quantity));
+            }
+            // Floating point is an independent, if rough, second opinion.
+            let number = text.trim_end_matches(char::is_alphabetic);
+            if let (Ok(rough), Some((twos, tens))) = (number.parse::<f64>(), scale(&text[number.len()..])) {
+                let rough = rough.abs() * 2_f64.powi(twos as i32) * 10_f64.powi(tens as i32 + 3);
+                let (rough, exact) = (rough.min(LARGEST as f64), quantity.milli.abs() as f64);
+                assert!((exact - rough).abs() <= 1.0 + rough * 1e-12, "{exact} is not about {rough}");
+            }
+        });
     }
 }

@@ -166,7 +166,11 @@ fn parse_requirement(text: &str) -> Option<Requirement> {
     };
     let values: Vec<Text> = values.iter().flat_map(|list| list.split(',')).map(|v| v.trim().into()).collect();
     let valid = !key.is_empty() && values.iter().all(|value| value.chars().all(in_word));
-    valid.then(|| Requirement::new(key, operator, values))
+    let is_comparable = match (&operator, values.as_slice()) {
+        (Operator::Gt | Operator::Lt, [bound]) => bound.parse::<i64>().is_ok(),
+        _ => true,
+    };
+    (valid && is_comparable).then(|| Requirement::new(key, operator, values))
 }
 
 #[cfg(test)]
@@ -198,7 +202,7 @@ mod tests {
 
     #[test]
     fn refuses_bad_syntax() {
-        for selector in ["=web", "app in web", "app=a b", "!app=web", "app=web,", "app in (a"] {
+        for selector in ["=web", "app in web", "app=a b", "!app=web", "app=web,", "app in (a", "gen>x"] {
             assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
         }
     }
@@ -239,5 +243,25 @@ mod tests {
             let has_all = selector.required_labels().all(|(key, values)| labels.get(key).is_some_and(|v| values.contains(v)));
             prop_assert!(has_all || !selector.matches(&labels));
         }
+    }
+
+    #[test]
+    fn fuzz_selectors() {
+        let samples =
+            ["app=web", "a.io/b == c, !d", "app in (db, web),tier notin (a)", "gen>9,gen<20,e!=", "a"];
+        let words = ["(", ")", ",", "!", "=", "!=", "<", ">", " in ", " notin ", "a", "1", "-", "/"];
+        crate::fuzz::text(&samples, &words, |text| {
+            let Ok(selector) = text.parse::<LabelSelector>() else { return };
+            assert_eq!(selector.to_string().parse().as_ref(), Ok(&selector));
+            // An empty selector takes every node, so nothing else may come to one.
+            assert_eq!(selector.is_empty(), text.trim().is_empty());
+            for wanted in &selector.match_expressions {
+                let compares = matches!(wanted.operator, Operator::Gt | Operator::Lt);
+                assert!(
+                    !compares || wanted.values[0].parse::<i64>().is_ok(),
+                    "{wanted} compares with no number"
+                );
+            }
+        });
     }
 }

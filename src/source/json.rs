@@ -23,12 +23,21 @@ pub enum Found {
 
 /// What a list says of its items.
 #[derive(Clone, Copy)]
-enum Items {
+pub enum Items {
     Of(Kind),
     /// A typed list of a kind that no rule reads.
     Irrelevant,
     /// Each item states its own kind.
     Mixed,
+}
+
+impl Items {
+    pub fn of(list: &Map<String, Value>) -> Self {
+        match text(list, "kind").strip_suffix("List") {
+            None | Some("") => Self::Mixed,
+            Some(name) => kind_of(text(list, "apiVersion"), name).map_or(Self::Irrelevant, Self::Of),
+        }
+    }
 }
 
 enum Item {
@@ -81,7 +90,8 @@ impl<F: FnMut(Found)> Documents<F> {
             let key: String = window.value(first_value)?;
             window.expect(b':')?;
             if key == "items" && window.eat(b'[')? {
-                let undecided = self.stream_items(window, kind.map_or_else(|| items_of(&rest), Items::Of))?;
+                let undecided =
+                    self.stream_items(window, kind.map_or_else(|| Items::of(&rest), Items::Of))?;
                 rest.insert(key, undecided.into());
             } else if key == Header::FIELD {
                 (self.found)(Found::Header(Header::read(window.value(first_value)?)?));
@@ -117,12 +127,8 @@ impl<F: FnMut(Found)> Documents<F> {
         Ok(undecided)
     }
 
-    /// Reads a document that is in memory already.
-    pub fn value(&mut self, document: Value) -> Result<(), ReadError> {
-        self.document(document, Items::Mixed)
-    }
-
-    fn document(&mut self, document: Value, expected: Items) -> Result<(), ReadError> {
+    /// Reads a document, or an item of a list, that is in memory already.
+    pub fn document(&mut self, document: Value, expected: Items) -> Result<(), ReadError> {
         let Value::Object(mut fields) = document else {
             return Err(ReadError::Invalid("it holds something other than Kubernetes objects".into()));
         };
@@ -138,7 +144,7 @@ impl<F: FnMut(Found)> Documents<F> {
             }
             ("", Items::Mixed) => return Err(ReadError::Invalid("it has an object with no `kind`".into())),
             (name, _) if name.ends_with("List") => {
-                let items = items_of(&fields);
+                let items = Items::of(&fields);
                 let Some(Value::Array(list)) = fields.remove("items") else { return Ok(()) };
                 return list.into_iter().try_for_each(|item| self.document(item, items));
             }
@@ -158,13 +164,6 @@ fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> &'a str {
 
 fn kind_of(api_version: &str, name: &str) -> Option<Kind> {
     if api_version.is_empty() { Kind::named(name) } else { Kind::of(api_version, name) }
-}
-
-fn items_of(list: &Map<String, Value>) -> Items {
-    match text(list, "kind").strip_suffix("List") {
-        None | Some("") => Items::Mixed,
-        Some(name) => kind_of(text(list, "apiVersion"), name).map_or(Items::Irrelevant, Items::Of),
-    }
 }
 
 /// The item at the start of `json`, and how many bytes it took.

@@ -67,7 +67,10 @@ fn a_syntax_error_is_placed_in_the_file_and_not_in_the_window() {
     let at = text.find('?').unwrap() + 1;
     for step in 1..=text.len() {
         let error = read(text.as_bytes(), step).unwrap_err().to_string();
-        assert!(error.ends_with(&format!("at byte {at}")), "{step} bytes at a time: {error}");
+        assert!(
+            error.ends_with(&format!("at line 3, byte {at} of the file")),
+            "{step} bytes at a time: {error}"
+        );
     }
 }
 

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 pub enum ReadError {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is cut short after {0} bytes")]
-    Truncated(usize),
+    #[error("it is cut short at line {line}, after {bytes} bytes")]
+    Truncated { line: usize, bytes: usize },
     #[error("{0}")]
     Invalid(String),
     #[error("it has format version {0}, which is newer than this program")]
@@ -23,15 +23,17 @@ pub struct Window<R> {
     start: usize,
     /// How many bytes came before the window.
     passed: usize,
+    passed_lines: usize,
 }
 
 impl<R: Read> Window<R> {
     pub fn new(reader: R, step: usize) -> Self {
-        Self { reader, step, bytes: Vec::new(), start: 0, passed: 0 }
+        Self { reader, step, bytes: Vec::new(), start: 0, passed: 0, passed_lines: 0 }
     }
 
     /// Reads on, and says whether there was more. The window doubles for a value that does not fit.
     fn refill(&mut self) -> io::Result<bool> {
+        self.passed_lines = self.line_at(self.start) - 1;
         self.bytes.drain(..self.start);
         self.passed += std::mem::take(&mut self.start);
         let more = self.step.max(self.bytes.len());
@@ -78,7 +80,9 @@ impl<R: Read> Window<R> {
             // Half a number is either a smaller number or a syntax error, not an early end.
             let may_go_on = match &result {
                 Ok((_, length)) => *length == rest.len(),
-                Err(error) => error.is_eof() || rest.last().is_some_and(|last| b"+-.eE".contains(last)),
+                Err(error) => {
+                    error.is_eof() || rest.last().is_some_and(|last| b"+-.eE0123456789".contains(last))
+                }
             };
             if may_go_on && self.refill()? {
                 continue;
@@ -92,18 +96,26 @@ impl<R: Read> Window<R> {
                 Err(error) => {
                     let lines = self.bytes[self.start..].split_inclusive(|byte| *byte == b'\n');
                     let before: usize = lines.take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
-                    Err(self.invalid(without_position(&error), before + error.column().saturating_sub(1)))
+                    Err(self.invalid(without_position(&error), (before + error.column()).saturating_sub(1)))
                 }
             };
         }
     }
 
-    fn truncated(&self) -> ReadError {
-        ReadError::Truncated(self.passed + self.bytes.len())
+    /// The line of the file that a byte of the window is on.
+    fn line_at(&self, index: usize) -> usize {
+        self.passed_lines + memchr::memchr_iter(b'\n', &self.bytes[..index.min(self.bytes.len())]).count() + 1
     }
 
+    fn truncated(&self) -> ReadError {
+        ReadError::Truncated { line: self.line_at(self.bytes.len()), bytes: self.passed + self.bytes.len() }
+    }
+
+    /// The byte is for a file that is one long line.
     fn invalid(&self, cause: impl std::fmt::Display, ahead: usize) -> ReadError {
-        ReadError::Invalid(format!("{cause} at byte {}", self.passed + self.start + ahead + 1))
+        let index = self.start + ahead;
+        let (line, byte) = (self.line_at(index), self.passed + index + 1);
+        ReadError::Invalid(format!("{cause} at line {line}, byte {byte} of the file"))
     }
 }
 

@@ -1,6 +1,9 @@
 //! Reads snapshot files. One thread decodes while another stores.
 
 mod survey;
+#[cfg(test)]
+mod tests;
+mod yaml;
 
 use std::{
     fs::File,
@@ -13,8 +16,6 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::Value;
 use survey::Survey;
 
 use super::{
@@ -118,18 +119,9 @@ fn read(bytes: impl Read, digests: bool, found: impl FnMut(Found)) -> Result<(),
     // YAML may open with a brace too, but then rarely quotes its first key.
     let opening = head.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
     let is_json = opening.is_some_and(|rest| rest.first().is_none_or(|first| *first == b'"'));
-    let mut text = Cursor::new(head).chain(text);
+    let text = Cursor::new(head).chain(text);
     let mut documents = Documents { digests, found };
-    if is_json {
-        return documents.stream(&mut Window::new(text, STEP));
-    }
-    for document in serde_yaml::Deserializer::from_str(&io::read_to_string(&mut text)?) {
-        match Value::deserialize(document).map_err(|error| ReadError::Invalid(error.to_string()))? {
-            Value::Null => {}
-            document => documents.value(document)?,
-        }
-    }
-    Ok(())
+    if is_json { documents.stream(&mut Window::new(text, STEP)) } else { yaml::read(text, &mut documents) }
 }
 
 fn unreadable(name: &str, error: ReadError) -> Error {
@@ -142,7 +134,7 @@ fn unreadable(name: &str, error: ReadError) -> Error {
             }
             _ => "check the path given to --snapshot, and that it is a file that you may read",
         },
-        ReadError::Truncated(_) | ReadError::Invalid(_) => SAVE,
+        ReadError::Truncated { .. } | ReadError::Invalid(_) => SAVE,
     };
     Error::new(format!("could not read the snapshot {name}: {error}"), next_step)
 }

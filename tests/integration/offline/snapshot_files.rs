@@ -116,6 +116,28 @@ fn a_failed_save_leaves_the_old_file_whole() {
     sandbox.placement("snapshot --demo absent/new.json").gives_up(&["absent/new.json"]);
 }
 
+#[test]
+fn a_save_replaces_the_old_file_and_is_private() {
+    let sandbox = Sandbox::offline();
+    sandbox.write("old.json", "yesterday");
+    for file in ["old.json", "new.json"] {
+        sandbox.placement(&format!("snapshot --demo {file}")).exits(0);
+        sandbox.placement(&format!("explain -A --snapshot {file}")).exits(1);
+        sandbox.shell(&format!("ls -l {file}")).prints(&["-rw-------"]);
+    }
+    assert_eq!(sandbox.shell("ls -A").stdout, "new.json\nold.json\n");
+}
+
+#[test]
+fn a_broken_snapshot_names_its_line() {
+    let (sandbox, whole) = (Sandbox::offline(), format!("{:#}", cluster()));
+    let line = whole.lines().position(|line| line.contains("\"small\"")).unwrap() + 1;
+    for broken in ["small", "\"small", "\"small\" 1"] {
+        sandbox.write("cluster.json", whole.replacen("\"small\"", broken, 1));
+        sandbox.placement("explain --snapshot cluster.json").gives_up(&[&format!("at line {line},")]);
+    }
+}
+
 /// The file stays as format version 1 wrote it, whatever becomes of the demo that it was saved from.
 #[test]
 fn a_snapshot_of_format_1_opens_whole() {
