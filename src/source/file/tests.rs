@@ -78,6 +78,12 @@ fn a_yaml_item_is_handed_on_before_the_rest_is_read() {
 }
 
 #[test]
+fn a_line_separator_does_not_swallow_the_next_yaml_item() {
+    let text = "items:\n- kind: Node\n  note: |\n    a\u{2028}- kind: Pod\nkind: List\n";
+    assert_eq!(streamed(text.as_bytes()).unwrap().len(), 2);
+}
+
+#[test]
 fn broken_yaml_names_its_line() {
     let bomb = (1..12).map(|n| format!("a{n}: &a{n} [{}], ", format!("*a{}, ", n - 1).repeat(9))).join("");
     for (item, cause) in [

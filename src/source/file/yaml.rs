@@ -78,6 +78,7 @@ impl<R: BufRead> Iterator for Characters<R> {
         }
         let next = self.line[self.at..].chars().next().filter(|_| self.error.is_none())?;
         self.at += next.len_utf8();
-        Some(next)
+        // kubectl writes YAML 1.1, in which these end a line too.
+        Some(if matches!(next, '\u{85}' | '\u{2028}' | '\u{2029}') { '\n' } else { next })
     }
 }
