@@ -14,8 +14,20 @@ use crate::{
     model::*,
 };
 
-/// Replicas beyond these are not simulated, and count as not running. No cluster holds more pods.
-pub const MOST_REPLICAS: usize = 150_000;
+/// Kubernetes supports no more pods in one cluster.
+const MAX_PODS: usize = 150_000;
+/// Where nodes cannot be seen, nothing else bounds the pods that are simulated.
+const MAX_PODS_WITHOUT_NODES: usize = 5_000;
+
+/// One more than the nodes can hold, which is enough to show why the rest would not run.
+fn max_replicas(cluster: &Cluster) -> usize {
+    if !cluster.coverage.sees_placement() {
+        return MAX_PODS_WITHOUT_NODES;
+    }
+    let slots = cluster.node_index.allocatable(PODS);
+    let slots = cluster.all_nodes().iter().map(|node| slots.at(node).max(0) as usize);
+    slots.fold(1, usize::saturating_add).min(MAX_PODS)
+}
 
 /// In the input's order.
 pub fn apply(cluster: &Cluster, input: &Input) -> Vec<Outcome> {
@@ -76,10 +88,9 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
     let live = before.workload(&workload.metadata.reference());
     let is_changed = live.is_some_and(|live| digest(live) != digest(workload));
     // A Job that exists runs no more pods than it still needs.
-    let replicas = live
-        .filter(|live| live.kind() == Kind::Job)
-        .map_or(wanted.replicas, |job| job.job_pods())
-        .min(MOST_REPLICAS);
+    let asked = live.filter(|live| live.kind() == Kind::Job).map_or(wanted.replicas, |job| job.job_pods());
+    let replicas = asked.min(max_replicas(before));
+    let unsimulated = asked - replicas;
 
     let rolled = (is_changed && rolls(workload)).then(|| roll(before, wanted));
     let (mut stage, replicas) = match &rolled {
@@ -101,7 +112,7 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
     let outcome = Outcome {
         wanted: wanted.clone(),
         before: before.clone(),
-        replicas: replicas + stage.old.len() + wanted.replicas.saturating_sub(MOST_REPLICAS),
+        replicas: replicas + stage.old.len() + unsimulated,
         placed: stage.ready.len() + stage.old.len(),
         shortfall: stage.hitch().filter(|_| stage.ready.len() < replicas),
         rollout: rolled
@@ -119,7 +130,8 @@ fn roll<'a>(before: &Cluster, wanted: &'a Wanted) -> (Rollout, Stage<'a>, usize)
     let play = |cluster: &Cluster| {
         let mut stage = Stage::new(cluster, wanted, true);
         let start = Frame { old: stage.old.len(), ..Frame::default() };
-        let target = strategies::play(&mut stage, &wanted.workload, wanted.replicas.min(MOST_REPLICAS));
+        let replicas = wanted.replicas.min(max_replicas(cluster));
+        let target = strategies::play(&mut stage, &wanted.workload, replicas);
         stage.frames.insert(0, start);
         (stage, target)
     };

@@ -203,3 +203,24 @@ fn the_reports_are_as_reviewed() {
     let input = [deployment("api", 3).cpu("1"), deployment("web", 3).cpu("2")];
     insta::assert_snapshot!("short", check(&two_nodes(), &input, "").exits(1).stdout);
 }
+
+#[test]
+fn two_billion_replicas_of_any_kind_fill_the_cluster_and_no_more() {
+    let count = 2_000_000_000;
+    let parallel = json!({"podManagementPolicy": "Parallel"});
+    let template = job("web").spec(json!({"parallelism": count})).0["spec"].clone();
+    let workloads = [
+        deployment("web", count),
+        deployment("web", count).with(json!({"kind": "ReplicaSet"})),
+        stateful_set("web", count),
+        stateful_set("web", count).spec(parallel),
+        job("web").spec(template.clone()),
+        object("batch/v1", "CronJob", "web")
+            .spec(json!({"schedule": "@daily", "jobTemplate": {"spec": template}})),
+    ];
+    for workload in workloads {
+        let exit = if workload.0["apiVersion"] == "batch/v1" { 0 } else { 1 };
+        let counts = json!({"replicas": count, "placed": 220});
+        expect(report(&two_nodes(), &[workload]), counts, &["pods-pending"], exit);
+    }
+}
