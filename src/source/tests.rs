@@ -62,6 +62,11 @@ fn a_file_cut_anywhere_is_an_error() {
 }
 
 #[test]
+fn a_form_feed_is_not_white_space() {
+    assert!(read(list(&format!("\x0c{NODE}")).as_bytes(), 4096).is_err());
+}
+
+#[test]
 fn a_syntax_error_is_placed_in_the_file_and_not_in_the_window() {
     let text = list(&format!("{NODE},\n{{\"kind\":\n?}}"));
     let at = text.find('?').unwrap() + 1;

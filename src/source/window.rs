@@ -44,7 +44,8 @@ impl<R: Read> Window<R> {
     /// The next byte that is not white space.
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
         loop {
-            self.start = self.bytes.len() - self.bytes[self.start..].trim_ascii_start().len();
+            self.start +=
+                self.bytes[self.start..].iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
             if self.start < self.bytes.len() || !self.refill()? {
                 return Ok(self.bytes.get(self.start).copied());
             }
