@@ -62,6 +62,15 @@ fn a_file_cut_anywhere_is_an_error() {
 }
 
 #[test]
+fn a_mistake_reads_alike_wherever_the_window_ends() {
+    for item in ["nulld", "truex", "12345"] {
+        let text = format!(r#"{{"kind":"PodList","items":[{item}]}}"#);
+        let error = |step| read(text.as_bytes(), step).unwrap_err().to_string();
+        (1..text.len()).for_each(|step| assert_eq!(error(step), error(4096), "{step} bytes at a time"));
+    }
+}
+
+#[test]
 fn a_form_feed_is_not_white_space() {
     assert!(read(list(&format!("\x0c{NODE}")).as_bytes(), 4096).is_err());
 }

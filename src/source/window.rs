@@ -78,11 +78,11 @@ impl<R: Read> Window<R> {
         loop {
             let rest = &self.bytes[self.start..];
             let result = decode(rest);
-            // Half a number is either a smaller number or a syntax error, not an early end.
+            // Half a number is either a smaller number or a syntax error, not an early end. Nor need `null` end there.
             let may_go_on = match &result {
                 Ok((_, length)) => *length == rest.len(),
                 Err(error) => {
-                    error.is_eof() || rest.last().is_some_and(|last| b"+-.eE0123456789".contains(last))
+                    error.is_eof() || rest.last().is_some_and(|last| b"+-.eE0123456789l".contains(last))
                 }
             };
             if may_go_on && self.refill()? {
