@@ -1,22 +1,20 @@
 //! The `kubectl placement` plugin.
 
 mod admission;
+mod analysis;
 mod cel;
 mod cli;
 mod cluster;
 mod commands;
 mod controllers;
-mod drain;
 mod error;
 mod escape;
-mod explain;
 mod fixes;
 #[cfg(test)]
 mod fuzz;
 mod manifest;
 mod model;
 mod report;
-mod rollout;
 mod scheduler;
 mod source;
 #[cfg(test)]

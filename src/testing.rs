@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, Coverage, NodeSet, Reach},
+    cluster::{Cluster, Coverage, KindCoverage, NodeSet},
     model::*,
 };
 
@@ -46,7 +46,7 @@ pub fn cluster(yaml: &str) -> Cluster {
         objects.insert(object(&written));
     }
     let mut coverage = Coverage::default();
-    Kind::ALL.iter().for_each(|kind| coverage.set(*kind, Reach::All));
+    Kind::ALL.iter().for_each(|kind| coverage.set(*kind, KindCoverage::All));
     Cluster::new(objects, coverage, "1.34.3".parse().unwrap(), "2026-01-02T00:00:00Z".parse().unwrap())
 }
 

@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use crate::{
-    cluster::{Cluster, Reach},
+    cluster::{Cluster, KindCoverage},
     model::*,
 };
 
@@ -15,7 +15,7 @@ pub fn service_account(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
     // A controller gives every namespace its `default`.
     let missing = !matches!(name.as_str(), "" | "default")
         && cluster.coverage.knows(Kind::ServiceAccount, namespace)
-        && *cluster.coverage.reach(Kind::ServiceAccount) != Reach::AssumedEmpty
+        && *cluster.coverage.reach(Kind::ServiceAccount) != KindCoverage::AssumedEmpty
         && cluster.service_accounts.get(namespace, name).is_none();
     missing.then(|| Refusal::NoServiceAccount { name: name.clone() })
 }
@@ -27,7 +27,7 @@ fn witness<'a>(
     pod: &Pod,
     names_it: impl Fn(&PodSpec) -> bool,
 ) -> Option<&'a PodSpec> {
-    if *cluster.coverage.reach(kind) == Reach::All {
+    if *cluster.coverage.reach(kind) == KindCoverage::All {
         return None;
     }
     cluster.pods.within(&pod.metadata.namespace).map(|other| &*other.spec).find(|spec| names_it(spec))

@@ -44,7 +44,7 @@ fn refuses_with_the_root_cause() {
             SMALL.into(),
             "quota team allows cpu 1500m, 1 is used, and 2 pods need 500m each, with room for 1\nused by pod/a (500m); 500m is held by terminating pod/b; spec.hard would have to be 2",
         ),
-        ("a unit slip", quota("hard: {requests.memory: 900m}"), SMALL.into(), "900Mi was probably meant"),
+        ("a unit typo", quota("hard: {requests.memory: 900m}"), SMALL.into(), "900Mi was probably meant"),
         (
             "an unset limit",
             quota("hard: {limits.cpu: 9}"),

@@ -5,10 +5,10 @@ use std::time::Duration;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use itertools::Itertools;
 
-use super::{CommonFlags, Prompt, WhatIf, request::Gate, what_if::MOST_NODES};
+use super::{CommonFlags, Prompt, WhatIf, request::Gate, what_if::MAX_NODES};
 use crate::{
+    analysis::drain::{Disruption, DrainFlags, Pace, Plan},
     cluster::spelling,
-    drain::{Disruption, DrainFlags, Pace, Plan},
     error::{Error, Result},
     model::{Effect, LabelSelector, Taint, Text},
     report::{Shell, View},
@@ -270,9 +270,9 @@ fn node_name(word: &str) -> Result<String> {
     }
 }
 
-fn count<const LEAST: usize>(text: &str) -> Result<usize, String> {
-    let count = text.parse().ok().filter(|count| (LEAST..=MOST_NODES).contains(count));
-    count.ok_or_else(|| format!("write a number of nodes from {LEAST} to {MOST_NODES}"))
+fn count<const MIN: usize>(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (MIN..=MAX_NODES).contains(count));
+    count.ok_or_else(|| format!("write a number of nodes from {MIN} to {MAX_NODES}"))
 }
 
 fn release(text: &str) -> Result<Release, String> {

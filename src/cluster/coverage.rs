@@ -9,7 +9,7 @@ use crate::model::{Kind, Text};
 /// Why objects were not read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Gap {
+pub enum UnreadReason {
     Forbidden,
     /// The question did not need them, or the file does not have them.
     NotRead,
@@ -19,12 +19,12 @@ pub enum Gap {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Reach {
+pub enum KindCoverage {
     All,
     /// These namespaces only; with none, nothing at all.
     Only {
         namespaces: Vec<Text>,
-        gap: Gap,
+        gap: UnreadReason,
     },
     /// A file that does not say what it holds has none of this kind, which is taken at its word.
     AssumedEmpty,
@@ -34,20 +34,21 @@ pub enum Reach {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {
-    kinds: BTreeMap<Kind, Reach>,
+    kinds: BTreeMap<Kind, KindCoverage>,
     /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
     missed: BTreeSet<Kind>,
 }
 
 impl Coverage {
-    pub fn set(&mut self, kind: Kind, reach: Reach) {
+    pub fn set(&mut self, kind: Kind, reach: KindCoverage) {
         self.kinds.insert(kind, reach);
     }
 
     /// Records why more of a kind could not be read. A failure outweighs a later refusal.
-    pub fn set_gap(&mut self, kind: Kind, gap: Gap) {
-        if let (Reach::Only { namespaces, .. }, None) = (self.reach(kind).clone(), self.failure(kind)) {
-            self.set(kind, Reach::Only { namespaces, gap });
+    pub fn set_gap(&mut self, kind: Kind, gap: UnreadReason) {
+        if let (KindCoverage::Only { namespaces, .. }, None) = (self.reach(kind).clone(), self.failure(kind))
+        {
+            self.set(kind, KindCoverage::Only { namespaces, gap });
         }
     }
 
@@ -68,20 +69,21 @@ impl Coverage {
 
     fn failure(&self, kind: Kind) -> Option<&Text> {
         match self.reach(kind) {
-            Reach::Only { gap: Gap::Failed(cause), .. } => Some(cause),
+            KindCoverage::Only { gap: UnreadReason::Failed(cause), .. } => Some(cause),
             _ => None,
         }
     }
 
-    pub fn reach(&self, kind: Kind) -> &Reach {
-        static UNREAD: Reach = Reach::Only { namespaces: Vec::new(), gap: Gap::NotRead };
+    pub fn reach(&self, kind: Kind) -> &KindCoverage {
+        static UNREAD: KindCoverage =
+            KindCoverage::Only { namespaces: Vec::new(), gap: UnreadReason::NotRead };
         self.kinds.get(&kind).unwrap_or(&UNREAD)
     }
 
     /// Whether an object of this kind and namespace that is not in the model does not exist.
     pub fn knows(&self, kind: Kind, namespace: &str) -> bool {
         match self.reach(kind) {
-            Reach::Only { namespaces, .. } => namespaces.iter().any(|known| known == namespace),
+            KindCoverage::Only { namespaces, .. } => namespaces.iter().any(|known| known == namespace),
             _ => true,
         }
     }
@@ -89,14 +91,14 @@ impl Coverage {
     /// Whether objects of a kind were really listed, and not just assumed to be absent.
     pub fn was_listed(&self, kind: Kind, namespace: &str) -> bool {
         match self.reach(kind) {
-            Reach::AssumedEmpty => false,
-            Reach::AssumedWhole(only) => only == namespace,
+            KindCoverage::AssumedEmpty => false,
+            KindCoverage::AssumedWhole(only) => only == namespace,
             _ => self.knows(kind, namespace),
         }
     }
 
     pub fn knows_all(&self, kind: Kind) -> bool {
-        !matches!(self.reach(kind), Reach::Only { .. })
+        !matches!(self.reach(kind), KindCoverage::Only { .. })
     }
 
     /// Whether it can be said where a pod fits.

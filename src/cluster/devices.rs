@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Behaviour, Cluster, Reach};
+use super::{Behaviour, Cluster, KindCoverage};
 use crate::model::*;
 
 /// Every class can be requested as an extended resource under this prefix.
@@ -47,9 +47,9 @@ impl Cluster {
     /// Whether a device kind was read. Dumps commonly leave these out, so their absence from a file
     /// is believed only where it has both classes and slices.
     pub fn knows_device_kind(&self, kind: Kind, namespace: &str) -> bool {
-        let is_listed = |kind| *self.coverage.reach(kind) == Reach::All;
+        let is_listed = |kind| *self.coverage.reach(kind) == KindCoverage::All;
         match self.coverage.reach(kind) {
-            Reach::AssumedEmpty => is_listed(Kind::DeviceClass) && is_listed(Kind::ResourceSlice),
+            KindCoverage::AssumedEmpty => is_listed(Kind::DeviceClass) && is_listed(Kind::ResourceSlice),
             _ => self.coverage.knows(kind, namespace),
         }
     }

@@ -19,7 +19,7 @@ mod version;
 use std::{ops::Deref, sync::Arc};
 
 pub use autoscaler::{Autoscaler, Decision, Scaling};
-pub use coverage::{Coverage, Gap, Reach};
+pub use coverage::{Coverage, KindCoverage, UnreadReason};
 use multimap::Multimap;
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};

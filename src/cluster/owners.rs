@@ -45,7 +45,7 @@ impl Cluster {
     }
 
     /// The workloads that create this one's pods: a Deployment's ReplicaSets, a CronJob's Jobs, or itself.
-    pub fn pod_makers<'a>(&'a self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
+    pub fn pod_owners<'a>(&'a self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
         let own = Some(workload.metadata.reference());
         match workload.kind() {
             Kind::Deployment => self.replica_sets_of(workload).collect(),
@@ -59,7 +59,7 @@ impl Cluster {
 
     /// A workload's pods, in any phase.
     pub fn pods_of<'a>(&'a self, workload: &'a Arc<Workload>) -> impl Iterator<Item = &'a Arc<Pod>> {
-        self.pod_makers(workload)
+        self.pod_owners(workload)
             .into_iter()
             .flat_map(|maker| self.pod_index.owned_by(&maker.metadata.reference()))
     }

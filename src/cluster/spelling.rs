@@ -1,6 +1,6 @@
 //! Near misses: the name that was probably meant.
 
-/// The candidate closest to `written`, if one is close enough to be a slip.
+/// The candidate closest to `written`, if one is close enough to be a typo.
 pub fn closest<T: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     let lower = written.to_lowercase();
     let most = (written.chars().count() / 3).clamp(1, 3);
@@ -28,9 +28,9 @@ pub fn closest_label_key<T: AsRef<str> + Clone>(written: &str, keys: &[T]) -> Op
     current.cloned().or_else(|| closest(written, keys.iter().cloned()))
 }
 
-/// A slip in a label's value. `zone-a` is no slip for `zone-b`: values often differ by one character on purpose.
+/// A typo in a label's value. `zone-a` is no typo for `zone-b`: values often differ by one character on purpose.
 pub fn closest_value<T: AsRef<str>>(written: &str, values: impl IntoIterator<Item = T>) -> Option<T> {
-    let slip = |value: &T| {
+    let typo = |value: &T| {
         let (a, b) = (written.to_lowercase(), value.as_ref().to_lowercase());
         let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
         a == b
@@ -39,7 +39,7 @@ pub fn closest_value<T: AsRef<str>>(written: &str, values: impl IntoIterator<Ite
                 && (a.len() != b.len() || a.chars().last() == b.chars().last()))
     };
     let near = |value: &T| value.as_ref().len().abs_diff(written.len()) <= 3;
-    closest(written, values.into_iter().filter(near).filter(slip))
+    closest(written, values.into_iter().filter(near).filter(typo))
 }
 
 #[cfg(test)]

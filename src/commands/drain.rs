@@ -8,13 +8,13 @@ use super::{
     Outcome, evictions, explain::SURROUNDINGS, lookup, origin, pick, print, require_answers, what_if,
 };
 use crate::{
+    analysis::drain::{self, Pace, Plan, Verdict},
     cli::{DrainRequest, NodeChoice, Release},
     cluster::{Cluster, NodeId},
-    drain::{self, Pace, Plan, Verdict},
     error::{Error, Result},
     model::{Kind, Pod, Text},
     report::{DrainReport, Report},
-    source::{Extent, Source},
+    source::{ListScope, Source},
 };
 
 /// Small enough that one list of the whole cluster is quicker than one for each namespace.
@@ -27,15 +27,15 @@ const ADMISSION: [Kind; 5] = [
 ];
 
 /// Beyond this many namespaces, a kind of workload is listed for the whole cluster.
-const MOST_NAMESPACES: usize = 40;
+const MAX_NAMESPACES: usize = 40;
 
 pub fn run(request: DrainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    source.require(Extent::Cluster.of(SURROUNDINGS.into_iter().chain(ADMISSION)))?;
+    source.require(ListScope::Cluster.of(SURROUNDINGS.into_iter().chain(ADMISSION)))?;
     lookup::require_nodes(&mut source)?;
     // One namespace's pods may still show a block.
     if source.objects().pods.is_empty() {
-        lookup::readable(&source, Kind::Pod, &Extent::Cluster)?;
+        lookup::readable(&source, Kind::Pod, &ListScope::Cluster)?;
     }
     source.require_autoscaler_status()?;
 
@@ -126,14 +126,14 @@ fn chosen_nodes(cluster: &Cluster, choice: &NodeChoice, pace: &Pace) -> Result<O
 /// Lists the kinds that own pods in these namespaces: a budget counts pods on other nodes too.
 fn require_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()> {
     let pods = &source.objects().pods;
-    let most = MOST_NAMESPACES.min(pods.namespaces().count() / 2);
+    let most = MAX_NAMESPACES.min(pods.namespaces().count() / 2);
     let owners = namespaces.iter().flat_map(|namespace| {
         let kinds = pods.within(namespace).flat_map(|pod| owner_kinds(pod)).unique();
-        kinds.map(move |kind| (kind, Extent::Namespace(namespace.clone())))
+        kinds.map(move |kind| (kind, ListScope::Namespace(namespace.clone())))
     });
-    let wanted = owners.into_group_map().into_iter().flat_map(|(kind, extents)| {
-        let extents = if extents.len() > most { vec![Extent::Cluster] } else { extents };
-        extents.into_iter().map(move |extent| (kind, extent))
+    let wanted = owners.into_group_map().into_iter().flat_map(|(kind, scopes)| {
+        let scopes = if scopes.len() > most { vec![ListScope::Cluster] } else { scopes };
+        scopes.into_iter().map(move |scope| (kind, scope))
     });
     source.require(wanted.collect_vec())?;
 
@@ -143,7 +143,7 @@ fn require_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()
         let template = cluster.controller_of(&pod.metadata).map(|owner| &owner.spec.template.spec);
         cluster.may_use_devices(&pod.spec) || template.is_some_and(|spec| cluster.may_use_devices(spec))
     });
-    source.require(Extent::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))
+    source.require(ListScope::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))
 }
 
 fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 
 use crate::{
     admission::{Refusal, Standing},
+    analysis::explain::Shortfall,
     cluster::Cluster,
-    explain::Shortfall,
     model::{Kind, Meta, Object, Pod, Ref, Text},
     report::{NotChecked, words},
     source::{Answer, Api, ApiError, DryRun, collection_path},
 };
 
 /// Each one runs the cluster's admission webhooks, which may be slow already.
-const MOST: usize = 20;
+const MAX_DRY_RUNS: usize = 20;
 
 #[derive(Default)]
 pub struct Asked {
@@ -31,8 +31,8 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
     for (index, shortfall) in shortfalls.iter_mut().enumerate() {
         let maker = &shortfall.maker.metadata;
         let name = words::typed_name(&maker.reference());
-        if index == MOST {
-            stopped.get_or_insert(format!("at most {MOST} are sent in one run"));
+        if index == MAX_DRY_RUNS {
+            stopped.get_or_insert(format!("at most {MAX_DRY_RUNS} are sent in one run"));
         }
         let verdict = match &stopped {
             Some(why) => Err(why.clone()),

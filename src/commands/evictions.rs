@@ -6,15 +6,15 @@ use itertools::Itertools;
 
 use crate::{
     admission::{Refusal, Standing},
+    analysis::drain::{Denial, Disruption, DrainResult, Pace, Plan, PodOutcome},
     cluster::spelling,
-    drain::{Denial, Disruption, Drained, Fate, Pace, Plan},
     model::{Pod, Ref, Text},
     report::{NotChecked, Warning, words},
     source::{Answer, Api, ApiError, DryRun},
 };
 
 /// Each one runs the cluster's admission webhooks. This many cover several full nodes.
-const MOST: usize = 500;
+const MAX_DRY_RUNS: usize = 500;
 
 /// These releases mark a pod with the DisruptionTarget condition even in a dry run.
 const MARK_PODS: [&str; 3] = ["v1.26.0", "v1.26.1", "v1.26.2"];
@@ -31,12 +31,15 @@ pub fn are_tried(plan: &Plan) -> bool {
     plan.event == Disruption::Drain && plan.pace == Pace::AtOnce && !plan.flags.disable_eviction
 }
 
-pub fn ask(api: &Api, found: &Drained) -> Asked {
-    let evicted =
-        found.steps.iter().flat_map(|step| &step.pods).filter(|one| !matches!(one.fate, Fate::Stays(_)));
+pub fn ask(api: &Api, found: &DrainResult) -> Asked {
+    let evicted = found
+        .steps
+        .iter()
+        .flat_map(|step| &step.pods)
+        .filter(|one| !matches!(one.outcome, PodOutcome::Stays(_)));
     let pods = siblings_last(evicted.map(|one| &*one.pod));
-    let (sent, beyond) = pods.split_at(pods.len().min(MOST));
-    let too_many = format!("at most {MOST} are sent in one run");
+    let (sent, beyond) = pods.split_at(pods.len().min(MAX_DRY_RUNS));
+    let too_many = format!("at most {MAX_DRY_RUNS} are sent in one run");
     let mut unasked = beyond.iter().map(|pod| (too_many.clone(), *pod)).collect_vec();
     let mut asked = Asked::default();
     for (pod, verdict) in verdicts(api, sent) {

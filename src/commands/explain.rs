@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use super::{Outcome, dry_run, lookup, origin, pick, print, require_answers, what_if};
 use crate::{
+    analysis::explain::{self, Scope},
     cli::ExplainRequest,
     error::Result,
-    explain::{self, Scope},
     model::Kind,
     report::{Explained, Report},
-    source::{Extent, Source},
+    source::{ListScope, Source},
 };
 
 /// What bears on a pod from anywhere in the cluster.
@@ -37,19 +37,19 @@ const NEIGHBOURS: [Kind; 5] =
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     let namespace = (!request.all_namespaces).then(|| source.namespace().clone());
-    let extent = namespace.clone().map_or(Extent::Cluster, Extent::Namespace);
+    let listed = namespace.clone().map_or(ListScope::Cluster, ListScope::Namespace);
 
-    source.require(extent.of([Kind::Pod]).chain(extent.of(Kind::WORKLOADS)))?;
-    lookup::readable(&source, Kind::Pod, &extent)?;
-    lookup::namespace(&mut source, &extent)?;
-    let subjects = request.subjects.iter().map(|name| lookup::subjects(&source, name, &extent));
+    source.require(listed.of([Kind::Pod]).chain(listed.of(Kind::WORKLOADS)))?;
+    lookup::readable(&source, Kind::Pod, &listed)?;
+    lookup::namespace(&mut source, &listed)?;
+    let subjects = request.subjects.iter().map(|name| lookup::subjects(&source, name, &listed));
     let scope =
         Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
 
     if explain::has_trouble(&source.cluster(), &scope) {
         let devices = explain::needs_devices(&source.cluster(), &scope).then_some(Kind::DEVICES);
         let kinds = SURROUNDINGS.into_iter().chain(devices.into_iter().flatten());
-        source.require(Extent::Cluster.of(kinds).chain(extent.of(NEIGHBOURS)))?;
+        source.require(ListScope::Cluster.of(kinds).chain(listed.of(NEIGHBOURS)))?;
         source.require_autoscaler_status()?;
     }
     if request.node.is_some() {

@@ -3,28 +3,28 @@
 use itertools::Itertools;
 
 use crate::{
+    analysis::explain::Subject,
     cli::{Release, SubjectName},
-    cluster::{Cluster, Gap, NodeId, NodeSet, Reach, spelling},
+    cluster::{Cluster, KindCoverage, NodeId, NodeSet, UnreadReason, spelling},
     error::{Error, Result},
     escape::argument,
-    explain::Subject,
     model::{Kind, LabelSelector, Object, Ref, Text},
     report::words,
-    source::{Extent, Source},
+    source::{ListScope, Source},
 };
 
 /// Fails, naming the permission, if a kind that the question is about could not be read.
-pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
-    let Reach::Only { namespaces, gap } = source.coverage().reach(kind) else { return Ok(()) };
-    let place = match extent {
-        Extent::Namespace(namespace) if namespaces.contains(namespace) => return Ok(()),
-        Extent::Namespace(namespace) => format!(" in namespace {namespace}"),
-        Extent::Cluster if kind.is_namespaced() => " in all namespaces".into(),
-        Extent::Cluster => String::new(),
+pub fn readable(source: &Source, kind: Kind, scope: &ListScope) -> Result<()> {
+    let KindCoverage::Only { namespaces, gap } = source.coverage().reach(kind) else { return Ok(()) };
+    let place = match scope {
+        ListScope::Namespace(namespace) if namespaces.contains(namespace) => return Ok(()),
+        ListScope::Namespace(namespace) => format!(" in namespace {namespace}"),
+        ListScope::Cluster if kind.is_namespaced() => " in all namespaces".into(),
+        ListScope::Cluster => String::new(),
     };
     let resource = kind.resource();
     let (cause, remedy) = match (source.api(), gap) {
-        (api, Gap::Failed(why)) => (
+        (api, UnreadReason::Failed(why)) => (
             format!("{resource}{place} could not be listed: {why}"),
             if api.is_some() { super::RETRY } else { "save the snapshot again" }.into(),
         ),
@@ -32,11 +32,11 @@ pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
             format!("you may not list {resource}{place}"),
             format!("ask a cluster administrator for permission to list {resource}"),
         ),
-        (None, Gap::Forbidden) => (
+        (None, UnreadReason::Forbidden) => (
             format!("whoever saved the snapshot was not allowed to list {resource}{place}"),
             format!("save it again with permission to list {resource}"),
         ),
-        (None, Gap::NotRead) => (
+        (None, UnreadReason::NotRead) => (
             format!("the snapshot does not have the {resource}{place}"),
             "save a whole one with `kubectl placement snapshot FILE`".into(),
         ),
@@ -48,13 +48,13 @@ pub fn readable(source: &Source, kind: Kind, extent: &Extent) -> Result<()> {
 }
 
 /// A mistyped namespace has no Pending pods, which must not pass for good news.
-pub fn namespace(source: &mut Source, extent: &Extent) -> Result<()> {
-    let Extent::Namespace(name) = extent else { return Ok(()) };
+pub fn namespace(source: &mut Source, scope: &ListScope) -> Result<()> {
+    let ListScope::Namespace(name) = scope else { return Ok(()) };
     let has_pods = source.objects().pods.within(name).next().is_some();
     if has_pods || name == "default" || namespaces_in(source).contains(name) {
         return Ok(());
     }
-    source.require(Extent::Cluster.of([Kind::Namespace]))?;
+    source.require(ListScope::Cluster.of([Kind::Namespace]))?;
     let known = namespaces_in(source);
     if known.contains(name) || !source.coverage().knows_all(Kind::Namespace) {
         return Ok(());
@@ -74,8 +74,8 @@ fn namespaces_in(source: &Source) -> Vec<Text> {
 }
 
 pub fn require_nodes(source: &mut Source) -> Result<()> {
-    source.require(Extent::Cluster.of([Kind::Node]))?;
-    readable(source, Kind::Node, &Extent::Cluster)
+    source.require(ListScope::Cluster.of([Kind::Node]))?;
+    readable(source, Kind::Node, &ListScope::Cluster)
 }
 
 pub fn node(cluster: &Cluster, name: &str) -> Result<NodeId> {
@@ -148,8 +148,8 @@ fn suggestion(written: &str, names: &[Text]) -> String {
 }
 
 /// The object of that name; across all namespaces, there may be several.
-pub fn subjects(source: &Source, wanted: &SubjectName, extent: &Extent) -> Result<Vec<Subject>> {
-    let named = within(source, wanted.kind, extent).filter(|object| object.metadata().name == wanted.name);
+pub fn subjects(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Result<Vec<Subject>> {
+    let named = within(source, wanted.kind, scope).filter(|object| object.metadata().name == wanted.name);
     let subject = |object| match object {
         Object::Pod(pod) => Some(Subject::Pod(pod)),
         other => other.workload().map(Subject::Workload),
@@ -158,38 +158,38 @@ pub fn subjects(source: &Source, wanted: &SubjectName, extent: &Extent) -> Resul
     if !found.is_empty() {
         return Ok(found);
     }
-    readable(source, wanted.kind, extent)?;
-    let place = match extent {
-        Extent::Namespace(namespace) => format!("namespace {namespace}"),
-        Extent::Cluster => "any namespace".into(),
+    readable(source, wanted.kind, scope)?;
+    let place = match scope {
+        ListScope::Namespace(namespace) => format!("namespace {namespace}"),
+        ListScope::Cluster => "any namespace".into(),
     };
     let cause = format!("there is no {} {:?} in {place}", wanted.kind.name().to_lowercase(), wanted.name);
-    Err(Error::new(cause, subject_meant(source, wanted, extent)))
+    Err(Error::new(cause, subject_meant(source, wanted, scope)))
 }
 
-fn within<'a>(source: &'a Source, kind: Kind, extent: &'a Extent) -> impl Iterator<Item = Object> + 'a {
-    source.objects().of_kind(kind).filter(|object| match extent {
-        Extent::Namespace(namespace) => object.metadata().namespace == *namespace,
-        Extent::Cluster => true,
+fn within<'a>(source: &'a Source, kind: Kind, scope: &'a ListScope) -> impl Iterator<Item = Object> + 'a {
+    source.objects().of_kind(kind).filter(|object| match scope {
+        ListScope::Namespace(namespace) => object.metadata().namespace == *namespace,
+        ListScope::Cluster => true,
     })
 }
 
-fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, extent: &Extent) -> String {
+fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, scope: &ListScope) -> String {
     if let homes @ [first, ..] = source.namespaces_with(*kind, name).as_slice() {
         return format!("it is in namespace {}: add -n {}", words::some(homes, 3), argument(first));
     }
     let kinds = [*kind].into_iter().chain(Kind::WORKLOADS).chain([Kind::Pod]).unique();
-    let others = kinds.flat_map(|kind| within(source, kind, extent));
+    let others = kinds.flat_map(|kind| within(source, kind, scope));
     let others = others.map(|object| object.metadata().reference()).collect_vec();
     let called = |name: &str| others.iter().find(|other| other.name == name);
     let close = || called(spelling::closest(name, others.iter().map(|other| &other.name))?);
     let longer = || others.iter().find(|other| other.name.starts_with(name.as_str()));
-    match (called(name).or_else(close).or_else(longer), extent) {
+    match (called(name).or_else(close).or_else(longer), scope) {
         (Some(meant), _) => format!("did you mean {}?", words::typed_name(meant)),
-        (None, Extent::Namespace(namespace)) => {
+        (None, ListScope::Namespace(namespace)) => {
             let namespace = argument(namespace);
             format!("`kubectl get {} -n {namespace}` lists them; -n picks another namespace", kind.plural())
         }
-        (None, Extent::Cluster) => format!("`kubectl get {} -A` lists them", kind.plural()),
+        (None, ListScope::Cluster) => format!("`kubectl get {} -A` lists them", kind.plural()),
     }
 }

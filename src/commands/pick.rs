@@ -1,10 +1,10 @@
 //! Choices made from lists: a workload and a node to explain, or the nodes to drain.
 
 use crate::{
+    analysis::explain::{self, Scope, Subject},
     cli::Prompt,
     cluster::{Cluster, NodeId},
     error::{Error, Result},
-    explain::{self, Scope, Subject},
     report::{Explained, drain_menu},
 };
 

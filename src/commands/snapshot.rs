@@ -7,20 +7,20 @@ use itertools::Itertools;
 use super::{Outcome, lookup, printed};
 use crate::{
     cli::SnapshotRequest,
-    cluster::{Gap, Reach},
+    cluster::{KindCoverage, UnreadReason},
     error::{Error, Result, warn},
     model::Kind,
     report::not_checked::failed_lists,
-    source::{Extent, Source, save},
+    source::{ListScope, Source, save},
 };
 
 pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::ConfigMap);
-    source.require(Extent::Cluster.of(kinds))?;
+    source.require(ListScope::Cluster.of(kinds))?;
     source.require_autoscaler_status()?;
     if source.api().is_some() {
-        lookup::readable(&source, Kind::Pod, &Extent::Namespace(source.namespace().clone()))?;
+        lookup::readable(&source, Kind::Pod, &ListScope::Namespace(source.namespace().clone()))?;
     }
 
     match &request.file {
@@ -33,8 +33,9 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
         })?,
     }
 
-    let forbidden =
-        |kind: &&Kind| matches!(source.coverage().reach(**kind), Reach::Only { gap: Gap::Forbidden, .. });
+    let forbidden = |kind: &&Kind| {
+        matches!(source.coverage().reach(**kind), KindCoverage::Only { gap: UnreadReason::Forbidden, .. })
+    };
     let partial = Kind::ALL.iter().filter(forbidden).map(|kind| kind.resource()).join(", ");
     if !partial.is_empty() {
         warn(&format!(

@@ -9,15 +9,15 @@ use crate::{
     controllers::NodeTemplate,
     error::Result,
     model::Kind,
-    report::Pretended,
-    source::{Extent, Source},
+    report::WhatIfSummary,
+    source::{ListScope, Source},
 };
 
 /// Call it once all else has been read. The second value goes into the report.
-pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, Pretended)> {
+pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIfSummary)> {
     let mut counts = BTreeMap::new();
     if !what_if.add_nodes.is_empty() {
-        source.require(Extent::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
+        source.require(ListScope::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
         lookup::require_nodes(source)?;
     }
     let real = source.cluster();
@@ -32,6 +32,6 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, Preten
             cluster.pretended.insert(node);
         }
     }
-    let pretended = Pretended::new(&real, &Vec::from_iter(counts), what_if.autoscaled);
+    let pretended = WhatIfSummary::new(&real, &Vec::from_iter(counts), what_if.autoscaled);
     Ok((cluster, pretended))
 }

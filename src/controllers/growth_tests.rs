@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::*;
 use crate::{
-    cluster::Reach,
+    cluster::KindCoverage,
     model::*,
     testing::{cluster, pod},
 };
@@ -40,7 +40,9 @@ fn a_new_node_runs_only_daemons() {
 - {kind: Pod, metadata: {name: app}, spec: {nodeName: a}}
 - {kind: Pod, metadata: {name: static, annotations: {kubernetes.io/config.mirror: x}}, spec: {nodeName: a}}
 - {kind: Pod, metadata: {name: unread, ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: u, controller: true}]}, spec: {nodeName: a}}";
-    for (reach, want) in [(Reach::All, "logs unread"), (Reach::AssumedEmpty, "logs static unread")] {
+    for (reach, want) in
+        [(KindCoverage::All, "logs unread"), (KindCoverage::AssumedEmpty, "logs static unread")]
+    {
         let mut cluster = cluster(objects);
         Arc::make_mut(&mut cluster.coverage).set(Kind::DaemonSet, reach);
         let id = add_node_like(&mut cluster, 0);

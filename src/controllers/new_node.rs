@@ -6,10 +6,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Identity, daemon_nodes, new_pod};
+use super::{PodSlot, daemon_nodes, new_pod};
 use crate::{
     admission,
-    cluster::{Cluster, Counting, NodeId, Reach, pod_total},
+    cluster::{Cluster, Counting, KindCoverage, NodeId, pod_total},
     model::*,
 };
 
@@ -165,7 +165,7 @@ fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
         let owner = Some(set.metadata.reference());
         let mut pod = match on_model().find(|pod| pod.metadata.controller_ref() == owner) {
             Some(sibling) => sibling.unscheduled(),
-            None => admission::mutate(cluster, new_pod(set, &Identity::OnNode(name.clone()))).0,
+            None => admission::mutate(cluster, new_pod(set, &PodSlot::OnNode(name.clone()))).0,
         };
         pod.metadata.name = set.metadata.name.clone();
         pod
@@ -174,7 +174,7 @@ fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
         Some(owner) if owner.kind == "DaemonSet" => cluster.workload(&owner).is_none(),
         _ => {
             pod.metadata.annotations.has(annotation::MIRROR_POD)
-                && *cluster.coverage.reach(Kind::DaemonSet) != Reach::All
+                && *cluster.coverage.reach(Kind::DaemonSet) != KindCoverage::All
         }
     });
 

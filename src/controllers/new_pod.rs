@@ -9,7 +9,7 @@ use crate::{
 
 /// What tells a new pod from its siblings.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Identity {
+pub enum PodSlot {
     Named(Text),
     /// A StatefulSet's pod.
     Ordinal(usize),
@@ -17,7 +17,7 @@ pub enum Identity {
     OnNode(Text),
 }
 
-impl Identity {
+impl PodSlot {
     /// That of the pod with which `maker` would replace this one.
     pub fn of(maker: &Workload, old: &Pod) -> Self {
         let own = match maker.kind() {
@@ -30,7 +30,7 @@ impl Identity {
 }
 
 /// The pod as its controller sends it to the API server, before admission.
-pub fn new_pod(maker: &Workload, identity: &Identity) -> Pod {
+pub fn new_pod(maker: &Workload, identity: &PodSlot) -> Pod {
     let template = &maker.spec.template;
     let mut pod = Pod {
         metadata: Meta {
@@ -48,9 +48,9 @@ pub fn new_pod(maker: &Workload, identity: &Identity) -> Pod {
         pod.spec_mut().node_name = Text::default();
     }
     match identity {
-        Identity::Named(name) => pod.metadata.name = name.clone(),
-        Identity::Ordinal(ordinal) => give_ordinal(&mut pod, maker, *ordinal),
-        Identity::OnNode(node) => {
+        PodSlot::Named(name) => pod.metadata.name = name.clone(),
+        PodSlot::Ordinal(ordinal) => give_ordinal(&mut pod, maker, *ordinal),
+        PodSlot::OnNode(node) => {
             pod.metadata.name = format_smolstr!("{}-{node}", maker.metadata.name);
             let spec = pod.spec_mut();
             add_daemon_tolerations(spec);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, new_claims, new_pod, with_injected};
+use super::{PodSlot, new_claims, new_pod, with_injected};
 use crate::{
     admission::{self, Refusal},
     cluster::Cluster,
@@ -45,7 +45,7 @@ impl Stuck {
 }
 
 /// The pod that `maker` would send, with what webhooks added to a live sibling.
-pub fn next_pod(cluster: &Cluster, maker: &Workload, identity: &Identity, sibling: Option<&Pod>) -> Pod {
+pub fn next_pod(cluster: &Cluster, maker: &Workload, identity: &PodSlot, sibling: Option<&Pod>) -> Pod {
     let pod = new_pod(maker, identity);
     match sibling.and_then(|sibling| Some((sibling, cluster.controller_of(&sibling.metadata)?))) {
         Some((sibling, its_maker)) => with_injected(pod, sibling, &its_maker.spec.template.spec),

@@ -9,13 +9,13 @@ use super::{Action, Edit, NewNodes, SpecEdit};
 use crate::{
     admission::{self, Refusal},
     cluster::Cluster,
-    controllers::{self, Identity, NodeTemplate},
+    controllers::{self, NodeTemplate, PodSlot},
     model::*,
     scheduler,
 };
 
 /// Pods that are kept from running by one cause.
-pub struct Patient {
+pub struct BlockedPods {
     /// Never empty. The first stands for the others.
     pub pods: Vec<Arc<Pod>>,
     /// Above zero, this many copies of the one pod have yet to pass admission.
@@ -25,7 +25,7 @@ pub struct Patient {
 
 #[derive(Clone)]
 pub(super) struct Draft<'a> {
-    pub patient: &'a Patient,
+    pub patient: &'a BlockedPods,
     pub cluster: Cluster,
     pub pod: Pod,
     pub actions: Vec<Action>,
@@ -46,7 +46,7 @@ fn holders<'a>(cluster: &'a Cluster, pod: &Pod) -> Vec<&'a Arc<Workload>> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(cluster: &Cluster, patient: &'a Patient) -> Self {
+    pub fn new(cluster: &Cluster, patient: &'a BlockedPods) -> Self {
         let pod = &patient.pods[0];
         let holders = holders(cluster, pod);
         let written = match holders.first() {
@@ -140,7 +140,7 @@ impl<'a> Draft<'a> {
                     edit.before.as_ref()?.workload().filter(|was| was.metadata == maker.metadata)
                 });
                 let old_template = &was.as_ref().unwrap_or(maker).spec.template.spec;
-                let pod = controllers::new_pod(&new, &Identity::of(maker, old));
+                let pod = controllers::new_pod(&new, &PodSlot::of(maker, old));
                 match maker.kind() {
                     _ if self.patient.uncreated > 0 => controllers::with_sidecars(pod, old, old_template),
                     Kind::StatefulSet | Kind::DaemonSet if self.cluster.is_stale(old) => pod,

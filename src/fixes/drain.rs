@@ -5,21 +5,24 @@ use std::sync::Arc;
 use itertools::Itertools;
 use smol_str::format_smolstr;
 
-use super::{Action, Edit, Patient, search};
+use super::{Action, BlockedPods, Edit, search};
 use crate::{
+    analysis::drain::{
+        self, Disruption, DrainResult, EvictionBlock, MissingFlag, Outage, Pace, Plan, PodOutcome, Step,
+        Verdict,
+    },
     cluster::{Cluster, NodeId},
-    controllers::{self, BudgetState, Identity, NodeTemplate, Stuck, StuckCause},
-    drain::{self, Disruption, Drained, Fate, Hold, MissingFlag, Outage, Pace, Plan, Step, Verdict},
+    controllers::{self, BudgetState, NodeTemplate, PodSlot, Stuck, StuckCause},
     model::*,
     scheduler,
 };
 
 const VARIANTS: usize = 3;
 /// Lifting one block can bring the next to light.
-const MOST_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 /// Above these, playing it again and again takes too long, and a fix would be too long to read.
-const MOST_NODES: usize = 100;
-const MOST_REMEDIES: usize = 4;
+const MAX_NODES: usize = 100;
+const MAX_REMEDIES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {
@@ -67,12 +70,12 @@ pub struct DrainFix {
     pub verdict: Verdict,
 }
 
-pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &Drained) -> Vec<DrainFix> {
+pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<DrainFix> {
     let troubles = |steps: &[Step]| {
         let pods = steps
             .iter()
-            .flat_map(Step::fates)
-            .filter(|one| one.fate.verdict() > Verdict::Completes || !one.needs.is_empty());
+            .flat_map(Step::results)
+            .filter(|one| one.outcome.verdict() > Verdict::Completes || !one.needs.is_empty());
         (worst(steps), pods.count(), steps.iter().map(|step| step.outages.len()).sum::<usize>())
     };
     let tried = (0..VARIANTS).map(|variant| attempt(cluster, plan, found, variant));
@@ -93,7 +96,7 @@ fn worst(steps: &[Step]) -> Verdict {
 }
 
 /// For each problem, takes the remedy of this rank, or its last.
-fn attempt(cluster: &Cluster, plan: &Plan, found: &Drained, variant: usize) -> (DrainFix, Vec<Step>) {
+fn attempt(cluster: &Cluster, plan: &Plan, found: &DrainResult, variant: usize) -> (DrainFix, Vec<Step>) {
     let fix =
         DrainFix { remedies: Vec::new(), edits: Vec::new(), plan: plan.clone(), verdict: found.verdict() };
     let mut trial = Trial { cluster: cluster.clone(), fix };
@@ -109,14 +112,14 @@ fn attempt(cluster: &Cluster, plan: &Plan, found: &Drained, variant: usize) -> (
         trial.take(Remedy::Flags(flags));
         steps.iter_mut().flat_map(|step| &mut step.pods).for_each(|one| one.needs.clear());
     }
-    let is_affordable = plan.nodes.len() <= MOST_NODES && !matches!(plan.pace, Pace::Each(_));
-    for _ in (0..MOST_ROUNDS).filter(|_| is_affordable) {
+    let is_affordable = plan.nodes.len() <= MAX_NODES && !matches!(plan.pace, Pace::Each(_));
+    for _ in (0..MAX_ROUNDS).filter(|_| is_affordable) {
         let known = trial.fix.remedies.len();
         needed.retain(|(like, _)| cluster.all_nodes().contains(*like) && !found.counted_on_growth);
         for options in problems(&trial.cluster, plan, &steps, &needed, found.verdict() == Verdict::Completes)
         {
             let in_order = options.iter().skip(variant).chain(options.iter().take(variant).rev());
-            if trial.fix.remedies.len() < MOST_REMEDIES
+            if trial.fix.remedies.len() < MAX_REMEDIES
                 && !options.iter().any(|option| trial.fix.remedies.contains(option))
             {
                 in_order.into_iter().find_map(|option| trial.take(option.clone()));
@@ -125,7 +128,7 @@ fn attempt(cluster: &Cluster, plan: &Plan, found: &Drained, variant: usize) -> (
         if trial.fix.remedies.len() == known {
             break;
         }
-        Drained { steps, nodes_needed: needed, .. } = drain::simulate(&trial.cluster, &trial.fix.plan);
+        DrainResult { steps, nodes_needed: needed, .. } = drain::simulate(&trial.cluster, &trial.fix.plan);
     }
     (DrainFix { verdict: worst(&steps), ..trial.fix }, steps)
 }
@@ -138,21 +141,21 @@ fn problems(
     needed: &[(NodeId, usize)],
     may_restart: bool,
 ) -> Vec<Vec<Remedy>> {
-    let fates = steps.iter().flat_map(|step| step.fates().map(move |one| (step, one)));
-    let distinct = fates.unique_by(|(_, one)| {
-        (cluster.top_owner(&one.pod.metadata), one.pod.is_ready(), one.fate.verdict() as u8)
+    let results = steps.iter().flat_map(|step| step.results().map(move |one| (step, one)));
+    let distinct = results.unique_by(|(_, one)| {
+        (cluster.top_owner(&one.pod.metadata), one.pod.is_ready(), one.outcome.verdict() as u8)
     });
-    let troubled = distinct.filter(|(_, one)| one.fate.verdict() > Verdict::Completes).take(MOST_REMEDIES);
-    let for_pods = troubled.map(|(step, one)| match &one.fate {
-        Fate::Blocked(Hold::Overdue) => vec![Remedy::SkipOverdue],
-        Fate::Blocked(Hold::SeveralBudgets(budgets)) => {
+    let troubled = distinct.filter(|(_, one)| one.outcome.verdict() > Verdict::Completes).take(MAX_REMEDIES);
+    let for_pods = troubled.map(|(step, one)| match &one.outcome {
+        PodOutcome::Blocked(EvictionBlock::Overdue) => vec![Remedy::SkipOverdue],
+        PodOutcome::Blocked(EvictionBlock::SeveralBudgets(budgets)) => {
             let spare = budgets.iter().rev().filter(|_| budgets.len() == 2);
             spare.map(|budget| Remedy::Budget(budget.clone(), Loosen::Delete)).collect()
         }
-        Fate::Blocked(Hold::Budget { budget, state, waits_for }) => {
+        PodOutcome::Blocked(EvictionBlock::Budget { budget, state, waits_for }) => {
             for_budget(cluster, &one.pod, budget, state, waits_for)
         }
-        Fate::Pending(stuck) => {
+        PodOutcome::Pending(stuck) => {
             let nodes = (!needed.is_empty() && matches!(stuck.cause, StuckCause::Unschedulable(_)))
                 .then(|| Remedy::AddNodes(needed.to_vec()));
             nodes.into_iter().chain(for_stranded(&step.after, stuck)).collect()
@@ -214,7 +217,8 @@ fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Remedy> {
         StuckCause::Unschedulable(_) => 0,
         _ => return Vec::new(),
     };
-    let fixes = search(after, &Patient { pods: vec![stuck.pod.clone()], uncreated, lacks_scheduler: false });
+    let fixes =
+        search(after, &BlockedPods { pods: vec![stuck.pod.clone()], uncreated, lacks_scheduler: false });
     let can_prepare =
         |action: &Action| matches!(action, Action::Spec(_) | Action::SetQuota { .. }) && action.harm() < 50;
     fixes
@@ -276,7 +280,7 @@ impl Trial {
     }
 
     /// Starts one more pod like `sibling`, in `cluster`.
-    fn add_replica(cluster: &mut Cluster, sibling: &Pod, identity: &Identity) -> Option<Arc<Pod>> {
+    fn add_replica(cluster: &mut Cluster, sibling: &Pod, identity: &PodSlot) -> Option<Arc<Pod>> {
         let maker = cluster.controller_of(&sibling.metadata)?.clone();
         let pod = controllers::next_pod(cluster, &maker, identity, Some(sibling));
         let created = controllers::create_pod(cluster, Some(&maker), pod).ok()?;
@@ -294,9 +298,9 @@ impl Trial {
         self.cluster.put(set_replicas(self.cluster.find(&sibling.metadata.controller_ref()?)?));
         (owner.ordinals().end..owner.ordinals().start + replicas).try_for_each(|at| {
             let identity = if owner.kind() == Kind::StatefulSet {
-                Identity::Ordinal(at)
+                PodSlot::Ordinal(at)
             } else {
-                Identity::Named(format_smolstr!("{}-new-{at}", target.name))
+                PodSlot::Named(format_smolstr!("{}-new-{at}", target.name))
             };
             Self::add_replica(&mut self.cluster, &sibling, &identity).map(drop)
         })
@@ -336,7 +340,7 @@ impl Trial {
             let new = Self::add_replica(
                 &mut self.cluster,
                 old,
-                &Identity::Named(format_smolstr!("{}-new", old.metadata.name)),
+                &PodSlot::Named(format_smolstr!("{}-new", old.metadata.name)),
             )?;
             controllers::remove_pod(&mut self.cluster, old);
             (new.node != old.node || !self.fix.plan.nodes.contains(&self.cluster.node_index.id(&old.node)?))
@@ -365,7 +369,7 @@ impl Trial {
                 // As the cluster will be once the change has rolled out.
                 let makers = self
                     .cluster
-                    .pod_makers(&top)
+                    .pod_owners(&top)
                     .into_iter()
                     .filter_map(|maker| self.cluster.find(&maker.metadata.reference()))
                     .collect_vec();

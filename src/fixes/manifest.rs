@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Edit, NewNodes, Patient, Relax, SpecEdit, search};
+use super::{Action, BlockedPods, Edit, NewNodes, Relax, SpecEdit, search};
 use crate::{
     admission::Refusal,
+    analysis::rollout::{self, AppliedWorkload, Rollout, StuckAt, Verdict, WorkloadResult},
     cluster::Cluster,
     controllers::{NodeTemplate, StuckCause},
     model::*,
-    rollout::{self, Hitch, Outcome, Rollout, Verdict, Wanted},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,7 @@ impl Amendment {
 }
 
 /// For the worst that is wrong with a workload, its next rollout included.
-pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
+pub fn for_manifest(outcome: &WorkloadResult) -> Vec<ManifestFix> {
     let rollout = outcome.next_rollout.as_ref().unwrap_or(&outcome.rollout);
     let was = (outcome.shortfall.is_some(), rollout.verdict.max(Verdict::Completes));
     let candidates = candidates(outcome, rollout)
@@ -80,25 +80,25 @@ pub fn for_manifest(outcome: &Outcome) -> Vec<ManifestFix> {
     fixes
 }
 
-fn candidates(outcome: &Outcome, rollout: &Rollout) -> Vec<Vec<Amendment>> {
+fn candidates(outcome: &WorkloadResult, rollout: &Rollout) -> Vec<Vec<Amendment>> {
     let workload = &outcome.wanted.workload;
     let raises = rollout.quota_needed.iter().map(|need| {
         let (quota, resource, from, to) =
             (need.quota.clone(), need.resource.clone(), need.hard.clone(), need.needed.clone());
-        Amendment::Action(Action::SetQuota { quota, resource, from, to, is_slip: false })
+        Amendment::Action(Action::SetQuota { quota, resource, from, to, is_typo: false })
     });
     let mut lists = vec![raises.collect_vec()];
-    if let Some(hitch) = outcome.shortfall.as_ref().or(rollout.hitch.as_ref()) {
+    if let Some(stuck_at) = outcome.shortfall.as_ref().or(rollout.stuck_at.as_ref()) {
         let missing = outcome.replicas.saturating_sub(outcome.placed).max(1);
         let is_for_quota = outcome.shortfall.is_none() && !rollout.quota_needed.is_empty();
-        lists.extend(for_hitch(hitch, missing).into_iter().filter(|_| !is_for_quota));
+        lists.extend(for_hitch(stuck_at, missing).into_iter().filter(|_| !is_for_quota));
         // Old pods keep their rules, and can repel new ones that have dropped them.
         let combined = lists
             .iter()
             .filter(|_| rollout.verdict == Verdict::Stuck)
             .map(|list| [&list[..], &[Amendment::OneUnavailable]].concat());
         lists.extend(combined.collect_vec());
-        let holds_disk = matches!(hitch.stuck.cause, StuckCause::DiskHeld { .. });
+        let holds_disk = matches!(stuck_at.stuck.cause, StuckCause::DiskHeld { .. });
         let needs_all_gone = holds_disk || (rollout.verdict == Verdict::Stuck && outcome.replicas == 1);
         lists.push(Vec::from_iter(
             (needs_all_gone && workload.kind() == Kind::Deployment).then_some(Amendment::Recreate),
@@ -111,7 +111,7 @@ fn candidates(outcome: &Outcome, rollout: &Rollout) -> Vec<Vec<Amendment>> {
     lists
 }
 
-fn for_hitch(Hitch { stuck, cluster }: &Hitch, missing: usize) -> Vec<Vec<Amendment>> {
+fn for_hitch(StuckAt { stuck, cluster }: &StuckAt, missing: usize) -> Vec<Vec<Amendment>> {
     let (pods, uncreated) = match &stuck.cause {
         StuckCause::Refused(refusals) => match &refusals[..] {
             [Refusal::BehindUnreadyPod { pod }] => return vec![vec![Amendment::DeletePod(pod.clone())]],
@@ -129,7 +129,7 @@ fn for_hitch(Hitch { stuck, cluster }: &Hitch, missing: usize) -> Vec<Vec<Amendm
         }
         _ => return Vec::new(),
     };
-    let found = search(cluster, &Patient { pods, uncreated, lacks_scheduler: false });
+    let found = search(cluster, &BlockedPods { pods, uncreated, lacks_scheduler: false });
     let mut lists = found
         .into_iter()
         .map(|fix| fix.actions.into_iter().map(Amendment::Action).collect_vec())
@@ -158,12 +158,12 @@ fn for_hitch(Hitch { stuck, cluster }: &Hitch, missing: usize) -> Vec<Vec<Amendm
 
 struct Trial {
     cluster: Cluster,
-    wanted: Wanted,
+    wanted: AppliedWorkload,
     edits: Vec<Edit>,
 }
 
 impl Trial {
-    fn of(outcome: &Outcome, amendments: &[Amendment]) -> Option<Self> {
+    fn of(outcome: &WorkloadResult, amendments: &[Amendment]) -> Option<Self> {
         let mut trial =
             Self { cluster: outcome.before.clone(), wanted: outcome.wanted.clone(), edits: Vec::new() };
         let mut workload = Workload::clone(&outcome.wanted.workload);
@@ -180,7 +180,12 @@ impl Trial {
         Some(trial)
     }
 
-    fn amend(&mut self, workload: &mut Workload, outcome: &Outcome, amendment: &Amendment) -> Option<()> {
+    fn amend(
+        &mut self,
+        workload: &mut Workload,
+        outcome: &WorkloadResult,
+        amendment: &Amendment,
+    ) -> Option<()> {
         let kind = workload.kind();
         match amendment {
             Amendment::Action(Action::Spec(edit)) => {
@@ -199,8 +204,11 @@ impl Trial {
                 | Action::Ungate(_),
             ) => return None,
             Amendment::Action(action) => {
-                let patient =
-                    Patient { pods: vec![outcome.pod.clone().into()], uncreated: 1, lacks_scheduler: false };
+                let patient = BlockedPods {
+                    pods: vec![outcome.pod.clone().into()],
+                    uncreated: 1,
+                    lacks_scheduler: false,
+                };
                 let draft = super::draft::Draft::new(&self.cluster, &patient).with(action.clone())?;
                 draft.edits.into_iter().for_each(|edit| edit.record(&mut self.cluster, &mut self.edits));
                 self.cluster = draft.cluster;

@@ -13,7 +13,7 @@ mod tests;
 
 pub use action::{Action, NewNodes};
 pub use change::{Change, Edit};
-pub use draft::Patient;
+pub use draft::BlockedPods;
 pub use drain::{DrainFix, Loosen, Remedy, for_drain};
 pub use manifest::{Amendment, ManifestFix, for_manifest};
 pub use search::search;

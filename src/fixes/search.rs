@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Field, Fix, NewNodes, Patient, Placed, SpecEdit, draft::Draft, remedies};
+use super::{Action, BlockedPods, Field, Fix, NewNodes, Placed, SpecEdit, draft::Draft, remedies};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::*,
     scheduler::{self, Filtered, Reason},
 };
 
-const MOST_FIXES: usize = 6;
-const MOST_ACTIONS: usize = 12;
+const MAX_FIXES: usize = 6;
+const MAX_ACTIONS: usize = 12;
 /// Runs of the filters spent on one node, and on one pod once it has a fix.
 const TRIES_PER_NODE: usize = 40;
 const TRIES_PER_POD: usize = 120;
-const MOST_NODES: usize = 40;
+const MAX_NODES: usize = 40;
 /// Replicas placed to count what a fix achieves.
-const MOST_REPLICAS: usize = 200;
+const MAX_REPLICAS: usize = 200;
 
 /// The fixes for some pods, least harmful first.
-pub fn search(cluster: &Cluster, patient: &Patient) -> Vec<Fix> {
+pub fn search(cluster: &Cluster, patient: &BlockedPods) -> Vec<Fix> {
     let mut search = Search { found: Vec::new(), tries: 0, give_up_at: 0 };
     for draft in starts(Draft::new(cluster, patient)) {
         search.admit(draft);
@@ -38,7 +38,7 @@ pub fn search(cluster: &Cluster, patient: &Patient) -> Vec<Fix> {
         let repeats = |(better, _): &(Draft, _)| {
             better.actions.iter().all(|own| draft.actions.iter().any(|new| is_alike(own, new)))
         };
-        if kept.len() < MOST_FIXES && !kept.iter().any(repeats) {
+        if kept.len() < MAX_FIXES && !kept.iter().any(repeats) {
             kept.push((draft, opens));
         }
     }
@@ -87,7 +87,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn is_spent(&self) -> bool {
-        self.tries > if self.found.is_empty() { MOST_NODES * TRIES_PER_NODE } else { TRIES_PER_POD }
+        self.tries > if self.found.is_empty() { MAX_NODES * TRIES_PER_NODE } else { TRIES_PER_POD }
     }
 
     /// Gets the pod past admission, and then onto a node.
@@ -97,7 +97,7 @@ impl<'a> Search<'a> {
         let Some(refusal) = refusals.first() else { return self.schedule(draft) };
         for action in remedies::for_refusal(&draft, refusal) {
             let may_go_on =
-                draft.actions.len() < MOST_ACTIONS && !draft.actions.contains(&action) && !self.is_spent();
+                draft.actions.len() < MAX_ACTIONS && !draft.actions.contains(&action) && !self.is_spent();
             if let Some(next) = may_go_on.then(|| draft.with(action)).flatten() {
                 self.admit(next);
             }
@@ -117,7 +117,7 @@ impl<'a> Search<'a> {
         }
         let groups = filtered.groups();
         for group in
-            groups.iter().filter(|group| group.reasons.iter().all(remedies::may_exist)).take(MOST_NODES)
+            groups.iter().filter(|group| group.reasons.iter().all(remedies::may_exist)).take(MAX_NODES)
         {
             let roomiest = group.reasons.iter().find_map(|reason| match reason {
                 Reason::Insufficient(shortage) => Some(shortage.closest),
@@ -142,7 +142,7 @@ impl<'a> Search<'a> {
             );
         }
         // Failing all else, a node that is made to measure.
-        for (group, like) in workers.take(MOST_NODES / 4) {
+        for (group, like) in workers.take(MAX_NODES / 4) {
             if self.found.iter().all(|(draft, _)| draft.is_destructive()) {
                 self.open_new(&draft, remedies::node_to_measure(&draft, like, &group.reasons));
             }
@@ -175,7 +175,7 @@ impl<'a> Search<'a> {
         }
         let reasons = filtered.group([node].into_iter().collect()).reasons;
         let options = reasons.iter().map(|reason| remedies::for_reason(draft, node, reason)).collect_vec();
-        let Some(first) = options.first().filter(|_| draft.actions.len() < MOST_ACTIONS) else {
+        let Some(first) = options.first().filter(|_| draft.actions.len() < MAX_ACTIONS) else {
             return false;
         };
         if options.iter().any(Vec::is_empty) {
@@ -200,7 +200,7 @@ fn finish(cluster: &Cluster, mut draft: Draft, opens: NodeSet) -> Fix {
     // One node was enough to prove the idea; the other replicas may need more.
     while let Some(at) = draft.actions.iter().position(|action| matches!(action, Action::AddNodes(_)))
         && let Action::AddNodes(new) = draft.actions[at].clone()
-        && let Some(left) = of.min(MOST_REPLICAS).checked_sub(count).filter(|left| *left > 0)
+        && let Some(left) = of.min(MAX_REPLICAS).checked_sub(count).filter(|left| *left > 0)
     {
         let more = (left * new.count / count.max(1)).max(1);
         let grown = draft.with(Action::AddNodes(NewNodes { count: more, ..new.clone() }));
@@ -220,7 +220,7 @@ fn finish(cluster: &Cluster, mut draft: Draft, opens: NodeSet) -> Fix {
         placed: cluster.coverage.sees_placement().then_some(Placed {
             count,
             of,
-            at_least: count == MOST_REPLICAS && count < of,
+            at_least: count == MAX_REPLICAS && count < of,
         }),
         actions: draft.actions,
         edits: draft.edits,
@@ -231,6 +231,6 @@ fn placed(draft: &Draft) -> usize {
     if draft.patient.pods.len().max(draft.patient.uncreated) == 1 {
         return 1;
     }
-    let replicas = draft.replicas().take(MOST_REPLICAS).map(Arc::new).collect_vec();
+    let replicas = draft.replicas().take(MAX_REPLICAS).map(Arc::new).collect_vec();
     replicas.len() - scheduler::place_all(&mut draft.setting(), replicas).len()
 }

@@ -59,7 +59,7 @@ pub enum Field {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Why {
-    UnitSlip,
+    WrongUnit,
     /// To what fits, which is this share of the old request, in percent.
     Lowered(u8),
     /// A quota makes every container state them.

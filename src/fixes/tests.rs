@@ -7,7 +7,7 @@ use crate::{model::*, testing::cluster};
 fn fixes(objects: &str, spec: &str) -> Vec<Fix> {
     let cluster = cluster(&format!("{objects}\n- {{kind: Pod, spec: {{{spec}}}}}"));
     let pods = vec![cluster.pods.get("default", "subject").unwrap().clone()];
-    search(&cluster, &Patient { pods, uncreated: 0, lacks_scheduler: false })
+    search(&cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler: false })
 }
 
 fn kinds(fixes: &[Fix]) -> String {
@@ -103,8 +103,11 @@ fn the_template_is_edited_unless_an_operator_owns_it() {
   spec: {{nodeSelector: {{team: x}}}}",
             node("")
         ));
-        let patient =
-            Patient { pods: cluster.pods.iter().cloned().collect(), uncreated: 0, lacks_scheduler: false };
+        let patient = BlockedPods {
+            pods: cluster.pods.iter().cloned().collect(),
+            uncreated: 0,
+            lacks_scheduler: false,
+        };
         search(&cluster, &patient)[0].edits.iter().map(|edit| edit.target().kind).collect::<Vec<Text>>()
     };
     assert_eq!(targets(""), ["StatefulSet", "Pod"]);

@@ -6,7 +6,7 @@ use super::{Diagnostic, Node, Severity, Span, Value};
 use crate::cluster::Version;
 
 /// Past this, more findings on one object help nobody, and each costs a search for its path.
-pub(super) const MOST_FINDINGS: usize = 200;
+pub(super) const MAX_FINDINGS: usize = 200;
 
 /// Fields whose keys are the user's own. The API server writes those in brackets.
 const MAPS: [&str; 13] = [
@@ -145,7 +145,7 @@ impl<'a> Checker<'a> {
         let mut diagnostic = Diagnostic::new(severity, code, at.node.span, message);
         let has_error = || self.found.iter().any(|found| found.severity == Severity::Error);
         if at.is_invalid()
-            || (self.found.len() >= MOST_FINDINGS && (severity != Severity::Error || has_error()))
+            || (self.found.len() >= MAX_FINDINGS && (severity != Severity::Error || has_error()))
         {
             return self.discarded.insert(diagnostic);
         }
@@ -158,7 +158,7 @@ impl<'a> Checker<'a> {
 
     /// An error in a field's name rather than in its value.
     pub fn key_error(&mut self, at: At, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
-        let key = (self.found.len() < MOST_FINDINGS).then(|| locate(self.root.node, at).1).flatten();
+        let key = (self.found.len() < MAX_FINDINGS).then(|| locate(self.root.node, at).1).flatten();
         let diagnostic = self.error(at, code, message);
         diagnostic.span = key.unwrap_or(diagnostic.span);
         diagnostic

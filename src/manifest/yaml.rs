@@ -10,8 +10,8 @@ pub use stream::{Part, Stream};
 use super::{Diagnostic, Entry, Node, Severity, Span, Value};
 
 /// Limits on one document. The deepest published CRDs have about 40 levels.
-pub const MOST_DEPTH: usize = 200;
-pub const MOST_ALIASED_NODES: usize = 500_000;
+pub const MAX_DEPTH: usize = 200;
+pub const MAX_ALIASED_NODES: usize = 500_000;
 /// Up to here a repeated key is found faster without an index.
 const SMALL_MAP: usize = 24;
 
@@ -36,7 +36,7 @@ pub fn document_starts(text: &str) -> Vec<usize> {
 pub fn documents(text: &str) -> impl Iterator<Item = Document> {
     let starts = document_starts(text);
     // An alias bomb is no smaller for being spread over many documents.
-    let mut allowance = MOST_ALIASED_NODES + text.len();
+    let mut allowance = MAX_ALIASED_NODES + text.len();
     (1..starts.len())
         .flat_map(move |at| Builder::read(&text[starts[at - 1]..starts[at]], starts[at - 1], &mut allowance))
 }
@@ -105,7 +105,7 @@ impl Builder {
 
     /// Returns the document once it is whole.
     fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Diagnostic> {
-        let too_deep = || refusal("too-deep", span, format!("nested more than {MOST_DEPTH} levels deep"));
+        let too_deep = || refusal("too-deep", span, format!("nested more than {MAX_DEPTH} levels deep"));
         let mut begin = |value, anchor| {
             let node = Node { span, value };
             self.open.push(Open {
@@ -117,7 +117,7 @@ impl Builder {
                 size: 1,
                 height: 1,
             });
-            if self.open.len() > MOST_DEPTH { Err(too_deep()) } else { Ok(None) }
+            if self.open.len() > MAX_DEPTH { Err(too_deep()) } else { Ok(None) }
         };
         let mut is_merge = false;
         let (node, anchor, size, height) = match event {
@@ -145,7 +145,7 @@ impl Builder {
                     .get(&anchor)
                     .ok_or_else(|| refusal("yaml-syntax", span, "this alias refers to itself"))?;
                 spend(&mut self.allowance, *size, span)?;
-                if self.open.len() + height > MOST_DEPTH {
+                if self.open.len() + height > MAX_DEPTH {
                     return Err(too_deep());
                 }
                 (node.clone(), 0, *size, *height)
@@ -170,7 +170,7 @@ impl Builder {
 
 fn spend(allowance: &mut usize, nodes: usize, span: Span) -> Result<(), Diagnostic> {
     let too_many = || {
-        refusal("too-many-aliases", span, format!("aliases expand to more than {MOST_ALIASED_NODES} values"))
+        refusal("too-many-aliases", span, format!("aliases expand to more than {MAX_ALIASED_NODES} values"))
     };
     allowance.checked_sub(nodes).map(|left| *allowance = left).ok_or_else(too_many)
 }

@@ -7,14 +7,14 @@ use crate::cluster::{Cluster, NodeId};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Pretended {
+pub struct WhatIfSummary {
     added_nodes: Vec<MoreNodes>,
     autoscaled: bool,
     #[serde(skip)]
     pub(super) sentence: Option<String>,
 }
 
-impl Pretended {
+impl WhatIfSummary {
     pub fn new(cluster: &Cluster, added: &[(NodeId, usize)], autoscaled: bool) -> Self {
         let sentence = (!added.is_empty())
             .then(|| format!("Pretending that the cluster has {}.", more_nodes(cluster, added)));

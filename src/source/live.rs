@@ -6,13 +6,13 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Contents, Extent,
+    Contents, ListScope,
     api::{Api, ApiError, ConnectionFlags, ListRequest},
     json,
     share::Shared,
 };
 use crate::{
-    cluster::{Coverage, Gap, Reach, Version},
+    cluster::{Coverage, KindCoverage, UnreadReason, Version},
     error::{Error, Result},
     model::{Kind, Object, Text},
 };
@@ -37,7 +37,7 @@ pub struct Live {
     pub api: Api,
     digests: bool,
     shared: Mutex<Shared>,
-    unread: FxHashSet<(Kind, Extent)>,
+    unread: FxHashSet<(Kind, ListScope)>,
 }
 
 impl Live {
@@ -56,40 +56,40 @@ impl Live {
     }
 
     /// Lists what `contents` still lacks, and says whether there was any such thing.
-    pub fn read(&mut self, mut wanted: Vec<(Kind, Extent)>, contents: &mut Contents) -> Result<bool> {
+    pub fn read(&mut self, mut wanted: Vec<(Kind, ListScope)>, contents: &mut Contents) -> Result<bool> {
         let Contents { objects, coverage, .. } = contents;
         wanted.retain(|want| !is_read(coverage, want) && !self.unread.contains(want));
         if wanted.is_empty() {
             return Ok(false);
         }
         wanted.sort_by_key(|(kind, _)| *kind);
-        let requests = wanted.iter().map(|(kind, extent)| request(*kind, extent, coverage)).collect_vec();
+        let requests = wanted.iter().map(|(kind, scope)| request(*kind, scope, coverage)).collect_vec();
         let lists = self.api.list(&requests, |index, page| self.decode(wanted[index].0, page));
 
         let mut fallbacks = Vec::new();
-        for ((kind, extent), list) in wanted.into_iter().zip(lists) {
+        for ((kind, scope), list) in wanted.into_iter().zip(lists) {
             let list = match list {
                 Ok(list) => list,
                 Err(ApiError::NotFound) if self.is_absent(kind) => Vec::new(),
                 Err(error) => {
                     let gap = gap(error)?;
-                    if gap == Gap::Forbidden && extent == Extent::Cluster && kind.is_namespaced() {
-                        fallbacks.push((kind, Extent::Namespace(self.api.namespace().into())));
+                    if gap == UnreadReason::Forbidden && scope == ListScope::Cluster && kind.is_namespaced() {
+                        fallbacks.push((kind, ListScope::Namespace(self.api.namespace().into())));
                     }
                     coverage.set_gap(kind, gap);
-                    self.unread.insert((kind, extent));
+                    self.unread.insert((kind, scope));
                     continue;
                 }
             };
             for object in list {
                 objects.insert(object);
             }
-            let reach = match (coverage.reach(kind).clone(), extent) {
-                (Reach::Only { mut namespaces, gap }, Extent::Namespace(namespace)) => {
+            let reach = match (coverage.reach(kind).clone(), scope) {
+                (KindCoverage::Only { mut namespaces, gap }, ListScope::Namespace(namespace)) => {
                     namespaces.push(namespace);
-                    Reach::Only { namespaces, gap }
+                    KindCoverage::Only { namespaces, gap }
                 }
-                _ => Reach::All,
+                _ => KindCoverage::All,
             };
             coverage.set(kind, reach);
         }
@@ -109,7 +109,12 @@ impl Live {
     }
 
     /// The metadata of the objects with this name, or why they were not read.
-    pub fn named(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Result<Vec<Object>, Gap>> {
+    pub fn named(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Result<Vec<Object>, UnreadReason>> {
         let request = ListRequest {
             path: collection_path(kind, namespace),
             field_selector: Some(format!("metadata.name={name}")),
@@ -133,27 +138,27 @@ impl Live {
 }
 
 /// The gap that a failed list leaves. Without a working connection there is nothing to go on with.
-fn gap(error: ApiError) -> Result<Gap> {
+fn gap(error: ApiError) -> Result<UnreadReason> {
     match error {
         _ if error.affects_every_request() => Err(error.into()),
-        ApiError::Forbidden { .. } => Ok(Gap::Forbidden),
-        ApiError::NotFound => Ok(Gap::Failed("the API server answered 404".into())),
-        error => Ok(Gap::Failed(error.to_string().into())),
+        ApiError::Forbidden { .. } => Ok(UnreadReason::Forbidden),
+        ApiError::NotFound => Ok(UnreadReason::Failed("the API server answered 404".into())),
+        error => Ok(UnreadReason::Failed(error.to_string().into())),
     }
 }
 
-fn is_read(coverage: &Coverage, (kind, extent): &(Kind, Extent)) -> bool {
-    match extent {
-        Extent::Cluster => coverage.knows_all(*kind),
-        Extent::Namespace(namespace) => coverage.knows(*kind, namespace),
+fn is_read(coverage: &Coverage, (kind, scope): &(Kind, ListScope)) -> bool {
+    match scope {
+        ListScope::Cluster => coverage.knows_all(*kind),
+        ListScope::Namespace(namespace) => coverage.knows(*kind, namespace),
     }
 }
 
-fn request(kind: Kind, extent: &Extent, coverage: &Coverage) -> ListRequest {
-    let (namespace, read): (_, &[Text]) = match (extent, coverage.reach(kind)) {
-        (Extent::Namespace(namespace), _) => (Some(namespace.as_str()), &[]),
-        (Extent::Cluster, Reach::Only { namespaces, .. }) => (None, namespaces),
-        (Extent::Cluster, _) => (None, &[]),
+fn request(kind: Kind, scope: &ListScope, coverage: &Coverage) -> ListRequest {
+    let (namespace, read): (_, &[Text]) = match (scope, coverage.reach(kind)) {
+        (ListScope::Namespace(namespace), _) => (Some(namespace.as_str()), &[]),
+        (ListScope::Cluster, KindCoverage::Only { namespaces, .. }) => (None, namespaces),
+        (ListScope::Cluster, _) => (None, &[]),
     };
     let others = read.iter().map(|namespace| format!("metadata.namespace!={namespace}")).join(",");
     ListRequest {

@@ -27,7 +27,7 @@ pub use manifests::{ManifestInput, UNREADABLE, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{
-    cluster::{Cluster, Coverage, Gap, Version},
+    cluster::{Cluster, Coverage, UnreadReason, Version},
     error::Result,
     model::{Kind, Objects, Text, Timestamp},
 };
@@ -48,17 +48,17 @@ pub struct SourceOptions {
 
 /// Where objects of a kind are wanted from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Extent {
+pub enum ListScope {
     Cluster,
     Namespace(Text),
 }
 
-impl Extent {
+impl ListScope {
     pub fn namespace(&self) -> Option<&Text> {
         if let Self::Namespace(namespace) = self { Some(namespace) } else { None }
     }
 
-    pub fn of(&self, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = (Kind, Extent)> {
+    pub fn of(&self, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = (Kind, ListScope)> {
         kinds.into_iter().map(|kind| (kind, if kind.is_namespaced() { self.clone() } else { Self::Cluster }))
     }
 }
@@ -127,14 +127,14 @@ impl Source {
     }
 
     /// Makes sure that these have been read, as far as they can be. `coverage` says how far that is.
-    pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, Extent)>) -> Result<()> {
+    pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, ListScope)>) -> Result<()> {
         let wanted: Vec<_> = wanted.into_iter().collect();
         if let Supply::Live(live) = &mut self.supply
             && live.read(wanted.clone(), &mut self.contents)?
         {
             self.indexed = None;
         }
-        wanted.iter().for_each(|(kind, extent)| self.need(*kind, extent.namespace().map(Text::as_str)));
+        wanted.iter().for_each(|(kind, scope)| self.need(*kind, scope.namespace().map(Text::as_str)));
         Ok(())
     }
 
@@ -154,7 +154,7 @@ impl Source {
                         self.indexed = None;
                     }
                 }
-                Err(Gap::Forbidden) => {}
+                Err(UnreadReason::Forbidden) => {}
                 Err(gap) => self.contents.coverage.set_gap(Kind::ConfigMap, gap),
             }
         }

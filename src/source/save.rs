@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Source, publish::publish, window::ReadError};
 use crate::{
-    cluster::Reach,
+    cluster::KindCoverage,
     escape::JsonWriter,
     model::{Kind, Timestamp},
 };
@@ -28,7 +28,7 @@ pub(super) struct Header {
     pub time: Option<Timestamp>,
     pub kubernetes_version: String,
     /// By the kind's name, so that a later release can add kinds.
-    pub coverage: BTreeMap<String, Reach>,
+    pub coverage: BTreeMap<String, KindCoverage>,
 }
 
 impl Header {

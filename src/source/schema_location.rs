@@ -24,7 +24,7 @@ use crate::{
 
 /// For one download, from the name lookup to the last byte.
 const TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_MEBIBYTES: u64 = 32;
+const MAX_MEBIBYTES: u64 = 32;
 const LAYOUT: &str =
     "/{{.NormalizedKubernetesVersion}}-standalone{{.StrictSuffix}}/{{.ResourceKind}}{{.KindSuffix}}.json";
 
@@ -146,14 +146,14 @@ impl SchemaLocations {
         });
         let request =
             if is_loopback(url) { agent.get(url).config().proxy(None).build() } else { agent.get(url) };
-        request.call()?.body_mut().with_config().limit(MOST_MEBIBYTES << 20).read_to_vec()
+        request.call()?.body_mut().with_config().limit(MAX_MEBIBYTES << 20).read_to_vec()
     }
 
     fn failure(&self, url: &str, error: &ureq::Error) -> Error {
         let why = match error {
             ureq::Error::StatusCode(status) => format!("the server answered {status}"),
             ureq::Error::Timeout(_) => format!("no answer within {:?}", self.timeout),
-            ureq::Error::BodyExceedsLimit(_) => format!("it is larger than {MOST_MEBIBYTES} MiB"),
+            ureq::Error::BodyExceedsLimit(_) => format!("it is larger than {MAX_MEBIBYTES} MiB"),
             ureq::Error::BadUri(_) => "it is not a valid URL".into(),
             _ => error.to_string(),
         };
@@ -194,10 +194,10 @@ fn parse(bytes: &[u8]) -> Option<Json> {
 }
 
 fn read(path: &Path) -> Result<Option<Json>> {
-    let (mut bytes, limit) = (Vec::new(), MOST_MEBIBYTES << 20);
+    let (mut bytes, limit) = (Vec::new(), MAX_MEBIBYTES << 20);
     let why = match fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
         Ok(size) if size as u64 <= limit => return Ok(parse(&bytes)),
-        Ok(_) => format!("it is larger than {MOST_MEBIBYTES} MiB"),
+        Ok(_) => format!("it is larger than {MAX_MEBIBYTES} MiB"),
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => error.to_string(),
     };

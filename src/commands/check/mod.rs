@@ -16,7 +16,7 @@ use crate::{
     manifest::{File, Severity, advice, custom::Definitions, validate},
     model::Text,
     report::{Checked, Mode, NotChecked, Origin, Report, not_checked},
-    source::{Extent, SchemaLocations, Source, UNREADABLE, read_manifests},
+    source::{ListScope, SchemaLocations, Source, UNREADABLE, read_manifests},
 };
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
@@ -149,11 +149,11 @@ impl Job<'_> {
     fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<Vec<NotChecked>> {
         let Some(source) = source else { return Ok(Vec::new()) };
         let needs = advice::needs(files, self.setting(None)).into_iter();
-        let extents = needs.flat_map(|(kind, home)| Extent::Namespace(home).of([kind]).collect_vec());
-        let wanted = extents.unique().collect_vec();
+        let scopes = needs.flat_map(|(kind, home)| ListScope::Namespace(home).of([kind]).collect_vec());
+        let wanted = scopes.unique().collect_vec();
         source.require(wanted.clone())?;
         // Advice is no verdict, so only a refusal is worth a remark.
-        let needed = wanted.iter().map(|(kind, extent)| (*kind, extent.namespace()));
+        let needed = wanted.iter().map(|(kind, scope)| (*kind, scope.namespace()));
         Ok(not_checked::unread(source.coverage(), needed)
             .into_iter()
             .filter(NotChecked::was_withheld)

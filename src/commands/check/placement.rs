@@ -7,17 +7,17 @@ use rayon::prelude::*;
 
 use super::Job;
 use crate::{
-    cluster::{Cluster, Coverage, Reach},
+    analysis::rollout::{self, Input, ReplicasFrom},
+    cluster::{Cluster, Coverage, KindCoverage},
     commands::{dry_run, explain::SURROUNDINGS, what_if},
     error::Result,
     manifest::{File, Manifest, Standing},
     model::*,
     report::{
-        AutoscalerState, NotChecked, Pretended,
-        workloads::{self, Teller, WorkloadData},
+        AutoscalerState, NotChecked, WhatIfSummary,
+        workloads::{self, WorkloadData, WorkloadReport},
     },
-    rollout::{self, Input, ReplicasFrom},
-    source::{Extent, Source, decode_manifest},
+    source::{ListScope, Source, decode_manifest},
 };
 
 /// What bears on a workload from its own namespace.
@@ -33,7 +33,7 @@ const NEIGHBOURS: [Kind; 5] = [
 pub(super) struct Placement {
     pub workloads: Vec<WorkloadData>,
     pub not_checked: Vec<NotChecked>,
-    pub pretended: Pretended,
+    pub pretended: WhatIfSummary,
     pub autoscaler: Option<AutoscalerState>,
     /// Workloads were to be placed, but nodes or pods are hidden.
     pub is_blind: bool,
@@ -163,15 +163,15 @@ impl Job<'_> {
             let Accepted { manifest, at: (file, _), .. } = by_target.get(target)?;
             Some((files[*file].name.clone(), files[*file].line_of(manifest.span_of(path))))
         };
-        let told = |outcome: &rollout::Outcome| {
+        let told = |outcome: &rollout::WorkloadResult| {
             let own = by_target[&outcome.wanted.workload.metadata.reference()];
-            let teller = Teller {
+            let report = WorkloadReport {
                 outcome,
                 shell: &self.request.shell,
                 autoscaled: self.request.what_if.autoscaled,
                 locate: &locate,
             };
-            (own.at, teller.tell(own.manifest))
+            (own.at, report.tell(own.manifest))
         };
         let mut told: BTreeMap<_, _> = if outcomes.len() > 1 {
             outcomes.par_iter().map(told).collect()
@@ -225,19 +225,19 @@ impl Job<'_> {
         objects: &[Object],
         placement: &mut Placement,
     ) -> Result<Cluster> {
-        let extents = homes.iter().map(|home| Extent::Namespace((*home).clone())).collect_vec();
-        let own = extents.iter().flat_map(|extent| {
-            extent
+        let scopes = homes.iter().map(|home| ListScope::Namespace((*home).clone())).collect_vec();
+        let own = scopes.iter().flat_map(|scope| {
+            scope
                 .of(Kind::WORKLOADS.into_iter().chain(NEIGHBOURS).filter(|kind| !SURROUNDINGS.contains(kind)))
         });
-        source.require(Extent::Cluster.of(SURROUNDINGS).chain(own))?;
+        source.require(ListScope::Cluster.of(SURROUNDINGS).chain(own))?;
         source.require_autoscaler_status()?;
         let read = source.cluster();
         let uses_devices = objects.iter().any(|object| match object {
             Object::Pod(pod) => read.may_use_devices(&pod.spec),
             other => other.workload().is_some_and(|workload| read.may_use_devices(&workload.template().spec)),
         });
-        source.require(Extent::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))?;
+        source.require(ListScope::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))?;
         let (cluster, pretended) = what_if::cluster(source, &self.request.what_if)?;
         (placement.pretended, placement.autoscaler) = (pretended, AutoscalerState::of(&cluster, []));
         Ok(cluster)
@@ -245,7 +245,9 @@ impl Job<'_> {
 
     fn no_cluster(&self) -> Cluster {
         let mut coverage = Coverage::default();
-        [Kind::ResourceQuota, Kind::LimitRange].into_iter().for_each(|kind| coverage.set(kind, Reach::All));
+        [Kind::ResourceQuota, Kind::LimitRange]
+            .into_iter()
+            .for_each(|kind| coverage.set(kind, KindCoverage::All));
         Cluster::new(Objects::default(), coverage, self.version, Timestamp::UNIX_EPOCH)
     }
 }

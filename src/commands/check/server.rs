@@ -10,7 +10,7 @@ use crate::{
     manifest::{File, Manifest, Standing, custom::Definitions, immutable},
     model::{Kind, Text},
     report::{NotChecked, words},
-    source::{Answer, Api, ApiError, Applied, Apply, Extent, Served, Source, decode_manifest},
+    source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
 };
 
 pub struct ApplyOptions<'a> {
@@ -220,7 +220,11 @@ pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Resu
     let wanted = compared.iter().map(|(kind, target, _)| {
         (
             *kind,
-            if kind.is_namespaced() { Extent::Namespace(target.namespace.clone()) } else { Extent::Cluster },
+            if kind.is_namespaced() {
+                ListScope::Namespace(target.namespace.clone())
+            } else {
+                ListScope::Cluster
+            },
         )
     });
     source.require(wanted.unique())?;

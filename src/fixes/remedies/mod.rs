@@ -153,8 +153,8 @@ fn tolerate(draft: &Draft, taint: &Taint) -> Vec<Action> {
         }
         false => spelling::closest(&own.key, [&taint.key]).is_some(),
     };
-    let slip = draft.pod.spec.tolerations.iter().filter(is_near).find(is_idle).cloned();
-    let choices = slip.map(Some).into_iter().chain([None]);
+    let typo = draft.pod.spec.tolerations.iter().filter(is_near).find(is_idle).cloned();
+    let choices = typo.map(Some).into_iter().chain([None]);
     choices.map(|instead_of| Action::Spec(SpecEdit::Tolerate { taint: taint.clone(), instead_of })).collect()
 }
 
@@ -175,12 +175,12 @@ fn meet(draft: &Draft, node: NodeId, wanted: &Requirement) -> Vec<Action> {
     if let Some(own) = labels.get(key) {
         let nobody_has =
             |value: &&Text| draft.cluster.node_index.meeting(&Requirement::equals(key, value)).is_empty();
-        let slips = wanted
+        let typos = wanted
             .values
             .iter()
             .filter(|value| spelling::closest_value(value, [own]).is_some())
             .filter(nobody_has);
-        return slips.map(|value| rename(Field::NodeLabelValue(key.clone()), value, own)).collect();
+        return typos.map(|value| rename(Field::NodeLabelValue(key.clone()), value, own)).collect();
     }
     let meant = meant_key(draft, Field::NodeLabelKey, key);
     // Kubernetes' own labels state facts, such as a zone or an architecture.

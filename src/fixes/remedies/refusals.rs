@@ -28,8 +28,8 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
         Refusal::QuotaNeedsValues { unset, .. } => {
             amounts(Why::Demanded, unset.iter().map(|unset| demanded(pod, unset)).collect())
         }
-        Refusal::OutOfRange(out) => match room::unit_slip(pod, &out.resource) {
-            Some(slip) => vec![slip],
+        Refusal::OutOfRange(out) => match room::wrong_unit(pod, &out.resource) {
+            Some(typo) => vec![typo],
             None => amounts(Why::Bounded, bounded(pod, out)),
         },
         Refusal::DefaultLimitBelowRequest { container: slot, resource, request, limit, .. } => {
@@ -76,19 +76,19 @@ fn container(pod: &Pod, slot: ContainerSlot) -> Option<&Container> {
 fn quota(pod: &Pod, exceeded: &QuotaExceeded) -> Vec<Action> {
     let QuotaExceeded { quota, resource: key, hard, used, copies, .. } = exceeded;
     let (side, resource) = Side::of_quota_key(key);
-    let set = |to, is_slip| Action::SetQuota {
+    let set = |to, is_typo| Action::SetQuota {
         quota: quota.metadata.name.clone(),
         resource: key.clone(),
         from: hard.clone(),
         to,
-        is_slip,
+        is_typo,
     };
     let meant = hard.probably_meant(resource).filter(|meant| meant.milli() >= exceeded.needed());
     let share = scheduler_units(resource, (hard.milli() - used).max(0) / *copies as i128);
     let lowered =
         (side == Side::Request && !exceeded.for_claims).then(|| room::lower(pod, resource, share)).flatten();
     let raised = set(Quantity::from_milli(key, exceeded.needed()), false);
-    [meant.map(|meant| set(meant, true)), room::unit_slip(pod, resource), lowered, Some(raised)]
+    [meant.map(|meant| set(meant, true)), room::wrong_unit(pod, resource), lowered, Some(raised)]
         .into_iter()
         .flatten()
         .collect()

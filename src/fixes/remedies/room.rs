@@ -14,7 +14,7 @@ use crate::{
     scheduler::Shortage,
 };
 
-const MOST_MOVED: usize = 3;
+const MAX_MOVED: usize = 3;
 
 pub(super) fn for_shortage(draft: &Draft, node: NodeId, shortage: &Shortage) -> Vec<Action> {
     let resource = &shortage.resource;
@@ -32,21 +32,21 @@ pub(super) fn for_shortage(draft: &Draft, node: NodeId, shortage: &Shortage) -> 
     let is_optional = resource.contains('/') || resource.starts_with("hugepages-");
     let dropped = is_optional.then(|| Action::Spec(SpecEdit::DropResource(resource.clone())));
     let moved = (!shortage.too_small).then(|| make_room(draft, node, shortage)).flatten();
-    [renamed, unit_slip(&draft.pod, resource), lower(&draft.pod, resource, shortage.free), moved, dropped]
+    [renamed, wrong_unit(&draft.pod, resource), lower(&draft.pod, resource, shortage.free), moved, dropped]
         .into_iter()
         .flatten()
         .collect()
 }
 
 /// Corrects every figure for a resource whose suffix belongs to another.
-pub(super) fn unit_slip(pod: &Pod, resource: &str) -> Option<Action> {
+pub(super) fn wrong_unit(pod: &Pod, resource: &str) -> Option<Action> {
     let written = pod.spec.all_containers().cartesian_product([Side::Request, Side::Limit]);
     let figures = written.filter_map(|((_, container), side)| {
         let from = side.of(&container.resources).get(resource)?;
         Some(figure(container, side, resource, from.probably_meant(resource)?))
     });
     let figures = figures.collect_vec();
-    (!figures.is_empty()).then_some(Action::Spec(SpecEdit::Amounts { why: Why::UnitSlip, figures }))
+    (!figures.is_empty()).then_some(Action::Spec(SpecEdit::Amounts { why: Why::WrongUnit, figures }))
 }
 
 pub(super) fn figure(container: &Container, side: Side, resource: &str, to: Quantity) -> Figure {
@@ -125,7 +125,7 @@ fn make_room(draft: &Draft, node: NodeId, Shortage { resource, wanted, .. }: &Sh
         .partition(|pod| pod.metadata.controller().is_some());
     let one_of =
         |pods: &[&Pod]| pods.iter().find(|pod| held(pod) >= lack).and_then(|pod| clear_away(draft, &[pod]));
-    let several = (2..=MOST_MOVED.min(owned.len()))
+    let several = (2..=MAX_MOVED.min(owned.len()))
         .map(|n| &owned[owned.len() - n..])
         .find(|pods| pods.iter().map(|pod| held(pod)).sum::<i64>() >= lack);
     let leaving = draft

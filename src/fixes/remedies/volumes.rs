@@ -9,7 +9,7 @@ use crate::{
     scheduler::{ClaimProblem, ClaimUse, Mismatch, NoVolume},
 };
 
-const MOST_CLASSES: usize = 4;
+const MAX_CLASSES: usize = 4;
 
 /// Classes that make volumes, the likeliest choice first.
 fn provisioning<'a>(draft: &'a Draft) -> impl Iterator<Item = &'a StorageClass> {
@@ -36,7 +36,7 @@ pub(super) fn for_claim(
         ClaimProblem::Missing => {
             let renamed =
                 spelling::closest_value(name, &claims).map(|meant| rename(Field::Claim, name, meant));
-            let classes = provisioning(draft).filter(|class| is_promising(draft, class)).take(MOST_CLASSES);
+            let classes = provisioning(draft).filter(|class| is_promising(draft, class)).take(MAX_CLASSES);
             renamed
                 .into_iter()
                 .chain(classes.map(|class| Action::CreateClaim {
@@ -94,11 +94,11 @@ fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
         claim: name.clone(),
         from: from.into(),
         to: class.metadata.name.clone(),
-        is_slip: meant.as_ref() == Some(&class.metadata.name),
+        is_typo: meant.as_ref() == Some(&class.metadata.name),
         same_provisioner: own
             .is_some_and(|own| !own.waits_for_consumer() && own.provisioner == class.provisioner),
     };
-    let slip =
+    let typo =
         meant.as_ref().and_then(|meant| draft.cluster.storage_classes.named(meant)).map(|class| to(class));
     // Another class on the provisioner that has failed this claim would fail it too.
     let has_failed = draft.cluster.latest_event(&claim.metadata, Event::is_warning).is_some();
@@ -113,5 +113,5 @@ fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
         .iter()
         .map(|class| &**class)
         .filter(|class| !class.provisions() && class.metadata.name != from);
-    slip.into_iter().chain(others.take(MOST_CLASSES).chain(static_classes.take(2)).map(to)).unique().collect()
+    typo.into_iter().chain(others.take(MAX_CLASSES).chain(static_classes.take(2)).map(to)).unique().collect()
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A budget over more of the input's workloads than this is not summed, which keeps the work linear.
-const MOST_WORKLOADS: usize = 100;
+const MAX_WORKLOADS: usize = 100;
 
 /// A budget as it will be once the input is applied.
 struct Applied<'a> {
@@ -40,7 +40,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         // A drain evicts no pod of a DaemonSet.
         let (daemons, workloads): (Vec<_>, Vec<_>) = input
             .selected(budget.namespace, selector)
-            .take(MOST_WORKLOADS)
+            .take(MAX_WORKLOADS)
             .partition(|one| one.kind == Some(Kind::DaemonSet));
         let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
         let pods = pods.unwrap_or_default();
@@ -73,8 +73,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         let blocks = |count| BudgetState::desired(&budget.spec, count) >= count;
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
         let blocks_any = blocks(i32::MAX as usize);
-        let is_summed =
-            expected > 0 && workloads.len() + daemons.len() < MOST_WORKLOADS && daemons.is_empty();
+        let is_summed = expected > 0 && workloads.len() + daemons.len() < MAX_WORKLOADS && daemons.is_empty();
         // A budget that shields a Job until it ends is meant to hold a drain up.
         let is_harmless = pods.is_empty()
             && workloads.iter().all(is_passing)

@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 
 use super::Setting;
 use crate::{
+    analysis::rollout::ReplicasFrom,
     cluster::Version,
     manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
     model::*,
-    rollout::ReplicasFrom,
 };
 
 type ByLabel<'a> = FxHashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<usize>>;

@@ -13,7 +13,7 @@ mod units;
 
 use input::{Input, Subject};
 use rayon::prelude::*;
-pub use units::unit_slip;
+pub use units::wrong_unit;
 
 use super::{Checker, File, validate::PARALLEL_FROM};
 use crate::{

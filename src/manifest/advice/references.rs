@@ -3,18 +3,18 @@
 use super::{Input, Subject};
 use crate::{
     admission::SYSTEM_PRIORITIES,
-    cluster::{Cluster, Reach, spelling},
+    cluster::{Cluster, KindCoverage, spelling},
     escape::argument,
     manifest::{At, Checker, Severity},
     model::*,
 };
 
 /// How many names to compare for a near miss.
-const MOST_NAMES: usize = 1000;
+const MAX_NAMES: usize = 1000;
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Cluster) {
     // A file may hold only some namespaces, so a pod in one is proof of it too.
-    let lacks_home = *cluster.coverage.reach(Kind::Namespace) == Reach::All
+    let lacks_home = *cluster.coverage.reach(Kind::Namespace) == KindCoverage::All
         && one.is_namespaced(c.version)
         && one.namespace != "default"
         && cluster.pods.within(one.namespace).next().is_none()
@@ -61,7 +61,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
             && (one.manifest.has_error() || !cluster.coverage.sees_placement())
             && input.replicas(one) > 0;
         let known = cluster.of_kind(kind).filter(|other| other.metadata().namespace == namespace);
-        let known = known.take(MOST_NAMES).map(|other| other.metadata().name.clone());
+        let known = known.take(MAX_NAMES).map(|other| other.metadata().name.clone());
         let help = match spelling::closest(name, known) {
             Some(meant) => format!("the cluster has {meant}"),
             None => format!("add the {} to the input, or create it first", kind.name()),

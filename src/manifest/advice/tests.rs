@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::*;
 use crate::{
-    cluster::{Coverage, Reach},
+    cluster::{Coverage, KindCoverage},
     manifest::Severity,
     testing,
 };
@@ -210,7 +210,7 @@ fn rules_that_look_at_the_cluster() {
 fn nothing_is_claimed_of_kinds_that_were_not_read() {
     let mut cluster = testing::cluster(CLUSTER);
     let mut coverage = Coverage::default();
-    coverage.set(Kind::ServiceAccount, Reach::AssumedEmpty);
+    coverage.set(Kind::ServiceAccount, KindCoverage::AssumedEmpty);
     cluster.coverage = coverage.into();
     for yaml in [apart(3, "az", "api"), web(1, "serviceAccountName: x, runtimeClassName: x")] {
         assert_eq!(told(read(&yaml.replace("name: web", "name: web, namespace: new")), Some(&cluster)), "");

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// A suffix that belongs to the other kind of resource.
-pub fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
+pub fn wrong_unit(resource: &str, written: &Quantity) -> Option<String> {
     let meant = written.probably_meant(resource)?;
     let unit = match written.text().chars().last()? {
         'm' => "thousandths of a byte",
@@ -21,9 +21,9 @@ pub fn unit_slip(resource: &str, written: &Quantity) -> Option<String> {
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
     let mut amount = |name: &str, at: At, is_ceiling: bool| {
-        let Some((slip, meant)) = slip_in(name, at, is_ceiling) else { return };
+        let Some((typo, meant)) = typo_in(name, at, is_ceiling) else { return };
         if !input.has_told(one, &format!("{meant} was probably meant")) {
-            c.warning(at, "unit-slip", format!("{name} {slip}")).help(format!("write {meant}"));
+            c.warning(at, "unit-slip", format!("{name} {typo}")).help(format!("write {meant}"));
         }
     };
     let mut list = |at: At, is_ceiling| at.entries().for_each(|(name, at)| amount(name, at, is_ceiling));
@@ -56,7 +56,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
 }
 
 /// A ceiling of hundreds of whole cores is ordinary.
-fn slip_in(name: &str, at: At, is_ceiling: bool) -> Option<(String, Quantity)> {
+fn typo_in(name: &str, at: At, is_ceiling: bool) -> Option<(String, Quantity)> {
     let resource = name.strip_prefix("requests.").or(name.strip_prefix("limits.")).unwrap_or(name);
     // A vendor's `example.com/gpu-memory` is counted in the vendor's own unit.
     let is_extended = resource.contains('/') && !resource.ends_with("/requests.storage");
@@ -68,5 +68,5 @@ fn slip_in(name: &str, at: At, is_ceiling: bool) -> Option<(String, Quantity)> {
     if is_ceiling && resource == CPU && !written.text().ends_with(char::is_alphabetic) {
         return None;
     }
-    Some((unit_slip(resource, &written)?, written.probably_meant(resource)?))
+    Some((wrong_unit(resource, &written)?, written.probably_meant(resource)?))
 }

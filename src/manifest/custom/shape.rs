@@ -4,7 +4,7 @@ use super::constraints::{Constraints, DEEPEST, Id};
 use crate::manifest::schema::{Field, Object, Schema};
 
 /// References can multiply a small file. What lies past this is checked without hints.
-const MOST_PARTS: usize = 200_000;
+const MAX_PARTS: usize = 200_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -31,7 +31,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn schema(&mut self, id: Id, preserves: bool) -> Schema {
         self.parts += 1;
-        if self.parts > MOST_PARTS || self.within.len() > DEEPEST || self.within.contains(&id) {
+        if self.parts > MAX_PARTS || self.within.len() > DEEPEST || self.within.contains(&id) {
             return Schema::Any;
         }
         self.within.push(id);

@@ -16,12 +16,12 @@ use crate::{
 };
 
 /// Alternatives that refer to each other can take time without end. Real objects need thousands.
-const MOST_STEPS: usize = 2_000_000;
+const MAX_STEPS: usize = 2_000_000;
 
 pub fn check(checker: &mut Checker, constraints: &Constraints, node: &Node) {
     let mut walk = Walk { constraints, steps: 0, depth: 0, budget: Budget::default() };
     walk.value(checker, Constraints::ROOT, node);
-    if walk.steps > MOST_STEPS {
+    if walk.steps > MAX_STEPS {
         let message = "the schema is too deep or has too many alternatives to be checked in full";
         checker.report(Severity::Note, At::new(node), "schema-not-checked", message);
     }
@@ -43,9 +43,9 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Says whether the value has the shape that CEL rules may take for granted.
     fn value(&mut self, checker: &mut Checker, id: Id, node: &Node) -> bool {
-        self.steps = if self.depth > DEEPEST { MOST_STEPS + 1 } else { self.steps + 1 };
+        self.steps = if self.depth > DEEPEST { MAX_STEPS + 1 } else { self.steps + 1 };
         let (part, at) = (&self.constraints[id], At::new(node));
-        if self.steps > MOST_STEPS || at.is_invalid() {
+        if self.steps > MAX_STEPS || at.is_invalid() {
             return false;
         }
         if part.nullable && !at.is_set() {
@@ -128,7 +128,7 @@ impl Walk<'_> {
         for (ids, only_one) in [(&part.any_of, false), (&part.one_of, true)] {
             let misfits: Vec<_> = ids.iter().filter_map(|id| self.misfit(checker, *id, node)).collect();
             let fitting = ids.len() - misfits.len();
-            if self.steps > MOST_STEPS {
+            if self.steps > MAX_STEPS {
                 return;
             } else if fitting == 0 && !ids.is_empty() {
                 let reasons = misfits.iter().map(|misfit| &misfit.message).unique().take(5).join("; or ");
@@ -147,7 +147,7 @@ impl Walk<'_> {
                 }
             }
         }
-        if part.not.is_some_and(|id| self.misfit(checker, id, node).is_none()) && self.steps <= MOST_STEPS {
+        if part.not.is_some_and(|id| self.misfit(checker, id, node).is_none()) && self.steps <= MAX_STEPS {
             checker.error(
                 at,
                 "schema-alternatives",

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 use super::syntax::CONFIG_KEY;
 use crate::manifest::{At, Checker, Diagnostic};
 
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 fn keys(at: At<'_>) -> FxHashSet<&str> {
     at.entries().map(|(key, _)| key).collect()
@@ -18,8 +18,8 @@ fn decoded_length(base64: At) -> usize {
 }
 
 fn size(c: &mut Checker, at: At, bytes: usize) {
-    if bytes > MOST_BYTES {
-        c.error(at, "too-large", format!("the values add up to {bytes} bytes, but {MOST_BYTES} is the most"))
+    if bytes > MAX_BYTES {
+        c.error(at, "too-large", format!("the values add up to {bytes} bytes, but {MAX_BYTES} is the most"))
             .help("split the object, or put large files in a volume");
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::manifest::{At, Checker};
 
-const MOST_ITEMS: usize = 32;
+const MAX_ITEMS: usize = 32;
 
 const ATTRIBUTE: Format = Format {
     noun: "attribute name",
@@ -42,7 +42,7 @@ fn devices(c: &mut Checker, root: At, at: At) {
     let is_flat =
         matches!(root.get("apiVersion").str(), "resource.k8s.io/v1beta1" | "resource.k8s.io/v1alpha3");
     let mut known = FxHashSet::default();
-    names(c, at.get("requests"), MOST_ITEMS);
+    names(c, at.get("requests"), MAX_ITEMS);
     for request in at.get("requests").items() {
         let (name, alternatives) = (request.get("name").str(), request.get("firstAvailable"));
         known.insert((name, None));
@@ -64,7 +64,7 @@ fn devices(c: &mut Checker, root: At, at: At) {
     }
 
     let constraints = at.get("constraints");
-    c.at_most(constraints, MOST_ITEMS);
+    c.at_most(constraints, MAX_ITEMS);
     for constraint in constraints.items() {
         if let Some((_, attribute)) = c.exactly_one(constraint, &["matchAttribute", "distinctAttribute"]) {
             c.format_if_set(attribute, ATTRIBUTE);
@@ -111,14 +111,14 @@ fn wanted(c: &mut Checker, at: At) {
 }
 
 fn selectors(c: &mut Checker, at: At) {
-    c.at_most(at, MOST_ITEMS);
+    c.at_most(at, MAX_ITEMS);
     for selector in at.items() {
         c.required(selector.path("cel.expression"));
     }
 }
 
 fn configuration(c: &mut Checker, at: At) {
-    c.at_most(at, MOST_ITEMS);
+    c.at_most(at, MAX_ITEMS);
     for opaque in at.items().map(|config| config.get("opaque")) {
         if c.required(opaque) {
             c.required_format(opaque.get("driver"), DRIVER_NAME);

@@ -9,7 +9,7 @@ use crate::manifest::{At, Checker};
 
 const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-const MOST_INDEXES: i64 = 100_000;
+const MAX_INDEXES: i64 = 100_000;
 
 const CONTROLLER: Format = Format {
     code: "invalid-name",
@@ -155,9 +155,9 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
         c.field_error(spec.get("completions"), "missing-field", "is required with completionMode: Indexed");
         return;
     };
-    c.in_range(spec.get("parallelism"), 0..=MOST_INDEXES);
-    c.in_range(failed, 0..=completions.min(MOST_INDEXES));
-    if failed.is_set() || (per_index.is_set() && completions > MOST_INDEXES) {
+    c.in_range(spec.get("parallelism"), 0..=MAX_INDEXES);
+    c.in_range(failed, 0..=completions.min(MAX_INDEXES));
+    if failed.is_set() || (per_index.is_set() && completions > MAX_INDEXES) {
         c.required(per_index);
         c.required(failed);
     }

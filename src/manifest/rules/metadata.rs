@@ -3,7 +3,7 @@
 use super::syntax::{DNS_LABEL, Format, QUALIFIED_NAME};
 use crate::manifest::{At, Checker};
 
-const MOST_ANNOTATION_BYTES: usize = 256 * 1024;
+const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 const ANNOTATION_KEY: Format = Format {
     code: "invalid-annotation",
@@ -70,8 +70,8 @@ pub fn labels_and_annotations(c: &mut Checker, metadata: At) {
         c.key_format(key, value, ANNOTATION_KEY);
         bytes += key.len() + value.str().len();
     }
-    if bytes > MOST_ANNOTATION_BYTES {
-        let message = format!("annotations take {bytes} bytes, but {MOST_ANNOTATION_BYTES} is the most");
+    if bytes > MAX_ANNOTATION_BYTES {
+        let message = format!("annotations take {bytes} bytes, but {MAX_ANNOTATION_BYTES} is the most");
         c.error(annotations, "too-long", message);
     }
 }

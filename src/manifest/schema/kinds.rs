@@ -56,7 +56,7 @@ fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// Whether a CRD could serve it. Its group needs a dot, and is no slip for that of a built-in kind.
+/// Whether a CRD could serve it. Its group needs a dot, and is no typo for that of a built-in kind.
 pub fn is_custom(api_version: &str, kind: &str) -> bool {
     let written = group(api_version);
     let is_meant = |known: &Kind| {
@@ -154,11 +154,11 @@ fn meant_kind(api_version: &str, name: &str, minor: u32) -> String {
 
 fn missing(checker: &mut Checker, key: &'static str, help: Option<String>) {
     let at: At = checker.root.get(key);
-    let slip = closest(key, checker.root.entries().map(|(written, _)| written));
+    let typo = closest(key, checker.root.entries().map(|(written, _)| written));
     if at.is_set() && at.text().is_none() {
         checker.error(at, "wrong-type", format!("{key} must be a string")).help = help;
     } else if at.str().is_empty() {
-        let slip = slip.map(|written| format!("write {key} in place of {written}"));
-        checker.error(at, "missing-kind", format!("{key} is not set")).help = slip.or(help);
+        let typo = typo.map(|written| format!("write {key} in place of {written}"));
+        checker.error(at, "missing-kind", format!("{key} is not set")).help = typo.or(help);
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A Deployment's `containers` can be short of `spec.template.spec`.
-const MOST_LEVELS: usize = 3;
+const MAX_LEVELS: usize = 3;
 
 pub struct Guess<'a> {
     pub help: String,
@@ -150,7 +150,7 @@ impl<'a> Stray<'a, '_> {
             let Some(inner) = inner.object().filter(|_| can_hold) else { continue };
             let (entries, is_written) = (node.map_or(&[][..], Node::entries), is_written && node.is_some());
             let through = [through, &[field]].concat();
-            if through.len() < MOST_LEVELS {
+            if through.len() < MAX_LEVELS {
                 self.search(inner, entries, siblings, &through, is_written, found);
             }
             let schema = inner.field(&self.entry.key, self.minor);
@@ -173,7 +173,7 @@ impl<'a> Stray<'a, '_> {
             starts.map(|entry| entry.key_span.start).find(|start| *start < self.entry.key_span.start)
         };
         let best = places
-            .max_set_by_key(|place| (MOST_LEVELS - place.through.len(), last_above(place), place.siblings));
+            .max_set_by_key(|place| (MAX_LEVELS - place.through.len(), last_above(place), place.siblings));
         let name = |place: &Below| place.through.iter().map(|field| &field.name).join(".");
         match best[..] {
             [place] if !place.is_free => {

@@ -26,7 +26,7 @@ fn spec(manifest: &Manifest) -> Json {
 #[test]
 fn a_stray_field_is_explained_and_put_right() {
     for (name, written, said, repaired) in [
-        ("slip", "{hostnam: a}", "spec.hostnam: did you mean hostname?", json!({"hostname": "a"})),
+        ("typo", "{hostnam: a}", "spec.hostnam: did you mean hostname?", json!({"hostname": "a"})),
         ("case", "{host_pid: true}", "spec.host_pid: did you mean hostPID?", json!({"hostPID": true})),
         (
             "one down",
@@ -41,7 +41,7 @@ fn a_stray_field_is_explained_and_put_right() {
             json!({"containers": [{"name": "a"}, {"name": "b", "image": "c"}]}),
         ),
         (
-            "one up, with a slip inside",
+            "one up, with a typo inside",
             "{containers: [{name: a, volumes: [{nme: b}]}]}",
             "spec.containers[0].volumes: this belongs one level up, beside containers; \
              spec.containers[0].volumes[0].nme: did you mean name?",

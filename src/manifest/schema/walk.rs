@@ -42,7 +42,7 @@ struct Walker {
 impl Walker {
     /// Warnings never crowd out an error.
     fn is_full(&self, severity: Severity) -> bool {
-        (if severity == Severity::Error { self.errors } else { self.found.len() }) >= checker::MOST_FINDINGS
+        (if severity == Severity::Error { self.errors } else { self.found.len() }) >= checker::MAX_FINDINGS
     }
 
     fn report(&mut self, severity: Severity, span: Span, place: Option<&Place>, fault: Fault) {

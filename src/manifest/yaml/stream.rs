@@ -3,7 +3,7 @@
 use granit_parser::{BufferedInput, Event, Parser, ScalarStyle, Tag};
 use serde_json::Value as Json;
 
-use super::{Builder, MOST_ALIASED_NODES, Open, Span, Value, scalar};
+use super::{Builder, MAX_ALIASED_NODES, Open, Span, Value, scalar};
 
 pub enum Part {
     /// The fields of a document that come before its `items`.
@@ -25,7 +25,7 @@ pub struct Stream<C: Iterator<Item = char>> {
 
 impl<C: Iterator<Item = char>> Stream<C> {
     pub fn new(characters: C) -> Self {
-        let builder = Builder::new(MOST_ALIASED_NODES, dumped_scalar);
+        let builder = Builder::new(MAX_ALIASED_NODES, dumped_scalar);
         Self {
             parser: Parser::new_from_iter(characters),
             builder,

@@ -1,7 +1,7 @@
 //! Keeps environment values out of quoted source, and out of the messages about it.
 //!
 //! The documents at issue are the broken ones, so this goes by their text. Inside an `env` list it hides all but
-//! the fields that are known to hold no value, since a slip can turn a value into a key or an item.
+//! the fields that are known to hold no value, since a typo can turn a value into a key or an item.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -66,7 +66,7 @@ impl Environment {
         for (index, &(key, colon)) in keys.iter().enumerate() {
             let (word, start) = (key.as_str(), key.start());
             let in_list = start < list_end;
-            // A slip may have cut the list short. A toleration has a `value` too.
+            // A typo may have cut the list short. A toleration has a `value` too.
             let may_be_stray =
                 || list_end > 0 && !["key", "operator", "effect"].iter().any(|it| is_beside(index, it));
             if start < value_end {

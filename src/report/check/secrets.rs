@@ -16,8 +16,8 @@ const SHORTEST: usize = 4;
 /// This much of a value's start counts as the value, since messages cut long ones short.
 const TELLING: usize = 12;
 
-pub fn resembles(word: &str, wanted: &str, slips: usize) -> bool {
-    word.len().abs_diff(wanted.len()) <= slips && osa_distance(&word.to_ascii_lowercase(), wanted) <= slips
+pub fn resembles(word: &str, wanted: &str, typos: usize) -> bool {
+    word.len().abs_diff(wanted.len()) <= typos && osa_distance(&word.to_ascii_lowercase(), wanted) <= typos
 }
 
 fn is_secret(kind: &str) -> bool {
@@ -53,7 +53,7 @@ pub fn may_hold_secret(document: &str) -> bool {
 }
 
 /// A document's secret values, line by line and sorted. Rules leave them out of their messages, but a server or a
-/// webhook may not, and a slip can turn a value into a key.
+/// webhook may not, and a typo can turn a value into a key.
 pub struct Values(Vec<String>);
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use crate::{
         custom::Definitions,
         validate::{self, Policy},
     },
-    report::{Mode, Origin, Pretended},
+    report::{Mode, Origin, WhatIfSummary},
     testing,
 };
 
@@ -53,7 +53,7 @@ fn written(files: &[File], format: Format) -> String {
             time: None,
             kubernetes_version: "1.34".into(),
         },
-        pretended: Pretended::default(),
+        pretended: WhatIfSummary::default(),
         autoscaler: None,
         warnings: Vec::new(),
         not_checked: Vec::new(),

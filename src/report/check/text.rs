@@ -43,10 +43,10 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
 }
 
 fn placed(document: &mut Document, workloads: &[WorkloadData], all: bool) {
-    const MOST: usize = 10;
+    const MAX_LINES: usize = 10;
     let mut rows = workloads.iter().filter_map(WorkloadData::row).collect_vec();
-    if !all && rows.len() > MOST + 1 {
-        let more = format!("+{} more with -o wide", rows.drain(MOST..).len());
+    if !all && rows.len() > MAX_LINES + 1 {
+        let more = format!("+{} more with -o wide", rows.drain(MAX_LINES..).len());
         rows.push([more, String::new(), String::new(), String::new()]);
     }
     document.table(["WORKLOAD", "WOULD RUN", "ROOM FOR", "ROLLOUT"], rows);

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::closed;
 use crate::{
+    analysis::drain::Step,
     cluster::{Cluster, NodeId},
-    drain::Step,
     model::*,
 };
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{DrainReport, destination, flag_name};
 use crate::{
-    drain::{Fate, Outage, Pace, PodFate, Step, Verdict},
+    analysis::drain::{Outage, Pace, PodOutcome, PodResult, Step, Verdict},
     model::*,
     report::{
         fixes::FixData,
@@ -102,21 +102,23 @@ fn summary<'a>(report: &'a DrainReport, steps: &'a [Step]) -> Summary<'a> {
     }
 }
 
-fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodFate, index: Option<usize>) -> PodData<'a> {
-    let PodFate { pod, fate, needs, .. } = one;
+fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodResult, index: Option<usize>) -> PodData<'a> {
+    let PodResult { pod, outcome, needs, .. } = one;
     let is_refused = !needs.is_empty();
     PodData {
         namespace: &pod.metadata.namespace,
         name: &pod.metadata.name,
         owner: report.cluster.top_owner(&pod.metadata),
         node: &pod.node,
-        outcome: if is_refused { "refused" } else { fate.outcome() },
+        outcome: if is_refused { "refused" } else { outcome.name() },
         needs: needs.iter().copied().map(flag_name).collect(),
-        outcome_with_flags: is_refused.then(|| fate.outcome()),
-        to: destination(fate),
-        blockers: match fate {
-            Fate::Pending(stuck) | Fate::Waits(_, stuck) => words::stuck_blockers(&step.after, stuck),
-            Fate::Blocked(hold) => vec![report.hold_blocker(step, pod, hold)],
+        outcome_with_flags: is_refused.then(|| outcome.name()),
+        to: destination(outcome),
+        blockers: match outcome {
+            PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => {
+                words::stuck_blockers(&step.after, stuck)
+            }
+            PodOutcome::Blocked(hold) => vec![report.eviction_blocker(step, pod, hold)],
             _ => Vec::new(),
         },
         step: index,

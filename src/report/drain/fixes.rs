@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::flag_name;
 use crate::{
+    analysis::drain::{Disruption, Pace, Plan, Verdict},
     cluster::Cluster,
-    drain::{Disruption, Pace, Plan, Verdict},
     fixes::{DrainFix, Edit, Loosen, Remedy},
     model::*,
     report::{

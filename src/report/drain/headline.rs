@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{DrainReport, flag_name};
 use crate::{
-    drain::{Disruption, Outage, Pace, Verdict},
+    analysis::drain::{Disruption, Outage, Pace, Verdict},
     escape::BREAK,
     report::{
         document::Mark,
@@ -116,7 +116,7 @@ impl DrainReport<'_> {
     }
 
     fn tally(&self) -> String {
-        let counts = self.found.fates().counts_by(|one| one.fate.outcome());
+        let counts = self.found.results().counts_by(|one| one.outcome.name());
         let present = VERBS.iter().filter_map(|(outcome, one, many)| {
             counts.get(outcome).map(|&n| (n, if n == 1 { one } else { many }))
         });

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{DrainReport, full_name};
 use crate::{
+    analysis::drain::{Denial, EvictionBlock, Step},
     controllers::BudgetState,
-    drain::{Denial, Hold, Step},
     escape::{BREAK, argument},
     model::*,
     report::words::{Blocker, count, duration, quoted, some, typed_name},
@@ -72,10 +72,12 @@ fn setting(BudgetSpec { min_available, max_unavailable, .. }: &BudgetSpec) -> Op
 
 impl DrainReport<'_> {
     /// Its message already names any operator.
-    pub(super) fn hold_blocker(&self, step: &Step, pod: &Pod, hold: &Hold) -> Blocker {
+    pub(super) fn eviction_blocker(&self, step: &Step, pod: &Pod, hold: &EvictionBlock) -> Blocker {
         match hold {
-            Hold::Budget { budget, state, waits_for } => self.budget(step, pod, budget, state, waits_for),
-            Hold::SeveralBudgets(budgets) => {
+            EvictionBlock::Budget { budget, state, waits_for } => {
+                self.budget(step, pod, budget, state, waits_for)
+            }
+            EvictionBlock::SeveralBudgets(budgets) => {
                 let names = some(budgets.iter().map(|budget| &budget.name), 4);
                 let message = format!(
                     "budgets {names} all select it, and the Eviction API refuses a pod with more than one{BREAK}\
@@ -83,8 +85,8 @@ impl DrainReport<'_> {
                 );
                 Blocker::new(BUDGET, message).blaming(budgets.iter().cloned())
             }
-            Hold::Overdue => self.overdue(pod),
-            Hold::Denied(Denial { rule, by, message }) => {
+            EvictionBlock::Overdue => self.overdue(pod),
+            EvictionBlock::Denied(Denial { rule, by, message }) => {
                 let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();
                 let message = format!(
                     "{by} denies the eviction{}{BREAK}if {} then moves the pod itself, --assume-released {} plays on",

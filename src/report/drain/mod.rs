@@ -23,8 +23,8 @@ use super::{
     words::{self, Shell},
 };
 use crate::{
+    analysis::drain::{Disruption, DrainResult, MissingFlag, Plan, PodOutcome, PodResult, Step},
     cluster::{Cluster, NodeSet},
-    drain::{Disruption, Drained, Fate, MissingFlag, Plan, PodFate, Step},
     fixes::for_drain,
     model::*,
 };
@@ -33,7 +33,7 @@ pub struct DrainReport<'a> {
     /// As it stands before the maintenance.
     pub cluster: &'a Cluster,
     pub plan: &'a Plan,
-    pub found: &'a Drained,
+    pub found: &'a DrainResult,
     pub shell: &'a Shell,
 }
 
@@ -74,7 +74,7 @@ impl DrainReport<'_> {
     fn essentials(&self) -> Vec<(Kind, Option<&Text>)> {
         let mut needed = vec![(Kind::Node, None), (Kind::Pod, None)];
         if self.plan.event == Disruption::Drain && !self.plan.flags.disable_eviction {
-            let homes = self.found.fates().map(|one| Some(&one.pod.metadata.namespace)).unique();
+            let homes = self.found.results().map(|one| Some(&one.pod.metadata.namespace)).unique();
             needed.extend(homes.pad_using(1, |_| None).map(|home| (Kind::PodDisruptionBudget, home)));
         }
         needed
@@ -82,13 +82,14 @@ impl DrainReport<'_> {
 
     pub fn not_checked(&self) -> Vec<NotChecked> {
         let cluster = self.cluster;
-        let is_replaced =
-            |one: &&PodFate| matches!(one.fate, Fate::Moves(_) | Fate::Waits(..) | Fate::Pending(_));
-        let replaced = self.found.fates().filter(is_replaced).map(|one| &*one.pod).collect_vec();
+        let is_replaced = |one: &&PodResult| {
+            matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..) | PodOutcome::Pending(_))
+        };
+        let replaced = self.found.results().filter(is_replaced).map(|one| &*one.pod).collect_vec();
         let to_run = replaced.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)]);
         // The old pod runs under its service account, so that is no open question.
         let to_run = to_run.flatten().filter(|(kind, _)| *kind != Kind::ServiceAccount);
-        let owners = not_checked::unseen_owners(cluster, self.found.fates().map(|one| &*one.pod));
+        let owners = not_checked::unseen_owners(cluster, self.found.results().map(|one| &*one.pod));
         let mut entries =
             not_checked::unread(&cluster.coverage, self.essentials().into_iter().chain(to_run).chain(owners));
         entries.extend(not_checked::unmodelled(cluster, &replaced));
@@ -108,7 +109,7 @@ impl DrainReport<'_> {
     }
 
     fn missing_flags(&self) -> Vec<MissingFlag> {
-        self.found.fates().flat_map(|one| one.needs.iter().copied()).unique().sorted().collect()
+        self.found.results().flat_map(|one| one.needs.iter().copied()).unique().sorted().collect()
     }
 
     /// The label's value that a step stands for, else its nodes.
@@ -138,9 +139,9 @@ fn flag_name(flag: MissingFlag) -> &'static str {
     }
 }
 
-fn destination(fate: &Fate) -> Option<&Text> {
-    match fate {
-        Fate::Moves(new) | Fate::Waits(new, _) => Some(&new.node),
+fn destination(outcome: &PodOutcome) -> Option<&Text> {
+    match outcome {
+        PodOutcome::Moves(new) | PodOutcome::Waits(new, _) => Some(&new.node),
         _ => None,
     }
 }

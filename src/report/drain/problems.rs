@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::{DrainReport, closed, flag_name, full_name, pod_name};
 use crate::{
+    analysis::drain::{EvictionBlock, MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
     controllers::{Stuck, StuckCause},
-    drain::{Fate, Hold, MissingFlag, Pace, PodFate, Stay, Step},
     escape::BREAK,
     report::words::{self, count, some},
 };
 
 /// What pods of one workload must have in common to be told once.
-fn cause(fate: &Fate) -> Option<(u8, Vec<&str>)> {
+fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
     fn rules(stuck: &Stuck) -> Vec<&str> {
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
@@ -27,22 +27,22 @@ fn cause(fate: &Fate) -> Option<(u8, Vec<&str>)> {
             StuckCause::Gated | StuckCause::OldPodLingers | StuckCause::DiskHeld { .. } => Vec::new(),
         }
     }
-    Some(match fate {
-        Fate::Blocked(Hold::Budget { budget, .. }) => (0, vec![&budget.metadata.name]),
-        Fate::Blocked(Hold::SeveralBudgets(_)) => (1, Vec::new()),
-        Fate::Blocked(Hold::Denied(denial)) => (2, vec![&denial.by]),
-        Fate::Blocked(Hold::Overdue) => (3, Vec::new()),
-        Fate::Pending(stuck) => (4, rules(stuck)),
-        Fate::Lost => (5, Vec::new()),
-        Fate::Waits(_, stuck) => (6, rules(stuck)),
-        Fate::Moves(_) | Fate::Stays(_) | Fate::Removed => return None,
+    Some(match outcome {
+        PodOutcome::Blocked(EvictionBlock::Budget { budget, .. }) => (0, vec![&budget.metadata.name]),
+        PodOutcome::Blocked(EvictionBlock::SeveralBudgets(_)) => (1, Vec::new()),
+        PodOutcome::Blocked(EvictionBlock::Denied(denial)) => (2, vec![&denial.by]),
+        PodOutcome::Blocked(EvictionBlock::Overdue) => (3, Vec::new()),
+        PodOutcome::Pending(stuck) => (4, rules(stuck)),
+        PodOutcome::Lost => (5, Vec::new()),
+        PodOutcome::Waits(_, stuck) => (6, rules(stuck)),
+        PodOutcome::Moves(_) | PodOutcome::Stays(_) | PodOutcome::Removed => return None,
     })
 }
 
 impl DrainReport<'_> {
     pub(super) fn refusals(&self) -> impl Iterator<Item = [String; 3]> {
         self.missing_flags().into_iter().map(|flag| {
-            let pods = self.found.fates().filter(|one| one.needs.contains(&flag)).map(|one| &*one.pod);
+            let pods = self.found.results().filter(|one| one.needs.contains(&flag)).map(|one| &*one.pod);
             let what = match flag {
                 MissingFlag::IgnoreDaemonSets => "leaves DaemonSet pods where they are",
                 MissingFlag::DeleteEmptyDirData => "gives up emptyDir data",
@@ -56,8 +56,8 @@ impl DrainReport<'_> {
     pub(super) fn problems(&self) -> impl ExactSizeIterator<Item = impl FnOnce() -> [String; 3]> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for step in &self.found.steps {
-            for one in step.fates() {
-                if let Some((rank, cause)) = cause(&one.fate) {
+            for one in step.results() {
+                if let Some((rank, cause)) = cause(&one.outcome) {
                     alike.entry((rank, self.workload(&one.pod), cause)).or_default().push((step, one));
                 }
             }
@@ -76,30 +76,30 @@ impl DrainReport<'_> {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
                     subject += &format!("{BREAK}from {}", some(steps, 1));
                 }
-                [first.fate.outcome().to_uppercase(), subject, self.fate_text(step, first)]
+                [first.outcome.name().to_uppercase(), subject, self.outcome_text(step, first)]
             }
         })
     }
 
-    pub(super) fn fate_text(&self, step: &Step, PodFate { pod, fate, .. }: &PodFate) -> String {
-        match fate {
-            Fate::Moves(new) => format!("to {}", new.node),
-            Fate::Pending(stuck) | Fate::Waits(_, stuck) => {
+    pub(super) fn outcome_text(&self, step: &Step, PodResult { pod, outcome, .. }: &PodResult) -> String {
+        match outcome {
+            PodOutcome::Moves(new) => format!("to {}", new.node),
+            PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => {
                 words::stuck_text(&step.after, stuck, &closed(step))
             }
-            Fate::Blocked(hold) => self.hold_blocker(step, pod, hold).message,
-            Fate::Lost => match pod.metadata.controller_ref() {
+            PodOutcome::Blocked(hold) => self.eviction_blocker(step, pod, hold).message,
+            PodOutcome::Lost => match pod.metadata.controller_ref() {
                 Some(owner) => format!("{} would not recreate it", words::typed_name(&owner)),
                 None => "it has no controller, so nothing recreates it".into(),
             },
-            Fate::Stays(Stay::DaemonSet) => "a DaemonSet's pod".into(),
-            Fate::Stays(Stay::Mirror) => "a static pod".into(),
-            Fate::Stays(Stay::NotSelected) => "--pod-selector leaves it out".into(),
-            Fate::Stays(Stay::NotAwaited) => "terminating, and not waited for".into(),
-            Fate::Stays(Stay::Tolerates) => "the taint does not evict it".into(),
-            Fate::Removed if pod.is_finished() => "it had finished".into(),
-            Fate::Removed if pod.metadata.is_terminating() => "it was leaving anyway".into(),
-            Fate::Removed => "its owner wants no replacement".into(),
+            PodOutcome::Stays(Stay::DaemonSet) => "a DaemonSet's pod".into(),
+            PodOutcome::Stays(Stay::Mirror) => "a static pod".into(),
+            PodOutcome::Stays(Stay::NotSelected) => "--pod-selector leaves it out".into(),
+            PodOutcome::Stays(Stay::NotAwaited) => "terminating, and not waited for".into(),
+            PodOutcome::Stays(Stay::Tolerates) => "the taint does not evict it".into(),
+            PodOutcome::Removed if pod.is_finished() => "it had finished".into(),
+            PodOutcome::Removed if pod.metadata.is_terminating() => "it was leaving anyway".into(),
+            PodOutcome::Removed => "its owner wants no replacement".into(),
         }
     }
 }

@@ -2,11 +2,11 @@ use itertools::Itertools;
 
 use super::*;
 use crate::{
-    cluster::{Gap, Reach},
-    drain::{
+    analysis::drain::{
         self, DrainFlags,
         tests::{app, budget, cpu, first_node, three_nodes, web},
     },
+    cluster::{KindCoverage, UnreadReason},
 };
 
 fn reported<T>(cluster: &Cluster, plan: &Plan, read: impl FnOnce(DrainReport) -> T) -> T {
@@ -123,7 +123,7 @@ fn a_budget_is_told_by_its_root_cause() {
 #[test]
 fn hidden_budgets_are_no_all_clear_unless_they_are_bypassed() {
     let mut cluster = three_nodes(&web(&["n1", "n2"], ""));
-    let hidden = Reach::Only { namespaces: Vec::new(), gap: Gap::Forbidden };
+    let hidden = KindCoverage::Only { namespaces: Vec::new(), gap: UnreadReason::Forbidden };
     std::sync::Arc::make_mut(&mut cluster.coverage).set(Kind::PodDisruptionBudget, hidden);
     assert!(text(&cluster, &first_node()).contains("too little could be read"));
     let gaps = reported(&cluster, &first_node(), |report| report.not_checked());

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{DrainReport, capacity, destination, full_name, pod_name};
 use crate::{
-    drain::{Disruption, Fate, Pace, Step, Verdict},
+    analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
     escape::{self, BREAK},
     model::*,
     report::{
@@ -96,7 +96,9 @@ fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
     let ending = |step: &Step| match step.verdict_with_flags() {
         Verdict::Completes if is_unsure => (0, "unknown"),
         Verdict::Completes if !step.outages.is_empty() => (2, "with an outage"),
-        Verdict::Completes if step.fates().any(|one| matches!(one.fate, Fate::Waits(..))) => (1, "pods wait"),
+        Verdict::Completes if step.results().any(|one| matches!(one.outcome, PodOutcome::Waits(..))) => {
+            (1, "pods wait")
+        }
         Verdict::Completes => (0, "safe"),
         Verdict::Strands => (3, "strands pods"),
         Verdict::Blocked | Verdict::Refused => (4, "blocked"),
@@ -121,8 +123,8 @@ fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
 /// By workload, the largest first.
 fn moves(report: &DrainReport) -> Vec<[String; 3]> {
     let mut targets = BTreeMap::<_, Vec<_>>::new();
-    for one in report.found.fates().filter(|one| matches!(one.fate, Fate::Moves(_))) {
-        targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.fate));
+    for one in report.found.results().filter(|one| matches!(one.outcome, PodOutcome::Moves(_))) {
+        targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.outcome));
     }
     let largest = targets.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len()));
     capped(largest, MOVES, |(workload, nodes)| {
@@ -131,13 +133,13 @@ fn moves(report: &DrainReport) -> Vec<[String; 3]> {
 }
 
 fn every_pod(report: &DrainReport) -> Vec<[String; 4]> {
-    let fates = report.found.steps.iter().flat_map(|step| step.fates().map(move |one| (step, one)));
-    let rows = fates.map(|(step, one)| {
-        let detail = match one.fate {
-            Fate::Blocked(_) | Fate::Pending(_) | Fate::Waits(..) => "see above".into(),
-            _ => report.fate_text(step, one),
+    let results = report.found.steps.iter().flat_map(|step| step.results().map(move |one| (step, one)));
+    let rows = results.map(|(step, one)| {
+        let detail = match one.outcome {
+            PodOutcome::Blocked(_) | PodOutcome::Pending(_) | PodOutcome::Waits(..) => "see above".into(),
+            _ => report.outcome_text(step, one),
         };
-        [pod_name(&one.pod), one.pod.node.to_string(), one.fate.outcome().into(), detail]
+        [pod_name(&one.pod), one.pod.node.to_string(), one.outcome.name().into(), detail]
     });
     rows.collect()
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
-    drain::{self, Outage, Pace, Risk, Step},
+    analysis::drain::{self, Outage, Pace, Risk, Step},
     escape::BREAK,
     model::*,
     report::{

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use super::Explained;
 use crate::{
     admission::{Refusal, Standing},
-    explain::{PodFinding, Shortfall, Verdict},
-    fixes::{self, Fix, Patient},
+    analysis::explain::{PodFinding, Shortfall, Verdict},
+    fixes::{self, BlockedPods, Fix},
     model::Pod,
     report::{Document, fixes::FixData},
     scheduler::{Reason, Shape},
@@ -36,7 +36,7 @@ impl Explained<'_> {
         }
         let (pods, lacks_scheduler) =
             (pods.iter().map(|one| one.pod.clone()).collect(), first.verdict == Verdict::NoScheduler);
-        fixes::search(self.cluster, &Patient { pods, uncreated: 0, lacks_scheduler })
+        fixes::search(self.cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler })
     }
 
     pub(super) fn workload_fixes(&self, short: &Shortfall) -> Vec<Fix> {
@@ -53,7 +53,7 @@ impl Explained<'_> {
         }
         fixes::search(
             self.cluster,
-            &Patient {
+            &BlockedPods {
                 pods: vec![short.pod.clone().into()],
                 uncreated: short.missing,
                 lacks_scheduler: false,

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::Explained;
 use crate::{
+    analysis::explain::{PodFinding, Verdict},
     cluster::Scaling,
-    explain::{PodFinding, Verdict},
     model::*,
     report::{
         AutoscalerState, Warning, autoscaler,

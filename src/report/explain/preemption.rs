@@ -4,9 +4,9 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::{
+    analysis::explain::{PodFinding, Verdict},
     cluster::Cluster,
     escape::BREAK,
-    explain::{PodFinding, Verdict},
     model::*,
     report::{
         document::Document,
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Victims listed before `-o wide` is needed.
-const MOST_VICTIMS: usize = 5;
+const MAX_VICTIMS: usize = 5;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,7 +49,7 @@ pub(super) fn verdict(cluster: &Cluster, found: &PodFinding) -> String {
 pub(super) fn tell(cluster: &Cluster, found: &PodFinding, wide: bool, document: &mut Document) {
     let pod = &found.pod;
     if let Some(Preemption { victims, .. }) = found.preemption() {
-        let shown = if wide || victims.len() == MOST_VICTIMS + 1 { victims.len() } else { MOST_VICTIMS };
+        let shown = if wide || victims.len() == MAX_VICTIMS + 1 { victims.len() } else { MAX_VICTIMS };
         // A broken budget must not be among the rows that are cut.
         let listed = victims.iter().sorted_by_key(|victim| victim.breaks.is_none()).take(shown);
         let rest =

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use crate::{
+    analysis::explain::{Fit, PodFinding, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
     escape::BREAK,
-    explain::{Fit, PodFinding, Verdict},
     model::Pod,
     report::{
         document::{Block, Document},

@@ -47,24 +47,24 @@ pub fn action(home: &str, action: &Action) -> (String, Option<String>) {
             format!("create claim {name} with StorageClass {class}"),
             "it starts empty, and 1Gi is a guess",
         ),
-        Action::Reclass { claim, from, to, is_slip, same_provisioner } => {
+        Action::Reclass { claim, from, to, is_typo, same_provisioner } => {
             let was = if from.is_empty() { String::new() } else { format!(" in place of {from}") };
             let cost = if *same_provisioner {
                 "the same provisioner must still make the volume"
             } else {
                 "that is another kind of storage"
             };
-            (format!("give claim {claim} StorageClass {to}{was}"), (!is_slip).then(|| cost.into()))
+            (format!("give claim {claim} StorageClass {to}{was}"), (!is_typo).then(|| cost.into()))
         }
         Action::UnpinClaim(claim) => (format!("let claim {claim} choose another node"), None),
         Action::ReuseVolume(volume) => costing(
             format!("remove the claimRef of volume {volume}"),
             "the pod then sees the data of the deleted claim",
         ),
-        Action::SetQuota { quota, resource, from, to, is_slip } => (
+        Action::SetQuota { quota, resource, from, to, is_typo } => (
             format!(
                 "{} {resource} of quota {quota} from {from} to {to}",
-                if *is_slip { "correct" } else { "raise" }
+                if *is_typo { "correct" } else { "raise" }
             ),
             None,
         ),
@@ -177,7 +177,7 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
         )
     });
     let (verb, cost) = match why {
-        Why::UnitSlip => ("correct", None),
+        Why::WrongUnit => ("correct", None),
         Why::Lowered(_) => ("lower", Some("check that the pod can do with that")),
         Why::Demanded => ("set", Some("the figures are a guess: measure what the pod needs")),
         Why::Bounded => ("set", None),

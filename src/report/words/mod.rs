@@ -26,7 +26,7 @@ pub use waiting::waiting;
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
-    manifest::advice::unit_slip,
+    manifest::advice::wrong_unit,
     model::*,
 };
 

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 
 use super::{
-    Blocker, amount, container_name, count, duration, some, the_ones_that_exist, typed_name, unit_slip,
+    Blocker, amount, container_name, count, duration, some, the_ones_that_exist, typed_name, wrong_unit,
 };
 use crate::{
     admission::{
         self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
     },
-    cluster::{Cluster, Reach, spelling},
+    cluster::{Cluster, KindCoverage, spelling},
     escape::BREAK,
     model::*,
 };
@@ -102,16 +102,16 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
         .all_containers()
         .filter_map(|(slot, own)| Some((slot, side.of(&own.resources).get(resource)?)));
     let too_low = hard.probably_meant(resource).is_some_and(|meant| meant.milli() > hard.milli());
-    let slip = unit_slip(resource, hard)
+    let typo = wrong_unit(resource, hard)
         .filter(|_| too_low)
-        .map(|slip| format!("the quota's {slip}"))
+        .map(|typo| format!("the quota's {typo}"))
         .or_else(|| {
             written.find_map(|(slot, own)| {
-                Some(format!("in {}, {}", container_name(pod, slot), unit_slip(resource, own)?))
+                Some(format!("in {}, {}", container_name(pod, slot), wrong_unit(resource, own)?))
             })
         });
-    if let Some(slip) = slip {
-        return format!("{head}{BREAK}{slip}");
+    if let Some(typo) = typo {
+        return format!("{head}{BREAK}{typo}");
     }
     let users = admission::quota_users(cluster, quota, key);
     let mut details = Vec::new();
@@ -153,14 +153,14 @@ fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
             format!("{} and {}", figure("limit", limit), figure("request", request)),
         ),
     };
-    let slip = value
+    let typo = value
         .iter()
         .chain([allowed])
         .filter(|_| out.bound != Bound::Ratio)
-        .find_map(|written| unit_slip(resource, written));
+        .find_map(|written| wrong_unit(resource, written));
     [format!("LimitRange {} {rule}, and {subject} has {has}", range.name)]
         .into_iter()
-        .chain(slip)
+        .chain(typo)
         .join(BREAK.as_str())
 }
 
@@ -177,7 +177,7 @@ fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> Strin
 
 fn no_class(cluster: &Cluster, rule: &'static str, kind: Kind, name: &Text, existing: &[Text]) -> Blocker {
     let message = match cluster.coverage.reach(kind) {
-        Reach::AssumedEmpty => {
+        KindCoverage::AssumedEmpty => {
             format!("{} {name} is not in the snapshot, which has no {}", kind.name(), kind.plural())
         }
         _ => format!("{} {name} does not exist; {}", kind.name(), the_ones_that_exist(existing)),

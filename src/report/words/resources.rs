@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, amount, container_name, unit_slip};
+use super::{Blocker, amount, container_name, wrong_unit};
 use crate::{
     cluster::{Cluster, Counting, NodeId, NodeSet, pod_total, spelling},
     escape::BREAK,
@@ -115,7 +115,7 @@ impl Origin {
         parts.extend(
             overhead.map(|overhead| format!("RuntimeClass {} adds {overhead}", pod.spec.runtime_class_name)),
         );
-        parts.extend(unit_slip(resource, request));
+        parts.extend(wrong_unit(resource, request));
         Self {
             words: (!parts.is_empty()).then(|| parts.join("; ")),
             path: Some(format!("{slot}.resources.requests.{resource}")),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A large cluster can have a group for every node.
-const MOST_PER_RULE: usize = 8;
+const MAX_PER_RULE: usize = 8;
 
 /// The union over all nodes, nearest to fitting first. Every rule that objects is in it.
 pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Blocker> {
@@ -43,7 +43,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
             let mut told = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
             let kept = reasons.filter(|(_, reason)| {
-                *told.entry(reason.rule()).and_modify(|times| *times += 1).or_insert(1) <= MOST_PER_RULE
+                *told.entry(reason.rule()).and_modify(|times| *times += 1).or_insert(1) <= MAX_PER_RULE
             });
             kept.map(|(group, reason)| blocker(cluster, pod, &group.nodes, reason))
                 .unique_by(|blocker| (blocker.rule, blocker.message.clone()))

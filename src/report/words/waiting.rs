@@ -2,9 +2,9 @@
 
 use super::{duration, quoted, typed_name};
 use crate::{
+    analysis::explain::{Cause, Waiting},
     cluster::Cluster,
     escape::{BREAK, argument},
-    explain::{Cause, Waiting},
     model::*,
 };
 

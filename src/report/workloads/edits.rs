@@ -5,12 +5,12 @@ use json_patch::PatchOperation;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Teller;
+use super::WorkloadReport;
 use crate::{
+    analysis::rollout::Verdict,
     escape::BREAK,
     fixes::{Amendment, Change, Edit, ManifestFix},
     report::{fixes::FixData, words},
-    rollout::Verdict,
 };
 
 #[derive(Serialize)]
@@ -32,15 +32,15 @@ struct FileEdit {
 }
 
 impl FileFix {
-    pub fn of(teller: &Teller, fix: &ManifestFix) -> Self {
-        let (cluster, home) = (&teller.outcome.before, &teller.outcome.pod.metadata.namespace);
+    pub fn of(report: &WorkloadReport, fix: &ManifestFix) -> Self {
+        let (cluster, home) = (&report.outcome.before, &report.outcome.pod.metadata.namespace);
         let changes = fix.edits.iter().filter_map(Edit::change).collect_vec();
         let (mut edits, mut others) = (Vec::new(), Vec::new());
         for change in &changes {
             let in_files = match change {
                 Change::Patch { target, patch } => patch
                     .iter()
-                    .map(|step| FileEdit::of(step, |path| (teller.locate)(target, path)))
+                    .map(|step| FileEdit::of(step, |path| (report.locate)(target, path)))
                     .collect(),
                 _ => None::<Vec<_>>,
             };
@@ -51,7 +51,7 @@ impl FileFix {
         }
         let (orders, costs): (Vec<_>, Vec<_>) =
             fix.amendments.iter().map(|amendment| told(home, amendment)).unzip();
-        let result = match (teller.outcome.shortfall.is_some(), fix.verdict) {
+        let result = match (report.outcome.shortfall.is_some(), fix.verdict) {
             (true, _) if fix.replicas == 1 => "the pod would run".into(),
             (true, _) if fix.replicas == 2 => "both pods would run".into(),
             (true, _) => format!("all {} pods would run", fix.replicas),
@@ -74,7 +74,7 @@ impl FileFix {
                 .filter(|target| target.kind == "Node")
                 .map(|node| node.name)
                 .collect(),
-            commands: words::commands(cluster, teller.shell, &others),
+            commands: words::commands(cluster, report.shell, &others),
             changes,
         };
         Self { fix, edits }

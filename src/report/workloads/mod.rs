@@ -11,13 +11,13 @@ use super::{
     words::{self, Blocker, Shell, count, some},
 };
 use crate::{
+    analysis::rollout::{QuotaNeed, ReplicasFrom, Rollout, StuckAt, Verdict, WorkloadResult},
     cluster::{Cluster, NodeSet},
     controllers::StuckCause,
     escape::BREAK,
     fixes::{self, Action, Amendment, ManifestFix},
     manifest::{Diagnostic, Manifest, Severity},
     model::*,
-    rollout::{Hitch, Outcome, QuotaNeed, ReplicasFrom, Rollout, Verdict},
 };
 use edits::FileFix;
 
@@ -107,28 +107,38 @@ impl WorkloadData {
 type Locate<'a> = dyn Fn(&Ref, &str) -> Option<(String, usize)> + Sync + 'a;
 
 /// One workload, and where it is written.
-pub struct Teller<'a> {
-    pub outcome: &'a Outcome,
+pub struct WorkloadReport<'a> {
+    pub outcome: &'a WorkloadResult,
     pub shell: &'a Shell,
     pub autoscaled: bool,
     pub locate: &'a Locate<'a>,
 }
 
-impl Teller<'_> {
+impl WorkloadReport<'_> {
     pub fn tell(&self, manifest: &Manifest) -> (WorkloadData, Vec<Diagnostic>) {
-        let Outcome { wanted, before, replicas, placed, shortfall, rollout, next_rollout, headroom, .. } =
-            self.outcome;
+        let WorkloadResult {
+            wanted,
+            before,
+            replicas,
+            placed,
+            shortfall,
+            rollout,
+            next_rollout,
+            headroom,
+            ..
+        } = self.outcome;
         let troubled = next_rollout.as_ref().unwrap_or(rollout);
-        let hitches = || shortfall.iter().chain(&troubled.hitch);
-        let found = if hitches().next().is_some() { fixes::for_manifest(self.outcome) } else { Vec::new() };
+        let stuck_pods = || shortfall.iter().chain(&troubled.stuck_at);
+        let found =
+            if stuck_pods().next().is_some() { fixes::for_manifest(self.outcome) } else { Vec::new() };
         let is_growth = |fix: &ManifestFix| matches!(&fix.amendments[..], [Amendment::Action(Action::AddNodes(new))] if new.is_plain_copy());
         let is_cured = self.autoscaled && found.iter().any(is_growth);
         let worded = found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
 
         let mut diagnostics = Vec::new();
         let worst = match shortfall {
-            Some(hitch) => Some(self.shortfall(manifest, hitch)),
-            None => troubled.hitch.as_ref().map(|hitch| self.held_up(manifest, troubled, hitch)),
+            Some(stuck_at) => Some(self.shortfall(manifest, stuck_at)),
+            None => troubled.stuck_at.as_ref().map(|stuck_at| self.held_up(manifest, troubled, stuck_at)),
         };
         if let Some(mut diagnostic) = worst {
             diagnostic.help = Some(worded.iter().take(BEST).map(FileFix::text).join(BREAK.as_str()))
@@ -140,14 +150,17 @@ impl Teller<'_> {
             diagnostics.push(diagnostic);
         }
         diagnostics.extend(
-            self.lopsided(manifest).into_iter().chain(self.maximum(manifest)).chain(self.preempts(manifest)),
+            self.spread_violation(manifest)
+                .into_iter()
+                .chain(self.maximum(manifest))
+                .chain(self.preempts(manifest)),
         );
 
         let sees = before.coverage.sees_placement();
         let blockers = shortfall
             .iter()
-            .chain(&rollout.hitch)
-            .flat_map(|hitch| words::stuck_blockers(&hitch.cluster, &hitch.stuck));
+            .chain(&rollout.stuck_at)
+            .flat_map(|stuck_at| words::stuck_blockers(&stuck_at.cluster, &stuck_at.stuck));
         let unplaced =
             WorkloadData::unplaced(wanted.workload.metadata.reference(), (*replicas, wanted.replicas_from));
         let data = WorkloadData {
@@ -174,18 +187,18 @@ impl Teller<'_> {
     }
 
     /// The field that is nearest to letting the pod run, if the manifest has it.
-    fn blamed(&self, manifest: &Manifest, Hitch { stuck, cluster }: &Hitch) -> Option<String> {
+    fn blamed(&self, manifest: &Manifest, StuckAt { stuck, cluster }: &StuckAt) -> Option<String> {
         let paths = words::stuck_blockers(cluster, stuck).into_iter().filter_map(|blocker| blocker.path);
         paths.map(|path| self.in_template(&path)).find(|path| manifest.at().path(path).is_set())
     }
 
-    fn cause(Hitch { stuck, cluster }: &Hitch) -> String {
+    fn cause(StuckAt { stuck, cluster }: &StuckAt) -> String {
         words::stuck_detail(cluster, stuck)
     }
 
-    fn shortfall(&self, manifest: &Manifest, hitch: &Hitch) -> Diagnostic {
-        let Outcome { replicas, placed, .. } = self.outcome;
-        let (code, fate) = match hitch.stuck.cause {
+    fn shortfall(&self, manifest: &Manifest, stuck_at: &StuckAt) -> Diagnostic {
+        let WorkloadResult { replicas, placed, .. } = self.outcome;
+        let (code, outcome) = match stuck_at.stuck.cause {
             StuckCause::Refused(_) => ("pods-refused", "be refused"),
             StuckCause::DiskHeld { .. } => ("pods-pending", "never start"),
             _ => ("pods-pending", "stay Pending"),
@@ -194,19 +207,19 @@ impl Teller<'_> {
             _ if !self.outcome.never_runs() => {
                 (Severity::Warning, format!("only {placed} of its {replicas} pods would run at a time"))
             }
-            (_, 1) => (Severity::Error, format!("its pod would {fate}")),
-            (0, 2) => (Severity::Error, format!("both its pods would {fate}")),
-            (0, _) => (Severity::Error, format!("all {replicas} of its pods would {fate}")),
-            _ => (Severity::Error, format!("{} of its {replicas} pods would {fate}", replicas - placed)),
+            (_, 1) => (Severity::Error, format!("its pod would {outcome}")),
+            (0, 2) => (Severity::Error, format!("both its pods would {outcome}")),
+            (0, _) => (Severity::Error, format!("all {replicas} of its pods would {outcome}")),
+            _ => (Severity::Error, format!("{} of its {replicas} pods would {outcome}", replicas - placed)),
         };
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
-            manifest.finding(severity, &self.blamed(manifest, hitch).unwrap_or(fallback), code, message);
-        diagnostic.detail = Some(Self::cause(hitch).into());
+            manifest.finding(severity, &self.blamed(manifest, stuck_at).unwrap_or(fallback), code, message);
+        diagnostic.detail = Some(Self::cause(stuck_at).into());
         diagnostic
     }
 
-    fn held_up(&self, manifest: &Manifest, rollout: &Rollout, hitch: &Hitch) -> Diagnostic {
+    fn held_up(&self, manifest: &Manifest, rollout: &Rollout, stuck_at: &StuckAt) -> Diagnostic {
         let (workload, is_next) = (&self.outcome.wanted.workload, self.outcome.next_rollout.is_some());
         let (severity, code, what) = match (rollout.verdict, is_next) {
             (Verdict::Stuck, false) => (Severity::Error, "rollout-stuck", "its rollout would never finish"),
@@ -225,7 +238,7 @@ impl Teller<'_> {
             )
         });
         let mut lines =
-            if rollout.quota_needed.is_empty() { vec![Self::cause(hitch)] } else { over_quota.collect() };
+            if rollout.quota_needed.is_empty() { vec![Self::cause(stuck_at)] } else { over_quota.collect() };
         if let Some((_, 0)) =
             workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck)
         {
@@ -243,18 +256,21 @@ impl Teller<'_> {
             .into_iter()
             .find(|path| manifest.at().path(path).is_set())
             .unwrap_or("spec");
-        let blamed =
-            self.blamed(manifest, hitch).filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
+        let blamed = self
+            .blamed(manifest, stuck_at)
+            .filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
         diagnostic.detail = Some(lines.join(BREAK.as_str()).into());
         diagnostic
     }
 
-    fn lopsided(&self, manifest: &Manifest) -> Option<Diagnostic> {
-        let lopsided = self.outcome.rollout.lopsided.as_ref()?;
-        let by_size = lopsided.pods_by_domain.iter().sorted_by_key(|(_, pods)| std::cmp::Reverse(*pods));
+    fn spread_violation(&self, manifest: &Manifest) -> Option<Diagnostic> {
+        let spread_violation = self.outcome.rollout.spread_violation.as_ref()?;
+        let by_size =
+            spread_violation.pods_by_domain.iter().sorted_by_key(|(_, pods)| std::cmp::Reverse(*pods));
         let distribution = some(by_size.map(|(domain, pods)| format!("{domain} has {pods}")), 6);
-        let path = self.in_template(&format!("spec.topologySpreadConstraints[{}]", lopsided.constraint));
+        let path =
+            self.in_template(&format!("spec.topologySpreadConstraints[{}]", spread_violation.constraint));
         let message =
             format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
         let mut diagnostic = manifest.finding(Severity::Warning, &path, "rollout-uneven", message);
@@ -269,18 +285,19 @@ impl Teller<'_> {
 
     fn maximum(&self, manifest: &Manifest) -> Option<Diagnostic> {
         let room = self.outcome.headroom.as_ref()?;
-        let (maximum, hitch) = room.below_maximum.as_ref()?;
+        let (maximum, stuck_at) = room.below_maximum.as_ref()?;
         let message = format!(
             "its autoscaler allows {maximum} replicas, but only {} would run",
             self.outcome.placed + room.count
         );
         let mut diagnostic =
             manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
-        diagnostic.detail = hitch
+        diagnostic.detail = stuck_at.as_ref().map(|stuck_at| {
+            words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default()).into()
+        });
+        let lacks_nodes = stuck_at
             .as_ref()
-            .map(|hitch| words::stuck_text(&hitch.cluster, &hitch.stuck, &NodeSet::default()).into());
-        let lacks_nodes =
-            hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Unschedulable(_)));
+            .is_some_and(|stuck_at| matches!(stuck_at.stuck.cause, StuckCause::Unschedulable(_)));
         (!(self.autoscaled && lacks_nodes)).then_some(diagnostic)
     }
 
@@ -303,7 +320,7 @@ impl Teller<'_> {
 }
 
 /// What the placement of these workloads rests on, but could not be read or is not modelled.
-pub fn not_checked(cluster: &Cluster, outcomes: &[Outcome]) -> Vec<NotChecked> {
+pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChecked> {
     let pods = outcomes.iter().map(|outcome| &outcome.pod).collect_vec();
     let own_kinds = outcomes
         .iter()
@@ -328,7 +345,7 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[Outcome]) -> Vec<NotChecked> {
         not_checked::unmodelled(cluster, &pods),
     ]
     .concat();
-    let is_policed = |outcome: &&Outcome| {
+    let is_policed = |outcome: &&WorkloadResult| {
         let namespace = outcome.before.namespaces.named(&outcome.pod.metadata.namespace);
         let level = namespace
             .and_then(|namespace| namespace.metadata.labels.get("pod-security.kubernetes.io/enforce"));

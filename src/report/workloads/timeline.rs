@@ -2,23 +2,23 @@
 
 use itertools::Itertools;
 
-use crate::rollout::Frame;
+use crate::analysis::rollout::Frame;
 
-const MOST_FRAMES: usize = 6;
+const MAX_FRAMES: usize = 6;
 /// Above this, pods are counted rather than drawn.
-const MOST_DRAWN: usize = 8;
+const MAX_DRAWN: usize = 8;
 
 pub(super) fn of(frames: &[Frame]) -> Vec<String> {
-    let is_cut = frames.len() > MOST_FRAMES;
+    let is_cut = frames.len() > MAX_FRAMES;
     let shown =
-        frames.iter().take(MOST_FRAMES - 1).chain(frames.iter().skip(MOST_FRAMES - 1).last()).collect_vec();
+        frames.iter().take(MAX_FRAMES - 1).chain(frames.iter().skip(MAX_FRAMES - 1).last()).collect_vec();
     let widest = shown
         .iter()
         .map(|frame| (frame.old + frame.terminating).max(frame.ready + frame.waiting))
         .max()
         .unwrap_or(0);
     let cell = |running: usize, other: usize, sign: &str| match other {
-        _ if widest <= MOST_DRAWN => format!("{:·<widest$}", "█".repeat(running) + &sign.repeat(other)),
+        _ if widest <= MAX_DRAWN => format!("{:·<widest$}", "█".repeat(running) + &sign.repeat(other)),
         0 => running.to_string(),
         _ => format!("{running}+{other}{sign}"),
     };
@@ -32,7 +32,7 @@ pub(super) fn of(frames: &[Frame]) -> Vec<String> {
             .map(|pair| format!("{:1$}", pair[row], pair[0].chars().count().max(pair[1].chars().count())))
             .collect_vec();
         if is_cut {
-            padded.insert(MOST_FRAMES - 1, "…".into());
+            padded.insert(MAX_FRAMES - 1, "…".into());
         }
         padded.join(" → ")
     };

@@ -97,7 +97,7 @@ fn milli(size: Option<&Quantity>) -> i128 {
     size.map_or(0, Quantity::milli)
 }
 
-/// Why a claim cannot take an existing volume, the likeliest slip first.
+/// Why a claim cannot take an existing volume, the likeliest typo first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mismatch {
     Released,

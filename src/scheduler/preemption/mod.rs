@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The search ends at this many candidates, or at a tenth of the nodes if that is more.
-const LEAST_CANDIDATES: usize = 100;
+const MIN_CANDIDATES: usize = 100;
 
 /// A pod that is still there this long after its `deletionTimestamp` is not going by itself.
 const STUCK_SECONDS: i64 = 30;
@@ -99,7 +99,7 @@ impl Search<'_> {
 
     fn best(&self) -> Result<Preemption, NoPreemption> {
         let nodes = self.filtered.curable();
-        let enough = LEAST_CANDIDATES.max(nodes.len() / 10);
+        let enough = MIN_CANDIDATES.max(nodes.len() / 10);
         let mut failure = if nodes.is_empty() { NoPreemption::NotHelpful } else { NoPreemption::NoVictims };
         let (mut candidates, mut spares_budgets) = (Vec::new(), false);
         for node in nodes.iter() {

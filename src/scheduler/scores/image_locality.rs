@@ -5,8 +5,8 @@ use smol_str::format_smolstr;
 use super::{Subject, percent};
 use crate::{cluster::NodeId, model::Text};
 
-const LEAST_BYTES: i64 = 23 << 20;
-const MOST_BYTES_PER_CONTAINER: i64 = 1000 << 20;
+const MIN_BYTES: i64 = 23 << 20;
+const MAX_BYTES_PER_CONTAINER: i64 = 1000 << 20;
 
 /// The scheduler adds a missing tag, but not the default registry: a short name does not match a full one.
 fn tagged(image: &Text) -> Text {
@@ -17,7 +17,7 @@ pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<
     let (all, slots) = (cluster.all_nodes(), nodes.last()? + 1);
     let (mut held, mut most) = (Vec::<i64>::new(), 0);
     for (_, container) in pod.spec.all_containers() {
-        most += MOST_BYTES_PER_CONTAINER;
+        most += MAX_BYTES_PER_CONTAINER;
         let Some(image) = cluster.node_index.image(&tagged(&container.image)) else { continue };
         // A rare image counts for less, so that its pods do not all pile onto one node.
         let share = image.nodes.iter().filter(|node| all.contains(**node)).count() as f64 / all.len() as f64;
@@ -27,7 +27,6 @@ pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<
             held[*node] = held[*node].saturating_add(bytes);
         }
     }
-    let score =
-        |node: &NodeId| percent(held[*node].clamp(LEAST_BYTES, most) - LEAST_BYTES, most - LEAST_BYTES);
+    let score = |node: &NodeId| percent(held[*node].clamp(MIN_BYTES, most) - MIN_BYTES, most - MIN_BYTES);
     (!held.is_empty()).then(|| nodes.iter().map(score).collect())
 }

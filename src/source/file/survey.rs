@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::{
-    cluster::{Coverage, Gap, Reach},
+    cluster::{Coverage, KindCoverage, UnreadReason},
     model::{Kind, Object, Objects, Timestamp},
     source::{Contents, save::Header},
 };
@@ -53,28 +53,33 @@ impl Survey {
     }
 }
 
-fn infer(kind: Kind, present: bool, objects: &Objects) -> Reach {
+fn infer(kind: Kind, present: bool, objects: &Objects) -> KindCoverage {
     // Every namespace has some of these, so one without any was left out.
-    let only = |namespaces| Reach::Only { namespaces, gap: Gap::NotRead };
+    let only = |namespaces| KindCoverage::Only { namespaces, gap: UnreadReason::NotRead };
     match kind {
         Kind::ServiceAccount => only(objects.service_accounts.namespaces().cloned().collect()),
         Kind::ConfigMap => only(objects.config_maps.namespaces().cloned().collect()),
-        _ if !present => Reach::AssumedEmpty,
-        Kind::Pod => objects.pods.namespaces().cloned().exactly_one().map_or(Reach::All, Reach::AssumedWhole),
-        _ => Reach::All,
+        _ if !present => KindCoverage::AssumedEmpty,
+        Kind::Pod => objects
+            .pods
+            .namespaces()
+            .cloned()
+            .exactly_one()
+            .map_or(KindCoverage::All, KindCoverage::AssumedWhole),
+        _ => KindCoverage::All,
     }
 }
 
-fn wider(a: Reach, b: Reach) -> Reach {
+fn wider(a: KindCoverage, b: KindCoverage) -> KindCoverage {
     match (a, b) {
-        (Reach::All, _) | (_, Reach::All) => Reach::All,
-        (Reach::Only { namespaces, gap }, Reach::Only { namespaces: more, gap: other }) => {
-            let gap = if matches!(other, Gap::Failed(_)) { other } else { gap };
-            Reach::Only { namespaces: namespaces.into_iter().chain(more).unique().collect(), gap }
+        (KindCoverage::All, _) | (_, KindCoverage::All) => KindCoverage::All,
+        (KindCoverage::Only { namespaces, gap }, KindCoverage::Only { namespaces: more, gap: other }) => {
+            let gap = if matches!(other, UnreadReason::Failed(_)) { other } else { gap };
+            KindCoverage::Only { namespaces: namespaces.into_iter().chain(more).unique().collect(), gap }
         }
         // A gap that one file states outweighs what is merely assumed of another.
-        (only @ Reach::Only { .. }, _) | (_, only @ Reach::Only { .. }) => only,
-        (Reach::AssumedWhole(a), Reach::AssumedWhole(b)) if a != b => Reach::All,
-        (Reach::AssumedEmpty, other) | (other, _) => other,
+        (only @ KindCoverage::Only { .. }, _) | (_, only @ KindCoverage::Only { .. }) => only,
+        (KindCoverage::AssumedWhole(a), KindCoverage::AssumedWhole(b)) if a != b => KindCoverage::All,
+        (KindCoverage::AssumedEmpty, other) | (other, _) => other,
     }
 }

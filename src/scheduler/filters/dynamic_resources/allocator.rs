@@ -12,9 +12,9 @@ use super::{
 };
 use crate::model::*;
 
-const MOST_PER_CLAIM: usize = 32;
+const MAX_PER_CLAIM: usize = 32;
 /// Devices tried on one node before the search gives up.
-const MOST_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 20_000;
 
 /// A device given to a claim. Both are indexes into what `allocate` was given.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ pub fn allocate(claims: &[&Wanted], offers: &[Offer]) -> (Outcome, Option<Device
     let outcome = match (search.doubt, search.error, short) {
         _ if found => Outcome::Allocated(search.picks),
         (Some(doubt), ..) => return (Outcome::Unsure, Some(doubt)),
-        _ if search.steps > MOST_STEPS => return (Outcome::Unsure, Some(DeviceGap::Search)),
+        _ if search.steps > MAX_STEPS => return (Outcome::Unsure, Some(DeviceGap::Search)),
         (_, Some((claim, error)), _) => Outcome::Refused(claim, error),
         (_, _, Some((claim, alternatives))) => {
             let tallies = alternatives.iter().map(|one| one.tally.clone());
@@ -161,7 +161,7 @@ impl Search<'_> {
 
     fn satisfy(&mut self, requests: &[(usize, Vec<Alternative>)]) -> bool {
         let Some(((claim, alternatives), later)) = requests.split_first() else { return true };
-        let room = MOST_PER_CLAIM - self.picks.iter().filter(|pick| pick.claim == *claim).count();
+        let room = MAX_PER_CLAIM - self.picks.iter().filter(|pick| pick.claim == *claim).count();
         let mut possible = alternatives.iter().filter(|one| one.tally.wanted <= room);
         possible.any(|one| self.choose(*claim, one, &one.usable, one.tally.wanted, later))
     }
@@ -183,7 +183,7 @@ impl Search<'_> {
         let open = from.iter().copied().filter(|offer| self.allows(pick(*offer))).collect_vec();
         for at in 0..(open.len() + 1).saturating_sub(left) {
             self.steps += 1;
-            if self.steps > MOST_STEPS {
+            if self.steps > MAX_STEPS {
                 return false;
             }
             self.picks.push(pick(open[at]));

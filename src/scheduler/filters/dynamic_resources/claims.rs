@@ -10,7 +10,7 @@ use crate::{
     model::*,
 };
 
-const MOST_CONSUMERS: usize = 256;
+const MAX_CONSUMERS: usize = 256;
 
 /// One claim of a pod: an existing one, or one that would be made for it.
 pub struct Wanted {
@@ -137,7 +137,7 @@ impl Claims {
         if claim.metadata.is_terminating() {
             return self.blocks.push(wanted.block(DeviceProblem::Deleting));
         }
-        if others >= MOST_CONSUMERS {
+        if others >= MAX_CONSUMERS {
             return self.blocks.push(wanted.block(DeviceProblem::FullyReserved(others)));
         }
         if let Some(allocation) = &claim.status.allocation {

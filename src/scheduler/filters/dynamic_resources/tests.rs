@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{DeviceGap, device_gap};
 use crate::{
-    cluster::{Cluster, Reach},
+    cluster::{Cluster, KindCoverage},
     model::*,
     scheduler::{Filtered, bind::bind, scheduler_message},
     testing::{cluster, names, pod},
@@ -170,7 +170,7 @@ fn what_is_not_known_bars_no_node_and_is_named() {
     let mut old = known.clone();
     old.version = "1.33".parse().unwrap();
     let mut dump = known.clone();
-    Arc::make_mut(&mut dump.coverage).set(Kind::ResourceSlice, Reach::AssumedEmpty);
+    Arc::make_mut(&mut dump.coverage).set(Kind::ResourceSlice, KindCoverage::AssumedEmpty);
     let capacity = with_template(&exactly("capacity: {}"));
     for (cluster, gap) in [
         (old, DeviceGap::Version),

@@ -21,7 +21,7 @@ pub enum Verdict {
     Refused,
 }
 
-pub struct Drained {
+pub struct DrainResult {
     /// One, unless the pace is `Each` or `Rolling`.
     pub steps: Vec<Step>,
     /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
@@ -36,9 +36,9 @@ pub struct Step {
     /// The label's value, under `Pace::Each`.
     pub domain: Option<Text>,
     /// Every pod on the nodes, in the order of the nodes and then by name.
-    pub pods: Vec<PodFate>,
+    pub pods: Vec<PodResult>,
     /// Pods elsewhere that a replacement preempts.
-    pub preempted: Vec<PodFate>,
+    pub preempted: Vec<PodResult>,
     pub outages: Vec<Outage>,
     /// Another order of evictions or placements ended better.
     pub order_decides: bool,
@@ -50,18 +50,18 @@ pub struct Step {
 }
 
 #[derive(Clone)]
-pub struct PodFate {
+pub struct PodResult {
     /// As it was before the step.
     pub pod: Arc<Pod>,
     /// What happens once kubectl has the flags that it demands.
-    pub fate: Fate,
+    pub outcome: PodOutcome,
     pub needs: Vec<MissingFlag>,
     /// Its owner is of a kind that is not modelled, or was not read, so a copy of the pod stood in.
     pub like_for_like: bool,
 }
 
 #[derive(Clone)]
-pub enum Fate {
+pub enum PodOutcome {
     /// The replacement, bound. Its node may be the old one, if it tolerates the cordon.
     Moves(Arc<Pod>),
     /// The replacement runs only once the batch is back; until then it is stuck.
@@ -69,7 +69,7 @@ pub enum Fate {
     Pending(Stuck),
     /// Nothing recreates it.
     Lost,
-    Blocked(Hold),
+    Blocked(EvictionBlock),
     Stays(Stay),
     /// It had finished, was leaving anyway, or is not wanted again: a DaemonSet's under a taint, a failed Job's.
     Removed,
@@ -77,7 +77,7 @@ pub enum Fate {
 
 /// Why a pod does not leave.
 #[derive(Clone, Debug)]
-pub enum Hold {
+pub enum EvictionBlock {
     Budget {
         budget: Arc<Budget>,
         state: BudgetState,
@@ -115,9 +115,9 @@ pub enum Outage {
     JobFails(Ref),
 }
 
-impl Fate {
+impl PodOutcome {
     /// Its name in reports.
-    pub fn outcome(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Moves(_) => "moves",
             Self::Waits(..) => "waits",
@@ -139,13 +139,13 @@ impl Fate {
 }
 
 impl Step {
-    pub fn fates(&self) -> impl Iterator<Item = &PodFate> {
+    pub fn results(&self) -> impl Iterator<Item = &PodResult> {
         self.pods.iter().chain(&self.preempted)
     }
 
     /// The verdict once kubectl has the flags that it demands.
     pub fn verdict_with_flags(&self) -> Verdict {
-        self.fates().map(|one| one.fate.verdict()).max().unwrap_or(Verdict::Completes)
+        self.results().map(|one| one.outcome.verdict()).max().unwrap_or(Verdict::Completes)
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -157,7 +157,7 @@ impl Step {
     }
 }
 
-impl Drained {
+impl DrainResult {
     pub fn verdict(&self) -> Verdict {
         self.steps.iter().map(Step::verdict).max().unwrap_or(Verdict::Completes)
     }

@@ -73,7 +73,7 @@ impl Scope {
         }
         let named = self.subjects.iter().flat_map(|subject| match subject {
             Subject::Pod(_) => Vec::new(),
-            Subject::Workload(workload) => [cluster.pod_makers(workload), vec![workload]].concat(),
+            Subject::Workload(workload) => [cluster.pod_owners(workload), vec![workload]].concat(),
         });
         named.unique_by(|workload| workload.metadata.reference()).collect()
     }

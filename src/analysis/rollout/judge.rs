@@ -5,12 +5,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Frame, Input, Lopsided, Outcome, QuotaNeed, Rollout, Verdict, Wanted, headroom, stage::Stage, strategies,
+    AppliedWorkload, Frame, Input, QuotaNeed, Rollout, SpreadViolation, Verdict, WorkloadResult, headroom,
+    stage::Stage, strategies,
 };
 use crate::{
     admission,
     cluster::Cluster,
-    controllers::{Identity, StuckCause},
+    controllers::{PodSlot, StuckCause},
     model::*,
 };
 
@@ -30,7 +31,7 @@ fn max_replicas(cluster: &Cluster) -> usize {
 }
 
 /// In the input's order.
-pub fn apply(cluster: &Cluster, input: &Input) -> Vec<Outcome> {
+pub fn apply(cluster: &Cluster, input: &Input) -> Vec<WorkloadResult> {
     let (mut cluster, wanted) = input.split(cluster);
     let mut outcomes = Vec::new();
     let mut deferred = Vec::new();
@@ -67,7 +68,7 @@ pub fn apply(cluster: &Cluster, input: &Input) -> Vec<Outcome> {
 }
 
 /// Any later change to the template, on a cluster that runs the workload.
-pub fn next_rollout(cluster: &Cluster, wanted: &Wanted) -> Rollout {
+pub fn next_rollout(cluster: &Cluster, wanted: &AppliedWorkload) -> Rollout {
     roll(cluster, wanted).0
 }
 
@@ -81,7 +82,7 @@ fn rolls(workload: &Workload) -> bool {
 }
 
 /// What becomes of one workload, and the cluster afterwards.
-pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
+pub fn judge(before: &Cluster, wanted: &AppliedWorkload) -> (WorkloadResult, Cluster) {
     let workload = &wanted.workload;
     let digest =
         |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
@@ -105,16 +106,16 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
         }
     };
     let identity = match workload.kind() {
-        Kind::StatefulSet => Identity::Ordinal(workload.ordinals().start + replicas),
+        Kind::StatefulSet => PodSlot::Ordinal(workload.ordinals().start + replicas),
         _ => stage.fresh_name(),
     };
     // Below a partition, old pods stay and go on running.
-    let outcome = Outcome {
+    let outcome = WorkloadResult {
         wanted: wanted.clone(),
         before: before.clone(),
         replicas: replicas + stage.old.len() + unsimulated,
         placed: stage.ready.len() + stage.old.len(),
-        shortfall: stage.hitch().filter(|_| stage.ready.len() < replicas),
+        shortfall: stage.stuck_at().filter(|_| stage.ready.len() < replicas),
         rollout: rolled
             .map_or_else(|| Rollout { peak_pods: stage.peak, ..Rollout::default() }, |(rollout, ..)| rollout),
         next_rollout: None,
@@ -126,7 +127,7 @@ pub fn judge(before: &Cluster, wanted: &Wanted) -> (Outcome, Cluster) {
     (outcome, if workload.kind() == Kind::CronJob { before.clone() } else { stage.cluster })
 }
 
-fn roll<'a>(before: &Cluster, wanted: &'a Wanted) -> (Rollout, Stage<'a>, usize) {
+fn roll<'a>(before: &Cluster, wanted: &'a AppliedWorkload) -> (Rollout, Stage<'a>, usize) {
     let play = |cluster: &Cluster| {
         let mut stage = Stage::new(cluster, wanted, true);
         let start = Frame { old: stage.old.len(), ..Frame::default() };
@@ -136,31 +137,32 @@ fn roll<'a>(before: &Cluster, wanted: &'a Wanted) -> (Rollout, Stage<'a>, usize)
         (stage, target)
     };
     let (stage, target) = play(before);
-    let (verdict, hitch) =
-        match (stage.hitch().filter(|_| stage.ready.len() < target), stage.first_hitch.clone()) {
+    let (verdict, stuck_at) =
+        match (stage.stuck_at().filter(|_| stage.ready.len() < target), stage.first_hitch.clone()) {
             (Some(last), _) => (Verdict::Stuck, Some(last)),
             (None, Some(first)) => (Verdict::Delayed, Some(first)),
             (None, None) => (Verdict::Completes, None),
         };
-    let is_refused = hitch.as_ref().is_some_and(|hitch| matches!(hitch.stuck.cause, StuckCause::Refused(_)));
+    let is_refused =
+        stuck_at.as_ref().is_some_and(|stuck_at| matches!(stuck_at.stuck.cause, StuckCause::Refused(_)));
     let rollout = Rollout {
         verdict,
         peak_pods: stage.peak,
         frames: stage.frames.iter().copied().dedup().collect(),
-        hitch,
+        stuck_at,
         quota_needed: if is_refused {
             quota_needed(before, &play(&without_limits(before, wanted)).0)
         } else {
             Vec::new()
         },
-        lopsided: (verdict != Verdict::Stuck && stage.old.is_empty())
-            .then(|| lopsided(&stage.cluster, &stage.ready))
+        spread_violation: (verdict != Verdict::Stuck && stage.old.is_empty())
+            .then(|| spread_violation(&stage.cluster, &stage.ready))
             .flatten(),
     };
     (rollout, stage, target)
 }
 
-fn without_limits(cluster: &Cluster, wanted: &Wanted) -> Cluster {
+fn without_limits(cluster: &Cluster, wanted: &AppliedWorkload) -> Cluster {
     let mut free = cluster.clone();
     for quota in cluster.quotas.within(&wanted.workload.metadata.namespace) {
         let mut quota = ResourceQuota::clone(quota);
@@ -190,7 +192,7 @@ fn quota_needed(cluster: &Cluster, unhindered: &Stage) -> Vec<QuotaNeed> {
     needs.collect()
 }
 
-fn lopsided(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<Lopsided> {
+fn spread_violation(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<SpreadViolation> {
     let pod = pods.first()?;
     let usable =
         cluster.node_index.allowed_for(&pod.spec).minus(&cluster.node_index.tainted_against(&pod.spec));
@@ -208,6 +210,7 @@ fn lopsided(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<Lopsided> {
         let pods_by_domain =
             domains.map(|domain| (domain.clone(), counts.get(domain).copied().unwrap_or(0))).collect_vec();
         let (least, most) = pods_by_domain.iter().map(|(_, count)| *count).minmax().into_option()?;
-        (most - least > own.max_skew.max(0) as usize).then_some(Lopsided { constraint, pods_by_domain })
+        (most - least > own.max_skew.max(0) as usize)
+            .then_some(SpreadViolation { constraint, pods_by_domain })
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Disruption, Drained, Fate, Pace, Plan, Step, play};
+use super::{Disruption, DrainResult, Pace, Plan, PodOutcome, Step, play};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     controllers::{self, NodeTemplate},
@@ -12,14 +12,14 @@ use crate::{
 };
 
 /// A budget lets one pod after another find out that it has no room.
-const MOST_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 12;
 
 struct Grown {
     nodes: Vec<(NodeId, usize)>,
     steps: Vec<Step>,
 }
 
-pub fn simulate(cluster: &Cluster, plan: &Plan) -> Drained {
+pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan);
     let total = |nodes: &Vec<(NodeId, usize)>| nodes.iter().map(|(_, count)| count).sum::<usize>();
     let nodes_needed = if matches!(plan.pace, Pace::Each(_)) {
@@ -40,7 +40,7 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> Drained {
             grown.nodes
         })
     };
-    Drained {
+    DrainResult {
         steps,
         counted_on_growth: plan.autoscaled && nodes_needed.is_some(),
         nodes_needed: nodes_needed.unwrap_or_default(),
@@ -52,13 +52,13 @@ fn grow(cluster: &Cluster, plan: &Plan, played: &[Step]) -> Option<Grown> {
     let troubled = |steps: &[Step]| {
         steps
             .iter()
-            .flat_map(Step::fates)
-            .filter(|one| matches!(one.fate, Fate::Pending(_) | Fate::Blocked(_)))
+            .flat_map(Step::results)
+            .filter(|one| matches!(one.outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_)))
             .count()
     };
     let (mut larger, mut counts, mut model_of) = (cluster.clone(), BTreeMap::new(), BTreeMap::new());
     let (mut latest, mut best, mut fewest) = (None::<Vec<Step>>, None, troubled(played));
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let steps = latest.as_deref().unwrap_or(played);
         let Some((step, more)) =
             steps.iter().map(|step| (step, shortfall(plan, step))).find(|(_, more)| !more.is_empty())

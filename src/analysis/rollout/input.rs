@@ -35,7 +35,7 @@ pub enum ReplicasFrom {
 
 /// A workload of the input. A bare pod is one of kind `Pod`, with itself for a template.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct AppliedWorkload {
     pub workload: Arc<Workload>,
     /// Not for a DaemonSet, which has as many as it has nodes.
     pub replicas: usize,
@@ -72,7 +72,7 @@ impl ReplicasFrom {
 
 impl Input {
     /// The cluster with all but the workloads applied, and those.
-    pub(super) fn split(&self, cluster: &Cluster) -> (Cluster, Vec<Wanted>) {
+    pub(super) fn split(&self, cluster: &Cluster) -> (Cluster, Vec<AppliedWorkload>) {
         let mut cluster = cluster.clone();
         let latest =
             self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
@@ -91,7 +91,7 @@ impl Input {
         (cluster, wanted)
     }
 
-    fn wanted(&self, cluster: &Cluster, workload: Arc<Workload>) -> Wanted {
+    fn wanted(&self, cluster: &Cluster, workload: Arc<Workload>) -> AppliedWorkload {
         let (target, kind) = (workload.metadata.reference(), workload.kind());
         let is_job = matches!(kind, Kind::Job | Kind::CronJob);
         let job = workload.spec.job_template.as_ref().map_or(&workload.spec, |template| &template.spec);
@@ -104,7 +104,7 @@ impl Input {
             cluster.autoscaler_of(&target).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
         let (replicas, replicas_from) =
             ReplicasFrom::settle(kind, self.replicas, written.map(i64::from), live, least);
-        Wanted {
+        AppliedWorkload {
             workload,
             replicas,
             replicas_from,

@@ -11,7 +11,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use headroom::Headroom;
-pub use input::{Input, ReplicasFrom, Wanted};
+pub use input::{AppliedWorkload, Input, ReplicasFrom};
 pub use judge::{apply, judge, next_rollout};
 use serde::Serialize;
 
@@ -32,7 +32,7 @@ pub enum Verdict {
 
 /// A pod that does not run, and the cluster at that moment.
 #[derive(Clone)]
-pub struct Hitch {
+pub struct StuckAt {
     pub stuck: Stuck,
     pub cluster: Cluster,
 }
@@ -52,11 +52,11 @@ pub struct Rollout {
     pub peak_pods: usize,
     pub frames: Vec<Frame>,
     /// What holds it up for good, or else first.
-    pub hitch: Option<Hitch>,
+    pub stuck_at: Option<StuckAt>,
     /// The limits that would spare it any wait for quota.
     pub quota_needed: Vec<QuotaNeed>,
     /// A hard spread that the new pods end up breaking, since it counted the old ones.
-    pub lopsided: Option<Lopsided>,
+    pub spread_violation: Option<SpreadViolation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,20 +68,20 @@ pub struct QuotaNeed {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lopsided {
+pub struct SpreadViolation {
     pub constraint: usize,
     pub pods_by_domain: Vec<(Text, usize)>,
 }
 
-pub struct Outcome {
-    pub wanted: Wanted,
+pub struct WorkloadResult {
+    pub wanted: AppliedWorkload,
     /// The cluster to which it was applied.
     pub before: Cluster,
     pub replicas: usize,
     /// How many would run. Where nodes cannot be seen, only admission counts.
     pub placed: usize,
     /// Why the others would not.
-    pub shortfall: Option<Hitch>,
+    pub shortfall: Option<StuckAt>,
     pub rollout: Rollout,
     /// For a workload that does not roll now.
     pub next_rollout: Option<Rollout>,
@@ -91,7 +91,7 @@ pub struct Outcome {
     pub pod: Pod,
 }
 
-impl Outcome {
+impl WorkloadResult {
     /// A Job's pods can take turns.
     pub fn never_runs(&self) -> bool {
         let takes_turns = matches!(self.wanted.workload.kind(), Kind::Job | Kind::CronJob) && self.placed > 0;

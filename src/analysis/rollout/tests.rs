@@ -23,12 +23,12 @@ fn two_nodes(objects: &str) -> Cluster {
     ))
 }
 
-fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<Outcome> {
+fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<WorkloadResult> {
     apply(cluster, &Input { objects, ..Input::default() })
 }
 
 /// The outcome of a second revision, once the first has been rolled out.
-fn second_revision(objects: &str, kind: &str, fields: &str, pod: &str) -> Outcome {
+fn second_revision(objects: &str, kind: &str, fields: &str, pod: &str) -> WorkloadResult {
     let empty = two_nodes(objects);
     let first = applied(&empty, vec![workload(kind, "a", 1, fields, pod)]).remove(0);
     let second =
@@ -72,7 +72,7 @@ fn rollouts_are_played_step_by_step() {
         ("a surging DaemonSet", String::new(), "DaemonSet", surging, APART, Stuck, 3),
     ];
     for (name, objects, kind, fields, pod, verdict, peak) in cases {
-        let Outcome { rollout, placed, replicas, .. } = second_revision(&objects, kind, fields, pod);
+        let WorkloadResult { rollout, placed, replicas, .. } = second_revision(&objects, kind, fields, pod);
         assert_eq!((rollout.verdict, rollout.peak_pods, placed), (verdict, peak, replicas), "{name}");
     }
 }

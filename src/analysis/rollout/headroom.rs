@@ -2,19 +2,19 @@
 
 use smol_str::format_smolstr;
 
-use super::{Hitch, Outcome};
+use super::{StuckAt, WorkloadResult};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, Counting, host_ports, pod_total},
-    controllers::{self, Identity, Stuck},
+    controllers::{self, PodSlot, Stuck},
     model::*,
     scheduler::{self, Filtered},
 };
 
 /// Nodes to look at for all workloads together, where replicas have to be placed one by one.
 const EFFORT: usize = 2_000_000;
-const FEWEST_TRIED: usize = 20;
-const MOST_TRIED: usize = 1000;
+const MIN_TRIED: usize = 20;
+const MAX_TRIED: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Headroom {
@@ -22,11 +22,11 @@ pub struct Headroom {
     /// The trial stopped while there was still room.
     pub at_least: bool,
     /// What stops it short of its autoscaler's maximum, and that maximum.
-    pub below_maximum: Option<(usize, Option<Hitch>)>,
+    pub below_maximum: Option<(usize, Option<StuckAt>)>,
 }
 
 /// `share` is how many workloads the effort is divided among.
-pub(super) fn of(cluster: &Cluster, outcome: &Outcome, share: usize) -> Headroom {
+pub(super) fn of(cluster: &Cluster, outcome: &WorkloadResult, share: usize) -> Headroom {
     let workload = &outcome.wanted.workload;
     if outcome.shortfall.is_some() || workload.kind() == Kind::DaemonSet || outcome.pod.is_bound() {
         return Headroom::default();
@@ -35,20 +35,20 @@ pub(super) fn of(cluster: &Cluster, outcome: &Outcome, share: usize) -> Headroom
         .autoscaler_of(&workload.metadata.reference())
         .map(|autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
     let beyond = maximum.unwrap_or(0).saturating_sub(outcome.replicas);
-    let affordable = (EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(FEWEST_TRIED, MOST_TRIED);
-    let (count, at_least, hitch) = match by_arithmetic(cluster, outcome) {
-        Some(count) if count >= beyond || count > MOST_TRIED => (count, false, None),
-        _ => one_by_one(cluster, outcome, affordable.max(beyond.min(MOST_TRIED + 1))),
+    let affordable = (EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(MIN_TRIED, MAX_TRIED);
+    let (count, at_least, stuck_at) = match by_arithmetic(cluster, outcome) {
+        Some(count) if count >= beyond || count > MAX_TRIED => (count, false, None),
+        _ => one_by_one(cluster, outcome, affordable.max(beyond.min(MAX_TRIED + 1))),
     };
     Headroom {
         count,
         at_least,
-        below_maximum: maximum.filter(|_| count < beyond && !at_least).map(|maximum| (maximum, hitch)),
+        below_maximum: maximum.filter(|_| count < beyond && !at_least).map(|maximum| (maximum, stuck_at)),
     }
 }
 
 /// For replicas that affect each other only by taking up room and quota.
-fn by_arithmetic(cluster: &Cluster, outcome: &Outcome) -> Option<usize> {
+fn by_arithmetic(cluster: &Cluster, outcome: &WorkloadResult) -> Option<usize> {
     let (pod, spec) = (&outcome.pod, &outcome.pod.spec);
     let interact = !spec.affinity().pod_anti_affinity.required.is_empty()
         || !spec.affinity().pod_affinity.required.is_empty()
@@ -84,7 +84,7 @@ fn by_arithmetic(cluster: &Cluster, outcome: &Outcome) -> Option<usize> {
     Some(admitted.fold(room, usize::min))
 }
 
-fn one_by_one(cluster: &Cluster, outcome: &Outcome, most: usize) -> (usize, bool, Option<Hitch>) {
+fn one_by_one(cluster: &Cluster, outcome: &WorkloadResult, most: usize) -> (usize, bool, Option<StuckAt>) {
     let (mut cluster, workload) = (cluster.clone(), &outcome.wanted.workload);
     for count in 0..most {
         let mut pod = outcome.pod.clone();
@@ -92,7 +92,7 @@ fn one_by_one(cluster: &Cluster, outcome: &Outcome, most: usize) -> (usize, bool
         if workload.kind() == Kind::StatefulSet {
             let own = controllers::new_pod(
                 workload,
-                &Identity::Ordinal(workload.ordinals().start + outcome.replicas + count),
+                &PodSlot::Ordinal(workload.ordinals().start + outcome.replicas + count),
             );
             pod.spec_mut().volumes = own.spec.volumes.clone();
             pod.metadata = own.metadata;
@@ -107,7 +107,7 @@ fn one_by_one(cluster: &Cluster, outcome: &Outcome, most: usize) -> (usize, bool
             Ok(scheduler::bind(&mut cluster, &pod, node))
         });
         if let Err(stuck) = placed {
-            return (count, false, Some(Hitch { stuck, cluster }));
+            return (count, false, Some(StuckAt { stuck, cluster }));
         }
     }
     (most, true, None)

@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, hash::BuildHasher};
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
-use super::{Fate, Step};
+use super::{PodOutcome, Step};
 use crate::{
     cluster::{Counting, NodeId, NodeSet, pod_total},
     model::*,
 };
 
 const SHUFFLES: u64 = 16;
-const MOST_HELD_BACK: usize = 8;
+const MAX_HELD_BACK: usize = 8;
 
 #[derive(Clone, Default)]
 pub(super) struct Order {
@@ -36,11 +36,14 @@ enum Rank {
 impl Order {
     /// The orders worth trying after the plain one, the likeliest to end badly first.
     pub fn others(plain: &Step) -> impl Iterator<Item = Self> + use<> {
-        let moved = plain.pods.iter().filter(|one| matches!(one.fate, Fate::Moves(_) | Fate::Waits(..)));
+        let moved = plain
+            .pods
+            .iter()
+            .filter(|one| matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
         let owners = moved
             .filter_map(|one| one.pod.metadata.controller_ref())
             .unique()
-            .take(MOST_HELD_BACK)
+            .take(MAX_HELD_BACK)
             .collect_vec();
         let ranks = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst].into_iter();
         let ranks = ranks.chain(owners.into_iter().map(Rank::Last)).chain((1..=SHUFFLES).map(Rank::Shuffled));
@@ -49,10 +52,9 @@ impl Order {
 
     /// A pod that strands does most harm by using up its budget before its siblings can.
     pub fn stranded_first(&self, step: &Step) -> Option<Self> {
-        let stranded = step
-            .pods
-            .iter()
-            .filter(|one| matches!(one.fate, Fate::Pending(_) | Fate::Waits(..) | Fate::Lost));
+        let stranded = step.pods.iter().filter(|one| {
+            matches!(one.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
+        });
         let evicted_first: BTreeSet<_> = stranded.map(|one| one.pod.metadata.reference()).collect();
         (!evicted_first.is_empty()).then(|| Self { evicted_first, ..self.clone() })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Disruption, Fate, Pace, Plan, Step, Verdict, batch::Batch, order::Order};
+use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch, order::Order};
 use crate::{
     cluster::{Cluster, NodeId, Stance},
     controllers::{self, NodeTemplate},
@@ -129,8 +129,10 @@ impl Player<'_> {
         nodes.iter().for_each(|node| change_node(&mut struck, *node, |node| strike(node, &self.plan.event)));
         let run = |order: &Order| self.run(order, before, &struck, nodes);
         let (mut worst, slack) = run(&Order::default());
-        let leaving =
-            worst.fates().filter(|one| !matches!(one.fate, Fate::Stays(_) | Fate::Removed)).collect_vec();
+        let leaving = worst
+            .results()
+            .filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed))
+            .collect_vec();
         // Each pod can close one node to another, unless it repels it from a whole domain.
         let reaches_far = |pod: &Pod| {
             pod.spec

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::{Frame, Hitch, Wanted};
+use super::{AppliedWorkload, Frame, StuckAt};
 use crate::{
     cluster::Cluster,
-    controllers::{self, Identity, Stuck, StuckCause},
+    controllers::{self, PodSlot, Stuck, StuckCause},
     model::*,
     scheduler::{self, Filtered},
 };
@@ -18,7 +18,7 @@ const SOME_NODE: &str = "a node";
 
 #[derive(Clone)]
 pub(super) struct Stage<'a> {
-    wanted: &'a Wanted,
+    wanted: &'a AppliedWorkload,
     pub cluster: Cluster,
     /// What makes the new pods.
     pub maker: Arc<Workload>,
@@ -31,7 +31,7 @@ pub(super) struct Stage<'a> {
     pub waiting: Vec<Arc<Pod>>,
     /// Why the pod that was last asked for was not created.
     pub refused: Option<Stuck>,
-    pub first_hitch: Option<Hitch>,
+    pub first_hitch: Option<StuckAt>,
     pub peak: usize,
     /// By quota and resource, in thousandths.
     pub peak_use: BTreeMap<(Text, Text), i128>,
@@ -42,7 +42,7 @@ pub(super) struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     /// Stores the workload. With `is_new_revision`, the pods that it has are old ones.
-    pub fn new(before: &Cluster, wanted: &'a Wanted, is_new_revision: bool) -> Self {
+    pub fn new(before: &Cluster, wanted: &'a AppliedWorkload, is_new_revision: bool) -> Self {
         let target = wanted.workload.metadata.reference();
         let live = before.workload(&target).filter(|live| live.kind() != Kind::CronJob);
         let pods = match live {
@@ -95,7 +95,7 @@ impl<'a> Stage<'a> {
         self.ready.len() + self.waiting.len()
     }
 
-    pub fn fresh_name(&mut self) -> Identity {
+    pub fn fresh_name(&mut self) -> PodSlot {
         let Meta { namespace, name, .. } = &self.wanted.workload.metadata;
         loop {
             self.serial += 1;
@@ -105,18 +105,18 @@ impl<'a> Stage<'a> {
                 format_smolstr!("{name}-simulated-{}", self.serial)
             };
             if self.maker.kind() == Kind::Pod || self.cluster.pods.get(namespace, &name).is_none() {
-                return Identity::Named(name);
+                return PodSlot::Named(name);
             }
         }
     }
 
     /// The pod as its controller sends it, with what webhooks are known to add.
-    pub fn pod(&self, identity: &Identity) -> Pod {
+    pub fn pod(&self, identity: &PodSlot) -> Pod {
         let mut pod = controllers::new_pod(&self.maker, identity);
         if self.maker.kind() == Kind::Pod {
             pod.metadata.owner_references = Arc::default();
         }
-        if let Identity::OnNode(_) = identity {
+        if let PodSlot::OnNode(_) = identity {
             pod.metadata.name = format_smolstr!("{}-{}", pod.metadata.name, self.maker.revision());
         }
         match &self.sample {
@@ -130,7 +130,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Says whether admission let it in.
-    pub fn create(&mut self, identity: &Identity) -> bool {
+    pub fn create(&mut self, identity: &PodSlot) -> bool {
         let pod = self.pod(identity);
         let created = match &self.wanted.dry_run {
             Some(Err(refusal)) => {
@@ -211,7 +211,7 @@ impl<'a> Stage<'a> {
 
     /// Waits for the terminating pods to go, and says whether there were any.
     pub fn reap(&mut self) -> bool {
-        self.first_hitch = self.first_hitch.take().or_else(|| self.hitch());
+        self.first_hitch = self.first_hitch.take().or_else(|| self.stuck_at());
         let frame = Frame {
             old: self.old.len(),
             terminating: self.terminating.len(),
@@ -226,7 +226,7 @@ impl<'a> Stage<'a> {
     }
 
     /// What keeps a new pod from running right now.
-    pub fn hitch(&self) -> Option<Hitch> {
+    pub fn stuck_at(&self) -> Option<StuckAt> {
         let stuck = match self.waiting.first() {
             Some(pod) => match self.cluster.disk_holder(pod).filter(|_| pod.is_bound()) {
                 Some((claim, holder)) => {
@@ -239,19 +239,19 @@ impl<'a> Stage<'a> {
             },
             None => self.refused.clone()?,
         };
-        Some(Hitch { stuck, cluster: self.cluster.clone() })
+        Some(StuckAt { stuck, cluster: self.cluster.clone() })
     }
 }
 
 /// Puts the workload into the cluster, and returns what makes its pods.
 fn store(
     cluster: &mut Cluster,
-    wanted: &Wanted,
+    wanted: &AppliedWorkload,
     live: Option<&Arc<Workload>>,
     is_new_revision: bool,
 ) -> Arc<Workload> {
     let mut workload = Workload::clone(&wanted.workload);
-    let sets = live.map(|live| cluster.pod_makers(live)).unwrap_or_default();
+    let sets = live.map(|live| cluster.pod_owners(live)).unwrap_or_default();
     let newest = sets.into_iter().max_by_key(|set| set.revision()).cloned();
     let revision =
         newest.as_ref().map_or(0, |set| set.revision()) + u64::from(is_new_revision || newest.is_none());

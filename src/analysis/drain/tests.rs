@@ -50,8 +50,8 @@ pub fn first_node() -> Plan {
     Plan { nodes: vec![0], ..Plan::default() }
 }
 
-fn fates(step: &Step) -> String {
-    step.fates().map(|one| one.fate.outcome()).join(" ")
+fn results(step: &Step) -> String {
+    step.results().map(|one| one.outcome.name()).join(" ")
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_drain_is_played_to_its_end() {
     ];
     for (name, objects, verdict, expected) in cases {
         let found = simulate(&three_nodes(&objects), &first_node());
-        assert_eq!((found.verdict(), fates(&found.steps[0]).as_str()), (verdict, expected), "{name}");
+        assert_eq!((found.verdict(), results(&found.steps[0]).as_str()), (verdict, expected), "{name}");
     }
 }
 
@@ -104,7 +104,7 @@ fn the_worse_order_is_reported() {
     let residents = app("ReplicaSet", "r", &["n2"], &cpu("1")) + &app("ReplicaSet", "s", &["n3"], &cpu("3"));
     let objects = residents + &web(&["n1"], &cpu("3")) + &app("ReplicaSet", "small", &["n1"], &cpu("1"));
     let found = simulate(&three_nodes(&objects), &first_node());
-    assert_eq!((fates(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
+    assert_eq!((results(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
     assert_eq!(found.nodes_needed.iter().map(|(_, count)| count).sum::<usize>(), 1);
     assert_eq!(
         simulate(&three_nodes(&objects), &Plan { autoscaled: true, ..first_node() }).verdict(),
@@ -144,7 +144,7 @@ fn other_maintenance() {
         ("a StatefulSet on a lost node", app("StatefulSet", "a", &["n1"], evictable), lost, "pending"),
     ];
     for (name, objects, plan, expected) in cases {
-        assert_eq!(fates(&simulate(&three_nodes(&objects), &plan).steps[0]), expected, "{name}");
+        assert_eq!(results(&simulate(&three_nodes(&objects), &plan).steps[0]), expected, "{name}");
     }
     let each = Plan { nodes: vec![0, 1, 2], pace: Pace::Each(None), ..Plan::default() };
     let steps =

@@ -8,7 +8,7 @@ use smol_str::format_smolstr;
 use crate::{
     admission::{self, Bounded, Refusal, Standing},
     cluster::Cluster,
-    controllers::{self, Identity},
+    controllers::{self, PodSlot},
     model::*,
 };
 
@@ -188,17 +188,16 @@ fn next_pod(cluster: &Cluster, maker: &Arc<Workload>) -> Pod {
         Kind::StatefulSet => maker
             .ordinals()
             .find(|at| cluster.pods.get(&maker.metadata.namespace, &maker.pod_name(*at)).is_none())
-            .map(Identity::Ordinal),
+            .map(PodSlot::Ordinal),
         Kind::DaemonSet => {
             let served =
                 own_pods(cluster, maker).iter().filter_map(|pod| cluster.node_index.id(pod.daemon_node()?));
             let bare = controllers::daemon_nodes(cluster, maker).minus(&served.collect());
-            bare.first().map(|node| Identity::OnNode(cluster.node_name(node).clone()))
+            bare.first().map(|node| PodSlot::OnNode(cluster.node_name(node).clone()))
         }
         _ => None,
     };
-    let identity =
-        identity.unwrap_or_else(|| Identity::Named(format_smolstr!("{}-new", maker.metadata.name)));
+    let identity = identity.unwrap_or_else(|| PodSlot::Named(format_smolstr!("{}-new", maker.metadata.name)));
     let pod = controllers::new_pod(maker, &identity);
 
     let deployment = cluster.controller_of(&maker.metadata).filter(|owner| owner.kind() == Kind::Deployment);

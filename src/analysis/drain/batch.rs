@@ -9,7 +9,7 @@ use itertools::Itertools;
 use smol_str::format_smolstr;
 
 use super::{
-    Disruption, Fate, Hold, MissingFlag, Outage, Plan, PodFate, Step, filters,
+    Disruption, EvictionBlock, MissingFlag, Outage, Plan, PodOutcome, PodResult, Step, filters,
     order::Order,
     replacement::{self, Replacement},
 };
@@ -32,7 +32,7 @@ enum State {
     Refused(Option<Arc<Workload>>, Box<Pod>, Stuck),
     Queued(Arc<Pod>),
     Starting(Arc<Pod>),
-    Settled(Fate),
+    Settled(PodOutcome),
 }
 
 /// A pod, and the replacements that come after it.
@@ -128,7 +128,7 @@ impl<'a> Batch<'a> {
             let track = &mut self.tracks[at];
             track.needs = needs;
             match (stay, &track.state) {
-                (Some(stay), State::Present(_)) => track.state = State::Settled(Fate::Stays(stay)),
+                (Some(stay), State::Present(_)) => track.state = State::Settled(PodOutcome::Stays(stay)),
                 (Some(_), _) => {}
                 (None, _) => {
                     track.state = State::Present(pod);
@@ -152,7 +152,7 @@ impl<'a> Batch<'a> {
             due.extend(holds.iter().map(|(at, _)| *at));
             if due.is_empty() || (due.len() == left && !self.turn_ready()) {
                 holds.into_iter().for_each(|(at, hold)| {
-                    self.tracks[at].state = State::Settled(Fate::Blocked(self.with_cause(hold)))
+                    self.tracks[at].state = State::Settled(PodOutcome::Blocked(self.with_cause(hold)))
                 });
                 return;
             }
@@ -160,16 +160,16 @@ impl<'a> Batch<'a> {
     }
 
     /// Why the pod does not leave now. If it does, its budget is counted down.
-    fn hold(&self, pod: &Pod, budgets: &mut BTreeMap<Ref, BudgetState>) -> Option<Hold> {
+    fn hold(&self, pod: &Pod, budgets: &mut BTreeMap<Ref, BudgetState>) -> Option<EvictionBlock> {
         let Meta { deletion_timestamp, .. } = &pod.metadata;
         if self.plan.event != Disruption::Drain {
             return None;
         }
         if deletion_timestamp.is_some_and(|due| self.cluster.seconds_since(due) > PATIENCE_SECONDS) {
-            return Some(Hold::Overdue);
+            return Some(EvictionBlock::Overdue);
         }
         if let Some(denial) = self.plan.denied.get(&pod.metadata.reference()) {
-            return Some(Hold::Denied(denial.clone()));
+            return Some(EvictionBlock::Denied(denial.clone()));
         }
         if self.plan.flags.disable_eviction || pod.is_pending() || !pod.is_active() {
             return None;
@@ -184,7 +184,7 @@ impl<'a> Batch<'a> {
                     .entry(budget.metadata.reference())
                     .or_insert_with(|| BudgetState::of(&self.cluster, budget));
                 if !state.lets_go(budget, pod) {
-                    return Some(Hold::Budget {
+                    return Some(EvictionBlock::Budget {
                         budget: budget.clone(),
                         state: state.clone(),
                         waits_for: Vec::new(),
@@ -193,15 +193,15 @@ impl<'a> Batch<'a> {
                 state.healthy -= usize::from(pod.is_ready());
                 None
             }
-            ref several => {
-                Some(Hold::SeveralBudgets(several.iter().map(|budget| budget.metadata.reference()).collect()))
-            }
+            ref several => Some(EvictionBlock::SeveralBudgets(
+                several.iter().map(|budget| budget.metadata.reference()).collect(),
+            )),
         }
     }
 
     /// Names the pods that a budget would have to see ready, Pending replacements first.
-    fn with_cause(&self, mut hold: Hold) -> Hold {
-        if let Hold::Budget { budget, waits_for, .. } = &mut hold {
+    fn with_cause(&self, mut hold: EvictionBlock) -> EvictionBlock {
+        if let EvictionBlock::Budget { budget, waits_for, .. } = &mut hold {
             let refused = self.tracks.iter().filter_map(|track| match &track.state {
                 State::Refused(_, pod, _) if budget.spec.selector.as_ref()?.matches(&pod.metadata.labels) => {
                     Some(&**pod)
@@ -231,16 +231,19 @@ impl<'a> Batch<'a> {
         }
         let is_kept = !filters::is_evicted_by(pod, &Taint::new(UNREACHABLE, Effect::NoExecute));
         self.tracks[at].state = match replacement {
-            Replacement::NoOwner => State::Settled(Fate::Lost),
-            Replacement::NotWanted => State::Settled(Fate::Removed),
+            Replacement::NoOwner => State::Settled(PodOutcome::Lost),
+            Replacement::NotWanted => State::Settled(PodOutcome::Removed),
             Replacement::Wanted { maker: Some(job), .. } if job.kind() == Kind::Job && self.fails(&job) => {
-                State::Settled(Fate::Removed)
+                State::Settled(PodOutcome::Removed)
             }
             Replacement::Wanted { maker, pod }
                 if is_lost_with_node
                     && (is_kept || maker.as_deref().is_some_and(replacement::awaits_the_end)) =>
             {
-                State::Settled(Fate::Pending(Stuck { pod: pod.into(), cause: StuckCause::OldPodLingers }))
+                State::Settled(PodOutcome::Pending(Stuck {
+                    pod: pod.into(),
+                    cause: StuckCause::OldPodLingers,
+                }))
             }
             Replacement::Wanted { maker, pod } => {
                 self.tracks[at].like_for_like = maker.is_none();
@@ -355,8 +358,8 @@ impl<'a> Batch<'a> {
             let is_sound = track.original.is_ready() || !track.original.is_active() || node_failed();
             let running = controllers::start_pod(&mut self.cluster, pod, is_sound);
             track.state = State::Settled(match track.was_stuck.take() {
-                Some(stuck) => Fate::Waits(running, stuck),
-                None => Fate::Moves(running),
+                Some(stuck) => PodOutcome::Waits(running, stuck),
+                None => PodOutcome::Moves(running),
             });
             started = true;
         }
@@ -393,7 +396,7 @@ impl<'a> Batch<'a> {
             self.tracks[at].was_stuck = self.stuck(&self.tracks[at]);
         }
         let blocked =
-            self.tracks.iter().filter(|track| matches!(track.state, State::Settled(Fate::Blocked(_))));
+            self.tracks.iter().filter(|track| matches!(track.state, State::Settled(PodOutcome::Blocked(_))));
         let blocked: BTreeSet<_> = blocked.map(|track| &track.original.node).collect();
         change(&mut self.cluster, &|node| blocked.contains(node));
         self.settle();
@@ -401,16 +404,16 @@ impl<'a> Batch<'a> {
     }
 
     pub fn into_step(self, nodes: &[NodeId]) -> Step {
-        let fates = self.tracks.iter().map(|track| PodFate {
+        let results = self.tracks.iter().map(|track| PodResult {
             pod: track.original.clone(),
-            fate: match &track.state {
-                State::Settled(fate) => fate.clone(),
-                _ => self.stuck(track).map_or(Fate::Removed, Fate::Pending),
+            outcome: match &track.state {
+                State::Settled(outcome) => outcome.clone(),
+                _ => self.stuck(track).map_or(PodOutcome::Removed, PodOutcome::Pending),
             },
             needs: track.needs.clone(),
             like_for_like: track.like_for_like,
         });
-        let mut pods = fates.collect_vec();
+        let mut pods = results.collect_vec();
         Step {
             nodes: nodes.to_vec(),
             domain: None,
@@ -436,7 +439,7 @@ fn awaited(cluster: &Cluster, set: &Workload, pod: &Pod) -> Option<Ref> {
 fn ready_pods<'a>(cluster: &'a Cluster, owner: &Ref) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
     let makers = match cluster.workload(owner) {
         Some(workload) => {
-            cluster.pod_makers(workload).into_iter().map(|maker| maker.metadata.reference()).collect()
+            cluster.pod_owners(workload).into_iter().map(|maker| maker.metadata.reference()).collect()
         }
         // An unknown kind may own its pods through ReplicaSets.
         None => {

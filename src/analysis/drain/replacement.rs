@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::filters::is_gone;
 use crate::{
     cluster::Cluster,
-    controllers::{self, Identity},
+    controllers::{self, PodSlot},
     model::*,
 };
 
@@ -52,10 +52,10 @@ pub(super) fn of(cluster: &Cluster, old: &Pod) -> Replacement {
     // Below its partition, a StatefulSet keeps making pods of the old revision.
     let partition =
         maker.spec.update_strategy.as_ref().map_or(0, |strategy| strategy.rolling_update.partition);
-    let identity = Identity::of(maker, old);
+    let identity = PodSlot::of(maker, old);
     let mut pod = match identity {
-        Identity::Ordinal(ordinal) if (ordinal as i64) < partition.into() => copy(),
-        Identity::Ordinal(_) if cluster.is_stale(old) => {
+        PodSlot::Ordinal(ordinal) if (ordinal as i64) < partition.into() => copy(),
+        PodSlot::Ordinal(_) if cluster.is_stale(old) => {
             controllers::with_sidecars(controllers::new_pod(maker, &identity), old, &maker.spec.template.spec)
         }
         _ => controllers::next_pod(cluster, maker, &identity, Some(old)),

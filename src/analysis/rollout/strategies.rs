@@ -9,12 +9,12 @@ use itertools::Itertools;
 use super::stage::Stage;
 use crate::{
     admission::Refusal,
-    controllers::{self, Identity, Stuck, StuckCause},
+    controllers::{self, PodSlot, Stuck, StuckCause},
     model::*,
 };
 
 /// Up to this many old pods are ranked anew for each deletion, as the new ones land beside them.
-const MOST_RANKED_ANEW: usize = 256;
+const MAX_RANKED_ANEW: usize = 256;
 
 /// Plays until nothing moves, and returns how many new pods the workload is to have.
 pub(super) fn play(stage: &mut Stage, workload: &Workload, replicas: usize) -> usize {
@@ -81,7 +81,7 @@ fn replica_sets(stage: &mut Stage, replicas: usize, bounds: Option<(usize, usize
             has_room = has_room && stage.schedule();
         }
         let least = replicas.saturating_sub(unavailable);
-        if stage.old.len() <= MOST_RANKED_ANEW {
+        if stage.old.len() <= MAX_RANKED_ANEW {
             rank(&mut stage.old, &stage.ready);
         }
         let before = stage.old.len();
@@ -123,7 +123,7 @@ fn stateful_set(stage: &mut Stage, set: &Workload, replicas: usize) -> usize {
             match holder.map(|pod| pod.is_active()) {
                 Some(false) => {}
                 Some(true) => _ = gaps.remove(&at),
-                None if is_behind || !stage.create(&Identity::Ordinal(at)) => break,
+                None if is_behind || !stage.create(&PodSlot::Ordinal(at)) => break,
                 None => _ = (gaps.remove(&at), stage.schedule()),
             }
         }
@@ -132,7 +132,7 @@ fn stateful_set(stage: &mut Stage, set: &Workload, replicas: usize) -> usize {
             (Some(next), Some(broken)) if stage.refused.is_none() => {
                 let cause =
                     StuckCause::Refused(vec![Refusal::BehindUnreadyPod { pod: broken.metadata.reference() }]);
-                stage.refused = Some(Stuck { pod: stage.pod(&Identity::of(set, &next)).into(), cause });
+                stage.refused = Some(Stuck { pod: stage.pod(&PodSlot::of(set, &next)).into(), cause });
             }
             (Some(next), None) if is_calm => {
                 gaps.extend(next.ordinal());
@@ -167,7 +167,7 @@ fn daemon_set(stage: &mut Stage, set: &Workload) -> usize {
             let may =
                 if serving.contains(node) { surging < surge } else { surge > 0 || !leaving.contains(node) };
             surging += usize::from(may && serving.contains(node));
-            !(may && stage.refused.is_none() && stage.create(&Identity::OnNode(node.clone())))
+            !(may && stage.refused.is_none() && stage.create(&PodSlot::OnNode(node.clone())))
         });
         stage.schedule();
         let replaced = on(&stage.ready);

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Disruption, Drained, Fate, Outage, Plan, PodFate, Step};
+use super::{Disruption, DrainResult, Outage, Plan, PodOutcome, PodResult, Step};
 use crate::{
     cluster::{Cluster, NodeId},
-    controllers::{Identity, Stuck, create_pod, next_pod, remove_pod},
+    controllers::{PodSlot, Stuck, create_pod, next_pod, remove_pod},
     model::*,
     scheduler::{self, Filtered},
 };
@@ -47,16 +47,16 @@ impl Outage {
     }
 }
 
-impl PodFate {
+impl PodResult {
     /// Whether a pod that was running is made to end.
     pub fn is_ended(&self) -> bool {
-        self.pod.is_active() && !matches!(self.fate, Fate::Stays(_) | Fate::Blocked(_))
+        self.pod.is_active() && !matches!(self.outcome, PodOutcome::Stays(_) | PodOutcome::Blocked(_))
     }
 }
 
-impl Drained {
-    pub fn fates(&self) -> impl Iterator<Item = &PodFate> {
-        self.steps.iter().flat_map(Step::fates)
+impl DrainResult {
+    pub fn results(&self) -> impl Iterator<Item = &PodResult> {
+        self.steps.iter().flat_map(Step::results)
     }
 
     fn ended(&self) -> impl Iterator<Item = &Pod> {
@@ -64,8 +64,8 @@ impl Drained {
     }
 
     pub fn coming_back(&self) -> Vec<&Pod> {
-        let returns = |step: &Step, one: &PodFate| match &one.fate {
-            Fate::Moves(new) => {
+        let returns = |step: &Step, one: &PodResult| match &one.outcome {
+            PodOutcome::Moves(new) => {
                 step.after.node_index.id(&new.node).is_some_and(|id| step.nodes.contains(&id))
             }
             _ => false,
@@ -92,15 +92,16 @@ impl Drained {
 }
 
 /// The gravest first.
-pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a Drained) -> Vec<Risk<'a>> {
+pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<Risk<'a>> {
     fn listing<'a, T>(items: impl IntoIterator<Item = T>, risk: fn(Vec<T>) -> Risk<'a>) -> Option<Risk<'a>> {
         Some(items.into_iter().collect_vec()).filter(|items| !items.is_empty()).map(risk)
     }
     let ended = |is_at_risk: fn(&Pod) -> bool| found.ended().filter(move |pod| is_at_risk(pod));
-    let waiting = found.fates().filter(|one| matches!(one.fate, Fate::Waits(..))).map(|one| &*one.pod);
+    let waiting =
+        found.results().filter(|one| matches!(one.outcome, PodOutcome::Waits(..))).map(|one| &*one.pod);
     let victims = found.steps.iter().flat_map(|step| &step.preempted).map(|one| &*one.pod);
     let copied =
-        found.fates().filter(|one| one.like_for_like).filter_map(|one| one.pod.metadata.controller_ref());
+        found.results().filter(|one| one.like_for_like).filter_map(|one| one.pod.metadata.controller_ref());
 
     let mut risks = Vec::new();
     risks.extend(listing(found.coming_back(), Risk::ComesBack));
@@ -161,7 +162,7 @@ fn replace(tainted: &Cluster, old: &Arc<Pod>) -> Result<(), Stuck> {
     let pod = match (maker, old.metadata.controller_ref().map(|owner| owner.known_kind())) {
         // These are not wanted anywhere else.
         (_, None | Some(Some(Kind::DaemonSet | Kind::Node))) => return Ok(()),
-        (Some(maker), _) => next_pod(tainted, maker, &Identity::of(maker, old), Some(old)),
+        (Some(maker), _) => next_pod(tainted, maker, &PodSlot::of(maker, old), Some(old)),
         (None, _) => old.unscheduled(),
     };
     let mut cluster = tainted.clone();

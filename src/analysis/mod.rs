@@ -1,0 +1,5 @@
+//! The questions that are asked of the simulation.
+
+pub mod drain;
+pub mod explain;
+pub mod rollout;
