@@ -6,7 +6,7 @@ mod cel;
 mod cli;
 mod cluster;
 mod commands;
-mod controllers;
+
 mod error;
 mod escape;
 mod fixes;
@@ -16,9 +16,11 @@ mod manifest;
 mod model;
 mod report;
 mod scheduler;
+mod simulation;
 mod source;
 #[cfg(test)]
 mod testing;
+mod workloads;
 
 use std::process::ExitCode;
 

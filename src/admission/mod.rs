@@ -1,22 +1,45 @@
-//! What the API server does to a new pod or claim: fills it in, or refuses it.
+//! What the API server does to a new pod, a new claim or an eviction: fills it in, or refuses it.
 
+mod budget;
 mod classes;
 mod defaults;
+mod eviction;
 mod limit_ranger;
 mod quota;
 mod refusal;
 #[cfg(test)]
 mod tests;
 
+pub use budget::{BudgetState, budgets_of, selected};
 pub use classes::SYSTEM_PRIORITIES;
-pub use limit_ranger::check_claim;
-pub use quota::{charge, check_quota, quota_users};
+pub use eviction::{Denial, EvictionBlock, Evictions};
+pub use quota::{charge, quota_users};
 pub use refusal::*;
 
-use crate::{cluster::Cluster, model::Pod};
+use crate::{
+    cluster::{Cluster, Sample},
+    model::{Claim, Pod},
+};
 
-/// The pod as it would be stored, and every reason but quota why it would not be.
-pub fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
+/// The pod as it would be stored, and every reason why this many copies of it, each with `claims`, would not be.
+pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (Pod, Vec<Refusal>) {
+    let (pod, mut refusals) = mutate(cluster, pod);
+    if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata)) {
+        refusals.push(Refusal::recorded(message, None, Standing::Confirmed));
+    }
+    refusals.extend(claims.iter().flat_map(|claim| limit_ranger::check_claim(cluster, claim)));
+    refusals.extend(quota::check(cluster, &pod.metadata.namespace, Some(&pod), claims, copies));
+    (pod, refusals)
+}
+
+/// Why claims of one namespace, with no pod, would not be stored.
+pub fn admit_claims(cluster: &Cluster, claims: &[Claim]) -> Vec<Refusal> {
+    let Some(first) = claims.first() else { return Vec::new() };
+    let out_of_range = claims.iter().flat_map(|claim| limit_ranger::check_claim(cluster, claim));
+    out_of_range.chain(quota::check(cluster, &first.metadata.namespace, None, claims, 1)).collect()
+}
+
+fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
     let shared = pod.spec.clone();
     defaults::apply(cluster, &mut pod);
     let mut refusals = limit_ranger::admit(cluster, &mut pod);

@@ -16,23 +16,23 @@ const ONE: i128 = 1000;
 /// Every quota that `copies` of an admitted pod, each with `claims`, would break.
 ///
 /// Use is the quota's `status.used`, which a what-if keeps true with `charge`, or else the sum over the cluster's objects.
-pub fn check_quota(
+pub fn check(
     cluster: &Cluster,
     namespace: &Text,
-    pod: &Pod,
+    pod: Option<&Pod>,
     claims: &[Claim],
     copies: usize,
 ) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for quota in cluster.quotas.within(namespace).filter(|_| copies > 0) {
-        let covered = covers_pod(quota, &pod.spec);
-        let unset = if covered { unset_values(quota, &pod.spec) } else { Vec::new() };
+        let covered = pod.filter(|pod| covers_pod(quota, &pod.spec));
+        let unset = covered.map(|pod| unset_values(quota, &pod.spec)).unwrap_or_default();
         if !unset.is_empty() {
             refusals.push(Refusal::QuotaNeedsValues { quota: quota.metadata.reference(), unset });
         }
         for (resource, hard) in quota.spec.hard.iter() {
             let by_claims: i128 = claims.iter().map(|claim| claim_charge(quota, resource, claim)).sum();
-            let each = by_claims + if covered { pod_charge(resource, pod) } else { 0 };
+            let each = by_claims + covered.map_or(0, |pod| pod_charge(resource, pod));
             if each <= 0 {
                 continue;
             }

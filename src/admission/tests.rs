@@ -21,7 +21,7 @@ fn range(item: &str) -> String {
 fn refusals(objects: &str, spec: &str) -> String {
     let cluster = cluster(&format!("[{objects}]"));
     let (pod, mut found) = mutate(&cluster, pod(&format!("spec: {{{spec}}}")));
-    found.extend(check_quota(&cluster, &"default".into(), &pod, &[], 2));
+    found.extend(quota::check(&cluster, &"default".into(), Some(&pod), &[], 2));
     found.iter().map(|refusal| words::refusal(&cluster, &pod, refusal).message).join(" | ")
 }
 

@@ -13,6 +13,7 @@ mod node_set;
 mod owners;
 mod pod_index;
 mod requests;
+mod sample;
 pub mod spelling;
 mod version;
 
@@ -20,14 +21,18 @@ use std::{ops::Deref, sync::Arc};
 
 pub use autoscaler::{Autoscaler, Decision, Scaling};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
-use multimap::Multimap;
+use multimap::{Multimap, SharedMap};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
+pub use owners::SIMULATED_REVISION;
 pub use pod_index::{Member, PodIndex, Stance, host_ports};
 pub use requests::{Counting, container_total, pod_total};
+pub use sample::Sample;
 pub use version::{Behaviour, Version};
 
 use crate::model::*;
+
+pub const OVERDUE_SECONDS: i64 = 30;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -41,6 +46,8 @@ pub struct Cluster {
     services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
     /// The nodes that exist only because the user asked to pretend so.
     pub pretended: NodeSet,
+    /// By top owner. A workload that has none here is judged by its running pods.
+    pub samples: SharedMap<Ref, Sample>,
     pub coverage: Arc<Coverage>,
     pub version: Version,
     /// The moment at which the cluster was read. No rule looks at a clock.
@@ -70,6 +77,7 @@ impl Cluster {
             replica_sets_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
             pretended: NodeSet::default(),
+            samples: SharedMap::default(),
             coverage: Arc::new(coverage),
             version,
             now,
@@ -145,6 +153,15 @@ impl Cluster {
 
     pub fn seconds_since(&self, time: Timestamp) -> i64 {
         self.now.as_second() - time.as_second()
+    }
+
+    /// Whether a terminating pod is still there so long after its `deletionTimestamp` that it is not going by itself.
+    pub fn is_overdue(&self, pod: &Pod) -> bool {
+        pod.metadata.deletion_timestamp.is_some_and(|due| self.seconds_since(due) > OVERDUE_SECONDS)
+    }
+
+    pub fn is_on_failed_node(&self, pod: &Pod) -> bool {
+        self.nodes.named(&pod.node).is_some_and(|node| node.failure().is_some())
     }
 
     pub fn node(&self, id: NodeId) -> &Arc<Node> {

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::Cluster;
 use crate::model::*;
 
+/// How the revision of a template begins that was changed in a simulation.
+pub const SIMULATED_REVISION: &str = "revision-";
+
 impl Cluster {
     /// The workload that controls an object, if it is of a built-in kind and still exists.
     pub fn controller_of(&self, meta: &Meta) -> Option<&Arc<Workload>> {
@@ -18,6 +21,17 @@ impl Cluster {
         let through =
             matches!(direct.known_kind(), Some(Kind::ReplicaSet | Kind::Job | Kind::ReplicationController));
         Some(above.filter(|_| through).unwrap_or(direct))
+    }
+
+    /// The top owner, or the object itself where it has none.
+    pub fn owner_or_self(&self, meta: &Meta) -> Ref {
+        self.top_owner(meta).unwrap_or_else(|| meta.reference())
+    }
+
+    /// Whether an owner of a built-in kind is known to have been deleted.
+    pub fn is_gone(&self, owner: &Ref) -> bool {
+        owner.known_kind().is_some_and(|kind| self.coverage.was_listed(kind, &owner.namespace))
+            && self.find(owner).is_none()
     }
 
     /// The operator that owns an object, and would undo an edit to it.
@@ -61,7 +75,7 @@ impl Cluster {
     pub fn pods_of<'a>(&'a self, workload: &'a Arc<Workload>) -> impl Iterator<Item = &'a Arc<Pod>> {
         self.pod_owners(workload)
             .into_iter()
-            .flat_map(|maker| self.pod_index.owned_by(&maker.metadata.reference()))
+            .flat_map(|owner| self.pod_index.owned_by(&owner.metadata.reference()))
     }
 
     /// Whether a pod was made from a template that its owner has since changed.
@@ -72,11 +86,11 @@ impl Cluster {
         {
             return self.replica_sets_of(deployment).any(|set| set.revision() > owner.revision());
         }
-        let labels = &pod.metadata.labels;
+        let (own, latest) =
+            (pod.metadata.labels.get(CONTROLLER_REVISION_HASH), &owner.status.update_revision);
         match owner.kind() {
-            Kind::StatefulSet => labels.get(CONTROLLER_REVISION_HASH).is_some_and(|revision| {
-                !owner.status.update_revision.is_empty() && *revision != owner.status.update_revision
-            }),
+            _ if latest.starts_with(SIMULATED_REVISION) => own != Some(latest),
+            Kind::StatefulSet => !latest.is_empty() && own.is_some_and(|own| own != latest),
             _ => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
                 // A webhook may have put a mirror's name before the image, or a digest after it.
                 let same =

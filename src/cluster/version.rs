@@ -44,6 +44,10 @@ pub enum Behaviour {
     ScaleTargetGroup,
     AutoscalerTolerance,
     ScaleToZero,
+    /// A StatefulSet's `maxUnavailable` is kept, and so honoured.
+    StatefulSetMaxUnavailable,
+    /// A Parallel StatefulSet replaces its unready old pods without using up `maxUnavailable`.
+    StatefulSetReplacesUnreadyFirst,
 }
 
 impl Behaviour {
@@ -64,8 +68,14 @@ impl Behaviour {
             Self::PreferSameTraffic | Self::VolumeAttributesClasses | Self::ScaleTargetGroup => &[(34, 0)],
             Self::AutoscalerTolerance => &[(35, 0)],
             Self::StrictAddresses => &[(36, 0)],
-            Self::ScaleToZero => &[(37, 0)],
+            Self::ScaleToZero | Self::StatefulSetReplacesUnreadyFirst => &[(37, 0)],
+            Self::StatefulSetMaxUnavailable => &[(35, 0), (37, 0)],
         }
+    }
+
+    /// The patch release that switched it off again, for the rest of that minor.
+    fn withdrawn(self) -> Option<(u32, u32)> {
+        matches!(self, Self::StatefulSetMaxUnavailable).then_some((35, 4))
     }
 }
 
@@ -81,6 +91,7 @@ impl Version {
         let since = behaviour.since();
         let own_line = since.iter().find(|(minor, _)| *minor == self.minor);
         own_line.or(since.last()).is_some_and(|first| self.release() >= *first)
+            && behaviour.withdrawn().is_none_or(|end| end.0 != self.minor || self.release() < end)
     }
 
     pub fn is_modelled(self) -> bool {

@@ -29,20 +29,20 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
     // After a failure that is not about one workload, the others would only wait for the same.
     let mut stopped = None;
     for (index, shortfall) in shortfalls.iter_mut().enumerate() {
-        let maker = &shortfall.maker.metadata;
-        let name = words::typed_name(&maker.reference());
+        let owner = &shortfall.pod_owner.metadata;
+        let name = words::typed_name(&owner.reference());
         if index == MAX_DRY_RUNS {
             stopped.get_or_insert(format!("at most {MAX_DRY_RUNS} are sent in one run"));
         }
         let verdict = match &stopped {
             Some(why) => Err(why.clone()),
-            None => match create_pod(api, maker) {
+            None => match create_pod(api, owner) {
                 Ok(Answer::Accepted { .. }) => Ok(None),
                 Ok(Answer::Refused { message, .. }) => Ok(Some(message)),
                 Ok(Answer::NotPermitted { .. }) => {
-                    Err(format!("you may not create pods in namespace {}", maker.namespace))
+                    Err(format!("you may not create pods in namespace {}", owner.namespace))
                 }
-                Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", maker.kind.resource())),
+                Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", owner.kind.resource())),
                 Err(ApiError::NotFound) => Err("it has just been deleted".into()),
                 Err(error) => Err(stopped.insert(error.to_string()).clone()),
             },
@@ -58,14 +58,14 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
     Asked { answered, not_checked: by_cause(unasked).collect() }
 }
 
-fn create_pod(api: &Api, maker: &Meta) -> Result<Answer, ApiError> {
+fn create_pod(api: &Api, owner: &Meta) -> Result<Answer, ApiError> {
     // The model keeps too little of a template for admission to judge it.
-    let path = format!("{}/{}", collection_path(maker.kind, Some(&maker.namespace)), maker.name);
+    let path = format!("{}/{}", collection_path(owner.kind, Some(&owner.namespace)), owner.name);
     let whole = serde_json::from_slice(&api.get(&path)?)
         .map_err(|error| ApiError::Decode { path, cause: error.to_string() })?;
-    let collection = collection_path(Kind::Pod, Some(&maker.namespace));
-    let mut pod = pod_of(&maker.reference(), &whole);
-    pod["metadata"]["ownerReferences"] = json!([maker.as_controller()]);
+    let collection = collection_path(Kind::Pod, Some(&owner.namespace));
+    let mut pod = pod_of(&owner.reference(), &whole);
+    pod["metadata"]["ownerReferences"] = json!([owner.as_controller()]);
     api.dry_run(&[DryRun::Create { collection, object: pod }]).remove(0)
 }
 
@@ -76,7 +76,7 @@ pub fn try_templates(
     workloads: &[(Ref, Value)],
     relabelled: &[&Text],
     not_checked: &mut Vec<NotChecked>,
-) -> BTreeMap<Ref, Result<Arc<Pod>, Refusal>> {
+) -> BTreeMap<Ref, Result<Arc<Pod>, Text>> {
     let create = |(target, whole): &(Ref, Value)| DryRun::Create {
         collection: collection_path(Kind::Pod, Some(&target.namespace)),
         object: pod_of(target, whole),
@@ -106,8 +106,8 @@ pub fn try_templates(
                     refusal if refusal.simulated_from().is_some() => {
                         format!("{} answers first, and was simulated", refusal.rule())
                     }
-                    refusal => {
-                        tried.insert(target.clone(), Err(refusal));
+                    _ => {
+                        tried.insert(target.clone(), Err(message.as_str().into()));
                         continue;
                     }
                 }
@@ -133,14 +133,14 @@ fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = NotChecked> 
 }
 
 /// The pod that the controller would send.
-fn pod_of(maker: &Ref, whole: &Value) -> Value {
+fn pod_of(owner: &Ref, whole: &Value) -> Value {
     let template = &whole.pointer("/spec/jobTemplate").unwrap_or(whole)["spec"]["template"];
     let mut pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "generateName": format!("{}-", maker.name.trim_end_matches('-')),
-            "namespace": maker.namespace,
+            "generateName": format!("{}-", owner.name.trim_end_matches('-')),
+            "namespace": owner.namespace,
             "labels": template["metadata"]["labels"],
             "annotations": template["metadata"]["annotations"],
         },
@@ -149,7 +149,7 @@ fn pod_of(maker: &Ref, whole: &Value) -> Value {
     // A StatefulSet's claims become volumes, in place of any of the same name.
     let claims = whole["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
     let claimed = claims.filter_map(|claim| claim["metadata"]["name"].as_str()).map(|name| {
-        json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{}-0", maker.name)}})
+        json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{}-0", owner.name)}})
     });
     let own = template["spec"]["volumes"].as_array().into_iter().flatten().cloned();
     let volumes = claimed.chain(own).unique_by(|volume| volume["name"].to_string()).collect_vec();

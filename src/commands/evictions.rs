@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::{
-    admission::{Refusal, Standing},
-    analysis::drain::{Denial, Disruption, DrainResult, Pace, Plan, PodOutcome},
+    admission::{Denial, Refusal, Standing},
+    analysis::drain::{Disruption, DrainResult, Pace, Plan, PodOutcome},
     cluster::spelling,
     model::{Pod, Ref, Text},
     report::{NotChecked, Warning, words},

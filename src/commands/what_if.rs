@@ -6,10 +6,10 @@ use super::lookup;
 use crate::{
     cli::WhatIf,
     cluster::Cluster,
-    controllers::NodeTemplate,
     error::Result,
     model::Kind,
     report::WhatIfSummary,
+    simulation::NodeTemplate,
     source::{ListScope, Source},
 };
 
@@ -26,9 +26,7 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
     }
     let mut cluster = real.clone();
     for (&like, &count) in &counts {
-        let mut template = NodeTemplate::of(&real, like);
-        for _ in 0..count {
-            let node = template.add_to(&mut cluster);
+        for node in NodeTemplate::of(&real, like).add_to(&mut cluster, count) {
             cluster.pretended.insert(node);
         }
     }

@@ -1,14 +1,44 @@
 //! One thing that an operator could do, and how much it would hurt.
 
 use super::{Field, Relax, SpecEdit, Why};
-use crate::model::*;
+use crate::{admission::QuotaExceeded, analysis::drain::MissingFlag, model::*};
+
+/// An action, and the workload, bare pod or budget that it is for. Names in it are of that namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    pub subject: Ref,
+    pub action: Action,
+}
+
+impl Step {
+    pub(super) fn all(subject: &Ref, actions: impl IntoIterator<Item = Action>) -> Vec<Self> {
+        actions.into_iter().map(|action| Self { subject: subject.clone(), action }).collect()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     Spec(SpecEdit),
     /// Deletes pods that are older than their template.
-    Renew,
-    Ungate(Vec<Text>),
+    Renew(Vec<Ref>),
+    /// A StatefulSet replaces a broken pod only once it is deleted.
+    DeleteUnready(Ref),
+    Ungate {
+        gates: Vec<Text>,
+        pods: Vec<Ref>,
+    },
+    /// The rollout takes an old pod down first.
+    OneUnavailable,
+    Recreate,
+    Scale {
+        from: usize,
+        to: usize,
+    },
+    /// After a cordon, so that the new pod starts elsewhere before the old one goes.
+    Restart,
+    Budget(Loosen),
+    DrainFlags(Vec<MissingFlag>),
+    SkipOverdue,
     LabelNode {
         node: Text,
         key: Text,
@@ -56,6 +86,27 @@ pub struct NewNodes {
     pub resources: ResourceList,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loosen {
+    OneUnavailable,
+    /// A plain number needs no owner's scale.
+    MinAvailable(usize),
+    UnhealthyMayGo,
+    Delete,
+}
+
+impl Loosen {
+    pub(super) fn apply_to(self, spec: &mut BudgetSpec) {
+        let number = |count: usize| Some(IntOrPercent::Int(count as i64));
+        match self {
+            Self::OneUnavailable => (spec.min_available, spec.max_unavailable) = (None, number(1)),
+            Self::MinAvailable(least) => (spec.min_available, spec.max_unavailable) = (number(least), None),
+            Self::UnhealthyMayGo => spec.unhealthy_pod_eviction_policy = "AlwaysAllow".into(),
+            Self::Delete => {}
+        }
+    }
+}
+
 impl NewNodes {
     pub fn is_plain_copy(&self) -> bool {
         self.labels.is_empty() && self.resources.is_empty()
@@ -63,6 +114,45 @@ impl NewNodes {
 }
 
 impl Action {
+    /// To the least that admits every pod.
+    pub(super) fn raise_quota(exceeded: &QuotaExceeded) -> Self {
+        let QuotaExceeded { quota, resource, hard, .. } = exceeded;
+        let (quota, to) = (quota.metadata.name.clone(), Quantity::from_milli(resource, exceeded.needed()));
+        Self::SetQuota { quota, resource: resource.clone(), from: hard.clone(), to, is_typo: false }
+    }
+
+    /// Takes in a later action that is more of the same, and says whether it did.
+    pub(super) fn absorb(&mut self, later: &Self) -> bool {
+        match (self, later) {
+            (Self::AddNodes(own), Self::AddNodes(more))
+                if *own == (NewNodes { count: own.count, ..more.clone() }) =>
+            {
+                own.count += more.count;
+            }
+            (
+                Self::SetQuota { quota, resource, to, .. },
+                Self::SetQuota { quota: same, resource: key, to: higher, .. },
+            ) if quota == same && resource == key => {
+                *to = higher.clone();
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Whether it deletes a pod for good, or takes a pod's device or claim away.
+    pub(super) fn is_destructive(&self) -> bool {
+        matches!(self, Self::DeleteBare(_) | Self::Spec(SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_)))
+    }
+
+    /// Whether it is about pods that exist now, and so cannot be part of a change to files.
+    pub(super) fn touches_pods(&self) -> bool {
+        matches!(
+            self,
+            Self::Move(_) | Self::DeleteBare(_) | Self::Await(_) | Self::Renew(_) | Self::Ungate { .. }
+        )
+    }
+
     /// Under 10 for a typo, under 40 for what touches only this workload, and more for what touches others.
     pub fn harm(&self) -> u32 {
         match self {
@@ -86,7 +176,18 @@ impl Action {
                 SpecEdit::DropHostPort(_) => 35,
                 SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => 150,
             },
-            Self::Renew => 1,
+            Self::Renew(_) | Self::DrainFlags(_) => 1,
+            Self::DeleteUnready(_) => 5,
+            Self::Restart | Self::SkipOverdue => 15,
+            Self::OneUnavailable => 19,
+            Self::Budget(_) | Self::Recreate => 45,
+            Self::Scale { from, to } => {
+                if to > from {
+                    14
+                } else {
+                    60
+                }
+            }
             Self::Reclass { is_typo: true, .. } | Self::SetQuota { is_typo: true, .. } => 2,
             Self::CreateServiceAccount(_) => 12,
             Self::UnpinClaim(_) => 21,
@@ -98,7 +199,7 @@ impl Action {
                     20
                 }
             }
-            Self::Ungate(_) => 38,
+            Self::Ungate { .. } => 38,
             Self::SetQuota { .. } => 40,
             Self::Uncordon(_) => 42,
             Self::LabelNode { .. } => 44,
@@ -134,8 +235,14 @@ impl Action {
                 SpecEdit::Spread { .. } => "relax-spread",
                 SpecEdit::PreferPods { .. } => "soften-pod-affinity",
             },
-            Self::Renew => "renew-pod",
-            Self::Ungate(_) => "remove-gate",
+            Self::Renew(_) | Self::DeleteUnready(_) => "renew-pod",
+            Self::OneUnavailable | Self::Recreate => "change-strategy",
+            Self::Scale { .. } => "scale",
+            Self::Restart => "restart",
+            Self::Budget(Loosen::Delete) => "delete-budget",
+            Self::Budget(_) => "loosen-budget",
+            Self::DrainFlags(_) | Self::SkipOverdue => "add-flag",
+            Self::Ungate { .. } => "remove-gate",
             Self::LabelNode { .. } => "label-node",
             Self::Uncordon(_) => "uncordon",
             Self::Move(_) => "move-pods",

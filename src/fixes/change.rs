@@ -1,12 +1,10 @@
 //! An edit to one object, and its form as a JSON patch.
 
-use std::sync::Arc;
-
 use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation, jsonptr::PointerBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{cluster::Cluster, controllers::NodeTemplate, model::*};
+use crate::model::*;
 
 /// With no `before` the object is created, and with no `after` it is deleted.
 #[derive(Clone, Debug)]
@@ -24,11 +22,6 @@ pub enum Change {
 }
 
 impl Edit {
-    pub(super) fn adding_node(cluster: &mut Cluster, template: &mut NodeTemplate) -> Self {
-        let node = template.add_to(cluster);
-        Self { before: None, after: Some(Object::Node(cluster.node(node).clone())) }
-    }
-
     pub fn target(&self) -> Ref {
         self.after
             .iter()
@@ -38,24 +31,11 @@ impl Edit {
             .unwrap_or_default()
     }
 
-    /// Applies the edit, and merges it with any earlier one to the same object.
-    pub(super) fn record(self, cluster: &mut Cluster, edits: &mut Vec<Edit>) {
-        self.apply(cluster);
+    /// It becomes one with any earlier edit to the same object.
+    pub(super) fn merge_into(self, edits: &mut Vec<Edit>) {
         match edits.iter_mut().find(|known| known.target() == self.target()) {
             Some(known) => known.after = self.after,
             None => edits.push(self),
-        }
-    }
-
-    fn apply(&self, cluster: &mut Cluster) {
-        match self.after.clone() {
-            Some(Object::Node(mut node)) if !node.spec.unschedulable => {
-                // The node controller lifts a cordon's taint.
-                Arc::make_mut(&mut node).spec.taints.retain(|taint| taint.key != UNSCHEDULABLE);
-                cluster.put(Object::Node(node));
-            }
-            Some(object) => cluster.put(object),
-            None => cluster.delete(&self.target()),
         }
     }
 

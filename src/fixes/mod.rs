@@ -1,44 +1,68 @@
-//! The smallest changes that let a pod run. Each is proved by asking the engine again.
+//! The smallest changes that help. Each is proved by applying it, playing its rollout, and asking again.
 
 mod action;
+mod candidate;
 mod change;
 mod draft;
 mod drain;
 mod manifest;
+mod pods;
+mod propose;
 mod remedies;
 mod search;
 mod spec_edit;
 #[cfg(test)]
 mod tests;
 
-pub use action::{Action, NewNodes};
+pub use action::{Action, Loosen, NewNodes, Step};
 pub use change::{Change, Edit};
 pub use draft::BlockedPods;
-pub use drain::{DrainFix, Loosen, Remedy, for_drain};
-pub use manifest::{Amendment, ManifestFix, for_manifest};
-pub use search::search;
+pub use drain::for_drain;
+pub use manifest::for_manifest;
+pub use pods::for_pods;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 
-use crate::{cluster::NodeSet, model::Text};
+use crate::{
+    analysis::{self, drain::Plan},
+    cluster::NodeSet,
+    model::Text,
+};
 
-#[derive(Clone, Debug)]
-pub struct Fix {
-    pub actions: Vec<Action>,
-    pub edits: Vec<Edit>,
-    /// The existing nodes that the pod then fits, and the new ones.
-    pub opens: NodeSet,
-    pub opens_new: Vec<Text>,
-    /// None where it cannot be seen where pods fit.
-    pub placed: Option<Placed>,
+#[derive(Clone, Default)]
+pub struct Fixes {
+    /// The best first.
+    pub found: Vec<Fix>,
+    /// A limit stopped the search, so there may be others.
+    pub is_cut_short: bool,
 }
 
-/// How many of the waiting replicas run with the fix.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Placed {
-    pub count: usize,
-    pub of: usize,
-    /// The trial stopped while there was still room.
-    pub at_least: bool,
+#[derive(Clone)]
+pub struct Fix {
+    pub steps: Vec<Step>,
+    pub edits: Vec<Edit>,
+    pub benefit: Benefit,
+}
+
+/// The answer to the same question once the fix is applied.
+#[derive(Clone)]
+pub enum Benefit {
+    Pods {
+        /// The existing nodes that the pod then fits, and the new ones.
+        opens: NodeSet,
+        opens_new: Vec<Text>,
+        /// How many of the waiting replicas run, and of how many. None where it cannot be seen where pods fit.
+        placed: Option<(usize, usize)>,
+        /// The fix starts a rollout that does not finish.
+        is_unfinished: bool,
+    },
+    Drain {
+        /// With the flags of the drain as it should then be run.
+        plan: Box<Plan>,
+        verdict: analysis::drain::Verdict,
+    },
+    /// All these replicas run, where some did not.
+    Replicas(usize),
+    Rollout(analysis::rollout::Verdict),
 }
 
 impl Fix {

@@ -7,11 +7,11 @@ use crate::{model::*, testing::cluster};
 fn fixes(objects: &str, spec: &str) -> Vec<Fix> {
     let cluster = cluster(&format!("{objects}\n- {{kind: Pod, spec: {{{spec}}}}}"));
     let pods = vec![cluster.pods.get("default", "subject").unwrap().clone()];
-    search(&cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler: false })
+    for_pods(&cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler: false }).found
 }
 
 fn kinds(fixes: &[Fix]) -> String {
-    fixes.iter().map(|fix| fix.actions.iter().map(Action::kind).join("+")).join(" ")
+    fixes.iter().map(|fix| fix.steps.iter().map(|step| step.action.kind()).join("+")).join(" ")
 }
 
 fn node(fields: &str) -> String {
@@ -108,11 +108,44 @@ fn the_template_is_edited_unless_an_operator_owns_it() {
             uncreated: 0,
             lacks_scheduler: false,
         };
-        search(&cluster, &patient)[0].edits.iter().map(|edit| edit.target().kind).collect::<Vec<Text>>()
+        for_pods(&cluster, &patient).found[0]
+            .edits
+            .iter()
+            .map(|edit| edit.target().kind)
+            .collect::<Vec<Text>>()
     };
     assert_eq!(targets(""), ["StatefulSet", "Pod"]);
     assert_eq!(
         targets("{apiVersion: db.example.com/v1, kind: Database, name: db, controller: true}"),
         ["Node"]
     );
+}
+
+fn drain_fixes(limit: &str, ready: &str) -> String {
+    let owner =
+        |kind| format!("ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: a, controller: true}}]");
+    let (template, by_deployment, by_set) =
+        ("spec: {template: {metadata: {labels: {app: a}}}}", owner("Deployment"), owner("ReplicaSet"));
+    let cluster = cluster(&format!(
+        "- {{kind: Node, metadata: {{name: n1}}}}
+- {{kind: Node, metadata: {{name: n2}}}}
+- {{kind: Deployment, metadata: {{name: a}}, {template}}}
+- {{kind: ReplicaSet, metadata: {{name: a, {by_deployment}}}, {template}}}
+- {{kind: PodDisruptionBudget, spec: {{selector: {{}}, {limit}}}}}
+- {{kind: Pod, metadata: {{labels: {{app: a}}, {by_set}}}, spec: {{nodeName: n1}}, status: {{phase: Running, conditions: [{{type: Ready, status: '{ready}'}}]}}}}"
+    ));
+    let plan = Plan { nodes: vec![0], ..Plan::default() };
+    let fixes = for_drain(&cluster, &plan, &analysis::drain::simulate(&cluster, &plan)).found;
+    let completes = |fix: &Fix| {
+        matches!(fix.benefit, Benefit::Drain { verdict: analysis::drain::Verdict::Completes, .. })
+    };
+    assert!(fixes.iter().all(completes));
+    kinds(&fixes)
+}
+
+#[test]
+fn a_lone_replica_under_a_budget_has_several_ways_out() {
+    assert_eq!(drain_fixes("minAvailable: 1", "True"), "scale restart loosen-budget");
+    assert_eq!(drain_fixes("maxUnavailable: 1", "True"), "restart");
+    assert_eq!(drain_fixes("minAvailable: 1", "False"), "loosen-budget");
 }

@@ -136,6 +136,10 @@ impl Ref {
 }
 
 impl Condition {
+    pub fn ready(status: &str) -> Self {
+        Self { r#type: "Ready".into(), status: status.into(), ..Self::default() }
+    }
+
     pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.r#type == r#type)
     }

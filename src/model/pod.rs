@@ -109,6 +109,12 @@ impl Pod {
         self.metadata.annotations.has(annotation::MIRROR_POD)
     }
 
+    /// Only the first toleration that matches is asked for how long.
+    pub fn is_evicted_by(&self, taint: &Taint) -> bool {
+        let toleration = self.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
+        taint.effect == Effect::NoExecute && toleration.is_none_or(|own| own.toleration_seconds.is_some())
+    }
+
     pub fn is_same(&self, other: &Pod) -> bool {
         self.metadata.name == other.metadata.name && self.metadata.namespace == other.metadata.namespace
     }
@@ -135,6 +141,7 @@ impl Pod {
     pub fn unscheduled(&self) -> Pod {
         let resource_claim_statuses = self.status.resource_claim_statuses.clone();
         let status = PodStatus { phase: Phase::Pending, resource_claim_statuses, ..PodStatus::default() };
-        Pod { metadata: self.metadata.clone(), node: Text::default(), spec: self.spec.clone(), status }
+        let metadata = Meta { deletion_timestamp: None, ..self.metadata.clone() };
+        Pod { metadata, node: Text::default(), spec: self.spec.clone(), status }
     }
 }

@@ -92,3 +92,10 @@ api_structs! {
         pub conditions: Vec<Condition>,
     }
 }
+
+impl Budget {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        self.metadata.namespace == pod.metadata.namespace
+            && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    }
+}

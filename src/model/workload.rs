@@ -71,6 +71,12 @@ api_structs! {
     pub struct PodFailureRule {
         pub action: Text,
         pub on_pod_conditions: Vec<Condition>,
+        pub on_exit_codes: Option<ExitCodes>,
+    }
+
+    pub struct ExitCodes {
+        pub operator: Operator,
+        pub values: Vec<i32>,
     }
 
     pub struct WorkloadStatus {
@@ -133,9 +139,13 @@ impl Workload {
         })
     }
 
-    /// The pod template, which a CronJob keeps inside its Job's.
+    /// The spec of a CronJob's Jobs, and otherwise its own.
+    pub fn job_spec(&self) -> &WorkloadSpec {
+        self.spec.job_template.as_ref().map_or(&self.spec, |job| &job.spec)
+    }
+
     pub fn template(&self) -> &PodTemplate {
-        self.spec.job_template.as_ref().map_or(&self.spec.template, |job| &job.spec.template)
+        &self.job_spec().template
     }
 
     pub fn template_mut(&mut self) -> &mut PodTemplate {

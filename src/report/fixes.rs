@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    fixes::{Action, Change, Fix},
+    fixes::{Benefit, Change, Fix},
     model::*,
 };
 
@@ -27,18 +27,33 @@ pub struct FixData {
 }
 
 impl FixData {
-    /// `home` is the namespace that the reader is looking at.
-    pub fn of(cluster: &Cluster, shell: &Shell, home: &str, fix: &Fix) -> Self {
+    pub fn of(cluster: &Cluster, shell: &Shell, fix: &Fix) -> Self {
         let changes = fix.changes();
         let replaced = changes.iter().filter_map(|change| match change {
-            Change::Patch { target, .. } if words::replaces(cluster, change) => Some(target.clone()),
+            Change::Patch { target, .. }
+                if matches!(fix.benefit, Benefit::Pods { .. }) && words::replaces(cluster, change) =>
+            {
+                Some(target.clone())
+            }
             _ => None,
         });
-        let existing = fix.opens.iter().map(|node| cluster.node_name(node));
+        let opens_nodes = match &fix.benefit {
+            Benefit::Pods { opens, opens_new, .. } => {
+                opens.iter().map(|node| cluster.node_name(node)).chain(opens_new).sorted().cloned().collect()
+            }
+            _ => fix
+                .edits
+                .iter()
+                .map(|edit| edit.target())
+                .filter(|one| one.kind == "Node")
+                .map(|node| node.name)
+                .collect(),
+        };
+        let kinds = fix.steps.iter().map(|step| step.action.kind());
         Self {
-            kind: fix.actions.iter().map(Action::kind).join("+"),
-            summary: words::fix_summary(cluster, home, fix, &replaced.collect_vec()),
-            opens_nodes: existing.chain(&fix.opens_new).sorted().cloned().collect(),
+            kind: kinds.dedup_by(|a, b| a == b && *a == "add-nodes").join("+"),
+            summary: words::fix_summary(cluster, fix, &replaced.collect_vec()),
+            opens_nodes,
             commands: words::commands(cluster, shell, &changes),
             changes,
         }

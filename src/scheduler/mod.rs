@@ -5,9 +5,9 @@ mod check;
 mod filters;
 mod message;
 mod preemption;
-mod queue;
 mod reason;
 mod scores;
+mod shape;
 
 pub use bind::{bind, provision};
 pub use check::{Filtered, Group};
@@ -15,6 +15,6 @@ pub use filters::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap
 pub use filters::{Mismatch, claim_problems, volume_reach, volumes_known};
 pub use message::{scheduler_message, without_tail};
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};
-pub use queue::{Shape, place, place_all};
 pub use reason::*;
 pub use scores::{ALWAYS_SCORED, Plugin, Scores, likely_nodes};
+pub use shape::Shape;

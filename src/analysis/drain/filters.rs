@@ -8,27 +8,14 @@ pub(super) fn judge(cluster: &Cluster, plan: &Plan, pod: &Pod) -> (Vec<MissingFl
     let stay = match &plan.event {
         Disruption::Drain => return drain(cluster, &plan.flags, pod),
         _ if pod.is_mirror() => Some(Stay::Mirror),
-        Disruption::Taint(taint) => (!is_evicted_by(pod, taint)).then_some(Stay::Tolerates),
+        Disruption::Taint(taint) => (!pod.is_evicted_by(taint)).then_some(Stay::Tolerates),
         Disruption::Outage => daemon_set(pod).map(|_| Stay::DaemonSet),
     };
     (Vec::new(), stay)
 }
 
-/// Only the first toleration that matches is asked for how long.
-pub(super) fn is_evicted_by(pod: &Pod, taint: &Taint) -> bool {
-    let toleration = pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
-    taint.effect == Effect::NoExecute
-        && toleration.is_none_or(|toleration| toleration.toleration_seconds.is_some())
-}
-
 fn daemon_set(pod: &Pod) -> Option<Ref> {
     pod.metadata.controller_ref().filter(|owner| owner.known_kind() == Some(Kind::DaemonSet))
-}
-
-/// Whether an owner of a built-in kind is known to have been deleted.
-pub(super) fn is_gone(cluster: &Cluster, owner: &Ref) -> bool {
-    owner.known_kind().is_some_and(|kind| cluster.coverage.was_listed(kind, &owner.namespace))
-        && cluster.find(owner).is_none()
 }
 
 /// Unlike kubectl, which stops at the first, this finds every flag that is missing.
@@ -39,7 +26,7 @@ fn drain(cluster: &Cluster, flags: &DrainFlags, pod: &Pod) -> (Vec<MissingFlag>,
         .zip(flags.skip_wait_for_delete_timeout)
         .is_some_and(|(overdue, most)| most > 0 && overdue > most);
     let daemon_set = daemon_set(pod).filter(|_| !pod.is_finished());
-    let is_orphan = daemon_set.as_ref().is_some_and(|owner| is_gone(cluster, owner));
+    let is_orphan = daemon_set.as_ref().is_some_and(|owner| cluster.is_gone(owner));
     let stay = match () {
         _ if flags.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) => {
             Stay::NotSelected

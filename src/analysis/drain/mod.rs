@@ -2,18 +2,16 @@
 
 mod batch;
 mod filters;
-mod growth;
-mod order;
 mod plan;
 mod play;
-mod replacement;
 mod result;
 mod risks;
 #[cfg(test)]
 pub mod tests;
+mod worst_order;
 
-pub use growth::simulate;
 pub use plan::*;
-pub use play::play;
+pub use play::simulate;
 pub use result::*;
 pub use risks::{Risk, lasting_finalizers, opt_out, risks};
+pub use worst_order::disrupt_node;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{cluster::NodeId, model::*};
+use crate::{admission::Denial, cluster::NodeId, model::*};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -49,13 +49,4 @@ pub struct DrainFlags {
     pub grace_period: Option<i64>,
     pub timeout: Option<i64>,
     pub skip_wait_for_delete_timeout: Option<i64>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Denial {
-    /// The admission plugin.
-    pub rule: &'static str,
-    /// The webhook's or policy's name.
-    pub by: Text,
-    pub message: Text,
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Denial;
 use crate::{
+    admission::EvictionBlock,
     cluster::{Cluster, NodeId},
-    controllers::{BudgetState, Stuck},
     model::*,
+    simulation::{AddedNodes, Stuck},
 };
 
 /// From best to worst.
@@ -26,6 +26,8 @@ pub struct DrainResult {
     pub steps: Vec<Step>,
     /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
     pub nodes_needed: Vec<(NodeId, usize)>,
+    /// A limit stopped the count of those nodes.
+    pub may_need_more: bool,
     /// The steps were played with those nodes added, as `--autoscaled` asks.
     pub counted_on_growth: bool,
 }
@@ -45,8 +47,9 @@ pub struct Step {
     /// The cluster afterwards, against which findings are worded. Nodes keep their ids, and may have been added.
     /// Under `--each` by node, a step in which every pod runs again keeps the cluster from before, to save memory.
     pub after: Cluster,
-    /// The cluster while the nodes are out, and the replacements that it has no node for.
-    pub(super) shortage: Option<(Cluster, Vec<Arc<Pod>>)>,
+    /// A limit cut short the search for a worse order.
+    pub has_untried_orders: bool,
+    pub(super) added_nodes: AddedNodes,
 }
 
 #[derive(Clone)]
@@ -73,20 +76,6 @@ pub enum PodOutcome {
     Stays(Stay),
     /// It had finished, was leaving anyway, or is not wanted again: a DaemonSet's under a taint, a failed Job's.
     Removed,
-}
-
-/// Why a pod does not leave.
-#[derive(Clone, Debug)]
-pub enum EvictionBlock {
-    Budget {
-        budget: Arc<Budget>,
-        state: BudgetState,
-        waits_for: Vec<Ref>,
-    },
-    SeveralBudgets(Vec<Ref>),
-    /// It is still there over 30 s past its `deletionTimestamp`.
-    Overdue,
-    Denied(Denial),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -158,7 +147,21 @@ impl Step {
 }
 
 impl DrainResult {
+    pub fn verdict_with_flags(&self) -> Verdict {
+        self.steps.iter().map(Step::verdict_with_flags).max().unwrap_or(Verdict::Completes)
+    }
+
     pub fn verdict(&self) -> Verdict {
         self.steps.iter().map(Step::verdict).max().unwrap_or(Verdict::Completes)
+    }
+}
+
+impl MissingFlag {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::IgnoreDaemonSets => "--ignore-daemonsets",
+            Self::DeleteEmptyDirData => "--delete-emptydir-data",
+            Self::Force => "--force",
+        }
     }
 }

@@ -1,15 +1,12 @@
 //! What deserves attention in a maintenance, though it does not change the verdict.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use super::{Disruption, DrainResult, Outage, Plan, PodOutcome, PodResult, Step};
 use crate::{
     cluster::{Cluster, NodeId},
-    controllers::{PodSlot, Stuck, create_pod, next_pod, remove_pod},
     model::*,
-    scheduler::{self, Filtered},
+    simulation::{Ending, Simulation, Stuck},
 };
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -148,27 +145,14 @@ pub fn opt_out(pod: &Pod) -> Option<&'static str> {
     value(annotation::DO_NOT_DISRUPT).filter(|value| *value != "false").map(|_| annotation::DO_NOT_DISRUPT)
 }
 
-/// Tries each owner's next pod once, in place of one that it has on the tainted nodes.
+/// Deletes one pod of each owner from the tainted nodes, each alone.
 fn irreplaceable(step: &Step) -> impl Iterator<Item = Risk<'_>> {
-    let pods = step.pods.iter().map(|one| &one.pod).filter(|pod| pod.is_active());
+    let pods = step.pods.iter().map(|one| &one.pod).filter(|pod| pod.is_active() && !pod.is_mirror());
     pods.unique_by(|pod| pod.metadata.controller_ref()).filter_map(move |old| {
-        let stuck = replace(&step.after, old).err()?;
+        let mut simulation = Simulation::new(&step.after);
+        simulation.end(old, Ending::Deleted);
+        simulation.settle();
+        let stuck = simulation.outcome(&old.metadata.reference())?.err()?;
         Some(Risk::Irreplaceable(step.after.top_owner(&old.metadata)?, stuck, step))
     })
-}
-
-fn replace(tainted: &Cluster, old: &Arc<Pod>) -> Result<(), Stuck> {
-    let maker = tainted.controller_of(&old.metadata);
-    let pod = match (maker, old.metadata.controller_ref().map(|owner| owner.known_kind())) {
-        // These are not wanted anywhere else.
-        (_, None | Some(Some(Kind::DaemonSet | Kind::Node))) => return Ok(()),
-        (Some(maker), _) => next_pod(tainted, maker, &PodSlot::of(maker, old), Some(old)),
-        (None, _) => old.unscheduled(),
-    };
-    let mut cluster = tainted.clone();
-    remove_pod(&mut cluster, old);
-    let pod = create_pod(&mut cluster, maker.map(|maker| &**maker), pod)?;
-    let filtered = Filtered::run(&cluster, &pod);
-    let runs = pod.is_bound() || !filtered.feasible.is_empty() || scheduler::preempt(&cluster, &pod).is_ok();
-    if runs { Ok(()) } else { Err(Stuck::unscheduled(&cluster, pod.clone())) }
 }

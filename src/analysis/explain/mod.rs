@@ -3,7 +3,7 @@
 mod pod;
 mod scope;
 mod shortfall;
-mod starting;
+
 #[cfg(test)]
 mod tests;
 mod together;
@@ -15,7 +15,7 @@ pub use pod::{Fit, PodFinding, Verdict};
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
 pub use shortfall::Shortfall;
-pub use starting::{Cause, Waiting};
+
 pub use together::Together;
 
 use crate::{cluster::Cluster, model::*};
@@ -31,19 +31,19 @@ pub struct Explanation {
 
 /// Whether there is anything to explain. Needs only the pods and workloads in scope.
 pub fn has_trouble(cluster: &Cluster, scope: &Scope) -> bool {
-    let is_short = |maker: &&Arc<Workload>| shortfall::missing_pods(cluster, maker) > 0;
-    !scope.pods(cluster).is_empty() || scope.makers(cluster).iter().any(is_short)
+    let is_short = |owner: &&Arc<Workload>| shortfall::missing_pods(cluster, owner) > 0;
+    !scope.pods(cluster).is_empty() || scope.pod_owners(cluster).iter().any(is_short)
 }
 
 /// Whether a pod at issue, or one that is still to be created, may need devices.
 pub fn needs_devices(cluster: &Cluster, scope: &Scope) -> bool {
-    let is_short = |maker: &&Arc<Workload>| shortfall::missing_pods(cluster, maker) > 0;
+    let is_short = |owner: &&Arc<Workload>| shortfall::missing_pods(cluster, owner) > 0;
     scope.pods(cluster).iter().any(|pod| cluster.may_use_devices(&pod.spec))
         || scope
-            .makers(cluster)
+            .pod_owners(cluster)
             .into_iter()
             .filter(is_short)
-            .any(|maker| cluster.may_use_devices(&maker.spec.template.spec))
+            .any(|owner| cluster.may_use_devices(&owner.spec.template.spec))
 }
 
 pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
@@ -52,7 +52,7 @@ pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
     Explanation {
         together: together::place(cluster, &pods),
         pods,
-        workloads: shortfall::shortfalls(cluster, &scope.makers(cluster)),
+        workloads: shortfall::shortfalls(cluster, &scope.pod_owners(cluster)),
         unread: unread.filter(|kind| scope.subjects.is_empty() && *kind != Kind::CronJob).collect_vec(),
     }
 }
@@ -60,17 +60,17 @@ pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
 impl Explanation {
     /// Stops a shortage that more nodes would cure from blocking.
     pub fn count_on_autoscaler(&mut self) {
-        let Together { needed, crowded_out, helped, awaiting_nodes, .. } = &mut self.together;
-        if needed.nodes.is_empty() {
-            return;
-        }
-        let crowded: FxHashSet<_> = crowded_out.iter().map(Arc::as_ptr).collect();
-        for found in &mut self.pods {
+        let together = &mut self.together;
+        let Some((larger, _)) = &together.grown else { return };
+        let crowded: FxHashSet<_> = together.crowded_out.iter().map(Arc::as_ptr).collect();
+        let with_nodes = pod::judge_all(larger, &self.pods.iter().map(|found| &found.pod).collect_vec());
+        for (found, then) in self.pods.iter_mut().zip(with_nodes) {
             let is_left = found.verdict == Verdict::Blocked || crowded.contains(&Arc::as_ptr(&found.pod));
-            found.awaits_node = is_left && needed.places(&found.pod);
+            found.awaits_node = is_left && !then.blocks() && together.is_helped(&found.pod);
         }
-        crowded_out.retain(|pod| !needed.places(pod));
-        *awaiting_nodes = *helped;
+        together.crowded_out =
+            together.crowded_out.iter().filter(|pod| !together.is_helped(pod)).cloned().collect();
+        together.awaiting_nodes = together.helped;
     }
 
     pub fn blocks(&self) -> bool {

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Waiting, starting};
 use crate::{
     cluster::{Cluster, NodeSet},
     model::*,
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Shape},
+    simulation::{self, Waiting},
 };
 
 /// The scheduler retries a pod at least this often.
@@ -167,7 +167,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
             && !fit.as_ref().is_some_and(|fit| fit.is_pretended(cluster))
             && is_old(refused_since.or(pod.metadata.creation_timestamp)),
         awaits_node: false,
-        waiting: (verdict == Verdict::Starting).then(|| starting::waiting(cluster, pod)),
+        waiting: (verdict == Verdict::Starting).then(|| simulation::waiting(cluster, pod)),
         verdict,
         fit,
         observed,

@@ -62,7 +62,7 @@ impl Scope {
     }
 
     /// The workloads that should be creating pods.
-    pub(super) fn makers<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Workload>> {
+    pub(super) fn pod_owners<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Workload>> {
         if self.subjects.is_empty() {
             let tables = Kind::WORKLOADS.into_iter().filter_map(|kind| cluster.workloads(kind));
             let selected = |workload: &&Arc<Workload>| {

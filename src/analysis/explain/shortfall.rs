@@ -3,20 +3,20 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
-use smol_str::format_smolstr;
 
 use crate::{
     admission::{self, Bounded, Refusal, Standing},
     cluster::Cluster,
-    controllers::{self, PodSlot},
     model::*,
+    workloads::{self, PodSlot, controller},
 };
 
 #[derive(Clone, Debug)]
 pub struct Shortfall {
     /// The top owner.
     pub owner: Ref,
-    pub maker: Arc<Workload>,
+    /// What creates the pods.
+    pub pod_owner: Arc<Workload>,
     pub wanted: usize,
     pub missing: usize,
     /// The next pod, as admission would leave it.
@@ -24,8 +24,8 @@ pub struct Shortfall {
     pub refusals: Vec<Refusal>,
 }
 
-fn own_pods<'a>(cluster: &'a Cluster, maker: &Workload) -> &'a [Arc<Pod>] {
-    cluster.pod_index.owned_by(&maker.metadata.reference())
+fn own_pods<'a>(cluster: &'a Cluster, workload: &Workload) -> &'a [Arc<Pod>] {
+    cluster.pod_index.owned_by(&workload.metadata.reference())
 }
 
 fn count(figure: i32) -> usize {
@@ -36,46 +36,45 @@ fn status_is_current(workload: &Workload) -> bool {
     workload.status.observed_generation >= workload.metadata.generation.max(1)
 }
 
-fn wanted_pods(cluster: &Cluster, maker: &Workload) -> usize {
-    match maker.kind() {
-        Kind::DaemonSet if status_is_current(maker) || !cluster.coverage.knows_all(Kind::Node) => {
-            count(maker.status.desired_number_scheduled)
+fn wanted_pods(cluster: &Cluster, workload: &Workload) -> usize {
+    match workload.kind() {
+        Kind::DaemonSet if status_is_current(workload) || !cluster.coverage.knows_all(Kind::Node) => {
+            count(workload.status.desired_number_scheduled)
         }
-        Kind::DaemonSet => controllers::daemon_nodes(cluster, maker).len(),
-        Kind::Job => maker.job_pods(),
-        _ => maker.replicas(),
+        _ => controller(workload).desired_pods(cluster, workload),
     }
 }
 
 /// How many pods a controller should have created by now, and has not.
-pub fn missing_pods(cluster: &Cluster, maker: &Arc<Workload>) -> usize {
-    if maker.metadata.is_terminating() || maker.kind() == Kind::CronJob {
+pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
+    if workload.metadata.is_terminating() || workload.kind() == Kind::CronJob {
         return 0;
     }
-    let (wanted, pods) = (wanted_pods(cluster, maker), own_pods(cluster, maker));
-    let sees_pods = cluster.coverage.was_listed(Kind::Pod, &maker.metadata.namespace);
-    let present = match maker.kind() {
-        Kind::Deployment if replica_set_failure(maker).is_some() => 0,
+    let (wanted, pods) = (wanted_pods(cluster, workload), own_pods(cluster, workload));
+    let sees_pods = cluster.coverage.was_listed(Kind::Pod, &workload.metadata.namespace);
+    let present = match workload.kind() {
+        Kind::Deployment if replica_set_failure(workload).is_some() => 0,
         // Its ReplicaSets speak for it, where they are known.
-        Kind::Deployment if cluster.replica_sets_of(maker).next().is_some() => wanted,
+        Kind::Deployment if cluster.replica_sets_of(workload).next().is_some() => wanted,
         Kind::Deployment | Kind::Job
-            if (maker.kind() == Kind::Deployment || !sees_pods) && recorded(cluster, maker).is_none() =>
+            if (workload.kind() == Kind::Deployment || !sees_pods)
+                && recorded(cluster, workload).is_none() =>
         {
             wanted
         }
-        Kind::Deployment => count(maker.status.replicas),
-        Kind::DaemonSet if !sees_pods => count(maker.status.current_number_scheduled),
-        _ if !sees_pods => count(maker.status.replicas),
+        Kind::Deployment => count(workload.status.replicas),
+        Kind::DaemonSet if !sees_pods => count(workload.status.current_number_scheduled),
+        _ if !sees_pods => count(workload.status.replicas),
         Kind::DaemonSet => pods.iter().filter_map(|pod| pod.daemon_node()).unique().count(),
         Kind::StatefulSet
-            if awaited_pod(cluster, maker).is_some_and(|pod| pod.is_pending() || !pod.is_active()) =>
+            if awaited_pod(cluster, workload).is_some_and(|pod| pod.is_pending() || !pod.is_active()) =>
         {
             wanted
         }
         Kind::StatefulSet => {
-            pods.iter().filter_map(|pod| pod.ordinal()).filter(|at| maker.ordinals().contains(at)).count()
+            pods.iter().filter_map(|pod| pod.ordinal()).filter(|at| workload.ordinals().contains(at)).count()
         }
-        Kind::Job => return missing_job_pods(cluster, maker, pods),
+        Kind::Job => return missing_job_pods(cluster, workload, pods),
         _ => pods.iter().filter(|pod| pod.is_active()).count(),
     };
     wanted.saturating_sub(present)
@@ -92,11 +91,14 @@ fn missing_job_pods(cluster: &Cluster, job: &Workload, pods: &[Arc<Pod>]) -> usi
     job.job_pods().saturating_sub(uncounted + pods.iter().filter(|pod| !pod.is_finished()).count())
 }
 
+fn next_slot(cluster: &Cluster, workload: &Workload) -> PodSlot {
+    controller(workload).free_slots(cluster, workload).next().unwrap_or(PodSlot::Generated)
+}
+
 /// The pod that an OrderedReady StatefulSet waits for before it fills its first gap.
-fn awaited_pod<'a>(cluster: &'a Cluster, set: &Workload) -> Option<&'a Arc<Pod>> {
-    let before_gap =
-        set.ordinals().map_while(|at| cluster.pods.get(&set.metadata.namespace, &set.pod_name(at)));
-    before_gap.take_while(|_| set.is_ordered()).find(|pod| !pod.is_ready() || !pod.is_active())
+fn awaited_pod<'a>(cluster: &'a Cluster, workload: &Workload) -> Option<&'a Arc<Pod>> {
+    let awaited = controller(workload).awaited_pod(cluster, workload, &next_slot(cluster, workload))?;
+    cluster.pods.get(&awaited.namespace, &awaited.name)
 }
 
 fn replica_set_failure(deployment: &Workload) -> Option<&Condition> {
@@ -105,13 +107,13 @@ fn replica_set_failure(deployment: &Workload) -> Option<&Condition> {
 }
 
 /// The controller's own last word on why it could not create.
-fn recorded(cluster: &Cluster, maker: &Workload) -> Option<Refusal> {
-    let failure = Condition::find(&maker.status.conditions, "ReplicaFailure")
+fn recorded(cluster: &Cluster, workload: &Workload) -> Option<Refusal> {
+    let failure = Condition::find(&workload.status.conditions, "ReplicaFailure")
         .filter(|failure| failure.status == "True" && failure.reason != "FailedDelete");
-    let condition = replica_set_failure(maker)
+    let condition = replica_set_failure(workload)
         .or(failure)
         .map(|failure| (failure.last_transition_time, &failure.message));
-    let event = cluster.latest_event(&maker.metadata, |event| event.reason == "FailedCreate");
+    let event = cluster.latest_event(&workload.metadata, |event| event.reason == "FailedCreate");
     // A condition keeps its first message while the cause changes, so on a tie the event wins.
     let (time, message) = condition
         .into_iter()
@@ -121,21 +123,21 @@ fn recorded(cluster: &Cluster, maker: &Workload) -> Option<Refusal> {
 }
 
 /// One entry for each top owner that is short of pods.
-pub fn shortfalls(cluster: &Cluster, makers: &[&Arc<Workload>]) -> Vec<Shortfall> {
+pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortfall> {
     let mut by_owner = BTreeMap::<_, Vec<Shortfall>>::new();
-    for found in makers.iter().filter_map(|maker| shortfall(cluster, maker)) {
+    for found in workloads.iter().filter_map(|workload| shortfall(cluster, workload)) {
         let Ref { namespace, name, kind, .. } = found.owner.clone();
         by_owner.entry((namespace, name, kind)).or_default().push(found);
     }
     let merged = by_owner.into_values().filter_map(|parts| {
         // A Deployment's own entry already covers all its replicas.
-        if let Some(whole) = parts.iter().find(|part| part.maker.kind() == Kind::Deployment) {
+        if let Some(whole) = parts.iter().find(|part| part.pod_owner.kind() == Kind::Deployment) {
             return Some(whole.clone());
         }
         let (wanted, missing) =
             parts.iter().fold((0, 0), |sum, part| (sum.0 + part.wanted, sum.1 + part.missing));
         let newest = parts.into_iter().max_by_key(|part| {
-            (part.is_explained(), part.maker.revision(), part.maker.metadata.creation_timestamp)
+            (part.is_explained(), part.pod_owner.revision(), part.pod_owner.metadata.creation_timestamp)
         })?;
         let deployment = cluster.workload(&newest.owner).filter(|owner| owner.kind() == Kind::Deployment);
         Some(Shortfall {
@@ -147,23 +149,17 @@ pub fn shortfalls(cluster: &Cluster, makers: &[&Arc<Workload>]) -> Vec<Shortfall
     merged.collect()
 }
 
-fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
-    let missing = Some(missing_pods(cluster, maker)).filter(|missing| *missing > 0)?;
-    let namespace = &maker.metadata.namespace;
-    let (pod, mut refusals) = admission::mutate(cluster, next_pod(cluster, maker));
-    let mut claims = controllers::new_claims(cluster, maker, &pod);
-    // An ephemeral volume's claim comes after its pod, and cannot keep the pod from being created.
-    claims.retain(|claim| {
-        claim.metadata.controller().is_none()
-            && cluster.coverage.knows(Kind::PersistentVolumeClaim, namespace)
-    });
-    refusals.extend(claims.iter().flat_map(|claim| admission::check_claim(cluster, claim)));
-    refusals.extend(admission::check_quota(cluster, namespace, &pod, &claims, missing));
-    if let Some(awaited) = awaited_pod(cluster, maker) {
+fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
+    let missing = Some(missing_pods(cluster, workload)).filter(|missing| *missing > 0)?;
+    let namespace = &workload.metadata.namespace;
+    let pod = workloads::next_pod(cluster, workload, &next_slot(cluster, workload));
+    let claims = workloads::stateful_claims(cluster, Some(workload), &pod);
+    let (pod, mut refusals) = admission::admit(cluster, pod, &claims, missing);
+    if let Some(awaited) = awaited_pod(cluster, workload) {
         refusals.insert(0, Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() });
     }
-    if let Some(mut quoted) = recorded(cluster, maker) {
-        let simulated = quoted.simulated_from().filter(|_| replica_set_failure(maker).is_none());
+    if let Some(mut quoted) = recorded(cluster, workload) {
+        let simulated = quoted.simulated_from().filter(|_| replica_set_failure(workload).is_none());
         let Refusal::Recorded { rule, standing, .. } = &mut quoted else { return None };
         if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
             if simulated.is_some_and(|kind| cluster.coverage.was_listed(kind, namespace)) {
@@ -175,46 +171,12 @@ fn shortfall(cluster: &Cluster, maker: &Arc<Workload>) -> Option<Shortfall> {
     let owner = cluster.top_owner(&pod.metadata)?;
     Some(Shortfall {
         owner,
-        maker: maker.clone(),
-        wanted: wanted_pods(cluster, maker),
+        pod_owner: workload.clone(),
+        wanted: wanted_pods(cluster, workload),
         missing,
         pod,
         refusals,
     })
-}
-
-fn next_pod(cluster: &Cluster, maker: &Arc<Workload>) -> Pod {
-    let identity = match maker.kind() {
-        Kind::StatefulSet => maker
-            .ordinals()
-            .find(|at| cluster.pods.get(&maker.metadata.namespace, &maker.pod_name(*at)).is_none())
-            .map(PodSlot::Ordinal),
-        Kind::DaemonSet => {
-            let served =
-                own_pods(cluster, maker).iter().filter_map(|pod| cluster.node_index.id(pod.daemon_node()?));
-            let bare = controllers::daemon_nodes(cluster, maker).minus(&served.collect());
-            bare.first().map(|node| PodSlot::OnNode(cluster.node_name(node).clone()))
-        }
-        _ => None,
-    };
-    let identity = identity.unwrap_or_else(|| PodSlot::Named(format_smolstr!("{}-new", maker.metadata.name)));
-    let pod = controllers::new_pod(maker, &identity);
-
-    let deployment = cluster.controller_of(&maker.metadata).filter(|owner| owner.kind() == Kind::Deployment);
-    let relatives = own_pods(cluster, maker)
-        .iter()
-        .chain(deployment.into_iter().flat_map(|owner| cluster.pods_of(owner)));
-    // Only a ReplicaSet keeps the template that an outdated pod was made from.
-    let mut comparable =
-        relatives.filter(|other| other.is_active() && (deployment.is_some() || !cluster.is_stale(other)));
-    match comparable.find_map(|sibling| Some((sibling, cluster.controller_of(&sibling.metadata)?))) {
-        // A DaemonSet's pod does not show whether its requests or tolerations predate the template.
-        Some((sibling, set)) if set.kind() == Kind::DaemonSet => {
-            controllers::with_sidecars(pod, sibling, &set.spec.template.spec)
-        }
-        Some((sibling, its_maker)) => controllers::with_injected(pod, sibling, &its_maker.spec.template.spec),
-        None => pod,
-    }
 }
 
 /// Whether a refusal says that the very next pod would be turned down, which a dry run puts to the test.
@@ -275,8 +237,8 @@ mod tests {
     }
 
     fn found(cluster: &Cluster) -> Vec<Shortfall> {
-        let makers = Kind::WORKLOADS.iter().flat_map(|kind| cluster.workloads(*kind).unwrap().iter());
-        shortfalls(cluster, &makers.collect_vec())
+        let workloads = Kind::WORKLOADS.iter().flat_map(|kind| cluster.workloads(*kind).unwrap().iter());
+        shortfalls(cluster, &workloads.collect_vec())
     }
 
     fn summary(shortfall: &Shortfall) -> String {

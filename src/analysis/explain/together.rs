@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::{PodFinding, Verdict};
 use crate::{
-    cluster::Cluster,
-    controllers::{NodesNeeded, nodes_needed},
+    cluster::{Cluster, NodeId},
     model::*,
-    scheduler,
+    scheduler::{self, Reason},
+    simulation::{NodeSupply, Policy, Simulation, with_enough_nodes},
 };
 
 pub struct Together {
@@ -18,41 +18,85 @@ pub struct Together {
     /// Pods that fit alone, but not once the others are placed.
     pub crowded_out: Vec<Arc<Pod>>,
     /// What it takes to run the pods that are left, the blocked ones included.
-    pub needed: NodesNeeded,
-    /// How many of the Pending pods those nodes would place.
+    pub nodes_needed: Vec<(NodeId, usize)>,
+    /// A limit stopped the count of those nodes.
+    pub may_need_more: bool,
+    /// How many of the Pending pods those nodes would place, and how many no node would.
     pub helped: usize,
+    pub unhelped: usize,
     /// How many of them the user counts on an autoscaler for.
     pub awaiting_nodes: usize,
+    /// The cluster with those nodes, before and after the pods are placed.
+    pub(super) grown: Option<(Cluster, Cluster)>,
 }
 
-/// The verdicts of pods that would get a node if they were alone.
-const HOPEFUL: &[Verdict] = &[Verdict::Fits, Verdict::Preempts];
+impl Together {
+    /// Whether the pod has a node once the needed nodes are added.
+    pub fn is_helped(&self, pod: &Pod) -> bool {
+        self.grown.as_ref().is_some_and(|(_, after)| has_node(after, pod))
+    }
+}
+
+fn has_node(cluster: &Cluster, pod: &Pod) -> bool {
+    cluster.pods.get(&pod.metadata.namespace, &pod.metadata.name).is_some_and(|pod| pod.is_bound())
+}
+
+/// The pods that the victims' owners would create come too late to compete.
+fn schedule<'a>(
+    cluster: &Cluster,
+    supply: Option<&NodeSupply>,
+    pods: impl Iterator<Item = &'a PodFinding>,
+) -> Simulation {
+    let mut simulation = Simulation::with(cluster, Policy::default(), supply);
+    simulation.enqueue(pods.map(|found| &found.pod));
+    while simulation.schedule() || simulation.add_nodes() {}
+    simulation
+}
 
 pub(super) fn place(cluster: &Cluster, findings: &[PodFinding]) -> Together {
-    let with =
-        |verdicts: &'static [Verdict]| findings.iter().filter(move |found| verdicts.contains(&found.verdict));
-    let waiting =
-        with(HOPEFUL).chain(with(&[Verdict::Blocked, Verdict::Gated, Verdict::NoScheduler])).count();
+    let is_hopeful = |found: &&PodFinding| matches!(found.verdict, Verdict::Fits | Verdict::Preempts);
+    let is_blocked = |found: &&PodFinding| found.verdict == Verdict::Blocked;
+    let is_held = |found: &&PodFinding| matches!(found.verdict, Verdict::Gated | Verdict::NoScheduler);
     // A blocked pod's turn may come once others are placed, if it waits for their company or for a spread to even out.
     let may_follow = |found: &&PodFinding| {
         let mut groups = found.fit.iter().flat_map(|fit| &fit.groups);
-        groups.any(|group| group.reasons.iter().all(scheduler::Reason::yields_to_more_pods))
+        is_blocked(found) && groups.any(|group| group.reasons.iter().all(Reason::yields_to_more_pods))
     };
-    let queue = with(HOPEFUL).chain(with(&[Verdict::Blocked]).filter(may_follow));
-    let queue = queue.map(|found| found.pod.clone()).collect_vec();
+    let queue = findings.iter().filter(|found| is_hopeful(found) || may_follow(found));
+    let after = schedule(cluster, None, queue.clone()).cluster;
+    let placed = queue.filter(|found| has_node(&after, &found.pod)).count();
 
-    let mut what_if = cluster.clone();
-    let tried = queue.len();
-    let placed = tried - scheduler::place_all(&mut what_if, queue).len();
-    let is_unbound = |pod: &Pod| {
-        what_if.pods.get(&pod.metadata.namespace, &pod.metadata.name).is_some_and(|pod| !pod.is_bound())
-    };
-    let crowded_out = with(HOPEFUL).map(|found| found.pod.clone()).filter(|pod| is_unbound(pod)).collect();
-    let left = with(&[Verdict::Fits, Verdict::Preempts, Verdict::Blocked]).filter(|found| {
-        found.fit.is_some() && scheduler::volumes_known(cluster, &found.pod) && is_unbound(&found.pod)
+    let judged = findings.iter().filter(|found| {
+        (is_hopeful(found) || is_blocked(found))
+            && found.fit.is_some()
+            && scheduler::volumes_known(cluster, &found.pod)
     });
-    let left = left.map(|found| found.pod.clone()).collect_vec();
-    let needed = nodes_needed(&what_if, &left);
-    let helped = left.len() - needed.unhelped.len();
-    Together { placed, pending: waiting - placed, crowded_out, needed, helped, awaiting_nodes: 0 }
+    let left = judged.clone().filter(|found| !has_node(&after, &found.pod)).collect_vec();
+    let grown = (!left.is_empty()).then(|| {
+        with_enough_nodes(cluster, &NodeSupply::copies(cluster), |larger, supply| {
+            let simulation = schedule(larger, Some(supply), judged.clone());
+            (simulation.cluster, simulation.added_nodes)
+        })
+    });
+    let grown = grown.flatten();
+    let helped =
+        left.iter().filter(|found| grown.as_ref().is_some_and(|grown| has_node(&grown.answer, &found.pod)));
+    let helped = helped.count();
+    let crowded_out =
+        findings.iter().filter(is_hopeful).map(|found| &found.pod).filter(|pod| !has_node(&after, pod));
+    Together {
+        placed,
+        pending: findings
+            .iter()
+            .filter(|found| is_hopeful(found) || is_blocked(found) || is_held(found))
+            .count()
+            - placed,
+        crowded_out: crowded_out.cloned().collect(),
+        nodes_needed: grown.as_ref().map(|grown| grown.nodes.clone()).unwrap_or_default(),
+        may_need_more: grown.as_ref().is_some_and(|grown| grown.is_cut_short),
+        helped,
+        unhelped: left.len() - helped,
+        awaiting_nodes: 0,
+        grown: grown.map(|grown| (grown.cluster, grown.answer)),
+    }
 }

@@ -1,18 +1,18 @@
 //! How many more replicas would run.
 
-use smol_str::format_smolstr;
+use std::sync::Arc;
 
 use super::{StuckAt, WorkloadResult};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, Counting, host_ports, pod_total},
-    controllers::{self, PodSlot, Stuck},
     model::*,
-    scheduler::{self, Filtered},
+    scheduler::Filtered,
+    simulation::{AppliedWorkload, NodeSupply, Policy, Simulation},
 };
 
 /// Nodes to look at for all workloads together, where replicas have to be placed one by one.
-const EFFORT: usize = 2_000_000;
+const MAX_EFFORT: usize = 2_000_000;
 const MIN_TRIED: usize = 20;
 const MAX_TRIED: usize = 1000;
 
@@ -21,50 +21,52 @@ pub struct Headroom {
     pub count: usize,
     /// The trial stopped while there was still room.
     pub at_least: bool,
-    /// What stops it short of its autoscaler's maximum, and that maximum.
-    pub below_maximum: Option<(usize, Option<StuckAt>)>,
+    /// Its autoscaler's maximum, and what stops it short of that.
+    pub below_maximum: Option<(usize, StuckAt)>,
 }
 
-/// `share` is how many workloads the effort is divided among.
-pub(super) fn of(cluster: &Cluster, outcome: &WorkloadResult, share: usize) -> Headroom {
-    let workload = &outcome.wanted.workload;
-    if outcome.shortfall.is_some() || workload.kind() == Kind::DaemonSet || outcome.pod.is_bound() {
+/// `share` is how many workloads the effort is divided among. A supply counts towards the maximum only.
+pub(super) fn of(
+    cluster: &Cluster,
+    result: &WorkloadResult,
+    share: usize,
+    supply: Option<&NodeSupply>,
+) -> Headroom {
+    let workload = &result.applied.workload;
+    if result.shortfall.is_some() || workload.kind() == Kind::DaemonSet || result.pod.is_bound() {
         return Headroom::default();
     }
-    let maximum = cluster
-        .autoscaler_of(&workload.metadata.reference())
-        .map(|autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
-    let beyond = maximum.unwrap_or(0).saturating_sub(outcome.replicas);
-    let affordable = (EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(MIN_TRIED, MAX_TRIED);
-    let (count, at_least, stuck_at) = match by_arithmetic(cluster, outcome) {
-        Some(count) if count >= beyond || count > MAX_TRIED => (count, false, None),
-        _ => one_by_one(cluster, outcome, affordable.max(beyond.min(MAX_TRIED + 1))),
+    let autoscaler = cluster.autoscaler_of(&workload.metadata.reference());
+    let maximum = autoscaler.map_or(0, |autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
+    let beyond = maximum.saturating_sub(result.replicas);
+    let affordable = (MAX_EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(MIN_TRIED, MAX_TRIED);
+    let (count, at_least, stuck_at) = match by_arithmetic(cluster, result) {
+        Some(count) if count >= beyond => (count, false, None),
+        _ => {
+            let (count, stuck_at) = one_by_one(cluster, result, affordable.max(beyond), None);
+            (count, stuck_at.is_none(), stuck_at)
+        }
     };
-    Headroom {
-        count,
-        at_least,
-        below_maximum: maximum.filter(|_| count < beyond && !at_least).map(|maximum| (maximum, stuck_at)),
-    }
+    let stuck_at = match stuck_at.filter(|_| count < beyond) {
+        Some(_) if supply.is_some() => one_by_one(cluster, result, beyond, supply).1,
+        stuck_at => stuck_at,
+    };
+    Headroom { count, at_least, below_maximum: stuck_at.map(|stuck_at| (maximum, stuck_at)) }
 }
 
 /// For replicas that affect each other only by taking up room and quota.
-fn by_arithmetic(cluster: &Cluster, outcome: &WorkloadResult) -> Option<usize> {
-    let (pod, spec) = (&outcome.pod, &outcome.pod.spec);
+pub(super) fn by_arithmetic(cluster: &Cluster, result: &WorkloadResult) -> Option<usize> {
+    let (pod, spec) = (&result.pod, &result.pod.spec);
+    let is_scratch = |volume: &Volume| {
+        *volume
+            == Volume { name: volume.name.clone(), empty_dir: volume.empty_dir.clone(), ..Volume::default() }
+    };
+    let mut spreads = spec.topology_spread_constraints.iter();
     let interact = !spec.affinity().pod_anti_affinity.required.is_empty()
         || !spec.affinity().pod_affinity.required.is_empty()
-        || spec
-            .topology_spread_constraints
-            .iter()
-            .any(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
+        || spreads.any(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
         || host_ports(spec, cluster.version).next().is_some()
-        || spec.volumes.iter().any(|volume| {
-            *volume
-                != Volume {
-                    name: volume.name.clone(),
-                    empty_dir: volume.empty_dir.clone(),
-                    ..Volume::default()
-                }
-        })
+        || !spec.volumes.iter().all(is_scratch)
         || cluster.may_use_devices(spec);
     if interact {
         return None;
@@ -77,38 +79,32 @@ fn by_arithmetic(cluster: &Cluster, outcome: &WorkloadResult) -> Option<usize> {
     let on_node =
         |node| free.iter().map(|(free, amount)| (free(node) / amount).max(0) as usize).min().unwrap_or(0);
     let room: usize = Filtered::run(cluster, pod).feasible.iter().map(on_node).fold(0, usize::saturating_add);
-    let refusals = admission::check_quota(cluster, &pod.metadata.namespace, pod, &[], room);
-    let admitted = refusals
-        .iter()
-        .map(|refusal| if let Refusal::QuotaExceeded(exceeded) = refusal { exceeded.admitted() } else { 0 });
-    Some(admitted.fold(room, usize::min))
+    let admitted =
+        admission::admit(cluster, pod.clone(), &[], room).1.into_iter().map(|refusal| match refusal {
+            Refusal::QuotaExceeded(exceeded) => exceeded.admitted(),
+            _ => 0,
+        });
+    // A CronJob's own pods are not in the cluster.
+    let own = if result.applied.workload.kind() == Kind::CronJob { result.replicas } else { 0 };
+    Some(admitted.fold(room, usize::min).saturating_sub(own))
 }
 
-fn one_by_one(cluster: &Cluster, outcome: &WorkloadResult, most: usize) -> (usize, bool, Option<StuckAt>) {
-    let (mut cluster, workload) = (cluster.clone(), &outcome.wanted.workload);
-    for count in 0..most {
-        let mut pod = outcome.pod.clone();
-        pod.metadata.name = format_smolstr!("{}-more-{count}", workload.metadata.name);
-        if workload.kind() == Kind::StatefulSet {
-            let own = controllers::new_pod(
-                workload,
-                &PodSlot::Ordinal(workload.ordinals().start + outcome.replicas + count),
-            );
-            pod.spec_mut().volumes = own.spec.volumes.clone();
-            pod.metadata = own.metadata;
-        }
-        let placed = controllers::create_pod(&mut cluster, Some(workload), pod).and_then(|pod| {
-            let holder =
-                cluster.disk_holder(&pod).and_then(|(_, holder)| cluster.node_index.id(&holder.node));
-            let feasible = Filtered::run(&cluster, &pod)
-                .feasible
-                .filter(|node| holder.is_none_or(|holder| holder == node));
-            let node = feasible.first().ok_or_else(|| Stuck::unscheduled(&cluster, pod.clone()))?;
-            Ok(scheduler::bind(&mut cluster, &pod, node))
-        });
-        if let Err(stuck) = placed {
-            return (count, false, Some(StuckAt { stuck, cluster }));
-        }
+/// Scales the workload up by `more`, and returns how many of those run, and what stops the others.
+pub(super) fn one_by_one(
+    cluster: &Cluster,
+    result: &WorkloadResult,
+    more: usize,
+    supply: Option<&NodeSupply>,
+) -> (usize, Option<StuckAt>) {
+    let mut scaled =
+        AppliedWorkload { replicas: result.replicas + more, is_changed: false, ..result.applied.clone() };
+    if scaled.workload.kind() == Kind::Pod {
+        (Arc::make_mut(&mut scaled.workload).metadata.kind, scaled.replicas) = (Kind::ReplicaSet, more);
     }
-    (most, true, None)
+    let policy = Policy { first_fit: true, is_patient: true, ..Policy::default() };
+    let (mut simulation, name) = (Simulation::with(cluster, policy, supply), scaled.name());
+    simulation.apply(&scaled);
+    simulation.settle();
+    let running = simulation.current_pods(&name).iter().filter(|pod| !pod.is_pending()).count();
+    ((running + more).saturating_sub(scaled.replicas), StuckAt::of(&simulation, simulation.stuck(&name)))
 }

@@ -1,5 +1,8 @@
 use super::*;
-use crate::testing::{cluster, object};
+use crate::{
+    simulation::Input,
+    testing::{cluster, object},
+};
 
 const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
                      [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: a}}}]}}";
@@ -24,15 +27,18 @@ fn two_nodes(objects: &str) -> Cluster {
 }
 
 fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<WorkloadResult> {
-    apply(cluster, &Input { objects, ..Input::default() })
+    apply(cluster, &Input { objects, ..Input::default() }, false)
 }
 
 /// The outcome of a second revision, once the first has been rolled out.
 fn second_revision(objects: &str, kind: &str, fields: &str, pod: &str) -> WorkloadResult {
     let empty = two_nodes(objects);
     let first = applied(&empty, vec![workload(kind, "a", 1, fields, pod)]).remove(0);
-    let second =
-        applied(&judge(&empty, &first.wanted).1, vec![workload(kind, "a", 2, fields, pod)]).remove(0);
+    let second = applied(
+        &judge(&Simulation::new(&empty), &first.applied).1.cluster,
+        vec![workload(kind, "a", 2, fields, pod)],
+    )
+    .remove(0);
     assert_eq!(first.next_rollout.unwrap().verdict, second.rollout.verdict, "the warning came true");
     second
 }
@@ -108,8 +114,10 @@ fn workloads_share_the_room() {
 #[test]
 fn a_stateful_set_waits_for_a_broken_old_pod() {
     let set = |revision| vec![workload("StatefulSet", "a", revision, "replicas: 2", "")];
-    let (_, mut cluster) = judge(&two_nodes(""), &applied(&two_nodes(""), set(1))[0].wanted);
-    let first = cluster.pods.get("default", "a-0").unwrap().clone();
-    crate::controllers::start_pod(&mut cluster, &first, false);
+    let mut cluster =
+        judge(&Simulation::new(&two_nodes("")), &applied(&two_nodes(""), set(1))[0].applied).1.cluster;
+    let mut first = Pod::clone(cluster.pods.get("default", "a-0").unwrap());
+    first.status.conditions = [Condition::ready("False")].into();
+    cluster.put_pod(first);
     assert_eq!(applied(&cluster, set(2))[0].rollout.verdict, Verdict::Stuck);
 }

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::Job;
 use crate::{
-    analysis::rollout::{self, Input, ReplicasFrom},
-    cluster::{Cluster, Coverage, KindCoverage},
+    analysis::rollout,
+    cluster::{Cluster, Coverage, KindCoverage, Sample},
     commands::{dry_run, explain::SURROUNDINGS, what_if},
     error::Result,
     manifest::{File, Manifest, Standing},
@@ -17,7 +17,9 @@ use crate::{
         AutoscalerState, NotChecked, WhatIfSummary,
         workloads::{self, WorkloadData, WorkloadReport},
     },
+    simulation::Input,
     source::{ListScope, Source, decode_manifest},
+    workloads::ReplicasFrom,
 };
 
 /// What bears on a workload from its own namespace.
@@ -116,7 +118,7 @@ impl Job<'_> {
         let real = match source {
             Some(source) if !homes.is_empty() => {
                 input.objects = objects.iter().filter_map(Accepted::decoded).collect();
-                let cluster = self.read(source, &homes, &input.objects, placement)?;
+                let mut cluster = self.read(source, &homes, &input.objects, placement)?;
                 if let Some(api) = source.api().filter(|_| !self.request.reads_only) {
                     let own: BTreeSet<&Ref> = objects
                         .iter()
@@ -132,8 +134,17 @@ impl Job<'_> {
                         .filter(|one| one.kind == Kind::Namespace)
                         .map(|one| &one.target.name)
                         .collect_vec();
-                    input.dry_runs =
+                    let mut answers =
                         dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
+                    for workload in input.objects.iter().rev().filter_map(Object::workload) {
+                        let (name, template) =
+                            (workload.metadata.reference(), workload.template().spec.clone());
+                        let Some(answer) = answers.remove(&name) else { continue };
+                        cluster.samples.insert(
+                            name,
+                            answer.map_or_else(Sample::Refused, |pod| Sample::Admitted { pod, template }),
+                        );
+                    }
                 }
                 Some(cluster)
             }
@@ -152,7 +163,7 @@ impl Job<'_> {
             }
         };
         let cluster = real.clone().unwrap_or_else(|| self.no_cluster());
-        let outcomes = rollout::apply(&cluster, &input);
+        let outcomes = rollout::apply(&cluster, &input, self.request.what_if.autoscaled);
         if real.is_some() {
             placement.not_checked.extend(workloads::not_checked(&cluster, &outcomes));
             placement.is_blind |= !cluster.coverage.sees_placement();
@@ -164,13 +175,8 @@ impl Job<'_> {
             Some((files[*file].name.clone(), files[*file].line_of(manifest.span_of(path))))
         };
         let told = |outcome: &rollout::WorkloadResult| {
-            let own = by_target[&outcome.wanted.workload.metadata.reference()];
-            let report = WorkloadReport {
-                outcome,
-                shell: &self.request.shell,
-                autoscaled: self.request.what_if.autoscaled,
-                locate: &locate,
-            };
+            let own = by_target[&outcome.applied.name()];
+            let report = WorkloadReport { outcome, shell: &self.request.shell, locate: &locate };
             (own.at, report.tell(own.manifest))
         };
         let mut told: BTreeMap<_, _> = if outcomes.len() > 1 {
@@ -193,17 +199,14 @@ impl Job<'_> {
             objects.iter().filter(|one| one.makes_pods() && by_target[&one.target].at == one.at)
         {
             let (data, found) = told.remove(at).unwrap_or_else(|| {
-                let path = match kind {
-                    Kind::Job => "spec.parallelism",
-                    Kind::CronJob => "spec.jobTemplate.spec.parallelism",
-                    _ => "spec.replicas",
-                };
+                let spec =
+                    manifest.at().path(if *kind == Kind::CronJob { "spec.jobTemplate.spec" } else { "spec" });
                 let least =
                     least.get(&(target.namespace.as_str(), kind.name(), target.name.as_str())).copied();
-                let replicas = ReplicasFrom::settle(
+                let replicas = ReplicasFrom::resolve(
                     *kind,
                     self.request.replicas,
-                    manifest.at().path(path).int(),
+                    |field| spec.get(field).int(),
                     None,
                     least,
                 );
@@ -245,7 +248,7 @@ impl Job<'_> {
 
     fn no_cluster(&self) -> Cluster {
         let mut coverage = Coverage::default();
-        [Kind::ResourceQuota, Kind::LimitRange]
+        [Kind::ResourceQuota, Kind::LimitRange, Kind::PersistentVolumeClaim]
             .into_iter()
             .for_each(|kind| coverage.set(kind, KindCoverage::All));
         Cluster::new(Objects::default(), coverage, self.version, Timestamp::UNIX_EPOCH)

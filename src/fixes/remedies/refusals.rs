@@ -76,19 +76,19 @@ fn container(pod: &Pod, slot: ContainerSlot) -> Option<&Container> {
 fn quota(pod: &Pod, exceeded: &QuotaExceeded) -> Vec<Action> {
     let QuotaExceeded { quota, resource: key, hard, used, copies, .. } = exceeded;
     let (side, resource) = Side::of_quota_key(key);
-    let set = |to, is_typo| Action::SetQuota {
+    let correct = |to| Action::SetQuota {
         quota: quota.metadata.name.clone(),
         resource: key.clone(),
         from: hard.clone(),
         to,
-        is_typo,
+        is_typo: true,
     };
     let meant = hard.probably_meant(resource).filter(|meant| meant.milli() >= exceeded.needed());
     let share = scheduler_units(resource, (hard.milli() - used).max(0) / *copies as i128);
     let lowered =
         (side == Side::Request && !exceeded.for_claims).then(|| room::lower(pod, resource, share)).flatten();
-    let raised = set(Quantity::from_milli(key, exceeded.needed()), false);
-    [meant.map(|meant| set(meant, true)), room::wrong_unit(pod, resource), lowered, Some(raised)]
+    let raised = Action::raise_quota(exceeded);
+    [meant.map(correct), room::wrong_unit(pod, resource), lowered, Some(raised)]
         .into_iter()
         .flatten()
         .collect()

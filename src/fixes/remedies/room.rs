@@ -6,12 +6,11 @@ use itertools::Itertools;
 
 use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
-    admission::Side,
+    admission::{Evictions, Side},
     cluster::{Counting, NodeId, container_total, pod_total, spelling},
-    controllers::{self, BudgetState},
     fixes::{Figure, Why},
     model::*,
-    scheduler::Shortage,
+    scheduler::{Filtered, Shortage},
 };
 
 const MAX_MOVED: usize = 3;
@@ -157,8 +156,7 @@ fn may_remove(draft: &Draft, pod: &Pod) -> bool {
             ) && cluster.managed_by(owner).is_none()
                 && cluster.top_owner(&draft.pod.metadata).as_ref() != Some(owner)
         })
-        && controllers::budgets_of(cluster, pod)
-            .all(|budget| BudgetState::of(cluster, budget).lets_go(budget, pod))
+        && Evictions::default().admit(cluster, pod).is_ok()
 }
 
 pub(super) fn clear_away(draft: &Draft, pods: &[&Pod]) -> Option<Action> {
@@ -166,6 +164,17 @@ pub(super) fn clear_away(draft: &Draft, pods: &[&Pod]) -> Option<Action> {
         [leaving] if leaving.metadata.is_terminating() => Some(Action::Await(leaving.metadata.reference())),
         _ if !pods.iter().all(|pod| may_remove(draft, pod)) => None,
         [bare] if bare.metadata.controller().is_none() => Some(Action::DeleteBare(bare.metadata.reference())),
-        _ => Some(Action::Move(pods.iter().map(|pod| pod.metadata.reference()).collect())),
+        _ => {
+            let mut evictions = Evictions::default();
+            // A replacement is scheduled while the old pod still holds its place.
+            let has_other_node = |pod: &Pod| {
+                let mut replacement = pod.unscheduled();
+                replacement.metadata.name = format!("{}-moved", pod.metadata.name).into();
+                !Filtered::run(&draft.cluster, &replacement).feasible.is_empty()
+            };
+            let may_move =
+                pods.iter().all(|pod| evictions.admit(&draft.cluster, pod).is_ok() && has_other_node(pod));
+            may_move.then(|| Action::Move(pods.iter().map(|pod| pod.metadata.reference()).collect()))
+        }
     }
 }

@@ -84,7 +84,7 @@ pub(super) fn without_unbound(draft: &Draft) -> impl Iterator<Item = Action> {
 fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
     let claim = draft.cluster.claims.get(&draft.pod.metadata.namespace, name);
     let is_untouched =
-        !draft.actions.iter().any(|done| matches!(done, Action::Reclass { claim, .. } if claim == name));
+        !draft.actions().any(|done| matches!(done, Action::Reclass { claim, .. } if claim == name));
     let Some(claim) = claim.filter(|claim| is_untouched && claim.spec.volume_name.is_empty()) else {
         return Vec::new();
     };

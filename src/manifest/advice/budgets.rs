@@ -8,8 +8,8 @@ use super::{
     input::{Place, decode},
 };
 use crate::{
+    admission::BudgetState,
     cluster::Cluster,
-    controllers::BudgetState,
     manifest::{Diagnostic, Severity},
     model::*,
 };
@@ -70,7 +70,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
 
         let is_passing = |one: &&Subject| matches!(one.kind, Some(Kind::Job | Kind::CronJob));
         let expected = pods.len() + workloads.iter().map(|one| input.replicas(one)).sum::<usize>();
-        let blocks = |count| BudgetState::desired(&budget.spec, count) >= count;
+        let blocks = |count| BudgetState::never_allows(&budget.spec, count);
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
         let blocks_any = blocks(i32::MAX as usize);
         let is_summed = expected > 0 && workloads.len() + daemons.len() < MAX_WORKLOADS && daemons.is_empty();

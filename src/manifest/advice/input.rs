@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 
 use super::Setting;
 use crate::{
-    analysis::rollout::ReplicasFrom,
     cluster::Version,
     manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
     model::*,
+    workloads::ReplicasFrom,
 };
 
 type ByLabel<'a> = FxHashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<usize>>;
@@ -208,10 +208,14 @@ impl<'a> Input<'a> {
             .get(&[one.namespace, kind.name(), one.manifest.name()])
             .copied()
             .or_else(|| Some(cluster?.autoscaler_of(&target)?.spec.min_replicas.unwrap_or(1).into()));
-        let is_job = matches!(kind, Kind::Job | Kind::CronJob);
-        let written = one.spec().get(if is_job { "parallelism" } else { "replicas" }).int();
         let live = cluster.and_then(|cluster| Some(cluster.workload(&target)?.replicas()));
-        match ReplicasFrom::settle(kind, self.setting.replicas, written, live, least) {
+        match ReplicasFrom::resolve(
+            kind,
+            self.setting.replicas,
+            |field| one.spec().get(field).int(),
+            live,
+            least,
+        ) {
             // An autoscaler raises any count but 0 to its minimum.
             (count @ 1.., ReplicasFrom::Manifest | ReplicasFrom::Cluster) => {
                 count.max(least.unwrap_or(0).max(0) as usize)

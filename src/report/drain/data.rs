@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{DrainReport, destination, flag_name};
+use super::{DrainReport, destination};
 use crate::{
     analysis::drain::{Outage, Pace, PodOutcome, PodResult, Step, Verdict},
     model::*,
@@ -77,7 +77,7 @@ pub(super) fn of<'a>(report: &'a DrainReport) -> impl Serialize + 'a {
     Data {
         summary: summary(report, &found.steps),
         conclusive: !report.is_inconclusive(),
-        missing_flags: report.missing_flags().into_iter().map(flag_name).collect(),
+        missing_flags: report.missing_flags().into_iter().map(|flag| flag.name()).collect(),
         pods: pods.collect(),
         nodes_needed: MoreNodes::list(cluster, &found.nodes_needed),
         fixes: report.fixes(),
@@ -111,7 +111,7 @@ fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodResult, index: Option<
         owner: report.cluster.top_owner(&pod.metadata),
         node: &pod.node,
         outcome: if is_refused { "refused" } else { outcome.name() },
-        needs: needs.iter().copied().map(flag_name).collect(),
+        needs: needs.iter().copied().map(|flag| flag.name()).collect(),
         outcome_with_flags: is_refused.then(|| outcome.name()),
         to: destination(outcome),
         blockers: match outcome {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{DrainReport, flag_name};
+use super::DrainReport;
 use crate::{
     analysis::drain::{Disruption, Outage, Pace, Verdict},
     escape::BREAK,
@@ -25,7 +25,7 @@ const VERBS: [(&str, &str, &str); 7] = [
 
 impl DrainReport<'_> {
     pub(super) fn headline(&self) -> (Mark, String) {
-        let with_flags = self.verdict_with_flags();
+        let with_flags = self.found.verdict_with_flags();
         let is_unsure = self.is_inconclusive();
         let comes_back = !self.found.coming_back().is_empty();
         let outages =
@@ -47,7 +47,7 @@ impl DrainReport<'_> {
             1 => format!("{answer} 1 workload goes down."),
             n => format!("{answer} {n} workloads go down."),
         };
-        let flags = self.missing_flags().into_iter().map(flag_name).collect_vec();
+        let flags = self.missing_flags().into_iter().map(|flag| flag.name()).collect_vec();
         let text = match flags.len() {
             0 => answer,
             n => {
@@ -59,10 +59,6 @@ impl DrainReport<'_> {
             }
         };
         (mark, text)
-    }
-
-    pub(super) fn verdict_with_flags(&self) -> Verdict {
-        self.found.steps.iter().map(|step| step.verdict_with_flags()).max().unwrap_or(Verdict::Completes)
     }
 
     fn action(&self) -> String {

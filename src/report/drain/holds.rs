@@ -4,11 +4,12 @@ use itertools::Itertools;
 
 use super::{DrainReport, full_name};
 use crate::{
-    analysis::drain::{Denial, EvictionBlock, Step},
-    controllers::BudgetState,
+    admission::{BudgetState, Denial, EvictionBlock},
+    analysis::drain::Step,
     escape::{BREAK, argument},
     model::*,
     report::words::{Blocker, count, duration, quoted, some, typed_name},
+    simulation::waiting,
 };
 
 const BUDGET: &str = "PodDisruptionBudget";
@@ -157,7 +158,7 @@ impl DrainReport<'_> {
             let cause = format!("cannot work out {setting}, as no controller wants any of its pods");
             return (cause, Some("give minAvailable as a whole number"));
         }
-        if desired >= expected {
+        if BudgetState::never_allows(&budget.spec, *expected) {
             let advice = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
                 (Some(_), _) => "raise maxUnavailable to 1",
                 (_, Some(IntOrPercent::Int(_))) => "run more replicas than minAvailable, or lower it",
@@ -172,7 +173,10 @@ impl DrainReport<'_> {
             let Ref { namespace, name, .. } = target;
             let was_placed = self.cluster.pods.get(namespace, name).is_some_and(|old| old.is_bound());
             match step.after.pods.get(namespace, name) {
-                Some(now) if now.is_bound() => format!("{name} (not ready)"),
+                Some(now) if now.is_bound() => match waiting(&step.after, now) {
+                    why if why.is_error => format!("{name} ({})", why.reason),
+                    _ => format!("{name} (not ready)"),
+                },
                 Some(_) if was_placed => format!("the replacement of {name} (Pending)"),
                 Some(_) => format!("{name} (Pending)"),
                 None => format!("the replacement of {name} (not created)"),

@@ -54,7 +54,7 @@ impl Findings for DrainReport<'_> {
 impl DrainReport<'_> {
     fn fixes(&self) -> Vec<FixData> {
         let found = for_drain(self.cluster, self.plan, self.found);
-        found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
+        found.found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
     }
 
     pub fn autoscaler(&self) -> Option<AutoscalerState> {
@@ -93,6 +93,12 @@ impl DrainReport<'_> {
         let mut entries =
             not_checked::unread(&cluster.coverage, self.essentials().into_iter().chain(to_run).chain(owners));
         entries.extend(not_checked::unmodelled(cluster, &replaced));
+        if self.found.steps.iter().any(|step| step.has_untried_orders) {
+            let message =
+                "some orders of evictions, which could end worse: there are too many pods to try them all";
+            entries.push(NotChecked::new("limit-reached", message));
+        }
+        entries.extend(self.found.may_need_more.then(not_checked::more_nodes));
         entries
     }
 
@@ -129,14 +135,6 @@ fn pod_name(pod: &Pod) -> String {
 
 fn closed(step: &Step) -> NodeSet {
     step.nodes.iter().copied().collect()
-}
-
-fn flag_name(flag: MissingFlag) -> &'static str {
-    match flag {
-        MissingFlag::IgnoreDaemonSets => "--ignore-daemonsets",
-        MissingFlag::DeleteEmptyDirData => "--delete-emptydir-data",
-        MissingFlag::Force => "--force",
-    }
 }
 
 fn destination(outcome: &PodOutcome) -> Option<&Text> {

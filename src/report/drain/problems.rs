@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{DrainReport, closed, flag_name, full_name, pod_name};
+use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
-    analysis::drain::{EvictionBlock, MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
-    controllers::{Stuck, StuckCause},
+    admission::EvictionBlock,
+    analysis::drain::{MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
     escape::BREAK,
     report::words::{self, count, some},
+    simulation::{Stuck, StuckCause},
 };
 
 /// What pods of one workload must have in common to be told once.
@@ -24,7 +25,7 @@ fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
                 .unique()
                 .sorted()
                 .collect(),
-            StuckCause::Gated | StuckCause::OldPodLingers | StuckCause::DiskHeld { .. } => Vec::new(),
+            StuckCause::Gated | StuckCause::OldPodLingers(_) | StuckCause::NotStarting(_) => Vec::new(),
         }
     }
     Some(match outcome {
@@ -48,7 +49,7 @@ impl DrainReport<'_> {
                 MissingFlag::DeleteEmptyDirData => "gives up emptyDir data",
                 MissingFlag::Force => "deletes pods that nothing recreates",
             };
-            ["NEEDS".into(), flag_name(flag).into(), format!("{what}: {}", self.workload_names(pods))]
+            ["NEEDS".into(), flag.name().into(), format!("{what}: {}", self.workload_names(pods))]
         })
     }
 

@@ -154,7 +154,7 @@ fn timing(report: &DrainReport) -> Vec<String> {
     };
     match &plan.event {
         Disruption::Drain
-            if matches!(plan.pace, Pace::Each(_)) || report.verdict_with_flags() == Verdict::Blocked =>
+            if matches!(plan.pace, Pace::Each(_)) || found.verdict_with_flags() == Verdict::Blocked =>
         {
             Vec::new()
         }

@@ -9,15 +9,14 @@ use super::Explained;
 use crate::{
     admission::{Refusal, Standing},
     analysis::explain::{PodFinding, Shortfall, Verdict},
-    fixes::{self, BlockedPods, Fix},
-    model::Pod,
+    fixes::{self, BlockedPods, Fixes},
     report::{Document, fixes::FixData},
     scheduler::{Reason, Shape},
 };
 
 impl Explained<'_> {
     /// In the order of the findings. Replicas share one search.
-    pub(super) fn fixes_per_pod(&self) -> Vec<Arc<Vec<Fix>>> {
+    pub(super) fn fixes_per_pod(&self) -> Vec<Arc<Fixes>> {
         let key = |one: &PodFinding| {
             let lone = one.pod.metadata.controller().is_none().then(|| one.pod.metadata.name.clone());
             (Shape::of(&one.pod), one.verdict, lone)
@@ -29,17 +28,17 @@ impl Explained<'_> {
     }
 
     /// For pods that share a cause.
-    fn pod_fixes(&self, pods: &[&PodFinding]) -> Vec<Fix> {
+    fn pod_fixes(&self, pods: &[&PodFinding]) -> Fixes {
         let first = pods[0];
         if !first.blocks() || first.overdue || (first.fit.is_none() && first.verdict != Verdict::Starting) {
-            return Vec::new();
+            return Fixes::default();
         }
         let (pods, lacks_scheduler) =
             (pods.iter().map(|one| one.pod.clone()).collect(), first.verdict == Verdict::NoScheduler);
-        fixes::search(self.cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler })
+        fixes::for_pods(self.cluster, &BlockedPods { pods, uncreated: 0, lacks_scheduler })
     }
 
-    pub(super) fn workload_fixes(&self, short: &Shortfall) -> Vec<Fix> {
+    pub(super) fn workload_fixes(&self, short: &Shortfall) -> Fixes {
         // What is not simulated cannot be proved to be cured.
         let is_beyond_us = |refusal: &Refusal| {
             matches!(
@@ -49,9 +48,9 @@ impl Explained<'_> {
             )
         };
         if short.refusals.iter().any(is_beyond_us) {
-            return Vec::new();
+            return Fixes::default();
         }
-        fixes::search(
+        fixes::for_pods(
             self.cluster,
             &BlockedPods {
                 pods: vec![short.pod.clone().into()],
@@ -61,19 +60,25 @@ impl Explained<'_> {
         )
     }
 
-    pub(super) fn worded(&self, pod: &Pod, fixes: &[Fix]) -> impl Iterator<Item = FixData> {
-        fixes.iter().map(|fix| FixData::of(self.cluster, self.shell, &pod.metadata.namespace, fix))
+    pub(super) fn worded(&self, fixes: &Fixes) -> impl Iterator<Item = FixData> {
+        fixes.found.iter().map(|fix| FixData::of(self.cluster, self.shell, fix))
     }
 
     pub(super) fn tell_fixes(&self, document: &mut Document, pods: &[&PodFinding], wide: bool) {
         let (fixes, first) = (self.pod_fixes(pods), pods[0]);
-        crate::report::fixes::tell(document, self.worded(&first.pod, &fixes), wide);
+        crate::report::fixes::tell(document, self.worded(&fixes), wide);
         let nearest = first.fit.as_ref().and_then(|fit| fit.groups.first());
-        if let Some(nearest) = nearest.filter(|_| fixes.is_empty() && first.verdict == Verdict::Blocked) {
+        if let Some(nearest) = nearest.filter(|_| fixes.found.is_empty() && first.verdict == Verdict::Blocked)
+        {
             let decisions = nearest.reasons.iter().filter_map(decision).unique().take(2).join(", and ");
             let decisions =
                 if decisions.is_empty() { "which of these rules may give way" } else { &decisions };
-            document.paragraph(format!("No safe change makes it fit. Somebody has to decide {decisions}."));
+            let none = if fixes.is_cut_short {
+                "The search for a fix stopped at its limit"
+            } else {
+                "No safe change makes it fit"
+            };
+            document.paragraph(format!("{none}. Somebody has to decide {decisions}."));
         }
     }
 }

@@ -29,7 +29,7 @@ impl Explained<'_> {
             "{} of {} will run only once the autoscaler adds {}",
             count(waiting.len(), "pod"),
             some(owners.iter().map(|owner| self.title(owner)), 3),
-            words::more_nodes(self.cluster, &self.found.together.needed.nodes),
+            words::more_nodes(self.cluster, &self.found.together.nodes_needed),
         );
         vec![Warning::new("needs-nodes", message, owners)]
     }
@@ -63,14 +63,14 @@ impl Explained<'_> {
     /// An autoscaler that has said nothing matters only to pods that it could help.
     pub(super) fn tell_silent_autoscaler(&self, document: &mut Document) {
         let Self { cluster, found, .. } = *self;
-        let needed = &found.together.needed;
+        let together = &found.together;
         let is_unanswered = |one: &PodFinding| {
             one.verdict == Verdict::Blocked
                 && !one.awaits_node
-                && needed.places(&one.pod)
+                && together.is_helped(&one.pod)
                 && cluster.scaling_for(&one.pod).is_none()
         };
-        if !needed.nodes.is_empty()
+        if !together.nodes_needed.is_empty()
             && found.pods.iter().any(is_unanswered)
             && let Some(present) = cluster.autoscaler()
         {

@@ -87,9 +87,9 @@ fn why_not(cluster: &Cluster, pod: &Pod, reason: &NoPreemption) -> Option<String
         NoPreemption::NotEnough => format!("no node fits even without its pods below priority {priority}"),
         NoPreemption::Stuck(victim) => {
             let Pod { metadata, node, .. } = &**victim;
-            let is_down = cluster.nodes.named(node).is_some_and(|node| node.failure().is_some());
+
             let held = match &*metadata.finalizers {
-                [] if is_down => ", which is not ready".into(),
+                [] if cluster.is_on_failed_node(victim) => ", which is not ready".into(),
                 [] => String::new(),
                 finalizers => format!(", held by finalizer {}", some(finalizers, 2)),
             };

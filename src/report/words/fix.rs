@@ -2,20 +2,64 @@
 
 use itertools::Itertools;
 
-use super::{count, name_from, node_names, some};
+use super::{count, name_from, node_names, some, typed_name};
 use crate::{
+    analysis::{drain, rollout},
     cluster::Cluster,
-    fixes::{Action, Field, Figure, Fix, NewNodes, Placed, Relax, SpecEdit, Why},
+    fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, SpecEdit, Step, Why},
     model::*,
 };
 
-/// An action as an order, and its price.
-pub fn action(home: &str, action: &Action) -> (String, Option<String>) {
+fn full_title(object: &Ref) -> String {
+    format!("{} in {}", typed_name(object), object.namespace)
+}
+
+/// A step as an order, and its price.
+fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
+    let home = &subject.namespace;
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
     match action {
         Action::Spec(edit) => spec_edit(edit),
-        Action::Renew => ("delete the pod, which is older than its template".into(), None),
-        Action::Ungate(gates) => costing(
+        Action::DeleteUnready(pod) => (format!("after applying, delete the broken pod {}", pod.name), None),
+        Action::OneUnavailable => {
+            costing("set maxUnavailable: 1".into(), "one pod is then down while it rolls")
+        }
+        Action::Recreate => {
+            costing("use the Recreate strategy".into(), "every rollout is then a short outage")
+        }
+        Action::Scale { from, to } if to < from => (format!("scale down to {}", count(*to, "replica")), None),
+        Action::Scale { to, .. } => costing(
+            format!("scale {} to {to}", full_title(subject)),
+            "check that it can run that many at once",
+        ),
+        Action::Restart => (format!("cordon, then restart {} before draining", full_title(subject)), None),
+        Action::DrainFlags(missing) => {
+            (format!("add {}", missing.iter().map(|flag| flag.name()).join(" ")), None)
+        }
+        Action::SkipOverdue => costing(
+            "add --skip-wait-for-delete-timeout=30".into(),
+            "the overdue pod stays, and may still be running",
+        ),
+        Action::Budget(how) => {
+            let name = name_from("", subject);
+            let give = |setting: &str, cost| costing(format!("give budget {name} {setting}"), cost);
+            match how {
+                Loosen::OneUnavailable => give("maxUnavailable: 1", "one pod is then down at a time"),
+                Loosen::MinAvailable(least) => {
+                    give(&format!("minAvailable: {least}"), "that number does not follow scaling")
+                }
+                Loosen::UnhealthyMayGo => give(
+                    "unhealthyPodEvictionPolicy: AlwaysAllow",
+                    "pods that are not ready lose their protection",
+                ),
+                Loosen::Delete => costing(
+                    format!("delete budget {name}"),
+                    "any pod that only it selects loses its protection",
+                ),
+            }
+        }
+        Action::Renew(_) => ("delete the pod, which is older than its template".into(), None),
+        Action::Ungate { gates, .. } => costing(
             format!("remove scheduling gate {}", some(gates, 3)),
             "whatever set the gate is overruled",
         ),
@@ -186,7 +230,7 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
 }
 
 /// Each part that is not empty, with a capital and a full stop.
-pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
+fn sentences(parts: impl IntoIterator<Item = String>) -> String {
     let sentence = |words: String| {
         let mut letters = words.chars();
         letters.next().map(|first| format!("{}{}.", first.to_uppercase(), letters.as_str()))
@@ -195,33 +239,57 @@ pub fn sentences(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 /// `replaced` are the objects that have to be made anew, since the edited field is immutable.
-pub fn fix_summary(cluster: &Cluster, home: &str, fix: &Fix, replaced: &[Ref]) -> String {
-    let (orders, costs): (Vec<_>, Vec<_>) = fix.actions.iter().map(|one| action(home, one)).unzip();
-    let opens = match fix.opens.len() {
-        0 => None,
-        1 | 2 => Some(format!("opens {}", node_names(cluster, &fix.opens, true))),
-        n => Some(format!("opens {n} nodes")),
-    };
-    let placed =
-        fix.placed.filter(|placed| placed.of > 1 || opens.is_none()).map(|Placed { count, of, at_least }| {
-            match count {
-                _ if of == 1 => "the pod would run".into(),
-                _ if count == of => {
-                    format!("{} pods would run", if of == 2 { "both".into() } else { format!("all {of}") })
-                }
-                _ => format!("{}{count} of the {of} pods would run", if at_least { "at least " } else { "" }),
-            }
-        });
-    let replaced = (!replaced.is_empty()).then(|| {
-        format!(
-            "this replaces {}, since the field is immutable",
-            some(replaced.iter().map(super::typed_name), 3)
-        )
+pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
+    let (mut orders, costs): (Vec<_>, Vec<_>) = fix.steps.iter().map(order).unzip();
+    // A drain's report is about many workloads, so an edit has to say whose it is.
+    let edits = orders.iter_mut().zip(&fix.steps).filter(|(_, step)| {
+        matches!(fix.benefit, Benefit::Drain { .. })
+            && matches!(step.action, Action::Spec(_) | Action::SetQuota { .. })
     });
-    let parts = [
+    for (order, step) in edits.unique_by(|(_, step)| step.subject.clone()) {
+        *order = format!("for {}, {order}", full_title(&step.subject));
+    }
+    let replaced = (!replaced.is_empty()).then(|| {
+        format!("this replaces {}, since the field is immutable", some(replaced.iter().map(typed_name), 3))
+    });
+    sentences([
         orders.join(", and "),
-        opens.into_iter().chain(placed).join("; "),
+        benefit(cluster, fix),
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
-    ];
-    sentences(parts)
+    ])
+}
+
+fn benefit(cluster: &Cluster, fix: &Fix) -> String {
+    let would_run = |placed: usize, of: usize| match of {
+        1 => "the pod would run".into(),
+        2 if placed == of => "both pods would run".into(),
+        _ if placed == of => format!("all {of} pods would run"),
+        _ => format!("{placed} of the {of} pods would run"),
+    };
+    match &fix.benefit {
+        Benefit::Pods { opens, placed, is_unfinished, .. } => {
+            let opens = match opens.len() {
+                0 => None,
+                1 | 2 => Some(format!("opens {}", node_names(cluster, opens, true))),
+                n => Some(format!("opens {n} nodes")),
+            };
+            let placed =
+                placed.filter(|(_, of)| *of > 1 || opens.is_none()).map(|(placed, of)| would_run(placed, of));
+            let unfinished = is_unfinished.then(|| "its rollout would not finish".into());
+            opens.into_iter().chain(placed).chain(unfinished).join("; ")
+        }
+        Benefit::Replicas(replicas) => would_run(*replicas, *replicas),
+        Benefit::Rollout(rollout::Verdict::Delayed) => {
+            "the rollout then finishes, though it waits for old pods to go".into()
+        }
+        Benefit::Rollout(_) => "the rollout then finishes without waiting".into(),
+        Benefit::Drain { verdict, .. } => String::from(match verdict {
+            drain::Verdict::Completes if fix.steps.iter().all(|step| step.action == Action::Restart) => {
+                "it then completes with no outage there"
+            }
+            drain::Verdict::Completes => "it then completes",
+            drain::Verdict::Strands => "it then finishes, but still strands a pod",
+            drain::Verdict::Blocked | drain::Verdict::Refused => "other pods still block it",
+        }),
+    }
 }

@@ -13,7 +13,7 @@ mod waiting;
 
 pub use commands::{Shell, commands, replaces};
 pub use devices::device_gap;
-pub use fix::{action, fix_summary, sentences};
+pub use fix::fix_summary;
 pub use growth::{MoreNodes, more_nodes};
 use itertools::Itertools;
 pub use reason::{blocker, blockers, gates, group_text};

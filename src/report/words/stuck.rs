@@ -4,12 +4,13 @@ use std::{collections::HashMap, mem::discriminant};
 
 use itertools::Itertools;
 
-use super::{Blocker, blocker, count, gates, group_text, node_names, refusal};
+use super::{Blocker, blocker, count, gates, group_text, node_names, refusal, some, waiting};
 use crate::{
     cluster::{Cluster, NodeSet},
-    controllers::{Stuck, StuckCause},
     escape::BREAK,
+    model::Kind,
     scheduler::{Group, Reason},
+    simulation::{Cause, Stuck, StuckCause},
 };
 
 /// A large cluster can have a group for every node.
@@ -20,25 +21,37 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
     match cause {
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::Gated => gates(pod).into_iter().collect(),
-        StuckCause::DiskHeld { claim, holder } => {
+        StuckCause::NotStarting(why) => {
+            let Cause::DiskHeld { claim, holder, .. } = &why.cause else {
+                return vec![
+                    Blocker::new("Kubelet", waiting(cluster, pod, why)).blaming([pod.metadata.reference()]),
+                ];
+            };
             let message = format!(
                 "claim {claim} is ReadWriteOnce: a pod on {} cannot start while another holds the disk on {}",
                 pod.node, holder.node
             );
-            let claim = crate::model::Kind::PersistentVolumeClaim.reference(&pod.metadata.namespace, claim);
+            let claim = Kind::PersistentVolumeClaim.reference(&pod.metadata.namespace, claim);
             vec![
                 Blocker::new("VolumeRestrictions", message)
                     .blaming([claim, holder.metadata.reference()])
                     .at("spec.volumes"),
             ]
         }
-        StuckCause::OldPodLingers => vec![Blocker::new(
-            "Terminating",
-            format!(
-                "it is not replaced until the old pod is gone, which a dead node cannot confirm{BREAK}\
-                 once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute"
-            ),
-        )],
+        StuckCause::OldPodLingers(old) => {
+            let why = match &*old.metadata.finalizers {
+                finalizers if !finalizers.is_empty() && !cluster.is_on_failed_node(old) => {
+                    format!("finalizer {} prevents", some(finalizers, 3))
+                }
+                _ => format!(
+                    "its node {} does not confirm{BREAK}\
+                     once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute",
+                    old.node
+                ),
+            };
+            let message = format!("it is not replaced until the old pod is gone, which {why}");
+            vec![Blocker::new("Terminating", message).blaming([old.metadata.reference()])]
+        }
         StuckCause::Unschedulable(groups) => {
             let mut told = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));

@@ -2,10 +2,10 @@
 
 use super::{duration, quoted, typed_name};
 use crate::{
-    analysis::explain::{Cause, Waiting},
     cluster::Cluster,
     escape::{BREAK, argument},
     model::*,
+    simulation::{Cause, Waiting},
 };
 
 pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
@@ -26,7 +26,11 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             quoted(&ready.message)
         ),
         Cause::Image { container, image, detail } => {
-            format!("container {container} cannot get its image {image}{}", quoted(detail))
+            format!(
+                "container {container} is in {}: it cannot get its image {image}{}",
+                waiting.reason,
+                quoted(detail)
+            )
         }
         Cause::Configuration { container, detail } => {
             format!("container {container} cannot be configured{}", quoted(detail))

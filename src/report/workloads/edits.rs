@@ -7,9 +7,8 @@ use serde_json::Value;
 
 use super::WorkloadReport;
 use crate::{
-    analysis::rollout::Verdict,
     escape::BREAK,
-    fixes::{Amendment, Change, Edit, ManifestFix},
+    fixes::{Change, Fix},
     report::{fixes::FixData, words},
 };
 
@@ -32,11 +31,11 @@ struct FileEdit {
 }
 
 impl FileFix {
-    pub fn of(report: &WorkloadReport, fix: &ManifestFix) -> Self {
-        let (cluster, home) = (&report.outcome.before, &report.outcome.pod.metadata.namespace);
-        let changes = fix.edits.iter().filter_map(Edit::change).collect_vec();
+    pub fn of(report: &WorkloadReport, fix: &Fix) -> Self {
+        let cluster = &report.outcome.before;
+        let data = FixData::of(cluster, report.shell, fix);
         let (mut edits, mut others) = (Vec::new(), Vec::new());
-        for change in &changes {
+        for change in &data.changes {
             let in_files = match change {
                 Change::Patch { target, patch } => patch
                     .iter()
@@ -49,34 +48,7 @@ impl FileFix {
                 None => others.push(change.clone()),
             }
         }
-        let (orders, costs): (Vec<_>, Vec<_>) =
-            fix.amendments.iter().map(|amendment| told(home, amendment)).unzip();
-        let result = match (report.outcome.shortfall.is_some(), fix.verdict) {
-            (true, _) if fix.replicas == 1 => "the pod would run".into(),
-            (true, _) if fix.replicas == 2 => "both pods would run".into(),
-            (true, _) => format!("all {} pods would run", fix.replicas),
-            (false, Verdict::Delayed) => {
-                "the rollout then finishes, though it waits for old pods to go".into()
-            }
-            (false, _) => "the rollout then finishes without waiting".into(),
-        };
-        let fix = FixData {
-            kind: fix.amendments.iter().map(Amendment::kind).join("+"),
-            summary: words::sentences([
-                orders.join(", and "),
-                result,
-                costs.into_iter().flatten().unique().join("; "),
-            ]),
-            opens_nodes: fix
-                .edits
-                .iter()
-                .map(Edit::target)
-                .filter(|target| target.kind == "Node")
-                .map(|node| node.name)
-                .collect(),
-            commands: words::commands(cluster, report.shell, &others),
-            changes,
-        };
+        let fix = FixData { commands: words::commands(cluster, report.shell, &others), ..data };
         Self { fix, edits }
     }
 
@@ -124,21 +96,5 @@ impl FileEdit {
         };
         let (file, line) = locate(&path)?;
         Some(Self { file, line, op, path, value })
-    }
-}
-
-fn told(home: &str, amendment: &Amendment) -> (String, Option<String>) {
-    match amendment {
-        Amendment::Action(action) => words::action(home, action),
-        Amendment::OneUnavailable => {
-            ("set maxUnavailable: 1".into(), Some("one pod is then down while it rolls".into()))
-        }
-        Amendment::Recreate => {
-            ("use the Recreate strategy".into(), Some("every rollout is then a short outage".into()))
-        }
-        Amendment::Replicas(replicas) => {
-            (format!("scale down to {}", words::count(*replicas, "replica")), None)
-        }
-        Amendment::DeletePod(pod) => (format!("after applying, delete the broken pod {}", pod.name), None),
     }
 }

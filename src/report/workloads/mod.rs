@@ -11,13 +11,14 @@ use super::{
     words::{self, Blocker, Shell, count, some},
 };
 use crate::{
-    analysis::rollout::{QuotaNeed, ReplicasFrom, Rollout, StuckAt, Verdict, WorkloadResult},
+    analysis::rollout::{QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
     cluster::{Cluster, NodeSet},
-    controllers::StuckCause,
     escape::BREAK,
-    fixes::{self, Action, Amendment, ManifestFix},
+    fixes,
     manifest::{Diagnostic, Manifest, Severity},
     model::*,
+    simulation::StuckCause,
+    workloads::ReplicasFrom,
 };
 use edits::FileFix;
 
@@ -40,6 +41,9 @@ pub struct WorkloadData {
     headroom_at_least: bool,
     blockers: Vec<Blocker>,
     fixes: Vec<FileFix>,
+    /// Under `--autoscaled`, the nodes that the whole input counts on, if this workload does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    nodes_needed: Vec<words::MoreNodes>,
     rollout: RolloutData,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_rollout: Option<RolloutData>,
@@ -75,6 +79,7 @@ impl WorkloadData {
             headroom_at_least: false,
             blockers: Vec::new(),
             fixes: Vec::new(),
+            nodes_needed: Vec::new(),
             rollout: RolloutData::default(),
             next_rollout: None,
         }
@@ -110,14 +115,14 @@ type Locate<'a> = dyn Fn(&Ref, &str) -> Option<(String, usize)> + Sync + 'a;
 pub struct WorkloadReport<'a> {
     pub outcome: &'a WorkloadResult,
     pub shell: &'a Shell,
-    pub autoscaled: bool,
+
     pub locate: &'a Locate<'a>,
 }
 
 impl WorkloadReport<'_> {
     pub fn tell(&self, manifest: &Manifest) -> (WorkloadData, Vec<Diagnostic>) {
         let WorkloadResult {
-            wanted,
+            applied,
             before,
             replicas,
             placed,
@@ -128,12 +133,9 @@ impl WorkloadReport<'_> {
             ..
         } = self.outcome;
         let troubled = next_rollout.as_ref().unwrap_or(rollout);
-        let stuck_pods = || shortfall.iter().chain(&troubled.stuck_at);
-        let found =
-            if stuck_pods().next().is_some() { fixes::for_manifest(self.outcome) } else { Vec::new() };
-        let is_growth = |fix: &ManifestFix| matches!(&fix.amendments[..], [Amendment::Action(Action::AddNodes(new))] if new.is_plain_copy());
-        let is_cured = self.autoscaled && found.iter().any(is_growth);
-        let worded = found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
+        let awaited_nodes = &self.outcome.awaited_nodes;
+        let worded =
+            fixes::for_manifest(self.outcome).found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
 
         let mut diagnostics = Vec::new();
         let worst = match shortfall {
@@ -143,9 +145,10 @@ impl WorkloadReport<'_> {
         if let Some(mut diagnostic) = worst {
             diagnostic.help = Some(worded.iter().take(BEST).map(FileFix::text).join(BREAK.as_str()))
                 .filter(|help| !help.is_empty());
-            if is_cured && diagnostic.severity == Severity::Error {
+            if !awaited_nodes.is_empty() {
                 (diagnostic.severity, diagnostic.code) = (Severity::Warning, "needs-nodes");
-                diagnostic.message += " without more nodes, which --autoscaled counts on";
+                let nodes = words::more_nodes(before, awaited_nodes);
+                diagnostic.message += &format!(" without {nodes}, which --autoscaled counts on");
             }
             diagnostics.push(diagnostic);
         }
@@ -162,7 +165,7 @@ impl WorkloadReport<'_> {
             .chain(&rollout.stuck_at)
             .flat_map(|stuck_at| words::stuck_blockers(&stuck_at.cluster, &stuck_at.stuck));
         let unplaced =
-            WorkloadData::unplaced(wanted.workload.metadata.reference(), (*replicas, wanted.replicas_from));
+            WorkloadData::unplaced(applied.workload.metadata.reference(), (*replicas, applied.replicas_from));
         let data = WorkloadData {
             replicas: unplaced.replicas.or(sees.then_some(*replicas)),
             placed: sees.then_some(*placed),
@@ -170,6 +173,7 @@ impl WorkloadReport<'_> {
             headroom_at_least: headroom.as_ref().is_some_and(|room| room.at_least),
             blockers: blockers.unique_by(|blocker| blocker.message.clone()).collect(),
             fixes: worded,
+            nodes_needed: words::MoreNodes::list(before, awaited_nodes),
             rollout: rollout.into(),
             next_rollout: next_rollout.as_ref().map(Into::into),
             ..unplaced
@@ -179,7 +183,7 @@ impl WorkloadReport<'_> {
 
     /// A pod's field, as a path in the manifest.
     fn in_template(&self, path: &str) -> String {
-        match self.outcome.wanted.workload.kind() {
+        match self.outcome.applied.workload.kind() {
             Kind::Pod => path.into(),
             Kind::CronJob => format!("spec.jobTemplate.spec.template.{path}"),
             _ => format!("spec.template.{path}"),
@@ -200,7 +204,7 @@ impl WorkloadReport<'_> {
         let WorkloadResult { replicas, placed, .. } = self.outcome;
         let (code, outcome) = match stuck_at.stuck.cause {
             StuckCause::Refused(_) => ("pods-refused", "be refused"),
-            StuckCause::DiskHeld { .. } => ("pods-pending", "never start"),
+            StuckCause::NotStarting(_) => ("pods-pending", "never start"),
             _ => ("pods-pending", "stay Pending"),
         };
         let (severity, message) = match (placed, replicas) {
@@ -220,7 +224,7 @@ impl WorkloadReport<'_> {
     }
 
     fn held_up(&self, manifest: &Manifest, rollout: &Rollout, stuck_at: &StuckAt) -> Diagnostic {
-        let (workload, is_next) = (&self.outcome.wanted.workload, self.outcome.next_rollout.is_some());
+        let (workload, is_next) = (&self.outcome.applied.workload, self.outcome.next_rollout.is_some());
         let (severity, code, what) = match (rollout.verdict, is_next) {
             (Verdict::Stuck, false) => (Severity::Error, "rollout-stuck", "its rollout would never finish"),
             (Verdict::Stuck, true) => {
@@ -274,7 +278,7 @@ impl WorkloadReport<'_> {
         let message =
             format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
         let mut diagnostic = manifest.finding(Severity::Warning, &path, "rollout-uneven", message);
-        let key = if self.outcome.wanted.workload.kind() == Kind::Deployment {
+        let key = if self.outcome.applied.workload.kind() == Kind::Deployment {
             POD_TEMPLATE_HASH
         } else {
             CONTROLLER_REVISION_HASH
@@ -292,13 +296,9 @@ impl WorkloadReport<'_> {
         );
         let mut diagnostic =
             manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
-        diagnostic.detail = stuck_at.as_ref().map(|stuck_at| {
-            words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default()).into()
-        });
-        let lacks_nodes = stuck_at
-            .as_ref()
-            .is_some_and(|stuck_at| matches!(stuck_at.stuck.cause, StuckCause::Unschedulable(_)));
-        (!(self.autoscaled && lacks_nodes)).then_some(diagnostic)
+        diagnostic.detail =
+            Some(words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default()).into());
+        Some(diagnostic)
     }
 
     fn preempts(&self, manifest: &Manifest) -> Option<Diagnostic> {
@@ -324,7 +324,7 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChe
     let pods = outcomes.iter().map(|outcome| &outcome.pod).collect_vec();
     let own_kinds = outcomes
         .iter()
-        .map(|outcome| &outcome.wanted.workload.metadata)
+        .map(|outcome| &outcome.applied.workload.metadata)
         .map(|meta| (meta.kind, Some(&meta.namespace)));
     let unread_kinds = own_kinds.filter(|(kind, namespace)| {
         namespace.is_some_and(|namespace| !cluster.coverage.knows(*kind, namespace))
@@ -332,10 +332,10 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChe
     let homes = pods.iter().map(|pod| &pod.metadata.namespace).unique().collect_vec();
     // A workload that runs already would pass for a new one.
     let running = homes.iter().flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod);
-    let applied = outcomes.iter().map(|outcome| outcome.wanted.workload.kind()).unique().collect_vec();
-    let owners = not_checked::unseen_owners(cluster, running).into_iter().filter(|(kind, _)| {
-        applied.contains(if *kind == Kind::ReplicaSet { &Kind::Deployment } else { kind })
-    });
+    let kinds = outcomes.iter().map(|outcome| outcome.applied.workload.kind()).unique().collect_vec();
+    let owners = not_checked::unseen_owners(cluster, running)
+        .into_iter()
+        .filter(|(kind, _)| kinds.contains(if *kind == Kind::ReplicaSet { &Kind::Deployment } else { kind }));
     let autoscalers = homes.iter().map(|home| (Kind::HorizontalPodAutoscaler, Some(*home)));
     let unread_kinds = unread_kinds.chain(owners).chain(autoscalers);
     let needed =
@@ -345,12 +345,22 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChe
         not_checked::unmodelled(cluster, &pods),
     ]
     .concat();
+    let cut_short = outcomes.iter().filter(|outcome| outcome.is_cut_short);
+    entries.extend(cut_short.map(|outcome| {
+        let (name, placed) = (words::typed_name(&outcome.applied.name()), outcome.placed);
+        NotChecked::new(
+            "limit-reached",
+            format!(
+                "whether more than {placed} pods of {name} would run: the simulation stopped at its limit"
+            ),
+        )
+    }));
     let is_policed = |outcome: &&WorkloadResult| {
         let namespace = outcome.before.namespaces.named(&outcome.pod.metadata.namespace);
         let level = namespace
             .and_then(|namespace| namespace.metadata.labels.get("pod-security.kubernetes.io/enforce"));
-        outcome.wanted.dry_run.is_none()
-            && outcome.wanted.workload.kind() != Kind::Pod
+        !cluster.samples.contains_key(&outcome.applied.name())
+            && outcome.applied.workload.kind() != Kind::Pod
             && level.is_some_and(|level| level != "privileged")
     };
     let policed =

@@ -16,9 +16,6 @@ use crate::{
 /// The search ends at this many candidates, or at a tenth of the nodes if that is more.
 const MIN_CANDIDATES: usize = 100;
 
-/// A pod that is still there this long after its `deletionTimestamp` is not going by itself.
-const STUCK_SECONDS: i64 = 30;
-
 #[derive(Clone, Debug)]
 pub struct Victim {
     pub pod: Arc<Pod>,
@@ -61,10 +58,7 @@ pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption>
     }
     let search = Search { cluster, pod, filtered: Filtered::run(cluster, pod) };
     let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
-    let is_stuck = |victim: &&Victim| {
-        victim.pod.metadata.deletion_timestamp.is_some_and(|due| cluster.seconds_since(due) > STUCK_SECONDS)
-    };
-    match chosen.victims.iter().find(is_stuck) {
+    match chosen.victims.iter().find(|victim| cluster.is_overdue(&victim.pod)) {
         Some(victim) => Err(NoPreemption::Stuck(victim.pod.clone())),
         None => Ok(chosen),
     }

@@ -6,11 +6,12 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{PodSlot, daemon_nodes, new_pod};
 use crate::{
     admission,
     cluster::{Cluster, Counting, KindCoverage, NodeId, pod_total},
     model::*,
+    simulation::kubelet,
+    workloads::{self, PodSlot, daemon_nodes},
 };
 
 /// A node's name is also its hostname label, whose value has 63 characters at most.
@@ -22,21 +23,25 @@ const MANY_NODES: usize = 32;
 /// Makes any number of fresh nodes like an existing one.
 #[derive(Clone)]
 pub struct NodeTemplate {
+    pub like: NodeId,
     node: Node,
     csi_node: Option<Arc<CsiNode>>,
     daemon_pods: Arc<[Pod]>,
     stem: String,
-    serial: usize,
 }
 
 impl NodeTemplate {
     pub fn of(cluster: &Cluster, like: NodeId) -> Self {
         let model = cluster.node(like);
-        let ready = Condition { r#type: "Ready".into(), status: "True".into(), ..Condition::default() };
+
         let node = Node {
             metadata: Meta { kind: Kind::Node, labels: pool_labels(cluster, model), ..Meta::default() },
             spec: NodeSpec { unschedulable: false, taints: lasting_taints(model) },
-            status: NodeStatus { conditions: vec![ready], images: Arc::default(), ..model.status.clone() },
+            status: NodeStatus {
+                conditions: vec![Condition::ready("True")],
+                images: Arc::default(),
+                ..model.status.clone()
+            },
         };
         let stem: String = model.metadata.name.chars().take(LONGEST_STEM).collect();
         let mut template = Self {
@@ -44,7 +49,7 @@ impl NodeTemplate {
             csi_node: cluster.csi_nodes.named(&model.metadata.name).cloned(),
             daemon_pods: Arc::default(),
             stem: stem.trim_end_matches(['.', '-']).into(),
-            serial: 0,
+            like,
         };
         let first = template.named(&template.name(1));
         template.daemon_pods = daemon_pods(cluster, like, first).into();
@@ -62,16 +67,16 @@ impl NodeTemplate {
         self
     }
 
-    /// Adds one more node, empty but for its DaemonSet pods.
-    pub fn add_to(&mut self, cluster: &mut Cluster) -> NodeId {
+    /// Adds nodes that are empty but for their DaemonSet pods.
+    pub fn add_to(&self, cluster: &mut Cluster, count: usize) -> Vec<NodeId> {
         // Pods can outlive their node, and a new node must not inherit them.
-        let is_taken =
-            |name: &str| cluster.nodes.named(name).is_some() || !cluster.pod_index.on_node(name).is_empty();
-        self.serial += 1;
-        while is_taken(&self.name(self.serial)) {
-            self.serial += 1;
-        }
-        let name = self.name(self.serial);
+        let is_free =
+            |name: &Text| cluster.nodes.named(name).is_none() && cluster.pod_index.on_node(name).is_empty();
+        let names = (1..).map(|serial| self.name(serial)).filter(is_free).take(count).collect_vec();
+        names.into_iter().map(|name| self.add(cluster, name)).collect()
+    }
+
+    fn add(&self, cluster: &mut Cluster, name: Text) -> NodeId {
         cluster.put(Object::Node(Arc::new(self.named(&name))));
         if let Some(model) = &self.csi_node {
             let metadata = Meta { kind: Kind::CSINode, name: name.clone(), ..Meta::default() };
@@ -95,11 +100,6 @@ impl NodeTemplate {
         node.metadata.labels.set(HOSTNAME, name.clone());
         node
     }
-}
-
-/// Adds one fresh node like an existing one. For many, keep a `NodeTemplate`.
-pub fn add_node_like(cluster: &mut Cluster, like: NodeId) -> NodeId {
-    NodeTemplate::of(cluster, like).add_to(cluster)
 }
 
 /// One node of each kind that could be added. Untainted kinds come first, then the commonest, then the largest.
@@ -160,15 +160,12 @@ fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
     let on_model = || cluster.pods_on(like).filter(|pod| pod.is_active());
     let sets = (cluster.daemon_sets.iter())
         .filter(|set| !set.metadata.is_terminating() && !daemon_nodes(&alone, set).is_empty());
-    let made = sets.map(|set| {
-        // A pod that exists shows what admission adds to the template.
-        let owner = Some(set.metadata.reference());
-        let mut pod = match on_model().find(|pod| pod.metadata.controller_ref() == owner) {
-            Some(sibling) => sibling.unscheduled(),
-            None => admission::mutate(cluster, new_pod(set, &PodSlot::OnNode(name.clone()))).0,
-        };
+    let made = sets.filter_map(|set| {
+        let pod = workloads::next_pod(cluster, set, &PodSlot::OnNode(name.clone()));
+        // Quota is left out, since it is not charged for these pods.
+        let (mut pod, refusals) = admission::admit(cluster, pod, &[], 0);
         pod.metadata.name = set.metadata.name.clone();
-        pod
+        refusals.is_empty().then_some(pod)
     });
     let copied = on_model().filter(|pod| match pod.metadata.controller_ref() {
         Some(owner) if owner.kind == "DaemonSet" => cluster.workload(&owner).is_none(),
@@ -179,7 +176,7 @@ fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
     });
 
     let mut started = Vec::new();
-    let ready = Condition { r#type: "Ready".into(), status: "True".into(), ..Condition::default() };
+
     for mut pod in made.chain(copied.map(|pod| pod.unscheduled())).collect_vec() {
         let requests = pod_total(&pod, Counting::Requests);
         let has_room =
@@ -187,8 +184,7 @@ fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
         if alone.all_nodes().iter().all(has_room) {
             pod.metadata.uid = Text::default();
             pod.node = name.clone();
-            pod.status =
-                PodStatus { phase: Phase::Running, conditions: [ready.clone()].into(), ..pod.status };
+            pod = kubelet::started(&pod, cluster.now, true);
             alone.put_pod(pod.clone());
             started.push(pod);
         }

@@ -1,4 +1,4 @@
-//! What a pod that has a node is waiting for.
+//! The kubelet: starts a pod that has a node, or says what the pod is waiting for.
 
 use std::sync::Arc;
 
@@ -61,6 +61,18 @@ const SET_UP_FAILURES: [&str; 7] = [
     "NetworkNotReady",
 ];
 
+/// What keeps a pod from starting. A disk holds it back even if its holder is about to go.
+pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
+    Some(waiting(cluster, pod))
+        .filter(|found| found.is_error || matches!(found.cause, Cause::DiskHeld { .. }))
+}
+
+pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
+    let conditions = [Condition::ready(if is_ready { "True" } else { "False" })].into();
+    let status = PodStatus { phase: Phase::Running, start_time: Some(now), conditions, ..pod.status.clone() };
+    Pod { status, ..pod.clone() }
+}
+
 pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let (reason, cause) = node_trouble(cluster, pod)
         .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), Cause::Deleted)))
@@ -70,9 +82,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let is_error = match &cause {
         Cause::InitRunning { .. } | Cause::Deleted | Cause::Ordinary => false,
         // A holder that is leaving on time lets go by itself.
-        Cause::DiskHeld { holder, .. } => {
-            holder.metadata.deletion_timestamp.is_none_or(|due| cluster.seconds_since(due) > 30)
-        }
+        Cause::DiskHeld { holder, .. } => !holder.metadata.is_terminating() || cluster.is_overdue(holder),
         _ => true,
     };
     Waiting { reason, is_error, stale: cluster.is_stale(pod), cause }

@@ -1,4 +1,4 @@
-//! The disruption controller's sums, and the Eviction API's answer.
+//! The disruption controller's sums.
 
 use std::sync::Arc;
 
@@ -38,7 +38,12 @@ impl BudgetState {
         }
     }
 
-    pub fn allowed(&self) -> usize {
+    /// Whether it allows no eviction even with all of `expected` pods healthy.
+    pub fn never_allows(spec: &BudgetSpec, expected: usize) -> bool {
+        Self::desired(spec, expected) >= expected
+    }
+
+    fn allowed(&self) -> usize {
         if self.expected == 0 { 0 } else { self.healthy.saturating_sub(self.desired) }
     }
 
@@ -60,10 +65,7 @@ pub fn selected<'a>(cluster: &'a Cluster, budget: &'a Budget) -> impl Iterator<I
 }
 
 pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
-    let selects = |budget: &Budget| {
-        budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
-    };
-    cluster.budgets.within(&pod.metadata.namespace).filter(move |budget| selects(budget))
+    cluster.budgets.within(&pod.metadata.namespace).filter(move |budget| budget.selects(pod))
 }
 
 /// The sum of the owners' replicas, or the owner that has none.

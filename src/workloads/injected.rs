@@ -12,7 +12,7 @@ const OWN_LABELS: [&str; 5] = [
 ];
 
 /// Adds the containers that `sibling` has beyond the template that it was made from.
-pub fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
+pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     for (slot, container) in sibling.spec.all_containers() {
         let has = |spec: &PodSpec| spec.all_containers().any(|(_, own)| own.name == container.name);
         if !has(siblings_template) && !has(&pod.spec) {
@@ -29,7 +29,7 @@ pub fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -
 }
 
 /// Adds all that `sibling` gained on admission: containers, resources, tolerations, node selector and labels.
-pub fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
+pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     let mut pod = with_sidecars(pod, sibling, siblings_template);
     // Under another controller, an extra label may be one that the template has since dropped.
     if pod.metadata.controller() == sibling.metadata.controller() {

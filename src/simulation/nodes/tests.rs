@@ -1,11 +1,6 @@
-use std::sync::Arc;
-
-use itertools::Itertools;
-
 use super::*;
 use crate::{
     cluster::KindCoverage,
-    model::*,
     testing::{cluster, pod},
 };
 
@@ -20,7 +15,7 @@ fn a_new_node_has_what_its_pool_gives_and_none_of_the_models_state() {
 - {kind: Node, metadata: {name: a-new-1}}
 - {kind: CSINode, metadata: {name: a}, spec: {drivers: [{name: ebs, allocatable: {count: 3}}]}}",
     );
-    let id = add_node_like(&mut cluster, 0);
+    let id = NodeTemplate::of(&cluster, 0).add_to(&mut cluster, 1)[0];
     let node = cluster.node(id);
     assert_eq!(node.metadata.labels.to_string(), "kubernetes.io/hostname=a-new-2,pool=web");
     assert_eq!(
@@ -45,7 +40,7 @@ fn a_new_node_runs_only_daemons() {
     {
         let mut cluster = cluster(objects);
         Arc::make_mut(&mut cluster.coverage).set(Kind::DaemonSet, reach);
-        let id = add_node_like(&mut cluster, 0);
+        let id = NodeTemplate::of(&cluster, 0).add_to(&mut cluster, 1)[0];
         let pods = cluster.pods_on(id).map(|pod| pod.metadata.name.trim_end_matches("-a-new-1")).join(" ");
         assert_eq!((pods.as_str(), cluster.free(CPU)(id)), (want, 3000));
     }
@@ -54,7 +49,7 @@ fn a_new_node_runs_only_daemons() {
 #[test]
 fn a_long_name_still_gives_a_valid_hostname() {
     let mut cluster = cluster(&format!("- {{kind: Node, metadata: {{name: {}}}}}", "abc.".repeat(30) + "z"));
-    let id = add_node_like(&mut cluster, 0);
+    let id = NodeTemplate::of(&cluster, 0).add_to(&mut cluster, 1)[0];
     assert!(cluster.node_name(id).len() <= 63 && cluster.node_name(id).ends_with("abc-new-1"));
 }
 
@@ -68,7 +63,7 @@ fn nodes_of_one_pool_are_one_shape() {
 - {kind: Node, metadata: {name: web-2}, status: {allocatable: {memory: 8388612Ki}}}",
     );
     assert_eq!(
-        node_shapes(&cluster).into_iter().map(|id| cluster.node_name(id)).join(" "),
+        template::node_shapes(&cluster).into_iter().map(|id| cluster.node_name(id)).join(" "),
         "web-2 big a-gpu"
     );
 }
@@ -107,9 +102,16 @@ fn nodes_are_added_until_the_pods_run() {
             Arc::new(pod(&format!("metadata: {{name: p{n}, labels: {{app: web}}}}, spec: {{{spec}}}")))
         });
         let pods = pods.collect_vec();
-        let needed = nodes_needed(&full, &pods);
-        let nodes = needed.nodes.iter().map(|(like, n)| format!("{}={n}", full.node_name(*like))).join(" ");
-        assert_eq!((nodes.as_str(), needed.unhelped.len()), (want, unhelped), "{name}");
-        assert_eq!(pods.iter().filter(|pod| !needed.places(pod)).count(), unhelped, "{name}");
+        let mut simulation = Simulation::with(&full, Default::default(), Some(&NodeSupply::copies(&full)));
+        pods.iter().for_each(|pod| simulation.cluster.put(Object::Pod(pod.clone())));
+        simulation.enqueue(&pods);
+        simulation.settle();
+        let nodes =
+            simulation.added_nodes.iter().map(|(like, n)| format!("{}={n}", full.node_name(*like))).join(" ");
+        assert_eq!(
+            (nodes.as_str(), simulation.cluster.pod_index.on_node("").len()),
+            (want, unhelped),
+            "{name}"
+        );
     }
 }

@@ -1,0 +1,70 @@
+//! The Eviction API's answer.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use itertools::Itertools;
+
+use super::{BudgetState, budgets_of};
+use crate::{cluster::Cluster, model::*};
+
+/// Why a pod does not leave its node.
+#[derive(Clone, Debug)]
+pub enum EvictionBlock {
+    Budget {
+        budget: Arc<Budget>,
+        state: BudgetState,
+        /// The pods that the budget would have to see ready.
+        waits_for: Vec<Ref>,
+    },
+    SeveralBudgets(Vec<Ref>),
+    /// It is still there long after its `deletionTimestamp`.
+    Overdue,
+    Denied(Denial),
+}
+
+/// A webhook's or a policy's refusal of an eviction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    /// The admission plugin.
+    pub rule: &'static str,
+    /// The webhook's or policy's name.
+    pub by: Text,
+    pub message: Text,
+}
+
+/// Evictions that are asked for at once, before any replacement can turn ready.
+#[derive(Default)]
+pub struct Evictions<'a> {
+    /// Budgets that an operator is counted on to lift.
+    released: &'a [Ref],
+    budgets: BTreeMap<Ref, BudgetState>,
+}
+
+impl<'a> Evictions<'a> {
+    pub fn ignoring(released: &'a [Ref]) -> Self {
+        Self { released, budgets: BTreeMap::new() }
+    }
+
+    /// Counts the pod's budget down if it may go.
+    pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), EvictionBlock> {
+        if pod.is_pending() || !pod.is_active() {
+            return Ok(());
+        }
+        let budgets = budgets_of(cluster, pod).map(|budget| (budget.metadata.reference(), budget));
+        let budgets = budgets.filter(|(name, _)| !self.released.contains(name)).collect_vec();
+        match &budgets[..] {
+            [] => Ok(()),
+            [(name, budget)] => {
+                let state =
+                    self.budgets.entry(name.clone()).or_insert_with(|| BudgetState::of(cluster, budget));
+                if !state.lets_go(budget, pod) {
+                    let (budget, state) = (Arc::clone(budget), state.clone());
+                    return Err(EvictionBlock::Budget { budget, state, waits_for: Vec::new() });
+                }
+                state.healthy -= usize::from(pod.is_ready());
+                Ok(())
+            }
+            _ => Err(EvictionBlock::SeveralBudgets(budgets.into_iter().map(|(name, _)| name).collect())),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Plays one step in several orders of evictions and placements, and keeps the one that ends worst.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use itertools::Itertools;
+
+use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
+use crate::{
+    cluster::{Cluster, NodeId, Stance},
+    model::*,
+    simulation::{NodeSupply, Order, Policy, Rank, Simulation},
+};
+
+/// What all steps together may spend on other orders, in nodes looked at. Each tries at least one.
+const MAX_EFFORT: usize = 20_000_000;
+/// The cost of moving a pod, beyond looking at nodes, in the same unit.
+const MOVE_COST: usize = 1000;
+const SHUFFLES: u64 = 16;
+const MAX_OWNERS_PLACED_LAST: usize = 8;
+
+pub(super) struct Player<'a> {
+    pub plan: &'a Plan,
+    pub supply: Option<&'a NodeSupply>,
+    /// Pods that were Pending before, and compete for what comes free.
+    pub contenders: Vec<Arc<Pod>>,
+    /// How many steps share the effort.
+    pub steps: usize,
+}
+
+impl Player<'_> {
+    pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> Step {
+        let mut disrupted = before.clone();
+        nodes.iter().for_each(|node| disrupt_node(&mut disrupted, *node, &self.plan.event));
+        let run = |order: &Order| {
+            let policy = Policy { order: order.clone(), uses_visible_nodes: true, ..Policy::default() };
+            let mut simulation = Simulation::with(&disrupted, policy, self.supply);
+            simulation.enqueue_bystanders(&self.contenders);
+            let mut batch = Batch::play(self.plan, before, nodes, simulation);
+            if let Pace::Rolling { replace, .. } = self.plan.pace {
+                batch.bring_back(replace);
+            }
+            (batch.simulation.fewest_choices, batch.into_step())
+        };
+        let (fewest_choices, mut worst) = run(&Order::default());
+        let leaving =
+            worst.results().filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed));
+        let leaving = leaving.map(|one| &one.pod).collect_vec();
+        // A placed pod rules out at most one node, unless it has required pod affinity or anti-affinity on a
+        // key other than hostname.
+        let reaches_far = |pod: &&Arc<Pod>| {
+            let mut terms = pod.spec.affinity().pod_terms();
+            terms.any(|(stance, term)| !matches!(stance, Stance::Prefers(_)) && term.topology_key != HOSTNAME)
+        };
+        let is_roomy = fewest_choices >= leaving.len() && !leaving.iter().any(reaches_far);
+        let cost = self.steps * leaving.len() * (before.all_nodes().len() + MOVE_COST);
+        let affordable = (MAX_EFFORT / cost.max(1)).max(1);
+        let ranks = if is_roomy { Vec::new() } else { other_ranks(&worst) };
+        let has_untried_orders = ranks.len() > affordable;
+
+        let mut others = ranks.into_iter().take(affordable).map(|rank| Order { rank, ..Order::default() });
+        let (mut best, mut worst_order, mut has_led) = (worst.verdict_with_flags(), Order::default(), false);
+        // An order that takes new nodes is played again once they are there.
+        while worst.verdict_with_flags() < Verdict::Blocked && worst.added_nodes.is_empty() {
+            let lead = if has_led { None } else { stranded_first(&worst_order, &worst) };
+            has_led |= lead.is_some();
+            let Some(order) = lead.or_else(|| others.next()) else { break };
+            let (_, step) = run(&order);
+            best = best.min(step.verdict_with_flags());
+            if step.verdict_with_flags() > worst.verdict_with_flags() || !step.added_nodes.is_empty() {
+                (worst, worst_order, has_led) = (step, order, false);
+            }
+        }
+        let verdict = worst.verdict_with_flags();
+        Step {
+            order_decides: best < verdict,
+            has_untried_orders: has_untried_orders && verdict == Verdict::Completes,
+            ..worst
+        }
+    }
+}
+
+/// The likeliest to end badly first.
+fn other_ranks(plain: &Step) -> Vec<Rank> {
+    let moved =
+        plain.pods.iter().filter(|one| matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
+    let owners =
+        moved.filter_map(|one| one.pod.metadata.controller_ref()).unique().take(MAX_OWNERS_PLACED_LAST);
+    let by_size = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst].into_iter();
+    by_size.chain(owners.map(Rank::Last)).chain((1..=SHUFFLES).map(Rank::Shuffled)).collect()
+}
+
+/// Evicts first the pods that will not come back. They use up their budget, and block the other replicas.
+fn stranded_first(order: &Order, step: &Step) -> Option<Order> {
+    let stranded = (step.pods.iter()).filter(|one| {
+        matches!(one.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
+    });
+    let evicted_first: BTreeSet<_> = stranded.map(|one| one.pod.metadata.reference()).collect();
+    (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })
+}
+
+pub fn disrupt_node(cluster: &mut Cluster, id: NodeId, event: &Disruption) {
+    let mut node = Node::clone(cluster.node(id));
+    match event {
+        Disruption::Drain => node.cordon(),
+        Disruption::Taint(taint) => node.taint(taint.clone()),
+        Disruption::Outage => {
+            node.status.conditions = vec![Condition::ready("Unknown")];
+            for effect in [Effect::NoSchedule, Effect::NoExecute] {
+                node.taint(Taint::new(UNREACHABLE, effect));
+            }
+        }
+    }
+    cluster.put(Object::Node(node.into()));
+}

@@ -1,0 +1,354 @@
+//! Carries out actions. Every command's fixes change the cluster through here.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Action, Benefit, Edit, Fix, Loosen, NewNodes, Step};
+use crate::{
+    admission::Refusal,
+    analysis::rollout::StuckAt,
+    cluster::Cluster,
+    model::*,
+    scheduler,
+    simulation::{AppliedWorkload, Cause, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause},
+    workloads,
+};
+
+/// Steps that have been carried out, before any controller has reacted to them.
+#[derive(Clone)]
+pub(super) struct CandidateFix {
+    /// With all the edits but those to `workloads` and the deletion of `deleted`.
+    pub cluster: Cluster,
+    pub steps: Vec<Step>,
+    pub workloads: Vec<AppliedWorkload>,
+    pub deleted: Vec<Ref>,
+    edits: Vec<Edit>,
+}
+
+impl CandidateFix {
+    pub fn new(cluster: &Cluster) -> Self {
+        let (steps, workloads, deleted, edits) = Default::default();
+        Self { cluster: cluster.clone(), steps, workloads, deleted, edits }
+    }
+
+    /// None if a step cannot be carried out, or changes nothing.
+    pub fn with_all(&self, steps: &[Step]) -> Option<Self> {
+        let mut next = self.clone();
+        for step in steps {
+            next.carry_out(&step.subject, &step.action)?;
+            if !next.steps.iter_mut().any(|known| known.action.absorb(&step.action)) {
+                next.steps.push(step.clone());
+            }
+        }
+        Some(next)
+    }
+
+    /// The controllers are about to react.
+    pub fn simulation(&self, policy: Policy) -> Simulation {
+        let mut simulation = Simulation::with(&self.cluster, policy, None);
+        self.workloads.iter().for_each(|applied| simulation.apply(applied));
+        for name in &self.deleted {
+            simulation.pod(name).cloned().into_iter().for_each(|pod| simulation.end(&pod, Ending::Deleted));
+        }
+        simulation
+    }
+
+    pub fn to_fix(&self, benefit: Benefit) -> Fix {
+        // A rollout starts once all that it needs is there, and no pod is made from a template that is half mended.
+        let rank =
+            |edit: &Edit| (edit.after.is_none(), edit.after.as_ref().and_then(Object::workload).is_some());
+        Fix {
+            steps: self.steps.clone(),
+            edits: self.edits.iter().cloned().sorted_by_key(rank).collect(),
+            benefit,
+        }
+    }
+
+    /// What could unblock a workload that is stuck after this fix. `grow` runs the question with a supply of nodes.
+    pub fn further_steps(
+        &self,
+        at: &StuckAt,
+        name: &Ref,
+        grow: impl FnOnce(NodeSupply) -> usize,
+    ) -> Vec<Vec<Step>> {
+        let mut lists = Vec::new();
+        match &at.stuck.cause {
+            StuckCause::Refused(refusals) => {
+                let actions = refusals.iter().filter_map(|refusal| match refusal {
+                    Refusal::QuotaExceeded(exceeded) => Some(Action::raise_quota(exceeded)),
+                    Refusal::BehindUnreadyPod { pod } if name.kind == "StatefulSet" => {
+                        Some(Action::DeleteUnready(pod.clone()))
+                    }
+                    _ => None,
+                });
+                lists.push(actions.collect());
+            }
+            StuckCause::Unschedulable(_) => lists.extend(self.more_nodes(grow).map(|more| vec![more])),
+            _ => {}
+        }
+        if let Some(applied) = self.workloads.iter().find(|applied| applied.name() == *name) {
+            let holds_disk = matches!(&at.stuck.cause, StuckCause::NotStarting(waiting) if matches!(waiting.cause, Cause::DiskHeld { .. }));
+            let keeps_old = applied
+                .workload
+                .rolling_bounds(applied.replicas)
+                .is_some_and(|(_, unavailable)| unavailable == 0);
+            lists.extend((keeps_old && !holds_disk).then(|| vec![Action::OneUnavailable]));
+            lists.extend((holds_disk || applied.replicas == 1).then(|| vec![Action::Recreate]));
+        }
+        lists.into_iter().map(|actions| Step::all(name, actions)).collect()
+    }
+
+    /// One node proves the idea; the other replicas may need more of the same.
+    pub fn more_nodes(&self, grow: impl FnOnce(NodeSupply) -> usize) -> Option<Action> {
+        let new = self.steps.iter().find_map(|step| match &step.action {
+            Action::AddNodes(new) => Some(new),
+            _ => None,
+        })?;
+        let count = grow(NodeSupply::of([self.template(new)?]));
+        (count > 0).then(|| Action::AddNodes(NewNodes { count, ..new.clone() }))
+    }
+
+    fn template(&self, NewNodes { like, labels, resources, .. }: &NewNodes) -> Option<NodeTemplate> {
+        Some(NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?).with(labels, resources))
+    }
+
+    fn carry_out(&mut self, subject: &Ref, action: &Action) -> Option<()> {
+        let in_namespace = |kind: Kind, name: &Text| kind.reference(&subject.namespace, name);
+        let new_meta = |kind, name: &Text| Meta {
+            kind,
+            name: name.clone(),
+            namespace: subject.namespace.clone(),
+            ..Meta::default()
+        };
+        match action {
+            Action::Spec(edit) => {
+                let edit = |workload: &mut Workload| {
+                    workload.template_mut().spec = edit.applied_to(&workload.template().spec)?.into();
+                    Some(())
+                };
+                self.edit_workload(subject, edit)?;
+                self.delete_pending_pods(subject);
+                // The CronJob would go on making Jobs from its own template.
+                let above = self.cluster.workload(subject).and_then(|job| job.metadata.controller_ref());
+                if let Some(cron_job) = above.filter(|above| self.cluster.workload(above).is_some()) {
+                    self.edit(&cron_job, |object| edit(Arc::make_mut(object.workload_mut()?)))?;
+                }
+            }
+            Action::OneUnavailable => self.edit_workload(subject, |workload| {
+                let (kind, spec) = (workload.kind(), &mut workload.spec);
+                let strategy = match kind {
+                    Kind::Deployment => &mut spec.strategy,
+                    Kind::DaemonSet => &mut spec.update_strategy,
+                    _ => return None,
+                };
+                let bounds = &mut strategy.get_or_insert_default().rolling_update;
+                bounds.max_unavailable = Some(IntOrPercent::Int(1));
+                // A DaemonSet may have only one of the two.
+                if kind == Kind::DaemonSet && bounds.max_surge.is_some() {
+                    bounds.max_surge = Some(IntOrPercent::Int(0));
+                }
+                Some(())
+            })?,
+            Action::Recreate => self.edit_workload(subject, |workload| {
+                workload.spec.strategy =
+                    Some(Strategy { r#type: "Recreate".into(), ..Strategy::default() }.into());
+                (workload.kind() == Kind::Deployment).then_some(())
+            })?,
+            Action::Scale { to, .. } => {
+                self.edit_workload(subject, |workload| {
+                    workload.spec.replicas = Some((*to).try_into().ok()?);
+                    Some(())
+                })?;
+                self.applied(subject)?.replicas = *to;
+            }
+            Action::Restart => self.editable(subject)?.is_changed = true,
+            Action::Renew(pods) => {
+                self.editable(subject)?;
+                pods.iter().for_each(|pod| self.delete_pod(pod));
+            }
+            Action::Move(pods) => pods.iter().for_each(|pod| self.delete_pod(pod)),
+            Action::DeleteBare(pod) | Action::DeleteUnready(pod) | Action::Await(pod) => self.delete_pod(pod),
+            Action::Ungate { pods, .. } => pods.iter().try_for_each(|name| {
+                self.edit(name, |object| {
+                    let Object::Pod(pod) = object else { return None };
+                    Arc::make_mut(pod).spec_mut().scheduling_gates.clear();
+                    Some(())
+                })
+            })?,
+            Action::LabelNode { node, key, value } => {
+                self.edit(&Kind::Node.reference("", node), |object| {
+                    object.metadata_mut().labels.set(key.clone(), value.clone());
+                    Some(())
+                })?
+            }
+            Action::Uncordon(node) => self.edit(&Kind::Node.reference("", node), |object| {
+                let Object::Node(node) = object else { return None };
+                Arc::make_mut(node).spec.unschedulable = false;
+                Some(())
+            })?,
+            Action::AddNodes(new) => {
+                for node in self.template(new)?.add_to(&mut self.cluster, new.count) {
+                    self.edits.push(Edit {
+                        before: None,
+                        after: Some(Object::Node(self.cluster.node(node).clone())),
+                    });
+                }
+            }
+            Action::CreateClaim { name, class } => {
+                let requests = [("storage".into(), "1Gi".parse().ok()?)].into_iter().collect();
+                let spec = ClaimSpec {
+                    access_modes: vec![AccessMode::ReadWriteOnce],
+                    resources: Resources { requests, limits: ResourceList::default() },
+                    storage_class_name: Some(class.clone()),
+                    ..ClaimSpec::default()
+                };
+                let claim =
+                    Claim { metadata: new_meta(Kind::PersistentVolumeClaim, name), spec, ..Claim::default() };
+                self.record(None, Some(Object::PersistentVolumeClaim(claim.into())));
+            }
+            Action::Reclass { claim, to, .. } => {
+                let provisions =
+                    self.cluster.storage_classes.named(to).is_some_and(|class| class.provisions());
+                self.edit(&in_namespace(Kind::PersistentVolumeClaim, claim), |object| {
+                    let Object::PersistentVolumeClaim(claim) = object else { return None };
+                    let claim = Arc::make_mut(claim);
+                    claim.spec.storage_class_name = Some(to.clone());
+                    claim.metadata.annotations.remove(annotation::BETA_STORAGE_CLASS);
+                    // No provisioner serves a claim with a selector.
+                    claim.spec.selector.take_if(|_| provisions);
+                    Some(())
+                })?;
+            }
+            Action::UnpinClaim(claim) => {
+                self.edit(&in_namespace(Kind::PersistentVolumeClaim, claim), |object| {
+                    object.metadata_mut().annotations.remove(annotation::SELECTED_NODE);
+                    Some(())
+                })?
+            }
+            Action::ReuseVolume(name) => {
+                self.edit(&Kind::PersistentVolume.reference("", name), |object| {
+                    let Object::PersistentVolume(volume) = object else { return None };
+                    Arc::make_mut(volume).spec.claim_ref.take().map(drop)
+                })?
+            }
+            Action::SetQuota { quota, resource, to, .. } => {
+                self.edit(&in_namespace(Kind::ResourceQuota, quota), |object| {
+                    let Object::ResourceQuota(quota) = object else { return None };
+                    Arc::make_mut(quota).spec.hard.set(resource.clone(), to.clone());
+                    Some(())
+                })?
+            }
+            Action::CreateServiceAccount(name) => {
+                let account = Named { metadata: new_meta(Kind::ServiceAccount, name) };
+                self.record(None, Some(Object::ServiceAccount(account.into())));
+            }
+            Action::Budget(Loosen::Delete) => {
+                let budget =
+                    self.cluster.find(subject).filter(|_| self.cluster.managed_by(subject).is_none())?;
+                self.record(Some(budget), None);
+            }
+            Action::Budget(how) => self.edit(subject, |object| {
+                let Object::PodDisruptionBudget(budget) = object else { return None };
+                how.apply_to(&mut Arc::make_mut(budget).spec);
+                Some(())
+            })?,
+            // These change the question, not the cluster.
+            Action::DrainFlags(_) | Action::SkipOverdue => {}
+        }
+        Some(())
+    }
+
+    /// Lets a workload's controller run when the fix is played.
+    pub fn applied(&mut self, name: &Ref) -> Option<&mut AppliedWorkload> {
+        if self.workloads.iter().all(|applied| applied.name() != *name) {
+            self.workloads.push(AppliedWorkload::unchanged(&self.cluster, &self.cluster.find(name)?)?);
+        }
+        self.workloads.iter_mut().find(|applied| applied.name() == *name)
+    }
+
+    /// Like `applied`, unless an operator would undo a change to it.
+    fn editable(&mut self, name: &Ref) -> Option<&mut AppliedWorkload> {
+        let is_managed = self.cluster.managed_by(name).is_some();
+        self.applied(name)
+            .filter(|applied| !is_managed || applied.workload.metadata.owner_references.is_empty())
+    }
+
+    fn edit_workload(&mut self, name: &Ref, change: impl FnOnce(&mut Workload) -> Option<()>) -> Option<()> {
+        let live = self.cluster.find(name);
+        let object = |workload: &Workload| match &live {
+            Some(Object::Pod(pod)) => {
+                Some(Object::Pod(Pod { spec: workload.template().spec.clone(), ..Pod::clone(pod) }.into()))
+            }
+            _ => workload.to_object(),
+        };
+        let applied = self.editable(name)?;
+        let before = applied.workload.clone();
+        change(Arc::make_mut(&mut applied.workload))?;
+        applied.is_changed |= applied.workload.template() != before.template();
+        let edit = (applied.workload != before)
+            .then(|| Edit { before: object(&before), after: object(&applied.workload) })?;
+        edit.merge_into(&mut self.edits);
+        Some(())
+    }
+
+    /// Some controllers leave a Pending pod as it is when its template changes, or even wait for it.
+    fn delete_pending_pods(&mut self, name: &Ref) {
+        let Some(workload) = self.cluster.workload(name).cloned() else { return };
+        let replaces_them = match workload.kind() {
+            Kind::Job | Kind::CronJob | Kind::Deployment => true,
+            kind => kind == Kind::DaemonSet && workloads::rolls(&workload),
+        };
+        for pod in workloads::pods(&self.cluster, &workload) {
+            if !replaces_them && pod.is_pending() && pod.is_active() {
+                self.delete_pod(&pod.metadata.reference());
+            }
+        }
+    }
+
+    fn delete_pod(&mut self, name: &Ref) {
+        if let Some(pod) = self.cluster.find(name).filter(|_| !self.deleted.contains(name)) {
+            self.deleted.push(name.clone());
+            Edit { before: Some(pod), after: None }.merge_into(&mut self.edits);
+        }
+    }
+
+    /// Changes an object, unless an operator would undo that.
+    fn edit(&mut self, target: &Ref, change: impl FnOnce(&mut Object) -> Option<()>) -> Option<()> {
+        let known =
+            self.edits.iter().find(|edit| edit.target() == *target).and_then(|edit| edit.after.clone());
+        let before = known.or_else(|| self.cluster.find(target))?;
+        if !matches!(target.kind.as_str(), "Node" | "Pod") && self.cluster.managed_by(target).is_some() {
+            return None;
+        }
+        let mut after = before.clone();
+        change(&mut after)?;
+        self.record(Some(before), Some(after));
+        Some(())
+    }
+
+    /// Makes an edit, with what the node and volume controllers do about it at once.
+    fn record(&mut self, before: Option<Object>, after: Option<Object>) {
+        let edit = Edit { before, after };
+        match edit.after.clone() {
+            None => self.cluster.delete(&edit.target()),
+            Some(Object::PersistentVolumeClaim(claim)) => {
+                self.cluster.put(Object::PersistentVolumeClaim(claim.clone()));
+                scheduler::provision(&mut self.cluster, &claim);
+            }
+            Some(mut object) => {
+                match &mut object {
+                    Object::Node(node) if !node.spec.unschedulable => {
+                        Arc::make_mut(node).spec.taints.retain(|taint| taint.key != UNSCHEDULABLE);
+                    }
+                    Object::PersistentVolume(volume) => {
+                        Arc::make_mut(volume).status.phase = "Available".into()
+                    }
+                    _ => {}
+                }
+                self.cluster.put(object);
+            }
+        }
+        edit.merge_into(&mut self.edits);
+    }
+}

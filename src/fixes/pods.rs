@@ -1,0 +1,84 @@
+//! Fixes for `explain-pending`: do the blocked pods run once the fix has rolled out?
+
+use super::{
+    Benefit, BlockedPods, Fixes, Step,
+    candidate::CandidateFix,
+    draft::Draft,
+    propose::propose,
+    search::{Proof, search},
+};
+use crate::{
+    analysis::rollout::StuckAt,
+    cluster::Cluster,
+    model::Pod,
+    scheduler::Filtered,
+    simulation::{Ending, NodeSupply, Policy, Sequel},
+    workloads,
+};
+
+pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
+    let (subject, proposals) = (blocked.subject(cluster), propose(cluster, blocked));
+    let candidates = proposals.lists.into_iter().map(|actions| Step::all(&subject, actions));
+    let fixes = search(&blocked.start(cluster), candidates, |fix| prove(cluster, blocked, fix));
+    Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
+}
+
+fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof {
+    let (subject, wanted) = (blocked.subject(cluster), blocked.pods.len().max(blocked.uncreated));
+    let applied = fix.workloads.iter().find(|applied| applied.name() == subject);
+    let mut simulation = fix.simulation(Policy::default());
+    if applied.is_none() {
+        simulation.enqueue(&blocked.pods);
+    }
+    simulation.settle();
+
+    let is_running = |pod: &Pod| pod.is_active() && !pod.is_pending();
+    let (placed, stuck) = match applied {
+        Some(applied) => {
+            let running = |cluster| {
+                workloads::pods(cluster, &applied.workload).iter().filter(|pod| is_running(pod)).count()
+            };
+            let (gained, stuck) =
+                (running(&simulation.cluster).saturating_sub(running(cluster)), simulation.stuck(&subject));
+            (if stuck.is_some() { gained.min(wanted) } else { wanted }, stuck)
+        }
+        None => {
+            let names = blocked.pods.iter().map(|pod| pod.metadata.reference());
+            let running =
+                names.clone().filter(|name| simulation.pod(name).is_some_and(|pod| is_running(pod)));
+            (running.count(), names.into_iter().find_map(|name| simulation.outcome(&name)?.err()))
+        }
+    };
+    // A pod that is moved out of the way has to run again.
+    let mut moved = simulation.ended.iter().filter(|one| one.ending == Ending::Deleted);
+    let strands_another = moved.any(|one| {
+        matches!(one.sequel, Sequel::Replaced { .. })
+            && !simulation.outcome(&one.pod.metadata.reference()).is_some_and(|outcome| outcome.is_ok())
+    });
+    let is_unfinished =
+        stuck.is_some() && applied.is_some_and(|one| one.is_changed && workloads::rolls(&one.workload));
+    let left = wanted - placed + usize::from(is_unfinished);
+    let grow = |supply: NodeSupply| {
+        let mut growing = simulation.clone();
+        growing.supply = Some(supply);
+        growing.settle();
+        growing.added_nodes.values().sum()
+    };
+    let stuck_at = StuckAt::of(&simulation, stuck).filter(|_| left > 0 && !strands_another);
+    let benefit = (placed > 0 && !strands_another).then(|| {
+        let draft = Draft::new(blocked, fix.clone());
+        let opens = Filtered::run(&draft.cluster, &draft.pod).feasible;
+        let new = opens.clone().minus(cluster.all_nodes());
+        Benefit::Pods {
+            opens_new: new.iter().map(|node| draft.cluster.node_name(node).clone()).collect(),
+            opens: opens.and(cluster.all_nodes()),
+            placed: cluster.coverage.sees_placement().then_some((placed, wanted)),
+            is_unfinished,
+        }
+    });
+    Proof {
+        benefit,
+        left,
+        further: stuck_at.map(|at| fix.further_steps(&at, &subject, grow)).unwrap_or_default(),
+    }
+}

@@ -1,0 +1,180 @@
+//! Candidates for blocked pods: remedies for one obstacle after another, until admission and the filters pass.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, remedies};
+use crate::{
+    cluster::{Cluster, NodeId},
+    model::*,
+    scheduler::{self, Filtered, Reason},
+};
+
+const MAX_ACTIONS: usize = 12;
+/// Runs of the filters spent on one node, and on one pod once it has a candidate.
+const MAX_TRIES_PER_NODE: usize = 40;
+const MAX_TRIES_PER_POD: usize = 120;
+const MAX_NODES: usize = 40;
+const MAX_NODES_TO_COPY: usize = 4;
+
+pub(super) struct Proposals {
+    /// The least harmful first.
+    pub lists: Vec<Vec<Action>>,
+    pub is_cut_short: bool,
+}
+
+pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods) -> Proposals {
+    let mut proposer = Proposer::default();
+    for draft in starts(Draft::new(blocked, blocked.start(cluster))) {
+        proposer.admit(&draft);
+    }
+    let harm = |actions: &[Action]| actions.iter().map(Action::harm).sum::<u32>();
+    let is_cut_short = proposer.is_cut_short || proposer.is_spent();
+    let ranked =
+        proposer.found.into_iter().sorted_by_key(|(actions, opens)| (harm(actions), Reverse(*opens)));
+    Proposals { lists: ranked.map(|(actions, _)| actions).collect(), is_cut_short }
+}
+
+/// Clears what keeps a pod from the scheduler altogether.
+fn starts(mut draft: Draft) -> Vec<Draft> {
+    let BlockedPods { pods, uncreated, lacks_scheduler } = draft.blocked;
+    let (pod, names) = (&pods[0], || pods.iter().map(|pod| pod.metadata.reference()).collect());
+    let gates = pod.spec.scheduling_gates.iter().map(|gate| gate.name.clone()).collect_vec();
+    if !gates.is_empty() && *uncreated == 0 {
+        let Some(ungated) = draft.with(Action::Ungate { gates, pods: names() }) else { return Vec::new() };
+        draft = ungated;
+    }
+    if *lacks_scheduler {
+        let (from, to) = (pod.spec.scheduler_name.clone(), DEFAULT_SCHEDULER.into());
+        return Vec::from_iter(draft.with(Action::Spec(SpecEdit::Rename {
+            field: Field::Scheduler,
+            from,
+            to,
+        })));
+    }
+    // A Deployment's old ReplicaSet would only make the same pod again.
+    let owner = draft.cluster.controller_of(&pod.metadata).map(|owner| owner.kind());
+    let can_renew = matches!(owner, Some(Kind::StatefulSet | Kind::DaemonSet)) && *uncreated == 0;
+    let renewed =
+        (can_renew && draft.cluster.is_stale(pod)).then(|| draft.with(Action::Renew(names()))).flatten();
+    renewed.into_iter().chain((!pod.is_bound()).then_some(draft)).collect()
+}
+
+#[derive(Default)]
+struct Proposer {
+    /// With how many nodes each opens.
+    found: Vec<(Vec<Action>, usize)>,
+    tries: usize,
+    give_up_at: usize,
+    is_cut_short: bool,
+}
+
+impl Proposer {
+    fn is_spent(&self) -> bool {
+        self.tries > if self.found.is_empty() { MAX_NODES * MAX_TRIES_PER_NODE } else { MAX_TRIES_PER_POD }
+    }
+
+    fn keep(&mut self, draft: &Draft, opens: usize) {
+        // Where devices could not be checked, passing the filters proves nothing.
+        if scheduler::device_gap(&draft.cluster, &draft.pod).is_none() {
+            self.found.push((draft.actions().cloned().collect(), opens));
+        }
+    }
+
+    /// Gets the pod past admission, and then onto a node.
+    fn admit(&mut self, draft: &Draft) {
+        self.tries += 1;
+        let Some(refusal) = draft.refusals.first() else { return self.schedule(draft) };
+        for action in remedies::for_refusal(draft, refusal) {
+            let may_go_on =
+                draft.fix.steps.len() < MAX_ACTIONS && !draft.actions().contains(&action) && !self.is_spent();
+            if let Some(next) = may_go_on.then(|| draft.with(action)).flatten() {
+                self.admit(&next);
+            }
+        }
+    }
+
+    fn schedule(&mut self, draft: &Draft) {
+        let cluster = &draft.cluster;
+        let filtered = Filtered::run(cluster, &draft.pod);
+        if !filtered.feasible.is_empty() || !cluster.coverage.sees_placement() {
+            if draft.blocked.uncreated > 0 || cluster.coverage.sees_placement() {
+                self.keep(draft, filtered.feasible.len());
+            }
+            return;
+        }
+        let groups = filtered.groups();
+        let hopeful = groups.iter().filter(|group| group.reasons.iter().all(remedies::may_exist));
+        self.is_cut_short |= hopeful.clone().count() > MAX_NODES;
+        for group in hopeful.take(MAX_NODES) {
+            let roomiest = group.reasons.iter().find_map(|reason| match reason {
+                Reason::Insufficient(shortage) => Some(shortage.closest),
+                _ => None,
+            });
+            if let Some(node) = roomiest.or(group.nodes.first()).filter(|_| !self.is_spent()) {
+                self.open(draft, node);
+            }
+        }
+        // A new node like one that only its present pods keep closed.
+        let workers = groups.iter().filter_map(|group| {
+            Some((group, group.nodes.iter().find(|node| !cluster.node(*node).is_control_plane())?))
+        });
+        let crowded =
+            workers.clone().filter(|(group, _)| group.reasons.iter().all(remedies::yields_to_new_node));
+        for (_, like) in crowded.take(MAX_NODES_TO_COPY) {
+            self.open_new(
+                draft,
+                NewNodes { like: cluster.node_name(like).clone(), count: 1, ..NewNodes::default() },
+            );
+        }
+        // Failing all else, a node that is made to measure.
+        for (group, like) in workers.take(MAX_NODES / 4) {
+            if self.found.iter().all(|(actions, _)| actions.iter().any(Action::is_destructive)) {
+                self.open_new(draft, remedies::node_to_measure(draft, like, &group.reasons));
+            }
+        }
+    }
+
+    fn open_new(&mut self, draft: &Draft, new: NewNodes) {
+        let Some(grown) = draft.with(Action::AddNodes(new)) else { return };
+        if let Some(node) = grown.cluster.all_nodes().clone().minus(draft.cluster.all_nodes()).first() {
+            self.open(&grown, node);
+        }
+    }
+
+    fn open(&mut self, draft: &Draft, node: NodeId) {
+        self.give_up_at = self.tries + MAX_TRIES_PER_NODE;
+        self.descend(draft, node, true);
+    }
+
+    /// Says whether the node could be opened. Once on the way, it may also try remedies beyond the first that works.
+    fn descend(&mut self, draft: &Draft, node: NodeId, may_vary: bool) -> bool {
+        self.tries += 1;
+        let is_spent = self.tries > self.give_up_at || draft.fix.steps.len() > MAX_ACTIONS;
+        self.is_cut_short |= is_spent;
+        if is_spent || !draft.refusals.is_empty() {
+            return false;
+        }
+        let filtered = Filtered::run(&draft.cluster, &draft.pod);
+        if !filtered.feasible.is_empty() {
+            self.keep(draft, filtered.feasible.len());
+            return true;
+        }
+        let reasons = filtered.group([node].into_iter().collect()).reasons;
+        let options = reasons.iter().map(|reason| remedies::for_reason(draft, node, reason)).collect_vec();
+        let Some(first) = options.first().filter(|_| !options.iter().any(Vec::is_empty)) else {
+            return false;
+        };
+        let mut opened = false;
+        for action in first.iter().sorted_by_key(|action| action.harm()) {
+            if opened && !may_vary {
+                break;
+            }
+            if let Some(next) = draft.with(action.clone()) {
+                opened |= self.descend(&next, node, may_vary && !opened);
+            }
+        }
+        opened
+    }
+}

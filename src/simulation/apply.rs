@@ -1,0 +1,179 @@
+//! What `kubectl apply` does to the cluster, before any controller reacts.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use smol_str::{ToSmolStr, format_smolstr};
+
+use super::placing::create_claims;
+use crate::{
+    cluster::{Cluster, SIMULATED_REVISION},
+    model::*,
+    workloads::{self, ReplicasFrom},
+};
+
+/// The objects that are applied together.
+#[derive(Default)]
+pub struct Input {
+    /// Each with its namespace filled in. Of two with one name, the last counts.
+    pub objects: Vec<Object>,
+    pub replicas: Option<usize>,
+}
+
+/// A workload as it is to be. A bare pod is one of kind `Pod`, with itself for a template.
+#[derive(Clone)]
+pub struct AppliedWorkload {
+    pub workload: Arc<Workload>,
+    /// Not for a DaemonSet, which has as many as it has nodes.
+    pub replicas: usize,
+    pub replicas_from: ReplicasFrom,
+    /// Its template differs from the one that its pods have.
+    pub is_changed: bool,
+}
+
+impl AppliedWorkload {
+    /// A workload or a bare pod as the cluster has it.
+    pub fn unchanged(cluster: &Cluster, object: &Object) -> Option<Self> {
+        let workload = as_workload(object)?;
+        let replicas = workloads::controller(&workload).desired_pods(cluster, &workload);
+        Some(Self { workload, replicas, replicas_from: ReplicasFrom::Cluster, is_changed: false })
+    }
+
+    pub fn name(&self) -> Ref {
+        self.workload.metadata.reference()
+    }
+}
+
+impl Input {
+    /// The cluster with all but the workloads applied, and those.
+    pub fn split(&self, cluster: &Cluster) -> (Cluster, Vec<AppliedWorkload>) {
+        let mut cluster = cluster.clone();
+        let latest =
+            self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
+        let others = latest.iter().rev().filter(|object| as_workload(object).is_none());
+        // Claims come last, since they look for classes and volumes.
+        for object in others.sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
+            put(&mut cluster, object);
+        }
+        let workloads = latest.into_iter().rev().filter_map(as_workload);
+        let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect();
+        (cluster, applied)
+    }
+
+    fn applied(&self, cluster: &Cluster, workload: Arc<Workload>) -> AppliedWorkload {
+        let (name, kind) = (workload.metadata.reference(), workload.kind());
+        let (live, spec) = (cluster.workload(&name), workload.job_spec());
+        let field = |name: &str| match name {
+            "parallelism" => spec.parallelism.map(i64::from),
+            "completions" => spec.completions.map(i64::from),
+            _ => spec.replicas.map(i64::from),
+        };
+        let minimum =
+            cluster.autoscaler_of(&name).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
+        let (replicas, replicas_from) =
+            ReplicasFrom::resolve(kind, self.replicas, field, live.map(|live| live.replicas()), minimum);
+        let digest =
+            |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
+        AppliedWorkload {
+            // A Job that exists runs no more pods than it still needs.
+            replicas: live.filter(|_| kind == Kind::Job).map_or(replicas, |job| job.job_pods()),
+            replicas_from,
+            is_changed: live.is_some_and(|live| digest(live) != digest(&workload)),
+            workload,
+        }
+    }
+}
+
+fn as_workload(object: &Object) -> Option<Arc<Workload>> {
+    let Object::Pod(pod) = object else { return object.workload() };
+    let spec = Arc::new(PodSpec { node_name: pod.node.clone(), ..PodSpec::clone(&pod.spec) });
+    let template = PodTemplate { metadata: TemplateMeta { labels: pod.metadata.labels.clone() }, spec };
+    let spec = WorkloadSpec { template, ..WorkloadSpec::default() };
+    Some(Workload { metadata: pod.metadata.clone(), spec, status: WorkloadStatus::default() }.into())
+}
+
+/// An object that exists keeps what controllers have made of it.
+fn put(cluster: &mut Cluster, object: &Object) {
+    let mut object = object.clone();
+    match (cluster.find(&object.metadata().reference()), &mut object) {
+        (_, Object::Node(_) | Object::Event(_))
+        | (Some(_), Object::PersistentVolumeClaim(_) | Object::PersistentVolume(_)) => return,
+        (Some(Object::ResourceQuota(live)), Object::ResourceQuota(quota)) => {
+            Arc::make_mut(quota).status = live.status.clone();
+        }
+        (_, Object::ResourceQuota(quota)) => Arc::make_mut(quota).status = QuotaStatus::default(),
+        (_, Object::PersistentVolume(volume)) => Arc::make_mut(volume).status.phase = "Available".into(),
+        (_, Object::PersistentVolumeClaim(claim)) => {
+            let claim = workloads::with_default_class(cluster, Claim::clone(claim));
+            return create_claims(cluster, &[claim]);
+        }
+        (_, Object::Namespace(namespace)) => {
+            let metadata = &mut Arc::make_mut(namespace).metadata;
+            metadata.labels.set("kubernetes.io/metadata.name", metadata.name.clone());
+        }
+        _ => {}
+    }
+    cluster.put(object);
+}
+
+/// Stores the workload and the ReplicaSet or Job below it. Returns the one whose controller is to run.
+pub(super) fn store(cluster: &mut Cluster, applied: &AppliedWorkload) -> Arc<Workload> {
+    let (name, kind) = (applied.name(), applied.workload.kind());
+    if kind == Kind::Pod {
+        return applied.workload.clone();
+    }
+    // The pods that show what webhooks add may all be gone before the first new one is made.
+    let top = cluster
+        .controller_of(&applied.workload.metadata)
+        .map_or(name.clone(), |top| top.metadata.reference());
+    if !cluster.samples.contains_key(&top) {
+        let sample = workloads::sample(cluster, &applied.workload, None);
+        cluster.samples.insert(top, sample);
+    }
+    let live = cluster.workload(&name).cloned();
+    let newest = live.as_ref().map(|live| workloads::pod_owner(cluster, live).clone());
+    let revision = newest.as_ref().map_or(0, |newest| newest.revision()) + u64::from(applied.is_changed);
+    let hash = format_smolstr!("{SIMULATED_REVISION}{revision}");
+    let replicas = Some(applied.replicas.try_into().unwrap_or(i32::MAX));
+
+    let mut workload = Workload::clone(&applied.workload);
+    workload.metadata.annotations.set(annotation::REVISION, revision.to_smolstr());
+    workload.status = live.map(|live| live.status.clone()).unwrap_or_default();
+    workload.spec.replicas = replicas;
+    if applied.is_changed && matches!(kind, Kind::StatefulSet | Kind::DaemonSet) {
+        workload.status.update_revision = hash.clone();
+    }
+    let below = |kind, suffix: &str| {
+        let Meta { name, namespace, annotations, .. } = workload.metadata.clone();
+        let (name, owner_references) =
+            (format_smolstr!("{name}-{suffix}"), [workload.metadata.as_controller()].into());
+        let metadata = Meta { kind, name, namespace, annotations, owner_references, ..Meta::default() };
+        Workload { metadata, spec: workload.job_spec().clone(), status: WorkloadStatus::default() }
+    };
+    let mut put = |workload: Workload| {
+        workload.to_object().into_iter().for_each(|object| cluster.put(object));
+        Arc::new(workload)
+    };
+    let running = |mut job: Workload| {
+        (job.spec.parallelism, job.spec.completions, job.spec.suspend) = (replicas, None, false);
+        Workload { status: WorkloadStatus::default(), ..job }
+    };
+    match (kind, newest.filter(|newest| newest.kind() == Kind::ReplicaSet && !applied.is_changed)) {
+        (Kind::Job, _) => return put(running(workload)),
+        (Kind::CronJob, _) => {
+            put(workload.clone());
+            return put(running(below(Kind::Job, "next")));
+        }
+        (Kind::Deployment, Some(set)) => {
+            put(Workload { spec: WorkloadSpec { replicas, ..set.spec.clone() }, ..Workload::clone(&set) });
+        }
+        (Kind::Deployment, None) => {
+            let mut set = below(Kind::ReplicaSet, &hash);
+            set.spec.template.metadata.labels.set(POD_TEMPLATE_HASH, hash.clone());
+            set.spec.selector.get_or_insert_default().match_labels.set(POD_TEMPLATE_HASH, hash);
+            put(set);
+        }
+        _ => {}
+    }
+    put(workload)
+}

@@ -1,0 +1,202 @@
+//! Runs the controllers of the workloads that have been applied.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use smol_str::format_smolstr;
+
+use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, placing::Unschedulable};
+use crate::{
+    admission::Refusal,
+    model::*,
+    workloads::{self, NewPod, Operations, PodSlot},
+};
+
+/// Kubernetes supports no more pods in one cluster.
+const MAX_PODS: usize = 150_000;
+/// Where nodes cannot be seen, nothing else bounds the pods that are simulated.
+const MAX_PODS_WITHOUT_NODES: usize = 5_000;
+
+#[derive(Clone)]
+pub(super) struct Controlled {
+    /// The name under which it was applied: a CronJob's, where `workload` is its Job.
+    name: Ref,
+    workload: Arc<Workload>,
+    refused: Option<Stuck>,
+    waits_for: Option<Arc<Pod>>,
+    /// It wants more pods than are simulated.
+    is_cut_short: bool,
+}
+
+impl Simulation {
+    /// Stores a workload, and lets its controller run from the next step on.
+    pub fn apply(&mut self, applied: &AppliedWorkload) {
+        let (name, workload) = (applied.name(), apply::store(&mut self.cluster, applied));
+        self.controlled.retain(|known| known.name != name);
+        let (refused, waits_for) = (None, None);
+        self.controlled.push(Controlled {
+            name: name.clone(),
+            workload,
+            refused,
+            waits_for,
+            is_cut_short: false,
+        });
+        let replacements = std::mem::take(&mut self.replacements);
+        self.replacements =
+            replacements.into_iter().filter(|(new, _)| !self.is_controlled(&new.pod)).collect();
+        // The template of these cannot change: they are deleted and created anew.
+        if applied.is_changed && matches!(applied.workload.kind(), Kind::Pod | Kind::Job) {
+            self.pods(&name).iter().for_each(|pod| self.remove(pod));
+        }
+        let (bound, unbound): (Vec<_>, Vec<_>) =
+            self.current_pods(&name).into_iter().partition(|pod| pod.is_bound());
+        self.enqueue(&unbound);
+        let starting =
+            bound.iter().filter(|pod| pod.is_pending() || (self.policy.is_patient && !pod.is_ready()));
+        self.starting.extend(starting.map(|pod| pod.metadata.reference()));
+    }
+
+    fn controlled(&self, name: &Ref) -> &Controlled {
+        self.controlled.iter().find(|known| known.name == *name).expect("the workload was applied")
+    }
+
+    pub(super) fn is_controlled(&self, pod: &Pod) -> bool {
+        !self.controlled.is_empty() && {
+            let owners = [pod.metadata.controller_ref(), Some(self.cluster.owner_or_self(&pod.metadata))];
+            self.controlled.iter().any(|known| owners.contains(&Some(known.workload.metadata.reference())))
+        }
+    }
+
+    /// An applied workload's pods, terminating ones included.
+    pub fn pods(&self, name: &Ref) -> Vec<Arc<Pod>> {
+        workloads::pods(&self.cluster, &self.controlled(name).workload)
+    }
+
+    /// Those that are neither terminating nor due to be replaced.
+    pub fn current_pods(&self, name: &Ref) -> Vec<Arc<Pod>> {
+        let workload = &self.controlled(name).workload;
+        let is_outdated =
+            |pod: &Pod| workloads::controller(workload).is_outdated(&self.cluster, workload, pod);
+        self.pods(name).into_iter().filter(|pod| pod.is_active() && !is_outdated(pod)).collect()
+    }
+
+    pub fn desired_pods(&self, name: &Ref) -> usize {
+        let workload = &self.controlled(name).workload;
+        workloads::controller(workload).desired_pods(&self.cluster, workload)
+    }
+
+    /// Whether an applied workload wants more pods than were simulated.
+    pub fn is_cut_short(&self, name: &Ref) -> bool {
+        self.controlled(name).is_cut_short
+    }
+
+    /// The pod that an applied workload would create in place of `old`, or else next.
+    pub fn next_pod(&self, name: &Ref, old: Option<&Pod>) -> NewPod {
+        let owner = workloads::pod_owner(&self.cluster, &self.controlled(name).workload);
+        let slot = match old {
+            Some(old) => Some(PodSlot::of(owner, old)),
+            None => workloads::controller(owner).free_slots(&self.cluster, owner).next(),
+        };
+        let pod = workloads::next_pod(&self.cluster, owner, &slot.unwrap_or(PodSlot::Generated));
+        NewPod { owner: Some(owner.clone()), pod }
+    }
+
+    /// What keeps a new pod of an applied workload from running right now.
+    pub fn stuck_pod(&self, name: &Ref) -> Option<Stuck> {
+        let mut pods = self.current_pods(name).into_iter();
+        let waiting = pods.find_map(|pod| Stuck::of(&self.cluster, &pod, &self.policy));
+        waiting.or_else(|| self.controlled(name).refused.clone())
+    }
+
+    /// Once nothing moves, why an applied workload is not done: a stuck pod, or one that its controller waits for.
+    pub fn stuck(&self, name: &Ref) -> Option<Stuck> {
+        self.stuck_pod(name).or_else(|| {
+            let awaited = self.controlled(name).waits_for.clone()?;
+            let pod = self.next_pod(name, Some(&awaited)).pod.into();
+            let cause = match awaited.is_active() {
+                true => {
+                    StuckCause::Refused(vec![Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() }])
+                }
+                false => StuckCause::OldPodLingers(awaited),
+            };
+            Some(Stuck { pod, cause })
+        })
+    }
+
+    pub(super) fn reconcile(&mut self) -> bool {
+        (0..self.controlled.len()).fold(false, |moved, at| self.reconcile_one(at) | moved)
+    }
+
+    fn reconcile_one(&mut self, at: usize) -> bool {
+        let Controlled { name, workload, .. } = self.controlled[at].clone();
+        let Operations { create, delete, waits_for } =
+            workloads::controller(&workload).reconcile(&self.cluster, &workload, self.policy.ties);
+        let owner = workloads::pod_owner(&self.cluster, &workload).clone();
+        let (mut slots, mut created, mut refused) = (create.into_iter().flatten().peekable(), 0, None);
+        let room = slots.peek().map_or(0, |_| self.max_pods().saturating_sub(self.current_pods(&name).len()));
+        let mut unschedulable = Unschedulable::default();
+        for slot in slots.by_ref().take(room) {
+            let mut pod = workloads::next_pod(&self.cluster, &owner, &slot);
+            if !matches!(workload.kind(), Kind::StatefulSet | Kind::Pod) {
+                pod.metadata.name = self.generate_name(&name);
+            }
+            match self.create(&NewPod { owner: Some(owner.clone()), pod }, &mut unschedulable) {
+                Err(stuck) => refused = Some(stuck),
+                Ok(pod) => {
+                    created += 1;
+                    if !workload.is_ordered()
+                        || (self.start() && self.pod(&pod).is_some_and(|pod| pod.is_ready()))
+                    {
+                        continue;
+                    }
+                }
+            }
+            break;
+        }
+        let is_cut_short = created == room && slots.peek().is_some();
+        self.controlled[at] = Controlled { name, workload, refused, waits_for, is_cut_short };
+        if created == 0 {
+            delete.iter().for_each(|pod| self.terminate(pod));
+        }
+        created > 0 || !delete.is_empty()
+    }
+
+    /// One more than the nodes can hold, which is enough to show why any others would not run.
+    fn max_pods(&self) -> usize {
+        if !self.cluster.coverage.sees_placement() {
+            return MAX_PODS_WITHOUT_NODES;
+        }
+        let slots = self.cluster.node_index.allocatable(PODS);
+        let slots = self.cluster.all_nodes().iter().map(|node| slots.at(node).max(0) as usize);
+        slots.fold(1, usize::saturating_add).min(MAX_PODS)
+    }
+
+    fn generate_name(&self, workload: &Ref) -> Text {
+        let names = (self.serial + 1..).map(|serial| format_smolstr!("{}-simulated-{serial}", workload.name));
+        names
+            .into_iter()
+            .find(|name| self.cluster.pods.get(&workload.namespace, name).is_none())
+            .unwrap_or_default()
+    }
+
+    /// A pod that runs keeps all that it holds until `reap`.
+    fn terminate(&mut self, pod: &Pod) {
+        if !pod.is_bound() || pod.is_finished() {
+            return self.remove(pod);
+        }
+        let metadata = Meta { deletion_timestamp: Some(self.cluster.now), ..pod.metadata.clone() };
+        self.cluster.put_pod(Pod { metadata, ..pod.clone() });
+    }
+
+    pub(super) fn will_be_reaped(&self, pod: &Pod) -> bool {
+        pod.metadata.is_terminating() && !self.cluster.is_on_failed_node(pod) && !self.cluster.is_overdue(pod)
+    }
+
+    /// Waits for the applied workloads' terminating pods to go.
+    pub fn reap(&mut self) -> bool {
+        let pods = self.controlled.iter().flat_map(|known| workloads::pods(&self.cluster, &known.workload));
+        let leaving = pods.filter(|pod| self.will_be_reaped(pod)).collect_vec();
+        leaving.iter().for_each(|pod| self.remove(pod));
+        !leaving.is_empty()
+    }
+}

@@ -1,0 +1,163 @@
+//! A pod's way out, and the replacement that comes after it.
+
+use std::sync::Arc;
+
+use smol_str::format_smolstr;
+
+use super::{Simulation, Stuck, StuckCause, placing::Unschedulable};
+use crate::{
+    admission::{self, Refusal},
+    model::*,
+    workloads::{self, NewPod, PodSlot, Replacement},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// By the Eviction API or a NoExecute taint.
+    Evicted,
+    Deleted,
+    Preempted,
+    /// Its node has stopped answering, and never confirms the end.
+    NodeLost,
+}
+
+#[derive(Clone)]
+pub struct Ended {
+    pub pod: Arc<Pod>,
+    pub ending: Ending,
+    pub sequel: Sequel,
+}
+
+/// What a pod's owner does about its end.
+#[derive(Clone)]
+pub enum Sequel {
+    /// `Simulation::outcome` has the replacement, under the same name.
+    Replaced {
+        /// The owner is not modelled or was not read, so a copy of the pod stands in.
+        is_copy: bool,
+    },
+    /// It waits for a confirmation that does not come.
+    Withheld(Stuck),
+    NoOwner,
+    NotWanted,
+    JobFails(Ref),
+}
+
+impl Simulation {
+    /// Takes a pod away at once. Its owner creates the replacement in a later step.
+    pub fn end(&mut self, pod: &Arc<Pod>, ending: Ending) {
+        let name = pod.metadata.reference();
+        let replacement = if self.is_controlled(pod) {
+            Replacement::NotWanted
+        } else {
+            workloads::replacement(&self.cluster, pod)
+        };
+
+        if pod.is_bound()
+            && pod.is_active()
+            && !pod.is_ready()
+            && !self.cluster.is_on_failed_node(pod)
+            && !self.starting.contains(&name)
+        {
+            self.unhealthy.insert(name);
+        }
+        self.remove(pod);
+        let lingers = ending == Ending::NodeLost && !pod.is_finished();
+        if lingers {
+            // It stays terminating, and its anti-affinity and its disks still count.
+            let name = format_smolstr!("{}-old", pod.metadata.name);
+            let metadata =
+                Meta { name, deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..pod.metadata.clone() };
+            self.cluster.put_pod(Pod { metadata, ..Pod::clone(pod) });
+        }
+        let sequel = match replacement {
+            Replacement::NoOwner => Sequel::NoOwner,
+            Replacement::NotWanted => Sequel::NotWanted,
+            Replacement::Wanted(new) => match new.owner.as_deref() {
+                Some(job) if job.kind() == Kind::Job && self.fails_job(job, ending) => {
+                    Sequel::JobFails(job.metadata.reference())
+                }
+                owner
+                    if lingers
+                        && (owner.is_some_and(workloads::awaits_termination)
+                            || !pod.is_evicted_by(&Taint::new(UNREACHABLE, Effect::NoExecute))) =>
+                {
+                    Sequel::Withheld(Stuck {
+                        pod: new.pod.into(),
+                        cause: StuckCause::OldPodLingers(pod.clone()),
+                    })
+                }
+                owner => {
+                    let is_copy = owner.is_none();
+                    self.replacements.push((new, None));
+                    Sequel::Replaced { is_copy }
+                }
+            },
+        };
+        self.ended.push(Ended { pod: pod.clone(), ending, sequel });
+    }
+
+    fn fails_job(&self, job: &Workload, ending: Ending) -> bool {
+        let own = Some(job.metadata.reference());
+        let earlier =
+            self.ended.iter().filter(|one| one.pod.is_active() && one.pod.metadata.controller_ref() == own);
+        workloads::fails_job(job, earlier.count() + 1, ending != Ending::Deleted)
+    }
+
+    /// Takes a pod away with its ephemeral claims and its share of quota. Its owner is not told.
+    pub fn remove(&mut self, pod: &Pod) {
+        let cluster = &mut self.cluster;
+        let ephemeral = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
+        let claims: Vec<Claim> = (ephemeral.filter_map(|volume| volume.claim_name(&pod.metadata.name)))
+            .filter_map(|name| Some(Claim::clone(cluster.claims.get(&pod.metadata.namespace, &name)?)))
+            .collect();
+        if !pod.is_finished() {
+            admission::charge(cluster, &pod.metadata.namespace, Some(pod), &claims, -1);
+        }
+        claims.iter().for_each(|claim| cluster.delete(&claim.metadata.reference()));
+        cluster.delete(&pod.metadata.reference());
+    }
+
+    /// Gives each replacement that is not created yet one try.
+    pub fn replace(&mut self) -> bool {
+        let (mut due, mut moved) = (std::mem::take(&mut self.replacements), false);
+        due.sort_by_cached_key(|(new, _)| self.policy.order.placement(&new.pod));
+        for (new, _) in due {
+            let created = match self.awaited_pod(&new) {
+                Some(awaited) => {
+                    // One that is terminating on time will go, and come back.
+                    let leaving = self.pod(&awaited).filter(|pod| self.will_be_reaped(pod)).cloned();
+                    moved |= leaving.map(|pod| self.end(&pod, Ending::Deleted)).is_some();
+                    let cause = StuckCause::Refused(vec![Refusal::BehindUnreadyPod { pod: awaited }]);
+                    Err(Stuck { pod: new.pod.clone().into(), cause })
+                }
+                None => self.create(&new, &mut Unschedulable::default()),
+            };
+            match created {
+                Ok(_) => moved = true,
+                Err(stuck) => self.replacements.push((new, Some(stuck))),
+            }
+        }
+        moved
+    }
+
+    fn awaited_pod(&self, NewPod { owner, pod }: &NewPod) -> Option<Ref> {
+        let owner = owner.as_deref()?;
+        workloads::controller(owner).awaited_pod(&self.cluster, owner, &PodSlot::of(owner, pod))
+    }
+
+    /// The replacements that admission refuses, or that wait their turn.
+    pub fn uncreated(&self) -> impl Iterator<Item = &Stuck> {
+        self.replacements.iter().filter_map(|(_, refusal)| refusal.as_ref())
+    }
+
+    /// The pod of this name if it runs, or else why it does not. None if there is no such pod, nor one to come.
+    pub fn outcome(&self, name: &Ref) -> Option<Result<Arc<Pod>, Stuck>> {
+        match self.pod(name) {
+            Some(pod) => {
+                Some(Stuck::of(&self.cluster, pod, &self.policy).map_or_else(|| Ok(pod.clone()), Err))
+            }
+            None => self.uncreated().find(|stuck| stuck.pod.metadata.reference() == *name).cloned().map(Err),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The control plane at work on a copy of a cluster, in steps and without a clock.
+//!
+//! Only this module creates, binds, starts and ends pods. Every question and every fix runs on it.
+
+mod apply;
+mod controllers;
+mod ending;
+mod kubelet;
+mod nodes;
+mod order;
+mod placing;
+mod stuck;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+pub use apply::{AppliedWorkload, Input};
+use controllers::Controlled;
+pub use ending::{Ended, Ending, Sequel};
+pub use kubelet::{Cause, Waiting, waiting};
+pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
+pub use order::{Order, Rank};
+pub use stuck::{Stuck, StuckCause};
+
+use crate::{
+    cluster::Cluster,
+    model::*,
+    workloads::{NewPod, Ties},
+};
+
+/// What the real control plane leaves to chance, and what a question takes for granted.
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub order: Order,
+    pub ties: Ties,
+    /// Pods take the first node that fits and never preempt, which measures room. Scoring would spread them.
+    pub first_fit: bool,
+    /// Whatever set a scheduling gate lifts it, and a running pod that is not ready recovers.
+    pub is_patient: bool,
+    /// Where nodes or pods are hidden, pods are placed by what can be seen. Otherwise room is taken for granted.
+    pub uses_visible_nodes: bool,
+}
+
+#[derive(Clone)]
+pub struct Simulation {
+    pub cluster: Cluster,
+    pub policy: Policy,
+    /// With one, nodes are added once nothing else can move.
+    pub supply: Option<NodeSupply>,
+    pub added_nodes: AddedNodes,
+    /// The pods that were evicted, deleted or preempted, in order. Those of a rollout are not among them.
+    pub ended: Vec<Ended>,
+    /// The fewest nodes that a new or newly placed pod had to choose from.
+    pub fewest_choices: usize,
+    /// The workloads whose controllers run. Other owners only replace pods that end.
+    controlled: Vec<Controlled>,
+    /// Replacements that are not created yet, with the last refusal of each.
+    replacements: Vec<(Box<NewPod>, Option<Stuck>)>,
+    /// The scheduler's queue.
+    queue: Vec<Ref>,
+    /// Pods in the queue for which no node is added.
+    bystanders: BTreeSet<Ref>,
+    /// Pods that have a node, and are not running yet.
+    starting: Vec<Ref>,
+    /// Replacements for pods that were not ready, which will not be either.
+    unhealthy: BTreeSet<Ref>,
+    /// Makes pods' names unique.
+    serial: usize,
+}
+
+impl Simulation {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self::with(cluster, Policy::default(), None)
+    }
+
+    pub fn with(cluster: &Cluster, policy: Policy, supply: Option<&NodeSupply>) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            policy,
+            supply: supply.cloned(),
+            added_nodes: AddedNodes::new(),
+            ended: Vec::new(),
+            fewest_choices: usize::MAX,
+            controlled: Vec::new(),
+            replacements: Vec::new(),
+            queue: Vec::new(),
+            bystanders: BTreeSet::new(),
+            starting: Vec::new(),
+            unhealthy: BTreeSet::new(),
+            serial: 0,
+        }
+    }
+
+    /// Runs until nothing moves. New pods turn ready at once, and terminating ones go as late as they can.
+    pub fn settle(&mut self) {
+        while self.advance() || self.reap() || self.add_nodes() {}
+    }
+
+    /// One pass of all that needs no waiting. Like the other steps, it says whether anything moved.
+    pub fn advance(&mut self) -> bool {
+        self.schedule() | self.start() | self.reconcile() || self.replace()
+    }
+
+    pub fn pod(&self, name: &Ref) -> Option<&Arc<Pod>> {
+        self.cluster.pods.get(&name.namespace, &name.name)
+    }
+}

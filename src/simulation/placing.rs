@@ -1,0 +1,154 @@
+//! A pod's way in: admission, the scheduler, and the kubelet.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use smol_str::format_smolstr;
+
+use super::{Ending, Simulation, Stuck, StuckCause, kubelet};
+use crate::{
+    admission::{self, Refusal},
+    cluster::{Cluster, NodeId, NodeSet},
+    model::*,
+    scheduler::{self, Filtered, Shape},
+    workloads::{self, NewPod},
+};
+
+/// Stands in for a node where nodes cannot be seen.
+const SOME_NODE: &str = "a node";
+
+/// Pods that fit nowhere as the cluster stands, which spares their replicas the filters.
+pub(super) type Unschedulable = FxHashSet<Shape>;
+
+/// Stores admitted claims, charges their quota, and gives a volume to each that does not wait for a pod.
+pub(super) fn create_claims(cluster: &mut Cluster, claims: &[Claim]) {
+    for claim in claims {
+        admission::charge(cluster, &claim.metadata.namespace, None, std::slice::from_ref(claim), 1);
+        cluster.put(Object::PersistentVolumeClaim(claim.clone().into()));
+        scheduler::provision(cluster, claim);
+    }
+}
+
+impl Simulation {
+    /// Adds existing Pending pods to the scheduler's queue, by priority and then by age.
+    pub fn enqueue<'a>(&mut self, pods: impl IntoIterator<Item = &'a Arc<Pod>>) {
+        let pods = pods.into_iter();
+        let pods = pods.sorted_by_key(|pod| (Reverse(pod.spec.priority()), pod.metadata.creation_timestamp));
+        self.queue.extend(pods.map(|pod| pod.metadata.reference()));
+    }
+
+    /// Like `enqueue`, for pods that compete for room, but that the question is not about.
+    pub fn enqueue_bystanders(&mut self, pods: &[Arc<Pod>]) {
+        self.bystanders.extend(pods.iter().map(|pod| pod.metadata.reference()));
+        self.enqueue(pods);
+    }
+
+    /// The pod as admission leaves it, and all that refuses this many copies of it. Its claims are created
+    /// regardless, so that the filters can be asked about it.
+    pub fn preview(&mut self, NewPod { owner, pod }: NewPod, copies: usize) -> (Pod, Vec<Refusal>) {
+        let claims = workloads::stateful_claims(&self.cluster, owner.as_deref(), &pod);
+        let (pod, refusals) = admission::admit(&self.cluster, pod, &claims, copies);
+        let ephemeral = workloads::ephemeral_claims(&self.cluster, &pod);
+        create_claims(&mut self.cluster, &[claims, ephemeral].concat());
+        (pod, refusals)
+    }
+
+    /// Admits a pod, stores it, and gives the scheduler its first try.
+    pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
+        let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
+        let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
+        if !refusals.is_empty() {
+            return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
+        }
+        // A uid of its own keeps it apart from the events of an earlier pod of the same name.
+        self.serial += 1;
+        pod.metadata.uid = format_smolstr!("simulated-{}", self.serial);
+        pod.metadata.creation_timestamp = Some(self.cluster.now);
+        admission::charge(&mut self.cluster, &pod.metadata.namespace, Some(&pod), &[], 1);
+        create_claims(&mut self.cluster, &claims);
+        let pod = self.cluster.put_pod(pod);
+        let name = pod.metadata.reference();
+        // A template's `nodeName` skips the scheduler, and a cordon with it.
+        if pod.is_bound() {
+            self.starting.push(name.clone());
+        } else if !self.bind(&pod, unschedulable) {
+            self.fewest_choices = 0;
+            self.queue.push(name.clone());
+        }
+        Ok(name)
+    }
+
+    /// Gives each pod in the queue one try.
+    pub fn schedule(&mut self) -> bool {
+        let (mut unschedulable, mut moved) = (Unschedulable::default(), false);
+        for name in std::mem::take(&mut self.queue) {
+            let Some(pod) = self.pod(&name).filter(|pod| !pod.is_bound()).cloned() else { continue };
+            if self.bind(&pod, &mut unschedulable) {
+                moved = true;
+            } else {
+                self.queue.push(name);
+            }
+        }
+        moved
+    }
+
+    pub(super) fn bind(&mut self, pod: &Pod, unschedulable: &mut Unschedulable) -> bool {
+        let claims = workloads::ephemeral_claims(&self.cluster, pod);
+        let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.is_patient;
+        if is_gated
+            || (!unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod)))
+            || !admission::admit_claims(&self.cluster, &claims).is_empty()
+        {
+            return false;
+        }
+        create_claims(&mut self.cluster, &claims);
+        if !self.cluster.coverage.sees_placement() && !self.policy.uses_visible_nodes {
+            self.cluster.put_pod(Pod { node: SOME_NODE.into(), ..pod.clone() });
+        } else if let Some(node) = self.choose_node(pod) {
+            scheduler::bind(&mut self.cluster, pod, node);
+        } else {
+            unschedulable.insert(Shape::of(pod));
+            return false;
+        }
+        self.starting.push(pod.metadata.reference());
+        true
+    }
+
+    /// Preempts if it must.
+    fn choose_node(&mut self, pod: &Pod) -> Option<NodeId> {
+        let feasible = Filtered::run(&self.cluster, pod).feasible;
+        if self.policy.first_fit {
+            return feasible.first();
+        }
+        if feasible.is_empty() {
+            let preemption = scheduler::preempt(&self.cluster, pod).ok()?;
+            preemption.victims.iter().for_each(|victim| self.end(&victim.pod, Ending::Preempted));
+            self.fewest_choices = 0;
+            return Some(preemption.node);
+        }
+        self.fewest_choices = self.fewest_choices.min(feasible.len());
+        let tied = scheduler::likely_nodes(&self.cluster, pod, &feasible);
+        // The worse draw is a node to which the pod's disk cannot be attached yet.
+        let holder =
+            self.cluster.disk_holder(pod).and_then(|(_, holder)| self.cluster.node_index.id(&holder.node));
+        let apart = tied.clone().minus(&NodeSet::from_iter(holder));
+        self.policy.order.pick(pod, if apart.is_empty() { &tied } else { &apart })
+    }
+
+    /// Stands in for the kubelets.
+    pub fn start(&mut self) -> bool {
+        let mut moved = false;
+        for name in std::mem::take(&mut self.starting) {
+            let Some(pod) = self.pod(&name).filter(|pod| pod.is_bound() && pod.is_active()) else { continue };
+            if pod.is_pending() && pod.node != SOME_NODE && kubelet::obstacle(&self.cluster, pod).is_some() {
+                self.starting.push(name);
+                continue;
+            }
+            let running = kubelet::started(pod, self.cluster.now, !self.unhealthy.contains(&name));
+            self.cluster.put_pod(running);
+            moved = true;
+        }
+        moved
+    }
+}

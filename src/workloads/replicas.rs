@@ -1,0 +1,43 @@
+//! How many pods an applied workload is to have.
+
+use serde::Serialize;
+
+use crate::model::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReplicasFrom {
+    Flag,
+    Manifest,
+    Cluster,
+    /// Its minimum.
+    Autoscaler,
+    Default,
+}
+
+impl ReplicasFrom {
+    /// The first source that has a count. `field` reads a number from the manifest's spec, or its Job template's.
+    pub fn resolve(
+        kind: Kind,
+        flag: Option<usize>,
+        field: impl Fn(&str) -> Option<i64>,
+        live: Option<usize>,
+        autoscaler_minimum: Option<i64>,
+    ) -> (usize, Self) {
+        let (written, live) = match kind {
+            Kind::Pod | Kind::DaemonSet => return (1, Self::Default),
+            Kind::Job | Kind::CronJob => {
+                (field("parallelism").map(|most| most.min(field("completions").unwrap_or(most))), None)
+            }
+            _ => (field("replicas"), live),
+        };
+        let count = |figure: i64| figure.max(0) as usize;
+        let sources = [
+            (flag, Self::Flag),
+            (written.map(count), Self::Manifest),
+            (live, Self::Cluster),
+            (autoscaler_minimum.map(count), Self::Autoscaler),
+        ];
+        sources.into_iter().find_map(|(count, from)| Some((count?, from))).unwrap_or((1, Self::Default))
+    }
+}
