@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, Fixes, Loosen, NewNodes, Step,
     candidate::CandidateFix,
-    propose::propose,
+    propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
 use crate::{
@@ -230,7 +230,10 @@ fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<Step>> {
         }
         _ => matches!(action, Action::SetQuota { .. }),
     };
-    let lists = propose(after, &blocked).lists.into_iter().filter(|actions| actions.iter().all(can_prepare));
+    let lists = propose(after, &blocked, BoundVolumes::Keep)
+        .lists
+        .into_iter()
+        .filter(|actions| actions.iter().all(can_prepare));
     lists
         .unique_by(|actions| actions.iter().map(Action::kind).collect_vec())
         .map(|actions| Step::all(&subject, actions))

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, Fixes, Relax, SpecEdit, Step,
     candidate::CandidateFix,
-    propose::propose,
+    propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
 use crate::{
@@ -27,7 +27,7 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     let waits_for_quota = result.shortfall.is_none() && !rollout.quota_needed.is_empty();
     let missing = result.replicas.saturating_sub(result.placed).max(1);
     if let Some(blocked) = BlockedPods::of(&at.stuck, missing).filter(|_| !waits_for_quota) {
-        let proposals = propose(&at.cluster, &blocked);
+        let proposals = propose(&at.cluster, &blocked, BoundVolumes::Keep);
         is_cut_short = proposals.is_cut_short;
         lists.extend(proposals.lists.into_iter().filter(|actions| !actions.iter().any(Action::touches_pods)));
         lists.extend(softened(at).map(|edit| vec![Action::Spec(edit)]));

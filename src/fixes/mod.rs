@@ -25,7 +25,7 @@ pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 use crate::{
     analysis::{self, drain::Plan},
     cluster::NodeSet,
-    model::Text,
+    model::{Ref, Text},
 };
 
 #[derive(Clone, Default)]
@@ -54,6 +54,8 @@ pub enum Benefit {
         placed: Option<(usize, usize)>,
         /// The fix starts a rollout that does not finish.
         is_unfinished: bool,
+        /// A pod gets its node, but starts only once this other pod has let go of this claim.
+        awaits_disk: Option<(Ref, Text)>,
     },
     Drain {
         /// With the flags of the drain as it should then be run.

@@ -4,7 +4,7 @@ use super::{
     Benefit, BlockedPods, Fixes, Step,
     candidate::CandidateFix,
     draft::Draft,
-    propose::propose,
+    propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
 use crate::{
@@ -12,15 +12,21 @@ use crate::{
     cluster::Cluster,
     model::Pod,
     scheduler::Filtered,
-    simulation::{Ending, NodeSupply, Policy, Sequel},
+    simulation::{Cause, Ending, NodeSupply, Policy, Sequel, StuckCause},
     workloads,
 };
 
 pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
-    let (subject, proposals) = (blocked.subject(cluster), propose(cluster, blocked));
-    let candidates = proposals.lists.into_iter().map(|actions| Step::all(&subject, actions));
-    let fixes = search(&blocked.start(cluster), candidates, |fix| prove(cluster, blocked, fix));
-    Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
+    let (subject, start) = (blocked.subject(cluster), blocked.start(cluster));
+    let find = |volumes| {
+        let proposals = propose(cluster, blocked, volumes);
+        let candidates = proposals.lists.into_iter().map(|actions| Step::all(&subject, actions));
+        let fixes = search(&start, candidates, |fix| prove(cluster, blocked, fix));
+        Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
+    };
+    let fixes = find(BoundVolumes::Keep);
+    let is_tied = fixes.found.is_empty() && blocked.pods[0].claim_names().next().is_some();
+    if is_tied { find(BoundVolumes::MayDrop) } else { fixes }
 }
 
 fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof {
@@ -58,6 +64,16 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
     let is_unfinished =
         stuck.is_some() && applied.is_some_and(|one| one.is_changed && workloads::rolls(&one.workload));
     let left = wanted - placed + usize::from(is_unfinished);
+    // Ending somebody else's pod is a decision, which the fix leaves to its reader.
+    let awaits_disk = stuck.as_ref().filter(|_| placed == 0).and_then(|stuck| match &stuck.cause {
+        StuckCause::NotStarting(waiting) => match &waiting.cause {
+            Cause::DiskHeld { claim, holder, rollout: None } => {
+                Some((holder.metadata.reference(), claim.clone()))
+            }
+            _ => None,
+        },
+        _ => None,
+    });
     let grow = |supply: NodeSupply| {
         let mut growing = simulation.clone();
         growing.supply = Some(supply);
@@ -65,7 +81,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
         growing.added_nodes.values().sum()
     };
     let stuck_at = StuckAt::of(&simulation, stuck).filter(|_| left > 0 && !strands_another);
-    let benefit = (placed > 0 && !strands_another).then(|| {
+    let benefit = ((placed > 0 || awaits_disk.is_some()) && !strands_another).then(|| {
         let draft = Draft::new(blocked, fix.clone());
         let opens = Filtered::run(&draft.cluster, &draft.pod).feasible;
         let new = opens.clone().minus(cluster.all_nodes());
@@ -74,6 +90,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
             opens: opens.and(cluster.all_nodes()),
             placed: cluster.coverage.sees_placement().then_some((placed, wanted)),
             is_unfinished,
+            awaits_disk,
         }
     });
     Proof {

@@ -24,8 +24,16 @@ pub(super) struct Proposals {
     pub is_cut_short: bool,
 }
 
-pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods) -> Proposals {
-    let mut proposer = Proposer::default();
+/// Doing without a volume that holds data is the last resort, for a pod that it ties to nodes that cannot be opened.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum BoundVolumes {
+    #[default]
+    Keep,
+    MayDrop,
+}
+
+pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods, volumes: BoundVolumes) -> Proposals {
+    let mut proposer = Proposer { volumes, ..Proposer::default() };
     for draft in starts(Draft::new(blocked, blocked.start(cluster))) {
         proposer.admit(&draft);
     }
@@ -63,6 +71,7 @@ fn starts(mut draft: Draft) -> Vec<Draft> {
 
 #[derive(Default)]
 struct Proposer {
+    volumes: BoundVolumes,
     /// With how many nodes each opens.
     found: Vec<(Vec<Action>, usize)>,
     tries: usize,
@@ -105,7 +114,12 @@ impl Proposer {
             return;
         }
         let groups = filtered.groups();
-        let hopeful = groups.iter().filter(|group| group.reasons.iter().all(remedies::may_exist));
+        let may_drop = self.volumes == BoundVolumes::MayDrop;
+        let may_yield = |reason| {
+            remedies::may_exist(reason)
+                || (may_drop && remedies::drop_volumes(draft, reason).next().is_some())
+        };
+        let hopeful = groups.iter().filter(|group| group.reasons.iter().all(may_yield));
         self.is_cut_short |= hopeful.clone().count() > MAX_NODES;
         for group in hopeful.take(MAX_NODES) {
             let roomiest = group.reasons.iter().find_map(|reason| match reason {
@@ -162,7 +176,14 @@ impl Proposer {
             return true;
         }
         let reasons = filtered.group([node].into_iter().collect()).reasons;
-        let options = reasons.iter().map(|reason| remedies::for_reason(draft, node, reason)).collect_vec();
+        let options = reasons.iter().map(|reason| {
+            let mut actions = remedies::for_reason(draft, node, reason);
+            if self.volumes == BoundVolumes::MayDrop {
+                actions.extend(remedies::drop_volumes(draft, reason));
+            }
+            actions
+        });
+        let options = options.collect_vec();
         let Some(first) = options.first().filter(|_| !options.iter().any(Vec::is_empty)) else {
             return false;
         };

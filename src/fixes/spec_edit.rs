@@ -22,7 +22,7 @@ pub enum SpecEdit {
     },
     /// Does without a device or huge pages.
     DropResource(Text),
-    /// Takes the place of a claim that has no volume yet, and so no data.
+    /// Takes the place of a claim.
     EmptyDir(Text),
     DropSelector(Requirement),
     /// The requirements become a preference. With none, the required node affinity goes.

@@ -231,14 +231,6 @@ impl Object {
         self.clone().workload_mut().cloned()
     }
 
-    /// The object, changed if it is a workload.
-    pub fn with_workload(mut self, change: impl FnOnce(&mut Workload)) -> Self {
-        if let Some(workload) = self.workload_mut() {
-            change(Arc::make_mut(workload));
-        }
-        self
-    }
-
     pub fn workload_mut(&mut self) -> Option<&mut Arc<Workload>> {
         match self {
             Object::Deployment(workload)

@@ -161,6 +161,11 @@ impl Simulation {
         created > 0 || !delete.is_empty()
     }
 
+    /// Whether a workload wants more pods than any number of nodes could run.
+    pub(super) fn wants_too_many(&self) -> bool {
+        self.controlled.iter().any(|known| self.desired_pods(&known.name) > MAX_PODS)
+    }
+
     /// One more than the nodes can hold, which is enough to show why any others would not run.
     fn max_pods(&self) -> usize {
         if !self.cluster.coverage.sees_placement() {

@@ -6,6 +6,7 @@ mod volumes;
 
 use itertools::Itertools;
 pub(super) use refusals::for_refusal;
+pub(super) use volumes::drop_volumes;
 
 use super::{Action, Field, NewNodes, Relax, SpecEdit, draft::Draft};
 use crate::{

@@ -1,4 +1,4 @@
-//! Remedies for claims. None touches a claim that has a volume.
+//! Remedies for claims. None changes a claim that has a volume.
 
 use itertools::Itertools;
 
@@ -6,7 +6,7 @@ use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
     cluster::spelling,
     model::*,
-    scheduler::{ClaimProblem, ClaimUse, Mismatch, NoVolume},
+    scheduler::{ClaimProblem, ClaimUse, Mismatch, NoVolume, Reason},
 };
 
 const MAX_CLASSES: usize = 4;
@@ -68,6 +68,19 @@ pub(super) fn for_no_volume(draft: &Draft, ClaimUse { name, .. }: &ClaimUse, why
         }
         NoVolume::Topology(_) | NoVolume::Capacity { .. } => reclass(draft, name),
     }
+}
+
+/// Ways for the pod to do without a claim that this reason is about. The claim and its data stay.
+pub(in crate::fixes) fn drop_volumes(draft: &Draft, reason: &Reason) -> impl Iterator<Item = Action> + use<> {
+    let claims = match reason {
+        Reason::VolumeAffinity { claim, .. }
+        | Reason::VolumeZone { claim, .. }
+        | Reason::ClaimInUse { claim, .. }
+        | Reason::Claim(claim, _) => vec![claim.name.clone()],
+        Reason::AttachLimit { .. } => draft.pod.claim_names().collect(),
+        _ => Vec::new(),
+    };
+    claims.into_iter().map(|claim| Action::Spec(SpecEdit::EmptyDir(claim)))
 }
 
 /// Ways to attach one volume fewer.

@@ -167,8 +167,8 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
             (format!("stop asking for {resource}"), Some("the pod must work without it".into()))
         }
         SpecEdit::EmptyDir(claim) => (
-            format!("use an emptyDir in place of the unbound claim {claim}"),
-            Some("what is written there is lost with the pod".into()),
+            format!("use an emptyDir in place of claim {claim}"),
+            Some("the pod sees none of the claim's data, and what it writes there is lost with it".into()),
         ),
         SpecEdit::DropHostPort(port) => (
             format!("drop hostPort {port}"),
@@ -267,16 +267,23 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         _ => format!("{placed} of the {of} pods would run"),
     };
     match &fix.benefit {
-        Benefit::Pods { opens, placed, is_unfinished, .. } => {
+        Benefit::Pods { opens, placed, is_unfinished, awaits_disk, .. } => {
             let opens = match opens.len() {
                 0 => None,
                 1 | 2 => Some(format!("opens {}", node_names(cluster, opens, true))),
                 n => Some(format!("opens {n} nodes")),
             };
-            let placed =
-                placed.filter(|(_, of)| *of > 1 || opens.is_none()).map(|(placed, of)| would_run(placed, of));
+            let placed = placed
+                .filter(|(placed, of)| *placed > 0 && (*of > 1 || opens.is_none()))
+                .map(|(placed, of)| would_run(placed, of));
             let unfinished = is_unfinished.then(|| "its rollout would not finish".into());
-            opens.into_iter().chain(placed).chain(unfinished).join("; ")
+            let disk = awaits_disk.as_ref().map(|(holder, claim)| {
+                format!(
+                    "to start, it also needs pod {} to end, which holds the ReadWriteOnce claim {claim}",
+                    holder.name
+                )
+            });
+            opens.into_iter().chain(placed).chain(disk.or(unfinished)).join("; ")
         }
         Benefit::Replicas(replicas) => would_run(*replicas, *replicas),
         Benefit::Rollout(rollout::Verdict::Delayed) => {

@@ -88,7 +88,7 @@ impl NodeSupply {
 impl Simulation {
     /// Packs the Pending pods, the largest first, onto as few new nodes as it can.
     pub fn add_nodes(&mut self) -> bool {
-        let Some(supply) = self.supply.clone() else { return false };
+        let Some(supply) = self.supply.clone().filter(|_| !self.wants_too_many()) else { return false };
         let own = self.queue.iter().unique().filter(|name| !self.bystanders.contains(name));
         let mut pods =
             own.filter_map(|name| self.pod(name)).filter(|pod| !pod.is_bound()).cloned().collect_vec();
