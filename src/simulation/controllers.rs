@@ -41,9 +41,14 @@ impl Simulation {
             waits_for,
             is_cut_short: false,
         });
-        let replacements = std::mem::take(&mut self.replacements);
-        self.replacements =
-            replacements.into_iter().filter(|(new, _)| !self.is_controlled(&new.pod)).collect();
+        // Its controller now sees to these pods, from the template as it is applied.
+        for (new, refusal) in std::mem::take(&mut self.replacements) {
+            if self.is_controlled(&new.pod) {
+                self.unhealthy.remove(&new.pod.metadata.reference());
+            } else {
+                self.replacements.push((new, refusal));
+            }
+        }
         // The template of these cannot change: they are deleted and created anew.
         if applied.is_changed && matches!(applied.workload.kind(), Kind::Pod | Kind::Job) {
             self.pods(&name).iter().for_each(|pod| self.remove(pod));

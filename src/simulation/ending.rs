@@ -53,14 +53,11 @@ impl Simulation {
             workloads::replacement(&self.cluster, pod)
         };
 
-        if pod.is_bound()
+        let is_unhealthy = pod.is_bound()
             && pod.is_active()
             && !pod.is_ready()
             && !self.cluster.is_on_failed_node(pod)
-            && !self.starting.contains(&name)
-        {
-            self.unhealthy.insert(name);
-        }
+            && !self.starting.contains(&name);
         self.remove(pod);
         let lingers = ending == Ending::NodeLost && !pod.is_finished();
         if lingers {
@@ -89,6 +86,7 @@ impl Simulation {
                 }
                 owner => {
                     let is_copy = owner.is_none();
+                    self.unhealthy.extend(is_unhealthy.then_some(name));
                     self.replacements.push((new, None));
                     Sequel::Replaced { is_copy }
                 }
