@@ -34,7 +34,7 @@ macro_rules! kinds {
             $($kind(Arc<$model>),)+
         }
 
-        #[derive(Clone, Debug, Default)]
+        #[derive(Clone, Debug)]
         pub struct Objects {
             $(pub $table: Table<$model>,)+
         }
@@ -93,29 +93,24 @@ macro_rules! kinds {
             }
         }
 
+        impl Default for Objects {
+            fn default() -> Self {
+                Self {
+                    $($table: Table::new(|object| if let Object::$kind(model) = object { Some(model) } else { None }),)+
+                }
+            }
+        }
+
         impl Objects {
-            /// Adds an object, and returns the one that it replaces.
-            pub fn insert(&mut self, object: Object) -> Option<Object> {
-                match object {
-                    $(Object::$kind(new) => self.$table.insert(&new.metadata, new.clone()).map(Object::$kind),)+
-                }
-            }
-
-            pub fn remove(&mut self, target: &Ref) -> Option<Object> {
-                match target.known_kind()? {
-                    $(Kind::$kind => self.$table.remove(&target.namespace, &target.name).map(Object::$kind),)+
-                }
-            }
-
-            pub fn find(&self, target: &Ref) -> Option<Object> {
-                match target.known_kind()? {
-                    $(Kind::$kind => self.$table.get(&target.namespace, &target.name).cloned().map(Object::$kind),)+
-                }
-            }
-
-            pub fn of_kind(&self, kind: Kind) -> Box<dyn Iterator<Item = Object> + '_> {
+            fn rows(&self, kind: Kind) -> &table::Rows {
                 match kind {
-                    $(Kind::$kind => Box::new(self.$table.iter().cloned().map(Object::$kind)),)+
+                    $(Kind::$kind => &self.$table.rows,)+
+                }
+            }
+
+            fn rows_for(&mut self, object: &Object) -> &mut table::Rows {
+                match object {
+                    $(Object::$kind(_) => &mut self.$table.rows,)+
                 }
             }
         }
@@ -163,6 +158,11 @@ pub fn first_value<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::R
     // On blank input the stream is merely empty; decoding it whole gives the end-of-input error.
     let value = values.next().unwrap_or_else(|| serde_json::from_slice(json))?;
     Ok((value, values.byte_offset()))
+}
+
+/// Decodes by way of text, so that no model type needs a second decoder compiled for `Value`.
+pub fn from_json<T: serde::de::DeserializeOwned>(json: &Value) -> serde_json::Result<T> {
+    Ok(first_value(json.to_string().as_bytes())?.0)
 }
 
 impl Kind {
@@ -246,6 +246,25 @@ impl Object {
 }
 
 impl Objects {
+    /// Adds an object, and returns the one that it replaces.
+    pub fn insert(&mut self, object: Object) -> Option<Object> {
+        let Meta { namespace, name, .. } = object.metadata();
+        self.rows_for(&object).entry(namespace.clone()).or_default().insert(name.clone(), object)
+    }
+
+    pub fn remove(&mut self, target: &Ref) -> Option<Object> {
+        let object = self.find(target)?;
+        self.rows_for(&object).get_mut(&target.namespace)?.remove(&target.name)
+    }
+
+    pub fn find(&self, target: &Ref) -> Option<Object> {
+        self.rows(target.known_kind()?).get(&target.namespace)?.get(&target.name).cloned()
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = Object> {
+        table::all(self.rows(kind)).cloned()
+    }
+
     pub fn workloads(&self, kind: Kind) -> Option<&Table<Workload>> {
         match kind {
             Kind::Deployment => Some(&self.deployments),

@@ -54,7 +54,12 @@ impl<V> Default for Map<V> {
 /// The last value of a repeated key wins.
 impl<V> FromIterator<(Text, V)> for Map<V> {
     fn from_iter<I: IntoIterator<Item = (Text, V)>>(entries: I) -> Self {
-        let mut entries: Vec<_> = entries.into_iter().collect();
+        Self::from(Vec::from_iter(entries))
+    }
+}
+
+impl<V> From<Vec<(Text, V)>> for Map<V> {
+    fn from(mut entries: Vec<(Text, V)>) -> Self {
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -106,7 +111,7 @@ impl<'de, V: Deserialize<'de>> Map<V> {
                         map.next_value::<de::IgnoredAny>()?;
                     }
                 }
-                Ok(entries.into_iter().collect())
+                Ok(entries.into())
             }
         }
 

@@ -2,15 +2,28 @@
 
 use std::sync::Arc;
 
-use super::{Meta, Text};
+use imbl::OrdMap;
+
+use super::{Object, Text};
+
+/// Every kind has the same map type, because one per kind makes the build much slower.
+pub(super) type Rows = OrdMap<Text, OrdMap<Text, Object>>;
 
 /// Cloning is O(1): copies share what neither has changed.
-#[derive(Debug)]
-pub struct Table<T>(imbl::OrdMap<Text, imbl::OrdMap<Text, Arc<T>>>);
+#[derive(Clone, Debug)]
+pub struct Table<T> {
+    pub(super) rows: Rows,
+    /// Takes the model out of an object of this table's kind.
+    model: fn(&Object) -> Option<&Arc<T>>,
+}
 
 impl<T> Table<T> {
+    pub(super) fn new(model: fn(&Object) -> Option<&Arc<T>>) -> Self {
+        Self { rows: Rows::new(), model }
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
-        self.0.get(namespace)?.get(name)
+        (self.model)(self.rows.get(namespace)?.get(name)?)
     }
 
     /// An object of a kind that has no namespace.
@@ -19,11 +32,11 @@ impl<T> Table<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.0.values().flat_map(imbl::OrdMap::values)
+        all(&self.rows).filter_map(self.model)
     }
 
     pub fn within<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
-        self.0.get(namespace).into_iter().flat_map(imbl::OrdMap::values)
+        within(&self.rows, namespace).filter_map(self.model)
     }
 
     /// The names of the objects that have no namespace.
@@ -32,34 +45,22 @@ impl<T> Table<T> {
     }
 
     pub fn names_within(&self, namespace: &str) -> Vec<Text> {
-        self.0.get(namespace).into_iter().flat_map(imbl::OrdMap::keys).cloned().collect()
+        self.rows.get(namespace).into_iter().flat_map(OrdMap::keys).cloned().collect()
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = &Text> {
-        self.0.keys()
+        self.rows.keys()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.values().all(imbl::OrdMap::is_empty)
-    }
-
-    pub(super) fn insert(&mut self, meta: &Meta, object: Arc<T>) -> Option<Arc<T>> {
-        self.0.entry(meta.namespace.clone()).or_default().insert(meta.name.clone(), object)
-    }
-
-    pub(super) fn remove(&mut self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        self.0.get_mut(namespace)?.remove(name)
+        self.rows.values().all(OrdMap::is_empty)
     }
 }
 
-impl<T> Clone for Table<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
+pub(super) fn all(rows: &Rows) -> impl Iterator<Item = &Object> {
+    rows.values().flat_map(OrdMap::values)
 }
 
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self(imbl::OrdMap::new())
-    }
+fn within<'a>(rows: &'a Rows, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+    rows.get(namespace).into_iter().flat_map(OrdMap::values)
 }

@@ -38,7 +38,7 @@ fn is_of_placement(found: &Diagnostic) -> bool {
 pub fn decode<T: DeserializeOwned>(at: At) -> Option<T> {
     let mut json = at.node()?.to_json();
     drop_nulls(&mut json);
-    serde_json::from_value(json).ok()
+    crate::model::from_json(&json).ok()
 }
 
 impl<'a> Subject<'a> {
