@@ -9,70 +9,94 @@ pub struct Version {
     pub patch: Option<u32>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Behaviour {
-    /// The API server merges an affinity term's `matchLabelKeys` into its selector.
-    AffinityLabelKeys,
-    /// Nodes that a pod's `matchFields` rule out are counted in the scheduler's message.
-    NarrowedNodesCounted,
+macro_rules! behaviours {
+    ($($(#[$doc:meta])* $name:ident: $($release:expr),+;)+) => {
+        #[derive(Clone, Copy)]
+        pub enum Behaviour {
+            $($(#[$doc])* $name,)+
+        }
+
+        impl Behaviour {
+            fn since(self) -> &'static [(u32, u32)] {
+                match self {
+                    $(Self::$name => &[$($release),+],)+
+                }
+            }
+        }
+    };
+}
+
+// Each has the (minor, patch) that brought it. Where there are several, all but the last are backports.
+behaviours! {
     /// A volume pinned by hostname no longer narrows the nodes that are filtered.
-    NoNarrowingByVolume,
-    /// A VolumeAttachment with no pod still counts against the attach limit.
-    LeftoverAttachmentsCount,
-    VolumeAffinityWording,
-    ReadWriteOncePodWording,
-    SidecarHostPorts,
-    /// The scheduler's message no longer names the taint.
-    TaintsUnnamed,
-    NodeDeclaredFeatures,
-    /// A pod that requests neither cpu nor memory gets no score for balance.
-    BalanceSkipsBestEffort,
-    /// Balance is scored by how much the pod changes it.
-    BalanceScoresChange,
-    /// `resource.k8s.io/v1` is served.
-    DynamicResources,
-    /// A DeviceClass can stand behind an extended resource.
-    DeviceClassResources,
+    NoNarrowingByVolume: (30, 7), (31, 3);
+    /// The API server merges an affinity term's `matchLabelKeys` into its selector.
+    AffinityLabelKeys: (31, 0);
     /// A Service's `trafficDistribution` is kept, and so checked.
-    TrafficDistribution,
+    TrafficDistribution: (31, 0);
+    RecursiveReadOnlyMounts: (31, 0);
+    JobSuccessPolicy: (31, 0);
+    /// Nodes that a pod's `matchFields` rule out are counted in the scheduler's message.
+    NarrowedNodesCounted: (32, 0);
+    /// A VolumeAttachment with no pod still counts against the attach limit.
+    LeftoverAttachmentsCount: (32, 0);
+    RelaxedEnvNames: (32, 0);
+    JobManagedBy: (32, 0);
+    VolumeAffinityWording: (33, 0);
+    /// A pod that requests neither cpu nor memory gets no score for balance.
+    BalanceSkipsBestEffort: (33, 0);
+    /// `supplementalGroupsPolicy` and `seLinuxChangePolicy`.
+    PodSecurityContextPolicies: (33, 0);
+    ProcMount: (33, 0);
+    UserNamespaces: (33, 0);
+    RelaxedDnsSearches: (33, 0);
+    ResizePolicy: (33, 0);
+    ZeroSleep: (33, 0);
+    NodeSelectorValuesChecked: (33, 0);
+    EndpointsDeprecated: (33, 0);
+    SidecarHostPorts: (33, 5);
+    ReadWriteOncePodWording: (34, 0);
+    /// `resource.k8s.io/v1` is served.
+    DynamicResources: (34, 0);
     /// It can be `PreferSameZone` or `PreferSameNode`.
-    PreferSameTraffic,
-    /// Leading zeros in an IP address, and host bits in a CIDR, are refused.
-    StrictAddresses,
-    VolumeAttributesClasses,
+    PreferSameTraffic: (34, 0);
+    VolumeAttributesClasses: (34, 0);
     /// An autoscaler's target must name its API group.
-    ScaleTargetGroup,
-    AutoscalerTolerance,
-    ScaleToZero,
-    /// A StatefulSet's `maxUnavailable` is kept, and so honoured.
-    StatefulSetMaxUnavailable,
+    ScaleTargetGroup: (34, 0);
+    UserNamespacesRefuseDevices: (34, 0);
+    PodLevelResources: (34, 0);
+    /// The API server merges a spread constraint's `matchLabelKeys` into its selector.
+    SpreadLabelKeysMerged: (34, 0);
+    /// A container's `restartPolicy` is no longer limited to `Always` on an init container.
+    AnyRestartPolicyAccepted: (34, 0);
+    /// The scheduler's message no longer names the taint.
+    TaintsUnnamed: (34, 2);
+    AutoscalerTolerance: (35, 0);
+    StatefulSetZeroUnavailableRefused: (35, 0);
+    HostnameOverride: (35, 0);
+    EnvFiles: (35, 0);
+    /// Any container can have its own restart policy and rules, and both are checked.
+    ContainerRestartRules: (35, 0);
+    NodeDeclaredFeatures: (36, 0);
+    /// Balance is scored by how much the pod changes it.
+    BalanceScoresChange: (36, 0);
+    /// A DeviceClass can stand behind an extended resource.
+    DeviceClassResources: (36, 0);
+    /// Leading zeros in an IP address, and host bits in a CIDR, are refused.
+    StrictAddresses: (36, 0);
+    /// A custom resource's `int32` field is refused if its value does not fit.
+    Int32Checked: (36, 0);
+    RestartAllContainers: (36, 0);
+    /// A Service's name can start with a digit.
+    RelaxedServiceNames: (36, 0);
+    ScaleToZero: (37, 0);
     /// A Parallel StatefulSet replaces its unready old pods without using up `maxUnavailable`.
-    StatefulSetReplacesUnreadyFirst,
+    StatefulSetReplacesUnreadyFirst: (37, 0);
+    /// A StatefulSet's `maxUnavailable` is kept, and so honoured.
+    StatefulSetMaxUnavailable: (35, 0), (37, 0);
 }
 
 impl Behaviour {
-    /// The releases that brought it: the last for good, any before it as a backport to that minor.
-    fn since(self) -> &'static [(u32, u32)] {
-        match self {
-            Self::AffinityLabelKeys => &[(31, 0)],
-            Self::NoNarrowingByVolume => &[(30, 7), (31, 3)],
-            Self::NarrowedNodesCounted | Self::LeftoverAttachmentsCount => &[(32, 0)],
-            Self::VolumeAffinityWording => &[(33, 0)],
-            Self::BalanceSkipsBestEffort => &[(33, 0)],
-            Self::BalanceScoresChange => &[(36, 0)],
-            Self::SidecarHostPorts => &[(33, 5)],
-            Self::ReadWriteOncePodWording | Self::DynamicResources => &[(34, 0)],
-            Self::TaintsUnnamed => &[(34, 2)],
-            Self::NodeDeclaredFeatures | Self::DeviceClassResources => &[(36, 0)],
-            Self::TrafficDistribution => &[(31, 0)],
-            Self::PreferSameTraffic | Self::VolumeAttributesClasses | Self::ScaleTargetGroup => &[(34, 0)],
-            Self::AutoscalerTolerance => &[(35, 0)],
-            Self::StrictAddresses => &[(36, 0)],
-            Self::ScaleToZero | Self::StatefulSetReplacesUnreadyFirst => &[(37, 0)],
-            Self::StatefulSetMaxUnavailable => &[(35, 0), (37, 0)],
-        }
-    }
-
     /// The patch release that switched it off again, for the rest of that minor.
     fn withdrawn(self) -> Option<(u32, u32)> {
         matches!(self, Self::StatefulSetMaxUnavailable).then_some((35, 4))

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     cel::{Budget, pattern},
+    cluster::Behaviour,
     manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations},
 };
 
@@ -257,7 +258,8 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
     };
     // Older servers store it, and the controller then fails to read it.
     if !fits {
-        let severity = if checker.version.minor >= 36 { Severity::Error } else { Severity::Warning };
+        let severity =
+            if checker.version.has(Behaviour::Int32Checked) { Severity::Error } else { Severity::Warning };
         checker.report(severity, at, "number-too-large", format!("{value} does not fit in 32 bits"));
     }
     if let Some(factor) = part.multiple_of {

@@ -5,7 +5,10 @@ use super::{
     syntax::{DNS_LABEL, Format, QUALIFIED_NAME, number},
     workload::selects_template,
 };
-use crate::manifest::{At, Checker};
+use crate::{
+    cluster::Behaviour,
+    manifest::{At, Checker},
+};
 
 const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -112,7 +115,7 @@ fn job_spec(c: &mut Checker, spec: At, completions: Option<i64>) {
     ] {
         c.non_negative(spec.get(field));
     }
-    if c.version.minor >= 32 {
+    if c.version.has(Behaviour::JobManagedBy) {
         c.format_if_set(spec.get("managedBy"), CONTROLLER);
     }
     indexes(c, spec, completions);
@@ -143,7 +146,7 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
     let mode = spec.get("completionMode");
     let [per_index, failed, success] =
         ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"].map(|it| spec.get(it));
-    let has_success_policy = c.version.minor >= 31 && success.is_set();
+    let has_success_policy = c.version.has(Behaviour::JobSuccessPolicy) && success.is_set();
     c.one_of_if_set(mode, &["NonIndexed", "Indexed"]);
     if mode.str() != "Indexed" {
         for field in [per_index, failed].into_iter().chain(has_success_policy.then_some(success)) {

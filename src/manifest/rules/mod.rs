@@ -29,7 +29,7 @@ pub use metadata::labels_and_annotations;
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
 
 use super::{At, Checker, Manifest};
-use crate::cluster::Version;
+use crate::cluster::{Behaviour, Version};
 
 type Rule = fn(&mut Checker, At);
 
@@ -87,7 +87,7 @@ fn rules_of(group: &str, kind: &str) -> Option<Rule> {
 
 fn name_format(group: &str, kind: &str, version: Version) -> Format {
     match (group, kind) {
-        ("", "Service") if version.minor < 36 => SERVICE_NAME,
+        ("", "Service") if !version.has(Behaviour::RelaxedServiceNames) => SERVICE_NAME,
         ("", "Namespace" | "Service") | ("apps", "StatefulSet") => DNS_LABEL,
         ("rbac.authorization.k8s.io" | "certificates.k8s.io" | "apiregistration.k8s.io" | "policy", _)
         | ("", "Event")

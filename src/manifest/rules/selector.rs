@@ -1,7 +1,10 @@
 //! Labels, and the selectors that match them.
 
 use super::syntax::{DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE};
-use crate::manifest::{At, Checker};
+use crate::{
+    cluster::Behaviour,
+    manifest::{At, Checker},
+};
 
 const SET_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
 const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
@@ -28,7 +31,7 @@ impl Checker<'_> {
         if selector.is_set() && self.required(terms) {
             for term in terms.items() {
                 self.node_selector_term(term);
-                if self.version.minor >= 33 {
+                if self.version.has(Behaviour::NodeSelectorValuesChecked) {
                     let values = term.get("matchExpressions").items().flat_map(|it| it.get("values").items());
                     values.for_each(|value| self.format(value, LABEL_VALUE));
                 }

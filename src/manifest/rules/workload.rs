@@ -6,6 +6,7 @@ use super::{
     syntax::{self, DNS_LABEL, Format},
 };
 use crate::{
+    cluster::Behaviour,
     manifest::{At, Checker},
     model::{Requirement, Text},
 };
@@ -91,7 +92,9 @@ pub fn stateful_set(c: &mut Checker, root: At) {
     if let Some(rolling) = rolling_update(c, spec.get("updateStrategy"), "OnDelete") {
         c.non_negative(rolling.get("partition"));
         let unavailable = rolling.get("maxUnavailable");
-        if c.version.minor >= 35 && c.count_or_percent(unavailable) == Some(0) {
+        if c.version.has(Behaviour::StatefulSetZeroUnavailableRefused)
+            && c.count_or_percent(unavailable) == Some(0)
+        {
             c.field_error(unavailable, "out-of-range", "cannot be 0");
         }
     }
@@ -157,7 +160,7 @@ pub fn selects_template(c: &mut Checker, spec: At) {
     has_labels(c, labels, selector.get("matchLabels"));
     for expression in selector.get("matchExpressions").items() {
         let parsed =
-            expression.node().and_then(|node| serde_json::from_value::<Requirement>(node.to_json()).ok());
+            expression.node().and_then(|node| crate::model::from_json::<Requirement>(&node.to_json()).ok());
         // A malformed one is reported as that.
         let is_whole = match expression.get("operator").str() {
             "In" | "NotIn" => expression.get("values").is_filled(),

@@ -5,6 +5,7 @@ use super::{
     minor,
 };
 use crate::{
+    cluster::Behaviour,
     cluster::spelling::closest,
     manifest::{At, Checker},
 };
@@ -80,7 +81,7 @@ fn best(name: &str, written: &str, minor: u32) -> Option<&'static Kind> {
 pub fn warn(checker: &mut Checker, kind: &Kind) {
     let (Kind { api_version, name, .. }, minor) = (kind, minor(checker.version));
     let at = checker.root.get("apiVersion");
-    if *name == "Endpoints" && minor >= 33 {
+    if *name == "Endpoints" && checker.version.has(Behaviour::EndpointsDeprecated) {
         checker
             .warning(at, "deprecated-api", "v1 Endpoints is deprecated since Kubernetes 1.33")
             .help("use an EndpointSlice of discovery.k8s.io/v1");

@@ -1,15 +1,13 @@
 //! Containers, init containers and sidecars.
 
 use super::{Pod, env, mounts, probe, resources, security};
-use crate::manifest::{
-    At, Checker,
-    rules::syntax::{DNS_LABEL, Format},
+use crate::{
+    cluster::Behaviour,
+    manifest::{
+        At, Checker,
+        rules::syntax::{DNS_LABEL, Format},
+    },
 };
-
-/// The first release in which any container may have its own restart policy and rules.
-const RESTART_RULES: u32 = 35;
-/// The release before it checks no container's restart policy at all.
-const UNCHECKED_RESTARTS: u32 = 34;
 
 pub fn check(c: &mut Checker, pod: &Pod) {
     c.required(pod.spec.get("containers"));
@@ -21,7 +19,7 @@ pub fn check(c: &mut Checker, pod: &Pod) {
     }
     for container in pod.spec.get("containers").items() {
         probe::check(c, pod, container);
-        if c.version.minor < UNCHECKED_RESTARTS {
+        if !c.version.has(Behaviour::AnyRestartPolicyAccepted) {
             c.forbidden(container.get("restartPolicy"), "outside initContainers before Kubernetes 1.35");
         }
     }
@@ -39,7 +37,7 @@ fn common(c: &mut Checker, pod: &Pod, container: At) {
     }
     c.one_of(container.get("imagePullPolicy"), PULL_POLICIES);
     c.one_of(container.get("terminationMessagePolicy"), &["File", "FallbackToLogsOnError"]);
-    if c.version.minor >= RESTART_RULES {
+    if c.version.has(Behaviour::ContainerRestartRules) {
         restart_rules(c, container);
     }
     env::check(c, pod, container);
@@ -51,9 +49,11 @@ pub const PULL_POLICIES: &[&str] = &["Always", "IfNotPresent", "Never"];
 
 fn init(c: &mut Checker, pod: &Pod, container: At) {
     let policy = container.get("restartPolicy");
-    if c.version.minor < UNCHECKED_RESTARTS {
+    if !c.version.has(Behaviour::AnyRestartPolicyAccepted) {
         c.one_of_if_set(policy, &["Always"]);
-    } else if c.version.minor < RESTART_RULES && policy.text().is_some_and(|text| text != "Always") {
+    } else if !c.version.has(Behaviour::ContainerRestartRules)
+        && policy.text().is_some_and(|text| text != "Always")
+    {
         c.warning(policy, "unsupported-value", format!("restartPolicy {:?} makes no sidecar", policy.str()))
             .help("write Always, or remove it");
     }
@@ -77,7 +77,10 @@ fn restart_rules(c: &mut Checker, container: At) {
     c.at_most(rules, 20);
     for rule in rules.items() {
         let actions = ["Restart", "RestartAllContainers"];
-        c.required_one_of(rule.get("action"), &actions[..if c.version.minor >= 36 { 2 } else { 1 }]);
+        c.required_one_of(
+            rule.get("action"),
+            &actions[..if c.version.has(Behaviour::RestartAllContainers) { 2 } else { 1 }],
+        );
         let codes = rule.get("exitCodes");
         if c.required(codes) {
             c.required_one_of(codes.get("operator"), &["In", "NotIn"]);

@@ -1,9 +1,12 @@
 //! Environment variables, and the references to the pod's own fields that volumes share with them.
 
 use super::{Pod, Volume, mounts, not_found};
-use crate::manifest::{
-    At, Checker,
-    rules::syntax::{CONFIG_KEY, DNS_SUBDOMAIN, Format, QUALIFIED_NAME},
+use crate::{
+    cluster::Behaviour,
+    manifest::{
+        At, Checker,
+        rules::syntax::{CONFIG_KEY, DNS_SUBDOMAIN, Format, QUALIFIED_NAME},
+    },
 };
 
 const NAME: Format = Format {
@@ -42,7 +45,7 @@ const RESOURCES: &[&str] = &[
 ];
 
 pub fn check(c: &mut Checker, pod: &Pod, container: At) {
-    let name = if c.version.minor >= 32 { NAME } else { NAME_BEFORE_1_32 };
+    let name = if c.version.has(Behaviour::RelaxedEnvNames) { NAME } else { NAME_BEFORE_1_32 };
     for variable in container.get("env").items() {
         c.required_format(variable.get("name"), name);
         let source = variable.get("valueFrom");
@@ -66,7 +69,7 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
 
 fn value_from(c: &mut Checker, pod: &Pod, source: At) {
     let sources = ["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"];
-    match c.exactly_one(source, &sources[..if c.version.minor >= 35 { 5 } else { 4 }]) {
+    match c.exactly_one(source, &sources[..if c.version.has(Behaviour::EnvFiles) { 5 } else { 4 }]) {
         // The first name of spec.nodeName still works.
         Some(("fieldRef", reference)) if reference.get("fieldPath").str() == "spec.host" => {}
         Some(("fieldRef", reference)) => field_ref(c, reference, FIELDS),

@@ -3,7 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::{Pod, Volume, not_found};
-use crate::manifest::{At, Checker};
+use crate::{
+    cluster::Behaviour,
+    manifest::{At, Checker},
+};
 
 pub fn check(c: &mut Checker, pod: &Pod, container: At) {
     let (mounts, devices) = (container.get("volumeMounts").items(), container.get("volumeDevices").items());
@@ -67,7 +70,7 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
         );
     }
     let recursive = mount.get("recursiveReadOnly");
-    if c.version.minor >= 31 {
+    if c.version.has(Behaviour::RecursiveReadOnlyMounts) {
         c.one_of_if_set(recursive, &["Disabled", "IfPossible", "Enabled"]);
         if matches!(recursive.str(), "IfPossible" | "Enabled") {
             if !mount.get("readOnly").is_true() {

@@ -1,11 +1,14 @@
 //! A pod's ports, host names and DNS settings.
 
 use super::Pod;
-use crate::manifest::{
-    At, Checker,
-    rules::{
-        common::PROTOCOLS,
-        syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, IP},
+use crate::{
+    cluster::Behaviour,
+    manifest::{
+        At, Checker,
+        rules::{
+            common::PROTOCOLS,
+            syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, IP},
+        },
     },
 };
 
@@ -46,7 +49,7 @@ pub fn check(c: &mut Checker, pod: &Pod) {
     c.format(spec.get("hostname"), DNS_LABEL);
     c.format(spec.get("subdomain"), DNS_LABEL);
     let name = spec.get("hostnameOverride");
-    if c.version.minor >= 35 {
+    if c.version.has(Behaviour::HostnameOverride) {
         c.format_if_set(name, Format { longest: 64, ..DNS_SUBDOMAIN });
         if is_on_host || spec.get("setHostnameAsFQDN").is_true() {
             c.forbidden(name, "along with hostNetwork or setHostnameAsFQDN");
@@ -102,7 +105,7 @@ fn dns(c: &mut Checker, spec: At) {
     c.at_most(servers, 3);
     servers.items().for_each(|server| c.format_if_set(server, IP));
     c.at_most(searches, 32);
-    let format = if c.version.minor >= 33 { SEARCH_SINCE_1_33 } else { SEARCH };
+    let format = if c.version.has(Behaviour::RelaxedDnsSearches) { SEARCH_SINCE_1_33 } else { SEARCH };
     searches.items().for_each(|search| c.format_if_set(search, format));
     if searches.items().map(|search| search.str().len() + 1).sum::<usize>() > 2048 + 1 {
         c.field_error(searches, "too-long", "has more than 2048 characters in all");

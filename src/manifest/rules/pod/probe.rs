@@ -1,7 +1,10 @@
 //! Probes and lifecycle hooks.
 
 use super::Pod;
-use crate::manifest::{At, Checker, rules::syntax::Format};
+use crate::{
+    cluster::Behaviour,
+    manifest::{At, Checker, rules::syntax::Format},
+};
 
 const HEADER_NAME: Format = Format {
     code: "invalid-name",
@@ -59,7 +62,7 @@ fn handler(c: &mut Checker, pod: &Pod, handler: At, actions: &[&str]) {
 fn sleep(c: &mut Checker, pod: &Pod, seconds: At) {
     let grace = pod.spec.get("terminationGracePeriodSeconds");
     let most = grace.int().unwrap_or(30);
-    c.in_range(seconds, i64::from(c.version.minor < 33)..=i64::MAX);
+    c.in_range(seconds, i64::from(!c.version.has(Behaviour::ZeroSleep))..=i64::MAX);
     if let Some(sleep) = seconds.int().filter(|sleep| *sleep > most && !grace.is_invalid()) {
         c.error(seconds, "out-of-range", format!("a sleep of {sleep}s outlasts the grace period of {most}s"))
             .help("shorten it, or raise terminationGracePeriodSeconds");

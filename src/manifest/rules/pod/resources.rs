@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Pod, not_found};
 use crate::{
+    cluster::Behaviour,
     cluster::{Counting, container_total, spelling::closest},
     manifest::{
         At, Checker,
@@ -23,13 +24,14 @@ pub fn container(c: &mut Checker, pod: &Pod, container: At, pod_claims: &FxHashS
     for claim in claims.clone() {
         let name = claim.get("name");
         // Before 1.34 the server drops claims unread, unless a feature gate is on.
-        if c.version.minor >= 34 && c.required(name) && !pod_claims.contains(name.str()) {
+        if c.version.has(Behaviour::DynamicResources) && c.required(name) && !pod_claims.contains(name.str())
+        {
             not_found(c, name, "unknown-claim", "resourceClaims", pod_claims.iter().copied());
         }
         c.format(claim.get("request"), DNS_LABEL);
     }
     c.unique_by("claim", claims.map(|claim| (claim, (claim.get("name").str(), claim.get("request").str()))));
-    if c.version.minor >= 33 {
+    if c.version.has(Behaviour::ResizePolicy) {
         resize_policy(c, pod, container.get("resizePolicy"));
     }
 }
@@ -120,7 +122,7 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
         amount(c, name, at);
     }
     // Before 1.34 the server drops both unread, unless feature gates are on.
-    if c.version.minor < 34 {
+    if !c.version.has(Behaviour::PodLevelResources) {
         return;
     }
     let claims = pod.spec.get("resourceClaims").items();
@@ -145,7 +147,7 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
     let spec =
         json!({"containers": containers("containers"), "initContainers": containers("initContainers")});
     // What does not fit the model has failed the schema.
-    let modelled = serde_json::from_value::<model::Pod>(json!({"spec": spec})).unwrap_or_default();
+    let modelled = model::from_json::<model::Pod>(&json!({"spec": spec})).unwrap_or_default();
     let mut total = container_total(&modelled, Counting::Requests);
 
     // A limit stands in for a request that is left out.

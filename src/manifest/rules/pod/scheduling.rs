@@ -3,9 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::Pod;
-use crate::manifest::{
-    At, Checker,
-    rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE, QUALIFIED_NAME},
+use crate::{
+    cluster::Behaviour,
+    manifest::{
+        At, Checker,
+        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE, QUALIFIED_NAME},
+    },
 };
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -134,7 +137,7 @@ fn spread(c: &mut Checker, pod: &Pod, constraints: At) {
             c.one_of_if_set(constraint.get(policy), &["Honor", "Ignore"]);
         }
         c.label_selector(constraint.get("labelSelector"));
-        let is_merged = c.version.minor >= 34;
+        let is_merged = c.version.has(Behaviour::SpreadLabelKeysMerged);
         label_keys(c, constraint, "matchLabelKeys", |key| !is_merged || has_label(pod, key));
     }
     let pairs =

@@ -1,9 +1,12 @@
 //! Security contexts, and what the host's namespaces and the operating system rule out.
 
 use super::{Pod, mounts::relative_path};
-use crate::manifest::{
-    At, Checker,
-    rules::syntax::{DNS_SUBDOMAIN, Format},
+use crate::{
+    cluster::Behaviour,
+    manifest::{
+        At, Checker,
+        rules::syntax::{DNS_SUBDOMAIN, Format},
+    },
 };
 
 const IDS: std::ops::RangeInclusive<i64> = 0..=i32::MAX as i64;
@@ -50,7 +53,7 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
     c.in_range(context.get("fsGroup"), IDS);
     context.get("supplementalGroups").items().for_each(|group| c.in_range(group, IDS));
     c.one_of_if_set(context.get("fsGroupChangePolicy"), &["OnRootMismatch", "Always"]);
-    if c.version.minor >= 33 {
+    if c.version.has(Behaviour::PodSecurityContextPolicies) {
         c.one_of_if_set(context.get("supplementalGroupsPolicy"), &["Merge", "Strict"]);
         c.one_of_if_set(context.get("seLinuxChangePolicy"), &["Recursive", "MountOption"]);
     }
@@ -74,7 +77,7 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
 pub fn container(c: &mut Checker, pod: &Pod, context: At) {
     shared(c, pod, context);
     let mount = context.get("procMount");
-    if c.version.minor >= 33 {
+    if c.version.has(Behaviour::ProcMount) {
         c.one_of_if_set(mount, &["Default", "Unmasked"]);
         if mount.str() == "Unmasked" && pod.spec.get("hostUsers").bool() != Some(false) {
             c.field_error(mount, "conflicting-fields", "can be Unmasked only with hostUsers: false");
@@ -177,7 +180,7 @@ fn host_namespaces(c: &mut Checker, pod: &Pod) {
             "cannot be true along with hostPID",
         );
     }
-    if c.version.minor < 33 || spec.get("hostUsers").bool() != Some(false) {
+    if !c.version.has(Behaviour::UserNamespaces) || spec.get("hostUsers").bool() != Some(false) {
         return;
     }
     for field in ["hostNetwork", "hostPID", "hostIPC"].map(|it| spec.get(it)) {
@@ -185,7 +188,7 @@ fn host_namespaces(c: &mut Checker, pod: &Pod) {
             c.field_error(field, "conflicting-fields", "cannot be true with hostUsers: false");
         }
     }
-    if c.version.minor >= 34 {
+    if c.version.has(Behaviour::UserNamespacesRefuseDevices) {
         pod.containers().for_each(|it| c.forbidden(it.get("volumeDevices"), "with hostUsers: false"));
     }
 }
