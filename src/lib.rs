@@ -1,5 +1,8 @@
 //! The `kubectl placement` plugin.
 
+// Tests also link the dev-dependencies, most of which only the integration tests use.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod admission;
 mod analysis;
 mod cel;
@@ -25,6 +28,8 @@ mod workloads;
 use std::process::ExitCode;
 
 use commands::Outcome;
+// Only the binary uses it, as its allocator.
+use mimalloc as _;
 
 /// Runs the plugin on the process's arguments.
 pub fn run() -> ExitCode {
