@@ -9,9 +9,9 @@ use super::{Value, as_optional, pattern};
 
 /// The API server allows a device selector 10 KiB.
 pub const MAX_SOURCE_BYTES: usize = 16 << 10;
-/// Of an expression, and of a value. The API server's parser stops here too.
+/// The nesting of an expression or a value. The API server's parser has the same limit.
 pub const MAX_DEPTH: usize = 250;
-/// Of a value that an expression builds. A whole request to the API server has 3 MiB at most.
+/// The size of a value that an expression builds. An API request has 3 MiB at most.
 pub const MAX_VALUE_BYTES: usize = 4 << 20;
 /// The API server has the same two figures, in a unit much like a step.
 pub const MAX_STEPS: usize = 1_000_000;
@@ -48,7 +48,7 @@ impl Budget {
     }
 
     pub(super) fn spend(&mut self, steps: usize) -> Result<(), Limit> {
-        // Work that is refused is not done, so it leaves the object's other expressions their share.
+        // Refused work is not charged, so the object's other expressions keep their budget.
         self.spent = self.spent.saturating_add(steps).min(self.spent_before + MAX_STEPS + 1);
         if self.is_spent() {
             Err(Limit::StepsPerObject)
@@ -59,7 +59,7 @@ impl Budget {
         }
     }
 
-    /// Pays for going through a whole value, and returns its size in bytes.
+    /// Charges for traversing a whole value, and returns its size in bytes.
     pub(super) fn read(&mut self, value: &Value) -> Result<usize, Limit> {
         self.read_below(value, 0)
     }
@@ -93,13 +93,13 @@ impl Budget {
         Ok(own + inner)
     }
 
-    /// Pays for a value that has just been built.
+    /// Charges for a value that has just been built.
     pub(super) fn keep(&mut self, value: Value) -> Result<Value, Limit> {
         fits(self.read(&value)?)?;
         Ok(value)
     }
 
-    /// Pays for compiling the pattern, once, and for a search of the text.
+    /// Charges for compiling the pattern, once, and for a search of the text.
     pub(super) fn search(&mut self, source: &Arc<String>, text: &str) -> Result<(), Limit> {
         let size = match self.patterns.get(source) {
             Some(size) => *size,

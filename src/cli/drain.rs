@@ -28,7 +28,7 @@ Examples:
 Exit status: 0 if it completes, 1 if it strands a pod, is blocked or is refused, 2 if that is unknown.";
 
 const KUBECTL: &str = "As for kubectl drain";
-const INSTEAD: &str = "Instead of one drain";
+const OTHER_DISRUPTIONS_HEADING: &str = "Instead of one drain";
 
 #[derive(Debug, Args)]
 pub struct DrainArguments {
@@ -44,24 +44,24 @@ pub struct DrainArguments {
     #[command(flatten)]
     kubectl: KubectlFlags,
     /// Simulate kubectl taint on the nodes
-    #[arg(long, help_heading = INSTEAD, value_name = "KEY[=VALUE]:EFFECT", value_parser = taint)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "KEY[=VALUE]:EFFECT", value_parser = taint)]
     taint: Vec<Taint>,
     /// Simulate losing the nodes at once
-    #[arg(long, help_heading = INSTEAD)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING)]
     outage: bool,
     /// Try each node alone, or each value of a label alone [default nodes: all]
-    #[arg(long, help_heading = INSTEAD, value_name = "LABEL", require_equals = true)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "LABEL", require_equals = true)]
     each: Option<Option<String>>,
     /// Simulate an upgrade of N nodes at a time [default nodes: all]
-    #[arg(long, help_heading = INSTEAD, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "N", allow_negative_numbers = true)]
     #[arg(value_parser = count::<1>)]
     rolling: Option<usize>,
     /// With --rolling: M spare nodes are added first
-    #[arg(long, help_heading = INSTEAD, value_name = "M", allow_negative_numbers = true)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "M", allow_negative_numbers = true)]
     #[arg(value_parser = count::<0>)]
     surge: Option<usize>,
     /// With --rolling: new nodes come instead, without the old names and local volumes
-    #[arg(long, help_heading = INSTEAD)]
+    #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING)]
     replace: bool,
 }
 
@@ -183,7 +183,9 @@ impl DrainArguments {
             ([], true) => (Disruption::Outage, "--outage"),
             ([taint], false) => (Disruption::Taint(taint.clone()), "--taint"),
             (_, false) => return Err(Error::new("one taint is simulated at a time", "give --taint once")),
-            (_, true) => return Err(Error::new("--taint and --outage are different events", ONE_OF_THEM)),
+            (_, true) => {
+                return Err(Error::new("--taint and --outage are different events", CONFLICTING_FLAGS_HELP));
+            }
         };
         if self.rolling.is_some() {
             let cause = format!("--rolling drains its nodes, and {flag} does not");
@@ -202,7 +204,7 @@ impl DrainArguments {
         match (&self.each, self.rolling) {
             (Some(_), Some(_)) => Err(Error::new(
                 "--each tries every node alone, and --rolling one batch after another",
-                ONE_OF_THEM,
+                CONFLICTING_FLAGS_HELP,
             )),
             (None, Some(batch)) => {
                 Ok(Pace::Rolling { batch, surge: self.surge.unwrap_or(0), replace: self.replace })
@@ -231,7 +233,9 @@ impl DrainArguments {
                 "name nodes, choose them with -l SELECTOR, or try every one with --each",
             ))
             .map(NodeChoice::Ask),
-            (_, Some(_)) => Err(Error::new("names and --selector each choose the nodes", ONE_OF_THEM)),
+            (_, Some(_)) => {
+                Err(Error::new("names and --selector each choose the nodes", CONFLICTING_FLAGS_HELP))
+            }
             ([key], None) if *pace == Pace::Each(None) && node_name(key).is_err() && is_label_key(key) => {
                 Err(Error::new(
                     format!("{key:?} is not the name of a node"),
@@ -243,7 +247,7 @@ impl DrainArguments {
     }
 }
 
-const ONE_OF_THEM: &str = "leave out one of them";
+const CONFLICTING_FLAGS_HELP: &str = "leave out one of them";
 
 impl From<KubectlFlags> for DrainFlags {
     fn from(flags: KubectlFlags) -> Self {

@@ -13,7 +13,7 @@ use crate::{
     source::{ConnectionFlags, Location, SourceOptions},
 };
 
-const WIDEST: usize = 100;
+const MAX_WIDTH: usize = 100;
 
 pub enum Request {
     Explain(ExplainRequest),
@@ -181,5 +181,5 @@ impl CommonFlags {
 
 pub(super) fn width(columns: Option<&str>, terminal: Option<usize>) -> usize {
     let chosen = columns.and_then(|text| text.parse::<u16>().ok()).filter(|width| *width > 0);
-    chosen.map_or(terminal.unwrap_or(WIDEST).min(WIDEST), usize::from)
+    chosen.map_or(terminal.unwrap_or(MAX_WIDTH).min(MAX_WIDTH), usize::from)
 }

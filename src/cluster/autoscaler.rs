@@ -17,7 +17,7 @@ pub enum Autoscaler {
     Karpenter,
 }
 
-/// The most newsworthy first.
+/// In order of importance for the report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scaling {
     Provisioning,

@@ -26,9 +26,9 @@ pub enum KindCoverage {
         namespaces: Vec<Text>,
         gap: UnreadReason,
     },
-    /// A file that does not say what it holds has none of this kind, which is taken at its word.
+    /// A file without a snapshot header has none of this kind, so none is assumed to exist.
     AssumedEmpty,
-    /// Likewise, such a file has pods of this one namespace only.
+    /// A file without a snapshot header has pods of this one namespace only.
     AssumedWhole(Text),
 }
 
@@ -101,7 +101,7 @@ impl Coverage {
         !matches!(self.reach(kind), KindCoverage::Only { .. })
     }
 
-    /// Whether it can be said where a pod fits.
+    /// Whether enough of the nodes and pods was read to say where a pod fits.
     pub fn sees_placement(&self) -> bool {
         self.knows_all(Kind::Node) && self.knows_all(Kind::Pod)
     }

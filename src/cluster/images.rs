@@ -6,7 +6,7 @@ use super::NodeId;
 use crate::model::*;
 
 pub struct Image {
-    /// As the first node to list it has it.
+    /// The size that the first node to list the image reports.
     pub bytes: i64,
     /// In rising order. Deleted nodes are among them.
     pub nodes: Vec<NodeId>,

@@ -25,7 +25,7 @@ use multimap::{Multimap, SharedMap};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
 pub use owners::SIMULATED_REVISION;
-pub use pod_index::{Member, PodIndex, Stance, host_ports};
+pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
 pub use requests::{Counting, container_total, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
@@ -222,7 +222,7 @@ impl Cluster {
         &'a self,
         term: &'a PodAffinityTerm,
         home: &'a Text,
-    ) -> impl Iterator<Item = &'a Member> {
+    ) -> impl Iterator<Item = &'a IndexedPod> {
         let namespaces: Vec<&Text> = if term.namespaces.is_empty() && term.namespace_selector.is_none() {
             vec![home]
         } else {

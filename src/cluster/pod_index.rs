@@ -11,16 +11,16 @@ use super::{
 };
 use crate::model::*;
 
-/// A pod, with what the hot loops need to know of it kept beside the pointer.
+/// A pod, with the fields that the filters read most often copied beside the pointer.
 #[derive(Clone)]
-pub struct Member {
+pub struct IndexedPod {
     pub pod: Arc<Pod>,
     /// Where the scheduler counts it: nowhere if it is unbound, finished, or its node is unknown.
     pub node: Option<NodeId>,
     pub terminating: bool,
 }
 
-/// How a pod's term bears on the pods that it selects.
+/// Whether a term is required affinity, required anti-affinity or a preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stance {
     Requires,
@@ -31,7 +31,7 @@ pub enum Stance {
 
 /// An affinity term of a bound pod. Replicas share one.
 #[derive(PartialEq, Eq, Hash)]
-pub struct HeldTerm {
+pub struct BoundPodTerm {
     pub namespace: Text,
     pub stance: Stance,
     pub term: PodAffinityTerm,
@@ -46,14 +46,14 @@ pub struct PodIndex {
     by_owner: Multimap<Ref, Arc<Pod>>,
     by_nominated_node: Multimap<(), Arc<Pod>>,
     /// Pods with the same namespace and labels form a cohort, which a selector tests once.
-    cohorts: Multimap<(Text, Labels), Member>,
+    cohorts: Multimap<(Text, Labels), IndexedPod>,
     cohorts_by_namespace: Multimap<Text, Labels>,
     cohorts_by_label: Multimap<(Text, Label), Labels>,
-    by_host_port: Multimap<i32, Member>,
-    by_claim: Multimap<(Text, Text), Member>,
-    by_term: Multimap<Arc<HeldTerm>, Member>,
-    /// Terms by a label that their selector demands, or under `None` if it demands none.
-    terms_by_label: Multimap<Option<Label>, Arc<HeldTerm>>,
+    by_host_port: Multimap<i32, IndexedPod>,
+    by_claim: Multimap<(Text, Text), IndexedPod>,
+    by_term: Multimap<Arc<BoundPodTerm>, IndexedPod>,
+    /// Terms by a label that their selector requires, or under `None` if it requires none.
+    terms_by_label: Multimap<Option<Label>, Arc<BoundPodTerm>>,
     requested: Columns,
     scored: Columns,
     /// How many bound pods have each priority.
@@ -91,11 +91,12 @@ impl Affinity {
     }
 }
 
-fn held_terms(pod: &Pod) -> impl Iterator<Item = Arc<HeldTerm>> {
+fn affinity_terms(pod: &Pod) -> impl Iterator<Item = Arc<BoundPodTerm>> {
     let namespace = &pod.metadata.namespace;
     let terms = pod.spec.affinity().pod_terms();
-    terms
-        .map(|(stance, term)| Arc::new(HeldTerm { namespace: namespace.clone(), stance, term: term.clone() }))
+    terms.map(|(stance, term)| {
+        Arc::new(BoundPodTerm { namespace: namespace.clone(), stance, term: term.clone() })
+    })
 }
 
 impl PodIndex {
@@ -121,7 +122,7 @@ impl PodIndex {
     pub(super) fn add(&mut self, pod: &Arc<Pod>, node: Option<NodeId>) {
         let Meta { namespace, labels, .. } = &pod.metadata;
         let node = node.filter(|_| !pod.is_finished());
-        let member = Member { pod: pod.clone(), node, terminating: pod.metadata.is_terminating() };
+        let member = IndexedPod { pod: pod.clone(), node, terminating: pod.metadata.is_terminating() };
         self.by_node.push(pod.node.clone(), pod.clone());
         if let Some(owner) = pod.metadata.controller_ref() {
             self.by_owner.push(owner, pod.clone());
@@ -142,7 +143,7 @@ impl PodIndex {
         for (_, _, port) in host_ports(&pod.spec, self.version) {
             self.by_host_port.push(port.host_port, member.clone());
         }
-        for held in held_terms(pod) {
+        for held in affinity_terms(pod) {
             if self.by_term.push(held.clone(), member.clone()) {
                 self.index_term(held);
             }
@@ -153,7 +154,7 @@ impl PodIndex {
     pub(super) fn remove(&mut self, pod: &Arc<Pod>, node: Option<NodeId>) {
         let Meta { namespace, labels, .. } = &pod.metadata;
         let is_pod = |other: &Arc<Pod>| Arc::ptr_eq(other, pod);
-        let is_member = |member: &Member| is_pod(&member.pod);
+        let is_member = |member: &IndexedPod| is_pod(&member.pod);
         let cohort = (namespace.clone(), labels.clone());
         // A pod that was indexed before its node existed was never counted on it.
         let node =
@@ -171,14 +172,14 @@ impl PodIndex {
         for (_, _, port) in host_ports(&pod.spec, self.version) {
             self.by_host_port.remove(&port.host_port, is_member);
         }
-        for held in held_terms(pod) {
+        for held in affinity_terms(pod) {
             self.by_term.remove(&held, is_member);
         }
         self.count_requests(pod, node, -1);
     }
 
-    /// Files a term under its rarest demanded label, which keeps every list short.
-    fn index_term(&mut self, held: Arc<HeldTerm>) {
+    /// Indexes a term by the rarest label that its selector requires, which keeps every list short.
+    fn index_term(&mut self, held: Arc<BoundPodTerm>) {
         let Some(selector) = &held.term.label_selector else { return };
         let choices = selector.required_labels().map(|(key, values)| {
             values.iter().unique().map(|value| Some((key.clone(), value.clone()))).collect_vec()
@@ -233,11 +234,11 @@ impl PodIndex {
         self.by_nominated_node.get(&())
     }
 
-    pub fn holding_port(&self, port: i32) -> &[Member] {
+    pub fn holding_port(&self, port: i32) -> &[IndexedPod] {
         self.by_host_port.get(&port)
     }
 
-    pub fn using_claim(&self, namespace: &Text, claim: &Text) -> &[Member] {
+    pub fn using_claim(&self, namespace: &Text, claim: &Text) -> &[IndexedPod] {
         self.by_claim.get(&(namespace.clone(), claim.clone()))
     }
 
@@ -246,7 +247,7 @@ impl PodIndex {
         &'a self,
         namespace: &'a Text,
         selector: &'a LabelSelector,
-    ) -> impl Iterator<Item = &'a Member> {
+    ) -> impl Iterator<Item = &'a IndexedPod> {
         let with_label = |(key, values): (&Text, &[Text])| {
             let labels =
                 values.iter().unique().map(|value| (namespace.clone(), (key.clone(), value.clone())));
@@ -266,7 +267,7 @@ impl PodIndex {
     pub fn terms_near<'a>(
         &'a self,
         labels: &'a Labels,
-    ) -> impl Iterator<Item = (&'a HeldTerm, &'a [Member])> {
+    ) -> impl Iterator<Item = (&'a BoundPodTerm, &'a [IndexedPod])> {
         let keys = labels.iter().map(|(key, value)| Some((key.clone(), value.clone()))).chain([None]);
         keys.flat_map(|key| self.terms_by_label.get(&key)).map(|held| (&**held, self.by_term.get(held)))
     }

@@ -116,7 +116,7 @@ pub struct Checker<'a> {
     pub root: At<'a>,
     pub version: Version,
     found: Vec<Diagnostic>,
-    /// Takes what is not to be reported.
+    /// Absorbs the diagnostics that are not reported.
     discarded: Option<Diagnostic>,
 }
 

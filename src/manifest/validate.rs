@@ -15,8 +15,8 @@ use crate::{cluster::Version, model::Text};
 
 /// Lists codes to leave out for one object.
 const IGNORE_ANNOTATION: &str = "kubectl-placement/ignore";
-/// Fewer objects are checked sooner than a thread pool starts.
-pub(super) const PARALLEL_FROM: usize = 16;
+/// Below this, starting a thread pool takes longer than checking the objects.
+pub(super) const MIN_PARALLEL_OBJECTS: usize = 16;
 
 #[derive(Default)]
 pub struct Policy {
@@ -59,7 +59,7 @@ pub fn validate(
     let mut due: Vec<_> = all.filter(|manifest| !again || manifest.standing == Standing::NoSchema).collect();
     let check =
         |manifest: &mut &mut Manifest| manifest.standing = check(manifest, definitions, policy, version);
-    if due.len() < PARALLEL_FROM {
+    if due.len() < MIN_PARALLEL_OBJECTS {
         due.iter_mut().for_each(check)
     } else {
         due.par_iter_mut().for_each(check)

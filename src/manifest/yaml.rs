@@ -13,7 +13,7 @@ use super::{Diagnostic, Entry, Node, Severity, Span, Value};
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIASED_NODES: usize = 500_000;
 /// Up to here a repeated key is found faster without an index.
-const SMALL_MAP: usize = 24;
+const MAX_UNINDEXED_KEYS: usize = 24;
 
 type Document = Result<(Node, Vec<Diagnostic>), Diagnostic>;
 
@@ -35,7 +35,7 @@ pub fn document_starts(text: &str) -> Vec<usize> {
 /// Like kubectl, it splits at `---` first, so that each document is read, or fails, by itself.
 pub fn documents(text: &str) -> impl Iterator<Item = Document> {
     let starts = document_starts(text);
-    // An alias bomb is no smaller for being spread over many documents.
+    // The limit on alias expansion covers the whole file, not each document.
     let mut allowance = MAX_ALIASED_NODES + text.len();
     (1..starts.len())
         .flat_map(move |at| Builder::read(&text[starts[at - 1]..starts[at]], starts[at - 1], &mut allowance))
@@ -190,7 +190,7 @@ impl Open {
     /// Returns a warning if the key has been written before.
     fn set(&mut self, entry: Entry) -> Option<Diagnostic> {
         let Value::Map(entries) = &mut self.node.value else { return None };
-        let earlier = if entries.len() < SMALL_MAP {
+        let earlier = if entries.len() < MAX_UNINDEXED_KEYS {
             entries.iter().position(|known| known.key == entry.key)
         } else {
             self.index.extend(

@@ -20,7 +20,7 @@ const CONTROL_PLANE: [&str; 4] = [
     "node-role.kubernetes.io/etcd",
 ];
 
-/// How the keys begin of taints that software puts on a node that is starting, failing or leaving.
+/// Key prefixes of the taints that controllers put on a node that is starting, failing or leaving.
 const PASSING: [&str; 16] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -114,7 +114,7 @@ impl Taint {
         Self::new(UNSCHEDULABLE, Effect::NoSchedule)
     }
 
-    /// Whether it tells of the node's present state, and so is not on a fresh node of the same pool.
+    /// Whether the taint reflects the node's current state, so that a new node of the same pool lacks it.
     pub fn is_passing(&self) -> bool {
         PASSING.iter().any(|start| self.key.starts_with(start)) || self.key.ends_with("/agent-not-ready")
     }

@@ -62,7 +62,7 @@ api_structs! {
 
 impl From<StoredPod> for Pod {
     fn from(StoredPod { metadata, mut spec, mut status }: StoredPod) -> Self {
-        // A condition that holds keeps no time, so that healthy replicas share one list.
+        // A true condition drops its transition time, so that healthy replicas share one list.
         let kept = status.conditions.iter().filter_map(|condition| match condition.r#type.as_str() {
             "Ready" | "PodScheduled" if condition.status == "True" => {
                 Some(Condition { last_transition_time: None, ..condition.clone() })
@@ -123,7 +123,7 @@ impl Pod {
         self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
     }
 
-    /// Of a StatefulSet's pod.
+    /// The ordinal of a StatefulSet's pod.
     pub fn ordinal(&self) -> Option<usize> {
         self.metadata.name.rsplit('-').next()?.parse().ok()
     }

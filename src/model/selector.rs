@@ -253,7 +253,7 @@ mod tests {
         crate::fuzz::text(&samples, &words, |text| {
             let Ok(selector) = text.parse::<LabelSelector>() else { return };
             assert_eq!(selector.to_string().parse().as_ref(), Ok(&selector));
-            // An empty selector takes every node, so nothing else may come to one.
+            // An empty selector matches every node, so malformed input must never parse as one.
             assert_eq!(selector.is_empty(), text.trim().is_empty());
             for wanted in &selector.match_expressions {
                 let compares = matches!(wanted.operator, Operator::Gt | Operator::Lt);

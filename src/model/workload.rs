@@ -156,7 +156,7 @@ impl Workload {
         self.spec.replicas.unwrap_or(1).max(0) as usize
     }
 
-    /// Of a rolling update of this many pods: how many more there may be, and how many may be unavailable.
+    /// `maxSurge` and `maxUnavailable` as pod counts, for a rolling update of this many pods.
     pub fn rolling_bounds(&self, total: usize) -> Option<(usize, usize)> {
         let strategy = self
             .spec

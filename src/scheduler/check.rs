@@ -8,7 +8,7 @@ use crate::{
     model::Pod,
 };
 
-/// Pods imagined onto or off one node, for nominated pods and preemption.
+/// Pods hypothetically added to or removed from one node, for nominated pods and preemption.
 #[derive(Clone, Copy, Default)]
 pub struct Delta<'a> {
     pub added: &'a [Arc<Pod>],
@@ -130,10 +130,10 @@ impl<'a> Filtered<'a> {
         Self { subject, checks, feasible }
     }
 
-    /// The barred nodes that removing pods might open.
+    /// The rejected nodes on which removing pods might make the pod fit.
     pub(super) fn curable(&self) -> NodeSet {
         let mut curable = NodeSet::default();
-        // Backwards, so that a node's first failure has the last word.
+        // In reverse, so that a node's first failure overwrites its later ones.
         for Check { rejected, unresolvable, .. } in self.checks.iter().rev() {
             curable = if *unresolvable { curable.minus(rejected) } else { curable.or(rejected) };
         }

@@ -100,7 +100,7 @@ pub struct ClaimUse {
     pub name: Text,
 }
 
-/// In the order in which the scheduler would come upon them.
+/// In the order in which the scheduler checks them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ClaimProblem {
     Missing,
@@ -137,7 +137,7 @@ pub struct Skew {
     pub floor: Floor,
 }
 
-/// What holds a spread's minimum down.
+/// Why a spread constraint's global minimum is as low as it is.
 #[derive(Clone, Debug)]
 pub enum Floor {
     /// There are only this many domains, fewer than `minDomains`.
@@ -187,10 +187,10 @@ impl Reason {
         matches!(self, Self::Skew(_) | Self::PodAffinity { has_key: true, .. })
     }
 
-    /// How far it puts a node from fitting. Nodes that the pod was never meant for are the furthest.
+    /// How far the reason puts a node from fitting, to sort groups. A node meant for other pods is furthest.
     pub fn distance(&self) -> u32 {
         match self {
-            // Told by `Cordoned` already.
+            // `Cordoned` already reports this taint.
             Self::Taint(taint) if taint.key == UNSCHEDULABLE => 0,
             Self::Taint(taint) if taint.key.starts_with("node-role.kubernetes.io/") => 9,
             Self::NodeName(_) => 100,

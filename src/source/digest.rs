@@ -40,7 +40,7 @@ fn canonical(template: &Value) -> Value {
     template
 }
 
-/// Removes all that says nothing from the value of the field `name`.
+/// Removes empty and default values from the field `name`.
 fn reduce(name: &str, value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| reduce(name, item)),

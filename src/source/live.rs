@@ -137,7 +137,7 @@ impl Live {
     }
 }
 
-/// The gap that a failed list leaves. Without a working connection there is nothing to go on with.
+/// Why a failed list left its kind unread. A failed connection is an error instead.
 fn gap(error: ApiError) -> Result<UnreadReason> {
     match error {
         _ if error.affects_every_request() => Err(error.into()),

@@ -17,7 +17,7 @@ use crate::{
     manifest::{Diagnostic, File, Severity, Span},
 };
 
-pub const LARGEST_FILE: u64 = 64 << 20;
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The code of a file that could not be looked at, so that the job is not done.
 pub const UNREADABLE: &str = "unreadable";
 
@@ -72,7 +72,7 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Result<Vec
         let file = read(path.display().to_string(), fs::File::open(path));
         if *is_found { file.unless_other_yaml() } else { file }
     };
-    // One file is checked sooner than a thread pool starts.
+    // For one file, starting a thread pool takes longer than the check.
     let files: Vec<File> =
         if paths.len() > 1 { paths.par_iter().map(open).collect() } else { paths.iter().map(open).collect() };
     Ok(files.into_iter().chain(others).collect())
@@ -90,14 +90,14 @@ fn read(name: String, bytes: io::Result<impl Read>) -> File {
                 .utf8_passthru(true)
                 .strip_bom(true)
                 .build(bytes)
-                .take(LARGEST_FILE + 1),
+                .take(MAX_FILE_BYTES + 1),
         )
     });
     let (code, message, help) = match text {
-        Ok(text) if text.len() as u64 <= LARGEST_FILE => return File::read(name, text),
+        Ok(text) if text.len() as u64 <= MAX_FILE_BYTES => return File::read(name, text),
         Ok(_) => (
             UNREADABLE,
-            format!("the file is larger than {} MiB", LARGEST_FILE >> 20),
+            format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20),
             "split it into several files",
         ),
         Err(error) if error.kind() == ErrorKind::InvalidData => (

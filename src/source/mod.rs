@@ -72,7 +72,7 @@ struct Contents {
     time: Option<Timestamp>,
 }
 
-enum Supply {
+enum Backend {
     Live(Box<Live>),
     /// Files, by name. They are read whole when opened.
     Files(String),
@@ -80,7 +80,7 @@ enum Supply {
 
 /// A cluster that is read as far as the question needs.
 pub struct Source {
-    supply: Supply,
+    backend: Backend,
     contents: Contents,
     namespace: Text,
     /// The contents with their indexes, until more is read.
@@ -97,11 +97,11 @@ impl Drop for Source {
 impl Source {
     pub fn open(options: &SourceOptions) -> Result<Self> {
         let from_files = |inputs: Vec<file::Input>| -> Result<_> {
-            let supply = Supply::Files(file::names(&inputs));
+            let backend = Backend::Files(file::names(&inputs));
             let namespace = options.namespace.clone().unwrap_or("default".into());
-            Ok((supply, file::load(inputs, options.digests)?, namespace))
+            Ok((backend, file::load(inputs, options.digests)?, namespace))
         };
-        let (supply, mut contents, namespace) = match &options.location {
+        let (backend, mut contents, namespace) = match &options.location {
             Location::Demo => from_files(vec![file::Input::demo()])?,
             Location::Files(paths) => {
                 from_files(paths.iter().map(|path| file::Input::open(path)).collect::<Result<_>>()?)?
@@ -111,11 +111,11 @@ impl Source {
                 let now = Timestamp::from_second(Timestamp::now().as_second()).ok();
                 let contents = Contents { version: live.version()?, time: now, ..Contents::default() };
                 let namespace = live.api.namespace().into();
-                (Supply::Live(Box::new(live)), contents, namespace)
+                (Backend::Live(Box::new(live)), contents, namespace)
             }
         };
         contents.version = options.version.or(contents.version);
-        Ok(Self { supply, contents, namespace, indexed: None })
+        Ok(Self { backend, contents, namespace, indexed: None })
     }
 
     /// None where a live cluster is meant, but nothing says which.
@@ -129,7 +129,7 @@ impl Source {
     /// Makes sure that these have been read, as far as they can be. `coverage` says how far that is.
     pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, ListScope)>) -> Result<()> {
         let wanted: Vec<_> = wanted.into_iter().collect();
-        if let Supply::Live(live) = &mut self.supply
+        if let Backend::Live(live) = &mut self.backend
             && live.read(wanted.clone(), &mut self.contents)?
         {
             self.indexed = None;
@@ -144,9 +144,9 @@ impl Source {
         }
     }
 
-    /// Reads the one ConfigMap that bears on placement: its presence gives away a Cluster Autoscaler.
+    /// Reads the Cluster Autoscaler's status ConfigMap, whose presence shows that one is installed.
     pub fn require_autoscaler_status(&mut self) -> Result<()> {
-        if let Supply::Live(live) = &self.supply {
+        if let Backend::Live(live) = &self.backend {
             match live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
                 Ok(found) => {
                     for object in found {
@@ -164,9 +164,9 @@ impl Source {
 
     /// The namespaces that have an object of this name, as far as can be found out.
     pub fn namespaces_with(&self, kind: Kind, name: &str) -> Vec<Text> {
-        let objects = match &self.supply {
-            Supply::Live(live) => live.named(kind, None, name).ok().and_then(Result::ok).unwrap_or_default(),
-            Supply::Files(_) => {
+        let objects = match &self.backend {
+            Backend::Live(live) => live.named(kind, None, name).ok().and_then(Result::ok).unwrap_or_default(),
+            Backend::Files(_) => {
                 self.objects().of_kind(kind).filter(|one| one.metadata().name == name).collect()
             }
         };
@@ -204,16 +204,16 @@ impl Source {
     }
 
     pub fn api(&self) -> Option<&Api> {
-        match &self.supply {
-            Supply::Live(live) => Some(&live.api),
-            Supply::Files(_) => None,
+        match &self.backend {
+            Backend::Live(live) => Some(&live.api),
+            Backend::Files(_) => None,
         }
     }
 
     pub fn file_names(&self) -> Option<String> {
-        match &self.supply {
-            Supply::Live(_) => None,
-            Supply::Files(names) => Some(names.clone()),
+        match &self.backend {
+            Backend::Live(_) => None,
+            Backend::Files(names) => Some(names.clone()),
         }
     }
 }

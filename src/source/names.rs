@@ -7,7 +7,7 @@ use super::{Location, Source, SourceOptions, api::names, collection_path};
 use crate::{error::Result, model::Kind};
 
 /// Leaves time, within two seconds, for kubectl and this program to start.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const COMPLETION_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy)]
 pub enum Listing {
@@ -19,7 +19,7 @@ pub enum Listing {
 pub fn list(options: SourceOptions, listing: Listing) -> Vec<String> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || sender.send(read(&options, listing).unwrap_or_default()));
-    receiver.recv_timeout(PATIENCE).unwrap_or_default()
+    receiver.recv_timeout(COMPLETION_TIMEOUT).unwrap_or_default()
 }
 
 fn read(options: &SourceOptions, listing: Listing) -> Result<Vec<String>> {

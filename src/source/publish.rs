@@ -35,7 +35,7 @@ pub fn publish(target: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io:
     })
 }
 
-/// Gives the draft a name that is not taken, and keeps it to its owner.
+/// Gives the temporary file an unused name, readable by its owner only.
 #[cfg(target_os = "linux")]
 fn link(draft: &File, name: &Path) -> io::Result<()> {
     use std::os::fd::AsRawFd;

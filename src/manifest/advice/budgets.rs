@@ -44,7 +44,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             .partition(|one| one.kind == Some(Kind::DaemonSet));
         let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
         let pods = pods.unwrap_or_default();
-        let Some(blamed) = budget.written.or(workloads.iter().copied().find(|one| one.is_sound)) else {
+        let Some(blamed) = budget.written.or(workloads.iter().copied().find(|one| one.is_valid)) else {
             // Neither it nor its pods are in the input, but a budget that is may cover them too.
             first_budget.extend(pods.iter().map(|pod| (Covered::Pod(budget.namespace, pod), budget.name)));
             continue;
@@ -74,7 +74,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
         let blocks_any = blocks(i32::MAX as usize);
         let is_summed = expected > 0 && workloads.len() + daemons.len() < MAX_WORKLOADS && daemons.is_empty();
-        // A budget that shields a Job until it ends is meant to hold a drain up.
+        // A PDB that protects a Job until it ends blocks drains on purpose.
         let is_harmless = pods.is_empty()
             && workloads.iter().all(is_passing)
             && !(workloads.is_empty() && daemons.is_empty());
@@ -119,7 +119,7 @@ fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
         let is_kept = input.find(kind, namespace, name).is_none();
         is_kept.then(|| Applied { namespace, name, spec: budget.spec.clone(), written: None })
     });
-    let own = input.of_kind(kind).filter(|one| one.is_sound && input.is_last(one)).filter_map(|one| {
+    let own = input.of_kind(kind).filter(|one| one.is_valid && input.is_last(one)).filter_map(|one| {
         let (namespace, name) = (one.namespace, one.manifest.name());
         Some(Applied { namespace, name, spec: decode(one.spec())?, written: Some(one) })
     });

@@ -28,7 +28,7 @@ pub struct Subject<'a> {
     pub kind: Option<Kind>,
     pub namespace: &'a str,
     /// Whether the server would accept it. One that it would not still counts as being in the input.
-    pub is_sound: bool,
+    pub is_valid: bool,
 }
 
 fn is_of_placement(found: &Diagnostic) -> bool {
@@ -123,7 +123,7 @@ impl<'a> Input<'a> {
                         Some(kind) if !kind.is_namespaced() => "",
                         _ => manifest.namespace_or(setting.namespace),
                     },
-                    is_sound: manifest.standing == Standing::Checked && errors.all(is_of_placement),
+                    is_valid: manifest.standing == Standing::Checked && errors.all(is_of_placement),
                 }
             })
         });
@@ -139,7 +139,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn sound(&self) -> impl Iterator<Item = &Subject<'a>> {
-        self.objects.iter().filter(|one| one.is_sound)
+        self.objects.iter().filter(|one| one.is_valid)
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Subject<'a>> {
@@ -224,8 +224,8 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Whether placement has these words in a cause: the object's own, or for one without pods, a neighbour's.
-    pub fn has_told(&self, one: &Subject, words: &str) -> bool {
+    /// Whether a placement cause contains `words`: the object's own, or another's if it has no pods.
+    pub fn placement_mentions(&self, one: &Subject, words: &str) -> bool {
         if one.template().is_some() {
             return one.causes().any(|cause| cause.contains(words));
         }

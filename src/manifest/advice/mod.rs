@@ -15,7 +15,7 @@ use input::{Input, Subject};
 use rayon::prelude::*;
 pub use units::wrong_unit;
 
-use super::{Checker, File, validate::PARALLEL_FROM};
+use super::{Checker, File, validate::MIN_PARALLEL_OBJECTS};
 use crate::{
     cluster::{Cluster, Version},
     model::{Kind, Text},
@@ -64,10 +64,10 @@ pub fn advise(files: &mut [File], setting: Setting) {
         let place = one.place;
         checker.finish().into_iter().map(move |found| (place, found))
     };
-    let mut found: Vec<_> = if input.objects.len() < PARALLEL_FROM {
+    let mut found: Vec<_> = if input.objects.len() < MIN_PARALLEL_OBJECTS {
         input.sound().flat_map(check).collect()
     } else {
-        input.objects.par_iter().filter(|one| one.is_sound).flat_map_iter(check).collect()
+        input.objects.par_iter().filter(|one| one.is_valid).flat_map_iter(check).collect()
     };
     found.extend(budgets::check(&input));
     for ((file, index), diagnostic) in found {

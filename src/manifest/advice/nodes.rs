@@ -24,7 +24,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, cluster: &Cluster) {
     for (at, term) in preferred.items().zip(&rules.affinity().node_affinity.preferred) {
         unmet_preference(c, at.get("preference"), &term.preference, cluster);
     }
-    if one.kind != Some(Kind::DaemonSet) && !is_steered_otherwise(pod, &rules) {
+    if one.kind != Some(Kind::DaemonSet) && !has_other_node_constraints(pod, &rules) {
         tolerations(c, pod, &rules, cluster);
     }
 }
@@ -56,7 +56,7 @@ fn unmet_preference(c: &mut Checker, at: At, term: &NodeSelectorTerm, cluster: &
 }
 
 /// Whether something other than a node selector may lead the pod to a pool.
-fn is_steered_otherwise(pod: At, rules: &PodSpec) -> bool {
+fn has_other_node_constraints(pod: At, rules: &PodSpec) -> bool {
     let containers = pod.get("containers").items().chain(pod.get("initContainers").items());
     let mut limits = containers.flat_map(|container| container.get("resources").get("limits").entries());
     limits.any(|(resource, _)| resource.contains('/'))

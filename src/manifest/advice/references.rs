@@ -13,7 +13,7 @@ use crate::{
 const MAX_NAMES: usize = 1000;
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Cluster) {
-    // A file may hold only some namespaces, so a pod in one is proof of it too.
+    // A file may lack Namespace objects, so a pod in a namespace also proves that it exists.
     let lacks_home = *cluster.coverage.reach(Kind::Namespace) == KindCoverage::All
         && one.is_namespaced(c.version)
         && one.namespace != "default"
@@ -52,11 +52,13 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
     }
     for (kind, at) in missing {
         let (namespace, name) = (if kind.is_namespaced() { one.namespace } else { "" }, at.str());
-        if name.is_empty() || !is_missing(kind, namespace, name, input, cluster) || input.has_told(one, name)
+        if name.is_empty()
+            || !is_missing(kind, namespace, name, input, cluster)
+            || input.placement_mentions(one, name)
         {
             continue;
         }
-        // Placement names the first obstacle only, and none where it cannot see.
+        // The placement check reports only the first obstacle, and none if nodes cannot be read.
         let stops_pods = kind != Kind::StorageClass
             && (one.manifest.has_error() || !cluster.coverage.sees_placement())
             && input.replicas(one) > 0;
@@ -78,7 +80,7 @@ fn is_missing(kind: Kind, namespace: &str, name: &str, input: &Input, cluster: &
         && input.find(kind, namespace, name).is_none()
 }
 
-/// What a pod names, less what the control plane makes by itself.
+/// The objects that a pod refers to, except those that the control plane creates.
 fn of_pod<'a>(pod: At<'a>, one: &Subject, input: &Input, cluster: &Cluster) -> Vec<(Kind, At<'a>)> {
     let account = Some(pod.get("serviceAccountName")).filter(|at| !at.str().is_empty());
     let account = Some(account.unwrap_or(pod.get("serviceAccount"))).filter(|at| at.str() != "default");

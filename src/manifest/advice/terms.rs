@@ -61,7 +61,7 @@ fn terms(pod: At<'_>) -> impl Iterator<Item = Term<'_>> {
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
     for term in one.pod_spec().into_iter().flat_map(terms) {
-        // Whatever is wrong with such a term leaves pods Pending, which placement has told.
+        // A mistake in such a term leaves pods Pending, which the placement check already reports.
         if term.rule == Rule::Affinity && term.is_required && one.is_unplaced() {
             continue;
         }

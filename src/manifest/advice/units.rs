@@ -22,7 +22,7 @@ pub fn wrong_unit(resource: &str, written: &Quantity) -> Option<String> {
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
     let mut amount = |name: &str, at: At, is_ceiling: bool| {
         let Some((typo, meant)) = typo_in(name, at, is_ceiling) else { return };
-        if !input.has_told(one, &format!("{meant} was probably meant")) {
+        if !input.placement_mentions(one, &format!("{meant} was probably meant")) {
             c.warning(at, "unit-slip", format!("{name} {typo}")).help(format!("write {meant}"));
         }
     };

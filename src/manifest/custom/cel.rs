@@ -71,7 +71,7 @@ impl Rule {
         }
     }
 
-    /// Whether it judges a change, and so says nothing of a new object.
+    /// Whether it is a transition rule, which reads `oldSelf` and is skipped for a new object.
     fn is_transition(&self) -> bool {
         let outside_quotes = self.source.split(['\'', '"']).step_by(2);
         let mut words =

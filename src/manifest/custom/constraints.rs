@@ -7,7 +7,7 @@ use super::cel::Rule;
 use crate::manifest::{Entry, Node, Span, Value};
 
 /// Far deeper than any real schema. It ends a chain of references that leads nowhere.
-pub const DEEPEST: usize = 200;
+pub const MAX_SCHEMA_DEPTH: usize = 200;
 
 /// A part's place in its `Constraints`, since references may form cycles.
 pub type Id = usize;

@@ -1,6 +1,6 @@
 //! A schema's types and fields, in the form that built-in kinds have theirs.
 
-use super::constraints::{Constraints, DEEPEST, Id};
+use super::constraints::{Constraints, Id, MAX_SCHEMA_DEPTH};
 use crate::manifest::schema::{Field, Object, Schema};
 
 /// References can multiply a small file. What lies past this is checked without hints.
@@ -31,7 +31,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn schema(&mut self, id: Id, preserves: bool) -> Schema {
         self.parts += 1;
-        if self.parts > MAX_PARTS || self.within.len() > DEEPEST || self.within.contains(&id) {
+        if self.parts > MAX_PARTS || self.within.len() > MAX_SCHEMA_DEPTH || self.within.contains(&id) {
             return Schema::Any;
         }
         self.within.push(id);

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{
     cel,
-    constraints::{Constraints, DEEPEST, Id, ListType, Part, Size},
+    constraints::{Constraints, Id, ListType, MAX_SCHEMA_DEPTH, Part, Size},
     definition::KIND,
     format,
 };
@@ -16,7 +16,7 @@ use crate::{
     manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations},
 };
 
-/// Alternatives that refer to each other can take time without end. Real objects need thousands.
+/// Bounds `oneOf` and `anyOf` schemas that refer to each other. Real objects need thousands of steps.
 const MAX_STEPS: usize = 2_000_000;
 
 pub fn check(checker: &mut Checker, constraints: &Constraints, node: &Node) {
@@ -44,7 +44,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Says whether the value has the shape that CEL rules may take for granted.
     fn value(&mut self, checker: &mut Checker, id: Id, node: &Node) -> bool {
-        self.steps = if self.depth > DEEPEST { MAX_STEPS + 1 } else { self.steps + 1 };
+        self.steps = if self.depth > MAX_SCHEMA_DEPTH { MAX_STEPS + 1 } else { self.steps + 1 };
         let (part, at) = (&self.constraints[id], At::new(node));
         if self.steps > MAX_STEPS || at.is_invalid() {
             return false;

@@ -82,7 +82,7 @@ pub fn secret(c: &mut Checker, root: At) {
     }
 }
 
-/// Bad base64 is the schema's to report.
+/// The schema check reports bad base64.
 fn decode(base64: &str) -> Option<Vec<u8>> {
     serde_json::from_value::<ByteString>(base64.replace(['\r', '\n'], "").into()).ok().map(|bytes| bytes.0)
 }

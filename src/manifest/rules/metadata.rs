@@ -26,7 +26,7 @@ const GROUPS_WITH_STRICT_FINALIZERS: [&str; 8] = [
 
 pub fn object(c: &mut Checker, group: &str, kind: &str, name_format: Format) {
     let metadata = c.root.get("metadata");
-    // Reviews are questions, and are never stored.
+    // Kinds such as TokenReview are never stored.
     if !matches!(group, "authentication.k8s.io" | "authorization.k8s.io") {
         name(c, metadata, name_format);
     }

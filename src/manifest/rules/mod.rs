@@ -35,7 +35,7 @@ type Rule = fn(&mut Checker, At);
 
 fn rules_of(group: &str, kind: &str) -> Option<Rule> {
     Some(match (group, kind) {
-        // Pods, and what makes them.
+        // Pods and workloads.
         ("", "Pod") => pod::pod,
         ("", "PodTemplate") => pod::pod_template,
         ("", "ReplicationController") => workload::replication_controller,

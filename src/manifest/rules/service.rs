@@ -44,7 +44,7 @@ pub fn service(c: &mut Checker, root: At) {
         cluster_ips(c, spec, kind);
         families(c, spec);
     }
-    // What a misspelt type allows is anybody's guess.
+    // The fields that a misspelt type allows are unknown, so they are not checked.
     if TYPES.contains(&kind) {
         load_balancer(c, spec, annotations, kind);
         traffic(c, spec, kind);

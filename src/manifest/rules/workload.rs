@@ -161,7 +161,7 @@ pub fn selects_template(c: &mut Checker, spec: At) {
     for expression in selector.get("matchExpressions").items() {
         let parsed =
             expression.node().and_then(|node| crate::model::from_json::<Requirement>(&node.to_json()).ok());
-        // A malformed one is reported as that.
+        // A malformed selector has its own error.
         let is_whole = match expression.get("operator").str() {
             "In" | "NotIn" => expression.get("values").is_filled(),
             other => matches!(other, "Exists" | "DoesNotExist"),

@@ -77,7 +77,7 @@ fn best(name: &str, written: &str, minor: u32) -> Option<&'static Kind> {
     served.max_by_key(|kind| (is_stable(kind), group(kind.api_version) == group(written), kind.api_version))
 }
 
-/// For a kind that exists, but not everywhere or not for long.
+/// Warns of a kind that is deprecated, due for removal, or off by default.
 pub fn warn(checker: &mut Checker, kind: &Kind) {
     let (Kind { api_version, name, .. }, minor) = (kind, minor(checker.version));
     let at = checker.root.get("apiVersion");

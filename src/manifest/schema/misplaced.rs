@@ -12,7 +12,7 @@ use crate::{
     model::Text,
 };
 
-/// A Deployment's `containers` can be short of `spec.template.spec`.
+/// For example, a Deployment's `containers` written outside `spec.template.spec`.
 const MAX_LEVELS: usize = 3;
 
 pub struct Guess<'a> {
@@ -30,8 +30,8 @@ pub struct Repair<'a> {
     pub schema: &'a Schema,
 }
 
-/// One entry that is wrong where it stands.
-pub struct Stray<'a, 'tree> {
+/// A field that the schema does not allow where it is written.
+pub struct MisplacedField<'a, 'tree> {
     pub entry: &'tree Entry,
     /// What holds it.
     pub within: Option<&'a Place<'a>>,
@@ -39,12 +39,12 @@ pub struct Stray<'a, 'tree> {
 }
 
 /// A place further down that has such a field.
-struct Below<'a> {
+struct NestedPlace<'a> {
     through: Vec<&'a Field>,
     schema: &'a Schema,
     is_written: bool,
     is_free: bool,
-    /// How many of the stray's siblings it has too.
+    /// How many of the misplaced field's siblings this place also accepts.
     siblings: usize,
 }
 
@@ -52,7 +52,7 @@ fn is_free(entries: &[Entry], key: &str) -> bool {
     entries.iter().all(|entry| entry.key != key || matches!(entry.value.value, Value::Null))
 }
 
-impl<'a> Stray<'a, '_> {
+impl<'a> MisplacedField<'a, '_> {
     /// The likeliest explanation first.
     pub fn guess(&self, object: &'a Object, siblings: &[Entry]) -> Option<Guess<'a>> {
         let key = self.entry.key.as_str();
@@ -83,8 +83,9 @@ impl<'a> Stray<'a, '_> {
         };
         let mut below = Vec::new();
         self.search(object, siblings, siblings, &[], true, &mut below);
-        let down =
-            |wanted: &dyn Fn(&Below) -> bool| self.down(below.iter().filter(|place| wanted(place)), siblings);
+        let down = |wanted: &dyn Fn(&NestedPlace) -> bool| {
+            self.down(below.iter().filter(|place| wanted(place)), siblings)
+        };
         let guesses = [
             down(&|place| place.is_written && place.through.len() == 1),
             self.up(1),
@@ -135,7 +136,7 @@ impl<'a> Stray<'a, '_> {
         siblings: &[Entry],
         through: &[&'a Field],
         is_written: bool,
-        found: &mut Vec<Below<'a>>,
+        found: &mut Vec<NestedPlace<'a>>,
     ) {
         for field in object.fields(self.minor).filter(|field| field.name != "status") {
             let node = written.iter().find(|entry| entry.key == field.name).map(|entry| &entry.value);
@@ -158,23 +159,27 @@ impl<'a> Stray<'a, '_> {
                 let siblings =
                     siblings.iter().filter(|entry| inner.field(&entry.key, self.minor).is_some()).count();
                 let is_free = is_free(entries, &self.entry.key);
-                found.push(Below { through, schema, is_written, is_free, siblings });
+                found.push(NestedPlace { through, schema, is_written, is_free, siblings });
             }
         }
     }
 
     /// The nearest of the places, if no other is as likely.
-    fn down<'b>(&self, places: impl Iterator<Item = &'b Below<'a>>, siblings: &[Entry]) -> Option<Guess<'a>>
+    fn down<'b>(
+        &self,
+        places: impl Iterator<Item = &'b NestedPlace<'a>>,
+        siblings: &[Entry],
+    ) -> Option<Guess<'a>>
     where
         'a: 'b,
     {
-        let last_above = |place: &Below| {
+        let last_above = |place: &NestedPlace| {
             let starts = siblings.iter().filter(|entry| entry.key == place.through[0].name);
             starts.map(|entry| entry.key_span.start).find(|start| *start < self.entry.key_span.start)
         };
         let best = places
             .max_set_by_key(|place| (MAX_LEVELS - place.through.len(), last_above(place), place.siblings));
-        let name = |place: &Below| place.through.iter().map(|field| &field.name).join(".");
+        let name = |place: &NestedPlace| place.through.iter().map(|field| &field.name).join(".");
         match best[..] {
             [place] if !place.is_free => {
                 let help =

@@ -13,7 +13,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
-const LONGEST_QUOTE: usize = 60;
+const MAX_QUOTED_CHARACTERS: usize = 60;
 
 pub struct Fault {
     pub code: &'static str,
@@ -76,7 +76,9 @@ fn found(value: &Value, is_secret: bool) -> String {
         Value::Bool(value) if !is_secret => format!("the boolean {value}"),
         Value::Int(value) if !is_secret => format!("the number {value}"),
         Value::Float(value) if !is_secret => format!("the number {value:?}"),
-        Value::Text(text) if !is_secret && text.len() <= LONGEST_QUOTE => format!("the string {text:?}"),
+        Value::Text(text) if !is_secret && text.len() <= MAX_QUOTED_CHARACTERS => {
+            format!("the string {text:?}")
+        }
         Value::Bool(_) => "a boolean".into(),
         Value::Int(_) | Value::Float(_) => "a number".into(),
         Value::Text(_) => "a string".into(),
@@ -120,7 +122,7 @@ fn is_quantity(text: &str) -> bool {
     text.trim_matches(' ').parse::<Quantity>().is_ok()
 }
 
-/// `512MB`, `1 gi` and `2 cores` have their spellings.
+/// Suggests a valid quantity for text such as `512MB`, `1 gi` or `2 cores`.
 fn meant_quantity(text: &str) -> Option<String> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
     let unit = unit.trim().to_uppercase();

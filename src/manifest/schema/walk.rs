@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::{
     Object, Schema, minor,
-    misplaced::{Guess, Repair, Stray},
+    misplaced::{Guess, MisplacedField, Repair},
     place::{Place, Step},
     values::{Fault, fault},
 };
@@ -93,14 +93,14 @@ impl Walker {
         }
     }
 
-    /// Returns whether it stays: a field that is indented too far lands among labels or limits.
+    /// Returns whether the entry stays. An over-indented field ends up among labels or limits, and is moved.
     fn map_entry(&mut self, entry: &mut Entry, schema: &Schema, within: Option<&Place>) -> bool {
         let key = entry.key.clone();
         let place = Place { parent: within, step: Step::Key(&key) };
         if matches!(entry.value.value, Value::Map(_) | Value::List(_))
             && !schema.fits(&entry.value.value)
             && let Some(Guess { help, repair: Some(Repair { depth: Some(depth), schema, .. }) }) =
-                (Stray { entry, within, minor: self.minor }).up(1)
+                (MisplacedField { entry, within, minor: self.minor }).up(1)
         {
             let message = format!("{key} cannot be inside {}", within.map(Place::name).unwrap_or_default());
             let fault = Fault { code: "wrong-type", message, help: Some(help) };
@@ -155,9 +155,9 @@ impl Walker {
         if self.is_full(severity) {
             return false;
         }
-        let guess = Stray { entry: &entries[at], within, minor: self.minor }.guess(object, entries);
+        let guess = MisplacedField { entry: &entries[at], within, minor: self.minor }.guess(object, entries);
         let (help, repair) = guess.map_or((None, None), |guess| (Some(guess.help), guess.repair));
-        // What never reaches the server must not be found by the rules.
+        // A field that is never sent to the API server is not moved, so the rules do not see it.
         let repair = repair.filter(|_| !is_dropped).map(|repair| (repair, take(&mut entries[at].value)));
 
         let Entry { key, key_span, .. } = &entries[at];

@@ -6,19 +6,19 @@ use itertools::Itertools;
 
 use super::{Check, Subject};
 use crate::{
-    cluster::{Member, NodeId, NodeSet, Stance, Topology},
+    cluster::{IndexedPod, NodeId, NodeSet, Stance, Topology},
     model::*,
     scheduler::{Reason, check::Delta},
 };
 
 /// Some pods, counted per domain of one label.
-struct Tally<'a> {
+struct DomainCounts<'a> {
     topology: &'a Topology,
     counts: Vec<i64>,
 }
 
-impl<'a> Tally<'a> {
-    fn new<'m>(topology: &'a Topology, members: impl Iterator<Item = &'m Member>) -> Self {
+impl<'a> DomainCounts<'a> {
+    fn new<'m>(topology: &'a Topology, members: impl Iterator<Item = &'m IndexedPod>) -> Self {
         let mut counts = vec![0; topology.domains()];
         members.filter_map(|member| topology.domain(member.node?)).for_each(|domain| counts[domain] += 1);
         Self { topology, counts }
@@ -35,7 +35,7 @@ impl<'a> Tally<'a> {
 fn neighbour<'m>(
     topology: &Topology,
     nodes: &NodeSet,
-    mut members: impl Iterator<Item = &'m Member>,
+    mut members: impl Iterator<Item = &'m IndexedPod>,
 ) -> Option<Arc<Pod>> {
     let domain = topology.domain(nodes.first()?)?;
     let near = members.find(|member| member.node.and_then(|node| topology.domain(node)) == Some(domain));
@@ -58,9 +58,9 @@ fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a
         .filter(|member| member.node.is_some() && wanted(&member.pod))
         .collect_vec();
     let tally = |term: &PodAffinityTerm| {
-        Tally::new(cluster.node_index.topology(&term.topology_key), partners.iter().copied())
+        DomainCounts::new(cluster.node_index.topology(&term.topology_key), partners.iter().copied())
     };
-    let tallies: Rc<[Tally]> = terms.iter().map(tally).collect();
+    let tallies: Rc<[DomainCounts]> = terms.iter().map(tally).collect();
     let counted: i64 = tallies.iter().flat_map(|tally| &tally.counts).sum();
     let (matches, wants_itself) = (partners.len(), wanted(pod));
     for term in 0..terms.len() {
@@ -71,7 +71,7 @@ fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a
             let change = delta.count(wanted);
             let keys =
                 || tallies.iter().filter(|tally| tally.topology.labelled.contains(node)).count() as i64;
-            // The first pod of a group that wants to be together may go anywhere.
+            // A pod that matches its own affinity terms may go anywhere while no other pod matches them.
             let is_first = wants_itself && counted + change * keys() == 0;
             labelled.contains(node) && !tallies[term].is_near(node, change) && !is_first
         };
@@ -84,7 +84,7 @@ fn anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let home = &pod.metadata.namespace;
     for (index, term) in pod.spec.affinity().pod_anti_affinity.required.iter().enumerate() {
         let topology = cluster.node_index.topology(&term.topology_key);
-        let tally = Tally::new(topology, cluster.selected_by(term, home));
+        let tally = DomainCounts::new(topology, cluster.selected_by(term, home));
         let selects = move |other: &Pod| cluster.term_matches(term, home, other);
         checks.push(Check::asking(
             &topology.labelled,
@@ -127,7 +127,7 @@ fn others_anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let by_key = held.chain(nominated.map(|term| (&term.topology_key, &[][..]))).into_group_map();
     for (key, holders) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
         let topology = cluster.node_index.topology(key);
-        let tally = Tally::new(topology, holders.iter().copied().flatten());
+        let tally = DomainCounts::new(topology, holders.iter().copied().flatten());
         let terms = move |other: &Pod| repelling(subject, key, other).count() as i64;
         checks.push(Check::asking(
             &topology.labelled,

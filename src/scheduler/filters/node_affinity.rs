@@ -25,7 +25,7 @@ pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<
     let unmet_on =
         move |node| selector.node_selector_terms.iter().map(|term| unmet(term, cluster.node(node))).collect();
 
-    // Nodes that fail for different requirements are told apart, so that a group's reason is true of all of it.
+    // Nodes are grouped by the requirement that they fail, so that a group's reason holds for each node.
     let mut parts = vec![all_but(&cluster.node_index.matching(selector))];
     for wanted in selector.node_selector_terms.iter().flat_map(|term| &term.match_expressions) {
         let meeting = cluster.node_index.meeting(wanted);

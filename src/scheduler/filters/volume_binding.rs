@@ -54,7 +54,7 @@ fn problem(cluster: &Cluster, claim: &Claim) -> Option<ClaimProblem> {
     } else if cluster.coverage.knows_all(Kind::StorageClass) {
         waiting_class(cluster, claim).is_none().then_some(ClaimProblem::Unbound)
     } else {
-        // With the class hidden, only the claim's own events tell waiting for a pod from being stuck.
+        // If the StorageClass cannot be read, only the claim's events show whether it is WaitForFirstConsumer.
         let latest = cluster.latest_event(&claim.metadata, |_| true);
         latest.is_none_or(|event| !event.reason.starts_with("WaitFor")).then_some(ClaimProblem::Unbound)
     }
@@ -80,14 +80,14 @@ pub fn volume_reach(cluster: &Cluster, volume: &PersistentVolume) -> NodeSet {
 }
 
 /// A claim that waits for its pod, and the existing volumes that it could take, smallest first.
-struct Waiting<'a> {
+struct WaitingClaim<'a> {
     used: ClaimUse,
     claim: &'a Arc<Claim>,
     class: &'a Arc<StorageClass>,
     candidates: Vec<(&'a Arc<PersistentVolume>, NodeSet)>,
 }
 
-impl Waiting<'_> {
+impl WaitingClaim<'_> {
     fn selected_node(&self) -> Option<&Text> {
         self.claim.metadata.annotations.get(annotation::SELECTED_NODE)
     }
@@ -114,7 +114,7 @@ pub enum Mismatch {
 impl Mismatch {
     pub fn of(claim: &Claim, volume: &PersistentVolume) -> Option<Self> {
         let (wanted, offered) = (&claim.spec, &volume.spec);
-        // A volume that is reserved for the claim is spared some of the tests.
+        // A volume whose `claimRef` names the claim skips some of the checks.
         let open = !volume.is_reserved_for(claim);
         let held = open && offered.claim_ref.is_some();
         let tests = [
@@ -155,12 +155,12 @@ pub fn matching_volumes<'a>(cluster: &'a Cluster, claim: &Claim) -> Vec<&'a Arc<
 }
 
 /// In the order in which the scheduler serves them: those with a selected node, then the smallest.
-fn waiting_claims(subject: Subject<'_>) -> Vec<Waiting<'_>> {
+fn waiting_claims(subject: Subject<'_>) -> Vec<WaitingClaim<'_>> {
     let cluster = subject.cluster;
     let claims = subject.claims().unique_by(|(used, _)| used.name.clone()).filter_map(|(used, claim)| {
         let claim = claim?;
         let mut waiting =
-            Waiting { used, claim, class: waiting_class(cluster, claim)?, candidates: Vec::new() };
+            WaitingClaim { used, claim, class: waiting_class(cluster, claim)?, candidates: Vec::new() };
         if waiting.selected_node().is_none() {
             waiting.candidates = matching_volumes(cluster, claim)
                 .into_iter()
@@ -175,7 +175,7 @@ fn waiting_claims(subject: Subject<'_>) -> Vec<Waiting<'_>> {
 }
 
 /// The existing volume that each claim would take on a node. No two take the same.
-fn matches<'a>(claims: &[Waiting<'a>], node: NodeId) -> Vec<Option<&'a Arc<PersistentVolume>>> {
+fn matches<'a>(claims: &[WaitingClaim<'a>], node: NodeId) -> Vec<Option<&'a Arc<PersistentVolume>>> {
     let mut taken = Vec::new();
     for waiting in claims {
         let is_taken = |volume| taken.iter().flatten().any(|other: &&Arc<_>| Arc::ptr_eq(other, volume));
@@ -234,11 +234,11 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
 /// Rejects those of `nodes` on which the class cannot make a new volume.
 fn check_provisioning<'a>(
     cluster: &'a Cluster,
-    waiting: &Waiting<'a>,
+    waiting: &WaitingClaim<'a>,
     nodes: NodeSet,
     checks: &mut Vec<Check<'a>>,
 ) {
-    let Waiting { claim, class, .. } = *waiting;
+    let WaitingClaim { claim, class, .. } = *waiting;
     let because = |why: NoVolume| {
         let reason = Reason::NoVolume(waiting.used.clone(), why);
         move |_: &NodeSet| reason.clone()

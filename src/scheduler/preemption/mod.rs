@@ -40,9 +40,9 @@ pub enum NoPreemption {
     Never,
     /// Every node is barred by something that removing pods does not change.
     NotHelpful,
-    /// The nodes on which it could help have no pod of lower priority.
+    /// The nodes on which preemption could help have no pod of lower priority.
     NoVictims,
-    /// It does not fit even with all of them gone.
+    /// The pod does not fit even with every pod of lower priority removed.
     NotEnough,
     /// This victim should have gone by now, and the scheduler waits for it.
     Stuck(Arc<Pod>),

@@ -4,21 +4,21 @@ use itertools::Itertools;
 
 use super::{MAX_SCORE, Subject};
 use crate::{
-    cluster::{Cluster, Member, NodeId, Stance, Topology},
+    cluster::{Cluster, IndexedPod, NodeId, Stance, Topology},
     model::*,
 };
 
 /// What a placed pod's required affinity is worth to a pod that it selects.
 const HARD_WEIGHT: i32 = 1;
 
-/// Per topology key, the weight that each domain has gathered.
-struct Pulls<'a> {
+/// Per topology key, the sum of the term weights in each domain.
+struct DomainWeights<'a> {
     cluster: &'a Cluster,
     by_key: Vec<(&'a Text, &'a Topology, Vec<i64>)>,
 }
 
-impl<'a> Pulls<'a> {
-    fn add(&mut self, key: &'a Text, weight: i32, members: impl Iterator<Item = &'a Member>) {
+impl<'a> DomainWeights<'a> {
+    fn add(&mut self, key: &'a Text, weight: i32, members: impl Iterator<Item = &'a IndexedPod>) {
         let at = self.by_key.iter().position(|(known, ..)| *known == key).unwrap_or_else(|| {
             let topology = self.cluster.node_index.topology(key);
             self.by_key.push((key, topology, vec![0; topology.domains()]));
@@ -36,7 +36,7 @@ impl<'a> Pulls<'a> {
 }
 
 pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
-    let mut pulls = Pulls { cluster, by_key: Vec::new() };
+    let mut pulls = DomainWeights { cluster, by_key: Vec::new() };
     for (stance, term) in pod.spec.affinity().pod_terms() {
         if let Stance::Prefers(weight) = stance {
             pulls.add(&term.topology_key, weight, cluster.selected_by(term, &pod.metadata.namespace));

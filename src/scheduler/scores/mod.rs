@@ -49,7 +49,7 @@ const PLUGINS: [(Plugin, i64, Scorer); 7] = [
 /// Weighted scores. Every list runs parallel to `nodes`.
 pub struct Scores {
     pub nodes: Vec<NodeId>,
-    /// Only the plugins that have something to say about this pod.
+    /// Only the plugins that score this pod.
     pub by_plugin: Vec<(Plugin, Vec<i64>)>,
     pub totals: Vec<i64>,
 }
@@ -78,7 +78,7 @@ impl Scores {
     }
 }
 
-/// The feasible nodes among which the scheduler would draw lots. A pod's nominated node wins unscored.
+/// The feasible nodes among which the scheduler picks at random. A nominated node wins without scoring.
 pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet {
     match cluster.node_index.id(&pod.status.nominated_node_name) {
         Some(nominated) if feasible.contains(nominated) => [nominated].into_iter().collect(),

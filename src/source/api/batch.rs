@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::ApiError;
 
 /// Enough to hide latency, and too few to burden an API server that is already in trouble.
-pub(super) const AT_A_TIME: usize = 4;
+pub(super) const MAX_CONCURRENT_REQUESTS: usize = 4;
 
 /// Starts the jobs in order and returns their results in order. Once the connection itself has failed,
 /// the jobs not yet started get that error, so that they do not each wait out a deadline.
@@ -32,7 +32,7 @@ pub(super) fn run<T: Send>(
         claimed.take_while(|&index| index < jobs).map(|index| (index, run_one(index))).collect_vec()
     };
     thread::scope(|scope| {
-        let workers = (0..jobs.min(AT_A_TIME)).map(|_| scope.spawn(work)).collect_vec();
+        let workers = (0..jobs.min(MAX_CONCURRENT_REQUESTS)).map(|_| scope.spawn(work)).collect_vec();
         let results = workers.into_iter().flat_map(join).sorted_by_key(|(index, _)| *index);
         results.map(|(_, result)| result).collect()
     })

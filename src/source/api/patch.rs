@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 pub(super) fn three_way(last: &Value, wanted: &Value, live: &Value, strategic: bool) -> Value {
     let kind = wanted["kind"].as_str().unwrap_or_default();
-    Differ { kind, strategic }.fields("", last, wanted, live).into()
+    PatchBuilder { kind, strategic }.fields("", last, wanted, live).into()
 }
 
-struct Differ<'a> {
+struct PatchBuilder<'a> {
     kind: &'a str,
     strategic: bool,
 }
@@ -35,7 +35,7 @@ fn merge_key(parent: &str, list: &str) -> Option<&'static str> {
     })
 }
 
-impl Differ<'_> {
+impl PatchBuilder<'_> {
     /// The patch for the mapping that is the field `name`, or an item of it.
     fn fields(&self, name: &str, last: &Value, wanted: &Value, live: &Value) -> Map<String, Value> {
         let entries = |value| Value::as_object(value).into_iter().flatten();

@@ -201,7 +201,7 @@ fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
     response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
 
-/// The API server's own account of a failure; a proxy's error page gives none.
+/// The API server's `Status` for a failure. A proxy's error page has none.
 pub(super) fn status(response: &Response<Bytes>) -> Option<Status> {
     serde_json::from_slice::<Status>(response.body()).ok().filter(|status| status.status.is_some())
 }

@@ -77,7 +77,7 @@ fn wider(a: KindCoverage, b: KindCoverage) -> KindCoverage {
             let gap = if matches!(other, UnreadReason::Failed(_)) { other } else { gap };
             KindCoverage::Only { namespaces: namespaces.into_iter().chain(more).unique().collect(), gap }
         }
-        // A gap that one file states outweighs what is merely assumed of another.
+        // An unread kind that one file records overrides what is assumed of a file without a header.
         (only @ KindCoverage::Only { .. }, _) | (_, only @ KindCoverage::Only { .. }) => only,
         (KindCoverage::AssumedWhole(a), KindCoverage::AssumedWhole(b)) if a != b => KindCoverage::All,
         (KindCoverage::AssumedEmpty, other) | (other, _) => other,

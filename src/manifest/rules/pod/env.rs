@@ -70,7 +70,7 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
 fn value_from(c: &mut Checker, pod: &Pod, source: At) {
     let sources = ["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"];
     match c.exactly_one(source, &sources[..if c.version.has(Behaviour::EnvFiles) { 5 } else { 4 }]) {
-        // The first name of spec.nodeName still works.
+        // `spec.host`, the old name of `spec.nodeName`, still works.
         Some(("fieldRef", reference)) if reference.get("fieldPath").str() == "spec.host" => {}
         Some(("fieldRef", reference)) => field_ref(c, reference, FIELDS),
         Some(("resourceFieldRef", reference)) => resource_field_ref(c, reference),
@@ -86,7 +86,7 @@ fn value_from(c: &mut Checker, pod: &Pod, source: At) {
 fn file_key_ref(c: &mut Checker, pod: &Pod, reference: At) {
     c.required_format(reference.get("key"), NAME);
     if c.required(reference.get("path")) {
-        mounts::no_backsteps(c, reference.get("path"));
+        mounts::no_parent_segments(c, reference.get("path"));
     }
     let name = reference.get("volumeName");
     if c.required(name) {

@@ -38,7 +38,7 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
             c.error(name, "conflicting-fields", format!("volume {:?} is in volumeMounts too", name.str()));
         }
         c.required(device.get("devicePath"));
-        no_backsteps(c, device.get("devicePath"));
+        no_parent_segments(c, device.get("devicePath"));
     }
 }
 
@@ -88,10 +88,10 @@ pub fn relative_path(c: &mut Checker, path: At) {
         c.field_error(path, "invalid-path", format!("{:?} must be relative", path.str()))
             .help("remove the leading '/'");
     }
-    no_backsteps(c, path);
+    no_parent_segments(c, path);
 }
 
-pub fn no_backsteps(c: &mut Checker, path: At) {
+pub fn no_parent_segments(c: &mut Checker, path: At) {
     if path.str().split('/').any(|step| step == "..") {
         c.field_error(path, "invalid-path", format!("{:?} cannot contain '..'", path.str()));
     }

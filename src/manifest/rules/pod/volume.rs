@@ -4,7 +4,7 @@ use super::{
     Pod, Volume,
     container::PULL_POLICIES,
     env::{field_ref, resource_field_ref},
-    mounts::{no_backsteps, relative_path},
+    mounts::{no_parent_segments, relative_path},
 };
 use crate::manifest::{
     At, Checker,
@@ -25,7 +25,7 @@ fn sources<'a>(volume: At<'a>) -> impl Iterator<Item = (&'a str, At<'a>)> {
     volume.entries().filter(|(key, source)| *key != "name" && source.is_set())
 }
 
-/// A volume without a source is one.
+/// A volume without a source defaults to `emptyDir`.
 pub fn is_empty_dir(volume: At) -> bool {
     sources(volume).all(|(kind, _)| kind == "emptyDir")
 }
@@ -86,7 +86,7 @@ pub fn source(c: &mut Checker, kind: &str, source: At) {
         "emptyDir" => _ = c.non_negative_quantity(source.get("sizeLimit")),
         "ephemeral" => claim_template(c, source.get("volumeClaimTemplate")),
         "hostPath" => {
-            no_backsteps(c, source.get("path"));
+            no_parent_segments(c, source.get("path"));
             c.one_of(source.get("type"), HOST_PATH_TYPES);
         }
         "image" => c.one_of(source.get("pullPolicy"), PULL_POLICIES),

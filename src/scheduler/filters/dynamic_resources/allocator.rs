@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{
     DeviceGap, DeviceProblem, DeviceTally,
-    claims::Wanted,
-    inventory::Offer,
+    claims::PodClaim,
+    inventory::PublishedDevice,
     selector::{Selected, Selector},
 };
 use crate::model::*;
@@ -18,7 +18,7 @@ const MAX_STEPS: usize = 20_000;
 
 /// A device given to a claim. Both are indexes into what `allocate` was given.
 #[derive(Clone, Copy)]
-pub struct Pick {
+pub struct AllocatedDevice {
     pub claim: usize,
     pub offer: usize,
     pub admin_access: bool,
@@ -27,7 +27,7 @@ pub struct Pick {
 }
 
 pub enum Outcome {
-    Allocated(Vec<Pick>),
+    Allocated(Vec<AllocatedDevice>),
     /// The claim to blame, and why.
     Refused(usize, DeviceProblem),
     Unsure,
@@ -48,9 +48,9 @@ impl Alternative {
 }
 
 struct Search<'a> {
-    claims: &'a [&'a Wanted],
-    offers: &'a [Offer<'a>],
-    picks: Vec<Pick>,
+    claims: &'a [&'a PodClaim],
+    offers: &'a [PublishedDevice<'a>],
+    picks: Vec<AllocatedDevice>,
     steps: usize,
     /// What is not modelled about a device that might serve.
     doubt: Option<DeviceGap>,
@@ -58,8 +58,8 @@ struct Search<'a> {
     error: Option<(usize, DeviceProblem)>,
 }
 
-/// Also returns what puts the answer for the whole pod in doubt.
-pub fn allocate(claims: &[&Wanted], offers: &[Offer]) -> (Outcome, Option<DeviceGap>) {
+/// Also returns any unmodelled feature that makes the pod's result uncertain.
+pub fn allocate(claims: &[&PodClaim], offers: &[PublishedDevice]) -> (Outcome, Option<DeviceGap>) {
     let mut search = Search { claims, offers, picks: Vec::new(), steps: 0, doubt: None, error: None };
     let mut requests = Vec::new();
     for (claim, wanted) in claims.iter().enumerate() {
@@ -178,8 +178,12 @@ impl Search<'_> {
         if left == 0 {
             return self.satisfy(later);
         }
-        let pick =
-            |offer| Pick { claim, offer, admin_access: one.admin_access, constraints: one.constraints };
+        let pick = |offer| AllocatedDevice {
+            claim,
+            offer,
+            admin_access: one.admin_access,
+            constraints: one.constraints,
+        };
         let open = from.iter().copied().filter(|offer| self.allows(pick(*offer))).collect_vec();
         for at in 0..(open.len() + 1).saturating_sub(left) {
             self.steps += 1;
@@ -195,15 +199,16 @@ impl Search<'_> {
         false
     }
 
-    fn allows(&self, new: Pick) -> bool {
-        let clashes = |old: &Pick| {
+    fn allows(&self, new: AllocatedDevice) -> bool {
+        let clashes = |old: &AllocatedDevice| {
             old.offer == new.offer && (old.claim == new.claim || !(old.admin_access || new.admin_access))
         };
         let constraints = self.claims[new.claim].claim.spec.devices.constraints.iter().take(64).enumerate();
         let mut covering = constraints.filter(|(at, _)| new.constraints >> at & 1 == 1);
         !self.picks.iter().any(clashes)
             && covering.all(|(at, constraint)| {
-                let value = |pick: &Pick| self.offers[pick.offer].attribute(&constraint.match_attribute);
+                let value =
+                    |pick: &AllocatedDevice| self.offers[pick.offer].attribute(&constraint.match_attribute);
                 let first =
                     self.picks.iter().find(|old| old.claim == new.claim && old.constraints >> at & 1 == 1);
                 value(&new).is_some() && first.is_none_or(|first| value(first) == value(&new))

@@ -13,7 +13,7 @@ use crate::{
 const MAX_CONSUMERS: usize = 256;
 
 /// One claim of a pod: an existing one, or one that would be made for it.
-pub struct Wanted {
+pub struct PodClaim {
     pub claim: Arc<ResourceClaim>,
     /// What a person edits: the claim, its template, or the class behind an extended resource.
     pub origin: Ref,
@@ -23,13 +23,13 @@ pub struct Wanted {
     pub fresh: Option<Text>,
     /// The nodes on which it needs devices that it does not have yet.
     pub unallocated_on: NodeSet,
-    /// The nodes that cannot reach the devices that other pods hold it to.
+    /// The nodes that cannot reach the claim's devices, while other pods keep those allocated.
     pub unavailable_on: NodeSet,
     /// Per request and alternative, the class's selectors and then its own.
     pub selectors: Vec<Vec<Vec<Arc<Selector>>>>,
 }
 
-impl Wanted {
+impl PodClaim {
     pub fn block(&self, problem: DeviceProblem) -> DeviceBlock {
         DeviceBlock { origin: self.origin.clone(), entry: self.entry, problem }
     }
@@ -37,7 +37,7 @@ impl Wanted {
 
 #[derive(Default)]
 pub struct Claims {
-    pub wanted: Vec<Wanted>,
+    pub wanted: Vec<PodClaim>,
     /// What bars every node.
     pub blocks: Vec<DeviceBlock>,
     pub gap: Option<DeviceGap>,
@@ -128,7 +128,7 @@ impl Claims {
         );
     }
 
-    fn add(&mut self, cluster: &Cluster, pod: &Pod, mut wanted: Wanted) {
+    fn add(&mut self, cluster: &Cluster, pod: &Pod, mut wanted: PodClaim) {
         let (claim, own) = (wanted.claim.clone(), Consumer::of(pod));
         if self.wanted.iter().any(|other| Arc::ptr_eq(&other.claim, &claim)) {
             return;
@@ -156,7 +156,7 @@ impl Claims {
     }
 
     /// Compiles the selectors, and says whether devices can be searched for.
-    fn prepare(&mut self, cluster: &Cluster, wanted: &mut Wanted) -> bool {
+    fn prepare(&mut self, cluster: &Cluster, wanted: &mut PodClaim) -> bool {
         if !self.knows(cluster, Kind::DeviceClass, "") {
             return false;
         }
@@ -200,9 +200,9 @@ fn wanted(
     entry: Option<usize>,
     fresh: Option<Text>,
     nodes: NodeSet,
-) -> Wanted {
+) -> PodClaim {
     let (unavailable_on, selectors) = Default::default();
-    Wanted { claim, origin, entry, fresh, unallocated_on: nodes, unavailable_on, selectors }
+    PodClaim { claim, origin, entry, fresh, unallocated_on: nodes, unavailable_on, selectors }
 }
 
 fn fresh_claim(pod: &Pod, entry: &str, spec: ResourceClaimSpec) -> Arc<ResourceClaim> {

@@ -74,7 +74,7 @@ impl DeviceTally {
     }
 }
 
-/// What keeps the filter from a sure answer. It bars no node on such a ground.
+/// Why the filter's result is uncertain. No node is rejected for such a reason.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceGap {
     Version,

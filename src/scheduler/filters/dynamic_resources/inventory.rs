@@ -11,7 +11,7 @@ use crate::{
 
 /// One published device.
 #[derive(Clone, Copy)]
-pub struct Offer<'a> {
+pub struct PublishedDevice<'a> {
     pub slice: &'a Arc<ResourceSlice>,
     pub index: usize,
     pub holder: Option<&'a Arc<ResourceClaim>>,
@@ -19,7 +19,7 @@ pub struct Offer<'a> {
     pub whole_pool: bool,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> PublishedDevice<'a> {
     pub fn device(self) -> &'a Device {
         &self.slice.spec.devices[self.index]
     }
@@ -43,9 +43,9 @@ impl<'a> Offer<'a> {
 
 #[derive(Default)]
 pub struct Inventory<'a> {
-    local: FxHashMap<NodeId, Vec<Offer<'a>>>,
+    local: FxHashMap<NodeId, Vec<PublishedDevice<'a>>>,
     /// Devices that several nodes reach, which are not listed once for each.
-    shared: Vec<(NodeSet, Offer<'a>)>,
+    shared: Vec<(NodeSet, PublishedDevice<'a>)>,
 }
 
 impl<'a> Inventory<'a> {
@@ -72,13 +72,13 @@ impl<'a> Inventory<'a> {
             for (index, device) in devices.iter().enumerate().filter(|_| generation == pool.generation) {
                 let holder = holders.get(&(driver, &pool.name, &device.name)).copied();
                 let whole_pool = slices >= pool.resource_slice_count;
-                inventory.add(cluster, Offer { slice, index, holder, whole_pool });
+                inventory.add(cluster, PublishedDevice { slice, index, holder, whole_pool });
             }
         }
         inventory
     }
 
-    fn add(&mut self, cluster: &Cluster, offer: Offer<'a>) {
+    fn add(&mut self, cluster: &Cluster, offer: PublishedDevice<'a>) {
         match offer.reach() {
             (_, Some(selector), _) => self.shared.push((cluster.node_index.matching(selector), offer)),
             (_, _, true) => self.shared.push((cluster.all_nodes().clone(), offer)),
@@ -90,7 +90,7 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    pub fn on(&self, node: NodeId) -> Vec<Offer<'a>> {
+    pub fn on(&self, node: NodeId) -> Vec<PublishedDevice<'a>> {
         let shared = self.shared.iter().filter(|(nodes, _)| nodes.contains(node)).map(|(_, offer)| offer);
         self.local.get(&node).into_iter().flatten().chain(shared).copied().collect()
     }

@@ -11,9 +11,9 @@ mod tests;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use allocator::{Outcome, allocate};
-use claims::{Claims, Wanted};
+use claims::{Claims, PodClaim};
 pub use finding::*;
-use inventory::{Inventory, Offer};
+use inventory::{Inventory, PublishedDevice};
 use itertools::Itertools;
 
 use super::{Check, Subject};
@@ -24,7 +24,7 @@ use crate::{
 };
 
 impl Claims {
-    fn unallocated_on(&self, node: NodeId) -> Vec<&Wanted> {
+    fn unallocated_on(&self, node: NodeId) -> Vec<&PodClaim> {
         self.wanted.iter().filter(|wanted| wanted.unallocated_on.contains(node)).collect()
     }
 
@@ -32,7 +32,7 @@ impl Claims {
     fn try_nodes<'a>(
         &'a self,
         cluster: &'a Cluster,
-        mut each: impl FnMut(NodeId, &[&Wanted], Outcome, Option<DeviceGap>),
+        mut each: impl FnMut(NodeId, &[&PodClaim], Outcome, Option<DeviceGap>),
     ) {
         let nodes = self.wanted.iter().fold(NodeSet::default(), |all, wanted| all.or(&wanted.unallocated_on));
         if nodes.is_empty() || !self.blocks.is_empty() {
@@ -59,7 +59,7 @@ pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<
     for wanted in &claims.wanted {
         bar(&wanted.unavailable_on, wanted.block(DeviceProblem::Elsewhere(wanted.claim.clone())));
     }
-    // Nodes are told together where the same request fails at the same stage.
+    // Nodes are reported together where the same request fails at the same stage.
     let mut refusals = BTreeMap::<_, Vec<(NodeId, DeviceBlock)>>::new();
     claims.try_nodes(cluster, |node, wanted, outcome, _| {
         if let Outcome::Refused(claim, problem) = outcome {
@@ -143,7 +143,7 @@ pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     }
 }
 
-fn allocation(devices: &[(Offer, bool)]) -> Allocation {
+fn allocation(devices: &[(PublishedDevice, bool)]) -> Allocation {
     let (mut term, mut results) = (NodeSelectorTerm::default(), Vec::new());
     for &(offer, admin_access) in devices {
         let (name, selector, _) = offer.reach();

@@ -31,7 +31,7 @@ type Answers = FxHashMap<usize, (Arc<ResourceSlice>, Arc<[Selected]>)>;
 pub struct Selector {
     pub expression: Text,
     program: Option<Program>,
-    /// Once it is, it is not run again: a cluster can have a great many devices.
+    /// A selector that hit its limit is not run again, because a cluster can have very many devices.
     is_over_budget: AtomicBool,
     answers: Mutex<Answers>,
 }

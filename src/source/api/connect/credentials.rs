@@ -125,7 +125,7 @@ impl Credentials {
         self.route.server.is_loopback() && self.route.proxy.is_none()
     }
 
-    /// The session to use now. It is another than `rejected` if there is hope in trying again.
+    /// The session to use now. It differs from `rejected` if new credentials are worth a retry.
     pub fn session(&self, rejected: Option<&Arc<Session>>) -> Result<Arc<Session>, ApiError> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(session) = current.clone().transpose()? else {
@@ -149,7 +149,7 @@ impl Credentials {
         Ok(Arc::new(Session {
             client: self.route.client(self.route.server.url.clone(), &self.user, identity)?,
             authorization,
-            // One that comes expired shows a wrong clock. The server is left to judge it.
+            // A new credential that has already expired means a wrong clock, so the server decides.
             expires: expires.filter(|expires| *expires > Timestamp::now()),
             is_renewable: is_renewable.into(),
         }))

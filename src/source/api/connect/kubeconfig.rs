@@ -215,7 +215,7 @@ fn apply_yaml_1_1(value: &mut Value) {
     }
 }
 
-/// Go tells neither null nor an empty string from an absent field. Extensions are anybody's to shape.
+/// Go reads null and an empty string as an absent field. Extensions are free-form, so they stay as written.
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Object(fields) => {

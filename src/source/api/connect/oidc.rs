@@ -20,7 +20,7 @@ use super::{Environment, Target};
 use crate::source::api::transport::Limits;
 use crate::source::api::{ApiError, ConnectionFlags};
 
-/// A token that expires this soon might do so on its way.
+/// A token that expires this soon might expire before the request arrives.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 const LOG_IN: &str = "log in to the cluster again, or fetch a fresh kubeconfig";
 

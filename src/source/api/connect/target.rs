@@ -132,7 +132,7 @@ fn set(field: &mut Option<String>, flag: &Option<String>) -> bool {
 
 fn override_cluster(cluster: &mut Cluster, flags: &ConnectionFlags) {
     if set(&mut cluster.server, &flags.server) {
-        // The kubeconfig's name belongs to the kubeconfig's address.
+        // The kubeconfig's `tls-server-name` applies only to the kubeconfig's server address.
         cluster.tls_server_name = None;
     }
     set(&mut cluster.tls_server_name, &flags.tls_server_name);

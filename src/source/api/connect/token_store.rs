@@ -54,7 +54,7 @@ impl<'a> TokenStore<'a> {
         settings_in(&mut file, &self.user.name).map(Value::take).ok_or_else(|| self.unsupported())
     }
 
-    /// A rehearsal of `save`, so that no refresh token is spent whose successor would be lost.
+    /// Checks that `save` would work, so that a refresh token is not used if the new one cannot be stored.
     pub fn check_writable(&self) -> Result<(), ApiError> {
         self.prepare(Some("new.id"), Some("new.refresh")).map(drop)
     }

@@ -7,7 +7,7 @@ const MAPS: &str = "/api/v1/namespaces/shop/configmaps";
 fn apply(server: &Server, collection: &str, name: &str, server_side: bool) -> Result<Answer, ApiError> {
     let object = json!({"apiVersion": "v1", "metadata": {"name": name}, "data": {"key": "hunter2"}});
     let request = Apply { collection: collection.into(), object, is_recreated: false };
-    Ok(server.api(PATIENT).apply(&[request], server_side, "ci&dryRun=").remove(0)?.answer)
+    Ok(server.api(LONG_TIMEOUTS).apply(&[request], server_side, "ci&dryRun=").remove(0)?.answer)
 }
 
 fn request_lines(server: &Server) -> Vec<String> {
@@ -39,7 +39,7 @@ fn a_secret_cannot_be_patched() {
     for verb in [Verb::StrategicMerge, Verb::Merge, Verb::ServerSide] {
         let (collection, name, field_manager) = (SECRETS.into(), "a".into(), "ci".into());
         let patch = DryRun::Apply { collection, name, verb, body: json!({}), field_manager };
-        assert_eq!(server.api(PATIENT).dry_run(&[patch]), [Err(ApiError::Secret)]);
+        assert_eq!(server.api(LONG_TIMEOUTS).dry_run(&[patch]), [Err(ApiError::Secret)]);
     }
     assert_eq!(server.requests(), [""; 0]);
 }
@@ -68,7 +68,7 @@ fn an_api_that_is_down_fails_only_its_own_kinds() {
     let server = Server::start(move |_, request| {
         if request.starts_with("GET /api/v1 ") { reply(200, "", &pods) } else { reply(503, "", "down") }
     });
-    let served = server.api(PATIENT).discover(["metrics.k8s.io/v1beta1", "v1", "apps/v1/deployments"]);
+    let served = server.api(LONG_TIMEOUTS).discover(["metrics.k8s.io/v1beta1", "v1", "apps/v1/deployments"]);
     let collection = |api_version, kind| served.collection(api_version, kind, "shop").map(|(path, _)| path);
     assert_eq!(collection("v1", "Pod"), Ok("/api/v1/namespaces/shop/pods".into()));
     assert_eq!(collection("v1", "Pot"), Err(ApiError::NotFound));

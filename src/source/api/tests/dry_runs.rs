@@ -5,7 +5,7 @@ const PODS: &str = "/api/v1/namespaces/shop/pods";
 
 fn create(server: &Server, collection: &str) -> Result<Answer, ApiError> {
     let request = DryRun::Create { collection: collection.into(), object: json!({"kind": "Pod"}) };
-    server.api(PATIENT).dry_run(&[request]).remove(0)
+    server.api(LONG_TIMEOUTS).dry_run(&[request]).remove(0)
 }
 
 #[test]
@@ -78,7 +78,10 @@ fn what_says_nothing_of_the_object_is_no_refusal() {
 }
 
 fn evict(server: &Server, namespace: &str, name: &str) -> Result<Answer, ApiError> {
-    server.api(PATIENT).dry_run(&[DryRun::Evict { namespace: namespace.into(), name: name.into() }]).remove(0)
+    server
+        .api(LONG_TIMEOUTS)
+        .dry_run(&[DryRun::Evict { namespace: namespace.into(), name: name.into() }])
+        .remove(0)
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::connect::Environment;
 use super::transport::Limits;
 use super::{Api, ConnectionFlags};
 
-const PATIENT: Limits = Limits {
+const LONG_TIMEOUTS: Limits = Limits {
     request: Duration::from_secs(60),
     first_contact: Duration::from_secs(60),
     pause: Duration::from_millis(1),

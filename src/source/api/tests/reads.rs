@@ -18,7 +18,7 @@ fn numbers(_: usize, body: &[u8]) -> Result<Vec<u32>, String> {
 }
 
 fn pods(server: &Server) -> Result<Vec<u32>, ApiError> {
-    server.api(PATIENT).list(&[request("/api/v1/pods")], numbers).remove(0)
+    server.api(LONG_TIMEOUTS).list(&[request("/api/v1/pods")], numbers).remove(0)
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn pages_are_joined_wherever_their_metadata_is() {
         metadata_only: true,
         ..request("/api/v1/pods")
     };
-    assert_eq!(server.api(PATIENT).list(&[request], numbers), [Ok(vec![1, 2, 3, 4])]);
+    assert_eq!(server.api(LONG_TIMEOUTS).list(&[request], numbers), [Ok(vec![1, 2, 3, 4])]);
     let second = &server.requests()[1];
     for part in ["continue=a%3D", "limit=800", "labelSelector=app%3Dweb", "PartialObjectMetadataList"] {
         assert!(second.contains(part), "{part} is missing from {second}");
@@ -48,7 +48,7 @@ fn results_keep_the_order_of_the_requests_and_fail_alone() {
     let requests: Vec<_> = (0..9).map(|n| request(&format!("/api/v1/namespaces/{n}/pods"))).collect();
     let expected: Vec<_> =
         (0..9).map(|n| if n == 3 { Err(ApiError::NotFound) } else { Ok(vec![n]) }).collect();
-    assert_eq!(server.api(PATIENT).list(&requests, numbers), expected);
+    assert_eq!(server.api(LONG_TIMEOUTS).list(&requests, numbers), expected);
 }
 
 #[test]
@@ -107,17 +107,17 @@ fn a_failed_later_page_fails_the_whole_list() {
 #[test]
 fn a_silent_server_is_not_waited_for_once_per_list() {
     let server = Server::scripted(vec![Reply::Stall(String::new())]);
-    let api = server.api(Limits { first_contact: BRIEF, ..PATIENT });
+    let api = server.api(Limits { first_contact: BRIEF, ..LONG_TIMEOUTS });
     for result in api.list(&vec![request("/api/v1/pods"); 20], numbers) {
         assert!(matches!(result, Err(ApiError::Timeout { after: BRIEF, .. })), "{result:?}");
     }
-    assert!(server.requests().len() <= batch::AT_A_TIME);
+    assert!(server.requests().len() <= batch::MAX_CONCURRENT_REQUESTS);
 }
 
 #[test]
 fn a_stalled_body_times_out() {
     let server = Server::scripted(vec![Reply::Stall(HALF_A_BODY.into())]);
-    let result = server.api(Limits { request: BRIEF, ..PATIENT }).get("/version");
+    let result = server.api(Limits { request: BRIEF, ..LONG_TIMEOUTS }).get("/version");
     assert!(matches!(result, Err(ApiError::Timeout { after: BRIEF, .. })), "{result:?}");
 }
 
@@ -126,7 +126,7 @@ fn a_closed_port_is_unreachable() {
     // Bound but not listening, so that nothing else can take the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let result = api_at(&format!("http://{}", socket.local_addr().unwrap()), PATIENT).server_version();
+    let result = api_at(&format!("http://{}", socket.local_addr().unwrap()), LONG_TIMEOUTS).server_version();
     assert!(matches!(result, Err(ApiError::Unreachable { .. })), "{result:?}");
 }
 
@@ -139,14 +139,14 @@ fn a_server_that_does_not_speak_tls_is_a_tls_failure() {
         stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?;
         io::copy(&mut stream, &mut io::sink())
     });
-    let result = api_at(&url, PATIENT).server_version();
+    let result = api_at(&url, LONG_TIMEOUTS).server_version();
     assert!(matches!(result, Err(ApiError::Tls { .. })), "{result:?}");
 }
 
 #[test]
 fn secrets_are_never_requested() {
     let server = Server::scripted(vec![page("", &[])]);
-    let api = server.api(PATIENT);
+    let api = server.api(LONG_TIMEOUTS);
     for path in [
         "/api/v1/secrets",
         "/api/v1/secrets?limit=1",
