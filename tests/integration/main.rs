@@ -4,6 +4,7 @@
 
 mod decoding;
 mod kinds;
+mod layers;
 mod live;
 mod offline;
 mod pod_rules;

@@ -1,0 +1,68 @@
+//! Holds `src` to the layers that docs/architecture.md lists.
+
+use std::{fs, path::Path};
+
+use regex::Regex;
+use walkdir::WalkDir;
+
+/// The modules in the first column of the table of layers, lowest first.
+fn layers() -> Vec<&'static str> {
+    let rows = include_str!("../../docs/architecture.md").lines();
+    rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once("` |")?.0)).collect()
+}
+
+/// The top-level modules that a file names, where the file is `depth` modules below the crate's root.
+fn imports(source: &str, depth: usize) -> Vec<&str> {
+    let root = Regex::new(&format!(r"\b(crate::|(super::){{{depth}}})")).unwrap();
+    let mut found = Vec::new();
+    for path in root.find_iter(source) {
+        let rest = &source[path.end()..];
+        found.push(first_word(rest));
+        let mut nesting = 0;
+        for (at, character) in rest.char_indices() {
+            nesting += i32::from(character == '{') - i32::from(character == '}');
+            match (nesting, character) {
+                (0, _) => break,
+                (1, '{' | ',') => found.push(first_word(&rest[at + 1..])),
+                _ => {}
+            }
+        }
+    }
+    found.retain(|name| !name.is_empty());
+    found
+}
+
+fn first_word(text: &str) -> &str {
+    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+}
+
+#[test]
+fn imports_are_found_in_every_form() {
+    let source = "use crate::{a::{x, y},\n b, c::z,\n};\nfn f() { crate::d::g(p, q); super::super::e::h(); super::i() }";
+    assert_eq!(imports(source, 2), ["a", "b", "c", "d", "e"]);
+}
+
+#[test]
+fn no_layer_imports_a_later_one() {
+    let (layers, src) = (layers(), Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let rank = |module: &str| layers.iter().position(|layer| *layer == module);
+    let mut faults = Vec::new();
+    for file in WalkDir::new(&src).into_iter().map(|entry| entry.unwrap().into_path()) {
+        let path = file.strip_prefix(&src).unwrap().with_extension("");
+        let modules: Vec<_> = path.iter().filter_map(|it| it.to_str()).filter(|it| *it != "mod").collect();
+        if file.extension().is_none_or(|extension| extension != "rs")
+            || ["lib", "main", "testing", "fuzz"].contains(&modules[0])
+            || modules.iter().any(|module| module.ends_with("tests"))
+        {
+            continue;
+        }
+        let own = rank(modules[0]).unwrap_or_else(|| panic!("add {} to docs/architecture.md", modules[0]));
+        let source = fs::read_to_string(&file).unwrap().replace('\r', "");
+        // A test may use any layer.
+        let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        for import in imports(product, modules.len()).into_iter().filter(|it| rank(it) > Some(own)) {
+            faults.push(format!("{} imports {import}", file.display()));
+        }
+    }
+    assert!(faults.is_empty(), "against the layers in docs/architecture.md:\n{}", faults.join("\n"));
+}
