@@ -9,9 +9,9 @@ mod cel;
 mod cli;
 mod cluster;
 mod commands;
-
 mod error;
 mod escape;
+mod findings;
 mod fixes;
 #[cfg(test)]
 mod fuzz;
@@ -27,7 +27,6 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use commands::Outcome;
 // Only the binary uses it, as its allocator.
 use mimalloc as _;
 
@@ -42,8 +41,7 @@ pub fn run() -> ExitCode {
         cli::parse(shown).err().unwrap_or(usage).exit()
     });
     match arguments.check().and_then(commands::run) {
-        Ok(Outcome::Clear) => ExitCode::SUCCESS,
-        Ok(Outcome::Blocked) => ExitCode::from(1),
+        Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
             error.print();
             ExitCode::from(2)

@@ -2,4 +2,5 @@
 
 pub mod drain;
 pub mod explain;
+pub mod needs;
 pub mod rollout;

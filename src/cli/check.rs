@@ -5,9 +5,10 @@ use std::{ffi::OsString, io::IsTerminal, path::PathBuf};
 use clap::{Args, ValueEnum};
 use regex::Regex;
 
-use super::{CommonFlags, Gate, WhatIf};
+use super::{CommonFlags, WhatIf};
 use crate::{
     error::{Error, Result},
+    findings::Gate,
     manifest::Policy,
     report::{CheckStyle, Mode, Shell, View},
     source::{Location, ManifestInput, SourceOptions},
@@ -245,7 +246,7 @@ impl CheckArguments {
                 kubeconform: self.as_kubeconform,
             },
             view: common.view(),
-            gate: common.gate(),
+            gate: common.gate()?,
         })
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use itertools::Itertools;
 
-use super::{CommonFlags, Prompt, WhatIf, request::Gate, what_if::MAX_NODES};
+use super::{CommonFlags, Prompt, WhatIf, what_if::MAX_NODES};
 use crate::{
     analysis::drain::{Disruption, DrainFlags, Pace, Plan},
     cluster::spelling,
     error::{Error, Result},
+    findings::Gate,
     model::{Effect, LabelSelector, Taint, Text},
     report::{Shell, View},
     source::{SourceOptions, parse_duration},
@@ -173,7 +174,7 @@ impl DrainArguments {
             reads_only: common.reads_only,
             view: common.view(),
             shell,
-            gate: common.gate(),
+            gate: common.gate()?,
         })
     }
 

@@ -18,7 +18,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
-pub use request::{ExplainRequest, Gate, Request, SnapshotRequest};
+pub use request::{ExplainRequest, Request, SnapshotRequest};
 pub use subject::SubjectName;
 use what_if::AddNode;
 pub use what_if::WhatIf;

@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    findings::Gate,
     model::LabelSelector,
-    report::{Format, Report, Shell, View},
+    report::{Format, Shell, View},
     source::{ConnectionFlags, Location, SourceOptions},
 };
 
@@ -42,37 +43,6 @@ pub struct SnapshotRequest {
     pub source: SourceOptions,
     /// None is standard output.
     pub file: Option<PathBuf>,
-}
-
-/// `--fail-on` and `--ignore`.
-pub struct Gate {
-    fail_on: Vec<String>,
-    ignore: Vec<String>,
-}
-
-impl Gate {
-    pub fn ignores(&self, code: &str) -> bool {
-        self.ignore.iter().any(|ignored| ignored == code)
-    }
-
-    /// Leaves out what is ignored, and records what fails.
-    pub fn apply<F>(&self, report: &mut Report<F>) {
-        report.warnings.retain(|warning| !self.ignores(warning.code));
-        report.not_checked.retain(|entry| !self.ignores(entry.code));
-        let warnings = report.warnings.iter().map(|warning| ("warning", warning.code));
-        for (class, code) in
-            warnings.chain(report.not_checked.iter().map(|entry| ("not-checked", entry.code)))
-        {
-            if self.fails_on(class, code) && !report.failed_on.contains(&code) {
-                report.failed_on.push(code);
-            }
-        }
-    }
-
-    /// Whether the code, or its whole class, was listed.
-    pub fn fails_on(&self, class: &str, code: &str) -> bool {
-        self.fail_on.iter().any(|word| word == class || word == code)
-    }
 }
 
 impl Arguments {
@@ -164,7 +134,7 @@ fn explain(
         reads_only: common.reads_only,
         view: common.view(),
         shell,
-        gate: common.gate(),
+        gate: common.gate()?,
     })
 }
 
@@ -174,8 +144,8 @@ impl CommonFlags {
         View { format: self.output, width: width(std::env::var("COLUMNS").ok().as_deref(), terminal) }
     }
 
-    pub(super) fn gate(self) -> Gate {
-        Gate { fail_on: self.fail_on, ignore: self.ignore }
+    pub(super) fn gate(self) -> Result<Gate> {
+        Gate::new(self.fail_on, self.ignore)
     }
 }
 

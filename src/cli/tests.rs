@@ -1,5 +1,10 @@
 use super::{request::width, *};
-use crate::{error::Result, model::Kind, report::NotChecked, source::Location};
+use crate::{
+    error::Result,
+    findings::{Code, Severity},
+    model::Kind,
+    source::Location,
+};
 
 fn check(line: &str) -> Result<Request> {
     parse(["kubectl-placement"].into_iter().chain(line.split(' '))).unwrap().check()
@@ -69,10 +74,9 @@ fn the_demo_is_explained_whole_unless_narrowed() {
 
 #[test]
 fn fail_on_takes_a_class_or_a_code() {
-    let entry = NotChecked { code: "dry-run", message: String::new() };
     for (list, want) in [("not-checked", true), ("warning,dry-run", true), ("warning", false)] {
         assert_eq!(
-            explain(&format!("explain --fail-on {list}")).gate.fails_on("not-checked", entry.code),
+            explain(&format!("explain --fail-on {list}")).gate.fails_on(Severity::NotChecked, Code::DryRun),
             want,
             "{list}"
         );

@@ -1,43 +1,32 @@
 //! `drain-simulate`: read what bears on the nodes' pods, play the maintenance, and let webhooks have their say.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{
-    Outcome, evictions, explain::SURROUNDINGS, lookup, origin, pick, print, require_answers, what_if,
-};
+use super::{Outcome, evictions, fetch, lookup, origin, pick, print, require_answers, what_if};
 use crate::{
-    analysis::drain::{self, Pace, Plan, Verdict},
+    analysis::{
+        drain::{self, Pace, Plan, Verdict},
+        needs,
+    },
     cli::{DrainRequest, NodeChoice, Release},
     cluster::{Cluster, NodeId},
     error::{Error, Result},
-    model::{Kind, Pod, Text},
+    fixes,
+    model::{Kind, Text},
     report::{DrainReport, Report},
     source::{ListScope, Source},
 };
 
-/// Small enough that one list of the whole cluster is quicker than one for each namespace.
-const ADMISSION: [Kind; 5] = [
-    Kind::HorizontalPodAutoscaler,
-    Kind::ResourceQuota,
-    Kind::LimitRange,
-    Kind::Service,
-    Kind::ServiceAccount,
-];
-
-/// Beyond this many namespaces, a kind of workload is listed for the whole cluster.
-const MAX_NAMESPACES: usize = 40;
-
 pub fn run(request: DrainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    source.require(ListScope::Cluster.of(SURROUNDINGS.into_iter().chain(ADMISSION)))?;
+    fetch(&mut source, needs::to_drain())?;
     lookup::require_nodes(&mut source)?;
     // One namespace's pods may still show a block.
     if source.objects().pods.is_empty() {
         lookup::readable(&source, Kind::Pod, &ListScope::Cluster)?;
     }
-    source.require_autoscaler_status()?;
 
     let real = source.cluster();
     let Some(nodes) = chosen_nodes(&real, &request.nodes, &request.plan.pace)? else {
@@ -52,7 +41,11 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     let on_nodes = plan.nodes.iter().flat_map(|node| real.pod_index.on_node(real.node_name(*node)));
     let mut namespaces: BTreeSet<Text> = on_nodes.map(|pod| pod.metadata.namespace.clone()).collect();
     let (cluster, pretended, mut found) = loop {
-        require_owners(&mut source, &namespaces)?;
+        // The second round reads the devices that the owners' templates ask for.
+        for _ in 0..2 {
+            let needs = needs::to_replace(&source.cluster(), &namespaces);
+            fetch(&mut source, needs)?;
+        }
         let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
         let found = drain::simulate(&cluster, &plan);
         // Only now is it known whose pods are preempted, and need replacing in turn.
@@ -76,21 +69,23 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         found = drain::simulate(&cluster, &plan);
     }
 
-    let findings = DrainReport { cluster: &cluster, plan: &plan, found: &found, shell: &request.shell };
-    let is_inconclusive = findings.is_inconclusive();
+    let (cluster, plan, found) = (&cluster, &plan, &found);
+    let (fixes, is_inconclusive) =
+        (&fixes::for_drain(cluster, plan, found), needs::is_drain_inconclusive(cluster, plan, found));
+    let answer = DrainReport { cluster, plan, found, fixes, is_inconclusive, shell: &request.shell };
+    let warnings = answer.warnings(drain::risks(cluster, plan, found));
     let mut report = Report {
         source: origin(&source, asked.answered),
         pretended,
-        autoscaler: findings.autoscaler(),
-        warnings: [findings.warnings(), assumed].concat(),
-        not_checked: [findings.not_checked(), asked.not_checked].concat(),
+        autoscaler: answer.autoscaler(),
+        findings: [warnings, assumed, answer.not_checked(), asked.not_checked].concat(),
         failed_on: Vec::new(),
-        findings,
+        answer,
     };
     print(&mut report, Some(&source), &request.gate, request.view)?;
     let blocks = found.verdict() != Verdict::Completes;
     require_answers(&source, blocks)?;
-    Outcome::of(&report, blocks, is_inconclusive)
+    Outcome::of(blocks, is_inconclusive, &report.findings, &report.failed_on)
 }
 
 /// None if the user left the list.
@@ -121,37 +116,4 @@ fn chosen_nodes(cluster: &Cluster, choice: &NodeChoice, pace: &Pace) -> Result<O
         NodeChoice::Ask(prompt) => return pick::nodes(prompt, cluster),
     };
     Ok(Some(nodes))
-}
-
-/// Lists the kinds that own pods in these namespaces: a budget counts pods on other nodes too.
-fn require_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()> {
-    let pods = &source.objects().pods;
-    let most = MAX_NAMESPACES.min(pods.namespaces().count() / 2);
-    let owners = namespaces.iter().flat_map(|namespace| {
-        let kinds = pods.within(namespace).flat_map(|pod| owner_kinds(pod)).unique();
-        kinds.map(move |kind| (kind, ListScope::Namespace(namespace.clone())))
-    });
-    let wanted = owners.into_group_map().into_iter().flat_map(|(kind, scopes)| {
-        let scopes = if scopes.len() > most { vec![ListScope::Cluster] } else { scopes };
-        scopes.into_iter().map(move |scope| (kind, scope))
-    });
-    source.require(wanted.collect_vec())?;
-
-    let cluster = source.cluster();
-    let may_be_placed = |pod: &&Arc<Pod>| !pod.is_bound() || namespaces.contains(&pod.metadata.namespace);
-    let uses_devices = cluster.pods.iter().filter(may_be_placed).any(|pod| {
-        let template = cluster.controller_of(&pod.metadata).map(|owner| &owner.spec.template.spec);
-        cluster.may_use_devices(&pod.spec) || template.is_some_and(|spec| cluster.may_use_devices(spec))
-    });
-    source.require(ListScope::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))
-}
-
-fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {
-    let direct = pod.metadata.controller_ref().and_then(|owner| owner.known_kind());
-    let above = match direct {
-        Some(Kind::ReplicaSet) => Some(Kind::Deployment),
-        Some(Kind::Job) => Some(Kind::CronJob),
-        _ => None,
-    };
-    direct.filter(|kind| Kind::WORKLOADS.contains(kind)).into_iter().chain(above)
 }

@@ -9,8 +9,9 @@ use crate::{
     admission::{Refusal, Standing},
     analysis::explain::Shortfall,
     cluster::Cluster,
+    findings::{Code, Finding},
     model::{Kind, Meta, Object, Pod, Ref, Text},
-    report::{NotChecked, words},
+    report::words,
     source::{Answer, Api, ApiError, DryRun, collection_path},
 };
 
@@ -20,7 +21,7 @@ const MAX_DRY_RUNS: usize = 20;
 #[derive(Default)]
 pub struct Asked {
     pub answered: bool,
-    pub not_checked: Vec<NotChecked>,
+    pub not_checked: Vec<Finding>,
 }
 
 pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -> Asked {
@@ -75,7 +76,7 @@ pub fn try_templates(
     api: &Api,
     workloads: &[(Ref, Value)],
     relabelled: &[&Text],
-    not_checked: &mut Vec<NotChecked>,
+    not_checked: &mut Vec<Finding>,
 ) -> BTreeMap<Ref, Result<Arc<Pod>, Text>> {
     let create = |(target, whole): &(Ref, Value)| DryRun::Create {
         collection: collection_path(Kind::Pod, Some(&target.namespace)),
@@ -123,10 +124,10 @@ pub fn try_templates(
     tried
 }
 
-fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = NotChecked> {
+fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
     unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
-        NotChecked::new(
-            "dry-run",
+        Finding::not_checked(
+            Code::DryRun,
             format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)),
         )
     })

@@ -8,8 +8,9 @@ use crate::{
     admission::{Denial, Refusal, Standing},
     analysis::drain::{Disruption, DrainResult, Pace, Plan, PodOutcome},
     cluster::spelling,
+    findings::{Code, Finding},
     model::{Pod, Ref, Text},
-    report::{NotChecked, Warning, words},
+    report::words,
     source::{Answer, Api, ApiError, DryRun},
 };
 
@@ -23,7 +24,7 @@ const MARK_PODS: [&str; 3] = ["v1.26.0", "v1.26.1", "v1.26.2"];
 pub struct Asked {
     pub answered: bool,
     pub denied: BTreeMap<Ref, Denial>,
-    pub not_checked: Vec<NotChecked>,
+    pub not_checked: Vec<Finding>,
 }
 
 /// Only a plain drain evicts from the cluster as it stands, which is all that the server can judge.
@@ -54,14 +55,17 @@ pub fn ask(api: &Api, found: &DrainResult) -> Asked {
     let by_cause = unasked.into_iter().into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
     asked.not_checked.extend(by_cause.map(|(why, pods)| {
         let evictions = words::count(pods.len(), "eviction");
-        NotChecked::new("dry-run", format!("whether a webhook or policy would deny {evictions}: {why}"))
+        Finding::not_checked(
+            Code::DryRun,
+            format!("whether a webhook or policy would deny {evictions}: {why}"),
+        )
     }));
     asked
 }
 
 impl Asked {
     /// Forgets the denials of one webhook or policy, and says so.
-    pub fn release(&mut self, name: &Text) -> Warning {
+    pub fn release(&mut self, name: &Text) -> Finding {
         let pods =
             self.denied.extract_if(.., |_, denial| denial.by == *name).map(|(pod, _)| pod).collect_vec();
         let message = if pods.is_empty() {
@@ -72,7 +76,7 @@ impl Asked {
             let names = words::some(pods.iter().map(|pod| words::name_from("", pod)), 3);
             format!("{name} denies the eviction of {names} now, and is assumed to allow it later")
         };
-        Warning::new("assumed-released", message, pods)
+        Finding::warning(Code::AssumedReleased, message, pods)
     }
 }
 

@@ -2,37 +2,20 @@
 
 use itertools::Itertools;
 
-use super::{Outcome, dry_run, lookup, origin, pick, print, require_answers, what_if};
+use super::{Outcome, dry_run, fetch, lookup, origin, pick, print, require_answers, what_if};
 use crate::{
-    analysis::explain::{self, Scope},
+    analysis::{
+        explain::{self, Scope},
+        needs,
+    },
     cli::ExplainRequest,
     error::Result,
+    findings::{Code, Severity},
+    fixes::{self, Wanted},
     model::Kind,
-    report::{Explained, Report},
+    report::{Explained, Format, Report},
     source::{ListScope, Source},
 };
-
-/// What bears on a pod from anywhere in the cluster.
-pub const SURROUNDINGS: [Kind; 14] = [
-    Kind::Pod,
-    Kind::Node,
-    Kind::DaemonSet,
-    Kind::Namespace,
-    Kind::PersistentVolumeClaim,
-    Kind::PersistentVolume,
-    Kind::StorageClass,
-    Kind::CSINode,
-    Kind::CSIDriver,
-    Kind::CSIStorageCapacity,
-    Kind::VolumeAttachment,
-    Kind::PodDisruptionBudget,
-    Kind::PriorityClass,
-    Kind::RuntimeClass,
-];
-
-/// What bears on a pod only from its own namespace.
-const NEIGHBOURS: [Kind; 5] =
-    [Kind::Event, Kind::ResourceQuota, Kind::LimitRange, Kind::Service, Kind::ServiceAccount];
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
@@ -46,12 +29,8 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let scope =
         Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
 
-    if explain::has_trouble(&source.cluster(), &scope) {
-        let devices = explain::needs_devices(&source.cluster(), &scope).then_some(Kind::DEVICES);
-        let kinds = SURROUNDINGS.into_iter().chain(devices.into_iter().flatten());
-        source.require(ListScope::Cluster.of(kinds).chain(listed.of(NEIGHBOURS)))?;
-        source.require_autoscaler_status()?;
-    }
+    let needs = needs::to_explain(&source.cluster(), &scope);
+    fetch(&mut source, needs)?;
     if request.node.is_some() {
         lookup::require_nodes(&mut source)?;
     }
@@ -69,18 +48,27 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
-    let findings = Explained { cluster: &cluster, scope: &scope, found: &found, shell: &request.shell, node };
-    let not_checked = [findings.not_checked(), asked.not_checked].concat();
+    let (cluster, scope, found) = (&cluster, &scope, &found);
+    let unfixed =
+        Explained { cluster, scope, found, fixes: &Default::default(), shell: &request.shell, node };
+    // Only the fixes that are shown are searched for, unless a search that is cut short would change the exit code.
+    let wants_all = matches!(request.view.format, Format::Json | Format::Yaml)
+        || request.gate.fails_on(Severity::NotChecked, Code::LimitReached);
+    let wanted = if wants_all {
+        Wanted::all(found)
+    } else {
+        unfixed.shown_in_full(request.view.format == Format::Wide)
+    };
+    let answer = Explained { fixes: &fixes::for_explanation(cluster, found, wanted), ..unfixed };
     let mut report = Report {
         source: origin(&source, asked.answered),
         pretended,
-        autoscaler: findings.autoscaler(),
-        warnings: findings.warnings(),
-        not_checked,
+        autoscaler: answer.autoscaler(),
+        findings: [answer.warnings(), answer.not_checked(), asked.not_checked].concat(),
         failed_on: Vec::new(),
-        findings,
+        answer,
     };
     print(&mut report, Some(&source), &request.gate, request.view)?;
     require_answers(&source, found.blocks())?;
-    Outcome::of(&report, found.blocks(), found.is_inconclusive())
+    Outcome::of(found.blocks(), found.is_inconclusive(), &report.findings, &report.failed_on)
 }

@@ -14,40 +14,20 @@ mod what_if;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 pub use completion::answer_tab;
+use itertools::Itertools;
 
 use crate::{
-    cli::{Gate, Request},
+    analysis::needs::Need,
+    cli::Request,
     error::{Error, Result},
-    report::{Findings, Mode, Origin, Report, View, not_checked::failed_lists},
-    source::Source,
+    findings::{Gate, Outcome},
+    model::Kind,
+    report::{Answer, Mode, Origin, Report, View, not_checked::failed_lists},
+    source::{ListScope, Source},
 };
-
-/// The answer of a job that could be done.
-pub enum Outcome {
-    Clear,
-    Blocked,
-}
 
 const RETRY: &str =
     "try again; if it lasts, check `kubectl get --raw '/readyz?verbose'`, the server's address and any proxy";
-
-impl Outcome {
-    /// A block stands whatever could not be seen, but its absence does not.
-    fn of<F>(report: &Report<F>, blocks: bool, is_inconclusive: bool) -> Result<Self> {
-        if !blocks && is_inconclusive {
-            // Not every format has a place for these.
-            let withheld = report.not_checked.iter().filter(|entry| entry.was_withheld());
-            let gaps: String = withheld.map(|entry| format!("; {}", entry.message)).collect();
-            return Err(Error::new(
-                format!(
-                    "no block was found, but too little could be checked to say that there is none{gaps}"
-                ),
-                "see what the report lists as not checked",
-            ));
-        }
-        Ok(if blocks || !report.failed_on.is_empty() { Self::Blocked } else { Self::Clear })
-    }
-}
 
 pub fn run(request: Request) -> Result<Outcome> {
     match request {
@@ -57,6 +37,16 @@ pub fn run(request: Request) -> Result<Outcome> {
         Request::Snapshot(request) => snapshot::run(request),
         Request::Completion(request) => completion::run(request),
     }
+}
+
+/// Reads what a question needs. With the nodes comes any sign of an autoscaler that could add some.
+fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
+    let (whole, own): (Vec<_>, Vec<_>) = needs.into_iter().unique().partition(|(_, home)| home.is_none());
+    let whole = whole.into_iter().map(|(kind, _)| kind).collect_vec();
+    let own = own.into_iter().filter(|(kind, _)| !whole.contains(kind));
+    let own = own.filter_map(|(kind, home)| Some((kind, ListScope::Namespace(home?))));
+    source.require(ListScope::Cluster.of(whole.iter().copied()).chain(own))?;
+    if whole.contains(&Kind::Node) { source.require_autoscaler_status() } else { Ok(()) }
 }
 
 /// An answer that the server failed to give might have been a block. One that permissions withhold is
@@ -89,9 +79,11 @@ fn origin(source: &Source, dry_runs_answered: bool) -> Origin {
 }
 
 /// Completes the report and prints it. Styles are dropped unless a terminal that wants them is reading.
-fn print(report: &mut Report<impl Findings>, source: Option<&Source>, gate: &Gate, view: View) -> Result<()> {
-    report.not_checked.splice(..0, source.into_iter().flat_map(|source| failed_lists(source.coverage())));
-    gate.apply(report);
+fn print(report: &mut Report<impl Answer>, source: Option<&Source>, gate: &Gate, view: View) -> Result<()> {
+    report.findings.splice(..0, source.into_iter().flat_map(|source| failed_lists(source.coverage())));
+    gate.filter(&mut report.findings);
+    report.failed_on =
+        report.failed_on.iter().copied().chain(gate.matches(&report.findings)).unique().collect();
     let mut stdout = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
     printed(report.write(view, &mut stdout).and_then(|()| stdout.flush()))
 }

@@ -16,7 +16,14 @@ pub fn narrow(
     node: Option<NodeId>,
 ) -> Result<Option<(Scope, Option<NodeId>)>> {
     let found = explain::explain(cluster, &scope);
-    let report = Explained { cluster, scope: &scope, found: &found, shell: &Default::default(), node };
+    let report = Explained {
+        cluster,
+        scope: &scope,
+        found: &found,
+        fixes: &Default::default(),
+        shell: &Default::default(),
+        node,
+    };
     let workloads = report.workload_menu();
     if workloads.is_empty() {
         return Ok(Some((scope, node)));

@@ -45,7 +45,10 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
                 || (is_brief && fix.steps != flags && verdict(&fix.benefit) == verdict(&best.benefit))
         });
     }
-    fixes.is_cut_short |= !question.is_affordable() && found.verdict_with_flags() > Verdict::Completes;
+    // `--each` is a survey, which gets only flags whatever its size.
+    fixes.is_cut_short |= !question.is_affordable()
+        && !matches!(plan.pace, Pace::Each(_))
+        && found.verdict_with_flags() > Verdict::Completes;
     fixes
 }
 

@@ -5,6 +5,7 @@ mod candidate;
 mod change;
 mod draft;
 mod drain;
+mod explain;
 mod manifest;
 mod pods;
 mod propose;
@@ -18,6 +19,7 @@ pub use action::{Action, Loosen, NewNodes, Step};
 pub use change::{Change, Edit};
 pub use draft::BlockedPods;
 pub use drain::for_drain;
+pub use explain::{ExplanationFixes, Wanted, for_explanation};
 pub use manifest::for_manifest;
 pub use pods::for_pods;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
@@ -65,6 +67,20 @@ pub enum Benefit {
     /// All these replicas run, where some did not.
     Replicas(usize),
     Rollout(analysis::rollout::Verdict),
+}
+
+impl Fixes {
+    /// A limit stopped the search before it found a fix that leaves nothing wrong.
+    pub fn gave_up(&self) -> bool {
+        let is_complete = |fix: &Fix| match fix.benefit {
+            Benefit::Pods { placed, is_unfinished, .. } => {
+                !is_unfinished && placed.is_none_or(|(placed, wanted)| placed == wanted)
+            }
+            Benefit::Drain { verdict, .. } => verdict == analysis::drain::Verdict::Completes,
+            Benefit::Replicas(_) | Benefit::Rollout(_) => true,
+        };
+        self.is_cut_short && !self.found.iter().any(is_complete)
+    }
 }
 
 impl Fix {

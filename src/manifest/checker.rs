@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Diagnostic, Node, Severity, Span, Value};
-use crate::cluster::Version;
+use crate::{cluster::Version, findings::Code};
 
 /// Past this, more findings on one object help nobody, and each costs a search for its path.
 pub(super) const MAX_FINDINGS: usize = 200;
@@ -125,11 +125,11 @@ impl<'a> Checker<'a> {
         Self { root: At::new(root), version, found: Vec::new(), discarded: None }
     }
 
-    pub fn error(&mut self, at: At, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
+    pub fn error(&mut self, at: At, code: Code, message: impl Into<String>) -> &mut Diagnostic {
         self.report(Severity::Error, at, code, message)
     }
 
-    pub fn warning(&mut self, at: At, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
+    pub fn warning(&mut self, at: At, code: Code, message: impl Into<String>) -> &mut Diagnostic {
         self.report(Severity::Warning, at, code, message)
     }
 
@@ -139,7 +139,7 @@ impl<'a> Checker<'a> {
         &mut self,
         severity: Severity,
         at: At,
-        code: &'static str,
+        code: Code,
         message: impl Into<String>,
     ) -> &mut Diagnostic {
         let mut diagnostic = Diagnostic::new(severity, code, at.node.span, message);
@@ -157,7 +157,7 @@ impl<'a> Checker<'a> {
     }
 
     /// An error in a field's name rather than in its value.
-    pub fn key_error(&mut self, at: At, code: &'static str, message: impl Into<String>) -> &mut Diagnostic {
+    pub fn key_error(&mut self, at: At, code: Code, message: impl Into<String>) -> &mut Diagnostic {
         let key = (self.found.len() < MAX_FINDINGS).then(|| locate(self.root.node, at).1).flatten();
         let diagnostic = self.error(at, code, message);
         diagnostic.span = key.unwrap_or(diagnostic.span);
@@ -235,7 +235,7 @@ mod tests {
         ] {
             let mut checker = Checker::new(&file.manifests[0].root, Version::NEWEST);
             let Diagnostic { span, path: said, .. } =
-                checker.error(checker.root.path(path), "code", "").clone();
+                checker.error(checker.root.path(path), Code::InvalidValue, "").clone();
             assert_eq!((said.as_str(), &text[span.start as usize..span.end as usize]), (path, underlined));
         }
     }

@@ -1,35 +1,61 @@
 //! One finding, at one place in a file.
 
-use serde::Serialize;
+use std::ops::{Deref, DerefMut};
 
 use super::Span;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Note,
-}
+use crate::{
+    findings::{Code, Finding, Severity},
+    model::Quantity,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnostic {
-    pub severity: Severity,
-    /// Stable: people put it in `--ignore`.
-    pub code: &'static str,
+    /// Its message leaves out the object's name, which the report adds.
+    pub finding: Finding,
     pub span: Span,
     /// As the API server writes it, from the object's root.
     pub path: String,
-    /// Without the object's name, which the report adds. Never holds a Secret's value.
-    pub message: String,
-    /// The cause, in several lines.
-    pub detail: Option<Box<str>>,
+    pub detail: Option<Box<Detail>>,
     pub help: Option<String>,
 }
 
+/// Why a workload's pods would not run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detail {
+    pub text: String,
+    /// What the text says was meant, where amounts have the wrong unit.
+    pub meant: Vec<Quantity>,
+}
+
+impl Detail {
+    pub fn of(text: String) -> Box<Self> {
+        Box::new(Self { text, meant: Vec::new() })
+    }
+}
+
+impl Deref for Diagnostic {
+    type Target = Finding;
+
+    fn deref(&self) -> &Finding {
+        &self.finding
+    }
+}
+
+impl DerefMut for Diagnostic {
+    fn deref_mut(&mut self) -> &mut Finding {
+        &mut self.finding
+    }
+}
+
 impl Diagnostic {
-    pub fn new(severity: Severity, code: &'static str, span: Span, message: impl Into<String>) -> Self {
-        Self { severity, code, span, path: String::new(), message: message.into(), detail: None, help: None }
+    pub fn new(severity: Severity, code: Code, span: Span, message: impl Into<String>) -> Self {
+        Self {
+            finding: Finding::new(severity, code, message),
+            span,
+            path: String::new(),
+            detail: None,
+            help: None,
+        }
     }
 
     pub fn help(&mut self, help: impl Into<String>) -> &mut Self {

@@ -1,7 +1,7 @@
 //! A file's text, and the objects in it.
 
 use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, yaml};
-use crate::cluster::Version;
+use crate::{cluster::Version, findings::Code};
 
 pub struct File {
     /// As the user named it.
@@ -40,11 +40,11 @@ impl File {
                 Err(diagnostic) => file.diagnostics.push(diagnostic),
             }
         }
-        let is_template = |found: &Diagnostic| found.code == "yaml-syntax" && has_template_action(&text);
+        let is_template = |found: &Diagnostic| found.code == Code::YamlSyntax && has_template_action(&text);
         if let Some(first) = file.diagnostics.iter().find(|found| is_template(found)) {
             let mut unrendered = Diagnostic::new(
                 Severity::Error,
-                "unrendered-template",
+                Code::UnrenderedTemplate,
                 first.span,
                 "this is a template, not yet YAML",
             );
@@ -66,11 +66,11 @@ impl File {
         let has_content = !self.manifests.is_empty() || !self.diagnostics.is_empty();
         if has_content
             && self.manifests.iter().all(is_other)
-            && self.diagnostics.iter().all(|found| found.code == "not-an-object")
+            && self.diagnostics.iter().all(|found| found.code == Code::NotAnObject)
         {
             let note = Diagnostic::new(
                 Severity::Note,
-                "not-a-manifest",
+                Code::NotAManifest,
                 Span::default(),
                 "skipped: this is not a Kubernetes manifest",
             );
@@ -109,7 +109,7 @@ impl File {
                     Node { value: Value::Null, .. } => {}
                     other => diagnostics.push(Diagnostic::new(
                         Severity::Error,
-                        "wrong-type",
+                        Code::WrongType,
                         other.span,
                         "a List's items must be a list",
                     )),
@@ -122,7 +122,7 @@ impl File {
             _ => {
                 let mut wrong = Diagnostic::new(
                     Severity::Error,
-                    "not-an-object",
+                    Code::NotAnObject,
                     root.span,
                     "this is not a Kubernetes object",
                 );
@@ -179,7 +179,7 @@ impl Manifest {
         &self,
         severity: Severity,
         path: &str,
-        code: &'static str,
+        code: Code,
         message: impl Into<String>,
     ) -> Diagnostic {
         let mut checker = Checker::new(&self.root, Version::NEWEST);
@@ -190,7 +190,7 @@ impl Manifest {
         &mut self,
         severity: Severity,
         path: &str,
-        code: &'static str,
+        code: Code,
         message: impl Into<String>,
     ) -> &mut Diagnostic {
         self.diagnostics.push_mut(self.finding(severity, path, code, message))
@@ -198,7 +198,7 @@ impl Manifest {
 
     /// Where a field is written, or else its nearest parent.
     pub fn span_of(&self, path: &str) -> Span {
-        self.finding(Severity::Note, path, "", "").span
+        self.finding(Severity::Note, path, Code::InvalidValue, "").span
     }
 
     pub fn has_error(&self) -> bool {

@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use super::{Checker, Manifest};
 use crate::{
     cluster::Version,
+    findings::Code,
     model::{Claim, Kind, Object, Workload, annotation},
 };
 
-pub const CODE: &str = "immutable-field";
+pub const CODE: Code = Code::ImmutableField;
 pub const HELP: &str = "keep the cluster's value, or delete the object and create it again";
 
 /// The kinds that `check` knows.

@@ -13,8 +13,10 @@ pub mod validate;
 mod yaml;
 
 pub use checker::{At, Checker, path_steps};
-pub use diagnostic::{Diagnostic, Severity};
+pub use diagnostic::{Detail, Diagnostic};
 pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
 pub use validate::Policy;
 pub use yaml::{Part, Stream, document_starts};
+
+pub use crate::findings::Severity;

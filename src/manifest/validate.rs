@@ -11,7 +11,7 @@ use super::{
     rules,
     schema::{self, Lookup},
 };
-use crate::{cluster::Version, model::Text};
+use crate::{cluster::Version, findings::Code, model::Text};
 
 /// Lists codes to leave out for one object.
 const IGNORE_ANNOTATION: &str = "kubectl-placement/ignore";
@@ -78,7 +78,7 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
         return Standing::Skipped;
     }
     if lists(&policy.reject, manifest) {
-        manifest.report(Severity::Error, "kind", "rejected-kind", "this kind is prohibited by --reject");
+        manifest.report(Severity::Error, "kind", Code::RejectedKind, "this kind is prohibited by --reject");
         return Standing::Rejected;
     }
     let lookup = match definitions.knows(manifest.api_version(), manifest.kind()) {
@@ -123,7 +123,7 @@ pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str) {
                     files[at].manifests[index].report(
                         Severity::Warning,
                         "metadata.name",
-                        "duplicate-object",
+                        Code::DuplicateObject,
                         message,
                     );
                 }
@@ -140,14 +140,14 @@ fn no_schema(manifest: &mut Manifest, policy: &Policy) {
     );
     if policy.ignore_missing_schemas {
         manifest.standing = Standing::Skipped;
-        manifest.report(Severity::Note, "kind", "no-schema", message);
+        manifest.report(Severity::Note, "kind", Code::NoSchema, message);
         return;
     }
     let help = match manifest.group() {
         "kustomize.config.k8s.io" => "check what it builds, with -k and its folder",
         _ => "give its CRD with --crd, or pass --ignore-missing-schemas",
     };
-    manifest.report(Severity::Error, "kind", "no-schema", message).help(help);
+    manifest.report(Severity::Error, "kind", Code::NoSchema, message).help(help);
 }
 
 /// A gate must not pass by checking nothing. An empty pipe is suspect even beside other files.
@@ -165,7 +165,7 @@ pub fn require_objects(files: &mut Vec<File>, policy: &Policy) {
     if let Some(file) = files.iter_mut().find(|file| all_empty || (file.name == "stdin" && is_empty(file))) {
         let empty = Diagnostic::new(
             Severity::Error,
-            "empty-input",
+            Code::EmptyInput,
             Span::default(),
             "the input has no Kubernetes object",
         );
@@ -176,14 +176,14 @@ pub fn require_objects(files: &mut Vec<File>, policy: &Policy) {
 }
 
 /// Drops the diagnostics that `is_ignored` or the object's own annotation names.
-pub fn drop_ignored(files: &mut [File], is_ignored: impl Fn(&str) -> bool) {
+pub fn drop_ignored(files: &mut [File], is_ignored: impl Fn(Code) -> bool) {
     for file in files {
         file.diagnostics.retain(|found| !is_ignored(found.code));
         for manifest in file.manifests.iter_mut().filter(|manifest| !manifest.diagnostics.is_empty()) {
             let own =
                 manifest.at().get("metadata").get("annotations").get(IGNORE_ANNOTATION).str().to_owned();
             manifest.diagnostics.retain(|found| {
-                !is_ignored(found.code) && !own.split(',').any(|code| code.trim() == found.code)
+                !is_ignored(found.code) && !own.split(',').any(|code| code.trim() == found.code.name())
             });
         }
     }

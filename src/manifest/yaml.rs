@@ -8,6 +8,7 @@ use smol_str::ToSmolStr;
 pub use stream::{Part, Stream};
 
 use super::{Diagnostic, Entry, Node, Severity, Span, Value};
+use crate::findings::Code;
 
 /// Limits on one document. The deepest published CRDs have about 40 levels.
 pub const MAX_DEPTH: usize = 200;
@@ -66,7 +67,7 @@ struct Builder {
     warnings: Vec<Diagnostic>,
 }
 
-fn refusal(code: &'static str, span: Span, message: impl Into<String>) -> Diagnostic {
+fn refusal(code: Code, span: Span, message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(Severity::Error, code, span, message)
 }
 
@@ -85,7 +86,7 @@ impl Builder {
             let built = match event {
                 Ok((event, span)) => builder.take(event, Span { start: at(&span.start), end: at(&span.end) }),
                 Err(error) => Err(refusal(
-                    "yaml-syntax",
+                    Code::YamlSyntax,
                     Span { start: at(error.marker()), end: at(error.marker()) },
                     error.info(),
                 )),
@@ -105,7 +106,7 @@ impl Builder {
 
     /// Returns the document once it is whole.
     fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Diagnostic> {
-        let too_deep = || refusal("too-deep", span, format!("nested more than {MAX_DEPTH} levels deep"));
+        let too_deep = || refusal(Code::TooDeep, span, format!("nested more than {MAX_DEPTH} levels deep"));
         let mut begin = |value, anchor| {
             let node = Node { span, value };
             self.open.push(Open {
@@ -143,7 +144,7 @@ impl Builder {
                 let (node, size, height) = self
                     .anchors
                     .get(&anchor)
-                    .ok_or_else(|| refusal("yaml-syntax", span, "this alias refers to itself"))?;
+                    .ok_or_else(|| refusal(Code::YamlSyntax, span, "this alias refers to itself"))?;
                 spend(&mut self.allowance, *size, span)?;
                 if self.open.len() + height > MAX_DEPTH {
                     return Err(too_deep());
@@ -170,7 +171,7 @@ impl Builder {
 
 fn spend(allowance: &mut usize, nodes: usize, span: Span) -> Result<(), Diagnostic> {
     let too_many = || {
-        refusal("too-many-aliases", span, format!("aliases expand to more than {MAX_ALIASED_NODES} values"))
+        refusal(Code::TooManyAliases, span, format!("aliases expand to more than {MAX_ALIASED_NODES} values"))
     };
     allowance.checked_sub(nodes).map(|left| *allowance = left).ok_or_else(too_many)
 }
@@ -181,7 +182,7 @@ fn entry(key: Node, value: Node) -> Result<Entry, Diagnostic> {
         Value::Bool(value) => value.to_smolstr(),
         Value::Int(value) => value.to_smolstr(),
         Value::Float(value) => value.to_smolstr(),
-        _ => return Err(refusal("yaml-syntax", key.span, "a key must be a string")),
+        _ => return Err(refusal(Code::YamlSyntax, key.span, "a key must be a string")),
     };
     Ok(Entry { key: name, key_span: key.span, value })
 }
@@ -204,7 +205,7 @@ impl Open {
         };
         let message = format!("{} is set twice, and only this last one counts", entry.key);
         let warning = (earlier >= self.merged)
-            .then(|| Diagnostic::new(Severity::Warning, "duplicate-key", entry.key_span, message));
+            .then(|| Diagnostic::new(Severity::Warning, Code::DuplicateKey, entry.key_span, message));
         entries[earlier] = entry;
         warning
     }
@@ -214,7 +215,7 @@ impl Open {
         let sources = if let Value::List(items) = source.value { items } else { vec![source] };
         for source in sources.into_iter().rev() {
             let Value::Map(entries) = source.value else {
-                return Err(refusal("yaml-syntax", at, "only mappings can be merged with <<"));
+                return Err(refusal(Code::YamlSyntax, at, "only mappings can be merged with <<"));
             };
             entries.into_iter().for_each(|entry| _ = self.set(entry));
         }
@@ -273,7 +274,7 @@ mod tests {
 
     fn read(text: &str) -> Vec<Result<serde_json::Value, &'static str>> {
         documents(text)
-            .map(|document| document.map(|(root, _)| root.to_json()).map_err(|error| error.code))
+            .map(|document| document.map(|(root, _)| root.to_json()).map_err(|error| error.code.name()))
             .collect()
     }
 
@@ -306,7 +307,14 @@ mod tests {
         let text = "a: &a {x: 1, z: 1}\nb: {<<: *a, x: 2}\nc: 1\nc: 2";
         assert_eq!(read(text), [Ok(json!({"a": {"x": 1, "z": 1}, "b": {"x": 2, "z": 1}, "c": 2}))]);
         assert_eq!(
-            documents(text).next().unwrap().unwrap().1.iter().map(|warning| warning.code).collect_vec(),
+            documents(text)
+                .next()
+                .unwrap()
+                .unwrap()
+                .1
+                .iter()
+                .map(|warning| warning.code.name())
+                .collect_vec(),
             ["duplicate-key"]
         );
     }
@@ -359,10 +367,10 @@ mod tests {
                         warnings
                     },
                 );
-                for Diagnostic { span, message, .. } in found {
+                for Diagnostic { span, finding, .. } in found {
                     assert!(
                         text.get(span.start as usize..span.end as usize).is_some(),
-                        "{message}: {span:?}"
+                        "{finding:?}: {span:?}"
                     );
                 }
             }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How many the text shows without `-o wide`.
-const BEST: usize = 3;
+const MAX_SHOWN: usize = 3;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,9 +60,9 @@ impl FixData {
     }
 }
 
-pub fn tell(document: &mut Document, fixes: impl Iterator<Item = FixData>, wide: bool) {
+pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wide: bool) {
     let steps = fixes
-        .take(if wide { usize::MAX } else { BEST })
+        .take(if wide { usize::MAX } else { MAX_SHOWN })
         .map(|fix| Step { text: fix.summary, commands: fix.commands });
     let steps = steps.collect_vec();
     document.steps(

@@ -14,12 +14,11 @@ use walkdir::WalkDir;
 
 use crate::{
     error::{Error, Result},
+    findings::Code,
     manifest::{Diagnostic, File, Severity, Span},
 };
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
-/// The code of a file that could not be looked at, so that the job is not done.
-pub const UNREADABLE: &str = "unreadable";
 
 pub enum ManifestInput {
     Path(PathBuf),
@@ -96,17 +95,17 @@ fn read(name: String, bytes: io::Result<impl Read>) -> File {
     let (code, message, help) = match text {
         Ok(text) if text.len() as u64 <= MAX_FILE_BYTES => return File::read(name, text),
         Ok(_) => (
-            UNREADABLE,
+            Code::Unreadable,
             format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20),
             "split it into several files",
         ),
         Err(error) if error.kind() == ErrorKind::InvalidData => (
-            "bad-encoding",
+            Code::BadEncoding,
             "the file is not valid UTF-8".into(),
             "save it as UTF-8, or as UTF-16 with a byte-order mark",
         ),
         Err(error) => (
-            UNREADABLE,
+            Code::Unreadable,
             format!("could not read the file: {error}"),
             "check the path, and that you may read it",
         ),

@@ -23,7 +23,7 @@ pub use api::{
 pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;
-pub use manifests::{ManifestInput, UNREADABLE, read_manifests};
+pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{

@@ -147,6 +147,14 @@ impl Step {
 }
 
 impl DrainResult {
+    /// The pods for which a replacement is made.
+    pub fn replaced(&self) -> impl Iterator<Item = &Pod> {
+        let replaced = self.results().filter(|one| {
+            matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..) | PodOutcome::Pending(_))
+        });
+        replaced.map(|one| &*one.pod)
+    }
+
     pub fn verdict_with_flags(&self) -> Verdict {
         self.steps.iter().map(Step::verdict_with_flags).max().unwrap_or(Verdict::Completes)
     }

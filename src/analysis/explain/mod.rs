@@ -11,7 +11,7 @@ mod together;
 use std::sync::Arc;
 
 use itertools::Itertools;
-pub use pod::{Fit, PodFinding, Verdict};
+pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
 pub use shortfall::Shortfall;

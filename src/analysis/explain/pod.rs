@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{
-    cluster::{Cluster, NodeSet},
+    cluster::{Cluster, NodeId, NodeSet},
     model::*,
-    scheduler::{self, Filtered, Group, NoPreemption, Preemption, Shape},
+    scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
     simulation::{self, Waiting},
 };
 
@@ -59,6 +59,8 @@ pub struct PodFinding {
     pub verdict: Verdict,
     /// None for a pod that is starting, or where permissions hide nodes or pods.
     pub fit: Option<Arc<Fit>>,
+    /// What is wrong with its claims, whatever the node. Empty once it is bound.
+    pub claim_problems: Vec<Reason>,
     pub observed: Option<Observed>,
     pub waiting: Option<Waiting>,
     /// It fits or could preempt, yet the scheduler has refused it for longer than it takes to retry.
@@ -67,7 +69,29 @@ pub struct PodFinding {
     pub awaits_node: bool,
 }
 
+/// A pod's verdict on single nodes, with the cluster and the pod as the filters saw them.
+pub struct NodeByNode {
+    pub cluster: Cluster,
+    pub pod: Pod,
+    pub groups: Vec<Group>,
+}
+
 impl PodFinding {
+    /// Not kept with the finding: for every pod and node, it would be far larger than the cluster.
+    pub fn node_by_node(&self, cluster: &Cluster, nodes: impl IntoIterator<Item = NodeId>) -> NodeByNode {
+        let (cluster, pod) = Fit::setting(cluster, &self.pod);
+        let groups = {
+            let filtered = Filtered::run(&cluster, &pod);
+            nodes.into_iter().map(|node| filtered.group([node].into_iter().collect())).collect()
+        };
+        NodeByNode { cluster, pod, groups }
+    }
+
+    pub fn scores(&self, cluster: &Cluster, nodes: &NodeSet) -> Scores {
+        let (cluster, pod) = Fit::setting(cluster, &self.pod);
+        Scores::of(&cluster, &pod, nodes)
+    }
+
     pub fn preemption(&self) -> Option<&Preemption> {
         self.fit.as_ref()?.plan().filter(|_| self.verdict == Verdict::Preempts)
     }
@@ -87,7 +111,7 @@ impl Fit {
     }
 
     /// The cluster that a pod is judged against: one that is bound already must not be in its own way.
-    pub fn setting(cluster: &Cluster, pod: &Pod) -> (Cluster, Pod) {
+    fn setting(cluster: &Cluster, pod: &Pod) -> (Cluster, Pod) {
         let mut setting = cluster.clone();
         if !pod.is_bound() {
             return (setting, pod.clone());
@@ -142,6 +166,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
     // A scheduler that once placed pods may since have stopped.
     let ignored =
         pod.spec.scheduler() != DEFAULT_SCHEDULER && !refused && is_old(pod.metadata.creation_timestamp);
+    let claim_problems = if pod.is_bound() { Vec::new() } else { scheduler::claim_problems(cluster, pod) };
     let verdict = match &fit {
         _ if pod.is_bound() && pod.is_pending() => Verdict::Starting,
         _ if pod.is_bound() => Verdict::Placed,
@@ -154,7 +179,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         {
             Verdict::Fits
         }
-        _ if refused || !scheduler::claim_problems(cluster, pod).is_empty() => Verdict::Blocked,
+        _ if refused || !claim_problems.is_empty() => Verdict::Blocked,
         _ => Verdict::Unknown,
     };
     let is_under_way = fit.as_ref().and_then(|fit| fit.plan()).is_some_and(|plan| plan.under_way);
@@ -170,6 +195,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         waiting: (verdict == Verdict::Starting).then(|| simulation::waiting(cluster, pod)),
         verdict,
         fit,
+        claim_problems,
         observed,
     }
 }

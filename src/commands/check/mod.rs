@@ -8,15 +8,16 @@ use itertools::Itertools;
 use placement::Placement;
 use server::ApplyOptions;
 
-use super::{Outcome, dry_run::Asked, origin, print, require_answers};
+use super::{Outcome, dry_run::Asked, fetch, origin, print, require_answers};
 use crate::{
     cli::{CheckRequest, SchemaOptions},
     cluster::{Cluster, Version},
     error::{Error, Result},
+    findings::{Code, Finding},
     manifest::{File, Severity, advice, custom::Definitions, validate},
     model::Text,
-    report::{Checked, Mode, NotChecked, Origin, Report, not_checked},
-    source::{ListScope, SchemaLocations, Source, UNREADABLE, read_manifests},
+    report::{Checked, Mode, Origin, Report, not_checked},
+    source::{SchemaLocations, Source, read_manifests},
 };
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
@@ -37,25 +38,33 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let mut asked = Asked { answered: true, ..Asked::default() };
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
-        validate::drop_ignored(&mut input, |code| code != UNREADABLE && request.gate.ignores(code));
+        validate::drop_ignored(&mut input, |code| code != Code::Unreadable && request.gate.ignores(code));
         asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
         let cluster = job.place(&mut input, source.as_mut(), &mut placement)?;
         advice::advise(&mut input, job.setting(cluster.as_ref()));
         files.extend(input);
     }
-    let unreadable =
-        files.iter().flat_map(|file| &file.diagnostics).filter(|found| found.code == UNREADABLE).count();
+    let unreadable = files
+        .iter()
+        .flat_map(|file| &file.diagnostics)
+        .filter(|found| found.code == Code::Unreadable)
+        .count();
     validate::drop_ignored(&mut files, |code| request.gate.ignores(code));
     if request.exit_on_error {
         validate::stop_at_first_error(&mut files);
     }
 
-    let failing = files.iter().flat_map(File::all_diagnostics).filter(|found| match found.severity {
-        Severity::Error => false,
-        Severity::Warning => request.gate.fails_on("warning", found.code),
-        Severity::Note => request.gate.fails_on(found.code, found.code),
-    });
-    let failing = failing.map(|found| found.code).unique().collect_vec();
+    let mut findings = [asked.not_checked, placement.not_checked].concat();
+    for file in &mut files {
+        for manifest in &mut file.manifests {
+            let gaps = manifest.diagnostics.extract_if(.., |found| found.severity == Severity::NotChecked);
+            findings.extend(
+                gaps.map(|gap| Finding::not_checked(gap.code, format!("in {}, {}", file.name, gap.message))),
+            );
+        }
+    }
+    let diagnostics = || files.iter().flat_map(File::all_diagnostics).map(|found| &found.finding);
+    let failing = request.gate.matches(diagnostics());
 
     let alone = || Origin {
         mode: Mode::Files,
@@ -68,10 +77,9 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         source: source.as_ref().map_or_else(alone, |source| origin(source, asked.answered)),
         pretended: placement.pretended,
         autoscaler: placement.autoscaler,
-        warnings: Vec::new(),
-        not_checked: asked.not_checked.into_iter().chain(placement.not_checked).unique().collect(),
+        findings: findings.into_iter().unique().collect(),
         failed_on: failing.clone(),
-        findings: Checked {
+        answer: Checked {
             failing: &failing,
             files: &files,
             workloads: &placement.workloads,
@@ -86,16 +94,15 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             "see the report; the other files were checked",
         ));
     }
+    let errors = || diagnostics().filter(|found| found.severity == Severity::Error);
     // A schema may be missing only because the request for it failed.
-    let has_mistake = (files.iter().flat_map(File::all_diagnostics))
-        .any(|found| found.severity == Severity::Error && found.code != "no-schema");
+    let has_mistake = errors().any(|found| found.code != Code::NoSchema);
     source.iter().try_for_each(|source| require_answers(source, has_mistake))?;
     require(request.require, report.source.mode)?;
-    let fails = !failing.is_empty()
-        || files.iter().flat_map(File::all_diagnostics).any(|found| found.severity == Severity::Error);
+    let blocks = !failing.is_empty() || errors().next().is_some();
     let is_blind = placement.is_blind
-        && report.not_checked.iter().any(|entry| matches!(entry.code, "forbidden" | "not-read"));
-    let outcome = Outcome::of(&report, fails, is_blind);
+        && report.findings.iter().any(|found| matches!(found.code, Code::Forbidden | Code::NotRead));
+    let outcome = Outcome::of(blocks, is_blind, &report.findings, &report.failed_on);
     // The process is about to end, and freeing every tree takes a good part of a large run.
     std::mem::forget(files);
     outcome
@@ -146,18 +153,13 @@ impl Job<'_> {
         }
     }
 
-    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<Vec<NotChecked>> {
+    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<Vec<Finding>> {
         let Some(source) = source else { return Ok(Vec::new()) };
         let needs = advice::needs(files, self.setting(None)).into_iter();
-        let scopes = needs.flat_map(|(kind, home)| ListScope::Namespace(home).of([kind]).collect_vec());
-        let wanted = scopes.unique().collect_vec();
-        source.require(wanted.clone())?;
+        let needs = needs.map(|(kind, home)| (kind, kind.is_namespaced().then_some(home))).collect_vec();
+        fetch(source, needs.clone())?;
         // Advice is no verdict, so only a refusal is worth a remark.
-        let needed = wanted.iter().map(|(kind, scope)| (*kind, scope.namespace()));
-        Ok(not_checked::unread(source.coverage(), needed)
-            .into_iter()
-            .filter(NotChecked::was_withheld)
-            .collect())
+        Ok(not_checked::unread(source.coverage(), needs).into_iter().filter(Finding::was_withheld).collect())
     }
 
     /// Checks files that are applied together.

@@ -7,34 +7,27 @@ use rayon::prelude::*;
 
 use super::Job;
 use crate::{
-    analysis::rollout,
+    analysis::{needs, rollout},
     cluster::{Cluster, Coverage, KindCoverage, Sample},
-    commands::{dry_run, explain::SURROUNDINGS, what_if},
+    commands::{dry_run, fetch, what_if},
     error::Result,
+    findings::Finding,
+    fixes,
     manifest::{File, Manifest, Standing},
     model::*,
     report::{
-        AutoscalerState, NotChecked, WhatIfSummary,
+        AutoscalerState, WhatIfSummary,
         workloads::{self, WorkloadData, WorkloadReport},
     },
     simulation::Input,
-    source::{ListScope, Source, decode_manifest},
+    source::{Source, decode_manifest},
     workloads::ReplicasFrom,
 };
-
-/// What bears on a workload from its own namespace.
-const NEIGHBOURS: [Kind; 5] = [
-    Kind::ResourceQuota,
-    Kind::LimitRange,
-    Kind::Service,
-    Kind::ServiceAccount,
-    Kind::HorizontalPodAutoscaler,
-];
 
 #[derive(Default)]
 pub(super) struct Placement {
     pub workloads: Vec<WorkloadData>,
-    pub not_checked: Vec<NotChecked>,
+    pub not_checked: Vec<Finding>,
     pub pretended: WhatIfSummary,
     pub autoscaler: Option<AutoscalerState>,
     /// Workloads were to be placed, but nodes or pods are hidden.
@@ -164,8 +157,14 @@ impl Job<'_> {
         };
         let cluster = real.clone().unwrap_or_else(|| self.no_cluster());
         let outcomes = rollout::apply(&cluster, &input, self.request.what_if.autoscaled);
+        // One workload is not worth starting the thread pool.
+        let fixes: Vec<_> = if outcomes.len() > 1 {
+            outcomes.par_iter().map(fixes::for_manifest).collect()
+        } else {
+            outcomes.iter().map(fixes::for_manifest).collect()
+        };
         if real.is_some() {
-            placement.not_checked.extend(workloads::not_checked(&cluster, &outcomes));
+            placement.not_checked.extend(workloads::not_checked(&cluster, &outcomes, &fixes));
             placement.is_blind |= !cluster.coverage.sees_placement();
         }
 
@@ -174,15 +173,15 @@ impl Job<'_> {
             let Accepted { manifest, at: (file, _), .. } = by_target.get(target)?;
             Some((files[*file].name.clone(), files[*file].line_of(manifest.span_of(path))))
         };
-        let told = |outcome: &rollout::WorkloadResult| {
+        let describe = |(outcome, fixes): (&rollout::WorkloadResult, &fixes::Fixes)| {
             let own = by_target[&outcome.applied.name()];
-            let report = WorkloadReport { outcome, shell: &self.request.shell, locate: &locate };
-            (own.at, report.tell(own.manifest))
+            let report = WorkloadReport { outcome, fixes, shell: &self.request.shell, locate: &locate };
+            (own.at, report.describe(own.manifest))
         };
-        let mut told: BTreeMap<_, _> = if outcomes.len() > 1 {
-            outcomes.par_iter().map(told).collect()
+        let mut described: BTreeMap<_, _> = if outcomes.len() > 1 {
+            outcomes.par_iter().zip(&fixes).map(describe).collect()
         } else {
-            outcomes.iter().map(told).collect()
+            outcomes.iter().zip(&fixes).map(describe).collect()
         };
         let autoscalers = objects.iter().filter(|one| one.kind == Kind::HorizontalPodAutoscaler).map(|one| {
             let spec = one.manifest.at().get("spec");
@@ -198,7 +197,7 @@ impl Job<'_> {
         for Accepted { target, kind, manifest, at } in
             objects.iter().filter(|one| one.makes_pods() && by_target[&one.target].at == one.at)
         {
-            let (data, found) = told.remove(at).unwrap_or_else(|| {
+            let (data, found) = described.remove(at).unwrap_or_else(|| {
                 let spec =
                     manifest.at().path(if *kind == Kind::CronJob { "spec.jobTemplate.spec" } else { "spec" });
                 let least =
@@ -228,19 +227,8 @@ impl Job<'_> {
         objects: &[Object],
         placement: &mut Placement,
     ) -> Result<Cluster> {
-        let scopes = homes.iter().map(|home| ListScope::Namespace((*home).clone())).collect_vec();
-        let own = scopes.iter().flat_map(|scope| {
-            scope
-                .of(Kind::WORKLOADS.into_iter().chain(NEIGHBOURS).filter(|kind| !SURROUNDINGS.contains(kind)))
-        });
-        source.require(ListScope::Cluster.of(SURROUNDINGS).chain(own))?;
-        source.require_autoscaler_status()?;
-        let read = source.cluster();
-        let uses_devices = objects.iter().any(|object| match object {
-            Object::Pod(pod) => read.may_use_devices(&pod.spec),
-            other => other.workload().is_some_and(|workload| read.may_use_devices(&workload.template().spec)),
-        });
-        source.require(ListScope::Cluster.of(uses_devices.then_some(Kind::DEVICES).into_iter().flatten()))?;
+        let needs = needs::to_apply(&source.cluster(), homes, objects);
+        fetch(source, needs)?;
         let (cluster, pretended) = what_if::cluster(source, &self.request.what_if)?;
         (placement.pretended, placement.autoscaler) = (pretended, AutoscalerState::of(&cluster, []));
         Ok(cluster)

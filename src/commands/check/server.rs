@@ -7,9 +7,10 @@ use super::verdict;
 use crate::{
     commands::dry_run::Asked,
     error::Result,
+    findings::{Code, Finding},
     manifest::{File, Manifest, Standing, custom::Definitions, immutable},
     model::{Kind, Text},
-    report::{NotChecked, words},
+    report::words,
     source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
 };
 
@@ -93,7 +94,10 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
             Unjudged::Needs(what) => format!("{what} in this input must be applied first"),
             Unjudged::Failed(why) => why,
         };
-        NotChecked::new("dry-run", format!("only the offline checks judged {}: {why}", words::some(names, 3)))
+        Finding::not_checked(
+            Code::DryRun,
+            format!("only the offline checks judged {}: {why}", words::some(names, 3)),
+        )
     });
     Asked { answered, not_checked: not_checked.collect() }
 }
@@ -239,7 +243,7 @@ pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Resu
     }
     let not_checked = (!unread.is_empty()).then(|| {
         let names = words::some(unread, 3);
-        NotChecked::new(
+        Finding::not_checked(
             immutable::CODE,
             format!("immutable fields of {names}: the cluster's objects could not be read"),
         )

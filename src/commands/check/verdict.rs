@@ -1,6 +1,7 @@
 //! Puts what the API server said of an object at the lines that it is about.
 
 use crate::{
+    findings::Code,
     manifest::{At, Diagnostic, Manifest, Severity, Standing, immutable},
     source::Cause,
 };
@@ -23,13 +24,14 @@ pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
 /// Of a StatefulSet's template, that can be any.
 fn stops_pods(found: &Diagnostic, is_stateful_set: bool) -> bool {
     let Some((_, field)) = found.path.split_once("template.spec.") else { return false };
-    found.code != "unknown-field" && (is_stateful_set || found.code == "invalid-image" || field == "nodeName")
+    found.code != Code::UnknownField
+        && (is_stateful_set || found.code == Code::InvalidImage || field == "nodeName")
 }
 
 pub fn not_served(manifest: &mut Manifest) {
     if !errors(manifest).any(|(path, _)| matches!(path, "apiVersion" | "kind")) {
         let message = format!("this cluster does not serve {} {}", manifest.api_version(), manifest.kind());
-        let found = manifest.report(Severity::Error, "kind", "not-served", message);
+        let found = manifest.report(Severity::Error, "kind", Code::NotServed, message);
         found.help("install its CRD first, or choose a version that `kubectl api-resources` lists");
     }
 }
@@ -42,19 +44,19 @@ pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warning
         let found = manifest.report(Severity::Error, path.unwrap_or(WHOLE_OBJECT), code, message.as_str());
         match code {
             immutable::CODE => _ = found.help(immutable::HELP),
-            "missing-namespace" => _ = found.help("create it first, or add it to the input"),
+            Code::MissingNamespace => _ = found.help("create it first, or add it to the input"),
             _ if found.path == "metadata.annotations" && message.contains("Too long") => {
                 found.help("kubectl apply keeps a copy of the object there; --server-side does not");
             }
             _ => {}
         }
-        let is_said = |(path, our_code): &(String, &str)| match code {
-            "admission-denied" | "missing-namespace" => false,
+        let is_said = |(path, our_code): &(String, Code)| match code {
+            Code::AdmissionDenied | Code::MissingNamespace => false,
             // A field whose type is already reported gets no path.
             _ if found.path.is_empty() => true,
             immutable::CODE => *our_code == code && is_within(path, &found.path),
             // It could not decode the object, which the schema has explained.
-            _ if field.is_none() => !matches!(*our_code, "no-schema" | immutable::CODE),
+            _ if field.is_none() => !matches!(*our_code, Code::NoSchema | immutable::CODE),
             _ => is_within(&found.path, path) || (found.path != "spec" && is_within(path, &found.path)),
         };
         if ours.iter().any(is_said) {
@@ -64,7 +66,7 @@ pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warning
     relay(manifest, warnings);
 }
 
-fn errors(manifest: &Manifest) -> impl Iterator<Item = (&str, &'static str)> {
+fn errors(manifest: &Manifest) -> impl Iterator<Item = (&str, Code)> {
     let errors = manifest.diagnostics.iter().filter(|found| found.severity == Severity::Error);
     errors.map(|found| (found.path.as_str(), found.code))
 }
@@ -77,7 +79,7 @@ fn relay(manifest: &mut Manifest, warnings: &[String]) {
     for warning in warnings {
         let about_version = warning.starts_with(manifest.api_version()).then_some("apiVersion");
         let path = about_version.or_else(|| mentioned_field(manifest.at(), warning)).unwrap_or(WHOLE_OBJECT);
-        manifest.report(Severity::Warning, path, "server-warning", warning.as_str());
+        manifest.report(Severity::Warning, path, Code::ServerWarning, warning.as_str());
     }
 }
 
@@ -89,7 +91,7 @@ fn mentioned_field<'a>(root: At, text: &'a str) -> Option<&'a str> {
 }
 
 struct Complaint {
-    code: &'static str,
+    code: Code,
     field: Option<String>,
     message: String,
 }
@@ -104,16 +106,16 @@ fn complaints(root: At, message: &str, causes: &[Cause]) -> Vec<Complaint> {
 
     if why.starts_with("namespaces \"") && why.ends_with("not found") {
         let message = why.replacen("namespaces", "namespace", 1).replace("not found", "does not exist");
-        vec![about("missing-namespace", "metadata.namespace", message)]
+        vec![about(Code::MissingNamespace, "metadata.namespace", message)]
     } else if forbidden.is_some() || by_admission.iter().any(|start| why.starts_with(start)) {
         let field = causes.iter().map(|cause| cause.field.clone()).find(|field| !field.is_empty());
-        vec![Complaint { code: "admission-denied", field, message: why.into() }]
+        vec![Complaint { code: Code::AdmissionDenied, field, message: why.into() }]
     } else if let Some((_, fields)) = message.rsplit_once("strict decoding error: ")
         && fields.contains("unknown field \"")
     {
         let fields = fields.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next());
         fields
-            .map(|field| about("unknown-field", field, format!("this server does not know {field}")))
+            .map(|field| about(Code::UnknownField, field, format!("this server does not know {field}")))
             .collect()
     } else if let Some((_, problems)) =
         message.strip_prefix("failed to create typed").and_then(|rest| rest.split_once("): "))
@@ -123,11 +125,15 @@ fn complaints(root: At, message: &str, causes: &[Cause]) -> Vec<Complaint> {
                 .strip_prefix('.')
                 .and_then(|line| line.split_once(": "))
                 .map(|(path, _)| indexed(root, path));
-            Complaint { code: "server-refused", field, message: format!("server-side apply refuses {line}") }
+            Complaint {
+                code: Code::ServerRefused,
+                field,
+                message: format!("server-side apply refuses {line}"),
+            }
         });
         problems.collect()
     } else if causes.is_empty() {
-        whole("server-refused", message)
+        whole(Code::ServerRefused, message)
     } else {
         causes.iter().map(of_cause).collect()
     }
@@ -140,11 +146,11 @@ fn of_cause(Cause { field, message }: &Cause) -> Complaint {
     let dumped = said.strip_prefix("Invalid value: ").and_then(|rest| rest.rsplit_once(end_of_value));
     let said = dumped.map_or(said, |(_, detail)| detail);
     if matches!(field.as_str(), "" | "patch" | "<nil>") {
-        return Complaint { code: "server-refused", field: None, message: said.into() };
+        return Complaint { code: Code::ServerRefused, field: None, message: said.into() };
     }
     let is_fixed = ["immutable", "updates to", "may not change", "can not be less than"];
     let code =
-        if is_fixed.iter().any(|words| said.contains(words)) { immutable::CODE } else { "server-refused" };
+        if is_fixed.iter().any(|words| said.contains(words)) { immutable::CODE } else { Code::ServerRefused };
     Complaint { code, field: Some(field.clone()), message: format!("{field}: {said}") }
 }
 
@@ -173,7 +179,7 @@ mod tests {
         // Name, the path of an offline error, the message, its cause, and the diagnostics that result.
         let cases = [
             ("new", "", "", "spec.replicas|Invalid value: -1", "server-refused spec.replicas"),
-            ("known", "spec.replicas", "", "spec.replicas|Invalid value: -1", "ours spec.replicas"),
+            ("known", "spec.replicas", "", "spec.replicas|Invalid value: -1", "invalid-value spec.replicas"),
             (
                 "fixed",
                 "",
@@ -181,14 +187,14 @@ mod tests {
                 "spec.selector|Invalid value: {}: field is immutable",
                 "immutable-field spec.selector",
             ),
-            ("undecoded", "spec.replicas", "cannot unmarshal string", "", "ours spec.replicas"),
+            ("undecoded", "spec.replicas", "cannot unmarshal string", "", "invalid-value spec.replicas"),
             ("unexplained", "", "cannot unmarshal string", "", "server-refused metadata.name"),
             (
                 "unknown fields",
                 "spec.a",
                 r#"strict decoding error: unknown field "spec.a", unknown field "spec.b""#,
                 "",
-                "ours spec.a, unknown-field spec.b",
+                "invalid-value spec.a, unknown-field spec.b",
             ),
             (
                 "policy",
@@ -210,7 +216,7 @@ mod tests {
             let text = "{metadata: {name: a}, spec: {replicas: 9, containers: [{name: a}, {name: b}]}}";
             let mut manifest = File::read("a.yaml".into(), text.into()).manifests.remove(0);
             if !ours.is_empty() {
-                manifest.report(Severity::Error, ours, "ours", "");
+                manifest.report(Severity::Error, ours, Code::InvalidValue, "");
             }
             let cause = cause
                 .split_once('|')

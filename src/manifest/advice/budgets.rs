@@ -10,6 +10,7 @@ use super::{
 use crate::{
     admission::BudgetState,
     cluster::Cluster,
+    findings::Code,
     manifest::{Diagnostic, Severity},
     model::*,
 };
@@ -40,7 +41,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         // A drain evicts no pod of a DaemonSet.
         let (daemons, workloads): (Vec<_>, Vec<_>) = input
             .selected(budget.namespace, selector)
-            .take(MAX_WORKLOADS)
+            .take(MAX_WORKLOADS + 1)
             .partition(|one| one.kind == Some(Kind::DaemonSet));
         let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
         let pods = pods.unwrap_or_default();
@@ -49,6 +50,17 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             first_budget.extend(pods.iter().map(|pod| (Covered::Pod(budget.namespace, pod), budget.name)));
             continue;
         };
+        let is_too_wide = workloads.len() + daemons.len() > MAX_WORKLOADS;
+        if is_too_wide {
+            let message = format!(
+                "whether budget {} blocks drains: it covers over {MAX_WORKLOADS} workloads",
+                budget.name
+            );
+            found.push((
+                blamed.place,
+                blamed.manifest.finding(Severity::NotChecked, "spec", Code::LimitReached, message),
+            ));
+        }
         let mut warn = |own_path: &str, workload_path: &str, code, message: String, help: &str| {
             let path = if budget.written.is_some() { own_path } else { workload_path };
             let mut diagnostic = blamed.manifest.finding(Severity::Warning, path, code, message);
@@ -65,7 +77,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             let message =
                 format!("budgets {other} and {} cover the same pods, so none can be evicted", budget.name);
             let help = "keep one budget per pod: narrow a selector, or delete a budget";
-            warn("spec.selector", "metadata.name", "overlapping-budgets", message, help);
+            warn("spec.selector", "metadata.name", Code::OverlappingBudgets, message, help);
         }
 
         let is_passing = |one: &&Subject| matches!(one.kind, Some(Kind::Job | Kind::CronJob));
@@ -73,7 +85,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         let blocks = |count| BudgetState::never_allows(&budget.spec, count);
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
         let blocks_any = blocks(i32::MAX as usize);
-        let is_summed = expected > 0 && workloads.len() + daemons.len() < MAX_WORKLOADS && daemons.is_empty();
+        let is_summed = expected > 0 && !is_too_wide && daemons.is_empty();
         // A PDB that protects a Job until it ends blocks drains on purpose.
         let is_harmless = pods.is_empty()
             && workloads.iter().all(is_passing)
@@ -102,7 +114,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             "with {field}: {figure}{with}, budget {} never allows an eviction, so drains hang",
             budget.name
         );
-        warn(&format!("spec.{field}"), "spec.replicas", "budget-blocks-drains", message, help);
+        warn(&format!("spec.{field}"), "spec.replicas", Code::BudgetBlocksDrains, message, help);
     }
     found
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::Setting;
 use crate::{
     cluster::Version,
+    findings::Code,
     manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
     model::*,
     workloads::ReplicasFrom,
@@ -17,7 +18,7 @@ use crate::{
 type ByLabel<'a> = FxHashMap<(&'a str, Option<(&'a str, &'a str)>), Vec<usize>>;
 
 /// Placement's codes for pods that find no node.
-const UNPLACED: [&str; 2] = ["pods-pending", "needs-nodes"];
+const UNPLACED: [Code; 2] = [Code::PodsPending, Code::NeedsNodes];
 
 /// The index of a file, and of a manifest in it.
 pub type Place = (usize, usize);
@@ -32,7 +33,7 @@ pub struct Subject<'a> {
 }
 
 fn is_of_placement(found: &Diagnostic) -> bool {
-    UNPLACED.contains(&found.code) || matches!(found.code, "pods-refused" | "rollout-stuck")
+    UNPLACED.contains(&found.code) || matches!(found.code, Code::PodsRefused | Code::RolloutStuck)
 }
 
 pub fn decode<T: DeserializeOwned>(at: At) -> Option<T> {
@@ -89,10 +90,9 @@ impl<'a> Subject<'a> {
         self.manifest.diagnostics.iter().any(|found| UNPLACED.contains(&found.code))
     }
 
-    /// What placement gave as the reason that its pods would not run.
-    fn causes(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let told = self.manifest.diagnostics.iter().filter(|found| is_of_placement(found));
-        told.filter_map(|found| found.detail.as_deref())
+    /// Placement's diagnostics on why its pods would not run.
+    fn causes(&self) -> impl Iterator<Item = &'a Diagnostic> + use<'a> {
+        self.manifest.diagnostics.iter().filter(|found| is_of_placement(found))
     }
 }
 
@@ -104,7 +104,7 @@ pub struct Input<'a> {
     by_label: OnceLock<ByLabel<'a>>,
     /// Autoscalers' minimums, by the namespace, kind and name of what they scale.
     minimums: OnceLock<FxHashMap<[&'a str; 3], i64>>,
-    causes: OnceLock<FxHashMap<&'a str, Vec<&'a str>>>,
+    causes: OnceLock<FxHashMap<&'a str, Vec<&'a Diagnostic>>>,
     /// The classes of the input's and the cluster's volumes.
     volume_classes: OnceLock<rustc_hash::FxHashSet<&'a str>>,
 }
@@ -224,16 +224,16 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Whether a placement cause contains `words`: the object's own, or another's if it has no pods.
-    pub fn placement_mentions(&self, one: &Subject, words: &str) -> bool {
+    /// Whether placement gave such a cause: for the object, or if it has no pods, for one in its namespace.
+    pub fn has_cause(&self, one: &Subject, is_it: impl Fn(&Diagnostic) -> bool) -> bool {
         if one.template().is_some() {
-            return one.causes().any(|cause| cause.contains(words));
+            return one.causes().any(is_it);
         }
         let causes = self.causes.get_or_init(|| {
             let all = self.objects.iter().flat_map(|one| one.causes().map(|cause| (one.namespace, cause)));
-            all.unique().into_group_map().into_iter().collect()
+            all.into_group_map().into_iter().collect()
         });
-        causes.get(one.namespace).is_some_and(|causes| causes.iter().any(|cause| cause.contains(words)))
+        causes.get(one.namespace).is_some_and(|causes| causes.iter().copied().any(is_it))
     }
 
     pub fn has_volume_of_class(&self, class: &str) -> bool {

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Subject;
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
+    findings::Code,
     manifest::{At, Checker, Severity},
     model::*,
 };
@@ -48,9 +49,9 @@ fn unmet_preference(c: &mut Checker, at: At, term: &NodeSelectorTerm, cluster: &
     let at = unmet.and_then(|(position, _)| at.get("matchExpressions").items().nth(position)).unwrap_or(at);
     let message = format!("no node has {}, so this preference has no effect", wanted().join(" and "));
     match meant {
-        Some(meant) => c.warning(at, "unmet-preference", message).help(format!("nodes have {meant}")),
+        Some(meant) => c.warning(at, Code::UnmetPreference, message).help(format!("nodes have {meant}")),
         None => c
-            .report(Severity::Note, at, "unmet-preference", message)
+            .report(Severity::Note, at, Code::UnmetPreference, message)
             .help("label the nodes that are meant, or remove the preference"),
     };
 }
@@ -98,7 +99,7 @@ fn tolerations(c: &mut Checker, pod: At, rules: &PodSpec, cluster: &Cluster) {
             "its pods tolerate {taint}, but nothing draws them to those nodes: they can also run on {} without it",
             elsewhere.len()
         );
-        c.report(Severity::Note, at, "toleration-without-selector", message).help(help);
+        c.report(Severity::Note, at, Code::TolerationWithoutSelector, message).help(help);
     }
 }
 

@@ -5,6 +5,7 @@ use crate::{
     admission::SYSTEM_PRIORITIES,
     cluster::{Cluster, KindCoverage, spelling},
     escape::argument,
+    findings::Code,
     manifest::{At, Checker, Severity},
     model::*,
 };
@@ -29,7 +30,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
             ),
         };
         let message = format!("namespace {name} is in neither the input nor the cluster");
-        c.error(c.root.path("metadata.namespace"), "missing-namespace", message).help(help);
+        c.error(c.root.path("metadata.namespace"), Code::MissingNamespace, message).help(help);
         return;
     }
     let mut missing = Vec::new();
@@ -54,7 +55,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
         let (namespace, name) = (if kind.is_namespaced() { one.namespace } else { "" }, at.str());
         if name.is_empty()
             || !is_missing(kind, namespace, name, input, cluster)
-            || input.placement_mentions(one, name)
+            || input.has_cause(one, |cause| cause.objects.contains(&kind.reference(namespace, name)))
         {
             continue;
         }
@@ -70,7 +71,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
         };
         let message = format!("{} {name} is in neither the input nor the cluster", kind.name());
         let severity = if stops_pods { Severity::Error } else { Severity::Warning };
-        c.report(severity, at, "missing-reference", message).help(help);
+        c.report(severity, at, Code::MissingReference, message).help(help);
     }
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Input, Subject, input::decode};
 use crate::{
     cluster::{Cluster, spelling},
+    findings::Code,
     manifest::{At, Checker},
     model::*,
 };
@@ -78,7 +79,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
             selector.matches(&one.pod_labels()) && cluster.term_covers(&decoded, &home, &home);
         if !selects_itself && selects_nothing(&decoded, selector, &home, input, cluster) {
             let message = format!("this {} selects {selector}, which no pod here has", term.name());
-            c.warning(term.at.get("labelSelector"), "selects-nothing", message).help(
+            c.warning(term.at.get("labelSelector"), Code::SelectsNothing, message).help(
                 match one.pod_labels() {
                     own if own.is_empty() => "to count its own pods, give them these labels".into(),
                     own => format!("check the labels and the namespace; its own pods have {own}"),
@@ -105,7 +106,7 @@ fn no_selector(c: &mut Checker, term: Term) {
         _ => "has no effect",
     };
     let message = format!("this {} has no labelSelector, so it counts no pod and {effect}", term.name());
-    c.warning(term.at.get("labelSelector"), "no-selector", message)
+    c.warning(term.at.get("labelSelector"), Code::NoSelector, message)
         .help("add a labelSelector with the labels of the pods to count");
 }
 
@@ -149,7 +150,7 @@ fn unknown_key(c: &mut Checker, term: Term, cluster: &Cluster) {
         None => "label the nodes, or use a key that they have: kubectl get nodes --show-labels".into(),
     };
     let message = format!("no node has the label {}, so this {} {effect}", at.str(), term.name());
-    c.warning(at, "unknown-topology-key", message).help(help);
+    c.warning(at, Code::UnknownTopologyKey, message).help(help);
 }
 
 fn too_few_domains(
@@ -174,6 +175,6 @@ fn too_few_domains(
     };
     let message =
         format!("{replicas} pods each need their own {key}, but its nodes have {domains}: the rest {rest}");
-    c.warning(term.at.get("topologyKey"), "too-few-domains", message)
+    c.warning(term.at.get("topologyKey"), Code::TooFewDomains, message)
         .help("make the term preferred, or use topologySpreadConstraints, which lets pods share evenly");
 }

@@ -3,6 +3,7 @@ use itertools::Itertools;
 use super::*;
 use crate::{
     cluster::{Coverage, KindCoverage},
+    findings::Code,
     manifest::Severity,
     testing,
 };
@@ -221,12 +222,15 @@ fn nothing_is_claimed_of_kinds_that_were_not_read() {
 fn a_cause_that_placement_named_is_not_told_again() {
     let cluster = testing::cluster(CLUSTER);
     for (yaml, code, cause, findings) in [
-        (apart(3, "zone", "web"), "pods-pending", "anti-affinity", 1),
-        (web(1, "serviceAccountName: ghost"), "pods-refused", "ServiceAccount ghost does not exist", 1),
-        (web(1, "serviceAccountName: ghost"), "pods-refused", "the quota is full", 2),
+        (apart(3, "zone", "web"), Code::PodsPending, None, 1),
+        (web(1, "serviceAccountName: ghost"), Code::PodsRefused, Some(Kind::ServiceAccount), 1),
+        (web(1, "serviceAccountName: ghost"), Code::PodsRefused, Some(Kind::ResourceQuota), 2),
     ] {
         let mut file = read(&yaml);
-        file.manifests[0].report(Severity::Error, "spec", code, "").detail = Some(cause.into());
-        assert_eq!(told(file, Some(&cluster)).matches("Error ").count(), findings, "{cause}");
+        file.manifests[0]
+            .report(Severity::Error, "spec", code, "")
+            .objects
+            .extend(cause.map(|kind| kind.reference("default", "ghost")));
+        assert_eq!(told(file, Some(&cluster)).matches("Error ").count(), findings, "{cause:?}");
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Input, Subject};
 use crate::{
+    findings::Code,
     manifest::{At, Checker},
     model::*,
 };
@@ -22,8 +23,8 @@ pub fn wrong_unit(resource: &str, written: &Quantity) -> Option<String> {
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
     let mut amount = |name: &str, at: At, is_ceiling: bool| {
         let Some((typo, meant)) = typo_in(name, at, is_ceiling) else { return };
-        if !input.placement_mentions(one, &format!("{meant} was probably meant")) {
-            c.warning(at, "unit-slip", format!("{name} {typo}")).help(format!("write {meant}"));
+        if !input.has_cause(one, |cause| cause.detail.iter().any(|detail| detail.meant.contains(&meant))) {
+            c.warning(at, Code::WrongUnit, format!("{name} {typo}")).help(format!("write {meant}"));
         }
     };
     let mut list = |at: At, is_ceiling| at.entries().for_each(|(name, at)| amount(name, at, is_ceiling));

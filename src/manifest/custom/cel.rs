@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use super::constraints::{Constraints, Id};
 use crate::{
     cel::{self, Budget, Failure, Program, Value as Cel},
+    findings::Code,
     manifest::{At, Checker, Node, Severity, Value},
 };
 
@@ -125,13 +126,13 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
         let why = match run(rule.program.get_or_init(|| Program::compile(&rule.source)), this, budget) {
             Ok(Cel::Bool(true)) => continue,
             Ok(Cel::Bool(false)) => {
-                checker.error(at.path(&rule.field_path), "cel-rule", rule.explain(this, budget));
+                checker.error(at.path(&rule.field_path), Code::CelRule, rule.explain(this, budget));
                 continue;
             }
             Err(Failure::NoSuchKey(key)) if rule.plainly_reads(&key) && !at.get(&key).is_set() => {
                 let message =
                     format!("{}; the rule fails since {key} is not set", rule.explain(this, budget));
-                checker.error(at.path(&rule.field_path), "cel-rule", message);
+                checker.error(at.path(&rule.field_path), Code::CelRule, message);
                 continue;
             }
             Ok(_) => "gives neither true nor false".into(),
@@ -139,7 +140,7 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
         };
         let message = format!("a rule was not checked, since it {why}: {}", rule.one_line());
         checker
-            .report(Severity::Note, at, "cel-not-checked", message)
+            .report(Severity::Note, at, Code::CelNotChecked, message)
             .help("check against a cluster to have it run");
     }
 }

@@ -1,12 +1,15 @@
 //! The API server's rules for a CustomResourceDefinition itself.
 
 use super::structural;
-use crate::manifest::{
-    At, Checker,
-    rules::syntax::{DNS_SUBDOMAIN, Format, SERVICE_NAME},
+use crate::{
+    findings::Code,
+    manifest::{
+        At, Checker,
+        rules::syntax::{DNS_SUBDOMAIN, Format, SERVICE_NAME},
+    },
 };
 
-const CODE: &str = "invalid-definition";
+const CODE: Code = Code::InvalidDefinition;
 pub const KIND: Format = Format {
     noun: "kind",
     help: "use letters and digits, and start with a letter",
@@ -94,7 +97,7 @@ fn versions(checker: &mut Checker, versions: At) {
         if schema.is_set() {
             structural::check(checker, schema);
         } else {
-            checker.error(schema, "missing-field", "each version needs schema.openAPIV3Schema");
+            checker.error(schema, Code::MissingField, "each version needs schema.openAPIV3Schema");
         }
         for column in version.get("additionalPrinterColumns").items() {
             printer_column(checker, column);

@@ -23,7 +23,7 @@ use super::{
     Checker, Diagnostic, Manifest, Value,
     schema::{self, Lookup, Schema},
 };
-use crate::{cluster::Version, model::Text};
+use crate::{cluster::Version, findings::Code, model::Text};
 
 #[derive(Default)]
 pub struct Definitions {
@@ -129,10 +129,10 @@ impl Crd {
         let (at, served) = (checker.root.get("apiVersion"), self.version(api_version));
         let finding = match served.map(|served| &served.deprecation) {
             Some(None) => return served.map(|served| &served.body),
-            Some(Some(warning)) => checker.warning(at, "deprecated-api", warning),
+            Some(Some(warning)) => checker.warning(at, Code::DeprecatedApi, warning),
             None => checker.error(
                 at,
-                "unserved-version",
+                Code::UnservedVersion,
                 format!("the definition of {kind} does not serve {api_version}"),
             ),
         };

@@ -3,10 +3,11 @@
 use super::{cel, constraints::Constraints, values};
 use crate::{
     cel::pattern,
+    findings::Code,
     manifest::{At, Checker, Severity, Value},
 };
 
-const CODE: &str = "invalid-schema";
+const CODE: Code = Code::InvalidSchema;
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
@@ -184,7 +185,7 @@ fn topology(checker: &mut Checker, schema: At) {
 fn rules(checker: &mut Checker, schema: At) {
     for rule in schema.get(RULES).items() {
         if rule.get("rule").str().trim().is_empty() {
-            checker.error(rule.get("rule"), "missing-field", "rule is required");
+            checker.error(rule.get("rule"), Code::MissingField, "rule is required");
         }
         if let Some(why) = cel::mistake(rule.get("rule").str().trim(), schema) {
             checker.error(rule.get("rule"), CODE, why);
@@ -206,7 +207,7 @@ fn default(checker: &mut Checker, schema: At) {
     let found = trial
         .finish()
         .into_iter()
-        .find(|found| found.severity == Severity::Error && found.code != "cel-rule");
+        .find(|found| found.severity == Severity::Error && found.code != Code::CelRule);
     if let Some(found) = found {
         checker.error(
             schema.get("default"),

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     cel::{Budget, pattern},
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker, Diagnostic, Node, Severity, Value, rules::labels_and_annotations},
 };
 
@@ -24,12 +25,12 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, node: &Node) {
     walk.value(checker, Constraints::ROOT, node);
     if walk.steps > MAX_STEPS {
         let message = "the schema is too deep or has too many alternatives to be checked in full";
-        checker.report(Severity::Note, At::new(node), "schema-not-checked", message);
+        checker.report(Severity::Note, At::new(node), Code::SchemaNotChecked, message);
     }
     if let Some(reference) = constraints.unresolved.first() {
         let message = format!("the schema refers to {reference}, which is not in its file");
         checker
-            .report(Severity::Note, At::new(node), "schema-not-checked", message)
+            .report(Severity::Note, At::new(node), Code::SchemaNotChecked, message)
             .help("use a standalone schema");
     }
 }
@@ -54,7 +55,11 @@ impl Walk<'_> {
         }
         if !part.types.is_empty() && !part.types.iter().any(|name| has_type(node, name)) {
             let wanted = part.types.iter().filter(|name| *name != "null").join(" or ");
-            checker.field_error(at, "wrong-type", format!("must be of type {wanted}, not {}", shown(node)));
+            checker.field_error(
+                at,
+                Code::WrongType,
+                format!("must be of type {wanted}, not {}", shown(node)),
+            );
             return false;
         }
         self.depth += 1;
@@ -93,7 +98,7 @@ impl Walk<'_> {
         let at = At::new(node);
         let mut sound = size(checker, at, part.property_count, node.entries().len(), "field");
         for key in part.required.iter().filter(|key| node.get(key).is_none()) {
-            checker.field_error(at.get(key), "missing-field", "is required");
+            checker.field_error(at.get(key), Code::MissingField, "is required");
             sound = false;
         }
         for entry in node.entries() {
@@ -105,7 +110,7 @@ impl Walk<'_> {
             let additional = part.additional.as_ref().filter(|_| ids.peek().is_none());
             if part.closed && ids.peek().is_none() {
                 let message = format!("unknown field {:?}", entry.key);
-                checker.key_error(At::new(&entry.value), "unknown-field", message);
+                checker.key_error(At::new(&entry.value), Code::UnknownField, message);
             }
             for id in ids.chain(additional) {
                 sound &= self.value(checker, *id, &entry.value);
@@ -135,12 +140,12 @@ impl Walk<'_> {
                 let reasons = misfits.iter().map(|misfit| &misfit.message).unique().take(5).join("; or ");
                 let message = format!("{} has none of the forms that the schema allows", shown(node));
                 checker
-                    .error(at, "schema-alternatives", message)
+                    .error(at, Code::SchemaAlternatives, message)
                     .help(format!("put one of these right: {reasons}"));
             } else if fitting > 1 && only_one {
                 let message =
                     format!("{} has {fitting} of the schema's forms, and only one is allowed", shown(node));
-                let error = checker.error(at, "schema-alternatives", message);
+                let error = checker.error(at, Code::SchemaAlternatives, message);
                 let required = ids.iter().flat_map(|id| &self.constraints[*id].required);
                 let rivals: Vec<_> = required.filter(|key| node.get(key).is_some()).unique().collect();
                 if rivals.len() > 1 {
@@ -151,7 +156,7 @@ impl Walk<'_> {
         if part.not.is_some_and(|id| self.misfit(checker, id, node).is_none()) && self.steps <= MAX_STEPS {
             checker.error(
                 at,
-                "schema-alternatives",
+                Code::SchemaAlternatives,
                 format!("{} has a form that the schema forbids", shown(node)),
             );
         }
@@ -206,7 +211,7 @@ fn enumeration(checker: &mut Checker, part: &Part, node: &Node) -> bool {
         checker.one_of_if_set(at, &words);
     } else {
         checker
-            .field_error(at, "unsupported-value", format!("cannot be {}", shown(node)))
+            .field_error(at, Code::UnsupportedValue, format!("cannot be {}", shown(node)))
             .help(format!("use one of: {}", part.allowed.iter().join(", ")));
     }
     false
@@ -217,11 +222,15 @@ fn string(checker: &mut Checker, part: &Part, at: At, text: &str) -> bool {
         match pattern::matches(pattern, text) {
             Some(true) => {}
             Some(false) => {
-                checker.error(at, "pattern-mismatch", format!("{} does not match {pattern}", quoted(text)));
+                checker.error(
+                    at,
+                    Code::PatternMismatch,
+                    format!("{} does not match {pattern}", quoted(text)),
+                );
             }
             None => {
                 let message = format!("the pattern {pattern} cannot be checked offline");
-                checker.report(Severity::Note, at, "schema-not-checked", message);
+                checker.report(Severity::Note, at, Code::SchemaNotChecked, message);
             }
         }
     }
@@ -229,7 +238,7 @@ fn string(checker: &mut Checker, part: &Part, at: At, text: &str) -> bool {
         && format::accepts(name, text) == Some(false)
     {
         let error =
-            checker.error(at, "invalid-format", format!("{} is not in the format {name}", quoted(text)));
+            checker.error(at, Code::InvalidFormat, format!("{} is not in the format {name}", quoted(text)));
         error.help = format::example(name).map(|example| format!("write it like {example}"));
         return false;
     }
@@ -246,7 +255,7 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
             let words = words[usize::from(bound.exclusive)];
             checker.field_error(
                 at,
-                "out-of-range",
+                Code::OutOfRange,
                 format!("is {value}, but must be {words} {}", bound.value),
             );
         }
@@ -260,7 +269,7 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
     if !fits {
         let severity =
             if checker.version.has(Behaviour::Int32Checked) { Severity::Error } else { Severity::Warning };
-        checker.report(severity, at, "number-too-large", format!("{value} does not fit in 32 bits"));
+        checker.report(severity, at, Code::NumberTooLarge, format!("{value} does not fit in 32 bits"));
     }
     if let Some(factor) = part.multiple_of {
         let times = value / factor;
@@ -268,7 +277,7 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
         if (times - times.round()).abs() > tolerance {
             checker.field_error(
                 at,
-                "out-of-range",
+                Code::OutOfRange,
                 format!("is {value}, but must be a multiple of {factor}"),
             );
         }
@@ -280,11 +289,11 @@ fn number(checker: &mut Checker, part: &Part, at: At, value: f64) -> bool {
 fn size(checker: &mut Checker, at: At, size: Size, count: usize, unit: &str) -> bool {
     let has = || format!("has {count} {unit}{}", if count == 1 { "" } else { "s" });
     if let Some(least) = size.least.filter(|least| (count as u64) < *least) {
-        checker.field_error(at, "invalid-length", format!("{}, but needs at least {least}", has()));
+        checker.field_error(at, Code::InvalidLength, format!("{}, but needs at least {least}", has()));
     }
     let exceeded = size.most.filter(|most| count as u64 > *most);
     if let Some(most) = exceeded {
-        checker.field_error(at, "invalid-length", format!("{}, but may have at most {most}", has()));
+        checker.field_error(at, Code::InvalidLength, format!("{}, but may have at most {most}", has()));
     }
     exceeded.is_none()
 }
@@ -316,7 +325,7 @@ fn duplicates(checker: &mut Checker, list_type: &ListType, items: &[Node]) {
             let what = if let ListType::Map(_) = list_type { identity } else { shown(item) };
             checker.error(
                 At::new(item),
-                "duplicate-value",
+                Code::DuplicateValue,
                 format!("{what} is already in the list, at index {first}"),
             );
         } else {
@@ -328,14 +337,14 @@ fn duplicates(checker: &mut Checker, list_type: &ListType, items: &[Node]) {
 fn embedded(checker: &mut Checker, at: At) {
     for key in ["apiVersion", "kind"] {
         if at.get(key).str().is_empty() {
-            checker.error(at.get(key), "missing-field", format!("an embedded object needs {key}"));
+            checker.error(at.get(key), Code::MissingField, format!("an embedded object needs {key}"));
         }
     }
     let (api_version, kind) = (at.get("apiVersion"), at.get("kind"));
     if api_version.str().matches('/').count() > 1 {
         checker.error(
             api_version,
-            "invalid-format",
+            Code::InvalidFormat,
             format!("{} is not GROUP/VERSION", quoted(api_version.str())),
         );
     }

@@ -3,7 +3,10 @@
 use http::Uri;
 
 use super::syntax::{DNS_SUBDOMAIN, Format, IDENTIFIER, PATH_SEGMENT, QUALIFIED_NAME, SERVICE_NAME};
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const WEBHOOK_NAME: Format = Format {
     help: "write a lowercase domain name of three parts or more, such as policy.example.com",
@@ -12,7 +15,7 @@ const WEBHOOK_NAME: Format = Format {
 };
 
 const SERVICE_PATH: Format = Format {
-    code: "invalid-path",
+    code: Code::InvalidPath,
     noun: "webhook path",
     help: "start with '/', and use lowercase letters, digits, '-' and '.' between single slashes",
     longest: usize::MAX,
@@ -40,7 +43,7 @@ pub fn webhooks(c: &mut Checker, root: At) {
         versions.items().for_each(|version| c.format_if_set(version, SERVICE_NAME));
         if c.required(versions) && !versions.items().any(|version| matches!(version.str(), "v1" | "v1beta1"))
         {
-            c.field_error(versions, "unsupported-value", "must include v1 or v1beta1");
+            c.field_error(versions, Code::UnsupportedValue, "must include v1 or v1beta1");
         }
     }
 }
@@ -63,7 +66,7 @@ fn client(c: &mut Checker, at: At) {
             if !is_plain {
                 c.error(
                     url,
-                    "invalid-address",
+                    Code::InvalidAddress,
                     "url must be https, with a host and no user, query or fragment",
                 );
             }
@@ -95,7 +98,7 @@ fn rule(c: &mut Checker, at: At) {
     {
         let list = at.get(field);
         if c.required(list) && list.items().len() > 1 && list.items().any(|item| item.str() == wildcard) {
-            c.field_error(list, "conflicting-fields", format!("cannot list anything beside {wildcard:?}"));
+            c.field_error(list, Code::ConflictingFields, format!("cannot list anything beside {wildcard:?}"));
         }
     }
     for operation in at.get("operations").items() {
@@ -112,7 +115,7 @@ fn rule(c: &mut Checker, at: At) {
         if wildcards.contains(&(resource, "*")) || wildcards.contains(&("*", part)) {
             c.error(
                 item,
-                "conflicting-fields",
+                Code::ConflictingFields,
                 format!("{:?} is covered by a wildcard before it", item.str()),
             );
         }
@@ -120,7 +123,7 @@ fn rule(c: &mut Checker, at: At) {
     }
     let mut whole = resources.items().map(At::str).filter(|name| !name.contains('/'));
     if whole.next_back().is_some_and(|last| last != "*") && whole.any(|name| name == "*") {
-        c.field_error(resources, "conflicting-fields", "can list only subresources beside \"*\"");
+        c.field_error(resources, Code::ConflictingFields, "can list only subresources beside \"*\"");
     }
     c.one_of_if_set(at.get("scope"), &["Cluster", "Namespaced", "*"]);
 }
@@ -149,14 +152,14 @@ pub fn policy(c: &mut Checker, root: At) {
     }
     let (validations, audits) = (spec.get("validations"), spec.get("auditAnnotations"));
     if !validations.is_filled() && !audits.is_filled() {
-        c.error(validations, "missing-field", "a policy needs validations or auditAnnotations");
+        c.error(validations, Code::MissingField, "a policy needs validations or auditAnnotations");
     }
     for validation in validations.items() {
         c.required(validation.get("expression"));
         c.one_of_if_set(validation.get("reason"), &["Forbidden", "Invalid", "RequestEntityTooLarge"]);
         let message = validation.get("message");
         if message.str().trim().contains('\n') {
-            c.field_error(message, "unsupported-value", "must be a single line");
+            c.field_error(message, Code::UnsupportedValue, "must be a single line");
         }
     }
     c.at_most(audits, 20);
@@ -187,6 +190,6 @@ pub fn binding(c: &mut Checker, root: At) {
     c.unique("action", actions.items());
     actions.items().for_each(|action| c.required_one_of(action, &["Deny", "Warn", "Audit"]));
     if ["Deny", "Warn"].iter().all(|wanted| actions.items().any(|action| action.str() == *wanted)) {
-        c.field_error(actions, "conflicting-fields", "cannot have both Deny and Warn");
+        c.field_error(actions, Code::ConflictingFields, "cannot have both Deny and Warn");
     }
 }

@@ -3,6 +3,7 @@
 use super::syntax::{CONTAINER_RESOURCE, DNS_LABEL, PATH_SEGMENT};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -21,7 +22,7 @@ pub fn autoscaler(c: &mut Checker, root: At) {
         && target.get("kind").str() != "ReplicationController"
         && version.str().split_once('/').is_none_or(|(group, _)| group.is_empty())
     {
-        c.error(version, "invalid-reference", "the target's apiVersion must name an API group")
+        c.error(version, Code::InvalidReference, "the target's apiVersion must name an API group")
             .help("for a Deployment or a StatefulSet, write apps/v1");
     }
     c.positive(spec.get("targetCPUUtilizationPercentage"));
@@ -39,7 +40,7 @@ fn replicas(c: &mut Checker, spec: At) {
     if let (Some(least), Some(most @ 1..)) = (min.int(), max.int())
         && most < least
     {
-        c.error(max, "out-of-range", format!("maxReplicas is {most}, which is below minReplicas, {least}"));
+        c.error(max, Code::OutOfRange, format!("maxReplicas is {most}, which is below minReplicas, {least}"));
     }
     if !c.version.has(Behaviour::ScaleToZero) {
         return c.positive(min);
@@ -47,7 +48,11 @@ fn replicas(c: &mut Checker, spec: At) {
     c.non_negative(min);
     let needs_no_pod = |metric: At| matches!(metric.get("type").str(), "Object" | "External");
     if min.int() == Some(0) && !spec.get("metrics").items().any(needs_no_pod) {
-        c.error(spec.get("metrics"), "missing-field", "scaling to zero needs an Object or External metric");
+        c.error(
+            spec.get("metrics"),
+            Code::MissingField,
+            "scaling to zero needs an Object or External metric",
+        );
     }
 }
 
@@ -59,7 +64,7 @@ fn reference(c: &mut Checker, at: At) {
     c.required_format(at.get("name"), PATH_SEGMENT);
     let version = at.get("apiVersion");
     if c.version.has(Behaviour::ScaleTargetGroup) && version.str().matches('/').count() > 1 {
-        c.error(version, "invalid-reference", format!("{:?} is not a group and a version", version.str()));
+        c.error(version, Code::InvalidReference, format!("{:?} is not a group and a version", version.str()));
     }
 }
 

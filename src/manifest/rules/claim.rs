@@ -3,6 +3,7 @@
 use super::syntax::DNS_SUBDOMAIN;
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -35,10 +36,10 @@ fn request(c: &mut Checker, spec: At) {
     let storage = spec.path("resources.requests.storage");
     let found = match storage.quantity() {
         Some(size) if size.milli() <= 0 => {
-            c.error(storage, "out-of-range", format!("storage is {size}, but must be more than 0"))
+            c.error(storage, Code::OutOfRange, format!("storage is {size}, but must be more than 0"))
         }
         None if !storage.is_set() => c
-            .error(storage, "missing-field", "a claim needs a size")
+            .error(storage, Code::MissingField, "a claim needs a size")
             .help("set resources.requests.storage, say to 1Gi"),
         _ => return,
     };
@@ -56,7 +57,11 @@ pub fn volume_traits(c: &mut Checker, spec: At) {
     if modes.items().any(|mode| mode.str() == EXCLUSIVE)
         && modes.items().any(|mode| SHARED.contains(&mode.str()))
     {
-        c.error(modes, "conflicting-fields", "ReadWriteOncePod cannot be combined with another access mode");
+        c.error(
+            modes,
+            Code::ConflictingFields,
+            "ReadWriteOncePod cannot be combined with another access mode",
+        );
     }
     c.format(spec.get("storageClassName"), DNS_SUBDOMAIN);
     c.one_of_if_set(spec.get("volumeMode"), &["Filesystem", "Block"]);
@@ -73,7 +78,7 @@ fn data_sources(c: &mut Checker, spec: At) {
         c.format(source.get("apiGroup"), DNS_SUBDOMAIN);
         let (group, kind) = group_and_kind(source);
         if c.required(source.get("kind")) && group.is_empty() && kind != CLAIM.1 {
-            c.error(source, "invalid-reference", format!("a source of kind {kind:?} needs its apiGroup"));
+            c.error(source, Code::InvalidReference, format!("a source of kind {kind:?} needs its apiGroup"));
         }
     }
     let differs = |field| old.get(field).text() != new.get(field).text();
@@ -82,7 +87,7 @@ fn data_sources(c: &mut Checker, spec: At) {
         && !new.get("namespace").is_filled()
         && ["apiGroup", "kind", "name"].into_iter().any(differs)
     {
-        c.error(old, "conflicting-fields", "dataSource and dataSourceRef name different objects")
+        c.error(old, Code::ConflictingFields, "dataSource and dataSourceRef name different objects")
             .help("keep one of them");
     }
 }

@@ -1,7 +1,10 @@
 //! Kinds with only a few rules each, mostly those that set up a cluster.
 
 use super::syntax::{CONTAINER_RESOURCE, DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME, SERVICE_NAME};
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 pub fn disruption_budget(c: &mut Checker, root: At) {
     let spec = root.get("spec");
@@ -21,7 +24,11 @@ pub fn priority_class(c: &mut Checker, root: At) {
             }
         }
         (reserved, _) if reserved.starts_with("system-") => {
-            c.error(name, "invalid-name", "names that start with system- are kept for the built-in classes");
+            c.error(
+                name,
+                Code::InvalidName,
+                "names that start with system- are kept for the built-in classes",
+            );
         }
         _ => c.in_range(value, i32::MIN.into()..=1_000_000_000),
     }
@@ -62,7 +69,7 @@ pub fn api_service(c: &mut Checker, root: At) {
     c.required_format(version, SERVICE_NAME);
     let expected = format!("{}.{}", version.str(), group.str());
     if name.is_filled() && name.str() != expected {
-        c.error(name, "invalid-name", format!("the name must be the version and the group: {expected:?}"));
+        c.error(name, Code::InvalidName, format!("the name must be the version and the group: {expected:?}"));
     }
     c.required_in_range(spec.get("groupPriorityMinimum"), 1..=20000);
     c.required_in_range(spec.get("versionPriority"), 1..=1000);

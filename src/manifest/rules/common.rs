@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::syntax::{self, Format, PORT_NAME};
 use crate::{
     cluster::spelling::closest,
+    findings::Code,
     manifest::{At, Checker, Diagnostic, Value},
     model::Quantity,
 };
@@ -40,7 +41,7 @@ impl At<'_> {
 
 impl Checker<'_> {
     /// An error whose message is the field's own name, then `predicate`.
-    pub fn field_error(&mut self, at: At, code: &'static str, predicate: impl AsRef<str>) -> &mut Diagnostic {
+    pub fn field_error(&mut self, at: At, code: Code, predicate: impl AsRef<str>) -> &mut Diagnostic {
         let diagnostic = self.error(at, code, "");
         let path = &diagnostic.path;
         let brackets = if path.ends_with(']') { path.rfind('[').unwrap_or(0) } else { path.len() };
@@ -54,7 +55,7 @@ impl Checker<'_> {
         if !at.is_filled() {
             self.field_error(
                 at,
-                "missing-field",
+                Code::MissingField,
                 if at.is_set() { "cannot be empty" } else { "is required" },
             );
         }
@@ -64,7 +65,7 @@ impl Checker<'_> {
     /// `when` completes "… cannot be set".
     pub fn forbidden(&mut self, at: At, when: &str) {
         if at.is_filled() {
-            self.field_error(at, "forbidden-field", format!("cannot be set {when}"));
+            self.field_error(at, Code::ForbiddenField, format!("cannot be set {when}"));
         }
     }
 
@@ -79,7 +80,7 @@ impl Checker<'_> {
     pub fn one_of_if_set(&mut self, at: At, allowed: &[&str]) {
         let Some(text) = at.text().filter(|text| !allowed.contains(text)) else { return };
         let all = allowed.iter().filter(|value| !value.is_empty()).join(", ");
-        self.field_error(at, "unsupported-value", format!("cannot be {text:?}")).help(
+        self.field_error(at, Code::UnsupportedValue, format!("cannot be {text:?}")).help(
             match closest(text, allowed) {
                 Some(meant) => format!("did you mean {meant}?"),
                 None => format!("use one of: {all}"),
@@ -91,7 +92,7 @@ impl Checker<'_> {
         if at.is_filled() {
             self.one_of(at, allowed);
         } else {
-            self.field_error(at, "missing-field", "is required")
+            self.field_error(at, Code::MissingField, "is required")
                 .help(format!("use one of: {}", allowed.join(", ")));
         }
     }
@@ -136,7 +137,7 @@ impl Checker<'_> {
             (least, i64::MAX) => format!("{least} or more"),
             (least, most) => format!("from {least} to {most}"),
         };
-        self.field_error(at, "out-of-range", format!("is {value}, but must be {bounds}"));
+        self.field_error(at, Code::OutOfRange, format!("is {value}, but must be {bounds}"));
     }
 
     pub fn required_in_range(&mut self, at: At, range: RangeInclusive<i64>) {
@@ -149,13 +150,13 @@ impl Checker<'_> {
     pub fn at_most(&mut self, list: At, most: usize) {
         let count = list.items().len();
         if count > most {
-            self.field_error(list, "too-many", format!("has {count} items, but {most} is the most"));
+            self.field_error(list, Code::TooMany, format!("has {count} items, but {most} is the most"));
         }
     }
 
     pub fn positive_quantity(&mut self, at: At) {
         if let Some(quantity) = at.quantity().filter(|quantity| quantity.milli() <= 0) {
-            self.field_error(at, "out-of-range", format!("is {quantity}, but must be more than 0"));
+            self.field_error(at, Code::OutOfRange, format!("is {quantity}, but must be more than 0"));
         }
     }
 
@@ -170,7 +171,7 @@ impl Checker<'_> {
     pub fn non_negative_quantity(&mut self, at: At) -> Option<Quantity> {
         let quantity = at.quantity()?;
         if quantity.milli() < 0 {
-            self.field_error(at, "out-of-range", format!("is {quantity}, but must be 0 or more"));
+            self.field_error(at, Code::OutOfRange, format!("is {quantity}, but must be 0 or more"));
         }
         Some(quantity)
     }
@@ -181,7 +182,7 @@ impl Checker<'_> {
         let Some(text) = at.text() else { return at.int() };
         let percent = syntax::percent(text);
         if percent.is_none_or(|percent| percent > 100) {
-            self.field_error(at, "invalid-percent", format!("cannot be {text:?}"))
+            self.field_error(at, Code::InvalidPercent, format!("cannot be {text:?}"))
                 .help("write a whole number without quotes, or a percentage from 0% to 100%");
         }
         percent
@@ -191,7 +192,7 @@ impl Checker<'_> {
     pub fn port(&mut self, at: At) {
         self.format_if_set(at, PORT_NAME);
         if let Some(port) = at.int().filter(|port| !(1..=65535).contains(port)) {
-            self.field_error(at, "invalid-port", format!("is {port}, but must be from 1 to 65535"));
+            self.field_error(at, Code::InvalidPort, format!("is {port}, but must be from 1 to 65535"));
         }
     }
 
@@ -215,7 +216,7 @@ impl Checker<'_> {
         let mut seen = FxHashSet::default();
         for (at, key) in keyed {
             if let Some(key) = seen.replace(key) {
-                self.error(at, "duplicate-value", format!("{what} {key:?} is used twice"));
+                self.error(at, Code::DuplicateValue, format!("{what} {key:?} is used twice"));
             }
         }
     }
@@ -227,7 +228,7 @@ impl Checker<'_> {
         for (key, value) in set {
             self.key_error(
                 value,
-                "conflicting-fields",
+                Code::ConflictingFields,
                 format!("{key} cannot be set along with {}", first.0),
             )
             .help("keep one of them");
@@ -239,7 +240,7 @@ impl Checker<'_> {
     pub fn exactly_one<'t>(&mut self, at: At<'t>, fields: &[&str]) -> Option<(&'t str, At<'t>)> {
         let first = self.at_most_one(at, fields);
         if first.is_none() {
-            self.field_error(at, "missing-field", format!("needs one of: {}", fields.join(", ")));
+            self.field_error(at, Code::MissingField, format!("needs one of: {}", fields.join(", ")));
         }
         first
     }

@@ -5,7 +5,10 @@ use rustc_hash::FxHashSet;
 use serde_json::{Map, Value as Json};
 
 use super::syntax::CONFIG_KEY;
-use crate::manifest::{At, Checker, Diagnostic};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker, Diagnostic},
+};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -19,8 +22,12 @@ fn decoded_length(base64: At) -> usize {
 
 fn size(c: &mut Checker, at: At, bytes: usize) {
     if bytes > MAX_BYTES {
-        c.error(at, "too-large", format!("the values add up to {bytes} bytes, but {MAX_BYTES} is the most"))
-            .help("split the object, or put large files in a volume");
+        c.error(
+            at,
+            Code::TooLarge,
+            format!("the values add up to {bytes} bytes, but {MAX_BYTES} is the most"),
+        )
+        .help("split the object, or put large files in a volume");
     }
 }
 
@@ -31,7 +38,7 @@ pub fn config_map(c: &mut Checker, root: At) {
     }
     let binary_keys = keys(binary);
     for (key, value) in data.entries().filter(|(key, _)| binary_keys.contains(key)) {
-        c.key_error(value, "duplicate-value", format!("key {key:?} is in both data and binaryData"));
+        c.key_error(value, Code::DuplicateValue, format!("key {key:?} is in both data and binaryData"));
     }
     let plain = data.entries().map(|(_, value)| value.str().len());
     size(c, data, plain.chain(binary.entries().map(|(_, value)| decoded_length(value))).sum());
@@ -67,14 +74,19 @@ pub fn secret(c: &mut Checker, root: At) {
         let at = entry(key);
         if !has(key) {
             let or = if key == "username" { " or password" } else { "" };
-            entry_error(c, at, "missing-field", format!("a Secret of type {kind} needs the key {key}{or}"));
+            entry_error(
+                c,
+                at,
+                Code::MissingField,
+                format!("a Secret of type {kind} needs the key {key}{or}"),
+            );
         } else if key == "ssh-privatekey" && !at.is_filled() {
-            entry_error(c, at, "missing-field", format!("{key} cannot be empty"));
+            entry_error(c, at, Code::MissingField, format!("{key} cannot be empty"));
         } else if key.starts_with(".docker") {
             let bytes = if overridden.contains(key) { Some(at.str().into()) } else { decode(at.str()) };
             if bytes.is_some_and(|bytes| serde_json::from_slice::<Option<Map<String, Json>>>(&bytes).is_err())
             {
-                entry_error(c, at, "invalid-secret", format!("{key} does not hold a JSON object")).help(
+                entry_error(c, at, Code::InvalidSecret, format!("{key} does not hold a JSON object")).help(
                     "kubectl create secret docker-registry --dry-run=client -o yaml writes a valid one",
                 );
             }
@@ -88,7 +100,7 @@ fn decode(base64: &str) -> Option<Vec<u8>> {
 }
 
 /// The API server merges stringData into data, and blames it there.
-fn entry_error<'c>(c: &'c mut Checker, at: At, code: &'static str, message: String) -> &'c mut Diagnostic {
+fn entry_error<'c>(c: &'c mut Checker, at: At, code: Code, message: String) -> &'c mut Diagnostic {
     let found = c.key_error(at, code, message);
     if let Some(key) = found.path.strip_prefix("stringData") {
         found.path = format!("data{key}");

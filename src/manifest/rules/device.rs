@@ -6,7 +6,10 @@ use super::{
     metadata,
     syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format, IDENTIFIER, LABEL_KEY, LABEL_VALUE},
 };
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const MAX_ITEMS: usize = 32;
 
@@ -59,7 +62,7 @@ fn devices(c: &mut Checker, root: At, at: At) {
         } else if exactly.is_set() {
             wanted(c, exactly);
         } else {
-            c.error(request, "missing-field", "a request needs exactly or firstAvailable");
+            c.error(request, Code::MissingField, "a request needs exactly or firstAvailable");
         }
     }
 
@@ -77,7 +80,11 @@ fn devices(c: &mut Checker, root: At, at: At) {
             let text = reference.str();
             if !known.contains(&text.split_once('/').map_or((text, None), |(name, part)| (name, Some(part))))
             {
-                c.error(reference, "invalid-reference", format!("the claim has no request named {text:?}"));
+                c.error(
+                    reference,
+                    Code::InvalidReference,
+                    format!("the claim has no request named {text:?}"),
+                );
             }
         }
     }

@@ -6,7 +6,10 @@ use super::{
     service,
     syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, IP, LABEL_VALUE, QUALIFIED_NAME},
 };
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const DOMAIN: Format = Format {
     noun: "domain name",
@@ -22,7 +25,7 @@ pub fn endpoints(c: &mut Checker, root: At) {
     for subset in root.get("subsets").items() {
         let (ready, not_ready) = (subset.get("addresses"), subset.get("notReadyAddresses"));
         if !ready.is_filled() && !not_ready.is_filled() {
-            c.error(subset, "missing-field", "a subset needs addresses or notReadyAddresses");
+            c.error(subset, Code::MissingField, "a subset needs addresses or notReadyAddresses");
         }
         for endpoint in ready.items().chain(not_ready.items()) {
             if c.required(endpoint.get("ip")) {

@@ -4,10 +4,13 @@ use super::{
     name_format,
     syntax::{self, DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT},
 };
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const HOST: Format = Format {
-    code: "invalid-host",
+    code: Code::InvalidHost,
     noun: "host",
     help: "write a lowercase DNS name with no scheme, port or path; a wildcard goes first, as in *.example.com",
     longest: 253,
@@ -35,7 +38,7 @@ pub fn ingress(c: &mut Checker, root: At) {
     if default.is_set() {
         backend(c, default);
     } else if !rules.is_filled() {
-        c.error(spec, "missing-field", "an Ingress needs rules or a defaultBackend");
+        c.error(spec, Code::MissingField, "an Ingress needs rules or a defaultBackend");
     }
     c.format_if_set(class, DNS_SUBDOMAIN);
     let annotated = root.path("metadata.annotations[kubernetes.io/ingress.class]");
@@ -44,7 +47,7 @@ pub fn ingress(c: &mut Checker, root: At) {
     {
         c.error(
             annotated,
-            "conflicting-fields",
+            Code::ConflictingFields,
             format!("the class is {old:?} here, but {new:?} in the spec"),
         )
         .help("remove the annotation, and keep ingressClassName");
@@ -74,12 +77,12 @@ fn path(c: &mut Checker, route: At) {
     c.required_one_of(kind, &["Exact", "Prefix", "ImplementationSpecific"]);
     let (path, is_literal) = (at.str(), matches!(kind.str(), "Exact" | "Prefix"));
     if !path.starts_with('/') && (is_literal || !path.is_empty()) {
-        c.error(at, "invalid-path", format!("path {path:?} must start with '/'"));
+        c.error(at, Code::InvalidPath, format!("path {path:?} must start with '/'"));
     }
     if is_literal {
         let inside = ["//", "/./", "/../", "%2f", "%2F"].into_iter().find(|part| path.contains(part));
         if let Some(part) = inside.or_else(|| ["/.", "/.."].into_iter().find(|end| path.ends_with(end))) {
-            c.error(at, "invalid-path", format!("path {path:?} cannot have {part:?} in it"));
+            c.error(at, Code::InvalidPath, format!("path {path:?} cannot have {part:?} in it"));
         }
     }
 }
@@ -94,11 +97,11 @@ fn backend(c: &mut Checker, at: At) {
                 (true, false) => c.port(name),
                 (false, true) => c.port(number),
                 (true, true) => {
-                    c.error(port, "conflicting-fields", "port has both a name and a number")
+                    c.error(port, Code::ConflictingFields, "port has both a name and a number")
                         .help("keep one of them");
                 }
                 (false, false) => {
-                    c.error(port, "missing-field", "port needs a name or a number");
+                    c.error(port, Code::MissingField, "port needs a name or a number");
                 }
             }
         }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -15,7 +16,7 @@ const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller
 const MAX_INDEXES: i64 = 100_000;
 
 const CONTROLLER: Format = Format {
-    code: "invalid-name",
+    code: Code::InvalidName,
     noun: "controller name",
     help: "write a domain and a path, such as example.com/controller",
     longest: 63,
@@ -43,8 +44,12 @@ pub fn job(c: &mut Checker, root: At) {
     {
         let last = format!("{}-{}", name.str(), count - 1);
         if !DNS_LABEL.matches(&last) {
-            c.error(name, "invalid-name", format!("the last pod's host name, {last:?}, would not be valid"))
-                .help("use a shorter name, without dots");
+            c.error(
+                name,
+                Code::InvalidName,
+                format!("the last pod's host name, {last:?}, would not be valid"),
+            )
+            .help("use a shorter name, without dots");
         }
     }
 }
@@ -73,7 +78,7 @@ fn name_length(c: &mut Checker, name: At, most: usize, why: &str) {
     if length > most {
         c.error(
             name,
-            "invalid-name",
+            Code::InvalidName,
             format!("the name has {length} characters, but {most} is the most: {why}"),
         );
     }
@@ -93,12 +98,13 @@ fn generated_selector(c: &mut Checker, name: At, spec: At) {
                 && !UID_LABELS.contains(&key)
         })
     {
-        c.error(selector, "invalid-selector", "a Job's selector is generated")
+        c.error(selector, Code::InvalidSelector, "a Job's selector is generated")
             .help("remove it, or set manualSelector: true");
     }
     for (key, value) in spec.path("template.metadata.labels").entries() {
         if (NAME_LABELS.contains(&key) || UID_LABELS.contains(&key)) && is_foreign(key, value) {
-            c.error(value, "invalid-label", format!("label {key} is the server's to set")).help("remove it");
+            c.error(value, Code::InvalidLabel, format!("label {key} is the server's to set"))
+                .help("remove it");
         }
     }
 }
@@ -131,10 +137,10 @@ fn job_spec(c: &mut Checker, spec: At, completions: Option<i64>) {
     pod::template(c, template, &[]);
     let restart = template.get("spec").get("restartPolicy");
     let error = match restart.str() {
-        "" => c.field_error(restart, "missing-field", "is required in a Job"),
-        "Always" => c.field_error(restart, "unsupported-value", "cannot be Always in a Job"),
+        "" => c.field_error(restart, Code::MissingField, "is required in a Job"),
+        "Always" => c.field_error(restart, Code::UnsupportedValue, "cannot be Always in a Job"),
         "OnFailure" if has_policy => {
-            c.field_error(restart, "conflicting-fields", "must be Never in a Job with a podFailurePolicy");
+            c.field_error(restart, Code::ConflictingFields, "must be Never in a Job with a podFailurePolicy");
             return;
         }
         _ => return,
@@ -155,7 +161,11 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
         return;
     }
     let Some(completions) = completions else {
-        c.field_error(spec.get("completions"), "missing-field", "is required with completionMode: Indexed");
+        c.field_error(
+            spec.get("completions"),
+            Code::MissingField,
+            "is required with completionMode: Indexed",
+        );
         return;
     };
     c.in_range(spec.get("parallelism"), 0..=MAX_INDEXES);
@@ -173,13 +183,13 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
 fn success_rule(c: &mut Checker, rule: At, completions: i64) {
     let (indexes, count) = (rule.get("succeededIndexes"), rule.get("succeededCount"));
     if !indexes.is_set() && !count.is_set() {
-        c.error(rule, "missing-field", "a rule needs succeededIndexes or succeededCount");
+        c.error(rule, Code::MissingField, "a rule needs succeededIndexes or succeededCount");
     }
     let listed = indexes.text().map_or(Some(completions), |text| count_indexes(text, completions));
     match listed {
         Some(most) => c.in_range(count, 0..=most),
         None => {
-            c.field_error(indexes, "invalid-value", format!("cannot be {:?}", indexes.str()))
+            c.field_error(indexes, Code::InvalidValue, format!("cannot be {:?}", indexes.str()))
                 .help(format!("list rising indexes below {completions}, such as 0,2-3"));
         }
     }
@@ -209,10 +219,10 @@ fn failure_policy(c: &mut Checker, spec: At) {
             (rule.get("action"), rule.get("onExitCodes"), rule.get("onPodConditions"));
         c.required_one_of(action, &["FailJob", "FailIndex", "Ignore", "Count"]);
         if action.str() == "FailIndex" && !spec.get("backoffLimitPerIndex").is_set() {
-            c.field_error(action, "conflicting-fields", "can be FailIndex only with backoffLimitPerIndex");
+            c.field_error(action, Code::ConflictingFields, "can be FailIndex only with backoffLimitPerIndex");
         }
         if codes.is_set() == conditions.is_filled() {
-            let code = if codes.is_set() { "conflicting-fields" } else { "missing-field" };
+            let code = if codes.is_set() { Code::ConflictingFields } else { Code::MissingField };
             c.error(rule, code, "a rule needs exactly one of onExitCodes and onPodConditions");
         }
         if codes.is_set() {
@@ -231,16 +241,16 @@ fn exit_codes(c: &mut Checker, codes: At, pod: At) {
     c.required_one_of(operator, &["In", "NotIn"]);
     let mut containers = pod.get("containers").items().chain(pod.get("initContainers").items());
     if name.is_set() && !containers.any(|container| container.get("name").str() == name.str()) {
-        c.error(name, "invalid-value", format!("the pod has no container {:?}", name.str()));
+        c.error(name, Code::InvalidValue, format!("the pod has no container {:?}", name.str()));
     }
     c.required(values);
     c.at_most(values, 255);
     let mut previous = None;
     for value in values.items() {
         if value.int() == Some(0) && operator.str() == "In" {
-            c.error(value, "invalid-value", "exit code 0 is no failure, so In cannot list it");
+            c.error(value, Code::InvalidValue, "exit code 0 is no failure, so In cannot list it");
         } else if value.int() <= previous {
-            c.error(value, "invalid-value", "exit codes must be in rising order, each once");
+            c.error(value, Code::InvalidValue, "exit codes must be in rising order, each once");
         }
         previous = value.int();
     }

@@ -1,12 +1,15 @@
 //! `metadata`, which every kind has.
 
 use super::syntax::{DNS_LABEL, Format, QUALIFIED_NAME};
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 const ANNOTATION_KEY: Format = Format {
-    code: "invalid-annotation",
+    code: Code::InvalidAnnotation,
     noun: "annotation key",
     shape: |key| QUALIFIED_NAME.matches(key) || QUALIFIED_NAME.matches(&key.to_lowercase()),
     ..QUALIFIED_NAME
@@ -72,7 +75,7 @@ pub fn labels_and_annotations(c: &mut Checker, metadata: At) {
     }
     if bytes > MAX_ANNOTATION_BYTES {
         let message = format!("annotations take {bytes} bytes, but {MAX_ANNOTATION_BYTES} is the most");
-        c.error(annotations, "too-long", message);
+        c.error(annotations, Code::TooLong, message);
     }
 }
 
@@ -82,13 +85,13 @@ fn finalizers(c: &mut Checker, finalizers: At, needs_domain: bool) {
         let text = finalizer.str();
         let is_standard = matches!(text, "kubernetes" | "orphan" | "foregroundDeletion");
         if needs_domain && !is_standard && !text.contains('/') && QUALIFIED_NAME.matches(text) {
-            c.error(finalizer, "invalid-name", format!("finalizer {text:?} has no domain"))
+            c.error(finalizer, Code::InvalidName, format!("finalizer {text:?} has no domain"))
                 .help(format!("write it like example.com/{text}"));
         }
     }
     let has = |name| finalizers.items().any(|finalizer| finalizer.str() == name);
     if has("orphan") && has("foregroundDeletion") {
-        c.error(finalizers, "conflicting-fields", "orphan and foregroundDeletion exclude each other");
+        c.error(finalizers, Code::ConflictingFields, "orphan and foregroundDeletion exclude each other");
     }
 }
 
@@ -99,13 +102,13 @@ fn owners(c: &mut Checker, owners: At) {
         }
         let version = owner.get("apiVersion");
         if version.str().ends_with('/') || version.str().matches('/').count() > 1 {
-            c.error(version, "invalid-value", format!("{:?} is not an API version", version.str()));
+            c.error(version, Code::InvalidValue, format!("{:?} is not an API version", version.str()));
         }
         if (version.str(), owner.get("kind").str()) == ("v1", "Event") {
-            c.error(owner.get("kind"), "invalid-value", "an Event cannot own anything");
+            c.error(owner.get("kind"), Code::InvalidValue, "an Event cannot own anything");
         }
     }
     for second in owners.items().map(|owner| owner.get("controller")).filter(|it| it.is_true()).skip(1) {
-        c.error(second, "conflicting-fields", "only one owner can be the controller");
+        c.error(second, Code::ConflictingFields, "only one owner can be the controller");
     }
 }

@@ -1,7 +1,10 @@
 //! NetworkPolicies.
 
 use super::{address, common::PROTOCOLS, syntax::CIDR};
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 pub fn policy(c: &mut Checker, root: At) {
     let spec = root.get("spec");
@@ -33,11 +36,11 @@ fn peer(c: &mut Checker, at: At) {
     selectors.into_iter().for_each(|at| c.label_selector(at));
     match (block.is_set(), selectors.iter().any(|at| at.is_set())) {
         (false, false) => {
-            c.error(at, "missing-field", "a peer needs a podSelector, a namespaceSelector or an ipBlock")
+            c.error(at, Code::MissingField, "a peer needs a podSelector, a namespaceSelector or an ipBlock")
                 .help("to allow every peer, leave the list out");
         }
         (true, true) => {
-            c.error(at, "conflicting-fields", "a peer cannot have both an ipBlock and a selector")
+            c.error(at, Code::ConflictingFields, "a peer cannot have both an ipBlock and a selector")
                 .help("make them two items of the list");
         }
         _ => {}

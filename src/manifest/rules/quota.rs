@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::syntax::{CONTAINER_RESOURCE, Format, QUALIFIED_NAME, is_extended};
 use crate::{
+    findings::Code,
     manifest::{At, Checker},
     model::Quantity,
 };
@@ -36,7 +37,7 @@ const SCOPES: &[&str] = &[
 ];
 
 const QUOTA_RESOURCE: Format = Format {
-    code: "invalid-resource",
+    code: Code::InvalidResource,
     noun: "name for a quota",
     help: "write a name such as requests.cpu, limits.memory, pods, count/deployments.apps or requests.example.com/gpu",
     shape: |name| QUALIFIED_NAME.matches(name) && (name.contains('/') || is_standard(name)),
@@ -64,7 +65,11 @@ pub fn quota(c: &mut Checker, root: At) {
             && quantity.milli() % 1000 != 0
             && (COUNTED.contains(&name) || is_extended(name))
         {
-            c.field_error(amount, "invalid-resource", format!("is {quantity}, but must be a whole number"));
+            c.field_error(
+                amount,
+                Code::InvalidResource,
+                format!("is {quantity}, but must be a whole number"),
+            );
         }
     }
     scopes(c, spec.get("scopes").items(), hard);
@@ -106,13 +111,13 @@ fn scopes<'a>(c: &mut Checker, scopes: impl Iterator<Item = At<'a>>, hard: At) {
             _ => name == "pods" || COMPUTE.contains(&name),
         };
         if let Some((name, _)) = hard.entries().find(|(name, _)| is_standard(name) && !applies(name)) {
-            c.error(at, "conflicting-fields", format!("a quota with scope {scope} cannot limit {name}"))
+            c.error(at, Code::ConflictingFields, format!("a quota with scope {scope} cannot limit {name}"))
                 .help("move it to a quota of its own");
         }
         if let Some(other) =
             seen.iter().find(|other| other.trim_start_matches("Not") == scope.trim_start_matches("Not"))
         {
-            c.error(at, "conflicting-fields", format!("no pod is both {other} and {scope}"));
+            c.error(at, Code::ConflictingFields, format!("no pod is both {other} and {scope}"));
         }
         seen.push(scope);
     }
@@ -144,7 +149,7 @@ pub fn limit_range(c: &mut Checker, root: At) {
         if kind.str() == "PersistentVolumeClaim"
             && !["min.storage", "max.storage"].iter().any(|path| limit.path(path).is_set())
         {
-            c.error(limit, "missing-field", "a limit on claims needs min.storage or max.storage");
+            c.error(limit, Code::MissingField, "a limit on claims needs min.storage or max.storage");
         }
         for (name, bounds) in resources {
             consistent_bounds(c, name, bounds, kind.str() == "Container");
@@ -160,19 +165,23 @@ fn consistent_bounds(c: &mut Checker, name: &str, bounds: Bounds, has_defaults: 
     let set = BOUNDS.iter().zip(&bounds).take(4).filter_map(|(field, bound)| Some((field, bound.as_ref()?)));
     for ((lower, (at, low)), (upper, (_, high))) in set.tuple_windows() {
         if low.milli() > high.milli() {
-            c.error(*at, "out-of-range", format!("{lower} {name} is {low}, which is above {upper}, {high}"));
+            c.error(
+                *at,
+                Code::OutOfRange,
+                format!("{lower} {name} is {low}, which is above {upper}, {high}"),
+            );
         }
     }
     let [min, request, default, max, ratio] = &bounds;
     if let Some((at, ratio)) = ratio {
         if ratio.milli() < 1000 {
-            c.error(*at, "out-of-range", format!("the ratio for {name} is {ratio}, but must be 1 or more"));
+            c.error(*at, Code::OutOfRange, format!("the ratio for {name} is {ratio}, but must be 1 or more"));
         } else if let (Some((_, min)), Some((_, max))) = (min, max)
             && ratio.milli() as f64 > max.milli() as f64 / min.milli() as f64 * 1000.0
         {
             c.error(
                 *at,
-                "out-of-range",
+                Code::OutOfRange,
                 format!("the ratio for {name} is {ratio}, which is above {max} / {min}"),
             );
         }
@@ -184,7 +193,7 @@ fn consistent_bounds(c: &mut Checker, name: &str, bounds: Bounds, has_defaults: 
     {
         c.error(
             *at,
-            "invalid-resource",
+            Code::InvalidResource,
             format!("the default request for {name} must equal its default limit, {limit}"),
         );
     }

@@ -1,7 +1,10 @@
 //! Roles and their bindings.
 
 use super::syntax::{DNS_SUBDOMAIN, PATH_SEGMENT};
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -15,7 +18,7 @@ pub fn role(c: &mut Checker, root: At) {
         let (urls, groups) = (rule.get("nonResourceURLs"), rule.get("apiGroups"));
         if !urls.is_filled() {
             if !groups.is_filled() {
-                c.error(groups, "missing-field", "a rule needs apiGroups")
+                c.error(groups, Code::MissingField, "a rule needs apiGroups")
                     .help("for core resources such as pods, write apiGroups: [\"\"]");
             }
             c.required(rule.get("resources"));
@@ -23,7 +26,7 @@ pub fn role(c: &mut Checker, root: At) {
             c.forbidden(urls, "in a Role, only in a ClusterRole");
         } else if ["apiGroups", "resources", "resourceNames"].iter().any(|field| rule.get(field).is_filled())
         {
-            c.error(urls, "conflicting-fields", "a rule cannot cover both resources and nonResourceURLs")
+            c.error(urls, Code::ConflictingFields, "a rule cannot cover both resources and nonResourceURLs")
                 .help("make it two rules");
         }
     }
@@ -56,7 +59,7 @@ pub fn binding(c: &mut Checker, root: At) {
                 if !is_namespaced(root) && !namespace.is_filled() {
                     c.error(
                         namespace,
-                        "missing-field",
+                        Code::MissingField,
                         "a ServiceAccount in a ClusterRoleBinding needs its namespace",
                     );
                 }

@@ -3,6 +3,7 @@
 use super::syntax::{DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -48,7 +49,7 @@ impl Checker<'_> {
             self.required_one_of(field.get("operator"), &["In", "NotIn"]);
             let values = field.get("values");
             if values.items().len() != 1 {
-                self.error(values, "invalid-selector", "matchFields takes exactly one value");
+                self.error(values, Code::InvalidSelector, "matchFields takes exactly one value");
             }
             values.items().for_each(|value| self.format_if_set(value, DNS_SUBDOMAIN));
         }
@@ -65,6 +66,6 @@ impl Checker<'_> {
             ("Gt" | "Lt", 0 | 2..) => "takes exactly one value",
             _ => return,
         };
-        self.error(values, "invalid-selector", format!("operator {operator} {needs}"));
+        self.error(values, Code::InvalidSelector, format!("operator {operator} {needs}"));
     }
 }

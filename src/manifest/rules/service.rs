@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -53,8 +54,12 @@ pub fn service(c: &mut Checker, root: At) {
     let mode = annotations.get("service.kubernetes.io/topology-mode");
     let hints = annotations.get("service.kubernetes.io/topology-aware-hints");
     if mode.is_set() && hints.is_set() && mode.str() != hints.str() {
-        c.error(mode, "conflicting-fields", "the topology-mode and topology-aware-hints annotations differ")
-            .help("remove topology-aware-hints, which is the older name");
+        c.error(
+            mode,
+            Code::ConflictingFields,
+            "the topology-mode and topology-aware-hints annotations differ",
+        )
+        .help("remove topology-aware-hints, which is the older name");
     }
 }
 
@@ -67,7 +72,7 @@ pub fn named_ports(c: &mut Checker, ports: At) {
     for port in ports.items() {
         let name = port.get("name");
         if ports.items().len() > 1 && !name.is_filled() {
-            c.error(name, "missing-field", "each port needs a name when there are several");
+            c.error(name, Code::MissingField, "each port needs a name when there are several");
         }
         c.format(name, DNS_LABEL);
         c.required_port(port.get("port"));
@@ -79,7 +84,7 @@ pub fn named_ports(c: &mut Checker, ports: At) {
 fn ports(c: &mut Checker, spec: At, kind: &str) {
     let ports = spec.get("ports");
     if kind != "ExternalName" && !is_headless(spec) && !ports.is_filled() {
-        c.error(ports, "missing-field", "a Service needs at least one port")
+        c.error(ports, Code::MissingField, "a Service needs at least one port")
             .help("only a headless Service (clusterIP: None) or an ExternalName can do without");
     }
     named_ports(c, ports);
@@ -108,7 +113,7 @@ fn ports(c: &mut Checker, spec: At, kind: &str) {
 /// The range is a flag of the API server, and a dry run does not enforce it.
 fn node_port(c: &mut Checker, at: At) {
     if let Some(port) = at.int().filter(|port| *port != 0 && !DEFAULT_NODE_PORTS.contains(port)) {
-        c.warning(at, "node-port-range", format!("node port {port} is outside 30000 to 32767")).help(
+        c.warning(at, Code::NodePortRange, format!("node port {port} is outside 30000 to 32767")).help(
             "a real apply fails outside the cluster's range, which may differ from this default; \
              leave the field out to get a free port",
         );
@@ -128,7 +133,7 @@ fn cluster_ips(c: &mut Checker, spec: At, kind: &str) {
     let blamed = "spec.clusterIPs[0]";
     if is_headless(spec) {
         if matches!(kind, "NodePort" | "LoadBalancer") {
-            c.error(first, "conflicting-fields", format!("a {kind} Service cannot be headless"))
+            c.error(first, Code::ConflictingFields, format!("a {kind} Service cannot be headless"))
                 .help("remove clusterIP: None, or the type")
                 .path = blamed.into();
         }
@@ -142,13 +147,13 @@ fn cluster_ips(c: &mut Checker, spec: At, kind: &str) {
 
     let mut listed = all.items();
     if listed.next().is_some_and(|listed| listed.str() != first.str()) {
-        c.error(all, "conflicting-fields", "clusterIP must be set to the first of clusterIPs");
+        c.error(all, Code::ConflictingFields, "clusterIP must be set to the first of clusterIPs");
     }
     let Some(second) = listed.next() else { return };
     let is_ipv4 = address::ip(c, second).map(|address| address.is_ipv4());
     let is_same_family = syntax::ip(first.str()).is_some_and(|first| Some(first.is_ipv4()) == is_ipv4);
     if listed.next().is_some() || is_headless(spec) || is_same_family {
-        c.error(all, "too-many", "clusterIPs holds None alone, or at most one address of each IP family");
+        c.error(all, Code::TooMany, "clusterIPs holds None alone, or at most one address of each IP family");
     }
 }
 
@@ -163,13 +168,13 @@ fn families(c: &mut Checker, spec: At) {
         if let Some(address) = addresses.next().and_then(|address| syntax::ip(address.str()))
             && family.str() == if address.is_ipv4() { "IPv6" } else { "IPv4" }
         {
-            c.error(family, "conflicting-fields", format!("cluster IP {address} is not {}", family.str()));
+            c.error(family, Code::ConflictingFields, format!("cluster IP {address} is not {}", family.str()));
         }
     }
     let is_dual_by_default = is_headless(spec) && spec.get("selector").entries().len() == 0;
     let is_single = policy.text().map_or(!is_dual_by_default, |policy| policy == "SingleStack");
     if is_single && (families.items().len() == 2 || all.items().len() == 2) {
-        c.error(policy, "conflicting-fields", "a single-stack Service cannot have two IP families")
+        c.error(policy, Code::ConflictingFields, "a single-stack Service cannot have two IP families")
             .help("set ipFamilyPolicy to PreferDualStack or RequireDualStack");
     }
 }

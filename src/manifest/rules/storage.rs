@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -51,14 +52,14 @@ pub fn volume(c: &mut Checker, root: At) {
     for (name, other) in capacity.entries().filter(|(name, _)| *name != "storage") {
         c.key_error(
             other,
-            "unsupported-value",
+            Code::UnsupportedValue,
             format!("a volume's capacity is storage alone, not {name:?}"),
         );
     }
     let reclaim = spec.get("persistentVolumeReclaimPolicy");
     c.one_of(reclaim, &["Retain", "Delete", "Recycle"]);
     if reclaim.str() == "Recycle" && spec.path("hostPath.path").str() == "/" {
-        c.error(reclaim, "conflicting-fields", "Recycle would erase the node's root directory");
+        c.error(reclaim, Code::ConflictingFields, "Recycle would erase the node's root directory");
     }
     let (affinity, attributes) = (spec.get("nodeAffinity"), spec.get("volumeAttributesClassName"));
     if affinity.is_set() && c.required(affinity.get("required")) {
@@ -75,15 +76,19 @@ pub fn volume(c: &mut Checker, root: At) {
         Some(("local", local)) => {
             let path = local.get("path");
             if c.required(path) && path.str().split('/').contains(&"..") {
-                c.error(path, "invalid-path", format!("path {:?} cannot have '..' in it", path.str()));
+                c.error(path, Code::InvalidPath, format!("path {:?} cannot have '..' in it", path.str()));
             }
             if !affinity.is_set() {
-                c.error(affinity, "missing-field", "a local volume needs a nodeAffinity that names its node");
+                c.error(
+                    affinity,
+                    Code::MissingField,
+                    "a local volume needs a nodeAffinity that names its node",
+                );
             }
         }
         Some((kind, source)) => super::pod::volume::source(c, kind, source),
         None => {
-            c.error(spec, "missing-field", "a PersistentVolume needs a source, such as csi, nfs or local");
+            c.error(spec, Code::MissingField, "a PersistentVolume needs a source, such as csi, nfs or local");
         }
     }
 }
@@ -136,18 +141,18 @@ pub fn attributes_class(c: &mut Checker, root: At) {
     c.required_format(root.get("driverName"), PROVISIONER);
     let at = root.get("parameters");
     if at.entries().len() == 0 {
-        c.error(at, "missing-field", "a VolumeAttributesClass needs at least one parameter");
+        c.error(at, Code::MissingField, "a VolumeAttributesClass needs at least one parameter");
     }
     parameters(c, at);
 }
 
 fn parameters(c: &mut Checker, at: At) {
     if at.entries().any(|(key, _)| key.is_empty()) {
-        c.error(at, "invalid-key", "a parameter's name cannot be empty");
+        c.error(at, Code::InvalidKey, "a parameter's name cannot be empty");
     }
     let size: usize = at.entries().map(|(key, value)| key.len() + value.str().len()).sum();
     if at.entries().len() > 512 || size > 256 * 1024 {
-        c.error(at, "too-large", "parameters are limited to 512 entries and 256 KiB");
+        c.error(at, Code::TooLarge, "parameters are limited to 512 entries and 256 KiB");
     }
 }
 

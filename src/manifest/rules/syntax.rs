@@ -1,11 +1,12 @@
 //! The shapes that names, labels and addresses must have.
 
+use crate::findings::Code;
 use std::net::{IpAddr, Ipv4Addr};
 
 /// A shape of text, with the words to report a mismatch.
 #[derive(Clone, Copy)]
 pub struct Format {
-    pub code: &'static str,
+    pub code: Code,
     /// Completes "… is not a valid".
     pub noun: &'static str,
     pub help: &'static str,
@@ -21,7 +22,7 @@ impl Format {
 }
 
 pub const DNS_LABEL: Format = Format {
-    code: "invalid-name",
+    code: Code::InvalidName,
     noun: "name",
     help: "use lowercase letters, digits and '-', with a letter or digit at each end",
     longest: 63,
@@ -60,10 +61,10 @@ pub const QUALIFIED_NAME: Format = Format {
     ..DNS_LABEL
 };
 
-pub const LABEL_KEY: Format = Format { code: "invalid-label", noun: "label key", ..QUALIFIED_NAME };
+pub const LABEL_KEY: Format = Format { code: Code::InvalidLabel, noun: "label key", ..QUALIFIED_NAME };
 
 pub const LABEL_VALUE: Format = Format {
-    code: "invalid-label",
+    code: Code::InvalidLabel,
     noun: "label value",
     help: "use letters, digits, '-', '_' and '.', with a letter or digit at each end",
     longest: 63,
@@ -72,7 +73,7 @@ pub const LABEL_VALUE: Format = Format {
 
 /// A key of a ConfigMap or a Secret.
 pub const CONFIG_KEY: Format = Format {
-    code: "invalid-key",
+    code: Code::InvalidKey,
     noun: "key",
     help: "use letters, digits, '-', '_' and '.', and do not start with '..'",
     longest: 253,
@@ -80,7 +81,7 @@ pub const CONFIG_KEY: Format = Format {
 };
 
 pub const PORT_NAME: Format = Format {
-    code: "invalid-port",
+    code: Code::InvalidPort,
     noun: "port name",
     help: "use lowercase letters, digits and single '-' between them, with at least one letter; \
            write a port number without quotes",
@@ -107,7 +108,7 @@ pub const DRIVER_NAME: Format = Format {
 };
 
 pub const CONTAINER_RESOURCE: Format = Format {
-    code: "invalid-resource",
+    code: Code::InvalidResource,
     noun: "resource for a container",
     help: "use cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu",
     shape: |name| {
@@ -128,7 +129,7 @@ pub fn is_extended(name: &str) -> bool {
 }
 
 pub const IP: Format = Format {
-    code: "invalid-address",
+    code: Code::InvalidAddress,
     noun: "IP address",
     help: "write an address such as 10.9.8.7 or 2001:db8::1",
     longest: usize::MAX,

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
     model::{Requirement, Text},
 };
@@ -21,7 +22,7 @@ pub fn deployment(c: &mut Checker, root: At) {
     if seconds <= ready {
         c.field_error(
             deadline,
-            "out-of-range",
+            Code::OutOfRange,
             format!("is {seconds}, but must be above minReadySeconds, {ready}"),
         );
     }
@@ -45,7 +46,7 @@ pub fn replication_controller(c: &mut Checker, root: At) {
     let (selector, labels) = (spec.get("selector"), spec.path("template.metadata.labels"));
     // The template's labels are the default.
     if selector.entries().len() + labels.entries().len() == 0 && !labels.is_invalid() {
-        c.error(selector, "missing-field", "a selector is required, or else labels on the template");
+        c.error(selector, Code::MissingField, "a selector is required, or else labels on the template");
     }
     has_labels(c, labels, selector);
     long_running(c, spec, &[]);
@@ -66,7 +67,7 @@ pub fn daemon_set(c: &mut Checker, root: At) {
     match (amount(surge, 0), amount(unavailable, 1)) {
         (Some(0), Some(0)) => both_zero(c, unavailable),
         (Some(1..), Some(1..)) => {
-            c.error(surge, "conflicting-fields", "a DaemonSet can surge only if maxUnavailable is 0")
+            c.error(surge, Code::ConflictingFields, "a DaemonSet can surge only if maxUnavailable is 0")
                 .help("set maxUnavailable: 0, whose default is 1, or remove maxSurge");
         }
         _ => {}
@@ -95,7 +96,7 @@ pub fn stateful_set(c: &mut Checker, root: At) {
         if c.version.has(Behaviour::StatefulSetZeroUnavailableRefused)
             && c.count_or_percent(unavailable) == Some(0)
         {
-            c.field_error(unavailable, "out-of-range", "cannot be 0");
+            c.field_error(unavailable, Code::OutOfRange, "cannot be 0");
         }
     }
     // Each pod gets a label of the name, a dash and a hash of up to ten characters.
@@ -103,7 +104,7 @@ pub fn stateful_set(c: &mut Checker, root: At) {
     if (53..=63).contains(&name.str().len()) {
         c.warning(
             name,
-            "long-name",
+            Code::LongName,
             "with a name this long, the label that names a pod's revision may be refused",
         )
         .help("keep a StatefulSet's name to 52 characters, or its pods may never be created");
@@ -122,7 +123,7 @@ fn rolling_update<'a>(c: &mut Checker, strategy: At<'a>, other: &str) -> Option<
 }
 
 fn both_zero(c: &mut Checker, unavailable: At) {
-    c.error(unavailable, "conflicting-fields", "maxUnavailable and maxSurge cannot both be 0")
+    c.error(unavailable, Code::ConflictingFields, "maxUnavailable and maxSurge cannot both be 0")
         .help("raise one of them, or no pod could ever be replaced");
 }
 
@@ -137,7 +138,7 @@ fn long_running(c: &mut Checker, spec: At, claims: &[&str]) {
     let kind = c.root.get("kind").str();
     let policy = template.get("spec").get("restartPolicy");
     if matches!(policy.str(), "OnFailure" | "Never") {
-        c.field_error(policy, "unsupported-value", format!("must be Always in a {kind}"))
+        c.field_error(policy, Code::UnsupportedValue, format!("must be Always in a {kind}"))
             .help("remove it, or use a Job for pods that finish");
     }
     c.forbidden(template.get("spec").get("activeDeadlineSeconds"), &format!("in a {kind}"));
@@ -148,7 +149,7 @@ fn selector(c: &mut Checker, spec: At) {
     let (labels, expressions) = (selector.get("matchLabels"), selector.get("matchExpressions"));
     if c.required(selector) && labels.entries().len() == 0 && !expressions.is_filled() && !labels.is_invalid()
     {
-        c.error(selector, "invalid-selector", "an empty selector would match every pod")
+        c.error(selector, Code::InvalidSelector, "an empty selector would match every pod")
             .help("put the template's labels under matchLabels");
     }
     selects_template(c, spec);
@@ -170,7 +171,7 @@ pub fn selects_template(c: &mut Checker, spec: At) {
         if !requirement.accepts(label(labels, &requirement.key).map(Text::from).as_ref()) {
             let message =
                 format!("the template's labels fail the selector's expression on {:?}", requirement.key);
-            c.error(labels, "selector-mismatch", message);
+            c.error(labels, Code::SelectorMismatch, message);
         }
     }
 }
@@ -187,7 +188,7 @@ fn has_labels(c: &mut Checker, labels: At, wanted: At) {
         if found != Some(wanted) {
             let has = found.map_or("no such label".into(), |found| format!("{found:?}"));
             let message = format!("the selector wants {key}={wanted:?}, but the template has {has}");
-            c.error(labels.get(key), "selector-mismatch", message)
+            c.error(labels.get(key), Code::SelectorMismatch, message)
                 .help("give the template every label of the selector");
         }
     }

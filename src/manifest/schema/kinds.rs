@@ -7,6 +7,7 @@ use super::{
 use crate::{
     cluster::Behaviour,
     cluster::spelling::closest,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -83,13 +84,13 @@ pub fn warn(checker: &mut Checker, kind: &Kind) {
     let at = checker.root.get("apiVersion");
     if *name == "Endpoints" && checker.version.has(Behaviour::EndpointsDeprecated) {
         checker
-            .warning(at, "deprecated-api", "v1 Endpoints is deprecated since Kubernetes 1.33")
+            .warning(at, Code::DeprecatedApi, "v1 Endpoints is deprecated since Kubernetes 1.33")
             .help("use an EndpointSlice of discovery.k8s.io/v1");
     } else if *api_version == DEFAULT_BETA {
         checker
             .warning(
                 at,
-                "deprecated-api",
+                Code::DeprecatedApi,
                 format!("{api_version} is deprecated, and gone in Kubernetes 1.32"),
             )
             .help("use flowcontrol.apiserver.k8s.io/v1");
@@ -99,7 +100,7 @@ pub fn warn(checker: &mut Checker, kind: &Kind) {
             None => format!("the API server needs --runtime-config={api_version}=true and its feature gate"),
         };
         let message = format!("{api_version} {name} is off by default in Kubernetes 1.{minor}");
-        checker.warning(at, "api-off-by-default", message).help(help);
+        checker.warning(at, Code::ApiOffByDefault, message).help(help);
     }
 }
 
@@ -126,19 +127,24 @@ pub fn refuse(checker: &mut Checker) {
     let (at, code, message, help) = if let Some(kind) = exact.filter(|kind| *kind.minors.start() > minor) {
         let first = kind.minors.start();
         let message = format!("{api_version} {name} needs Kubernetes 1.{first}, and this is 1.{minor}");
-        (version_at, "unknown-api-version", message, replacement)
+        (version_at, Code::UnknownApiVersion, message, replacement)
     } else if let Some(gone) = gone {
         let help = match name {
             "PodSecurityPolicy" => Some("label namespaces for Pod Security Admission instead".into()),
             _ => replacement,
         };
-        (version_at, "removed-api", format!("{api_version} {name} was removed in Kubernetes 1.{gone}"), help)
+        (
+            version_at,
+            Code::RemovedApi,
+            format!("{api_version} {name} was removed in Kubernetes 1.{gone}"),
+            help,
+        )
     } else if is_known {
         let message = format!("Kubernetes 1.{minor} has no {name} in {api_version}");
-        (version_at, "unknown-api-version", message, replacement)
+        (version_at, Code::UnknownApiVersion, message, replacement)
     } else {
         let message = format!("{api_version} has no kind {name}");
-        (kind_at, "unknown-kind", message, Some(meant_kind(api_version, name, minor)))
+        (kind_at, Code::UnknownKind, message, Some(meant_kind(api_version, name, minor)))
     };
     checker.error(at, code, message).help = help;
 }
@@ -157,9 +163,9 @@ fn missing(checker: &mut Checker, key: &'static str, help: Option<String>) {
     let at: At = checker.root.get(key);
     let typo = closest(key, checker.root.entries().map(|(written, _)| written));
     if at.is_set() && at.text().is_none() {
-        checker.error(at, "wrong-type", format!("{key} must be a string")).help = help;
+        checker.error(at, Code::WrongType, format!("{key} must be a string")).help = help;
     } else if at.str().is_empty() {
         let typo = typo.map(|written| format!("write {key} in place of {written}"));
-        checker.error(at, "missing-kind", format!("{key} is not set")).help = typo.or(help);
+        checker.error(at, Code::MissingKind, format!("{key} is not set")).help = typo.or(help);
     }
 }

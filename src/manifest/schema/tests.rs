@@ -150,7 +150,7 @@ fn a_kind_that_is_not_served_names_what_to_write() {
         ("1", "Pod", 34, "wrong-type", "apiVersion: v1"),
     ] {
         let (manifest, lookup) = checked(&format!("{{apiVersion: {api_version}, kind: {kind}}}"), minor);
-        let codes = manifest.diagnostics.iter().map(|found| found.code).collect_vec();
+        let codes = manifest.diagnostics.iter().map(|found| found.code.name()).collect_vec();
         assert_eq!((lookup, codes), (Lookup::Checked, vec![code]), "{api_version} {kind}");
         assert!(advice(&manifest).contains(help), "{api_version} {kind}: {}", advice(&manifest));
     }

@@ -6,7 +6,7 @@ use base64::{
 };
 
 use super::Schema;
-use crate::{manifest::Value, model::Quantity};
+use crate::{findings::Code, manifest::Value, model::Quantity};
 
 /// As lenient as Go's decoder.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -16,7 +16,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 const MAX_QUOTED_CHARACTERS: usize = 60;
 
 pub struct Fault {
-    pub code: &'static str,
+    pub code: Code,
     /// Follows the field's name.
     pub message: String,
     pub help: Option<String>,
@@ -25,26 +25,26 @@ pub struct Fault {
 /// Looks at the value itself, and not into it.
 pub fn fault(schema: &Schema, value: &Value, is_secret: bool) -> Option<Fault> {
     let (code, wanted, help) = match (schema, value) {
-        _ if !schema.fits(value) => ("wrong-type", expected(schema), retype(schema, value)),
+        _ if !schema.fits(value) => (Code::WrongType, expected(schema), retype(schema, value)),
         (Schema::Int32 | Schema::IntOrString, Value::Int(number)) if i32::try_from(*number).is_err() => {
-            ("number-too-large", "a number that fits in 32 bits".into(), None)
+            (Code::NumberTooLarge, "a number that fits in 32 bits".into(), None)
         }
         (Schema::Quantity, Value::Text(text)) if !is_quantity(text) => (
-            "invalid-quantity",
+            Code::InvalidQuantity,
             expected(schema),
             meant_quantity(text).map(|meant| format!("did you mean {meant}?")),
         ),
         (Schema::Time, Value::Text(text)) if decimals_of_time(text).is_none() => {
-            ("invalid-time", expected(schema), None)
+            (Code::InvalidTime, expected(schema), None)
         }
         (Schema::MicroTime, Value::Text(text)) if decimals_of_time(text) != Some(6) => {
-            ("invalid-time", expected(schema), None)
+            (Code::InvalidTime, expected(schema), None)
         }
         (Schema::Bytes, Value::Text(text)) if BASE64.decode(text.replace(['\r', '\n'], "")).is_err() => {
             let help =
                 if is_secret { "encode it, or put it under stringData" } else { "encode it with base64" };
             let message = "is not valid base64".into();
-            return Some(Fault { code: "invalid-base64", message, help: Some(help.into()) });
+            return Some(Fault { code: Code::InvalidBase64, message, help: Some(help.into()) });
         }
         _ => return None,
     };

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     cluster::Version,
+    findings::Code,
     manifest::{Diagnostic, Entry, Manifest, Node, Severity, Span, Value, checker},
     model::Text,
 };
@@ -49,7 +50,7 @@ impl Walker {
         if !self.is_full(severity) {
             let (Fault { code, message, help }, path) = (fault, place.map(Place::path).unwrap_or_default());
             self.errors += usize::from(severity == Severity::Error);
-            self.found.push(Diagnostic { severity, code, span, path, message, detail: None, help });
+            self.found.push(Diagnostic { path, help, ..Diagnostic::new(severity, code, span, message) });
         }
     }
 
@@ -103,7 +104,7 @@ impl Walker {
                 (MisplacedField { entry, within, minor: self.minor }).up(1)
         {
             let message = format!("{key} cannot be inside {}", within.map(Place::name).unwrap_or_default());
-            let fault = Fault { code: "wrong-type", message, help: Some(help) };
+            let fault = Fault { code: Code::WrongType, message, help: Some(help) };
             self.report(Severity::Error, entry.key_span, Some(&place), fault);
             self.node(&mut entry.value, schema, Some(&place));
             self.lifted.push((depth, entry.clone()));
@@ -164,7 +165,7 @@ impl Walker {
         let place = Place { parent: within, step: Step::Field(key, object, entries) };
         let holder = within.map_or("at the top level".into(), |place| format!("in {}", place.name()));
         let (code, outcome) =
-            if is_dropped { ("dropped-field", " is dropped") } else { ("unknown-field", "") };
+            if is_dropped { (Code::DroppedField, " is dropped") } else { (Code::UnknownField, "") };
         let message = format!("unknown field {key:?} {holder}{outcome}");
         self.report(severity, *key_span, Some(&place), Fault { code, message, help });
 

@@ -45,7 +45,7 @@ impl<C: Iterator<Item = char>> Stream<C> {
         let document = self.builder.take(event, Span::default());
         self.builder.warnings.clear();
         match (document, self.builder.open.as_mut_slice()) {
-            (Err(refusal), _) => Some((Err(refusal.message), line)),
+            (Err(refusal), _) => Some((Err(refusal.finding.message), line)),
             (Ok(Some(root)), _) => Some((Ok(Part::Document(root.to_json())), self.document_line)),
             // An anchored list stays whole, for its aliases.
             (Ok(None), [root, list]) if awaits_items(root) && list.anchor == 0 => {

@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::{
     CheckStyle,
-    results::{Finding, Resource, Results, Status, Summary},
+    results::{Located, Resource, Results, Status, Summary},
 };
 use crate::{manifest::path_steps, report::workloads::WorkloadData};
 
 #[derive(Serialize)]
 struct Data<'a> {
-    diagnostics: Vec<Finding>,
+    diagnostics: Vec<Located>,
     workloads: &'a [WorkloadData],
     resources: Vec<ResourceData>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,7 +2,7 @@
 
 use super::{
     Checked,
-    results::{Finding, Results},
+    results::{Located, Results},
     text::verdict,
 };
 use crate::{
@@ -20,7 +20,7 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
     results.findings.iter().map(annotation).chain(remarks).chain(failure).chain([ending]).collect()
 }
 
-fn annotation(finding: &Finding) -> String {
+fn annotation(finding: &Located) -> String {
     let (code, (file, position)) = (finding.code, finding.anchor());
     let position = position.map(|(line, column)| format!(",line={line},col={column}")).unwrap_or_default();
     let level = if finding.severity == Severity::Note { "notice" } else { finding.level() };

@@ -16,15 +16,19 @@ mod text;
 use results::Results;
 use serde::Serialize;
 
-use super::{Document, Findings, Format, Report, View, workloads::WorkloadData};
-use crate::{escape::escaped, manifest::File};
+use super::{Answer, Document, Format, Report, View, workloads::WorkloadData};
+use crate::{
+    escape::escaped,
+    findings::{Code, Finding},
+    manifest::File,
+};
 
 pub struct Checked<'a> {
     pub files: &'a [File],
     pub workloads: &'a [WorkloadData],
     pub style: CheckStyle,
     /// The codes of the warnings and notes that `--fail-on` matched.
-    pub failing: &'a [&'static str],
+    pub failing: &'a [Code],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,18 +39,20 @@ pub struct CheckStyle {
     pub kubeconform: bool,
 }
 
-impl Findings for Checked<'_> {
+impl Answer for Checked<'_> {
     fn data(&self) -> impl Serialize {
         data::data(Results::of(self), self.workloads, self.style)
     }
 
-    fn document(&self, _wide: bool) -> Document {
-        text::document(&Results::of(self), self.workloads)
+    fn document(&self, warnings: &[&Finding], _wide: bool) -> Document {
+        let mut document = text::document(&Results::of(self), self.workloads);
+        super::render_warnings(&mut document, warnings);
+        document
     }
 
     fn own_layout(report: &Report<Self>, view: View) -> Option<String> {
-        let style = report.findings.style;
-        let results = || Results::of(&report.findings);
+        let style = report.answer.style;
+        let results = || Results::of(&report.answer);
         // kubeconform's formats have no place for a remark, so one that fails the run is listed like a resource.
         let resources = || {
             let failing = report.remarks().filter(|(code, _)| report.failed_on.contains(code));

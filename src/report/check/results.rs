@@ -13,27 +13,29 @@ use super::{
 };
 use crate::{
     escape::{self, escaped},
+    findings::Code,
     manifest::{Diagnostic, File, Manifest, Severity, Span, Standing, document_starts},
 };
 
 /// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
-const LONGEST_NAME: usize = 300;
+const MAX_NAME_LENGTH: usize = 300;
 
 /// Messages in a server's words, which may repeat any part of the object.
-const RELAYED: [&str; 3] = ["server-refused", "server-warning", "admission-denied"];
+const RELAYED: [Code; 3] = [Code::ServerRefused, Code::ServerWarning, Code::AdmissionDenied];
 
 #[derive(Default)]
 pub struct Results {
     pub files: Vec<String>,
     /// By file and position.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Located>,
     pub resources: Vec<Resource>,
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+/// A diagnostic at its line and column.
+pub struct Located {
     pub severity: Severity,
-    pub code: &'static str,
+    pub code: Code,
     pub file: String,
     pub line: usize,
     pub column: usize,
@@ -123,7 +125,7 @@ impl Results {
         self
     }
 
-    fn add(&mut self, file: &File, failing: &[&str]) {
+    fn add(&mut self, file: &File, failing: &[Code]) {
         let (name, first) = (escaped(&file.name), self.resources.len());
         self.files.push(name.clone());
         let fails = |found: &Diagnostic| found.severity == Severity::Error || failing.contains(&found.code);
@@ -165,17 +167,17 @@ impl Results {
                 let hidden = || secrets.iter().chain(may_quote_env.then_some(&environment.values));
                 let shown =
                     |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
-                let Diagnostic { severity, code, path, message, detail, help, .. } = diagnostic;
-                let finding = Finding {
-                    severity: *severity,
-                    code,
+                let Diagnostic { path, detail, help, .. } = diagnostic;
+                let finding = Located {
+                    severity: diagnostic.severity,
+                    code: diagnostic.code,
                     file: name.clone(),
                     line: cursor.line,
                     column: cursor.column,
                     template: template.clone().filter(|_| !matches!(source, Source::Nowhere)),
                     path: shown(path),
-                    message: shown(message),
-                    detail: detail.as_ref().map(|detail| escape::lines(detail).map(shown).join("\n")),
+                    message: shown(&diagnostic.message),
+                    detail: detail.as_ref().map(|detail| escape::lines(&detail.text).map(shown).join("\n")),
                     help: help.as_ref().map(|help| escape::lines(help).map(shown).join("\n")),
                     object: owner.map(|owner| self.resources[owner].object.clone()),
                     source,
@@ -194,7 +196,7 @@ impl Results {
         }
     }
 
-    pub fn errors_of(&self, resource: &Resource) -> impl Iterator<Item = &Finding> {
+    pub fn errors_of(&self, resource: &Resource) -> impl Iterator<Item = &Located> {
         resource.findings.iter().map(|&at| &self.findings[at]).filter(|found| found.fails)
     }
 
@@ -204,13 +206,13 @@ impl Results {
         let opening = match (resource.status, resource.standing) {
             (Status::Error, Standing::NoSchema) => Some(format!("could not find schema for {kind}")),
             (Status::Error, Standing::Rejected) => Some(format!("prohibited resource kind {kind}")),
-            _ if self.errors_of(resource).any(|error| error.code == "yaml-syntax") => {
+            _ if self.errors_of(resource).any(|error| error.code == Code::YamlSyntax) => {
                 Some("error unmarshalling resource".into())
             }
             _ => resource.remark.clone(),
         };
         let errors =
-            self.errors_of(resource).map(|Finding { line, column, template, message, code, .. }| {
+            self.errors_of(resource).map(|Located { line, column, template, message, code, .. }| {
                 let from = template.as_ref().map(|template| format!(" (rendered from {template})"));
                 format!("line {line}:{column}{}: {message} [{code}]", from.unwrap_or_default())
             });
@@ -228,7 +230,7 @@ fn document_at(starts: &[usize], span: Span) -> Range<usize> {
     starts[next.saturating_sub(1)]..starts[next]
 }
 
-impl Finding {
+impl Located {
     /// The message, after the object that it is about.
     pub fn title(&self) -> String {
         match self.object.as_ref().map(Object::label).filter(|label| !label.is_empty()) {
@@ -267,13 +269,13 @@ impl Finding {
         match self.severity {
             Severity::Error => "error",
             Severity::Warning => "warning",
-            Severity::Note => "note",
+            Severity::Note | Severity::NotChecked => "note",
         }
     }
 }
 
 fn shown_name(text: &str) -> String {
-    escaped(&text[..text.floor_char_boundary(LONGEST_NAME)])
+    escaped(&text[..text.floor_char_boundary(MAX_NAME_LENGTH)])
 }
 
 impl Resource {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Checked,
-    results::{Finding, Results},
+    results::{Located, Results},
 };
 use crate::{escape::escaped, report::Report};
 
@@ -39,7 +39,7 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
     format!("{log:#}\n")
 }
 
-fn result(finding: &Finding) -> Value {
+fn result(finding: &Located) -> Value {
     let (file, position) = finding.anchor();
     // Code scanning wants a region even for a file as a whole.
     let (line, column) = position.unwrap_or((1, 1));

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::*;
 use crate::{
     cluster::Version,
+    findings::Code,
     manifest::{
         Diagnostic, Severity, Span,
         custom::Definitions,
@@ -55,10 +56,9 @@ fn written(files: &[File], format: Format) -> String {
         },
         pretended: WhatIfSummary::default(),
         autoscaler: None,
-        warnings: Vec::new(),
-        not_checked: Vec::new(),
+        findings: Vec::new(),
         failed_on: Vec::new(),
-        findings: findings(files),
+        answer: findings(files),
     };
     let mut out = Vec::new();
     report.write(View { format, width: 100 }, &mut out).unwrap();
@@ -121,7 +121,9 @@ fn with_finding(text: &str, marked: &str, message: &str) -> Vec<File> {
     let mut file = File::read("a.yaml".into(), text.into());
     let start = text.find(marked).unwrap();
     let span = Span { start: start as u32, end: (start + marked.len()) as u32 };
-    file.diagnostics.push_mut(Diagnostic::new(Severity::Error, "code", span, message)).help(message);
+    file.diagnostics
+        .push_mut(Diagnostic::new(Severity::Error, Code::InvalidValue, span, message))
+        .help(message);
     vec![file]
 }
 

@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 use super::{
     Checked, kubeconform,
     place::Excerpt,
-    results::{Finding, Results, Source, Summary},
+    results::{Located, Results, Source, Summary},
 };
 use crate::{
     escape::BREAK,
@@ -21,7 +21,7 @@ const GUTTER: Style = AnsiColor::Blue.on_default().bold();
 const WIDEST_LABEL: usize = 100;
 
 pub fn render(results: &Results, report: &Report<Checked>, View { width, format }: View) -> String {
-    let (style, is_wide) = (report.findings.style, format == Format::Wide);
+    let (style, is_wide) = (report.answer.style, format == Format::Wide);
     let mut text: String = results.findings.iter().map(|found| finding(found) + "\n\n").collect();
     if style.verbose {
         let passed = results.resources.iter().filter(|resource| !resource.status.fails());
@@ -30,10 +30,8 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
     let mut ending = Document::default();
     let (mark, verdict) = verdict(results);
     ending.headline(mark, verdict);
-    placed(&mut ending, report.findings.workloads, is_wide || style.verbose);
-    for warning in &report.warnings {
-        ending.headline(Mark::Doubt, warning.sentence());
-    }
+    placed(&mut ending, report.answer.workloads, is_wide || style.verbose);
+    crate::report::render_warnings(&mut ending, &report.of_severity(Severity::Warning).collect_vec());
     // Without blank lines, so that a healthy run takes two.
     text += &terminal::render(&report.framed(ending), width).replace("\n\n", "\n");
     if style.summary {
@@ -52,11 +50,11 @@ fn placed(document: &mut Document, workloads: &[WorkloadData], all: bool) {
     document.table(["WORKLOAD", "WOULD RUN", "ROOM FOR", "ROLLOUT"], rows);
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding(finding: &Located) -> String {
     let colour = match finding.severity {
         Severity::Error => AnsiColor::Red,
         Severity::Warning => AnsiColor::Yellow,
-        Severity::Note => AnsiColor::Cyan,
+        Severity::Note | Severity::NotChecked => AnsiColor::Cyan,
     };
     let (colour, digits) = (colour.on_default().bold(), finding.line.to_string().len());
     let margin = |sign: &str| format!("{:digits$} {GUTTER}{sign}{GUTTER:#}", "");
@@ -120,11 +118,11 @@ pub fn document(results: &Results, workloads: &[WorkloadData]) -> Document {
     let mut document = Document::default();
     let (mark, verdict) = verdict(results);
     document.headline(mark, verdict);
-    let row = |found: &Finding| {
+    let row = |found: &Located| {
         // A finding is escaped already, so its line ends are its own.
         [
             found.level().into(),
-            found.code.into(),
+            found.code.to_string(),
             found.place(),
             found.in_full().replace('\n', BREAK.as_str()),
         ]

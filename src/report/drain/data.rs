@@ -76,7 +76,7 @@ pub(super) fn of<'a>(report: &'a DrainReport) -> impl Serialize + 'a {
     });
     Data {
         summary: summary(report, &found.steps),
-        conclusive: !report.is_inconclusive(),
+        conclusive: !report.is_inconclusive,
         missing_flags: report.missing_flags().into_iter().map(|flag| flag.name()).collect(),
         pods: pods.collect(),
         nodes_needed: MoreNodes::list(cluster, &found.nodes_needed),

@@ -26,7 +26,7 @@ const VERBS: [(&str, &str, &str); 7] = [
 impl DrainReport<'_> {
     pub(super) fn headline(&self) -> (Mark, String) {
         let with_flags = self.found.verdict_with_flags();
-        let is_unsure = self.is_inconclusive();
+        let is_unsure = self.is_inconclusive;
         let comes_back = !self.found.coming_back().is_empty();
         let outages =
             self.found.steps.iter().flat_map(|step| &step.outages).map(Outage::workload).unique().count();

@@ -17,15 +17,19 @@ pub use menu::drain_menu;
 use serde::Serialize;
 
 use super::{
-    AutoscalerState, Document, Findings, NotChecked, Warning,
+    Answer, AutoscalerState, Document,
     fixes::FixData,
     not_checked,
     words::{self, Shell},
 };
 use crate::{
-    analysis::drain::{Disruption, DrainResult, MissingFlag, Plan, PodOutcome, PodResult, Step},
+    analysis::{
+        drain::{DrainResult, MissingFlag, Plan, PodOutcome, Step},
+        needs,
+    },
     cluster::{Cluster, NodeSet},
-    fixes::for_drain,
+    findings::{Code, Finding},
+    fixes::Fixes,
     model::*,
 };
 
@@ -34,69 +38,40 @@ pub struct DrainReport<'a> {
     pub cluster: &'a Cluster,
     pub plan: &'a Plan,
     pub found: &'a DrainResult,
+    pub fixes: &'a Fixes,
+    /// Too little was read to say "all clear".
+    pub is_inconclusive: bool,
     pub shell: &'a Shell,
 }
 
-impl Findings for DrainReport<'_> {
+impl Answer for DrainReport<'_> {
     fn data(&self) -> impl Serialize {
         data::of(self)
     }
 
-    fn document(&self, wide: bool) -> Document {
-        self.document_with(&self.warnings(), wide)
-    }
-
-    fn document_with(&self, warnings: &[Warning], wide: bool) -> Document {
+    fn document(&self, warnings: &[&Finding], wide: bool) -> Document {
         text::of(self, warnings, wide)
     }
 }
 
 impl DrainReport<'_> {
     fn fixes(&self) -> Vec<FixData> {
-        let found = for_drain(self.cluster, self.plan, self.found);
-        found.found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
+        self.fixes.found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
     }
 
     pub fn autoscaler(&self) -> Option<AutoscalerState> {
         AutoscalerState::of(self.cluster, [])
     }
 
-    /// Whether too little was seen to say "all clear".
-    pub fn is_inconclusive(&self) -> bool {
-        let coverage = &self.cluster.coverage;
-        let is_seen = |(kind, namespace): (Kind, Option<&Text>)| match namespace {
-            Some(namespace) => coverage.knows(kind, namespace),
-            None => coverage.knows_all(kind),
-        };
-        coverage.has_failures() || !self.essentials().into_iter().all(is_seen)
-    }
-
-    fn essentials(&self) -> Vec<(Kind, Option<&Text>)> {
-        let mut needed = vec![(Kind::Node, None), (Kind::Pod, None)];
-        if self.plan.event == Disruption::Drain && !self.plan.flags.disable_eviction {
-            let homes = self.found.results().map(|one| Some(&one.pod.metadata.namespace)).unique();
-            needed.extend(homes.pad_using(1, |_| None).map(|home| (Kind::PodDisruptionBudget, home)));
-        }
-        needed
-    }
-
-    pub fn not_checked(&self) -> Vec<NotChecked> {
-        let cluster = self.cluster;
-        let is_replaced = |one: &&PodResult| {
-            matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..) | PodOutcome::Pending(_))
-        };
-        let replaced = self.found.results().filter(is_replaced).map(|one| &*one.pod).collect_vec();
-        let to_run = replaced.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)]);
-        // The old pod runs under its service account, so that is no open question.
-        let to_run = to_run.flatten().filter(|(kind, _)| *kind != Kind::ServiceAccount);
-        let owners = not_checked::unseen_owners(cluster, self.found.results().map(|one| &*one.pod));
-        let mut entries =
-            not_checked::unread(&cluster.coverage, self.essentials().into_iter().chain(to_run).chain(owners));
-        entries.extend(not_checked::unmodelled(cluster, &replaced));
+    pub fn not_checked(&self) -> Vec<Finding> {
+        let Self { cluster, plan, found, .. } = *self;
+        let mut entries = not_checked::unread(&cluster.coverage, needs::of_drain(cluster, plan, found));
+        entries.extend(not_checked::unmodelled(cluster, &found.replaced().collect_vec()));
+        entries.extend(not_checked::more_fixes([("this maintenance".into(), self.fixes)]));
         if self.found.steps.iter().any(|step| step.has_untried_orders) {
             let message =
                 "some orders of evictions, which could end worse: there are too many pods to try them all";
-            entries.push(NotChecked::new("limit-reached", message));
+            entries.push(Finding::not_checked(Code::LimitReached, message));
         }
         entries.extend(self.found.may_need_more.then(not_checked::more_nodes));
         entries

@@ -1,4 +1,4 @@
-//! The pods that spoil the verdict. Replicas with one cause are told once.
+//! The pods that spoil the verdict. Replicas with one cause are shown once.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::{
     simulation::{Stuck, StuckCause},
 };
 
-/// What pods of one workload must have in common to be told once.
+/// What pods of one workload must have in common to be shown once.
 fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
     fn rules(stuck: &Stuck) -> Vec<&str> {
         match &stuck.cause {

@@ -3,18 +3,21 @@ use itertools::Itertools;
 use super::*;
 use crate::{
     analysis::drain::{
-        self, DrainFlags,
+        self, Disruption, DrainFlags,
         tests::{app, budget, cpu, first_node, three_nodes, web},
     },
     cluster::{KindCoverage, UnreadReason},
 };
 
 fn reported<T>(cluster: &Cluster, plan: &Plan, read: impl FnOnce(DrainReport) -> T) -> T {
-    read(DrainReport { cluster, plan, found: &drain::simulate(cluster, plan), shell: &Shell::default() })
+    let found = &drain::simulate(cluster, plan);
+    let is_inconclusive = needs::is_drain_inconclusive(cluster, plan, found);
+    let fixes = &crate::fixes::for_drain(cluster, plan, found);
+    read(DrainReport { cluster, plan, found, fixes, is_inconclusive, shell: &Shell::default() })
 }
 
 fn text(cluster: &Cluster, plan: &Plan) -> String {
-    reported(cluster, plan, |report| report.document(false).to_markdown())
+    reported(cluster, plan, |report| report.document(&[], false).to_markdown())
 }
 
 /// Two replicas, of which the one on the first node has these fields in its metadata.
@@ -76,7 +79,9 @@ fn each_risk_has_its_warning() {
         ("NoSchedule, with room elsewhere", pair(""), tainted(), ""),
         ("NoSchedule on the only fitting node", pair(pinned), tainted(), "irreplaceable"),
     ] {
-        let warnings = reported(&three_nodes(&objects), &plan, |report| report.warnings());
+        let warnings = reported(&three_nodes(&objects), &plan, |report| {
+            report.warnings(drain::risks(report.cluster, report.plan, report.found))
+        });
         assert_eq!(warnings.iter().map(|warning| warning.code).join(" "), expected, "{case}");
     }
 }
@@ -127,7 +132,7 @@ fn hidden_budgets_are_no_all_clear_unless_they_are_bypassed() {
     std::sync::Arc::make_mut(&mut cluster.coverage).set(Kind::PodDisruptionBudget, hidden);
     assert!(text(&cluster, &first_node()).contains("too little could be read"));
     let gaps = reported(&cluster, &first_node(), |report| report.not_checked());
-    assert_eq!(gaps.iter().map(|gap| gap.code).collect_vec(), ["forbidden"]);
+    assert_eq!(gaps.iter().map(|gap| gap.code).collect_vec(), [Code::Forbidden]);
 
     let bypass = Plan { flags: DrainFlags { disable_eviction: true, ..Default::default() }, ..first_node() };
     assert!(text(&cluster, &bypass).contains("would finish"));
@@ -136,7 +141,7 @@ fn hidden_budgets_are_no_all_clear_unless_they_are_bypassed() {
 #[test]
 fn many_workloads_still_fit_one_screen() {
     let workloads = (0..60).map(|n| app("ReplicaSet", &format!("w{n}"), &["n1"], &cpu("200m"))).join("");
-    let document = reported(&three_nodes(&workloads), &first_node(), |report| report.document(false));
+    let document = reported(&three_nodes(&workloads), &first_node(), |report| report.document(&[], false));
     let text = crate::report::terminal::render(&document, 100);
     assert!(text.lines().count() <= 40 && text.contains("more; -o wide shows them"), "{text}");
 }

@@ -1,4 +1,4 @@
-//! The report for people: what is told, and in which order.
+//! The report for people: what is shown, and in which order.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -8,9 +8,10 @@ use super::{DrainReport, capacity, destination, full_name, pod_name};
 use crate::{
     analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
     escape::{self, BREAK},
+    findings::{Code, Finding},
     model::*,
     report::{
-        Warning, autoscaler,
+        autoscaler,
         document::Document,
         fixes,
         words::{self, count, duration, some},
@@ -18,33 +19,33 @@ use crate::{
 };
 
 /// How many rows of each kind are shown before `-o wide` is needed.
-const PROBLEMS: usize = 5;
-const WARNINGS_PER_CODE: usize = 3;
-const MOVES: usize = 5;
-const BARS: usize = 3;
-const STEP_NAMES: usize = 6;
+const MAX_PROBLEMS: usize = 5;
+const MAX_WARNINGS_PER_CODE: usize = 3;
+const MAX_MOVES: usize = 5;
+const MAX_BARS: usize = 3;
+const MAX_STEP_NAMES: usize = 6;
 /// The lines that problems may take, at about this many characters of cause a line.
-const PROBLEM_LINES: usize = 14;
+const MAX_PROBLEM_LINES: usize = 14;
 const CAUSE_WIDTH: usize = 55;
 
-pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Document {
-    let most = |rows| if wide { usize::MAX } else { rows };
+pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Document {
+    let limit = |rows| if wide { usize::MAX } else { rows };
     let mut document = Document::default();
     let (mark, headline) = report.headline();
     document.headline(mark, headline);
     if report.plan.pace != Pace::AtOnce {
-        document.table(["RESULT", "STEPS", "WHICH"], steps(report, most(STEP_NAMES)));
+        document.table(["RESULT", "STEPS", "WHICH"], steps(report, limit(MAX_STEP_NAMES)));
     }
 
     let problems = capped(report.problems(), if wide { usize::MAX } else { fitting(report) }, |word| word());
     document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(problems));
     // Pods that wait are among the problems, with their cause.
     let by_code =
-        warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != "waits");
-    let row = |warning: &Warning| [warning.code.into(), warning.message.clone()];
+        warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != Code::Waits);
+    let row = |warning: &&Finding| [warning.code.to_string(), warning.message.clone()];
     document.table(
         ["WARNING", "BECAUSE"],
-        by_code.flat_map(|alike| capped(alike.iter(), most(WARNINGS_PER_CODE), row)),
+        by_code.flat_map(|alike| capped(alike.iter(), limit(MAX_WARNINGS_PER_CODE), row)),
     );
 
     if wide {
@@ -53,23 +54,23 @@ pub(super) fn of(report: &DrainReport, warnings: &[Warning], wide: bool) -> Docu
         document.table(["MOVES", "PODS", "LIKELY TO"], moves(report));
     }
     if let (Pace::AtOnce, [step]) = (&report.plan.pace, &report.found.steps[..]) {
-        let rows = capacity::rows(report.cluster, step).take(most(BARS));
+        let rows = capacity::rows(report.cluster, step).take(limit(MAX_BARS));
         document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
     }
     let notes = timing(report).into_iter().chain(shortage(report)).join(BREAK.as_str());
     if !notes.is_empty() {
         document.paragraph(notes);
     }
-    fixes::tell(&mut document, report.fixes().into_iter(), wide);
+    fixes::render(&mut document, report.fixes().into_iter(), wide);
     document
 }
 
 /// How many problems fit the screen: few, where their causes are long.
 fn fitting(report: &DrainReport) -> usize {
     let mut lines = 0;
-    let fit = report.problems().take(PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
+    let fit = report.problems().take(MAX_PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
         lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
-        lines <= PROBLEM_LINES
+        lines <= MAX_PROBLEM_LINES
     });
     fit.count().max(1)
 }
@@ -77,11 +78,11 @@ fn fitting(report: &DrainReport) -> usize {
 /// The first rows, then one that counts the others.
 fn capped<T, const N: usize>(
     items: impl ExactSizeIterator<Item = T>,
-    most: usize,
+    limit: usize,
     row: impl Fn(T) -> [String; N],
 ) -> Vec<[String; N]> {
-    let left_out = items.len().checked_sub(most).filter(|n| *n > 1);
-    let mut rows = items.take(left_out.map_or(usize::MAX, |_| most)).map(row).collect_vec();
+    let left_out = items.len().checked_sub(limit).filter(|n| *n > 1);
+    let mut rows = items.take(left_out.map_or(usize::MAX, |_| limit)).map(row).collect_vec();
     rows.extend(left_out.map(|n| {
         std::array::from_fn(|at| {
             if at == N - 1 { format!("+{n} more; -o wide shows them") } else { String::new() }
@@ -91,8 +92,8 @@ fn capped<T, const N: usize>(
 }
 
 /// The steps by how they end, the best first.
-fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
-    let is_unsure = report.is_inconclusive();
+fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
+    let is_unsure = report.is_inconclusive;
     let ending = |step: &Step| match step.verdict_with_flags() {
         Verdict::Completes if is_unsure => (0, "unknown"),
         Verdict::Completes if !step.outages.is_empty() => (2, "with an outage"),
@@ -108,14 +109,14 @@ fn steps(report: &DrainReport, most: usize) -> Vec<[String; 3]> {
         None => {
             let names = step.nodes.iter().map(|node| report.cluster.node_name(*node)).collect_vec();
             match &names[..] {
-                [first, .., last] if names.len() > most / 2 => format!("{first}…{last}"),
+                [first, .., last] if names.len() > limit / 2 => format!("{first}…{last}"),
                 _ => names.iter().join("+"),
             }
         }
     };
     let alike = report.found.steps.iter().into_group_map_by(|step| ending(step));
     let rows = alike.into_iter().sorted_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
-        [ending.into(), steps.len().to_string(), some(steps.into_iter().map(name), most)]
+        [ending.into(), steps.len().to_string(), some(steps.into_iter().map(name), limit)]
     });
     rows.collect()
 }
@@ -127,7 +128,7 @@ fn moves(report: &DrainReport) -> Vec<[String; 3]> {
         targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.outcome));
     }
     let largest = targets.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len()));
-    capped(largest, MOVES, |(workload, nodes)| {
+    capped(largest, MAX_MOVES, |(workload, nodes)| {
         [full_name(&workload), nodes.len().to_string(), some(nodes.into_iter().unique().sorted(), 3)]
     })
 }

@@ -6,11 +6,9 @@ use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     analysis::drain::{self, Outage, Pace, Risk, Step},
     escape::BREAK,
+    findings::{Code, Finding},
     model::*,
-    report::{
-        Warning,
-        words::{self, count, duration, some, typed_name},
-    },
+    report::words::{self, count, duration, some, typed_name},
 };
 
 fn title(object: &Ref) -> String {
@@ -18,18 +16,18 @@ fn title(object: &Ref) -> String {
 }
 
 impl DrainReport<'_> {
-    pub fn warnings(&self) -> Vec<Warning> {
+    pub fn warnings(&self, risks: Vec<Risk>) -> Vec<Finding> {
         let outages = self
             .found
             .steps
             .iter()
             .flat_map(|step| step.outages.iter().map(move |one| self.outage(step, one)));
-        let risks = drain::risks(self.cluster, self.plan, self.found).into_iter().map(|risk| self.risk(risk));
+        let risks = risks.into_iter().map(|risk| self.risk(risk));
         let outages = outages.sorted_by_key(|warning| warning.code);
         outages.chain(risks).unique_by(|warning| (warning.code, warning.objects.clone())).collect()
     }
 
-    fn outage(&self, step: &Step, outage: &Outage) -> Warning {
+    fn outage(&self, step: &Step, outage: &Outage) -> Finding {
         let when = if self.plan.pace == Pace::AtOnce {
             String::new()
         } else {
@@ -43,21 +41,21 @@ impl DrainReport<'_> {
                     _ => format!("all {ready} of its ready pods"),
                 };
                 let message = format!("{} loses {pods}{when}: down until a new one is ready", title(owner));
-                Warning::new("outage", message, [owner.clone()])
+                Finding::warning(Code::Outage, message, [owner.clone()])
             }
             Outage::JobFails(job) => {
                 let message = format!(
                     "{} would fail{when}; a podFailurePolicy that ignores DisruptionTarget would spare it",
                     title(job)
                 );
-                Warning::new("job-fails", message, [job.clone()])
+                Finding::warning(Code::JobFails, message, [job.clone()])
             }
         }
     }
 
-    fn risk(&self, risk: Risk) -> Warning {
+    fn risk(&self, risk: Risk) -> Finding {
         let about = |code, pods: &[&Pod], message: String| {
-            Warning::new(code, message, pods.iter().map(|pod| pod.metadata.reference()).unique())
+            Finding::warning(code, message, pods.iter().map(|pod| pod.metadata.reference()).unique())
         };
         let names = |pods: &[&Pod]| {
             format!("{} of {}", count(pods.len(), "pod"), self.workload_names(pods.iter().copied()))
@@ -67,28 +65,28 @@ impl DrainReport<'_> {
                 let nodes = some(pods.iter().map(|pod| &pod.node).unique(), 2);
                 let message =
                     format!("{} may come straight back to {nodes}: see its tolerations", names(&pods));
-                about("comes-back", &pods, message)
+                about(Code::ComesBack, &pods, message)
             }
             Risk::Waits(pods) => {
-                about("waits", &pods, format!("{} would be down until the batch is back", names(&pods)))
+                about(Code::Waits, &pods, format!("{} would be down until the batch is back", names(&pods)))
             }
             Risk::Preempts(pods) => {
-                about("preempts", &pods, format!("to make room, replacements preempt {}", names(&pods)))
+                about(Code::Preempts, &pods, format!("to make room, replacements preempt {}", names(&pods)))
             }
             Risk::Irreplaceable(owner, stuck, step) => {
                 let cause = words::stuck_text(&step.after, &stuck, &closed(step));
                 let message =
                     format!("{} could no longer replace a pod that ends{BREAK}{cause}", title(&owner));
-                Warning::new("irreplaceable", message, [owner])
+                Finding::warning(Code::Irreplaceable, message, [owner])
             }
             Risk::EmptyDir(pods) => {
-                about("emptydir", &pods, format!("emptyDir data is lost with {}", names(&pods)))
+                about(Code::EmptyDir, &pods, format!("emptyDir data is lost with {}", names(&pods)))
             }
             Risk::Finalizers(pods) => {
                 let finalizers = some(pods.iter().flat_map(|pod| drain::lasting_finalizers(pod)).unique(), 2);
                 let message =
                     format!("kubectl waits until finalizer {finalizers} is taken off {}", names(&pods));
-                about("finalizer", &pods, message)
+                about(Code::Finalizer, &pods, message)
             }
             Risk::DeadNodes(nodes) => {
                 let names = some(nodes.iter().map(|node| self.cluster.node_name(*node)), 3);
@@ -96,8 +94,8 @@ impl DrainReport<'_> {
                     "the wait may hang on {names}: a node that is not ready may never confirm that its pods ended; \
                      --skip-wait-for-delete-timeout limits the wait"
                 );
-                Warning::new(
-                    "dead-node",
+                Finding::warning(
+                    Code::DeadNode,
                     message,
                     nodes.iter().map(|node| self.cluster.node(*node).metadata.reference()),
                 )
@@ -106,32 +104,36 @@ impl DrainReport<'_> {
                 let (timeout, grace) = (duration(timeout), duration(grace));
                 let message =
                     format!("--timeout is {timeout}, but {} may take {grace} to stop", pod_name(pod));
-                about("short-timeout", &[pod], message)
+                about(Code::ShortTimeout, &[pod], message)
             }
             Risk::OptedOut(pods) => {
                 let keys = pods.iter().filter_map(|pod| drain::opt_out(pod)).unique().join(", ");
                 let message =
                     format!("only autoscalers honour {keys}, so it does not protect {}", names(&pods));
-                about("do-not-disrupt", &pods, message)
+                about(Code::DoNotDisrupt, &pods, message)
             }
-            Risk::OrderDecides => Warning::new(
-                "order-decides",
+            Risk::OrderDecides => Finding::warning(
+                Code::OrderDecides,
                 "evictions race, and their order decides; this is the worse outcome",
                 [],
             ),
             Risk::LikeForLike(owners) => {
                 let message =
                     format!("a like-for-like pod is assumed from {}", some(owners.iter().map(typed_name), 3));
-                Warning::new("like-for-like", message, owners)
+                Finding::warning(Code::LikeForLike, message, owners)
             }
             Risk::CountsOnNodes => {
                 let nodes = words::more_nodes(self.cluster, &self.found.nodes_needed);
-                Warning::new("needs-nodes", format!("this counts on the autoscaler to add {nodes}"), [])
+                Finding::warning(
+                    Code::NeedsNodes,
+                    format!("this counts on the autoscaler to add {nodes}"),
+                    [],
+                )
             }
             Risk::Released => {
                 let names = some(self.plan.released.iter().map(full_name), 3);
                 let message = format!("this assumes that an operator releases the block of {names}");
-                Warning::new("assumed-released", message, self.plan.released.iter().cloned())
+                Finding::warning(Code::AssumedReleased, message, self.plan.released.iter().cloned())
             }
         }
     }

@@ -46,7 +46,7 @@ pub(super) fn verdict(cluster: &Cluster, found: &PodFinding) -> String {
     }
 }
 
-pub(super) fn tell(cluster: &Cluster, found: &PodFinding, wide: bool, document: &mut Document) {
+pub(super) fn render(cluster: &Cluster, found: &PodFinding, wide: bool, document: &mut Document) {
     let pod = &found.pod;
     if let Some(Preemption { victims, .. }) = found.preemption() {
         let shown = if wide || victims.len() == MAX_VICTIMS + 1 { victims.len() } else { MAX_VICTIMS };

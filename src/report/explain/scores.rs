@@ -30,7 +30,7 @@ fn described(plugin: Plugin) -> (&'static str, &'static str) {
 }
 
 /// Says nothing where the scheduler has no choice to make.
-pub(super) fn tell(
+pub(super) fn render(
     cluster: &Cluster,
     found: &PodFinding,
     node: Option<NodeId>,
@@ -40,10 +40,7 @@ pub(super) fn tell(
     let is_chosen = matches!(found.verdict, Verdict::Fits | Verdict::Placed);
     let Some(fit) = found.fit.as_ref().filter(|fit| is_chosen && fit.feasible.len() > 1) else { return };
     document.paragraph(likely(cluster, &found.pod, fit));
-    let scores = || {
-        let (setting, pod) = Fit::setting(cluster, &found.pod);
-        Scores::of(&setting, &pod, &fit.feasible)
-    };
+    let scores = || found.scores(cluster, &fit.feasible);
     match node {
         Some(node) => against_best(cluster, &scores(), node, document),
         None if wide => all_nodes(cluster, &scores(), document),

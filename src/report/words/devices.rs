@@ -62,9 +62,9 @@ pub(super) fn blocker(
             blamed.extend(tallies.iter().map(|tally| Kind::DeviceClass.reference("", &tally.class)));
             let holders = tallies.iter().flat_map(|tally| &tally.holders);
             blamed.extend(holders.map(|claim| claim.metadata.reference()));
-            let mut told = tallies.iter().map(|tally| too_few(cluster, nodes, home, tally));
+            let mut described = tallies.iter().map(|tally| too_few(cluster, nodes, home, tally));
             let resource = if entry.is_none() { format!(" {}", tallies[0].request) } else { String::new() };
-            format!("{subject}{resource} wants {}", told.join(&format!("{BREAK}or ")))
+            format!("{subject}{resource} wants {}", described.join(&format!("{BREAK}or ")))
         }
         DeviceProblem::NoCombination { wanted, free, alike } if !alike.is_empty() && free >= wanted => {
             format!(

@@ -3,7 +3,7 @@
 mod commands;
 mod devices;
 mod fix;
-mod growth;
+mod new_nodes;
 mod reason;
 mod refusal;
 mod resources;
@@ -14,8 +14,8 @@ mod waiting;
 pub use commands::{Shell, commands, replaces};
 pub use devices::device_gap;
 pub use fix::fix_summary;
-pub use growth::{MoreNodes, more_nodes};
 use itertools::Itertools;
+pub use new_nodes::{MoreNodes, more_nodes};
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::refusal;
 pub use resources::room;
@@ -43,11 +43,14 @@ pub struct Blocker {
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub managed_by: Option<Ref>,
+    /// What the message says was meant, where an amount has the wrong unit.
+    #[serde(skip)]
+    pub meant: Option<Quantity>,
 }
 
 impl Blocker {
     pub fn new(rule: &'static str, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), objects: Vec::new(), path: None, managed_by: None }
+        Self { rule, message: message.into(), objects: Vec::new(), path: None, managed_by: None, meant: None }
     }
 
     pub fn blaming(mut self, objects: impl IntoIterator<Item = Ref>) -> Self {
@@ -85,9 +88,9 @@ pub fn count(n: usize, noun: &str) -> String {
 }
 
 /// The first few items, then how many more there are: `a, b +3 more`.
-pub fn some<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+pub fn some<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(most).join(", ");
+    let shown = items.by_ref().take(limit).join(", ");
     match (items.next(), items.count()) {
         (None, _) => shown,
         (Some(last), 0) => format!("{shown}, {last}"),

@@ -18,7 +18,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
     let (rule, namespace) = (refusal.rule(), &pod.metadata.namespace);
     let say = |message: String| Blocker::new(rule, message);
     let mut blocker = match refusal {
-        Refusal::QuotaExceeded(exceeded) => say(quota_exceeded(cluster, pod, exceeded)).blaming([exceeded.quota.metadata.reference()]),
+        Refusal::QuotaExceeded(exceeded) => quota_exceeded(cluster, pod, exceeded, say).blaming([exceeded.quota.metadata.reference()]),
         Refusal::QuotaNeedsValues { quota, unset } => {
             let fields = unset.iter().map(|unset| format!("{}.{}", unset.side.field(), unset.resource)).unique().join(", ");
             let containers = some(unset.iter().map(|unset| container_name(pod, unset.container)).unique(), 3);
@@ -31,7 +31,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 Bounded::Container(slot) => Some(resource_path(slot, out.side, &out.resource)),
                 _ => None,
             };
-            Blocker { path, ..say(out_of_range(pod, out)).blaming([out.range.clone()]) }
+            Blocker { path, ..out_of_range(pod, out, say).blaming([out.range.clone()]) }
         }
         Refusal::DefaultLimitBelowRequest { range, container: slot, resource, request, limit } => say(format!(
             "LimitRange {} gives {} a default {resource} limit of {limit}, below its request of {request}{BREAK}set resources.limits.{resource} to {request} or more",
@@ -80,7 +80,12 @@ fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {
     format!("{slot}.resources.{}.{resource}", side.field())
 }
 
-fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> String {
+fn quota_exceeded(
+    cluster: &Cluster,
+    pod: &Pod,
+    exceeded: &QuotaExceeded,
+    say: impl Fn(String) -> Blocker,
+) -> Blocker {
     let QuotaExceeded { quota, resource: key, hard, used, each, copies, .. } = exceeded;
     let (side, resource) = Side::of_quota_key(key);
     let show = |milli: i128| amount(key, milli);
@@ -104,14 +109,14 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
     let too_low = hard.probably_meant(resource).is_some_and(|meant| meant.milli() > hard.milli());
     let typo = wrong_unit(resource, hard)
         .filter(|_| too_low)
-        .map(|typo| format!("the quota's {typo}"))
+        .map(|typo| (format!("the quota's {typo}"), hard))
         .or_else(|| {
             written.find_map(|(slot, own)| {
-                Some(format!("in {}, {}", container_name(pod, slot), wrong_unit(resource, own)?))
+                Some((format!("in {}, {}", container_name(pod, slot), wrong_unit(resource, own)?), own))
             })
         });
-    if let Some(typo) = typo {
-        return format!("{head}{BREAK}{typo}");
+    if let Some((typo, written)) = typo {
+        return Blocker { meant: written.probably_meant(resource), ..say(format!("{head}{BREAK}{typo}")) };
     }
     let users = admission::quota_users(cluster, quota, key);
     let mut details = Vec::new();
@@ -128,10 +133,10 @@ fn quota_exceeded(cluster: &Cluster, pod: &Pod, exceeded: &QuotaExceeded) -> Str
         ));
     }
     details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));
-    format!("{head}{BREAK}{}", details.join("; "))
+    say(format!("{head}{BREAK}{}", details.join("; ")))
 }
 
-fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
+fn out_of_range(pod: &Pod, out: &OutOfRange, say: impl Fn(String) -> Blocker) -> Blocker {
     let OutOfRange { range, resource, allowed, request, limit, .. } = out;
     let (unit, subject) = match &out.subject {
         Bounded::Container(slot) => ("container", container_name(pod, *slot)),
@@ -153,15 +158,14 @@ fn out_of_range(pod: &Pod, out: &OutOfRange) -> String {
             format!("{} and {}", figure("limit", limit), figure("request", request)),
         ),
     };
-    let typo = value
+    let (typo, meant) = value
         .iter()
         .chain([allowed])
         .filter(|_| out.bound != Bound::Ratio)
-        .find_map(|written| wrong_unit(resource, written));
-    [format!("LimitRange {} {rule}, and {subject} has {has}", range.name)]
-        .into_iter()
-        .chain(typo)
-        .join(BREAK.as_str())
+        .find_map(|written| wrong_unit(resource, written).zip(written.probably_meant(resource)))
+        .unzip();
+    let head = format!("LimitRange {} {rule}, and {subject} has {has}", range.name);
+    Blocker { meant, ..say([head].into_iter().chain(typo).join(BREAK.as_str())) }
 }
 
 fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> String {

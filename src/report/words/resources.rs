@@ -45,7 +45,7 @@ pub(super) fn shortage(
     let origin = Origin::of(cluster, pod, resource);
     lines.extend(origin.words);
     let blocker = say(lines.join(BREAK.as_str())).blaming(origin.range).blaming([node.metadata.reference()]);
-    Blocker { path: origin.path, ..blocker }
+    Blocker { path: origin.path, meant: origin.meant, ..blocker }
 }
 
 fn none_of(cluster: &Cluster, resource: &str, alone: bool) -> String {
@@ -68,13 +68,18 @@ struct Origin {
     words: Option<String>,
     path: Option<String>,
     range: Option<Ref>,
+    meant: Option<Quantity>,
 }
 
 impl Origin {
     fn of(cluster: &Cluster, pod: &Pod, resource: &str) -> Self {
         if pod.spec.resources.requests.has(resource) {
             let words = Some("that is the pod-level request in spec.resources".into());
-            return Self { words, path: Some(format!("spec.resources.requests.{resource}")), range: None };
+            return Self {
+                words,
+                path: Some(format!("spec.resources.requests.{resource}")),
+                ..Self::default()
+            };
         }
         let asking = pod
             .spec
@@ -120,6 +125,7 @@ impl Origin {
             words: (!parts.is_empty()).then(|| parts.join("; ")),
             path: Some(format!("{slot}.resources.requests.{resource}")),
             range,
+            meant: request.probably_meant(resource),
         }
     }
 }

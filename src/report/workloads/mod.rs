@@ -7,15 +7,19 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    NotChecked, not_checked,
+    not_checked,
     words::{self, Blocker, Shell, count, some},
 };
 use crate::{
-    analysis::rollout::{QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
+    analysis::{
+        needs,
+        rollout::{QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
+    },
     cluster::{Cluster, NodeSet},
     escape::BREAK,
-    fixes,
-    manifest::{Diagnostic, Manifest, Severity},
+    findings::{Code, Finding},
+    fixes::Fixes,
+    manifest::{Detail, Diagnostic, Manifest, Severity},
     model::*,
     simulation::StuckCause,
     workloads::ReplicasFrom,
@@ -23,7 +27,7 @@ use crate::{
 use edits::FileFix;
 
 /// The text shows these many fixes, and JSON all.
-const BEST: usize = 3;
+const MAX_SHOWN: usize = 3;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,13 +118,13 @@ type Locate<'a> = dyn Fn(&Ref, &str) -> Option<(String, usize)> + Sync + 'a;
 /// One workload, and where it is written.
 pub struct WorkloadReport<'a> {
     pub outcome: &'a WorkloadResult,
+    pub fixes: &'a Fixes,
     pub shell: &'a Shell,
-
     pub locate: &'a Locate<'a>,
 }
 
 impl WorkloadReport<'_> {
-    pub fn tell(&self, manifest: &Manifest) -> (WorkloadData, Vec<Diagnostic>) {
+    pub fn describe(&self, manifest: &Manifest) -> (WorkloadData, Vec<Diagnostic>) {
         let WorkloadResult {
             applied,
             before,
@@ -134,8 +138,7 @@ impl WorkloadReport<'_> {
         } = self.outcome;
         let troubled = next_rollout.as_ref().unwrap_or(rollout);
         let awaited_nodes = &self.outcome.awaited_nodes;
-        let worded =
-            fixes::for_manifest(self.outcome).found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
+        let worded = self.fixes.found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
 
         let mut diagnostics = Vec::new();
         let worst = match shortfall {
@@ -143,10 +146,10 @@ impl WorkloadReport<'_> {
             None => troubled.stuck_at.as_ref().map(|stuck_at| self.held_up(manifest, troubled, stuck_at)),
         };
         if let Some(mut diagnostic) = worst {
-            diagnostic.help = Some(worded.iter().take(BEST).map(FileFix::text).join(BREAK.as_str()))
+            diagnostic.help = Some(worded.iter().take(MAX_SHOWN).map(FileFix::text).join(BREAK.as_str()))
                 .filter(|help| !help.is_empty());
             if !awaited_nodes.is_empty() {
-                (diagnostic.severity, diagnostic.code) = (Severity::Warning, "needs-nodes");
+                (diagnostic.severity, diagnostic.code) = (Severity::Warning, Code::NeedsNodes);
                 let nodes = words::more_nodes(before, awaited_nodes);
                 diagnostic.message += &format!(" without {nodes}, which --autoscaled counts on");
             }
@@ -196,16 +199,24 @@ impl WorkloadReport<'_> {
         paths.map(|path| self.in_template(&path)).find(|path| manifest.at().path(path).is_set())
     }
 
-    fn cause(StuckAt { stuck, cluster }: &StuckAt) -> String {
-        words::stuck_detail(cluster, stuck)
+    /// Gives the cause, and records what it names, so that advice does not repeat it.
+    fn give_cause(diagnostic: &mut Diagnostic, StuckAt { stuck, cluster }: &StuckAt, more: Vec<String>) {
+        let blockers = words::stuck_blockers(cluster, stuck);
+        diagnostic.objects = blockers.iter().flat_map(|blocker| blocker.objects.clone()).collect();
+        let text = [words::stuck_detail(cluster, stuck)].into_iter().chain(more).join(BREAK.as_str());
+        // A cause that bars every node is shown alone.
+        let is_shown = !matches!(&stuck.cause, StuckCause::Unschedulable(groups)
+            if groups.iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide()));
+        let meant = blockers.into_iter().filter_map(|blocker| blocker.meant.filter(|_| is_shown)).collect();
+        diagnostic.detail = Some(Box::new(Detail { text, meant }));
     }
 
     fn shortfall(&self, manifest: &Manifest, stuck_at: &StuckAt) -> Diagnostic {
         let WorkloadResult { replicas, placed, .. } = self.outcome;
         let (code, outcome) = match stuck_at.stuck.cause {
-            StuckCause::Refused(_) => ("pods-refused", "be refused"),
-            StuckCause::NotStarting(_) => ("pods-pending", "never start"),
-            _ => ("pods-pending", "stay Pending"),
+            StuckCause::Refused(_) => (Code::PodsRefused, "be refused"),
+            StuckCause::NotStarting(_) => (Code::PodsPending, "never start"),
+            _ => (Code::PodsPending, "stay Pending"),
         };
         let (severity, message) = match (placed, replicas) {
             _ if !self.outcome.never_runs() => {
@@ -219,21 +230,27 @@ impl WorkloadReport<'_> {
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
             manifest.finding(severity, &self.blamed(manifest, stuck_at).unwrap_or(fallback), code, message);
-        diagnostic.detail = Some(Self::cause(stuck_at).into());
+        Self::give_cause(&mut diagnostic, stuck_at, Vec::new());
         diagnostic
     }
 
     fn held_up(&self, manifest: &Manifest, rollout: &Rollout, stuck_at: &StuckAt) -> Diagnostic {
         let (workload, is_next) = (&self.outcome.applied.workload, self.outcome.next_rollout.is_some());
         let (severity, code, what) = match (rollout.verdict, is_next) {
-            (Verdict::Stuck, false) => (Severity::Error, "rollout-stuck", "its rollout would never finish"),
+            (Verdict::Stuck, false) => {
+                (Severity::Error, Code::RolloutStuck, "its rollout would never finish")
+            }
             (Verdict::Stuck, true) => {
-                (Severity::Warning, "next-rollout-stuck", "its next rollout would never finish")
+                (Severity::Warning, Code::NextRolloutStuck, "its next rollout would never finish")
             }
-            (_, false) => (Severity::Warning, "rollout-delayed", "its rollout would wait for old pods to go"),
-            (_, true) => {
-                (Severity::Warning, "next-rollout-delayed", "its next rollout would wait for old pods to go")
+            (_, false) => {
+                (Severity::Warning, Code::RolloutDelayed, "its rollout would wait for old pods to go")
             }
+            (_, true) => (
+                Severity::Warning,
+                Code::NextRolloutDelayed,
+                "its next rollout would wait for old pods to go",
+            ),
         };
         let is_deployment = workload.kind() == Kind::Deployment;
         let over_quota = rollout.quota_needed.iter().map(|QuotaNeed { quota, resource, hard, needed }| {
@@ -241,8 +258,7 @@ impl WorkloadReport<'_> {
                 "quota {quota} allows {resource} {hard}; old, terminating and new pods together need {needed}"
             )
         });
-        let mut lines =
-            if rollout.quota_needed.is_empty() { vec![Self::cause(stuck_at)] } else { over_quota.collect() };
+        let mut lines = over_quota.collect_vec();
         if let Some((_, 0)) =
             workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck)
         {
@@ -264,7 +280,11 @@ impl WorkloadReport<'_> {
             .blamed(manifest, stuck_at)
             .filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
-        diagnostic.detail = Some(lines.join(BREAK.as_str()).into());
+        if rollout.quota_needed.is_empty() {
+            Self::give_cause(&mut diagnostic, stuck_at, lines);
+        } else {
+            diagnostic.detail = Some(Detail::of(lines.join(BREAK.as_str())));
+        }
         diagnostic
     }
 
@@ -277,7 +297,7 @@ impl WorkloadReport<'_> {
             self.in_template(&format!("spec.topologySpreadConstraints[{}]", spread_violation.constraint));
         let message =
             format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
-        let mut diagnostic = manifest.finding(Severity::Warning, &path, "rollout-uneven", message);
+        let mut diagnostic = manifest.finding(Severity::Warning, &path, Code::RolloutUneven, message);
         let key = if self.outcome.applied.workload.kind() == Kind::Deployment {
             POD_TEMPLATE_HASH
         } else {
@@ -295,9 +315,9 @@ impl WorkloadReport<'_> {
             self.outcome.placed + room.count
         );
         let mut diagnostic =
-            manifest.finding(Severity::Warning, "spec.replicas", "autoscaler-maximum", message);
+            manifest.finding(Severity::Warning, "spec.replicas", Code::AutoscalerMaximum, message);
         diagnostic.detail =
-            Some(words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default()).into());
+            Some(Detail::of(words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default())));
         Some(diagnostic)
     }
 
@@ -312,7 +332,7 @@ impl WorkloadReport<'_> {
             manifest.finding(
                 Severity::Warning,
                 &path,
-                "preempts",
+                Code::Preempts,
                 format!("its pods fit only by preempting {victims}"),
             )
         })
@@ -320,36 +340,17 @@ impl WorkloadReport<'_> {
 }
 
 /// What the placement of these workloads rests on, but could not be read or is not modelled.
-pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChecked> {
+pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult], fixes: &[Fixes]) -> Vec<Finding> {
     let pods = outcomes.iter().map(|outcome| &outcome.pod).collect_vec();
-    let own_kinds = outcomes
-        .iter()
-        .map(|outcome| &outcome.applied.workload.metadata)
-        .map(|meta| (meta.kind, Some(&meta.namespace)));
-    let unread_kinds = own_kinds.filter(|(kind, namespace)| {
-        namespace.is_some_and(|namespace| !cluster.coverage.knows(*kind, namespace))
-    });
-    let homes = pods.iter().map(|pod| &pod.metadata.namespace).unique().collect_vec();
-    // A workload that runs already would pass for a new one.
-    let running = homes.iter().flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod);
-    let kinds = outcomes.iter().map(|outcome| outcome.applied.workload.kind()).unique().collect_vec();
-    let owners = not_checked::unseen_owners(cluster, running)
-        .into_iter()
-        .filter(|(kind, _)| kinds.contains(if *kind == Kind::ReplicaSet { &Kind::Deployment } else { kind }));
-    let autoscalers = homes.iter().map(|home| (Kind::HorizontalPodAutoscaler, Some(*home)));
-    let unread_kinds = unread_kinds.chain(owners).chain(autoscalers);
-    let needed =
-        pods.iter().flat_map(|pod| [not_checked::to_place(pod), not_checked::to_admit(pod)].concat());
-    let mut entries = [
-        not_checked::unread(&cluster.coverage, needed.chain(unread_kinds)),
-        not_checked::unmodelled(cluster, &pods),
-    ]
-    .concat();
+    let mut entries = not_checked::unread(&cluster.coverage, needs::of_workloads(cluster, outcomes));
+    entries.extend(not_checked::unmodelled(cluster, &pods));
+    let names = outcomes.iter().map(|outcome| words::typed_name(&outcome.applied.name()));
+    entries.extend(not_checked::more_fixes(names.zip(fixes)));
     let cut_short = outcomes.iter().filter(|outcome| outcome.is_cut_short);
     entries.extend(cut_short.map(|outcome| {
         let (name, placed) = (words::typed_name(&outcome.applied.name()), outcome.placed);
-        NotChecked::new(
-            "limit-reached",
+        Finding::not_checked(
+            Code::LimitReached,
             format!(
                 "whether more than {placed} pods of {name} would run: the simulation stopped at its limit"
             ),
@@ -366,8 +367,8 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult]) -> Vec<NotChe
     let policed =
         some(outcomes.iter().filter(is_policed).map(|outcome| &outcome.pod.metadata.namespace).unique(), 3);
     if !policed.is_empty() {
-        entries.push(NotChecked::new(
-            "pod-security",
+        entries.push(Finding::not_checked(
+            Code::PodSecurity,
             format!("the Pod Security level of namespace {policed}, which only a dry run can apply"),
         ));
     }

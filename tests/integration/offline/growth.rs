@@ -60,7 +60,7 @@ fn autoscaled_makes_a_warning_of_a_shortage_that_nodes_would_cure() {
     explain(full(), "--autoscaled").exits(0).prints(&["needs-nodes", "1 more node like n1"]);
     explain(crowded(3), "--autoscaled").exits(0).prints(&["2 more nodes like n1"]);
     for (flags, code) in
-        [("warning", 1), ("needs-nodes", 1), ("other", 0), ("warning --ignore needs-nodes", 0)]
+        [("warning", 1), ("needs-nodes", 1), ("outage", 0), ("warning --ignore needs-nodes", 0)]
     {
         explain(full(), &format!("--autoscaled --fail-on {flags}")).exits(code);
     }

@@ -83,3 +83,29 @@ fn what_was_not_checked_can_fail_the_run_or_be_ignored() {
     explain(cluster(), &format!("--fail-on {}", codes[0])).exits(1);
     explain(cluster(), &format!("--fail-on not-checked --ignore {}", codes.join(" --ignore "))).exits(0);
 }
+
+#[test]
+fn a_misspelt_code_stops_a_gate_but_only_warns_in_ignore() {
+    let healthy = |flags: &str| Sandbox::offline().placement(&format!("explain --demo -n default {flags}"));
+    healthy("--fail-on warning,outgae").exits(2).complains(&["outgae", "did you mean outage?"]);
+    healthy("--fail-on warnings").exits(2).complains(&["did you mean warning?"]);
+    healthy("--fail-on ''").exits(0);
+    healthy("--ignore unit-slips").exits(0).prints(&["unknown-code", "did you mean unit-slip?"]);
+}
+
+#[test]
+fn a_check_that_a_limit_cuts_short_says_so() {
+    let pod = |name: usize, resources: usize| {
+        let limits: String = (0..resources).map(|n| format!("example.com/r{n}: 1, ")).collect();
+        let spec = format!("{{containers: [{{name: a, image: a, resources: {{limits: {{{limits}}}}}}}]}}");
+        format!("---\n{{apiVersion: v1, kind: Pod, metadata: {{name: p{name}}}, spec: {spec}}}\n")
+    };
+    let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: b}, \
+                  spec: {minAvailable: 1, selector: {}}}\n";
+    let covered = |pods: usize| budget.to_owned() + &(0..pods).map(|n| pod(n, 0)).collect::<String>();
+    for (input, code) in [(pod(0, 1000), 0), (pod(0, 1001), 1), (covered(100), 0), (covered(101), 1)] {
+        let sandbox = Sandbox::offline();
+        sandbox.write("a.yaml", input);
+        sandbox.placement("check-manifest --offline a.yaml --fail-on limit-reached").exits(code);
+    }
+}

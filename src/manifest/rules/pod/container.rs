@@ -3,6 +3,7 @@
 use super::{Pod, env, mounts, probe, resources, security};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{
         At, Checker,
         rules::syntax::{DNS_LABEL, Format},
@@ -32,7 +33,7 @@ fn common(c: &mut Checker, pod: &Pod, container: At) {
     c.required_format(container.get("name"), Format { noun: "container name", ..DNS_LABEL });
     let image = container.get("image");
     if c.required(image) && image.str().trim() != image.str() {
-        c.error(image, "invalid-image", format!("image {:?} has space around it", image.str()))
+        c.error(image, Code::InvalidImage, format!("image {:?} has space around it", image.str()))
             .help("remove the space: no pod is created with it");
     }
     c.one_of(container.get("imagePullPolicy"), PULL_POLICIES);
@@ -54,8 +55,12 @@ fn init(c: &mut Checker, pod: &Pod, container: At) {
     } else if !c.version.has(Behaviour::ContainerRestartRules)
         && policy.text().is_some_and(|text| text != "Always")
     {
-        c.warning(policy, "unsupported-value", format!("restartPolicy {:?} makes no sidecar", policy.str()))
-            .help("write Always, or remove it");
+        c.warning(
+            policy,
+            Code::UnsupportedValue,
+            format!("restartPolicy {:?} makes no sidecar", policy.str()),
+        )
+        .help("write Always, or remove it");
     }
     if policy.str() == "Always" {
         return probe::check(c, pod, container);

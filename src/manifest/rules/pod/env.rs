@@ -3,6 +3,7 @@
 use super::{Pod, Volume, mounts, not_found};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{
         At, Checker,
         rules::syntax::{CONFIG_KEY, DNS_SUBDOMAIN, Format, QUALIFIED_NAME},
@@ -10,7 +11,7 @@ use crate::{
 };
 
 const NAME: Format = Format {
-    code: "invalid-name",
+    code: Code::InvalidName,
     noun: "variable name",
     help: "use printable ASCII characters other than '='",
     longest: usize::MAX,
@@ -51,7 +52,7 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
         let source = variable.get("valueFrom");
         if source.is_set() {
             if variable.get("value").is_filled() {
-                c.error(source, "conflicting-fields", "valueFrom cannot be set along with value")
+                c.error(source, Code::ConflictingFields, "valueFrom cannot be set along with value")
                     .help("keep one of them");
             }
             value_from(c, pod, source);
@@ -92,8 +93,10 @@ fn file_key_ref(c: &mut Checker, pod: &Pod, reference: At) {
     if c.required(name) {
         match pod.volumes.get(name.str()) {
             Some(Volume::Listed(volume)) if super::volume::is_empty_dir(*volume) => {}
-            Some(_) => _ = c.error(name, "invalid-value", format!("volume {:?} is no emptyDir", name.str())),
-            None => not_found(c, name, "unknown-volume", "volumes", pod.volumes.keys().copied()),
+            Some(_) => {
+                _ = c.error(name, Code::InvalidValue, format!("volume {:?} is no emptyDir", name.str()))
+            }
+            None => not_found(c, name, Code::UnknownVolume, "volumes", pod.volumes.keys().copied()),
         }
     }
 }
@@ -109,7 +112,7 @@ pub fn field_ref(c: &mut Checker, reference: At, fields: &[&str]) {
         _ => return c.required_one_of(path, fields),
     };
     if !is_valid {
-        c.field_error(path, "unsupported-value", format!("cannot be {:?}", path.str()))
+        c.field_error(path, Code::UnsupportedValue, format!("cannot be {:?}", path.str()))
             .help("name one valid key, as in metadata.labels['app'] or metadata.annotations['team']");
     }
 }
@@ -126,6 +129,6 @@ pub fn resource_field_ref(c: &mut Checker, reference: At) {
         false => (is_unit(1000) || is_unit(1024), "one of a unit, such as 1, 1M or 1Mi"),
     };
     if !is_valid {
-        c.field_error(divisor, "unsupported-value", format!("is {amount}, but must be {units}"));
+        c.field_error(divisor, Code::UnsupportedValue, format!("is {amount}, but must be {units}"));
     }
 }

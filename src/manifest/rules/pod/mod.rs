@@ -16,7 +16,10 @@ use super::{
     metadata,
     syntax::{DNS_SUBDOMAIN, QUALIFIED_NAME},
 };
-use crate::manifest::{At, Checker};
+use crate::{
+    findings::Code,
+    manifest::{At, Checker},
+};
 
 /// What the rules for one part of a pod need to know of the rest.
 struct Pod<'a> {
@@ -88,18 +91,12 @@ fn settings(c: &mut Checker, &Pod { spec, metadata, .. }: &Pod) {
     let cost = metadata.get("annotations").get("controller.kubernetes.io/pod-deletion-cost");
     let is_plain = |text: &str| text == "0" || !text.starts_with(['+', '0']);
     if let Some(text) = cost.text().filter(|text| !is_plain(text) || text.parse::<i32>().is_err()) {
-        c.error(cost, "invalid-annotation", format!("deletion cost {text:?} is not a 32-bit integer"));
+        c.error(cost, Code::InvalidAnnotation, format!("deletion cost {text:?} is not a 32-bit integer"));
     }
 }
 
 /// Reports a name that nothing in `list` has.
-fn not_found<'a>(
-    c: &mut Checker,
-    name: At,
-    code: &'static str,
-    list: &str,
-    known: impl Iterator<Item = &'a str>,
-) {
+fn not_found<'a>(c: &mut Checker, name: At, code: Code, list: &str, known: impl Iterator<Item = &'a str>) {
     let error = c.error(name, code, format!("{:?} is not among the pod's {list}", name.str()));
     // Bounded, since every one of very many names may be wrong.
     error.help(match crate::cluster::spelling::closest(name.str(), known.take(100)) {

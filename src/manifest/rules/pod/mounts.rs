@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Pod, Volume, not_found};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker},
 };
 
@@ -30,12 +31,12 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
         {
             c.error(
                 name,
-                "invalid-value",
+                Code::InvalidValue,
                 format!("volume {:?} is no claim, so it has no device", name.str()),
             );
         }
         if mounted.contains(name.str()) {
-            c.error(name, "conflicting-fields", format!("volume {:?} is in volumeMounts too", name.str()));
+            c.error(name, Code::ConflictingFields, format!("volume {:?} is in volumeMounts too", name.str()));
         }
         c.required(device.get("devicePath"));
         no_parent_segments(c, device.get("devicePath"));
@@ -47,7 +48,7 @@ fn volume_named<'a>(c: &mut Checker, pod: &Pod<'a>, name: At) -> Option<Volume<'
     // A volume whose name could not be read, which is reported, may be the one that is meant.
     let is_list_whole = !pod.spec.get("volumes").is_invalid() && !pod.volumes.contains_key("");
     if c.required(name) && volume.is_none() && is_list_whole {
-        not_found(c, name, "unknown-volume", "volumes", pod.volumes.keys().copied());
+        not_found(c, name, Code::UnknownVolume, "volumes", pod.volumes.keys().copied());
     }
     volume
 }
@@ -57,7 +58,7 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
     relative_path(c, path);
     relative_path(c, expression);
     if path.is_filled() && expression.is_filled() {
-        c.field_error(expression, "conflicting-fields", "cannot be set along with subPath")
+        c.field_error(expression, Code::ConflictingFields, "cannot be set along with subPath")
             .help("keep one of them");
     }
     let propagation = mount.get("mountPropagation");
@@ -65,7 +66,7 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
     if propagation.str() == "Bidirectional" && !container.get("securityContext").get("privileged").is_true() {
         c.field_error(
             propagation,
-            "conflicting-fields",
+            Code::ConflictingFields,
             "can be Bidirectional only in a privileged container",
         );
     }
@@ -85,7 +86,7 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
 /// A path that stays below where it starts.
 pub fn relative_path(c: &mut Checker, path: At) {
     if path.str().starts_with('/') {
-        c.field_error(path, "invalid-path", format!("{:?} must be relative", path.str()))
+        c.field_error(path, Code::InvalidPath, format!("{:?} must be relative", path.str()))
             .help("remove the leading '/'");
     }
     no_parent_segments(c, path);
@@ -93,6 +94,6 @@ pub fn relative_path(c: &mut Checker, path: At) {
 
 pub fn no_parent_segments(c: &mut Checker, path: At) {
     if path.str().split('/').any(|step| step == "..") {
-        c.field_error(path, "invalid-path", format!("{:?} cannot contain '..'", path.str()));
+        c.field_error(path, Code::InvalidPath, format!("{:?} cannot contain '..'", path.str()));
     }
 }

@@ -3,6 +3,7 @@
 use super::Pod;
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{
         At, Checker,
         rules::{
@@ -91,7 +92,7 @@ fn same_port(c: &mut Checker, port: At) {
         && host != own
     {
         let message = format!("hostPort {host} must equal containerPort {own} on the host's network");
-        c.error(port.get("hostPort"), "invalid-port", message);
+        c.error(port.get("hostPort"), Code::InvalidPort, message);
     }
 }
 
@@ -100,7 +101,7 @@ fn dns(c: &mut Checker, spec: At) {
     let (servers, searches) = (config.get("nameservers"), config.get("searches"));
     c.one_of(policy, &["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"]);
     if policy.str() == "None" && !servers.is_filled() {
-        c.error(servers, "missing-field", "dnsPolicy None needs dnsConfig.nameservers");
+        c.error(servers, Code::MissingField, "dnsPolicy None needs dnsConfig.nameservers");
     }
     c.at_most(servers, 3);
     servers.items().for_each(|server| c.format_if_set(server, IP));
@@ -108,7 +109,7 @@ fn dns(c: &mut Checker, spec: At) {
     let format = if c.version.has(Behaviour::RelaxedDnsSearches) { SEARCH_SINCE_1_33 } else { SEARCH };
     searches.items().for_each(|search| c.format_if_set(search, format));
     if searches.items().map(|search| search.str().len() + 1).sum::<usize>() > 2048 + 1 {
-        c.field_error(searches, "too-long", "has more than 2048 characters in all");
+        c.field_error(searches, Code::TooLong, "has more than 2048 characters in all");
     }
     for option in config.get("options").items() {
         c.required(option.get("name"));

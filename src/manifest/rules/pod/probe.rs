@@ -3,11 +3,12 @@
 use super::Pod;
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{At, Checker, rules::syntax::Format},
 };
 
 const HEADER_NAME: Format = Format {
-    code: "invalid-name",
+    code: Code::InvalidName,
     noun: "header name",
     help: "use letters, digits and '-'",
     longest: usize::MAX,
@@ -33,7 +34,7 @@ pub fn check(c: &mut Checker, pod: &Pod, container: At) {
         }
         c.positive(grace);
         if let Some(count @ 2..) = successes.int() {
-            c.field_error(successes, "out-of-range", format!("is {count}, but must be 1 in a {name}"));
+            c.field_error(successes, Code::OutOfRange, format!("is {count}, but must be 1 in a {name}"));
         }
     }
     for name in ["postStart", "preStop"] {
@@ -64,7 +65,11 @@ fn sleep(c: &mut Checker, pod: &Pod, seconds: At) {
     let most = grace.int().unwrap_or(30);
     c.in_range(seconds, i64::from(!c.version.has(Behaviour::ZeroSleep))..=i64::MAX);
     if let Some(sleep) = seconds.int().filter(|sleep| *sleep > most && !grace.is_invalid()) {
-        c.error(seconds, "out-of-range", format!("a sleep of {sleep}s outlasts the grace period of {most}s"))
-            .help("shorten it, or raise terminationGracePeriodSeconds");
+        c.error(
+            seconds,
+            Code::OutOfRange,
+            format!("a sleep of {sleep}s outlasts the grace period of {most}s"),
+        )
+        .help("shorten it, or raise terminationGracePeriodSeconds");
     }
 }

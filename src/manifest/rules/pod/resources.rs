@@ -7,14 +7,17 @@ use super::{Pod, not_found};
 use crate::{
     cluster::Behaviour,
     cluster::{Counting, container_total, spelling::closest},
+    findings::Code,
     manifest::{
-        At, Checker,
+        At, Checker, Severity,
         rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME, is_extended},
     },
     model::{self, CPU, MEMORY, Quantity},
 };
 
 const STANDARD: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];
+/// Of one list. Each is looked up in another, which takes quadratic time.
+const MAX_RESOURCES: usize = 1000;
 const HUGE_PAGES: &str = "hugepages-";
 
 pub fn container(c: &mut Checker, pod: &Pod, container: At, pod_claims: &FxHashSet<&str>) {
@@ -26,7 +29,7 @@ pub fn container(c: &mut Checker, pod: &Pod, container: At, pod_claims: &FxHashS
         // Before 1.34 the server drops claims unread, unless a feature gate is on.
         if c.version.has(Behaviour::DynamicResources) && c.required(name) && !pod_claims.contains(name.str())
         {
-            not_found(c, name, "unknown-claim", "resourceClaims", pod_claims.iter().copied());
+            not_found(c, name, Code::UnknownClaim, "resourceClaims", pod_claims.iter().copied());
         }
         c.format(claim.get("request"), DNS_LABEL);
     }
@@ -41,25 +44,33 @@ fn requirements(c: &mut Checker, resources: At) {
     for (name, at) in limits.entries() {
         amount(c, name, at);
     }
-    // Bounded, since each looks for its limit.
-    for (name, at) in requests.entries().take(1000) {
+    if requests.entries().len().max(limits.entries().len()) > MAX_RESOURCES {
+        let message = format!("requests and limits past the first {MAX_RESOURCES} of a list");
+        c.report(Severity::NotChecked, resources, Code::LimitReached, message);
+    }
+    for (name, at) in requests.entries().take(MAX_RESOURCES) {
         let Some(request) = amount(c, name, at) else { continue };
         let is_exact = is_extended(name) || name.starts_with(HUGE_PAGES);
         match limits.get(name).quantity() {
             Some(limit) if is_exact && request.milli() != limit.milli() => {
                 let message = format!("the {name} request of {request} differs from its limit of {limit}");
-                c.error(at, "request-and-limit", message).help("it cannot be overcommitted: make them equal");
+                c.error(at, Code::RequestAndLimit, message)
+                    .help("it cannot be overcommitted: make them equal");
             }
             Some(limit) if request.milli() > limit.milli() => {
                 let message = format!("the {name} request of {request} is above its limit of {limit}");
-                c.error(at, "request-and-limit", message).help(match limit.probably_meant(name) {
+                c.error(at, Code::RequestAndLimit, message).help(match limit.probably_meant(name) {
                     Some(meant) => format!("did you mean a limit of {meant}?"),
                     None => "lower the request, or raise the limit".into(),
                 });
             }
             None if is_exact && !limits.get(name).is_set() => {
-                c.error(limits.get(name), "request-and-limit", format!("{name} has a request but no limit"))
-                    .help(format!("it cannot be overcommitted: add a limit of {request}"));
+                c.error(
+                    limits.get(name),
+                    Code::RequestAndLimit,
+                    format!("{name} has a request but no limit"),
+                )
+                .help(format!("it cannot be overcommitted: add a limit of {request}"));
             }
             _ => {}
         }
@@ -68,7 +79,7 @@ fn requirements(c: &mut Checker, resources: At) {
     if names.clone().any(|name| name.starts_with(HUGE_PAGES))
         && !names.any(|name| matches!(name, CPU | MEMORY))
     {
-        c.error(resources, "invalid-resource", "huge pages need a request or limit for cpu or memory too");
+        c.error(resources, Code::InvalidResource, "huge pages need a request or limit for cpu or memory too");
     }
 }
 
@@ -81,7 +92,7 @@ fn amount(c: &mut Checker, name: &str, at: At) -> Option<Quantity> {
     if !is_known {
         c.key_error(
             at,
-            "invalid-resource",
+            Code::InvalidResource,
             format!("{name:?} is not a resource that a container can ask for"),
         )
         .help(match closest(name, STANDARD) {
@@ -94,13 +105,13 @@ fn amount(c: &mut Checker, name: &str, at: At) -> Option<Quantity> {
     }
     let quantity = c.non_negative_quantity(at)?;
     if is_extended(name) && quantity.milli() % 1000 != 0 {
-        c.error(at, "invalid-resource", format!("{name} is {quantity}, but must be a whole number"));
+        c.error(at, Code::InvalidResource, format!("{name} is {quantity}, but must be a whole number"));
     }
     let is_whole_pages = |size: &str| {
         size.parse().is_ok_and(|size: Quantity| size.milli() > 0 && quantity.milli() % size.milli() == 0)
     };
     if page_size.is_some_and(|size| !is_whole_pages(size)) {
-        c.error(at, "invalid-resource", format!("{quantity} of {name} is not a whole number of pages"));
+        c.error(at, Code::InvalidResource, format!("{quantity} of {name} is not a whole number of pages"));
     }
     Some(quantity)
 }
@@ -112,7 +123,11 @@ fn resize_policy(c: &mut Checker, pod: &Pod, policies: At) {
         c.required_one_of(policy.get("resourceName"), &[CPU, MEMORY]);
         c.required_one_of(restart, &["NotRequired", "RestartContainer"]);
         if restart.str() == "RestartContainer" && pod.spec.get("restartPolicy").str() == "Never" {
-            c.field_error(restart, "conflicting-fields", "must be NotRequired in a pod that never restarts");
+            c.field_error(
+                restart,
+                Code::ConflictingFields,
+                "must be NotRequired in a pod that never restarts",
+            );
         }
     }
 }
@@ -151,29 +166,29 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
     let mut total = container_total(&modelled, Counting::Requests);
 
     // A limit stands in for a request that is left out.
-    let stand_ins = limits.entries().take(100).filter(|(name, _)| !requests.get(name).is_set());
-    for (name, at) in requests.entries().take(100).chain(stand_ins) {
+    let stand_ins = limits.entries().take(MAX_RESOURCES).filter(|(name, _)| !requests.get(name).is_set());
+    for (name, at) in requests.entries().take(MAX_RESOURCES).chain(stand_ins) {
         let needed = *total.entry(name);
         if !matches!(name, CPU | MEMORY) && !name.starts_with(HUGE_PAGES) {
-            c.key_error(at, "invalid-resource", format!("{name} cannot be set for the pod as a whole"))
+            c.key_error(at, Code::InvalidResource, format!("{name} cannot be set for the pod as a whole"))
                 .help("move it to a container: the pod takes only cpu, memory and huge pages");
         } else if let Some(own) = at.quantity().filter(|own| own.milli() < needed) {
             let needed = Quantity::from_milli(name, needed);
             c.error(
                 at,
-                "request-and-limit",
+                Code::RequestAndLimit,
                 format!("the pod has {own} of {name}, but its containers request {needed}"),
             );
         }
     }
     for container in pod.spec.get("containers").items() {
-        for (name, at) in container.get("resources").get("limits").entries().take(100) {
+        for (name, at) in container.get("resources").get("limits").entries().take(MAX_RESOURCES) {
             if let (Some(own), Some(most)) = (at.quantity(), limits.get(name).quantity())
                 && own.milli() > most.milli()
             {
                 c.error(
                     at,
-                    "request-and-limit",
+                    Code::RequestAndLimit,
                     format!("the {name} limit of {own} is above the pod's of {most}"),
                 );
             }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Pod;
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{
         At, Checker,
         rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE, QUALIFIED_NAME},
@@ -38,20 +39,20 @@ impl Checker<'_> {
             self.one_of(effect, &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
             match operator.str() {
                 "Exists" if value.is_filled() => {
-                    self.error(operator, "conflicting-fields", "operator Exists takes no value")
+                    self.error(operator, Code::ConflictingFields, "operator Exists takes no value")
                         .help("remove the value, or use Equal");
                 }
                 "" | "Equal" if !key.is_filled() => {
                     self.error(
                         operator,
-                        "conflicting-fields",
+                        Code::ConflictingFields,
                         "a toleration without a key needs operator Exists",
                     );
                 }
                 _ => self.format(value, LABEL_VALUE),
             }
             if toleration.get("tolerationSeconds").is_set() && effect.str() != "NoExecute" {
-                self.error(effect, "conflicting-fields", "tolerationSeconds needs effect NoExecute");
+                self.error(effect, Code::ConflictingFields, "tolerationSeconds needs effect NoExecute");
             }
         }
     }
@@ -92,7 +93,7 @@ fn pod_term(c: &mut Checker, pod: &Pod, term: At) {
     label_keys(c, term, "mismatchLabelKeys", |_| false);
     let mismatched: FxHashSet<_> = term.get("mismatchLabelKeys").items().map(At::str).collect();
     for key in term.get("matchLabelKeys").items().filter(|key| mismatched.contains(key.str())) {
-        c.error(key, "invalid-selector", format!("{:?} is in mismatchLabelKeys too", key.str()));
+        c.error(key, Code::InvalidSelector, format!("{:?} is in mismatchLabelKeys too", key.str()));
     }
 }
 
@@ -116,8 +117,12 @@ fn label_keys(c: &mut Checker, term: At, field: &str, clashes: impl Fn(&str) -> 
     for key in keys.items() {
         c.format_if_set(key, LABEL_KEY);
         if selected.contains(key.str()) && clashes(key.str()) {
-            c.error(key, "invalid-selector", format!("{:?} is in both {field} and labelSelector", key.str()))
-                .help("keep it in one of them");
+            c.error(
+                key,
+                Code::InvalidSelector,
+                format!("{:?} is in both {field} and labelSelector", key.str()),
+            )
+            .help("keep it in one of them");
         }
     }
 }

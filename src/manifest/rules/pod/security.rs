@@ -3,6 +3,7 @@
 use super::{Pod, mounts::relative_path};
 use crate::{
     cluster::Behaviour,
+    findings::Code,
     manifest::{
         At, Checker,
         rules::syntax::{DNS_SUBDOMAIN, Format},
@@ -13,7 +14,7 @@ const IDS: std::ops::RangeInclusive<i64> = 0..=i32::MAX as i64;
 const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
 const SYSCTL: Format = Format {
-    code: "invalid-name",
+    code: Code::InvalidName,
     noun: "sysctl name",
     help: "write lowercase words between '.' or '/', such as net.core.somaxconn",
     longest: 253,
@@ -80,16 +81,16 @@ pub fn container(c: &mut Checker, pod: &Pod, context: At) {
     if c.version.has(Behaviour::ProcMount) {
         c.one_of_if_set(mount, &["Default", "Unmasked"]);
         if mount.str() == "Unmasked" && pod.spec.get("hostUsers").bool() != Some(false) {
-            c.field_error(mount, "conflicting-fields", "can be Unmasked only with hostUsers: false");
+            c.field_error(mount, Code::ConflictingFields, "can be Unmasked only with hostUsers: false");
         }
     }
     let escalation = context.get("allowPrivilegeEscalation");
     if escalation.bool() == Some(false) {
         if context.get("privileged").is_true() {
-            c.field_error(escalation, "conflicting-fields", "cannot be false in a privileged container");
+            c.field_error(escalation, Code::ConflictingFields, "cannot be false in a privileged container");
         }
         if context.get("capabilities").get("add").items().any(|added| added.str() == "CAP_SYS_ADMIN") {
-            c.field_error(escalation, "conflicting-fields", "cannot be false with CAP_SYS_ADMIN");
+            c.field_error(escalation, Code::ConflictingFields, "cannot be false with CAP_SYS_ADMIN");
         }
     }
 }
@@ -107,7 +108,7 @@ fn shared(c: &mut Checker, pod: &Pod, context: At) {
     profile(c, apparmor);
     let name = apparmor.get("localhostProfile");
     if name.text().is_some_and(|name| name.is_empty() || name.trim() != name) {
-        c.field_error(name, "invalid-value", "cannot be empty, or have space around it");
+        c.field_error(name, Code::InvalidValue, "cannot be empty, or have space around it");
     }
     windows_options(c, context.get("windowsOptions"));
     match pod.spec.get("os").get("name").str() {
@@ -140,7 +141,7 @@ fn windows_options(c: &mut Checker, options: At) {
         || name.contains(|c| "\"/\\:;|=,+*?<>@[]".contains(c))
         || text.contains(|c: char| c.is_ascii_control())
     {
-        c.error(user, "invalid-name", format!("{text:?} is not a valid Windows user name"))
+        c.error(user, Code::InvalidName, format!("{text:?} is not a valid Windows user name"))
             .help("write USER or DOMAIN\\USER");
     }
 }
@@ -164,7 +165,7 @@ fn sysctls(c: &mut Checker, spec: At, sysctls: At) {
         if spec.get(namespace).is_true() {
             c.error(
                 name,
-                "conflicting-fields",
+                Code::ConflictingFields,
                 format!("sysctl {:?} cannot be set with {namespace}", name.str()),
             );
         }
@@ -176,7 +177,7 @@ fn host_namespaces(c: &mut Checker, pod: &Pod) {
     if spec.get("shareProcessNamespace").is_true() && spec.get("hostPID").is_true() {
         c.field_error(
             spec.get("shareProcessNamespace"),
-            "conflicting-fields",
+            Code::ConflictingFields,
             "cannot be true along with hostPID",
         );
     }
@@ -185,7 +186,7 @@ fn host_namespaces(c: &mut Checker, pod: &Pod) {
     }
     for field in ["hostNetwork", "hostPID", "hostIPC"].map(|it| spec.get(it)) {
         if field.is_true() {
-            c.field_error(field, "conflicting-fields", "cannot be true with hostUsers: false");
+            c.field_error(field, Code::ConflictingFields, "cannot be true with hostUsers: false");
         }
     }
     if c.version.has(Behaviour::UserNamespacesRefuseDevices) {
@@ -205,13 +206,13 @@ fn host_process(c: &mut Checker, pod: &Pod) {
         if own.bool().or(shared) != Some(true) || shared == Some(false) {
             c.error(
                 own,
-                "conflicting-fields",
+                Code::ConflictingFields,
                 "hostProcess must be the same for the pod and all its containers",
             );
         }
     }
     if !pod.spec.get("hostNetwork").is_true() {
-        c.error(pod.spec.get("hostNetwork"), "conflicting-fields", "hostProcess needs hostNetwork: true");
+        c.error(pod.spec.get("hostNetwork"), Code::ConflictingFields, "hostProcess needs hostNetwork: true");
     }
 }
 
@@ -220,7 +221,7 @@ fn annotations(c: &mut Checker, pod: &Pod) {
     for (key, value) in pod.metadata.get("annotations").entries() {
         let also_valid = if let Some(name) = key.strip_prefix(APPARMOR_ANNOTATION) {
             if !pod.containers().any(|container| container.get("name").str() == name) {
-                c.key_error(value, "invalid-annotation", format!("the pod has no container {name:?}"));
+                c.key_error(value, Code::InvalidAnnotation, format!("the pod has no container {name:?}"));
             }
             ""
         } else if key == "seccomp.security.alpha.kubernetes.io/pod"
@@ -232,7 +233,7 @@ fn annotations(c: &mut Checker, pod: &Pod) {
         };
         let text = value.str();
         if !["runtime/default", "unconfined", also_valid].contains(&text) && !text.starts_with("localhost/") {
-            c.error(value, "invalid-annotation", format!("{text:?} is not a profile"))
+            c.error(value, Code::InvalidAnnotation, format!("{text:?} is not a profile"))
                 .help("use runtime/default, unconfined or localhost/NAME");
         }
     }

@@ -6,12 +6,15 @@ use super::{
     env::{field_ref, resource_field_ref},
     mounts::{no_parent_segments, relative_path},
 };
-use crate::manifest::{
-    At, Checker,
-    rules::{
-        claim::claim_spec,
-        metadata,
-        syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format},
+use crate::{
+    findings::Code,
+    manifest::{
+        At, Checker,
+        rules::{
+            claim::claim_spec,
+            metadata,
+            syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format},
+        },
     },
 };
 
@@ -98,7 +101,7 @@ pub fn source(c: &mut Checker, kind: &str, source: At) {
         }
         "nfs" if source.get("path").is_filled() && !source.get("path").str().starts_with('/') => {
             let path = source.get("path");
-            c.field_error(path, "invalid-path", format!("{:?} must start with '/'", path.str()));
+            c.field_error(path, Code::InvalidPath, format!("{:?} must start with '/'", path.str()));
         }
         "iscsi" => iscsi(c, source),
         "fc" => fibre_channel(c, source),
@@ -136,7 +139,7 @@ fn file_path(c: &mut Checker, path: At) {
     relative_path(c, path);
     // The kubelet keeps its own files there.
     if path.str().strip_prefix("..").is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/')) {
-        c.field_error(path, "invalid-path", format!("{:?} cannot start with '..'", path.str()));
+        c.field_error(path, Code::InvalidPath, format!("{:?} cannot start with '..'", path.str()));
     }
 }
 
@@ -179,7 +182,11 @@ fn iscsi(c: &mut Checker, source: At) {
     c.in_range(source.get("lun"), 0..=255);
     for name in [source.get("iqn"), source.get("initiatorName")] {
         if name.is_filled() && !["iqn", "eui", "naa"].iter().any(|start| name.str().starts_with(start)) {
-            c.field_error(name, "invalid-value", format!("{:?} must start with iqn, eui or naa", name.str()));
+            c.field_error(
+                name,
+                Code::InvalidValue,
+                format!("{:?} must start with iqn, eui or naa", name.str()),
+            );
         }
     }
     if source.get("chapAuthDiscovery").is_true() || source.get("chapAuthSession").is_true() {
@@ -203,6 +210,6 @@ fn azure_disk(c: &mut Checker, source: At) {
     let uri = source.get("diskURI");
     let start = if source.get("kind").str() == "Managed" { "/subscriptions/" } else { "https://" };
     if uri.is_filled() && !uri.str().starts_with(start) {
-        c.field_error(uri, "invalid-value", format!("must start with {start} for this kind of disk"));
+        c.field_error(uri, Code::InvalidValue, format!("must start with {start} for this kind of disk"));
     }
 }

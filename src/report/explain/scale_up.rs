@@ -6,9 +6,10 @@ use super::Explained;
 use crate::{
     analysis::explain::{PodFinding, Verdict},
     cluster::Scaling,
+    findings::{Code, Finding},
     model::*,
     report::{
-        AutoscalerState, Warning, autoscaler,
+        AutoscalerState, autoscaler,
         document::{Document, Mark},
         words::{self, count, some},
     },
@@ -19,7 +20,7 @@ impl Explained<'_> {
         AutoscalerState::of(self.cluster, self.found.pods.iter().map(|one| &*one.pod))
     }
 
-    pub fn warnings(&self) -> Vec<Warning> {
+    pub fn warnings(&self) -> Vec<Finding> {
         let waiting = self.found.pods.iter().filter(|one| one.awaits_node).collect_vec();
         if waiting.is_empty() {
             return Vec::new();
@@ -31,16 +32,19 @@ impl Explained<'_> {
             some(owners.iter().map(|owner| self.title(owner)), 3),
             words::more_nodes(self.cluster, &self.found.together.nodes_needed),
         );
-        vec![Warning::new("needs-nodes", message, owners)]
+        vec![Finding::warning(Code::NeedsNodes, message, owners)]
     }
 
     fn owners(&self, pods: &[&PodFinding]) -> Vec<Ref> {
-        let metas = pods.iter().map(|one| &one.pod.metadata);
-        metas.map(|meta| self.cluster.top_owner(meta).unwrap_or_else(|| meta.reference())).unique().collect()
+        pods.iter().map(|one| self.owner(one)).unique().collect()
+    }
+
+    pub(super) fn owner(&self, PodFinding { pod, .. }: &PodFinding) -> Ref {
+        self.cluster.top_owner(&pod.metadata).unwrap_or_else(|| pod.metadata.reference())
     }
 
     /// Leads the report, since waiting may be all that there is to do.
-    pub(super) fn tell_nodes_coming(&self, document: &mut Document) {
+    pub(super) fn render_nodes_coming(&self, document: &mut Document) {
         let decided =
             self.found.pods.iter().filter_map(|one| Some((one, self.cluster.scaling_for(&one.pod)?)));
         let (pods, decisions): (Vec<_>, Vec<_>) =
@@ -52,7 +56,7 @@ impl Explained<'_> {
     }
 
     /// Why no node is coming for these pods, if an autoscaler has said.
-    pub(super) fn tell_node_withheld(&self, pods: &[&PodFinding], document: &mut Document) {
+    pub(super) fn render_node_withheld(&self, pods: &[&PodFinding], document: &mut Document) {
         let decisions = pods.iter().filter_map(|one| self.cluster.scaling_for(&one.pod));
         let withheld = decisions.filter(|decision| decision.scaling != Scaling::Provisioning);
         if let Some(latest) = withheld.max_by_key(|decision| decision.event.time()) {
@@ -61,7 +65,7 @@ impl Explained<'_> {
     }
 
     /// An autoscaler that has said nothing matters only to pods that it could help.
-    pub(super) fn tell_silent_autoscaler(&self, document: &mut Document) {
+    pub(super) fn render_silent_autoscaler(&self, document: &mut Document) {
         let Self { cluster, found, .. } = *self;
         let together = &found.together;
         let is_unanswered = |one: &PodFinding| {

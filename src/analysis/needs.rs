@@ -1,0 +1,239 @@
+//! The kinds that each question reads. One table decides what is fetched, and what is "not checked" if it was not.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use itertools::Itertools;
+
+use super::{
+    drain::{Disruption, DrainResult, Plan},
+    explain::{self, Explanation, Scope, Verdict},
+    rollout::WorkloadResult,
+};
+use crate::{
+    cluster::{Cluster, KindCoverage},
+    model::{Kind, Object, Pod, Text},
+    scheduler::{self, DeviceGap},
+};
+
+/// A kind, from one namespace or from the whole cluster.
+pub type Need = (Kind, Option<Text>);
+
+/// The stage in a pod's life at which the control plane reads a kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Scale,
+    Admit,
+    Place,
+    Score,
+    Preempt,
+    Start,
+}
+
+/// Which objects of a kind are fetched: all, or those in the namespaces of the pods at issue.
+#[derive(Clone, Copy, PartialEq)]
+enum Fetch {
+    All,
+    Own,
+}
+
+/// The last column says for which pods an unread kind is worth a "not checked".
+type Row = (Kind, Stage, Fetch, fn(&Pod) -> bool);
+
+const KINDS: &[Row] = &[
+    (Kind::HorizontalPodAutoscaler, Stage::Scale, Fetch::Own, |_| true),
+    (Kind::ResourceQuota, Stage::Admit, Fetch::Own, |_| true),
+    (Kind::LimitRange, Stage::Admit, Fetch::Own, |_| true),
+    (Kind::ServiceAccount, Stage::Admit, Fetch::Own, names_account),
+    (Kind::PriorityClass, Stage::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
+    (Kind::RuntimeClass, Stage::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),
+    (Kind::Node, Stage::Place, Fetch::All, |_| true),
+    (Kind::Pod, Stage::Place, Fetch::All, |_| true),
+    (Kind::DaemonSet, Stage::Place, Fetch::All, |_| false),
+    (Kind::Namespace, Stage::Place, Fetch::All, selects_namespaces),
+    (Kind::PersistentVolumeClaim, Stage::Place, Fetch::All, has_claims),
+    (Kind::PersistentVolume, Stage::Place, Fetch::All, has_claims),
+    (Kind::StorageClass, Stage::Place, Fetch::All, has_claims),
+    (Kind::CSINode, Stage::Place, Fetch::All, has_claims),
+    (Kind::CSIDriver, Stage::Place, Fetch::All, has_claims),
+    (Kind::CSIStorageCapacity, Stage::Place, Fetch::All, has_claims),
+    (Kind::VolumeAttachment, Stage::Place, Fetch::All, has_claims),
+    (Kind::Service, Stage::Score, Fetch::Own, |_| true),
+    (Kind::PodDisruptionBudget, Stage::Preempt, Fetch::All, |_| true),
+    (Kind::Event, Stage::Start, Fetch::Own, |_| true),
+];
+
+/// Beyond this many namespaces, a kind of workload is listed for the whole cluster.
+const MAX_NAMESPACES: usize = 40;
+
+fn has_claims(pod: &Pod) -> bool {
+    pod.claim_names().next().is_some()
+}
+
+fn names_account(pod: &Pod) -> bool {
+    !matches!(pod.spec.service_account_name.as_str(), "" | "default")
+}
+
+fn selects_namespaces(pod: &Pod) -> bool {
+    let mut selectors =
+        pod.spec.affinity().pod_terms().filter_map(|(_, term)| term.namespace_selector.as_ref());
+    selectors.any(|selector| !selector.is_empty())
+}
+
+/// The table's kinds, less those of a stage that the question does not play.
+fn to_fetch(skipped: Stage, namespace: Option<&Text>) -> impl Iterator<Item = Need> {
+    let rows = KINDS.iter().filter(move |(_, stage, ..)| *stage != skipped);
+    rows.map(move |&(kind, _, fetch, _)| (kind, if fetch == Fetch::Own { namespace.cloned() } else { None }))
+}
+
+/// The table's kinds that these stages read for this pod.
+fn read_for<'a>(stages: &'a [Stage], pod: &'a Pod) -> impl Iterator<Item = Need> + 'a {
+    let rows = KINDS.iter().filter(|(_, stage, _, matters)| stages.contains(stage) && matters(pod));
+    rows.map(|&(kind, _, fetch, _)| {
+        // Other namespaces' claims are fetched for their pods' sake; a pod can use only its own.
+        let is_own = fetch == Fetch::Own || kind == Kind::PersistentVolumeClaim;
+        (kind, is_own.then(|| pod.metadata.namespace.clone()))
+    })
+}
+
+fn devices(are_used: bool) -> impl Iterator<Item = Need> {
+    are_used.then_some(Kind::DEVICES).into_iter().flatten().map(|kind| (kind, None))
+}
+
+/// What the device filter could not judge, with the names of the pods that it concerns.
+pub fn device_gaps<'a>(cluster: &Cluster, pods: &[&'a Pod]) -> Vec<(DeviceGap, Vec<&'a Text>)> {
+    let gaps = pods.iter().filter_map(|pod| Some((scheduler::device_gap(cluster, pod)?, &pod.metadata.name)));
+    gaps.into_group_map().into_iter().collect()
+}
+
+/// The kinds of workload that own these pods, where the owner itself was not read.
+fn unseen_owners<'a>(cluster: &Cluster, pods: impl Iterator<Item = &'a Pod>) -> Vec<Need> {
+    let unseen = pods.filter_map(|pod| {
+        let owner = cluster.top_owner(&pod.metadata).filter(|owner| cluster.workload(owner).is_none())?;
+        let kind = owner.known_kind().filter(|kind| Kind::WORKLOADS.contains(kind))?;
+        Some((kind, Some(pod.metadata.namespace.clone())))
+    });
+    unseen.unique().collect()
+}
+
+/// Beyond the pods and workloads in scope: nothing, unless one of them is in trouble.
+pub fn to_explain(cluster: &Cluster, scope: &Scope) -> Vec<Need> {
+    if !explain::has_trouble(cluster, scope) {
+        return Vec::new();
+    }
+    to_fetch(Stage::Scale, scope.namespace.as_ref())
+        .chain(devices(explain::needs_devices(cluster, scope)))
+        .collect()
+}
+
+/// What this explanation rests on.
+pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Need> {
+    let in_scope = found.unread.iter().chain(&[Kind::Pod]);
+    let mut needs = in_scope.map(|kind| (*kind, scope.namespace.clone())).collect_vec();
+    for one in &found.pods {
+        let stages: &[Stage] = match one.verdict {
+            Verdict::Starting => &[Stage::Start],
+            Verdict::Preempts => &[Stage::Place, Stage::Preempt],
+            _ if one.fit.as_ref().is_some_and(|fit| fit.feasible.len() > 1) => &[Stage::Place, Stage::Score],
+            _ => &[Stage::Place],
+        };
+        needs.extend(read_for(stages, &one.pod).chain([(Kind::Node, None)]));
+    }
+    needs.extend(found.workloads.iter().flat_map(|short| read_for(&[Stage::Admit], &short.pod)));
+    // Only its owner shows that a pod is missing.
+    let is_left_out = |kind: &Kind| *cluster.coverage.reach(*kind) == KindCoverage::AssumedEmpty;
+    if scope.subjects.is_empty() && Kind::WORKLOADS.iter().any(is_left_out) {
+        let owners = unseen_owners(cluster, scope.all_pods(cluster).map(|pod| &**pod));
+        needs.extend(owners.into_iter().filter(|(kind, _)| is_left_out(kind)));
+        if found.pods.is_empty() && Kind::WORKLOADS.iter().all(is_left_out) {
+            needs.extend([(Kind::Deployment, None), (Kind::StatefulSet, None)]);
+        }
+    }
+    needs
+}
+
+/// A node has pods of many namespaces, so one list of the whole cluster is quicker than one for each.
+pub fn to_drain() -> Vec<Need> {
+    to_fetch(Stage::Start, None).collect()
+}
+
+/// The owners of all pods in the evicted pods' namespaces, since a budget counts pods on other nodes too.
+pub fn to_replace(cluster: &Cluster, namespaces: &BTreeSet<Text>) -> Vec<Need> {
+    let limit = MAX_NAMESPACES.min(cluster.pods.namespaces().count() / 2);
+    let owners = namespaces.iter().flat_map(|namespace| {
+        let kinds = cluster.pods.within(namespace).flat_map(|pod| owner_kinds(pod)).unique();
+        kinds.map(move |kind| (kind, Some(namespace.clone())))
+    });
+    let owners = owners.into_group_map().into_iter().flat_map(|(kind, homes)| {
+        (if homes.len() > limit { vec![None] } else { homes }).into_iter().map(move |home| (kind, home))
+    });
+    let may_be_placed = |pod: &&Arc<Pod>| !pod.is_bound() || namespaces.contains(&pod.metadata.namespace);
+    let uses_devices = cluster.pods.iter().filter(may_be_placed).any(|pod| {
+        let template = cluster.controller_of(&pod.metadata).map(|owner| &owner.spec.template.spec);
+        cluster.may_use_devices(&pod.spec) || template.is_some_and(|spec| cluster.may_use_devices(spec))
+    });
+    owners.chain(devices(uses_devices)).collect()
+}
+
+fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {
+    let direct = pod.metadata.controller_ref().and_then(|owner| owner.known_kind());
+    let above = match direct {
+        Some(Kind::ReplicaSet) => Some(Kind::Deployment),
+        Some(Kind::Job) => Some(Kind::CronJob),
+        _ => None,
+    };
+    direct.filter(|kind| Kind::WORKLOADS.contains(kind)).into_iter().chain(above)
+}
+
+/// Without these, a drain that completes in simulation is no "all clear".
+fn drain_essentials(plan: &Plan, found: &DrainResult) -> Vec<Need> {
+    let mut needs = vec![(Kind::Node, None), (Kind::Pod, None)];
+    if plan.event == Disruption::Drain && !plan.flags.disable_eviction {
+        let homes = found.results().map(|one| Some(one.pod.metadata.namespace.clone())).unique();
+        needs.extend(homes.pad_using(1, |_| None).map(|home| (Kind::PodDisruptionBudget, home)));
+    }
+    needs
+}
+
+pub fn is_drain_inconclusive(Cluster { coverage, .. }: &Cluster, plan: &Plan, found: &DrainResult) -> bool {
+    let is_read =
+        |(kind, home): Need| home.map_or(coverage.knows_all(kind), |home| coverage.knows(kind, &home));
+    coverage.has_failures() || !drain_essentials(plan, found).into_iter().all(is_read)
+}
+
+/// What this drain's result rests on.
+pub fn of_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<Need> {
+    let to_run = found.replaced().flat_map(|pod| read_for(&[Stage::Admit, Stage::Place], pod));
+    // The old pod runs under its service account, so that is no open question.
+    let to_run = to_run.filter(|(kind, _)| *kind != Kind::ServiceAccount);
+    let owners = unseen_owners(cluster, found.results().map(|one| &*one.pod));
+    to_run.chain(drain_essentials(plan, found)).chain(owners).collect()
+}
+
+/// For an input whose workloads are in these namespaces.
+pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Object]) -> Vec<Need> {
+    let uses_devices = objects.iter().any(|object| match object {
+        Object::Pod(pod) => cluster.may_use_devices(&pod.spec),
+        other => other.workload().is_some_and(|workload| cluster.may_use_devices(&workload.template().spec)),
+    });
+    let own = namespaces.iter().flat_map(|&home| {
+        to_fetch(Stage::Start, Some(home)).chain(Kind::WORKLOADS.map(|kind| (kind, Some(home.clone()))))
+    });
+    own.chain(devices(uses_devices)).collect()
+}
+
+/// What the placement of these workloads rests on.
+pub fn of_workloads(cluster: &Cluster, results: &[WorkloadResult]) -> Vec<Need> {
+    let stages = [Stage::Scale, Stage::Admit, Stage::Place];
+    let mut needs = results.iter().flat_map(|result| read_for(&stages, &result.pod)).collect_vec();
+    let own = results.iter().map(|result| &result.applied.workload.metadata);
+    let unread = own.filter(|meta| !cluster.coverage.knows(meta.kind, &meta.namespace));
+    needs.extend(unread.map(|meta| (meta.kind, Some(meta.namespace.clone()))));
+    // A workload that runs already would pass for a new one.
+    let homes = results.iter().map(|result| &result.pod.metadata.namespace).unique();
+    let owners = unseen_owners(cluster, homes.flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod));
+    let kinds = results.iter().map(|result| result.applied.workload.kind()).unique().collect_vec();
+    let is_in_input =
+        |kind: Kind| kinds.contains(&if kind == Kind::ReplicaSet { Kind::Deployment } else { kind });
+    needs.extend(owners.into_iter().filter(|(kind, _)| is_in_input(*kind)));
+    needs
+}

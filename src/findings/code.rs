@@ -1,0 +1,87 @@
+//! The names by which `--fail-on` and `--ignore` know findings. A released name never changes.
+
+use std::fmt;
+
+use serde::Serialize;
+
+macro_rules! codes {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        pub enum Code { $(#[serde(rename = $name)] $variant,)* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+// Reports sort by code, so the names stay in alphabetical order.
+codes! {
+    AdmissionDenied "admission-denied", ApiOffByDefault "api-off-by-default", AssumedEmpty "assumed-empty",
+    AssumedReleased "assumed-released", AutoscalerMaximum "autoscaler-maximum", BadEncoding "bad-encoding",
+    BudgetBlocksDrains "budget-blocks-drains", CelNotChecked "cel-not-checked", CelRule "cel-rule",
+    ComesBack "comes-back", ConflictingFields "conflicting-fields", CustomScheduler "custom-scheduler",
+    DeadNode "dead-node", DeprecatedApi "deprecated-api", Devices "devices", DoNotDisrupt "do-not-disrupt",
+    DroppedField "dropped-field", DryRun "dry-run", DuplicateKey "duplicate-key",
+    DuplicateObject "duplicate-object", DuplicateValue "duplicate-value", EmptyInput "empty-input",
+    EmptyDir "emptydir", Finalizer "finalizer", Forbidden "forbidden", ForbiddenField "forbidden-field",
+    Gang "gang", ImmutableField "immutable-field", InvalidAddress "invalid-address",
+    InvalidAnnotation "invalid-annotation", InvalidBase64 "invalid-base64",
+    InvalidDefinition "invalid-definition", InvalidFormat "invalid-format", InvalidHost "invalid-host",
+    InvalidImage "invalid-image", InvalidKey "invalid-key", InvalidLabel "invalid-label",
+    InvalidLength "invalid-length", InvalidName "invalid-name", InvalidPath "invalid-path",
+    InvalidPercent "invalid-percent", InvalidPort "invalid-port", InvalidQuantity "invalid-quantity",
+    InvalidReference "invalid-reference", InvalidResource "invalid-resource",
+    InvalidSchedule "invalid-schedule", InvalidSchema "invalid-schema", InvalidSecret "invalid-secret",
+    InvalidSelector "invalid-selector", InvalidTime "invalid-time", InvalidValue "invalid-value",
+    Irreplaceable "irreplaceable", JobFails "job-fails", LikeForLike "like-for-like",
+    LimitReached "limit-reached", ListFailed "list-failed", LongName "long-name",
+    MissingField "missing-field", MissingKind "missing-kind", MissingNamespace "missing-namespace",
+    MissingPods "missing-pods", MissingReference "missing-reference", NeedsNodes "needs-nodes",
+    NextRolloutDelayed "next-rollout-delayed", NextRolloutStuck "next-rollout-stuck", NoSchema "no-schema",
+    NoSelector "no-selector", NodePortRange "node-port-range", NotAManifest "not-a-manifest",
+    NotAnObject "not-an-object", NotRead "not-read", NotServed "not-served",
+    NumberTooLarge "number-too-large", OneNamespace "one-namespace", OrderDecides "order-decides",
+    OutOfRange "out-of-range", Outage "outage", OverlappingBudgets "overlapping-budgets",
+    PatternMismatch "pattern-mismatch", PodSecurity "pod-security", PodsPending "pods-pending",
+    PodsRefused "pods-refused", Preempts "preempts", RejectedKind "rejected-kind", RemovedApi "removed-api",
+    RequestAndLimit "request-and-limit", RolloutDelayed "rollout-delayed", RolloutStuck "rollout-stuck",
+    RolloutUneven "rollout-uneven", SchemaAlternatives "schema-alternatives",
+    SchemaNotChecked "schema-not-checked", SelectorMismatch "selector-mismatch",
+    SelectsNothing "selects-nothing", ServerRefused "server-refused", ServerWarning "server-warning",
+    ShortTimeout "short-timeout", TolerationWithoutSelector "toleration-without-selector", TooDeep "too-deep",
+    TooFewDomains "too-few-domains", TooLarge "too-large", TooLong "too-long", TooMany "too-many",
+    TooManyAliases "too-many-aliases", WrongUnit "unit-slip", UnknownApiVersion "unknown-api-version",
+    UnknownClaim "unknown-claim", UnknownIgnore "unknown-code", UnknownField "unknown-field",
+    UnknownKind "unknown-kind", UnknownTopologyKey "unknown-topology-key", UnknownVolume "unknown-volume",
+    UnmetPreference "unmet-preference", Unreadable "unreadable", UnrenderedTemplate "unrendered-template",
+    UnservedVersion "unserved-version", UnsupportedValue "unsupported-value", Version "version",
+    Waits "waits", WrongType "wrong-type", YamlSyntax "yaml-syntax",
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_exactly_these_codes() {
+        let pages = [include_str!("../../docs/diagnostics.md"), include_str!("../../docs/output.md")];
+        let tables = pages.into_iter().flat_map(|page| page.split("\n| Code |").skip(1));
+        let rows = tables.flat_map(|table| table.lines().skip(2).take_while(|row| row.starts_with('|')));
+        let listed: BTreeSet<_> =
+            rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect();
+        assert_eq!(Vec::from_iter(listed), Vec::from_iter(Code::ALL.iter().map(|code| code.name())));
+    }
+}

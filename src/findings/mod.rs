@@ -1,0 +1,50 @@
+//! What a run finds, and the exit code that it leads to.
+
+mod code;
+mod gate;
+
+pub use code::Code;
+pub use gate::{Gate, Outcome};
+use serde::Serialize;
+
+use crate::model::Ref;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+    /// It bears on the answer, but could not be read, is not modelled, or lies past a limit.
+    NotChecked,
+}
+
+/// A warning, a "not checked" entry, or what a manifest's diagnostic says.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Finding {
+    #[serde(skip)]
+    pub severity: Severity,
+    pub code: Code,
+    /// Never holds a Secret's value.
+    pub message: String,
+    pub objects: Vec<Ref>,
+}
+
+impl Finding {
+    pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
+        Self { severity, code, message: message.into(), objects: Vec::new() }
+    }
+
+    pub fn warning(code: Code, message: impl Into<String>, objects: impl IntoIterator<Item = Ref>) -> Self {
+        Self { objects: objects.into_iter().collect(), ..Self::new(Severity::Warning, code, message) }
+    }
+
+    pub fn not_checked(code: Code, message: impl Into<String>) -> Self {
+        Self::new(Severity::NotChecked, code, message)
+    }
+
+    /// Whether the server kept back something that was asked for.
+    pub fn was_withheld(&self) -> bool {
+        matches!(self.code, Code::Forbidden | Code::ListFailed)
+    }
+}

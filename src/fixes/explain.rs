@@ -1,0 +1,73 @@
+//! Which of an explanation's pods and workloads get a search for fixes.
+
+use std::{collections::HashMap, sync::Arc};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{BlockedPods, Fixes, for_pods};
+use crate::{
+    admission::{Refusal, Standing},
+    analysis::explain::{Explanation, PodFinding, Shortfall, Verdict},
+    cluster::Cluster,
+    model::Ref,
+    scheduler::Shape,
+};
+
+/// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads`.
+pub struct Wanted<'a> {
+    pub pods: Vec<Vec<&'a PodFinding>>,
+    pub workloads: Vec<usize>,
+}
+
+impl<'a> Wanted<'a> {
+    /// Replicas share one search.
+    pub fn all(found: &'a Explanation) -> Self {
+        let alike = found.pods.iter().into_group_map_by(|one| {
+            let lone = one.pod.metadata.controller().is_none().then(|| one.pod.metadata.name.clone());
+            (Shape::of(&one.pod), one.verdict, lone)
+        });
+        let workloads = found.workloads.iter().positions(Shortfall::is_explained).collect();
+        Self { pods: alike.into_values().collect(), workloads }
+    }
+}
+
+#[derive(Default)]
+pub struct ExplanationFixes {
+    pub pods: HashMap<Ref, Arc<Fixes>>,
+    pub workloads: HashMap<usize, Fixes>,
+}
+
+pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -> ExplanationFixes {
+    let pods = wanted.pods.into_par_iter().flat_map_iter(|pods| {
+        let fixes = Arc::new(for_group(cluster, &pods));
+        pods.into_iter().map(move |one| (one.pod.metadata.reference(), fixes.clone()))
+    });
+    let workloads = wanted.workloads.into_iter().map(|at| (at, for_shortfall(cluster, &found.workloads[at])));
+    ExplanationFixes { pods: pods.collect(), workloads: workloads.collect() }
+}
+
+fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
+    let first = pods[0];
+    if !first.blocks() || first.overdue || (first.fit.is_none() && first.verdict != Verdict::Starting) {
+        return Fixes::default();
+    }
+    let pods = pods.iter().map(|one| one.pod.clone()).collect();
+    for_pods(
+        cluster,
+        &BlockedPods { pods, uncreated: 0, lacks_scheduler: first.verdict == Verdict::NoScheduler },
+    )
+}
+
+fn for_shortfall(cluster: &Cluster, short: &Shortfall) -> Fixes {
+    // What is not simulated cannot be proved to be cured.
+    let is_unmodelled = |refusal: &Refusal| match refusal {
+        Refusal::Recorded { standing, .. } => matches!(standing, Standing::Reported | Standing::Confirmed),
+        other => matches!(other, Refusal::BehindUnreadyPod { .. }),
+    };
+    if short.refusals.iter().any(is_unmodelled) {
+        return Fixes::default();
+    }
+    let pods = vec![short.pod.clone().into()];
+    for_pods(cluster, &BlockedPods { pods, uncreated: short.missing, lacks_scheduler: false })
+}
