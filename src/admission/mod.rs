@@ -9,12 +9,15 @@ mod quota;
 mod refusal;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use budget::{BudgetState, budgets_of, selected};
 pub use classes::SYSTEM_PRIORITIES;
 pub use eviction::{Denial, EvictionBlock, Evictions};
-pub use quota::{charge, quota_users};
+pub use limit_ranger::check_claim;
+pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
 pub use refusal::*;
+pub use usage::IN_EVERY_NAMESPACE;
 
 use crate::{
     cluster::{Cluster, Sample},

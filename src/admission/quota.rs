@@ -1,17 +1,20 @@
-//! The ResourceQuota plugin, for pods and their claims.
+//! The ResourceQuota plugin.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{QuotaExceeded, Refusal, Side, Unset};
+use super::{
+    QuotaExceeded, Refusal, Side, Unset,
+    usage::{self, IN_EVERY_NAMESPACE},
+};
 use crate::{
     cluster::{Cluster, Counting, pod_total},
     model::*,
 };
 
 /// One object, in thousandths.
-const ONE: i128 = 1000;
+pub(super) const ONE: i128 = 1000;
 
 /// Every quota that `copies` of an admitted pod, each with `claims`, would break.
 ///
@@ -43,7 +46,7 @@ pub fn check(
                 used: used(cluster, quota, resource),
                 each,
                 copies,
-                for_claims: by_claims > 0,
+                charged: if by_claims > 0 { Kind::PersistentVolumeClaim } else { Kind::Pod },
             };
             if exceeded.needed() > hard.milli() {
                 refusals.push(Refusal::QuotaExceeded(exceeded));
@@ -53,32 +56,92 @@ pub fn check(
     refusals
 }
 
+/// Every quota that new objects of one kind and namespace would break together. Pods go to `check`.
+pub fn check_objects(cluster: &Cluster, objects: &[Object]) -> Vec<QuotaExceeded> {
+    let Some(first) = objects.first() else { return Vec::new() };
+    let quotas = cluster.quotas.within(&first.metadata().namespace);
+    let limits = quotas.flat_map(|quota| quota.spec.hard.iter().map(move |(key, hard)| (quota, key, hard)));
+    let charged = limits.filter_map(|(quota, key, hard)| {
+        let each: i128 = objects.iter().map(|object| object_charge(cluster, quota, key, object)).sum();
+        (each > 0).then(|| QuotaExceeded {
+            quota: quota.clone(),
+            resource: key.clone(),
+            hard: hard.clone(),
+            used: used(cluster, quota, key),
+            each,
+            copies: 1,
+            charged: first.kind(),
+        })
+    });
+    charged.filter(|exceeded| exceeded.needed() > exceeded.hard.milli()).collect()
+}
+
 /// Books a pod and its claims in (1) or out (-1), before they are added to the cluster or removed from it.
 pub fn charge(cluster: &mut Cluster, namespace: &str, pod: Option<&Pod>, claims: &[Claim], sign: i128) {
+    book(cluster, namespace, |_, quota, key| {
+        let covered = pod.filter(|pod| covers_pod(quota, &pod.spec));
+        let by_claims: i128 = claims.iter().map(|claim| claim_charge(quota, key, claim)).sum();
+        sign * (by_claims + covered.map_or(0, |pod| pod_charge(key, pod)))
+    });
+}
+
+/// As `charge`, for objects other than pods.
+pub fn charge_objects(cluster: &mut Cluster, objects: &[Object], sign: i128) {
+    for object in objects {
+        let amount = |cluster: &Cluster, quota: &ResourceQuota, key: &str| {
+            sign * object_charge(cluster, quota, key, object)
+        };
+        book(cluster, &object.metadata().namespace, amount);
+    }
+}
+
+fn book(cluster: &mut Cluster, namespace: &str, amount: impl Fn(&Cluster, &ResourceQuota, &str) -> i128) {
     let quotas = cluster.quotas.within(namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
     for mut quota in quotas {
-        let covered = pod.filter(|pod| covers_pod(&quota, &pod.spec));
-        let used = quota.spec.hard.iter().map(|(resource, _)| {
-            let by_claims: i128 = claims.iter().map(|claim| claim_charge(&quota, resource, claim)).sum();
-            let each = by_claims + covered.map_or(0, |pod| pod_charge(resource, pod));
-            (
-                resource.clone(),
-                Quantity::from_milli(resource, (used(cluster, &quota, resource) + sign * each).max(0)),
-            )
+        let used = quota.spec.hard.iter().map(|(key, _)| {
+            let total = used(cluster, &quota, key) + amount(cluster, &quota, key);
+            (key.clone(), Quantity::from_milli(key, total.max(0)))
         });
         quota.status.used = used.collect();
         cluster.put(Object::ResourceQuota(quota.into()));
     }
 }
 
-fn used(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> i128 {
-    let summed = || charges(cluster, quota, resource).map(|(_, amount)| amount).sum();
+/// In thousandths, like all amounts here.
+pub fn used(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> i128 {
+    let summed = || {
+        let unseen = IN_EVERY_NAMESPACE
+            .iter()
+            .filter(|(kind, name)| cluster.find(&kind.reference(&quota.metadata.namespace, name)).is_none());
+        let unseen = unseen.map(|(kind, _)| count_charge(quota, resource, &kind.resource()));
+        charges(cluster, quota, resource).map(|(_, amount)| amount).chain(unseen).sum()
+    };
     quota.status.used.get(resource).map_or_else(summed, Quantity::milli)
+}
+
+/// What any one object of a resource, such as `ingresses.networking.k8s.io`, adds under a quota's key.
+pub fn count_charge(quota: &ResourceQuota, key: &str, resource: &str) -> i128 {
+    if usage::counted_resource(key) == Some(resource) && is_unscoped(quota) { ONE } else { 0 }
+}
+
+/// What an object other than a pod adds under a quota's key.
+pub fn object_charge(cluster: &Cluster, quota: &ResourceQuota, key: &str, object: &Object) -> i128 {
+    match object {
+        Object::PersistentVolumeClaim(claim) => claim_charge(quota, key, claim),
+        _ if usage::counted_resource(key).is_some() => count_charge(quota, key, &object.kind().resource()),
+        _ if is_unscoped(quota) => usage::by_contents(cluster, key, object),
+        _ => 0,
+    }
+}
+
+/// Only pods and claims can be in a scope.
+fn is_unscoped(quota: &ResourceQuota) -> bool {
+    in_scope(quota, |_, _| false)
 }
 
 /// Who holds how much of a quota's resource, in thousandths.
 pub struct QuotaUsers {
-    /// Workloads, lone pods and claims, the largest first.
+    /// Workloads, and objects that none owns, the largest first.
     pub owners: Vec<(Ref, i128)>,
     /// Objects on their way out, which count until they are gone.
     pub terminating: Vec<(Ref, i128)>,
@@ -117,7 +180,11 @@ fn charges<'a>(
         .map(|pod| (&pod.metadata, pod_charge(resource, pod)));
     let claims =
         cluster.claims.within(namespace).map(|claim| (&claim.metadata, claim_charge(quota, resource, claim)));
-    pods.chain(claims).filter(|(_, amount)| *amount > 0)
+    let others = usage::charged_kind(cluster, resource)
+        .into_iter()
+        .flat_map(move |kind| cluster.of_kind_within(kind, namespace))
+        .map(move |object| (object.metadata(), object_charge(cluster, quota, resource, object)));
+    pods.chain(claims).chain(others).filter(|(_, amount)| *amount > 0)
 }
 
 fn pod_charge(key: &str, pod: &Pod) -> i128 {

@@ -71,8 +71,8 @@ pub struct QuotaExceeded {
     /// What one pod, with its claims, adds. Above zero.
     pub each: i128,
     pub copies: usize,
-    /// Whether the claims are charged, not the pod.
-    pub for_claims: bool,
+    /// What is refused: the pod, its claims of either kind, or the ReplicaSet or Job that would make it.
+    pub charged: Kind,
 }
 
 impl QuotaExceeded {

@@ -3,4 +3,5 @@
 pub mod drain;
 pub mod explain;
 pub mod needs;
+pub mod objects;
 pub mod rollout;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{
     drain::{Disruption, DrainResult, Plan},
     explain::{self, Explanation, Scope, Verdict},
+    objects::{self, Submitted},
     rollout::WorkloadResult,
 };
 use crate::{
@@ -219,6 +220,31 @@ pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Obje
         to_fetch(Stage::Start, Some(home)).chain(Kind::WORKLOADS.map(|kind| (kind, Some(home.clone()))))
     });
     own.chain(devices(uses_devices)).collect()
+}
+
+/// What can refuse the input's own objects.
+pub fn to_store(input: &[Submitted]) -> Vec<Need> {
+    let needs = input.iter().filter(|one| !one.target.namespace.is_empty()).flat_map(|one| {
+        let own = |kind| (kind, Some(one.target.namespace.clone()));
+        let mut needs = vec![own(Kind::ResourceQuota)];
+        if matches!(one.object, Some(Object::PersistentVolumeClaim(_))) {
+            needs.extend([
+                own(Kind::PersistentVolumeClaim),
+                own(Kind::LimitRange),
+                (Kind::StorageClass, None),
+            ]);
+        }
+        needs.extend(one.names_node_port().then_some((Kind::Service, None)));
+        needs
+    });
+    needs.unique().collect()
+}
+
+/// Once quotas are read: the kinds that they charge the input for, since an object that exists is paid for.
+pub fn to_count(cluster: &Cluster, input: &[Submitted]) -> Vec<Need> {
+    let rules = objects::with_rules(cluster, input);
+    let charged = input.iter().filter(|one| objects::charges(&rules, one));
+    charged.filter_map(|one| Some((one.target.known_kind()?, Some(one.target.namespace.clone())))).collect()
 }
 
 /// What the placement of these workloads rests on.

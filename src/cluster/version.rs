@@ -41,6 +41,8 @@ behaviours! {
     /// A VolumeAttachment with no pod still counts against the attach limit.
     LeftoverAttachmentsCount: (32, 0);
     RelaxedEnvNames: (32, 0);
+    /// A claim's request can be lowered again, to anything above its capacity.
+    ClaimExpansionRecovery: (32, 0);
     JobManagedBy: (32, 0);
     VolumeAffinityWording: (33, 0);
     /// A pod that requests neither cpu nor memory gets no score for balance.

@@ -8,19 +8,20 @@ use super::{Checker, Manifest};
 use crate::{
     cluster::Version,
     findings::Code,
-    model::{Claim, Kind, Object, Workload, annotation},
+    model::{Claim, Kind, Object, Service, Workload, annotation},
 };
 
 pub const CODE: Code = Code::ImmutableField;
 pub const HELP: &str = "keep the cluster's value, or delete the object and create it again";
 
 /// The kinds that `check` knows.
-pub const KINDS: [Kind; 10] = [
+pub const KINDS: [Kind; 11] = [
     Kind::Deployment,
     Kind::ReplicaSet,
     Kind::StatefulSet,
     Kind::DaemonSet,
     Kind::Job,
+    Kind::Service,
     Kind::PersistentVolumeClaim,
     Kind::PersistentVolume,
     Kind::StorageClass,
@@ -44,6 +45,7 @@ pub fn check(manifest: &mut Manifest, new: &Object, live: &Object) {
         | (Object::DaemonSet(new), Object::DaemonSet(live)) => changes.selector(new, live),
         (Object::StatefulSet(new), Object::StatefulSet(live)) => changes.stateful_set(new, live),
         (Object::Job(new), Object::Job(live)) => changes.job(new, live),
+        (Object::Service(new), Object::Service(live)) => changes.service(new, live),
         (Object::PersistentVolumeClaim(new), Object::PersistentVolumeClaim(live)) => changes.claim(new, live),
         (Object::PersistentVolume(_), Object::PersistentVolume(live)) => {
             changes.text("spec.volumeMode", or(&live.spec.volume_mode, "Filesystem"));
@@ -148,6 +150,7 @@ impl Changes<'_> {
         }
     }
 
+    /// Its size hangs on its class too, and is left to `analysis::objects`.
     fn claim(&mut self, new: &Claim, live: &Claim) {
         let modes: Vec<_> = live.spec.access_modes.iter().map(ToString::to_string).collect();
         self.field("spec.accessModes", new.spec.access_modes != live.spec.access_modes, &modes.join(", "));
@@ -159,12 +162,37 @@ impl Changes<'_> {
         if !live.spec.volume_name.is_empty() {
             self.text("spec.volumeName", &live.spec.volume_name);
         }
-        if let Some(has) = live.spec.resources.requests.get("storage")
-            && size(new).is_some_and(|wanted| wanted < has.milli())
-        {
-            let at = self.checker.root.path("spec.resources.requests.storage");
-            let message = format!("spec.resources.requests.storage cannot shrink, and the cluster has {has}");
-            self.checker.error(at, CODE, message).help(format!("ask for at least {has}"));
+        let selector = live.spec.selector.as_ref().map(ToString::to_string).unwrap_or_default();
+        self.field("spec.selector", new.spec.selector != live.spec.selector, &selector);
+    }
+
+    fn service(&mut self, new: &Service, live: &Service) {
+        let (ours, theirs) = (&new.spec, &live.spec);
+        // An ExternalName Service has no address, so one that passes through that type gets a new one.
+        if ours.r#type == "ExternalName" || theirs.cluster_ip.is_empty() {
+            return;
+        }
+        self.text("spec.clusterIP", &theirs.cluster_ip);
+        if ours.cluster_ip.is_empty() {
+            self.text("spec.clusterIPs[0]", &theirs.cluster_ip);
+        }
+        if theirs.cluster_ip == "None" {
+            if new.has_node_ports() && ours.cluster_ip.is_empty() {
+                let message =
+                    format!("the cluster's Service is headless, and so cannot become a {}", ours.r#type);
+                self.checker.error(self.checker.root.path("spec.type"), CODE, message).help(HELP);
+            }
+        } else if let Some(primary) = theirs.ip_families.first() {
+            self.text("spec.ipFamilies[0]", primary);
+        }
+        if new.is_load_balancer() && live.is_load_balancer() {
+            self.text("spec.loadBalancerClass", &theirs.load_balancer_class);
+            let (wanted, has) = (ours.health_check_node_port, theirs.health_check_node_port);
+            self.field(
+                "spec.healthCheckNodePort",
+                wanted != 0 && has != 0 && wanted != has,
+                &has.to_string(),
+            );
         }
     }
 }
@@ -181,7 +209,6 @@ mod tests {
                 "spec: {{volumeClaimTemplates: [{{spec: {{resources: {{requests: {{storage: {size}}}}}}}}}]}}"
             )
         };
-        let claim = |size| format!("spec: {{resources: {{requests: {{storage: {size}}}}}}}");
         let job = |fields| format!("spec: {{template: {{spec: {{containers: [{{{fields}}}]}}}}}}");
         // The kind, the live object's fields, the manifest's, and the path to blame.
         let cases: [(Kind, &str, &str, &str); _] = [
@@ -216,8 +243,6 @@ mod tests {
                 "spec: {storageClassName: b}",
                 "spec.storageClassName",
             ),
-            (Kind::PersistentVolumeClaim, &claim("1Gi"), &claim("2Gi"), ""),
-            (Kind::PersistentVolumeClaim, &claim("2Gi"), &claim("1Gi"), "spec.resources.requests[storage]"),
             (Kind::StorageClass, "provisioner: a", "provisioner: a, volumeBindingMode: Immediate", ""),
             (Kind::StorageClass, "provisioner: a", "provisioner: b", "provisioner"),
             (Kind::PriorityClass, "value: 1", "value: 2", "value"),

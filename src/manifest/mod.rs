@@ -6,6 +6,7 @@ pub mod custom;
 mod diagnostic;
 mod file;
 pub mod immutable;
+pub mod last_applied;
 pub mod rules;
 pub mod schema;
 mod tree;

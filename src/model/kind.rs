@@ -265,6 +265,14 @@ impl Objects {
         table::all(self.rows(kind)).cloned()
     }
 
+    pub fn of_kind_within<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
+        table::within(self.rows(kind), namespace)
+    }
+
     pub fn workloads(&self, kind: Kind) -> Option<&Table<Workload>> {
         match kind {
             Kind::Deployment => Some(&self.deployments),

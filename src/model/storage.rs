@@ -8,7 +8,12 @@ api_structs! {
     pub struct Claim {
         pub metadata: Meta,
         pub spec: ClaimSpec,
-        pub status: PhaseOnly,
+        pub status: ClaimStatus,
+    }
+
+    pub struct ClaimStatus {
+        pub phase: Text,
+        pub capacity: ResourceList,
     }
 
     pub struct ClaimSpec {
@@ -79,6 +84,7 @@ api_structs! {
         pub metadata: Meta,
         pub provisioner: Text,
         pub volume_binding_mode: Text,
+        pub allow_volume_expansion: bool,
         pub allowed_topologies: Vec<TopologyTerm>,
     }
 
@@ -180,6 +186,15 @@ impl Claim {
 
     pub fn size(&self) -> Option<&Quantity> {
         self.spec.resources.requests.get("storage")
+    }
+
+    /// The stored claim as a quota charges it once `applied` has updated it. A lower request frees nothing.
+    pub fn grown_to(&self, applied: &Claim) -> Claim {
+        let mut grown = self.clone();
+        if applied.size().map(Quantity::milli) > self.size().map(Quantity::milli) {
+            grown.spec.resources = applied.spec.resources.clone();
+        }
+        grown
     }
 }
 

@@ -61,6 +61,6 @@ pub(super) fn all(rows: &Rows) -> impl Iterator<Item = &Object> {
     rows.values().flat_map(OrdMap::values)
 }
 
-fn within<'a>(rows: &'a Rows, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+pub(super) fn within<'a>(rows: &'a Rows, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
     rows.get(namespace).into_iter().flat_map(OrdMap::values)
 }

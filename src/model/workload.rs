@@ -100,15 +100,6 @@ api_structs! {
         pub min_replicas: Option<i32>,
         pub max_replicas: i32,
     }
-
-    pub struct Service {
-        pub metadata: Meta,
-        pub spec: ServiceSpec,
-    }
-
-    pub struct ServiceSpec {
-        pub selector: Labels,
-    }
 }
 
 impl Workload {
@@ -211,6 +202,12 @@ impl Workload {
             None => i32::MAX,
         };
         left.min(self.spec.parallelism.unwrap_or(1)).max(0) as usize
+    }
+
+    /// A Deployment's record of a ReplicaSet that it could not create.
+    pub fn replica_set_failure(&self) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, "Progressing")
+            .filter(|progress| progress.reason == "ReplicaSetCreateError")
     }
 
     /// The revision that a Deployment gave this ReplicaSet.

@@ -11,7 +11,7 @@ mod shape;
 
 pub use bind::{bind, provision};
 pub use check::{Filtered, Group};
-pub use filters::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap};
+pub use filters::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, unmade_device_claims};
 pub use filters::{Mismatch, claim_problems, volume_reach, volumes_known};
 pub use message::{scheduler_message, without_tail};
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};

@@ -171,6 +171,7 @@ impl Reason {
             Self::VolumeZone { .. } => "VolumeZone",
             Self::SpreadLabel { .. } | Self::Skew(_) => "PodTopologySpread",
             Self::PodAffinity { .. } | Self::PodAntiAffinity { .. } | Self::Repelled(_) => "InterPodAffinity",
+            Self::Devices(DeviceBlock { problem: super::DeviceProblem::OverQuota(_), .. }) => "ResourceQuota",
             Self::Devices(_) => "DynamicResources",
             Self::UndeclaredFeature(_) => "NodeDeclaredFeatures",
         }

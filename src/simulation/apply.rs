@@ -7,6 +7,7 @@ use smol_str::{ToSmolStr, format_smolstr};
 
 use super::placing::create_claims;
 use crate::{
+    admission,
     cluster::{Cluster, SIMULATED_REVISION},
     model::*,
     workloads::{self, ReplicasFrom},
@@ -55,6 +56,9 @@ impl Input {
         for object in others.sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
             put(&mut cluster, object);
         }
+        for object in latest.iter().filter(|object| matches!(object.kind(), Kind::ReplicaSet | Kind::Job)) {
+            charge_if_new(&mut cluster, object);
+        }
         let workloads = latest.into_iter().rev().filter_map(as_workload);
         let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect();
         (cluster, applied)
@@ -92,12 +96,26 @@ fn as_workload(object: &Object) -> Option<Arc<Workload>> {
     Some(Workload { metadata: pod.metadata.clone(), spec, status: WorkloadStatus::default() }.into())
 }
 
+/// For the kinds that controllers create too, and so compete for.
+fn charge_if_new(cluster: &mut Cluster, object: &Object) {
+    if cluster.find(&object.metadata().reference()).is_none() {
+        admission::charge_objects(cluster, std::slice::from_ref(object), 1);
+    }
+}
+
 /// An object that exists keeps what controllers have made of it.
 fn put(cluster: &mut Cluster, object: &Object) {
+    if object.kind() == Kind::ResourceClaim {
+        charge_if_new(cluster, object);
+    }
     let mut object = object.clone();
     match (cluster.find(&object.metadata().reference()), &mut object) {
-        (_, Object::Node(_) | Object::Event(_))
-        | (Some(_), Object::PersistentVolumeClaim(_) | Object::PersistentVolume(_)) => return,
+        (_, Object::Node(_) | Object::Event(_)) | (Some(_), Object::PersistentVolume(_)) => return,
+        (Some(Object::PersistentVolumeClaim(live)), Object::PersistentVolumeClaim(claim)) => {
+            let (namespace, grown) = (&live.metadata.namespace, live.grown_to(claim));
+            admission::charge(cluster, namespace, None, &[Claim::clone(&live)], -1);
+            return admission::charge(cluster, namespace, None, &[grown], 1);
+        }
         (Some(Object::ResourceQuota(live)), Object::ResourceQuota(quota)) => {
             Arc::make_mut(quota).status = live.status.clone();
         }
@@ -139,6 +157,10 @@ pub(super) fn store(cluster: &mut Cluster, applied: &AppliedWorkload) -> Arc<Wor
     let mut workload = Workload::clone(&applied.workload);
     workload.metadata.annotations.set(annotation::REVISION, revision.to_smolstr());
     workload.status = live.map(|live| live.status.clone()).unwrap_or_default();
+    if workload.replica_set_failure().is_some() {
+        // The controller tries again.
+        workload.status.conditions = Box::default();
+    }
     workload.spec.replicas = replicas;
     if applied.is_changed && matches!(kind, Kind::StatefulSet | Kind::DaemonSet) {
         workload.status.update_revision = hash.clone();

@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, placing::Unschedulable};
 use crate::{
-    admission::Refusal,
+    admission::{self, Refusal},
     model::*,
     workloads::{self, NewPod, Operations, PodSlot},
 };
@@ -22,6 +22,8 @@ pub(super) struct Controlled {
     /// The name under which it was applied: a CronJob's, where `workload` is its Job.
     name: Ref,
     workload: Arc<Workload>,
+    /// Why its ReplicaSet or Job is not created, so that no pod comes or goes.
+    child_refusals: Vec<Refusal>,
     refused: Option<Stuck>,
     waits_for: Option<Arc<Pod>>,
     /// It wants more pods than are simulated.
@@ -31,12 +33,14 @@ pub(super) struct Controlled {
 impl Simulation {
     /// Stores a workload, and lets its controller run from the next step on.
     pub fn apply(&mut self, applied: &AppliedWorkload) {
+        let child_refusals = self.admit_child(applied);
         let (name, workload) = (applied.name(), apply::store(&mut self.cluster, applied));
         self.controlled.retain(|known| known.name != name);
         let (refused, waits_for) = (None, None);
         self.controlled.push(Controlled {
             name: name.clone(),
             workload,
+            child_refusals,
             refused,
             waits_for,
             is_cut_short: false,
@@ -59,6 +63,16 @@ impl Simulation {
         let starting =
             bound.iter().filter(|pod| pod.is_pending() || (self.policy.is_patient && !pod.is_ready()));
         self.starting.extend(starting.map(|pod| pod.metadata.reference()));
+    }
+
+    /// Charges the quotas for the ReplicaSet or Job that the workload creates, or says why it cannot.
+    fn admit_child(&mut self, applied: &AppliedWorkload) -> Vec<Refusal> {
+        let child = workloads::next_child(&self.cluster, &applied.workload, applied.is_changed);
+        let exceeded = admission::check_objects(&self.cluster, child.as_slice());
+        if exceeded.is_empty() {
+            admission::charge_objects(&mut self.cluster, child.as_slice(), 1);
+        }
+        exceeded.into_iter().map(Refusal::QuotaExceeded).collect()
     }
 
     fn controlled(&self, name: &Ref) -> &Controlled {
@@ -133,7 +147,12 @@ impl Simulation {
     }
 
     fn reconcile_one(&mut self, at: usize) -> bool {
-        let Controlled { name, workload, .. } = self.controlled[at].clone();
+        let Controlled { name, workload, child_refusals, .. } = self.controlled[at].clone();
+        if !child_refusals.is_empty() {
+            let pod = self.next_pod(&name, None).pod.into();
+            self.controlled[at].refused = Some(Stuck { pod, cause: StuckCause::Refused(child_refusals) });
+            return false;
+        }
         let Operations { create, delete, waits_for } =
             workloads::controller(&workload).reconcile(&self.cluster, &workload, self.policy.ties);
         let owner = workloads::pod_owner(&self.cluster, &workload).clone();
@@ -159,7 +178,7 @@ impl Simulation {
             break;
         }
         let is_cut_short = created == room && slots.peek().is_some();
-        self.controlled[at] = Controlled { name, workload, refused, waits_for, is_cut_short };
+        self.controlled[at] = Controlled { name, workload, child_refusals, refused, waits_for, is_cut_short };
         if created == 0 {
             delete.iter().for_each(|pod| self.terminate(pod));
         }

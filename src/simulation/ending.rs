@@ -8,6 +8,7 @@ use super::{Simulation, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
     model::*,
+    scheduler,
     workloads::{self, NewPod, PodSlot, Replacement},
 };
 
@@ -58,10 +59,12 @@ impl Simulation {
             && !pod.is_ready()
             && !self.cluster.is_on_failed_node(pod)
             && !self.starting.contains(&name);
+        let device_claims = self.device_claims(pod);
         self.remove(pod);
         let lingers = ending == Ending::NodeLost && !pod.is_finished();
         if lingers {
-            // It stays terminating, and its anti-affinity and its disks still count.
+            // It stays terminating, and its anti-affinity, its disks and its resource claims still count.
+            admission::charge_objects(&mut self.cluster, &device_claims, 1);
             let name = format_smolstr!("{}-old", pod.metadata.name);
             let metadata =
                 Meta { name, deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..pod.metadata.clone() };
@@ -102,9 +105,27 @@ impl Simulation {
         workloads::fails_job(job, earlier.count() + 1, ending != Ending::Deleted)
     }
 
-    /// Takes a pod away with its ephemeral claims and its share of quota. Its owner is not told.
+    /// The resource claims that quotas are charged for on a pod's account.
+    fn device_claims(&self, pod: &Pod) -> Vec<Object> {
+        let made = pod.status.resource_claim_statuses.iter().filter_map(|made| {
+            pod.spec.resource_claims.iter().find(|entry| entry.name == made.name)?;
+            let claim =
+                self.cluster.resource_claims.get(&pod.metadata.namespace, &made.resource_claim_name)?;
+            let is_own = claim.metadata.controller()?.name == pod.metadata.name;
+            is_own.then(|| Object::ResourceClaim(claim.clone()))
+        });
+        // Where devices cannot be seen, a placed pod's claims are charged but not stored.
+        let is_charged = pod.is_bound() && !pod.is_finished();
+        let unstored = is_charged.then(|| scheduler::unmade_device_claims(&self.cluster, pod));
+        made.chain(unstored.into_iter().flatten()).collect()
+    }
+
+    /// Takes a pod away with the claims that were made for it, and its share of quota. Its owner is not told.
     pub fn remove(&mut self, pod: &Pod) {
+        let device_claims = self.device_claims(pod);
         let cluster = &mut self.cluster;
+        admission::charge_objects(cluster, &device_claims, -1);
+        device_claims.iter().for_each(|claim| cluster.delete(&claim.metadata().reference()));
         let ephemeral = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
         let claims: Vec<Claim> = (ephemeral.filter_map(|volume| volume.claim_name(&pod.metadata.name)))
             .filter_map(|name| Some(Claim::clone(cluster.claims.get(&pod.metadata.namespace, &name)?)))

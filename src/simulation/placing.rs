@@ -30,6 +30,14 @@ pub(super) fn create_claims(cluster: &mut Cluster, claims: &[Claim]) {
     }
 }
 
+/// Why the claims that controllers make for an existing pod, for its volumes and its devices, are refused.
+pub(super) fn claim_refusals(cluster: &Cluster, pod: &Pod) -> Vec<Refusal> {
+    let mut refusals = admission::admit_claims(cluster, &workloads::ephemeral_claims(cluster, pod));
+    let exceeded = admission::check_objects(cluster, &scheduler::unmade_device_claims(cluster, pod));
+    refusals.extend(exceeded.into_iter().map(Refusal::QuotaExceeded));
+    refusals
+}
+
 impl Simulation {
     /// Adds existing Pending pods to the scheduler's queue, by priority and then by age.
     pub fn enqueue<'a>(&mut self, pods: impl IntoIterator<Item = &'a Arc<Pod>>) {
@@ -48,7 +56,8 @@ impl Simulation {
     /// regardless, so that the filters can be asked about it.
     pub fn preview(&mut self, NewPod { owner, pod }: NewPod, copies: usize) -> (Pod, Vec<Refusal>) {
         let claims = workloads::stateful_claims(&self.cluster, owner.as_deref(), &pod);
-        let (pod, refusals) = admission::admit(&self.cluster, pod, &claims, copies);
+        let (mut pod, refusals) = admission::admit(&self.cluster, pod, &claims, copies);
+        pod.status.resource_claim_statuses = Default::default();
         let ephemeral = workloads::ephemeral_claims(&self.cluster, &pod);
         create_claims(&mut self.cluster, &[claims, ephemeral].concat());
         (pod, refusals)
@@ -65,6 +74,8 @@ impl Simulation {
         self.serial += 1;
         pod.metadata.uid = format_smolstr!("simulated-{}", self.serial);
         pod.metadata.creation_timestamp = Some(self.cluster.now);
+        // A copy of an old pod gets resource claims of its own.
+        pod.status.resource_claim_statuses = Default::default();
         admission::charge(&mut self.cluster, &pod.metadata.namespace, Some(&pod), &[], 1);
         create_claims(&mut self.cluster, &claims);
         let pod = self.cluster.put_pod(pod);
@@ -94,18 +105,21 @@ impl Simulation {
     }
 
     pub(super) fn bind(&mut self, pod: &Pod, unschedulable: &mut Unschedulable) -> bool {
-        let claims = workloads::ephemeral_claims(&self.cluster, pod);
         let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.is_patient;
         if is_gated
             || (!unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod)))
-            || !admission::admit_claims(&self.cluster, &claims).is_empty()
+            || !claim_refusals(&self.cluster, pod).is_empty()
         {
             return false;
         }
+        let claims = workloads::ephemeral_claims(&self.cluster, pod);
         create_claims(&mut self.cluster, &claims);
+        let device_claims = scheduler::unmade_device_claims(&self.cluster, pod);
         if !self.cluster.coverage.sees_placement() && !self.policy.uses_visible_nodes {
+            admission::charge_objects(&mut self.cluster, &device_claims, 1);
             self.cluster.put_pod(Pod { node: SOME_NODE.into(), ..pod.clone() });
         } else if let Some(node) = self.choose_node(pod) {
+            admission::charge_objects(&mut self.cluster, &device_claims, 1);
             scheduler::bind(&mut self.cluster, pod, node);
         } else {
             unschedulable.insert(Shape::of(pod));

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Policy, Waiting, kubelet};
+use super::{Policy, Waiting, kubelet, placing::claim_refusals};
 use crate::{
-    admission::{self, Refusal},
+    admission::Refusal,
     cluster::Cluster,
     model::Pod,
     scheduler::{Filtered, Group},
-    workloads,
 };
 
 #[derive(Clone, Debug)]
@@ -41,7 +40,7 @@ impl Stuck {
         } else if !pod.spec.scheduling_gates.is_empty() && !policy.is_patient {
             StuckCause::Gated
         } else {
-            match admission::admit_claims(cluster, &workloads::ephemeral_claims(cluster, pod)) {
+            match claim_refusals(cluster, pod) {
                 refusals if refusals.is_empty() => {
                     StuckCause::Unschedulable(Filtered::run(cluster, pod).groups())
                 }

@@ -146,7 +146,9 @@ impl Source {
 
     /// Reads the Cluster Autoscaler's status ConfigMap, whose presence shows that one is installed.
     pub fn require_autoscaler_status(&mut self) -> Result<()> {
-        if let Backend::Live(live) = &self.backend {
+        if let Backend::Live(live) = &self.backend
+            && !self.contents.coverage.knows(Kind::ConfigMap, "kube-system")
+        {
             match live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
                 Ok(found) => {
                     for object in found {

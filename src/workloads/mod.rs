@@ -1,5 +1,6 @@
 //! The built-in controllers, one per kind. Each reads the cluster and says what it would do; none changes it.
 
+mod child;
 mod daemon_set;
 mod deployment;
 mod injected;
@@ -11,6 +12,7 @@ mod stateful_set;
 
 use std::sync::Arc;
 
+pub use child::next_child;
 pub use daemon_set::daemon_nodes;
 pub use job::fails_job;
 pub use new_pod::{PodSlot, ephemeral_claims, next_pod, sample, stateful_claims, with_default_class};

@@ -165,7 +165,7 @@ fn new_claim(cluster: &Cluster, pod: &Pod, name: Text, template: &Claim) -> Opti
         return None;
     }
     let metadata = Meta { kind, name, namespace, ..template.metadata.clone() };
-    let status = PhaseOnly { phase: "Pending".into() };
+    let status = ClaimStatus { phase: "Pending".into(), ..ClaimStatus::default() };
     Some(with_default_class(cluster, Claim { metadata, spec: template.spec.clone(), status }))
 }
 

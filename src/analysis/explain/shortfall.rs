@@ -53,7 +53,7 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
     let (wanted, pods) = (wanted_pods(cluster, workload), own_pods(cluster, workload));
     let sees_pods = cluster.coverage.was_listed(Kind::Pod, &workload.metadata.namespace);
     let present = match workload.kind() {
-        Kind::Deployment if replica_set_failure(workload).is_some() => 0,
+        Kind::Deployment if workload.replica_set_failure().is_some() => 0,
         // Its ReplicaSets speak for it, where they are known.
         Kind::Deployment if cluster.replica_sets_of(workload).next().is_some() => wanted,
         Kind::Deployment | Kind::Job
@@ -101,16 +101,12 @@ fn awaited_pod<'a>(cluster: &'a Cluster, workload: &Workload) -> Option<&'a Arc<
     cluster.pods.get(&awaited.namespace, &awaited.name)
 }
 
-fn replica_set_failure(deployment: &Workload) -> Option<&Condition> {
-    Condition::find(&deployment.status.conditions, "Progressing")
-        .filter(|progress| progress.reason == "ReplicaSetCreateError")
-}
-
 /// The controller's own last word on why it could not create.
 fn recorded(cluster: &Cluster, workload: &Workload) -> Option<Refusal> {
     let failure = Condition::find(&workload.status.conditions, "ReplicaFailure")
         .filter(|failure| failure.status == "True" && failure.reason != "FailedDelete");
-    let condition = replica_set_failure(workload)
+    let condition = workload
+        .replica_set_failure()
         .or(failure)
         .map(|failure| (failure.last_transition_time, &failure.message));
     let event = cluster.latest_event(&workload.metadata, |event| event.reason == "FailedCreate");
@@ -158,8 +154,13 @@ fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
     if let Some(awaited) = awaited_pod(cluster, workload) {
         refusals.insert(0, Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() });
     }
-    if let Some(mut quoted) = recorded(cluster, workload) {
-        let simulated = quoted.simulated_from().filter(|_| replica_set_failure(workload).is_none());
+    let set = workload.replica_set_failure().and_then(|_| workloads::next_child(cluster, workload, false));
+    let no_set = admission::check_objects(cluster, set.as_slice());
+    let quoted =
+        recorded(cluster, workload).filter(|quoted| no_set.is_empty() || quoted.rule() != "ResourceQuota");
+    refusals.extend(no_set.into_iter().map(Refusal::QuotaExceeded));
+    if let Some(mut quoted) = quoted {
+        let simulated = quoted.simulated_from().filter(|_| workload.replica_set_failure().is_none());
         let Refusal::Recorded { rule, standing, .. } = &mut quoted else { return None };
         if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
             if simulated.is_some_and(|kind| cluster.coverage.was_listed(kind, namespace)) {
@@ -182,7 +183,7 @@ fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
 /// Whether a refusal says that the very next pod would be turned down, which a dry run puts to the test.
 fn stops_next_pod(refusal: &Refusal) -> bool {
     match refusal {
-        Refusal::QuotaExceeded(exceeded) => !exceeded.for_claims && exceeded.admitted() == 0,
+        Refusal::QuotaExceeded(exceeded) => exceeded.charged == Kind::Pod && exceeded.admitted() == 0,
         Refusal::OutOfRange(out) => !matches!(out.subject, Bounded::Claim(_)),
         Refusal::BehindUnreadyPod { .. } => false,
         Refusal::Recorded { message, .. } => !["replica set", "create Claim", "failed to create PVC"]

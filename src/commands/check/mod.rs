@@ -1,5 +1,6 @@
 //! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
 
+mod objects;
 mod placement;
 mod server;
 mod verdict;
@@ -15,7 +16,7 @@ use crate::{
     error::{Error, Result},
     findings::{Code, Finding},
     manifest::{File, Severity, advice, custom::Definitions, validate},
-    model::Text,
+    model::{Kind, Text},
     report::{Checked, Mode, Origin, Report, not_checked},
     source::{SchemaLocations, Source, read_manifests},
 };
@@ -38,7 +39,10 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let mut asked = Asked { answered: true, ..Asked::default() };
     for mut input in inputs {
         job.check(&mut input, source.as_mut(), &mut asked)?;
-        validate::drop_ignored(&mut input, |code| code != Code::Unreadable && request.gate.ignores(code));
+        let is_ignored = |code| code != Code::Unreadable && request.gate.ignores(code);
+        validate::drop_ignored(&mut input, is_ignored);
+        asked.not_checked.extend(job.admit_objects(&mut input, source.as_mut(), asked.answered)?);
+        validate::drop_ignored(&mut input, is_ignored);
         asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
         let cluster = job.place(&mut input, source.as_mut(), &mut placement)?;
         advice::advise(&mut input, job.setting(cluster.as_ref()));
@@ -158,8 +162,12 @@ impl Job<'_> {
         let needs = advice::needs(files, self.setting(None)).into_iter();
         let needs = needs.map(|(kind, home)| (kind, kind.is_namespaced().then_some(home))).collect_vec();
         fetch(source, needs.clone())?;
-        // Advice is no verdict, so only a refusal is worth a remark.
-        Ok(not_checked::unread(source.coverage(), needs).into_iter().filter(Finding::was_withheld).collect())
+        let (config_maps, others): (Vec<_>, Vec<_>) =
+            needs.into_iter().partition(|(kind, _)| *kind == Kind::ConfigMap);
+        // Advice is no verdict, so only a refusal is worth a remark. But nothing else looks for a ConfigMap.
+        let withheld =
+            not_checked::unread(source.coverage(), others).into_iter().filter(Finding::was_withheld);
+        Ok(withheld.chain(not_checked::unread(source.coverage(), config_maps)).collect())
     }
 
     /// Checks files that are applied together.

@@ -234,9 +234,9 @@ impl Job<'_> {
         Ok(cluster)
     }
 
-    fn no_cluster(&self) -> Cluster {
+    pub(super) fn no_cluster(&self) -> Cluster {
         let mut coverage = Coverage::default();
-        [Kind::ResourceQuota, Kind::LimitRange, Kind::PersistentVolumeClaim]
+        [Kind::ResourceQuota, Kind::LimitRange, Kind::PersistentVolumeClaim, Kind::ResourceClaimTemplate]
             .into_iter()
             .for_each(|kind| coverage.set(kind, KindCoverage::All));
         Cluster::new(Objects::default(), coverage, self.version, Timestamp::UNIX_EPOCH)

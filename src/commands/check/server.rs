@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     findings::{Code, Finding},
     manifest::{File, Manifest, Standing, custom::Definitions, immutable},
-    model::{Kind, Text},
+    model::{Kind, Object, Text},
     report::words,
     source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
 };
@@ -236,6 +236,7 @@ pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Resu
     let mut unread = Vec::new();
     for (kind, target, manifest) in compared {
         match (source.objects().find(&target), decode_manifest(manifest.root.to_json())) {
+            (Some(Object::Service(live)), _) if live.is_selector_only() => unread.push(typed_name(manifest)),
             (Some(live), Some(new)) => immutable::check(manifest, &new, &live),
             _ if !source.coverage().knows(kind, &target.namespace) => unread.push(typed_name(manifest)),
             _ => {}

@@ -10,9 +10,10 @@ pub(super) use volumes::drop_volumes;
 
 use super::{Action, Field, NewNodes, Relax, SpecEdit, draft::Draft};
 use crate::{
+    admission::QuotaExceeded,
     cluster::{Counting, NodeId, pod_total, spelling},
     model::*,
-    scheduler::{Barred, Floor, Reason, Skew, Unmet},
+    scheduler::{Barred, DeviceBlock, DeviceProblem, Floor, Reason, Skew, Unmet},
 };
 
 /// Rules out, cheaply, nodes that nothing safe can open.
@@ -86,6 +87,10 @@ pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Ac
     let clear =
         |holder: Option<&Pod>| Vec::from_iter(holder.and_then(|holder| room::clear_away(draft, &[holder])));
     match reason {
+        Reason::Devices(DeviceBlock { problem: DeviceProblem::OverQuota(exceeded), .. }) => {
+            let copies = draft.blocked.pods.len().max(draft.blocked.uncreated);
+            vec![Action::raise_quota(&QuotaExceeded { copies, ..(**exceeded).clone() })]
+        }
         Reason::Cordoned => uncordon(),
         Reason::Taint(taint) if taint.key == UNSCHEDULABLE => uncordon(),
         Reason::Taint(taint) if taint.is_system() => Vec::new(),

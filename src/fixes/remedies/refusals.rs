@@ -85,8 +85,9 @@ fn quota(pod: &Pod, exceeded: &QuotaExceeded) -> Vec<Action> {
     };
     let meant = hard.probably_meant(resource).filter(|meant| meant.milli() >= exceeded.needed());
     let share = scheduler_units(resource, (hard.milli() - used).max(0) / *copies as i128);
-    let lowered =
-        (side == Side::Request && !exceeded.for_claims).then(|| room::lower(pod, resource, share)).flatten();
+    let lowered = (side == Side::Request && exceeded.charged == Kind::Pod)
+        .then(|| room::lower(pod, resource, share))
+        .flatten();
     let raised = Action::raise_quota(exceeded);
     [meant.map(correct), room::wrong_unit(pod, resource), lowered, Some(raised)]
         .into_iter()

@@ -3,9 +3,11 @@
 //! These rules run after placement, and leave out a cause that it has already named.
 
 mod budgets;
+mod config_maps;
 mod input;
 mod nodes;
 mod references;
+mod replicas;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -31,11 +33,12 @@ pub struct Setting<'a> {
     pub version: Version,
 }
 
-/// What to read, and from which namespace, for an input without workloads. Placement reads it for the others.
+/// What to read, and from which namespace, beyond what placement reads for the input's workloads.
 pub fn needs(files: &[File], setting: Setting) -> Vec<(Kind, Text)> {
     let input = Input::new(files, setting);
     if input.sound().any(|one| one.template().is_some()) {
-        return Vec::new();
+        let expecting = input.sound().filter(|one| !config_maps::expected(one, &input).is_empty());
+        return expecting.map(|one| (Kind::ConfigMap, one.namespace.into())).collect();
     }
     let needs = input.sound().filter(|one| one.is_namespaced(setting.version)).flat_map(|one| {
         let own: &[Kind] = match one.kind {
@@ -60,6 +63,8 @@ pub fn advise(files: &mut [File], setting: Setting) {
         if let Some(cluster) = setting.cluster {
             nodes::check(&mut checker, one, cluster);
             references::check(&mut checker, one, &input, cluster);
+            config_maps::check(&mut checker, one, &input, cluster);
+            replicas::check(&mut checker, one, cluster);
         }
         let place = one.place;
         checker.finish().into_iter().map(move |found| (place, found))

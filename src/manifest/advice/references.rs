@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How many names to compare for a near miss.
-const MAX_NAMES: usize = 1000;
+pub(super) const MAX_NAMES: usize = 1000;
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Cluster) {
     // A file may lack Namespace objects, so a pod in a namespace also proves that it exists.

@@ -6,7 +6,7 @@ use crate::{
     manifest::{At, Checker},
 };
 
-const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 const ANNOTATION_KEY: Format = Format {
     code: Code::InvalidAnnotation,

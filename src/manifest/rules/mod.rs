@@ -25,7 +25,7 @@ mod storage;
 pub mod syntax;
 mod workload;
 
-pub use metadata::labels_and_annotations;
+pub use metadata::{MAX_ANNOTATION_BYTES, labels_and_annotations};
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
 
 use super::{At, Checker, Manifest};

@@ -37,6 +37,11 @@ pub fn is_namespaced(api_version: &str, kind: &str, version: Version) -> bool {
     bundled::kind(api_version, kind, minor(version)).is_some_and(|kind| kind.namespaced)
 }
 
+/// For a built-in kind.
+pub fn plural(api_version: &str, kind: &str, version: Version) -> Option<&'static str> {
+    bundled::kind(api_version, kind, minor(version)).map(|kind| kind.plural)
+}
+
 pub fn check(manifest: &mut Manifest, version: Version) -> Lookup {
     let (api_version, kind) = (manifest.api_version(), manifest.kind());
     let found = bundled::kind(api_version, kind, minor(version));

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Blocker, count, name_from, node_names, quoted, some, the_ones_that_exist};
 use crate::{
+    admission::Refusal,
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
     model::*,
@@ -13,10 +14,11 @@ use crate::{
 pub(super) fn blocker(
     cluster: &Cluster,
     nodes: &NodeSet,
-    home: &Text,
+    pod: &Pod,
     DeviceBlock { origin, entry, problem }: &DeviceBlock,
     say: impl Fn(String) -> Blocker,
 ) -> Blocker {
+    let home = &pod.metadata.namespace;
     let is_template = origin.known_kind() == Some(Kind::ResourceClaimTemplate);
     let subject = match entry {
         None => "extended resource".into(),
@@ -35,6 +37,9 @@ pub(super) fn blocker(
             format!("{subject} does not exist{}", meant.unwrap_or_default())
         }
         DeviceProblem::NotCreated(said) => format!("no claim could be made from {subject}{}", quoted(said)),
+        DeviceProblem::OverQuota(exceeded) => {
+            return super::refusal(cluster, pod, &Refusal::QuotaExceeded((**exceeded).clone()));
+        }
         DeviceProblem::Deleting => format!("{subject} is being deleted"),
         DeviceProblem::FullyReserved(pods) => {
             format!("{subject} is reserved by {pods} pods, the most that can share one")

@@ -89,8 +89,11 @@ fn quota_exceeded(
     let QuotaExceeded { quota, resource: key, hard, used, each, copies, .. } = exceeded;
     let (side, resource) = Side::of_quota_key(key);
     let show = |milli: i128| amount(key, milli);
-    let need = match copies {
-        1 => format!("the pod needs {}", show(*each)),
+    let need = match (exceeded.charged, copies) {
+        (Kind::ReplicaSet, _) => "the Deployment needs a new ReplicaSet".into(),
+        (Kind::Job, _) => "the CronJob needs a new Job".into(),
+        (Kind::ResourceClaim, 1) => format!("the pod's resource claims need {}", show(*each)),
+        (_, 1) => format!("the pod needs {}", show(*each)),
         _ => format!("{} need {} each", count(*copies, "pod"), show(*each)),
     };
     let fit = Some(exceeded.admitted())
@@ -131,6 +134,11 @@ fn quota_exceeded(
             "{held} is held by terminating {}",
             some(users.terminating.iter().map(|(user, _)| typed_name(user)), 2)
         ));
+    }
+    match exceeded.charged {
+        Kind::ReplicaSet => details.push("old ones count, up to each revisionHistoryLimit".into()),
+        Kind::Job => details.push("finished ones count until they are deleted".into()),
+        _ => {}
     }
     details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));
     say(format!("{head}{BREAK}{}", details.join("; ")))

@@ -18,7 +18,7 @@ mod volume_zone;
 use std::sync::Arc;
 
 pub use dynamic_resources::{
-    DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, reserve_devices,
+    DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, reserve_devices, unmade_device_claims,
 };
 pub use pod_topology_spread::Spread;
 pub use volume_binding::{

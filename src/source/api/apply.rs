@@ -5,9 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::{Value, json};
 
 use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path, progress};
-use crate::model::drop_nulls;
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::{manifest::last_applied::ANNOTATION as LAST_APPLIED, model::drop_nulls};
 
 pub struct Apply {
     pub collection: String,

@@ -63,7 +63,7 @@ fn the_roles_are_enough_for_every_command() {
 
     lab.create([object("v1", "ConfigMap", "cluster-autoscaler-status").namespace("kube-system")]);
     admin.placement("snapshot --as on-call").exits(0).prints(&["cluster-autoscaler-status"]);
-    admin.shell("kubectl get configmaps -n kube-system --as on-call").exits(1).complains(&["forbidden"]);
+    admin.shell("kubectl get secrets -n kube-system --as on-call").exits(1).complains(&["forbidden"]);
 }
 
 fn definitions_are_read(lab: &Lab, admin: &Sandbox) {

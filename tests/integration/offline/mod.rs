@@ -20,6 +20,7 @@ mod placement;
 mod pre_commit;
 mod schema_location;
 mod snapshot_files;
+mod stored_objects;
 mod usage;
 
 use crate::support::*;

@@ -6,7 +6,7 @@ use crate::support::*;
 
 /// Checks an input against a snapshot of `cluster`, or alone if that is empty.
 #[track_caller]
-fn check(cluster: &[Object], input: &[Object], arguments: &str) -> Run {
+pub(super) fn check(cluster: &[Object], input: &[Object], arguments: &str) -> Run {
     let sandbox = Sandbox::offline();
     sandbox.write("cluster.json", list(cluster.to_vec()).to_string());
     sandbox.write("app.yaml", documents(input.to_vec()));
@@ -36,7 +36,7 @@ fn two_nodes() -> Vec<Object> {
 }
 
 /// Two nodes, and a Deployment named `web` with a ready pod on each node that is listed.
-fn running(web: &Object, nodes: &[&str]) -> Vec<Object> {
+pub(super) fn running(web: &Object, nodes: &[&str]) -> Vec<Object> {
     let owned = |object: Object, kind: &str, owner: &str| {
         let owner =
             json!({"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": true});
@@ -55,7 +55,7 @@ fn running(web: &Object, nodes: &[&str]) -> Vec<Object> {
     two_nodes().into_iter().chain([web, owned(set, "Deployment", "web")]).chain(pods).collect()
 }
 
-fn autoscaler(least: u32, most: u32) -> Object {
+pub(super) fn autoscaler(least: u32, most: u32) -> Object {
     object("autoscaling/v2", "HorizontalPodAutoscaler", "web").spec(json!({
         "minReplicas": least, "maxReplicas": most,
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{DeviceBlock, DeviceGap, DeviceProblem, selector::Selector};
 use crate::{
+    admission,
     cluster::{Behaviour, Cluster, Counting, NodeSet, pod_total},
     model::*,
 };
@@ -53,10 +54,25 @@ impl Claims {
         for (index, entry) in pod.spec.resource_claims.iter().enumerate() {
             claims.add_entry(cluster, pod, index, entry);
         }
+        claims.check_quotas(cluster);
         for resource in cluster.mappable_resources(&pod.spec).unique() {
             claims.add_resource(cluster, pod, resource);
         }
         claims
+    }
+
+    /// The claims that are still to be made from templates.
+    pub fn unmade(&self) -> impl Iterator<Item = &PodClaim> {
+        self.wanted.iter().filter(|wanted| wanted.fresh.is_some() && wanted.entry.is_some())
+    }
+
+    fn check_quotas(&mut self, cluster: &Cluster) {
+        let claims = self.unmade().map(|wanted| Object::ResourceClaim(wanted.claim.clone())).collect_vec();
+        let blocks = admission::check_objects(cluster, &claims).into_iter().filter_map(|exceeded| {
+            Some(self.unmade().next()?.block(DeviceProblem::OverQuota(exceeded.into())))
+        });
+        let blocks = blocks.collect_vec();
+        self.blocks.extend(blocks);
     }
 
     fn knows(&mut self, cluster: &Cluster, kind: Kind, namespace: &str) -> bool {
@@ -86,7 +102,13 @@ impl Claims {
         let origin = kind.reference(namespace, name);
         let found = if from_template {
             let refusal = |event: &Event| event.reason == "FailedResourceClaimCreation";
-            let refused = cluster.latest_event(&pod.metadata, refusal);
+            // A quota that was read is judged as it stands now.
+            let is_simulated = |event: &Event| {
+                let mut quotas = cluster.quotas.within(namespace);
+                quotas
+                    .any(|quota| event.message.contains(&format!("exceeded quota: {},", quota.metadata.name)))
+            };
+            let refused = cluster.latest_event(&pod.metadata, refusal).filter(|event| !is_simulated(event));
             match (cluster.resource_claim_templates.get(namespace, name), refused) {
                 (None, _) => Err(DeviceProblem::Missing),
                 // An event about a template that has since been created is out of date.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::*;
+use crate::{admission::QuotaExceeded, model::*};
 
 #[derive(Clone, Debug)]
 pub struct DeviceBlock {
@@ -18,6 +18,8 @@ pub enum DeviceProblem {
     Missing,
     /// What the controller said when it failed to make the claim.
     NotCreated(Text),
+    /// A quota has no room for the claims that the pod's templates ask for.
+    OverQuota(Box<QuotaExceeded>),
     Deleting,
     FullyReserved(usize),
     ClassMissing {

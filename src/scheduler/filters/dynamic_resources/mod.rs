@@ -107,6 +107,14 @@ pub fn device_gap(cluster: &Cluster, pod: &Pod) -> Option<DeviceGap> {
     claims.gap.or(first.filter(|_| passes))
 }
 
+/// The claims that are still to be made for a pod from its templates.
+pub fn unmade_device_claims(cluster: &Cluster, pod: &Pod) -> Vec<Object> {
+    if pod.spec.resource_claims.is_empty() {
+        return Vec::new();
+    }
+    Claims::of(cluster, pod).unmade().map(|wanted| Object::ResourceClaim(wanted.claim.clone())).collect()
+}
+
 /// Gives the pod's claims their devices on the node and reserves them, making any that are still to be made.
 pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     if !cluster.may_use_devices(&pod.spec) {
