@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    collection::vec,
+    sample::select,
+    strategy::{Strategy, ValueTree},
+    test_runner::{Config, RngSeed, TestRunner},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -53,4 +58,56 @@ pub fn cluster(yaml: &str) -> Cluster {
 /// The nodes' names, separated by spaces.
 pub fn names(cluster: &Cluster, nodes: &NodeSet) -> String {
     nodes.iter().map(|node| cluster.node_name(node).as_str()).collect::<Vec<_>>().join(" ")
+}
+
+/// Small crowded clusters with their YAML, the same on every run: nodes `n0` to `n3` in two zones, and
+/// ReplicaSets `a0` to `a4`, some of whose pods are Pending.
+pub fn generated_clusters() -> impl Iterator<Item = (Cluster, String)> {
+    let required = |side: &str, key: &str, app: &str| {
+        let term = format!("{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: {app}}}}}}}");
+        format!("affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}")
+    };
+    let rules = vec![
+        String::new(),
+        "nodeSelector: {zone: z0}".into(),
+        "tolerations: [{operator: Exists}]".into(),
+        "initContainers: [{name: proxy, restartPolicy: Always, resources: {requests: {memory: 3Gi}}}]".into(),
+        "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, \
+         labelSelector: {matchLabels: {app: OWN}}}]"
+            .into(),
+        required("podAntiAffinity", HOSTNAME, "OWN"),
+        required("podAntiAffinity", "zone", "a0"),
+        required("podAffinity", "zone", "a1"),
+    ];
+    // A pod on a node beyond the last is Pending.
+    let set = (select(rules), 1..5, select(vec![0, 0, 0, 9]), vec(0..6, 1..4));
+    let (parts, mut runner) = ((0..8, 8..30, vec(set, 5)), TestRunner::new(seeded()));
+    (0..60).map(move |_| {
+        let (tainted, quota, sets) = parts.new_tree(&mut runner).unwrap().current();
+        let mut yaml = format!("- {{kind: ResourceQuota, spec: {{hard: {{pods: {quota}}}}}}}\n");
+        for n in 0..4 {
+            let taint = if n == tainted { "{key: k, effect: NoSchedule}" } else { "" };
+            let meta = format!("name: n{n}, labels: {{zone: z{}}}", n % 2);
+            yaml += &format!("- {{kind: Node, metadata: {{{meta}}}, spec: {{taints: [{taint}]}}}}\n");
+        }
+        for (a, (rule, size, priority, nodes)) in sets.into_iter().enumerate() {
+            let (labels, replicas) = (format!("labels: {{app: a{a}}}"), nodes.len());
+            let container = format!("{{name: app, resources: {{requests: {{cpu: {}m}}}}}}", size * 600);
+            let spec = format!("priority: {priority}, containers: [{container}], {}", rule.replace("OWN", &format!("a{a}")));
+            let template = format!("template: {{metadata: {{{labels}}}, spec: {{{spec}}}}}");
+            yaml += &format!("- {{kind: ReplicaSet, metadata: {{name: a{a}}}, spec: {{replicas: {replicas}, {template}}}}}\n");
+            for (at, n) in nodes.into_iter().enumerate() {
+                let owner = format!("{{apiVersion: apps/v1, kind: ReplicaSet, name: a{a}, controller: true}}");
+                let meta = format!("name: a{a}-{at}, {labels}, ownerReferences: [{owner}]");
+                let (node, phase) = if n < 4 { (format!("n{n}"), "Running") } else { ("''".into(), "Pending") };
+                yaml += &format!("- {{kind: Pod, metadata: {{{meta}}}, spec: {{nodeName: {node}, {spec}}}, status: {{phase: {phase}}}}}\n");
+            }
+        }
+        (cluster(&yaml), yaml)
+    })
+}
+
+/// Each pod's name and node.
+pub fn placements(cluster: &Cluster) -> Vec<String> {
+    cluster.pods.iter().map(|pod| format!("{} {}", pod.metadata.name, pod.node)).collect()
 }

@@ -240,3 +240,57 @@ impl Cluster {
         move |node| allocatable.at(node) - requested.at(node)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::testing::generated_clusters;
+
+    #[test]
+    fn the_indexes_find_what_a_scan_finds() {
+        let selectors = [
+            "",
+            "app=a1",
+            "app in (a0,a2,a2,x)",
+            "app!=a1",
+            "app,zone notin (z0)",
+            "!app",
+            "!zone",
+            "zone in (z1,z2)",
+            "app=a1,app=a2",
+            "app=a3,size>1",
+            "size<3",
+        ];
+        for (mut cluster, yaml) in generated_clusters().take(30) {
+            // The indexes have to follow changes, too.
+            let (mut pod, mut node) =
+                (Pod::clone(cluster.pods.get("default", "a3-0").unwrap()), Node::clone(cluster.node(1)));
+            pod.metadata.labels.set("size", "2".into());
+            node.metadata.labels = pod.metadata.labels.clone();
+            cluster.put_pod(pod);
+            cluster.put(Object::Node(node.into()));
+            cluster.delete(&Kind::Pod.reference("default", "a1-0"));
+            cluster.delete(&Kind::Node.reference("", "n2"));
+            for selector in selectors.map(|text| text.parse::<LabelSelector>().unwrap()) {
+                let scan = |all: Vec<&Meta>| {
+                    let matching = all.into_iter().filter(|meta| selector.matches(&meta.labels));
+                    matching.map(|meta| meta.name.clone()).collect_vec()
+                };
+                let namespace = "default".into();
+                let pods =
+                    cluster.pod_index.select(&namespace, &selector).map(|one| one.pod.metadata.name.clone());
+                let all_pods = cluster.pods.iter().map(|pod| &pod.metadata).collect();
+                assert_eq!(pods.sorted().collect_vec(), scan(all_pods), "{selector} in\n{yaml}");
+                let nodes = cluster.node_index.selected_by(&selector);
+                let nodes = nodes.iter().map(|node| cluster.node_name(node).clone()).collect_vec();
+                assert_eq!(
+                    nodes,
+                    scan(cluster.nodes.iter().map(|node| &node.metadata).collect()),
+                    "{selector}"
+                );
+            }
+        }
+    }
+}

@@ -166,3 +166,27 @@ impl Simulation {
         moved
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{generated_clusters, placements};
+
+    #[test]
+    fn skipping_the_replicas_of_an_unschedulable_pod_changes_nothing() {
+        let mut skipped = 0;
+        for (cluster, yaml) in generated_clusters() {
+            let mut fast = Simulation::new(&cluster);
+            fast.enqueue(cluster.pod_index.on_node(""));
+            let mut slow = fast.clone();
+            let mut queue = slow.queue.iter().filter_map(|name| slow.pod(name).cloned()).collect_vec();
+            while fast.schedule() {}
+            for _ in 0..queue.len() {
+                queue.retain(|pod| !slow.bind(pod, &mut Unschedulable::default()));
+            }
+            assert_eq!(placements(&fast.cluster), placements(&slow.cluster), "{yaml}");
+            skipped += queue.iter().map(|pod| Shape::of(pod)).duplicates().count();
+        }
+        assert!(skipped > 0, "{skipped}");
+    }
+}

@@ -118,7 +118,7 @@ fn alone(cluster: &Cluster, nodes: &[NodeId], label: Option<&Text>) -> Vec<(Opti
 }
 
 /// The Pending pods that this maintenance could let in. Most are barred by what it does not change.
-fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
+pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
     let nodes_come_back = matches!(plan.pace, Pace::Rolling { .. });
     let may_lift = |pod: &Pod, reason: &Reason| match reason {
         Reason::Skew(_) | Reason::PodAffinity { has_key: true, .. } | Reason::ClaimInUse { .. } => true,

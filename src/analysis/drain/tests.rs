@@ -1,7 +1,11 @@
 use itertools::Itertools;
 
 use super::*;
-use crate::{cluster::Cluster, model::*, testing::cluster};
+use crate::{
+    cluster::Cluster,
+    model::*,
+    testing::{cluster, generated_clusters, placements},
+};
 
 const RUNNING: &str = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
 const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
@@ -153,4 +157,25 @@ fn other_maintenance() {
         steps.iter().map(Step::verdict).collect_vec(),
         [Verdict::Completes, Verdict::Strands, Verdict::Completes]
     );
+}
+
+#[test]
+fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
+    let (mut left_out, mut let_in) = (0, 0);
+    for (cluster, yaml) in generated_clusters() {
+        let pending = cluster.pod_index.on_node("");
+        for pace in [Pace::AtOnce, Pace::Rolling { batch: 1, surge: 0, replace: false }] {
+            let plan = Plan { pace, ..first_node() };
+            let some = play::contenders(&cluster, &plan);
+            left_out += pending.len() - some.len();
+            // So many steps share the effort that few orders are tried.
+            let [fast, slow] = [some, pending.to_vec()].map(|contenders| {
+                worst_order::Player { plan: &plan, supply: None, contenders, steps: 100_000 }
+                    .step(&cluster, &[0])
+            });
+            assert_eq!(placements(&fast.after), placements(&slow.after), "{yaml}");
+            let_in += pending.len().saturating_sub(slow.after.pod_index.on_node("").len());
+        }
+    }
+    assert!(left_out > 0 && let_in > 0, "{left_out} {let_in}");
 }

@@ -66,8 +66,10 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
         Kind::DaemonSet if !sees_pods => count(workload.status.current_number_scheduled),
         _ if !sees_pods => count(workload.status.replicas),
         Kind::DaemonSet => pods.iter().filter_map(|pod| pod.daemon_node()).unique().count(),
+        // A Pending pod is explained on its own, and one that is leaving on time holds nothing up for long.
         Kind::StatefulSet
-            if awaited_pod(cluster, workload).is_some_and(|pod| pod.is_pending() || !pod.is_active()) =>
+            if awaited_pod(cluster, workload)
+                .is_some_and(|pod| pod.is_pending() || (!pod.is_active() && !cluster.is_overdue(pod))) =>
         {
             wanted
         }

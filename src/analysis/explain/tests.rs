@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::cluster;
+use crate::testing::{cluster, generated_clusters};
 
 const NODE: &str = "- {kind: Node, metadata: {name: n1}}\n";
 const OLD: &str = "2026-01-01T00:00:00Z";
@@ -92,4 +92,26 @@ fn two_pods_cannot_preempt_the_same_victim() {
     assert_eq!((alone.pods[0].verdict, alone.blocks()), (Verdict::Preempts, false));
     let both = explained(&(victim + &pod("a", "priority: 9") + &pod("b", "priority: 9")));
     assert_eq!((both.together.placed, both.together.crowded_out.len(), both.blocks()), (1, 1, true));
+}
+
+#[test]
+fn pods_that_share_a_fit_get_the_answer_that_each_gets_alone() {
+    let answer = |found: &PodFinding| {
+        let Fit { feasible, likely, groups, .. } = &**found.fit.as_ref().unwrap();
+        let victims = found.preemption().map(|plan| plan.victims.iter().map(|one| &one.pod).collect_vec());
+        let groups =
+            groups.iter().map(|group| (group.nodes.iter().collect_vec(), &group.reasons)).collect_vec();
+        format!(
+            "{:?}",
+            (found.verdict, feasible.iter().collect_vec(), likely.iter().collect_vec(), groups, victims)
+        )
+    };
+    let mut shared = 0;
+    for (cluster, yaml) in generated_clusters() {
+        for found in pod::judge_all(&cluster, &cluster.pods.iter().collect_vec()) {
+            assert_eq!(answer(&found), answer(&pod::judge_all(&cluster, &[&found.pod])[0]), "{yaml}");
+            shared += usize::from(Arc::strong_count(found.fit.as_ref().unwrap()) > 1);
+        }
+    }
+    assert!(shared > 10, "{shared}");
 }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     simulation::Input,
-    testing::{cluster, object},
+    testing::{cluster, generated_clusters, object},
 };
 
 const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
@@ -120,4 +120,22 @@ fn a_stateful_set_waits_for_a_broken_old_pod() {
     first.status.conditions = [Condition::ready("False")].into();
     cluster.put_pod(first);
     assert_eq!(applied(&cluster, set(2))[0].rollout.verdict, Verdict::Stuck);
+}
+
+#[test]
+fn headroom_by_arithmetic_is_what_fits_one_by_one() {
+    let mut counts = std::collections::BTreeSet::new();
+    for (cluster, yaml) in generated_clusters() {
+        for set in cluster.replica_sets.iter().filter_map(|set| set.to_object()) {
+            let applied = AppliedWorkload::unchanged(&cluster, &set).unwrap();
+            let (result, after) = judge(&Simulation::new(&cluster), &applied);
+            if let (None, Some(count)) = (&result.shortfall, headroom::by_arithmetic(&after.cluster, &result))
+            {
+                let slow = headroom::one_by_one(&after.cluster, &result, 40, None).0;
+                assert_eq!(count, slow, "{} in\n{yaml}", applied.name().name);
+                counts.insert(count);
+            }
+        }
+    }
+    assert!(counts.len() > 4, "{counts:?}");
 }

@@ -49,8 +49,9 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 .at("spec.nodeSelector")
         }
         Refusal::BehindUnreadyPod { pod } => say(format!(
-            "pod {} is not ready, and with podManagementPolicy OrderedReady the next pod waits for it",
-            pod.name
+            "pod {} is {}, and with podManagementPolicy OrderedReady the next pod waits for it",
+            pod.name,
+            if cluster.find(pod).is_some_and(|pod| pod.metadata().is_terminating()) { "still terminating" } else { "not ready" }
         ))
         .blaming([pod.clone()]),
         Refusal::Recorded { message, time, standing, .. } => {

@@ -11,6 +11,7 @@ mod report;
 mod sandbox;
 mod terminal;
 mod verdicts;
+mod world;
 
 pub use assets::tool;
 pub use lab::{Lab, TENANT_NAMESPACE, User};
@@ -20,6 +21,7 @@ pub use report::*;
 pub use sandbox::{Run, Sandbox, in_checkout, quoted};
 pub use terminal::{ENTER, ESCAPE};
 pub use verdicts::{Verdict, assert_offline_verdicts, assert_server_verdicts};
+pub use world::{World, millicores};
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
