@@ -153,7 +153,11 @@ pub fn quota_users(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> 
         if user.is_terminating() {
             terminating.push((user.reference(), amount));
         } else {
-            *owners.entry(cluster.top_owner(user).unwrap_or_else(|| user.reference())).or_insert(0) += amount;
+            // A claim that was made for a pod goes to that pod's workload.
+            let pod = user.controller().filter(|owner| owner.kind == "Pod");
+            let pod = pod.and_then(|owner| cluster.pods.get(&user.namespace, &owner.name));
+            *owners.entry(cluster.owner_or_self(pod.map_or(user, |pod| &pod.metadata))).or_insert(0) +=
+                amount;
         }
     }
     QuotaUsers {

@@ -73,7 +73,7 @@ impl<'a> Draft<'a> {
             (None, None) => Some(NewPod { owner: None, pod: Pod::clone(first) }),
             _ => None,
         };
-        let (pod, refusals) = match new {
+        let (pod, mut refusals) = match new {
             Some(new) => {
                 existing.iter().for_each(|old| simulation.remove(old));
                 // Whether quota lets a rollout through shows only when it is played.
@@ -81,6 +81,9 @@ impl<'a> Draft<'a> {
             }
             None => (Pod::clone(existing.as_ref().unwrap_or(first)), Vec::new()),
         };
+        if applied.is_some() {
+            refusals.extend_from_slice(simulation.child_refusals(&subject));
+        }
         Self { blocked, fix, cluster: simulation.cluster, pod, refusals }
     }
 

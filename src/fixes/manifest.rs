@@ -43,6 +43,11 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         let further = start.further_steps(at, &name, |_| 0).into_iter();
         candidates.extend(further.filter(|steps| !waits_for_quota || !raises_quota(steps)));
     }
+    if rollout.verdict == Verdict::None {
+        // No strategy helps where nothing rolls.
+        let is_strategy = |step: &Step| matches!(step.action, Action::OneUnavailable | Action::Recreate);
+        candidates.retain(|steps| !steps.iter().any(is_strategy));
+    }
     candidates.sort_by_key(|steps| steps.iter().map(|step| step.action.harm()).sum::<u32>());
     let fixes = search(&start, candidates, |fix| prove(result, rollout.verdict, fix));
     Fixes { is_cut_short: fixes.is_cut_short || is_cut_short, ..fixes }

@@ -104,6 +104,11 @@ impl Simulation {
         workloads::controller(workload).desired_pods(&self.cluster, workload)
     }
 
+    /// Why an applied workload's ReplicaSet or Job is not created.
+    pub fn child_refusals(&self, name: &Ref) -> &[Refusal] {
+        &self.controlled(name).child_refusals
+    }
+
     /// Whether an applied workload wants more pods than were simulated.
     pub fn is_cut_short(&self, name: &Ref) -> bool {
         self.controlled(name).is_cut_short

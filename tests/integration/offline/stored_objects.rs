@@ -104,13 +104,13 @@ fn a_full_count_of_replica_sets_stops_a_rollout() {
 }
 
 #[test]
-fn explain_names_the_quota_that_refused_a_replica_set() {
+fn explain_raises_the_quota_that_refused_a_replica_set() {
     let message = "Failed to create new replica set: exceeded quota: team";
     let condition = json!({"type": "Progressing", "reason": "ReplicaSetCreateError", "message": message});
     let web = deployment("web", 1).with(json!({"status": {"conditions": [condition]}}));
     super::explain(cluster([web, limit("count/replicasets.apps", "0", "0")]), "")
         .exits(1)
-        .prints(&["the Deployment needs a"]);
+        .prints(&["Raise count/replicasets.apps of quota team from 0 to 1"]);
 }
 
 #[test]
@@ -148,6 +148,8 @@ fn claims_from_templates_are_charged_for_their_devices() {
     let refused = &["error pods-refused"];
     let report = finds(&stored, &input(json!({}), 4), refused, &["of quota team from 2 to 4"]);
     assert_eq!(report["workloads"][0]["placed"], 2);
+    let said = report.to_string();
+    assert!(said.contains("used by deployment/web (2)") && !said.contains("maxUnavailable"), "{said}");
     finds(&stored, &input(json!({"allocationMode": "All"}), 1), refused, &["claims need 32"]);
 
     // An old pod's claim goes with it, so the rollout only waits.
