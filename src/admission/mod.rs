@@ -5,6 +5,8 @@ mod classes;
 mod defaults;
 mod eviction;
 mod limit_ranger;
+mod node_selector;
+pub mod pod_security;
 mod quota;
 mod refusal;
 #[cfg(test)]
@@ -27,6 +29,7 @@ use crate::{
 /// The pod as it would be stored, and every reason why this many copies of it, each with `claims`, would not be.
 pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (Pod, Vec<Refusal>) {
     let (pod, mut refusals) = mutate(cluster, pod);
+    refusals.extend(pod_security::check(cluster, &pod));
     if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata)) {
         refusals.push(Refusal::recorded(message, None, Standing::Confirmed));
     }
@@ -47,6 +50,7 @@ fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
     defaults::apply(cluster, &mut pod);
     let mut refusals = limit_ranger::admit(cluster, &mut pod);
     refusals.extend(classes::service_account(cluster, &pod));
+    refusals.extend(node_selector::admit(cluster, &mut pod));
     refusals.extend(classes::priority(cluster, &mut pod));
     defaults::tolerate_node_failure(pod.spec_mut());
     refusals.extend(classes::runtime_class(cluster, &mut pod));

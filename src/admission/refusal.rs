@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::model::*;
+use super::pod_security::{self, Violations};
+use crate::{cluster::Rejections, model::*};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
@@ -35,6 +36,14 @@ pub enum Refusal {
         required: Text,
         own: Text,
     },
+    NamespaceSelectorConflict {
+        key: Text,
+        required: Text,
+        own: Text,
+    },
+    PodSecurity(Box<Violations>),
+    /// The pods are created, but a kubelet fails each one.
+    Kubelet(Box<Rejections>),
     /// An OrderedReady StatefulSet waits for this running pod to turn ready.
     BehindUnreadyPod {
         pod: Ref,
@@ -206,6 +215,19 @@ impl Refusal {
         }
     }
 
+    /// The Pod Security checks that fail, or the policies that deny. None under any other rule.
+    pub fn checks(&self) -> Option<Vec<String>> {
+        match self {
+            Self::PodSecurity(found) => Some(found.failed.iter().map(|one| one.check.to_owned()).collect()),
+            Self::Recorded { rule: "PodSecurity", message, .. } => Some(pod_security::quoted_checks(message)),
+            Self::Recorded { rule: "ValidatingAdmissionPolicy", message, .. } => {
+                let named = message.split("ValidatingAdmissionPolicy '").skip(1);
+                Some(named.filter_map(|rest| rest.split('\'').next()).map(String::from).collect())
+            }
+            _ => None,
+        }
+    }
+
     pub fn rule(&self) -> &'static str {
         match self {
             Self::QuotaExceeded(_) | Self::QuotaNeedsValues { .. } => "ResourceQuota",
@@ -213,6 +235,9 @@ impl Refusal {
             Self::NoServiceAccount { .. } => "ServiceAccount",
             Self::NoPriorityClass { .. } => "Priority",
             Self::NoRuntimeClass { .. } | Self::RuntimeSelectorConflict { .. } => "RuntimeClass",
+            Self::NamespaceSelectorConflict { .. } => "PodNodeSelector",
+            Self::PodSecurity(_) => "PodSecurity",
+            Self::Kubelet(_) => "Kubelet",
             Self::BehindUnreadyPod { .. } => "StatefulSet",
             Self::Recorded { rule, .. } => rule,
         }

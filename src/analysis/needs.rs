@@ -44,6 +44,7 @@ const KINDS: &[Row] = &[
     (Kind::HorizontalPodAutoscaler, Stage::Scale, Fetch::Own, |_| true),
     (Kind::ResourceQuota, Stage::Admit, Fetch::Own, |_| true),
     (Kind::LimitRange, Stage::Admit, Fetch::Own, |_| true),
+    (Kind::Namespace, Stage::Admit, Fetch::All, |_| true),
     (Kind::ServiceAccount, Stage::Admit, Fetch::Own, names_account),
     (Kind::PriorityClass, Stage::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
     (Kind::RuntimeClass, Stage::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),

@@ -37,9 +37,19 @@ pub struct Coverage {
     kinds: BTreeMap<Kind, KindCoverage>,
     /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
     missed: BTreeSet<Kind>,
+    is_format_1: bool,
 }
 
 impl Coverage {
+    /// Whether objects came from a snapshot of format 1. A field that it did not save is unknown, not unset.
+    pub fn is_format_1(&self) -> bool {
+        self.is_format_1
+    }
+
+    pub fn set_format_1(&mut self) {
+        self.is_format_1 = true;
+    }
+
     pub fn set(&mut self, kind: Kind, reach: KindCoverage) {
         self.kinds.insert(kind, reach);
     }

@@ -8,10 +8,12 @@ mod devices;
 mod disks;
 mod images;
 mod multimap;
+mod namespaces;
 mod node_index;
 mod node_set;
 mod owners;
 mod pod_index;
+mod rejections;
 mod requests;
 mod sample;
 pub mod spelling;
@@ -26,6 +28,7 @@ pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
 pub use owners::SIMULATED_REVISION;
 pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
+pub use rejections::Rejections;
 pub use requests::{Counting, container_total, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
@@ -48,6 +51,10 @@ pub struct Cluster {
     pub pretended: NodeSet,
     /// By top owner. A workload that has none here is judged by its running pods.
     pub samples: SharedMap<Ref, Sample>,
+    /// The workloads whose pods a dry run has shown to be above their namespace's level.
+    pub exempt_from_pod_security: SharedMap<Ref, ()>,
+    /// Whether the PodNodeSelector plugin is known to be on.
+    pub applies_namespace_selectors: bool,
     pub coverage: Arc<Coverage>,
     pub version: Version,
     /// The moment at which the cluster was read. No rule looks at a clock.
@@ -78,6 +85,8 @@ impl Cluster {
             services_by_label: Multimap::default(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
+            exempt_from_pod_security: SharedMap::default(),
+            applies_namespace_selectors: false,
             coverage: Arc::new(coverage),
             version,
             now,
@@ -85,6 +94,7 @@ impl Cluster {
         for kind in [Kind::Node, Kind::Pod, Kind::Event, Kind::Service, Kind::ReplicaSet] {
             objects.of_kind(kind).for_each(|object| cluster.index(&object));
         }
+        cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
         cluster
     }
 

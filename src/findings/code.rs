@@ -41,7 +41,8 @@ codes! {
     Irreplaceable "irreplaceable", JobFails "job-fails", LikeForLike "like-for-like",
     LimitReached "limit-reached", ListFailed "list-failed", LongName "long-name",
     MissingField "missing-field", MissingKind "missing-kind", MissingNamespace "missing-namespace",
-    MissingPods "missing-pods", MissingReference "missing-reference", NeedsNodes "needs-nodes",
+    MissingPods "missing-pods", MissingReference "missing-reference", NamespaceSelector "namespace-selector",
+    NeedsNodes "needs-nodes",
     NextRolloutDelayed "next-rollout-delayed", NextRolloutStuck "next-rollout-stuck", NoSchema "no-schema",
     NoSelector "no-selector", NodePortRange "node-port-range",
     NodePortTaken "node-port-taken", NotAManifest "not-a-manifest",
@@ -62,6 +63,7 @@ codes! {
     UnknownClaim "unknown-claim", UnknownIgnore "unknown-code", UnknownField "unknown-field",
     UnknownKind "unknown-kind", UnknownTopologyKey "unknown-topology-key", UnknownVolume "unknown-volume",
     UnmetPreference "unmet-preference", Unreadable "unreadable", UnrenderedTemplate "unrendered-template",
+    UnsafeSysctl "unsafe-sysctl",
     UnservedVersion "unserved-version", UnsupportedValue "unsupported-value", Version "version",
     Waits "waits", WrongType "wrong-type", YamlSyntax "yaml-syntax",
 }

@@ -10,7 +10,7 @@ use crate::{
     admission::{Refusal, Standing},
     analysis::explain::{Explanation, PodFinding, Shortfall, Verdict},
     cluster::Cluster,
-    model::Ref,
+    model::{DEFAULT_SCHEDULER, Ref},
     scheduler::Shape,
 };
 
@@ -49,7 +49,13 @@ pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -
 
 fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
     let first = pods[0];
-    if !first.blocks() || first.overdue || (first.fit.is_none() && first.verdict != Verdict::Starting) {
+    // No change to a pod starts the default scheduler.
+    let is_stopped = first.verdict == Verdict::NoScheduler && first.pod.spec.scheduler() == DEFAULT_SCHEDULER;
+    if !first.blocks()
+        || first.overdue
+        || is_stopped
+        || (first.fit.is_none() && first.verdict != Verdict::Starting)
+    {
         return Fixes::default();
     }
     let pods = pods.iter().map(|one| one.pod.clone()).collect();
@@ -63,7 +69,7 @@ fn for_shortfall(cluster: &Cluster, short: &Shortfall) -> Fixes {
     // What is not simulated cannot be proved to be cured.
     let is_unmodelled = |refusal: &Refusal| match refusal {
         Refusal::Recorded { standing, .. } => matches!(standing, Standing::Reported | Standing::Confirmed),
-        other => matches!(other, Refusal::BehindUnreadyPod { .. }),
+        other => matches!(other, Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_)),
     };
     if short.refusals.iter().any(is_unmodelled) {
         return Fixes::default();

@@ -2,7 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::{admission::Side, model::*};
+use crate::{
+    admission::{Side, pod_security::Setting},
+    model::*,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SpecEdit {
@@ -31,6 +34,8 @@ pub enum SpecEdit {
         requirements: Vec<Requirement>,
     },
     DropHostPort(i32),
+    /// States what Pod Security wants stated.
+    Secure(Vec<Setting>),
     Spread {
         index: usize,
         key: Text,
@@ -135,6 +140,7 @@ impl SpecEdit {
                     (volume.persistent_volume_claim, volume.empty_dir) = (None, Some(Present {}));
                 }
             }
+            Self::Secure(settings) => settings.iter().for_each(|setting| secure(spec, *setting)),
             Self::DropSelector(wanted) => spec.node_selector.remove(&wanted.key),
             Self::PreferNodes { term, requirements } => prefer_nodes(spec, *term, requirements)?,
             Self::DropHostPort(number) => {
@@ -155,6 +161,31 @@ impl SpecEdit {
             }
         }
         Some(())
+    }
+}
+
+/// A setting goes on the pod where it can, so that it covers containers that are added later.
+fn secure(spec: &mut PodSpec, setting: Setting) {
+    match setting {
+        Setting::RunAsNonRoot => spec.security_context.get_or_insert_default().run_as_non_root = Some(true),
+        Setting::DefaultSeccomp => {
+            let profile = Profile { r#type: "RuntimeDefault".into() };
+            spec.security_context.get_or_insert_default().seccomp_profile = Some(profile);
+        }
+        Setting::NoPrivilegeEscalation => {
+            for container in spec.all_containers_mut() {
+                container.security_context.get_or_insert_default().allow_privilege_escalation = Some(false);
+            }
+        }
+        Setting::DropAllCapabilities => {
+            for container in spec.all_containers_mut() {
+                let context = container.security_context.get_or_insert_default();
+                let dropped = &mut context.capabilities.get_or_insert_default().drop;
+                if dropped.iter().all(|name| name != "ALL") {
+                    dropped.push("ALL".into());
+                }
+            }
+        }
     }
 }
 

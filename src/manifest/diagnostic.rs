@@ -2,10 +2,13 @@
 
 use std::ops::{Deref, DerefMut};
 
+use serde::Serialize;
+
 use super::Span;
 use crate::{
+    admission::Refusal,
     findings::{Code, Finding, Severity},
-    model::Quantity,
+    model::{Quantity, Ref},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +20,35 @@ pub struct Diagnostic {
     pub path: String,
     pub detail: Option<Box<Detail>>,
     pub help: Option<String>,
+    pub refusal: Option<Box<Refused>>,
+}
+
+/// A refusal by Pod Security or a policy, for scripts.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Refused {
+    #[serde(skip)]
+    pub object: Ref,
+    pub rule: &'static str,
+    pub at: RefusedAt,
+    /// The checks that fail, or the policies that deny.
+    pub checks: Vec<String>,
+}
+
+/// What gets refused: the object, one that its controller makes on the way, or its pods.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RefusedAt {
+    Object,
+    Controller,
+    Pod,
+}
+
+impl Refused {
+    /// None under a rule that has no checks to name.
+    pub fn of(object: &Ref, at: RefusedAt, refusal: &Refusal) -> Option<Box<Self>> {
+        let checks = refusal.checks()?;
+        Some(Box::new(Self { object: object.clone(), rule: refusal.rule(), at, checks }))
+    }
 }
 
 /// Why a workload's pods would not run.
@@ -55,6 +87,7 @@ impl Diagnostic {
             path: String::new(),
             detail: None,
             help: None,
+            refusal: None,
         }
     }
 

@@ -14,7 +14,7 @@ pub mod validate;
 mod yaml;
 
 pub use checker::{At, Checker, path_steps};
-pub use diagnostic::{Detail, Diagnostic};
+pub use diagnostic::{Detail, Diagnostic, Refused, RefusedAt};
 pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
 pub use validate::Policy;

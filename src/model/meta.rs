@@ -30,10 +30,22 @@ pub mod annotation {
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
         TEMPLATE_DIGEST = "kubectl-placement/template-digest",
     }
+
+    /// A container's name follows.
+    pub const APP_ARMOR_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
+
+    pub fn is_seccomp(key: &str) -> bool {
+        key == "seccomp.security.alpha.kubernetes.io/pod"
+            || key.starts_with("container.seccomp.security.alpha.kubernetes.io/")
+    }
 }
 
-fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
-    Labels::deserialize_keys(deserializer, |key| annotation::KEPT.contains(&key))
+pub(super) fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    Labels::deserialize_keys(deserializer, |key| {
+        annotation::KEPT.contains(&key)
+            || key.starts_with(annotation::APP_ARMOR_PREFIX)
+            || annotation::is_seccomp(key)
+    })
 }
 
 api_structs! {

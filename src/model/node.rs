@@ -5,6 +5,8 @@ use std::{fmt, sync::Arc};
 use super::*;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 
@@ -68,6 +70,11 @@ api_structs! {
         pub node_info: NodeInfo,
         pub images: Arc<[NodeImage]>,
         pub declared_features: Vec<Text>,
+        pub features: NodeFeatures,
+    }
+
+    pub struct NodeFeatures {
+        pub supplemental_groups_policy: bool,
     }
 
     pub struct NodeInfo {

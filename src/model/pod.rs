@@ -28,6 +28,9 @@ api_structs! {
 
     pub struct PodStatus {
         pub phase: Phase,
+        /// Why it failed. Boxed, since few pods have one.
+        pub reason: Option<Box<Text>>,
+        pub message: Option<Box<Text>>,
         pub start_time: Option<Timestamp>,
         pub nominated_node_name: Text,
         pub conditions: Arc<[Condition]>,
@@ -93,6 +96,19 @@ impl Pod {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether its kubelet failed it on admission. The reason alone does not tell: `Evicted` serves for both.
+    pub fn is_rejected(&self) -> bool {
+        let PodStatus { phase, reason, message, .. } = &self.status;
+        let is_admission = |reason: &str| {
+            reason.starts_with("OutOf")
+                || reason.starts_with("PodOS")
+                || matches!(reason, "UnexpectedAdmissionError" | "TopologyAffinityError" | "SysctlForbidden")
+        };
+        *phase == Phase::Failed
+            && (message.as_ref().is_some_and(|message| message.starts_with("Pod was rejected"))
+                || reason.as_ref().is_some_and(|reason| is_admission(reason)))
     }
 
     /// Whether its controller counts it as a replica.

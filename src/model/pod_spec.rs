@@ -37,7 +37,13 @@ api_structs! {
         pub runtime_class_name: Text,
         pub service_account_name: Text,
         pub host_network: bool,
+        #[serde(rename = "hostPID")]
+        pub host_pid: bool,
+        #[serde(rename = "hostIPC")]
+        pub host_ipc: bool,
         pub host_users: Option<bool>,
+        pub security_context: Option<Box<SecurityContext>>,
+        pub os: Option<NameOnly>,
         pub active_deadline_seconds: Option<i64>,
         pub termination_grace_period_seconds: Option<i64>,
     }
@@ -53,6 +59,18 @@ api_structs! {
         pub ports: Box<[ContainerPort]>,
         pub restart_policy: Text,
         pub restart_policy_rules: Box<[RestartRule]>,
+        pub security_context: Option<Box<SecurityContext>>,
+        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        pub liveness_probe: Option<Box<Handler>>,
+        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        pub readiness_probe: Option<Box<Handler>>,
+        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        pub startup_probe: Option<Box<Handler>>,
+        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        pub lifecycle: Option<Box<Lifecycle>>,
+        /// Set only beside a snapshot of format 1, whose own containers lack the fields above.
+        #[serde(skip)]
+        pub is_from_manifest: bool,
     }
 
     pub struct RestartRule {
@@ -141,6 +159,22 @@ api_structs! {
         pub cinder: Option<Box<Disk>>,
         pub iscsi: Option<Box<Disk>>,
         pub rbd: Option<Box<Disk>>,
+        pub host_path: Option<Present>,
+        pub git_repo: Option<Present>,
+        pub nfs: Option<Present>,
+        pub glusterfs: Option<Present>,
+        pub flex_volume: Option<Present>,
+        pub cephfs: Option<Present>,
+        pub flocker: Option<Present>,
+        pub fc: Option<Present>,
+        pub azure_file: Option<Present>,
+        pub vsphere_volume: Option<Present>,
+        pub quobyte: Option<Present>,
+        pub photon_persistent_disk: Option<Present>,
+        pub portworx_volume: Option<Present>,
+        #[serde(rename = "scaleIO")]
+        pub scale_io: Option<Present>,
+        pub storageos: Option<Present>,
     }
 
     pub struct ClaimSource {
@@ -209,6 +243,11 @@ impl PodSpec {
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// Whether `nodeSelector` has all these labels.
+    pub fn selects_nodes_by(&self, labels: &Labels) -> bool {
+        labels.iter().all(|(key, value)| self.node_selector.get(key) == Some(value))
     }
 
     pub fn priority(&self) -> i32 {

@@ -43,6 +43,8 @@ api_structs! {
 
     pub struct TemplateMeta {
         pub labels: Labels,
+        #[serde(deserialize_with = "meta::kept_annotations")]
+        pub annotations: Labels,
     }
 
     pub struct JobTemplate {
@@ -99,6 +101,12 @@ api_structs! {
         pub scale_target_ref: Ref,
         pub min_replicas: Option<i32>,
         pub max_replicas: i32,
+    }
+}
+
+impl TemplateMeta {
+    pub fn of(pod: &Meta) -> Self {
+        Self { labels: pod.labels.clone(), annotations: pod.annotations.clone() }
     }
 }
 

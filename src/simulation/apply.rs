@@ -64,7 +64,11 @@ impl Input {
         (cluster, applied)
     }
 
-    fn applied(&self, cluster: &Cluster, workload: Arc<Workload>) -> AppliedWorkload {
+    fn applied(&self, cluster: &Cluster, mut workload: Arc<Workload>) -> AppliedWorkload {
+        if cluster.coverage.is_format_1() {
+            let spec = Arc::make_mut(&mut Arc::make_mut(&mut workload).template_mut().spec);
+            spec.all_containers_mut().for_each(|container| container.is_from_manifest = true);
+        }
         let (name, kind) = (workload.metadata.reference(), workload.kind());
         let (live, spec) = (cluster.workload(&name), workload.job_spec());
         let field = |name: &str| match name {
@@ -91,7 +95,7 @@ impl Input {
 fn as_workload(object: &Object) -> Option<Arc<Workload>> {
     let Object::Pod(pod) = object else { return object.workload() };
     let spec = Arc::new(PodSpec { node_name: pod.node.clone(), ..PodSpec::clone(&pod.spec) });
-    let template = PodTemplate { metadata: TemplateMeta { labels: pod.metadata.labels.clone() }, spec };
+    let template = PodTemplate { metadata: TemplateMeta::of(&pod.metadata), spec };
     let spec = WorkloadSpec { template, ..WorkloadSpec::default() };
     Some(Workload { metadata: pod.metadata.clone(), spec, status: WorkloadStatus::default() }.into())
 }
@@ -125,8 +129,13 @@ fn put(cluster: &mut Cluster, object: &Object) {
             let claim = workloads::with_default_class(cluster, Claim::clone(claim));
             return create_claims(cluster, &[claim]);
         }
-        (_, Object::Namespace(namespace)) => {
+        (live, Object::Namespace(namespace)) => {
             let metadata = &mut Arc::make_mut(namespace).metadata;
+            // An apply leaves what others have set, such as a Pod Security level.
+            if let Some(live) = live {
+                metadata.labels.fill_from(&live.metadata().labels);
+                metadata.annotations.fill_from(&live.metadata().annotations);
+            }
             metadata.labels.set("kubernetes.io/metadata.name", metadata.name.clone());
         }
         _ => {}

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::{Rejection, rejection};
 use crate::{cluster::Cluster, model::*};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Waiting {
     /// Kubernetes' own word, where there is one.
     pub reason: Text,
@@ -14,11 +15,19 @@ pub struct Waiting {
     pub cause: Cause,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Cause {
     NodeGone,
     /// The node's Ready condition.
     NodeDown(Condition),
+    /// The kubelet fails it on admission.
+    Rejected(Box<Rejection>),
+    /// The image has no build for the node's system or architecture.
+    WrongPlatform {
+        container: Text,
+        image: Text,
+        detail: Text,
+    },
     Image {
         container: Text,
         image: Text,
@@ -61,6 +70,26 @@ const SET_UP_FAILURES: [&str; 7] = [
     "NetworkNotReady",
 ];
 
+/// How container runtimes say that an image is built for another platform.
+const PLATFORM_ERRORS: [&str; 5] = [
+    "no match for platform",
+    "no matching manifest for",
+    "no image found in",
+    "cannot be used on this platform",
+    "exec format error",
+];
+
+impl Waiting {
+    pub(super) fn rejected(rejection: Rejection) -> Self {
+        Self {
+            reason: rejection.reason(),
+            is_error: true,
+            stale: false,
+            cause: Cause::Rejected(rejection.into()),
+        }
+    }
+}
+
 /// What keeps a pod from starting. A disk holds it back even if its holder is about to go.
 pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
     Some(waiting(cluster, pod))
@@ -76,6 +105,7 @@ pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
 pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let (reason, cause) = node_trouble(cluster, pod)
         .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), Cause::Deleted)))
+        .or_else(|| rejection::of(cluster, pod).map(|why| (why.reason(), Cause::Rejected(why.into()))))
         .or_else(|| statuses(pod).find_map(|(init, status)| container_trouble(cluster, pod, init, status)))
         .or_else(|| set_up_trouble(cluster, pod))
         .unwrap_or_else(|| progress(pod));
@@ -115,21 +145,22 @@ fn container_trouble(
         ));
     }
     let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
+    let own = pod.spec.all_containers().find(|(_, own)| own.name == container);
+    let image = own.map(|(_, own)| own.image.clone()).unwrap_or_default();
+    let is_platform = |detail: &str| PLATFORM_ERRORS.iter().any(|words| detail.contains(words));
     let cause = match reason.as_str() {
         "" | "ContainerCreating" | "PodInitializing" => return None,
         "CreateContainerConfigError" => Cause::Configuration { container, detail },
         _ if reason.contains("Image") || reason == "RegistryUnavailable" => {
-            let own = pod.spec.all_containers().find(|(_, own)| own.name == container);
-            let image = own.map(|(_, own)| own.image.clone()).unwrap_or_default();
             // While it backs off, only an event still has the registry's answer.
             let prefix = format!("Failed to pull image \"{image}\": ");
             let failed = cluster.latest_event(&pod.metadata, |event| event.message.starts_with(&prefix));
-            Cause::Image {
-                container,
-                image,
-                detail: failed.map_or(detail, |event| event.message[prefix.len()..].into()),
+            match failed.map_or(detail, |event| event.message[prefix.len()..].into()) {
+                detail if is_platform(&detail) => Cause::WrongPlatform { container, image, detail },
+                detail => Cause::Image { container, image, detail },
             }
         }
+        _ if is_platform(&detail) => Cause::WrongPlatform { container, image, detail },
         _ => Cause::Failing { container, init, exit_code: None, detail },
     };
     Some((reason, cause))

@@ -9,6 +9,7 @@ mod kubelet;
 mod nodes;
 mod order;
 mod placing;
+mod rejection;
 mod stuck;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -19,6 +20,7 @@ pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Cause, Waiting, waiting};
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};
+pub use rejection::Rejection;
 pub use stuck::{Stuck, StuckCause};
 
 use crate::{

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
-use super::{Ending, Simulation, Stuck, StuckCause, kubelet};
+use super::{Ending, Simulation, Stuck, StuckCause, Waiting, kubelet, rejection};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
@@ -69,6 +69,13 @@ impl Simulation {
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
+        }
+        // A rejected pod holds nothing, and its controller tries again.
+        if let Some(why) = rejection::of_named_node(&self.cluster, &pod) {
+            return Err(Stuck {
+                pod: pod.into(),
+                cause: StuckCause::NotStarting(Waiting::rejected(why).into()),
+            });
         }
         // A uid of its own keeps it apart from the events of an earlier pod of the same name.
         self.serial += 1;
@@ -143,7 +150,14 @@ impl Simulation {
         }
         self.fewest_choices = self.fewest_choices.min(feasible.len());
         let tied = scheduler::likely_nodes(&self.cluster, pod, &feasible);
-        // The worse draw is a node to which the pod's disk cannot be attached yet.
+        // The worst draw is a node whose kubelet rejects the pod.
+        if rejection::names_system(pod) {
+            let foreign = tied.filter(|node| rejection::wrong_system(self.cluster.node(node), pod).is_some());
+            if !foreign.is_empty() {
+                return foreign.first();
+            }
+        }
+        // Next comes a node to which the pod's disk cannot be attached yet.
         let holder =
             self.cluster.disk_holder(pod).and_then(|(_, holder)| self.cluster.node_index.id(&holder.node));
         let apart = tied.clone().minus(&NodeSet::from_iter(holder));

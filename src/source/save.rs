@@ -18,13 +18,13 @@ use crate::{
     model::{Kind, Timestamp},
 };
 
-/// Raised only for a change that an older program would misread.
-const FORMAT_VERSION: u64 = 1;
+/// Raised when a rule starts to read a field, whose absence from an older file then means nothing.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Header {
-    format_version: u64,
+    pub format_version: u64,
     pub time: Option<Timestamp>,
     pub kubernetes_version: String,
     /// By the kind's name, so that a later release can add kinds.
@@ -51,7 +51,8 @@ pub(super) fn is_gzip(path: &Path) -> bool {
 pub fn write(source: &Source, to: impl Write) -> io::Result<()> {
     let reach = |kind: &Kind| (kind.name().to_owned(), source.coverage().reach(*kind).clone());
     let header = serde_json::to_string(&Header {
-        format_version: FORMAT_VERSION,
+        // Saving an old file again does not bring back what it left out.
+        format_version: if source.coverage().is_format_1() { 1 } else { FORMAT_VERSION },
         time: source.time(),
         kubernetes_version: source.version().to_string(),
         coverage: Kind::ALL.iter().map(reach).collect(),

@@ -28,7 +28,8 @@ pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &Pod
     pod
 }
 
-/// Adds all that `sibling` gained on admission: containers, resources, tolerations, node selector and labels.
+/// Adds all that `sibling` gained on admission: containers, resources, security contexts, tolerations, node
+/// selector and labels.
 pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     let mut pod = with_sidecars(pod, sibling, siblings_template);
     // Under another controller, an extra label may be one that the template has since dropped.
@@ -56,11 +57,28 @@ pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec
     if spec.scheduler() == siblings_template.scheduler() {
         spec.scheduler_name = sibling.spec.scheduler_name.clone();
     }
+    copy_security(spec, &sibling.spec, siblings_template);
     // A later generation was resized in place, which a new pod does not inherit.
     if sibling.metadata.generation <= 1 {
         spec.all_containers_mut().for_each(|own| copy_resources(own, sibling, siblings_template));
     }
     pod
+}
+
+/// A context that has not been edited since would be filled in as it was before.
+fn copy_security(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
+    if spec.security() == template.security() {
+        spec.security_context.clone_from(&admitted.security_context);
+    }
+    for own in spec.all_containers_mut() {
+        let [written, admitted] = [template, admitted]
+            .map(|spec| spec.all_containers().map(|(_, other)| other).find(|other| other.name == own.name));
+        if let Some(admitted) =
+            admitted.filter(|_| written.is_some_and(|was| was.security() == own.security()))
+        {
+            own.security_context.clone_from(&admitted.security_context);
+        }
+    }
 }
 
 fn copy_resources(own: &mut Container, sibling: &Pod, template: &PodSpec) {

@@ -45,7 +45,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
         let siblings = cluster.pod_index.owned_by(&owner.metadata.reference());
         if let Some(old) = previous.into_iter().chain(siblings).find(|old| cluster.is_stale(old)) {
             let mut set = owner.clone();
-            let metadata = TemplateMeta { labels: old.metadata.labels.clone() };
+            let metadata = TemplateMeta::of(&old.metadata);
             (set.spec.template, set.status) =
                 (PodTemplate { metadata, spec: old.spec.clone() }, <_>::default());
             return from_template(&set, slot);
@@ -92,6 +92,7 @@ fn from_template(owner: &Workload, slot: &PodSlot) -> Pod {
             kind: Kind::Pod,
             namespace: owner.metadata.namespace.clone(),
             labels: template.metadata.labels.clone(),
+            annotations: template.metadata.annotations.clone(),
             owner_references: (!is_bare).then(|| owner.metadata.as_controller()).into_iter().collect(),
             ..Meta::default()
         },

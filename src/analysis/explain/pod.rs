@@ -1,6 +1,6 @@
 //! Each pod, judged alone against the cluster as it stands.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -138,17 +138,52 @@ impl Fit {
 }
 
 pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding> {
-    let has_fit = |pod: &Pod| cluster.coverage.sees_placement() && !(pod.is_bound() && pod.is_pending());
+    let has_fit = |pod: &Pod| cluster.coverage.sees_placement() && !is_starting(pod);
     let distinct = pods.iter().filter(|pod| has_fit(pod)).unique_by(|pod| Shape::of(pod)).collect_vec();
     let fits: FxHashMap<_, _> =
         distinct.par_iter().map(|pod| (Shape::of(pod), Arc::new(Fit::of(cluster, pod)))).collect();
     let names = pods.iter().map(|pod| pod.spec.scheduler()).unique();
     let served = names.filter(|name| is_served(cluster, name)).collect_vec();
+    let last_answered = LazyCell::new(|| last_answered(cluster));
     let judged = pods.iter().map(|pod| {
         let fit = fits.get(&Shape::of(pod)).filter(|_| has_fit(pod)).cloned();
-        judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()))
+        let mut found = judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()));
+        if is_overlooked(cluster, &found) && *last_answered <= pod.metadata.creation_timestamp {
+            found.verdict = Verdict::NoScheduler;
+        }
+        found
     });
     judged.collect()
+}
+
+fn is_starting(pod: &Pod) -> bool {
+    pod.is_bound() && (pod.is_pending() || pod.is_rejected())
+}
+
+/// Whether nothing is known to hold a pod back, and yet the scheduler has long had no word for it.
+fn is_overlooked(cluster: &Cluster, found: &PodFinding) -> bool {
+    matches!(found.verdict, Verdict::Fits | Verdict::Preempts | Verdict::Unknown)
+        && found.observed.is_none()
+        && !found.fit.as_ref().is_some_and(|fit| fit.is_pretended(cluster))
+        && found
+            .pod
+            .metadata
+            .creation_timestamp
+            .is_some_and(|time| cluster.seconds_since(time) > RETRY_SECONDS)
+}
+
+/// When the newest pod was created that the default scheduler has placed or refused.
+fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
+    let names_node = |pod: &Pod| {
+        pod.is_mirror()
+            || cluster
+                .controller_of(&pod.metadata)
+                .is_some_and(|own| !own.spec.template.spec.node_name.is_empty())
+    };
+    let is_refused = |pod: &Pod| unscheduled(pod).is_some_and(|said| said.reason != "SchedulingGated");
+    let own = cluster.pods.iter().filter(|pod| pod.spec.scheduler() == DEFAULT_SCHEDULER);
+    let answered = own.filter(|pod| if pod.is_bound() { !names_node(pod) } else { is_refused(pod) });
+    answered.filter_map(|pod| pod.metadata.creation_timestamp).max()
 }
 
 /// Whether there is any sign that a scheduler of this name runs.
@@ -168,7 +203,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         pod.spec.scheduler() != DEFAULT_SCHEDULER && !refused && is_old(pod.metadata.creation_timestamp);
     let claim_problems = if pod.is_bound() { Vec::new() } else { scheduler::claim_problems(cluster, pod) };
     let verdict = match &fit {
-        _ if pod.is_bound() && pod.is_pending() => Verdict::Starting,
+        _ if is_starting(pod) => Verdict::Starting,
         _ if pod.is_bound() => Verdict::Placed,
         _ if !pod.spec.scheduling_gates.is_empty() => Verdict::Gated,
         _ if !served || ignored => Verdict::NoScheduler,

@@ -52,6 +52,7 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
     }
     let (wanted, pods) = (wanted_pods(cluster, workload), own_pods(cluster, workload));
     let sees_pods = cluster.coverage.was_listed(Kind::Pod, &workload.metadata.namespace);
+    let admitted = || pods.iter().filter(|pod| !pod.is_rejected());
     let present = match workload.kind() {
         Kind::Deployment if workload.replica_set_failure().is_some() => 0,
         // Its ReplicaSets speak for it, where they are known.
@@ -65,16 +66,17 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
         Kind::Deployment => count(workload.status.replicas),
         Kind::DaemonSet if !sees_pods => count(workload.status.current_number_scheduled),
         _ if !sees_pods => count(workload.status.replicas),
-        Kind::DaemonSet => pods.iter().filter_map(|pod| pod.daemon_node()).unique().count(),
+        Kind::DaemonSet => admitted().filter_map(|pod| pod.daemon_node()).unique().count(),
         // A Pending pod is explained on its own, and one that is leaving on time holds nothing up for long.
         Kind::StatefulSet
             if awaited_pod(cluster, workload)
-                .is_some_and(|pod| pod.is_pending() || (!pod.is_active() && !cluster.is_overdue(pod))) =>
+                .is_some_and(|pod| pod.is_pending() || (!pod.is_active() && !cluster.is_overdue(pod)))
+                && admitted().count() == pods.len() =>
         {
             wanted
         }
         Kind::StatefulSet => {
-            pods.iter().filter_map(|pod| pod.ordinal()).filter(|at| workload.ordinals().contains(at)).count()
+            admitted().filter_map(|pod| pod.ordinal()).filter(|at| workload.ordinals().contains(at)).count()
         }
         Kind::Job => return missing_job_pods(cluster, workload, pods),
         _ => pods.iter().filter(|pod| pod.is_active()).count(),
@@ -147,6 +149,12 @@ pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortf
     merged.collect()
 }
 
+/// Whether a computed refusal names every check that a quoted one does.
+fn covers(computed: &Refusal, quoted: &Refusal) -> bool {
+    let both = computed.checks().zip(quoted.checks()).filter(|_| computed.rule() == quoted.rule());
+    both.is_some_and(|(own, said)| said.iter().all(|check| own.contains(check)))
+}
+
 fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
     let missing = Some(missing_pods(cluster, workload)).filter(|missing| *missing > 0)?;
     let namespace = &workload.metadata.namespace;
@@ -156,12 +164,17 @@ fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
     if let Some(awaited) = awaited_pod(cluster, workload) {
         refusals.insert(0, Refusal::BehindUnreadyPod { pod: awaited.metadata.reference() });
     }
+    let rejecting = own_pods(cluster, workload).iter().filter(|pod| pod.is_rejected()).map(|pod| &pod.node);
+    let rejections =
+        rejecting.unique().filter_map(|node| cluster.rejections(&workload.metadata.reference(), node));
+    refusals.extend(rejections.max_by_key(|found| found.count).map(|found| Refusal::Kubelet(found.into())));
     let set = workload.replica_set_failure().and_then(|_| workloads::next_child(cluster, workload, false));
     let no_set = admission::check_objects(cluster, set.as_slice());
     let quoted =
         recorded(cluster, workload).filter(|quoted| no_set.is_empty() || quoted.rule() != "ResourceQuota");
     refusals.extend(no_set.into_iter().map(Refusal::QuotaExceeded));
-    if let Some(mut quoted) = quoted {
+    let is_news = |quoted: &Refusal| !refusals.iter().any(|found| covers(found, quoted));
+    if let Some(mut quoted) = quoted.filter(is_news) {
         let simulated = quoted.simulated_from().filter(|_| workload.replica_set_failure().is_none());
         let Refusal::Recorded { rule, standing, .. } = &mut quoted else { return None };
         if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
@@ -187,7 +200,7 @@ fn stops_next_pod(refusal: &Refusal) -> bool {
     match refusal {
         Refusal::QuotaExceeded(exceeded) => exceeded.charged == Kind::Pod && exceeded.admitted() == 0,
         Refusal::OutOfRange(out) => !matches!(out.subject, Bounded::Claim(_)),
-        Refusal::BehindUnreadyPod { .. } => false,
+        Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_) => false,
         Refusal::Recorded { message, .. } => !["replica set", "create Claim", "failed to create PVC"]
             .iter()
             .any(|other| message.contains(other)),

@@ -58,8 +58,8 @@ pub(super) fn of(
 pub(super) fn by_arithmetic(cluster: &Cluster, result: &WorkloadResult) -> Option<usize> {
     let (pod, spec) = (&result.pod, &result.pod.spec);
     let is_scratch = |volume: &Volume| {
-        *volume
-            == Volume { name: volume.name.clone(), empty_dir: volume.empty_dir.clone(), ..Volume::default() }
+        let is_disk = volume.attachment().is_some() || volume.iscsi.is_some() || volume.rbd.is_some();
+        !is_disk && volume.claim_name(&pod.metadata.name).is_none()
     };
     let mut spreads = spec.topology_spread_constraints.iter();
     let interact = !spec.affinity().pod_anti_affinity.required.is_empty()

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 
 use super::Job;
 use crate::{
+    admission::pod_security,
     analysis::{needs, rollout},
-    cluster::{Cluster, Coverage, KindCoverage, Sample},
+    cluster::{Cluster, Coverage, KindCoverage},
     commands::{dry_run, fetch, what_if},
     error::Result,
     findings::Finding,
@@ -45,6 +46,14 @@ struct Accepted<'a> {
 impl Accepted<'_> {
     fn makes_pods(&self) -> bool {
         self.kind == Kind::Pod || Kind::WORKLOADS.contains(&self.kind)
+    }
+
+    fn enforces_pod_security(&self) -> bool {
+        self.kind == Kind::Namespace
+            && !matches!(
+                self.manifest.at().path("metadata.labels").get(pod_security::ENFORCE).str(),
+                "" | "privileged"
+            )
     }
 
     fn decoded(&self) -> Option<Object> {
@@ -130,26 +139,26 @@ impl Job<'_> {
                     let mut answers =
                         dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
                     for workload in input.objects.iter().rev().filter_map(Object::workload) {
-                        let (name, template) =
-                            (workload.metadata.reference(), workload.template().spec.clone());
-                        let Some(answer) = answers.remove(&name) else { continue };
-                        cluster.samples.insert(
-                            name,
-                            answer.map_or_else(Sample::Refused, |pod| Sample::Admitted { pod, template }),
-                        );
+                        if let Some(answer) = answers.remove(&workload.metadata.reference()) {
+                            pod_security::record_dry_run(&mut cluster, &workload, answer);
+                        }
                     }
                 }
                 Some(cluster)
             }
             Some(source) => return Ok(Some(source.cluster())),
             None => {
-                // Without a cluster, only a quota or LimitRange of the input can stand in a pod's way.
+                // Without a cluster, only a quota, LimitRange or Namespace of the input can stand in a pod's way.
                 let limits =
                     objects.iter().filter(|one| matches!(one.kind, Kind::ResourceQuota | Kind::LimitRange));
-                let limited: BTreeSet<_> = limits.map(|one| &one.target.namespace).collect();
+                let policed = objects.iter().filter(|one| one.enforces_pod_security());
+                let limited: BTreeSet<_> = limits
+                    .map(|one| &one.target.namespace)
+                    .chain(policed.map(|one| &one.target.name))
+                    .collect();
                 input.objects = objects
                     .iter()
-                    .filter(|one| limited.contains(&one.target.namespace))
+                    .filter(|one| one.enforces_pod_security() || limited.contains(&one.target.namespace))
                     .filter_map(Accepted::decoded)
                     .collect();
                 None

@@ -1,8 +1,10 @@
 //! Puts what the API server said of an object at the lines that it is about.
 
 use crate::{
+    admission::{self, Refusal},
     findings::Code,
-    manifest::{At, Diagnostic, Manifest, Severity, Standing, immutable},
+    manifest::{At, Diagnostic, Manifest, Refused, RefusedAt, Severity, Standing, immutable},
+    model::Ref,
     source::Cause,
 };
 
@@ -39,11 +41,21 @@ pub fn not_served(manifest: &mut Manifest) {
 /// Offline errors stay: the server stops at the first stage that fails, and may not have come to them.
 pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warnings: &[String]) {
     let ours: Vec<_> = errors(manifest).map(|(path, code)| (path.to_owned(), code)).collect();
+    let object = Ref {
+        api_version: manifest.api_version().into(),
+        kind: manifest.kind().into(),
+        namespace: manifest.namespace().into(),
+        name: manifest.name().into(),
+    };
     for Complaint { code, field, message } in complaints(manifest.at(), message, causes) {
         let path = field.as_deref().or_else(|| mentioned_field(manifest.at(), &message));
         let found = manifest.report(Severity::Error, path.unwrap_or(WHOLE_OBJECT), code, message.as_str());
         match code {
             immutable::CODE => _ = found.help(immutable::HELP),
+            Code::AdmissionDenied => {
+                let refusal = Refusal::recorded(&message, None, admission::Standing::Confirmed);
+                found.refusal = Refused::of(&object, RefusedAt::Object, &refusal);
+            }
             Code::MissingNamespace => _ = found.help("create it first, or add it to the input"),
             _ if found.path == "metadata.annotations" && message.contains("Too long") => {
                 found.help("kubectl apply keeps a copy of the object there; --server-side does not");

@@ -62,9 +62,16 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
                     .map(|meant| rename(Field::RuntimeClass, name, &meant)),
             )
         }
-        Refusal::RuntimeSelectorConflict { key, own, .. } => {
+        Refusal::RuntimeSelectorConflict { key, own, .. }
+        | Refusal::NamespaceSelectorConflict { key, own, .. } => {
             vec![Action::Spec(SpecEdit::DropSelector(Requirement::equals(key, own)))]
         }
+        // A pod that asks for a privilege presumably needs it.
+        Refusal::PodSecurity(found) => {
+            let settings: Option<Vec<_>> = found.failed.iter().map(|violation| violation.cure).collect();
+            Vec::from_iter(settings.map(|settings| Action::Spec(SpecEdit::Secure(settings))))
+        }
+        Refusal::Kubelet(_) => Vec::new(),
         Refusal::BehindUnreadyPod { .. } | Refusal::Recorded { .. } => Vec::new(),
     }
 }

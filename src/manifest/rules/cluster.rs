@@ -2,6 +2,7 @@
 
 use super::syntax::{CONTAINER_RESOURCE, DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME, SERVICE_NAME};
 use crate::{
+    admission::pod_security::pinned_minor,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -46,6 +47,15 @@ pub fn runtime_class(c: &mut Checker, root: At) {
 }
 
 pub fn namespace(c: &mut Checker, root: At) {
+    for mode in ["enforce", "warn", "audit"] {
+        let (labels, key) = (root.path("metadata.labels"), format!("pod-security.kubernetes.io/{mode}"));
+        c.one_of_if_set(labels.get(&key), &["privileged", "baseline", "restricted"]);
+        let key = key + "-version";
+        let version = labels.get(&key);
+        if version.text().is_some_and(|text| text != "latest" && pinned_minor(text).is_none()) {
+            c.field_error(version, Code::InvalidValue, "must be latest, or a version such as v1.34");
+        }
+    }
     for finalizer in root.path("spec.finalizers").items() {
         c.format_if_set(finalizer, QUALIFIED_NAME);
         if !finalizer.str().contains('/') {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     escape::{self, escaped},
     findings::Code,
-    manifest::{Diagnostic, File, Manifest, Severity, Span, Standing, document_starts},
+    manifest::{Diagnostic, File, Manifest, Refused, Severity, Span, Standing, document_starts},
 };
 
 /// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
@@ -50,6 +50,8 @@ pub struct Located {
     pub help: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refused>,
     #[serde(skip)]
     pub source: Source,
     /// It is an error, or `--fail-on` matches it.
@@ -167,7 +169,7 @@ impl Results {
                 let hidden = || secrets.iter().chain(may_quote_env.then_some(&environment.values));
                 let shown =
                     |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
-                let Diagnostic { path, detail, help, .. } = diagnostic;
+                let Diagnostic { path, detail, help, refusal, .. } = diagnostic;
                 let finding = Located {
                     severity: diagnostic.severity,
                     code: diagnostic.code,
@@ -179,7 +181,16 @@ impl Results {
                     message: shown(&diagnostic.message),
                     detail: detail.as_ref().map(|detail| escape::lines(&detail.text).map(shown).join("\n")),
                     help: help.as_ref().map(|help| escape::lines(help).map(shown).join("\n")),
-                    object: owner.map(|owner| self.resources[owner].object.clone()),
+                    object: owner.map(|owner| {
+                        let written = self.resources[owner].object.clone();
+                        // The namespace decides a refusal, so it is named even where `-n` gave it.
+                        let home = refusal.as_ref().map(|refused| shown(&refused.object.namespace));
+                        Object { namespace: home.unwrap_or(written.namespace), ..written }
+                    }),
+                    refusal: refusal.as_deref().map(|refused| Refused {
+                        checks: refused.checks.iter().map(|check| shown(check)).collect(),
+                        ..refused.clone()
+                    }),
                     source,
                     fails: fails(diagnostic),
                 };

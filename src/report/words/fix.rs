@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{count, name_from, node_names, some, typed_name};
 use crate::{
+    admission::pod_security::Setting,
     analysis::{drain, rollout},
     cluster::Cluster,
     fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, SpecEdit, Step, Why},
@@ -170,6 +171,21 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
             format!("use an emptyDir in place of claim {claim}"),
             Some("the pod sees none of the claim's data, and what it writes there is lost with it".into()),
         ),
+        SpecEdit::Secure(settings) => {
+            let mut fields = settings.iter().map(|setting| match setting {
+                Setting::NoPrivilegeEscalation => "allowPrivilegeEscalation: false",
+                Setting::DropAllCapabilities => "capabilities.drop: [ALL]",
+                Setting::RunAsNonRoot => "runAsNonRoot: true",
+                Setting::DefaultSeccomp => "seccompProfile.type: RuntimeDefault",
+            });
+            let cost = match settings.contains(&Setting::RunAsNonRoot) {
+                true => {
+                    "check that the image works with fewer privileges, and has a numeric user other than root"
+                }
+                false => "check that the image works with fewer privileges",
+            };
+            (format!("set {} in securityContext", fields.join(", ")), Some(cost.into()))
+        }
         SpecEdit::DropHostPort(port) => (
             format!("drop hostPort {port}"),
             Some("the pod can then be reached only through a Service or its own address".into()),

@@ -6,6 +6,7 @@ mod fix;
 mod new_nodes;
 mod reason;
 mod refusal;
+mod rejection;
 mod resources;
 mod stuck;
 mod volumes;

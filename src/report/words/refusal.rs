@@ -8,6 +8,7 @@ use super::{
 use crate::{
     admission::{
         self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
+        pod_security::{ENFORCE, Violations},
     },
     cluster::{Cluster, KindCoverage, spelling},
     escape::BREAK,
@@ -48,6 +49,13 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 .blaming([Kind::RuntimeClass.reference("", class)])
                 .at("spec.nodeSelector")
         }
+        Refusal::NamespaceSelectorConflict { key, required, own } => {
+            say(format!("namespace {namespace} selects nodes with {key}={required}, by its annotation {}, but the pod's nodeSelector has {key}={own}", annotation::NAMESPACE_NODE_SELECTOR))
+                .blaming([Kind::Namespace.reference("", namespace)])
+                .at("spec.nodeSelector")
+        }
+        Refusal::PodSecurity(found) => pod_security(namespace, found, say),
+        Refusal::Kubelet(earlier) => super::rejection::rejections(earlier),
         Refusal::BehindUnreadyPod { pod } => say(format!(
             "pod {} is {}, and with podManagementPolicy OrderedReady the next pod waits for it",
             pod.name,
@@ -75,6 +83,18 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         blocker.managed_by = blocker.objects.first().and_then(|object| cluster.managed_by(object));
     }
     blocker
+}
+
+fn pod_security(namespace: &Text, found: &Violations, say: impl Fn(String) -> Blocker) -> Blocker {
+    let head = format!("namespace {namespace} enforces Pod Security {}, which forbids:", found.standard);
+    let asked_for = found.failed.iter().find(|violation| violation.cure.is_none());
+    let next =
+        asked_for.map(|_| format!("change the pod to meet that level, or the namespace's label {ENFORCE}"));
+    let lines = [head].into_iter().chain(found.failed.iter().map(|violation| format!("- {violation}")));
+    let path = asked_for.or(found.failed.first()).map(|violation| violation.path.clone());
+    let blocker =
+        say(lines.chain(next).join(BREAK.as_str())).blaming([Kind::Namespace.reference("", namespace)]);
+    Blocker { path, ..blocker }
 }
 
 fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {

@@ -22,6 +22,9 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::NotStarting(why) => {
+            if let Cause::Rejected(rejection) = &why.cause {
+                return vec![super::rejection::rejection(cluster, pod, rejection)];
+            }
             let Cause::DiskHeld { claim, holder, .. } = &why.cause else {
                 return vec![
                     Blocker::new("Kubelet", waiting(cluster, pod, why)).blaming([pod.metadata.reference()]),

@@ -25,6 +25,17 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             since(ready.last_transition_time),
             quoted(&ready.message)
         ),
+        Cause::Rejected(rejection) => super::rejection::rejection(cluster, pod, rejection).message,
+        Cause::WrongPlatform { container, image, detail } => {
+            let labels = cluster.nodes.named(node).map(|node| &node.metadata.labels);
+            let platform = labels.and_then(|labels| labels.get(OS).zip(labels.get(ARCH)));
+            format!(
+                "image {image} of container {container} has no build for {node}{}{}{BREAK}\
+                 publish one, or add a nodeSelector on {ARCH} or {OS} for a platform that it has",
+                platform.map_or_else(String::new, |(os, arch)| format!(", which is {os}/{arch}")),
+                quoted(detail)
+            )
+        }
         Cause::Image { container, image, detail } => {
             format!(
                 "container {container} is in {}: it cannot get its image {image}{}",

@@ -19,7 +19,7 @@ use crate::{
     escape::BREAK,
     findings::{Code, Finding},
     fixes::Fixes,
-    manifest::{Detail, Diagnostic, Manifest, Severity},
+    manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
     model::*,
     simulation::StuckCause,
     workloads::ReplicasFrom,
@@ -200,7 +200,12 @@ impl WorkloadReport<'_> {
     }
 
     /// Gives the cause, and records what it names, so that advice does not repeat it.
-    fn give_cause(diagnostic: &mut Diagnostic, StuckAt { stuck, cluster }: &StuckAt, more: Vec<String>) {
+    fn give_cause(
+        &self,
+        diagnostic: &mut Diagnostic,
+        StuckAt { stuck, cluster }: &StuckAt,
+        more: Vec<String>,
+    ) {
         let blockers = words::stuck_blockers(cluster, stuck);
         diagnostic.objects = blockers.iter().flat_map(|blocker| blocker.objects.clone()).collect();
         let text = [words::stuck_detail(cluster, stuck)].into_iter().chain(more).join(BREAK.as_str());
@@ -209,6 +214,11 @@ impl WorkloadReport<'_> {
             if groups.iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide()));
         let meant = blockers.into_iter().filter_map(|blocker| blocker.meant.filter(|_| is_shown)).collect();
         diagnostic.detail = Some(Box::new(Detail { text, meant }));
+        if let StuckCause::Refused(refusals) = &stuck.cause {
+            let object = self.outcome.applied.name();
+            let at = if object.kind == "Pod" { RefusedAt::Object } else { RefusedAt::Pod };
+            diagnostic.refusal = refusals.iter().find_map(|refusal| Refused::of(&object, at, refusal));
+        }
     }
 
     fn shortfall(&self, manifest: &Manifest, stuck_at: &StuckAt) -> Diagnostic {
@@ -230,7 +240,7 @@ impl WorkloadReport<'_> {
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
             manifest.finding(severity, &self.blamed(manifest, stuck_at).unwrap_or(fallback), code, message);
-        Self::give_cause(&mut diagnostic, stuck_at, Vec::new());
+        self.give_cause(&mut diagnostic, stuck_at, Vec::new());
         diagnostic
     }
 
@@ -281,7 +291,7 @@ impl WorkloadReport<'_> {
             .filter(|_| rollout.verdict == Verdict::Stuck && written != strategy);
         let mut diagnostic = manifest.finding(severity, blamed.as_deref().unwrap_or(written), code, what);
         if rollout.quota_needed.is_empty() {
-            Self::give_cause(&mut diagnostic, stuck_at, lines);
+            self.give_cause(&mut diagnostic, stuck_at, lines);
         } else {
             diagnostic.detail = Some(Detail::of(lines.join(BREAK.as_str())));
         }
@@ -356,21 +366,8 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult], fixes: &[Fixe
             ),
         )
     }));
-    let is_policed = |outcome: &&WorkloadResult| {
-        let namespace = outcome.before.namespaces.named(&outcome.pod.metadata.namespace);
-        let level = namespace
-            .and_then(|namespace| namespace.metadata.labels.get("pod-security.kubernetes.io/enforce"));
-        !cluster.samples.contains_key(&outcome.applied.name())
-            && outcome.applied.workload.kind() != Kind::Pod
-            && level.is_some_and(|level| level != "privileged")
-    };
-    let policed =
-        some(outcomes.iter().filter(is_policed).map(|outcome| &outcome.pod.metadata.namespace).unique(), 3);
-    if !policed.is_empty() {
-        entries.push(Finding::not_checked(
-            Code::PodSecurity,
-            format!("the Pod Security level of namespace {policed}, which only a dry run can apply"),
-        ));
-    }
+    // The input may have changed a namespace.
+    entries
+        .extend(outcomes.first().into_iter().flat_map(|first| not_checked::admission(&first.before, &pods)));
     entries
 }

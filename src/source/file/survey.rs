@@ -48,6 +48,9 @@ impl Survey {
                 coverage.set(kind, reach);
             }
         }
+        if self.headers.iter().any(|header| header.format_version < 2) {
+            coverage.set_format_1();
+        }
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());
         Contents { objects, coverage, version, time: self.time }
     }

@@ -23,7 +23,8 @@ fn pod_security_refuses_a_template(lab: &Lab, admin: &Sandbox) {
     assert_eq!(report["workloads"][0]["placed"], 0);
     admin
         .placement("check-manifest agent.yaml --reads-only")
-        .prints(&["Pod Security level of namespace locked"]);
+        .exits(1)
+        .prints(&["host namespaces (hostPID=true)"]);
 
     admin.shell("kubectl apply -f agent.yaml").exits(0);
     let stored = object("apps/v1", "Deployment", "agent").namespace("locked");
