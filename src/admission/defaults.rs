@@ -28,7 +28,27 @@ pub fn apply(cluster: &Cluster, pod: &mut Pod) {
             }
         }
     }
+    if !cluster.version.has(Behaviour::LatePodLevelDefaults) {
+        pod_level_requests(pod);
+    }
+}
+
+/// What newer versions fill in only once the containers have their LimitRange defaults.
+pub fn apply_late(cluster: &Cluster, pod: &mut Pod) {
+    if !cluster.version.has(Behaviour::LatePodLevelDefaults) || pod.spec.resources == Resources::default() {
+        return;
+    }
     pod_level_requests(pod);
+    let total = container_total(pod, Counting::Limits);
+    let limited = [CPU, MEMORY].into_iter().filter(|resource| {
+        pod.spec.all_containers().all(|(_, container)| container.resources.limits.has(resource))
+    });
+    let implied = limited.filter_map(|resource| {
+        let request = pod.spec.resources.requests.get(resource).map_or(0, Quantity::milli);
+        Some((Text::from(resource), Quantity::from_milli(resource, total.get(resource)?.max(request))))
+    });
+    let implied: ResourceList = implied.collect();
+    pod.spec_mut().resources.limits.fill_from(&implied);
 }
 
 /// A pod-level limit with no request asks for the containers' total, or failing that for the limit.

@@ -40,6 +40,7 @@ pub fn admit(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
         }
     }
     annotate(pod, &written);
+    super::defaults::apply_late(cluster, pod);
 
     let mut refusals = Vec::new();
     for ((slot, container), (_, before)) in pod.spec.all_containers().zip(written.all_containers()) {

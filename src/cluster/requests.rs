@@ -63,17 +63,15 @@ impl Counting {
     }
 }
 
-/// During a resize a container holds the larger of what it wants and what it has.
-fn one_container(
+/// During a resize, a pod or a container holds the larger of what it wants and what its status shows.
+fn held(
     pod: &Pod,
-    container: &Container,
-    statuses: &[ContainerStatus],
+    wanted: &Resources,
+    status: Option<(&Resources, &ResourceList)>,
     counting: Counting,
 ) -> Amounts {
-    let mut amounts = Amounts::from(counting.of(&container.resources));
-    if let Some(status) = statuses.iter().find(|status| status.name == container.name)
-        && let Some(actual) = &status.resources
-    {
+    let mut amounts = Amounts::from(counting.of(wanted));
+    if let Some((actual, allocated)) = status {
         if Condition::find(&pod.status.conditions, "PodResizePending")
             .is_some_and(|c| c.reason == "Infeasible")
         {
@@ -81,9 +79,21 @@ fn one_container(
         }
         amounts.raise_to(&counting.of(actual).into());
         if counting != Counting::Limits {
-            amounts.raise_to(&(&status.allocated_resources).into());
+            amounts.raise_to(&allocated.into());
         }
     }
+    amounts
+}
+
+fn one_container(
+    pod: &Pod,
+    container: &Container,
+    statuses: &[ContainerStatus],
+    counting: Counting,
+) -> Amounts {
+    let status = statuses.iter().find(|status| status.name == container.name);
+    let status = status.and_then(|status| Some((status.resources.as_ref()?, &status.allocated_resources)));
+    let mut amounts = held(pod, &container.resources, status, counting);
     if counting == Counting::Scoring {
         for (resource, assumed) in [(CPU, 100), (MEMORY, (200 << 20) * 1000)] {
             if amounts.get(resource).is_none() {
@@ -115,8 +125,11 @@ pub fn container_total(pod: &Pod, counting: Counting) -> Amounts {
 
 pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
     let mut total = container_total(pod, counting);
+    // Only a version that resizes pod-level resources has them in the status.
+    let status = pod.status.resources.as_deref().map(|actual| (actual, &pod.status.allocated_resources));
+    let own = held(pod, &pod.spec.resources, status, counting);
     for (resource, amount) in counting.of(&pod.spec.resources).iter() {
-        *total.entry(resource) = amount.milli();
+        *total.entry(resource) = own.get(resource).unwrap_or(amount.milli());
     }
     for (resource, overhead) in pod.spec.overhead.iter() {
         // Overhead does not turn "no limit" into a limit.

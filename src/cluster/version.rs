@@ -74,7 +74,9 @@ behaviours! {
     /// The scheduler's message no longer names the taint.
     TaintsUnnamed: (34, 2);
     AutoscalerTolerance: (35, 0);
-    StatefulSetZeroUnavailableRefused: (35, 0);
+    ImageVolumes: (35, 0);
+    /// A CSIDriver's `nodeAllocatableUpdatePeriodSeconds`.
+    MutableAttachLimits: (35, 0);
     HostnameOverride: (35, 0);
     EnvFiles: (35, 0);
     /// Any container can have its own restart policy and rules, and both are checked.
@@ -89,9 +91,20 @@ behaviours! {
     /// A custom resource's `int32` field is refused if its value does not fit.
     Int32Checked: (36, 0);
     RestartAllContainers: (36, 0);
+    DeviceTaints: (36, 0);
+    /// Only a sidecar among the init containers can restart when it is resized.
+    InitResizeRestartRefused: (36, 0);
     /// A Service's name can start with a digit.
     RelaxedServiceNames: (36, 0);
     ScaleToZero: (37, 0);
+    /// `seLinuxChangePolicy` can be `MountOption`.
+    SeLinuxMountOption: (37, 0);
+    /// A projected volume's `clusterTrustBundle` and `podCertificate`.
+    ProjectedCertificates: (37, 0);
+    /// Pod-level resources get their defaults after mutating admission, and limits get one too.
+    LatePodLevelDefaults: (37, 0);
+    /// A CSIDriver's `preventPodSchedulingIfMissing`.
+    MissingDriverBarsNode: (37, 0);
     /// A Parallel StatefulSet replaces its unready old pods without using up `maxUnavailable`.
     StatefulSetReplacesUnreadyFirst: (37, 0);
     /// A StatefulSet's `maxUnavailable` is kept, and so honoured.
@@ -99,6 +112,12 @@ behaviours! {
 }
 
 impl Behaviour {
+    /// The release from which every later one has it.
+    pub fn settled_in(self) -> Version {
+        let (minor, patch) = self.since().last().copied().unwrap_or_default();
+        Version { minor, patch: (patch > 0).then_some(patch) }
+    }
+
     /// The patch release that switched it off again, for the rest of that minor.
     fn withdrawn(self) -> Option<(u32, u32)> {
         matches!(self, Self::StatefulSetMaxUnavailable).then_some((35, 4))

@@ -1,6 +1,6 @@
 //! A file's text, and the objects in it.
 
-use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, yaml};
+use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, gates::Dropped, yaml};
 use crate::{cluster::Version, findings::Code};
 
 pub struct File {
@@ -17,6 +17,8 @@ pub struct Manifest {
     pub root: Node,
     pub diagnostics: Vec<Diagnostic>,
     pub standing: Standing,
+    /// Set once fields behind a closed feature gate have been taken out of `root`.
+    pub dropped: Option<Box<Dropped>>,
 }
 
 /// Whether an object was checked, or why not.
@@ -116,9 +118,12 @@ impl File {
                 }
                 self.diagnostics.extend(diagnostics);
             }
-            Value::Map(_) => {
-                self.manifests.push(Manifest { root, diagnostics, standing: Standing::default() })
-            }
+            Value::Map(_) => self.manifests.push(Manifest {
+                root,
+                diagnostics,
+                standing: Standing::default(),
+                dropped: None,
+            }),
             _ => {
                 let mut wrong = Diagnostic::new(
                     Severity::Error,

@@ -5,6 +5,7 @@ mod checker;
 pub mod custom;
 mod diagnostic;
 mod file;
+pub mod gates;
 pub mod immutable;
 pub mod last_applied;
 pub mod rules;

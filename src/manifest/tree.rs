@@ -67,3 +67,25 @@ impl Node {
         }
     }
 }
+
+/// For JSON that no file of the user's holds, so its parts have no place.
+impl From<&Json> for Node {
+    fn from(json: &Json) -> Self {
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.as_str().into(),
+            key_span: Span::default(),
+            value: value.into(),
+        };
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::Bool(value) => Value::Bool(*value),
+            Json::Number(number) => {
+                number.as_i64().map_or(Value::Float(number.as_f64().unwrap_or_default()), Value::Int)
+            }
+            Json::String(text) => Value::Text(text.as_str().into()),
+            Json::Array(items) => Value::List(items.iter().map(Node::from).collect()),
+            Json::Object(fields) => Value::Map(fields.iter().map(entry).collect()),
+        };
+        Self { span: Span::default(), value }
+    }
+}

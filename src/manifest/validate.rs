@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{
     Diagnostic, File, Manifest, Severity, Span, Standing,
     custom::Definitions,
-    rules,
+    gates, rules,
     schema::{self, Lookup},
 };
 use crate::{cluster::Version, findings::Code, model::Text};
@@ -95,6 +95,7 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
         found.severity == Severity::Error && matches!(found.path.as_str(), "apiVersion" | "kind")
     };
     if !manifest.diagnostics.iter().any(is_unserved) {
+        gates::drop_closed(manifest, version);
         rules::check(manifest, version);
     }
     Standing::Checked

@@ -38,6 +38,9 @@ api_structs! {
         pub init_container_statuses: Arc<[ContainerStatus]>,
         pub resource_claim_statuses: Arc<[PodResourceClaim]>,
         pub extended_resource_claim_status: Option<Arc<PodResourceClaim>>,
+        /// This and the next are kept only for a pod with pod-level resources.
+        pub resources: Option<Arc<Resources>>,
+        pub allocated_resources: ResourceList,
     }
 
     pub struct ContainerStatus {
@@ -75,6 +78,9 @@ impl From<StoredPod> for Pod {
             _ => None,
         });
         status.conditions = kept.collect();
+        if spec.resources == Resources::default() {
+            (status.resources, status.allocated_resources) = (None, ResourceList::default());
+        }
         Self { metadata, node: std::mem::take(&mut spec.node_name), spec: Arc::new(spec), status }
     }
 }

@@ -186,6 +186,7 @@ fn words(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
             "unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
         }
         Reason::Devices(block) => return device_words(pod, block),
+        Reason::MissingDriver(driver) => return format!("{driver} CSI driver is not installed on the node"),
         Reason::Cordoned => "were unschedulable",
         Reason::NodeName(_) => "didn't match the requested node name",
         Reason::Taint(_) => "had untolerated taint(s)",

@@ -39,6 +39,8 @@ pub enum Reason {
         attached: usize,
         wanted: usize,
     },
+    /// The node's CSINode lacks this driver.
+    MissingDriver(Text),
     /// Bars every node.
     Claim(ClaimUse, ClaimProblem),
     VolumeAffinity {
@@ -166,7 +168,7 @@ impl Reason {
             Self::Port { .. } => "NodePorts",
             Self::Insufficient(_) => "NodeResourcesFit",
             Self::DiskInUse { .. } | Self::ClaimInUse { .. } => "VolumeRestrictions",
-            Self::AttachLimit { .. } => "NodeVolumeLimits",
+            Self::AttachLimit { .. } | Self::MissingDriver(_) => "NodeVolumeLimits",
             Self::Claim(..) | Self::VolumeAffinity { .. } | Self::NoVolume(..) => "VolumeBinding",
             Self::VolumeZone { .. } => "VolumeZone",
             Self::SpreadLabel { .. } | Self::Skew(_) => "PodTopologySpread",

@@ -9,3 +9,4 @@ mod live;
 mod offline;
 mod pod_rules;
 mod support;
+mod versions;

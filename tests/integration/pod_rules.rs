@@ -34,6 +34,11 @@ const CONTAINERS: Table = &[
     ("long capability", "conflicting-fields", "securityContext: {allowPrivilegeEscalation: false, capabilities: {add: [CAP_SYS_ADMIN]}}"),
     ("unmasked proc", "conflicting-fields", "securityContext: {procMount: Unmasked}"),
     ("profile without file", "missing-field", "securityContext: {seccompProfile: {type: Localhost}}"),
+    ("default profile", "", "securityContext: {seccompProfile: {type: RuntimeDefault}}"),
+    ("default profile with an empty file", "forbidden-field", "securityContext: {seccompProfile: {type: RuntimeDefault, localhostProfile: ''}}"),
+    ("Windows account", "", r"securityContext: {windowsOptions: {runAsUserName: 'NT AUTHORITY\SYSTEM', gmsaCredentialSpec: a}}"),
+    ("Windows account in no domain", "invalid-name", r"securityContext: {windowsOptions: {runAsUserName: '.\admin'}}"),
+    ("empty credentials", "missing-field", "securityContext: {windowsOptions: {gmsaCredentialSpec: ''}}"),
 ];
 
 #[rustfmt::skip]
@@ -60,6 +65,59 @@ const SPECS: Table = &[
     ("host process off the host", "conflicting-fields", "securityContext: {windowsOptions: {hostProcess: true}}"),
     ("room for init", "", "resources: {requests: {cpu: 2}}, initContainers: [{name: i, image: i, resources: {requests: {cpu: 2}}}]"),
     ("no room for init", "request-and-limit", "resources: {requests: {cpu: 1}}, initContainers: [{name: i, image: i, resources: {requests: {cpu: 2}}}]"),
+    ("lone limit within the pod's request", "", "resources: {requests: {cpu: 2}}, initContainers: [{name: i, image: i, resources: {limits: {cpu: 2}}}]"),
+    ("lone limit above the pod's request", "request-and-limit", "resources: {requests: {cpu: 1}}, initContainers: [{name: i, image: i, resources: {limits: {cpu: 2}}}]"),
+    ("lone limit above the pod's limit", "request-and-limit", "resources: {limits: {cpu: 1}}, initContainers: [{name: i, image: i, resources: {limits: {cpu: 2}}}]"),
+    ("init limit above the pod's, with a request", "", "resources: {limits: {cpu: 1}}, initContainers: [{name: i, image: i, resources: {requests: {cpu: 1}, limits: {cpu: 2}}}]"),
+    ("pod's huge pages beside a container's cpu", "", "resources: {limits: {hugepages-2Mi: 4Mi}}, initContainers: [{name: i, image: i, resources: {requests: {cpu: 1}}}]"),
+    ("pod's huge pages alone", "invalid-resource", "resources: {limits: {hugepages-2Mi: 4Mi}}"),
+    ("more huge pages than the pod's", "request-and-limit", "resources: {limits: {cpu: 1, hugepages-2Mi: 2Mi}}, initContainers: [{name: i, image: i, resources: {limits: {cpu: 1, hugepages-2Mi: 4Mi}}}]"),
+    ("pod's empty claims", "forbidden-field", "resources: {claims: []}"),
+    ("claim by two requests", "", "resourceClaims: [{name: g, resourceClaimName: g}], initContainers: [{name: i, image: i, resources: {claims: [{name: g, request: a}, {name: g, request: b}]}}]"),
+    ("claim whole and by request", "duplicate-value", "resourceClaims: [{name: g, resourceClaimName: g}], initContainers: [{name: i, image: i, resources: {claims: [{name: g, request: a}, {name: g}]}}]"),
+    ("sleep in a negative grace", "", "terminationGracePeriodSeconds: -1, initContainers: [{name: i, image: i, restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 1}}}}]"),
+    ("long sleep in a negative grace", "out-of-range", "terminationGracePeriodSeconds: -1, initContainers: [{name: i, image: i, restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 2}}}}]"),
+    ("loose resolver", "", "dnsConfig: {nameservers: [010.0.0.1]}"),
+    ("relabelling", "", "securityContext: {seLinuxChangePolicy: Recursive}"),
+    ("relabelling by mount", "unsupported-value", "securityContext: {seLinuxChangePolicy: MountOption}"),
+    ("claim beside an ephemeral one", "", "volumes: [{name: e, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}}}, {name: v, persistentVolumeClaim: {claimName: e}}]"),
+    ("claim of an ephemeral volume", "invalid-reference", "volumes: [{name: e, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}}}, {name: v, persistentVolumeClaim: {claimName: example-e}}]"),
+    ("iSCSI", "", "volumes: [{name: v, iscsi: {targetPortal: a, lun: 0, iqn: 'iqn.2001-04.com.example:a', initiatorName: eui.0123456789abcdef}}]"),
+    ("iSCSI name without a date", "invalid-value", "volumes: [{name: v, iscsi: {targetPortal: a, lun: 0, iqn: 'iqn.example:a'}}]"),
+    ("iSCSI initiator on a long portal", "too-long", "volumes: [{name: v, iscsi: {targetPortal: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa, lun: 0, iqn: 'iqn.2001-04.com.example:a', initiatorName: eui.0123456789abcdef}}]"),
+    ("flex option", "", "volumes: [{name: v, flexVolume: {driver: d, options: {x.io/a: b}}}]"),
+    ("reserved flex option", "invalid-key", "volumes: [{name: v, flexVolume: {driver: d, options: {k8s.io/a: b}}}]"),
+    ("dataset", "", "volumes: [{name: v, flocker: {datasetName: a}}]"),
+    ("dataset with a slash", "invalid-name", "volumes: [{name: v, flocker: {datasetName: a/b}}]"),
+    ("registry", "", "volumes: [{name: v, quobyte: {volume: v, registry: 'a:1,b:1'}}]"),
+    ("registry without a port", "invalid-value", "volumes: [{name: v, quobyte: {volume: v, registry: a}}]"),
+    ("disk with a secret", "", "volumes: [{name: v, cinder: {volumeID: a, secretRef: {name: s}}}]"),
+    ("disk with a nameless secret", "missing-field", "volumes: [{name: v, cinder: {volumeID: a, secretRef: {}}}]"),
+];
+
+const APPARMOR: &str = "container.apparmor.security.beta.kubernetes.io/app";
+const SECCOMP: &str = "container.seccomp.security.alpha.kubernetes.io/app";
+const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
+const TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/tolerations";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+/// An annotation's key and value, fields of the container and of the spec, and the codes for a Pod and for a template.
+#[rustfmt::skip]
+const ANNOTATIONS: &[(&str, &str, &str, &str, [&str; 2])] = &[
+    (APPARMOR, "localhost/a", "securityContext: {appArmorProfile: {type: Localhost, localhostProfile: a}}", "", ["", ""]),
+    (APPARMOR, "localhost/b", "securityContext: {appArmorProfile: {type: Localhost, localhostProfile: a}}", "", ["conflicting-fields"; 2]),
+    (APPARMOR, "unconfined", "securityContext: {appArmorProfile: {type: RuntimeDefault}}", "", ["conflicting-fields"; 2]),
+    (APPARMOR, "unconfined", "", "securityContext: {appArmorProfile: {type: RuntimeDefault}}", ["", "conflicting-fields"]),
+    (SECCOMP, "docker/default", "securityContext: {seccompProfile: {type: RuntimeDefault}}", "", ["", ""]),
+    (SECCOMP, "unconfined", "securityContext: {seccompProfile: {type: RuntimeDefault}}", "", ["conflicting-fields"; 2]),
+    (SECCOMP, "unconfined", "", "securityContext: {seccompProfile: {type: RuntimeDefault}}", ["", ""]),
+    (POD_SECCOMP, "unconfined", "", "securityContext: {seccompProfile: {type: RuntimeDefault}}", ["conflicting-fields"; 2]),
+    (POD_SECCOMP, "localhost/../a", "", "", ["invalid-annotation"; 2]),
+    (TOLERATIONS, r#"[{"key": "a", "operator": "Exists"}]"#, "", "", ["", ""]),
+    (TOLERATIONS, r#"[{"key": "a", "operator": "Exists", "value": "b"}]"#, "", "", ["invalid-annotation"; 2]),
+    (TOLERATIONS, "a=b", "", "", ["invalid-annotation"; 2]),
+    (MIRROR, "a", "", "nodeName: a", ["", ""]),
+    (MIRROR, "a", "", "", ["invalid-annotation"; 2]),
 ];
 
 /// Each name starts with the kind.
@@ -76,6 +134,10 @@ const WORKLOADS: Table = &[
     ("ReplicaSet below zero", "out-of-range", "replicas: -1"),
     ("Job indexed once", "", "completionMode: Indexed"),
     ("Job indexed without end", "missing-field", "completionMode: Indexed, parallelism: 2"),
+    ("Job of many indexes", "", "completionMode: Indexed, completions: 100001, backoffLimitPerIndex: 1, maxFailedIndexes: 10000"),
+    ("Job of many failed indexes", "out-of-range", "completionMode: Indexed, completions: 100001, backoffLimitPerIndex: 1, maxFailedIndexes: 10001"),
+    ("Job of another controller", "", "managedBy: example.com/a"),
+    ("Job of an oddly named controller", "invalid-name", "managedBy: 'example.com/a?'"),
     ("Job with selector", "invalid-selector", "selector: {matchLabels: {app: a}}"),
     ("Job with manual selector", "", "manualSelector: true, selector: {matchLabels: {app: a}}"),
     ("Job selecting others", "selector-mismatch", "manualSelector: true, selector: {matchLabels: {app: b}}"),
@@ -110,6 +172,25 @@ fn cases() -> Vec<Verdict> {
     for (name, code, fields) in SPECS {
         cases.push(Verdict::new(name, code, &pod(format!("containers: [{{{CONTAINER}}}], {fields}"))));
     }
+    let template = |body: &str| format!("{{apiVersion: v1, kind: PodTemplate, template: {{{body}}}}}");
+    for (key, value, container, spec, [in_pod, in_template]) in ANNOTATIONS {
+        let body = format!(
+            "metadata: {{annotations: {{{key}: '{value}'}}}}, spec: {{containers: [{{{CONTAINER}, {container}}}], {spec}}}"
+        );
+        cases.push(Verdict::new(&body, in_pod, &format!("{{apiVersion: v1, kind: Pod, {body}}}")));
+        cases.push(Verdict::new(&format!("template of {body}"), in_template, &template(&body)));
+    }
+    // These Pods pass or fail by defaults that a template does not get.
+    let as_template = |name: &str, code| {
+        let (.., fields) = SPECS.iter().find(|(own, ..)| *own == name).unwrap();
+        let body = format!("spec: {{containers: [{{{CONTAINER}}}], {fields}}}");
+        Verdict::new(&format!("template: {name}"), code, &template(&body))
+    };
+    cases.extend([
+        as_template("sleep in a negative grace", "out-of-range"),
+        as_template("pod's huge pages beside a container's cpu", "invalid-resource"),
+        as_template("lone limit above the pod's request", "request-and-limit").stored_anyway(),
+    ]);
     for (name, code, fields) in WORKLOADS {
         cases.push(Verdict::new(name, code, &workload(name.split(' ').next().unwrap(), fields, CONTAINER)));
     }

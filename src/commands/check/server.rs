@@ -8,7 +8,7 @@ use crate::{
     commands::dry_run::Asked,
     error::Result,
     findings::{Code, Finding},
-    manifest::{File, Manifest, Standing, custom::Definitions, immutable},
+    manifest::{File, Manifest, Node, Standing, custom::Definitions, gates, immutable},
     model::{Kind, Object, Text},
     report::words,
     source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
@@ -149,7 +149,10 @@ fn record(
         immutable::check(manifest, &new, &live);
     }
     match applied.answer {
-        Answer::Accepted { warnings, .. } => verdict::accepted(manifest, &warnings),
+        Answer::Accepted { object, warnings } => {
+            gates::keep_used(manifest, || Node::from(&object));
+            verdict::accepted(manifest, &warnings);
+        }
         Answer::NotPermitted { .. } => return Err(no_permission()),
         Answer::Refused { message, causes, warnings, .. } => {
             if let Some(needed) = input.iter().find(|other| is_missed(other, own, &message)) {
@@ -235,6 +238,9 @@ pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Resu
 
     let mut unread = Vec::new();
     for (kind, target, manifest) in compared {
+        if let Some(live) = source.objects().find(&target) {
+            gates::keep_used(manifest, || Node::from(&live.to_json()));
+        }
         match (source.objects().find(&target), decode_manifest(manifest.root.to_json())) {
             (Some(Object::Service(live)), _) if live.is_selector_only() => unread.push(typed_name(manifest)),
             (Some(live), Some(new)) => immutable::check(manifest, &new, &live),

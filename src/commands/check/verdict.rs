@@ -27,7 +27,11 @@ pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
 fn stops_pods(found: &Diagnostic, is_stateful_set: bool) -> bool {
     let Some((_, field)) = found.path.split_once("template.spec.") else { return false };
     found.code != Code::UnknownField
-        && (is_stateful_set || found.code == Code::InvalidImage || field == "nodeName")
+        && (is_stateful_set
+            || found.code == Code::InvalidImage
+            || (found.code == Code::RequestAndLimit && field.starts_with("resources."))
+            || field == "nodeName"
+            || field.ends_with(".image.reference"))
 }
 
 pub fn not_served(manifest: &mut Manifest) {

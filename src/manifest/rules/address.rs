@@ -1,4 +1,4 @@
-//! IP addresses and ranges in Services, endpoints and network policies.
+//! IP addresses and ranges in pods, Services, endpoints and network policies.
 
 use std::net::IpAddr;
 
@@ -56,8 +56,9 @@ pub fn cidr(c: &mut Checker, at: At, text: &str) -> Option<(IpAddr, u8)> {
         return None;
     };
     let has_host_bits = bits(address).checked_shl(length.into()).is_some_and(|rest| rest != 0);
+    let is_loose = |(start, digits): (&str, &str)| is_ambiguous(start) || digits != length.to_string();
     if c.version.has(Behaviour::StrictAddresses)
-        && (has_host_bits || text.split('/').next().is_some_and(is_ambiguous))
+        && (has_host_bits || text.split_once('/').is_some_and(is_loose))
     {
         c.error(at, CIDR.code, format!("{text:?} is an ambiguous CIDR"))
             .help("write the first address of the range, without leading zeros");

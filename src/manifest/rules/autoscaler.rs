@@ -124,9 +124,7 @@ fn target(c: &mut Checker, at: At, kind: &str) {
 fn scaling_rules(c: &mut Checker, at: At) {
     c.in_range(at.get("stabilizationWindowSeconds"), 0..=3600);
     c.one_of_if_set(at.get("selectPolicy"), &["Max", "Min", "Disabled"]);
-    if c.version.has(Behaviour::AutoscalerTolerance) {
-        c.non_negative_quantity(at.get("tolerance"));
-    }
+    c.non_negative_quantity(at.get("tolerance"));
     let policies = at.get("policies");
     if policies.is_set() {
         c.required(policies);

@@ -2,7 +2,6 @@
 
 use super::syntax::DNS_SUBDOMAIN;
 use crate::{
-    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -30,9 +29,7 @@ pub fn claim_spec(c: &mut Checker, spec: At) {
 fn request(c: &mut Checker, spec: At) {
     volume_traits(c, spec);
     c.label_selector(spec.get("selector"));
-    if c.version.has(Behaviour::VolumeAttributesClasses) {
-        c.format(spec.get("volumeAttributesClassName"), DNS_SUBDOMAIN);
-    }
+    c.format(spec.get("volumeAttributesClassName"), DNS_SUBDOMAIN);
     let storage = spec.path("resources.requests.storage");
     let found = match storage.quantity() {
         Some(size) if size.milli() <= 0 => {

@@ -65,6 +65,13 @@ impl Checker<'_> {
     /// `when` completes "… cannot be set".
     pub fn forbidden(&mut self, at: At, when: &str) {
         if at.is_filled() {
+            self.forbidden_if_set(at, when);
+        }
+    }
+
+    /// For a field where an empty string or list is not the same as none.
+    pub fn forbidden_if_set(&mut self, at: At, when: &str) {
+        if at.is_set() {
             self.field_error(at, Code::ForbiddenField, format!("cannot be set {when}"));
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{
     name_format,
-    syntax::{self, DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT},
+    syntax::{self, CONTROLLER_NAME, DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT},
 };
 use crate::{
     findings::Code,
@@ -15,20 +15,6 @@ const HOST: Format = Format {
     help: "write a lowercase DNS name with no scheme, port or path; a wildcard goes first, as in *.example.com",
     longest: 253,
     shape: |text| DNS_SUBDOMAIN.matches(text.strip_prefix("*.").unwrap_or(text)),
-};
-
-const CONTROLLER: Format = Format {
-    noun: "controller name",
-    help: "write a domain and a path, such as example.com/ingress-controller",
-    longest: 250,
-    shape: |text| {
-        text.split_once('/').is_some_and(|(domain, path)| {
-            DNS_SUBDOMAIN.matches(domain)
-                && !path.is_empty()
-                && path.bytes().all(|b| syntax::is_word_byte(b) || b"/~%!$&'()*+,;=:".contains(&b))
-        })
-    },
-    ..DNS_SUBDOMAIN
 };
 
 pub fn ingress(c: &mut Checker, root: At) {
@@ -117,7 +103,7 @@ fn reference(c: &mut Checker, at: At) {
 }
 
 pub fn class(c: &mut Checker, root: At) {
-    c.required_format(root.path("spec.controller"), CONTROLLER);
+    c.required_format(root.path("spec.controller"), CONTROLLER_NAME);
     let parameters = root.path("spec.parameters");
     if parameters.is_set() {
         reference(c, parameters);

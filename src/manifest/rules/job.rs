@@ -2,11 +2,10 @@
 
 use super::{
     pod, schedule,
-    syntax::{DNS_LABEL, Format, QUALIFIED_NAME, number},
+    syntax::{CONTROLLER_NAME, DNS_LABEL, Format, QUALIFIED_NAME, number},
     workload::selects_template,
 };
 use crate::{
-    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -14,18 +13,10 @@ use crate::{
 const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 const MAX_INDEXES: i64 = 100_000;
+/// Running or failed, where a Job of more than `MAX_INDEXES` counts failures by index.
+const MAX_TRACKED_INDEXES: i64 = 10_000;
 
-const CONTROLLER: Format = Format {
-    code: Code::InvalidName,
-    noun: "controller name",
-    help: "write a domain and a path, such as example.com/controller",
-    longest: 63,
-    shape: |text| {
-        text.split_once('/').is_some_and(|(domain, path)| {
-            super::syntax::DNS_SUBDOMAIN.matches(domain) && !path.is_empty() && !path.contains(' ')
-        })
-    },
-};
+const CONTROLLER: Format = Format { longest: 63, ..CONTROLLER_NAME };
 
 pub fn job(c: &mut Checker, root: At) {
     let (name, spec) = (root.get("metadata").get("name"), root.get("spec"));
@@ -121,9 +112,7 @@ fn job_spec(c: &mut Checker, spec: At, completions: Option<i64>) {
     ] {
         c.non_negative(spec.get(field));
     }
-    if c.version.has(Behaviour::JobManagedBy) {
-        c.format_if_set(spec.get("managedBy"), CONTROLLER);
-    }
+    c.format_if_set(spec.get("managedBy"), CONTROLLER);
     indexes(c, spec, completions);
     let has_policy = spec.get("podFailurePolicy").is_set();
     let replacements = ["Failed", "TerminatingOrFailed"];
@@ -152,10 +141,9 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
     let mode = spec.get("completionMode");
     let [per_index, failed, success] =
         ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"].map(|it| spec.get(it));
-    let has_success_policy = c.version.has(Behaviour::JobSuccessPolicy) && success.is_set();
     c.one_of_if_set(mode, &["NonIndexed", "Indexed"]);
     if mode.str() != "Indexed" {
-        for field in [per_index, failed].into_iter().chain(has_success_policy.then_some(success)) {
+        for field in [per_index, failed, success] {
             c.forbidden(field, "without completionMode: Indexed");
         }
         return;
@@ -168,13 +156,15 @@ fn indexes(c: &mut Checker, spec: At, completions: Option<i64>) {
         );
         return;
     };
-    c.in_range(spec.get("parallelism"), 0..=MAX_INDEXES);
-    c.in_range(failed, 0..=completions.min(MAX_INDEXES));
-    if failed.is_set() || (per_index.is_set() && completions > MAX_INDEXES) {
+    let is_large = per_index.is_set() && completions > MAX_INDEXES;
+    let most = if is_large { MAX_TRACKED_INDEXES } else { MAX_INDEXES };
+    c.in_range(spec.get("parallelism"), 0..=most);
+    c.in_range(failed, 0..=completions.min(most));
+    if failed.is_set() || is_large {
         c.required(per_index);
         c.required(failed);
     }
-    if has_success_policy && c.required(success.get("rules")) {
+    if success.is_set() && c.required(success.get("rules")) {
         c.at_most(success.get("rules"), 20);
         success.get("rules").items().for_each(|rule| success_rule(c, rule, completions));
     }

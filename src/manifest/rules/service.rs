@@ -183,8 +183,9 @@ fn load_balancer(c: &mut Checker, spec: At, annotations: At, kind: &str) {
     let (ranges, class) = (spec.get("loadBalancerSourceRanges"), spec.get("loadBalancerClass"));
     let annotated = annotations.get("service.beta.kubernetes.io/load-balancer-source-ranges");
     if kind != "LoadBalancer" {
-        for field in [ranges, annotated, class, spec.get("allocateLoadBalancerNodePorts")] {
-            c.forbidden(field, ONLY_LOAD_BALANCER);
+        c.forbidden(ranges, ONLY_LOAD_BALANCER);
+        for field in [annotated, class, spec.get("allocateLoadBalancerNodePorts")] {
+            c.forbidden_if_set(field, ONLY_LOAD_BALANCER);
         }
         return;
     }
@@ -216,7 +217,7 @@ fn traffic(c: &mut Checker, spec: At, kind: &str) {
     let distribution = spec.get("trafficDistribution");
     if c.version.has(Behaviour::PreferSameTraffic) {
         c.one_of_if_set(distribution, &["PreferClose", "PreferSameZone", "PreferSameNode"]);
-    } else if c.version.has(Behaviour::TrafficDistribution) {
+    } else {
         c.one_of_if_set(distribution, &["PreferClose"]);
     }
 }

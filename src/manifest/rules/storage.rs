@@ -7,7 +7,6 @@ use super::{
     syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format, LABEL_KEY, QUALIFIED_NAME},
 };
 use crate::{
-    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -58,18 +57,18 @@ pub fn volume(c: &mut Checker, root: At) {
     }
     let reclaim = spec.get("persistentVolumeReclaimPolicy");
     c.one_of(reclaim, &["Retain", "Delete", "Recycle"]);
-    if reclaim.str() == "Recycle" && spec.path("hostPath.path").str() == "/" {
+    let host_path = spec.path("hostPath.path").str();
+    let is_root = host_path.starts_with('/') && host_path.split('/').all(|step| matches!(step, "" | "."));
+    if reclaim.str() == "Recycle" && is_root {
         c.error(reclaim, Code::ConflictingFields, "Recycle would erase the node's root directory");
     }
     let (affinity, attributes) = (spec.get("nodeAffinity"), spec.get("volumeAttributesClassName"));
     if affinity.is_set() && c.required(affinity.get("required")) {
         c.node_selector(affinity.get("required"));
     }
-    if c.version.has(Behaviour::VolumeAttributesClasses) {
-        c.format_if_set(attributes, DNS_SUBDOMAIN);
-        if !spec.get("csi").is_set() {
-            c.forbidden(attributes, "unless the volume is a csi one");
-        }
+    c.format_if_set(attributes, DNS_SUBDOMAIN);
+    if !spec.get("csi").is_set() {
+        c.forbidden(attributes, "unless the volume is a csi one");
     }
     match c.at_most_one(spec, SOURCES) {
         Some(("csi", csi)) => csi_source(c, csi),
@@ -86,7 +85,14 @@ pub fn volume(c: &mut Checker, root: At) {
                 );
             }
         }
-        Some((kind, source)) => super::pod::volume::source(c, kind, source),
+        Some((kind, source)) => {
+            super::pod::volume::source(c, kind, source);
+            // A PersistentVolume has no namespace of its own for these to default to.
+            if matches!(kind, "cinder" | "storageos") && source.get("secretRef").is_set() {
+                c.required(source.get("secretRef").get("namespace"));
+            }
+            c.format_if_set(source.get("endpointsNamespace"), DNS_LABEL);
+        }
         None => {
             c.error(spec, Code::MissingField, "a PersistentVolume needs a source, such as csi, nfs or local");
         }

@@ -21,6 +21,20 @@ impl Format {
     }
 }
 
+pub const CONTROLLER_NAME: Format = Format {
+    noun: "controller name",
+    help: "write a domain and a path, such as example.com/controller",
+    longest: 250,
+    shape: |text| {
+        text.split_once('/').is_some_and(|(domain, path)| {
+            DNS_SUBDOMAIN.matches(domain)
+                && !path.is_empty()
+                && path.bytes().all(|b| is_word_byte(b) || b"/~%!$&'()*+,;=:".contains(&b))
+        })
+    },
+    ..DNS_SUBDOMAIN
+};
+
 pub const DNS_LABEL: Format = Format {
     code: Code::InvalidName,
     noun: "name",

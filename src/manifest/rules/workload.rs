@@ -6,7 +6,6 @@ use super::{
     syntax::{self, DNS_LABEL, Format},
 };
 use crate::{
-    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
     model::{Requirement, Text},
@@ -93,9 +92,7 @@ pub fn stateful_set(c: &mut Checker, root: At) {
     if let Some(rolling) = rolling_update(c, spec.get("updateStrategy"), "OnDelete") {
         c.non_negative(rolling.get("partition"));
         let unavailable = rolling.get("maxUnavailable");
-        if c.version.has(Behaviour::StatefulSetZeroUnavailableRefused)
-            && c.count_or_percent(unavailable) == Some(0)
-        {
+        if c.count_or_percent(unavailable) == Some(0) {
             c.field_error(unavailable, Code::OutOfRange, "cannot be 0");
         }
     }

@@ -1,4 +1,4 @@
-//! NodeVolumeLimits: how many volumes a CSI driver can attach to one node.
+//! NodeVolumeLimits: whether a node has a CSI driver, and how many volumes that can attach.
 
 use std::{collections::BTreeSet, rc::Rc};
 
@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use super::{Check, Subject};
 use crate::{
-    cluster::{Behaviour, Cluster, NodeId},
+    cluster::{Behaviour, Cluster, NodeId, NodeSet},
     model::*,
     scheduler::{Reason, check::Delta},
 };
@@ -61,11 +61,27 @@ impl Usage<'_> {
     }
 }
 
+/// The nodes that lack a driver which asks for pods to be kept off them.
+fn lacking(cluster: &Cluster, driver: &Text) -> Option<NodeSet> {
+    let is_required = cluster.version.has(Behaviour::MissingDriverBarsNode)
+        && cluster.csi_drivers.named(driver)?.spec.prevent_pod_scheduling_if_missing
+        && cluster.coverage.knows_all(Kind::CSINode);
+    let has_driver = |node: NodeId| {
+        let csi_node = cluster.csi_nodes.named(cluster.node_name(node));
+        csi_node.is_some_and(|csi_node| csi_node.spec.drivers.iter().any(|own| own.name == *driver))
+    };
+    is_required.then(|| cluster.all_nodes().filter(|node| !has_driver(node)))
+}
+
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let Subject { cluster, pod } = subject;
     let by_driver =
         attachments(cluster, pod).map(|volume| (volume.driver, volume.volume_handle)).into_group_map();
     for (driver, handles) in by_driver.into_iter().sorted() {
+        if let Some(nodes) = lacking(cluster, &driver) {
+            let driver = driver.clone();
+            checks.push(Check::rejecting(nodes, move |_| Reason::MissingDriver(driver.clone())));
+        }
         let counted = cluster.version.has(Behaviour::LeftoverAttachmentsCount);
         let attached = (cluster.volume_attachments.iter())
             .filter(|attachment| counted && attachment.spec.attacher == driver)

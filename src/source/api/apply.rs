@@ -57,7 +57,10 @@ impl Api {
         };
         let answer = if body == json!({}) {
             // kubectl sends nothing for an unchanged object, so nothing can refuse it.
-            Answer::Accepted { object: Value::Null, warnings: Vec::new() }
+            Answer::Accepted {
+                object: live.as_ref().map(spec_only).unwrap_or_default(),
+                warnings: Vec::new(),
+            }
         } else {
             let (collection, name, field_manager) = (collection.clone(), name.into(), field_manager.into());
             match self.dry_run_one(&DryRun::Apply { collection, name, verb, body, field_manager })? {
@@ -65,13 +68,20 @@ impl Api {
                 Answer::Refused { reason, warnings, .. } if reason == "AlreadyExists" => {
                     Answer::Accepted { object: Value::Null, warnings }
                 }
-                Answer::Accepted { warnings, .. } => Answer::Accepted { object: Value::Null, warnings },
+                Answer::Accepted { object, warnings } => {
+                    Answer::Accepted { object: spec_only(&object), warnings }
+                }
                 other => other,
             }
         };
         let live = live.filter(|_| !matches!(answer, Answer::Accepted { .. }));
         Ok(Applied { live, answer })
     }
+}
+
+/// Enough of an accepted object to show which gated fields the server keeps.
+fn spec_only(object: &Value) -> Value {
+    json!({"spec": object["spec"], "template": object["template"]})
 }
 
 fn as_new(mut object: Value) -> Value {

@@ -65,6 +65,16 @@ fn init(c: &mut Checker, pod: &Pod, container: At) {
     if policy.str() == "Always" {
         return probe::check(c, pod, container);
     }
+    if c.version.has(Behaviour::InitResizeRestartRefused) {
+        let restarts = container.get("resizePolicy").items().map(|policy| policy.get("restartPolicy"));
+        for restart in restarts.filter(|restart| restart.str() == "RestartContainer") {
+            c.field_error(
+                restart,
+                Code::ConflictingFields,
+                "must be NotRequired in an init container that is no sidecar",
+            );
+        }
+    }
     for field in ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"] {
         c.forbidden(
             container.get(field),

@@ -1,5 +1,6 @@
 //! Pods. A template is held to the same rules: the server stores some that no pod can be made from.
 
+mod annotations;
 mod container;
 mod env;
 mod mounts;
@@ -25,6 +26,8 @@ use crate::{
 struct Pod<'a> {
     metadata: At<'a>,
     spec: At<'a>,
+    /// A Pod, which gets defaults that a template does not.
+    is_bare: bool,
     /// By name. A StatefulSet's claim template stands here too.
     volumes: FxHashMap<&'a str, Volume<'a>>,
 }
@@ -66,7 +69,8 @@ fn check(c: &mut Checker, object: At, claims: &[&str]) {
     let spec = object.get("spec");
     let listed = spec.get("volumes").items().map(|volume| (volume.get("name").str(), Volume::Listed(volume)));
     let volumes = listed.chain(claims.iter().map(|name| (*name, Volume::ClaimTemplate))).collect();
-    let pod = Pod { metadata: object.get("metadata"), spec, volumes };
+    let pod =
+        Pod { metadata: object.get("metadata"), spec, is_bare: c.root.get("kind").str() == "Pod", volumes };
 
     container::check(c, &pod);
     volume::check(c, &pod);
@@ -74,10 +78,11 @@ fn check(c: &mut Checker, object: At, claims: &[&str]) {
     scheduling::check(c, &pod);
     security::pod(c, &pod);
     network::check(c, &pod);
+    annotations::check(c, &pod);
     settings(c, &pod);
 }
 
-fn settings(c: &mut Checker, &Pod { spec, metadata, .. }: &Pod) {
+fn settings(c: &mut Checker, &Pod { spec, .. }: &Pod) {
     c.one_of(spec.get("restartPolicy"), &["Always", "OnFailure", "Never"]);
     c.in_range(spec.get("activeDeadlineSeconds"), 1..=i32::MAX.into());
     let account = spec.get("serviceAccountName");
@@ -87,12 +92,6 @@ fn settings(c: &mut Checker, &Pod { spec, metadata, .. }: &Pod) {
         c.required_format(gate.get("conditionType"), QUALIFIED_NAME);
     }
     c.forbidden(spec.get("ephemeralContainers"), "in a manifest: kubectl debug adds them to a running pod");
-
-    let cost = metadata.get("annotations").get("controller.kubernetes.io/pod-deletion-cost");
-    let is_plain = |text: &str| text == "0" || !text.starts_with(['+', '0']);
-    if let Some(text) = cost.text().filter(|text| !is_plain(text) || text.parse::<i32>().is_err()) {
-        c.error(cost, Code::InvalidAnnotation, format!("deletion cost {text:?} is not a 32-bit integer"));
-    }
 }
 
 /// Reports a name that nothing in `list` has.

@@ -4,7 +4,6 @@ use rustc_hash::FxHashSet;
 
 use super::{Pod, Volume, not_found};
 use crate::{
-    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -71,14 +70,12 @@ fn mount_options(c: &mut Checker, container: At, mount: At) {
         );
     }
     let recursive = mount.get("recursiveReadOnly");
-    if c.version.has(Behaviour::RecursiveReadOnlyMounts) {
-        c.one_of_if_set(recursive, &["Disabled", "IfPossible", "Enabled"]);
-        if matches!(recursive.str(), "IfPossible" | "Enabled") {
-            if !mount.get("readOnly").is_true() {
-                c.forbidden(recursive, "without readOnly: true");
-            } else if !matches!(propagation.str(), "" | "None") {
-                c.forbidden(recursive, "along with mountPropagation");
-            }
+    c.one_of_if_set(recursive, &["Disabled", "IfPossible", "Enabled"]);
+    if matches!(recursive.str(), "IfPossible" | "Enabled") {
+        if !mount.get("readOnly").is_true() {
+            c.forbidden(recursive, "without readOnly: true");
+        } else if !matches!(propagation.str(), "" | "None") {
+            c.forbidden(recursive, "along with mountPropagation");
         }
     }
 }

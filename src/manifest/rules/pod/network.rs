@@ -7,8 +7,9 @@ use crate::{
     manifest::{
         At, Checker,
         rules::{
+            address,
             common::PROTOCOLS,
-            syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, IP},
+            syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format},
         },
     },
 };
@@ -50,14 +51,14 @@ pub fn check(c: &mut Checker, pod: &Pod) {
     c.format(spec.get("hostname"), DNS_LABEL);
     c.format(spec.get("subdomain"), DNS_LABEL);
     let name = spec.get("hostnameOverride");
-    if c.version.has(Behaviour::HostnameOverride) {
-        c.format_if_set(name, Format { longest: 64, ..DNS_SUBDOMAIN });
-        if is_on_host || spec.get("setHostnameAsFQDN").is_true() {
-            c.forbidden(name, "along with hostNetwork or setHostnameAsFQDN");
-        }
+    c.format_if_set(name, Format { longest: 64, ..DNS_SUBDOMAIN });
+    if is_on_host || spec.get("setHostnameAsFQDN").is_true() {
+        c.forbidden(name, "along with hostNetwork or setHostnameAsFQDN");
     }
     for alias in spec.get("hostAliases").items() {
-        c.required_format(alias.get("ip"), IP);
+        if c.required(alias.get("ip")) {
+            address::ip(c, alias.get("ip"));
+        }
         alias.get("hostnames").items().for_each(|name| c.format_if_set(name, DNS_SUBDOMAIN));
     }
     dns(c, spec);
@@ -104,7 +105,7 @@ fn dns(c: &mut Checker, spec: At) {
         c.error(servers, Code::MissingField, "dnsPolicy None needs dnsConfig.nameservers");
     }
     c.at_most(servers, 3);
-    servers.items().for_each(|server| c.format_if_set(server, IP));
+    servers.items().for_each(|server| _ = address::ip(c, server));
     c.at_most(searches, 32);
     let format = if c.version.has(Behaviour::RelaxedDnsSearches) { SEARCH_SINCE_1_33 } else { SEARCH };
     searches.items().for_each(|search| c.format_if_set(search, format));

@@ -62,7 +62,11 @@ fn handler(c: &mut Checker, pod: &Pod, handler: At, actions: &[&str]) {
 
 fn sleep(c: &mut Checker, pod: &Pod, seconds: At) {
     let grace = pod.spec.get("terminationGracePeriodSeconds");
-    let most = grace.int().unwrap_or(30);
+    let most = match grace.int() {
+        // Only in a Pod does the server make this one second.
+        Some(..0) if pod.is_bare => 1,
+        written => written.unwrap_or(30),
+    };
     c.in_range(seconds, i64::from(!c.version.has(Behaviour::ZeroSleep))..=i64::MAX);
     if let Some(sleep) = seconds.int().filter(|sleep| *sleep > most && !grace.is_invalid()) {
         c.error(

@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::{Pod, not_found};
 use crate::{
-    cluster::Behaviour,
     cluster::{Counting, container_total, spelling::closest},
     findings::Code,
     manifest::{
@@ -23,20 +22,25 @@ const HUGE_PAGES: &str = "hugepages-";
 pub fn container(c: &mut Checker, pod: &Pod, container: At, pod_claims: &FxHashSet<&str>) {
     let resources = container.get("resources");
     requirements(c, resources);
+    huge_pages_alone(c, resources);
     let claims = resources.get("claims").items();
     for claim in claims.clone() {
         let name = claim.get("name");
-        // Before 1.34 the server drops claims unread, unless a feature gate is on.
-        if c.version.has(Behaviour::DynamicResources) && c.required(name) && !pod_claims.contains(name.str())
-        {
+        if c.required(name) && !pod_claims.contains(name.str()) {
             not_found(c, name, Code::UnknownClaim, "resourceClaims", pod_claims.iter().copied());
         }
         c.format(claim.get("request"), DNS_LABEL);
     }
-    c.unique_by("claim", claims.map(|claim| (claim, (claim.get("name").str(), claim.get("request").str()))));
-    if c.version.has(Behaviour::ResizePolicy) {
-        resize_policy(c, pod, container.get("resizePolicy"));
+    let keyed = claims.map(|claim| (claim, (claim.get("name").str(), claim.get("request").str())));
+    c.unique_by("claim", keyed.clone());
+    let whole: FxHashSet<_> =
+        keyed.clone().filter_map(|(_, (name, request))| request.is_empty().then_some(name)).collect();
+    for (claim, (name, _)) in keyed.filter(|(_, (name, request))| !request.is_empty() && whole.contains(name))
+    {
+        c.error(claim, Code::DuplicateValue, format!("claim {name:?} is listed both whole and by request"))
+            .help("keep one of them: the whole claim has all its requests");
     }
+    resize_policy(c, pod, container.get("resizePolicy"));
 }
 
 fn requirements(c: &mut Checker, resources: At) {
@@ -75,6 +79,10 @@ fn requirements(c: &mut Checker, resources: At) {
             _ => {}
         }
     }
+}
+
+fn huge_pages_alone(c: &mut Checker, resources: At) {
+    let (requests, limits) = (resources.get("requests"), resources.get("limits"));
     let mut names = requests.entries().chain(limits.entries()).map(|(name, _)| name);
     if names.clone().any(|name| name.starts_with(HUGE_PAGES))
         && !names.any(|name| matches!(name, CPU | MEMORY))
@@ -136,10 +144,6 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
     for (name, at) in pod.spec.get("overhead").entries() {
         amount(c, name, at);
     }
-    // Before 1.34 the server drops both unread, unless feature gates are on.
-    if !c.version.has(Behaviour::PodLevelResources) {
-        return;
-    }
     let claims = pod.spec.get("resourceClaims").items();
     c.unique("claim name", claims.clone().map(|claim| claim.get("name")));
     for claim in claims {
@@ -151,7 +155,7 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
     let resources = pod.spec.get("resources");
     if resources.is_set() {
         requirements(c, resources);
-        c.forbidden(resources.get("claims"), "for the pod as a whole");
+        c.forbidden_if_set(resources.get("claims"), "for the pod as a whole");
         pod_level(c, pod, resources);
     }
 }
@@ -162,8 +166,18 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
     let spec =
         json!({"containers": containers("containers"), "initContainers": containers("initContainers")});
     // What does not fit the model has failed the schema.
-    let modelled = model::from_json::<model::Pod>(&json!({"spec": spec})).unwrap_or_default();
+    let mut modelled = model::from_json::<model::Pod>(&json!({"spec": spec})).unwrap_or_default();
+    for container in modelled.spec_mut().all_containers_mut() {
+        container.resources.requests.fill_from(&container.resources.limits);
+    }
     let mut total = container_total(&modelled, Counting::Requests);
+
+    // A Pod with a limit of its own takes its containers' cpu and memory as its requests.
+    let inherits =
+        pod.is_bare && limits.entries().len() > 0 && total.get(CPU).or(total.get(MEMORY)).is_some();
+    if !inherits {
+        huge_pages_alone(c, resources);
+    }
 
     // A limit stands in for a request that is left out.
     let stand_ins = limits.entries().take(MAX_RESOURCES).filter(|(name, _)| !requests.get(name).is_set());
@@ -178,7 +192,8 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
                 at,
                 Code::RequestAndLimit,
                 format!("the pod has {own} of {name}, but its containers request {needed}"),
-            );
+            )
+            .help("raise it, or lower theirs; a container with only a limit requests all of it");
         }
     }
     for container in pod.spec.get("containers").items() {

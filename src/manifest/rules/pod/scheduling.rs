@@ -86,9 +86,6 @@ fn pod_term(c: &mut Checker, pod: &Pod, term: At) {
     c.label_selector(term.get("labelSelector"));
     c.label_selector(term.get("namespaceSelector"));
     term.get("namespaces").items().for_each(|name| c.format_if_set(name, DNS_LABEL));
-    if !c.version.has(crate::cluster::Behaviour::AffinityLabelKeys) {
-        return;
-    }
     label_keys(c, term, "matchLabelKeys", |key| has_label(pod, key));
     label_keys(c, term, "mismatchLabelKeys", |_| false);
     let mismatched: FxHashSet<_> = term.get("mismatchLabelKeys").items().map(At::str).collect();

@@ -6,12 +6,13 @@ use crate::{
     findings::Code,
     manifest::{
         At, Checker,
-        rules::syntax::{DNS_SUBDOMAIN, Format},
+        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format},
     },
 };
 
 const IDS: std::ops::RangeInclusive<i64> = 0..=i32::MAX as i64;
-const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
+const MAX_APPARMOR_NAME: usize = 4095;
+const MAX_CREDENTIAL_SPEC: usize = 64 * 1024;
 
 const SYSCTL: Format = Format {
     code: Code::InvalidName,
@@ -54,14 +55,16 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
     c.in_range(context.get("fsGroup"), IDS);
     context.get("supplementalGroups").items().for_each(|group| c.in_range(group, IDS));
     c.one_of_if_set(context.get("fsGroupChangePolicy"), &["OnRootMismatch", "Always"]);
-    if c.version.has(Behaviour::PodSecurityContextPolicies) {
-        c.one_of_if_set(context.get("supplementalGroupsPolicy"), &["Merge", "Strict"]);
-        c.one_of_if_set(context.get("seLinuxChangePolicy"), &["Recursive", "MountOption"]);
-    }
+    c.one_of_if_set(context.get("supplementalGroupsPolicy"), &["Merge", "Strict"]);
+    let relabelling: &[&str] = if c.version.has(Behaviour::SeLinuxMountOption) {
+        &["Recursive", "MountOption"]
+    } else {
+        &["Recursive"]
+    };
+    c.one_of_if_set(context.get("seLinuxChangePolicy"), relabelling);
     sysctls(c, spec, context.get("sysctls"));
     host_namespaces(c, pod);
     host_process(c, pod);
-    annotations(c, pod);
 
     if spec.get("os").is_set() {
         c.required_one_of(spec.get("os").get("name"), &["linux", "windows"]);
@@ -78,11 +81,9 @@ pub fn pod(c: &mut Checker, pod: &Pod) {
 pub fn container(c: &mut Checker, pod: &Pod, context: At) {
     shared(c, pod, context);
     let mount = context.get("procMount");
-    if c.version.has(Behaviour::ProcMount) {
-        c.one_of_if_set(mount, &["Default", "Unmasked"]);
-        if mount.str() == "Unmasked" && pod.spec.get("hostUsers").bool() != Some(false) {
-            c.field_error(mount, Code::ConflictingFields, "can be Unmasked only with hostUsers: false");
-        }
+    c.one_of_if_set(mount, &["Default", "Unmasked"]);
+    if mount.str() == "Unmasked" && pod.spec.get("hostUsers").bool() != Some(false) {
+        c.field_error(mount, Code::ConflictingFields, "can be Unmasked only with hostUsers: false");
     }
     let escalation = context.get("allowPrivilegeEscalation");
     if escalation.bool() == Some(false) {
@@ -110,6 +111,7 @@ fn shared(c: &mut Checker, pod: &Pod, context: At) {
     if name.text().is_some_and(|name| name.is_empty() || name.trim() != name) {
         c.field_error(name, Code::InvalidValue, "cannot be empty, or have space around it");
     }
+    max_bytes(c, name, MAX_APPARMOR_NAME);
     windows_options(c, context.get("windowsOptions"));
     match pod.spec.get("os").get("name").str() {
         "linux" => c.forbidden(context.get("windowsOptions"), "in a Linux pod"),
@@ -125,18 +127,38 @@ fn profile(c: &mut Checker, profile: At) {
     let (kind, file) = (profile.get("type"), profile.get("localhostProfile"));
     c.required_one_of(kind, &["RuntimeDefault", "Unconfined", "Localhost"]);
     if kind.str() != "Localhost" {
-        c.forbidden(file, "unless type is Localhost");
+        c.forbidden_if_set(file, "unless type is Localhost");
     } else if !file.is_set() {
         c.required(file);
     }
 }
 
+fn max_bytes(c: &mut Checker, at: At, most: usize) {
+    if at.str().len() > most {
+        c.field_error(at, Code::TooLong, format!("has {} bytes, but {most} is the most", at.str().len()));
+    }
+}
+
+/// A NetBIOS name, or a DNS name in either case.
+fn is_windows_domain(text: &str) -> bool {
+    let is_netbios = (1..=15).contains(&text.chars().count())
+        && !text.starts_with('.')
+        && !text.contains(['/', ':', '*', '?', '"', '<', '>', '|']);
+    is_netbios
+        || (text.len() < 256 && text.to_ascii_lowercase().split('.').all(|label| DNS_LABEL.matches(label)))
+}
+
 fn windows_options(c: &mut Checker, options: At) {
     c.format_if_set(options.get("gmsaCredentialSpecName"), DNS_SUBDOMAIN);
+    let credentials = options.get("gmsaCredentialSpec");
+    if credentials.is_set() && c.required(credentials) {
+        max_bytes(c, credentials, MAX_CREDENTIAL_SPEC);
+    }
     let user = options.get("runAsUserName");
     let Some(text) = user.text() else { return };
     let name = text.split_once('\\').map_or(text, |(_, name)| name);
     if name.trim_matches(['.', ' ']).is_empty()
+        || text.split_once('\\').is_some_and(|(domain, _)| !is_windows_domain(domain))
         || name.len() > 104
         || name.contains(|c| "\"/\\:;|=,+*?<>@[]".contains(c))
         || text.contains(|c: char| c.is_ascii_control())
@@ -181,7 +203,7 @@ fn host_namespaces(c: &mut Checker, pod: &Pod) {
             "cannot be true along with hostPID",
         );
     }
-    if !c.version.has(Behaviour::UserNamespaces) || spec.get("hostUsers").bool() != Some(false) {
+    if spec.get("hostUsers").bool() != Some(false) {
         return;
     }
     for field in ["hostNetwork", "hostPID", "hostIPC"].map(|it| spec.get(it)) {
@@ -213,28 +235,5 @@ fn host_process(c: &mut Checker, pod: &Pod) {
     }
     if !pod.spec.get("hostNetwork").is_true() {
         c.error(pod.spec.get("hostNetwork"), Code::ConflictingFields, "hostProcess needs hostNetwork: true");
-    }
-}
-
-/// The annotations that came before the profile fields.
-fn annotations(c: &mut Checker, pod: &Pod) {
-    for (key, value) in pod.metadata.get("annotations").entries() {
-        let also_valid = if let Some(name) = key.strip_prefix(APPARMOR_ANNOTATION) {
-            if !pod.containers().any(|container| container.get("name").str() == name) {
-                c.key_error(value, Code::InvalidAnnotation, format!("the pod has no container {name:?}"));
-            }
-            ""
-        } else if key == "seccomp.security.alpha.kubernetes.io/pod"
-            || key.starts_with("container.seccomp.security.alpha.kubernetes.io/")
-        {
-            "docker/default"
-        } else {
-            continue;
-        };
-        let text = value.str();
-        if !["runtime/default", "unconfined", also_valid].contains(&text) && !text.starts_with("localhost/") {
-            c.error(value, Code::InvalidAnnotation, format!("{text:?} is not a profile"))
-                .help("use runtime/default, unconfined or localhost/NAME");
-        }
     }
 }

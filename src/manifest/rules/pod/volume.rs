@@ -1,5 +1,10 @@
 //! A pod's volumes, and what each kind of source needs.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rustc_hash::FxHashSet;
+
 use super::{
     Pod, Volume,
     container::PULL_POLICIES,
@@ -38,12 +43,42 @@ pub(super) fn check(c: &mut Checker, pod: &Pod) {
         |volume: &At| matches!(pod.volumes.get(volume.get("name").str()), Some(Volume::ClaimTemplate));
     let volumes = pod.spec.get("volumes").items().filter(|volume| !is_replaced(volume));
     c.unique("volume name", volumes.clone().map(|volume| volume.get("name")));
+    if pod.is_bare {
+        ephemeral_claims(c, pod);
+    }
     for volume in volumes {
+        let iscsi = volume.get("iscsi");
+        if iscsi.get("initiatorName").is_set() {
+            iscsi_interface(c, volume.get("name"), iscsi);
+        }
         c.required_format(volume.get("name"), Format { noun: "volume name", ..DNS_LABEL });
         let kinds: Vec<_> =
             sources(volume).map(|(kind, _)| kind).filter(|kind| needs(kind).is_some()).collect();
         if let Some((kind, at)) = c.at_most_one(volume, &kinds) {
             source(c, kind, at);
+        }
+    }
+}
+
+/// An ephemeral volume's claim is named after the pod and the volume.
+fn ephemeral_claims(c: &mut Checker, pod: &Pod) {
+    let (name, volumes) = (pod.metadata.get("name").str(), pod.spec.get("volumes").items());
+    let mut made = FxHashSet::default();
+    for volume in volumes.clone().filter(|volume| volume.get("ephemeral").is_set()) {
+        let claim = format!("{name}-{}", volume.get("name").str());
+        if claim.len() > DNS_SUBDOMAIN.longest {
+            let message =
+                format!("its claim's name would have {} characters, which is too many", claim.len());
+            c.error(volume.get("name"), Code::InvalidName, message)
+                .help("shorten the pod's name, or the volume's");
+        }
+        made.insert(claim);
+    }
+    for claim in volumes.map(|volume| volume.get("persistentVolumeClaim").get("claimName")) {
+        if made.contains(claim.str()) {
+            let message =
+                format!("claim {:?} is the one made for an ephemeral volume of this pod", claim.str());
+            c.error(claim, Code::InvalidReference, message).help("mount that volume instead");
         }
     }
 }
@@ -105,7 +140,31 @@ pub fn source(c: &mut Checker, kind: &str, source: At) {
         }
         "iscsi" => iscsi(c, source),
         "fc" => fibre_channel(c, source),
-        "flocker" => _ = c.exactly_one(source, &["datasetName", "datasetUUID"]),
+        "flocker" => {
+            if let Some(("datasetName", name)) = c.exactly_one(source, &["datasetName", "datasetUUID"])
+                && name.str().contains('/')
+            {
+                c.field_error(name, Code::InvalidName, "cannot contain '/'");
+            }
+        }
+        "flexVolume" => flex_options(c, source.get("options")),
+        "quobyte" if source.get("registry").is_filled() => {
+            let registry = source.get("registry");
+            if !registry.str().split(',').all(|server| server.contains(':')) {
+                c.field_error(
+                    registry,
+                    Code::InvalidValue,
+                    "must be HOST:PORT, or several with commas between",
+                );
+            }
+        }
+        "cinder" | "storageos" => {
+            c.format(source.get("volumeName"), DNS_LABEL);
+            c.format(source.get("volumeNamespace"), DNS_LABEL);
+            if source.get("secretRef").is_set() {
+                c.required(source.get("secretRef").get("name"));
+            }
+        }
         "gitRepo" => relative_path(c, source.get("directory")),
         "awsElasticBlockStore" | "gcePersistentDisk" => c.in_range(source.get("partition"), 0..=255),
         "azureDisk" => azure_disk(c, source),
@@ -160,10 +219,34 @@ fn projected(c: &mut Checker, volume: At) {
                 files(c, kind, source);
                 paths.extend(source.get("items").items().map(|item| item.get("path")));
             }
+            Some(("clusterTrustBundle", bundle)) => {
+                if let Some((by, name)) = c.exactly_one(bundle, &["name", "signerName"])
+                    && c.required(name)
+                    && by == "name"
+                {
+                    c.forbidden(bundle.get("labelSelector"), "along with name");
+                }
+                c.label_selector(bundle.get("labelSelector"));
+                file_path(c, bundle.get("path"));
+                paths.push(bundle.get("path"));
+            }
             _ => {}
         }
     }
     c.unique("path", paths);
+}
+
+fn flex_options(c: &mut Checker, options: At) {
+    for (key, value) in options.entries() {
+        let domain = format!(".{}", key.split('/').next().unwrap_or_default().to_lowercase());
+        if domain.ends_with(".kubernetes.io") || domain.ends_with(".k8s.io") {
+            c.key_error(
+                value,
+                Code::InvalidKey,
+                format!("option {key:?} is in a domain that Kubernetes reserves"),
+            );
+        }
+    }
 }
 
 fn claim_template(c: &mut Checker, template: At) {
@@ -178,17 +261,31 @@ fn claim_template(c: &mut Checker, template: At) {
     claim_spec(c, template.get("spec"));
 }
 
+const ISCSI_NAME: Format = Format {
+    code: Code::InvalidValue,
+    noun: "iSCSI name",
+    help: "write iqn.YYYY-MM.DOMAIN:NAME, eui. and 16 digits, or naa. and 32",
+    longest: usize::MAX,
+    shape: |text| {
+        static FORMS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            let qualified = "iqn[.][0-9]{4}-[0-9]{2}[.][A-Za-z0-9.-]+:[^,;*&$|[:space:]]+";
+            Regex::new(&format!("^({qualified}|eui.[A-Za-z0-9]{{16}}|naa.[A-Za-z0-9]{{32}})$")).ok()
+        });
+        FORMS.as_ref().is_some_and(|forms| forms.is_match(text))
+    },
+};
+
+/// With an initiator of its own, a volume gets an interface that is named after it and its portal.
+fn iscsi_interface(c: &mut Checker, name: At, source: At) {
+    if name.str().len() + source.get("targetPortal").str().len() > 63 {
+        c.field_error(name, Code::TooLong, "and targetPortal can have 63 characters between them");
+    }
+}
+
 fn iscsi(c: &mut Checker, source: At) {
     c.in_range(source.get("lun"), 0..=255);
-    for name in [source.get("iqn"), source.get("initiatorName")] {
-        if name.is_filled() && !["iqn", "eui", "naa"].iter().any(|start| name.str().starts_with(start)) {
-            c.field_error(
-                name,
-                Code::InvalidValue,
-                format!("{:?} must start with iqn, eui or naa", name.str()),
-            );
-        }
-    }
+    c.format(source.get("iqn"), ISCSI_NAME);
+    c.format_if_set(source.get("initiatorName"), ISCSI_NAME);
     if source.get("chapAuthDiscovery").is_true() || source.get("chapAuthSession").is_true() {
         c.required(source.get("secretRef"));
     }
