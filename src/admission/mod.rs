@@ -5,8 +5,10 @@ mod classes;
 mod defaults;
 mod eviction;
 mod limit_ranger;
+pub mod matching;
 mod node_selector;
 pub mod pod_security;
+pub mod policy;
 mod quota;
 mod refusal;
 #[cfg(test)]
@@ -30,6 +32,8 @@ use crate::{
 pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (Pod, Vec<Refusal>) {
     let (pod, mut refusals) = mutate(cluster, pod);
     refusals.extend(pod_security::check(cluster, &pod));
+    let denials = policy::of_pod(cluster, &pod).denials;
+    refusals.extend(denials.into_iter().map(|denial| Refusal::Policy(denial.into())));
     if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata)) {
         refusals.push(Refusal::recorded(message, None, Standing::Confirmed));
     }

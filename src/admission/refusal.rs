@@ -21,6 +21,7 @@ pub enum Refusal {
         request: Quantity,
         limit: Quantity,
     },
+    Policy(Box<super::policy::Denial>),
     NoServiceAccount {
         name: Text,
     },
@@ -219,6 +220,7 @@ impl Refusal {
     pub fn checks(&self) -> Option<Vec<String>> {
         match self {
             Self::PodSecurity(found) => Some(found.failed.iter().map(|one| one.check.to_owned()).collect()),
+            Self::Policy(denial) => Some(vec![denial.policy.to_string()]),
             Self::Recorded { rule: "PodSecurity", message, .. } => Some(pod_security::quoted_checks(message)),
             Self::Recorded { rule: "ValidatingAdmissionPolicy", message, .. } => {
                 let named = message.split("ValidatingAdmissionPolicy '").skip(1);
@@ -232,6 +234,7 @@ impl Refusal {
         match self {
             Self::QuotaExceeded(_) | Self::QuotaNeedsValues { .. } => "ResourceQuota",
             Self::OutOfRange(_) | Self::DefaultLimitBelowRequest { .. } => "LimitRanger",
+            Self::Policy(_) => super::policy::RULE,
             Self::NoServiceAccount { .. } => "ServiceAccount",
             Self::NoPriorityClass { .. } => "Priority",
             Self::NoRuntimeClass { .. } | Self::RuntimeSelectorConflict { .. } => "RuntimeClass",

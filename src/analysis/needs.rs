@@ -48,6 +48,7 @@ const KINDS: &[Row] = &[
     (Kind::ServiceAccount, Stage::Admit, Fetch::Own, names_account),
     (Kind::PriorityClass, Stage::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
     (Kind::RuntimeClass, Stage::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),
+    (Kind::ValidatingAdmissionPolicy, Stage::Admit, Fetch::All, |_| true),
     (Kind::Node, Stage::Place, Fetch::All, |_| true),
     (Kind::Pod, Stage::Place, Fetch::All, |_| true),
     (Kind::DaemonSet, Stage::Place, Fetch::All, |_| false),

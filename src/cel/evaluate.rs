@@ -1,23 +1,24 @@
 //! The walk over an expression: variables, literals, logic and loops. Each step is paid for.
 
+mod macros;
+
 use std::{collections::HashMap, mem, sync::Arc};
 
 use kube::core::cel::cel::{
     IdedExpr,
     common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, MapExpr, SelectExpr, operators},
-    objects::Map,
+    objects::{Key, Map},
 };
 
-use super::{Budget, Failure, Value, as_optional, functions, library};
+use super::{Budget, Failure, Value, as_optional, functions, library, partial, types};
 
 type Outcome = Result<Value, Failure>;
 
 /// The parser's name for what a loop has gathered so far. No expression can spell it.
 const ACCUMULATOR: &str = "@result";
 
-pub fn evaluate(tree: &IdedExpr, variables: &[(&str, Value)], budget: &mut Budget) -> Outcome {
-    let scope = variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect();
-    Walk { scope, budget }.value(tree)
+pub fn evaluate(tree: &IdedExpr, variables: &[(&str, Outcome)], budget: &mut Budget) -> Outcome {
+    Walk { scope: variables.to_vec(), budget }.value(tree)
 }
 
 struct Walk<'a> {
@@ -38,7 +39,8 @@ impl<'a> Walk<'a> {
                 Ok(value)
             }
             Expr::Ident(name) => {
-                self.variable(name).cloned().unwrap_or_else(|| Err(Failure::Undeclared(name.clone())))
+                let undeclared = || types::named(name).ok_or_else(|| Failure::Undeclared(name.clone()));
+                self.variable(name).cloned().unwrap_or_else(undeclared)
             }
             Expr::Select(select) => self.select(select),
             Expr::Call(call) => self.operator(call),
@@ -62,6 +64,12 @@ impl<'a> Walk<'a> {
     }
 
     fn select(&mut self, select: &'a SelectExpr) -> Outcome {
+        if let Expr::Ident(prefix) = &select.operand.expr
+            && self.variable(prefix).is_none()
+            && let Some(value) = self.variable(&format!("{prefix}.{}", select.field))
+        {
+            return value.clone().map(|value| if select.test { Value::Bool(true) } else { value });
+        }
         let (holder, field) = (self.value(&select.operand)?, Value::from(select.field.as_str()));
         if select.test {
             Ok(Value::Bool(functions::member(&holder, &field, self.budget)?.is_some()))
@@ -87,7 +95,7 @@ impl<'a> Walk<'a> {
             {
                 self.gather(right)
             }
-            _ => self.function(call),
+            _ => self.expand(call).unwrap_or_else(|| self.function(call)),
         }
     }
 
@@ -168,11 +176,7 @@ impl<'a> Walk<'a> {
         let items = match self.value(&each.iter_range)? {
             Value::List(items) => items,
             Value::Map(map) => {
-                self.budget.spend(map.map.len())?;
-                // In a fixed order, so that every run gives the same report.
-                let mut keys: Vec<_> = map.map.keys().collect();
-                keys.sort_unstable();
-                Arc::new(keys.into_iter().map(Value::from).collect())
+                Arc::new(sorted_keys(&map, self.budget)?.into_iter().map(Value::from).collect())
             }
             _ => return Err(Failure::wrong_type()),
         };
@@ -194,6 +198,15 @@ impl<'a> Walk<'a> {
         }
         self.value(&each.result)
     }
+}
+
+/// In a fixed order, so that every run gives the same report.
+fn sorted_keys<'m>(map: &'m Map, budget: &mut Budget) -> Result<Vec<&'m Key>, Failure> {
+    partial::require_keys(map)?;
+    budget.spend(map.map.len())?;
+    let mut keys: Vec<_> = map.map.keys().collect();
+    keys.sort_unstable();
+    Ok(keys)
 }
 
 fn is_accumulator(tree: &IdedExpr) -> bool {

@@ -15,6 +15,8 @@ pub enum Failure {
     Error(String),
     /// It names a variable or a function that is not known here. The API server may know it.
     Undeclared(String),
+    /// It reads a field that may be set, but that is not known here.
+    UnknownField(String),
     /// The API server may be able to evaluate it.
     Unsupported,
     /// It was cut short, which says nothing of its value.
@@ -28,7 +30,7 @@ impl Failure {
 
     /// Whether the expression might have a value on the API server.
     pub fn is_inconclusive(&self) -> bool {
-        matches!(self, Self::Undeclared(_) | Self::Unsupported | Self::OverBudget(_))
+        matches!(self, Self::Undeclared(_) | Self::UnknownField(_) | Self::Unsupported | Self::OverBudget(_))
     }
 }
 
@@ -45,6 +47,7 @@ impl fmt::Display for Failure {
             Self::NoSuchKey(key) => write!(f, "reads {key:.100}, which is not set"),
             Self::Error(what) => f.write_str(what),
             Self::Undeclared(name) => write!(f, "uses {name}"),
+            Self::UnknownField(key) => write!(f, "reads {key:.100}, which is not known here"),
             Self::Unsupported => f.write_str("cannot be evaluated here"),
             Self::OverBudget(Limit::Length) => write!(f, "is longer than {} KiB", MAX_SOURCE_BYTES >> 10),
             Self::OverBudget(Limit::Depth) => write!(f, "nests more than {MAX_DEPTH} levels deep"),

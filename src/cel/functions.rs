@@ -7,13 +7,16 @@ use kube::core::cel::cel::{common::ast::operators, objects::Key};
 use super::{
     Budget, Failure, Limit, Value, as_optional,
     budget::{STEP_BYTES, fits},
-    library, optional, pattern,
+    library, optional, partial, pattern, types,
 };
 
 /// Handing values to the library and back takes as long as several plain steps.
 const LIBRARY_CALL_STEPS: usize = 4;
 /// The library's quantities overflow in silence when they are this many powers of ten apart from 1.
 const MAX_QUANTITY_EXPONENT: u32 = 18;
+
+/// These do not look inside a list's items, which may thus be partly known.
+const MOVES_ITEMS: [&str; 6] = [operators::ADD, "first", "flatten", "last", "reverse", "slice"];
 
 pub fn call(
     function: &str,
@@ -27,6 +30,9 @@ pub fn call(
     }
     let sizes = operands.iter().map(|operand| budget.read(operand)).collect::<Result<Vec<_>, _>>()?;
     budget.spend(LIBRARY_CALL_STEPS)?;
+    if !MOVES_ITEMS.contains(&function) {
+        operands.iter().copied().try_for_each(partial::require_whole)?;
+    }
     admit(function, &operands, &sizes, budget)?;
     Ok(budget.keep(library::call(function, target, arguments)?)?)
 }
@@ -38,10 +44,19 @@ fn call_own(function: &str, operands: &[&Value], budget: &mut Budget) -> Result<
         (operators::EQUALS | operators::NOT_EQUALS, [left, right]) => {
             // A comparison ends with the shorter side, and the right one is more often a constant.
             budget.read(right)?;
+            if std::mem::discriminant(*left) == std::mem::discriminant(*right)
+                && !is_empty(left)
+                && !is_empty(right)
+            {
+                budget.read(left)?;
+                partial::require_whole(left).and_then(|()| partial::require_whole(right))?;
+            }
             Value::Bool((left == right) == (function == operators::EQUALS))
         }
         (operators::IN, [item, list @ Value::List(items)]) => {
             budget.read(list)?;
+            budget.read(item)?;
+            partial::require_whole(item).and_then(|()| partial::require_whole(list))?;
             Value::Bool(items.contains(item))
         }
         (operators::IN, [key, map @ Value::Map(_)]) => Value::Bool(member(map, key, budget)?.is_some()),
@@ -50,7 +65,28 @@ fn call_own(function: &str, operands: &[&Value], budget: &mut Budget) -> Result<
             optional(member(holder, key, budget)?)
         }
         ("size", [Value::List(items)]) => Value::Int(items.len() as i64),
-        ("size", [Value::Map(map)]) => Value::Int(map.map.len() as i64),
+        ("size", [Value::Map(map)]) => {
+            partial::require_keys(map).map(|()| Value::Int(map.map.len() as i64))?
+        }
+        ("dyn", [value]) => (*value).clone(),
+        ("type", [value]) => types::of(value).ok_or(Failure::Unsupported)?,
+        ("string", [Value::Bool(value)]) => value.to_string().into(),
+        ("bool", [value @ Value::Bool(_)]) => (*value).clone(),
+        ("bool", [Value::String(text)]) => match text.as_str() {
+            "1" | "t" | "true" | "True" | "TRUE" => Value::Bool(true),
+            "0" | "f" | "false" | "False" | "FALSE" => Value::Bool(false),
+            _ => return Err(Failure::Error("gives bool() a value that it does not take".into())),
+        },
+        ("optional.of", [value]) => budget.keep(optional(Some((*value).clone())))?,
+        ("hasValue" | "value" | "orValue" | "or", [holder, rest @ ..]) => {
+            match (function, as_optional(holder), rest) {
+                ("hasValue", Some(held), []) => Value::Bool(held.is_some()),
+                ("value", Some(Some(held)), []) | ("orValue", Some(Some(held)), [_]) => held.clone(),
+                ("or", Some(Some(_)), [_]) => (*holder).clone(),
+                ("orValue" | "or", Some(None), [other]) => (*other).clone(),
+                _ => return Ok(None),
+            }
+        }
         // The library counts a string's bytes.
         ("size", [string @ Value::String(text)]) => {
             budget.read(string)?;
@@ -77,6 +113,10 @@ fn call_own(function: &str, operands: &[&Value], budget: &mut Budget) -> Result<
         }
         _ => return Ok(None),
     }))
+}
+
+fn is_empty(value: &Value) -> bool {
+    matches!(value, Value::List(items) if items.is_empty()) || matches!(as_optional(value), Some(None))
 }
 
 /// Refuses a call beforehand if its work or its result would far outgrow its operands.
@@ -136,8 +176,14 @@ pub fn select(holder: &Value, key: &Value, budget: &mut Budget) -> Result<Value,
 
 pub fn member(holder: &Value, key: &Value, budget: &mut Budget) -> Result<Option<Value>, Failure> {
     let found = match (as_optional(holder).unwrap_or(Some(holder)), key) {
-        (None, _) => None,
-        (Some(Value::Map(map)), _) => map.get(&map_key(key, budget)?),
+        (None | Some(Value::Null), _) => None,
+        (Some(Value::Map(map)), _) => {
+            let found = map.get(&map_key(key, budget)?);
+            if found.is_none() {
+                partial::require_absent(map, key)?;
+            }
+            found
+        }
         (Some(Value::List(items)), Value::Int(index)) => {
             usize::try_from(*index).ok().and_then(|index| items.get(index))
         }

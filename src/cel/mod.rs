@@ -9,16 +9,22 @@ mod failure;
 mod functions;
 mod library;
 mod parse;
+mod partial;
 pub mod pattern;
 #[cfg(test)]
 mod tests;
+mod types;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, PoisonError, RwLock},
+};
 
 pub use budget::{Budget, Limit};
 pub use failure::Failure;
 pub use kube::core::cel::cel::Value;
 use kube::core::cel::cel::{IdedExpr, objects::OptionalValue};
+pub use partial::{KNOWN, UNKNOWN};
 use serde_json::Value as Json;
 
 pub struct Program {
@@ -30,7 +36,28 @@ impl Program {
         parse::parse(source).map(|tree| Self { tree })
     }
 
+    /// Compiles each text once in a run.
+    pub fn shared(source: &str) -> Result<Arc<Self>, Failure> {
+        type Compiled = HashMap<String, Result<Arc<Program>, Failure>>;
+        static COMPILED: LazyLock<RwLock<Compiled>> = LazyLock::new(RwLock::default);
+        if let Some(known) = COMPILED.read().unwrap_or_else(PoisonError::into_inner).get(source) {
+            return known.clone();
+        }
+        let mut compiled = COMPILED.write().unwrap_or_else(PoisonError::into_inner);
+        compiled.entry(source.into()).or_insert_with(|| Self::compile(source).map(Arc::new)).clone()
+    }
+
     pub fn evaluate(&self, variables: &[(&str, Value)], budget: &mut Budget) -> Result<Value, Failure> {
+        let variables: Vec<_> = variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect();
+        self.evaluate_on(&variables, budget)
+    }
+
+    /// A variable may hold a failure, and may have a name such as `variables.a`.
+    pub fn evaluate_on(
+        &self,
+        variables: &[(&str, Result<Value, Failure>)],
+        budget: &mut Budget,
+    ) -> Result<Value, Failure> {
         budget.start_evaluation();
         evaluate::evaluate(&self.tree, variables, budget)
     }

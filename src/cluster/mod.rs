@@ -6,6 +6,7 @@ mod autoscaler;
 mod coverage;
 mod devices;
 mod disks;
+mod documents;
 mod images;
 mod multimap;
 mod namespaces;
@@ -23,6 +24,7 @@ use std::{ops::Deref, sync::Arc};
 
 pub use autoscaler::{Autoscaler, Decision, Scaling};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
+pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 use multimap::{Multimap, SharedMap};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
@@ -55,6 +57,7 @@ pub struct Cluster {
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
     /// Whether the PodNodeSelector plugin is known to be on.
     pub applies_namespace_selectors: bool,
+    pub documents: Arc<Documents>,
     pub coverage: Arc<Coverage>,
     pub version: Version,
     /// The moment at which the cluster was read. No rule looks at a clock.
@@ -87,6 +90,7 @@ impl Cluster {
             samples: SharedMap::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
+            documents: Arc::default(),
             coverage: Arc::new(coverage),
             version,
             now,

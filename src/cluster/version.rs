@@ -96,6 +96,7 @@ behaviours! {
     InitResizeRestartRefused: (36, 0);
     /// A Service's name can start with a digit.
     RelaxedServiceNames: (36, 0);
+    MutatingPolicies: (36, 0);
     ScaleToZero: (37, 0);
     /// `seLinuxChangePolicy` can be `MountOption`.
     SeLinuxMountOption: (37, 0);

@@ -46,6 +46,9 @@ fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
     let own = own.into_iter().filter(|(kind, _)| !whole.contains(kind));
     let own = own.filter_map(|(kind, home)| Some((kind, ListScope::Namespace(home?))));
     source.require(ListScope::Cluster.of(whole.iter().copied()).chain(own))?;
+    if whole.contains(&Kind::ValidatingAdmissionPolicy) {
+        source.require_policies()?;
+    }
     if whole.contains(&Kind::Node) { source.require_autoscaler_status() } else { Ok(()) }
 }
 

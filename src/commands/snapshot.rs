@@ -17,6 +17,7 @@ use crate::{
 pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     source.require(ListScope::Cluster.of(Kind::ALL.iter().copied()))?;
+    source.require_policies()?;
     source.require_autoscaler_status()?;
     if source.api().is_some() {
         lookup::readable(&source, Kind::Pod, &ListScope::Namespace(source.namespace().clone()))?;

@@ -21,7 +21,9 @@ macro_rules! codes {
 
 // Reports sort by code, so the names stay in alphabetical order.
 codes! {
-    AdmissionDenied "admission-denied", ApiOffByDefault "api-off-by-default", AssumedEmpty "assumed-empty",
+    AdmissionDenied "admission-denied", AdmissionPolicy "admission-policy",
+    AdmissionWarning "admission-warning",
+    ApiOffByDefault "api-off-by-default", AssumedEmpty "assumed-empty",
     AssumedReleased "assumed-released", AutoscalerMaximum "autoscaler-maximum", BadEncoding "bad-encoding",
     BudgetBlocksDrains "budget-blocks-drains", CelNotChecked "cel-not-checked", CelRule "cel-rule",
     ComesBack "comes-back", ConflictingFields "conflicting-fields", CustomScheduler "custom-scheduler",

@@ -19,6 +19,8 @@ pub struct Manifest {
     pub standing: Standing,
     /// Set once fields behind a closed feature gate have been taken out of `root`.
     pub dropped: Option<Box<Dropped>>,
+    /// The API server has accepted it.
+    pub passed_dry_run: bool,
 }
 
 /// Whether an object was checked, or why not.
@@ -123,6 +125,7 @@ impl File {
                 diagnostics,
                 standing: Standing::default(),
                 dropped: None,
+                passed_dry_run: false,
             }),
             _ => {
                 let mut wrong = Diagnostic::new(

@@ -61,6 +61,7 @@ macro_rules! open_enum {
     };
 }
 
+mod admission;
 mod device;
 mod event;
 mod kind;
@@ -76,8 +77,10 @@ mod selector;
 mod service;
 mod storage;
 mod table;
+pub mod template_defaults;
 mod workload;
 
+pub use admission::*;
 pub use device::*;
 pub use event::*;
 pub use kind::*;

@@ -64,6 +64,20 @@ impl Quantity {
         Self { milli, text }
     }
 
+    /// As the API server spells it once it is stored: `1024Mi` is `1Gi`, and `0.5` is `500m`.
+    pub fn canonical(&self) -> Text {
+        let (base, suffixes): (i128, _) =
+            if self.text.ends_with('i') { (1024, BINARY) } else { (1000, DECIMAL) };
+        let whole = self.milli / 1000;
+        let power = (1..=6).rev().find(|power| whole != 0 && whole % base.pow(*power) == 0);
+        match power {
+            _ if self.text.trim_end_matches(char::is_alphabetic).contains(['e', 'E']) => self.text.clone(),
+            _ if self.milli % 1000 != 0 => format_smolstr!("{}m", self.milli),
+            Some(power) => format_smolstr!("{}{}", whole / base.pow(power), suffixes[power as usize - 1]),
+            None => format_smolstr!("{whole}"),
+        }
+    }
+
     /// What was probably meant by an amount whose suffix belongs to the other kind of resource.
     pub fn probably_meant(&self, resource: &str) -> Option<Self> {
         let number = self.text.trim_end_matches(char::is_alphabetic);

@@ -10,13 +10,15 @@ use super::{
     save::Header,
     window::{ReadError, Window, without_position},
 };
-use crate::model::{Kind, Object, Text, annotation, first_value};
+use crate::model::{Kind, Object, Text, annotation, drop_nulls, first_value};
 
 /// Large beside one object, and small enough to stay in the processor's cache.
 pub const STEP: usize = 1 << 20;
 
 pub enum Found {
     Object(Object),
+    /// The whole of one, which may be a policy's params. It comes as an `Object` too.
+    ConfigMap(Value),
     /// Comes before the objects of a file that `snapshot` saved.
     Header(Header),
 }
@@ -43,6 +45,7 @@ impl Items {
 enum Item {
     Known(Object),
     Irrelevant,
+    ConfigMap(Value),
     /// It does not state its kind, or it is a list itself.
     Undecided(Value),
 }
@@ -117,6 +120,7 @@ impl<F: FnMut(Found)> Documents<F> {
             match window.value(|json| item(json, items, self.digests))? {
                 Item::Known(object) => (self.found)(Found::Object(object)),
                 Item::Irrelevant => {}
+                Item::ConfigMap(whole) => self.document(whole, items)?,
                 Item::Undecided(value) => undecided.push(value),
             }
             more = window.eat(b',')?;
@@ -150,6 +154,11 @@ impl<F: FnMut(Found)> Documents<F> {
             }
             (name, _) => kind_of(text(&fields, "apiVersion"), name),
         };
+        if text(&fields, "kind") == "ConfigMap" && kind.is_some() {
+            let mut whole = Value::Object(fields.clone());
+            drop_nulls(&mut whole);
+            (self.found)(Found::ConfigMap(whole));
+        }
         if let Some(kind) = kind {
             let object = decode_value(kind, fields.into(), self.digests).map_err(ReadError::Invalid)?;
             (self.found)(Found::Object(object));
@@ -172,6 +181,9 @@ fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, u
         Items::Of(kind) => Some(kind),
         Items::Irrelevant => None,
         Items::Mixed => match stated_type(json) {
+            Some((api_version, name)) if api_version == "v1" && name == "ConfigMap" => {
+                return first_value(json).map(|(value, length)| (Item::ConfigMap(value), length));
+            }
             Some((api_version, name)) if !name.ends_with("List") => kind_of(&api_version, &name),
             _ => return first_value(json).map(|(value, length)| (Item::Undecided(value), length)),
         },

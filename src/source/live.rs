@@ -35,6 +35,7 @@ pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
 
 pub struct Live {
     pub api: Api,
+    pub has_read_params: bool,
     digests: bool,
     shared: Mutex<Shared>,
     unread: FxHashSet<(Kind, ListScope)>,
@@ -43,7 +44,13 @@ pub struct Live {
 impl Live {
     pub fn connect(flags: &ConnectionFlags, digests: bool) -> Result<Self> {
         let api = Api::connect(flags)?;
-        Ok(Self { api, digests, shared: Mutex::default(), unread: FxHashSet::default() })
+        Ok(Self {
+            api,
+            has_read_params: false,
+            digests,
+            shared: Mutex::default(),
+            unread: FxHashSet::default(),
+        })
     }
 
     /// None where a proxy in front of the server keeps it back.

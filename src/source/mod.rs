@@ -7,6 +7,7 @@ mod json;
 mod live;
 mod manifests;
 pub mod names;
+mod params;
 mod publish;
 pub mod save;
 mod schema_location;
@@ -15,7 +16,7 @@ mod share;
 mod tests;
 mod window;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub use api::{
     Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served, parse_duration,
@@ -27,7 +28,7 @@ pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{
-    cluster::{Cluster, Coverage, UnreadReason, Version},
+    cluster::{Behaviour, Cluster, Coverage, Documents, UnreadReason, Version},
     error::Result,
     model::{Kind, Objects, Text, Timestamp},
 };
@@ -68,6 +69,7 @@ impl ListScope {
 struct Contents {
     objects: Objects,
     coverage: Coverage,
+    documents: Arc<Documents>,
     version: Option<Version>,
     time: Option<Timestamp>,
 }
@@ -164,6 +166,26 @@ impl Source {
         Ok(())
     }
 
+    /// Reads the admission policies and, only if there are any, their bindings and params.
+    pub fn require_policies(&mut self) -> Result<()> {
+        let mutating =
+            self.version().has(Behaviour::MutatingPolicies).then_some(Kind::MutatingAdmissionPolicy);
+        self.require(ListScope::Cluster.of(mutating.into_iter().chain([Kind::ValidatingAdmissionPolicy])))?;
+        let Objects { policies, mutating_policies, .. } = self.objects();
+        let bindings = [
+            (!policies.is_empty()).then_some(Kind::ValidatingAdmissionPolicyBinding),
+            (!mutating_policies.is_empty()).then_some(Kind::MutatingAdmissionPolicyBinding),
+        ];
+        self.require(ListScope::Cluster.of(bindings.into_iter().flatten()))?;
+        if let Backend::Live(live) = &mut self.backend
+            && !std::mem::replace(&mut live.has_read_params, true)
+            && !self.contents.objects.policy_bindings.is_empty()
+        {
+            params::read(&live.api, &self.contents.objects, Arc::make_mut(&mut self.contents.documents))?;
+        }
+        Ok(())
+    }
+
     /// The namespaces that have an object of this name, as far as can be found out.
     pub fn namespaces_with(&self, kind: Kind, name: &str) -> Vec<Text> {
         let objects = match &self.backend {
@@ -179,7 +201,9 @@ impl Source {
         let version = self.version();
         let Contents { objects, coverage, time, .. } = &self.contents;
         let index = || Cluster::new(objects.clone(), coverage.clone(), version, time.unwrap_or_default());
-        self.indexed.get_or_insert_with(index).clone()
+        let mut cluster = self.indexed.get_or_insert_with(index).clone();
+        cluster.documents = self.contents.documents.clone();
+        cluster
     }
 
     pub fn objects(&self) -> &Objects {

@@ -11,7 +11,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Source, publish::publish, window::ReadError};
+use super::{Source, params::SavedParams, publish::publish, window::ReadError};
 use crate::{
     cluster::KindCoverage,
     escape::JsonWriter,
@@ -29,6 +29,8 @@ pub(super) struct Header {
     pub kubernetes_version: String,
     /// By the kind's name, so that a later release can add kinds.
     pub coverage: BTreeMap<String, KindCoverage>,
+    #[serde(default, skip_serializing_if = "SavedParams::is_empty")]
+    pub params: SavedParams,
 }
 
 impl Header {
@@ -56,6 +58,7 @@ pub fn write(source: &Source, to: impl Write) -> io::Result<()> {
         time: source.time(),
         kubernetes_version: source.version().to_string(),
         coverage: Kind::ALL.iter().map(reach).collect(),
+        params: SavedParams::of(source.objects(), &source.contents.documents),
     })?;
     let mut to = JsonWriter(BufWriter::with_capacity(1 << 16, to));
     write!(to, r#"{{"apiVersion":"v1","kind":"List","{}":{header},"items":["#, Header::FIELD)?;

@@ -177,7 +177,9 @@ fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {
     if let Some(mut quoted) = quoted.filter(is_news) {
         let simulated = quoted.simulated_from().filter(|_| workload.replica_set_failure().is_none());
         let Refusal::Recorded { rule, standing, .. } = &mut quoted else { return None };
-        if simulated.is_none() || refusals.iter().all(|found| found.rule() != *rule) {
+        if (simulated.is_none() && *rule != admission::policy::RULE)
+            || refusals.iter().all(|found| found.rule() != *rule)
+        {
             if simulated.is_some_and(|kind| cluster.coverage.was_listed(kind, namespace)) {
                 *standing = Standing::LiftedInSimulation;
             }

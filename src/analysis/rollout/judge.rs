@@ -103,6 +103,7 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
     let (replicas, stuck) = (simulation.desired_pods(&name), simulation.stuck(&name));
     let running = simulation.current_pods(&name).iter().filter(|pod| !pod.is_pending()).count();
     let victims = simulation.ended.iter().filter(|one| one.ending == Ending::Preempted);
+    let pod = admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0;
     let result = WorkloadResult {
         applied: applied.clone(),
         before: start.cluster.clone(),
@@ -114,7 +115,8 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
         next_rollout: None,
         headroom: None,
         preempted: victims.map(|one| one.pod.clone()).collect(),
-        pod: admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0,
+        policies: admission::policy::of_pod(&simulation.cluster, &pod),
+        pod,
         awaited_nodes: Vec::new(),
     };
     (result, simulation)

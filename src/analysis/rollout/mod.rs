@@ -13,6 +13,7 @@ pub use judge::{apply, judge, patient_simulation};
 pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 
 use crate::{
+    admission::policy::Judgement,
     cluster::{Cluster, NodeId},
     model::*,
     simulation::{AppliedWorkload, Simulation, Stuck},
@@ -49,6 +50,8 @@ pub struct WorkloadResult {
     pub preempted: Vec<Arc<Pod>>,
     /// One of its pods, as admission leaves it.
     pub pod: Pod,
+    /// What admission policies say of that pod.
+    pub policies: Judgement,
     /// Under `--autoscaled`, the nodes for the whole input, with which this workload no longer blocks.
     pub awaited_nodes: Vec<(NodeId, usize)>,
 }

@@ -2,6 +2,7 @@
 
 mod objects;
 mod placement;
+mod policies;
 mod server;
 mod verdict;
 
@@ -38,13 +39,15 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let (mut files, mut placement) = (Vec::new(), Placement::default());
     let mut asked = Asked { answered: true, ..Asked::default() };
     for mut input in inputs {
-        job.check(&mut input, source.as_mut(), &mut asked)?;
+        let definitions = job.check(&mut input, source.as_mut(), &mut asked)?;
+        let documents =
+            job.judge_by_policies(&mut input, &definitions, source.as_mut(), &mut asked.not_checked)?;
         let is_ignored = |code| code != Code::Unreadable && request.gate.ignores(code);
         validate::drop_ignored(&mut input, is_ignored);
         asked.not_checked.extend(job.admit_objects(&mut input, source.as_mut(), asked.answered)?);
         validate::drop_ignored(&mut input, is_ignored);
         asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
-        let cluster = job.place(&mut input, source.as_mut(), &mut placement)?;
+        let cluster = job.place(&mut input, source.as_mut(), documents, &mut placement)?;
         advice::advise(&mut input, job.setting(cluster.as_ref()));
         files.extend(input);
     }
@@ -171,7 +174,12 @@ impl Job<'_> {
     }
 
     /// Checks files that are applied together.
-    fn check(&self, files: &mut Vec<File>, source: Option<&mut Source>, asked: &mut Asked) -> Result<()> {
+    fn check(
+        &self,
+        files: &mut Vec<File>,
+        source: Option<&mut Source>,
+        asked: &mut Asked,
+    ) -> Result<Definitions> {
         let Self { request, version, .. } = *self;
         validate::require_objects(files, &request.policy);
         let mut definitions = Definitions::default();
@@ -204,6 +212,6 @@ impl Job<'_> {
         };
         asked.answered &= own.answered;
         asked.not_checked.extend(own.not_checked);
-        Ok(())
+        Ok(definitions)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Job;
+use super::{Job, policies};
 use crate::{
     admission::pod_security,
     analysis::{needs, rollout},
-    cluster::{Cluster, Coverage, KindCoverage},
+    cluster::{Cluster, Coverage, Documents, KindCoverage},
     commands::{dry_run, fetch, what_if},
     error::Result,
     findings::Finding,
@@ -17,7 +17,7 @@ use crate::{
     manifest::{File, Manifest, Standing},
     model::*,
     report::{
-        AutoscalerState, WhatIfSummary,
+        AutoscalerState, WhatIfSummary, words,
         workloads::{self, WorkloadData, WorkloadReport},
     },
     simulation::Input,
@@ -111,6 +111,7 @@ impl Job<'_> {
         &self,
         files: &mut [File],
         source: Option<&mut Source>,
+        mut documents: Option<Documents>,
         placement: &mut Placement,
     ) -> Result<Option<Cluster>> {
         let objects = accepted(files, &self.namespace);
@@ -138,6 +139,11 @@ impl Job<'_> {
                         .collect_vec();
                     let mut answers =
                         dry_run::try_templates(api, &templates, &relabelled, &mut placement.not_checked);
+                    if let Some(documents) = &mut documents
+                        && !objects.iter().any(|one| policies::is_policy(one.manifest))
+                    {
+                        documents.judged.extend(answers.keys().cloned());
+                    }
                     for workload in input.objects.iter().rev().filter_map(Object::workload) {
                         if let Some(answer) = answers.remove(&workload.metadata.reference()) {
                             pod_security::record_dry_run(&mut cluster, &workload, answer);
@@ -147,6 +153,11 @@ impl Job<'_> {
                 Some(cluster)
             }
             Some(source) => return Ok(Some(source.cluster())),
+            // A policy of the input can refuse a pod in any namespace.
+            None if documents.is_some() => {
+                input.objects = objects.iter().filter_map(Accepted::decoded).collect();
+                None
+            }
             None => {
                 // Without a cluster, only a quota, LimitRange or Namespace of the input can stand in a pod's way.
                 let limits =
@@ -164,7 +175,10 @@ impl Job<'_> {
                 None
             }
         };
-        let cluster = real.clone().unwrap_or_else(|| self.no_cluster());
+        let mut cluster = real.clone().unwrap_or_else(|| self.no_cluster());
+        if let Some(documents) = documents {
+            cluster.documents = documents.into();
+        }
         let outcomes = rollout::apply(&cluster, &input, self.request.what_if.autoscaled);
         // One workload is not worth starting the thread pool.
         let fixes: Vec<_> = if outcomes.len() > 1 {
@@ -172,6 +186,10 @@ impl Job<'_> {
         } else {
             outcomes.iter().map(fixes::for_manifest).collect()
         };
+        placement.not_checked.extend(words::policy::not_checked(outcomes.iter().flat_map(|outcome| {
+            let gaps = outcome.policies.gaps.iter().filter(|_| outcome.replicas > 0);
+            gaps.map(|gap| (gap.clone(), words::policy::pods_of(&outcome.applied.name())))
+        })));
         if real.is_some() {
             placement.not_checked.extend(workloads::not_checked(&cluster, &outcomes, &fixes));
             placement.is_blind |= !cluster.coverage.sees_placement();

@@ -12,6 +12,7 @@ use crate::{
 const WHOLE_OBJECT: &str = "metadata.name";
 
 pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
+    manifest.passed_dry_run = true;
     let is_stateful_set = manifest.kind() == "StatefulSet";
     manifest
         .diagnostics

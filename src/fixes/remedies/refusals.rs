@@ -43,6 +43,8 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
             ]
             .concat()
         }
+        // An expression does not say what would satisfy it.
+        Refusal::Policy(_) => Vec::new(),
         Refusal::NoServiceAccount { name } => {
             let meant =
                 spelling::closest(name, cluster.service_accounts.names_within(&pod.metadata.namespace));

@@ -80,15 +80,6 @@ impl Rule {
         !self.optional_old_self && words.any(|word| word == "oldSelf")
     }
 
-    /// Whether it reads this field of `self` in a way that fails on the server too, if the field is unset.
-    fn plainly_reads(&self, key: &str) -> bool {
-        self.source.contains(&format!("self.{key}"))
-            && !self.source.contains(".?")
-            && !key.contains("__")
-            && !["metadata", "apiVersion", "kind"].contains(&key)
-            && !RESERVED.contains(&key)
-    }
-
     fn one_line(&self) -> String {
         let line = self.source.split_whitespace().join(" ");
         match line.char_indices().nth(MAX_QUOTED_CHARACTERS) {
@@ -107,6 +98,13 @@ impl Rule {
             _ => format!("this breaks the rule {}", self.one_line()),
         }
     }
+}
+
+/// Whether a key that is missing here is missing on the server too, which fills in some metadata.
+fn is_surely_unset(key: &str) -> bool {
+    !key.contains("__")
+        && !["metadata", "apiVersion", "kind", "name"].contains(&key)
+        && !RESERVED.contains(&key)
 }
 
 /// As when an object is created, so that there is no `oldSelf`.
@@ -129,7 +127,7 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
                 checker.error(at.path(&rule.field_path), Code::CelRule, rule.explain(this, budget));
                 continue;
             }
-            Err(Failure::NoSuchKey(key)) if rule.plainly_reads(&key) && !at.get(&key).is_set() => {
+            Err(Failure::NoSuchKey(key)) if is_surely_unset(&key) => {
                 let message =
                     format!("{}; the rule fails since {key} is not set", rule.explain(this, budget));
                 checker.error(at.path(&rule.field_path), Code::CelRule, message);

@@ -34,6 +34,8 @@ pub struct Definitions {
 }
 
 struct Crd {
+    plural: Text,
+    is_namespaced: bool,
     served: Vec<Served>,
 }
 
@@ -74,7 +76,11 @@ impl Definitions {
                 };
                 Served { api_version, deprecation, body: Body { source, dialect, compiled: OnceLock::new() } }
             });
-        let crd = Crd { served: served.collect() };
+        let crd = Crd {
+            plural: spec["names"]["plural"].as_str().unwrap_or_default().into(),
+            is_namespaced: spec["scope"] != "Cluster",
+            served: served.collect(),
+        };
         self.crds.insert((group.into(), kind.into()), crd);
     }
 
@@ -86,6 +92,24 @@ impl Definitions {
     /// Whether `check` has a verdict, which may be that the version is not served.
     pub fn knows(&self, api_version: &str, kind: &str) -> bool {
         self.crd(api_version, kind).is_some() || self.json_schema(api_version, kind).is_some()
+    }
+
+    /// A kind's plural, and whether it is namespaced.
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<(&str, bool)> {
+        self.crd(api_version, kind).map(|crd| (crd.plural.as_str(), crd.is_namespaced))
+    }
+
+    /// The object, with the defaults of its definition if it has been checked against one.
+    pub fn with_defaults(&self, manifest: &Manifest) -> Json {
+        let served = self
+            .crd(manifest.api_version(), manifest.kind())
+            .and_then(|crd| crd.version(manifest.api_version()));
+        let Some((_, constraints)) = served.and_then(|served| served.body.compiled.get()) else {
+            return manifest.root.to_json();
+        };
+        let mut root = manifest.root.clone();
+        constraints.apply_defaults(Constraints::ROOT, &mut root, manifest.root.span);
+        root.to_json()
     }
 
     /// Repairs the tree as `schema::check` does, but leaves no default in it.

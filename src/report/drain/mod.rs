@@ -68,6 +68,7 @@ impl DrainReport<'_> {
         let mut entries = not_checked::unread(&cluster.coverage, needs::of_drain(cluster, plan, found));
         entries.extend(not_checked::unmodelled(cluster, &found.replaced().collect_vec()));
         entries.extend(not_checked::admission(cluster, &found.replaced().collect_vec()));
+        entries.extend(not_checked::policies(cluster, found.replaced()));
         entries.extend(not_checked::more_fixes([("this maintenance".into(), self.fixes)]));
         if self.found.steps.iter().any(|step| step.has_untried_orders) {
             let message =

@@ -4,6 +4,7 @@ mod commands;
 mod devices;
 mod fix;
 mod new_nodes;
+pub mod policy;
 mod reason;
 mod refusal;
 mod rejection;

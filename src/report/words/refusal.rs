@@ -41,6 +41,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         ))
         .blaming([range.clone()])
         .at(resource_path(*slot, Side::Limit, resource)),
+        Refusal::Policy(denial) => super::policy::denial(denial, "denies the pod"),
         Refusal::NoServiceAccount { name } => say(no_service_account(cluster, namespace, name)).blaming([Kind::ServiceAccount.reference(namespace, name)]).at("spec.serviceAccountName"),
         Refusal::NoPriorityClass { name } => no_class(cluster, rule, Kind::PriorityClass, name, &cluster.priority_classes.names()).at("spec.priorityClassName"),
         Refusal::NoRuntimeClass { name } => no_class(cluster, rule, Kind::RuntimeClass, name, &cluster.runtime_classes.names()).at("spec.runtimeClassName"),

@@ -162,6 +162,19 @@ impl WorkloadReport<'_> {
                 .chain(self.preempts(manifest)),
         );
 
+        // A controller shows its warnings to nobody.
+        let warnings = self.outcome.policies.warnings.iter().filter(|_| applied.workload.kind() == Kind::Pod);
+        diagnostics.extend(warnings.map(|warning| {
+            let blocker = words::policy::denial(warning, "warns of it");
+            let path = blocker.path.as_deref().unwrap_or("metadata.name");
+            manifest.finding(
+                Severity::Warning,
+                path,
+                Code::AdmissionWarning,
+                words::first_line(&blocker.message),
+            )
+        }));
+
         let sees = before.coverage.sees_placement();
         let blockers = shortfall
             .iter()
@@ -218,6 +231,10 @@ impl WorkloadReport<'_> {
             let object = self.outcome.applied.name();
             let at = if object.kind == "Pod" { RefusedAt::Object } else { RefusedAt::Pod };
             diagnostic.refusal = refusals.iter().find_map(|refusal| Refused::of(&object, at, refusal));
+            if let Some(refused) = &mut diagnostic.refusal {
+                let alike = refusals.iter().filter(|refusal| refusal.rule() == refused.rule);
+                refused.checks = alike.filter_map(|refusal| refusal.checks()).flatten().unique().collect();
+            }
         }
     }
 

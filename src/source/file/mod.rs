@@ -26,6 +26,7 @@ use super::{
     window::{ReadError, Window},
 };
 use crate::{
+    cluster,
     error::{Error, Result},
     model::{Object, Objects},
 };
@@ -64,11 +65,19 @@ pub fn names(inputs: &[Input]) -> String {
 pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
     let all_names = names(&inputs);
     let (mut objects, mut shared, mut survey) = (Objects::default(), Shared::default(), Survey::default());
+    let mut documents = cluster::Documents::default();
     for Input { name, bytes } in inputs {
         let mut saved = false;
         let store = |found| match found {
-            Found::Header(header) => {
+            Found::ConfigMap(whole) => {
+                if !saved {
+                    documents.has_dumped_config_maps = true;
+                    documents.add_param(whole);
+                }
+            }
+            Found::Header(mut header) => {
                 saved = true;
+                std::mem::take(&mut header.params).add_to(&mut documents);
                 survey.note_header(header);
             }
             Found::Object(mut object) => {
@@ -86,7 +95,7 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
     if objects.nodes.is_empty() && !survey.has_header() {
         return Err(Error::new(format!("there are no nodes in {all_names}"), SAVE));
     }
-    Ok(survey.describe(objects))
+    Ok(Contents { documents: documents.into(), ..survey.describe(objects) })
 }
 
 fn read_aside(bytes: impl Read + Send, digests: bool, store: impl FnMut(Found)) -> Result<(), ReadError> {

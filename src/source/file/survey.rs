@@ -52,7 +52,7 @@ impl Survey {
             coverage.set_format_1();
         }
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());
-        Contents { objects, coverage, version, time: self.time }
+        Contents { objects, coverage, version, time: self.time, ..Contents::default() }
     }
 }
 

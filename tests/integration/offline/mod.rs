@@ -20,6 +20,7 @@ mod missing_data;
 mod picker;
 mod placement;
 mod pod_security;
+mod policies;
 mod pre_commit;
 mod properties;
 mod schema_location;

@@ -1,0 +1,182 @@
+//! ValidatingAdmissionPolicies: which bindings apply to a request, and what each says of it.
+
+mod evaluate;
+mod object;
+mod params;
+mod pod;
+mod stored;
+
+use std::sync::Arc;
+
+pub use object::{of_object, offspring};
+pub use pod::of_pod;
+pub use stored::stored;
+
+use super::matching::Request;
+use crate::{
+    cel::Failure,
+    cluster::Cluster,
+    model::{AdmissionPolicy, Kind, MatchResources, Objects, PolicyBinding, Table, Text},
+};
+
+pub const RULE: &str = "ValidatingAdmissionPolicy";
+
+/// What the policies say of one request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Judgement {
+    pub denials: Vec<Denial>,
+    /// From bindings whose action is `Warn`.
+    pub warnings: Vec<Denial>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    pub policy: Text,
+    pub binding: Text,
+    pub cause: Cause,
+    /// The first field of the object that the expression reads.
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// A validation is false. The message is the policy's own, if it has one.
+    False {
+        expression: Text,
+        message: Option<Text>,
+    },
+    /// An expression fails, under `failurePolicy: Fail`.
+    Failed {
+        expression: Text,
+        failure: Failure,
+    },
+    /// The binding finds no object of this kind, so named or labelled.
+    NoParams {
+        kind: Text,
+        wanted: Text,
+        namespace: Text,
+    },
+    UnservedParamKind(Text),
+}
+
+/// A policy that may refuse the request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    pub policy: Text,
+    pub why: Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unknown {
+    Expression(Failure),
+    /// Params of this kind were not read.
+    Params(Text),
+    /// The labels of this namespace were not read.
+    Namespace(Text),
+    Bindings,
+    /// The policy is itself a MutatingAdmissionPolicy.
+    Mutation,
+    /// It judges updates alone, and the object may exist.
+    Existence,
+    /// Without its definition, a kind's plural, scope and defaults are not known.
+    Definition,
+}
+
+#[derive(Clone, PartialEq)]
+struct Bound {
+    policy: Arc<AdmissionPolicy>,
+    binding: Arc<PolicyBinding>,
+    /// False if that depends on a namespace's labels that were not read.
+    surely_applies: bool,
+}
+
+impl Bound {
+    fn has_action(&self, action: &str) -> bool {
+        self.binding.spec.validation_actions.iter().any(|own| own == action)
+    }
+
+    fn gap(&self, why: Unknown) -> Gap {
+        Gap { policy: self.policy.metadata.name.clone(), why }
+    }
+}
+
+/// Whether any request could meet a policy.
+pub fn exist(objects: &Objects) -> bool {
+    !objects.policies.is_empty() || !objects.mutating_policies.is_empty()
+}
+
+/// A policy needs a rule that matches. A binding without rules narrows nothing.
+fn matches(cluster: &Cluster, request: &Request, resources: &MatchResources) -> Option<bool> {
+    let MatchResources { resource_rules, exclude_resource_rules, match_policy, .. } = resources;
+    let is_met = |rule| request.matches_rule(rule, match_policy);
+    let is_covered = (resource_rules.is_empty() || resource_rules.iter().any(is_met))
+        && !exclude_resource_rules.iter().any(is_met)
+        && request.matches_object(&resources.object_selector);
+    if is_covered { request.matches_namespace(cluster, &resources.namespace_selector) } else { Some(false) }
+}
+
+fn bound(
+    cluster: &Cluster,
+    request: &Request,
+    policies: &Table<AdmissionPolicy>,
+    bindings: &Table<PolicyBinding>,
+) -> Vec<Bound> {
+    let applying = bindings.iter().filter_map(|binding| {
+        let policy = policies.named(&binding.spec.policy_name)?;
+        let both = [&policy.spec.match_constraints, &binding.spec.match_resources];
+        let answers = both.map(|resources| matches(cluster, request, resources));
+        (!answers.contains(&Some(false))).then(|| Bound {
+            policy: policy.clone(),
+            binding: binding.clone(),
+            surely_applies: !answers.contains(&None),
+        })
+    });
+    applying.collect()
+}
+
+fn validating(cluster: &Cluster, request: &Request) -> Vec<Bound> {
+    bound(cluster, request, &cluster.policies, &cluster.policy_bindings)
+}
+
+/// The validating bindings that can be evaluated, and why others cannot.
+fn applying(cluster: &Cluster, request: &Request) -> (Vec<Bound>, Vec<Gap>) {
+    // So that a broken policy can be repaired.
+    if request.group_and_version().0 == "admissionregistration.k8s.io"
+        && request.kind.contains("AdmissionPolicy")
+    {
+        return Default::default();
+    }
+    let mutating = bound(cluster, request, &cluster.mutating_policies, &cluster.mutating_policy_bindings);
+    if !mutating.is_empty() {
+        return (Vec::new(), mutating.iter().map(|bound| bound.gap(Unknown::Mutation)).collect());
+    }
+    let mut gaps = Vec::new();
+    let kinds = [
+        (
+            &cluster.policies,
+            &cluster.policy_bindings,
+            Kind::ValidatingAdmissionPolicy,
+            Kind::ValidatingAdmissionPolicyBinding,
+        ),
+        (
+            &cluster.mutating_policies,
+            &cluster.mutating_policy_bindings,
+            Kind::MutatingAdmissionPolicy,
+            Kind::MutatingAdmissionPolicyBinding,
+        ),
+    ];
+    for (policies, bindings, kind, binding) in kinds {
+        if cluster.coverage.knows_all(kind) && !cluster.coverage.was_listed(binding, "") {
+            let unbound = policies
+                .iter()
+                .filter(|policy| bindings.iter().all(|one| one.spec.policy_name != policy.metadata.name));
+            let covering = unbound
+                .filter(|policy| matches(cluster, request, &policy.spec.match_constraints) != Some(false));
+            gaps.extend(
+                covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: Unknown::Bindings }),
+            );
+        }
+    }
+    (validating(cluster, request), gaps)
+}
