@@ -1,7 +1,7 @@
 # WARNING: RBAC cannot tell a dry run from a write. These roles also allow real writes and evictions.
 # Bind them only to those who may do that anyway. The plugin works without them: see docs/permissions.md.
 
-# For explain-pending and check-manifest, which ask whether admission would accept a workload's pod.
+# For explain-pending, check-manifest and drain-simulate, which ask whether admission would accept a workload's pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{BudgetState, budgets_of};
+use super::{
+    BudgetState, budgets_of,
+    webhooks::{self, DeadWebhook},
+};
 use crate::{cluster::Cluster, model::*};
 
 /// Why a pod does not leave its node.
@@ -20,6 +23,7 @@ pub enum EvictionBlock {
     /// It is still there long after its `deletionTimestamp`.
     Overdue,
     Denied(Denial),
+    DeadWebhook(DeadWebhook),
 }
 
 /// A webhook's or a policy's refusal of an eviction.
@@ -46,7 +50,10 @@ impl<'a> Evictions<'a> {
     }
 
     /// Counts the pod's budget down if it may go.
-    pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), EvictionBlock> {
+    pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), Box<EvictionBlock>> {
+        if let Some(dead) = webhooks::dead_for_subresource(cluster, pod, "eviction") {
+            return Err(EvictionBlock::DeadWebhook(dead).into());
+        }
         if pod.is_pending() || !pod.is_active() {
             return Ok(());
         }
@@ -59,12 +66,14 @@ impl<'a> Evictions<'a> {
                     self.budgets.entry(name.clone()).or_insert_with(|| BudgetState::of(cluster, budget));
                 if !state.lets_go(budget, pod) {
                     let (budget, state) = (Arc::clone(budget), state.clone());
-                    return Err(EvictionBlock::Budget { budget, state, waits_for: Vec::new() });
+                    return Err(EvictionBlock::Budget { budget, state, waits_for: Vec::new() }.into());
                 }
                 state.healthy -= usize::from(pod.is_ready());
                 Ok(())
             }
-            _ => Err(EvictionBlock::SeveralBudgets(budgets.into_iter().map(|(name, _)| name).collect())),
+            _ => {
+                Err(EvictionBlock::SeveralBudgets(budgets.into_iter().map(|(name, _)| name).collect()).into())
+            }
         }
     }
 }

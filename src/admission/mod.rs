@@ -14,6 +14,7 @@ mod refusal;
 #[cfg(test)]
 mod tests;
 mod usage;
+pub mod webhooks;
 
 pub use budget::{BudgetState, budgets_of, selected};
 pub use classes::SYSTEM_PRIORITIES;
@@ -34,12 +35,20 @@ pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (P
     refusals.extend(pod_security::check(cluster, &pod));
     let denials = policy::of_pod(cluster, &pod).denials;
     refusals.extend(denials.into_iter().map(|denial| Refusal::Policy(denial.into())));
-    if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata)) {
+    if let Some(dead) = webhooks::dead(cluster, &matching::Request::create(&pod.metadata)) {
+        refusals.push(Refusal::DeadWebhook(dead.into()));
+    } else if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata))
+    {
         refusals.push(Refusal::recorded(message, None, Standing::Confirmed));
     }
     refusals.extend(claims.iter().flat_map(|claim| limit_ranger::check_claim(cluster, claim)));
     refusals.extend(quota::check(cluster, &pod.metadata.namespace, Some(&pod), claims, copies));
     (pod, refusals)
+}
+
+/// Why the API server would not let the scheduler bind a pod.
+pub fn admit_binding(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
+    webhooks::dead_for_subresource(cluster, pod, "binding").map(|dead| Refusal::DeadWebhook(dead.into()))
 }
 
 /// Why claims of one namespace, with no pod, would not be stored.

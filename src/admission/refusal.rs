@@ -45,6 +45,7 @@ pub enum Refusal {
     PodSecurity(Box<Violations>),
     /// The pods are created, but a kubelet fails each one.
     Kubelet(Box<Rejections>),
+    DeadWebhook(Box<super::webhooks::DeadWebhook>),
     /// An OrderedReady StatefulSet waits for this running pod to turn ready.
     BehindUnreadyPod {
         pod: Ref,
@@ -241,6 +242,7 @@ impl Refusal {
             Self::NamespaceSelectorConflict { .. } => "PodNodeSelector",
             Self::PodSecurity(_) => "PodSecurity",
             Self::Kubelet(_) => "Kubelet",
+            Self::DeadWebhook(_) => "AdmissionWebhook",
             Self::BehindUnreadyPod { .. } => "StatefulSet",
             Self::Recorded { rule, .. } => rule,
         }

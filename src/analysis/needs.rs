@@ -11,8 +11,9 @@ use super::{
     rollout::WorkloadResult,
 };
 use crate::{
+    admission::webhooks,
     cluster::{Cluster, KindCoverage},
-    model::{Kind, Object, Pod, Text},
+    model::{Kind, Object, Objects, Pod, Text},
     scheduler::{self, DeviceGap},
 };
 
@@ -49,6 +50,8 @@ const KINDS: &[Row] = &[
     (Kind::PriorityClass, Stage::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
     (Kind::RuntimeClass, Stage::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),
     (Kind::ValidatingAdmissionPolicy, Stage::Admit, Fetch::All, |_| true),
+    (Kind::MutatingWebhookConfiguration, Stage::Admit, Fetch::All, |_| true),
+    (Kind::ValidatingWebhookConfiguration, Stage::Admit, Fetch::All, |_| true),
     (Kind::Node, Stage::Place, Fetch::All, |_| true),
     (Kind::Pod, Stage::Place, Fetch::All, |_| true),
     (Kind::DaemonSet, Stage::Place, Fetch::All, |_| false),
@@ -100,6 +103,16 @@ fn read_for<'a>(stages: &'a [Stage], pod: &'a Pod) -> impl Iterator<Item = Need>
 
 fn devices(are_used: bool) -> impl Iterator<Item = Need> {
     are_used.then_some(Kind::DEVICES).into_iter().flatten().map(|kind| (kind, None))
+}
+
+/// The Services and pods behind the webhooks that fail closed.
+pub fn webhook_backends(objects: &Objects) -> Vec<Need> {
+    let homes =
+        webhooks::all(objects).filter_map(|(_, webhook)| Some(webhook.required_service()?.namespace.clone()));
+    homes
+        .unique()
+        .flat_map(|home| [Kind::Service, Kind::Pod].map(|kind| (kind, Some(home.clone()))))
+        .collect()
 }
 
 /// What the device filter could not judge, with the names of the pods that it concerns.

@@ -45,9 +45,19 @@ pub(super) const SINGLE_DASH: [&str; 14] = [
 ];
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Require {
+pub(super) enum Require {
     Cluster,
     Server,
+}
+
+impl Require {
+    pub(super) fn mode(given: Option<Self>) -> Mode {
+        match given {
+            None => Mode::Files,
+            Some(Self::Cluster) => Mode::Cluster,
+            Some(Self::Server) => Mode::Server,
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -229,11 +239,7 @@ impl CheckArguments {
             exit_on_error: self.exit_on_error,
             offline: (self.offline || self.as_kubeconform) && matches!(source.location, Location::Live(_)),
             source: SourceOptions { digests: true, ..source },
-            require: match self.require {
-                None => Mode::Files,
-                Some(Require::Cluster) => Mode::Cluster,
-                Some(Require::Server) => Mode::Server,
-            },
+            require: Require::mode(self.require),
             reads_only: common.reads_only,
             server_side: self.server_side,
             field_manager: self.field_manager,

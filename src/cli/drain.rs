@@ -5,14 +5,14 @@ use std::time::Duration;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use itertools::Itertools;
 
-use super::{CommonFlags, Prompt, WhatIf, what_if::MAX_NODES};
+use super::{CommonFlags, Prompt, WhatIf, check::Require, what_if::MAX_NODES};
 use crate::{
     analysis::drain::{Disruption, DrainFlags, Pace, Plan},
     cluster::spelling,
     error::{Error, Result},
     findings::Gate,
     model::{Effect, LabelSelector, Taint, Text},
-    report::{Shell, View},
+    report::{Mode, Shell, View},
     source::{SourceOptions, parse_duration},
 };
 
@@ -42,6 +42,9 @@ pub struct DrainArguments {
     /// Play on past a budget or a webhook that an operator would lift; may be repeated
     #[arg(long, value_name = "NAMESPACE/BUDGET | WEBHOOK", value_delimiter = ',', value_parser = release)]
     assume_released: Vec<Release>,
+    /// With server: exit 2 unless the server answered every dry run
+    #[arg(long, value_name = "MODE")]
+    require: Option<Require>,
     #[command(flatten)]
     kubectl: KubectlFlags,
     /// Simulate kubectl taint on the nodes
@@ -129,6 +132,7 @@ pub struct DrainRequest {
     pub releases: Vec<Release>,
     pub what_if: WhatIf,
     pub reads_only: bool,
+    pub require: Mode,
     pub view: View,
     pub shell: Shell,
     pub gate: Gate,
@@ -172,6 +176,7 @@ impl DrainArguments {
             releases: self.assume_released,
             what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
             reads_only: common.reads_only,
+            require: Require::mode(self.require),
             view: common.view(),
             shell,
             gate: common.gate()?,

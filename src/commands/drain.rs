@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Outcome, evictions, fetch, lookup, origin, pick, print, require_answers, what_if};
+use super::{
+    Outcome, evictions, fetch, lookup, origin, pick, print, replacements, require, require_answers, what_if,
+};
 use crate::{
     analysis::{
         drain::{self, Pace, Plan, Verdict},
@@ -15,7 +17,7 @@ use crate::{
     error::{Error, Result},
     fixes,
     model::{Kind, Text},
-    report::{DrainReport, Report},
+    report::{DrainReport, Mode, Report},
     source::{ListScope, Source},
 };
 
@@ -40,7 +42,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
 
     let on_nodes = plan.nodes.iter().flat_map(|node| real.pod_index.on_node(real.node_name(*node)));
     let mut namespaces: BTreeSet<Text> = on_nodes.map(|pod| pod.metadata.namespace.clone()).collect();
-    let (cluster, pretended, mut found) = loop {
+    let (mut cluster, pretended, mut found) = loop {
         // The second round reads the devices that the owners' templates ask for.
         for _ in 0..2 {
             let needs = needs::to_replace(&source.cluster(), &namespaces);
@@ -64,7 +66,9 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         Release::Budget { .. } => None,
     });
     let assumed = webhooks.unique().map(|name| asked.release(name)).collect_vec();
-    if !asked.denied.is_empty() {
+    let tried = api.map(|api| replacements::ask(api, &mut cluster, &found)).unwrap_or_default();
+    let is_answered = tried.answered && asked.not_checked.is_empty();
+    if !asked.denied.is_empty() || !cluster.samples.is_empty() {
         plan.denied = asked.denied;
         found = drain::simulate(&cluster, &plan);
     }
@@ -78,13 +82,14 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         source: origin(&source, asked.answered),
         pretended,
         autoscaler: answer.autoscaler(),
-        findings: [warnings, assumed, answer.not_checked(), asked.not_checked].concat(),
+        findings: [warnings, assumed, answer.not_checked(), asked.not_checked, tried.not_checked].concat(),
         failed_on: Vec::new(),
         answer,
     };
     print(&mut report, Some(&source), &request.gate, request.view)?;
     let blocks = found.verdict() != Verdict::Completes;
     require_answers(&source, blocks)?;
+    require(request.require, if is_answered { Mode::Server } else { Mode::Cluster })?;
     Outcome::of(blocks, is_inconclusive, &report.findings, &report.failed_on)
 }
 

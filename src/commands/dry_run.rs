@@ -37,16 +37,14 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
         }
         let verdict = match &stopped {
             Some(why) => Err(why.clone()),
-            None => match create_pod(api, owner) {
+            None => read_whole(api, owner).and_then(|whole| match create_pod(api, owner, &whole) {
                 Ok(Answer::Accepted { .. }) => Ok(None),
                 Ok(Answer::Refused { message, .. }) => Ok(Some(message)),
                 Ok(Answer::NotPermitted { .. }) => {
                     Err(format!("you may not create pods in namespace {}", owner.namespace))
                 }
-                Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", owner.kind.resource())),
-                Err(ApiError::NotFound) => Err("it has just been deleted".into()),
                 Err(error) => Err(stopped.insert(error.to_string()).clone()),
-            },
+            }),
         };
         match verdict {
             Ok(refusal) => {
@@ -59,13 +57,19 @@ pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -
     Asked { answered, not_checked: by_cause(unasked).collect() }
 }
 
-fn create_pod(api: &Api, owner: &Meta) -> Result<Answer, ApiError> {
-    // The model keeps too little of a template for admission to judge it.
-    let path = format!("{}/{}", collection_path(owner.kind, Some(&owner.namespace)), owner.name);
-    let whole = serde_json::from_slice(&api.get(&path)?)
-        .map_err(|error| ApiError::Decode { path, cause: error.to_string() })?;
+/// The model keeps too little of a template for admission to judge it. The error says why it was not read.
+pub(super) fn read_whole(api: &Api, owner: &Meta) -> Result<Value, String> {
+    match api.get(&format!("{}/{}", collection_path(owner.kind, Some(&owner.namespace)), owner.name)) {
+        Ok(body) => serde_json::from_slice(&body).map_err(|error| error.to_string()),
+        Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", owner.kind.resource())),
+        Err(ApiError::NotFound) => Err("it has just been deleted".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn create_pod(api: &Api, owner: &Meta, whole: &Value) -> Result<Answer, ApiError> {
     let collection = collection_path(Kind::Pod, Some(&owner.namespace));
-    let mut pod = pod_of(&owner.reference(), &whole);
+    let mut pod = pod_of(&owner.reference(), whole);
     pod["metadata"]["ownerReferences"] = json!([owner.as_controller()]);
     api.dry_run(&[DryRun::Create { collection, object: pod }]).remove(0)
 }
@@ -124,7 +128,7 @@ pub fn try_templates(
     tried
 }
 
-fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
+pub(super) fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
     unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
         Finding::not_checked(
             Code::DryRun,

@@ -8,6 +8,7 @@ mod evictions;
 mod explain;
 mod lookup;
 mod pick;
+mod replacements;
 mod snapshot;
 mod what_if;
 
@@ -17,7 +18,7 @@ pub use completion::answer_tab;
 use itertools::Itertools;
 
 use crate::{
-    analysis::needs::Need,
+    analysis::needs::{self, Need},
     cli::Request,
     error::{Error, Result},
     findings::{Gate, Outcome},
@@ -49,6 +50,10 @@ fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
     if whole.contains(&Kind::ValidatingAdmissionPolicy) {
         source.require_policies()?;
     }
+    if whole.contains(&Kind::ValidatingWebhookConfiguration) {
+        let backends = needs::webhook_backends(source.objects());
+        fetch(source, backends)?;
+    }
     if whole.contains(&Kind::Node) { source.require_autoscaler_status() } else { Ok(()) }
 }
 
@@ -68,6 +73,20 @@ fn require_answers(source: &Source, blocks: bool) -> Result<()> {
             format!("{}; --reads-only does without dry runs", error.hint()),
         )),
         None => Ok(()),
+    }
+}
+
+fn require(wanted: Mode, reached: Mode) -> Result<()> {
+    match reached {
+        _ if reached >= wanted => Ok(()),
+        Mode::Files => Err(Error::new(
+            "--require was given, but no cluster was read",
+            "give a kubeconfig or --snapshot, and leave out --offline",
+        )),
+        _ => Err(Error::new(
+            "--require server was given, but the server did not answer every dry run",
+            "use a live cluster without --reads-only, as a user who may send them; the report says which were not",
+        )),
     }
 }
 

@@ -67,7 +67,7 @@ codes! {
     UnmetPreference "unmet-preference", Unreadable "unreadable", UnrenderedTemplate "unrendered-template",
     UnsafeSysctl "unsafe-sysctl",
     UnservedVersion "unserved-version", UnsupportedValue "unsupported-value", Version "version",
-    Waits "waits", WrongType "wrong-type", YamlSyntax "yaml-syntax",
+    Waits "waits", Webhooks "webhooks", WrongType "wrong-type", YamlSyntax "yaml-syntax",
 }
 
 impl fmt::Display for Code {

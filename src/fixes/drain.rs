@@ -9,14 +9,14 @@ use super::{
     search::{Proof, search},
 };
 use crate::{
-    admission::{BudgetState, EvictionBlock},
+    admission::{BudgetState, EvictionBlock, Refusal, webhooks},
     analysis::{
         drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
         rollout::StuckAt,
     },
     cluster::Cluster,
     model::*,
-    simulation::{Policy, Simulation, Stuck},
+    simulation::{Policy, Simulation, Stuck, StuckCause},
 };
 
 /// For each problem, this many of its remedies are tried.
@@ -140,6 +140,17 @@ impl Question<'_> {
                 .collect(),
             PodOutcome::Blocked(EvictionBlock::Budget { budget, state, waits_for }) => {
                 for_budget(&step.after, &one.pod, budget, state, waits_for)
+            }
+            PodOutcome::Pending(Stuck { cause: StuckCause::Refused(refusals), .. })
+                if let [Refusal::DeadWebhook(dead), ..] = &refusals[..] =>
+            {
+                // Its backend has to start elsewhere while the old one can still approve that.
+                let backends = webhooks::backends(self.cluster, &dead.service.namespace, &dead.service.name);
+                Vec::from_iter(
+                    backends
+                        .first()
+                        .and_then(|pod| restart(self.cluster, &self.cluster.owner_or_self(&pod.metadata))),
+                )
             }
             PodOutcome::Pending(stuck) => {
                 let needed = found

@@ -59,7 +59,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
     let mut moved = simulation.ended.iter().filter(|one| one.ending == Ending::Deleted);
     let strands_another = moved.any(|one| {
         matches!(one.sequel, Sequel::Replaced { .. })
-            && !simulation.outcome(&one.pod.metadata.reference()).is_some_and(|outcome| outcome.is_ok())
+            && !matches!(simulation.outcome(&one.pod.metadata.reference()), Some(Ok(_)))
     });
     let is_unfinished =
         stuck.is_some() && applied.is_some_and(|one| one.is_changed && workloads::rolls(&one.workload));

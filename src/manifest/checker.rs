@@ -164,8 +164,17 @@ impl<'a> Checker<'a> {
         diagnostic
     }
 
-    pub fn finish(self) -> Vec<Diagnostic> {
+    pub fn finish(mut self) -> Vec<Diagnostic> {
+        note_cut(&mut self.found, self.root.node);
         self.found
+    }
+}
+
+/// Says so where an object has as many findings as are kept.
+pub(super) fn note_cut(found: &mut Vec<Diagnostic>, root: &Node) {
+    if found.len() >= MAX_FINDINGS {
+        let message = format!("an object has {MAX_FINDINGS} findings, and no more were looked for");
+        found.push(Diagnostic::new(Severity::NotChecked, Code::LimitReached, headline(root), message));
     }
 }
 

@@ -150,6 +150,8 @@ kinds! {
     admissionregistration::v1::ValidatingAdmissionPolicyBinding => policy_bindings: PolicyBinding,
     admissionregistration::v1::MutatingAdmissionPolicy => mutating_policies: AdmissionPolicy,
     admissionregistration::v1::MutatingAdmissionPolicyBinding => mutating_policy_bindings: PolicyBinding,
+    admissionregistration::v1::MutatingWebhookConfiguration => mutating_webhooks: WebhookConfiguration,
+    admissionregistration::v1::ValidatingWebhookConfiguration => validating_webhooks: WebhookConfiguration,
     policy::v1::PodDisruptionBudget => budgets: Budget,
     scheduling::v1::PriorityClass => priority_classes: PriorityClass,
     node::v1::RuntimeClass => runtime_classes: RuntimeClass,

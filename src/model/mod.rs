@@ -78,6 +78,7 @@ mod service;
 mod storage;
 mod table;
 pub mod template_defaults;
+mod webhook;
 mod workload;
 
 pub use admission::*;
@@ -96,6 +97,7 @@ pub use selector::*;
 pub use service::*;
 pub use storage::*;
 pub use table::*;
+pub use webhook::*;
 pub use workload::*;
 
 /// A string that is cheap to clone, and needs no allocation when short.

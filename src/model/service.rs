@@ -10,6 +10,7 @@ api_structs! {
 
     pub struct ServiceSpec {
         pub selector: Labels,
+        pub publish_not_ready_addresses: bool,
         pub r#type: Text,
         pub ports: Vec<ServicePort>,
         #[serde(rename = "clusterIP")]

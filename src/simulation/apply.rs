@@ -114,7 +114,9 @@ fn put(cluster: &mut Cluster, object: &Object) {
     }
     let mut object = object.clone();
     match (cluster.find(&object.metadata().reference()), &mut object) {
-        (_, Object::Node(_) | Object::Event(_)) | (Some(_), Object::PersistentVolume(_)) => return,
+        (_, Object::Node(_) | Object::Event(_))
+        | (None, Object::MutatingWebhookConfiguration(_) | Object::ValidatingWebhookConfiguration(_))
+        | (Some(_), Object::PersistentVolume(_)) => return,
         (Some(Object::PersistentVolumeClaim(live)), Object::PersistentVolumeClaim(claim)) => {
             let (namespace, grown) = (&live.metadata.namespace, live.grown_to(claim));
             admission::charge(cluster, namespace, None, &[Claim::clone(&live)], -1);

@@ -30,11 +30,12 @@ pub(super) fn create_claims(cluster: &mut Cluster, claims: &[Claim]) {
     }
 }
 
-/// Why the claims that controllers make for an existing pod, for its volumes and its devices, are refused.
-pub(super) fn claim_refusals(cluster: &Cluster, pod: &Pod) -> Vec<Refusal> {
+/// What keeps an existing pod from being bound: a refusal of the binding, or of its volume and device claims.
+pub(super) fn binding_refusals(cluster: &Cluster, pod: &Pod) -> Vec<Refusal> {
     let mut refusals = admission::admit_claims(cluster, &workloads::ephemeral_claims(cluster, pod));
     let exceeded = admission::check_objects(cluster, &scheduler::unmade_device_claims(cluster, pod));
     refusals.extend(exceeded.into_iter().map(Refusal::QuotaExceeded));
+    refusals.extend(admission::admit_binding(cluster, pod));
     refusals
 }
 
@@ -115,7 +116,7 @@ impl Simulation {
         let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.is_patient;
         if is_gated
             || (!unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod)))
-            || !claim_refusals(&self.cluster, pod).is_empty()
+            || !binding_refusals(&self.cluster, pod).is_empty()
         {
             return false;
         }

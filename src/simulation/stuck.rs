@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Policy, Waiting, kubelet, placing::claim_refusals};
+use super::{Policy, Waiting, kubelet, placing::binding_refusals};
 use crate::{
     admission::Refusal,
     cluster::Cluster,
@@ -40,7 +40,7 @@ impl Stuck {
         } else if !pod.spec.scheduling_gates.is_empty() && !policy.is_patient {
             StuckCause::Gated
         } else {
-            match claim_refusals(cluster, pod) {
+            match binding_refusals(cluster, pod) {
                 refusals if refusals.is_empty() => {
                     StuckCause::Unschedulable(Filtered::run(cluster, pod).groups())
                 }

@@ -13,7 +13,7 @@ use subject::Subject;
 use super::Refusal;
 use crate::{
     cluster::{Cluster, Sample},
-    model::{Kind, Meta, Pod, Text, Workload},
+    model::{Kind, Meta, Pod, Ref, Text, Workload},
 };
 
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
@@ -105,8 +105,8 @@ pub fn is_unchecked(cluster: &Cluster, pod: &Pod) -> bool {
 
 /// Stores the server's answer to a dry run of a workload's pod, unless it only repeats what is computed here:
 /// a quoted refusal would outlast any fix. Exemptions are in a file of the server's, and show only in this way.
-pub fn record_dry_run(cluster: &mut Cluster, workload: &Workload, answer: Result<Arc<Pod>, Text>) {
-    let (name, template) = (workload.metadata.reference(), workload.template());
+pub fn record_dry_run(cluster: &mut Cluster, name: Ref, workload: &Workload, answer: Result<Arc<Pod>, Text>) {
+    let template = workload.template();
     let sample = match answer {
         Ok(pod) => {
             if violations(cluster, &pod).is_some() {

@@ -66,7 +66,16 @@ impl<'a> Batch<'a> {
                 let Some(pod) = self.simulation.pod(name).filter(|pod| pod.node == *node).cloned() else {
                     return false;
                 };
-                self.evict(&pod, &mut evictions).map_err(|block| blocks.push((name.clone(), block))).is_err()
+                match self.evict(&pod, &mut evictions).map_err(|block| *block) {
+                    Ok(()) => return false,
+                    // kubectl retries only what a budget refuses.
+                    Err(block @ EvictionBlock::DeadWebhook(_)) => {
+                        self.remaining.insert(name.clone(), PodOutcome::Blocked(block));
+                        return false;
+                    }
+                    Err(block) => blocks.push((name.clone(), block)),
+                }
+                true
             });
             self.place();
             if due.is_empty() || (due.len() == left && !self.wait()) {
@@ -78,15 +87,15 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), EvictionBlock> {
+    fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
         let (plan, cluster) = (self.plan, &self.simulation.cluster);
         let ending = match plan.event {
             Disruption::Outage => Ending::NodeLost,
             Disruption::Taint(_) => Ending::Evicted,
-            Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue),
+            Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue.into()),
             Disruption::Drain if plan.flags.disable_eviction => Ending::Deleted,
             Disruption::Drain => match plan.denied.get(&pod.metadata.reference()) {
-                Some(denial) => return Err(EvictionBlock::Denied(denial.clone())),
+                Some(denial) => return Err(EvictionBlock::Denied(denial.clone()).into()),
                 None => evictions.admit(cluster, pod).map(|()| Ending::Evicted)?,
             },
         };

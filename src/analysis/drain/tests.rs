@@ -134,8 +134,7 @@ fn other_maintenance() {
         |seconds: &str| web(&["n1"], &format!("tolerations: [{{key: k, operator: Exists, {seconds}}}]"));
     let pinned = web(&["n1"], "nodeSelector: {kubernetes.io/hostname: n1}");
     let lost = Plan { event: Disruption::Outage, ..first_node() };
-    let evictable =
-        "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, tolerationSeconds: 300}]";
+    let evictable = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]";
     let cases = [
         ("NoExecute ignores budgets", guarded.clone(), taint(Effect::NoExecute), "moves"),
         ("NoSchedule evicts nothing", guarded, taint(Effect::NoSchedule), "stays"),

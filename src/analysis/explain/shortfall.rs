@@ -153,6 +153,7 @@ pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortf
 fn covers(computed: &Refusal, quoted: &Refusal) -> bool {
     let both = computed.checks().zip(quoted.checks()).filter(|_| computed.rule() == quoted.rule());
     both.is_some_and(|(own, said)| said.iter().all(|check| own.contains(check)))
+        || (matches!(computed, Refusal::DeadWebhook(_)) && computed.rule() == quoted.rule())
 }
 
 fn shortfall(cluster: &Cluster, workload: &Arc<Workload>) -> Option<Shortfall> {

@@ -5,12 +5,13 @@ mod placement;
 mod policies;
 mod server;
 mod verdict;
+mod webhooks;
 
 use itertools::Itertools;
 use placement::Placement;
 use server::ApplyOptions;
 
-use super::{Outcome, dry_run::Asked, fetch, origin, print, require_answers};
+use super::{Outcome, dry_run::Asked, fetch, origin, print, require, require_answers};
 use crate::{
     cli::{CheckRequest, SchemaOptions},
     cluster::{Cluster, Version},
@@ -42,6 +43,9 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         let definitions = job.check(&mut input, source.as_mut(), &mut asked)?;
         let documents =
             job.judge_by_policies(&mut input, &definitions, source.as_mut(), &mut asked.not_checked)?;
+        if let Some(source) = source.as_mut() {
+            asked.not_checked.extend(job.find_dead_webhooks(&mut input, &definitions, source)?);
+        }
         let is_ignored = |code| code != Code::Unreadable && request.gate.ignores(code);
         validate::drop_ignored(&mut input, is_ignored);
         asked.not_checked.extend(job.admit_objects(&mut input, source.as_mut(), asked.answered)?);
@@ -113,20 +117,6 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     // The process is about to end, and freeing every tree takes a good part of a large run.
     std::mem::forget(files);
     outcome
-}
-
-fn require(wanted: Mode, reached: Mode) -> Result<()> {
-    match reached {
-        _ if reached >= wanted => Ok(()),
-        Mode::Files => Err(Error::new(
-            "--require was given, but no cluster was read",
-            "give a kubeconfig or --snapshot, and leave out --offline",
-        )),
-        _ => Err(Error::new(
-            "--require server was given, but the server did not judge every object",
-            "use a live cluster without --reads-only, as a user who may create and patch these objects",
-        )),
-    }
 }
 
 fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {

@@ -146,7 +146,12 @@ impl Job<'_> {
                     }
                     for workload in input.objects.iter().rev().filter_map(Object::workload) {
                         if let Some(answer) = answers.remove(&workload.metadata.reference()) {
-                            pod_security::record_dry_run(&mut cluster, &workload, answer);
+                            pod_security::record_dry_run(
+                                &mut cluster,
+                                workload.metadata.reference(),
+                                &workload,
+                                answer,
+                            );
                         }
                     }
                 }

@@ -33,7 +33,7 @@ pub(super) fn is_policy(manifest: &Manifest) -> bool {
     kind_of(manifest).is_some_and(|kind| POLICY_KINDS.contains(&kind))
 }
 
-fn makes_pods(manifest: &Manifest) -> bool {
+pub(super) fn makes_pods(manifest: &Manifest) -> bool {
     kind_of(manifest).is_some_and(|kind| kind == Kind::Pod || Kind::WORKLOADS.contains(&kind))
 }
 
@@ -140,7 +140,11 @@ impl Job<'_> {
     }
 
     /// An object's name, and its kind's plural if that is known.
-    fn resource_of(&self, manifest: &Manifest, definitions: &Definitions) -> (Ref, Option<String>) {
+    pub(super) fn resource_of(
+        &self,
+        manifest: &Manifest,
+        definitions: &Definitions,
+    ) -> (Ref, Option<String>) {
         let (api_version, kind) = (manifest.api_version(), manifest.kind());
         let built_in = schema::plural(api_version, kind, self.version);
         let resource = built_in

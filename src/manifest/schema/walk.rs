@@ -27,6 +27,7 @@ pub fn walk(manifest: &mut Manifest, schema: &Schema, version: Version) {
     };
     walker.node(&mut manifest.root, schema, None);
     walker.found.sort_by_key(|diagnostic| diagnostic.span);
+    checker::note_cut(&mut walker.found, &manifest.root);
     manifest.diagnostics.append(&mut walker.found);
 }
 

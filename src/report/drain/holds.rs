@@ -8,7 +8,7 @@ use crate::{
     analysis::drain::Step,
     escape::{BREAK, argument},
     model::*,
-    report::words::{Blocker, count, duration, quoted, some, typed_name},
+    report::words::{Blocker, count, dead_webhook, duration, quoted, some, typed_name},
     simulation::waiting,
 };
 
@@ -86,6 +86,7 @@ impl DrainReport<'_> {
                 );
                 Blocker::new(BUDGET, message).blaming(budgets.iter().cloned())
             }
+            EvictionBlock::DeadWebhook(dead) => dead_webhook(dead),
             EvictionBlock::Overdue => self.overdue(pod),
             EvictionBlock::Denied(Denial { rule, by, message }) => {
                 let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();

@@ -66,8 +66,10 @@ impl DrainReport<'_> {
     pub fn not_checked(&self) -> Vec<Finding> {
         let Self { cluster, plan, found, .. } = *self;
         let mut entries = not_checked::unread(&cluster.coverage, needs::of_drain(cluster, plan, found));
-        entries.extend(not_checked::unmodelled(cluster, &found.replaced().collect_vec()));
-        entries.extend(not_checked::admission(cluster, &found.replaced().collect_vec()));
+        let replaced = found.replaced().collect_vec();
+        entries.extend(not_checked::unmodelled(cluster, &replaced));
+        entries.extend(not_checked::webhooks(cluster, &replaced));
+        entries.extend(not_checked::admission(cluster, &replaced));
         entries.extend(not_checked::policies(cluster, found.replaced()));
         entries.extend(not_checked::more_fixes([("this maintenance".into(), self.fixes)]));
         if self.found.steps.iter().any(|step| step.has_untried_orders) {

@@ -32,6 +32,7 @@ fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
         PodOutcome::Blocked(EvictionBlock::Budget { budget, .. }) => (0, vec![&budget.metadata.name]),
         PodOutcome::Blocked(EvictionBlock::SeveralBudgets(_)) => (1, Vec::new()),
         PodOutcome::Blocked(EvictionBlock::Denied(denial)) => (2, vec![&denial.by]),
+        PodOutcome::Blocked(EvictionBlock::DeadWebhook(dead)) => (2, vec![&dead.name]),
         PodOutcome::Blocked(EvictionBlock::Overdue) => (3, Vec::new()),
         PodOutcome::Pending(stuck) => (4, rules(stuck)),
         PodOutcome::Lost => (5, Vec::new()),

@@ -225,7 +225,7 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
 
 fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
     let by_container = figures.iter().chunk_by(|figure| &figure.container);
-    let mut told = by_container.into_iter().map(|(container, figures)| {
+    let mut described = by_container.into_iter().map(|(container, figures)| {
         let mut settings = figures.map(|Figure { side, resource, from, to, .. }| {
             let was = from.as_ref().map(|from| format!(" (now {from})")).unwrap_or_default();
             format!("{}.{resource} to {to}{was}", side.field())
@@ -242,7 +242,7 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
         Why::Demanded => ("set", Some("the figures are a guess: measure what the pod needs")),
         Why::Bounded => ("set", None),
     };
-    (format!("{verb} {}", told.join("; ")), cost.map(String::from))
+    (format!("{verb} {}", described.join("; ")), cost.map(String::from))
 }
 
 /// Each part that is not empty, with a capital and a full stop.

@@ -19,7 +19,7 @@ pub use fix::fix_summary;
 use itertools::Itertools;
 pub use new_nodes::{MoreNodes, more_nodes};
 pub use reason::{blocker, blockers, gates, group_text};
-pub use refusal::refusal;
+pub use refusal::{dead_webhook, refusal};
 pub use resources::room;
 use serde::Serialize;
 pub use stuck::{stuck_blockers, stuck_detail, stuck_text};

@@ -9,6 +9,7 @@ use crate::{
     admission::{
         self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
         pod_security::{ENFORCE, Violations},
+        webhooks::DeadWebhook,
     },
     cluster::{Cluster, KindCoverage, spelling},
     escape::BREAK,
@@ -57,6 +58,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         }
         Refusal::PodSecurity(found) => pod_security(namespace, found, say),
         Refusal::Kubelet(earlier) => super::rejection::rejections(earlier),
+        Refusal::DeadWebhook(dead) => dead_webhook(dead),
         Refusal::BehindUnreadyPod { pod } => say(format!(
             "pod {} is {}, and with podManagementPolicy OrderedReady the next pod waits for it",
             pod.name,
@@ -96,6 +98,20 @@ fn pod_security(namespace: &Text, found: &Violations, say: impl Fn(String) -> Bl
     let blocker =
         say(lines.chain(next).join(BREAK.as_str())).blaming([Kind::Namespace.reference("", namespace)]);
     Blocker { path, ..blocker }
+}
+
+pub fn dead_webhook(
+    DeadWebhook { name, configuration, service, is_service_missing }: &DeadWebhook,
+) -> Blocker {
+    let state = if *is_service_missing { "does not exist" } else { "has no ready pod" };
+    let message = format!(
+        "webhook {name} fails closed, and its Service {}/{} {state}{BREAK}\
+         keep a backend running, or set failurePolicy: Ignore in {}",
+        service.namespace,
+        service.name,
+        typed_name(configuration)
+    );
+    Blocker::new("AdmissionWebhook", message).blaming([configuration.clone(), service.clone()])
 }
 
 fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {

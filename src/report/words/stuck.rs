@@ -56,10 +56,10 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
             vec![Blocker::new("Terminating", message).blaming([old.metadata.reference()])]
         }
         StuckCause::Unschedulable(groups) => {
-            let mut told = HashMap::<_, usize>::new();
+            let mut described = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
             let kept = reasons.filter(|(_, reason)| {
-                *told.entry(reason.rule()).and_modify(|times| *times += 1).or_insert(1) <= MAX_PER_RULE
+                *described.entry(reason.rule()).and_modify(|times| *times += 1).or_insert(1) <= MAX_PER_RULE
             });
             kept.map(|(group, reason)| blocker(cluster, pod, &group.nodes, reason))
                 .unique_by(|blocker| (blocker.rule, blocker.message.clone()))
@@ -85,12 +85,12 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
         (reason.is_pod_wide() || matches!(reason, Reason::VolumeAffinity { .. }))
             && further.iter().all(|(_, others)| has_it(others))
     };
-    let told = |reasons| group_text(cluster, &stuck.pod, &Group { nodes: nodes.clone(), reasons });
+    let described = |reasons| group_text(cluster, &stuck.pod, &Group { nodes: nodes.clone(), reasons });
     let roots = reasons.iter().filter(is_root).cloned().collect_vec();
     if !roots.is_empty() {
-        return told(roots);
+        return described(roots);
     }
-    let (names, nearest) = (node_names(cluster, nodes, false), told(reasons.to_vec()));
+    let (names, nearest) = (node_names(cluster, nodes, false), described(reasons.to_vec()));
     let (sizes, reasons): (Vec<_>, Vec<_>) =
         further.iter().map(|(nodes, reasons)| (nodes.len(), *reasons)).unzip();
     let rules = reasons.into_iter().flatten().map(|reason| reason.rule()).unique().join(", ");
@@ -116,7 +116,7 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
         group.reasons.iter().any(|reason| matches!(reason.rule(), "TaintToleration" | "NodeAffinity"))
     };
     let groups = groups.iter().sorted_by_key(is_foreign).collect_vec();
-    let told = groups.iter().take(NEAREST).map(|group| {
+    let described = groups.iter().take(NEAREST).map(|group| {
         let text = group_text(cluster, &stuck.pod, group).replace(BREAK.as_str(), &format!("{BREAK}  "));
         format!("on {}: {text}", node_names(cluster, &group.nodes, false))
     });
@@ -126,5 +126,5 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     let others = (!further.is_empty()).then(|| {
         format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
     });
-    told.chain(others).join(BREAK.as_str())
+    described.chain(others).join(BREAK.as_str())
 }

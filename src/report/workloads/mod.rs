@@ -371,6 +371,8 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult], fixes: &[Fixe
     let pods = outcomes.iter().map(|outcome| &outcome.pod).collect_vec();
     let mut entries = not_checked::unread(&cluster.coverage, needs::of_workloads(cluster, outcomes));
     entries.extend(not_checked::unmodelled(cluster, &pods));
+    let unasked = outcomes.iter().filter(|outcome| !cluster.samples.contains_key(&outcome.applied.name()));
+    entries.extend(not_checked::webhooks(cluster, &unasked.map(|outcome| &outcome.pod).collect_vec()));
     let names = outcomes.iter().map(|outcome| words::typed_name(&outcome.applied.name()));
     entries.extend(not_checked::more_fixes(names.zip(fixes)));
     let cut_short = outcomes.iter().filter(|outcome| outcome.is_cut_short);

@@ -50,7 +50,12 @@ fn nothing_changes(lab: &Lab) {
 
     let report = admin.placement(&format!("{DRAIN} --dry-run=none")).exits(0).json();
     assert_eq!((&report["source"]["mode"], &report["notChecked"]), (&json!("server"), &json!([])));
-    let evictions = writes(lab, User::Admin);
+    let (evictions, pods): (Vec<_>, Vec<_>) = writes(lab, User::Admin)
+        .into_iter()
+        .partition(|request| text(&request["requestURI"]).contains("/eviction"));
+    assert_eq!(pods.len(), 2, "one replacement for each workload: {pods:#?}");
+    assert!(pods.iter().all(|request| text(&request["requestURI"]).contains("dryRun=All")), "{pods:#?}");
+    admin.placement(&format!("{DRAIN} --require server")).exits(0);
     assert_eq!(evictions.len(), 3, "one for each pod but the DaemonSet's: {evictions:#?}");
     for request in evictions {
         assert!(text(&request["requestURI"]).ends_with("/eviction?dryRun=All"), "{request:#}");
@@ -62,7 +67,12 @@ fn a_user_who_may_not_evict_is_told_so(lab: &Lab) {
     let report = lab.user(User::Viewer).placement(DRAIN).exits(0).json();
     assert_eq!(report["source"]["mode"], "cluster");
     assert!(report["notChecked"].to_string().contains("3 evictions: no permission"), "{report:#}");
-    assert_eq!(writes(lab, User::Viewer).len(), 2, "one for each namespace");
+    assert_eq!(
+        writes(lab, User::Viewer).len(),
+        4,
+        "an eviction for each namespace, and a pod for each workload"
+    );
+    lab.user(User::Viewer).placement(&format!("{DRAIN} --require server")).exits(2);
 }
 
 fn what_cannot_be_listed_is_never_all_clear(lab: &Lab) {

@@ -17,6 +17,7 @@ mod manifest_schemas;
 mod manifests;
 mod packaging;
 mod permissions;
+mod refusals;
 mod requests;
 mod rollout_inputs;
 mod rollouts;

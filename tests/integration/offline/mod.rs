@@ -27,6 +27,7 @@ mod schema_location;
 mod snapshot_files;
 mod stored_objects;
 mod usage;
+mod webhooks;
 
 use crate::support::*;
 

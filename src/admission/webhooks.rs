@@ -1,0 +1,122 @@
+//! Admission webhooks, without calling them. One that fails closed and has no ready backend refuses.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::matching::{self, Conditions, Request};
+use crate::{
+    cel::{self, Program},
+    cluster::Cluster,
+    model::{
+        Kind, LabelSelector, Labels, Objects, Pod, Ref, ServiceName, Text, Webhook, WebhookConfiguration,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeadWebhook {
+    pub name: Text,
+    pub configuration: Ref,
+    pub service: Ref,
+    /// Otherwise the Service exists, and selects no ready pod.
+    pub is_service_missing: bool,
+}
+
+/// The fields of a request that are known whatever its object is.
+const KNOWN_REQUEST_FIELDS: [&str; 5] = ["operation", "namespace", "subResource", "resource", "kind"];
+
+pub fn all(cluster: &Objects) -> impl Iterator<Item = (&WebhookConfiguration, &Webhook)> {
+    let configurations = cluster.mutating_webhooks.iter().chain(cluster.validating_webhooks.iter());
+    configurations.flat_map(|own| own.webhooks.iter().map(move |webhook| (&**own, webhook)))
+}
+
+/// The first webhook that is sure to be called for the request, and cannot answer.
+pub fn dead(cluster: &Cluster, request: &Request) -> Option<DeadWebhook> {
+    all(cluster).find_map(|(configuration, webhook)| {
+        let service = webhook.required_service().filter(|_| has_rule(webhook, request))?;
+        let is_service_missing = outage(cluster, service)?;
+        (is_called(cluster, webhook, request) == Some(true)).then(|| DeadWebhook {
+            name: webhook.name.clone(),
+            configuration: configuration.metadata.reference(),
+            service: Kind::Service.reference(&service.namespace, &service.name),
+            is_service_missing,
+        })
+    })
+}
+
+/// Like `dead`, for a pod's `eviction` or `binding`. An object selector reads that object's labels, not the pod's.
+pub fn dead_for_subresource(cluster: &Cluster, pod: &Pod, subresource: &str) -> Option<DeadWebhook> {
+    dead(cluster, &Request { subresource, labels: &Labels::default(), ..Request::create(&pod.metadata) })
+}
+
+/// The webhooks that may be called for a new pod. Only a dry run shows what they answer.
+pub fn maybe_called<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Text> {
+    let request = Request::create(&pod.metadata);
+    let called = all(cluster).filter(move |(_, webhook)| {
+        has_rule(webhook, &request) && is_called(cluster, webhook, &request) != Some(false)
+    });
+    called.map(|(_, webhook)| &webhook.name)
+}
+
+/// The pods that a Service selects, ready or not.
+pub fn backends<'a>(cluster: &'a Cluster, namespace: &'a Text, name: &str) -> Vec<Arc<Pod>> {
+    let Some(service) = cluster.services.get(namespace, name) else { return Vec::new() };
+    let selector = LabelSelector::of(&service.spec.selector);
+    cluster.pod_index.select(namespace, &selector).map(|member| member.pod.clone()).collect()
+}
+
+/// Some if the Service is known to have no endpoints, with whether it is missing altogether.
+fn outage(cluster: &Cluster, ServiceName { namespace, name }: &ServiceName) -> Option<bool> {
+    let Some(service) = cluster.services.get(namespace, name) else {
+        return cluster.coverage.was_listed(Kind::Service, namespace).then_some(true);
+    };
+    // Without a selector, its endpoints are kept by something else.
+    let is_known = !service.spec.selector.is_empty() && cluster.coverage.was_listed(Kind::Pod, namespace);
+    let serves = |pod: &Arc<Pod>| {
+        pod.is_active() && (pod.is_ready() || (service.spec.publish_not_ready_addresses && !pod.is_pending()))
+    };
+    (is_known && !backends(cluster, namespace, name).iter().any(serves)).then_some(false)
+}
+
+fn has_rule(webhook: &Webhook, request: &Request) -> bool {
+    webhook.rules.iter().any(|rule| request.matches_rule(rule, &webhook.match_policy))
+}
+
+/// None where it hangs on something that cannot be known here.
+fn is_called(cluster: &Cluster, webhook: &Webhook, request: &Request) -> Option<bool> {
+    let selects_namespace = request.matches_namespace(cluster, &webhook.namespace_selector);
+    if selects_namespace == Some(false) || !request.matches_object(&webhook.object_selector) {
+        return Some(false);
+    }
+    if webhook.match_conditions.is_empty() {
+        return selects_namespace;
+    }
+    let is_known = |expression: &Text| {
+        Program::shared(expression).is_ok_and(|program| {
+            let is_kept = |path: &Vec<&str>| matches!(path[..], ["metadata", "labels" | "namespace", ..]);
+            let is_given =
+                |path: &Vec<&str>| path.first().is_some_and(|field| KNOWN_REQUEST_FIELDS.contains(field));
+            program.fields_of("object").iter().all(is_kept)
+                && program.fields_of("request").iter().all(is_given)
+        })
+    };
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        webhook.match_conditions.iter().cloned().partition(|condition| is_known(&condition.expression));
+    let (group, version) = request.group_and_version();
+    let mut object = json!({"metadata": {"namespace": request.namespace}});
+    if !request.labels.is_empty() {
+        object["metadata"]["labels"] = json!(request.labels);
+    }
+    let attributes = json!({
+        "operation": request.operation, "namespace": request.namespace, "subResource": request.subresource,
+        "resource": {"group": group, "version": version, "resource": request.resource},
+        "kind": {"group": group, "version": version, "kind": request.kind},
+    });
+    let variables = [("object", cel::from_json(&object)), ("request", cel::from_json(&attributes))];
+    match matching::conditions(&known, &variables) {
+        Conditions::Unmet => Some(false),
+        // A condition that errs fails the request just as the call would.
+        Conditions::Met | Conditions::Failed(..) if unknown.is_empty() => selects_namespace,
+        _ => None,
+    }
+}
