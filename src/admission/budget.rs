@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Budget, BudgetSpec, IntOrPercent, Kind, Pod, Ref, Rounding},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BudgetState {

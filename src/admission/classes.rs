@@ -3,7 +3,7 @@
 use super::Refusal;
 use crate::{
     cluster::{Cluster, KindCoverage},
-    model::*,
+    model::{Kind, Pod, PodSpec},
 };
 
 /// The API server creates these itself.

@@ -2,7 +2,10 @@
 
 use crate::{
     cluster::{Behaviour, Cluster, Counting, container_total},
-    model::*,
+    model::{
+        CPU, Effect, MEMORY, NOT_READY, Operator, Pod, PodSpec, Quantity, ResourceList, Resources, Text,
+        Toleration, TolerationOperator, UNREACHABLE,
+    },
 };
 
 pub fn apply(cluster: &Cluster, pod: &mut Pod) {

@@ -8,7 +8,10 @@ use super::{
     BudgetState, budgets_of,
     webhooks::{self, DeadWebhook},
 };
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Budget, Pod, Ref, Text},
+};
 
 /// Why a pod does not leave its node.
 #[derive(Clone, Debug)]

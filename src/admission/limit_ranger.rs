@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Bound, Bounded, OutOfRange, Refusal, Side};
 use crate::{
     cluster::{Cluster, Counting, container_total},
-    model::*,
+    model::{Claim, LimitRangeItem, Meta, Pod, PodSpec, Quantity, ResourceList, Resources, annotation},
 };
 
 fn items<'a>(

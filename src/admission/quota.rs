@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, Counting, pod_total},
-    model::*,
+    model::{
+        CPU, Claim, Kind, MEMORY, Meta, Object, Operator, PODS, Pod, PodSpec, Quantity, Ref, Requirement,
+        ResourceQuota, Resources, Text,
+    },
 };
 
 /// One object, in thousandths.

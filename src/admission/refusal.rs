@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::pod_security::{self, Violations};
-use crate::{cluster::Rejections, model::*};
+use crate::{
+    cluster::Rejections,
+    model::{ContainerSlot, Kind, Quantity, Ref, ResourceList, ResourceQuota, Resources, Text, Timestamp},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {

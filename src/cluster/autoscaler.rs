@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::*;
+use crate::model::{Event, Pod};
 
 /// Both autoscalers give up on a node that has not registered after this long.
 const PROVISIONING_SECONDS: i64 = 15 * 60;

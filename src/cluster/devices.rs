@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Behaviour, Cluster, KindCoverage};
-use crate::model::*;
+use crate::model::{Consumer, DeviceClass, Kind, Object, Pod, PodSpec, ResourceClaim, Text};
 
 /// Every class can be requested as an extended resource under this prefix.
 const IMPLICIT_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";

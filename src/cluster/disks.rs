@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Cluster;
-use crate::model::*;
+use crate::model::{AccessMode, Claim, Event, Phase, Pod, Text};
 
 impl Cluster {
     /// A ReadWriteOnce claim of the pod, and a pod that runs with its disk on another node.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::NodeId;
-use crate::model::*;
+use crate::model::{Node, NodeImage, Text};
 
 pub struct Image {
     /// The size that the first node to list the image reports.

@@ -35,7 +35,10 @@ pub use requests::{Counting, container_total, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
 
-use crate::model::*;
+use crate::model::{
+    Event, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod, PodAffinityTerm, Ref,
+    Service, Text, Timestamp,
+};
 
 pub const OVERDUE_SECONDS: i64 = 30;
 

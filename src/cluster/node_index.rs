@@ -7,7 +7,10 @@ use super::{
     images::{self, Image, Images},
     multimap::{Column, Columns, SharedMap},
 };
-use crate::model::*;
+use crate::model::{
+    LabelSelector, Node, NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement, Taint, Text,
+    scheduler_units,
+};
 
 /// The domains of one label: a domain is the nodes that share a value.
 #[derive(Clone, Default)]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Cluster;
-use crate::model::*;
+use crate::model::{
+    CONTROLLER_REVISION_HASH, Container, HorizontalPodAutoscaler, Kind, Meta, Pod, Ref, Workload,
+};
 
 /// How the revision of a template begins that was changed in a simulation.
 pub const SIMULATED_REVISION: &str = "revision-";

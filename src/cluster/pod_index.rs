@@ -9,7 +9,10 @@ use super::{
     multimap::{Column, Columns, Multimap},
     pod_total,
 };
-use crate::model::*;
+use crate::model::{
+    Affinity, ContainerPort, ContainerSlot, LabelSelector, Labels, Meta, PODS, Pod, PodAffinityTerm, PodSpec,
+    Ref, Text,
+};
 
 /// A pod, with the fields that the filters read most often copied beside the pointer.
 #[derive(Clone)]

@@ -1,6 +1,8 @@
 //! What a pod asks of its node, once init containers, sidecars, overhead and resizes are counted.
 
-use crate::model::*;
+use crate::model::{
+    CPU, Condition, Container, ContainerStatus, MEMORY, Pod, ResourceList, Resources, Text, scheduler_units,
+};
 
 /// Thousandths of a unit per resource.
 #[derive(Clone, Debug, Default, PartialEq)]

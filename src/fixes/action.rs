@@ -1,7 +1,11 @@
 //! One thing that an operator could do, and how much it would hurt.
 
 use super::{Field, Relax, SpecEdit, Why};
-use crate::{admission::QuotaExceeded, analysis::drain::MissingFlag, model::*};
+use crate::{
+    admission::QuotaExceeded,
+    analysis::drain::MissingFlag,
+    model::{BudgetSpec, DEFAULT_SCHEDULER, IntOrPercent, Labels, Quantity, Ref, ResourceList, Text},
+};
 
 /// An action, and the workload, bare pod or budget that it is for. Names in it are of that namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -9,7 +9,10 @@ use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
     cluster::Cluster,
-    model::*,
+    model::{
+        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Meta, Named, Object, Pod, Ref, ResourceList,
+        Resources, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
+    },
     scheduler,
     simulation::{AppliedWorkload, Cause, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause},
     workloads,

@@ -4,7 +4,7 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::*;
+use crate::model::{Object, Ref};
 
 /// With no `before` the object is created, and with no `after` it is deleted.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use super::{Action, Step, candidate::CandidateFix};
 use crate::{
     admission::Refusal,
     cluster::Cluster,
-    model::*,
+    model::{Object, Pod, Ref},
     simulation::{AppliedWorkload, Policy, Stuck, StuckCause},
     workloads::NewPod,
 };

@@ -15,7 +15,7 @@ use crate::{
         rollout::StuckAt,
     },
     cluster::Cluster,
-    model::*,
+    model::{Budget, Kind, Pod, Ref},
     simulation::{Policy, Simulation, Stuck, StuckCause},
 };
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, remedies};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{DEFAULT_SCHEDULER, Kind},
     scheduler::{self, Filtered, Reason},
 };
 

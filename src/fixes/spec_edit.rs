@@ -4,7 +4,11 @@ use itertools::Itertools;
 
 use crate::{
     admission::{Side, pod_security::Setting},
-    model::*,
+    model::{
+        Container, InclusionPolicy, Map, NodeSelectorTerm, Operator, POD_TEMPLATE_HASH, PodSpec,
+        PreferredNodeTerm, PreferredPodTerm, Present, Profile, Quantity, Requirement, SpreadConstraint,
+        Taint, Text, Toleration, TolerationOperator, Volume, WhenUnsatisfiable,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

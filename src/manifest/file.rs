@@ -41,7 +41,7 @@ impl File {
         for document in yaml::documents(&text) {
             match document {
                 Ok((root, diagnostics)) => file.add(root, diagnostics),
-                Err(diagnostic) => file.diagnostics.push(diagnostic),
+                Err(diagnostic) => file.diagnostics.push(*diagnostic),
             }
         }
         let is_template = |found: &Diagnostic| found.code == Code::YamlSyntax && has_template_action(&text);

@@ -16,7 +16,7 @@ pub const MAX_ALIASED_NODES: usize = 500_000;
 /// Up to here a repeated key is found faster without an index.
 const MAX_UNINDEXED_KEYS: usize = 24;
 
-type Document = Result<(Node, Vec<Diagnostic>), Diagnostic>;
+type Document = Result<(Node, Vec<Diagnostic>), Box<Diagnostic>>;
 
 /// The offset of each document, and then the end of the text.
 pub fn document_starts(text: &str) -> Vec<usize> {
@@ -67,8 +67,8 @@ struct Builder {
     warnings: Vec<Diagnostic>,
 }
 
-fn refusal(code: Code, span: Span, message: impl Into<String>) -> Diagnostic {
-    Diagnostic::new(Severity::Error, code, span, message)
+fn refusal(code: Code, span: Span, message: impl Into<String>) -> Box<Diagnostic> {
+    Box::new(Diagnostic::new(Severity::Error, code, span, message))
 }
 
 impl Builder {
@@ -105,7 +105,7 @@ impl Builder {
     }
 
     /// Returns the document once it is whole.
-    fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Diagnostic> {
+    fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Box<Diagnostic>> {
         let too_deep = || refusal(Code::TooDeep, span, format!("nested more than {MAX_DEPTH} levels deep"));
         let mut begin = |value, anchor| {
             let node = Node { span, value };
@@ -169,14 +169,14 @@ impl Builder {
     }
 }
 
-fn spend(allowance: &mut usize, nodes: usize, span: Span) -> Result<(), Diagnostic> {
+fn spend(allowance: &mut usize, nodes: usize, span: Span) -> Result<(), Box<Diagnostic>> {
     let too_many = || {
         refusal(Code::TooManyAliases, span, format!("aliases expand to more than {MAX_ALIASED_NODES} values"))
     };
     allowance.checked_sub(nodes).map(|left| *allowance = left).ok_or_else(too_many)
 }
 
-fn entry(key: Node, value: Node) -> Result<Entry, Diagnostic> {
+fn entry(key: Node, value: Node) -> Result<Entry, Box<Diagnostic>> {
     let name = match key.value {
         Value::Text(text) => text,
         Value::Bool(value) => value.to_smolstr(),
@@ -211,7 +211,7 @@ impl Open {
     }
 
     /// In kubectl's parser a merge overrides the keys before it, and of several sources the first wins.
-    fn merge(&mut self, source: Node, at: Span) -> Result<(), Diagnostic> {
+    fn merge(&mut self, source: Node, at: Span) -> Result<(), Box<Diagnostic>> {
         let sources = if let Value::List(items) = source.value { items } else { vec![source] };
         for source in sources.into_iter().rev() {
             let Value::Map(entries) = source.value else {
@@ -361,7 +361,7 @@ mod tests {
         crate::fuzz::text(&samples, &words, |text| {
             for document in documents(text) {
                 let found = document.map_or_else(
-                    |refusal| vec![refusal],
+                    |refusal| vec![*refusal],
                     |(root, warnings)| {
                         assert_placed(&root, text);
                         warnings

@@ -1,6 +1,6 @@
 //! Dynamic resource allocation: the devices that drivers publish, and the claims on them.
 
-use super::*;
+use super::{Map, Meta, NodeSelector, PODS, Pod, PodStatus, Present, Quantity, Taint, Text, Toleration};
 
 open_enum!(AllocationMode { ExactCount, All });
 

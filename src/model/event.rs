@@ -1,6 +1,6 @@
 //! Events, in which controllers and kubelets say what went wrong.
 
-use super::*;
+use super::{Meta, Text, Timestamp};
 
 api_structs! {
     pub struct Event {

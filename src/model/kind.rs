@@ -6,7 +6,12 @@ use k8s_openapi::{NamespaceResourceScope, Resource, api};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::*;
+use super::{
+    AdmissionPolicy, Budget, Claim, CsiDriver, CsiNode, DeviceClass, Event, HorizontalPodAutoscaler,
+    LimitRange, Meta, Named, Node, PersistentVolume, Pod, PolicyBinding, PriorityClass, Ref, ResourceClaim,
+    ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service, StorageCapacity,
+    StorageClass, Table, Text, VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
+};
 
 /// How the API names a kind.
 struct Names {

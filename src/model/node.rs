@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::*;
+use super::{Condition, Meta, ResourceList, Text};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::*;
+use super::{
+    Condition, Effect, Meta, PodResourceClaim, PodSpec, Present, ResourceList, Resources, Taint, Text,
+    Timestamp, annotation,
+};
 
 open_enum!(Phase { Pending, Running, Succeeded, Failed });
 

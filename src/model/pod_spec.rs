@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer};
 
-use super::*;
+use super::{
+    Attachment, Claim, Disk, Effect, Handler, LabelSelector, Labels, Lifecycle, NodeSelector,
+    NodeSelectorTerm, Operator, Present, ResourceList, SecurityContext, Taint, Text, security,
+};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 

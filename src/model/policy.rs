@@ -1,6 +1,9 @@
 //! Quotas, limit ranges, classes and disruption budgets.
 
-use super::*;
+use super::{
+    Condition, IntOrPercent, LabelSelector, Labels, Map, Meta, Operator, Pod, ResourceList, Text, Timestamp,
+    Toleration,
+};
 
 api_structs! {
     pub struct ResourceQuota {

@@ -1,6 +1,9 @@
 //! Claims, volumes, and what provisions and attaches them.
 
-use super::*;
+use super::{
+    LabelSelector, Meta, NodeSelector, NodeSelectorTerm, Operator, Quantity, Requirement, ResourceList,
+    Resources, Text, annotation,
+};
 
 open_enum!(AccessMode { ReadWriteOnce, ReadOnlyMany, ReadWriteMany, ReadWriteOncePod });
 

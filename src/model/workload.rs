@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::*;
+use super::{
+    Claim, Condition, IntOrPercent, Kind, LabelSelector, Labels, Meta, Object, Operator, Pod, PodSpec, Ref,
+    Rounding, Text, annotation, meta,
+};
 
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 pub const CONTROLLER_REVISION_HASH: &str = "controller-revision-hash";

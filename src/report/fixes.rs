@@ -10,7 +10,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     fixes::{Benefit, Change, Fix},
-    model::*,
+    model::Text,
 };
 
 /// How many the text shows without `-o wide`.

@@ -7,7 +7,10 @@ use smol_str::format_smolstr;
 use super::filters::{matching_volumes, reserve_devices, volumes_to_bind};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{
+        Attachment, Claim, ClaimRef, Kind, Meta, Object, PersistentVolume, PersistentVolumeSpec, Pod,
+        VolumeNodeAffinity, annotation,
+    },
 };
 
 /// Binds the pod, and gives its waiting claims their volumes and devices, so that the next pod cannot count on those.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{ClaimProblem, ClaimUse, DeviceBlock, DeviceProblem, Group, NoVolume, Reason};
 use crate::{
     cluster::{Behaviour, Cluster, NodeSet},
-    model::*,
+    model::{HOSTNAME, Kind, Meta, Operator, PODS, Pod, Ref, Text},
 };
 
 /// `groups` must cover every node.

@@ -3,7 +3,13 @@
 use std::sync::Arc;
 
 use super::DeviceBlock;
-use crate::{cluster::NodeId, model::*};
+use crate::{
+    cluster::NodeId,
+    model::{
+        ContainerPort, ContainerSlot, PersistentVolume, Pod, PodAffinityTerm, Quantity, Requirement,
+        StorageClass, Taint, Text, UNSCHEDULABLE,
+    },
+};
 
 #[derive(Clone, Debug)]
 pub enum Reason {

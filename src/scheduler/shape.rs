@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::*;
+use crate::model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text};
 
 /// All that the scheduler reads of a pod. Pods of one shape get one answer.
 #[derive(Clone, PartialEq, Eq, Hash)]

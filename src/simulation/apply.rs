@@ -9,7 +9,10 @@ use super::placing::create_claims;
 use crate::{
     admission,
     cluster::{Cluster, SIMULATED_REVISION},
-    model::*,
+    model::{
+        Claim, Kind, Meta, Object, POD_TEMPLATE_HASH, PodSpec, PodTemplate, QuotaStatus, Ref, TemplateMeta,
+        Workload, WorkloadSpec, WorkloadStatus, annotation,
+    },
     workloads::{self, ReplicasFrom},
 };
 

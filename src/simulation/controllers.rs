@@ -8,7 +8,7 @@ use smol_str::format_smolstr;
 use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
-    model::*,
+    model::{Kind, Meta, PODS, Pod, Ref, Text, Workload},
     workloads::{self, NewPod, Operations, PodSlot},
 };
 

@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 use super::{Simulation, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
-    model::*,
+    model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
     scheduler,
     workloads::{self, NewPod, PodSlot, Replacement},
 };

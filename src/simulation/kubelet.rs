@@ -3,7 +3,13 @@
 use std::sync::Arc;
 
 use super::{Rejection, rejection};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{
+        Condition, ContainerState, ContainerStatus, Event, Kind, Phase, Pod, PodStatus, Ref, StateDetail,
+        Text, Timestamp,
+    },
+};
 
 #[derive(Clone, Debug)]
 pub struct Waiting {

@@ -25,7 +25,7 @@ pub use stuck::{Stuck, StuckCause};
 
 use crate::{
     cluster::Cluster,
-    model::*,
+    model::{Pod, Ref},
     workloads::{NewPod, Ties},
 };
 

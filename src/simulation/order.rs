@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::{
     cluster::{Counting, NodeId, NodeSet, pod_total},
-    model::*,
+    model::{CPU, Pod, Ref},
 };
 
 #[derive(Clone, Default)]

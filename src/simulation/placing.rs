@@ -10,7 +10,7 @@ use super::{Ending, Simulation, Stuck, StuckCause, Waiting, kubelet, rejection};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
-    model::*,
+    model::{Claim, Object, Pod, Ref},
     scheduler::{self, Filtered, Shape},
     workloads::{self, NewPod},
 };

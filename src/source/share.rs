@@ -4,7 +4,9 @@ use std::{hash::Hash, sync::Arc};
 
 use rustc_hash::FxHashSet;
 
-use crate::model::*;
+use crate::model::{
+    Condition, ContainerStatus, Labels, NodeImage, Object, OwnerReference, Pod, PodSpec, Text,
+};
 
 #[derive(Default)]
 pub struct Shared {

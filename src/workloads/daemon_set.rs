@@ -7,7 +7,10 @@ use itertools::Itertools;
 use super::{Controller, Operations, PodSlot, Slots, Ties, pods, rolls};
 use crate::{
     cluster::{Cluster, NodeSet},
-    model::*,
+    model::{
+        Effect, NOT_READY, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Requirement, Text, Toleration,
+        TolerationOperator, UNREACHABLE, UNSCHEDULABLE, Workload,
+    },
 };
 
 pub struct DaemonSet;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{Controller, Operations, Ties, pods, replica_set::keep_first};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Pod, Workload},
+};
 
 pub struct Deployment;
 

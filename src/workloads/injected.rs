@@ -1,6 +1,6 @@
 //! What webhooks add to a pod. No template shows it, but a pod that was already admitted does.
 
-use crate::model::*;
+use crate::model::{CONTROLLER_REVISION_HASH, Container, Pod, PodSpec, Resources, Toleration, annotation};
 
 /// Labels that a controller sets pod by pod.
 const OWN_LABELS: [&str; 5] = [

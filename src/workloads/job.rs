@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{Controller, Operations, Ties, replica_set::scale};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Condition, Operator, Pod, PodFailureRule, Workload},
+};
 
 /// What a container exits with when it is killed, or ends on SIGTERM.
 const DISRUPTED_EXIT_CODES: [i32; 2] = [137, 143];

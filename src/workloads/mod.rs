@@ -19,7 +19,10 @@ pub use new_pod::{PodSlot, ephemeral_claims, next_pod, sample, stateful_claims, 
 pub use replica_set::Ties;
 pub use replicas::ReplicasFrom;
 
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Kind, Meta, Pod, Ref, Workload},
+};
 
 pub trait Controller: Sync {
     fn desired_pods(&self, _cluster: &Cluster, workload: &Workload) -> usize {

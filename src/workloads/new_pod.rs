@@ -7,7 +7,10 @@ use smol_str::{ToSmolStr, format_smolstr};
 use super::{daemon_set, injected, stateful_set};
 use crate::{
     cluster::{Cluster, Sample},
-    model::*,
+    model::{
+        CONTROLLER_REVISION_HASH, Claim, ClaimSource, ClaimStatus, Kind, Meta, Phase, Pod, PodStatus,
+        PodTemplate, TemplateMeta, Text, Volume, Workload,
+    },
 };
 
 /// What tells a pod from its siblings.

@@ -5,7 +5,10 @@ use std::{cmp::Reverse, sync::Arc};
 use itertools::Itertools;
 
 use super::{Controller, Operations, pods};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Pod, Workload, annotation},
+};
 
 pub struct ReplicaSet;
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Controller, Operations, PodSlot, Slots, Ties, rolls};
 use crate::{
     cluster::{Behaviour, Cluster},
-    model::*,
+    model::{Kind, Pod, Ref, Workload},
 };
 
 pub struct StatefulSet;

@@ -88,7 +88,7 @@ fn rules_follow_the_version() {
         let verdicts = cases.iter().map(|(refusing, code, yaml)| {
             Verdict::new(
                 &format!("{version}: {yaml}"),
-                if refusing.contains(&version) { *code } else { "" },
+                if refusing.contains(&version) { code } else { "" },
                 yaml,
             )
         });

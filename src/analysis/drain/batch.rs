@@ -11,7 +11,7 @@ use super::{Disruption, MissingFlag, Outage, Plan, PodOutcome, PodResult, Step, 
 use crate::{
     admission::{self, EvictionBlock, Evictions},
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{Kind, Object, Pod, Ref},
     simulation::{Ending, Sequel, Simulation, Stuck},
 };
 

@@ -1,7 +1,10 @@
 //! Which of a node's pods a disruption is after.
 
 use super::{Disruption, DrainFlags, MissingFlag, Plan, Stay};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Kind, Pod, Ref},
+};
 
 /// The flags that kubectl demands on account of a pod, and why the pod stays, if it does.
 pub(super) fn judge(cluster: &Cluster, plan: &Plan, pod: &Pod) -> (Vec<MissingFlag>, Option<Stay>) {

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::{admission::Denial, cluster::NodeId, model::*};
+use crate::{
+    admission::Denial,
+    cluster::NodeId,
+    model::{LabelSelector, Ref, Taint, Text},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {

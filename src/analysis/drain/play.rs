@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{DrainResult, Pace, Plan, PodOutcome, Step, Verdict, worst_order::Player};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
     scheduler::{Filtered, Reason, Shape},
     simulation::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes},
 };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     admission::EvictionBlock,
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{Pod, Ref, Text},
     simulation::{AddedNodes, Stuck},
 };
 

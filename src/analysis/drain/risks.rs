@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Disruption, DrainResult, Outage, Plan, PodOutcome, PodResult, Step};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{Effect, Pod, Ref, Taint, Text, annotation},
     simulation::{Ending, Simulation, Stuck},
 };
 

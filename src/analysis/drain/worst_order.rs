@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
 use crate::{
     cluster::{Cluster, NodeId, Stance},
-    model::*,
+    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, Pod, Taint, UNREACHABLE},
     simulation::{NodeSupply, Order, Policy, Rank, Simulation},
 };
 

@@ -18,7 +18,10 @@ pub use shortfall::Shortfall;
 
 pub use together::Together;
 
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Kind, Workload},
+};
 
 pub struct Explanation {
     pub pods: Vec<PodFinding>,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::*,
+    model::{Condition, DEFAULT_SCHEDULER, Event, Pod, Text, Timestamp},
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
     simulation::{self, Waiting},
 };

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use itertools::{Either, Itertools};
 
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Kind, LabelSelector, Labels, Pod, Table, Text, Workload},
+};
 
 #[derive(Clone)]
 pub enum Subject {

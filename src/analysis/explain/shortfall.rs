@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     admission::{self, Bounded, Refusal, Standing},
     cluster::Cluster,
-    model::*,
+    model::{Condition, Kind, Phase, Pod, Ref, Workload},
     workloads::{self, PodSlot, controller},
 };
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{PodFinding, Verdict};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::Pod,
     scheduler::{self, Reason},
     simulation::{NodeSupply, Policy, Simulation, with_enough_nodes},
 };

@@ -6,7 +6,7 @@ use super::{StuckAt, WorkloadResult};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, Counting, host_ports, pod_total},
-    model::*,
+    model::{Kind, PODS, Volume, WhenUnsatisfiable},
     scheduler::Filtered,
     simulation::{AppliedWorkload, NodeSupply, Policy, Simulation},
 };

@@ -6,7 +6,7 @@ use super::{Rollout, StuckAt, Verdict, WorkloadResult, headroom, next_rollout, r
 use crate::{
     admission,
     cluster::Cluster,
-    model::*,
+    model::Kind,
     simulation::{
         AddedNodes, AppliedWorkload, Ending, Input, NodeSupply, Policy, Simulation, with_enough_nodes,
     },

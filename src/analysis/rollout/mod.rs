@@ -15,7 +15,7 @@ pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 use crate::{
     admission::policy::Judgement,
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{Kind, Pod},
     simulation::{AppliedWorkload, Simulation, Stuck},
 };
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{StuckAt, patient_simulation};
 use crate::{
     cluster::Cluster,
-    model::*,
+    model::{Kind, Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
     simulation::{AppliedWorkload, Simulation, StuckCause},
     workloads::Ties,
 };

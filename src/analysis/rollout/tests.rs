@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::{Condition, Object};
 use crate::{
     simulation::Input,
     testing::{cluster, generated_clusters, object},

@@ -15,7 +15,7 @@ use crate::{
     findings::Finding,
     fixes,
     manifest::{File, Manifest, Standing},
-    model::*,
+    model::{Kind, Meta, Object, Objects, Ref, Text, Timestamp},
     report::{
         AutoscalerState, WhatIfSummary, words,
         workloads::{self, WorkloadData, WorkloadReport},

@@ -12,7 +12,9 @@ use super::{Action, Field, NewNodes, Relax, SpecEdit, draft::Draft};
 use crate::{
     admission::QuotaExceeded,
     cluster::{Counting, NodeId, pod_total, spelling},
-    model::*,
+    model::{
+        Meta, Operator, POD_TEMPLATE_HASH, Pod, Quantity, Requirement, Taint, Text, Toleration, UNSCHEDULABLE,
+    },
     scheduler::{Barred, DeviceBlock, DeviceProblem, Floor, Reason, Skew, Unmet},
 };
 

@@ -7,7 +7,7 @@ use crate::{
     admission::{Bound, Bounded, OutOfRange, QuotaExceeded, Refusal, Side, Unset},
     cluster::spelling,
     fixes::{Figure, Why},
-    model::*,
+    model::{CPU, Container, ContainerSlot, Kind, MEMORY, Pod, Quantity, Requirement, Text, scheduler_units},
 };
 
 /// Where nothing hints at a figure. The summary says that they are a guess.

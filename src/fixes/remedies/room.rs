@@ -9,7 +9,7 @@ use crate::{
     admission::{Evictions, Side},
     cluster::{Counting, NodeId, container_total, pod_total, spelling},
     fixes::{Figure, Why},
-    model::*,
+    model::{CPU, Container, Kind, PODS, Pod, Quantity, is_bytes},
     scheduler::{Filtered, Shortage},
 };
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
     cluster::spelling,
-    model::*,
+    model::{Event, PersistentVolume, StorageClass, Text},
     scheduler::{ClaimProblem, ClaimUse, Mismatch, NoVolume, Reason},
 };
 

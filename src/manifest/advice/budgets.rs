@@ -12,7 +12,7 @@ use crate::{
     cluster::Cluster,
     findings::Code,
     manifest::{Diagnostic, Severity},
-    model::*,
+    model::{BudgetSpec, IntOrPercent, Kind, LabelSelector, Meta, Pod, Text},
 };
 
 /// A budget over more of the input's workloads than this is not summed, which keeps the work linear.

@@ -11,7 +11,7 @@ use crate::{
     cluster::Version,
     findings::Code,
     manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
-    model::*,
+    model::{Kind, LabelSelector, Labels, PodSpec, drop_nulls},
     workloads::ReplicasFrom,
 };
 

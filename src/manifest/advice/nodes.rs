@@ -7,7 +7,7 @@ use crate::{
     cluster::{Cluster, NodeSet, spelling},
     findings::Code,
     manifest::{At, Checker, Severity},
-    model::*,
+    model::{HOSTNAME, Kind, NodeSelectorTerm, PodSpec, Requirement, Taint, Text},
 };
 
 /// Parts of the keys of taints that pods tolerate in order to run there as well as elsewhere.

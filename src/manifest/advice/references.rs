@@ -7,7 +7,7 @@ use crate::{
     escape::argument,
     findings::Code,
     manifest::{At, Checker, Severity},
-    model::*,
+    model::Kind,
 };
 
 /// How many names to compare for a near miss.

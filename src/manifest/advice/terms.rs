@@ -7,7 +7,9 @@ use crate::{
     cluster::{Cluster, spelling},
     findings::Code,
     manifest::{At, Checker},
-    model::*,
+    model::{
+        CONTROLLER_REVISION_HASH, Kind, LabelSelector, POD_TEMPLATE_HASH, PodAffinityTerm, Requirement, Text,
+    },
 };
 
 /// Controllers put these on pods, so no template shows them.

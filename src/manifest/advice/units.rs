@@ -4,7 +4,7 @@ use super::{Input, Subject};
 use crate::{
     findings::Code,
     manifest::{At, Checker},
-    model::*,
+    model::{CPU, Kind, Quantity},
 };
 
 /// A suffix that belongs to the other kind of resource.

@@ -8,7 +8,7 @@ use super::closed;
 use crate::{
     analysis::drain::Step,
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{CPU, MEMORY},
 };
 
 const CELLS: i64 = 12;

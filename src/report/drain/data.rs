@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{DrainReport, destination};
 use crate::{
     analysis::drain::{Outage, Pace, PodOutcome, PodResult, Step, Verdict},
-    model::*,
+    model::{Ref, Text},
     report::{
         fixes::FixData,
         words::{self, Blocker, MoreNodes},

@@ -7,7 +7,7 @@ use crate::{
     admission::{BudgetState, Denial, EvictionBlock},
     analysis::drain::Step,
     escape::{BREAK, argument},
-    model::*,
+    model::{Budget, BudgetSpec, IntOrPercent, Kind, Meta, Pod, Ref},
     report::words::{Blocker, count, dead_webhook, duration, quoted, some, typed_name},
     simulation::waiting,
 };

@@ -30,7 +30,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     findings::{Code, Finding},
     fixes::Fixes,
-    model::*,
+    model::{Kind, Pod, Ref, Text},
 };
 
 pub struct DrainReport<'a> {

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use super::*;
+use crate::model::{Effect, Taint};
 use crate::{
     analysis::drain::{
         self, Disruption, DrainFlags,

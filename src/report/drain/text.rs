@@ -9,7 +9,7 @@ use crate::{
     analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
     escape::{self, BREAK},
     findings::{Code, Finding},
-    model::*,
+    model::{Effect, Taint, UNREACHABLE},
     report::{
         autoscaler,
         document::Document,

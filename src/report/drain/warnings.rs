@@ -7,7 +7,7 @@ use crate::{
     analysis::drain::{self, Outage, Pace, Risk, Step},
     escape::BREAK,
     findings::{Code, Finding},
-    model::*,
+    model::{Pod, Ref},
     report::words::{self, count, duration, some, typed_name},
 };
 

@@ -7,7 +7,7 @@ use crate::{
     analysis::explain::{PodFinding, Verdict},
     cluster::Cluster,
     escape::BREAK,
-    model::*,
+    model::{Meta, Pod, Ref, Text},
     report::{
         document::Document,
         words::{count, name_from, some},

@@ -7,7 +7,7 @@ use crate::{
     analysis::explain::{PodFinding, Verdict},
     cluster::Scaling,
     findings::{Code, Finding},
-    model::*,
+    model::Ref,
     report::{
         AutoscalerState, autoscaler,
         document::{Document, Mark},

@@ -7,7 +7,7 @@ use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
-    model::*,
+    model::{Kind, Meta, PODS, Pod, ResourceClaim},
     scheduler::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally},
 };
 

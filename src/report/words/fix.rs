@@ -8,7 +8,7 @@ use crate::{
     analysis::{drain, rollout},
     cluster::Cluster,
     fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, SpecEdit, Step, Why},
-    model::*,
+    model::{HOSTNAME, Ref, Text},
 };
 
 fn full_title(object: &Ref) -> String {

@@ -29,7 +29,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
     manifest::advice::wrong_unit,
-    model::*,
+    model::{ContainerSlot, Pod, Quantity, Ref, Text, is_bytes},
 };
 
 /// One thing in the way, and what to blame for it.

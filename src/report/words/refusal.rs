@@ -13,7 +13,7 @@ use crate::{
     },
     cluster::{Cluster, KindCoverage, spelling},
     escape::BREAK,
-    model::*,
+    model::{ContainerSlot, Kind, Pod, Quantity, Ref, Text, annotation},
 };
 
 pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {

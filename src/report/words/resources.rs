@@ -6,7 +6,7 @@ use super::{Blocker, amount, container_name, wrong_unit};
 use crate::{
     cluster::{Cluster, Counting, NodeId, NodeSet, pod_total, spelling},
     escape::BREAK,
-    model::*,
+    model::{CPU, Container, ContainerSlot, LimitRangeItem, MEMORY, PODS, Pod, Quantity, Ref, annotation},
     scheduler::Shortage,
 };
 

@@ -6,7 +6,7 @@ use super::{Blocker, node_names, quoted, some, the_ones_that_exist};
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
-    model::*,
+    model::{Claim, Event, HOSTNAME, Kind, PersistentVolume, Pod, Quantity, Ref, annotation},
     scheduler::{self, ClaimProblem, ClaimUse, Mismatch, NoVolume},
 };
 

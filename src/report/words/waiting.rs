@@ -4,7 +4,7 @@ use super::{duration, quoted, typed_name};
 use crate::{
     cluster::Cluster,
     escape::{BREAK, argument},
-    model::*,
+    model::{ARCH, Kind, Meta, OS, Pod, Text, Timestamp},
     simulation::{Cause, Waiting},
 };
 

@@ -20,7 +20,7 @@ use crate::{
     findings::{Code, Finding},
     fixes::Fixes,
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
-    model::*,
+    model::{CONTROLLER_REVISION_HASH, Kind, POD_TEMPLATE_HASH, Ref, Text},
     simulation::StuckCause,
     workloads::ReplicasFrom,
 };

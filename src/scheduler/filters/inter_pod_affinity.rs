@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Check, Subject};
 use crate::{
     cluster::{IndexedPod, NodeId, NodeSet, Stance, Topology},
-    model::*,
+    model::{Pod, PodAffinityTerm},
     scheduler::{Reason, check::Delta},
 };
 

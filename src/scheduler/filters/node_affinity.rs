@@ -3,7 +3,7 @@
 use super::{Check, Subject};
 use crate::{
     cluster::NodeSet,
-    model::*,
+    model::{LabelSelector, Meta, Node, NodeSelectorTerm},
     scheduler::{Reason, Unmet},
 };
 

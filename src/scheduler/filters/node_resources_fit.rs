@@ -3,7 +3,7 @@
 use super::{Check, Subject};
 use crate::{
     cluster::{Counting, NodeSet, pod_total},
-    model::*,
+    model::{PODS, Pod, Text},
     scheduler::{Reason, Shortage, check::Delta},
 };
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Check, Subject};
 use crate::{
     cluster::{NodeId, NodeSet, Topology},
-    model::*,
+    model::{InclusionPolicy, LabelSelector, Operator, Pod, SpreadConstraint, WhenUnsatisfiable},
     scheduler::{Barred, Floor, Reason, Skew, check::Delta},
 };
 

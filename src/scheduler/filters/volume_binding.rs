@@ -7,7 +7,10 @@ use itertools::Itertools;
 use super::{Check, Subject};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::*,
+    model::{
+        Claim, Kind, LabelSelector, Labels, NodeSelectorTerm, PersistentVolume, Pod, Quantity, StorageClass,
+        Text, annotation,
+    },
     scheduler::{ClaimProblem, ClaimUse, NoVolume, Reason},
 };
 

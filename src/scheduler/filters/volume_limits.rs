@@ -8,7 +8,7 @@ use smol_str::format_smolstr;
 use super::{Check, Subject};
 use crate::{
     cluster::{Behaviour, Cluster, NodeId, NodeSet},
-    model::*,
+    model::{Attachment, Kind, Pod, Text},
     scheduler::{Reason, check::Delta},
 };
 

@@ -1,7 +1,10 @@
 //! VolumeRestrictions: disks and claims that two pods cannot share.
 
 use super::{Check, Subject};
-use crate::{model::*, scheduler::Reason};
+use crate::{
+    model::{AccessMode, Disk, Meta, Pod, Volume},
+    scheduler::Reason,
+};
 
 /// The disk of `mine` that cannot be mounted beside `theirs` on one node.
 fn conflict<'a>(mine: &'a Volume, theirs: &Volume) -> Option<&'a Disk> {

@@ -1,7 +1,11 @@
 //! VolumeZone: the older way to pin a volume, by zone and region labels on it.
 
 use super::{Check, Subject};
-use crate::{cluster::NodeSet, model::*, scheduler::Reason};
+use crate::{
+    cluster::NodeSet,
+    model::{Operator, REGION, Requirement, ZONE},
+    scheduler::Reason,
+};
 
 /// Each label, and the one that a node may have in its place.
 const LABELS: [(&str, &str); 4] = [

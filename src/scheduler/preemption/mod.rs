@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::Filtered;
 use crate::{
     cluster::{Cluster, NodeId},
-    model::*,
+    model::{Budget, LabelSelector, Meta, Pod, Timestamp},
 };
 
 /// The search ends at this many candidates, or at a tenth of the nodes if that is more.

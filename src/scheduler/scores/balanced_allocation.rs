@@ -3,7 +3,7 @@
 use super::{MAX_SCORE, Subject};
 use crate::{
     cluster::{Behaviour, Counting, NodeId, pod_total},
-    model::*,
+    model::{CPU, MEMORY},
 };
 
 pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {

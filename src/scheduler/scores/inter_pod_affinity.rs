@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{MAX_SCORE, Subject};
 use crate::{
     cluster::{Cluster, IndexedPod, NodeId, Stance, Topology},
-    model::*,
+    model::Text,
 };
 
 /// What a placed pod's required affinity is worth to a pod that it selects.

@@ -3,7 +3,7 @@
 use super::{Subject, percent};
 use crate::{
     cluster::{Counting, NodeId, pod_total},
-    model::*,
+    model::{CPU, MEMORY},
 };
 
 pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {

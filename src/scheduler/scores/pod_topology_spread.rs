@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{MAX_SCORE, Subject, percent};
 use crate::{
     cluster::{NodeId, Topology},
-    model::*,
+    model::{HOSTNAME, Kind, LabelSelector, SpreadConstraint, WhenUnsatisfiable, ZONE},
     scheduler::filters::Spread,
 };
 

@@ -14,7 +14,7 @@ pub use template::NodeTemplate;
 use super::{Simulation, placing::Unschedulable};
 use crate::{
     cluster::{Cluster, Counting, NodeId, NodeSet, pod_total},
-    model::*,
+    model::{CPU, HOSTNAME, MEMORY, Pod, ZONE},
     scheduler::{Filtered, Shape},
 };
 

@@ -9,7 +9,10 @@ use smol_str::format_smolstr;
 use crate::{
     admission,
     cluster::{Cluster, Counting, KindCoverage, NodeId, pod_total},
-    model::*,
+    model::{
+        CPU, Condition, CsiNode, HOSTNAME, Kind, Labels, MEMORY, Meta, Node, NodeSpec, NodeStatus, Object,
+        Objects, Pod, ResourceList, Taint, Text, annotation, is_bytes,
+    },
     simulation::kubelet,
     workloads::{self, PodSlot, daemon_nodes},
 };

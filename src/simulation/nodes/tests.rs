@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::{Effect, Kind, NodeSpec, Object, Taint};
 use crate::{
     cluster::KindCoverage,
     testing::{cluster, pod},

@@ -5,7 +5,10 @@ use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
 use serde_json::Value;
 
 use super::shell::subject;
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Kind, Node, Ref, Taint},
+};
 
 type Call = Vec<String>;
 

@@ -4,7 +4,10 @@ use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
 use super::shell::{Shell, json, subject};
-use crate::{cluster::Cluster, model::*};
+use crate::{
+    cluster::Cluster,
+    model::{Object, Pod, Ref, Workload, annotation},
+};
 
 /// Labels that tie a Job's generated selector to its uid.
 const JOB_UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];

@@ -10,7 +10,7 @@ use super::{
     inventory::PublishedDevice,
     selector::{Selected, Selector},
 };
-use crate::model::*;
+use crate::model::{AllocationMode, DeviceConstraint, DeviceRequest, ExactDeviceRequest, Taint};
 
 const MAX_PER_CLAIM: usize = 32;
 /// Devices tried on one node before the search gives up.

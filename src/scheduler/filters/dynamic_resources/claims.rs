@@ -8,7 +8,10 @@ use super::{DeviceBlock, DeviceGap, DeviceProblem, selector::Selector};
 use crate::{
     admission,
     cluster::{Behaviour, Cluster, Counting, NodeSet, pod_total},
-    model::*,
+    model::{
+        AllocationMode, Consumer, DeviceClaim, DeviceRequest, Event, ExactDeviceRequest, Kind, Meta, Object,
+        Pod, PodResourceClaim, Ref, ResourceClaim, ResourceClaimSpec, ResourceClaimStatus, Text,
+    },
 };
 
 const MAX_CONSUMERS: usize = 256;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{admission::QuotaExceeded, model::*};
+use crate::{
+    admission::QuotaExceeded,
+    model::{Kind, Ref, ResourceClaim, Taint, Text},
+};
 
 #[derive(Clone, Debug)]
 pub struct DeviceBlock {

@@ -6,7 +6,10 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::*,
+    model::{
+        Device, DeviceAttribute, NodeSelector, ResourceClaim, ResourceSlice, ResourceSliceSpec, Text,
+        qualified,
+    },
 };
 
 /// One published device.

@@ -19,7 +19,10 @@ use itertools::Itertools;
 use super::{Check, Subject};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::*,
+    model::{
+        AllocatedDevice, AllocatedDevices, Allocation, Consumer, NodeSelector, NodeSelectorTerm, Object,
+        Operator, Pod, PodResourceClaim, Requirement, ResourceClaim, ResourceSliceSpec,
+    },
     scheduler::Reason,
 };
 
