@@ -62,7 +62,7 @@ fn only_a_rule_that_is_false_is_a_violation() {
         (json!({"rule": "self.name == 'oldSelf'"}), &["cel-rule spec"]),
         (json!({"rule": "oldSelf.hasValue()", "optionalOldSelf": true}), &["cel-rule spec"]),
         (json!({"rule": "self.unset == 1"}), &["cel-rule spec"]),
-        (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-not-checked spec"]),
+        (json!({"rule": "cel.bind(a, 1, a == 2)"}), &["cel-rule spec"]),
         (json!({"rule": "self.?name.orValue('') == ''"}), &["cel-rule spec"]),
         (json!({"rule": "self.?a.?b.orValue(1) == 1 && self[?'name'].hasValue()"}), &[]),
         (json!({"rule": "self.?a.b == optional.none()"}), &[]),

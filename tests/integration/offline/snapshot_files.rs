@@ -151,3 +151,15 @@ fn a_snapshot_of_format_1_opens_whole() {
     let parsed: serde_json::Value = serde_json::from_str(saved).unwrap();
     assert_eq!(sandbox.placement("snapshot --snapshot 1.json").exits(0).json()["items"], parsed["items"]);
 }
+
+#[test]
+fn a_snapshot_of_format_2_opens_whole() {
+    let (sandbox, saved) = (Sandbox::offline(), include_str!("formats/2.json"));
+    sandbox.write("2.json", saved);
+    let refusals = ["privileged", "a label is missing", "guard.example.com"];
+    sandbox.placement("explain -A -o wide --snapshot 2.json").exits(1).prints(&refusals);
+    let parsed: serde_json::Value = serde_json::from_str(saved).unwrap();
+    let again = sandbox.placement("snapshot --snapshot 2.json").exits(0).json();
+    assert_eq!(again["items"], parsed["items"]);
+    assert_eq!(again["placementSnapshot"]["params"], parsed["placementSnapshot"]["params"]);
+}
