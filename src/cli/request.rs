@@ -56,7 +56,7 @@ impl Arguments {
             {
                 Err(Error::new(
                     "only check-manifest has this output format",
-                    "use -o text, wide, json, yaml or markdown",
+                    "use -o text, wide, json, yaml, markdown or html",
                 ))
             }
             Command::ExplainPending(flags) => {

@@ -54,11 +54,8 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     // Only the fixes that are shown are searched for, unless a search that is cut short would change the exit code.
     let wants_all = matches!(request.view.format, Format::Json | Format::Yaml)
         || request.gate.fails_on(Severity::NotChecked, Code::LimitReached);
-    let wanted = if wants_all {
-        Wanted::all(found)
-    } else {
-        unfixed.shown_in_full(request.view.format == Format::Wide)
-    };
+    let wanted =
+        if wants_all { Wanted::all(found) } else { unfixed.shown_in_full(request.view.format.is_wide()) };
     let answer = Explained { fixes: &fixes::for_explanation(cluster, found, wanted), ..unfixed };
     let mut report = Report {
         source: origin(&source, asked.answered),

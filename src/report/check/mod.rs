@@ -40,6 +40,14 @@ pub struct CheckStyle {
 }
 
 impl Answer for Checked<'_> {
+    fn figures(&self) -> super::Figures {
+        super::Figures {
+            node_map: None,
+            commands: self.workloads.iter().flat_map(WorkloadData::commands).collect(),
+            timelines: self.workloads.iter().filter_map(WorkloadData::timeline).collect(),
+        }
+    }
+
     fn data(&self) -> impl Serialize {
         data::data(Results::of(self), self.workloads, self.style)
     }
@@ -60,7 +68,7 @@ impl Answer for Checked<'_> {
                 .with_failures(failing.map(|(code, sentence)| format!("{} [{code}]", escaped(&sentence))))
         };
         Some(match view.format {
-            Format::Json | Format::Yaml | Format::Markdown => return None,
+            Format::Json | Format::Yaml | Format::Markdown | Format::Html => return None,
             Format::Text | Format::Wide if style.kubeconform => kubeconform::text(&resources(), style),
             Format::Text | Format::Wide => text::render(&results(), report, view),
             Format::Pretty => kubeconform::pretty(&resources(), style),

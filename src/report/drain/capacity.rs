@@ -14,7 +14,7 @@ use crate::{
 const CELLS: i64 = 12;
 
 /// In percent of allocatable. A node that is not there yet has nothing requested.
-fn requested(cluster: &Cluster, resource: &str, node: NodeId) -> i64 {
+pub(super) fn requested(cluster: &Cluster, resource: &str, node: NodeId) -> i64 {
     if !cluster.all_nodes().contains(node) {
         return 0;
     }

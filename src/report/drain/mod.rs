@@ -6,6 +6,7 @@ mod fixes;
 mod headline;
 mod holds;
 mod menu;
+mod node_map;
 mod problems;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,10 @@ pub struct DrainReport<'a> {
 }
 
 impl Answer for DrainReport<'_> {
+    fn figures(&self) -> super::Figures {
+        super::Figures { node_map: node_map::of(self), ..Default::default() }
+    }
+
     fn data(&self) -> impl Serialize {
         data::of(self)
     }

@@ -9,7 +9,7 @@ use super::WorkloadReport;
 use crate::{
     escape::BREAK,
     fixes::{Change, Fix},
-    report::{fixes::FixData, words},
+    report::{document::Step, fixes::FixData, words},
 };
 
 #[derive(Serialize)]
@@ -50,6 +50,13 @@ impl FileFix {
         }
         let fix = FixData { commands: words::commands(cluster, report.shell, &others), ..data };
         Self { fix, edits }
+    }
+
+    /// None unless commands are all that it takes.
+    pub fn step(&self) -> Option<Step> {
+        let FixData { summary, commands, .. } = &self.fix;
+        (self.edits.is_empty() && !commands.is_empty())
+            .then(|| Step { text: summary.clone(), commands: commands.clone() })
     }
 
     pub fn text(&self) -> String {

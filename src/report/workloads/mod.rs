@@ -7,13 +7,15 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
+    document::Step,
+    html::Timeline,
     not_checked,
     words::{self, Blocker, Shell, count, some},
 };
 use crate::{
     analysis::{
         needs,
-        rollout::{QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
+        rollout::{Frame, QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
     },
     cluster::{Cluster, NodeSet},
     escape::BREAK,
@@ -51,6 +53,9 @@ pub struct WorkloadData {
     rollout: RolloutData,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_rollout: Option<RolloutData>,
+    /// Of the next rollout, if there is none now.
+    #[serde(skip)]
+    frames: Vec<Frame>,
 }
 
 #[derive(Default, Serialize)]
@@ -86,7 +91,21 @@ impl WorkloadData {
             nodes_needed: Vec::new(),
             rollout: RolloutData::default(),
             next_rollout: None,
+            frames: Vec::new(),
         }
+    }
+
+    pub(super) fn commands(&self) -> impl Iterator<Item = Step> {
+        self.fixes.iter().take(MAX_SHOWN).filter_map(FileFix::step)
+    }
+
+    pub(super) fn timeline(&self) -> Option<Timeline> {
+        let [name, .., rollout] = self.row().filter(|_| !self.frames.is_empty())?;
+        let rollout = if rollout == "none" { "none now; this is the next" } else { &rollout };
+        Some(Timeline {
+            title: format!("{name} in {}: {rollout}", self.namespace),
+            frames: self.frames.clone(),
+        })
     }
 
     /// Its name, its pods and its rollout, if it was placed.
@@ -192,6 +211,7 @@ impl WorkloadReport<'_> {
             nodes_needed: words::MoreNodes::list(before, awaited_nodes),
             rollout: rollout.into(),
             next_rollout: next_rollout.as_ref().map(Into::into),
+            frames: troubled.frames.clone(),
             ..unplaced
         };
         (data, diagnostics)

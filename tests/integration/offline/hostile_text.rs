@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::explain;
 use crate::support::*;
 
-const FORMATS: [&str; 10] =
-    ["text", "wide", "json", "yaml", "markdown", "pretty", "junit", "tap", "sarif", "github"];
+const FORMATS: [&str; 11] =
+    ["text", "wide", "json", "yaml", "markdown", "html", "pretty", "junit", "tap", "sarif", "github"];
 const BIDI: &str =
     "\u{61c}\u{200e}\u{200f}\u{202a}\u{202b}\u{202c}\u{202d}\u{202e}\u{2066}\u{2067}\u{2068}\u{2069}";
 const LINE_ENDS: [&str; 6] = ["\n", "\r\n", "\r", "\u{85}", "\u{2028}", "\u{2029}"];
@@ -97,7 +97,7 @@ proptest! {
             sandbox.write(&file, spoiler.spoil(&cluster(), "").to_string());
             sandbox.write(&format!("{file}.yaml"), serde_yaml::to_string(&spoiler.spoil(&manifests(), "")).unwrap());
             let check = format!("check-manifest large.json {}.yaml --fail-on warning,not-checked", quoted(&file));
-            let questions = [("explain -A", 5), ("drain-simulate --each", 5), (&check, FORMATS.len()), ("snapshot", 1)];
+            let questions = [("explain -A", 6), ("drain-simulate --each", 6), (&check, FORMATS.len()), ("snapshot", 1)];
             for (command, formats) in questions {
                 for format in &FORMATS[..formats] {
                     let line = format!("COLUMNS={columns} kubectl-placement {command} -o {format} --snapshot {}", quoted(&file));

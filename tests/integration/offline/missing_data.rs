@@ -147,7 +147,7 @@ fn every_format_shows_what_fail_on_matched() {
     sandbox.write("app.json", slip.0.to_string());
     sandbox.write("dump.json", list([node("n1")]).to_string());
     let check = |flags: &str| sandbox.placement(&format!("check-manifest app.json {flags}")).exits(1);
-    for format in ["text", "json", "yaml", "markdown", "pretty", "junit", "tap", "sarif", "github"] {
+    for format in ["text", "json", "yaml", "markdown", "html", "pretty", "junit", "tap", "sarif", "github"] {
         check(&format!("-o {format} --fail-on unit-slip")).prints(&["unit-slip", "256m"]);
         check(&format!("-o {format} --fail-on not-checked --snapshot dump.json"))
             .prints(&["assumed-empty", "resourcequotas"]);

@@ -17,6 +17,7 @@ mod kubelet;
 mod manifest_schemas;
 mod manual;
 mod missing_data;
+mod page;
 mod picker;
 mod placement;
 mod pod_security;

@@ -1,0 +1,43 @@
+//! The page's map of nodes, coloured by their load before and after.
+
+use itertools::Itertools;
+
+use super::{DrainReport, capacity::requested, closed};
+use crate::{
+    analysis::drain::Pace,
+    cluster::{Cluster, NodeSet},
+    model::{CPU, MEMORY},
+    report::html::{Colouring, NodeMap, Shade, Tone},
+};
+
+const LOADS: [(i64, &str); 4] =
+    [(0, "under 50%"), (50, "50% to 74%"), (75, "75% to 89%"), (90, "90% or more")];
+
+pub(super) fn of(report: &DrainReport) -> Option<NodeMap> {
+    // Steps that each take one node do not keep the cluster that they leave.
+    let steps = if matches!(report.plan.pace, Pace::Each(None)) { &[][..] } else { &report.found.steps[..] };
+    let after =
+        steps.iter().map(|step| (format!("After {}", report.step_name(step)), &step.after, closed(step)));
+    let moments = [("Before".to_owned(), report.cluster, NodeSet::default())].into_iter().chain(after);
+    let colourings = moments.collect_vec().into_iter().map(|(title, cluster, closed)| Colouring {
+        title,
+        cluster,
+        shades: shades(cluster, closed),
+    });
+    NodeMap::of("Load on each node", colourings)
+}
+
+fn shades(cluster: &Cluster, closed: NodeSet) -> Vec<Shade> {
+    let mut shades = Vec::from_iter(LOADS.iter().enumerate().map(|(level, (_, share))| Shade {
+        tone: Tone::Load(level),
+        meaning: format!("{share} requested, of cpu or memory, whichever is fuller"),
+        nodes: NodeSet::default(),
+    }));
+    for node in cluster.all_nodes().iter().filter(|node| !closed.contains(*node)) {
+        let load = requested(cluster, CPU, node).max(requested(cluster, MEMORY, node));
+        shades[LOADS.iter().rposition(|(least, _)| load >= *least).unwrap_or(0)].nodes.insert(node);
+    }
+    let nodes = closed.and(cluster.all_nodes());
+    shades.push(Shade { tone: Tone::Closed, meaning: "under maintenance".into(), nodes });
+    shades
+}

@@ -1,0 +1,33 @@
+//! The page's map of nodes, coloured by what blocks each workload.
+
+use itertools::Itertools;
+
+use super::Explained;
+use crate::report::{
+    html::{Colouring, NodeMap, Shade, Tone},
+    words,
+};
+
+pub(super) fn of(report: &Explained) -> Option<NodeMap> {
+    let cluster = report.cluster;
+    let judged = report.found.pods.iter().filter_map(|found| Some((found, found.fit.as_ref()?)));
+    let first_of_each = judged
+        .sorted_by_key(|(found, _)| !found.blocks())
+        .map(|(found, fit)| (&found.pod, fit))
+        .map(|(pod, fit)| {
+            (cluster.top_owner(&pod.metadata).unwrap_or_else(|| pod.metadata.reference()), pod, fit)
+        })
+        .unique_by(|(owner, ..)| owner.clone())
+        .collect_vec();
+    let colourings = first_of_each.into_iter().map(|(owner, pod, fit)| {
+        let fitting = Shade { tone: Tone::Fits, meaning: "it fits".into(), nodes: fit.feasible.clone() };
+        let barred = fit.groups.iter().enumerate().map(|(rank, group)| Shade {
+            tone: Tone::Barred(rank),
+            meaning: words::group_text(cluster, pod, group),
+            nodes: group.nodes.clone(),
+        });
+        let title = format!("{}: pod {}", report.title(&owner), pod.metadata.name);
+        Colouring { title, cluster, shades: [fitting].into_iter().chain(barred).collect() }
+    });
+    NodeMap::of("What blocks it on each node", colourings)
+}
