@@ -88,6 +88,18 @@ impl Arguments {
 fn shell(flags: &CommonFlags, connection: &ConnectionFlags) -> Shell {
     let is_live = !flags.demo && flags.snapshot.is_empty();
     Shell::new(connection.repeatable().into_iter().filter(|(name, _)| is_live || *name == "context"))
+        .with_own_flags(own_flags(flags))
+}
+
+/// The flags that say which cluster is meant, beyond kubectl's.
+fn own_flags(flags: &CommonFlags) -> Vec<String> {
+    let switches =
+        [(flags.demo, "--demo"), (flags.autoscaled, "--autoscaled"), (flags.reads_only, "--reads-only")];
+    (flags.snapshot.iter().map(|file| format!("--snapshot={}", file.display())))
+        .chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned()))
+        .chain(flags.add_node.iter().map(|added| format!("--add-node={}={}", added.like, added.count)))
+        .chain(flags.kubernetes_version.map(|version| format!("--kubernetes-version={version}")))
+        .collect()
 }
 
 fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<SourceOptions> {

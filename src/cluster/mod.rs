@@ -11,6 +11,7 @@ mod images;
 mod multimap;
 mod namespaces;
 mod node_index;
+mod node_names;
 mod node_set;
 mod owners;
 mod pod_index;

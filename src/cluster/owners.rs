@@ -80,6 +80,17 @@ impl Cluster {
             .flat_map(|owner| self.pod_index.owned_by(&owner.metadata.reference()))
     }
 
+    /// The pods that have not ended or been deleted, under an owner of any kind.
+    pub fn active_pods_under(&self, owner: &Ref) -> Vec<&Arc<Pod>> {
+        if let Some(workload) = self.workload(owner) {
+            return self.pods_of(workload).filter(|pod| pod.is_active()).collect();
+        }
+        let sets = self.replica_sets_by_owner.get(owner).iter();
+        let sets = sets.map(|name| Kind::ReplicaSet.reference(&owner.namespace, name));
+        let pods = sets.chain([owner.clone()]).flat_map(|direct| self.pod_index.owned_by(&direct));
+        pods.filter(|pod| pod.is_active()).collect()
+    }
+
     /// Whether a pod was made from a template that its owner has since changed.
     pub fn is_stale(&self, pod: &Pod) -> bool {
         let Some(owner) = self.controller_of(&pod.metadata) else { return false };

@@ -109,7 +109,7 @@ fn chosen_nodes(cluster: &Cluster, choice: &NodeChoice, pace: &Pace) -> Result<O
                     }
                 })
             };
-            names.iter().unique().map(node).try_collect()?
+            names.iter().map(node).process_results(|nodes| nodes.unique().collect())?
         }
         NodeChoice::Labelled(selector) => {
             lookup::labelled_nodes(cluster, selector)?.iter().sorted_by_key(by_name).collect()

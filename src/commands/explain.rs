@@ -49,8 +49,15 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
     let (cluster, scope, found) = (&cluster, &scope, &found);
-    let unfixed =
-        Explained { cluster, scope, found, fixes: &Default::default(), shell: &request.shell, node };
+    let unfixed = Explained {
+        cluster,
+        scope,
+        found,
+        fixes: &Default::default(),
+        shell: &request.shell,
+        node,
+        width: request.view.width,
+    };
     // Only the fixes that are shown are searched for, unless a search that is cut short would change the exit code.
     let wants_all = matches!(request.view.format, Format::Json | Format::Yaml)
         || request.gate.fails_on(Severity::NotChecked, Code::LimitReached);

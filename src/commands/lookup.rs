@@ -79,7 +79,7 @@ pub fn require_nodes(source: &mut Source) -> Result<()> {
 }
 
 pub fn node(cluster: &Cluster, name: &str) -> Result<NodeId> {
-    cluster.node_index.id(name).ok_or_else(|| {
+    cluster.node_called(name).ok_or_else(|| {
         Error::new(format!("there is no node {name:?}"), suggestion(name, &cluster.nodes.names()))
     })
 }

@@ -17,6 +17,7 @@ pub fn narrow(
 ) -> Result<Option<(Scope, Option<NodeId>)>> {
     let found = explain::explain(cluster, &scope);
     let report = Explained {
+        width: usize::MAX,
         cluster,
         scope: &scope,
         found: &found,

@@ -33,6 +33,31 @@ pub fn without_tail(message: &str) -> &str {
     message[..end.unwrap_or(message.len())].trim_end()
 }
 
+/// Whether two messages give the same reasons, whatever their counts and their version's wording.
+pub fn same_reasons(one: &str, other: &str) -> bool {
+    reasons_in(one) == reasons_in(other)
+}
+
+fn reasons_in(message: &str) -> Vec<&str> {
+    const WORDINGS: [(&str, &str); 5] = [
+        ("tolerate", "taint"),
+        ("had taint", "taint"),
+        ("volume node affinity", "volume"),
+        ("PersistentVolume's node affinity", "volume"),
+        ("ReadWriteOncePod", "ReadWriteOncePod"),
+    ];
+    let body = message.split_once("available:").map_or(message, |(_, body)| body);
+    let reasons = body.split(", ").map(|reason| {
+        let known = WORDINGS.into_iter().find(|(words, _)| reason.contains(words));
+        known
+            .map_or(reason.trim_matches(|c: char| c.is_ascii_digit() || c == ' ' || c == '.'), |(_, same)| {
+                same
+            })
+    });
+    // Only some versions count the nodes that they never looked at.
+    reasons.filter(|reason| !reason.ends_with("plugin(s) [NodeAffinity]")).sorted().dedup().collect()
+}
+
 /// A failure that stops the scheduler before it looks at any node.
 fn before_filtering(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<String> {
     let named = pod.spec.named_nodes();

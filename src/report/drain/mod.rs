@@ -55,7 +55,9 @@ impl Answer for DrainReport<'_> {
     }
 
     fn document(&self, warnings: &[&Finding], wide: bool) -> Document {
-        text::of(self, warnings, wide)
+        let mut document = text::of(self, warnings, wide);
+        document.shorten_node_names(self.cluster);
+        document
     }
 }
 

@@ -20,7 +20,7 @@ use itertools::Itertools;
 pub use new_nodes::{MoreNodes, more_nodes};
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::{dead_webhook, refusal};
-pub use resources::room;
+pub use resources::{room, units};
 use serde::Serialize;
 pub use stuck::{stuck_blockers, stuck_detail, stuck_text};
 pub use waiting::waiting;

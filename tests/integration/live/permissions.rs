@@ -83,7 +83,7 @@ fn one_namespace_is_enough_for_quotas_claims_and_the_schedulers_words(lab: &Lab)
     assert!(text(&large["observed"]["message"]).contains("1 Insufficient cpu"), "{large:#}");
     assert_eq!(rules(named(&report["workloads"], "refused")), ["ResourceQuota"]);
     assert!(report["notChecked"].to_string().contains("nodes"), "{report:#}");
-    tenant.placement("explain").exits(1).prints(&["Insufficient cpu", "ceiling", "search-index"]);
+    tenant.placement("explain -o wide").exits(1).prints(&["Insufficient cpu", "ceiling", "search-index"]);
 
     // Seeing no pod is not the same as there being none.
     let blind = tenant.placement("explain -n default").exits(2);

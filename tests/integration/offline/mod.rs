@@ -27,6 +27,7 @@ mod properties;
 mod schema_location;
 mod snapshot_files;
 mod stored_objects;
+mod triage;
 mod usage;
 mod webhooks;
 

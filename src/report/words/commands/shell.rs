@@ -8,12 +8,28 @@ use crate::{escape, model::Ref};
 #[derive(Clone, Debug, Default)]
 pub struct Shell {
     flags: Vec<String>,
+    /// What only this plugin understands, such as `--snapshot`.
+    own_flags: Vec<String>,
 }
 
 impl Shell {
     /// From the flags' long names and their values.
     pub fn new<'a>(flags: impl IntoIterator<Item = (&'a str, String)>) -> Self {
-        Self { flags: flags.into_iter().map(|(name, value)| format!("--{name}={value}")).collect() }
+        Self {
+            flags: flags.into_iter().map(|(name, value)| format!("--{name}={value}")).collect(),
+            own_flags: Vec::new(),
+        }
+    }
+
+    pub fn with_own_flags(self, own_flags: Vec<String>) -> Self {
+        Self { own_flags, ..self }
+    }
+
+    /// Another question to this plugin, about the same cluster.
+    pub fn placement(&self, arguments: &[&str]) -> Option<String> {
+        let flags = self.own_flags.iter().chain(&self.flags).map(String::as_str);
+        let words = arguments.iter().copied().chain(flags).map(escape::shell_word);
+        Some(format!("kubectl placement {}", words.collect::<Option<Vec<_>>>()?.join(" ")))
     }
 
     /// None if a word cannot be both shown safely and passed on unchanged. No valid name is like that.

@@ -1,0 +1,191 @@
+//! A cause and a fix in a few words each, for the triage table.
+
+use itertools::Itertools;
+
+use super::{meant, pods::Section};
+use crate::{
+    admission::{Refusal, Standing},
+    analysis::explain::{Fit, Shortfall, Verdict},
+    cluster::{Cluster, NodeSet},
+    fixes::{Action, Field, Fix, SpecEdit},
+    model::{PODS, Pod},
+    report::words::{self, count, first_line, some},
+    scheduler::{self, Group, Reason},
+    simulation::Cause as Wait,
+};
+
+const MAX_CHARACTERS: usize = 76;
+
+pub(super) struct Cause {
+    pub text: String,
+    /// Without the workload's own figures, so that others can have it in common.
+    pub shared: String,
+}
+
+impl From<String> for Cause {
+    fn from(text: String) -> Self {
+        let text = clipped(&text);
+        Self { shared: text.clone(), text }
+    }
+}
+
+/// The first line, cut at a clause or a word if it is long.
+fn clipped(text: &str) -> String {
+    let line = first_line(text);
+    match line.char_indices().nth(MAX_CHARACTERS) {
+        Some((end, _)) => match line[..end].rfind("; ") {
+            Some(clause) => line[..clause].into(),
+            None => format!("{} ...", &line[..line[..end].rfind(' ').unwrap_or(end)]),
+        },
+        None => line,
+    }
+}
+
+pub(super) fn of_pods(cluster: &Cluster, section: &Section) -> Cause {
+    let found = section.first();
+    let pod = &*found.pod;
+    let text = match (found.verdict, &found.waiting) {
+        (_, Some(waiting)) => match &waiting.cause {
+            Wait::Image { image, .. } => Some(format!("cannot pull {image}")),
+            Wait::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
+            _ => None,
+        },
+        (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
+        (Verdict::Gated, _) => {
+            Some(format!("gate {}", some(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)))
+        }
+        (Verdict::Blocked, _) => {
+            if let Some(cause) = found.fit.as_ref().and_then(|fit| of_nodes(cluster, pod, fit)) {
+                return cause;
+            }
+            let claim = found.claim_problems.first();
+            claim.map(|reason| words::blocker(cluster, pod, &NodeSet::default(), reason).message).or_else(
+                || {
+                    let said = scheduler::without_tail(&found.observed.as_ref()?.message);
+                    Some(format!(
+                        "scheduler: {}",
+                        said.split_once("available: ").map_or(said, |(_, why)| why)
+                    ))
+                },
+            )
+        }
+        _ => None,
+    };
+    text.unwrap_or_else(|| section.gist()).trim_end_matches('.').to_owned().into()
+}
+
+/// What bars the nearest of the nodes that the pod was meant for.
+fn of_nodes(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Option<Cause> {
+    let (groups, _) = meant::split(fit);
+    let nearest = groups.first().filter(|_| fit.feasible.is_empty())?;
+    let reasons = nearest.reasons.iter();
+    let reason = reasons.min_by_key(|reason| (!reason.is_pod_wide(), !meant::points_elsewhere(reason)))?;
+    let is_alike = |other: &Reason| match (reason, other) {
+        (Reason::Insufficient(own), Reason::Insufficient(other)) => {
+            own.resource == other.resource && (other.too_small || !own.too_small)
+        }
+        (Reason::Taint(own), Reason::Taint(other)) => own == other,
+        _ => reason.rule() == other.rule(),
+    };
+    let alike: Vec<&Group> =
+        groups.iter().copied().filter(|group| group.reasons.iter().any(is_alike)).collect();
+    let nodes = alike.iter().fold(NodeSet::default(), |all, group| all.or(&group.nodes));
+    let place = match nodes.len() {
+        1 => cluster.node_name(nodes.first()?).to_string(),
+        n if n == cluster.all_nodes().len() => format!("all {n} nodes"),
+        n => cluster.pool_or_zone(&nodes).unwrap_or_else(|| count(n, "node")),
+    };
+    let text = match reason {
+        Reason::Insufficient(shortage) if shortage.resource == PODS => {
+            format!("pod limit reached on {place}")
+        }
+        Reason::Insufficient(shortage) if shortage.allocatable > 0 => {
+            let (resource, wanted) = (&shortage.resource, words::units(&shortage.resource, shortage.wanted));
+            let say = |what: String| match shortage.too_small {
+                true => format!("{what} exceeds the size of {place}"),
+                false => format!("no room for {what} on {place}"),
+            };
+            return Some(Cause {
+                text: say(format!("{wanted} {resource}")),
+                shared: say(format!("the {resource}")),
+            });
+        }
+        Reason::Cordoned if nodes.len() == 1 && alike.len() == groups.len() => {
+            format!("its only node {place} is cordoned")
+        }
+        Reason::Cordoned => format!("cordon on {place}"),
+        Reason::Taint(taint) if !taint.is_passing() => format!("taint {taint} on {place}"),
+        Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty() => {
+            format!("no node has {wanted}")
+        }
+        Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => format!("pod anti-affinity on {place}"),
+        Reason::Skew(skew) => {
+            format!("spread by {}", pod.spec.topology_spread_constraints[skew.constraint].topology_key)
+        }
+        _ => words::blocker(cluster, pod, &nearest.nodes, reason).message,
+    };
+    Some(text.into())
+}
+
+pub(super) fn of_shortfall(cluster: &Cluster, short: &Shortfall) -> Cause {
+    let describe = |refusal: &Refusal| match refusal {
+        Refusal::QuotaExceeded(exceeded) => format!(
+            "quota {}: {} of {} {} used",
+            exceeded.quota.metadata.name,
+            words::amount(&exceeded.resource, exceeded.used),
+            exceeded.hard,
+            exceeded.resource
+        ),
+        Refusal::PodSecurity(found) => {
+            format!("Pod Security {} fails {}", found.standard, count(found.failed.len(), "check"))
+        }
+        Refusal::Policy(denial) => format!("policy {} denies it", denial.policy),
+        Refusal::DeadWebhook(dead) => format!("webhook {} cannot answer", dead.name),
+        Refusal::Recorded { rule, standing: Standing::Reported | Standing::Confirmed, .. } => {
+            let blamed = words::refusal(cluster, &short.pod, refusal).objects;
+            let named = blamed.iter().filter(|object| object.kind != "Namespace").take(1);
+            format!("refused by {rule}{}", named.map(|object| format!(" {}", object.name)).join(""))
+        }
+        Refusal::Recorded { rule, .. } => format!("refused earlier by {rule}; its controller will retry"),
+        _ => words::refusal(cluster, &short.pod, refusal).message,
+    };
+    short.refusals.first().map(describe).unwrap_or_default().into()
+}
+
+/// The fix's first step as an order.
+pub(super) fn order(fix: &Fix, summary: &str) -> String {
+    let first = fix.steps.first().and_then(|step| {
+        Some(match &step.action {
+            Action::Spec(SpecEdit::Rename { field: Field::NodeLabelValue(key), to, .. }) => {
+                format!("set {key}={to}")
+            }
+            Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate taint {}", taint.key),
+            Action::Spec(SpecEdit::Secure(_)) => "set securityContext".into(),
+            Action::Spec(SpecEdit::Spread { .. }) => "relax the spread".into(),
+            Action::Spec(SpecEdit::Amounts { figures, .. }) => {
+                let amounts = figures.iter().map(|figure| format!("{}={}", figure.resource, figure.to));
+                format!("set {}", some(amounts.unique(), 1))
+            }
+            Action::Spec(SpecEdit::DropSelector(_)) => "drop the selector".into(),
+            Action::Spec(SpecEdit::PreferNodes { .. }) => "relax the affinity".into(),
+            Action::Uncordon(node) => format!("uncordon {node}"),
+            Action::AddNodes(new) if new.is_plain_copy() => format!("add {}", count(new.count, "node")),
+            Action::AddNodes(new) => format!("add {} of a new kind", count(new.count, "node")),
+            Action::SetQuota { to, .. } => format!("set quota to {to}"),
+            Action::Reclass { to, .. } => format!("use class {to}"),
+            Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
+            Action::Ungate { .. } => "remove the gate".into(),
+            _ => return None,
+        })
+    });
+    match (first, fix.steps.len()) {
+        (Some(first), 1) => first,
+        (Some(first), steps) => format!("{first}, +{}", count(steps - 1, "step")),
+        (None, _) => {
+            let mut letters = summary.split(". ").next().unwrap_or(summary).trim_end_matches('.').chars();
+            clipped(
+                &letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect::<String>(),
+            )
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Which nodes a pod was meant for, and which it never could use.
+
+use itertools::Itertools;
+
+use crate::{
+    analysis::explain::Fit,
+    report::words::some,
+    scheduler::{Group, Reason},
+};
+
+/// Whether the pod, or its volume, asks for other nodes.
+pub(super) fn points_elsewhere(reason: &Reason) -> bool {
+    match reason {
+        Reason::Insufficient(shortage) => shortage.allocatable == 0,
+        other => matches!(
+            other,
+            Reason::NodeName(_)
+                | Reason::NodeSelector(_)
+                | Reason::NodeAffinity(_)
+                | Reason::VolumeAffinity { .. }
+                | Reason::VolumeZone { .. }
+        ),
+    }
+}
+
+fn is_reserved(reason: &Reason) -> bool {
+    matches!(reason, Reason::Taint(taint) if !taint.is_passing())
+}
+
+fn is_too_small(reason: &Reason) -> bool {
+    matches!(reason, Reason::Insufficient(shortage) if shortage.too_small)
+}
+
+/// The groups that the pod was meant for, then the others. If it rules out every node, all come first.
+pub(super) fn split(fit: &Fit) -> (Vec<&Group>, Vec<&Group>) {
+    let is_selected = |group: &Group| !group.reasons.iter().any(points_elsewhere);
+    let is_open = |group: &Group| is_selected(group) && !group.reasons.iter().any(is_reserved);
+    // A pod that is too large for every open node may well be meant for a reserved one.
+    let is_usable = |group: &Group| is_open(group) && !group.reasons.iter().any(is_too_small);
+    if !fit.feasible.is_empty() || fit.groups.iter().any(is_usable) {
+        fit.groups.iter().partition(|group| is_open(group))
+    } else if fit.groups.iter().any(is_selected) {
+        fit.groups.iter().partition(|group| is_selected(group))
+    } else {
+        (fit.groups.iter().collect(), Vec::new())
+    }
+}
+
+/// One line for all the nodes that the pod was not meant for.
+pub(super) fn ruled_out(groups: &[&Group]) -> String {
+    let bars = groups.iter().filter_map(|group| {
+        let reasons = || group.reasons.iter();
+        reasons()
+            .find(|reason| points_elsewhere(reason))
+            .or_else(|| reasons().find(|reason| is_reserved(reason)))
+    });
+    let bars = bars.map(|reason| match reason {
+        Reason::Taint(taint) => format!("taint {taint}"),
+        Reason::NodeSelector(wanted) => format!("nodeSelector {wanted}"),
+        Reason::Insufficient(shortage) => format!("lack of {}", shortage.resource),
+        Reason::VolumeAffinity { claim, .. } | Reason::VolumeZone { claim, .. } => {
+            format!("the volume of claim {}", claim.name)
+        }
+        Reason::NodeName(_) => "nodeName".into(),
+        _ => "node affinity".into(),
+    });
+    format!("ruled out by {}", some(bars.unique(), 3))
+}
