@@ -53,6 +53,8 @@ pub enum Refusal {
     BehindUnreadyPod {
         pod: Ref,
     },
+    /// This Job or CronJob has `spec.suspend` set.
+    Suspended(Ref),
     /// Quoted from an event, a condition or a dry run.
     Recorded {
         rule: &'static str,
@@ -247,6 +249,7 @@ impl Refusal {
             Self::Kubelet(_) => "Kubelet",
             Self::DeadWebhook(_) => "AdmissionWebhook",
             Self::BehindUnreadyPod { .. } => "StatefulSet",
+            Self::Suspended(_) => "Suspended",
             Self::Recorded { rule, .. } => rule,
         }
     }

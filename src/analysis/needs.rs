@@ -147,6 +147,7 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
     let mut needs = in_scope.map(|kind| (*kind, scope.namespace.clone())).collect_vec();
     for one in &found.pods {
         let stages: &[Stage] = match one.verdict {
+            _ if one.is_next_run() => &[Stage::Admit, Stage::Place],
             Verdict::Starting => &[Stage::Start],
             Verdict::Preempts => &[Stage::Place, Stage::Preempt],
             _ if one.fit.as_ref().is_some_and(|fit| fit.feasible.len() > 1) => &[Stage::Place, Stage::Score],

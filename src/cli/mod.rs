@@ -50,6 +50,9 @@ Examples:
   kubectl placement snapshot cluster.json.gz
   kubectl placement explain -A --snapshot cluster.json.gz";
 
+/// The examples come first: after kubectl's connection flags they would be two screens down.
+const HELP: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}";
+
 const SOURCE: &str = "Source";
 const REPORT: &str = "Report";
 
@@ -69,16 +72,16 @@ pub struct Arguments {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Say why pods are Pending or were never created
-    #[command(visible_alias = "explain", after_help = EXPLAIN_EXAMPLES)]
+    #[command(visible_alias = "explain", help_template = HELP, before_help = EXPLAIN_EXAMPLES)]
     ExplainPending(ExplainFlags),
     /// Play a drain, a taint, an outage or an upgrade to its end, without doing it
-    #[command(after_help = drain::EXAMPLES)]
+    #[command(help_template = HELP, before_help = drain::EXAMPLES)]
     DrainSimulate(Box<DrainArguments>),
     /// Say whether manifests would be accepted, their pods fit, and their rollouts finish
-    #[command(after_help = check::EXAMPLES)]
+    #[command(help_template = HELP, before_help = check::EXAMPLES)]
     CheckManifest(Box<CheckArguments>),
     /// Save what the other commands read, for use with --snapshot
-    #[command(after_help = SNAPSHOT_EXAMPLES)]
+    #[command(help_template = HELP, before_help = SNAPSHOT_EXAMPLES)]
     Snapshot {
         /// Where to save it; a name ending .gz is compressed [default: standard output]
         file: Option<PathBuf>,
@@ -90,7 +93,7 @@ enum Command {
 
 #[derive(Debug, Args)]
 struct ExplainFlags {
-    /// Pods or workloads to explain [default: all in the namespace that are not running]
+    /// Pods, workloads or their owners to explain [default: all in the namespace that are not running]
     #[arg(value_name = "POD | TYPE/NAME")]
     subjects: Vec<String>,
     /// Look in every namespace
@@ -109,7 +112,7 @@ struct ExplainFlags {
 
 #[derive(Debug, Args)]
 struct CommonFlags {
-    /// Read the cluster from a JSON or YAML file and contact nothing; may be repeated, gzipped, or - for stdin
+    /// Read the cluster from a JSON or YAML file, or a cluster-info dump folder, and contact nothing; may be repeated, gzipped, or - for stdin
     #[arg(long, global = true, help_heading = SOURCE, value_name = "FILE")]
     snapshot: Vec<PathBuf>,
     /// Use the small cluster that is built in

@@ -3,7 +3,7 @@
 use crate::{
     cluster::spelling,
     error::{Error, Result},
-    model::{Kind, Text},
+    model::{Kind, Ref, Text},
 };
 
 const TYPES: [(Kind, Option<&str>); 8] = [
@@ -19,32 +19,59 @@ const TYPES: [(Kind, Option<&str>); 8] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SubjectName {
-    pub kind: Kind,
+    /// None where only the cluster can tell what `prefix` is: an operator's kind, or a namespace.
+    pub kind: Option<Kind>,
+    /// What stands before the slash.
+    pub prefix: Text,
     pub name: Text,
 }
 
-/// Takes `POD...`, `TYPE/NAME...` and `TYPE NAME...`. A lone word is a pod's name, whatever it spells.
+impl SubjectName {
+    pub fn is_type_of(&self, object: &Ref) -> bool {
+        let written = self.prefix.to_lowercase();
+        let (word, group) = written.split_once('.').unwrap_or((&written, ""));
+        let kind = object.kind.to_lowercase();
+        let (own_group, version) = object.api_version.split_once('/').unwrap_or_default();
+        let is_spelled = matches!(word.strip_prefix(&kind), Some("" | "s" | "es"))
+            && (group.is_empty() || group == own_group || group == format!("{version}.{own_group}"));
+        is_spelled || self.kind.is_some_and(|own| object.known_kind() == Some(own))
+    }
+
+    /// The prefix, if a namespace could be called that.
+    pub fn as_namespace(&self) -> Option<&Text> {
+        let is_label = self.prefix.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
+        (is_label && !self.prefix.is_empty()).then_some(&self.prefix)
+    }
+
+    /// The next step, if the prefix is a built-in type with a typo.
+    pub fn type_meant(&self) -> Option<String> {
+        let meant = spelling::closest(self.prefix.as_str(), spellings().map(|(word, _)| word))?;
+        Some(format!("did you mean {meant}/{}?", self.name))
+    }
+}
+
+/// Takes `POD...`, `TYPE/NAME...`, `NAMESPACE/NAME...` and `TYPE NAME...`. A lone word is a pod's name, whatever it spells.
 pub fn parse(words: &[String]) -> Result<Vec<SubjectName>> {
     if let [first, names @ ..] = words
         && let Some(kind) = kind_of(first)
         && !names.is_empty()
         && !names.iter().any(|name| name.contains('/'))
     {
-        return names.iter().map(|name| named(kind, name)).collect();
+        return names.iter().map(|name| named(Some(kind), "", name)).collect();
     }
     let one = |word: &String| match word.split_once('/') {
-        Some((written, name)) => named(kind_of(written).ok_or_else(|| unknown_type(written, name))?, name),
-        None => named(Kind::Pod, word),
+        Some((written, name)) => named(kind_of(written), written, name),
+        None => named(Some(Kind::Pod), "", word),
     };
     words.iter().map(one).collect()
 }
 
-fn named(kind: Kind, name: &str) -> Result<SubjectName> {
+fn named(kind: Option<Kind>, prefix: &str, name: &str) -> Result<SubjectName> {
     if name.is_empty() || name.contains('/') {
-        let cause = format!("{name:?} is not the name of a {}", kind.name());
+        let cause = format!("{name:?} is not the name of a {}", kind.map_or("workload", Kind::name));
         return Err(Error::new(cause, "write POD or TYPE/NAME, and give the namespace with -n"));
     }
-    Ok(SubjectName { kind, name: name.into() })
+    Ok(SubjectName { kind, prefix: prefix.into(), name: name.into() })
 }
 
 fn spellings() -> impl Iterator<Item = (String, Kind)> {
@@ -61,14 +88,4 @@ pub(super) fn kind_of(written: &str) -> Option<Kind> {
     let (_, kind) = spellings().find(|(spelling, _)| spelling == word)?;
     let own_group = kind.api_version().split_once('/').map_or("", |(group, _)| group);
     (group.is_empty() || group.trim_start_matches("v1.") == own_group).then_some(kind)
-}
-
-fn unknown_type(written: &str, name: &str) -> Error {
-    let next_step = match spelling::closest(written, spellings().map(|(word, _)| word)) {
-        Some(meant) => format!("did you mean {meant}/{name}?"),
-        None => "name a pod, deployment, replicaset, statefulset, daemonset, job or cronjob, \
-                 and give the namespace with -n"
-            .into(),
-    };
-    Error::new(format!("{written:?} is not a type of pod or workload"), next_step)
 }

@@ -39,7 +39,11 @@ fn subjects_are_named_as_with_kubectl() {
         ),
     ] {
         let subjects = explain(&format!("explain {words}")).subjects;
-        assert_eq!(subjects.iter().map(|s| (s.kind, s.name.as_str())).collect::<Vec<_>>(), want, "{words}");
+        assert_eq!(
+            subjects.iter().map(|s| (s.kind.unwrap(), s.name.as_str())).collect::<Vec<_>>(),
+            want,
+            "{words}"
+        );
     }
 }
 
@@ -49,9 +53,6 @@ fn contradictions_are_refused_with_a_next_step() {
         ("explain --demo --snapshot a", "leave out one"),
         ("explain web -l app=web", "leave out one"),
         ("explain --snapshot - --snapshot -", "once"),
-        ("explain deploymnet/web", "did you mean deployment/web?"),
-        ("explain shop/web", "with -n"),
-        ("explain statefulset.apps.example.com/web", "name a pod"),
         ("explain pod/", "TYPE/NAME"),
         ("snapshot -o yaml", "leave out -o"),
     ] {

@@ -38,6 +38,8 @@ pub struct Coverage {
     /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
     missed: BTreeSet<Kind>,
     is_format_1: bool,
+    /// The namespaces of a `kubectl cluster-info dump`, which takes only two unless it is told otherwise.
+    pub dumped_namespaces: Vec<Text>,
 }
 
 impl Coverage {

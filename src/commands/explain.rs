@@ -1,34 +1,19 @@
 //! `explain-pending`: read a little, and the rest only if something is wrong.
 
-use itertools::Itertools;
-
-use super::{Outcome, dry_run, fetch, lookup, origin, pick, print, require_answers, what_if};
+use super::{Outcome, dry_run, fetch, lookup, origin, pick, print, require_answers, subjects, what_if};
 use crate::{
-    analysis::{
-        explain::{self, Scope},
-        needs,
-    },
+    analysis::{explain, needs},
     cli::ExplainRequest,
     error::Result,
     findings::{Code, Severity},
     fixes::{self, Wanted},
-    model::Kind,
-    report::{Explained, Format, Report},
-    source::{ListScope, Source},
+    report::{Explained, Format, Report, subject_remarks},
+    source::Source,
 };
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    let namespace = (!request.all_namespaces).then(|| source.namespace().clone());
-    let listed = namespace.clone().map_or(ListScope::Cluster, ListScope::Namespace);
-
-    source.require(listed.of([Kind::Pod]).chain(listed.of(Kind::WORKLOADS)))?;
-    lookup::readable(&source, Kind::Pod, &listed)?;
-    lookup::namespace(&mut source, &listed)?;
-    let subjects = request.subjects.iter().map(|name| lookup::subjects(&source, name, &listed));
-    let scope =
-        Scope { namespace, selector: request.selector, subjects: subjects.flatten_ok().try_collect()? };
-
+    let scope = subjects::scope(&mut source, &request)?;
     let needs = needs::to_explain(&source.cluster(), &scope);
     fetch(&mut source, needs)?;
     if request.node.is_some() {
@@ -41,6 +26,7 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         None => Some((scope, node)),
     };
     let Some((scope, node)) = question else { return Ok(Outcome::Clear) };
+    let cluster = explain::with_next_runs(cluster, &scope);
     let mut found = explain::explain(&cluster, &scope);
     if request.what_if.autoscaled {
         found.count_on_autoscaler();
@@ -68,7 +54,13 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         source: origin(&source, asked.answered),
         pretended,
         autoscaler: answer.autoscaler(),
-        findings: [answer.warnings(), answer.not_checked(), asked.not_checked].concat(),
+        findings: [
+            answer.warnings(),
+            answer.not_checked(),
+            subject_remarks(cluster, scope, found),
+            asked.not_checked,
+        ]
+        .concat(),
         failed_on: Vec::new(),
         answer,
     };

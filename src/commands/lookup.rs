@@ -3,12 +3,11 @@
 use itertools::Itertools;
 
 use crate::{
-    analysis::explain::Subject,
-    cli::{Release, SubjectName},
+    cli::Release,
     cluster::{Cluster, KindCoverage, NodeId, NodeSet, UnreadReason, spelling},
     error::{Error, Result},
     escape::argument,
-    model::{Kind, LabelSelector, Object, Ref, Text},
+    model::{Kind, LabelSelector, Ref, Text},
     report::words,
     source::{ListScope, Source},
 };
@@ -144,52 +143,5 @@ fn suggestion(written: &str, names: &[Text]) -> String {
     match spelling::closest(written, names) {
         Some(meant) => format!("did you mean {meant}?"),
         None => words::the_ones_that_exist(names),
-    }
-}
-
-/// The object of that name; across all namespaces, there may be several.
-pub fn subjects(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Result<Vec<Subject>> {
-    let named = within(source, wanted.kind, scope).filter(|object| object.metadata().name == wanted.name);
-    let subject = |object| match object {
-        Object::Pod(pod) => Some(Subject::Pod(pod)),
-        other => other.workload().map(Subject::Workload),
-    };
-    let found = named.filter_map(subject).collect_vec();
-    if !found.is_empty() {
-        return Ok(found);
-    }
-    readable(source, wanted.kind, scope)?;
-    let place = match scope {
-        ListScope::Namespace(namespace) => format!("namespace {namespace}"),
-        ListScope::Cluster => "any namespace".into(),
-    };
-    let cause = format!("there is no {} {:?} in {place}", wanted.kind.name().to_lowercase(), wanted.name);
-    Err(Error::new(cause, subject_meant(source, wanted, scope)))
-}
-
-fn within<'a>(source: &'a Source, kind: Kind, scope: &'a ListScope) -> impl Iterator<Item = Object> + 'a {
-    source.objects().of_kind(kind).filter(|object| match scope {
-        ListScope::Namespace(namespace) => object.metadata().namespace == *namespace,
-        ListScope::Cluster => true,
-    })
-}
-
-fn subject_meant(source: &Source, SubjectName { kind, name }: &SubjectName, scope: &ListScope) -> String {
-    if let homes @ [first, ..] = source.namespaces_with(*kind, name).as_slice() {
-        return format!("it is in namespace {}: add -n {}", words::some(homes, 3), argument(first));
-    }
-    let kinds = [*kind].into_iter().chain(Kind::WORKLOADS).chain([Kind::Pod]).unique();
-    let others = kinds.flat_map(|kind| within(source, kind, scope));
-    let others = others.map(|object| object.metadata().reference()).collect_vec();
-    let called = |name: &str| others.iter().find(|other| other.name == name);
-    let close = || called(spelling::closest(name, others.iter().map(|other| &other.name))?);
-    let longer = || others.iter().find(|other| other.name.starts_with(name.as_str()));
-    match (called(name).or_else(close).or_else(longer), scope) {
-        (Some(meant), _) => format!("did you mean {}?", words::typed_name(meant)),
-        (None, ListScope::Namespace(namespace)) => {
-            let namespace = argument(namespace);
-            format!("`kubectl get {} -n {namespace}` lists them; -n picks another namespace", kind.plural())
-        }
-        (None, ListScope::Cluster) => format!("`kubectl get {} -A` lists them", kind.plural()),
     }
 }

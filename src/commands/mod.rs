@@ -10,6 +10,7 @@ mod lookup;
 mod pick;
 mod replacements;
 mod snapshot;
+mod subjects;
 mod what_if;
 
 use std::io::{self, BufWriter, ErrorKind, Write};

@@ -35,14 +35,10 @@ pub fn narrow(
 
     let subjects = match cluster.workload(&chosen) {
         Some(workload) => vec![Subject::Workload(workload.clone())],
-        // A bare pod, or the pods of an operator's own kind.
-        None => (found.pods.iter().map(|one| &one.pod))
-            .filter(|pod| {
-                pod.metadata.reference() == chosen
-                    || cluster.top_owner(&pod.metadata).as_ref() == Some(&chosen)
-            })
-            .map(|pod| Subject::Pod(pod.clone()))
-            .collect(),
+        None => match cluster.pods.get(&chosen.namespace, &chosen.name).filter(|_| chosen.kind == "Pod") {
+            Some(pod) => vec![Subject::Pod(pod.clone())],
+            None => vec![Subject::Owner(chosen.clone())],
+        },
     };
     Ok(node.map(|node| (Scope { namespace: Some(chosen.namespace), selector: None, subjects }, node)))
 }

@@ -125,6 +125,19 @@ impl CandidateFix {
             ..Meta::default()
         };
         match action {
+            Action::Spec(edit) if super::argo::is_offered(edit) && self.is_of_rollout(subject) => {
+                let applied = self.applied(subject)?;
+                let before = applied.workload.to_object();
+                let template = Arc::make_mut(&mut applied.workload).template_mut();
+                template.spec = edit.applied_to(&template.spec)?.into();
+                applied.is_changed = true;
+                let set = applied.workload.clone();
+                Edit { before, after: set.to_object() }.merge_into(&mut self.edits);
+                // The Rollout scales its old ReplicaSet down by itself.
+                let pending = workloads::pods(&self.cluster, &set).into_iter().filter(|pod| pod.is_pending());
+                let pending = pending.map(|pod| pod.metadata.reference());
+                self.deleted = self.deleted.iter().cloned().chain(pending).unique().collect();
+            }
             Action::Spec(edit) => {
                 let edit = |workload: &mut Workload| {
                     workload.template_mut().spec = edit.applied_to(&workload.template().spec)?.into();
@@ -268,6 +281,10 @@ impl CandidateFix {
             self.workloads.push(AppliedWorkload::unchanged(&self.cluster, &self.cluster.find(name)?)?);
         }
         self.workloads.iter_mut().find(|applied| applied.name() == *name)
+    }
+
+    fn is_of_rollout(&self, name: &Ref) -> bool {
+        self.cluster.workload(name).is_some_and(|set| super::argo::rollout_above(&set.metadata).is_some())
     }
 
     /// Like `applied`, unless an operator would undo a change to it.

@@ -43,6 +43,7 @@ impl Edit {
         let target = self.target();
         match (&self.before, &self.after) {
             (Some(before), Some(after)) => {
+                let target = super::argo::rollout_above(before.metadata()).unwrap_or(target);
                 let mut patch = Vec::new();
                 diff(&with_spec(before), &with_spec(after), &PointerBuf::root(), &mut patch);
                 (!patch.is_empty()).then_some(Change::Patch { target, patch })

@@ -54,6 +54,7 @@ fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
     if !first.blocks()
         || first.overdue
         || is_stopped
+        || (first.verdict == Verdict::Gated && first.is_next_run())
         || (first.fit.is_none() && first.verdict != Verdict::Starting)
     {
         return Fixes::default();
@@ -69,7 +70,9 @@ fn for_shortfall(cluster: &Cluster, short: &Shortfall) -> Fixes {
     // What is not simulated cannot be proved to be cured.
     let is_unmodelled = |refusal: &Refusal| match refusal {
         Refusal::Recorded { standing, .. } => matches!(standing, Standing::Reported | Standing::Confirmed),
-        other => matches!(other, Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_)),
+        other => {
+            matches!(other, Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_) | Refusal::Suspended(_))
+        }
     };
     if short.refusals.iter().any(is_unmodelled) {
         return Fixes::default();

@@ -1,6 +1,7 @@
 //! The smallest changes that help. Each is proved by applying it, playing its rollout, and asking again.
 
 mod action;
+pub mod argo;
 mod candidate;
 mod change;
 mod draft;

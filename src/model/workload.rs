@@ -215,6 +215,11 @@ impl Workload {
         left.min(self.spec.parallelism.unwrap_or(1)).max(0) as usize
     }
 
+    /// The Kueue queue that decides when it starts.
+    pub fn queue(&self) -> Option<&Text> {
+        self.metadata.labels.get("kueue.x-k8s.io/queue-name")
+    }
+
     /// A Deployment's record of a ReplicaSet that it could not create.
     pub fn replica_set_failure(&self) -> Option<&Condition> {
         Condition::find(&self.status.conditions, "Progressing")

@@ -1,5 +1,6 @@
 //! Why are these pods not running?
 
+mod jobs;
 mod pod;
 mod scope;
 mod shortfall;
@@ -11,6 +12,7 @@ mod together;
 use std::sync::Arc;
 
 use itertools::Itertools;
+pub use jobs::{is_between_runs, is_next_run, suspended_jobs, with_next_runs};
 pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
@@ -34,19 +36,21 @@ pub struct Explanation {
 
 /// Whether there is anything to explain. Needs only the pods and workloads in scope.
 pub fn has_trouble(cluster: &Cluster, scope: &Scope) -> bool {
-    let is_short = |owner: &&Arc<Workload>| shortfall::missing_pods(cluster, owner) > 0;
-    !scope.pods(cluster).is_empty() || scope.pod_owners(cluster).iter().any(is_short)
+    !scope.pods(cluster).is_empty() || awaited(cluster, scope).next().is_some()
+}
+
+/// The workloads whose next pod is at issue.
+fn awaited<'a>(cluster: &'a Cluster, scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Workload>> {
+    scope.pod_owners(cluster).into_iter().filter(move |owner| {
+        shortfall::missing_pods(cluster, owner) > 0
+            || (!scope.subjects.is_empty() && (owner.kind() == Kind::CronJob || jobs::is_suspended(owner)))
+    })
 }
 
 /// Whether a pod at issue, or one that is still to be created, may need devices.
 pub fn needs_devices(cluster: &Cluster, scope: &Scope) -> bool {
-    let is_short = |owner: &&Arc<Workload>| shortfall::missing_pods(cluster, owner) > 0;
     scope.pods(cluster).iter().any(|pod| cluster.may_use_devices(&pod.spec))
-        || scope
-            .pod_owners(cluster)
-            .into_iter()
-            .filter(is_short)
-            .any(|owner| cluster.may_use_devices(&owner.spec.template.spec))
+        || awaited(cluster, scope).any(|owner| cluster.may_use_devices(&owner.template().spec))
 }
 
 pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
@@ -55,8 +59,12 @@ pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
     Explanation {
         together: together::place(cluster, &pods),
         pods,
-        workloads: shortfall::shortfalls(cluster, &scope.pod_owners(cluster)),
-        unread: unread.filter(|kind| scope.subjects.is_empty() && *kind != Kind::CronJob).collect_vec(),
+        workloads: [
+            shortfall::shortfalls(cluster, &scope.pod_owners(cluster)),
+            jobs::shortfalls(cluster, scope),
+        ]
+        .concat(),
+        unread: unread.filter(|kind| scope.rests_on(*kind)).collect_vec(),
     }
 }
 

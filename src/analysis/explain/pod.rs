@@ -87,6 +87,11 @@ impl PodFinding {
         NodeByNode { cluster, pod, groups }
     }
 
+    /// It does not exist yet: it is the pod that a CronJob would start next.
+    pub fn is_next_run(&self) -> bool {
+        super::is_next_run(&self.pod)
+    }
+
     pub fn scores(&self, cluster: &Cluster, nodes: &NodeSet) -> Scores {
         let (cluster, pod) = Fit::setting(cluster, &self.pod);
         Scores::of(&cluster, &pod, nodes)

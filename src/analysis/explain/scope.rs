@@ -6,13 +6,39 @@ use itertools::{Either, Itertools};
 
 use crate::{
     cluster::Cluster,
-    model::{Kind, LabelSelector, Labels, Pod, Table, Text, Workload},
+    model::{Kind, LabelSelector, Labels, Pod, Ref, Table, Text, Workload},
 };
 
 #[derive(Clone)]
 pub enum Subject {
     Pod(Arc<Pod>),
     Workload(Arc<Workload>),
+    /// A controller that was not read itself, such as an operator's kind. It is known by what it owns.
+    Owner(Ref),
+}
+
+impl Subject {
+    pub fn reference(&self) -> Ref {
+        match self {
+            Self::Pod(pod) => pod.metadata.reference(),
+            Self::Workload(workload) => workload.metadata.reference(),
+            Self::Owner(owner) => owner.clone(),
+        }
+    }
+
+    /// The workloads that it is, or is made of.
+    fn workloads<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Workload>> {
+        let tops = match self {
+            Self::Pod(_) => Vec::new(),
+            Self::Workload(workload) => vec![workload],
+            Self::Owner(owner) => {
+                let tables = Kind::WORKLOADS.into_iter().filter_map(|kind| cluster.workloads(kind));
+                let neighbours = tables.flat_map(|table| table.within(&owner.namespace));
+                neighbours.filter(|one| one.metadata.controller_ref().as_ref() == Some(owner)).collect()
+            }
+        };
+        tops.into_iter().flat_map(|top| [cluster.pod_owners(top), vec![top]].concat()).collect()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -43,6 +69,19 @@ impl Scope {
         }
     }
 
+    /// Whether there is no "all clear" while workloads of this kind cannot be listed.
+    pub(super) fn rests_on(&self, kind: Kind) -> bool {
+        let has_owner = self.subjects.iter().any(|subject| matches!(subject, Subject::Owner(_)));
+        kind != Kind::CronJob && (self.subjects.is_empty() || has_owner)
+    }
+
+    pub fn named_cron_jobs(&self) -> impl Iterator<Item = &Arc<Workload>> {
+        self.subjects.iter().filter_map(|subject| match subject {
+            Subject::Workload(workload) if workload.kind() == Kind::CronJob => Some(workload),
+            _ => None,
+        })
+    }
+
     /// Every pod in scope, in any phase.
     pub fn all_pods<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Arc<Pod>> {
         if self.subjects.is_empty() {
@@ -50,7 +89,11 @@ impl Scope {
         }
         let named = self.subjects.iter().flat_map(|subject| match subject {
             Subject::Pod(pod) => vec![pod],
-            Subject::Workload(workload) => cluster.pods_of(workload).collect(),
+            _ => {
+                let below = subject.workloads(cluster).into_iter().map(|one| one.metadata.reference());
+                let owners = below.chain([subject.reference()]).unique();
+                owners.flat_map(|owner| cluster.pod_index.owned_by(&owner)).collect()
+            }
         });
         Either::Right(named.sorted_by_key(|pod| pod.metadata.reference()).dedup_by(|a, b| a.is_same(b)))
     }
@@ -74,10 +117,7 @@ impl Scope {
             };
             return tables.flat_map(|table| self.within(table)).filter(selected).collect();
         }
-        let named = self.subjects.iter().flat_map(|subject| match subject {
-            Subject::Pod(_) => Vec::new(),
-            Subject::Workload(workload) => [cluster.pod_owners(workload), vec![workload]].concat(),
-        });
+        let named = self.subjects.iter().flat_map(|subject| subject.workloads(cluster));
         named.unique_by(|workload| workload.metadata.reference()).collect()
     }
 }

@@ -203,7 +203,7 @@ fn stops_next_pod(refusal: &Refusal) -> bool {
     match refusal {
         Refusal::QuotaExceeded(exceeded) => exceeded.charged == Kind::Pod && exceeded.admitted() == 0,
         Refusal::OutOfRange(out) => !matches!(out.subject, Bounded::Claim(_)),
-        Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_) => false,
+        Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_) | Refusal::Suspended(_) => false,
         Refusal::Recorded { message, .. } => !["replica set", "create Claim", "failed to create PVC"]
             .iter()
             .any(|other| message.contains(other)),

@@ -74,7 +74,10 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
             Vec::from_iter(settings.map(|settings| Action::Spec(SpecEdit::Secure(settings))))
         }
         Refusal::Kubelet(_) => Vec::new(),
-        Refusal::DeadWebhook(_) | Refusal::BehindUnreadyPod { .. } | Refusal::Recorded { .. } => Vec::new(),
+        Refusal::DeadWebhook(_)
+        | Refusal::Suspended(_)
+        | Refusal::BehindUnreadyPod { .. }
+        | Refusal::Recorded { .. } => Vec::new(),
     }
 }
 

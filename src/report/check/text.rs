@@ -11,8 +11,13 @@ use super::{
 };
 use crate::{
     escape::BREAK,
+    findings::Code,
     manifest::Severity,
-    report::{Document, Format, Mark, Report, View, terminal, words::count, workloads::WorkloadData},
+    report::{
+        Document, Format, Mark, Report, View, terminal,
+        words::{count, some},
+        workloads::WorkloadData,
+    },
 };
 
 const BOLD: Style = Style::new().bold();
@@ -20,9 +25,61 @@ const GUTTER: Style = AnsiColor::Blue.on_default().bold();
 /// Help stands beside the carets if the line is then no wider than this.
 const WIDEST_LABEL: usize = 100;
 
+/// The findings that one shortage gives to every workload in the input, the worst first.
+const OF_PLACEMENT: [Code; 10] = [
+    Code::PodsRefused,
+    Code::PodsPending,
+    Code::RolloutStuck,
+    Code::Preempts,
+    Code::NeedsNodes,
+    Code::RolloutDelayed,
+    Code::NextRolloutStuck,
+    Code::AutoscalerMaximum,
+    Code::RolloutUneven,
+    Code::NextRolloutDelayed,
+];
+/// The lines that those may take before they are folded, and afterwards.
+const MAX_PLACEMENT_LINES: usize = 34;
+const MAX_LINES_WHEN_FOLDED: usize = 26;
+
+/// Splits the findings into those shown in full and those only counted. What is wrong with a file itself is always
+/// shown.
+fn triage(findings: &[Located], all: bool) -> (Vec<&Located>, Vec<&Located>) {
+    let rank = |found: &Located| OF_PLACEMENT.iter().position(|code| *code == found.code);
+    let height = |found: &Located| finding(found).lines().count() + 1;
+    let (mut placement, mut shown): (Vec<&Located>, Vec<&Located>) =
+        findings.iter().partition(|found| rank(found).is_some());
+    let lines: usize = placement.iter().take(MAX_PLACEMENT_LINES).map(|found| height(found)).sum();
+    if all || placement.len() < 2 || lines <= MAX_PLACEMENT_LINES {
+        return (findings.iter().collect(), Vec::new());
+    }
+    placement.sort_by_key(|found| (found.severity, rank(found)));
+    let (mut folded, mut used) = (Vec::new(), 0);
+    for alike in placement.chunk_by(|one, next| one.code == next.code) {
+        let is_first = used == 0;
+        used += height(alike[0]);
+        let (examples, rest) = alike.split_at(usize::from(is_first || used <= MAX_LINES_WHEN_FOLDED));
+        shown.extend(examples);
+        folded.extend(rest);
+    }
+    (shown, folded)
+}
+
+fn render_folded(document: &mut Document, folded: &[&Located]) {
+    let rows = folded.chunk_by(|one, next| one.code == next.code).map(|alike| {
+        let names = alike
+            .iter()
+            .map(|found| found.object.as_ref().map_or_else(|| found.place(), |it| it.name.clone()));
+        [format!("{}[{}]", alike[0].level(), alike[0].code), alike.len().to_string(), some(names, 3)]
+    });
+    document.table(["NOT SHOWN", "COUNT", "WHERE"], rows);
+    document.paragraph(format!("To see the {} more in full: the same command with -o wide", folded.len()));
+}
+
 pub fn render(results: &Results, report: &Report<Checked>, View { width, format }: View) -> String {
     let (style, is_wide) = (report.answer.style, format == Format::Wide);
-    let mut text: String = results.findings.iter().map(|found| finding(found) + "\n\n").collect();
+    let (shown, folded) = triage(&results.findings, is_wide || style.verbose);
+    let mut text: String = shown.into_iter().map(|found| finding(found) + "\n\n").collect();
     if style.verbose {
         let passed = results.resources.iter().filter(|resource| !resource.status.fails());
         text.extend(passed.map(|resource| kubeconform::line(results, resource)));
@@ -30,7 +87,11 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
     let mut ending = Document::default();
     let (mark, verdict) = verdict(results);
     ending.headline(mark, verdict);
-    placed(&mut ending, report.answer.workloads, is_wide || style.verbose);
+    if folded.is_empty() {
+        placed(&mut ending, report.answer.workloads, is_wide || style.verbose);
+    } else {
+        render_folded(&mut ending, &folded);
+    }
     crate::report::render_warnings(&mut ending, &report.of_severity(Severity::Warning).collect_vec());
     // Without blank lines, so that a healthy run takes two.
     text += &terminal::render(&report.framed(ending), width).replace("\n\n", "\n");

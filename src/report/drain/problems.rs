@@ -1,6 +1,6 @@
 //! The pods that spoil the verdict. Replicas with one cause are shown once.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
@@ -12,6 +12,13 @@ use crate::{
     report::words::{self, count, some},
     simulation::{Stuck, StuckCause},
 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rows {
+    ByWorkload,
+    /// Workloads that the same rules hold share a row.
+    ByCause,
+}
 
 /// What pods of one workload must have in common to be shown once.
 fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
@@ -55,19 +62,36 @@ impl DrainReport<'_> {
     }
 
     /// The worst first. A row is worded only when it is taken.
-    pub(super) fn problems(&self) -> impl ExactSizeIterator<Item = impl FnOnce() -> [String; 3]> {
+    pub(super) fn problems(&self, rows: Rows) -> impl ExactSizeIterator<Item = impl FnOnce() -> [String; 3]> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for step in &self.found.steps {
             for one in step.results() {
-                if let Some((rank, cause)) = cause(&one.outcome) {
-                    alike.entry((rank, self.workload(&one.pod), cause)).or_default().push((step, one));
+                let Some((rank, mut cause)) = cause(&one.outcome) else { continue };
+                if let (Rows::ByCause, PodOutcome::Blocked(EvictionBlock::Budget { .. })) =
+                    (rows, &one.outcome)
+                {
+                    cause.clear();
                 }
+                let workload = (rows == Rows::ByWorkload).then(|| self.workload(&one.pod));
+                alike.entry((rank, workload, cause)).or_default().push((step, one));
             }
         }
-        alike.into_iter().map(move |((_, workload, _), pods)| {
+        let ranked = alike.into_iter().sorted_by_key(|((rank, ..), pods)| {
+            (*rank, Reverse(if rows == Rows::ByCause { pods.len() } else { 0 }))
+        });
+        ranked.map(move |(_, pods)| {
             move || {
-                let (step, first) = pods[0];
+                let sizes = pods.iter().map(|(_, one)| self.workload(&one.pod)).counts();
+                // The workload with the most pods stands for the others.
+                let size = |one: &PodResult| Reverse(sizes[&self.workload(&one.pod)]);
+                let (step, first) = pods.iter().copied().min_by_key(|(_, one)| size(one)).unwrap_or(pods[0]);
+                let workload = self.workload(&first.pod);
+                let mut because = self.outcome_text(step, first);
                 let mut subject = match pods.len() {
+                    n if sizes.len() > 1 => {
+                        because = format!("{}, for one: {because}", full_name(&workload));
+                        format!("{}{BREAK}({})", count(sizes.len(), "workload"), count(n, "pod"))
+                    }
                     1 if first.pod.ordinal().is_some() && workload.kind != "Deployment" => {
                         pod_name(&first.pod)
                     }
@@ -78,7 +102,7 @@ impl DrainReport<'_> {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
                     subject += &format!("{BREAK}from {}", some(steps, 1));
                 }
-                [first.outcome.name().to_uppercase(), subject, self.outcome_text(step, first)]
+                [first.outcome.name().to_uppercase(), subject, because]
             }
         })
     }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{DrainReport, capacity, destination, full_name, pod_name};
+use super::{DrainReport, capacity, destination, full_name, pod_name, problems::Rows};
 use crate::{
     analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
     escape::{self, BREAK},
@@ -13,7 +13,7 @@ use crate::{
     report::{
         autoscaler,
         document::Document,
-        fixes,
+        fixes, terminal,
         words::{self, count, duration, some},
     },
 };
@@ -28,7 +28,33 @@ const MAX_STEP_NAMES: usize = 6;
 const MAX_PROBLEM_LINES: usize = 14;
 const CAUSE_WIDTH: usize = 55;
 
+/// What the answer may take of a screen of 80 by 50. The rest is for the footer.
+const MAX_LINES: usize = 42;
+const SCREEN_WIDTH: usize = 80;
+
+/// What is shown. Each level gives up more than the one before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Detail {
+    Everything,
+    Usual,
+    NoMoves,
+    FewWarnings,
+    OneFix,
+    Least,
+}
+
 pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Document {
+    if wide {
+        return with(report, warnings, Detail::Everything);
+    }
+    let fits = |document: &Document| terminal::render(document, SCREEN_WIDTH).lines().count() <= MAX_LINES;
+    let tries = [Detail::Usual, Detail::NoMoves, Detail::FewWarnings, Detail::OneFix];
+    let mut tries = tries.into_iter().map(|detail| with(report, warnings, detail));
+    tries.find(fits).unwrap_or_else(|| with(report, warnings, Detail::Least))
+}
+
+fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document {
+    let wide = detail == Detail::Everything;
     let limit = |rows| if wide { usize::MAX } else { rows };
     let mut document = Document::default();
     let (mark, headline) = report.headline();
@@ -37,23 +63,41 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
         document.table(["RESULT", "STEPS", "WHICH"], steps(report, limit(MAX_STEP_NAMES)));
     }
 
-    let problems = capped(report.problems(), if wide { usize::MAX } else { fitting(report) }, |word| word());
+    let is_crowded = !wide && report.problems(Rows::ByWorkload).len() > fitting(report, Rows::ByWorkload) + 1;
+    let rows = if is_crowded { Rows::ByCause } else { Rows::ByWorkload };
+    let shown = match detail {
+        Detail::Everything => usize::MAX,
+        Detail::Least => 1,
+        _ => fitting(report, rows),
+    };
+    let problems = capped(report.problems(rows), shown, |word| word());
     document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(problems));
     // Pods that wait are among the problems, with their cause.
     let by_code =
         warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != Code::Waits);
     let row = |warning: &&Finding| [warning.code.to_string(), warning.message.clone()];
-    document.table(
-        ["WARNING", "BECAUSE"],
-        by_code.flat_map(|alike| capped(alike.iter(), limit(MAX_WARNINGS_PER_CODE), row)),
-    );
+    let warned = if detail < Detail::FewWarnings {
+        by_code.flat_map(|alike| capped(alike.iter(), limit(MAX_WARNINGS_PER_CODE), row)).collect_vec()
+    } else if detail < Detail::Least {
+        let first = |alike: &[&Finding]| match row(&alike[0]) {
+            [code, message] if alike.len() > 1 => [code, format!("{message} (+{} more)", alike.len() - 1)],
+            only => only,
+        };
+        by_code.map(first).collect_vec()
+    } else {
+        let counts = by_code.map(|alike| format!("{} {}", alike.len(), alike[0].code)).join(", ");
+        Vec::from_iter((!counts.is_empty()).then(|| ["in all".to_owned(), counts]))
+    };
+    document.table(["WARNING", "BECAUSE"], warned);
 
     if wide {
         document.table(["POD", "NODE", "OUTCOME", "DETAIL"], every_pod(report));
-    } else if !matches!(report.plan.pace, Pace::Each(_)) {
+    } else if detail == Detail::Usual && !matches!(report.plan.pace, Pace::Each(_)) {
         document.table(["MOVES", "PODS", "LIKELY TO"], moves(report));
     }
-    if let (Pace::AtOnce, [step]) = (&report.plan.pace, &report.found.steps[..]) {
+    if let (Pace::AtOnce, [step]) = (&report.plan.pace, &report.found.steps[..])
+        && detail < Detail::FewWarnings
+    {
         let rows = capacity::rows(report.cluster, step).take(limit(MAX_BARS));
         document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
     }
@@ -61,14 +105,18 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
     if !notes.is_empty() {
         document.paragraph(notes);
     }
-    fixes::render(&mut document, report.fixes().into_iter(), wide);
+    let offered = if detail < Detail::OneFix { usize::MAX } else { 1 };
+    fixes::render(&mut document, report.fixes().into_iter().take(offered), wide);
+    if is_crowded || detail > Detail::Usual {
+        document.paragraph("In full: the same command with -o wide");
+    }
     document
 }
 
 /// How many problems fit the screen: few, where their causes are long.
-fn fitting(report: &DrainReport) -> usize {
+fn fitting(report: &DrainReport, rows: Rows) -> usize {
     let mut lines = 0;
-    let fit = report.problems().take(MAX_PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
+    let fit = report.problems(rows).take(MAX_PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
         lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
         lines <= MAX_PROBLEM_LINES
     });

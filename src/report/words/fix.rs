@@ -268,6 +268,11 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     let replaced = (!replaced.is_empty()).then(|| {
         format!("this replaces {}, since the field is immutable", some(replaced.iter().map(typed_name), 3))
     });
+    let rollout =
+        fix.edits.iter().find_map(|edit| crate::fixes::argo::rollout_above(edit.before.as_ref()?.metadata()));
+    let replaced = replaced.or(rollout.map(|rollout| {
+        format!("{} then rolls out; if it has a workloadRef, edit that instead", typed_name(&rollout))
+    }));
     sentences([
         orders.join(", and "),
         benefit(cluster, fix),

@@ -57,6 +57,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 .at("spec.nodeSelector")
         }
         Refusal::PodSecurity(found) => pod_security(namespace, found, say),
+        Refusal::Suspended(workload) => say(suspended(cluster, workload)).blaming([workload.clone()]),
         Refusal::Kubelet(earlier) => super::rejection::rejections(earlier),
         Refusal::DeadWebhook(dead) => dead_webhook(dead),
         Refusal::BehindUnreadyPod { pod } => say(format!(
@@ -86,6 +87,22 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         blocker.managed_by = blocker.objects.first().and_then(|object| cluster.managed_by(object));
     }
     blocker
+}
+
+fn suspended(cluster: &Cluster, name: &Ref) -> String {
+    let title = typed_name(name);
+    let queue = cluster.workload(name).filter(|job| job.kind() == Kind::Job).and_then(|job| job.queue());
+    match (queue, cluster.managed_by(name)) {
+        (Some(queue), _) => format!(
+            "{title} is suspended until Kueue admits it from queue {queue}{BREAK}its Workload says why it waits: \
+             kubectl -n {} describe workloads.kueue.x-k8s.io",
+            crate::escape::argument(&name.namespace)
+        ),
+        (None, Some(owner)) => format!("{title} is suspended until {} resumes it", typed_name(&owner)),
+        (None, None) => {
+            format!("{title} is suspended{BREAK}it starts no pod until spec.suspend is set to false")
+        }
+    }
 }
 
 fn pod_security(namespace: &Text, found: &Violations, say: impl Fn(String) -> Blocker) -> Blocker {

@@ -1,5 +1,6 @@
 //! Reads snapshot files. One thread decodes while another stores.
 
+mod folder;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use folder::Folder;
 use itertools::Itertools;
 use survey::Survey;
 
@@ -37,25 +39,35 @@ const BATCH: usize = 256;
 
 pub struct Input {
     name: String,
-    bytes: Box<dyn Read + Send>,
+    body: Body,
+}
+
+type Bytes = Box<dyn Read + Send>;
+
+enum Body {
+    Stream(Bytes),
+    /// Its files are opened one at a time: a dump has seven for each namespace.
+    Folder(Folder),
 }
 
 impl Input {
     pub fn demo() -> Self {
-        Self { name: "demo".into(), bytes: Box::new(&include_bytes!("../demo.yaml")[..]) }
+        Self { name: "demo".into(), body: Body::Stream(Box::new(&include_bytes!("../demo.yaml")[..])) }
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         if path == "-" {
-            return Ok(Self { name: "standard input".into(), bytes: Box::new(io::stdin()) });
+            return Ok(Self { name: "standard input".into(), body: Body::Stream(Box::new(io::stdin())) });
         }
-        let name = path.display().to_string();
-        let file = File::open(path).map_err(|error| unreadable(&name, error.into()))?;
-        Ok(Self {
-            name,
-            bytes: if is_gzip(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) },
-        })
+        let body =
+            if path.is_dir() { Body::Folder(Folder::list(path)?) } else { Body::Stream(open_file(path)?) };
+        Ok(Self { name: path.display().to_string(), body })
     }
+}
+
+fn open_file(path: &Path) -> Result<Bytes> {
+    let file = File::open(path).map_err(|error| unreadable(&path.display().to_string(), error.into()))?;
+    Ok(if is_gzip(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
 pub fn names(inputs: &[Input]) -> String {
@@ -66,7 +78,7 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
     let all_names = names(&inputs);
     let (mut objects, mut shared, mut survey) = (Objects::default(), Shared::default(), Survey::default());
     let mut documents = cluster::Documents::default();
-    for Input { name, bytes } in inputs {
+    let mut load_one = |name: &str, bytes: Bytes| {
         let mut saved = false;
         let store = |found| match found {
             Found::ConfigMap(whole) => {
@@ -90,12 +102,26 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
                 }
             }
         };
-        read_aside(bytes, digests, store).map_err(|error| unreadable(&name, error))?;
+        read_aside(bytes, digests, store).map_err(|error| unreadable(name, error))
+    };
+    let mut dumped = Vec::new();
+    for Input { name, body } in inputs {
+        match body {
+            Body::Stream(bytes) => load_one(&name, bytes)?,
+            Body::Folder(Folder { files, namespaces }) => {
+                dumped.extend(namespaces);
+                for path in files {
+                    load_one(&path.display().to_string(), open_file(&path)?)?;
+                }
+            }
+        }
     }
     if objects.nodes.is_empty() && !survey.has_header() {
         return Err(Error::new(format!("there are no nodes in {all_names}"), SAVE));
     }
-    Ok(Contents { documents: documents.into(), ..survey.describe(objects) })
+    let mut contents = Contents { documents: documents.into(), ..survey.describe(objects) };
+    contents.coverage.dumped_namespaces = dumped.into_iter().unique().collect();
+    Ok(contents)
 }
 
 fn read_aside(bytes: impl Read + Send, digests: bool, store: impl FnMut(Found)) -> Result<(), ReadError> {

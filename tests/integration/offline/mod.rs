@@ -1,5 +1,6 @@
 //! Tests that need no control plane.
 
+mod any_name;
 mod bad_input;
 mod check_report;
 mod completion;
@@ -17,6 +18,7 @@ mod kubelet;
 mod manifest_schemas;
 mod manual;
 mod missing_data;
+mod one_screen;
 mod page;
 mod picker;
 mod placement;

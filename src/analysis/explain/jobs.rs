@@ -1,0 +1,112 @@
+//! Jobs and CronJobs that have no pod by design: suspended ones, and those between two runs.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Scope, Shortfall, Subject, shortfall::missing_pods};
+use crate::{
+    admission::{self, Refusal},
+    cluster::Cluster,
+    model::{Kind, Pod, Workload},
+    simulation::{Policy, Simulation},
+    workloads::{self, NewPod, PodSlot},
+};
+
+/// The cluster as each CronJob that was asked for by name meets it next: the present run is over, and the next
+/// pod is Pending if admission lets it be. A run that is in trouble stays, and is explained instead.
+pub fn with_next_runs(cluster: Cluster, scope: &Scope) -> Cluster {
+    let named = scope.named_cron_jobs().collect_vec();
+    if named.is_empty() {
+        return cluster;
+    }
+    // Whatever else was named has to be judged as it stands.
+    let may_end_runs = scope.subjects.iter().all(|subject| subject.reference().kind == "CronJob");
+    let mut simulation = Simulation::with(&cluster, Policy::default(), None);
+    for cron_job in named.into_iter().filter(|cron_job| !is_in_trouble(&cluster, cron_job)) {
+        for job in cluster.pod_owners(cron_job).into_iter().filter(|_| may_end_runs) {
+            let running = workloads::pods(&cluster, job);
+            running.iter().for_each(|pod| simulation.remove(pod));
+            if !running.is_empty() {
+                simulation.cluster.delete(&job.metadata.reference());
+            }
+        }
+        if is_between_runs(&simulation.cluster, cron_job) {
+            let mut trial = simulation.clone();
+            let (pod, refusals) = trial.preview(NewPod { owner: None, pod: next_pod(&cluster, cron_job) }, 1);
+            if refusals.is_empty() && refused_job(&simulation.cluster, cron_job).is_empty() {
+                trial.cluster.put_pod(pod);
+                simulation = trial;
+            }
+        }
+    }
+    simulation.cluster
+}
+
+/// Whether `with_next_runs` made this pod up: a real one belongs to a Job.
+pub fn is_next_run(pod: &Pod) -> bool {
+    pod.metadata.uid.is_empty() && pod.metadata.controller().is_some_and(|owner| owner.kind == "CronJob")
+}
+
+fn is_in_trouble(cluster: &Cluster, cron_job: &Arc<Workload>) -> bool {
+    cluster.pods_of(cron_job).any(|pod| pod.is_pending())
+        || cluster.pod_owners(cron_job).iter().any(|job| is_suspended(job) || missing_pods(cluster, job) > 0)
+}
+
+pub fn is_between_runs(cluster: &Cluster, cron_job: &Arc<Workload>) -> bool {
+    !is_in_trouble(cluster, cron_job) && workloads::pods(cluster, cron_job).is_empty()
+}
+
+fn next_pod(cluster: &Cluster, workload: &Workload) -> Pod {
+    let job = Workload { spec: workload.job_spec().clone(), ..workload.clone() };
+    workloads::next_pod(cluster, &job, &PodSlot::Generated)
+}
+
+fn refused_job(cluster: &Cluster, workload: &Workload) -> Vec<Refusal> {
+    let job = workloads::next_child(cluster, workload, false);
+    admission::check_objects(cluster, job.as_slice()).into_iter().map(Refusal::QuotaExceeded).collect()
+}
+
+/// How many pods it would start if it were not suspended.
+fn pods_once_resumed(workload: &Workload) -> usize {
+    let mut resumed = workload.clone();
+    resumed.spec.suspend = false;
+    resumed.job_pods()
+}
+
+pub(super) fn is_suspended(workload: &Workload) -> bool {
+    workload.spec.suspend && !workload.metadata.is_terminating() && pods_once_resumed(workload) > 0
+}
+
+/// The suspended Jobs in a scope without names. They block nothing: somebody means them to wait.
+pub fn suspended_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<Workload>> {
+    let owners = if scope.subjects.is_empty() { scope.pod_owners(cluster) } else { Vec::new() };
+    owners.into_iter().filter(|job| job.kind() == Kind::Job && is_suspended(job)).collect()
+}
+
+/// What holds the Jobs and CronJobs that were asked for by name.
+pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
+    let named = if scope.subjects.iter().all(|subject| matches!(subject, Subject::Pod(_))) {
+        Vec::new()
+    } else {
+        scope.pod_owners(cluster)
+    };
+    let found = named.into_iter().filter_map(|workload| {
+        let name = workload.metadata.reference();
+        let is_refused = workload.kind() == Kind::CronJob
+            && is_between_runs(cluster, workload)
+            && cluster.pod_index.owned_by(&name).is_empty();
+        if !is_refused && !is_suspended(workload) {
+            return None;
+        }
+        let wanted = pods_once_resumed(workload);
+        let (pod, mut refusals) = admission::admit(cluster, next_pod(cluster, workload), &[], wanted);
+        refusals.extend(refused_job(cluster, workload));
+        if workload.spec.suspend {
+            refusals.insert(0, Refusal::Suspended(name));
+        }
+        let owner = cluster.owner_or_self(&pod.metadata);
+        Some(Shortfall { owner, pod_owner: workload.clone(), wanted, missing: wanted, pod, refusals })
+    });
+    found.filter(Shortfall::is_explained).unique_by(|short| short.owner.clone()).collect()
+}

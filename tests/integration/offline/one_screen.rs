@@ -1,0 +1,30 @@
+//! A drain and a manifest with many workloads in trouble still fit one screen.
+
+use crate::support::*;
+
+const MAX_LINES: usize = 50;
+
+#[test]
+fn a_drain_tells_a_shared_cause_once() {
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    world.put(pod("large").cpu("4").running_on("n2"));
+    for at in 0..30 {
+        world.run(&deployment(&format!("app{at}"), 1).cpu("100m"), &["n1"]);
+    }
+    let run = world.ask("drain-simulate n1", &[]).exits(1).prints(&["30 workloads", "-o wide"]);
+    assert!(run.stdout.lines().count() <= MAX_LINES, "{run}");
+    assert_eq!(run.stdout.matches("PENDING").count(), 1, "{run}");
+    assert_eq!(world.ask("drain-simulate n1 -o wide", &[]).stdout.matches("PENDING").count(), 30);
+}
+
+#[test]
+fn check_manifest_counts_the_errors_that_it_leaves_out() {
+    let sandbox = Sandbox::offline();
+    sandbox.write("cluster.json", list([node("n1")]).to_string());
+    sandbox.write("apps.yaml", documents((0..30).map(|at| deployment(&format!("app{at}"), 1).cpu("5"))));
+    let check =
+        |flags: &str| sandbox.placement(&format!("check-manifest apps.yaml --snapshot cluster.json {flags}"));
+    let run = check("").exits(1).prints(&["30 errors", "29 more", "-o wide"]);
+    assert!(run.stdout.lines().count() <= MAX_LINES, "{run}");
+    assert_eq!(check("-o wide").stdout.matches("error[pods-pending]").count(), 30);
+}
