@@ -1,6 +1,6 @@
 //! One thing that an operator could do, and how much it would hurt.
 
-use super::{Field, Relax, SpecEdit, Why};
+use super::{Field, Relax, SpecEdit, Why, risk::keeps_system_nodes};
 use crate::{
     admission::QuotaExceeded,
     analysis::drain::MissingFlag,
@@ -33,6 +33,10 @@ pub enum Action {
     },
     /// The rollout takes an old pod down first.
     OneUnavailable,
+    /// A rollout that is under way frees an old pod's room before it makes each new pod.
+    NoSurge {
+        is_only_replica: bool,
+    },
     Recreate,
     Scale {
         from: usize,
@@ -157,7 +161,12 @@ impl Action {
         )
     }
 
-    /// Under 10 for a typo, under 40 for what touches only this workload, and more for what touches others.
+    /// Whether it gives something up, rather than undoing a cause or stating what admission demands.
+    pub(super) fn is_concession(&self) -> bool {
+        self.harm() > 16
+    }
+
+    /// Under 10 for undoing the cause, under 40 for what touches only this workload, and more for what touches others.
     pub fn harm(&self) -> u32 {
         match self {
             Self::Spec(edit) => match edit {
@@ -176,16 +185,19 @@ impl Action {
                 SpecEdit::PreferPods { .. } => 22,
                 SpecEdit::PreferNodes { .. } => 26,
                 SpecEdit::DropSelector(_) => 28,
+                SpecEdit::Tolerate { taint, .. } if keeps_system_nodes(taint) => 90,
                 SpecEdit::Tolerate { .. } => 24,
                 SpecEdit::Secure(_) => 16,
                 SpecEdit::DropHostPort(_) => 35,
                 SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => 150,
             },
             Self::Renew(_) | Self::DrainFlags(_) => 1,
+            Self::Uncordon(_) => 4,
             Self::DeleteUnready(_) => 5,
+            Self::NoSurge { is_only_replica: false } => 6,
             Self::Restart | Self::SkipOverdue => 15,
             Self::OneUnavailable => 19,
-            Self::Budget(_) | Self::Recreate => 45,
+            Self::Budget(_) | Self::Recreate | Self::NoSurge { is_only_replica: true } => 45,
             Self::Scale { from, to } => {
                 if to > from {
                     14
@@ -206,7 +218,6 @@ impl Action {
             }
             Self::Ungate { .. } => 38,
             Self::SetQuota { .. } => 40,
-            Self::Uncordon(_) => 42,
             Self::LabelNode { .. } => 44,
             Self::Move(pods) => 44 + 3 * pods.len() as u32,
             Self::AddNodes(new) => {
@@ -242,7 +253,7 @@ impl Action {
                 SpecEdit::PreferPods { .. } => "soften-pod-affinity",
             },
             Self::Renew(_) | Self::DeleteUnready(_) => "renew-pod",
-            Self::OneUnavailable | Self::Recreate => "change-strategy",
+            Self::OneUnavailable | Self::NoSurge { .. } | Self::Recreate => "change-strategy",
             Self::Scale { .. } => "scale",
             Self::Restart => "restart",
             Self::Budget(Loosen::Delete) => "delete-budget",

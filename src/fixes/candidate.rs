@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, Fix, Loosen, NewNodes, Step};
+use super::{Action, Benefit, Edit, Fix, Loosen, NewNodes, Risk, Step, cost};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -26,13 +26,15 @@ pub(super) struct CandidateFix {
     pub steps: Vec<Step>,
     pub workloads: Vec<AppliedWorkload>,
     pub deleted: Vec<Ref>,
+    /// The zones that the question is about leaving.
+    pub emptied_zones: Vec<Text>,
     edits: Vec<Edit>,
 }
 
 impl CandidateFix {
     pub fn new(cluster: &Cluster) -> Self {
-        let (steps, workloads, deleted, edits) = Default::default();
-        Self { cluster: cluster.clone(), steps, workloads, deleted, edits }
+        let (steps, workloads, deleted, emptied_zones, edits) = Default::default();
+        Self { cluster: cluster.clone(), steps, workloads, deleted, emptied_zones, edits }
     }
 
     /// None if a step cannot be carried out, or changes nothing.
@@ -65,6 +67,8 @@ impl CandidateFix {
             steps: self.steps.clone(),
             edits: self.edits.iter().cloned().sorted_by_key(rank).collect(),
             benefit,
+            risk: Risk::of(self, &self.steps),
+            restarts: cost::restarts(&self.cluster, &self.steps, &self.edits),
         }
     }
 
@@ -164,6 +168,12 @@ impl CandidateFix {
                 if kind == Kind::DaemonSet && bounds.max_surge.is_some() {
                     bounds.max_surge = Some(IntOrPercent::Int(0));
                 }
+                Some(())
+            })?,
+            Action::NoSurge { .. } => self.edit_workload(subject, |workload| {
+                let bounds = &mut workload.spec.strategy.get_or_insert_default().rolling_update;
+                (bounds.max_surge, bounds.max_unavailable) =
+                    (Some(IntOrPercent::Int(0)), Some(IntOrPercent::Int(1)));
                 Some(())
             })?,
             Action::Recreate => self.edit_workload(subject, |workload| {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, Fixes, Loosen, NewNodes, Step,
+    Action, Benefit, BlockedPods, Fixes, Loosen, NewNodes, Risk, Step,
     candidate::CandidateFix,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
@@ -14,8 +14,9 @@ use crate::{
         drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
         rollout::StuckAt,
     },
-    cluster::Cluster,
-    model::{Budget, Kind, Pod, Ref},
+    cluster::{Cluster, NodeId, NodeSet},
+    model::{Budget, CPU, Kind, Pod, Ref, Text, ZONE},
+    scheduler::Reason,
     simulation::{Policy, Simulation, Stuck, StuckCause},
 };
 
@@ -26,7 +27,8 @@ const MAX_NODES: usize = 100;
 const MAX_PROBLEMS: usize = 4;
 
 pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
-    let (question, start) = (Question { cluster, plan, found }, CandidateFix::new(cluster));
+    let (question, mut start) = (Question { cluster, plan, found }, CandidateFix::new(cluster));
+    start.emptied_zones = emptied_zones(cluster, plan);
     let missing = found.results().flat_map(|one| one.needs.iter().copied()).sorted().dedup().collect_vec();
     let flags = Step::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
     let problems = question.problems(&start, found);
@@ -42,6 +44,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         fixes.found.retain(|fix| {
             let is_brief = fix.edits.iter().filter(|edit| edit.before.is_some()).count() <= 2;
             fix.steps == best.steps
+                || (fix.risk.is_some() && verdict(&fix.benefit) < verdict(&best.benefit))
                 || (is_brief && fix.steps != flags && verdict(&fix.benefit) == verdict(&best.benefit))
         });
     }
@@ -50,6 +53,31 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         && !matches!(plan.pace, Pace::Each(_))
         && found.verdict_with_flags() > Verdict::Completes;
     fixes
+}
+
+fn zone_of(cluster: &Cluster, node: NodeId) -> Option<&Text> {
+    cluster.node(node).metadata.labels.get(ZONE)
+}
+
+/// The zones that lose every node that takes pods, while another zone remains.
+fn emptied_zones(cluster: &Cluster, plan: &Plan) -> Vec<Text> {
+    let drained: NodeSet = plan.nodes.iter().copied().collect();
+    let stays = |node: &NodeId| {
+        let own = cluster.node(*node);
+        !drained.contains(*node) && !own.spec.unschedulable && !own.is_control_plane()
+    };
+    let kept = cluster
+        .all_nodes()
+        .iter()
+        .filter(stays)
+        .filter_map(|node| zone_of(cluster, node))
+        .unique()
+        .collect_vec();
+    if plan.pace != Pace::AtOnce || kept.is_empty() {
+        return Vec::new();
+    }
+    let zones = plan.nodes.iter().filter_map(|node| zone_of(cluster, *node)).unique();
+    zones.filter(|zone| !kept.contains(zone)).cloned().collect()
 }
 
 struct Question<'a> {
@@ -68,6 +96,24 @@ fn trouble(found: &DrainResult) -> usize {
 impl Question<'_> {
     fn is_affordable(&self) -> bool {
         self.plan.nodes.len() <= MAX_NODES && !matches!(self.plan.pace, Pace::Each(_))
+    }
+
+    /// In place of `like` in an emptied zone, a node of its size elsewhere that is only too full for the pod.
+    fn outside_emptied_zones(&self, fix: &CandidateFix, like: NodeId, stuck: &Stuck) -> Option<NodeId> {
+        let StuckCause::Unschedulable(groups) = &stuck.cause else { return None };
+        let is_emptied =
+            |node: NodeId| zone_of(self.cluster, node).is_some_and(|zone| fix.emptied_zones.contains(zone));
+        if !is_emptied(like) {
+            return None;
+        }
+        let size = |node: NodeId| self.cluster.node(node).status.allocatable.get(CPU).map(|cpu| cpu.milli());
+        let is_full =
+            |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
+        let full = groups.iter().filter(|group| group.reasons.iter().all(is_full));
+        full.flat_map(|group| group.nodes.iter())
+            .filter(|node| self.cluster.all_nodes().contains(*node))
+            .filter(|node| !is_emptied(*node) && size(*node) == size(like))
+            .min()
     }
 
     /// Plays the rollouts that come before the drain. The error is one that does not finish.
@@ -157,19 +203,19 @@ impl Question<'_> {
                     .nodes_needed
                     .iter()
                     .filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
-                let nodes = needed.filter(|(like, _)| self.cluster.all_nodes().contains(*like)).map(
-                    |&(like, count)| {
-                        Action::AddNodes(NewNodes {
-                            like: self.cluster.node_name(like).clone(),
-                            count,
-                            ..NewNodes::default()
-                        })
-                    },
-                );
-                [Step::all(&Ref::default(), nodes)]
-                    .into_iter()
-                    .chain(for_stranded(&step.after, stuck))
-                    .collect()
+                let needed = needed.filter(|(like, _)| self.cluster.all_nodes().contains(*like));
+                let nodes = needed.map(|&(like, count)| {
+                    let like = self.outside_emptied_zones(fix, like, stuck).unwrap_or(like);
+                    Action::AddNodes(NewNodes {
+                        like: self.cluster.node_name(like).clone(),
+                        count,
+                        ..NewNodes::default()
+                    })
+                });
+                let mut remedies = for_stranded(&step.after, stuck);
+                remedies.insert(0, Step::all(&Ref::default(), nodes));
+                remedies.sort_by_cached_key(|steps| Risk::of(fix, steps).is_some());
+                remedies
             }
             _ => Vec::new(),
         });

@@ -4,6 +4,7 @@ mod action;
 pub mod argo;
 mod candidate;
 mod change;
+mod cost;
 mod draft;
 mod drain;
 mod explain;
@@ -11,6 +12,7 @@ mod manifest;
 mod pods;
 mod propose;
 mod remedies;
+mod risk;
 mod search;
 mod spec_edit;
 #[cfg(test)]
@@ -18,11 +20,13 @@ mod tests;
 
 pub use action::{Action, Loosen, NewNodes, Step};
 pub use change::{Change, Edit};
+pub use cost::{Deployer, Tool};
 pub use draft::BlockedPods;
 pub use drain::for_drain;
 pub use explain::{ExplanationFixes, Wanted, for_explanation};
 pub use manifest::for_manifest;
 pub use pods::for_pods;
+pub use risk::Risk;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 
 use crate::{
@@ -33,7 +37,7 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub struct Fixes {
-    /// The best first.
+    /// The best first, and the risky ones last.
     pub found: Vec<Fix>,
     /// A limit stopped the search, so there may be others.
     pub is_cut_short: bool,
@@ -44,6 +48,9 @@ pub struct Fix {
     pub steps: Vec<Step>,
     pub edits: Vec<Edit>,
     pub benefit: Benefit,
+    pub risk: Option<Risk>,
+    /// How many running pods it replaces or deletes.
+    pub restarts: usize,
 }
 
 /// The answer to the same question once the fix is applied.

@@ -1,16 +1,19 @@
 //! Fixes for `explain-pending`: do the blocked pods run once the fix has rolled out?
 
+use itertools::Itertools;
+
 use super::{
-    Benefit, BlockedPods, Fixes, Step,
+    Action, Benefit, BlockedPods, Fixes, Step,
     candidate::CandidateFix,
     draft::Draft,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
 use crate::{
+    admission::{self, Refusal},
     analysis::rollout::StuckAt,
     cluster::Cluster,
-    model::Pod,
+    model::{Kind, Pod},
     scheduler::Filtered,
     simulation::{Cause, Ending, NodeSupply, Policy, Sequel, StuckCause},
     workloads,
@@ -20,13 +23,37 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
     let (subject, start) = (blocked.subject(cluster), blocked.start(cluster));
     let find = |volumes| {
         let proposals = propose(cluster, blocked, volumes);
-        let candidates = proposals.lists.into_iter().map(|actions| Step::all(&subject, actions));
+        let lists = (proposals.lists.into_iter())
+            .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
+            .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>());
+        let candidates = lists.map(|actions| Step::all(&subject, actions));
         let fixes = search(&start, candidates, |fix| prove(cluster, blocked, fix));
         Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
     };
     let fixes = find(BoundVolumes::Keep);
     let is_tied = fixes.found.is_empty() && blocked.pods[0].claim_names().next().is_some();
     if is_tied { find(BoundVolumes::MayDrop) } else { fixes }
+}
+
+/// For the new pod of a rollout that keeps every old pod until a new one is ready. They may hold what it needs.
+fn no_surge(cluster: &Cluster, blocked: &BlockedPods) -> Option<Action> {
+    let owner = cluster.workload(&blocked.subject(cluster)).filter(|own| own.kind() == Kind::Deployment)?;
+    let (_, unavailable) = owner.rolling_bounds(owner.replicas())?;
+    let has_old =
+        || cluster.pods_of(owner).any(|pod| pod.is_bound() && pod.is_active() && cluster.is_stale(pod));
+    (unavailable == 0 && workloads::rolls(owner) && !cluster.is_stale(&blocked.pods[0]) && has_old())
+        .then(|| Action::NoSurge { is_only_replica: owner.replicas() == 1 })
+}
+
+/// An ephemeral volume's claim is made after its pod, so a quota can refuse the claim of a pod that it admitted.
+fn admit_ephemeral_claims(cluster: &Cluster, blocked: &BlockedPods) -> Vec<Action> {
+    let existing = blocked.pods.iter().filter(|_| blocked.uncreated == 0);
+    let claims = existing.flat_map(|pod| workloads::ephemeral_claims(cluster, pod)).collect_vec();
+    let raise = |refusal: &Refusal| match refusal {
+        Refusal::QuotaExceeded(exceeded) => Some(Action::raise_quota(exceeded)),
+        _ => None,
+    };
+    admission::admit_claims(cluster, &claims).iter().filter_map(raise).collect()
 }
 
 fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof {
@@ -80,8 +107,12 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
         growing.settle();
         growing.added_nodes.values().sum()
     };
-    let stuck_at = StuckAt::of(&simulation, stuck).filter(|_| left > 0 && !strands_another);
-    let benefit = ((placed > 0 || awaits_disk.is_some()) && !strands_another).then(|| {
+    // Old pods are taken down only where that alone finishes the rollout.
+    let is_in_vain =
+        stuck.is_some() && fix.steps.iter().any(|step| matches!(step.action, Action::NoSurge { .. }));
+    let is_harmful = strands_another || is_in_vain;
+    let stuck_at = StuckAt::of(&simulation, stuck).filter(|_| left > 0 && !is_harmful);
+    let benefit = ((placed > 0 || awaits_disk.is_some()) && !is_harmful).then(|| {
         let draft = Draft::new(blocked, fix.clone());
         let opens = Filtered::run(&draft.cluster, &draft.pod).feasible;
         let new = opens.clone().minus(cluster.all_nodes());

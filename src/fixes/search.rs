@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Fix, Fixes, SpecEdit, Step, candidate::CandidateFix};
+use super::{Action, Benefit, Fix, Fixes, Risk, SpecEdit, Step, candidate::CandidateFix};
 
 const MAX_FIXES: usize = 6;
 /// Lifting one block can bring the next to light.
@@ -19,7 +19,7 @@ pub(super) struct Proof {
     pub further: Vec<Vec<Step>>,
 }
 
-/// `candidates` come least harmful first. The fixes that leave least undone come first.
+/// `candidates` come least harmful first. The fixes that leave least undone come first, and risky ones last.
 pub(super) fn search(
     start: &CandidateFix,
     candidates: impl IntoIterator<Item = Vec<Step>>,
@@ -31,15 +31,21 @@ pub(super) fn search(
         let is_destructive = |steps: &[Step]| steps.iter().any(|step| step.action.is_destructive());
         let is_needless = |(_, known): &(usize, Fix)| is_destructive(&steps) && !is_destructive(&known.steps);
         // A fix that contains every action of a less harmful one is skipped, even for another node.
+        let is_risky = Risk::of(start, &steps).is_some();
         let is_repeat = |(_, known): &(usize, Fix)| {
-            known.steps.iter().all(|own| steps.iter().any(|new| is_alike(own, new)))
+            (is_risky || known.risk.is_none())
+                && known.steps.iter().all(|own| steps.iter().any(|new| is_alike(own, new)))
         };
         if kept.len() < MAX_FIXES && !kept.iter().any(is_needless) && !kept.iter().any(is_repeat) {
             let found = start.with_all(&steps).and_then(|fix| search.complete(fix, MAX_FURTHER_STEPS));
             kept.extend(found.filter(|(_, fix)| kept.iter().all(|(_, known)| known.steps != fix.steps)));
         }
     }
-    let found = kept.into_iter().sorted_by_key(|(left, _)| *left).map(|(_, fix)| fix).collect();
+    let found = kept
+        .into_iter()
+        .sorted_by_key(|(left, fix)| (fix.risk.is_some(), *left))
+        .map(|(_, fix)| fix)
+        .collect();
     Fixes { found, is_cut_short: search.proofs > MAX_PROOFS }
 }
 
@@ -73,10 +79,13 @@ impl<P: Fn(&CandidateFix) -> Proof> Search<P> {
         let mut best = benefit.map(|benefit| (left, candidate.to_fix(benefit)));
         for steps in further.iter().filter(|steps| further_steps > 0 && !steps.is_empty()) {
             let least = best.as_ref().map_or(usize::MAX, |(left, _)| *left);
+            // A partial fix that is safe is not traded for a whole one that is risky.
+            let is_safe = best.as_ref().is_some_and(|(_, fix)| fix.risk.is_none());
             if least > 0 {
                 let longer =
                     candidate.with_all(steps).and_then(|next| self.complete(next, further_steps - 1));
-                best = longer.filter(|(left, _)| *left < least).or(best);
+                best =
+                    longer.filter(|(left, fix)| *left < least && (fix.risk.is_none() || !is_safe)).or(best);
             }
         }
         best

@@ -28,6 +28,8 @@ pub mod annotation {
         SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict",
         SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled",
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
+        HELM_RELEASE = "meta.helm.sh/release-name",
+        ARGO_CD_TRACKING_ID = "argocd.argoproj.io/tracking-id",
         TEMPLATE_DIGEST = "kubectl-placement/template-digest",
     }
 

@@ -5,16 +5,17 @@ use serde::Serialize;
 
 use super::{
     document::{Document, Step},
-    words::{self, Shell},
+    words::{self, Shell, Undone},
 };
 use crate::{
     cluster::Cluster,
+    escape::BREAK,
     fixes::{Benefit, Change, Fix},
     model::Text,
 };
 
 /// How many the text shows without `-o wide`.
-const MAX_SHOWN: usize = 3;
+pub const MAX_SHOWN: usize = 3;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +25,12 @@ pub struct FixData {
     pub opens_nodes: Vec<Text>,
     pub commands: Vec<String>,
     pub changes: Vec<Change>,
+    pub restarts: usize,
+    /// Why the default text leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployed_by: Option<Undone>,
 }
 
 impl FixData {
@@ -55,18 +62,43 @@ impl FixData {
             summary: words::fix_summary(cluster, fix, &replaced.collect_vec()),
             opens_nodes,
             commands: words::commands(cluster, shell, &changes),
+            restarts: fix.restarts,
+            risk: fix.risk.as_ref().map(words::fix_risk),
+            deployed_by: Undone::of(cluster, &changes),
             changes,
         }
     }
+
+    /// The summary and what the fix costs.
+    pub fn text(&self) -> String {
+        let restarts = match self.restarts {
+            0 => String::new(),
+            1 => " 1 running pod restarts.".into(),
+            pods => format!(" {pods} running pods restart."),
+        };
+        let risk = self.risk.as_ref().map(|risk| format!("Risk: {risk}."));
+        let undone = self.deployed_by.as_ref().map(Undone::text);
+        [format!("{}{restarts}", self.summary)].into_iter().chain(risk).chain(undone).join(BREAK.as_str())
+    }
+}
+
+/// Says which output has the risky fixes, if there are any.
+pub fn held_back(output: &str, fixes: usize) -> Option<String> {
+    (fixes > 0).then(|| format!("{output} has {fixes} riskier {}.", if fixes == 1 { "fix" } else { "fixes" }))
 }
 
 pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wide: bool) {
-    let steps = fixes
-        .take(if wide { usize::MAX } else { MAX_SHOWN })
-        .map(|fix| Step { text: fix.summary, commands: fix.commands });
-    let steps = steps.collect_vec();
+    let (mut shown, risky): (Vec<_>, Vec<_>) = fixes.partition(|fix| wide || fix.risk.is_none());
+    shown.truncate(if wide { usize::MAX } else { MAX_SHOWN });
+    // The reader may be about to edit the workload anyway.
+    let is_deployer_named = shown.iter().any(|fix| fix.deployed_by.is_some());
+    let undone = risky.iter().find_map(|fix| fix.deployed_by.as_ref()).filter(|_| !is_deployer_named);
+    let steps = shown.into_iter().map(|fix| Step { text: fix.text(), commands: fix.commands }).collect_vec();
     document.steps(
         if steps.len() == 1 { "Fix, tried in simulation" } else { "Fixes, each tried in simulation" },
         steps,
     );
+    if let Some(line) = held_back("-o wide", risky.len()) {
+        document.paragraph([line].into_iter().chain(undone.map(Undone::brief)).join(" "));
+    }
 }

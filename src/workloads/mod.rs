@@ -18,6 +18,7 @@ pub use job::fails_job;
 pub use new_pod::{PodSlot, ephemeral_claims, next_pod, sample, stateful_claims, with_default_class};
 pub use replica_set::Ties;
 pub use replicas::ReplicasFrom;
+pub use stateful_set::first_updated;
 
 use crate::{
     cluster::Cluster,

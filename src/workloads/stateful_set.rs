@@ -13,7 +13,7 @@ use crate::{
 pub struct StatefulSet;
 
 /// The lowest ordinal that gets the new revision. The partition counts from `ordinals.start`.
-pub(super) fn first_updated(set: &Workload) -> usize {
+pub fn first_updated(set: &Workload) -> usize {
     let partition = set.spec.update_strategy.as_ref().map_or(0, |strategy| strategy.rolling_update.partition);
     set.ordinals().start + partition.max(0) as usize
 }

@@ -174,7 +174,7 @@ pub(super) fn order(fix: &Fix, summary: &str) -> String {
             Action::SetQuota { to, .. } => format!("set quota to {to}"),
             Action::Reclass { to, .. } => format!("use class {to}"),
             Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
-            Action::Ungate { .. } => "remove the gate".into(),
+            Action::NoSurge { .. } => "set maxSurge 0".into(),
             _ => return None,
         })
     });

@@ -127,7 +127,8 @@ impl Troubled<'_> {
             }
             Item::Refused(at) => report.fixes.workloads.get(at)?,
         };
-        let (fix, data) = fixes.found.iter().zip(report.worded(Some(fixes))).next()?;
+        let (fix, data) =
+            fixes.found.iter().zip(report.worded(Some(fixes))).find(|(fix, _)| fix.risk.is_none())?;
         Some(brief::order(fix, &data.summary))
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     admission::pod_security::Setting,
     analysis::{drain, rollout},
     cluster::Cluster,
-    fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, SpecEdit, Step, Why},
+    fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, Risk, SpecEdit, Step, Why},
     model::{HOSTNAME, Ref, Text},
 };
 
@@ -25,6 +25,14 @@ fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
         Action::OneUnavailable => {
             costing("set maxUnavailable: 1".into(), "one pod is then down while it rolls")
         }
+        Action::NoSurge { is_only_replica } => costing(
+            "set maxSurge: 0 and maxUnavailable: 1, so that an old pod makes room for each new one".into(),
+            if *is_only_replica {
+                "its only pod is then down while it rolls"
+            } else {
+                "one pod is then down while it rolls"
+            },
+        ),
         Action::Recreate => {
             costing("use the Recreate strategy".into(), "every rollout is then a short outage")
         }
@@ -278,6 +286,21 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
         benefit(cluster, fix),
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
     ])
+}
+
+pub fn fix_risk(risk: &Risk) -> String {
+    match risk {
+        Risk::SystemNodes => "those nodes are kept for the cluster's own components".into(),
+        Risk::Gate => "the controller that set the gate has not let the pod go yet".into(),
+        Risk::DeepCut(resource) => {
+            format!("with less than half the {resource} that it asked for, the pod may starve")
+        }
+        Risk::EmptiedZone(zone) => format!("the new nodes would be in {zone}, the zone being emptied"),
+        Risk::Autoscaled(name) => {
+            format!("HorizontalPodAutoscaler {name} sets the replicas, and would set them back")
+        }
+        Risk::ManyChanges => "it takes many changes at once".into(),
+    }
 }
 
 fn benefit(cluster: &Cluster, fix: &Fix) -> String {

@@ -1,6 +1,7 @@
 //! Sentences for the engine's findings. Every output format shares them.
 
 mod commands;
+mod deployer;
 mod devices;
 mod fix;
 mod new_nodes;
@@ -14,8 +15,9 @@ mod volumes;
 mod waiting;
 
 pub use commands::{Shell, commands, replaces};
+pub use deployer::{Undone, field_path};
 pub use devices::device_gap;
-pub use fix::fix_summary;
+pub use fix::{fix_risk, fix_summary};
 use itertools::Itertools;
 pub use new_nodes::{MoreNodes, more_nodes};
 pub use reason::{blocker, blockers, gates, group_text};

@@ -9,7 +9,11 @@ use super::WorkloadReport;
 use crate::{
     escape::BREAK,
     fixes::{Change, Fix},
-    report::{document::Step, fixes::FixData, words},
+    report::{
+        document::Step,
+        fixes::{self, FixData},
+        words::{self, Undone},
+    },
 };
 
 #[derive(Serialize)]
@@ -48,18 +52,26 @@ impl FileFix {
                 None => others.push(change.clone()),
             }
         }
-        let fix = FixData { commands: words::commands(cluster, report.shell, &others), ..data };
+        let commands = words::commands(cluster, report.shell, &others);
+        let fix = FixData { commands, deployed_by: Undone::of(cluster, &others), ..data };
         Self { fix, edits }
     }
 
-    /// None unless commands are all that it takes.
+    /// None unless commands are all that it takes, and it is not risky.
     pub fn step(&self) -> Option<Step> {
-        let FixData { summary, commands, .. } = &self.fix;
-        (self.edits.is_empty() && !commands.is_empty())
-            .then(|| Step { text: summary.clone(), commands: commands.clone() })
+        let FixData { commands, risk, .. } = &self.fix;
+        (self.edits.is_empty() && !commands.is_empty() && risk.is_none())
+            .then(|| Step { text: self.fix.text(), commands: commands.clone() })
     }
 
-    pub fn text(&self) -> String {
+    /// The best fixes that are not risky, and where the risky ones are.
+    pub fn help(all: &[Self]) -> String {
+        let (safe, risky): (Vec<_>, Vec<_>) = all.iter().partition(|one| one.fix.risk.is_none());
+        let shown = safe.into_iter().take(fixes::MAX_SHOWN).map(Self::text);
+        shown.chain(fixes::held_back("-o json", risky.len())).join(BREAK.as_str())
+    }
+
+    fn text(&self) -> String {
         let edits = self.edits.iter().map(|FileEdit { file, line, op, path, value }| {
             // The line says where; the last step of the path is enough to say what.
             let field = path
@@ -72,7 +84,7 @@ impl FileFix {
                 (_, None) => format!("  {file}:{line}: {op} {field}"),
             }
         });
-        [self.fix.summary.clone()]
+        [self.fix.text()]
             .into_iter()
             .chain(edits)
             .chain(self.fix.commands.iter().map(|command| format!("  {command}")))
@@ -82,17 +94,7 @@ impl FileFix {
 
 impl FileEdit {
     fn of(step: &PatchOperation, locate: impl Fn(&str) -> Option<(String, usize)>) -> Option<Self> {
-        let mut path = String::new();
-        for token in
-            step.path().tokens().map(|token| token.decoded().into_owned()).filter(|token| token != "-")
-        {
-            let is_field = token.starts_with(char::is_alphabetic) && token.chars().all(char::is_alphanumeric);
-            path += &if is_field {
-                format!("{}{token}", if path.is_empty() { "" } else { "." })
-            } else {
-                format!("[{token}]")
-            };
-        }
+        let path = words::field_path(step);
         let (op, value) = match step {
             PatchOperation::Add(add) if step.path().as_str().ends_with("/-") => {
                 ("append", Some(add.value.clone()))

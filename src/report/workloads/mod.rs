@@ -28,9 +28,6 @@ use crate::{
 };
 use edits::FileFix;
 
-/// The text shows these many fixes, and JSON all.
-const MAX_SHOWN: usize = 3;
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadData {
@@ -96,7 +93,7 @@ impl WorkloadData {
     }
 
     pub(super) fn commands(&self) -> impl Iterator<Item = Step> {
-        self.fixes.iter().take(MAX_SHOWN).filter_map(FileFix::step)
+        self.fixes.iter().take(super::fixes::MAX_SHOWN).filter_map(FileFix::step)
     }
 
     pub(super) fn timeline(&self) -> Option<Timeline> {
@@ -165,8 +162,7 @@ impl WorkloadReport<'_> {
             None => troubled.stuck_at.as_ref().map(|stuck_at| self.held_up(manifest, troubled, stuck_at)),
         };
         if let Some(mut diagnostic) = worst {
-            diagnostic.help = Some(worded.iter().take(MAX_SHOWN).map(FileFix::text).join(BREAK.as_str()))
-                .filter(|help| !help.is_empty());
+            diagnostic.help = Some(FileFix::help(&worded)).filter(|help| !help.is_empty());
             if !awaited_nodes.is_empty() {
                 (diagnostic.severity, diagnostic.code) = (Severity::Warning, Code::NeedsNodes);
                 let nodes = words::more_nodes(before, awaited_nodes);

@@ -9,6 +9,7 @@ mod controllers;
 mod demo;
 mod drain_report;
 mod drain_usage;
+mod fixes;
 mod growth;
 mod helm_sources;
 mod hostile_text;

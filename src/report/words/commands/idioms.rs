@@ -42,7 +42,7 @@ pub fn calls(cluster: &Cluster, target: &Ref, patch: &[PatchOperation]) -> Optio
     }
 }
 
-fn has_leaves(value: &Value) -> bool {
+pub fn has_leaves(value: &Value) -> bool {
     value.as_object().map_or(!value.is_null(), |fields| fields.values().any(has_leaves))
 }
 

@@ -1,6 +1,7 @@
 //! The commands that make a fix's changes, as an operator would type them.
 
 mod idioms;
+mod merge;
 mod replace;
 mod shell;
 #[cfg(test)]
@@ -40,7 +41,12 @@ fn patch(cluster: &Cluster, shell: &Shell, target: &Ref, patch: &[PatchOperation
         return Some(vec![replace::pipeline(cluster, shell, target, operations(patch))?]);
     }
     let calls = idioms::calls(cluster, target, patch).unwrap_or_else(|| {
-        let call = ["patch", &subject(target), "--type=json", "-p", &json(&operations(patch))];
+        let operations = operations(patch);
+        let (kind, body) = match merge::patch(cluster, target, &operations) {
+            Some(merged) => ("--type=merge", json(&merged)),
+            None => ("--type=json", json(&operations)),
+        };
+        let call = ["patch", &subject(target), kind, "-p", &body];
         vec![call.map(String::from).into()]
     });
     calls.iter().map(|call| shell.kubectl(&target.namespace, call)).collect()

@@ -41,7 +41,7 @@ fn patches_use_kubectls_own_verbs() {
         (
             Kind::Node,
             "{op: add, path: /metadata/labels/--all, value: c}",
-            r#"kubectl patch node/subject --type=json -p '[{"op":"add","path":"/metadata/labels/--all","value":"c"}]'"#,
+            r#"kubectl patch node/subject --type=merge -p '{"metadata":{"labels":{"--all":"c"}}}'"#,
         ),
         (
             Kind::Deployment,

@@ -1,0 +1,77 @@
+//! What makes a fix one that a careful operator would not run, though it works in simulation.
+
+use itertools::Itertools;
+
+use super::{Action, Figure, SpecEdit, Step, Why, candidate::CandidateFix};
+use crate::{
+    admission::Side,
+    model::{Taint, Text, ZONE},
+};
+
+/// How many kinds of concession one workload may be asked for.
+const MAX_CONCESSIONS: usize = 2;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Risk {
+    /// Tolerates a taint that keeps nodes for the cluster's own components.
+    SystemNodes,
+    /// Removes a scheduling gate, which is for the controller that set it to do.
+    Gate,
+    /// Cuts the request for this resource by more than half.
+    DeepCut(Text),
+    /// Adds nodes in this zone, which the drain empties.
+    EmptiedZone(Text),
+    /// Sets replicas that this HorizontalPodAutoscaler sets.
+    Autoscaled(Text),
+    ManyChanges,
+}
+
+impl Risk {
+    /// The first risk in taking these steps from `start`.
+    pub(super) fn of(start: &CandidateFix, steps: &[Step]) -> Option<Self> {
+        let cluster = &start.cluster;
+        let own = steps.iter().find_map(|Step { subject, action }| match action {
+            Action::Spec(SpecEdit::Tolerate { taint, instead_of: None }) if keeps_system_nodes(taint) => {
+                Some(Self::SystemNodes)
+            }
+            Action::Ungate { .. } => Some(Self::Gate),
+            Action::Scale { .. } => {
+                cluster.autoscaler_of(subject).map(|owner| Self::Autoscaled(owner.metadata.name.clone()))
+            }
+            Action::AddNodes(new) => {
+                let zone = cluster.nodes.named(&new.like)?.metadata.labels.get(ZONE)?;
+                start.emptied_zones.contains(zone).then(|| Self::EmptiedZone(zone.clone()))
+            }
+            _ => None,
+        });
+        own.or_else(|| deep_cut(steps)).or_else(|| has_many_changes(steps).then_some(Self::ManyChanges))
+    }
+}
+
+/// Control-plane and node-condition taints are not among these, since no fix at all tolerates them.
+pub(super) fn keeps_system_nodes(Taint { key, value, .. }: &Taint) -> bool {
+    let keys =
+        ["CriticalAddonsOnly", "components.gke.io/gke-managed-components", "node-role.kubernetes.io/infra"];
+    keys.contains(&key.as_str()) || key.rsplit('/').next() == Some("system") || value == "system"
+}
+
+/// Cuts add up: one for a quota may be followed by one for a node.
+fn deep_cut(steps: &[Step]) -> Option<Risk> {
+    let figures = steps.iter().flat_map(|step| match &step.action {
+        Action::Spec(SpecEdit::Amounts { why, figures }) if *why != Why::WrongUnit => &figures[..],
+        _ => &[],
+    });
+    let requests: Vec<&Figure> = figures.filter(|figure| figure.side == Side::Request).collect();
+    let is_deep = |last: &&&Figure| {
+        let same =
+            requests.iter().filter(|own| own.container == last.container && own.resource == last.resource);
+        same.filter_map(|own| own.from.as_ref()).any(|from| last.to.milli() < from.milli() / 2)
+    };
+    requests.iter().find(is_deep).map(|figure| Risk::DeepCut(figure.resource.clone()))
+}
+
+fn has_many_changes(steps: &[Step]) -> bool {
+    let concessions = steps.iter().filter(|step| step.action.is_concession());
+    let kinds = concessions.map(|step| (&step.subject, step.action.kind())).unique();
+    kinds.counts_by(|(subject, _)| subject).into_values().any(|count| count > MAX_CONCESSIONS)
+}
