@@ -1,8 +1,10 @@
 # The cluster behind --demo: what Kubernetes 1.34.3 holds, less the fields that no rule reads.
 #
-#   shop/recommender   needs a GPU, but does not tolerate the GPU node's taint
-#   shop/checkout      has an affinity for a pool that no node is in
+#   shop/checkout      selects a misspelt pool, and is deployed by Helm
 #   shop/search        has a claim of a storage class that does not exist
+#   shop/recommender   wants a third GPU, in a pool that has two
+#   payments/refunds   is refused by Pod Security
+#   data/redis         has its volume on db-3, which is cordoned
 #   analytics/reports  is short of pods, which a quota refuses
 #
 # Draining db-1 or db-2 would hang behind the budget shop/postgres. Draining web-2 would complete.
@@ -16,6 +18,11 @@ items:
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: analytics}}
 - apiVersion: v1
   kind: Namespace
+  metadata: {name: data, labels: {kubernetes.io/metadata.name: data}}
+  status: {phase: Active}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: data}}
+- apiVersion: v1
+  kind: Namespace
   metadata: {name: default, labels: {kubernetes.io/metadata.name: default}}
   status: {phase: Active}
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: default}}
@@ -24,6 +31,12 @@ items:
   metadata: {name: kube-system, labels: {kubernetes.io/metadata.name: kube-system}}
   status: {phase: Active}
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: kube-system}}
+- apiVersion: v1
+  kind: Namespace
+  metadata: {name: payments, labels: {kubernetes.io/metadata.name: payments,
+                                      pod-security.kubernetes.io/enforce: restricted}}
+  status: {phase: Active}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: payments}}
 - apiVersion: v1
   kind: Namespace
   metadata: {name: shop, labels: {kubernetes.io/metadata.name: shop}}
@@ -89,6 +102,19 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
+    name: db-3
+    creationTimestamp: "2026-02-02T10:00:00Z"
+    labels: {kubernetes.io/hostname: db-3, kubernetes.io/os: linux, kubernetes.io/arch: amd64,
+             topology.kubernetes.io/zone: zone-c, pool: db}
+  spec:
+    unschedulable: true
+    taints:
+    - {key: dedicated, value: "db", effect: NoSchedule}
+    - {key: node.kubernetes.io/unschedulable, effect: NoSchedule, timeAdded: "2026-03-10T09:30:00Z"}
+  status: *db-node
+- apiVersion: v1
+  kind: Node
+  metadata:
     name: gpu-1
     creationTimestamp: "2026-02-02T10:00:00Z"
     labels: {kubernetes.io/hostname: gpu-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64,
@@ -130,8 +156,8 @@ items:
           image: log-agent:3.2
           resources: {requests: {cpu: 100m, memory: 128Mi}}
         tolerations: [{operator: Exists}]
-  status: {currentNumberScheduled: 6, numberMisscheduled: 0, desiredNumberScheduled: 6, numberReady: 6,
-           observedGeneration: 1, updatedNumberScheduled: 6, numberAvailable: 6}
+  status: {currentNumberScheduled: 7, numberMisscheduled: 0, desiredNumberScheduled: 7, numberReady: 7,
+           observedGeneration: 1, updatedNumberScheduled: 7, numberAvailable: 7}
 - apiVersion: v1
   kind: Pod
   metadata:
@@ -234,6 +260,22 @@ items:
     tolerations: [{operator: Exists}]
     affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
       {matchFields: [{key: metadata.name, operator: In, values: [db-2]}]}]}}}
+  status: *running
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: log-agent-zq4rm
+    namespace: kube-system
+    uid: c15521b1-b3dc-450a-9daa-37e51b591d75
+    creationTimestamp: "2026-03-04T14:20:00Z"
+    labels: *log-agent-labels
+    ownerReferences: *log-agent-owner
+  spec:
+    nodeName: db-3
+    containers: *log-agent-containers
+    tolerations: [{operator: Exists}]
+    affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+      {matchFields: [{key: metadata.name, operator: In, values: [db-3]}]}]}}}
   status: *running
 
 # A healthy Deployment
@@ -449,17 +491,17 @@ items:
   status: {observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 2, desiredHealthy: 2,
            expectedPods: 2}
 
-# The taint problem
+# The full pool
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
     name: recommender
     namespace: shop
     uid: 0bfbd506-9e46-44a1-994a-65ba5f3f1196
-    creationTimestamp: "2026-03-10T09:30:00Z"
+    creationTimestamp: "2026-03-04T14:20:00Z"
     annotations: *first-revision
   spec:
-    replicas: 1
+    replicas: 3
     selector: {matchLabels: {app: recommender}}
     strategy: *rolling
     template:
@@ -469,24 +511,27 @@ items:
         - name: recommender
           image: recommender:1.3
           resources: {requests: {cpu: "2", memory: 8Gi}, limits: {nvidia.com/gpu: "1"}}
-  status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, unavailableReplicas: 1}
+        nodeSelector: {pool: gpu}
+        tolerations: [&gpu {key: gpu, value: "true", effect: NoSchedule}]
+  status: {observedGeneration: 1, replicas: 3, updatedReplicas: 3, readyReplicas: 2, availableReplicas: 2,
+           unavailableReplicas: 1}
 - apiVersion: apps/v1
   kind: ReplicaSet
   metadata:
     name: recommender-7cfcd84bcf
     namespace: shop
     uid: 7e4ad4c0-2734-4594-9263-e5d37caec3ca
-    creationTimestamp: "2026-03-10T09:30:00Z"
+    creationTimestamp: "2026-03-04T14:20:00Z"
     labels: &recommender-labels {app: recommender, pod-template-hash: 7cfcd84bcf}
     annotations: *first-revision
     ownerReferences:
     - {apiVersion: apps/v1, kind: Deployment, name: recommender, controller: true,
        uid: 0bfbd506-9e46-44a1-994a-65ba5f3f1196}
   spec:
-    replicas: 1
+    replicas: 3
     selector: {matchLabels: *recommender-labels}
     template: {metadata: {labels: *recommender-labels}, spec: *recommender-template}
-  status: {replicas: 1, observedGeneration: 1}
+  status: {replicas: 3, readyReplicas: 2, availableReplicas: 2, observedGeneration: 1}
 - apiVersion: v1
   kind: Pod
   metadata:
@@ -495,15 +540,16 @@ items:
     uid: a97d53da-819a-4165-907a-45a9b167e066
     creationTimestamp: "2026-03-10T09:30:00Z"
     labels: *recommender-labels
-    ownerReferences:
+    ownerReferences: &recommender-owner
     - {apiVersion: apps/v1, kind: ReplicaSet, name: recommender-7cfcd84bcf, controller: true,
        uid: 7e4ad4c0-2734-4594-9263-e5d37caec3ca}
   spec:
-    containers:
+    containers: &recommender-containers
     - name: recommender
       image: recommender:1.3
       resources: {requests: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1"}, limits: {nvidia.com/gpu: "1"}}
-    tolerations: *default-tolerations
+    nodeSelector: {pool: gpu}
+    tolerations: [*gpu, *not-ready, *unreachable]
   status:
     phase: Pending
     qosClass: Burstable
@@ -513,11 +559,42 @@ items:
       reason: Unschedulable
       lastTransitionTime: "2026-03-10T09:30:00Z"
       message: >-
-        0/6 nodes are available: 2 Insufficient cpu, 3 Insufficient nvidia.com/gpu, 3 node(s) had
-        untolerated taint(s). no new claims to deallocate, preemption: 0/6 nodes are available: 6
+        0/7 nodes are available: 1 Insufficient nvidia.com/gpu, 1 node(s) were unschedulable, 2 node(s) had
+        untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector. no new claims to
+        deallocate, preemption: 0/7 nodes are available: 1 No preemption victims found for incoming pod, 6
         Preemption is not helpful for scheduling.
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: recommender-7cfcd84bcf-5xw8d
+    namespace: shop
+    uid: 3f372617-f0ba-4f3a-86f0-ce2ea6ec39c1
+    creationTimestamp: "2026-03-04T14:20:00Z"
+    labels: *recommender-labels
+    ownerReferences: *recommender-owner
+  spec:
+    nodeName: gpu-1
+    containers: *recommender-containers
+    nodeSelector: {pool: gpu}
+    tolerations: [*gpu, *not-ready, *unreachable]
+  status: *running
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: recommender-7cfcd84bcf-m2t7k
+    namespace: shop
+    uid: 4a800646-417a-4105-bc31-99944567ceb1
+    creationTimestamp: "2026-03-04T14:20:00Z"
+    labels: *recommender-labels
+    ownerReferences: *recommender-owner
+  spec:
+    nodeName: gpu-1
+    containers: *recommender-containers
+    nodeSelector: {pool: gpu}
+    tolerations: [*gpu, *not-ready, *unreachable]
+  status: *running
 
-# The affinity problem
+# The misspelt selector
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
@@ -525,7 +602,11 @@ items:
     namespace: shop
     uid: 6dbab2fe-b1c3-4b4b-b76b-7c71dfee85a1
     creationTimestamp: "2026-03-10T09:30:00Z"
-    annotations: *first-revision
+    labels: {app.kubernetes.io/managed-by: Helm}
+    annotations: &checkout-annotations
+      deployment.kubernetes.io/revision: "1"
+      meta.helm.sh/release-name: checkout
+      meta.helm.sh/release-namespace: shop
   spec:
     replicas: 2
     selector: {matchLabels: {app: checkout}}
@@ -537,10 +618,7 @@ items:
         - name: checkout
           image: checkout:2.7
           resources: {requests: {cpu: 500m, memory: 512Mi}}
-        affinity: &checkout-affinity
-          nodeAffinity:
-            requiredDuringSchedulingIgnoredDuringExecution:
-              nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: In, values: [frontend]}]}]
+        nodeSelector: &checkout-selector {pool: Web}
   status: {observedGeneration: 1, replicas: 2, updatedReplicas: 2, unavailableReplicas: 2}
 - apiVersion: apps/v1
   kind: ReplicaSet
@@ -550,7 +628,7 @@ items:
     uid: d441061e-723d-41b8-b9a6-f238a2629fb8
     creationTimestamp: "2026-03-10T09:30:00Z"
     labels: &checkout-labels {app: checkout, pod-template-hash: 688b7b9569}
-    annotations: *first-revision
+    annotations: *checkout-annotations
     ownerReferences:
     - {apiVersion: apps/v1, kind: Deployment, name: checkout, controller: true,
        uid: 6dbab2fe-b1c3-4b4b-b76b-7c71dfee85a1}
@@ -572,7 +650,7 @@ items:
        uid: d441061e-723d-41b8-b9a6-f238a2629fb8}
   spec:
     containers: *checkout-containers
-    affinity: *checkout-affinity
+    nodeSelector: *checkout-selector
     tolerations: *default-tolerations
   status: &checkout-status
     phase: Pending
@@ -583,9 +661,9 @@ items:
       reason: Unschedulable
       lastTransitionTime: "2026-03-10T09:30:00Z"
       message: >-
-        0/6 nodes are available: 3 node(s) didn't match Pod's node affinity/selector, 3 node(s) had
-        untolerated taint(s). no new claims to deallocate, preemption: 0/6 nodes are available: 6 Preemption
-        is not helpful for scheduling.
+        0/7 nodes are available: 1 node(s) were unschedulable, 3 node(s) didn't match Pod's node
+        affinity/selector, 3 node(s) had untolerated taint(s). no new claims to deallocate, preemption: 0/7
+        nodes are available: 7 Preemption is not helpful for scheduling.
 - apiVersion: v1
   kind: Pod
   metadata:
@@ -597,11 +675,11 @@ items:
     ownerReferences: *checkout-owner
   spec:
     containers: *checkout-containers
-    affinity: *checkout-affinity
+    nodeSelector: *checkout-selector
     tolerations: *default-tolerations
   status: *checkout-status
 
-# The volume problem
+# The missing storage class
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
@@ -665,7 +743,7 @@ items:
       reason: Unschedulable
       lastTransitionTime: "2026-03-10T09:30:00Z"
       message: >-
-        0/6 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found
+        0/7 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found
 - apiVersion: v1
   kind: PersistentVolumeClaim
   metadata:
@@ -689,7 +767,139 @@ items:
   firstTimestamp: "2026-03-10T09:30:00Z"
   lastTimestamp: "2026-03-10T09:35:12Z"
 
-# The quota problem
+# The volume behind a cordon
+- apiVersion: apps/v1
+  kind: StatefulSet
+  metadata:
+    name: redis
+    namespace: data
+    uid: 732242fd-a890-4e32-9297-9bfcbbeb508f
+    creationTimestamp: "2026-03-04T14:20:00Z"
+  spec:
+    replicas: 1
+    serviceName: redis
+    podManagementPolicy: OrderedReady
+    selector: {matchLabels: {app: redis}}
+    template:
+      metadata: {labels: {app: redis}}
+      spec:
+        containers: &redis-containers
+        - name: redis
+          image: redis:7.4
+          resources: {requests: {cpu: "1", memory: 8Gi}}
+          volumeMounts: [{name: data, mountPath: /data}]
+        tolerations: [*dedicated]
+    volumeClaimTemplates:
+    - metadata: {name: data}
+      spec: {accessModes: [ReadWriteOnce], storageClassName: local-ssd, resources: {requests: {storage: 200Gi}}}
+  status: {observedGeneration: 1, replicas: 1, currentReplicas: 1, updatedReplicas: 1,
+           currentRevision: redis-6c9f7d5b84, updateRevision: redis-6c9f7d5b84, availableReplicas: 0}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: redis-0
+    namespace: data
+    uid: cecf4f4e-5ba8-4780-90ce-f798e6c648e7
+    creationTimestamp: "2026-03-10T09:30:00Z"
+    labels: {app: redis, controller-revision-hash: redis-6c9f7d5b84,
+             statefulset.kubernetes.io/pod-name: redis-0, apps.kubernetes.io/pod-index: "0"}
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: StatefulSet, name: redis, controller: true,
+       uid: 732242fd-a890-4e32-9297-9bfcbbeb508f}
+  spec:
+    containers: *redis-containers
+    volumes: [{name: data, persistentVolumeClaim: {claimName: data-redis-0}}]
+    tolerations: [*dedicated, *not-ready, *unreachable]
+  status:
+    phase: Pending
+    qosClass: Burstable
+    conditions:
+    - type: PodScheduled
+      status: "False"
+      reason: Unschedulable
+      lastTransitionTime: "2026-03-10T09:30:00Z"
+      message: >-
+        0/7 nodes are available: 1 node(s) had untolerated taint(s), 1 node(s) were unschedulable, 5 node(s)
+        didn't match PersistentVolume's node affinity. no new claims to deallocate, preemption: 0/7 nodes
+        are available: 7 Preemption is not helpful for scheduling.
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata:
+    name: data-redis-0
+    namespace: data
+    uid: df7142dc-af29-46f8-b774-4cca4d909eb2
+    creationTimestamp: "2026-03-04T14:20:00Z"
+    annotations: {pv.kubernetes.io/bind-completed: "yes"}
+  spec: {accessModes: [ReadWriteOnce], storageClassName: local-ssd, resources: {requests: {storage: 200Gi}},
+         volumeMode: Filesystem, volumeName: ssd-db-3}
+  status: {phase: Bound, accessModes: [ReadWriteOnce], capacity: {storage: 200Gi}}
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: {name: ssd-db-3}
+  spec:
+    accessModes: [ReadWriteOnce]
+    capacity: {storage: 200Gi}
+    storageClassName: local-ssd
+    volumeMode: Filesystem
+    local: {path: /mnt/ssd}
+    claimRef: {namespace: data, name: data-redis-0, uid: df7142dc-af29-46f8-b774-4cca4d909eb2}
+    nodeAffinity: {required: {nodeSelectorTerms: [
+      {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [db-3]}]}]}}
+  status: {phase: Bound}
+
+# The pods that Pod Security refuses
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    name: refunds
+    namespace: payments
+    uid: e8af30f7-c70b-43bf-a4d0-b50f658c6762
+    creationTimestamp: "2026-03-10T09:30:00Z"
+    annotations: *first-revision
+  spec:
+    replicas: 2
+    selector: {matchLabels: {app: refunds}}
+    strategy: *rolling
+    template:
+      metadata: {labels: {app: refunds}}
+      spec: &refunds-template
+        securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+        containers:
+        - name: refunds
+          image: refunds:1.8
+          resources: {requests: {cpu: 250m, memory: 256Mi}}
+  status:
+    observedGeneration: 1
+    unavailableReplicas: 2
+    conditions: &insecure
+    - type: ReplicaFailure
+      status: "True"
+      reason: FailedCreate
+      lastTransitionTime: "2026-03-10T09:30:00Z"
+      message: >-
+        pods "refunds-79b5c6d8f4-h6n2v" is forbidden: violates PodSecurity "restricted:latest":
+        allowPrivilegeEscalation != false (container "refunds" must set
+        securityContext.allowPrivilegeEscalation=false), unrestricted capabilities (container "refunds" must
+        set securityContext.capabilities.drop=["ALL"])
+- apiVersion: apps/v1
+  kind: ReplicaSet
+  metadata:
+    name: refunds-79b5c6d8f4
+    namespace: payments
+    uid: deeda8b2-3927-47d6-8375-d0341e4f6f2a
+    creationTimestamp: "2026-03-10T09:30:00Z"
+    labels: &refunds-labels {app: refunds, pod-template-hash: 79b5c6d8f4}
+    annotations: *first-revision
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: Deployment, name: refunds, controller: true,
+       uid: e8af30f7-c70b-43bf-a4d0-b50f658c6762}
+  spec:
+    replicas: 2
+    selector: {matchLabels: *refunds-labels}
+    template: {metadata: {labels: *refunds-labels}, spec: *refunds-template}
+  status: {replicas: 0, observedGeneration: 1, conditions: *insecure}
+
+# The quota
 - apiVersion: apps/v1
   kind: Deployment
   metadata:

@@ -18,15 +18,19 @@ fn every_format_is_as_reviewed() {
 #[test]
 fn each_problem_is_blamed_on_its_rule() {
     let report = explain_demo("-A -o json").exits(1).json();
-    for (owner, rule) in
-        [("recommender", "TaintToleration"), ("checkout", "NodeAffinity"), ("search", "VolumeBinding")]
-    {
+    for (owner, rule) in [
+        ("recommender", "NodeResourcesFit"),
+        ("checkout", "NodeAffinity"),
+        ("search", "VolumeBinding"),
+        ("redis", "NodeUnschedulable"),
+    ] {
         let pod = items(&report["pods"]).iter().find(|pod| pod["owner"]["name"] == owner).expect(owner);
         assert!(rules(pod).contains(&rule), "{pod:#}");
         assert_scheduler_message(pod, text(&pod["observed"]["message"]));
     }
-    assert_eq!(names(&report["workloads"]), ["reports"]);
+    assert_eq!(names(&report["workloads"]), ["refunds", "reports"]);
     assert_eq!(rules(&report["workloads"][0]), ["ResourceQuota"]);
+    assert_eq!(rules(&report["workloads"][1]), ["PodSecurity"]);
 }
 
 #[test]
