@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Cluster, NodeId, NodeSet};
-use crate::model::ZONE;
+use crate::model::{Node, Text, ZONE};
 
 /// The labels under which clouds, autoscalers and people name a node's pool.
 const POOL_LABELS: [&str; 10] = [
@@ -18,6 +18,12 @@ const POOL_LABELS: [&str; 10] = [
     "nodepool",
     "pool",
 ];
+
+impl Node {
+    pub fn pool(&self) -> Option<&Text> {
+        POOL_LABELS.into_iter().find_map(|key| self.metadata.labels.get(key))
+    }
+}
 
 impl Cluster {
     /// What follows the host in every node's name, such as `.ec2.internal`. An IP address has none.

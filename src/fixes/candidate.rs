@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, Fix, Loosen, NewNodes, Risk, Step, cost};
+use super::{Action, Benefit, Edit, EmptiedZones, Fix, Loosen, NewNodes, Risk, Step, cost};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -27,7 +27,7 @@ pub(super) struct CandidateFix {
     pub workloads: Vec<AppliedWorkload>,
     pub deleted: Vec<Ref>,
     /// The zones that the question is about leaving.
-    pub emptied_zones: Vec<Text>,
+    pub emptied_zones: EmptiedZones,
     edits: Vec<Edit>,
 }
 

@@ -1,9 +1,11 @@
 //! Fixes for `drain-simulate`: does the drain complete once the fix has rolled out?
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, Fixes, Loosen, NewNodes, Risk, Step,
+    Action, Benefit, BlockedPods, EmptiedZones, Fixes, Loosen, NewNodes, Risk, Step,
     candidate::CandidateFix,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
@@ -15,7 +17,7 @@ use crate::{
         rollout::StuckAt,
     },
     cluster::{Cluster, NodeId, NodeSet},
-    model::{Budget, CPU, Kind, Pod, Ref, Text, ZONE},
+    model::{Budget, Kind, Pod, Ref},
     scheduler::Reason,
     simulation::{Policy, Simulation, Stuck, StuckCause},
 };
@@ -28,7 +30,7 @@ const MAX_PROBLEMS: usize = 4;
 
 pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
     let (question, mut start) = (Question { cluster, plan, found }, CandidateFix::new(cluster));
-    start.emptied_zones = emptied_zones(cluster, plan);
+    start.emptied_zones = EmptiedZones::of(cluster, plan);
     let missing = found.results().flat_map(|one| one.needs.iter().copied()).sorted().dedup().collect_vec();
     let flags = Step::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
     let problems = question.problems(&start, found);
@@ -36,7 +38,13 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         let chosen = problems.iter().filter_map(|remedies| remedies.get(variant).or(remedies.last()));
         flags.iter().chain(chosen.flatten()).unique().cloned().collect()
     });
-    let mut fixes = search(&start, candidates.chain([flags.clone()]).unique(), |fix| question.prove(fix));
+    // A problem that has only risky remedies must not hide the safe ones of the others.
+    let safe = problems
+        .iter()
+        .filter_map(|remedies| remedies.iter().find(|steps| Risk::of(&start, steps).is_none()));
+    let safe: Vec<Step> = flags.iter().chain(safe.flatten()).unique().cloned().collect();
+    let mut fixes =
+        search(&start, candidates.chain([safe, flags.clone()]).unique(), |fix| question.prove(fix));
     // An alternative has to do as well as the best, and be brief.
     let verdict =
         |benefit: &Benefit| if let Benefit::Drain { verdict, .. } = benefit { Some(*verdict) } else { None };
@@ -53,31 +61,6 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         && !matches!(plan.pace, Pace::Each(_))
         && found.verdict_with_flags() > Verdict::Completes;
     fixes
-}
-
-fn zone_of(cluster: &Cluster, node: NodeId) -> Option<&Text> {
-    cluster.node(node).metadata.labels.get(ZONE)
-}
-
-/// The zones that lose every node that takes pods, while another zone remains.
-fn emptied_zones(cluster: &Cluster, plan: &Plan) -> Vec<Text> {
-    let drained: NodeSet = plan.nodes.iter().copied().collect();
-    let stays = |node: &NodeId| {
-        let own = cluster.node(*node);
-        !drained.contains(*node) && !own.spec.unschedulable && !own.is_control_plane()
-    };
-    let kept = cluster
-        .all_nodes()
-        .iter()
-        .filter(stays)
-        .filter_map(|node| zone_of(cluster, node))
-        .unique()
-        .collect_vec();
-    if plan.pace != Pace::AtOnce || kept.is_empty() {
-        return Vec::new();
-    }
-    let zones = plan.nodes.iter().filter_map(|node| zone_of(cluster, *node)).unique();
-    zones.filter(|zone| !kept.contains(zone)).cloned().collect()
 }
 
 struct Question<'a> {
@@ -98,22 +81,31 @@ impl Question<'_> {
         self.plan.nodes.len() <= MAX_NODES && !matches!(self.plan.pace, Pace::Each(_))
     }
 
-    /// In place of `like` in an emptied zone, a node of its size elsewhere that is only too full for the pod.
-    fn outside_emptied_zones(&self, fix: &CandidateFix, like: NodeId, stuck: &Stuck) -> Option<NodeId> {
-        let StuckCause::Unschedulable(groups) = &stuck.cause else { return None };
-        let is_emptied =
-            |node: NodeId| zone_of(self.cluster, node).is_some_and(|zone| fix.emptied_zones.contains(zone));
-        if !is_emptied(like) {
-            return None;
+    /// The nodes that the pod lacks: in zones that stay if it could run there, and then as they were counted.
+    fn more_nodes(&self, emptied: &EmptiedZones, found: &DrainResult, stuck: &Stuck) -> Vec<Vec<Step>> {
+        let cluster = self.cluster;
+        let needed =
+            found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
+        let needed = needed.filter(|(like, _)| cluster.all_nodes().contains(*like)).copied().collect_vec();
+        let stranded = found.results().filter_map(|one| match &one.outcome {
+            PodOutcome::Pending(stuck) => Some(stuck),
+            _ => None,
+        });
+        let full = stranded.flat_map(merely_full).fold(NodeSet::default(), |all, nodes| all.or(nodes));
+        let mut elsewhere = BTreeMap::<NodeId, usize>::new();
+        if merely_full(stuck).next().is_some() {
+            for (like, count) in &needed {
+                if let Some(like) = emptied.stand_in(cluster, *like, &full) {
+                    *elsewhere.entry(like).or_default() += count;
+                }
+            }
         }
-        let size = |node: NodeId| self.cluster.node(node).status.allocatable.get(CPU).map(|cpu| cpu.milli());
-        let is_full =
-            |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
-        let full = groups.iter().filter(|group| group.reasons.iter().all(is_full));
-        full.flat_map(|group| group.nodes.iter())
-            .filter(|node| self.cluster.all_nodes().contains(*node))
-            .filter(|node| !is_emptied(*node) && size(*node) == size(like))
-            .min()
+        let add = |(like, count): (NodeId, usize)| {
+            Action::AddNodes(NewNodes { like: cluster.node_name(like).clone(), count, ..NewNodes::default() })
+        };
+        let is_moved = needed.iter().any(|(like, _)| emptied.hold(cluster, *like));
+        let choices = is_moved.then(|| elsewhere.into_iter().collect_vec()).into_iter().chain([needed]);
+        choices.map(|nodes| Step::all(&Ref::default(), nodes.into_iter().map(add))).collect()
     }
 
     /// Plays the rollouts that come before the drain. The error is one that does not finish.
@@ -199,21 +191,8 @@ impl Question<'_> {
                 )
             }
             PodOutcome::Pending(stuck) => {
-                let needed = found
-                    .nodes_needed
-                    .iter()
-                    .filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
-                let needed = needed.filter(|(like, _)| self.cluster.all_nodes().contains(*like));
-                let nodes = needed.map(|&(like, count)| {
-                    let like = self.outside_emptied_zones(fix, like, stuck).unwrap_or(like);
-                    Action::AddNodes(NewNodes {
-                        like: self.cluster.node_name(like).clone(),
-                        count,
-                        ..NewNodes::default()
-                    })
-                });
-                let mut remedies = for_stranded(&step.after, stuck);
-                remedies.insert(0, Step::all(&Ref::default(), nodes));
+                let mut remedies = self.more_nodes(&fix.emptied_zones, found, stuck);
+                remedies.extend(for_stranded(&step.after, stuck));
                 remedies.sort_by_cached_key(|steps| Risk::of(fix, steps).is_some());
                 remedies
             }
@@ -239,6 +218,16 @@ impl Question<'_> {
             .map(|remedies| remedies.into_iter().filter(is_new).filter(works).take(MAX_VARIANTS).collect())
             .collect()
     }
+}
+
+/// The nodes that would take the pod if they were emptier.
+fn merely_full(stuck: &Stuck) -> impl Iterator<Item = &NodeSet> {
+    let groups = match &stuck.cause {
+        StuckCause::Unschedulable(groups) => &groups[..],
+        _ => &[],
+    };
+    let is_full = |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
+    groups.iter().filter(move |group| group.reasons.iter().all(is_full)).map(|group| &group.nodes)
 }
 
 /// Only a Deployment that surges starts the new pod before the old one goes.

@@ -17,6 +17,7 @@ mod search;
 mod spec_edit;
 #[cfg(test)]
 mod tests;
+mod zones;
 
 pub use action::{Action, Loosen, NewNodes, Step};
 pub use change::{Change, Edit};
@@ -28,6 +29,7 @@ pub use manifest::for_manifest;
 pub use pods::for_pods;
 pub use risk::Risk;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
+pub use zones::EmptiedZones;
 
 use crate::{
     analysis::{self, drain::Plan},

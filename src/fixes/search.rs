@@ -41,9 +41,19 @@ pub(super) fn search(
             kept.extend(found.filter(|(_, fix)| kept.iter().all(|(_, known)| known.steps != fix.steps)));
         }
     }
+    // Where more of its own nodes would do, a selector is no mistake, and dropping it comes after adding them.
+    let only_adds = |fix: &Fix| {
+        fix.steps.iter().all(|step| matches!(&step.action, Action::AddNodes(new) if new.is_plain_copy()))
+    };
+    let pool_is_full = kept.iter().any(|(_, fix)| fix.risk.is_none() && only_adds(fix));
+    let leaves_pool = |fix: &Fix| {
+        fix.steps.iter().any(|step| {
+            matches!(step.action, Action::Spec(SpecEdit::DropSelector(_) | SpecEdit::PreferNodes { .. }))
+        })
+    };
     let found = kept
         .into_iter()
-        .sorted_by_key(|(left, fix)| (fix.risk.is_some(), *left))
+        .sorted_by_key(|(left, fix)| (fix.risk.is_some(), *left, pool_is_full && leaves_pool(fix)))
         .map(|(_, fix)| fix)
         .collect();
     Fixes { found, is_cut_short: search.proofs > MAX_PROOFS }

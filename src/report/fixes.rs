@@ -83,8 +83,8 @@ impl FixData {
 }
 
 /// Says which output has the risky fixes, if there are any.
-pub fn held_back(output: &str, fixes: usize) -> Option<String> {
-    (fixes > 0).then(|| format!("{output} has {fixes} riskier {}.", if fixes == 1 { "fix" } else { "fixes" }))
+pub fn held_back(fixes: usize) -> Option<String> {
+    (fixes > 0).then(|| format!("-o wide has {fixes} riskier {}.", if fixes == 1 { "fix" } else { "fixes" }))
 }
 
 pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wide: bool) {
@@ -98,7 +98,7 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
         if steps.len() == 1 { "Fix, tried in simulation" } else { "Fixes, each tried in simulation" },
         steps,
     );
-    if let Some(line) = held_back("-o wide", risky.len()) {
+    if let Some(line) = held_back(risky.len()) {
         document.paragraph([line].into_iter().chain(undone.map(Undone::brief)).join(" "));
     }
 }

@@ -207,7 +207,13 @@ impl Job<'_> {
         };
         let describe = |(outcome, fixes): (&rollout::WorkloadResult, &fixes::Fixes)| {
             let own = by_target[&outcome.applied.name()];
-            let report = WorkloadReport { outcome, fixes, shell: &self.request.shell, locate: &locate };
+            let report = WorkloadReport {
+                outcome,
+                fixes,
+                shell: &self.request.shell,
+                locate: &locate,
+                wide: self.request.view.format.is_wide(),
+            };
             (own.at, report.describe(own.manifest))
         };
         let mut described: BTreeMap<_, _> = if outcomes.len() > 1 {

@@ -8,6 +8,7 @@ use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     admission::EvictionBlock,
     analysis::drain::{MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
+    cluster::NodeSet,
     escape::BREAK,
     report::words::{self, count, some},
     simulation::{Stuck, StuckCause},
@@ -21,12 +22,15 @@ pub(super) enum Rows {
 }
 
 /// What pods of one workload must have in common to be shown once.
-fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
-    fn rules(stuck: &Stuck) -> Vec<&str> {
+fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a str>)> {
+    let rules = |stuck: &'a Stuck| -> Vec<&'a str> {
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
+            // A row leads with the nearest of the nodes that stay.
             StuckCause::Unschedulable(groups) => groups
                 .iter()
+                .find(|group| group.nodes.iter().any(|node| !closed.contains(node)))
+                .into_iter()
                 .flat_map(|group| &group.reasons)
                 .map(|reason| reason.rule())
                 .unique()
@@ -34,7 +38,7 @@ fn cause(outcome: &PodOutcome) -> Option<(u8, Vec<&str>)> {
                 .collect(),
             StuckCause::Gated | StuckCause::OldPodLingers(_) | StuckCause::NotStarting(_) => Vec::new(),
         }
-    }
+    };
     Some(match outcome {
         PodOutcome::Blocked(EvictionBlock::Budget { budget, .. }) => (0, vec![&budget.metadata.name]),
         PodOutcome::Blocked(EvictionBlock::SeveralBudgets(_)) => (1, Vec::new()),
@@ -65,8 +69,9 @@ impl DrainReport<'_> {
     pub(super) fn problems(&self, rows: Rows) -> impl ExactSizeIterator<Item = impl FnOnce() -> [String; 3]> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for step in &self.found.steps {
+            let closed = closed(step);
             for one in step.results() {
-                let Some((rank, mut cause)) = cause(&one.outcome) else { continue };
+                let Some((rank, mut cause)) = cause(&one.outcome, &closed) else { continue };
                 if let (Rows::ByCause, PodOutcome::Blocked(EvictionBlock::Budget { .. })) =
                     (rows, &one.outcome)
                 {
@@ -77,7 +82,10 @@ impl DrainReport<'_> {
             }
         }
         let ranked = alike.into_iter().sorted_by_key(|((rank, ..), pods)| {
-            (*rank, Reverse(if rows == Rows::ByCause { pods.len() } else { 0 }))
+            // A pod that is never created may only be waiting for one that finds no node.
+            let is_uncreated =
+                matches!(&pods[0].1.outcome, PodOutcome::Pending(stuck) if !stuck.is_unschedulable());
+            (*rank, Reverse(if rows == Rows::ByCause { pods.len() } else { 0 }), is_uncreated)
         });
         ranked.map(move |(_, pods)| {
             move || {

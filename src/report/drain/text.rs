@@ -9,6 +9,7 @@ use crate::{
     analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
     escape::{self, BREAK},
     findings::{Code, Finding},
+    fixes::EmptiedZones,
     model::{Effect, Taint, UNREACHABLE},
     report::{
         autoscaler,
@@ -237,13 +238,19 @@ fn timing(report: &DrainReport) -> Vec<String> {
     }
 }
 
-fn shortage(DrainReport { cluster, found, .. }: &DrainReport) -> Option<String> {
+fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<String> {
     if found.nodes_needed.is_empty() || found.counted_on_growth {
         return None;
     }
     let helper = cluster
         .autoscaler()
         .map(|present| format!(" {} runs here; --autoscaled counts on it.", autoscaler::name(present)));
-    let nodes = words::more_nodes(cluster, &found.nodes_needed);
+    let emptied = EmptiedZones::of(cluster, plan);
+    let nodes = if found.nodes_needed.iter().any(|(like, _)| emptied.hold(cluster, *like)) {
+        let more = count(found.nodes_needed.iter().map(|(_, more)| more).sum(), "more node");
+        format!("about {more}, which a zone that stays would have to get")
+    } else {
+        words::more_nodes(cluster, &found.nodes_needed)
+    };
     Some(format!("Making room takes {nodes}.{}", helper.unwrap_or_default()))
 }

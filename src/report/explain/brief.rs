@@ -41,6 +41,11 @@ fn clipped(text: &str) -> String {
     }
 }
 
+/// `zone` for `topology.kubernetes.io/zone`.
+fn without_prefix(label: &str) -> &str {
+    label.split_once('/').map_or(label, |(_, name)| name)
+}
+
 pub(super) fn of_pods(cluster: &Cluster, section: &Section) -> Cause {
     let found = section.first();
     let pod = &*found.pod;
@@ -114,13 +119,14 @@ fn of_nodes(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Option<Cause> {
             format!("its only node {place} is cordoned")
         }
         Reason::Cordoned => format!("cordon on {place}"),
-        Reason::Taint(taint) if !taint.is_passing() => format!("taint {taint} on {place}"),
+        Reason::Taint(taint) if !taint.is_passing() => format!("taint {} on {place}", taint.key),
         Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty() => {
-            format!("no node has {wanted}")
+            format!("no node has {}", without_prefix(&wanted.to_string()))
         }
         Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => format!("pod anti-affinity on {place}"),
         Reason::Skew(skew) => {
-            format!("spread by {}", pod.spec.topology_spread_constraints[skew.constraint].topology_key)
+            let key = &pod.spec.topology_spread_constraints[skew.constraint].topology_key;
+            format!("spread by {}", without_prefix(key))
         }
         _ => words::blocker(cluster, pod, &nearest.nodes, reason).message,
     };
@@ -134,11 +140,14 @@ pub(super) fn of_shortfall(cluster: &Cluster, short: &Shortfall) -> Cause {
             exceeded.quota.metadata.name,
             words::amount(&exceeded.resource, exceeded.used),
             exceeded.hard,
-            exceeded.resource
+            exceeded.resource.trim_start_matches("requests.")
         ),
         Refusal::PodSecurity(found) => {
-            format!("Pod Security {} fails {}", found.standard, count(found.failed.len(), "check"))
+            format!("fails Pod Security {}", found.standard.to_string().trim_end_matches(":latest"))
         }
+        Refusal::NoServiceAccount { name } => format!("no ServiceAccount {name}"),
+        Refusal::NoPriorityClass { name } => format!("no PriorityClass {name}"),
+        Refusal::NoRuntimeClass { name } => format!("no RuntimeClass {name}"),
         Refusal::Policy(denial) => format!("policy {} denies it", denial.policy),
         Refusal::DeadWebhook(dead) => format!("webhook {} cannot answer", dead.name),
         Refusal::Recorded { rule, standing: Standing::Reported | Standing::Confirmed, .. } => {
@@ -157,9 +166,11 @@ pub(super) fn order(fix: &Fix, summary: &str) -> String {
     let first = fix.steps.first().and_then(|step| {
         Some(match &step.action {
             Action::Spec(SpecEdit::Rename { field: Field::NodeLabelValue(key), to, .. }) => {
-                format!("set {key}={to}")
+                format!("set {}={to}", without_prefix(key))
             }
-            Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate taint {}", taint.key),
+            Action::Spec(SpecEdit::Rename { to, .. }) if !to.is_empty() => format!("use {to}"),
+            Action::CreateServiceAccount(_) => "create the account".into(),
+            Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate {}", taint.key),
             Action::Spec(SpecEdit::Secure(_)) => "set securityContext".into(),
             Action::Spec(SpecEdit::Spread { .. }) => "relax the spread".into(),
             Action::Spec(SpecEdit::Amounts { figures, .. }) => {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     analysis::explain::Fit,
+    cluster::Cluster,
     report::words::some,
     scheduler::{Group, Reason},
 };
@@ -44,6 +45,14 @@ pub(super) fn split(fit: &Fit) -> (Vec<&Group>, Vec<&Group>) {
     } else {
         (fit.groups.iter().collect(), Vec::new())
     }
+}
+
+/// A selector that no node meets, as one group of all nodes. Whatever else bars them is beside the point.
+pub(super) fn unmet_everywhere(cluster: &Cluster, fit: &Fit) -> Option<Group> {
+    let is_unmet = |reason: &&Reason| matches!(reason, Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty());
+    let reasons = fit.groups.first()?.reasons.iter().filter(is_unmet).cloned().collect_vec();
+    (!reasons.is_empty() && fit.feasible.is_empty() && fit.groups.len() > 2)
+        .then(|| Group { nodes: cluster.all_nodes().clone(), reasons })
 }
 
 /// One line for all the nodes that the pod was not meant for.

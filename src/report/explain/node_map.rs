@@ -1,15 +1,20 @@
 //! The page's map of nodes, coloured by what blocks each workload.
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
-use super::Explained;
-use crate::report::{
-    html::{Colouring, NodeMap, Shade, Tone},
-    words,
+use super::{Explained, meant, text};
+use crate::{
+    cluster::NodeSet,
+    report::{
+        html::{Colouring, NodeMap, Shade, Tone},
+        words,
+    },
 };
 
 pub(super) fn of(report: &Explained) -> Option<NodeMap> {
     let cluster = report.cluster;
+    let ranks: FxHashMap<_, usize> = text::worst_first(report).into_iter().zip(0..).collect();
     let judged = report.found.pods.iter().filter_map(|found| Some((found, found.fit.as_ref()?)));
     let first_of_each = judged
         .sorted_by_key(|(found, _)| !found.blocks())
@@ -18,16 +23,22 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
             (cluster.top_owner(&pod.metadata).unwrap_or_else(|| pod.metadata.reference()), pod, fit)
         })
         .unique_by(|(owner, ..)| owner.clone())
+        .sorted_by_key(|(owner, ..)| ranks.get(owner).copied().unwrap_or(usize::MAX))
         .collect_vec();
     let colourings = first_of_each.into_iter().map(|(owner, pod, fit)| {
         let fitting = Shade { tone: Tone::Fits, meaning: "it fits".into(), nodes: fit.feasible.clone() };
-        let barred = fit.groups.iter().enumerate().map(|(rank, group)| Shade {
+        let everywhere = meant::unmet_everywhere(cluster, fit);
+        let (groups, others) =
+            everywhere.as_ref().map_or_else(|| meant::split(fit), |all| (vec![all], Vec::new()));
+        let nodes = others.iter().fold(NodeSet::default(), |all, group| all.or(&group.nodes));
+        let ruled_out = Shade { tone: Tone::Closed, meaning: meant::ruled_out(&others), nodes };
+        let barred = groups.iter().enumerate().map(|(rank, group)| Shade {
             tone: Tone::Barred(rank),
             meaning: words::group_text(cluster, pod, group),
             nodes: group.nodes.clone(),
         });
         let title = format!("{}: pod {}", report.title(&owner), pod.metadata.name);
-        Colouring { title, cluster, shades: [fitting].into_iter().chain(barred).collect() }
+        Colouring { title, cluster, shades: [fitting].into_iter().chain(barred).chain([ruled_out]).collect() }
     });
     NodeMap::of("What blocks it on each node", colourings)
 }

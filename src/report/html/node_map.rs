@@ -9,22 +9,14 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
     model::{Node, Text, ZONE},
+    report::short_names,
 };
 
 const MAX_COLOURINGS: usize = 200;
 /// A zone has the same column in every pool. Further zones share these.
 const MAX_COLUMNS: usize = 4;
-
-const POOL_LABELS: [&str; 8] = [
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "nodepool",
-    "pool",
-    "node.kubernetes.io/instance-type",
-];
+/// Stands in for the pool of a node that has none.
+const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 pub struct NodeMap {
     title: &'static str,
@@ -32,6 +24,8 @@ pub struct NodeMap {
     nodes: Vec<Tile>,
     colourings: Vec<(String, Vec<Entry>)>,
     left_out: usize,
+    /// What every name ends in, and no tile shows.
+    domain: String,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +83,7 @@ impl Tone {
 impl Tile {
     fn of(node: &Node) -> Self {
         let label = |key: &str| node.metadata.labels.get(key).map(|value| value.as_str());
-        let pool = POOL_LABELS.into_iter().find_map(label);
+        let pool = node.pool().map(Text::as_str).or_else(|| label(INSTANCE_TYPE));
         let otherwise = if node.is_control_plane() { "control plane" } else { "no pool" };
         Self {
             pool: pool.unwrap_or(otherwise).into(),
@@ -111,16 +105,17 @@ impl NodeMap {
         let nodes = nodes.unique_by(|node| node.metadata.name.clone());
         let nodes = nodes.map(|node| Tile::of(node)).sorted().collect_vec();
         let positions: FxHashMap<Text, usize> = nodes.iter().map(|tile| tile.name.clone()).zip(0..).collect();
+        let domain = shown.first()?.cluster.node_domain().unwrap_or_default().to_owned();
         let legends = shown.into_iter().map(|Colouring { title, cluster, shades }| {
             let entries = shades.into_iter().filter(|shade| !shade.nodes.is_empty()).map(|shade| {
                 let at =
                     shade.nodes.iter().filter_map(|node| positions.get(cluster.node_name(node)).copied());
                 let (class, count, ranges) = (shade.tone.class(), shade.nodes.len(), ranges(at));
-                Entry { class, meaning: shade.meaning, count, ranges }
+                Entry { class, meaning: short_names::shortened(cluster, &shade.meaning), count, ranges }
             });
             (title, entries.collect_vec())
         });
-        let map = Self { title, left_out: colourings.len(), colourings: legends.collect(), nodes };
+        let map = Self { title, left_out: colourings.len(), colourings: legends.collect(), nodes, domain };
         (!map.nodes.is_empty()).then_some(map)
     }
 
@@ -147,7 +142,10 @@ impl NodeMap {
         let columns = format!("--columns:{}", zones.len().min(MAX_COLUMNS));
         let place = move |tiles: &[Tile]| {
             let column = zones.partition_point(|zone| **zone < tiles[0].zone) % MAX_COLUMNS;
-            let names = tiles.iter().map(|tile| escaped(&tile.name)).collect_vec();
+            let names = tiles
+                .iter()
+                .map(|tile| tile.name.strip_suffix(self.domain.as_str()).unwrap_or(tile.name.as_str()));
+            let names = names.map(escaped).collect_vec();
             let zone = format!("{} · {}", escaped(&tiles[0].zone), tiles.len());
             owned_html! {
                 div(style = format!("--column:{column}")) {

@@ -118,7 +118,8 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     let groups = groups.iter().sorted_by_key(is_foreign).collect_vec();
     let described = groups.iter().take(NEAREST).map(|group| {
         let text = group_text(cluster, &stuck.pod, group).replace(BREAK.as_str(), &format!("{BREAK}  "));
-        format!("on {}: {text}", node_names(cluster, &group.nodes, false))
+        let pool = (group.nodes.len() > 2).then(|| cluster.pool_or_zone(&group.nodes)).flatten();
+        format!("on {}: {text}", pool.unwrap_or_else(|| node_names(cluster, &group.nodes, false)))
     });
     let further = groups.get(NEAREST..).unwrap_or_default();
     let rules =

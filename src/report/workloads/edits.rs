@@ -64,11 +64,11 @@ impl FileFix {
             .then(|| Step { text: self.fix.text(), commands: commands.clone() })
     }
 
-    /// The best fixes that are not risky, and where the risky ones are.
-    pub fn help(all: &[Self]) -> String {
-        let (safe, risky): (Vec<_>, Vec<_>) = all.iter().partition(|one| one.fix.risk.is_none());
-        let shown = safe.into_iter().take(fixes::MAX_SHOWN).map(Self::text);
-        shown.chain(fixes::held_back("-o json", risky.len())).join(BREAK.as_str())
+    /// The best fixes that are not risky, and where the risky ones are. `wide` has them all.
+    pub fn help(all: &[Self], wide: bool) -> String {
+        let (safe, risky): (Vec<_>, Vec<_>) = all.iter().partition(|one| wide || one.fix.risk.is_none());
+        let shown = safe.into_iter().take(if wide { usize::MAX } else { fixes::MAX_SHOWN }).map(Self::text);
+        shown.chain(fixes::held_back(risky.len())).join(BREAK.as_str())
     }
 
     fn text(&self) -> String {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     document::Step,
     html::Timeline,
-    not_checked,
+    not_checked, short_names,
     words::{self, Blocker, Shell, count, some},
 };
 use crate::{
@@ -137,6 +137,8 @@ pub struct WorkloadReport<'a> {
     pub fixes: &'a Fixes,
     pub shell: &'a Shell,
     pub locate: &'a Locate<'a>,
+    /// Whether the help lists every fix, risky ones too.
+    pub wide: bool,
 }
 
 impl WorkloadReport<'_> {
@@ -162,7 +164,8 @@ impl WorkloadReport<'_> {
             None => troubled.stuck_at.as_ref().map(|stuck_at| self.held_up(manifest, troubled, stuck_at)),
         };
         if let Some(mut diagnostic) = worst {
-            diagnostic.help = Some(FileFix::help(&worded)).filter(|help| !help.is_empty());
+            let help = short_names::shortened(before, &FileFix::help(&worded, self.wide));
+            diagnostic.help = Some(help).filter(|help| !help.is_empty());
             if !awaited_nodes.is_empty() {
                 (diagnostic.severity, diagnostic.code) = (Severity::Warning, Code::NeedsNodes);
                 let nodes = words::more_nodes(before, awaited_nodes);
@@ -242,7 +245,7 @@ impl WorkloadReport<'_> {
         let is_shown = !matches!(&stuck.cause, StuckCause::Unschedulable(groups)
             if groups.iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide()));
         let meant = blockers.into_iter().filter_map(|blocker| blocker.meant.filter(|_| is_shown)).collect();
-        diagnostic.detail = Some(Box::new(Detail { text, meant }));
+        diagnostic.detail = Some(Box::new(Detail { text: short_names::shortened(cluster, &text), meant }));
         if let StuckCause::Refused(refusals) = &stuck.cause {
             let object = self.outcome.applied.name();
             let at = if object.kind == "Pod" { RefusedAt::Object } else { RefusedAt::Pod };

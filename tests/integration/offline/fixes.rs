@@ -67,8 +67,9 @@ fn scaling_what_an_autoscaler_owns_is_risky() {
     world.put(autoscaler.spec(json!({"scaleTargetRef": target, "maxReplicas": 5})));
     assert_eq!(scale(&world).unwrap(), "scale!");
     let run =
-        world.ask("check-manifest app.yaml", std::slice::from_ref(&web)).prints(&["-o json has 1 riskier"]);
+        world.ask("check-manifest app.yaml", std::slice::from_ref(&web)).prints(&["-o wide has 1 riskier"]);
     assert!(!run.stdout.contains("Scale down"), "{run}");
+    world.ask("check-manifest app.yaml -o wide", &[web]).prints(&["Scale down", "Risk:"]);
 }
 
 #[test]
@@ -83,6 +84,30 @@ fn nodes_are_added_outside_the_zone_being_emptied() {
     world.run(&deployment("web", 1).pod_spec(json!({"nodeSelector": {ZONE: "a"}})), &["a1"]);
     let report = world.remove("Pod", "web-1").drain("a1").json();
     assert_eq!(kinds(items(&report["fixes"])), "drop-selector add-nodes!");
+}
+
+#[test]
+fn each_pool_grows_outside_the_zone_being_emptied() {
+    let mut world = World::default();
+    for pool in ["web", "db"] {
+        let nodes = ["a", "b"].map(|zone| format!("{pool}-{zone}"));
+        world.put(node(&nodes[0]).label(ZONE, "a").label("pool", pool));
+        world.put(node(&nodes[1]).label(ZONE, "b").label("pool", pool));
+        let own = deployment(pool, 2).cpu("3").pod_spec(json!({"nodeSelector": {"pool": pool}}));
+        world.run(&own, &[nodes[0].as_str(), nodes[1].as_str()]);
+    }
+    let run = world.ask("drain-simulate web-a db-a", &[]).prints(&["1 node like db-b", "1 node like web-b"]);
+    assert!(!run.stdout.contains("like web-a") && !run.stdout.contains("like db-a"), "{run}");
+}
+
+#[test]
+fn a_full_pool_grows_before_its_pods_leave_it() {
+    let mut world = World::of_nodes(&["other"]);
+    world.put(node("own").label("pool", "web"));
+    world
+        .run(&deployment("web", 2).cpu("4").pod_spec(json!({"nodeSelector": {"pool": "web"}})), &["own", ""]);
+    let offered = kinds(items(&world.explain("").json()["pods"][0]["fixes"]));
+    assert!(offered.find("add-nodes").unwrap() < offered.find("drop-selector").unwrap(), "{offered}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A drain and a manifest with many workloads in trouble still fit one screen.
 
+use serde_json::json;
+
 use crate::support::*;
 
 const MAX_LINES: usize = 50;
@@ -27,4 +29,22 @@ fn check_manifest_counts_the_errors_that_it_leaves_out() {
     let run = check("").exits(1).prints(&["30 errors", "29 more", "-o wide"]);
     assert!(run.stdout.lines().count() <= MAX_LINES, "{run}");
     assert_eq!(check("-o wide").stdout.matches("error[pods-pending]").count(), 30);
+}
+
+#[test]
+fn a_shortage_is_one_cause_whatever_bars_the_other_nodes() {
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    world.put(pod("large").cpu("4").running_on("n2")).put(node("n3").taint("dedicated", "db"));
+    world
+        .edit("Node", "n1", |node| node.label("pool", "web"))
+        .edit("Node", "n2", |node| node.label("pool", "web"));
+    for at in 0..30 {
+        let selector = if at % 2 == 0 { json!({"pool": "web"}) } else { json!({}) };
+        world.run(
+            &deployment(&format!("app{at}"), 1).cpu("100m").pod_spec(json!({"nodeSelector": selector})),
+            &["n1"],
+        );
+    }
+    let run = world.ask("drain-simulate n1", &[]).exits(1);
+    assert_eq!(run.stdout.matches("PENDING").count(), 1, "{run}");
 }

@@ -82,6 +82,24 @@ fn a_rollout_has_a_timeline() {
 }
 
 #[test]
+fn a_fix_outside_the_files_has_a_command_to_copy() {
+    let mut world = World::of_nodes(&["a"]);
+    let run = world.cpu_quota(500).ask("check-manifest app.yaml -o html", &[deployment("web", 2).cpu("1")]);
+    let commands = captured("(?s)Fixes outside the files.*?<pre>(.*?)</pre>", &run.stdout);
+    assert!(matches!(commands[..], [only] if only.contains("patch resourcequota/cpu")), "{run}");
+}
+
+#[test]
+fn the_map_has_short_names_and_opens_on_the_worst_workload() {
+    let mut world = World::of_nodes(&["a.example.com", "b.example.com"]);
+    world.run(&deployment("degraded", 2).cpu("9"), &["a.example.com", ""]);
+    world.run(&deployment("down", 1).cpu("9"), &[""]);
+    let page = world.ask("explain -o html", &[]).stdout;
+    assert_eq!(captured(r#"<i title="([^"]*)""#, &page), ["a", "b"]);
+    assert_eq!(captured("<option[^>]*>([^:]*)", &page), ["deployment/down", "deployment/degraded"]);
+}
+
+#[test]
 fn markup_from_a_cluster_stays_text() {
     let markup = r#""><img src=x onerror=alert(1)></title></script>"#;
     let hostile = node(markup).label("pool", markup).label("topology.kubernetes.io/zone", markup);
@@ -91,13 +109,13 @@ fn markup_from_a_cluster_stays_text() {
 }
 
 #[test]
-#[ignore = "needs chromium on PATH"]
 fn chromium_runs_the_script_under_the_policy() {
+    let Some(program) = browser().map(quoted) else { return };
     let sandbox = Sandbox::offline();
     sandbox.write("page.html", on_demo("explain -A -o html").stdout);
-    let browser = "chromium --headless --disable-gpu --no-first-run --disable-background-networking \
+    let flags = "--headless --disable-gpu --disable-quic --disable-sync --no-first-run --disable-background-networking \
         --disable-component-update --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox)";
-    let run = sandbox.shell(&format!(r#"{browser} --dump-dom "file://$PWD/page.html""#)).exits(0);
+    let run = sandbox.shell(&format!(r#"{program} {flags} --dump-dom "file://$PWD/page.html""#)).exits(0);
     assert!(!captured(r#"<i title="[^"]*" class="(barred0)"#, &run.stdout).is_empty(), "{run}");
     run.prints(&[">Copy</button>"]);
 }

@@ -103,3 +103,21 @@ fn the_scheduler_disagrees_by_its_reasons_not_its_wording() {
         assert_eq!(run.stdout.contains("That differs"), differs, "{run}");
     }
 }
+
+#[test]
+fn a_selector_that_no_node_meets_is_told_once() {
+    let mut world = cloud();
+    world.put(pod("web").pod_spec(json!({"nodeSelector": {"pool": "genral"}})));
+    let run = explain(&world, "");
+    assert_eq!(run.stdout.matches("nodeSelector wants").count(), 1, "{run}");
+}
+
+#[test]
+fn one_node_against_many_workloads_fits_50_lines() {
+    let mut world = cloud();
+    for at in 0..8 {
+        world.put(pod(&format!("large-{at}")).cpu("5"));
+    }
+    let run = explain(&world, "--node ip-10-0-0-0").prints(&["more not shown", "-o wide"]);
+    assert!(run.stdout.lines().count() <= 50, "{run}");
+}

@@ -11,6 +11,7 @@ const VERSION: &str = "1.34.3";
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
+const BROWSERS: [&str; 3] = ["google-chrome", "chromium", "chromium-browser"];
 
 /// The folder that holds the binaries, or `None` if the calling test must be skipped.
 pub fn folder() -> Option<&'static Path> {
@@ -32,6 +33,16 @@ pub fn tool(package: &str, program: &str) -> Option<PathBuf> {
         Ok(folder) => Some(folder.join(program)),
         Err(cause) => skip(&format!("no {program}: {cause}")),
     }
+}
+
+/// Chrome or Chromium from `PATH`, or `None` if the test must be skipped. conda-forge has neither.
+pub fn browser() -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut places =
+        BROWSERS.iter().flat_map(|name| env::split_paths(&path).map(move |folder| folder.join(name)));
+    places
+        .find(|program| program.is_file())
+        .or_else(|| skip(&format!("none of {} is on PATH", BROWSERS.join(", "))))
 }
 
 fn skip<T>(problem: &str) -> Option<T> {

@@ -13,7 +13,7 @@ mod terminal;
 mod verdicts;
 mod world;
 
-pub use assets::tool;
+pub use assets::{browser, tool};
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use proxy::{Fault, Proxy};
