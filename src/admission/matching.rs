@@ -3,7 +3,7 @@
 use crate::{
     cel::{Budget, Failure, Program, Value},
     cluster::Cluster,
-    model::{LabelSelector, Labels, MatchCondition, MatchRule, Meta, Text},
+    model::{LabelSelector, Labels, MatchCondition, MatchRule, Meta, Object, Ref, Text},
 };
 
 /// What the API server is asked to do.
@@ -49,6 +49,30 @@ impl<'a> Request<'a> {
             name: &metadata.name,
             labels: &metadata.labels,
             old_labels: None,
+        }
+    }
+
+    /// Creates the object, or updates `stored`. An apply keeps the labels that others added, so `labels` gains those.
+    pub fn apply(
+        name: &'a Ref,
+        resource: &'a str,
+        labels: &'a mut Labels,
+        stored: Option<&'a Object>,
+    ) -> Self {
+        let old_labels = stored.map(|stored| &stored.metadata().labels);
+        if let Some(old) = old_labels {
+            labels.fill_from(old);
+        }
+        Self {
+            operation: if stored.is_some() { "UPDATE" } else { "CREATE" },
+            api_version: &name.api_version,
+            kind: &name.kind,
+            resource,
+            subresource: "",
+            namespace: &name.namespace,
+            name: &name.name,
+            labels,
+            old_labels,
         }
     }
 

@@ -24,46 +24,67 @@ pub struct Asked {
     pub not_checked: Vec<Finding>,
 }
 
-pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -> Asked {
-    let mut answered = false;
-    let mut unasked = Vec::new();
-    // After a failure that is not about one workload, the others would only wait for the same.
-    let mut stopped = None;
-    for (index, shortfall) in shortfalls.iter_mut().enumerate() {
-        let owner = &shortfall.pod_owner.metadata;
-        let name = words::typed_name(&owner.reference());
-        if index == MAX_DRY_RUNS {
-            stopped.get_or_insert(format!("at most {MAX_DRY_RUNS} are sent in one run"));
-        }
-        let verdict = match &stopped {
-            Some(why) => Err(why.clone()),
-            None => read_whole(api, owner).and_then(|whole| match create_pod(api, owner, &whole) {
-                Ok(Answer::Accepted { .. }) => Ok(None),
-                Ok(Answer::Refused { message, .. }) => Ok(Some(message)),
-                Ok(Answer::NotPermitted { .. }) => {
-                    Err(format!("you may not create pods in namespace {}", owner.namespace))
-                }
-                Err(error) => Err(stopped.insert(error.to_string()).clone()),
-            }),
-        };
-        match verdict {
-            Ok(refusal) => {
-                shortfall.record_dry_run(cluster, refusal);
-                answered = true;
-            }
-            Err(why) => unasked.push((why, name)),
-        }
-    }
-    Asked { answered, not_checked: by_cause(unasked).collect() }
+/// Why no dry run was sent for a workload.
+pub(super) enum Unasked {
+    Alone(String),
+    /// The failure is not about one workload, so the rest would only wait for the same.
+    WithTheRest(String),
 }
 
-/// The model keeps too little of a template for admission to judge it. The error says why it was not read.
-pub(super) fn read_whole(api: &Api, owner: &Meta) -> Result<Value, String> {
+pub fn create_pods(api: &Api, cluster: &Cluster, shortfalls: &mut [Shortfall]) -> Asked {
+    let owners = shortfalls.iter().map(|shortfall| &shortfall.pod_owner.metadata);
+    let (answers, not_checked) =
+        for_each_owner(api, owners, MAX_DRY_RUNS, |owner, whole| match create_pod(api, owner, &whole) {
+            Ok(Answer::Accepted { .. }) => Ok(None),
+            Ok(Answer::Refused { message, .. }) => Ok(Some(message)),
+            Ok(Answer::NotPermitted { .. }) => {
+                Err(Unasked::Alone(format!("you may not create pods in namespace {}", owner.namespace)))
+            }
+            Err(error) => Err(Unasked::WithTheRest(error.to_string())),
+        });
+    let answered = answers.iter().any(Option::is_some);
+    for (shortfall, answer) in shortfalls.iter_mut().zip(answers) {
+        if let Some(refusal) = answer {
+            shortfall.record_dry_run(cluster, refusal);
+        }
+    }
+    Asked { answered, not_checked }
+}
+
+/// Reads the first `limit` owners whole and hands each to `ask`. Returns an answer or None for every owner, and
+/// why there is none.
+pub(super) fn for_each_owner<'a, T>(
+    api: &Api,
+    owners: impl Iterator<Item = &'a Meta>,
+    limit: usize,
+    ask: impl Fn(&Meta, Value) -> Result<T, Unasked>,
+) -> (Vec<Option<T>>, Vec<Finding>) {
+    let (mut answers, mut unasked, mut stopped) = (Vec::new(), Vec::new(), None);
+    for (index, owner) in owners.enumerate() {
+        if index == limit {
+            stopped.get_or_insert(format!("at most {limit} are sent in one run"));
+        }
+        let answer = match stopped.clone() {
+            Some(why) => Err(why),
+            None => read_whole(api, owner).and_then(|whole| ask(owner, whole)).map_err(|why| match why {
+                Unasked::Alone(why) => why,
+                Unasked::WithTheRest(why) => stopped.insert(why).clone(),
+            }),
+        };
+        answers.push(answer.map_err(|why| unasked.push((why, words::typed_name(&owner.reference())))).ok());
+    }
+    (answers, by_cause(unasked).collect())
+}
+
+/// The model keeps too little of a template for admission to judge it.
+fn read_whole(api: &Api, owner: &Meta) -> Result<Value, Unasked> {
     match api.get(&format!("{}/{}", collection_path(owner.kind, Some(&owner.namespace)), owner.name)) {
-        Ok(body) => serde_json::from_slice(&body).map_err(|error| error.to_string()),
-        Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", owner.kind.resource())),
-        Err(ApiError::NotFound) => Err("it has just been deleted".into()),
-        Err(error) => Err(error.to_string()),
+        Ok(body) => serde_json::from_slice(&body).map_err(|error| Unasked::Alone(error.to_string())),
+        Err(ApiError::Forbidden { .. }) => {
+            Err(Unasked::Alone(format!("you may not get {}", owner.kind.resource())))
+        }
+        Err(ApiError::NotFound) => Err(Unasked::Alone("it has just been deleted".into())),
+        Err(error) => Err(Unasked::WithTheRest(error.to_string())),
     }
 }
 
@@ -128,7 +149,7 @@ pub fn try_templates(
     tried
 }
 
-pub(super) fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
+fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
     unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
         Finding::not_checked(
             Code::DryRun,

@@ -10,7 +10,6 @@ use crate::{
     analysis::drain::DrainResult,
     cluster::Cluster,
     model::{Meta, Pod},
-    report::words,
     source::Api,
 };
 
@@ -21,19 +20,10 @@ const MAX_DRY_RUNS: usize = 100;
 pub fn ask(api: &Api, cluster: &mut Cluster, found: &DrainResult) -> Asked {
     let owned = found.replaced().filter_map(|pod| Some((pod, cluster.controller_of(&pod.metadata)?.clone())));
     let owned = owned.unique_by(|(pod, _)| cluster.owner_or_self(&pod.metadata)).collect_vec();
-    let (mut templates, mut unasked, mut stopped) = (Vec::new(), Vec::new(), None);
-    for (_, owner) in &owned {
-        if templates.len() == MAX_DRY_RUNS {
-            stopped.get_or_insert(format!("at most {MAX_DRY_RUNS} are sent in one run"));
-        }
-        let name = owner.metadata.reference();
-        match stopped.clone().map_or_else(|| dry_run::read_whole(api, &owner.metadata), Err) {
-            Ok(whole) => templates.push((name, whole)),
-            // The others would meet the same refusal, or wait for the same server.
-            Err(why) => unasked.push((stopped.insert(why).clone(), words::typed_name(&name))),
-        }
-    }
-    let mut not_checked = dry_run::by_cause(unasked).collect_vec();
+    let owners = owned.iter().map(|(_, owner)| &owner.metadata);
+    let (templates, mut not_checked) =
+        dry_run::for_each_owner(api, owners, MAX_DRY_RUNS, |owner, whole| Ok((owner.reference(), whole)));
+    let templates = templates.into_iter().flatten().collect_vec();
     let mut answers = dry_run::try_templates(api, &templates, &[], &mut not_checked);
     for (old, owner) in owned {
         let Some(answer) = answers.remove(&owner.metadata.reference()) else { continue };

@@ -122,6 +122,12 @@ pub fn gap<'a>(gap: &Gap, objects: impl Iterator<Item = &'a Ref>) -> Finding {
                 "whether quota {quota} has room under {key} for {names}: which such objects exist was not read"
             ),
         ),
+        Gap::Plural { quota, key } => (
+            Code::QuotaUse,
+            format!(
+                "whether quota {quota} counts {names} under {key}: the kind's plural is not known; give its definition with --crd"
+            ),
+        ),
         Gap::NodePorts => (
             Code::NotRead,
             format!(

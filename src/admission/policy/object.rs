@@ -21,19 +21,7 @@ pub struct Made {
 pub fn of_object(cluster: &Cluster, name: &Ref, resource: Option<&str>, object: &Value) -> Judgement {
     let live = cluster.find(name);
     let mut labels = labels_of(object);
-    let old_labels = live.as_ref().map(|live| &live.metadata().labels);
-    old_labels.into_iter().for_each(|old| labels.fill_from(old));
-    let request = Request {
-        operation: if live.is_some() { "UPDATE" } else { "CREATE" },
-        api_version: &name.api_version,
-        kind: &name.kind,
-        resource: resource.unwrap_or_default(),
-        subresource: "",
-        namespace: &name.namespace,
-        name: &name.name,
-        labels: &labels,
-        old_labels,
-    };
+    let request = Request::apply(name, resource.unwrap_or_default(), &mut labels, live.as_ref());
     if resource.is_none() {
         return Judgement { gaps: on_group(cluster, request.group_and_version().0), ..Judgement::default() };
     }
@@ -53,15 +41,14 @@ pub fn of_object(cluster: &Cluster, name: &Ref, resource: Option<&str>, object: 
     }
     let (mut object, mut old) = (object.clone(), Value::Null);
     if let Some(live) = &live {
-        let metadata = json!({"name": name.name, "labels": old_labels, cel::KNOWN: []});
+        let metadata = json!({"name": name.name, "labels": request.old_labels, cel::KNOWN: []});
         old =
             json!({"apiVersion": name.api_version, "kind": name.kind, "metadata": metadata, cel::KNOWN: []});
         if let Some(replicas) = live.workload().and_then(|workload| workload.spec.replicas) {
             old["spec"] = json!({"replicas": replicas, cel::KNOWN: []});
         }
-        // An apply keeps the labels that others have added.
-        if !labels.is_empty() {
-            object["metadata"]["labels"] = json!(labels);
+        if !request.labels.is_empty() {
+            object["metadata"]["labels"] = json!(request.labels);
         }
     }
     let mut judgement = evaluate::judge(cluster, &request, &bindings, &object, &old);

@@ -39,6 +39,7 @@ pub struct Submitted {
     pub target: Ref,
     /// As a quota names it: `jobs.batch`.
     pub resource: Text,
+    pub is_plural_guessed: bool,
     /// For `READ_KINDS`.
     pub object: Option<Object>,
     /// It takes the place of the stored object, and is no update of it.
@@ -67,6 +68,11 @@ pub enum Problem {
 pub enum Gap {
     /// It hangs on whether the object exists, or on how many like it do.
     Quota {
+        quota: Text,
+        key: Text,
+    },
+    /// The key counts a resource of the object's group, and the plural of its kind is not known.
+    Plural {
         quota: Text,
         key: Text,
     },

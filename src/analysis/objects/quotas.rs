@@ -1,6 +1,6 @@
 //! Adds the input's objects up under their namespaces' quotas.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Basis, Findings, Gap, Problem, Submitted};
 use crate::{
@@ -43,6 +43,8 @@ pub(super) struct Ledger<'a> {
     accounts: BTreeMap<(Ref, Text), Account>,
     /// Where in the input each new quota is.
     new_quotas: BTreeMap<&'a Ref, usize>,
+    /// Those of all the input's kinds.
+    resources: BTreeSet<&'a str>,
 }
 
 fn charge(
@@ -71,7 +73,21 @@ impl<'a> Ledger<'a> {
             matches!(one.object, Some(Object::ResourceQuota(_))) && cluster.find(&one.target).is_none()
         });
         let new_quotas = new_quotas.map(|(at, one)| (&one.target, at)).collect();
-        Self { cluster, rules, input, basis, accounts: BTreeMap::new(), new_quotas }
+        let resources = input.iter().map(|one| one.resource.as_str()).collect();
+        Self { cluster, rules, input, basis, accounts: BTreeMap::new(), new_quotas, resources }
+    }
+
+    /// Whether `key` may count the object under a plural other than the guessed one.
+    fn may_count(&self, quota: &ResourceQuota, key: &str, one: &Submitted) -> bool {
+        let Some(counted) = key.strip_prefix("count/").filter(|_| one.is_plural_guessed) else {
+            return false;
+        };
+        let group = |resource: &str| resource.split_once('.').map(|(_, group)| group.to_owned());
+        // A quota that names the guessed plural confirms it.
+        group(counted) == group(&one.resource)
+            && admission::count_charge(quota, key, counted) > 0
+            && !self.resources.contains(counted)
+            && !quota.spec.hard.has(&format!("count/{}", one.resource))
     }
 
     /// Whether it is known what the object of this name is charged now, if there is one.
@@ -97,6 +113,9 @@ impl<'a> Ledger<'a> {
         let (mut bookings, mut is_refused) = (Vec::new(), false);
         for quota in rules.quotas.within(&one.target.namespace) {
             for (key, hard) in quota.spec.hard.iter() {
+                if self.may_count(quota, key, one) {
+                    found.gap(Gap::Plural { quota: quota.metadata.name.clone(), key: key.clone() }, at);
+                }
                 let held = live.map_or(0, |live| charge(rules, quota, key, one, Some(live)));
                 let change = charge(rules, quota, key, one, object) - held;
                 if change == 0 {

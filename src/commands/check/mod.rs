@@ -1,5 +1,6 @@
 //! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
 
+mod admission;
 mod objects;
 mod placement;
 mod policies;
@@ -48,7 +49,12 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         }
         let is_ignored = |code| code != Code::Unreadable && request.gate.ignores(code);
         validate::drop_ignored(&mut input, is_ignored);
-        asked.not_checked.extend(job.admit_objects(&mut input, source.as_mut(), asked.answered)?);
+        asked.not_checked.extend(job.admit_objects(
+            &mut input,
+            &definitions,
+            source.as_mut(),
+            asked.answered,
+        )?);
         validate::drop_ignored(&mut input, is_ignored);
         asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
         let cluster = job.place(&mut input, source.as_mut(), documents, &mut placement)?;

@@ -14,13 +14,13 @@ use crate::{
     commands::fetch,
     error::Result,
     findings::Finding,
-    manifest::{File, Manifest, Severity, Standing, immutable, last_applied, schema},
+    manifest::{File, Manifest, Severity, Standing, custom::Definitions, immutable, last_applied, schema},
     model::{Kind, Ref, Text},
     report::{self, not_checked},
     source::{Source, decode_manifest},
 };
 
-/// A custom kind's plural, by the rule that nearly all definitions follow.
+/// The plural of a kind without a definition, by the rule that nearly all definitions follow.
 fn guessed_plural(kind: &str) -> String {
     let singular = kind.to_lowercase();
     match singular.strip_suffix('y') {
@@ -39,6 +39,7 @@ impl Job<'_> {
     pub(super) fn admit_objects(
         &self,
         files: &mut [File],
+        definitions: &Definitions,
         source: Option<&mut Source>,
         is_answered: bool,
     ) -> Result<Vec<Finding>> {
@@ -52,7 +53,7 @@ impl Job<'_> {
             let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
             manifests.filter(|one| is_accepted(one)).for_each(|one| last_applied::check(one, severity));
         }
-        let (places, input): (Vec<_>, Vec<_>) = self.submitted(files, basis).into_iter().unzip();
+        let (places, input): (Vec<_>, Vec<_>) = self.submitted(files, definitions, basis).into_iter().unzip();
         let (cluster, mut gaps) = match source {
             None => (self.no_cluster(), Vec::new()),
             Some(source) => {
@@ -89,7 +90,12 @@ impl Job<'_> {
     }
 
     /// All but pods, each with the index of its file and its own. Of two with one name, the last counts.
-    fn submitted(&self, files: &[File], basis: Basis) -> Vec<((usize, usize), Submitted)> {
+    fn submitted(
+        &self,
+        files: &[File],
+        definitions: &Definitions,
+        basis: Basis,
+    ) -> Vec<((usize, usize), Submitted)> {
         let all = files.iter().enumerate().flat_map(|(at, file)| {
             file.manifests.iter().enumerate().map(move |(index, manifest)| ((at, index), manifest))
         });
@@ -102,7 +108,7 @@ impl Job<'_> {
             matches!(manifest.at().path("spec.type").str(), "NodePort" | "LoadBalancer")
         };
         let wanted = accepted.into_iter().filter(|(_, manifest)| counts || has_node_ports(manifest));
-        let described = wanted.map(|(place, manifest)| (place, self.describe(manifest)));
+        let described = wanted.map(|(place, manifest)| (place, self.describe(manifest, definitions)));
         let latest = described.rev().unique_by(|(place, Submitted { target, resource, .. })| {
             (
                 resource.clone(),
@@ -116,15 +122,19 @@ impl Job<'_> {
         latest
     }
 
-    fn describe(&self, manifest: &Manifest) -> Submitted {
+    fn describe(&self, manifest: &Manifest, definitions: &Definitions) -> Submitted {
         let (api_version, kind) = (manifest.api_version(), manifest.kind());
-        let built_in = schema::plural(api_version, kind, self.version);
-        let plural = built_in.map_or_else(|| guessed_plural(kind), String::from);
+        let known = schema::plural(api_version, kind, self.version)
+            .map(|plural| (plural, schema::is_namespaced(api_version, kind, self.version)))
+            .or_else(|| definitions.resource_or_discovered(api_version, kind));
+        let (plural, is_namespaced) = known.map_or_else(
+            || (guessed_plural(kind), true),
+            |(plural, is_namespaced)| (plural.to_owned(), is_namespaced),
+        );
         let resource = match manifest.group() {
             "" => plural.into(),
             group => format_smolstr!("{plural}.{group}"),
         };
-        let is_namespaced = built_in.is_none() || schema::is_namespaced(api_version, kind, self.version);
         let namespace = Text::from(if is_namespaced { manifest.namespace_or(&self.namespace) } else { "" });
         let target = Ref {
             api_version: api_version.into(),
@@ -137,6 +147,12 @@ impl Job<'_> {
         if let Some(object) = &mut object {
             object.metadata_mut().namespace = target.namespace.clone();
         }
-        Submitted { target, resource, object, is_recreated: immutable::is_recreated(manifest) }
+        Submitted {
+            target,
+            resource,
+            is_plural_guessed: known.is_none(),
+            object,
+            is_recreated: immutable::is_recreated(manifest),
+        }
     }
 }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Job;
+use super::{
+    Job,
+    admission::{kind_of, makes_pods, read_configuration, report_blocker},
+};
 use crate::{
     admission::policy::{self, Denial, Judgement},
     cluster::Documents,
     commands::fetch,
     error::Result,
-    escape::BREAK,
-    findings::{Code, Finding},
-    manifest::{File, Manifest, Refused, RefusedAt, Severity, Standing, custom::Definitions, schema},
+    findings::Finding,
+    manifest::{File, Manifest, Refused, RefusedAt, Standing, custom::Definitions, schema},
     model::{Kind, Object, Ref, annotation},
-    report::{not_checked, words},
+    report::words,
     source::{Source, decode_manifest},
 };
 
@@ -25,16 +27,8 @@ const POLICY_KINDS: [Kind; 4] = [
     Kind::MutatingAdmissionPolicyBinding,
 ];
 
-fn kind_of(manifest: &Manifest) -> Option<Kind> {
-    Kind::of(manifest.api_version(), manifest.kind())
-}
-
 pub(super) fn is_policy(manifest: &Manifest) -> bool {
     kind_of(manifest).is_some_and(|kind| POLICY_KINDS.contains(&kind))
-}
-
-pub(super) fn makes_pods(manifest: &Manifest) -> bool {
-    kind_of(manifest).is_some_and(|kind| kind == Kind::Pod || Kind::WORKLOADS.contains(&kind))
 }
 
 fn typed_name(manifest: &Manifest, name: &Ref) -> String {
@@ -57,15 +51,11 @@ impl Job<'_> {
         // The server's verdict wins, but it knows nothing of the input's policies.
         let is_due =
             |manifest: &Manifest| is_checked(manifest) && (brings_policies || !manifest.passed_dry_run);
-        let has_pods = valid.iter().any(|manifest| makes_pods(manifest));
         if let Some(source) = source.as_deref_mut()
-            && (has_pods || valid.iter().any(|manifest| is_due(manifest)))
+            && valid.iter().any(|manifest| makes_pods(manifest) || is_due(manifest))
         {
-            let needs = vec![(Kind::ValidatingAdmissionPolicy, None)];
-            fetch(source, needs.clone())?;
-            // With pods, the same is said of them.
-            not_checked
-                .extend(not_checked::unread(source.coverage(), needs).into_iter().filter(|_| !has_pods));
+            let input = valid.iter().map(|manifest| &**manifest);
+            not_checked.extend(read_configuration(source, &[Kind::ValidatingAdmissionPolicy], input)?);
         }
         if !brings_policies && !source.as_deref().is_some_and(|source| policy::exist(source.objects())) {
             return Ok(None);
@@ -177,27 +167,22 @@ fn is_at_rest(live: Option<Object>, manifest: &Manifest) -> bool {
 /// `made` is the kind that is judged, where it is not the manifest's own.
 fn report(manifest: &mut Manifest, name: &Ref, judgement: &Judgement, made: Option<Kind>) {
     let subject = made.map_or("it".into(), |kind| format!("its {}", kind.name()));
-    let mut say = |severity, code, denial: &Denial, deed: &str| {
+    let mut say = |denial: &Denial, deed: &str, refusal: Option<Refused>| {
         let blocker = words::policy::denial(denial, &format!("{deed} {subject}"));
         let path = blocker.path.as_deref().filter(|_| made.is_none()).unwrap_or("metadata.name");
-        let (message, more) = blocker.message.split_once(BREAK.as_str()).unwrap_or((&blocker.message, ""));
-        let found = manifest.report(severity, path, code, message);
-        found.help = (!more.is_empty()).then(|| more.to_owned());
-        found.objects = blocker.objects.clone();
-        if severity == Severity::Error {
-            found.refusal = Some(Box::new(Refused {
-                object: name.clone(),
-                rule: policy::RULE,
-                at: if made.is_some() { RefusedAt::Controller } else { RefusedAt::Object },
-                checks: judgement.denials.iter().map(|denial| denial.policy.to_string()).unique().collect(),
-            }));
-        }
+        report_blocker(manifest, path, &blocker, refusal);
     };
     for denial in &judgement.denials {
-        say(Severity::Error, Code::AdmissionDenied, denial, "denies");
+        let refusal = Refused {
+            object: name.clone(),
+            rule: policy::RULE,
+            at: if made.is_some() { RefusedAt::Controller } else { RefusedAt::Object },
+            checks: judgement.denials.iter().map(|denial| denial.policy.to_string()).unique().collect(),
+        };
+        say(denial, "denies", Some(refusal));
     }
     // A controller shows its warnings to nobody.
     for warning in judgement.warnings.iter().filter(|_| made.is_none()) {
-        say(Severity::Warning, Code::AdmissionWarning, warning, "warns of");
+        say(warning, "warns of", None);
     }
 }

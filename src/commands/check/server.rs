@@ -50,6 +50,11 @@ pub fn fetch_definitions(api: &Api, wanted: &[(Text, Text)], definitions: &mut D
     let kinds = wanted.iter().map(|(api_version, kind)| (api_version.as_str(), kind.as_str())).collect_vec();
     let served = api.discover(kinds.iter().map(|(api_version, _)| *api_version));
     api.definitions(&served, &kinds).iter().flatten().for_each(|crd| definitions.add_crd(crd));
+    for (api_version, kind) in kinds {
+        if let Some(names) = served.names(api_version, kind) {
+            definitions.add_discovered(api_version, kind, names);
+        }
+    }
 }
 
 /// Applies each object as a dry run. Where the server gives no verdict, the offline one stands.

@@ -31,6 +31,8 @@ pub struct Definitions {
     crds: FxHashMap<(Text, Text), Crd>,
     /// By API version and kind. A definition comes before these.
     json_schemas: FxHashMap<(Text, Text), Body>,
+    /// The plural and whether it is namespaced, by API version and kind. Discovery needs no permission.
+    discovered: FxHashMap<(Text, Text), (Text, bool)>,
 }
 
 struct Crd {
@@ -89,6 +91,10 @@ impl Definitions {
         self.json_schemas.insert((api_version.into(), kind.into()), body);
     }
 
+    pub fn add_discovered(&mut self, api_version: &str, kind: &str, (plural, is_namespaced): (&str, bool)) {
+        self.discovered.insert((api_version.into(), kind.into()), (plural.into(), is_namespaced));
+    }
+
     /// Whether `check` has a verdict, which may be that the version is not served.
     pub fn knows(&self, api_version: &str, kind: &str) -> bool {
         self.crd(api_version, kind).is_some() || self.json_schema(api_version, kind).is_some()
@@ -97,6 +103,13 @@ impl Definitions {
     /// A kind's plural, and whether it is namespaced.
     pub fn resource(&self, api_version: &str, kind: &str) -> Option<(&str, bool)> {
         self.crd(api_version, kind).map(|crd| (crd.plural.as_str(), crd.is_namespaced))
+    }
+
+    /// Like `resource`, but also for a kind whose definition was not read.
+    pub fn resource_or_discovered(&self, api_version: &str, kind: &str) -> Option<(&str, bool)> {
+        let discovered = self.discovered.get(&(Text::from(api_version), Text::from(kind)));
+        self.resource(api_version, kind)
+            .or(discovered.map(|(plural, is_namespaced)| (plural.as_str(), *is_namespaced)))
     }
 
     /// The object, with the defaults of its definition if it has been checked against one.

@@ -31,6 +31,11 @@ impl Served {
             .ok_or(ApiError::NotFound)
     }
 
+    /// A kind's plural, and whether it is namespaced.
+    pub fn names(&self, api_version: &str, kind: &str) -> Option<(&str, bool)> {
+        self.resource(api_version, kind).ok().map(|resource| (resource.name.as_str(), resource.namespaced))
+    }
+
     /// The path of an object's collection, and its namespace if the kind has one. `NotFound` if it is not served.
     pub fn collection<'a>(
         &self,

@@ -87,6 +87,31 @@ fn a_kind_that_is_not_read_is_refused_only_for_sure() {
 }
 
 #[test]
+fn a_custom_kind_is_counted_by_its_own_plural_or_not_checked() {
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let definition = |scope: &str| {
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.example.com").spec(json!({
+            "group": "example.com", "scope": scope, "names": {"kind": "Mouse", "plural": "mice"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        }))
+    };
+    let mouse = || object("example.com/v1", "Mouse", "one");
+    let full = |key: &str| cluster([limit(key, "0", "0")]);
+    finds(&full("count/mice.example.com"), &[definition("Namespaced"), mouse()], DENIED, &["count/mice"]);
+    finds(&full("count/mice.example.com"), &[definition("Cluster"), mouse()], &[], &[]);
+    for (key, is_open) in [("count/mice.example.com", true), ("count/mice.example.org", false)] {
+        // A JSON schema names no plural.
+        let sandbox = Sandbox::offline();
+        sandbox.write("cluster.json", list(full(key)).to_string());
+        sandbox.write("app.yaml", documents([mouse()]));
+        sandbox.write("Mouse.json", json!({"type": "object"}).to_string());
+        let line = "check-manifest app.yaml --snapshot cluster.json --schema-location Mouse.json -o json";
+        let run = sandbox.placement(line).exits(0);
+        assert_eq!(is_unchecked(&run.json(), key), is_open, "{run}");
+    }
+}
+
+#[test]
 fn a_full_count_of_replica_sets_stops_a_rollout() {
     let web = deployment("web", 1);
     let with =

@@ -94,6 +94,25 @@ fn a_dead_webhook_refuses_in_every_command() {
 }
 
 #[test]
+fn a_dead_webhook_is_called_for_the_labels_that_an_update_takes_away() {
+    let rule =
+        json!({"operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["*"]});
+    let fields = json!({"rules": [rule], "objectSelector": {"matchLabels": {"guarded": "yes"}}});
+    let namespace = || object("v1", "Namespace", "team");
+    for (stored, written, code) in
+        [("yes", namespace(), 1), ("yes", namespace().label("guarded", "no"), 1), ("no", namespace(), 0)]
+    {
+        let sandbox = Sandbox::offline();
+        let cluster =
+            guarded("*", fields.clone(), &[]).into_iter().chain([namespace().label("guarded", stored)]);
+        sandbox.write("cluster.json", list(cluster).to_string());
+        sandbox.write("team.yaml", documents([written]));
+        let run = sandbox.placement("check-manifest team.yaml --snapshot cluster.json").exits(code);
+        assert_eq!(run.stdout.contains("guard.example.com"), code == 1, "{run}");
+    }
+}
+
+#[test]
 fn a_drain_can_require_the_servers_answer() {
     ask(guarded("secrets", json!({}), &["b"]), "drain-simulate a --require server")
         .exits(2)
