@@ -17,7 +17,7 @@ use crate::{
 const MAX_WIDTH: usize = 100;
 
 pub enum Request {
-    Explain(ExplainRequest),
+    Explain(Box<ExplainRequest>),
     Drain(Box<DrainRequest>),
     Check(Box<CheckRequest>),
     Snapshot(SnapshotRequest),
@@ -60,7 +60,7 @@ impl Arguments {
                 ))
             }
             Command::ExplainPending(flags) => {
-                explain(flags, self.common, source, shell).map(Request::Explain)
+                explain(flags, self.common, source, shell).map(|request| Request::Explain(request.into()))
             }
             Command::DrainSimulate(flags) => {
                 Ok(Request::Drain(flags.check(self.common, source, shell)?.into()))

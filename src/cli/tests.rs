@@ -12,7 +12,7 @@ fn check(line: &str) -> Result<Request> {
 
 fn explain(line: &str) -> ExplainRequest {
     match check(line).unwrap() {
-        Request::Explain(request) => request,
+        Request::Explain(request) => *request,
         _ => panic!("{line} asks for something else"),
     }
 }

@@ -33,7 +33,7 @@ const RETRY: &str =
 
 pub fn run(request: Request) -> Result<Outcome> {
     match request {
-        Request::Explain(request) => explain::run(request),
+        Request::Explain(request) => explain::run(*request),
         Request::Drain(request) => drain::run(*request),
         Request::Check(request) => check::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
