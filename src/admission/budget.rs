@@ -68,13 +68,14 @@ pub fn selected<'a>(cluster: &'a Cluster, budget: &'a Budget) -> impl Iterator<I
 }
 
 pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
-    cluster.budgets.within(&pod.metadata.namespace).filter(move |budget| budget.selects(pod))
+    cluster.budget_index.selecting(pod).into_iter()
 }
 
 /// The sum of the owners' replicas, or the owner that has none.
 fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize, Ref> {
-    let owners = pods.iter().filter_map(|pod| {
-        let direct = pod.metadata.controller_ref()?;
+    let controlled = pods.iter().map(|pod| &pod.metadata).dedup_by(|a, b| a.controller() == b.controller());
+    let owners = controlled.filter_map(|metadata| {
+        let direct = metadata.controller_ref()?;
         let above = cluster.workload(&direct).and_then(|owner| cluster.controller_of(&owner.metadata));
         Some(
             above

@@ -3,6 +3,8 @@
 //! A what-if is a clone that is then changed. Clones share all that neither has touched.
 
 mod autoscaler;
+mod budgets;
+mod changes;
 mod coverage;
 mod devices;
 mod disks;
@@ -24,6 +26,8 @@ mod version;
 use std::{ops::Deref, sync::Arc};
 
 pub use autoscaler::{Autoscaler, Decision, Scaling};
+use budgets::BudgetIndex;
+pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 use multimap::{Multimap, SharedMap};
@@ -32,7 +36,7 @@ pub use node_set::{NodeId, NodeSet};
 pub use owners::SIMULATED_REVISION;
 pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
 pub use rejections::Rejections;
-pub use requests::{Counting, container_total, pod_total};
+pub use requests::{Counting, container_total, pod_request, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
 
@@ -48,6 +52,8 @@ pub struct Cluster {
     objects: Objects,
     pub node_index: NodeIndex,
     pub pod_index: PodIndex,
+    pub budget_index: BudgetIndex,
+    pub changes: Changes,
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
     replica_sets_by_owner: Multimap<Ref, Text>,
@@ -87,6 +93,8 @@ impl Cluster {
             objects: objects.clone(),
             node_index: NodeIndex::default(),
             pod_index: PodIndex::new(version),
+            budget_index: BudgetIndex::default(),
+            changes: Changes::default(),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
@@ -99,7 +107,9 @@ impl Cluster {
             version,
             now,
         };
-        for kind in [Kind::Node, Kind::Pod, Kind::Event, Kind::Service, Kind::ReplicaSet] {
+        for kind in
+            [Kind::Node, Kind::Pod, Kind::Event, Kind::Service, Kind::ReplicaSet, Kind::PodDisruptionBudget]
+        {
             objects.of_kind(kind).for_each(|object| cluster.index(&object));
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
@@ -108,7 +118,9 @@ impl Cluster {
 
     /// Adds an object, or replaces the one of the same name.
     pub fn put(&mut self, object: Object) {
-        if let Some(old) = self.objects.insert(object.clone()) {
+        let old = self.objects.insert(object.clone());
+        self.changes.record(&self.node_index, old.as_ref(), Some(&object));
+        if let Some(old) = old {
             self.unindex(&old);
         }
         self.index(&object);
@@ -122,6 +134,7 @@ impl Cluster {
 
     pub fn delete(&mut self, target: &Ref) {
         if let Some(old) = self.objects.remove(target) {
+            self.changes.record(&self.node_index, Some(&old), None);
             self.unindex(&old);
             if let Object::Pod(pod) = &old {
                 self.release_devices(pod);
@@ -132,6 +145,7 @@ impl Cluster {
     fn index(&mut self, object: &Object) {
         match object {
             Object::Node(node) => self.node_index.add(node),
+            Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -154,6 +168,7 @@ impl Cluster {
     fn unindex(&mut self, object: &Object) {
         match object {
             Object::Node(node) => self.node_index.remove(node),
+            Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -301,6 +316,15 @@ mod tests {
                     cluster.pod_index.select(&namespace, &selector).map(|one| one.pod.metadata.name.clone());
                 let all_pods = cluster.pods.iter().map(|pod| &pod.metadata).collect();
                 assert_eq!(pods.sorted().collect_vec(), scan(all_pods), "{selector} in\n{yaml}");
+                let metadata =
+                    Meta { kind: Kind::PodDisruptionBudget, namespace: namespace.clone(), ..Meta::default() };
+                let mut budget = crate::model::Budget { metadata, ..Default::default() };
+                budget.spec.selector = Some(selector.clone());
+                cluster.put(Object::PodDisruptionBudget(budget.into()));
+                for pod in cluster.pods.iter() {
+                    let found = cluster.budget_index.selecting(pod).len();
+                    assert_eq!(found, usize::from(selector.matches(&pod.metadata.labels)), "{selector}");
+                }
                 let nodes = cluster.node_index.selected_by(&selector);
                 let nodes = nodes.iter().map(|node| cluster.node_name(node).clone()).collect_vec();
                 assert_eq!(

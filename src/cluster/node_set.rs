@@ -58,6 +58,17 @@ impl NodeSet {
         kept
     }
 
+    /// Like `filter`, but faster for a cheap test: it asks of every id up to the last, in the set or not.
+    #[inline]
+    pub fn sieve(&self, keep: impl Fn(NodeId) -> bool) -> Self {
+        const BITS: usize = usize::BITS as usize;
+        let mut kept = self.clone();
+        for (index, block) in kept.0.as_mut_slice().iter_mut().enumerate().filter(|(_, block)| **block != 0) {
+            *block &= (0..BITS).rev().fold(0, |bits, bit| bits << 1 | usize::from(keep(index * BITS + bit)));
+        }
+        kept
+    }
+
     pub fn and(mut self, other: &Self) -> Self {
         self.0.intersect_with(&other.0);
         self

@@ -1,6 +1,6 @@
 //! Pods by node, owner, label, port, claim and affinity term.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::{Either, Itertools};
 
@@ -59,8 +59,8 @@ pub struct PodIndex {
     terms_by_label: Multimap<Option<Label>, Arc<BoundPodTerm>>,
     requested: Columns,
     scored: Columns,
-    /// How many bound pods have each priority.
-    priorities: imbl::OrdMap<i32, i64>,
+    /// How many bound pods have each priority, and what they request.
+    priorities: BTreeMap<i32, (i64, Arc<Columns>)>,
 }
 
 /// The ports that a pod holds on its node.
@@ -118,7 +118,7 @@ impl PodIndex {
             terms_by_label: Multimap::default(),
             requested: Columns::default(),
             scored: Columns::default(),
-            priorities: imbl::OrdMap::new(),
+            priorities: BTreeMap::new(),
         }
     }
 
@@ -195,14 +195,16 @@ impl PodIndex {
     }
 
     fn count_requests(&mut self, pod: &Pod, node: NodeId, sign: i64) {
-        let peers = self.priorities.entry(pod.spec.priority()).or_default();
+        let (peers, by_peers) = self.priorities.entry(pod.spec.priority()).or_default();
+        let (requests, by_peers) = (pod_total(pod, Counting::Requests), Arc::make_mut(by_peers));
+        let amounts = requests.in_scheduler_units().map(|(resource, amount)| (resource.as_str(), amount));
+        for (resource, amount) in [(PODS, 1)].into_iter().chain(amounts) {
+            self.requested.add(resource, node, sign * amount);
+            by_peers.add(resource, node, sign * amount);
+        }
         *peers += sign;
         if *peers == 0 {
             self.priorities.remove(&pod.spec.priority());
-        }
-        self.requested.add(PODS, node, sign);
-        for (resource, amount) in pod_total(pod, Counting::Requests).in_scheduler_units() {
-            self.requested.add(resource, node, sign * amount);
         }
         for (resource, amount) in pod_total(pod, Counting::Scoring).in_scheduler_units() {
             self.scored.add(resource, node, sign * amount);
@@ -213,6 +215,11 @@ impl PodIndex {
         self.requested.get(resource)
     }
 
+    /// What the pods of each lower priority request.
+    pub fn requested_below(&self, priority: i32, resource: &str) -> impl Iterator<Item = Column<'_>> {
+        self.priorities.range(..priority).map(move |(_, (_, requested))| requested.get(resource))
+    }
+
     /// Requests as `Counting::Scoring` has them.
     pub fn scored(&self, resource: &str) -> Column<'_> {
         self.scored.get(resource)
@@ -220,7 +227,7 @@ impl PodIndex {
 
     /// Among the pods that hold resources on a node.
     pub fn lowest_priority(&self) -> Option<i32> {
-        self.priorities.get_min().map(|(priority, _)| *priority)
+        self.priorities.keys().next().copied()
     }
 
     /// The pods bound to a node, finished ones too. The empty name gives the unbound pods.

@@ -142,6 +142,20 @@ pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
     total
 }
 
+/// One amount of `pod_total`'s requests in the scheduler's units, without the others where a sum will do.
+pub fn pod_request(pod: &Pod, resource: &str) -> i64 {
+    let is_plain = pod.spec.init_containers.is_empty()
+        && pod.spec.resources.requests.is_empty()
+        && pod.spec.overhead.is_empty()
+        && pod.status.container_statuses.iter().all(|status| status.resources.is_none());
+    if !is_plain {
+        return pod_total(pod, Counting::Requests).units(resource);
+    }
+    let amounts =
+        pod.spec.containers.iter().filter_map(|container| container.resources.requests.get(resource));
+    scheduler_units(resource, amounts.map(|amount| amount.milli()).sum())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,6 +169,7 @@ mod tests {
         let resized = "containerStatuses: [{name: app, resources: {requests: {cpu: 200m}}}]";
         let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
         for (name, fields, want) in [
+            ("plain", format!("spec: {{{app}}}"), 1000),
             ("a larger init container", format!("spec: {{{app}, initContainers: [{init}]}}"), 3000),
             ("a sidecar adds", format!("spec: {{{app}, initContainers: [{sidecar}]}}"), 1500),
             (
@@ -173,6 +188,7 @@ mod tests {
             ("cannot grow", format!("spec: {{{app}}}, status: {{{resized}, {infeasible}}}"), 200),
         ] {
             assert_eq!(pod_total(&pod(&fields), Counting::Requests).units(CPU), want, "{name}");
+            assert_eq!(pod_request(&pod(&fields), CPU), want, "{name}");
         }
     }
 

@@ -81,7 +81,15 @@ impl<'a> Check<'a> {
         rejects: impl Fn(NodeId, Delta) -> bool + 'a,
         reason: impl Fn(&NodeSet) -> Reason + 'a,
     ) -> Self {
-        let rejected = nodes.filter(|node| rejects(node, Delta::default()));
+        Self::knowing(nodes.filter(|node| rejects(node, Delta::default())), rejects, reason)
+    }
+
+    /// Like `asking`, where there is a faster way to the nodes that are rejected as they stand.
+    pub fn knowing(
+        rejected: NodeSet,
+        rejects: impl Fn(NodeId, Delta) -> bool + 'a,
+        reason: impl Fn(&NodeSet) -> Reason + 'a,
+    ) -> Self {
         Self { rejected, recheck: Some(Box::new(rejects)), unresolvable: false, reason: Box::new(reason) }
     }
 

@@ -95,14 +95,15 @@ impl Simulation {
                 }
             },
         };
+        if pod.is_active() && pod.metadata.controller().is_some_and(|owner| owner.kind == "Job") {
+            *self.job_failures.entry(pod.metadata.controller_ref().unwrap_or_default()).or_default() += 1;
+        }
         self.ended.push(Ended { pod: pod.clone(), ending, sequel });
     }
 
     fn fails_job(&self, job: &Workload, ending: Ending) -> bool {
-        let own = Some(job.metadata.reference());
-        let earlier =
-            self.ended.iter().filter(|one| one.pod.is_active() && one.pod.metadata.controller_ref() == own);
-        workloads::fails_job(job, earlier.count() + 1, ending != Ending::Deleted)
+        let earlier = self.job_failures.get(&job.metadata.reference()).unwrap_or(&0);
+        workloads::fails_job(job, earlier + 1, ending != Ending::Deleted)
     }
 
     /// The resource claims that quotas are charged for on a pod's account.

@@ -9,10 +9,14 @@ mod kubelet;
 mod nodes;
 mod order;
 mod placing;
+mod queue;
 mod rejection;
 mod stuck;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use apply::{AppliedWorkload, Input};
 use controllers::Controlled;
@@ -20,11 +24,12 @@ pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Cause, Waiting, waiting};
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};
+use queue::Queue;
 pub use rejection::Rejection;
 pub use stuck::{Stuck, StuckCause};
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Changes, Cluster},
     model::{Pod, Ref},
     workloads::{NewPod, Ties},
 };
@@ -57,14 +62,15 @@ pub struct Simulation {
     controlled: Vec<Controlled>,
     /// Replacements that are not created yet, with the last refusal of each.
     replacements: Vec<(Box<NewPod>, Option<Stuck>)>,
-    /// The scheduler's queue.
-    queue: Vec<Ref>,
+    queue: Queue,
     /// Pods in the queue for which no node is added.
     bystanders: BTreeSet<Ref>,
     /// Pods that have a node, and are not running yet.
     starting: Vec<Ref>,
     /// Replacements for pods that were not ready, which will not be either.
     unhealthy: BTreeSet<Ref>,
+    /// How many active pods of each Job have ended.
+    job_failures: BTreeMap<Ref, usize>,
     /// Makes pods' names unique.
     serial: usize,
 }
@@ -75,8 +81,10 @@ impl Simulation {
     }
 
     pub fn with(cluster: &Cluster, policy: Policy, supply: Option<&NodeSupply>) -> Self {
+        let mut cluster = cluster.clone();
+        cluster.changes = Changes::default();
         Self {
-            cluster: cluster.clone(),
+            cluster,
             policy,
             supply: supply.cloned(),
             added_nodes: AddedNodes::new(),
@@ -84,10 +92,11 @@ impl Simulation {
             fewest_choices: usize::MAX,
             controlled: Vec::new(),
             replacements: Vec::new(),
-            queue: Vec::new(),
+            queue: Queue::default(),
             bystanders: BTreeSet::new(),
             starting: Vec::new(),
             unhealthy: BTreeSet::new(),
+            job_failures: BTreeMap::new(),
             serial: 0,
         }
     }

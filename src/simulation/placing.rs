@@ -11,7 +11,7 @@ use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Claim, Object, Pod, Ref},
-    scheduler::{self, Filtered, Shape},
+    scheduler::{self, Filtered, NoPreemption, Shape},
     workloads::{self, NewPod},
 };
 
@@ -20,6 +20,19 @@ const SOME_NODE: &str = "a node";
 
 /// Pods that fit nowhere as the cluster stands, which spares their replicas the filters.
 pub(super) type Unschedulable = FxHashSet<Shape>;
+
+fn is_among(unschedulable: &Unschedulable, pod: &Pod) -> bool {
+    !unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum NotBound {
+    /// By a scheduling gate or by admission.
+    Held,
+    NoNode,
+    /// The scheduler waits for a pod that it would preempt.
+    VictimLingers,
+}
 
 /// Stores admitted claims, charges their quota, and gives a volume to each that does not wait for a pod.
 pub(super) fn create_claims(cluster: &mut Cluster, claims: &[Claim]) {
@@ -44,7 +57,7 @@ impl Simulation {
     pub fn enqueue<'a>(&mut self, pods: impl IntoIterator<Item = &'a Arc<Pod>>) {
         let pods = pods.into_iter();
         let pods = pods.sorted_by_key(|pod| (Reverse(pod.spec.priority()), pod.metadata.creation_timestamp));
-        self.queue.extend(pods.map(|pod| pod.metadata.reference()));
+        pods.for_each(|pod| self.queue.push(pod.metadata.reference()));
     }
 
     /// Like `enqueue`, for pods that compete for room, but that the question is not about.
@@ -91,34 +104,33 @@ impl Simulation {
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
             self.starting.push(name.clone());
-        } else if !self.bind(&pod, unschedulable) {
+        } else if is_among(unschedulable, &pod) {
             self.fewest_choices = 0;
             self.queue.push(name.clone());
+        } else if let Err(why) = self.schedule_new(&pod) {
+            self.fewest_choices = 0;
+            unschedulable.extend((why != NotBound::Held).then(|| Shape::of(&pod)));
         }
         Ok(name)
     }
 
-    /// Gives each pod in the queue one try.
-    pub fn schedule(&mut self) -> bool {
-        let (mut unschedulable, mut moved) = (Unschedulable::default(), false);
-        for name in std::mem::take(&mut self.queue) {
-            let Some(pod) = self.pod(&name).filter(|pod| !pod.is_bound()).cloned() else { continue };
-            if self.bind(&pod, &mut unschedulable) {
-                moved = true;
-            } else {
-                self.queue.push(name);
-            }
+    /// Tries a pod out of its turn in the queue.
+    pub(super) fn bind(&mut self, pod: &Pod, unschedulable: &mut Unschedulable) -> bool {
+        if is_among(unschedulable, pod) {
+            return false;
         }
-        moved
+        let result = self.try_bind(pod);
+        match result {
+            Ok(()) => self.queue.forget_attempts(),
+            Err(why) => unschedulable.extend((why != NotBound::Held).then(|| Shape::of(pod))),
+        }
+        result.is_ok()
     }
 
-    pub(super) fn bind(&mut self, pod: &Pod, unschedulable: &mut Unschedulable) -> bool {
+    pub(super) fn try_bind(&mut self, pod: &Pod) -> Result<(), NotBound> {
         let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.is_patient;
-        if is_gated
-            || (!unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod)))
-            || !binding_refusals(&self.cluster, pod).is_empty()
-        {
-            return false;
+        if is_gated || !binding_refusals(&self.cluster, pod).is_empty() {
+            return Err(NotBound::Held);
         }
         let claims = workloads::ephemeral_claims(&self.cluster, pod);
         create_claims(&mut self.cluster, &claims);
@@ -126,43 +138,44 @@ impl Simulation {
         if !self.cluster.coverage.sees_placement() && !self.policy.uses_visible_nodes {
             admission::charge_objects(&mut self.cluster, &device_claims, 1);
             self.cluster.put_pod(Pod { node: SOME_NODE.into(), ..pod.clone() });
-        } else if let Some(node) = self.choose_node(pod) {
+        } else {
+            let node = self.choose_node(pod)?;
             admission::charge_objects(&mut self.cluster, &device_claims, 1);
             scheduler::bind(&mut self.cluster, pod, node);
-        } else {
-            unschedulable.insert(Shape::of(pod));
-            return false;
         }
         self.starting.push(pod.metadata.reference());
-        true
+        Ok(())
     }
 
     /// Preempts if it must.
-    fn choose_node(&mut self, pod: &Pod) -> Option<NodeId> {
+    fn choose_node(&mut self, pod: &Pod) -> Result<NodeId, NotBound> {
         let feasible = Filtered::run(&self.cluster, pod).feasible;
         if self.policy.first_fit {
-            return feasible.first();
+            return feasible.first().ok_or(NotBound::NoNode);
         }
         if feasible.is_empty() {
-            let preemption = scheduler::preempt(&self.cluster, pod).ok()?;
+            let preemption = scheduler::preempt(&self.cluster, pod).map_err(|why| match why {
+                NoPreemption::Stuck(_) => NotBound::VictimLingers,
+                _ => NotBound::NoNode,
+            })?;
             preemption.victims.iter().for_each(|victim| self.end(&victim.pod, Ending::Preempted));
             self.fewest_choices = 0;
-            return Some(preemption.node);
+            return Ok(preemption.node);
         }
         self.fewest_choices = self.fewest_choices.min(feasible.len());
         let tied = scheduler::likely_nodes(&self.cluster, pod, &feasible);
         // The worst draw is a node whose kubelet rejects the pod.
         if rejection::names_system(pod) {
             let foreign = tied.filter(|node| rejection::wrong_system(self.cluster.node(node), pod).is_some());
-            if !foreign.is_empty() {
-                return foreign.first();
+            if let Some(node) = foreign.first() {
+                return Ok(node);
             }
         }
         // Next comes a node to which the pod's disk cannot be attached yet.
         let holder =
             self.cluster.disk_holder(pod).and_then(|(_, holder)| self.cluster.node_index.id(&holder.node));
         let apart = tied.clone().minus(&NodeSet::from_iter(holder));
-        self.policy.order.pick(pod, if apart.is_empty() { &tied } else { &apart })
+        self.policy.order.pick(pod, if apart.is_empty() { &tied } else { &apart }).ok_or(NotBound::NoNode)
     }
 
     /// Stands in for the kubelets.

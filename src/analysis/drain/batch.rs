@@ -54,7 +54,7 @@ impl<'a> Batch<'a> {
             self.needs.extend((!needs.is_empty()).then(|| (name.clone(), needs)));
             match stay {
                 None => due.push((name, pod.node.clone())),
-                Some(_) if self.simulation.ended.iter().any(|one| one.pod.is_same(pod)) => {}
+                Some(_) if self.has_ended(pod) => {}
                 Some(stay) => _ = self.remaining.insert(name, PodOutcome::Stays(stay)),
             }
         }
@@ -85,6 +85,12 @@ impl<'a> Batch<'a> {
                 return;
             }
         }
+    }
+
+    fn has_ended(&self, pod: &Arc<Pod>) -> bool {
+        let was = self.before.pods.get(&pod.metadata.namespace, &pod.metadata.name);
+        !was.is_some_and(|was| Arc::ptr_eq(was, pod))
+            && self.simulation.ended.iter().any(|one| one.pod.is_same(pod))
     }
 
     fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {

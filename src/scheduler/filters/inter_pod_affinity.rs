@@ -24,6 +24,11 @@ impl<'a> DomainCounts<'a> {
         Self { topology, counts }
     }
 
+    /// The nodes whose domain has any of the pods.
+    fn occupied(&self) -> NodeSet {
+        self.topology.labelled.sieve(|node| self.is_near(node, 0))
+    }
+
     /// Whether the node's domain has any of the pods, once `change` more are on the node.
     #[inline]
     fn is_near(&self, node: NodeId, change: i64) -> bool {
@@ -86,8 +91,8 @@ fn anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let topology = cluster.node_index.topology(&term.topology_key);
         let tally = DomainCounts::new(topology, cluster.selected_by(term, home));
         let selects = move |other: &Pod| cluster.term_matches(term, home, other);
-        checks.push(Check::asking(
-            &topology.labelled,
+        checks.push(Check::knowing(
+            tally.occupied(),
             move |node, delta| tally.is_near(node, delta.count(selects)),
             move |nodes| {
                 let holder = neighbour(topology, nodes, cluster.selected_by(term, home));
@@ -129,8 +134,8 @@ fn others_anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let topology = cluster.node_index.topology(key);
         let tally = DomainCounts::new(topology, holders.iter().copied().flatten());
         let terms = move |other: &Pod| repelling(subject, key, other).count() as i64;
-        checks.push(Check::asking(
-            &topology.labelled,
+        checks.push(Check::knowing(
+            tally.occupied(),
             move |node, delta| tally.is_near(node, delta.sum(terms)),
             move |nodes| {
                 let holder = neighbour(topology, nodes, holders.iter().copied().flatten());

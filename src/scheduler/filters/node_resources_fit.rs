@@ -2,7 +2,7 @@
 
 use super::{Check, Subject};
 use crate::{
-    cluster::{Counting, NodeSet, pod_total},
+    cluster::{Counting, NodeSet, pod_request, pod_total},
     model::{PODS, Pod, Text},
     scheduler::{Reason, Shortage, check::Delta},
 };
@@ -10,7 +10,7 @@ use crate::{
 static SLOT: Text = Text::new_inline(PODS);
 
 fn request(pod: &Pod, resource: &str) -> i64 {
-    if resource == PODS { 1 } else { pod_total(pod, Counting::Requests).units(resource) }
+    if resource == PODS { 1 } else { pod_request(pod, resource) }
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
@@ -20,6 +20,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     for (resource, wanted) in [(&SLOT, 1)].into_iter().chain(wanted) {
         let allocatable = cluster.node_index.allocatable(resource);
         let (free, name) = (cluster.free(resource), resource.clone());
+        let short = cluster.all_nodes().sieve(|node| free(node) < wanted);
         let free_with = move |node, delta: Delta| free(node) - delta.sum(|other| request(other, &name));
         let reason = |too_small: bool| {
             let (free_with, resource) = (free_with.clone(), resource.clone());
@@ -40,8 +41,8 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
                 })
             }
         };
-        let too_small = cluster.all_nodes().filter(|node| allocatable.at(node) < wanted);
-        let large_enough = cluster.all_nodes().clone().minus(&too_small);
+        let too_small = short.filter(|node| allocatable.at(node) < wanted);
+        let too_full = short.minus(&too_small);
         // Where a node does not advertise it, a class's devices can stand in.
         let too_small = match cluster.device_class_for(resource) {
             Some(_) => too_small.filter(|node| allocatable.at(node) > 0),
@@ -51,6 +52,6 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let crowded = reason(false);
         let rejects =
             move |node, delta: Delta| wanted > free_with(node, delta) && wanted <= allocatable.at(node);
-        checks.push(Check::asking(&large_enough, rejects, crowded));
+        checks.push(Check::knowing(too_full, rejects, crowded));
     }
 }

@@ -78,6 +78,9 @@ impl<'a> Limit<'a> {
                 domains += 1;
                 let entry = (spread.counts[domain], domain);
                 emptiest = [entry.min(emptiest[0]), entry.max(emptiest[0]).min(emptiest[1])];
+                if domains == seen.len() {
+                    break;
+                }
             }
         }
         let allowed = i64::from(spread.constraint.max_skew) - i64::from(spread.selects(spread.subject.pod));
@@ -86,6 +89,13 @@ impl<'a> Limit<'a> {
 
     fn has_too_few_domains(&self) -> bool {
         (self.domains as i64) < self.spread.constraint.min_domains.unwrap_or(1).into()
+    }
+
+    fn rejected(&self) -> NodeSet {
+        let Spread { topology, counts, .. } = &self.spread;
+        let minimum = if self.has_too_few_domains() { 0 } else { self.emptiest[0].0 };
+        let is_ahead = |domain: usize| counts[domain] - minimum > self.allowed;
+        topology.labelled.sieve(|node| topology.domain(node).is_some_and(is_ahead))
     }
 
     #[inline]
@@ -141,8 +151,8 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let unlabelled = cluster.all_nodes().clone().minus(labelled(constraint));
         checks.push(Check::rejecting(unlabelled, move |_| Reason::SpreadLabel { constraint: index }));
         let limit = Rc::new(Limit::new(Spread::count(subject, constraint, &with_every_key)));
-        let told = limit.clone();
+        let (told, rejected) = (limit.clone(), limit.rejected());
         let rejects = move |node, delta: Delta| limit.rejects(node, delta);
-        checks.push(Check::asking(labelled(constraint), rejects, move |nodes| told.reason(index, nodes)));
+        checks.push(Check::knowing(rejected, rejects, move |nodes| told.reason(index, nodes)));
     }
 }

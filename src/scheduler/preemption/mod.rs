@@ -1,11 +1,13 @@
 //! DefaultPreemption: which pods of lower priority the scheduler would delete to make room.
 
+mod room;
 #[cfg(test)]
 mod tests;
 
 use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
+pub(super) use room::Room;
 
 use super::Filtered;
 use crate::{
@@ -48,12 +50,16 @@ pub enum NoPreemption {
     Stuck(Arc<Pod>),
 }
 
+pub(super) fn may_preempt(pod: &Pod) -> bool {
+    pod.spec.preemption_policy != "Never"
+}
+
 /// What the scheduler would do for a pod that fits nowhere.
 pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption> {
     if cluster.pod_index.lowest_priority().is_none_or(|lowest| lowest >= pod.spec.priority()) {
         return Err(NoPreemption::NoneLower);
     }
-    if pod.spec.preemption_policy == "Never" {
+    if !may_preempt(pod) {
         return Err(NoPreemption::Never);
     }
     let search = Search { cluster, pod, filtered: Filtered::run(cluster, pod) };
@@ -62,6 +68,15 @@ pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption>
         Some(victim) => Err(NoPreemption::Stuck(victim.pod.clone())),
         None => Ok(chosen),
     }
+}
+
+/// The scheduler's criteria for a node, in order: budgets broken, the highest priority among the victims, the sum
+/// of their priorities, their number, and how long the most important has run. The lowest wins.
+type Harm = (usize, i32, i64, usize, Reverse<Timestamp>);
+
+/// Shifted to be positive, so that more victims never look cheaper.
+fn weight(pod: &Pod) -> i64 {
+    i64::from(pod.spec.priority()) + (1 << 31)
 }
 
 struct Search<'a> {
@@ -79,13 +94,14 @@ impl Search<'_> {
     fn outranked_on(&self, node: NodeId) -> Vec<Arc<Pod>> {
         let lower =
             self.cluster.pods_on(node).filter(|other| other.spec.priority() < self.pod.spec.priority());
-        lower.cloned().sorted_by_key(|other| self.importance(other)).collect()
+        lower.cloned().collect()
     }
 
     fn under_way(&self) -> Option<Preemption> {
         let node = self.cluster.node_index.id(&self.pod.status.nominated_node_name)?;
         let mut leaving = self.outranked_on(node);
         leaving.retain(|other| other.metadata.is_terminating());
+        leaving.sort_by_key(|other| self.importance(other));
         let suffices = self.filtered.curable().contains(node) && self.filtered.fits_without(node, &leaving);
         let victims = leaving.into_iter().map(|pod| Victim { pod, breaks: None }).collect_vec();
         (suffices && !victims.is_empty()).then_some(Preemption { node, victims, under_way: true })
@@ -95,28 +111,36 @@ impl Search<'_> {
         let nodes = self.filtered.curable();
         let enough = MIN_CANDIDATES.max(nodes.len() / 10);
         let mut failure = if nodes.is_empty() { NoPreemption::NotHelpful } else { NoPreemption::NoVictims };
-        let (mut candidates, mut spares_budgets) = (Vec::new(), false);
+        let has_room = Room::needed_by(self.pod).may_be_on(self.cluster);
+        let (mut best, mut candidates) = (None::<(Harm, Preemption)>, 0);
         for node in nodes.iter() {
-            let lower = self.outranked_on(node);
-            if lower.is_empty() {
+            if matches!(failure, NoPreemption::NotEnough) && !has_room(node) {
                 continue;
             }
+            let mut lower = self.outranked_on(node);
+            let Some(least) = lower.iter().map(|pod| self.least_harm(pod)).min() else { continue };
             failure = NoPreemption::NotEnough;
-            let Some(victims) = self.victims(node, lower) else { continue };
-            spares_budgets |= victims.iter().all(|victim| victim.breaks.is_none());
-            candidates.push(Preemption { node, victims, under_way: false });
-            if spares_budgets && candidates.len() >= enough {
+            if !self.filtered.fits_without(node, &lower) {
+                continue;
+            }
+            if best.as_ref().is_none_or(|(harm, _)| least < *harm) {
+                lower.sort_by_key(|other| self.importance(other));
+                let Some(victims) = self.victims(node, lower) else { continue };
+                let harm = self.harm(&victims);
+                if best.as_ref().is_none_or(|(known, _)| harm < *known) {
+                    best = Some((harm, Preemption { node, victims, under_way: false }));
+                }
+            }
+            candidates += 1;
+            if candidates >= enough && best.as_ref().is_some_and(|((broken, ..), _)| *broken == 0) {
                 break;
             }
         }
-        candidates.into_iter().min_by_key(|candidate| self.harm(&candidate.victims)).ok_or(failure)
+        best.map(|(_, preemption)| preemption).ok_or(failure)
     }
 
     /// Takes all of `lower` off the node, then puts back each that leaves room, those under a spent budget first.
     fn victims(&self, node: NodeId, lower: Vec<Arc<Pod>>) -> Option<Vec<Victim>> {
-        if !self.filtered.fits_without(node, &lower) {
-            return None;
-        }
         let mut threatened = self.with_budgets(&lower);
         threatened.sort_by_key(|victim| victim.breaks.is_none());
         let (mut removed, is_cured) = (lower, self.filtered.cure(node));
@@ -134,13 +158,11 @@ impl Search<'_> {
     fn with_budgets(&self, pods: &[Arc<Pod>]) -> Vec<Victim> {
         let mut used = Vec::<&Arc<Budget>>::new();
         let victims = pods.iter().map(|pod| {
-            let Meta { namespace, name, labels, .. } = &pod.metadata;
+            let Meta { name, labels, .. } = &pod.metadata;
             // Unlike an eviction, preemption takes an empty selector to match nothing.
-            let selects = |selector: &LabelSelector| {
-                !selector.is_empty() && !labels.is_empty() && selector.matches(labels)
-            };
+            let selects = |selector: &LabelSelector| !selector.is_empty() && !labels.is_empty();
             let mut breaks = None;
-            for budget in self.cluster.budgets.within(namespace) {
+            for budget in self.cluster.budget_index.selecting(pod) {
                 if budget.spec.selector.as_ref().is_some_and(selects)
                     && !budget.status.disrupted_pods.has(name)
                 {
@@ -156,11 +178,15 @@ impl Search<'_> {
         victims.collect()
     }
 
-    /// The scheduler's criteria for a node, in order. The lowest wins.
-    fn harm(&self, victims: &[Victim]) -> impl Ord + use<> {
+    /// No choice of victims whose most important is this pod does less harm.
+    fn least_harm(&self, pod: &Pod) -> Harm {
+        let (Reverse(priority), started) = self.importance(pod);
+        (0, priority, weight(pod), 1, Reverse(started))
+    }
+
+    fn harm(&self, victims: &[Victim]) -> Harm {
         let broken = victims.iter().filter(|victim| victim.breaks.is_some()).count();
-        // Shifted to be positive, so that more victims never look cheaper.
-        let sum: i64 = victims.iter().map(|victim| i64::from(victim.pod.spec.priority()) + (1 << 31)).sum();
+        let sum = victims.iter().map(|victim| weight(&victim.pod)).sum();
         let (Reverse(highest), started) = self.importance(&victims[0].pod);
         (broken, highest, sum, victims.len(), Reverse(started))
     }

@@ -1,0 +1,52 @@
+//! PodDisruptionBudgets by a label that their selector requires.
+
+use std::{hash::BuildHasher, sync::Arc};
+
+use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
+
+use super::multimap::Multimap;
+use crate::model::{Budget, Pod, Text};
+
+#[derive(Clone, Default)]
+pub struct BudgetIndex(Multimap<u64, Arc<Budget>>);
+
+/// A hash spares each look-up three copies. What it finds is checked against the selector anyway.
+fn key(namespace: &Text, label: Option<(&Text, &Text)>) -> u64 {
+    FxBuildHasher.hash_one((namespace, label))
+}
+
+/// Each list of keys is enough to find the budget from any pod that it selects.
+fn choices(budget: &Budget) -> Vec<Vec<u64>> {
+    let namespace = &budget.metadata.namespace;
+    let required = budget.spec.selector.iter().flat_map(|selector| selector.required_labels());
+    let lists = required
+        .map(|(label, values)| values.iter().map(|value| key(namespace, Some((label, value)))).collect_vec())
+        .collect_vec();
+    if lists.is_empty() { vec![vec![key(namespace, None)]] } else { lists }
+}
+
+impl BudgetIndex {
+    pub(super) fn add(&mut self, budget: &Arc<Budget>) {
+        let crowd = |keys: &Vec<u64>| keys.iter().map(|key| self.0.get(key).len()).sum::<usize>();
+        for key in choices(budget).into_iter().min_by_key(crowd).unwrap_or_default() {
+            self.0.push(key, budget.clone());
+        }
+    }
+
+    pub(super) fn remove(&mut self, budget: &Arc<Budget>) {
+        for key in choices(budget).into_iter().flatten() {
+            self.0.remove(&key, |other| Arc::ptr_eq(other, budget));
+        }
+    }
+
+    /// By name.
+    pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+        let labels = pod.metadata.labels.iter().map(Some).chain([None]);
+        let near = labels.flat_map(|label| self.0.get(&key(&pod.metadata.namespace, label)));
+        let mut budgets = near.filter(|budget| budget.selects(pod)).collect_vec();
+        budgets.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        budgets.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        budgets
+    }
+}
