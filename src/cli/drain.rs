@@ -11,9 +11,10 @@ use crate::{
     cluster::spelling,
     error::{Error, Result},
     findings::Gate,
+    model::parse_duration,
     model::{Effect, LabelSelector, Taint, Text},
     report::{Mode, Shell, View},
-    source::{SourceOptions, parse_duration},
+    source::SourceOptions,
 };
 
 pub const EXAMPLES: &str = "\

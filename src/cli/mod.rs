@@ -127,6 +127,9 @@ struct CommonFlags {
     /// Count on an autoscaler: a shortage that more nodes would cure is only a warning
     #[arg(long, global = true, help_heading = SOURCE)]
     autoscaled: bool,
+    /// What Karpenter may launch: a JSON or YAML list, or the output of `aws ec2 describe-instance-types` [default: the types seen in the cluster]
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "FILE")]
+    instance_types: Option<PathBuf>,
     /// Send no dry run to the API server
     #[arg(long, global = true, help_heading = SOURCE)]
     reads_only: bool,

@@ -98,6 +98,7 @@ fn own_flags(flags: &CommonFlags) -> Vec<String> {
     (flags.snapshot.iter().map(|file| format!("--snapshot={}", file.display())))
         .chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned()))
         .chain(flags.add_node.iter().map(|added| format!("--add-node={}={}", added.like, added.count)))
+        .chain(flags.instance_types.iter().map(|file| format!("--instance-types={}", file.display())))
         .chain(flags.kubernetes_version.map(|version| format!("--kubernetes-version={version}")))
         .collect()
 }
@@ -117,7 +118,13 @@ fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<Source
         (false, false) => Location::Files(flags.snapshot.clone()),
         (false, true) => Location::Live(Box::new(connection)),
     };
-    Ok(SourceOptions { location, namespace, version: flags.kubernetes_version, digests: false })
+    Ok(SourceOptions {
+        location,
+        namespace,
+        version: flags.kubernetes_version,
+        digests: false,
+        instance_types: flags.instance_types.clone(),
+    })
 }
 
 fn explain(

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::{Event, Pod};
+use crate::model::{AUTOSCALER_STATUS, Event, NODE_POOL, Pod};
 
 /// Both autoscalers give up on a node that has not registered after this long.
-const PROVISIONING_SECONDS: i64 = 15 * 60;
+pub const PROVISIONING_SECONDS: i64 = 15 * 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Autoscaler {
     ClusterAutoscaler,
@@ -50,16 +51,21 @@ fn announced(event: &Event) -> Option<(Autoscaler, Option<Scaling>)> {
 
 impl Cluster {
     pub fn autoscaler(&self) -> Option<Autoscaler> {
-        let has_status = self.config_maps.iter().any(|map| map.metadata.name == "cluster-autoscaler-status");
+        self.autoscalers().next()
+    }
+
+    /// A cluster that is moving from one to the other has both.
+    pub fn autoscalers(&self) -> impl Iterator<Item = Autoscaler> {
+        let mut homes = self.config_maps.namespaces();
+        let has_status = homes.any(|home| self.config_maps.get(home, AUTOSCALER_STATUS).is_some());
         let has_tainted = (self.node_index.taints())
             .any(|(taint, nodes)| taint.key.ends_with("ClusterAutoscaler") && !nodes.is_empty());
-        if !self.node_index.topology("karpenter.sh/nodepool").labelled.is_empty() {
-            Some(Autoscaler::Karpenter)
-        } else if has_status || has_tainted {
-            Some(Autoscaler::ClusterAutoscaler)
-        } else {
-            self.events.iter().find_map(|event| Some(announced(event)?.0))
-        }
+        let has_pools =
+            !self.node_pools.is_empty() || !self.node_index.topology(NODE_POOL).labelled.is_empty();
+        let signs =
+            [(Autoscaler::Karpenter, has_pools), (Autoscaler::ClusterAutoscaler, has_status || has_tainted)];
+        let seen = signs.into_iter().filter_map(|(by, is_seen)| is_seen.then_some(by));
+        seen.chain(self.events.iter().filter_map(|event| Some(announced(event)?.0))).unique()
     }
 
     /// None once the pod has a node.

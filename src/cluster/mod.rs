@@ -12,6 +12,7 @@ mod documents;
 mod images;
 mod multimap;
 mod namespaces;
+mod node_groups;
 mod node_index;
 mod node_names;
 mod node_set;
@@ -25,24 +26,25 @@ mod version;
 
 use std::{ops::Deref, sync::Arc};
 
-pub use autoscaler::{Autoscaler, Decision, Scaling};
+pub use autoscaler::{Autoscaler, Decision, PROVISIONING_SECONDS, Scaling};
 use budgets::BudgetIndex;
 pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 use multimap::{Multimap, SharedMap};
+pub use node_groups::{AutoscalerStatus, NodeGroup};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
 pub use owners::SIMULATED_REVISION;
 pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
 pub use rejections::Rejections;
-pub use requests::{Counting, container_total, pod_request, pod_total};
+pub use requests::{Amounts, Counting, container_total, pod_request, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
 
 use crate::model::{
-    Event, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod, PodAffinityTerm, Ref,
-    Service, Text, Timestamp,
+    Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod,
+    PodAffinityTerm, Ref, Service, Text, Timestamp,
 };
 
 pub const OVERDUE_SECONDS: i64 = 30;
@@ -67,6 +69,8 @@ pub struct Cluster {
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
     /// Whether the PodNodeSelector plugin is known to be on.
     pub applies_namespace_selectors: bool,
+    /// All that an autoscaler may launch, where the user has listed it.
+    pub instance_types: Option<Arc<[InstanceType]>>,
     pub documents: Arc<Documents>,
     pub coverage: Arc<Coverage>,
     pub version: Version,
@@ -102,6 +106,7 @@ impl Cluster {
             samples: SharedMap::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
+            instance_types: None,
             documents: Arc::default(),
             coverage: Arc::new(coverage),
             version,

@@ -27,10 +27,7 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     };
     let Some((scope, node)) = question else { return Ok(Outcome::Clear) };
     let cluster = explain::with_next_runs(cluster, &scope);
-    let mut found = explain::explain(&cluster, &scope);
-    if request.what_if.autoscaled {
-        found.count_on_autoscaler();
-    }
+    let mut found = explain::explain(&cluster, &scope, request.what_if.autoscaled);
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();

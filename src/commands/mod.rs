@@ -55,7 +55,7 @@ fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
         let backends = needs::webhook_backends(source.objects());
         fetch(source, backends)?;
     }
-    if whole.contains(&Kind::Node) { source.require_autoscaler_status() } else { Ok(()) }
+    if whole.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
 }
 
 /// An answer that the server failed to give might have been a block. One that permissions withhold is

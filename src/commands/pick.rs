@@ -15,7 +15,7 @@ pub fn narrow(
     scope: Scope,
     node: Option<NodeId>,
 ) -> Result<Option<(Scope, Option<NodeId>)>> {
-    let found = explain::explain(cluster, &scope);
+    let found = explain::explain(cluster, &scope, false);
     let report = Explained {
         width: usize::MAX,
         cluster,

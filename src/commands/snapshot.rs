@@ -9,16 +9,18 @@ use crate::{
     cli::SnapshotRequest,
     cluster::{KindCoverage, UnreadReason},
     error::{Error, Result, warn},
-    model::Kind,
+    model::{Kind, NODE_POOL},
     report::not_checked::failed_lists,
     source::{ListScope, Source, save},
 };
 
 pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    source.require(ListScope::Cluster.of(Kind::ALL.iter().copied()))?;
+    source.require(
+        ListScope::Cluster.of(Kind::ALL.iter().copied().filter(|kind| !Kind::KARPENTER.contains(kind))),
+    )?;
     source.require_policies()?;
-    source.require_autoscaler_status()?;
+    source.require_autoscalers()?;
     if source.api().is_some() {
         lookup::readable(&source, Kind::Pod, &ListScope::Namespace(source.namespace().clone()))?;
     }
@@ -33,8 +35,14 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
         })?,
     }
 
+    // RBAC refuses even a kind that the server does not have.
+    let has_karpenter = source.objects().nodes.iter().any(|node| node.metadata.labels.has(NODE_POOL));
     let forbidden = |kind: &&Kind| {
-        matches!(source.coverage().reach(**kind), KindCoverage::Only { gap: UnreadReason::Forbidden, .. })
+        (has_karpenter || **kind != Kind::NodePool)
+            && matches!(
+                source.coverage().reach(**kind),
+                KindCoverage::Only { gap: UnreadReason::Forbidden, .. }
+            )
     };
     let partial = Kind::ALL.iter().filter(forbidden).map(|kind| kind.resource()).join(", ");
     if !partial.is_empty() {

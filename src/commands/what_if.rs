@@ -1,7 +1,5 @@
 //! The cluster that a question is asked of: the one that was read, and the nodes of `--add-node`.
 
-use std::collections::BTreeMap;
-
 use super::lookup;
 use crate::{
     cli::WhatIf,
@@ -9,27 +7,27 @@ use crate::{
     error::Result,
     model::Kind,
     report::WhatIfSummary,
-    simulation::NodeTemplate,
+    simulation::{AddedNodes, NodeTemplate},
     source::{ListScope, Source},
 };
 
 /// Call it once all else has been read. The second value goes into the report.
 pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIfSummary)> {
-    let mut counts = BTreeMap::new();
+    let mut counts = AddedNodes::new();
     if !what_if.add_nodes.is_empty() {
         source.require(ListScope::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
         lookup::require_nodes(source)?;
     }
     let real = source.cluster();
     for added in &what_if.add_nodes {
-        *counts.entry(lookup::node(&real, &added.like)?).or_default() += added.count;
+        *counts.entry(NodeTemplate::of(&real, lookup::node(&real, &added.like)?)).or_default() += added.count;
     }
     let mut cluster = real.clone();
-    for (&like, &count) in &counts {
-        for node in NodeTemplate::of(&real, like).add_to(&mut cluster, count) {
+    for (template, &count) in &counts {
+        for node in template.add_to(&mut cluster, count) {
             cluster.pretended.insert(node);
         }
     }
-    let pretended = WhatIfSummary::new(&real, &Vec::from_iter(counts), what_if.autoscaled);
+    let pretended = WhatIfSummary::new(&real, &counts, what_if.autoscaled);
     Ok((cluster, pretended))
 }

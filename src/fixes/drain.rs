@@ -86,7 +86,8 @@ impl Question<'_> {
         let cluster = self.cluster;
         let needed =
             found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
-        let needed = needed.filter(|(like, _)| cluster.all_nodes().contains(*like)).copied().collect_vec();
+        let needed = needed.filter_map(|(template, count)| Some((template.like?, *count)));
+        let needed = needed.filter(|(like, _)| cluster.all_nodes().contains(*like)).collect_vec();
         let stranded = found.results().filter_map(|one| match &one.outcome {
             PodOutcome::Pending(stuck) => Some(stuck),
             _ => None,

@@ -6,8 +6,8 @@ use crate::{
     admission::{Side, pod_security::Setting},
     model::{
         Container, InclusionPolicy, Map, NodeSelectorTerm, Operator, POD_TEMPLATE_HASH, PodSpec,
-        PreferredNodeTerm, PreferredPodTerm, Present, Profile, Quantity, Requirement, SpreadConstraint,
-        Taint, Text, Toleration, TolerationOperator, Volume, WhenUnsatisfiable,
+        PreferredNodeTerm, PreferredPodTerm, Profile, Quantity, Requirement, SpreadConstraint, Taint, Text,
+        Toleration, TolerationOperator, Volume, WhenUnsatisfiable,
     },
 };
 
@@ -141,7 +141,7 @@ impl SpecEdit {
                     volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == *claim)
                 };
                 for volume in spec.volumes.iter_mut().filter(names_it) {
-                    (volume.persistent_volume_claim, volume.empty_dir) = (None, Some(Present {}));
+                    (volume.persistent_volume_claim, volume.empty_dir) = (None, Some(Box::default()));
                 }
             }
             Self::Secure(settings) => settings.iter().for_each(|setting| secure(spec, *setting)),

@@ -2,15 +2,16 @@
 
 use std::{any::TypeId, sync::Arc};
 
-use k8s_openapi::{NamespaceResourceScope, Resource, api};
+use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AdmissionPolicy, Budget, Claim, CsiDriver, CsiNode, DeviceClass, Event, HorizontalPodAutoscaler,
-    LimitRange, Meta, Named, Node, PersistentVolume, Pod, PolicyBinding, PriorityClass, Ref, ResourceClaim,
-    ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service, StorageCapacity,
-    StorageClass, Table, Text, VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
+    AdmissionPolicy, Budget, Claim, ConfigMap, CsiDriver, CsiNode, DeviceClass, Event,
+    HorizontalPodAutoscaler, LimitRange, Meta, Named, Node, NodeClaim, NodeClass, NodePool, PersistentVolume,
+    Pod, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
+    ResourceSlice, RuntimeClass, Service, StorageCapacity, StorageClass, Table, Text, VolumeAttachment,
+    WebhookConfiguration, Workload, drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -62,7 +63,7 @@ macro_rules! kinds {
 
             fn names(self) -> Names {
                 match self {
-                    $(Kind::$kind => names::<api::$group::$version::$kind>(),)+
+                    $(Kind::$kind => names::<super::api::$group::$version::$kind>(),)+
                 }
             }
 
@@ -137,7 +138,7 @@ kinds! {
     core::v1::Namespace => namespaces: Named,
     core::v1::Service => services: Service,
     core::v1::ServiceAccount => service_accounts: Named,
-    core::v1::ConfigMap => config_maps: Named,
+    core::v1::ConfigMap => config_maps: ConfigMap,
     core::v1::ResourceQuota => quotas: ResourceQuota,
     core::v1::LimitRange => limit_ranges: LimitRange,
     core::v1::PersistentVolumeClaim => claims: Claim,
@@ -161,6 +162,11 @@ kinds! {
     scheduling::v1::PriorityClass => priority_classes: PriorityClass,
     node::v1::RuntimeClass => runtime_classes: RuntimeClass,
     autoscaling::v2::HorizontalPodAutoscaler => pod_autoscalers: HorizontalPodAutoscaler,
+    karpenter::v1::NodePool => node_pools: NodePool,
+    karpenter::v1::NodeClaim => node_claims: NodeClaim,
+    karpenter_aws::v1::EC2NodeClass => ec2_node_classes: NodeClass,
+    karpenter_azure::v1beta1::AKSNodeClass => aks_node_classes: NodeClass,
+    eks::v1::NodeClass => auto_mode_node_classes: NodeClass,
 }
 
 /// The JSON value at the start of `json`, and how many bytes it took.
@@ -186,6 +192,10 @@ impl Kind {
         Kind::CronJob,
         Kind::ReplicationController,
     ];
+
+    /// Custom resources, which most clusters do not serve.
+    pub const KARPENTER: [Kind; 5] =
+        [Kind::NodePool, Kind::NodeClaim, Kind::EC2NodeClass, Kind::AKSNodeClass, Kind::NodeClass];
 
     /// The group must match too: operators define their own `Service`, `Node` and `StatefulSet`.
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {

@@ -26,6 +26,8 @@ pub mod annotation {
         DELETION_COST = "controller.kubernetes.io/pod-deletion-cost",
         NAMESPACE_NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector",
         SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        SAFE_TO_EVICT_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
+        DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod",
         SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled",
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
         HELM_RELEASE = "meta.helm.sh/release-name",

@@ -62,8 +62,13 @@ macro_rules! open_enum {
 }
 
 mod admission;
+mod api;
+mod config_map;
 mod device;
+mod duration;
 mod event;
+mod instance_type;
+mod karpenter;
 mod kind;
 mod map;
 mod meta;
@@ -72,6 +77,7 @@ mod pod;
 mod pod_spec;
 mod policy;
 mod quantity;
+mod schedule;
 mod security;
 mod selector;
 mod service;
@@ -82,8 +88,12 @@ mod webhook;
 mod workload;
 
 pub use admission::*;
+pub use config_map::*;
 pub use device::*;
+pub use duration::*;
 pub use event::*;
+pub use instance_type::*;
+pub use karpenter::*;
 pub use kind::*;
 pub use map::*;
 pub use meta::*;
@@ -92,6 +102,7 @@ pub use pod::*;
 pub use pod_spec::*;
 pub use policy::*;
 pub use quantity::*;
+pub use schedule::*;
 pub use security::*;
 pub use selector::*;
 pub use service::*;

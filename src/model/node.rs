@@ -7,6 +7,7 @@ use super::{Condition, Meta, ResourceList, Text};
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 
@@ -54,6 +55,8 @@ api_structs! {
     pub struct NodeSpec {
         pub unschedulable: bool,
         pub taints: Vec<Taint>,
+#[serde(rename = "providerID")]
+        pub provider_id: Text,
     }
 
     #[derive(PartialOrd, Ord)]
@@ -98,6 +101,11 @@ impl Node {
     pub fn taint(&mut self, taint: Taint) {
         self.spec.taints.retain(|own| (&own.key, &own.effect) != (&taint.key, &taint.effect));
         self.spec.taints.push(taint);
+    }
+
+    /// What it can allocate stands in where a hand-written node states no capacity.
+    pub fn capacity(&self) -> &ResourceList {
+        if self.status.capacity.is_empty() { &self.status.allocatable } else { &self.status.capacity }
     }
 
     pub fn is_control_plane(&self) -> bool {

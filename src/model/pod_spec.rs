@@ -155,7 +155,7 @@ api_structs! {
         pub name: Text,
         pub persistent_volume_claim: Option<ClaimSource>,
         pub ephemeral: Option<Box<EphemeralSource>>,
-        pub empty_dir: Option<Present>,
+        pub empty_dir: Option<Box<EmptyDir>>,
         pub aws_elastic_block_store: Option<Box<Disk>>,
         pub gce_persistent_disk: Option<Box<Disk>>,
         pub azure_disk: Option<Box<Disk>>,
@@ -178,6 +178,10 @@ api_structs! {
         #[serde(rename = "scaleIO")]
         pub scale_io: Option<Present>,
         pub storageos: Option<Present>,
+    }
+
+    pub struct EmptyDir {
+        pub medium: Text,
     }
 
     pub struct ClaimSource {

@@ -47,6 +47,8 @@ api_structs! {
         pub storage_class_name: Text,
         pub volume_attributes_class_name: Text,
         pub volume_mode: Text,
+        pub local: Option<super::Present>,
+        pub host_path: Option<super::Present>,
         pub csi: Option<Attachment>,
         pub aws_elastic_block_store: Option<Box<Disk>>,
         pub gce_persistent_disk: Option<Box<Disk>>,

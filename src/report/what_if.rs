@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::words::{MoreNodes, more_nodes};
-use crate::cluster::{Cluster, NodeId};
+use crate::{cluster::Cluster, simulation::AddedNodes};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,7 +15,7 @@ pub struct WhatIfSummary {
 }
 
 impl WhatIfSummary {
-    pub fn new(cluster: &Cluster, added: &[(NodeId, usize)], autoscaled: bool) -> Self {
+    pub fn new(cluster: &Cluster, added: &AddedNodes, autoscaled: bool) -> Self {
         let sentence = (!added.is_empty())
             .then(|| format!("Pretending that the cluster has {}.", more_nodes(cluster, added)));
         Self { added_nodes: MoreNodes::list(cluster, added), autoscaled, sentence }

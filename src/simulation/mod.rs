@@ -3,6 +3,7 @@
 //! Only this module creates, binds, starts and ends pods. Every question and every fix runs on it.
 
 mod apply;
+mod autoscalers;
 mod controllers;
 mod ending;
 mod kubelet;
@@ -19,6 +20,10 @@ use std::{
 };
 
 pub use apply::{AppliedWorkload, Input};
+pub use autoscalers::{
+    Autoscalers, DomainRuleKind, Doubt, Keeps, NoNode, PoolBlock, Removal, RemovalVerdict, ScaleUp,
+    ScaleUpVerdict, Trial, Values,
+};
 use controllers::Controlled;
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Cause, Waiting, waiting};

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason, Version},
     error::{Error, Result},
-    model::{Kind, Object, Text},
+    model::{AUTOSCALER_STATUS, Kind, Object, Text},
 };
 
 impl From<ApiError> for Error {
@@ -36,6 +36,7 @@ pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
 pub struct Live {
     pub api: Api,
     pub has_read_params: bool,
+    pub has_read_status: bool,
     digests: bool,
     shared: Mutex<Shared>,
     unread: FxHashSet<(Kind, ListScope)>,
@@ -47,6 +48,7 @@ impl Live {
         Ok(Self {
             api,
             has_read_params: false,
+            has_read_status: false,
             digests,
             shared: Mutex::default(),
             unread: FxHashSet::default(),
@@ -89,7 +91,10 @@ impl Live {
                 }
             };
             for object in list {
-                objects.insert(object);
+                // cluster-autoscaler's status may have been read whole already.
+                if kind != Kind::ConfigMap || objects.find(&object.metadata().reference()).is_none() {
+                    objects.insert(object);
+                }
             }
             let reach = match (coverage.reach(kind).clone(), scope) {
                 (KindCoverage::Only { mut namespaces, gap }, ListScope::Namespace(namespace)) => {
@@ -106,6 +111,9 @@ impl Live {
 
     /// Whether discovery says that the server has no such kind. A 404 alone may come from a proxy.
     fn is_absent(&self, kind: Kind) -> bool {
+        if Kind::KARPENTER.contains(&kind) {
+            return true;
+        }
         let version = kind.api_version();
         match self.api.discover([version]).has_resource(version, kind.plural()) {
             Ok(is_served) => !is_served && !matches!(kind, Kind::Pod | Kind::Node),
@@ -115,7 +123,7 @@ impl Live {
         }
     }
 
-    /// The metadata of the objects with this name, or why they were not read.
+    /// The objects with this name, or why they were not read. Only cluster-autoscaler's status is read whole.
     pub fn named(
         &self,
         kind: Kind,
@@ -125,7 +133,7 @@ impl Live {
         let request = ListRequest {
             path: collection_path(kind, namespace),
             field_selector: Some(format!("metadata.name={name}")),
-            metadata_only: true,
+            metadata_only: name != AUTOSCALER_STATUS,
             ..ListRequest::default()
         };
         match self.api.list(&[request], |_, page| self.decode(kind, page)).remove(0) {

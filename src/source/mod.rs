@@ -1,8 +1,10 @@
 //! Where a cluster comes from: a live API server, files, or the built-in demo. All cluster I/O is here.
 
 mod api;
+mod aws_instance_types;
 mod digest;
 mod file;
+mod instance_types;
 mod json;
 mod live;
 mod manifests;
@@ -16,11 +18,9 @@ mod share;
 mod tests;
 mod window;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-pub use api::{
-    Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served, parse_duration,
-};
+pub use api::{Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served};
 pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;
@@ -30,7 +30,7 @@ pub use schema_location::SchemaLocations;
 use crate::{
     cluster::{Behaviour, Cluster, Coverage, Documents, UnreadReason, Version},
     error::Result,
-    model::{Kind, Objects, Text, Timestamp},
+    model::{AUTOSCALER_STATUS, InstanceType, Kind, Objects, Text, Timestamp},
 };
 
 pub enum Location {
@@ -45,6 +45,7 @@ pub struct SourceOptions {
     pub version: Option<Version>,
     /// Whether each workload gets a digest of its whole pod template, which is slow.
     pub digests: bool,
+    pub instance_types: Option<PathBuf>,
 }
 
 /// Where objects of a kind are wanted from.
@@ -87,6 +88,7 @@ pub struct Source {
     namespace: Text,
     /// The contents with their indexes, until more is read.
     indexed: Option<Cluster>,
+    instance_types: Option<Arc<[InstanceType]>>,
 }
 
 impl Drop for Source {
@@ -98,6 +100,7 @@ impl Drop for Source {
 
 impl Source {
     pub fn open(options: &SourceOptions) -> Result<Self> {
+        let instance_types = options.instance_types.as_deref().map(instance_types::read).transpose()?;
         let from_files = |inputs: Vec<file::Input>| -> Result<_> {
             let backend = Backend::Files(file::names(&inputs));
             let namespace = options.namespace.clone().unwrap_or("default".into());
@@ -117,7 +120,7 @@ impl Source {
             }
         };
         contents.version = options.version.or(contents.version);
-        Ok(Self { backend, contents, namespace, indexed: None })
+        Ok(Self { backend, contents, namespace, indexed: None, instance_types })
     }
 
     /// None where a live cluster is meant, but nothing says which.
@@ -146,12 +149,18 @@ impl Source {
         }
     }
 
-    /// Reads the Cluster Autoscaler's status ConfigMap, whose presence shows that one is installed.
-    pub fn require_autoscaler_status(&mut self) -> Result<()> {
-        if let Backend::Live(live) = &self.backend
-            && !self.contents.coverage.knows(Kind::ConfigMap, "kube-system")
+    /// Reads Karpenter's NodePools with, if there are any, what they refer to, and cluster-autoscaler's status.
+    pub fn require_autoscalers(&mut self) -> Result<()> {
+        self.require(ListScope::Cluster.of([Kind::NodePool]))?;
+        let classes = self.objects().node_pools.iter().map(|pool| &pool.spec.template.spec.node_class_ref);
+        let kinds = classes
+            .flat_map(|class| [Some(Kind::NodeClaim), Kind::of(&format!("{}/", class.group), &class.kind)]);
+        let kinds: BTreeSet<_> = kinds.flatten().collect();
+        self.require(ListScope::Cluster.of(kinds))?;
+        if let Backend::Live(live) = &mut self.backend
+            && !std::mem::replace(&mut live.has_read_status, true)
         {
-            match live.named(Kind::ConfigMap, Some("kube-system"), "cluster-autoscaler-status")? {
+            match live.named(Kind::ConfigMap, Some("kube-system"), AUTOSCALER_STATUS)? {
                 Ok(found) => {
                     for object in found {
                         self.contents.objects.insert(object);
@@ -202,6 +211,7 @@ impl Source {
         let Contents { objects, coverage, time, .. } = &self.contents;
         let index = || Cluster::new(objects.clone(), coverage.clone(), version, time.unwrap_or_default());
         let mut cluster = self.indexed.get_or_insert_with(index).clone();
+        cluster.instance_types = self.instance_types.clone();
         cluster.documents = self.contents.documents.clone();
         cluster
     }

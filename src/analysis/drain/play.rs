@@ -15,7 +15,10 @@ use crate::{
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
-    let supply = steps.iter().any(lacks_nodes).then(|| NodeSupply::copies(cluster));
+    let supply = steps
+        .iter()
+        .any(lacks_nodes)
+        .then(|| if plan.autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) });
     let needed = match (&supply, &plan.pace) {
         (None, _) => None,
         (Some(supply), Pace::Each(_)) => {
@@ -27,8 +30,7 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
                 }
                 Some((grown.nodes, grown.is_cut_short))
             });
-            needs
-                .max_by_key(|(nodes, _)| (nodes.iter().map(|(_, count)| count).sum::<usize>(), nodes.clone()))
+            needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
         }
         (Some(supply), _) => grow(cluster, plan, supply, &steps).map(|grown| {
             if plan.autoscaled {
@@ -64,8 +66,8 @@ fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) ->
     };
     let grown = with_enough_nodes(cluster, &supply, |larger, supply| {
         let (steps, mut added) = (play(larger, plan, Some(supply)), AddedNodes::new());
-        for (like, count) in steps.iter().flat_map(|step| &step.added_nodes) {
-            *added.entry(*like).or_default() += count;
+        for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
+            *added.entry(template.clone()).or_default() += count;
         }
         (steps, added)
     });

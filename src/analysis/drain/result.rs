@@ -25,7 +25,7 @@ pub struct DrainResult {
     /// One, unless the pace is `Each` or `Rolling`.
     pub steps: Vec<Step>,
     /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
-    pub nodes_needed: Vec<(NodeId, usize)>,
+    pub nodes_needed: AddedNodes,
     /// A limit stopped the count of those nodes.
     pub may_need_more: bool,
     /// The steps were played with those nodes added, as `--autoscaled` asks.

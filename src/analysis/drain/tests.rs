@@ -109,7 +109,7 @@ fn the_worse_order_is_reported() {
     let objects = residents + &web(&["n1"], &cpu("3")) + &app("ReplicaSet", "small", &["n1"], &cpu("1"));
     let found = simulate(&three_nodes(&objects), &first_node());
     assert_eq!((results(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
-    assert_eq!(found.nodes_needed.iter().map(|(_, count)| count).sum::<usize>(), 1);
+    assert_eq!(found.nodes_needed.values().sum::<usize>(), 1);
     assert_eq!(
         simulate(&three_nodes(&objects), &Plan { autoscaled: true, ..first_node() }).verdict(),
         Verdict::Completes

@@ -53,11 +53,13 @@ pub fn needs_devices(cluster: &Cluster, scope: &Scope) -> bool {
         || awaited(cluster, scope).any(|owner| cluster.may_use_devices(&owner.template().spec))
 }
 
-pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
-    let pods = pod::judge_all(cluster, &scope.pods(cluster));
+/// With `autoscaled`, a shortage that new nodes would cure does not block.
+pub fn explain(cluster: &Cluster, scope: &Scope, autoscaled: bool) -> Explanation {
+    let mut pods = pod::judge_all(cluster, &scope.pods(cluster));
+    pod::ask_autoscalers(cluster, &mut pods);
     let unread = Kind::WORKLOADS.into_iter().filter(|kind| !scope.is_read(cluster, *kind));
-    Explanation {
-        together: together::place(cluster, &pods),
+    let mut found = Explanation {
+        together: together::place(cluster, &pods, autoscaled),
         pods,
         workloads: [
             shortfall::shortfalls(cluster, &scope.pod_owners(cluster)),
@@ -65,12 +67,15 @@ pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
         ]
         .concat(),
         unread: unread.filter(|kind| scope.rests_on(*kind)).collect_vec(),
+    };
+    if autoscaled {
+        found.count_on_autoscaler();
     }
+    found
 }
 
 impl Explanation {
-    /// Stops a shortage that more nodes would cure from blocking.
-    pub fn count_on_autoscaler(&mut self) {
+    fn count_on_autoscaler(&mut self) {
         let together = &mut self.together;
         let Some((larger, _)) = &together.grown else { return };
         let crowded: FxHashSet<_> = together.crowded_out.iter().map(Arc::as_ptr).collect();

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::{Condition, DEFAULT_SCHEDULER, Event, Pod, Text, Timestamp},
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
-    simulation::{self, Waiting},
+    simulation::{self, Autoscalers, ScaleUp, ScaleUpVerdict, Waiting},
 };
 
 /// The scheduler retries a pod at least this often.
@@ -67,6 +67,8 @@ pub struct PodFinding {
     pub overdue: bool,
     /// It needs a new node, and the user counts on an autoscaler to add one.
     pub awaits_node: bool,
+    /// For a pod that fits no node, in a cluster with an autoscaler. Replicas share one.
+    pub scale_up: Option<Arc<ScaleUp>>,
 }
 
 /// A pod's verdict on single nodes, with the cluster and the pod as the filters saw them.
@@ -99,6 +101,11 @@ impl PodFinding {
 
     pub fn preemption(&self) -> Option<&Preemption> {
         self.fit.as_ref()?.plan().filter(|_| self.verdict == Verdict::Preempts)
+    }
+
+    /// Whether it fits no node, and no autoscaler would add one.
+    pub fn gets_no_node(&self) -> bool {
+        self.scale_up.as_ref().is_some_and(|answer| answer.verdict() == ScaleUpVerdict::No)
     }
 
     pub fn blocks(&self) -> bool {
@@ -159,6 +166,21 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
         found
     });
     judged.collect()
+}
+
+pub(super) fn ask_autoscalers(cluster: &Cluster, findings: &mut [PodFinding]) {
+    let fits_nowhere = |found: &&mut PodFinding| {
+        matches!(found.verdict, Verdict::Blocked | Verdict::Preempts)
+            && found.fit.as_ref().is_some_and(|fit| fit.feasible.is_empty())
+    };
+    let by_shape = findings.iter_mut().filter(fits_nowhere).into_group_map_by(|found| Shape::of(&found.pod));
+    let Some(autoscalers) = (!by_shape.is_empty()).then(|| Autoscalers::of(cluster)).flatten() else {
+        return;
+    };
+    by_shape.into_par_iter().for_each(|(_, alike)| {
+        let answer = Arc::new(autoscalers.scale_up(cluster, &alike[0].pod));
+        alike.into_iter().for_each(|found| found.scale_up = Some(answer.clone()));
+    });
 }
 
 fn is_starting(pod: &Pod) -> bool {
@@ -232,6 +254,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
             && !fit.as_ref().is_some_and(|fit| fit.is_pretended(cluster))
             && is_old(refused_since.or(pod.metadata.creation_timestamp)),
         awaits_node: false,
+        scale_up: None,
         waiting: (verdict == Verdict::Starting).then(|| simulation::waiting(cluster, pod)),
         verdict,
         fit,

@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::{PodFinding, Verdict};
 use crate::{
-    cluster::{Cluster, NodeId},
+    cluster::Cluster,
     model::Pod,
     scheduler::{self, Reason},
-    simulation::{NodeSupply, Policy, Simulation, with_enough_nodes},
+    simulation::{AddedNodes, NodeSupply, Policy, Simulation, with_enough_nodes},
 };
 
 pub struct Together {
@@ -18,7 +18,7 @@ pub struct Together {
     /// Pods that fit alone, but not once the others are placed.
     pub crowded_out: Vec<Arc<Pod>>,
     /// What it takes to run the pods that are left, the blocked ones included.
-    pub nodes_needed: Vec<(NodeId, usize)>,
+    pub nodes_needed: AddedNodes,
     /// A limit stopped the count of those nodes.
     pub may_need_more: bool,
     /// How many of the Pending pods those nodes would place, and how many no node would.
@@ -53,7 +53,7 @@ fn schedule<'a>(
     simulation
 }
 
-pub(super) fn place(cluster: &Cluster, findings: &[PodFinding]) -> Together {
+pub(super) fn place(cluster: &Cluster, findings: &[PodFinding], autoscaled: bool) -> Together {
     let is_hopeful = |found: &&PodFinding| matches!(found.verdict, Verdict::Fits | Verdict::Preempts);
     let is_blocked = |found: &&PodFinding| found.verdict == Verdict::Blocked;
     let is_held = |found: &&PodFinding| matches!(found.verdict, Verdict::Gated | Verdict::NoScheduler);
@@ -69,11 +69,13 @@ pub(super) fn place(cluster: &Cluster, findings: &[PodFinding]) -> Together {
     let judged = findings.iter().filter(|found| {
         (is_hopeful(found) || is_blocked(found))
             && found.fit.is_some()
+            && !(autoscaled && found.gets_no_node())
             && scheduler::volumes_known(cluster, &found.pod)
     });
     let left = judged.clone().filter(|found| !has_node(&after, &found.pod)).collect_vec();
     let grown = (!left.is_empty()).then(|| {
-        with_enough_nodes(cluster, &NodeSupply::copies(cluster), |larger, supply| {
+        let supply = if autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
+        with_enough_nodes(cluster, &supply, |larger, supply| {
             let simulation = schedule(larger, Some(supply), judged.clone());
             (simulation.cluster, simulation.added_nodes)
         })
@@ -95,7 +97,8 @@ pub(super) fn place(cluster: &Cluster, findings: &[PodFinding]) -> Together {
         nodes_needed: grown.as_ref().map(|grown| grown.nodes.clone()).unwrap_or_default(),
         may_need_more: grown.as_ref().is_some_and(|grown| grown.is_cut_short),
         helped,
-        unhelped: left.len() - helped,
+        unhelped: left.len() - helped
+            + findings.iter().filter(|found| autoscaled && is_blocked(found) && found.gets_no_node()).count(),
         awaiting_nodes: 0,
         grown: grown.map(|grown| (grown.cluster, grown.answer)),
     }

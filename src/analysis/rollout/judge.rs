@@ -21,7 +21,7 @@ pub fn patient_simulation(cluster: &Cluster, supply: Option<&NodeSupply>) -> Sim
 /// In the input's order.
 pub fn apply(cluster: &Cluster, input: &Input, autoscaled: bool) -> Vec<WorkloadResult> {
     let (cluster, applied) = input.split(cluster);
-    let supply = (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::copies(&cluster));
+    let supply = (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(&cluster));
     let (mut results, after, _) = apply_all(&cluster, &applied, None);
     look_ahead(&after, &mut results, supply.as_ref());
     let grown = supply.as_ref().filter(|_| results.iter().any(WorkloadResult::blocks)).and_then(|supply| {
@@ -117,7 +117,7 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
         preempted: victims.map(|one| one.pod.clone()).collect(),
         policies: admission::policy::of_pod(&simulation.cluster, &pod),
         pod,
-        awaited_nodes: Vec::new(),
+        awaited_nodes: AddedNodes::new(),
     };
     (result, simulation)
 }

@@ -14,9 +14,9 @@ pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 
 use crate::{
     admission::policy::Judgement,
-    cluster::{Cluster, NodeId},
+    cluster::Cluster,
     model::{Kind, Pod},
-    simulation::{AppliedWorkload, Simulation, Stuck},
+    simulation::{AddedNodes, AppliedWorkload, Simulation, Stuck},
 };
 
 /// A pod that does not run, and the cluster at that moment.
@@ -53,7 +53,7 @@ pub struct WorkloadResult {
     /// What admission policies say of that pod.
     pub policies: Judgement,
     /// Under `--autoscaled`, the nodes for the whole input, with which this workload no longer blocks.
-    pub awaited_nodes: Vec<(NodeId, usize)>,
+    pub awaited_nodes: AddedNodes,
 }
 
 impl WorkloadResult {

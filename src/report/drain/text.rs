@@ -246,8 +246,13 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
         .autoscaler()
         .map(|present| format!(" {} runs here; --autoscaled counts on it.", autoscaler::name(present)));
     let emptied = EmptiedZones::of(cluster, plan);
-    let nodes = if found.nodes_needed.iter().any(|(like, _)| emptied.hold(cluster, *like)) {
-        let more = count(found.nodes_needed.iter().map(|(_, more)| more).sum(), "more node");
+    let nodes = if found
+        .nodes_needed
+        .keys()
+        .filter_map(|template| template.like)
+        .any(|like| emptied.hold(cluster, like))
+    {
+        let more = count(found.nodes_needed.values().sum(), "more node");
         format!("about {more}, which a zone that stays would have to get")
     } else {
         words::more_nodes(cluster, &found.nodes_needed)

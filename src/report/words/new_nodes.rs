@@ -1,30 +1,53 @@
 //! Nodes that the cluster does not have yet.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::some;
 use crate::{
-    cluster::{Cluster, NodeId},
-    model::Text,
+    cluster::Cluster,
+    model::{INSTANCE_TYPE, Text},
+    simulation::{AddedNodes, NodeTemplate},
 };
 
 #[derive(Serialize)]
 pub struct MoreNodes {
+    /// A node's name, or else an instance type's.
     like: Text,
     count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pool: Option<Text>,
+    #[serde(skip)]
+    is_copy: bool,
 }
 
 impl MoreNodes {
-    pub fn list(cluster: &Cluster, nodes: &[(NodeId, usize)]) -> Vec<Self> {
-        nodes.iter().map(|&(like, count)| Self { like: cluster.node_name(like).clone(), count }).collect()
+    /// Nodes of one pool and type are counted together, whatever their zones.
+    pub fn list(cluster: &Cluster, nodes: &AddedNodes) -> Vec<Self> {
+        let origin = |template: &NodeTemplate| {
+            let instance_type =
+                || template.node().metadata.labels.get(INSTANCE_TYPE).cloned().unwrap_or_default();
+            let like = template.like.map_or_else(instance_type, |node| cluster.node_name(node).clone());
+            (template.like, template.pool.clone(), like)
+        };
+        let counts =
+            nodes.iter().map(|(template, count)| (origin(template), *count)).into_grouping_map().sum();
+        let merged = counts.into_iter().sorted();
+        merged
+            .map(|((copied, pool, like), count)| Self { like, count, pool, is_copy: copied.is_some() })
+            .collect()
     }
 }
 
-/// `2 more nodes like web-1, 1 like gpu-1`.
-pub fn more_nodes(cluster: &Cluster, nodes: &[(NodeId, usize)]) -> String {
-    let parts = nodes.iter().enumerate().map(|(index, &(like, n))| {
-        let how_many = if index == 0 { super::count(n, "more node") } else { n.to_string() };
-        format!("{how_many} like {}", cluster.node_name(like))
+/// `2 more nodes like web-1, 1 of type m5.large from pool general`.
+pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
+    let parts = MoreNodes::list(cluster, nodes).into_iter().enumerate().map(|(index, more)| {
+        let how_many =
+            if index == 0 { super::count(more.count, "more node") } else { more.count.to_string() };
+        match more.pool.filter(|_| !more.is_copy) {
+            Some(pool) => format!("{how_many} of type {} from pool {pool}", more.like),
+            None => format!("{how_many} like {}", more.like),
+        }
     });
     some(parts, 3)
 }

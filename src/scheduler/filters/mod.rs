@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use dynamic_resources::{
     DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, reserve_devices, unmade_device_claims,
 };
-pub use pod_topology_spread::Spread;
+pub use pod_topology_spread::{Spread, spread_counts};
 pub use volume_binding::{
     Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,
 };

@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::{Check, Subject};
 use crate::{
-    cluster::{NodeId, NodeSet, Topology},
-    model::{InclusionPolicy, LabelSelector, Operator, Pod, SpreadConstraint, WhenUnsatisfiable},
+    cluster::{Cluster, NodeId, NodeSet, Topology},
+    model::{InclusionPolicy, LabelSelector, Operator, Pod, SpreadConstraint, Text, WhenUnsatisfiable},
     scheduler::{Barred, Floor, Reason, Skew, check::Delta},
 };
 
@@ -57,6 +59,14 @@ impl<'a> Spread<'a> {
         other.metadata.namespace == self.subject.pod.metadata.namespace
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&other.metadata.labels))
     }
+}
+
+/// Each domain that a constraint looks at, with the pods that it counts there.
+pub fn spread_counts(cluster: &Cluster, pod: &Pod, constraint: &SpreadConstraint) -> Vec<(Text, i64)> {
+    let Spread { topology, included, counts, .. } =
+        Spread::count(Subject { cluster, pod }, constraint, cluster.all_nodes());
+    let domains = included.iter().filter_map(|node| topology.domain(node)).unique();
+    domains.map(|domain| (topology.value(domain).clone(), counts[domain])).collect()
 }
 
 /// A hard constraint, ready to judge nodes.

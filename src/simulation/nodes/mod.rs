@@ -1,20 +1,22 @@
 //! Nodes that the cluster does not have yet, added as an autoscaler adds them: one at a time, for Pending pods.
 
+mod packing;
 mod template;
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 pub use template::NodeTemplate;
+pub(super) use template::next_daemon_pod;
 
-use super::{Simulation, placing::Unschedulable};
+use super::Autoscalers;
 use crate::{
-    cluster::{Cluster, Counting, NodeId, NodeSet, pod_total},
-    model::{CPU, HOSTNAME, MEMORY, Pod, ZONE},
+    cluster::{Cluster, NodeSet},
+    model::{HOSTNAME, Pod, ZONE},
     scheduler::{Filtered, Shape},
 };
 
@@ -23,13 +25,14 @@ const MAX_NEW_NODES: usize = 5_000;
 /// Pods spread over nodes that are there from the start, so each replay may find that it needs a few more.
 const MAX_REPLAYS: usize = 32;
 
-/// By the existing node that they are like.
-pub type AddedNodes = BTreeMap<NodeId, usize>;
+pub type AddedNodes = BTreeMap<NodeTemplate, usize>;
 
 /// The kinds of node that can be added, the preferred first.
 #[derive(Clone)]
 pub struct NodeSupply {
     templates: Arc<[NodeTemplate]>,
+    /// With these, a template serves only where their answer is in doubt.
+    autoscalers: Option<Arc<Autoscalers>>,
     limit: usize,
 }
 
@@ -39,19 +42,28 @@ impl NodeSupply {
         Self::of(template::node_shapes(cluster).into_iter().map(|like| NodeTemplate::of(cluster, like)))
     }
 
+    /// The nodes that the cluster's autoscalers would add or, where that cannot be known, copies.
+    pub fn autoscaled(cluster: &Cluster) -> Self {
+        Self { autoscalers: Autoscalers::of(cluster).map(Arc::new), ..Self::copies(cluster) }
+    }
+
     pub fn of(templates: impl IntoIterator<Item = NodeTemplate>) -> Self {
-        Self { templates: templates.into_iter().collect(), limit: MAX_NEW_NODES }
+        Self { templates: templates.into_iter().collect(), autoscalers: None, limit: MAX_NEW_NODES }
     }
 
     /// No node comes up in a zone all of whose nodes are lost.
     pub fn despite_losing(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
         let zones = cluster.node_index.topology(ZONE);
-        let alive =
-            cluster.all_nodes().clone().minus(lost).iter().filter_map(|node| zones.domain(node)).counts();
-        let is_up = |template: &&NodeTemplate| {
-            zones.domain(template.like).is_none_or(|zone| alive.contains_key(&zone))
-        };
-        Self { templates: self.templates.iter().filter(is_up).cloned().collect(), limit: self.limit }
+        let alive = cluster.all_nodes().clone().minus(lost);
+        let alive = alive.iter().filter_map(|node| zones.value_of(node)).counts();
+        let down =
+            lost.iter().filter_map(|node| zones.value_of(node)).filter(|zone| !alive.contains_key(zone));
+        let down = down.unique().cloned().collect_vec();
+        Self {
+            templates: self.templates.iter().filter(|template| !template.is_in(&down)).cloned().collect(),
+            autoscalers: self.autoscalers.as_ref().map(|all| Arc::new(all.without_zones(&down))),
+            limit: self.limit,
+        }
     }
 
     /// For each shape of pod that a new node could help, the templates worth trying.
@@ -85,58 +97,12 @@ impl NodeSupply {
     }
 }
 
-impl Simulation {
-    /// Packs the Pending pods, the largest first, onto as few new nodes as it can.
-    pub fn add_nodes(&mut self) -> bool {
-        let Some(supply) = self.supply.clone().filter(|_| !self.wants_too_many()) else { return false };
-        let own = self.queue.iter().unique().filter(|name| !self.bystanders.contains(name));
-        let mut pods =
-            own.filter_map(|name| self.pod(name)).filter(|pod| !pod.is_bound()).cloned().collect_vec();
-        if pods.is_empty() {
-            return false;
-        }
-        let offers = supply.offers(&self.cluster, &pods);
-        pods.sort_by_cached_key(|pod| {
-            let requests = pod_total(pod, Counting::Requests);
-            Reverse((pod.spec.priority(), requests.units(CPU), requests.units(MEMORY)))
-        });
-        let was_first_fit = std::mem::replace(&mut self.policy.first_fit, true);
-        let (mut refused, mut moved) = (Unschedulable::default(), false);
-        for pod in pods {
-            let shape = Shape::of(&pod);
-            let Some(templates) = offers.get(&shape).filter(|_| !refused.contains(&shape)) else { continue };
-            let has_room = self.added_nodes.values().sum::<usize>() < supply.limit;
-            if self.bind(&pod, &mut Unschedulable::default())
-                || (has_room && templates.iter().any(|template| self.bind_to_new(&pod, template)))
-            {
-                moved = true;
-            } else {
-                refused.insert(shape);
-            }
-        }
-        self.policy.first_fit = was_first_fit;
-        moved
-    }
-
-    fn bind_to_new(&mut self, pod: &Pod, template: &NodeTemplate) -> bool {
-        let without = self.cluster.clone();
-        template.add_to(&mut self.cluster, 1);
-        let helps = self.bind(pod, &mut Unschedulable::default());
-        if helps {
-            *self.added_nodes.entry(template.like).or_default() += 1;
-        } else {
-            self.cluster = without;
-        }
-        helps
-    }
-}
-
 /// An answer on a cluster that has more nodes.
 pub struct Grown<T> {
     pub answer: T,
     /// The cluster that was asked, with the nodes.
     pub cluster: Cluster,
-    pub nodes: Vec<(NodeId, usize)>,
+    pub nodes: AddedNodes,
     /// A limit stopped the growth: more nodes may be needed.
     pub is_cut_short: bool,
 }
@@ -153,18 +119,16 @@ pub fn with_enough_nodes<T>(
         let limit = if replays < MAX_REPLAYS { supply.limit - nodes.values().sum::<usize>() } else { 0 };
         let (answer, added) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
         if added.is_empty() {
-            let nodes = Vec::from_iter(nodes);
             return (replays > 0).then(|| Grown { answer, cluster: larger, nodes, is_cut_short: limit == 0 });
         }
         let mut room = limit;
-        for (like, count) in added {
+        for (template, count) in added {
             let count = count.min(room);
-            *nodes.entry(like).or_default() += count;
+            *nodes.entry(template).or_default() += count;
             room -= count;
         }
         larger = cluster.clone();
-        for (like, count) in &nodes {
-            let template = supply.templates.iter().find(|template| template.like == *like)?;
+        for (template, count) in &nodes {
             larger.pretended = NodeSet::from_iter(template.add_to(&mut larger, *count)).or(&larger.pretended);
         }
         replays += 1;

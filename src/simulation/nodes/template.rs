@@ -1,6 +1,9 @@
 //! The node that a node pool adds when it grows.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{
+    cmp::{Ordering, Reverse},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -10,8 +13,8 @@ use crate::{
     admission,
     cluster::{Cluster, Counting, KindCoverage, NodeId, pod_total},
     model::{
-        CPU, Condition, CsiNode, HOSTNAME, Kind, Labels, MEMORY, Meta, Node, NodeSpec, NodeStatus, Object,
-        Objects, Pod, ResourceList, Taint, Text, annotation, is_bytes,
+        CPU, Condition, CsiNode, HOSTNAME, Kind, Labels, MEMORY, Meta, NODE_POOL, Node, NodeSpec, NodeStatus,
+        Object, Objects, Pod, ResourceList, Taint, Text, Workload, ZONE, annotation, is_bytes,
     },
     simulation::kubelet,
     workloads::{self, PodSlot, daemon_nodes},
@@ -23,45 +26,125 @@ const LONGEST_STEM: usize = 63 - "-new-999999".len();
 /// A label that differs on this many nodes, and is shared by none, is taken for an identifier.
 const MANY_NODES: usize = 32;
 
-/// Makes any number of fresh nodes like an existing one.
+/// Makes any number of fresh nodes of one kind. Templates are equal if their nodes would be.
 #[derive(Clone)]
 pub struct NodeTemplate {
-    pub like: NodeId,
-    node: Node,
+    /// The node that they copy. Karpenter's are made from an instance type instead.
+    pub like: Option<NodeId>,
+    /// The autoscaler's pool or group that they come from.
+    pub pool: Option<Text>,
+    node: Arc<Node>,
     csi_node: Option<Arc<CsiNode>>,
     daemon_pods: Arc<[Pod]>,
-    stem: String,
+    stem: Text,
 }
+
+impl Ord for NodeTemplate {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_origin = (self.like, &self.pool, &self.stem).cmp(&(other.like, &other.pool, &other.stem));
+        by_origin.then_with(|| self.node.metadata.labels.iter().cmp(other.node.metadata.labels.iter()))
+    }
+}
+
+impl PartialOrd for NodeTemplate {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for NodeTemplate {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for NodeTemplate {}
 
 impl NodeTemplate {
     pub fn of(cluster: &Cluster, like: NodeId) -> Self {
         let model = cluster.node(like);
+        let metadata = Meta { labels: pool_labels(cluster, model), ..model.metadata.clone() };
+        Self {
+            like: Some(like),
+            ..Self::from_node(cluster, &Node { metadata, ..Node::clone(model) }, Some(like))
+        }
+    }
 
+    /// Like a node that need not be in the cluster. The existing `sibling` shows its storage drivers and static pods.
+    pub fn from_node(cluster: &Cluster, model: &Node, sibling: Option<NodeId>) -> Self {
         let node = Node {
-            metadata: Meta { kind: Kind::Node, labels: pool_labels(cluster, model), ..Meta::default() },
-            spec: NodeSpec { unschedulable: false, taints: lasting_taints(model) },
+            metadata: Meta { kind: Kind::Node, labels: model.metadata.labels.clone(), ..Meta::default() },
+            spec: NodeSpec { unschedulable: false, taints: lasting_taints(model), ..model.spec.clone() },
             status: NodeStatus {
                 conditions: vec![Condition::ready("True")],
                 images: Arc::default(),
                 ..model.status.clone()
             },
         };
-        let stem: String = model.metadata.name.chars().take(LONGEST_STEM).collect();
-        let mut template = Self {
-            node,
-            csi_node: cluster.csi_nodes.named(&model.metadata.name).cloned(),
+        let template = Self {
+            like: None,
+            pool: None,
+            node: node.into(),
+            csi_node: sibling.and_then(|node| cluster.csi_nodes.named(cluster.node_name(node))).cloned(),
             daemon_pods: Arc::default(),
-            stem: stem.trim_end_matches(['.', '-']).into(),
-            like,
+            stem: Text::default(),
+        }
+        .named_after(&model.metadata.name);
+        let daemon_pods = daemon_pods(cluster, sibling, template.named(&template.first_name())).into();
+        Self { daemon_pods, ..template }
+    }
+
+    /// A node of one of Karpenter's pools.
+    pub(in crate::simulation) fn launched(
+        cluster: &Cluster,
+        pool: &Text,
+        labels: Labels,
+        taints: &[Taint],
+        capacity: &ResourceList,
+        allocatable: &ResourceList,
+    ) -> Self {
+        let pools = cluster.node_index.topology(NODE_POOL);
+        let siblings = || pools.labelled.iter().filter(|node| cluster.all_nodes().contains(*node));
+        let sibling =
+            siblings().find(|node| pools.value_of(*node) == Some(pool)).or_else(|| siblings().next());
+        let like_sibling = sibling.map(|node| cluster.node(node).status.clone()).unwrap_or_default();
+        let node = Node {
+            metadata: Meta { name: pool.clone(), labels, ..Meta::default() },
+            spec: NodeSpec { taints: taints.to_vec(), ..NodeSpec::default() },
+            status: NodeStatus {
+                capacity: capacity.clone(),
+                allocatable: allocatable.clone(),
+                ..like_sibling
+            },
         };
-        let first = template.named(&template.name(1));
-        template.daemon_pods = daemon_pods(cluster, like, first).into();
-        template
+        Self::from_node(cluster, &node, sibling).in_pool(pool)
+    }
+
+    pub(in crate::simulation) fn in_pool(self, pool: &Text) -> Self {
+        Self { pool: Some(pool.clone()), ..self }
+    }
+
+    pub(in crate::simulation) fn named_after(self, name: &str) -> Self {
+        let stem: String = name.chars().take(LONGEST_STEM).collect();
+        Self { stem: stem.trim_end_matches(['.', '-']).into(), ..self }
+    }
+
+    pub(in crate::simulation) fn first_name(&self) -> Text {
+        self.name(1)
+    }
+
+    pub(in crate::simulation) fn is_in(&self, zones: &[Text]) -> bool {
+        self.node.metadata.labels.get(ZONE).is_some_and(|zone| zones.contains(zone))
+    }
+
+    /// As yet without a name.
+    pub fn node(&self) -> &Node {
+        &self.node
     }
 
     /// The same with other labels, or more of some resources.
     pub fn with(mut self, labels: &Labels, resources: &ResourceList) -> Self {
-        let Node { metadata, status, .. } = &mut self.node;
+        let Node { metadata, status, .. } = Arc::make_mut(&mut self.node);
         labels.iter().for_each(|(key, value)| metadata.labels.set(key.clone(), value.clone()));
         for (resource, amount) in resources.iter() {
             status.allocatable.set(resource.clone(), amount.clone());
@@ -98,7 +181,7 @@ impl NodeTemplate {
     }
 
     fn named(&self, name: &Text) -> Node {
-        let mut node = self.node.clone();
+        let mut node = Node::clone(&self.node);
         node.metadata.name = name.clone();
         node.metadata.labels.set(HOSTNAME, name.clone());
         node
@@ -153,23 +236,25 @@ fn pool_labels(cluster: &Cluster, node: &Node) -> Labels {
     kept.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
+/// As admission leaves it, under its DaemonSet's name. None if it would not be created.
+pub fn next_daemon_pod(cluster: &Cluster, set: &Workload, slot: PodSlot) -> Option<Pod> {
+    // Quota is left out, since it is not charged for these pods.
+    let (mut pod, refusals) = admission::admit(cluster, workloads::next_pod(cluster, set, &slot), &[], 0);
+    pod.metadata.name = set.metadata.name.clone();
+    (refusals.is_empty() && !set.metadata.is_terminating()).then_some(pod)
+}
+
 /// The pods that would start on `fresh` by themselves, each under the start of its name.
-fn daemon_pods(cluster: &Cluster, like: NodeId, fresh: Node) -> Vec<Pod> {
+fn daemon_pods(cluster: &Cluster, sibling: Option<NodeId>, fresh: Node) -> Vec<Pod> {
     // A cluster of this one node keeps the cost apart from the size of the real one.
     let mut alone = Cluster::new(Objects::default(), Default::default(), cluster.version, cluster.now);
     let name = fresh.metadata.name.clone();
     alone.put(Object::Node(Arc::new(fresh)));
 
-    let on_model = || cluster.pods_on(like).filter(|pod| pod.is_active());
-    let sets = (cluster.daemon_sets.iter())
-        .filter(|set| !set.metadata.is_terminating() && !daemon_nodes(&alone, set).is_empty());
-    let made = sets.filter_map(|set| {
-        let pod = workloads::next_pod(cluster, set, &PodSlot::OnNode(name.clone()));
-        // Quota is left out, since it is not charged for these pods.
-        let (mut pod, refusals) = admission::admit(cluster, pod, &[], 0);
-        pod.metadata.name = set.metadata.name.clone();
-        refusals.is_empty().then_some(pod)
-    });
+    let on_model =
+        || sibling.into_iter().flat_map(|node| cluster.pods_on(node)).filter(|pod| pod.is_active());
+    let sets = cluster.daemon_sets.iter().filter(|set| !daemon_nodes(&alone, set).is_empty());
+    let made = sets.filter_map(|set| next_daemon_pod(cluster, set, PodSlot::OnNode(name.clone())));
     let copied = on_model().filter(|pod| match pod.metadata.controller_ref() {
         Some(owner) if owner.kind == "DaemonSet" => cluster.workload(&owner).is_none(),
         _ => {

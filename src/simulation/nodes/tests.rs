@@ -4,6 +4,7 @@ use crate::{
     cluster::KindCoverage,
     testing::{cluster, pod},
 };
+use crate::{model::CPU, simulation::Simulation};
 
 #[test]
 fn a_new_node_has_what_its_pool_gives_and_none_of_the_models_state() {
@@ -21,7 +22,11 @@ fn a_new_node_has_what_its_pool_gives_and_none_of_the_models_state() {
     assert_eq!(node.metadata.labels.to_string(), "kubernetes.io/hostname=a-new-2,pool=web");
     assert_eq!(
         node.spec,
-        NodeSpec { unschedulable: false, taints: vec![Taint::new("gpu", Effect::NoSchedule)] }
+        NodeSpec {
+            unschedulable: false,
+            taints: vec![Taint::new("gpu", Effect::NoSchedule)],
+            ..NodeSpec::default()
+        }
     );
     assert!(node.failure().is_none() && node.status.images.is_empty());
     assert_eq!(cluster.csi_nodes.named("a-new-2").unwrap().spec.drivers[0].allocatable.count, Some(3));
@@ -107,8 +112,11 @@ fn nodes_are_added_until_the_pods_run() {
         pods.iter().for_each(|pod| simulation.cluster.put(Object::Pod(pod.clone())));
         simulation.enqueue(&pods);
         simulation.settle();
-        let nodes =
-            simulation.added_nodes.iter().map(|(like, n)| format!("{}={n}", full.node_name(*like))).join(" ");
+        let nodes = simulation
+            .added_nodes
+            .iter()
+            .map(|(like, n)| format!("{}={n}", full.node_name(like.like.unwrap())))
+            .join(" ");
         assert_eq!(
             (nodes.as_str(), simulation.cluster.pod_index.on_node("").len()),
             (want, unhelped),

@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use secrecy::SecretString;
 
+use crate::model::parse_duration;
+
 // Set on each flag: a heading on the struct would also capture the flags declared after it.
 const HEADING: &str = "Connection";
 
@@ -110,16 +112,6 @@ impl ConnectionFlags {
         let groups = self.as_group.iter().map(|group| ("as-group", group.clone()));
         let extra = self.as_user_extra.iter().map(|(key, value)| ("as-user-extra", format!("{key}={value}")));
         given.chain(groups).chain(extra).collect()
-    }
-}
-
-/// Parses a duration in Go's syntax, such as `1h30m` or `500ms`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<kube::core::Duration>() {
-        Ok(duration) if duration.is_negative() => Err("a duration cannot be negative".into()),
-        // The library reads an empty string as zero; Go does not.
-        Ok(duration) if text.contains(|c: char| c.is_ascii_digit()) => Ok(duration.into()),
-        _ => Err("expected a duration with a unit, such as 30s, 5m or 1h30m".into()),
     }
 }
 

@@ -21,7 +21,7 @@ pub use apply::{Applied, Apply};
 pub use discovery::Served;
 pub use dry_run::{Answer, Cause, DryRun};
 pub use error::ApiError;
-pub use flags::{ConnectionFlags, parse_duration};
+pub use flags::ConnectionFlags;
 pub use list::ListRequest;
 
 use std::sync::OnceLock;

@@ -6,9 +6,10 @@ use clap::Parser;
 use secrecy::ExposeSecret;
 use tempfile::{TempDir, tempdir};
 
+use super::super::ApiError;
 use super::super::connect::Target;
-use super::super::{ApiError, flags::parse_duration};
 use super::*;
+use crate::model::parse_duration;
 
 const FIRST: &str = "
 current-context: ''

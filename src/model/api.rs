@@ -1,0 +1,31 @@
+//! How the API names each kind: k8s-openapi's types, and markers like them for custom resources.
+
+pub use k8s_openapi::api::{
+    admissionregistration, apps, autoscaling, batch, core, node, policy, resource, scheduling, storage,
+};
+
+macro_rules! cluster_scoped {
+    ($($module:ident = $group:literal / $version:ident { $($kind:ident: $plural:literal),+ })+) => {$(
+        pub mod $module {
+            pub mod $version {$(
+                pub enum $kind {}
+
+                impl k8s_openapi::Resource for $kind {
+                    const API_VERSION: &'static str = concat!($group, "/", stringify!($version));
+                    const GROUP: &'static str = $group;
+                    const KIND: &'static str = stringify!($kind);
+                    const VERSION: &'static str = stringify!($version);
+                    const URL_PATH_SEGMENT: &'static str = $plural;
+                    type Scope = k8s_openapi::ClusterResourceScope;
+                }
+            )+}
+        }
+    )+};
+}
+
+cluster_scoped! {
+    karpenter = "karpenter.sh" / v1 { NodePool: "nodepools", NodeClaim: "nodeclaims" }
+    karpenter_aws = "karpenter.k8s.aws" / v1 { EC2NodeClass: "ec2nodeclasses" }
+    karpenter_azure = "karpenter.azure.com" / v1beta1 { AKSNodeClass: "aksnodeclasses" }
+    eks = "eks.amazonaws.com" / v1 { NodeClass: "nodeclasses" }
+}

@@ -1,0 +1,256 @@
+//! Whether Karpenter would consolidate one node away.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{
+    Karpenter, PlannedNode,
+    demands::{Demands, relaxations},
+    pool::Pool,
+    topology,
+};
+use crate::{
+    admission,
+    cluster::{Autoscaler, Cluster, NodeId, NodeSet},
+    model::{
+        CAPACITY_TYPE, Condition, Effect, INITIALIZED, INSTANCE_TYPE, InstanceType, Kind, NODE_POOL, Node,
+        NodeClaim, Object, Pod, PoolBudget, Requirement, Rounding, Schedule, Taint, Text, ZONE, annotation,
+        parse_duration,
+    },
+    scheduler::{self, Filtered},
+    simulation::{
+        Doubt, Keeps, Removal,
+        autoscalers::removal::{movable_pods, vacate},
+    },
+};
+
+const SPOT: &str = "spot";
+/// The order in which a cloud is asked for them.
+const CAPACITY_TYPES: [&str; 3] = ["reserved", SPOT, "on-demand"];
+/// Karpenter evicts no pod that tolerates it.
+const DISRUPTED: &str = "karpenter.sh/disrupted";
+
+impl Karpenter {
+    /// None for a node of no pool that exists.
+    pub fn removal(&self, cluster: &Cluster, id: NodeId) -> Option<Removal> {
+        let node = cluster.node(id);
+        let pool = self.pool_of(node)?;
+        let mut removal = Removal {
+            by: Some(Autoscaler::Karpenter),
+            pool: Some(pool.name().clone()),
+            ..Removal::default()
+        };
+        let claim = claim_of(cluster, node);
+        match claim {
+            None if cluster.coverage.was_listed(Kind::NodeClaim, "") => return None,
+            None => removal.doubt = Some(Doubt::Unread(Autoscaler::Karpenter)),
+            Some(_) => {}
+        }
+        let is_empty = movable_pods(cluster, id).next().is_none();
+        let keeps = &mut removal.keeps;
+        keeps.extend((!is_initialized(node)).then_some(Keeps::Uninitialized));
+        if node.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true") {
+            keeps.push(Keeps::NodeAnnotation(annotation::DO_NOT_DISRUPT));
+        }
+        keeps.extend(cluster.pods_on(id).filter(|pod| pod.is_active()).flat_map(|pod| holds(cluster, pod)));
+        keeps.extend(settings(pool, claim.filter(|_| is_initialized(node)), is_empty));
+        keeps.extend(closed_budget(cluster, pool, if is_empty { "Empty" } else { "Underutilized" }));
+        if !is_empty {
+            self.repack(cluster, id, &mut removal);
+        }
+        Some(removal)
+    }
+
+    /// Places the node's pods on the other nodes, and on new ones where they must.
+    fn repack(&self, cluster: &Cluster, id: NodeId, removal: &mut Removal) {
+        let (mut rest, pods) = vacate(cluster, id, movable_pods(cluster, id));
+        let starting = without_startup_taints(&mut rest);
+        let mut new = Vec::<PlannedNode>::new();
+        'pods: for pod in pods {
+            let mut blocks = Vec::new();
+            for relaxed in relaxations(&pod) {
+                let demands = Demands::of(&rest, relaxed);
+                let fitting = existing_nodes(&rest, &demands);
+                if let Some(node) =
+                    fitting.clone().minus(&starting).iter().min_by_key(|node| rest.node_name(*node))
+                {
+                    scheduler::bind(&mut rest, &pod, node);
+                    continue 'pods;
+                }
+                // It would rather wait for a node that is starting than launch another.
+                if !fitting.is_empty() {
+                    break;
+                }
+                let rules = topology::rules(&rest, &self.pools, &demands);
+                let joined = new
+                    .iter()
+                    .enumerate()
+                    .find_map(|(at, node)| Some((at, node.with(&rest, &demands, &rules).ok()?)));
+                if let Some((at, node)) = joined {
+                    new[at] = node;
+                    continue 'pods;
+                }
+                let plans: Vec<_>;
+                (plans, blocks) = self.plans(&rest, &demands, &rules).partition_result();
+                if let Some(node) = plans.into_iter().next() {
+                    new.push(node);
+                    continue 'pods;
+                }
+            }
+            return removal.keeps.push(Keeps::fits_nowhere(&rest, &pod, blocks));
+        }
+        match (new.iter().find_map(|node| node.doubt.clone()), &new[..]) {
+            (Some(doubt), _) => removal.doubt = Some(doubt),
+            (None, []) => {}
+            (None, [node]) => node.replace(cluster.node(id), removal),
+            (None, several) => removal.keeps.push(Keeps::SeveralNodes(several.len())),
+        }
+    }
+}
+
+impl PlannedNode {
+    fn replace(&self, old: &Node, removal: &mut Removal) {
+        let label = |key| old.metadata.labels.get(key).map_or("", Text::as_str);
+        if label(CAPACITY_TYPE) == SPOT && self.requirements.values(CAPACITY_TYPE).has(SPOT) {
+            return removal.keeps.push(Keeps::SpotToSpot);
+        }
+        let paid = self.pool.catalogue.named(label(INSTANCE_TYPE)).and_then(|own| {
+            let mut offerings = own.offerings.iter();
+            offerings.find(|one| one.zone == label(ZONE) && one.capacity_type == label(CAPACITY_TYPE))?.price
+        });
+        let priced: Option<Vec<_>> =
+            self.types.iter().map(|one| Some((self.worst_price(one)?, one))).collect();
+        let Some((paid, priced)) = paid.zip(priced) else {
+            removal.doubt = Some(Doubt::Prices);
+            return;
+        };
+        let cheaper =
+            priced.into_iter().filter(|(price, _)| *price < paid).sorted_by(|a, b| a.0.total_cmp(&b.0));
+        let cheaper = cheaper.map(|(_, one)| one.clone()).collect_vec();
+        match cheaper.first().filter(|_| self.check_min_values(&cheaper).is_ok()) {
+            Some(one) => removal.replacement = Some(one.name.clone()),
+            None => removal.keeps.push(Keeps::NothingCheaper),
+        }
+    }
+
+    /// The dearest zone, at the capacity type that would be asked for first.
+    fn worst_price(&self, one: &InstanceType) -> Option<f64> {
+        let first = CAPACITY_TYPES
+            .into_iter()
+            .find(|kind| self.offerings(one).any(|own| own.capacity_type == *kind))?;
+        let mut alike = self.offerings(one).filter(|own| own.capacity_type == first);
+        alike.try_fold(0.0, |most, offering| Some(offering.price?.max(most)))
+    }
+}
+
+fn is_initialized(node: &Node) -> bool {
+    node.metadata.labels.get(INITIALIZED).is_some_and(|is| is == "true")
+}
+
+fn claim_of<'a>(cluster: &'a Cluster, node: &Node) -> Option<&'a Arc<NodeClaim>> {
+    let mut owners = node.metadata.owner_references.iter();
+    (owners.find_map(|owner| cluster.node_claims.named(&owner.name)))
+        .or_else(|| cluster.node_claims.iter().find(|claim| claim.status.node_name == node.metadata.name))
+}
+
+/// Karpenter counts on its nodes that are starting to shed the taints that they start with.
+fn without_startup_taints(cluster: &mut Cluster) -> NodeSet {
+    let own = cluster.node_index.topology(NODE_POOL).labelled.clone().and(cluster.all_nodes());
+    let starting = own.minus(&cluster.node_index.meeting(&Requirement::equals(INITIALIZED, &"true".into())));
+    for id in starting.iter() {
+        let mut node = Node::clone(cluster.node(id));
+        let startup =
+            claim_of(cluster, &node).map(|claim| claim.spec.startup_taints.clone()).unwrap_or_default();
+        node.spec.taints.retain(|taint| !taint.is_passing() && !startup.contains(taint));
+        cluster.put(Object::Node(node.into()));
+    }
+    starting
+}
+
+fn existing_nodes(cluster: &Cluster, demands: &Demands) -> NodeSet {
+    let pod = demands.as_required(cluster);
+    let shunned = cluster
+        .node_index
+        .taints()
+        .filter(|(taint, _)| taint.effect == Effect::PreferNoSchedule && !pod.spec.tolerates(taint));
+    let feasible =
+        shunned.fold(Filtered::run(cluster, &pod).feasible, |nodes, (_, tainted)| nodes.minus(tainted));
+    feasible.filter(|node| !cluster.node(node).metadata.is_terminating())
+}
+
+/// What forbids evicting a pod.
+fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
+    let is_protected = pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| {
+        let age = pod.status.start_time.map_or(0, |start| cluster.seconds_since(start));
+        value == "true" || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
+    });
+    let mut keeps =
+        Vec::from_iter(is_protected.then(|| Keeps::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)));
+    if pod.is_mirror() || pod.spec.tolerates(&Taint::new(DISRUPTED, Effect::NoSchedule)) {
+        return keeps;
+    }
+    match &admission::budgets_of(cluster, pod).collect_vec()[..] {
+        [] => {}
+        [budget] => {
+            let may_go_unready =
+                budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" && !pod.is_ready();
+            if budget.status.disruptions_allowed == 0 && !may_go_unready {
+                keeps.push(Keeps::Budget { budget: budget.metadata.reference(), pod: pod.clone() });
+            }
+        }
+        several => {
+            let budgets = several.iter().map(|budget| budget.metadata.reference()).collect();
+            keeps.push(Keeps::SeveralBudgets { budgets, pod: pod.clone() });
+        }
+    }
+    keeps
+}
+
+fn settings(pool: &Pool, claim: Option<&Arc<NodeClaim>>, is_empty: bool) -> Vec<Keeps> {
+    let disruption = &pool.object.spec.disruption;
+    let waits = claim.is_some_and(|claim| !Condition::holds(&claim.status.conditions, "Consolidatable"));
+    let timing = match disruption.consolidate_after.as_str() {
+        _ if pool.object.spec.replicas.is_some() => Some(Keeps::StaticPool),
+        "Never" => Some(Keeps::ConsolidateNever),
+        "" | "0s" => None,
+        _ => waits.then(|| Keeps::ConsolidateAfter(disruption.consolidate_after.clone())),
+    };
+    timing
+        .into_iter()
+        .chain((disruption.consolidation_policy == "WhenEmpty" && !is_empty).then_some(Keeps::WhenEmpty))
+        .collect()
+}
+
+/// The first of the pool's budgets that allows no more nodes to go for this reason.
+fn closed_budget(cluster: &Cluster, pool: &Pool, reason: &str) -> Option<Keeps> {
+    let own = cluster.node_index.meeting(&Requirement::equals(NODE_POOL, pool.name()));
+    let own = own.filter(|node| is_initialized(cluster.node(node)));
+    let disrupted = own.iter().map(|node| cluster.node(node)).filter(|node| {
+        node.failure().is_some()
+            || node.metadata.is_terminating()
+            || node.spec.taints.iter().any(|taint| taint.key == DISRUPTED)
+    });
+    let disrupted = disrupted.count();
+    let is_closed = |budget: &PoolBudget| {
+        (budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == reason))
+            && is_active(cluster, budget)
+                .is_none_or(|is| is && budget.nodes().of(own.len(), Rounding::Up) <= disrupted)
+    };
+    let index = pool.object.spec.disruption.budgets().iter().position(is_closed)?;
+    Some(Keeps::PoolBudget { index, disrupted })
+}
+
+/// None for a schedule that cannot be read, on which Karpenter allows nothing.
+fn is_active(cluster: &Cluster, budget: &PoolBudget) -> Option<bool> {
+    if budget.schedule.is_empty() {
+        return Some(true);
+    }
+    let (schedule, lasts) =
+        (budget.schedule.parse::<Schedule>().ok()?, parse_duration(&budget.duration).ok()?);
+    Some(
+        schedule
+            .last_hit(cluster.now)
+            .is_some_and(|hit| i128::from(cluster.seconds_since(hit)) < lasts.as_secs().into()),
+    )
+}

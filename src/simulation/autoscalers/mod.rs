@@ -1,0 +1,102 @@
+//! What the cluster's node autoscalers would do: add a node for a pod, or remove a node.
+
+mod cluster_autoscaler;
+mod karpenter;
+mod removal;
+mod scale_up;
+#[cfg(test)]
+mod tests;
+
+use cluster_autoscaler::ClusterAutoscaler;
+use karpenter::Karpenter;
+pub(super) use karpenter::PlannedNode;
+pub use karpenter::Values;
+pub use removal::{Keeps, Removal, RemovalVerdict};
+pub use scale_up::{DomainRuleKind, Doubt, NoNode, PoolBlock, ScaleUp, ScaleUpVerdict, Trial};
+
+use super::NodeTemplate;
+use crate::{
+    cluster::{Autoscaler, Cluster, NodeId},
+    model::{NODE_POOL, Pod, Text},
+};
+
+/// Read once from a cluster, and then asked about any what-if of it.
+#[derive(Clone)]
+pub struct Autoscalers {
+    karpenter: Option<Karpenter>,
+    cluster_autoscaler: Option<ClusterAutoscaler>,
+    /// One that leaves traces, but whose pools or status were not read.
+    unread: Option<Autoscaler>,
+}
+
+impl Autoscalers {
+    /// None where there is no sign of one.
+    pub fn of(cluster: &Cluster) -> Option<Self> {
+        let (karpenter, cluster_autoscaler) = (Karpenter::of(cluster), ClusterAutoscaler::of(cluster));
+        let unread = cluster.autoscalers().find(|seen| match seen {
+            Autoscaler::Karpenter => karpenter.is_none(),
+            Autoscaler::ClusterAutoscaler => cluster_autoscaler.is_none(),
+        });
+        let is_any = karpenter.is_some() || cluster_autoscaler.is_some() || unread.is_some();
+        is_any.then_some(Self { karpenter, cluster_autoscaler, unread })
+    }
+
+    /// For a pod that fits no node, judged alone.
+    pub fn scale_up(&self, cluster: &Cluster, pod: &Pod) -> ScaleUp {
+        let mut answer = ScaleUp::default();
+        if let Some(karpenter) = &self.karpenter {
+            karpenter.scale_up(cluster, pod, &mut answer);
+        }
+        if let Some(groups) = self.cluster_autoscaler.as_ref().filter(|_| answer.node.is_none()) {
+            groups.scale_up(cluster, pod, &mut answer);
+        }
+        answer.doubts.extend(self.unread.map(|by| (None, Doubt::Unread(by))));
+        answer
+    }
+
+    /// What its autoscaler would do with one node now, asked alone.
+    pub fn removal(&self, cluster: &Cluster, node: NodeId) -> Removal {
+        let pool = cluster.node(node).metadata.labels.get(NODE_POOL);
+        let known = match pool {
+            Some(_) => self.karpenter.as_ref().and_then(|karpenter| karpenter.removal(cluster, node)),
+            None => self.cluster_autoscaler.as_ref().and_then(|groups| groups.removal(cluster, node)),
+        };
+        known.unwrap_or_else(|| match (self.unread, pool, &self.cluster_autoscaler) {
+            (Some(by @ Autoscaler::Karpenter), Some(_), _)
+            | (Some(by @ Autoscaler::ClusterAutoscaler), None, _) => {
+                Removal { pool: pool.cloned(), doubt: Some(Doubt::Unread(by)), ..Removal::default() }
+            }
+            (_, None, Some(groups))
+                if groups.has_unmatched_group() && !cluster.node(node).is_control_plane() =>
+            {
+                Removal { doubt: Some(Doubt::UnmatchedNodes), ..Removal::default() }
+            }
+            _ => Removal { keeps: vec![Keeps::Unmanaged], ..Removal::default() },
+        })
+    }
+
+    /// Whether a copy of an existing node may stand in for one that is in doubt.
+    pub(super) fn may_copy(&self, cluster: &Cluster, copy: &NodeTemplate, answer: &ScaleUp) -> bool {
+        let is_in_doubt = |pool: &Text| answer.doubts.iter().any(|(own, _)| own.as_ref() == Some(pool));
+        let in_pool =
+            self.karpenter.as_ref().and_then(|karpenter| karpenter.has_room_for(cluster, copy.node()));
+        let is_in_group = self.cluster_autoscaler.as_ref().is_some_and(|groups| groups.has(copy.node()));
+        match in_pool {
+            Some((pool, has_room)) => has_room && is_in_doubt(pool),
+            None => {
+                let hides_nodes = |doubt: &Doubt| matches!(doubt, Doubt::Unread(_) | Doubt::UnmatchedNodes);
+                let is_stale = |doubt: &Doubt| matches!(doubt, Doubt::StaleStatus(_));
+                answer.doubts.iter().any(|(_, doubt)| is_stale(doubt) || (hides_nodes(doubt) && !is_in_group))
+            }
+        }
+    }
+
+    /// The same, where no node comes up in these zones.
+    pub(super) fn without_zones(&self, zones: &[Text]) -> Self {
+        Self {
+            karpenter: self.karpenter.as_ref().map(|karpenter| karpenter.without_zones(zones)),
+            cluster_autoscaler: self.cluster_autoscaler.as_ref().map(|groups| groups.without_zones(zones)),
+            unread: self.unread,
+        }
+    }
+}
