@@ -20,8 +20,7 @@ pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
 pub use request::{ExplainRequest, Request, SnapshotRequest};
 pub use subject::SubjectName;
-use what_if::AddNode;
-pub use what_if::WhatIf;
+pub use what_if::{AddNode, NodeModel, WhatIf};
 
 use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};
 
@@ -121,10 +120,10 @@ struct CommonFlags {
     /// Follow this version's behaviour and wording [default: the cluster's]
     #[arg(long, global = true, help_heading = SOURCE, value_name = "X.Y[.Z]")]
     kubernetes_version: Option<Version>,
-    /// Pretend that there are more nodes like this one, empty but for DaemonSet pods; up to 5000
-    #[arg(long, global = true, help_heading = SOURCE, value_name = "NODE[=COUNT]")]
+    /// Pretend that there are more nodes like this one, or like the Node in @FILE, empty but for DaemonSet pods; a KEY sets an allocatable resource or else a label
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "NODE[=COUNT][,KEY=VALUE]...")]
     add_node: Vec<AddNode>,
-    /// Count on an autoscaler: a shortage that more nodes would cure is only a warning
+    /// Count on the nodes that the autoscaler would add: a shortage that they would cure is only a warning
     #[arg(long, global = true, help_heading = SOURCE)]
     autoscaled: bool,
     /// What Karpenter may launch: a JSON or YAML list, or the output of `aws ec2 describe-instance-types` [default: the types seen in the cluster]

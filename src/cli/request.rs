@@ -97,7 +97,7 @@ fn own_flags(flags: &CommonFlags) -> Vec<String> {
         [(flags.demo, "--demo"), (flags.autoscaled, "--autoscaled"), (flags.reads_only, "--reads-only")];
     (flags.snapshot.iter().map(|file| format!("--snapshot={}", file.display())))
         .chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned()))
-        .chain(flags.add_node.iter().map(|added| format!("--add-node={}={}", added.like, added.count)))
+        .chain(flags.add_node.iter().map(|added| format!("--add-node={}", added.text)))
         .chain(flags.instance_types.iter().map(|file| format!("--instance-types={}", file.display())))
         .chain(flags.kubernetes_version.map(|version| format!("--kubernetes-version={version}")))
         .collect()

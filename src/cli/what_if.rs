@@ -1,8 +1,11 @@
 //! `--add-node` and `--autoscaled`: nodes that the cluster does not have.
 
-use std::str::FromStr;
+use std::{path::PathBuf, str::FromStr};
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    model::Text,
+};
 
 /// The size of the largest cluster that Kubernetes supports.
 pub(super) const MAX_NODES: usize = 5000;
@@ -14,20 +17,41 @@ pub struct WhatIf {
 
 #[derive(Clone, Debug)]
 pub struct AddNode {
-    pub like: String,
+    pub like: NodeModel,
     pub count: usize,
+    /// Allocatable resources and labels.
+    pub overrides: Vec<(Text, Text)>,
+    /// As it was typed.
+    pub(super) text: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeModel {
+    Named(String),
+    File(PathBuf),
 }
 
 impl FromStr for AddNode {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (like, count) = text.split_once('=').unwrap_or((text, "1"));
-        let like = like.strip_prefix("node/").unwrap_or(like);
-        match count.parse() {
-            Ok(count @ 1..=MAX_NODES) if !like.is_empty() => Ok(Self { like: like.into(), count }),
-            _ => Err(format!("write an existing node and a count from 1 to {MAX_NODES}, such as worker-1=3")),
-        }
+        let mut parts = text.split(',');
+        let first = parts.next().unwrap_or_default();
+        let (like, count) = first.split_once('=').unwrap_or((first, "1"));
+        let count =
+            count.parse().ok().filter(|count| (1..=MAX_NODES).contains(count) && !matches!(like, "" | "@"));
+        let count = count.ok_or_else(|| {
+            format!("write an existing node or @FILE, and a count from 1 to {MAX_NODES}, such as worker-1=3,cpu=32")
+        })?;
+        let overrides = parts.map(|part| match part.split_once('=') {
+            Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+            _ => Err(format!("write {part:?} as KEY=VALUE, such as cpu=32 or disk=ssd")),
+        });
+        let like = match like.strip_prefix('@') {
+            Some(path) => NodeModel::File(path.into()),
+            None => NodeModel::Named(like.strip_prefix("node/").unwrap_or(like).into()),
+        };
+        Ok(Self { like, count, overrides: overrides.collect::<Result<_, _>>()?, text: text.into() })
     }
 }
 

@@ -2,13 +2,13 @@
 
 use super::lookup;
 use crate::{
-    cli::WhatIf,
-    cluster::Cluster,
-    error::Result,
-    model::Kind,
+    cli::{AddNode, NodeModel, WhatIf},
+    cluster::{Cluster, Counting, pod_total},
+    error::{Error, Result},
+    model::{CPU, HOSTNAME, Kind, Labels, MEMORY, PODS, Pod, Quantity, ResourceList},
     report::WhatIfSummary,
     simulation::{AddedNodes, NodeTemplate},
-    source::{ListScope, Source},
+    source::{ListScope, Source, read_node},
 };
 
 /// Call it once all else has been read. The second value goes into the report.
@@ -20,7 +20,7 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
     }
     let real = source.cluster();
     for added in &what_if.add_nodes {
-        *counts.entry(NodeTemplate::of(&real, lookup::node(&real, &added.like)?)).or_default() += added.count;
+        *counts.entry(template(&real, added)?).or_default() += added.count;
     }
     let mut cluster = real.clone();
     for (template, &count) in &counts {
@@ -30,4 +30,36 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
     }
     let pretended = WhatIfSummary::new(&real, &counts, what_if.autoscaled);
     Ok((cluster, pretended))
+}
+
+fn template(cluster: &Cluster, added: &AddNode) -> Result<NodeTemplate> {
+    let template = match &added.like {
+        NodeModel::Named(name) => NodeTemplate::of(cluster, lookup::node(cluster, name)?),
+        NodeModel::File(path) => NodeTemplate::from_node(cluster, &read_node(path)?, None),
+    };
+    let (mut labels, mut resources) = (Labels::default(), ResourceList::default());
+    for (key, value) in &added.overrides {
+        let refusal = |next_step| Error::new(format!("--add-node cannot set {key} to {value:?}"), next_step);
+        if is_resource(cluster, key) || template.node().status.allocatable.has(key) {
+            let amount = value.parse::<Quantity>().ok().filter(|amount| amount.milli() >= 0);
+            resources.set(
+                key.clone(),
+                amount.ok_or_else(|| refusal("write a quantity, such as 32, 1500m or 64Gi"))?,
+            );
+        } else if key == HOSTNAME {
+            return Err(refusal("leave it out: each new node gets a hostname of its own"));
+        } else {
+            labels.set(key.clone(), value.clone());
+        }
+    }
+    Ok(template.with(cluster, &labels, &resources))
+}
+
+fn is_resource(cluster: &Cluster, key: &str) -> bool {
+    let is_requested = |pod: &Pod| pod_total(pod, Counting::Requests).get(key).is_some();
+    matches!(key, CPU | MEMORY | PODS | "ephemeral-storage")
+        || key.starts_with("hugepages-")
+        || key.ends_with(".com/gpu")
+        || cluster.nodes.iter().any(|node| node.status.allocatable.has(key))
+        || cluster.pod_index.on_node("").iter().any(|pod| is_requested(pod))
 }

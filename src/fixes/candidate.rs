@@ -117,7 +117,11 @@ impl CandidateFix {
     }
 
     fn template(&self, NewNodes { like, labels, resources, .. }: &NewNodes) -> Option<NodeTemplate> {
-        Some(NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?).with(labels, resources))
+        Some(NodeTemplate::of(&self.cluster, self.cluster.node_index.id(like)?).with(
+            &self.cluster,
+            labels,
+            resources,
+        ))
     }
 
     fn carry_out(&mut self, subject: &Ref, action: &Action) -> Option<()> {

@@ -21,6 +21,7 @@ mod window;
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 pub use api::{Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served};
+pub use file::read_node;
 pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;

@@ -25,8 +25,16 @@ impl MoreNodes {
     /// Nodes of one pool and type are counted together, whatever their zones.
     pub fn list(cluster: &Cluster, nodes: &AddedNodes) -> Vec<Self> {
         let origin = |template: &NodeTemplate| {
-            let instance_type =
-                || template.node().metadata.labels.get(INSTANCE_TYPE).cloned().unwrap_or_default();
+            let instance_type = || {
+                template
+                    .node()
+                    .metadata
+                    .labels
+                    .get(INSTANCE_TYPE)
+                    .filter(|_| template.pool.is_some())
+                    .unwrap_or(&template.stem)
+                    .clone()
+            };
             let like = template.like.map_or_else(instance_type, |node| cluster.node_name(node).clone());
             (template.like, template.pool.clone(), like)
         };

@@ -36,13 +36,19 @@ pub struct NodeTemplate {
     node: Arc<Node>,
     csi_node: Option<Arc<CsiNode>>,
     daemon_pods: Arc<[Pod]>,
-    stem: Text,
+    /// How their names begin.
+    pub stem: Text,
 }
 
 impl Ord for NodeTemplate {
     fn cmp(&self, other: &Self) -> Ordering {
         let by_origin = (self.like, &self.pool, &self.stem).cmp(&(other.like, &other.pool, &other.stem));
-        by_origin.then_with(|| self.node.metadata.labels.iter().cmp(other.node.metadata.labels.iter()))
+        let [own, others] = [self, other].map(|template| {
+            let sizes =
+                template.node.status.allocatable.iter().map(|(resource, amount)| (resource, amount.milli()));
+            (template.node.metadata.labels.iter(), sizes)
+        });
+        by_origin.then_with(|| own.0.cmp(others.0)).then_with(|| own.1.cmp(others.1))
     }
 }
 
@@ -90,8 +96,14 @@ impl NodeTemplate {
             stem: Text::default(),
         }
         .named_after(&model.metadata.name);
-        let daemon_pods = daemon_pods(cluster, sibling, template.named(&template.first_name())).into();
-        Self { daemon_pods, ..template }
+        template.with_daemon_pods(cluster, sibling)
+    }
+
+    fn with_daemon_pods(&self, cluster: &Cluster, sibling: Option<NodeId>) -> Self {
+        Self {
+            daemon_pods: daemon_pods(cluster, sibling, self.named(&self.first_name())).into(),
+            ..self.clone()
+        }
     }
 
     /// A node of one of Karpenter's pools.
@@ -143,14 +155,18 @@ impl NodeTemplate {
     }
 
     /// The same with other labels, or more of some resources.
-    pub fn with(mut self, labels: &Labels, resources: &ResourceList) -> Self {
+    pub fn with(mut self, cluster: &Cluster, labels: &Labels, resources: &ResourceList) -> Self {
         let Node { metadata, status, .. } = Arc::make_mut(&mut self.node);
         labels.iter().for_each(|(key, value)| metadata.labels.set(key.clone(), value.clone()));
         for (resource, amount) in resources.iter() {
             status.allocatable.set(resource.clone(), amount.clone());
             status.capacity.set(resource.clone(), amount.clone());
         }
-        self
+        if labels.is_empty() && resources.is_empty() {
+            self
+        } else {
+            self.with_daemon_pods(cluster, self.like)
+        }
     }
 
     /// Adds nodes that are empty but for their DaemonSet pods.

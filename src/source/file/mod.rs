@@ -30,7 +30,7 @@ use super::{
 use crate::{
     cluster,
     error::{Error, Result},
-    model::{Object, Objects},
+    model::{CPU, MEMORY, Node, Object, Objects, PODS},
 };
 
 const SAVE: &str = "save a whole snapshot with `kubectl placement snapshot cluster.json.gz`";
@@ -122,6 +122,35 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
     let mut contents = Contents { documents: documents.into(), ..survey.describe(objects) };
     contents.coverage.dumped_namespaces = dumped.into_iter().unique().collect();
     Ok(contents)
+}
+
+/// The one Node in a file, as kubectl prints it or a person writes it.
+pub fn read_node(path: &Path) -> Result<Node> {
+    let refusal = |cause: String| {
+        let cause = format!("could not read a Node from {}: {cause}", path.display());
+        Error::new(
+            cause,
+            "give one Node with a name and status.allocatable, as `kubectl get node NAME -o yaml` prints it",
+        )
+    };
+    let mut nodes = Vec::new();
+    let keep = |found| {
+        if let Found::Object(Object::Node(node)) = found {
+            nodes.push(node);
+        }
+    };
+    let file = File::open(path).map_err(ReadError::from);
+    file.and_then(|file| read(file, false, keep)).map_err(|error| refusal(error.to_string()))?;
+    match &nodes[..] {
+        [node] if node.metadata.name.is_empty() => Err(refusal("it has no name".into())),
+        [node] => {
+            match [CPU, MEMORY, PODS].into_iter().find(|resource| !node.status.allocatable.has(resource)) {
+                Some(resource) => Err(refusal(format!("it has no status.allocatable.{resource}"))),
+                None => Ok(Node::clone(node)),
+            }
+        }
+        others => Err(refusal(format!("it has {} nodes", others.len()))),
+    }
 }
 
 fn read_aside(bytes: impl Read + Send, digests: bool, store: impl FnMut(Found)) -> Result<(), ReadError> {

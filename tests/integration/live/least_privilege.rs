@@ -54,6 +54,15 @@ fn the_roles_are_enough_for_every_command() {
     all_is_checked("--reads-only", "cluster");
     admin.placement("snapshot saved.json --as on-call").exits(0);
     definitions_are_read(&lab, &admin);
+    super::autoscalers::install_karpenter(&lab);
+    let classes = super::autoscalers::CLASSES
+        .map(|(group, _, kind)| json!({"group": group, "kind": kind, "name": "default"}));
+    let pools = classes.iter().map(|class| {
+        object("karpenter.sh/v1", "NodePool", &text(&class["kind"]).to_lowercase())
+            .spec(json!({"template": {"spec": {"nodeClassRef": class}}}))
+    });
+    lab.create(pools);
+    admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
     assert_eq!(asked_for(&lab), allowed_by_the_read_role());
 
     grant("placement-dry-run-pods", "create pods");

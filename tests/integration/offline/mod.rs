@@ -13,6 +13,7 @@ mod fixes;
 mod growth;
 mod helm_sources;
 mod hostile_text;
+mod instance_types;
 mod interruptions;
 mod kind_rules;
 mod kubelet;
