@@ -46,7 +46,7 @@ impl BudgetState {
         Self::desired(spec, expected) >= expected
     }
 
-    fn allowed(&self) -> usize {
+    pub fn allowed(&self) -> usize {
         if self.expected == 0 { 0 } else { self.healthy.saturating_sub(self.desired) }
     }
 

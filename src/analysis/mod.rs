@@ -5,3 +5,4 @@ pub mod explain;
 pub mod needs;
 pub mod objects;
 pub mod rollout;
+pub mod shrink;

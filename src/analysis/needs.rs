@@ -226,6 +226,18 @@ pub fn of_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<Need
     to_run.chain(drain_essentials(plan, found)).chain(owners).collect()
 }
 
+/// What moving these pods rests on.
+pub fn of_moves(cluster: &Cluster, pods: &[&Pod]) -> Vec<Need> {
+    let to_run = pods.iter().flat_map(|pod| read_for(&[Stage::Admit, Stage::Place], pod)).unique();
+    let budgets = pods.iter().map(|pod| (Kind::PodDisruptionBudget, Some(pod.metadata.namespace.clone())));
+    to_run
+        .chain(budgets)
+        .chain([(Kind::Node, None), (Kind::Pod, None)])
+        .chain(unseen_owners(cluster, pods.iter().copied()))
+        .unique()
+        .collect()
+}
+
 /// For an input whose workloads are in these namespaces.
 pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Object]) -> Vec<Need> {
     let uses_devices = objects.iter().any(|object| match object {

@@ -273,7 +273,7 @@ impl From<KubectlFlags> for DrainFlags {
     }
 }
 
-fn node_name(word: &str) -> Result<String> {
+pub(super) fn node_name(word: &str) -> Result<String> {
     let (kind, name) = word.split_once('/').unwrap_or(("node", word));
     match kind.to_lowercase().as_str() {
         "node" | "nodes" | "no" if !name.is_empty() => Ok(name.into()),

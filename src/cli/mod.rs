@@ -5,6 +5,7 @@ pub mod completion;
 mod drain;
 mod prompt;
 mod request;
+mod shrink;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,8 @@ use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
 pub use request::{ExplainRequest, Request, SnapshotRequest};
+use shrink::ShrinkArguments;
+pub use shrink::ShrinkRequest;
 pub use subject::SubjectName;
 pub use what_if::{AddNode, NodeModel, WhatIf};
 
@@ -30,6 +33,7 @@ Examples:
   kubectl placement explain -A                 Explain every pod that is not running
   kubectl placement drain-simulate worker-1    See whether a drain would complete
   kubectl placement check-manifest app.yaml    See whether it is accepted, fits and rolls out
+  kubectl placement shrink                     See which nodes could go, and what keeps the rest
   kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
 
 Exit status: 0 if nothing blocks, 1 if something does, 2 if the job could not be done.";
@@ -79,6 +83,9 @@ enum Command {
     /// Say whether manifests would be accepted, their pods fit, and their rollouts finish
     #[command(help_template = HELP, before_help = check::EXAMPLES)]
     CheckManifest(Box<CheckArguments>),
+    /// Say which nodes could be removed, and what keeps the others
+    #[command(help_template = HELP, before_help = shrink::EXAMPLES)]
+    Shrink(ShrinkArguments),
     /// Save what the other commands read, for use with --snapshot
     #[command(help_template = HELP, before_help = SNAPSHOT_EXAMPLES)]
     Snapshot {

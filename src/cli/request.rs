@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::{
-    Arguments, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, SubjectName, WhatIf,
-    completion::CompletionRequest, subject,
+    Arguments, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, ShrinkRequest,
+    SubjectName, WhatIf, completion::CompletionRequest, subject,
 };
 use crate::{
     error::{Error, Result},
@@ -20,6 +22,7 @@ pub enum Request {
     Explain(Box<ExplainRequest>),
     Drain(Box<DrainRequest>),
     Check(Box<CheckRequest>),
+    Shrink(Box<ShrinkRequest>),
     Snapshot(SnapshotRequest),
     Completion(CompletionRequest),
 }
@@ -50,15 +53,9 @@ impl Arguments {
         let shell = shell(&self.common, &self.connection);
         let insecure = self.connection.insecure_skip_tls_verify == Some(true);
         let source = source(&self.common, self.connection)?;
+        self.command.check_format(self.common.output)?;
         match self.command {
-            Command::ExplainPending(_) | Command::DrainSimulate(_)
-                if self.common.output.is_for_manifests_only() =>
-            {
-                Err(Error::new(
-                    "only check-manifest has this output format",
-                    "use -o text, wide, json, yaml, markdown or html",
-                ))
-            }
+            Command::Shrink(flags) => Ok(Request::Shrink(flags.check(self.common, source, shell)?.into())),
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(|request| Request::Explain(request.into()))
             }
@@ -81,6 +78,27 @@ impl Arguments {
                 file: file.filter(|file| file != "-"),
             })),
         }
+    }
+}
+
+impl Command {
+    fn check_format(&self, format: Format) -> Result<()> {
+        let own: &[Format] = match self {
+            Self::CheckManifest(_) => {
+                &[Format::Pretty, Format::Junit, Format::Tap, Format::Sarif, Format::Github]
+            }
+            Self::Snapshot { .. } | Self::Completion(_) => return Ok(()),
+            _ => &[],
+        };
+        let offered = Format::COMMON.iter().chain(own);
+        if offered.clone().contains(&format) {
+            return Ok(());
+        }
+        let name = |format: &Format| format!("{format:?}").to_lowercase();
+        Err(Error::new(
+            format!("this command has no output format {}", name(&format)),
+            format!("use -o with one of {}", offered.map(name).join(", ")),
+        ))
     }
 }
 

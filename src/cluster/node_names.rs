@@ -47,6 +47,15 @@ impl Cluster {
         self.node_index.id(name).or_else(|| self.node_index.id(&format!("{name}{}", self.node_domain()?)))
     }
 
+    /// The zones that have no nodes but these.
+    pub fn zones_within(&self, nodes: &NodeSet) -> Vec<Text> {
+        let zones = self.node_index.topology(ZONE);
+        let of =
+            |nodes: &NodeSet| nodes.iter().filter_map(|node| zones.value_of(node)).unique().collect_vec();
+        let others = of(&self.all_nodes().clone().minus(nodes));
+        of(nodes).into_iter().filter(|zone| !others.contains(zone)).cloned().collect()
+    }
+
     /// `pool web`, `zone a` or `pool web in a`, if these are all its nodes and no others.
     pub fn pool_or_zone(&self, nodes: &NodeSet) -> Option<String> {
         let first = nodes.first()?;

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{
-    Outcome, evictions, fetch, lookup, origin, pick, print, replacements, require, require_answers, what_if,
+    Outcome, evictions, fetch, fetch_owners, lookup, origin, pick, print, replacements, require,
+    require_answers, what_if,
 };
 use crate::{
     analysis::{
@@ -43,11 +44,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     let on_nodes = plan.nodes.iter().flat_map(|node| real.pod_index.on_node(real.node_name(*node)));
     let mut namespaces: BTreeSet<Text> = on_nodes.map(|pod| pod.metadata.namespace.clone()).collect();
     let (mut cluster, pretended, mut found) = loop {
-        // The second round reads the devices that the owners' templates ask for.
-        for _ in 0..2 {
-            let needs = needs::to_replace(&source.cluster(), &namespaces);
-            fetch(&mut source, needs)?;
-        }
+        fetch_owners(&mut source, &namespaces)?;
         let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
         let found = drain::simulate(&cluster, &plan);
         // Only now is it known whose pods are preempted, and need replacing in turn.
@@ -73,6 +70,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         found = drain::simulate(&cluster, &plan);
     }
 
+    drain::ask_autoscalers(&cluster, &plan, &mut found);
     let (cluster, plan, found) = (&cluster, &plan, &found);
     let (fixes, is_inconclusive) =
         (&fixes::for_drain(cluster, plan, found), needs::is_drain_inconclusive(cluster, plan, found));
@@ -94,7 +92,11 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
 }
 
 /// None if the user left the list.
-fn chosen_nodes(cluster: &Cluster, choice: &NodeChoice, pace: &Pace) -> Result<Option<Vec<NodeId>>> {
+pub(super) fn chosen_nodes(
+    cluster: &Cluster,
+    choice: &NodeChoice,
+    pace: &Pace,
+) -> Result<Option<Vec<NodeId>>> {
     let by_name = |node: &NodeId| cluster.node_name(*node).clone();
     let nodes = match choice {
         NodeChoice::Named(names) => {

@@ -9,11 +9,15 @@ mod explain;
 mod lookup;
 mod pick;
 mod replacements;
+mod shrink;
 mod snapshot;
 mod subjects;
 mod what_if;
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, BufWriter, ErrorKind, Write},
+};
 
 pub use completion::answer_tab;
 use itertools::Itertools;
@@ -23,7 +27,7 @@ use crate::{
     cli::Request,
     error::{Error, Result},
     findings::{Gate, Outcome},
-    model::Kind,
+    model::{Kind, Text},
     report::{Answer, Mode, Origin, Report, View, not_checked::failed_lists},
     source::{ListScope, Source},
 };
@@ -36,6 +40,7 @@ pub fn run(request: Request) -> Result<Outcome> {
         Request::Explain(request) => explain::run(*request),
         Request::Drain(request) => drain::run(*request),
         Request::Check(request) => check::run(*request),
+        Request::Shrink(request) => shrink::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
         Request::Completion(request) => completion::run(request),
     }
@@ -56,6 +61,16 @@ fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
         fetch(source, backends)?;
     }
     if whole.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
+}
+
+/// Reads what it takes to replace the pods of these namespaces.
+fn fetch_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()> {
+    // The second round reads the devices that the owners' templates ask for.
+    for _ in 0..2 {
+        let needs = needs::to_replace(&source.cluster(), namespaces);
+        fetch(source, needs)?;
+    }
+    Ok(())
 }
 
 /// An answer that the server failed to give might have been a block. One that permissions withhold is

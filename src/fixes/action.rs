@@ -1,6 +1,6 @@
 //! One thing that an operator could do, and how much it would hurt.
 
-use super::{Field, Relax, SpecEdit, Why, risk::keeps_system_nodes};
+use super::{Field, PoolEdit, Relax, SpecEdit, Why, risk::keeps_system_nodes};
 use crate::{
     admission::QuotaExceeded,
     analysis::drain::MissingFlag,
@@ -83,6 +83,12 @@ pub enum Action {
         is_typo: bool,
     },
     CreateServiceAccount(Text),
+    Pool(PoolEdit),
+    /// Sets or removes an annotation: of a node, of a pod, or of the pods that a workload makes.
+    Annotate {
+        key: &'static str,
+        value: Option<&'static str>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -143,6 +149,10 @@ impl Action {
             ) if quota == same && resource == key => {
                 *to = higher.clone();
             }
+            (
+                Self::Pool(PoolEdit::Limit { pool, resource, to, .. }),
+                Self::Pool(PoolEdit::Limit { pool: same, resource: key, to: higher, .. }),
+            ) if pool == same && resource == key => *to = higher.clone(),
             _ => return false,
         }
         true
@@ -217,7 +227,9 @@ impl Action {
                 }
             }
             Self::Ungate { .. } => 38,
-            Self::SetQuota { .. } => 40,
+            Self::Annotate { .. } => 30,
+            Self::SetQuota { .. } | Self::Pool(PoolEdit::Limit { .. }) => 40,
+            Self::Pool(_) => 42,
             Self::LabelNode { .. } => 44,
             Self::Move(pods) => 44 + 3 * pods.len() as u32,
             Self::AddNodes(new) => {
@@ -272,6 +284,10 @@ impl Action {
             Self::ReuseVolume(_) => "reuse-volume",
             Self::SetQuota { .. } => "set-quota",
             Self::CreateServiceAccount(_) => "create-service-account",
+            Self::Pool(PoolEdit::Limit { .. }) => "raise-pool-limit",
+            Self::Pool(PoolEdit::Allow { .. }) => "widen-pool",
+            Self::Pool(_) => "allow-consolidation",
+            Self::Annotate { .. } => "annotate",
         }
     }
 }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, EmptiedZones, Fix, Loosen, NewNodes, Risk, Step, cost};
+use super::{Action, Benefit, Edit, EmptiedZones, Fix, Loosen, NewNodes, Risk, Step, cost, search::Proof};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
     cluster::Cluster,
     model::{
-        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Meta, Named, Object, Pod, Ref, ResourceList,
-        Resources, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
+        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Labels, Meta, Named, Object, Pod, Ref,
+        ResourceList, Resources, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
     },
     scheduler,
-    simulation::{AppliedWorkload, Cause, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause},
+    simulation::{
+        AddedNodes, AppliedWorkload, Cause, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause,
+    },
     workloads,
 };
 
@@ -51,12 +53,25 @@ impl CandidateFix {
 
     /// The controllers are about to react.
     pub fn simulation(&self, policy: Policy) -> Simulation {
-        let mut simulation = Simulation::with(&self.cluster, policy, None);
+        let mut simulation = Simulation::with(&self.cluster, policy, self.supply().as_ref());
         self.workloads.iter().for_each(|applied| simulation.apply(applied));
         for name in &self.deleted {
             simulation.pod(name).cloned().into_iter().for_each(|pod| simulation.end(&pod, Ending::Deleted));
         }
         simulation
+    }
+
+    /// Plays the rollouts that the fix starts. The error has the further steps for one that does not finish.
+    pub fn rolled_out(&self, mut simulation: Simulation) -> Result<Cluster, Proof> {
+        simulation.settle();
+        let mut names = self.workloads.iter().map(|applied| applied.name());
+        match names.find_map(|name| Some((StuckAt::of(&simulation, simulation.stuck(&name))?, name))) {
+            Some((at, name)) => Err(Proof {
+                further: self.further_steps(&at, &name, |_| AddedNodes::new()),
+                ..Proof::default()
+            }),
+            None => Ok(simulation.cluster),
+        }
     }
 
     pub fn to_fix(&self, benefit: Benefit) -> Fix {
@@ -77,7 +92,7 @@ impl CandidateFix {
         &self,
         at: &StuckAt,
         name: &Ref,
-        grow: impl FnOnce(NodeSupply) -> usize,
+        grow: impl FnOnce(NodeSupply) -> AddedNodes,
     ) -> Vec<Vec<Step>> {
         let mut lists = Vec::new();
         match &at.stuck.cause {
@@ -91,7 +106,10 @@ impl CandidateFix {
                 });
                 lists.push(actions.collect());
             }
-            StuckCause::Unschedulable(_) => lists.extend(self.more_nodes(grow).map(|more| vec![more])),
+            StuckCause::Unschedulable(..) if self.opened_pool().is_some() => {
+                lists.extend(self.higher_limits(grow))
+            }
+            StuckCause::Unschedulable(..) => lists.extend(self.more_nodes(grow).map(|more| vec![more])),
             _ => {}
         }
         if let Some(applied) = self.workloads.iter().find(|applied| applied.name() == *name) {
@@ -107,12 +125,12 @@ impl CandidateFix {
     }
 
     /// One node proves the idea; the other replicas may need more of the same.
-    pub fn more_nodes(&self, grow: impl FnOnce(NodeSupply) -> usize) -> Option<Action> {
+    pub fn more_nodes(&self, grow: impl FnOnce(NodeSupply) -> AddedNodes) -> Option<Action> {
         let new = self.steps.iter().find_map(|step| match &step.action {
             Action::AddNodes(new) => Some(new),
             _ => None,
         })?;
-        let count = grow(NodeSupply::of([self.template(new)?]));
+        let count = grow(NodeSupply::of([self.template(new)?])).values().sum();
         (count > 0).then(|| Action::AddNodes(NewNodes { count, ..new.clone() }))
     }
 
@@ -283,6 +301,27 @@ impl CandidateFix {
                 how.apply_to(&mut Arc::make_mut(budget).spec);
                 Some(())
             })?,
+            Action::Pool(edit) => self.edit(&Kind::NodePool.reference("", edit.pool()), |object| {
+                let Object::NodePool(pool) = object else { return None };
+                edit.apply_to(Arc::make_mut(pool))
+            })?,
+            Action::Annotate { key, value } => {
+                let change = |annotations: &mut Labels| match value {
+                    Some(value) => annotations.set(*key, Text::from(*value)),
+                    None => annotations.remove(key),
+                };
+                if self.cluster.workload(subject).is_some() {
+                    self.edit_workload(subject, |workload| {
+                        change(&mut workload.template_mut().metadata.annotations);
+                        Some(())
+                    })?;
+                } else {
+                    self.edit(subject, |object| {
+                        change(&mut object.metadata_mut().annotations);
+                        Some(())
+                    })?;
+                }
+            }
             // These change the question, not the cluster.
             Action::DrainFlags(_) | Action::SkipOverdue => {}
         }

@@ -25,7 +25,7 @@ impl BlockedPods {
     pub(super) fn of(Stuck { pod, cause }: &Stuck, missing: usize) -> Option<Self> {
         let uncreated = match cause {
             StuckCause::Refused(_) => missing,
-            StuckCause::Unschedulable(_) => 0,
+            StuckCause::Unschedulable(..) => 0,
             _ => return None,
         };
         Some(Self { pods: vec![pod.clone()], uncreated, lacks_scheduler: false })

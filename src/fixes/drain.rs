@@ -5,21 +5,18 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, EmptiedZones, Fixes, Loosen, NewNodes, Risk, Step,
+    Action, Benefit, EmptiedZones, Fixes, Loosen, NewNodes, Risk, Step,
+    ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    propose::{BoundVolumes, propose},
+    pools,
     search::{Proof, search},
 };
 use crate::{
-    admission::{BudgetState, EvictionBlock, Refusal, webhooks},
-    analysis::{
-        drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
-        rollout::StuckAt,
-    },
+    admission::{EvictionBlock, Refusal, webhooks},
+    analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
-    model::{Budget, Kind, Pod, Ref},
-    scheduler::Reason,
-    simulation::{Policy, Simulation, Stuck, StuckCause},
+    model::{Kind, Ref},
+    simulation::{Policy, Stuck, StuckCause},
 };
 
 /// For each problem, this many of its remedies are tried.
@@ -92,9 +89,9 @@ impl Question<'_> {
             PodOutcome::Pending(stuck) => Some(stuck),
             _ => None,
         });
-        let full = stranded.flat_map(merely_full).fold(NodeSet::default(), |all, nodes| all.or(nodes));
+        let full = stranded.flat_map(Stuck::merely_full).fold(NodeSet::default(), |all, nodes| all.or(nodes));
         let mut elsewhere = BTreeMap::<NodeId, usize>::new();
-        if merely_full(stuck).next().is_some() {
+        if stuck.merely_full().next().is_some() {
             for (like, count) in &needed {
                 if let Some(like) = emptied.stand_in(cluster, *like, &full) {
                     *elsewhere.entry(like).or_default() += count;
@@ -109,18 +106,14 @@ impl Question<'_> {
         choices.map(|nodes| Step::all(&Ref::default(), nodes.into_iter().map(add))).collect()
     }
 
-    /// Plays the rollouts that come before the drain. The error is one that does not finish.
-    fn prepare(&self, fix: &CandidateFix) -> Result<Simulation, Box<(Ref, StuckAt)>> {
+    /// Plays the rollouts that come before the drain.
+    fn prepare(&self, fix: &CandidateFix) -> Result<Cluster, Proof> {
         let mut simulation = fix.simulation(Policy::default());
         if fix.steps.iter().any(|step| step.action == Action::Restart) {
             let cordon = |node: &_| drain::disrupt_node(&mut simulation.cluster, *node, &Disruption::Drain);
             self.plan.nodes.iter().for_each(cordon);
         }
-        simulation.settle();
-        let mut names = fix.workloads.iter().map(|applied| applied.name());
-        let stuck =
-            names.find_map(|name| Some((name.clone(), StuckAt::of(&simulation, simulation.stuck(&name))?)));
-        stuck.map_or(Ok(simulation), |stuck| Err(stuck.into()))
+        fix.rolled_out(simulation)
     }
 
     fn prove(&self, fix: &CandidateFix) -> Proof {
@@ -139,14 +132,8 @@ impl Question<'_> {
         // The first answer already says what happens once kubectl has the flags that it demands.
         let adds_flags_only = fix.steps.iter().all(|step| matches!(step.action, Action::DrainFlags(_)));
         let replayed = match (!adds_flags_only).then(|| self.prepare(fix)).transpose() {
-            Ok(prepared) => prepared.map(|simulation| drain::simulate(&simulation.cluster, &plan)),
-            Err(stuck) => {
-                return Proof {
-                    benefit: None,
-                    left: 0,
-                    further: fix.further_steps(&stuck.1, &stuck.0, |_| 0),
-                };
-            }
+            Ok(prepared) => prepared.map(|cluster| drain::simulate(&cluster, &plan)),
+            Err(unfinished) => return unfinished,
         };
         let now = replayed.as_ref().unwrap_or(self.found);
         let (left, verdict) = (trouble(now), now.verdict_with_flags());
@@ -172,13 +159,18 @@ impl Question<'_> {
             PodOutcome::Blocked(EvictionBlock::Overdue) => {
                 vec![Step::all(&Ref::default(), [Action::SkipOverdue])]
             }
-            PodOutcome::Blocked(EvictionBlock::SeveralBudgets(budgets)) if budgets.len() == 2 => budgets
-                .iter()
-                .rev()
-                .map(|budget| Step::all(budget, [Action::Budget(Loosen::Delete)]))
-                .collect(),
-            PodOutcome::Blocked(EvictionBlock::Budget { budget, state, waits_for }) => {
-                for_budget(&step.after, &one.pod, budget, state, waits_for)
+            PodOutcome::Blocked(block) => {
+                let mut remedies = for_eviction(&step.after, &one.pod, block);
+                // A restart takes the pod off the node, whatever its budget says.
+                if matches!(
+                    remedies.last().map(|steps| &steps[0].action),
+                    Some(Action::Budget(Loosen::OneUnavailable))
+                ) {
+                    let at = remedies.len() - 1;
+                    remedies
+                        .splice(at..at, restart(&step.after, &step.after.owner_or_self(&one.pod.metadata)));
+                }
+                remedies
             }
             PodOutcome::Pending(Stuck { cause: StuckCause::Refused(refusals), .. })
                 if let [Refusal::DeadWebhook(dead), ..] = &refusals[..] =>
@@ -192,7 +184,15 @@ impl Question<'_> {
                 )
             }
             PodOutcome::Pending(stuck) => {
-                let mut remedies = self.more_nodes(&fix.emptied_zones, found, stuck);
+                // Only `--autoscaled` counts on the nodes that a pool may add.
+                let of_pools = (self.plan.autoscaled && stuck.is_unschedulable())
+                    .then(|| pools::remedies(&step.after, &stuck.pod));
+                let mut remedies = of_pools
+                    .into_iter()
+                    .flatten()
+                    .map(|actions| Step::all(&Ref::default(), actions))
+                    .collect_vec();
+                remedies.extend(self.more_nodes(&fix.emptied_zones, found, stuck));
                 remedies.extend(for_stranded(&step.after, stuck));
                 remedies.sort_by_cached_key(|steps| Risk::of(fix, steps).is_some());
                 remedies
@@ -221,71 +221,10 @@ impl Question<'_> {
     }
 }
 
-/// The nodes that would take the pod if they were emptier.
-fn merely_full(stuck: &Stuck) -> impl Iterator<Item = &NodeSet> {
-    let groups = match &stuck.cause {
-        StuckCause::Unschedulable(groups) => &groups[..],
-        _ => &[],
-    };
-    let is_full = |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
-    groups.iter().filter(move |group| group.reasons.iter().all(is_full)).map(|group| &group.nodes)
-}
-
 /// Only a Deployment that surges starts the new pod before the old one goes.
 fn restart(cluster: &Cluster, name: &Ref) -> Option<Vec<Step>> {
     let owner =
         cluster.workload(name).filter(|owner| owner.kind() == Kind::Deployment && !owner.spec.paused)?;
     let (surge, unavailable) = owner.rolling_bounds(owner.replicas())?;
     (surge > 0 && unavailable < owner.replicas()).then(|| Step::all(name, [Action::Restart]))
-}
-
-fn for_budget(
-    cluster: &Cluster,
-    pod: &Pod,
-    budget: &Budget,
-    state: &BudgetState,
-    waits_for: &[Ref],
-) -> Vec<Vec<Step>> {
-    let loosen = |how| Step::all(&budget.metadata.reference(), [Action::Budget(how)]);
-    if !pod.is_ready() {
-        return vec![loosen(Loosen::UnhealthyMayGo)];
-    }
-    if state.unscalable.is_some() {
-        return vec![loosen(Loosen::MinAvailable(state.healthy.saturating_sub(1)))];
-    }
-    // The budget is doing its job: what has to change is the pod that it waits for.
-    if !waits_for.is_empty() {
-        return Vec::new();
-    }
-    let name = cluster.owner_or_self(&pod.metadata);
-    let scalable = cluster.workload(&name).filter(|owner| {
-        !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet)
-            && cluster.autoscaler_of(&name).is_none()
-    });
-    let scaled = scalable.and_then(|owner| {
-        let more = (1..=3)
-            .find(|more| state.healthy + more > BudgetState::desired(&budget.spec, state.expected + more))?;
-        Some(Step::all(&name, [Action::Scale { from: owner.replicas(), to: owner.replicas() + more }]))
-    });
-    [scaled, restart(cluster, &name), Some(loosen(Loosen::OneUnavailable))].into_iter().flatten().collect()
-}
-
-/// What explain-pending would suggest for the replacement, as far as it can be done ahead of the drain.
-fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<Step>> {
-    let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
-    let subject = after.owner_or_self(&stuck.pod.metadata);
-    let can_prepare = |action: &Action| match action {
-        Action::Spec(_) => {
-            matches!(subject.kind.as_str(), "Deployment" | "StatefulSet") && action.harm() < 50
-        }
-        _ => matches!(action, Action::SetQuota { .. }),
-    };
-    let lists = propose(after, &blocked, BoundVolumes::Keep)
-        .lists
-        .into_iter()
-        .filter(|actions| actions.iter().all(can_prepare));
-    lists
-        .unique_by(|actions| actions.iter().map(Action::kind).collect_vec())
-        .map(|actions| Step::all(&subject, actions))
-        .collect()
 }

@@ -5,12 +5,13 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, Fixes, Relax, SpecEdit, Step,
     candidate::CandidateFix,
+    pools,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
 use crate::{
     analysis::rollout::{self, QuotaNeed, StuckAt, Verdict, WorkloadResult},
-    simulation::{Ending, NodeSupply},
+    simulation::{AddedNodes, Ending, NodeSupply},
 };
 
 /// For the worst that is wrong with a workload, its next rollout included.
@@ -30,6 +31,13 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         let proposals = propose(&at.cluster, &blocked, BoundVolumes::Keep);
         is_cut_short = proposals.is_cut_short;
         lists.extend(proposals.lists.into_iter().filter(|actions| !actions.iter().any(Action::touches_pods)));
+        lists.extend(
+            at.stuck
+                .is_unschedulable()
+                .then(|| pools::remedies(&at.cluster, &at.stuck.pod))
+                .into_iter()
+                .flatten(),
+        );
         lists.extend(softened(at).map(|edit| vec![Action::Spec(edit)]));
     }
     if result.shortfall.is_some() && result.placed > 0 && result.applied.workload.spec.replicas.is_some() {
@@ -40,7 +48,7 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         // The quota that spares the whole rollout a wait is a candidate already.
         let raises_quota =
             |steps: &Vec<Step>| steps.iter().any(|step| matches!(step.action, Action::SetQuota { .. }));
-        let further = start.further_steps(at, &name, |_| 0).into_iter();
+        let further = start.further_steps(at, &name, |_| AddedNodes::new()).into_iter();
         candidates.extend(further.filter(|steps| !waits_for_quota || !raises_quota(steps)));
     }
     if rollout.verdict == Verdict::None {
@@ -73,7 +81,7 @@ fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proo
         }
         rollout::judge(&start, applied)
     };
-    let (now, after) = judge(None);
+    let (now, after) = judge(fix.supply().as_ref());
     let rollout = match (&was.next_rollout, &now.shortfall) {
         (Some(_), None) => rollout::next_rollout(&after.cluster, applied),
         _ => now.rollout,
@@ -84,7 +92,7 @@ fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proo
         None if was.shortfall.is_some() => Some(Benefit::Replicas(now.replicas)),
         None => (rollout.verdict < was_verdict).then_some(Benefit::Rollout(rollout.verdict)),
     };
-    let grow = |supply| judge(Some(&supply)).1.added_nodes.values().sum();
+    let grow = |supply| judge(Some(&supply)).1.added_nodes;
     let further = stuck_at.map(|at| fix.further_steps(&at, &applied.name(), grow));
     Proof { benefit, left: 0, further: further.unwrap_or_default() }
 }

@@ -1,6 +1,7 @@
 //! The smallest changes that help. Each is proved by applying it, playing its rollout, and asking again.
 
 mod action;
+mod ahead;
 pub mod argo;
 mod candidate;
 mod change;
@@ -10,10 +11,12 @@ mod drain;
 mod explain;
 mod manifest;
 mod pods;
+mod pools;
 mod propose;
 mod remedies;
 mod risk;
 mod search;
+mod shrink;
 mod spec_edit;
 #[cfg(test)]
 mod tests;
@@ -27,7 +30,9 @@ pub use drain::for_drain;
 pub use explain::{ExplanationFixes, Wanted, for_explanation};
 pub use manifest::for_manifest;
 pub use pods::for_pods;
+pub use pools::PoolEdit;
 pub use risk::Risk;
+pub use shrink::for_kept_nodes;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 pub use zones::EmptiedZones;
 
@@ -77,6 +82,8 @@ pub enum Benefit {
     /// All these replicas run, where some did not.
     Replicas(usize),
     Rollout(analysis::rollout::Verdict),
+    /// How many of the nodes that one cause keeps could then go, and of how many.
+    Nodes(usize, usize),
 }
 
 impl Fixes {
@@ -87,7 +94,7 @@ impl Fixes {
                 !is_unfinished && placed.is_none_or(|(placed, wanted)| placed == wanted)
             }
             Benefit::Drain { verdict, .. } => verdict == analysis::drain::Verdict::Completes,
-            Benefit::Replicas(_) | Benefit::Rollout(_) => true,
+            Benefit::Replicas(_) | Benefit::Rollout(_) | Benefit::Nodes(..) => true,
         };
         self.is_cut_short && !self.found.iter().any(is_complete)
     }

@@ -6,6 +6,7 @@ use super::{
     Action, Benefit, BlockedPods, Fixes, Step,
     candidate::CandidateFix,
     draft::Draft,
+    pools,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
@@ -23,7 +24,9 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
     let (subject, start) = (blocked.subject(cluster), blocked.start(cluster));
     let find = |volumes| {
         let proposals = propose(cluster, blocked, volumes);
+        let is_unplaced = blocked.uncreated == 0 && !blocked.pods[0].is_bound() && !blocked.lacks_scheduler;
         let lists = (proposals.lists.into_iter())
+            .chain(is_unplaced.then(|| pools::remedies(cluster, &blocked.pods[0])).into_iter().flatten())
             .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
             .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>());
         let candidates = lists.map(|actions| Step::all(&subject, actions));
@@ -105,7 +108,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
         let mut growing = simulation.clone();
         growing.supply = Some(supply);
         growing.settle();
-        growing.added_nodes.values().sum()
+        growing.added_nodes
     };
     // Old pods are taken down only where that alone finishes the rollout.
     let is_in_vain =

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Fix, Fixes, Risk, SpecEdit, Step, candidate::CandidateFix};
+use super::{Action, Benefit, Fix, Fixes, PoolEdit, Risk, SpecEdit, Step, candidate::CandidateFix};
 
 const MAX_FIXES: usize = 6;
 /// Lifting one block can bring the next to light.
@@ -10,6 +10,7 @@ const MAX_FURTHER_STEPS: usize = 3;
 const MAX_PROOFS: usize = 60;
 
 /// A question's answer about a candidate.
+#[derive(Default)]
 pub(super) struct Proof {
     /// None unless the candidate makes things better.
     pub benefit: Option<Benefit>,
@@ -43,7 +44,10 @@ pub(super) fn search(
     }
     // Where more of its own nodes would do, a selector is no mistake, and dropping it comes after adding them.
     let only_adds = |fix: &Fix| {
-        fix.steps.iter().all(|step| matches!(&step.action, Action::AddNodes(new) if new.is_plain_copy()))
+        fix.steps.iter().all(|step| match &step.action {
+            Action::AddNodes(new) => new.is_plain_copy(),
+            other => matches!(other, Action::Pool(PoolEdit::Limit { .. })),
+        })
     };
     let pool_is_full = kept.iter().any(|(_, fix)| fix.risk.is_none() && only_adds(fix));
     let leaves_pool = |fix: &Fix| {
@@ -67,6 +71,7 @@ fn is_alike(a: &Step, b: &Step) -> bool {
         Action::Spec(_)
         | Action::SetQuota { .. }
         | Action::Budget(..)
+        | Action::Pool(_)
         | Action::OneUnavailable
         | Action::Recreate => a == b,
         _ => a.subject == b.subject && a.action.kind() == b.action.kind(),

@@ -48,6 +48,7 @@ impl FixData {
             Benefit::Pods { opens, opens_new, .. } => {
                 opens.iter().map(|node| cluster.node_name(node)).chain(opens_new).sorted().cloned().collect()
             }
+            Benefit::Nodes(..) => Vec::new(),
             _ => fix
                 .edits
                 .iter()

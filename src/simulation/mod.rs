@@ -22,7 +22,7 @@ use std::{
 pub use apply::{AppliedWorkload, Input};
 pub use autoscalers::{
     Autoscalers, DomainRuleKind, Doubt, Keeps, NoNode, PoolBlock, Removal, RemovalVerdict, ScaleUp,
-    ScaleUpVerdict, Trial, Values,
+    ScaleUpVerdict, Trial, Values, is_type_label, movable_pods,
 };
 use controllers::Controlled;
 pub use ending::{Ended, Ending, Sequel};

@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use super::{Policy, Waiting, kubelet, placing::binding_refusals};
+use super::{Policy, ScaleUp, Waiting, kubelet, placing::binding_refusals};
 use crate::{
     admission::Refusal,
-    cluster::Cluster,
+    cluster::{Cluster, NodeSet},
     model::Pod,
-    scheduler::{Filtered, Group},
+    scheduler::{Filtered, Group, Reason},
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Stuck {
     /// As admission leaves it.
     pub pod: Arc<Pod>,
     pub cause: StuckCause,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum StuckCause {
     Refused(Vec<Refusal>),
-    /// Every node, nearest to fitting first.
-    Unschedulable(Vec<Group>),
+    /// Every node, nearest to fitting first, and whether one would come, once `ask` has been called.
+    Unschedulable(Arc<[Group]>, Option<Arc<ScaleUp>>),
     /// Its template has scheduling gates, which only their owner removes.
     Gated,
     /// It has a node, whose kubelet cannot start it.
@@ -42,7 +42,7 @@ impl Stuck {
         } else {
             match binding_refusals(cluster, pod) {
                 refusals if refusals.is_empty() => {
-                    StuckCause::Unschedulable(Filtered::run(cluster, pod).groups())
+                    StuckCause::Unschedulable(Filtered::run(cluster, pod).groups().into(), None)
                 }
                 refusals => StuckCause::Refused(refusals),
             }
@@ -51,6 +51,28 @@ impl Stuck {
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        matches!(self.cause, StuckCause::Unschedulable(_))
+        matches!(self.cause, StuckCause::Unschedulable(..))
+    }
+
+    /// The nodes that would take the pod if they were emptier.
+    pub fn merely_full(&self) -> impl Iterator<Item = &NodeSet> {
+        let groups = match &self.cause {
+            StuckCause::Unschedulable(groups, _) => &groups[..],
+            _ => &[],
+        };
+        let is_full =
+            |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
+        groups.iter().filter(move |group| group.reasons.iter().all(is_full)).map(|group| &group.nodes)
+    }
+
+    /// Records whether a node would come, if the pod fits none.
+    pub fn ask(&mut self, autoscalers: impl FnOnce(&Pod) -> Arc<ScaleUp>) {
+        if let StuckCause::Unschedulable(_, scale_up) = &mut self.cause {
+            *scale_up = Some(autoscalers(&self.pod));
+        }
+    }
+
+    pub fn scale_up(&self) -> Option<&ScaleUp> {
+        if let StuckCause::Unschedulable(_, scale_up) = &self.cause { scale_up.as_deref() } else { None }
     }
 }

@@ -11,7 +11,7 @@ pub mod tests;
 mod worst_order;
 
 pub use plan::*;
-pub use play::simulate;
+pub use play::{ask_autoscalers, play, simulate, survey};
 pub use result::*;
 pub use risks::{Risk, lasting_finalizers, opt_out, risks};
 pub use worst_order::disrupt_node;

@@ -20,6 +20,8 @@ pub struct Plan {
     /// Pods whose eviction the API server refused in a dry run, for a cause other than a budget.
     pub denied: BTreeMap<Ref, Denial>,
     pub autoscaled: bool,
+    /// The nodes are deleted afterwards, so not even a pod that tolerates the cordon can return to one.
+    pub removes_nodes: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use super::{DrainResult, Pace, Plan, PodOutcome, Step, Verdict, worst_order::Player};
+use super::{Disruption, DrainResult, Pace, Plan, PodOutcome, Step, Verdict, worst_order::Player};
 use crate::{
     cluster::{Cluster, NodeId},
     model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
     scheduler::{Filtered, Reason, Shape},
-    simulation::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes},
+    simulation::{AddedNodes, Autoscalers, Grown, NodeSupply, NodeTemplate, with_enough_nodes},
 };
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
@@ -23,10 +24,9 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
         (None, _) => None,
         (Some(supply), Pace::Each(_)) => {
             let needs = steps.par_iter_mut().filter(|step| lacks_nodes(step)).filter_map(|step| {
-                let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
-                let mut grown = grow(cluster, &alone, supply, std::slice::from_ref(step))?;
+                let grown = grow_alone(cluster, plan, supply, step)?;
                 if plan.autoscaled {
-                    *step = Step { domain: step.domain.take(), ..grown.answer.pop()? };
+                    *step = grown.answer;
                 }
                 Some((grown.nodes, grown.is_cut_short))
             });
@@ -44,12 +44,28 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     DrainResult { steps, nodes_needed, may_need_more, counted_on_growth }
 }
 
-fn lacks_nodes(step: &Step) -> bool {
-    let is_unschedulable = |outcome: &PodOutcome| match outcome {
-        PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => stuck.is_unschedulable(),
-        _ => false,
+/// Records for each pod that is stranded for want of a node whether one would come.
+pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) {
+    let Some(all) = found.steps.iter().any(lacks_nodes).then(|| Autoscalers::of(cluster)).flatten() else {
+        return;
     };
-    step.verdict_with_flags() > Verdict::Completes && step.results().any(|one| is_unschedulable(&one.outcome))
+    found.steps.par_iter_mut().filter(|step| lacks_nodes(step)).for_each(|step| {
+        let lost = step.nodes.iter().copied().filter(|_| plan.event == Disruption::Outage).collect();
+        let (autoscalers, mut answers) = (all.despite_losing(cluster, &lost), FxHashMap::default());
+        for one in step.pods.iter_mut().chain(&mut step.preempted) {
+            if let PodOutcome::Pending(stuck) = &mut one.outcome {
+                stuck.ask(|pod| {
+                    let answer = answers.entry(Shape::of(pod));
+                    answer.or_insert_with(|| Arc::new(autoscalers.scale_up(&step.after, pod))).clone()
+                });
+            }
+        }
+    });
+}
+
+fn lacks_nodes(step: &Step) -> bool {
+    step.verdict_with_flags() > Verdict::Completes
+        && step.results().any(|one| one.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
 }
 
 /// None if more nodes do not help.
@@ -59,7 +75,7 @@ fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) ->
         outcomes.filter(|outcome| matches!(outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_))).count()
     };
     let supply = match plan.event {
-        super::Disruption::Outage if plan.pace == Pace::AtOnce => {
+        Disruption::Outage if plan.pace == Pace::AtOnce => {
             supply.despite_losing(cluster, &plan.nodes.iter().copied().collect())
         }
         _ => supply.clone(),
@@ -74,21 +90,16 @@ fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) ->
     grown.filter(|grown| troubled(&grown.answer) < troubled(played))
 }
 
-fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<Step> {
+/// Only the steps, without the count of nodes that they lack.
+pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<Step> {
     let player = |steps: usize| Player { plan, supply, contenders: contenders(cluster, plan), steps };
     match &plan.pace {
         Pace::AtOnce => vec![player(1).step(cluster, &plan.nodes)],
-        Pace::Each(label) => {
-            let batches = alone(cluster, &plan.nodes, label.as_ref());
-            let player = player(batches.len());
-            let steps = batches.into_par_iter().map(|(domain, nodes)| {
-                let step = Step { domain, ..player.step(cluster, &nodes) };
-                // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
-                let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
-                if is_shown { step } else { Step { after: cluster.clone(), ..step } }
-            });
-            steps.collect()
-        }
+        Pace::Each(label) => each(cluster, plan, label.as_ref(), supply, |step| {
+            // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
+            let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
+            if is_shown { step } else { Step { after: cluster.clone(), ..step } }
+        }),
         Pace::Rolling { batch, surge, .. } => {
             let mut player = player(plan.nodes.len().div_ceil(*batch));
             let mut cluster = cluster.clone();
@@ -110,6 +121,51 @@ fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<Step
             steps.collect()
         }
     }
+}
+
+/// Plays each node, or each value of a label, alone, and keeps of each step only what `keep` makes of it.
+pub fn survey<T: Send>(
+    cluster: &Cluster,
+    plan: &Plan,
+    label: Option<&Text>,
+    keep: impl Fn(Step) -> T + Sync,
+) -> Vec<T> {
+    let supply = plan.autoscaled.then(|| NodeSupply::autoscaled(cluster));
+    each(cluster, plan, label, None, |step| {
+        let grown = supply
+            .as_ref()
+            .filter(|_| lacks_nodes(&step))
+            .and_then(|supply| grow_alone(cluster, plan, supply, &step));
+        keep(grown.map_or(step, |grown| grown.answer))
+    })
+}
+
+fn each<T: Send>(
+    cluster: &Cluster,
+    plan: &Plan,
+    label: Option<&Text>,
+    supply: Option<&NodeSupply>,
+    keep: impl Fn(Step) -> T + Sync,
+) -> Vec<T> {
+    let batches = alone(cluster, &plan.nodes, label);
+    let player = Player { plan, supply, contenders: contenders(cluster, plan), steps: batches.len() };
+    batches
+        .into_par_iter()
+        .map(|(domain, nodes)| keep(Step { domain, ..player.step(cluster, &nodes) }))
+        .collect()
+}
+
+/// `grow` for one step of `--each`.
+fn grow_alone(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, step: &Step) -> Option<Grown<Step>> {
+    let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
+    let Grown { mut answer, cluster, nodes, is_cut_short } =
+        grow(cluster, &alone, supply, std::slice::from_ref(step))?;
+    Some(Grown {
+        answer: Step { domain: step.domain.clone(), ..answer.pop()? },
+        cluster,
+        nodes,
+        is_cut_short,
+    })
 }
 
 /// The batches of `--each`. A node without the label is a batch of its own.

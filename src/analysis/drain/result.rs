@@ -118,6 +118,14 @@ impl PodOutcome {
         }
     }
 
+    /// Why the replacement does not run, or did not at first.
+    pub fn stuck(&self) -> Option<&Stuck> {
+        match self {
+            Self::Pending(stuck) | Self::Waits(_, stuck) => Some(stuck),
+            _ => None,
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Blocked(_) => Verdict::Blocked,

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
 use crate::{
     cluster::{Cluster, NodeId, Stance},
-    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, Pod, Taint, UNREACHABLE},
+    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
     simulation::{NodeSupply, Order, Policy, Rank, Simulation},
 };
 
@@ -30,7 +30,12 @@ pub(super) struct Player<'a> {
 impl Player<'_> {
     pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> Step {
         let mut disrupted = before.clone();
-        nodes.iter().for_each(|node| disrupt_node(&mut disrupted, *node, &self.plan.event));
+        for &node in nodes {
+            disrupt_node(&mut disrupted, node, &self.plan.event);
+            if self.plan.removes_nodes {
+                close(&mut disrupted, node);
+            }
+        }
         let run = |order: &Order| {
             let policy = Policy { order: order.clone(), uses_visible_nodes: true, ..Policy::default() };
             let mut simulation = Simulation::with(&disrupted, policy, self.supply);
@@ -96,6 +101,13 @@ fn stranded_first(order: &Order, step: &Step) -> Option<Order> {
     });
     let evicted_first: BTreeSet<_> = stranded.map(|one| one.pod.metadata.reference()).collect();
     (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })
+}
+
+/// Leaves the node no room for any pod.
+fn close(cluster: &mut Cluster, id: NodeId) {
+    let mut node = Node::clone(cluster.node(id));
+    node.status.allocatable.remove(PODS);
+    cluster.put(Object::Node(node.into()));
 }
 
 pub fn disrupt_node(cluster: &mut Cluster, id: NodeId, event: &Disruption) {

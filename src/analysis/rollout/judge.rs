@@ -1,5 +1,7 @@
 //! Applies workloads one after another, each to the cluster that the others left.
 
+use std::cell::LazyCell;
+
 use itertools::Itertools;
 
 use super::{Rollout, StuckAt, Verdict, WorkloadResult, headroom, next_rollout, roll::roll};
@@ -8,7 +10,8 @@ use crate::{
     cluster::Cluster,
     model::Kind,
     simulation::{
-        AddedNodes, AppliedWorkload, Ending, Input, NodeSupply, Policy, Simulation, with_enough_nodes,
+        AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, Simulation,
+        with_enough_nodes,
     },
     workloads,
 };
@@ -30,15 +33,19 @@ pub fn apply(cluster: &Cluster, input: &Input, autoscaled: bool) -> Vec<Workload
             (results, added)
         })
     });
-    let Some(grown) = grown else { return results };
-    for (result, with_nodes) in results.iter_mut().zip(grown.answer) {
+    let (answers, nodes, is_cut_short) =
+        grown.map(|grown| (grown.answer, grown.nodes, grown.is_cut_short)).unwrap_or_default();
+    for (result, with_nodes) in results.iter_mut().zip(answers) {
         match (result.blocks(), with_nodes.blocks()) {
-            (true, false) => result.awaited_nodes = grown.nodes.clone(),
+            (true, false) => result.awaited_nodes = nodes.clone(),
             (false, true) => *result = with_nodes,
-            (true, true) => result.is_cut_short |= grown.is_cut_short,
+            (true, true) => result.is_cut_short |= is_cut_short,
             (false, false) => {}
         }
     }
+    let stuck = results.iter_mut().flat_map(|one| one.shortfall.iter_mut().chain(&mut one.rollout.stuck_at));
+    let autoscalers = LazyCell::new(|| Autoscalers::of(&cluster));
+    stuck.for_each(|at| at.ask(autoscalers.as_ref()));
     results
 }
 

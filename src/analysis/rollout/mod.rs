@@ -16,7 +16,7 @@ use crate::{
     admission::policy::Judgement,
     cluster::Cluster,
     model::{Kind, Pod},
-    simulation::{AddedNodes, AppliedWorkload, Simulation, Stuck},
+    simulation::{AddedNodes, AppliedWorkload, Autoscalers, Simulation, Stuck},
 };
 
 /// A pod that does not run, and the cluster at that moment.
@@ -29,6 +29,13 @@ pub struct StuckAt {
 impl StuckAt {
     pub fn of(simulation: &Simulation, stuck: Option<Stuck>) -> Option<Self> {
         stuck.map(|stuck| Self { stuck, cluster: simulation.cluster.clone() })
+    }
+
+    /// Records whether a node would come for the pod.
+    pub fn ask(&mut self, autoscalers: Option<&Autoscalers>) {
+        if let Some(autoscalers) = autoscalers {
+            self.stuck.ask(|pod| autoscalers.scale_up(&self.cluster, pod).into());
+        }
     }
 }
 
@@ -57,6 +64,11 @@ pub struct WorkloadResult {
 }
 
 impl WorkloadResult {
+    /// What holds its pods, and what holds its rollout.
+    pub fn stuck(&self) -> impl Iterator<Item = &StuckAt> {
+        self.shortfall.iter().chain(&self.rollout.stuck_at)
+    }
+
     /// A Job's pods can take turns.
     pub fn never_runs(&self) -> bool {
         let takes_turns =

@@ -60,6 +60,7 @@ struct PodData<'a> {
     outcome_with_flags: Option<&'static str>,
     to: Option<&'a Text>,
     blockers: Vec<Blocker>,
+    scale_up: Option<words::ScaleUpData>,
     #[serde(skip_serializing_if = "Option::is_none")]
     step: Option<usize>,
 }
@@ -121,6 +122,7 @@ fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodResult, index: Option<
             PodOutcome::Blocked(hold) => vec![report.eviction_blocker(step, pod, hold)],
             _ => Vec::new(),
         },
+        scale_up: outcome.stuck().and_then(|stuck| words::stuck_scale_up(&step.after, stuck)),
         step: index,
     }
 }

@@ -4,7 +4,7 @@ mod capacity;
 mod data;
 mod fixes;
 mod headline;
-mod holds;
+
 mod menu;
 mod node_map;
 mod problems;
@@ -24,6 +24,7 @@ use super::{
     words::{self, Shell},
 };
 use crate::{
+    admission::EvictionBlock,
     analysis::{
         drain::{DrainResult, MissingFlag, Plan, PodOutcome, Step},
         needs,
@@ -84,8 +85,15 @@ impl DrainReport<'_> {
                 "some orders of evictions, which could end worse: there are too many pods to try them all";
             entries.push(Finding::not_checked(Code::LimitReached, message));
         }
+        entries.extend(not_checked::autoscalers(
+            found.results().filter_map(|one| one.outcome.stuck()?.scale_up()),
+        ));
         entries.extend(self.found.may_need_more.then(not_checked::more_nodes));
         entries
+    }
+
+    fn eviction_blocker(&self, step: &Step, pod: &Pod, hold: &EvictionBlock) -> words::Blocker {
+        words::Evicting { before: self.cluster, after: &step.after, is_drain: true }.blocker(pod, hold)
     }
 
     /// What a pod's replicas are summed under.

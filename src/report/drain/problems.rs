@@ -27,7 +27,7 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
             // A row leads with the nearest of the nodes that stay.
-            StuckCause::Unschedulable(groups) => groups
+            StuckCause::Unschedulable(groups, _) => groups
                 .iter()
                 .find(|group| group.nodes.iter().any(|node| !closed.contains(node)))
                 .into_iter()

@@ -17,6 +17,7 @@ use crate::{
         fixes, terminal,
         words::{self, count, duration, some},
     },
+    simulation::ScaleUpVerdict,
 };
 
 /// How many rows of each kind are shown before `-o wide` is needed.
@@ -28,10 +29,6 @@ const MAX_STEP_NAMES: usize = 6;
 /// The lines that problems may take, at about this many characters of cause a line.
 const MAX_PROBLEM_LINES: usize = 14;
 const CAUSE_WIDTH: usize = 55;
-
-/// What the answer may take of a screen of 80 by 50. The rest is for the footer.
-const MAX_LINES: usize = 42;
-const SCREEN_WIDTH: usize = 80;
 
 /// What is shown. Each level gives up more than the one before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -48,10 +45,8 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
     if wide {
         return with(report, warnings, Detail::Everything);
     }
-    let fits = |document: &Document| terminal::render(document, SCREEN_WIDTH).lines().count() <= MAX_LINES;
-    let tries = [Detail::Usual, Detail::NoMoves, Detail::FewWarnings, Detail::OneFix];
-    let mut tries = tries.into_iter().map(|detail| with(report, warnings, detail));
-    tries.find(fits).unwrap_or_else(|| with(report, warnings, Detail::Least))
+    let tries = [Detail::Usual, Detail::NoMoves, Detail::FewWarnings, Detail::OneFix, Detail::Least];
+    terminal::first_that_fits(tries.into_iter().map(|detail| with(report, warnings, detail)))
 }
 
 fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document {
@@ -242,8 +237,11 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
     if found.nodes_needed.is_empty() || found.counted_on_growth {
         return None;
     }
+    let mut answers = found.results().filter_map(|one| one.outcome.stuck()?.scale_up());
+    let may_grow = answers.any(|answer| answer.verdict() != ScaleUpVerdict::No);
     let helper = cluster
         .autoscaler()
+        .filter(|_| may_grow)
         .map(|present| format!(" {} runs here; --autoscaled counts on it.", autoscaler::name(present)));
     let emptied = EmptiedZones::of(cluster, plan);
     let nodes = if found

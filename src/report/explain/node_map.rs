@@ -3,12 +3,12 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Explained, meant, text};
+use super::{Explained, text};
 use crate::{
     cluster::NodeSet,
     report::{
         html::{Colouring, NodeMap, Shade, Tone},
-        words,
+        meant, words,
     },
 };
 

@@ -13,6 +13,7 @@ use crate::{
         document::{Document, Mark},
         words::{self, count, some},
     },
+    simulation::ScaleUpVerdict,
 };
 
 impl Explained<'_> {
@@ -55,13 +56,22 @@ impl Explained<'_> {
         document.paragraph(autoscaler::sentence(self.cluster, latest));
     }
 
-    /// Why no node is coming for these pods, if an autoscaler has said.
-    pub(super) fn render_node_withheld(&self, pods: &[&PodFinding], document: &mut Document) {
+    /// Whether a node would come for these pods, and why none does, if an autoscaler has said.
+    pub(super) fn render_scale_up(&self, pods: &[&PodFinding], wide: bool, document: &mut Document) {
+        let PodFinding { pod, scale_up, .. } = pods[0];
+        let computed =
+            scale_up.as_ref().and_then(|answer| words::scale_up_text(self.cluster, pod, answer, wide));
+        let is_explained = scale_up.as_ref().is_some_and(|answer| answer.verdict() == ScaleUpVerdict::No);
         let decisions = pods.iter().filter_map(|one| self.cluster.scaling_for(&one.pod));
-        let withheld = decisions.filter(|decision| decision.scaling != Scaling::Provisioning);
-        if let Some(latest) = withheld.max_by_key(|decision| decision.event.time()) {
-            document.paragraph(autoscaler::sentence(self.cluster, &latest));
-        }
+        let withheld =
+            decisions.filter(|decision| decision.scaling != Scaling::Provisioning && (wide || !is_explained));
+        let said = withheld.max_by_key(|decision| decision.event.time());
+        let said = said.map(|latest| autoscaler::sentence(self.cluster, &latest));
+        computed
+            .map(|words| words::sentence(&words))
+            .into_iter()
+            .chain(said)
+            .for_each(|text| document.paragraph(text));
     }
 
     /// An autoscaler that has said nothing matters only to pods that it could help.
@@ -71,6 +81,7 @@ impl Explained<'_> {
         let is_unanswered = |one: &PodFinding| {
             one.verdict == Verdict::Blocked
                 && !one.awaits_node
+                && one.scale_up.as_ref().is_none_or(|answer| answer.is_unread())
                 && together.is_helped(&one.pod)
                 && cluster.scaling_for(&one.pod).is_none()
         };

@@ -5,19 +5,18 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{
-    Explained,
-    brief::{self, Cause},
-    text::Item,
-};
+use super::{Explained, pods::Section, text::Item};
 use crate::{
     analysis::explain::Verdict,
-    cluster::{Cluster, Scaling},
+    cluster::{Cluster, NodeSet, Scaling},
     model::{Kind, Ref},
     report::{
+        brief::{self, Cause},
         document::{Document, Mark},
         words::{self, count, some, typed_name},
     },
+    scheduler,
+    simulation::Cause as Wait,
     workloads::controller,
 };
 
@@ -54,8 +53,8 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
         }
         let (ready, wanted) = readiness(cluster, subject, uncreated);
         let cause = match item {
-            Item::Pods(section) => brief::of_pods(cluster, section),
-            Item::Refused(at) => brief::of_shortfall(cluster, &workloads[*at]),
+            Item::Pods(section) => cause_of_pods(cluster, section),
+            Item::Refused(at) => brief::of_refusals(cluster, &workloads[*at].pod, &workloads[*at].refusals),
         };
         let lacking = waiting + uncreated;
         Troubled { item, subject, cause, ready, wanted: wanted.max(ready + lacking), lacking }
@@ -120,7 +119,8 @@ impl Troubled<'_> {
             Item::Pods(section) => {
                 let mut decisions =
                     section.pods.iter().filter_map(|one| report.cluster.scaling_for(&one.pod));
-                if decisions.any(|decision| decision.scaling == Scaling::Provisioning) {
+                let is_due = section.first().scale_up.as_ref().is_some_and(|answer| answer.node.is_some());
+                if is_due || decisions.any(|decision| decision.scaling == Scaling::Provisioning) {
                     return Some("wait: a node is coming".into());
                 }
                 report.pod_fixes(section.first())?
@@ -178,4 +178,40 @@ fn cells(report: &Explained, row: &[&Troubled]) -> [String; 4] {
         ),
     };
     [name, format!("{ready}/{wanted}"), cause.clone(), fix.unwrap_or_else(|| "-".into())]
+}
+
+fn cause_of_pods(cluster: &Cluster, section: &Section) -> Cause {
+    let found = section.first();
+    let pod = &*found.pod;
+    let text = match (found.verdict, &found.waiting) {
+        (_, Some(waiting)) => match &waiting.cause {
+            Wait::Image { image, .. } => Some(format!("cannot pull {image}")),
+            Wait::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
+            _ => None,
+        },
+        (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
+        (Verdict::Gated, _) => {
+            Some(format!("gate {}", some(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)))
+        }
+        (Verdict::Blocked, _) => {
+            let barred = found.fit.as_ref().filter(|fit| fit.feasible.is_empty());
+            if let Some(cause) =
+                barred.and_then(|fit| brief::of_nodes(cluster, pod, &fit.groups, found.scale_up.as_deref()))
+            {
+                return cause;
+            }
+            let claim = found.claim_problems.first();
+            claim.map(|reason| words::blocker(cluster, pod, &NodeSet::default(), reason).message).or_else(
+                || {
+                    let said = scheduler::without_tail(&found.observed.as_ref()?.message);
+                    Some(format!(
+                        "scheduler: {}",
+                        said.split_once("available: ").map_or(said, |(_, why)| why)
+                    ))
+                },
+            )
+        }
+        _ => None,
+    };
+    text.unwrap_or_else(|| section.gist()).trim_end_matches('.').to_owned().into()
 }

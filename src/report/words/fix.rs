@@ -7,7 +7,9 @@ use crate::{
     admission::pod_security::Setting,
     analysis::{drain, rollout},
     cluster::Cluster,
-    fixes::{Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, Relax, Risk, SpecEdit, Step, Why},
+    fixes::{
+        Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, PoolEdit, Relax, Risk, SpecEdit, Step, Why,
+    },
     model::{HOSTNAME, Ref, Text},
 };
 
@@ -124,7 +126,45 @@ fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
         Action::CreateServiceAccount(name) => {
             costing(format!("create ServiceAccount {name}"), "it starts with no permissions")
         }
+        Action::Pool(edit) => pool_edit(edit),
+        Action::Annotate { key, value } => {
+            let of = match subject.kind.as_str() {
+                "Node" => format!("node {}", subject.name),
+                "Pod" => format!("pod {}", name_from("", subject)),
+                _ => format!("the pods of {}", full_title(subject)),
+            };
+            match value {
+                Some(value) => costing(
+                    format!("annotate {of} {key}={value}"),
+                    "the autoscaler may then evict at any time, and local data is lost",
+                ),
+                None => costing(format!("take {key} off {of}"), "first find out why it was set"),
+            }
+        }
     }
+}
+
+fn pool_edit(edit: &PoolEdit) -> (String, Option<String>) {
+    let evicts = "Karpenter then evicts pods to pack its nodes";
+    let (order, cost) = match edit {
+        PoolEdit::Limit { pool, resource, from, to } => (
+            format!("raise the {resource} limit of pool {pool} from {from} to {to}"),
+            "the new nodes cost money",
+        ),
+        PoolEdit::Allow { pool, key, value } => {
+            (format!("allow {key}={value} in pool {pool}"), "other pods may then get such nodes too")
+        }
+        PoolEdit::ConsolidateAfter { pool, to } => {
+            (format!("set consolidateAfter: {to} in pool {pool}"), evicts)
+        }
+        PoolEdit::ConsolidateUnderutilized { pool } => {
+            (format!("set consolidationPolicy: WhenEmptyOrUnderutilized in pool {pool}"), evicts)
+        }
+        PoolEdit::Budget { pool, to, .. } => {
+            (format!("let the disruption budget of pool {pool} allow {to} of its nodes"), evicts)
+        }
+    };
+    (order, Some(cost.into()))
 }
 
 fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
@@ -255,19 +295,18 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
 
 /// Each part that is not empty, with a capital and a full stop.
 fn sentences(parts: impl IntoIterator<Item = String>) -> String {
-    let sentence = |words: String| {
-        let mut letters = words.chars();
-        letters.next().map(|first| format!("{}{}.", first.to_uppercase(), letters.as_str()))
-    };
-    parts.into_iter().filter_map(sentence).join(" ")
+    parts.into_iter().filter(|words| !words.is_empty()).map(|words| super::sentence(&words)).join(" ")
 }
 
 /// `replaced` are the objects that have to be made anew, since the edited field is immutable.
 pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     let (mut orders, costs): (Vec<_>, Vec<_>) = fix.steps.iter().map(order).unzip();
-    // A drain's report is about many workloads, so an edit has to say whose it is.
+    if orders.len() > 2 && fix.steps.iter().all(|step| matches!(step.action, Action::Annotate { .. })) {
+        orders = vec![format!("{} and {} more", orders[0], orders.len() - 1)];
+    }
+    // These reports are about many workloads, so an edit has to say whose it is.
     let edits = orders.iter_mut().zip(&fix.steps).filter(|(_, step)| {
-        matches!(fix.benefit, Benefit::Drain { .. })
+        matches!(fix.benefit, Benefit::Drain { .. } | Benefit::Nodes(..))
             && matches!(step.action, Action::Spec(_) | Action::SetQuota { .. })
     });
     for (order, step) in edits.unique_by(|(_, step)| step.subject.clone()) {
@@ -329,6 +368,10 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             });
             opens.into_iter().chain(placed).chain(disk.or(unfinished)).join("; ")
         }
+        Benefit::Nodes(0, _) => "that lifts this cause, though it frees no node by itself".into(),
+        Benefit::Nodes(_, 1) => "the node could then go".into(),
+        Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),
+        Benefit::Nodes(freed, of) => format!("{freed} of the {of} nodes could then go"),
         Benefit::Replicas(replicas) => would_run(*replicas, *replicas),
         Benefit::Rollout(rollout::Verdict::Delayed) => {
             "the rollout then finishes, though it waits for old pods to go".into()

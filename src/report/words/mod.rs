@@ -3,7 +3,9 @@
 mod commands;
 mod deployer;
 mod devices;
+mod eviction;
 mod fix;
+mod keeps;
 mod new_nodes;
 pub mod policy;
 mod pools;
@@ -19,16 +21,18 @@ mod waiting;
 pub use commands::{Shell, commands, replaces};
 pub use deployer::{Undone, field_path};
 pub use devices::device_gap;
+pub use eviction::Evicting;
 pub use fix::{fix_risk, fix_summary};
 use itertools::Itertools;
+pub use keeps::keeps;
 pub use new_nodes::{MoreNodes, more_nodes};
-pub use pools::{doubt, pool_blocker, pool_name, pool_names};
+pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::{dead_webhook, refusal};
 pub use resources::{room, units};
-pub use scale_up::ScaleUpData;
+pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
 use serde::Serialize;
-pub use stuck::{stuck_blockers, stuck_detail, stuck_text};
+pub use stuck::{stuck_blockers, stuck_detail, stuck_scale_up, stuck_text};
 pub use waiting::waiting;
 
 use crate::{
@@ -81,6 +85,16 @@ impl Blocker {
 
 pub fn first_line(text: &str) -> String {
     escape::lines(text).next().unwrap_or_default().into()
+}
+
+/// With a capital and, unless it ends in a list, a full stop.
+pub fn sentence(words: &str) -> String {
+    let mut letters = words.chars();
+    let stop = if words.contains(BREAK.as_str()) { "" } else { "." };
+    letters
+        .next()
+        .map(|first| format!("{}{}{stop}", first.to_uppercase(), letters.as_str()))
+        .unwrap_or_default()
 }
 
 /// As many names as fit a table's column, or all.

@@ -5,7 +5,6 @@ use itertools::Itertools;
 use super::{Blocker, amount, blocker, blockers, count, duration, group_text, quoted, reason, some};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeSet},
-    escape::BREAK,
     model::{ARCH, AUTOSCALER_STATUS, Kind, NodePool, PODS, Pod, Text, ZONE},
     simulation::{DomainRuleKind, Doubt, NoNode, PoolBlock, Trial, Values},
 };
@@ -187,20 +186,21 @@ fn offer(pool: Option<&NodePool>, key: &str, wanted: &Values, offered: Option<&V
 
 /// What an answer hangs on, and how to supply it.
 pub fn doubt(pool: Option<&Text>, doubt: &Doubt) -> String {
-    doubt_about(&pool.map_or("the pool".into(), |pool| pool_names([pool])), doubt)
+    doubt_among(pool, doubt)
 }
 
-/// `pools` names one or several.
-pub(super) fn doubt_about(pools: &str, doubt: &Doubt) -> String {
+pub fn doubt_among<'a>(pools: impl IntoIterator<Item = &'a Text>, doubt: &Doubt) -> String {
+    let pools = pools.into_iter().collect_vec();
+    let pools = if pools.is_empty() { "the pool".into() } else { pool_names(pools) };
     match doubt {
         Doubt::Unread(Autoscaler::Karpenter) => format!(
-            "Karpenter runs here, but its pools were not read{BREAK}\
+            "Karpenter runs here, but its pools were not read; \
              that takes permission to list {} and {}, or a snapshot with them",
             Kind::NodePool.resource(),
             Kind::NodeClaim.resource()
         ),
         Doubt::Unread(Autoscaler::ClusterAutoscaler) => format!(
-            "cluster-autoscaler runs here, but its node groups were not read{BREAK}\
+            "cluster-autoscaler runs here, but its node groups were not read; \
              that takes permission to get ConfigMap {AUTOSCALER_STATUS}, or a snapshot with it"
         ),
         Doubt::UnseenType => format!(
@@ -227,6 +227,7 @@ pub(super) fn doubt_about(pools: &str, doubt: &Doubt) -> String {
                 "neither names nor labels tell which nodes are in {pools}, so a new one cannot be foreseen"
             )
         }
+        Doubt::UnseenPods => "the pods and their budgets could not all be read".into(),
         Doubt::StaleStatus(seconds) => format!(
             "cluster-autoscaler last wrote its status {} ago; check that it is running",
             duration(*seconds)

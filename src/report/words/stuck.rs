@@ -4,7 +4,10 @@ use std::{collections::HashMap, mem::discriminant};
 
 use itertools::Itertools;
 
-use super::{Blocker, blocker, count, gates, group_text, node_names, refusal, some, waiting};
+use super::{
+    Blocker, ScaleUpData, blocker, count, gates, group_text, node_names, refusal, scale_up_text, some,
+    waiting,
+};
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::BREAK,
@@ -55,7 +58,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
             let message = format!("it is not replaced until the old pod is gone, which {why}");
             vec![Blocker::new("Terminating", message).blaming([old.metadata.reference()])]
         }
-        StuckCause::Unschedulable(groups) => {
+        StuckCause::Unschedulable(groups, _) => {
             let mut described = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
             let kept = reasons.filter(|(_, reason)| {
@@ -68,9 +71,22 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
     }
 }
 
+pub fn stuck_scale_up(cluster: &Cluster, stuck: &Stuck) -> Option<ScaleUpData> {
+    stuck.scale_up().map(|answer| ScaleUpData::of(cluster, &stuck.pod, answer))
+}
+
+fn with_scale_up(cluster: &Cluster, stuck: &Stuck, cause: String) -> String {
+    let scale_up = stuck.scale_up().and_then(|answer| scale_up_text(cluster, &stuck.pod, answer, false));
+    [cause].into_iter().chain(scale_up).join(BREAK.as_str())
+}
+
 /// The nearest cause in a few lines. `closed` are nodes of which the reader knows that they are out.
 pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
-    let StuckCause::Unschedulable(groups) = &stuck.cause else {
+    with_scale_up(cluster, stuck, nearest_cause(cluster, stuck, closed))
+}
+
+fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
+    let StuckCause::Unschedulable(groups, _) = &stuck.cause else {
         return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join(BREAK.as_str());
     };
     let open = groups.iter().map(|group| (group.nodes.clone().minus(closed), &group.reasons));
@@ -104,7 +120,7 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
 pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     const NEAREST: usize = 3;
     let groups = match &stuck.cause {
-        StuckCause::Unschedulable(groups)
+        StuckCause::Unschedulable(groups, _)
             if groups.iter().flat_map(|group| &group.reasons).all(|reason| !reason.is_pod_wide()) =>
         {
             groups
@@ -127,5 +143,5 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     let others = (!further.is_empty()).then(|| {
         format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
     });
-    described.chain(others).join(BREAK.as_str())
+    with_scale_up(cluster, stuck, described.chain(others).join(BREAK.as_str()))
 }

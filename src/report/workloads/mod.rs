@@ -43,6 +43,7 @@ pub struct WorkloadData {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     headroom_at_least: bool,
     blockers: Vec<Blocker>,
+    scale_up: Option<words::ScaleUpData>,
     fixes: Vec<FileFix>,
     /// Under `--autoscaled`, the nodes that the whole input counts on, if this workload does.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -84,6 +85,7 @@ impl WorkloadData {
             headroom: None,
             headroom_at_least: false,
             blockers: Vec::new(),
+            scale_up: None,
             fixes: Vec::new(),
             nodes_needed: Vec::new(),
             rollout: RolloutData::default(),
@@ -194,9 +196,9 @@ impl WorkloadReport<'_> {
         }));
 
         let sees = before.coverage.sees_placement();
-        let blockers = shortfall
-            .iter()
-            .chain(&rollout.stuck_at)
+        let blockers = self
+            .outcome
+            .stuck()
             .flat_map(|stuck_at| words::stuck_blockers(&stuck_at.cluster, &stuck_at.stuck));
         let unplaced =
             WorkloadData::unplaced(applied.workload.metadata.reference(), (*replicas, applied.replicas_from));
@@ -206,6 +208,7 @@ impl WorkloadReport<'_> {
             headroom: headroom.as_ref().map(|room| room.count),
             headroom_at_least: headroom.as_ref().is_some_and(|room| room.at_least),
             blockers: blockers.unique_by(|blocker| blocker.message.clone()).collect(),
+            scale_up: self.outcome.stuck().find_map(|at| words::stuck_scale_up(&at.cluster, &at.stuck)),
             fixes: worded,
             nodes_needed: words::MoreNodes::list(before, awaited_nodes),
             rollout: rollout.into(),
@@ -242,7 +245,7 @@ impl WorkloadReport<'_> {
         diagnostic.objects = blockers.iter().flat_map(|blocker| blocker.objects.clone()).collect();
         let text = [words::stuck_detail(cluster, stuck)].into_iter().chain(more).join(BREAK.as_str());
         // A cause that bars every node is shown alone.
-        let is_shown = !matches!(&stuck.cause, StuckCause::Unschedulable(groups)
+        let is_shown = !matches!(&stuck.cause, StuckCause::Unschedulable(groups, _)
             if groups.iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide()));
         let meant = blockers.into_iter().filter_map(|blocker| blocker.meant.filter(|_| is_shown)).collect();
         diagnostic.detail = Some(Box::new(Detail { text: short_names::shortened(cluster, &text), meant }));
@@ -394,6 +397,8 @@ pub fn not_checked(cluster: &Cluster, outcomes: &[WorkloadResult], fixes: &[Fixe
     entries.extend(not_checked::webhooks(cluster, &unasked.map(|outcome| &outcome.pod).collect_vec()));
     let names = outcomes.iter().map(|outcome| words::typed_name(&outcome.applied.name()));
     entries.extend(not_checked::more_fixes(names.zip(fixes)));
+    let stuck = outcomes.iter().flat_map(WorkloadResult::stuck);
+    entries.extend(not_checked::autoscalers(stuck.filter_map(|at| at.stuck.scale_up())));
     let cut_short = outcomes.iter().filter(|outcome| outcome.is_cut_short);
     entries.extend(cut_short.map(|outcome| {
         let (name, placed) = (words::typed_name(&outcome.applied.name()), outcome.placed);

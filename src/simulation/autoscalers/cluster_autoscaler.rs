@@ -160,7 +160,8 @@ impl ClusterAutoscaler {
         let mut keeps =
             Vec::from_iter(is_disabled.then_some(Keeps::NodeAnnotation(annotation::SCALE_DOWN_DISABLED)));
         keeps.extend(self.status.cluster_wide.is_unhealthy().then_some(Keeps::ClusterUnhealthy));
-        keeps.extend((self.size(cluster, group).0 <= min_size).then_some(Keeps::MinSize(min_size)));
+        let spare = self.size(cluster, group).0.saturating_sub(min_size);
+        keeps.extend((spare == 0).then_some(Keeps::MinSize(min_size)));
         keeps.extend(self.has_just_grown.then_some(Keeps::RecentScaleUp));
         keeps.extend(utilization(cluster, id));
 
@@ -180,7 +181,7 @@ impl ClusterAutoscaler {
             scheduler::bind(&mut rest, &pod, node);
         }
         let (by, pool) = (Some(Autoscaler::ClusterAutoscaler), Some(group.status.name.clone()));
-        Some(Removal { by, pool, keeps, replacement: None, doubt: self.stale.clone() })
+        Some(Removal { by, pool, keeps, replacement: None, doubt: self.stale.clone(), spare: Some(spare) })
     }
 }
 
@@ -225,9 +226,7 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
     let annotations = &pod.metadata.annotations;
     let budgets = admission::budgets_of(cluster, pod).collect_vec();
     let closed = budgets.iter().filter(|budget| budget.status.disruptions_allowed < 1);
-    let mut keeps = closed
-        .map(|budget| Keeps::Budget { budget: budget.metadata.reference(), pod: pod.clone() })
-        .collect_vec();
+    let mut keeps = closed.map(|budget| Keeps::budget(cluster, pod, budget)).collect_vec();
 
     let owner = pod.metadata.controller_ref().filter(|owner| {
         matches!(owner.kind.as_str(), "ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job")

@@ -10,14 +10,14 @@ mod tests;
 use cluster_autoscaler::ClusterAutoscaler;
 use karpenter::Karpenter;
 pub(super) use karpenter::PlannedNode;
-pub use karpenter::Values;
-pub use removal::{Keeps, Removal, RemovalVerdict};
+pub use karpenter::{Values, is_type_label};
+pub use removal::{Keeps, Removal, RemovalVerdict, movable_pods};
 pub use scale_up::{DomainRuleKind, Doubt, NoNode, PoolBlock, ScaleUp, ScaleUpVerdict, Trial};
 
-use super::NodeTemplate;
+use super::{AddedNodes, NodeTemplate};
 use crate::{
-    cluster::{Autoscaler, Cluster, NodeId},
-    model::{NODE_POOL, Pod, Text},
+    cluster::{Autoscaler, Cluster, NodeId, NodeSet},
+    model::{NODE_POOL, Pod, Quantity, Text},
 };
 
 /// Read once from a cluster, and then asked about any what-if of it.
@@ -71,6 +71,9 @@ impl Autoscalers {
             {
                 Removal { doubt: Some(Doubt::UnmatchedNodes), ..Removal::default() }
             }
+            _ if cluster.node(node).is_control_plane() => {
+                Removal { keeps: vec![Keeps::ControlPlane], ..Removal::default() }
+            }
             _ => Removal { keeps: vec![Keeps::Unmanaged], ..Removal::default() },
         })
     }
@@ -89,6 +92,19 @@ impl Autoscalers {
                 answer.doubts.iter().any(|(_, doubt)| is_stale(doubt) || (hides_nodes(doubt) && !is_in_group))
             }
         }
+    }
+
+    /// The same, once these nodes are lost. No node comes up in a zone that has lost all of its own.
+    pub fn despite_losing(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
+        self.without_zones(&cluster.zones_within(lost))
+    }
+
+    /// The limits of a Karpenter pool that these further nodes would pass, each with what it would have to be.
+    pub fn limits_passed(&self, cluster: &Cluster, pool: &Text, added: &AddedNodes) -> Vec<(Text, Quantity)> {
+        self.karpenter
+            .as_ref()
+            .map(|karpenter| karpenter.limits_passed(cluster, pool, added))
+            .unwrap_or_default()
     }
 
     /// The same, where no node comes up in these zones.

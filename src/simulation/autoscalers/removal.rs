@@ -5,11 +5,13 @@ use std::{cmp::Reverse, sync::Arc};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Doubt, PoolBlock};
+use super::{Doubt, PoolBlock, ScaleUp};
 use crate::{
+    admission::{self, BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
-    model::{CPU, Kind, MEMORY, Pod, Ref, Text},
-    scheduler::{Filtered, Group},
+    model::{Budget, CPU, Kind, MEMORY, Pod, Text},
+    scheduler::Filtered,
+    simulation::{Stuck, StuckCause},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -29,24 +31,20 @@ pub struct Removal {
     /// The cheaper instance type that would take its place.
     pub replacement: Option<Text>,
     pub doubt: Option<Doubt>,
+    /// How many nodes its group has above its minimum, where it has one.
+    pub spare: Option<usize>,
 }
 
 #[derive(Clone)]
 pub enum Keeps {
     /// It is in no pool or group.
     Unmanaged,
+    ControlPlane,
     Uninitialized,
     /// With the annotation's key.
     NodeAnnotation(&'static str),
     PodAnnotation(Arc<Pod>, &'static str),
-    Budget {
-        budget: Ref,
-        pod: Arc<Pod>,
-    },
-    SeveralBudgets {
-        budgets: Vec<Ref>,
-        pod: Arc<Pod>,
-    },
+    Eviction(Arc<Pod>, EvictionBlock),
     StaticPool,
     ConsolidateNever,
     WhenEmpty,
@@ -57,14 +55,9 @@ pub enum Keeps {
         index: usize,
         disrupted: usize,
     },
-    /// `groups` are of the other nodes, and `pools` says why no new one would serve.
-    FitsNowhere {
-        pod: Arc<Pod>,
-        groups: Vec<Group>,
-        pools: Vec<PoolBlock>,
-        cluster: Box<Cluster>,
-    },
-    SeveralNodes(usize),
+    /// The replacement of one of its pods would not run.
+    Stranded(Stuck),
+    SeveralNodes,
     NothingCheaper,
     SpotToSpot,
     MinSize(usize),
@@ -74,7 +67,7 @@ pub enum Keeps {
     },
     RecentScaleUp,
     ClusterUnhealthy,
-    /// No controller that cluster-autoscaler knows would recreate it.
+    /// Nothing would recreate it, or no controller that cluster-autoscaler knows.
     Unreplicated(Arc<Pod>),
     /// It is in kube-system, and has no budget.
     SystemPod(Arc<Pod>),
@@ -96,6 +89,37 @@ impl Removal {
 }
 
 impl Keeps {
+    /// The pod on the node that it is about.
+    pub fn pod(&self) -> Option<&Arc<Pod>> {
+        match self {
+            Self::PodAnnotation(pod, _)
+            | Self::Eviction(pod, _)
+            | Self::Unreplicated(pod)
+            | Self::SystemPod(pod)
+            | Self::LocalStorage { pod, .. } => Some(pod),
+            Self::Stranded(stuck) => Some(&stuck.pod),
+            _ => None,
+        }
+    }
+
+    /// Whether it passes by itself.
+    pub fn is_a_wait(&self) -> bool {
+        matches!(self, Self::ConsolidateAfter(_) | Self::RecentScaleUp | Self::Uninitialized)
+    }
+
+    /// Whether somebody's setting keeps the node, rather than its use, its price or time.
+    pub fn is_a_setting(&self) -> bool {
+        match self {
+            Self::Stranded(stuck) => stuck.merely_full().next().is_none(),
+            Self::NodeAnnotation(_)
+            | Self::ConsolidateNever
+            | Self::WhenEmpty
+            | Self::PoolBudget { .. }
+            | Self::MinSize(_) => true,
+            _ => self.pod().is_some(),
+        }
+    }
+
     /// Its name in reports.
     pub fn code(&self) -> &'static str {
         match self {
@@ -103,15 +127,18 @@ impl Keeps {
             Self::Uninitialized => "uninitialized",
             Self::NodeAnnotation(_) => "node-do-not-disrupt",
             Self::PodAnnotation(..) => "pod-do-not-disrupt",
-            Self::Budget { .. } => "pdb",
-            Self::SeveralBudgets { .. } => "several-pdbs",
+            Self::ControlPlane => "control-plane",
+            Self::Eviction(_, EvictionBlock::Budget { .. }) => "pdb",
+            Self::Eviction(_, EvictionBlock::SeveralBudgets(_)) => "several-pdbs",
+            Self::Eviction(..) => "not-evictable",
             Self::StaticPool => "static-pool",
             Self::ConsolidateNever => "consolidate-never",
             Self::WhenEmpty => "when-empty",
             Self::ConsolidateAfter(_) => "consolidate-after",
             Self::PoolBudget { .. } => "budget",
-            Self::FitsNowhere { .. } => "pods-fit-nowhere",
-            Self::SeveralNodes(_) => "needs-several-nodes",
+            Self::Stranded(stuck) if stuck.is_unschedulable() => "pods-fit-nowhere",
+            Self::Stranded(_) => "irreplaceable",
+            Self::SeveralNodes => "needs-several-nodes",
             Self::NothingCheaper => "nothing-cheaper",
             Self::SpotToSpot => "spot-to-spot",
             Self::MinSize(_) => "min-size",
@@ -124,9 +151,19 @@ impl Keeps {
         }
     }
 
+    /// `pools` says why no new node would serve.
     pub(super) fn fits_nowhere(cluster: &Cluster, pod: &Pod, pools: Vec<PoolBlock>) -> Self {
-        let groups = Filtered::run(cluster, pod).groups();
-        Self::FitsNowhere { pod: pod.clone().into(), groups, pools, cluster: cluster.clone().into() }
+        let scale_up = (!pools.is_empty()).then(|| ScaleUp { blocks: pools, ..ScaleUp::default() }.into());
+        let cause = StuckCause::Unschedulable(Filtered::run(cluster, pod).groups().into(), scale_up);
+        Self::Stranded(Stuck { pod: pod.clone().into(), cause })
+    }
+
+    /// For a budget whose status allows nothing, which is what the autoscalers go by.
+    pub(super) fn budget(cluster: &Cluster, pod: &Arc<Pod>, budget: &Arc<Budget>) -> Self {
+        let unready = admission::selected(cluster, budget).filter(|pod| pod.is_active() && !pod.is_ready());
+        let waits_for = unready.map(|pod| pod.metadata.reference()).sorted().collect();
+        let (state, budget) = (BudgetState::of(cluster, budget), budget.clone());
+        Self::Eviction(pod.clone(), EvictionBlock::Budget { budget, state, waits_for })
     }
 }
 
@@ -135,7 +172,7 @@ pub(super) fn is_daemon(pod: &Pod) -> bool {
 }
 
 /// The pods that need another node once theirs is gone.
-pub(super) fn movable_pods(cluster: &Cluster, node: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
+pub fn movable_pods(cluster: &Cluster, node: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
     cluster.pods_on(node).filter(|pod| pod.is_active() && !pod.is_mirror() && !is_daemon(pod))
 }
 

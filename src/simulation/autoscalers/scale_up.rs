@@ -143,6 +143,8 @@ pub enum Doubt {
     UnmatchedNodes,
     /// The status is this many seconds old, so cluster-autoscaler may not be running.
     StaleStatus(i64),
+    /// The pods or the budgets were not all read.
+    UnseenPods,
 }
 
 impl ScaleUp {
@@ -152,6 +154,13 @@ impl ScaleUp {
             None if self.doubts.is_empty() => ScaleUpVerdict::No,
             None => ScaleUpVerdict::Unknown,
         }
+    }
+
+    /// Whether nothing is known, but that an autoscaler runs.
+    pub fn is_unread(&self) -> bool {
+        self.node.is_none()
+            && self.blocks.is_empty()
+            && self.doubts.iter().all(|(_, doubt)| matches!(doubt, Doubt::Unread(_)))
     }
 
     /// The pool that the node would come from.

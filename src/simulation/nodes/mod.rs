@@ -47,18 +47,18 @@ impl NodeSupply {
         Self { autoscalers: Autoscalers::of(cluster).map(Arc::new), ..Self::copies(cluster) }
     }
 
+    /// Only the nodes that the autoscalers are sure to add.
+    pub fn certain(cluster: &Cluster) -> Self {
+        Self { autoscalers: Autoscalers::of(cluster).map(Arc::new), ..Self::of([]) }
+    }
+
     pub fn of(templates: impl IntoIterator<Item = NodeTemplate>) -> Self {
         Self { templates: templates.into_iter().collect(), autoscalers: None, limit: MAX_NEW_NODES }
     }
 
     /// No node comes up in a zone all of whose nodes are lost.
     pub fn despite_losing(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
-        let zones = cluster.node_index.topology(ZONE);
-        let alive = cluster.all_nodes().clone().minus(lost);
-        let alive = alive.iter().filter_map(|node| zones.value_of(node)).counts();
-        let down =
-            lost.iter().filter_map(|node| zones.value_of(node)).filter(|zone| !alive.contains_key(zone));
-        let down = down.unique().cloned().collect_vec();
+        let down = cluster.zones_within(lost);
         Self {
             templates: self.templates.iter().filter(|template| !template.is_in(&down)).cloned().collect(),
             autoscalers: self.autoscalers.as_ref().map(|all| Arc::new(all.without_zones(&down))),

@@ -11,7 +11,7 @@ use super::{
     topology,
 };
 use crate::{
-    admission,
+    admission::{self, EvictionBlock},
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
     model::{
         CAPACITY_TYPE, Condition, Effect, INITIALIZED, INSTANCE_TYPE, InstanceType, Kind, NODE_POOL, Node,
@@ -72,14 +72,13 @@ impl Karpenter {
             for relaxed in relaxations(&pod) {
                 let demands = Demands::of(&rest, relaxed);
                 let fitting = existing_nodes(&rest, &demands);
-                if let Some(node) =
-                    fitting.clone().minus(&starting).iter().min_by_key(|node| rest.node_name(*node))
-                {
+                let mut fitting = self.by_name.iter().copied().filter(|node| fitting.contains(*node));
+                if let Some(node) = fitting.clone().find(|node| !starting.contains(*node)) {
                     scheduler::bind(&mut rest, &pod, node);
                     continue 'pods;
                 }
                 // It would rather wait for a node that is starting than launch another.
-                if !fitting.is_empty() {
+                if fitting.next().is_some() {
                     break;
                 }
                 let rules = topology::rules(&rest, &self.pools, &demands);
@@ -104,7 +103,7 @@ impl Karpenter {
             (Some(doubt), _) => removal.doubt = Some(doubt),
             (None, []) => {}
             (None, [node]) => node.replace(cluster.node(id), removal),
-            (None, several) => removal.keeps.push(Keeps::SeveralNodes(several.len())),
+            (None, _) => removal.keeps.push(Keeps::SeveralNodes),
         }
     }
 }
@@ -174,9 +173,7 @@ fn existing_nodes(cluster: &Cluster, demands: &Demands) -> NodeSet {
         .node_index
         .taints()
         .filter(|(taint, _)| taint.effect == Effect::PreferNoSchedule && !pod.spec.tolerates(taint));
-    let feasible =
-        shunned.fold(Filtered::run(cluster, &pod).feasible, |nodes, (_, tainted)| nodes.minus(tainted));
-    feasible.filter(|node| !cluster.node(node).metadata.is_terminating())
+    shunned.fold(Filtered::run(cluster, &pod).feasible, |nodes, (_, tainted)| nodes.minus(tainted))
 }
 
 /// What forbids evicting a pod.
@@ -196,12 +193,12 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
             let may_go_unready =
                 budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" && !pod.is_ready();
             if budget.status.disruptions_allowed == 0 && !may_go_unready {
-                keeps.push(Keeps::Budget { budget: budget.metadata.reference(), pod: pod.clone() });
+                keeps.push(Keeps::budget(cluster, pod, budget));
             }
         }
         several => {
             let budgets = several.iter().map(|budget| budget.metadata.reference()).collect();
-            keeps.push(Keeps::SeveralBudgets { budgets, pod: pod.clone() });
+            keeps.push(Keeps::Eviction(pod.clone(), EvictionBlock::SeveralBudgets(budgets)));
         }
     }
     keeps

@@ -10,9 +10,10 @@ mod requirements;
 mod topology;
 mod types;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, iter, sync::Arc};
 
 use catalogue::Catalogue;
+pub use catalogue::is_type_label;
 use demands::{Demands, relaxations};
 use itertools::Itertools;
 pub use planned::PlannedNode;
@@ -22,9 +23,9 @@ use topology::DomainRule;
 
 use super::{Doubt, NoNode, PoolBlock, ScaleUp, scale_up::try_nodes};
 use crate::{
-    cluster::{Autoscaler, Cluster, PROVISIONING_SECONDS},
-    model::{Condition, NODE_POOL, Node, NodeClaim, Pod, Text, ZONE},
-    simulation::NodeTemplate,
+    cluster::{Autoscaler, Cluster, NodeId, PROVISIONING_SECONDS},
+    model::{Condition, NODE_POOL, Node, NodeClaim, Pod, Quantity, Text, ZONE},
+    simulation::{AddedNodes, NodeTemplate},
 };
 
 #[derive(Clone)]
@@ -33,6 +34,8 @@ pub(super) struct Karpenter {
     pools: Vec<Arc<Pool>>,
     /// NodeClaims that are launched, as their nodes will be once they have started.
     launching: Vec<NodeTemplate>,
+    /// The nodes that are not being deleted, in the order in which consolidation fills them.
+    by_name: Arc<[NodeId]>,
 }
 
 impl Karpenter {
@@ -46,9 +49,12 @@ impl Karpenter {
         let catalogue = Arc::new(Catalogue::of(cluster, zones.collect()));
         let pools =
             cluster.node_pools.iter().sorted_by_key(|pool| Reverse((pool.spec.weight, &pool.metadata.name)));
+        let staying =
+            cluster.all_nodes().iter().filter(|node| !cluster.node(*node).metadata.is_terminating());
         Some(Self {
             pools: pools.map(|pool| Pool::of(cluster, pool, &catalogue).into()).collect(),
             launching: cluster.node_claims.iter().filter_map(|claim| launching(cluster, claim)).collect(),
+            by_name: staying.sorted_by_key(|node| cluster.node_name(*node)).collect(),
         })
     }
 
@@ -70,6 +76,18 @@ impl Karpenter {
         let pool = self.pool_of(node)?;
         let allowances = self.empty_node(cluster, pool).allowances;
         Some((pool.name(), allowances.iter().all(|allowance| allowance.refusal(node.capacity()).is_none())))
+    }
+
+    pub fn limits_passed(&self, cluster: &Cluster, pool: &Text, added: &AddedNodes) -> Vec<(Text, Quantity)> {
+        let own = added.iter().filter(|(template, _)| template.pool.as_ref() == Some(pool));
+        let sizes = own
+            .flat_map(|(template, count)| iter::repeat_n(template.node().capacity(), *count))
+            .collect_vec();
+        let pools = self.pools.iter().filter(|own| own.name() == pool);
+        let allowances = pools.flat_map(|pool| self.empty_node(cluster, pool).allowances);
+        allowances
+            .filter_map(|allowance| Some((allowance.resource.clone(), allowance.passed_by(&sizes)?)))
+            .collect()
     }
 
     fn empty_node(&self, cluster: &Cluster, pool: &Arc<Pool>) -> PlannedNode {

@@ -156,6 +156,12 @@ pub fn charge(resource: &str, capacity: &ResourceList) -> i128 {
 }
 
 impl Allowance {
+    /// What the limit would have to be for nodes of these sizes, if that is more than it is.
+    pub fn passed_by(&self, sizes: &[&ResourceList]) -> Option<Quantity> {
+        let needed = self.used + sizes.iter().map(|capacity| charge(&self.resource, capacity)).sum::<i128>();
+        (needed > self.limit.milli()).then(|| Quantity::from_milli(&self.resource, needed))
+    }
+
     pub fn refusal(&self, capacity: &ResourceList) -> Option<NoNode> {
         let Self { resource, limit, used } = self;
         let needed = used + charge(resource, capacity);

@@ -2,16 +2,15 @@
 
 use itertools::Itertools;
 
-use super::{meant, pods::Section};
+use super::meant;
 use crate::{
     admission::{Refusal, Standing},
-    analysis::explain::{Fit, Shortfall, Verdict},
     cluster::{Cluster, NodeSet},
-    fixes::{Action, Field, Fix, SpecEdit},
+    fixes::{Action, Field, Fix, PoolEdit, SpecEdit},
     model::{PODS, Pod},
     report::words::{self, count, first_line, some},
-    scheduler::{self, Group, Reason},
-    simulation::Cause as Wait,
+    scheduler::{Group, Reason},
+    simulation::ScaleUp,
 };
 
 const MAX_CHARACTERS: usize = 76;
@@ -46,43 +45,18 @@ fn without_prefix(label: &str) -> &str {
     label.split_once('/').map_or(label, |(_, name)| name)
 }
 
-pub(super) fn of_pods(cluster: &Cluster, section: &Section) -> Cause {
-    let found = section.first();
-    let pod = &*found.pod;
-    let text = match (found.verdict, &found.waiting) {
-        (_, Some(waiting)) => match &waiting.cause {
-            Wait::Image { image, .. } => Some(format!("cannot pull {image}")),
-            Wait::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
-            _ => None,
-        },
-        (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
-        (Verdict::Gated, _) => {
-            Some(format!("gate {}", some(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)))
-        }
-        (Verdict::Blocked, _) => {
-            if let Some(cause) = found.fit.as_ref().and_then(|fit| of_nodes(cluster, pod, fit)) {
-                return cause;
-            }
-            let claim = found.claim_problems.first();
-            claim.map(|reason| words::blocker(cluster, pod, &NodeSet::default(), reason).message).or_else(
-                || {
-                    let said = scheduler::without_tail(&found.observed.as_ref()?.message);
-                    Some(format!(
-                        "scheduler: {}",
-                        said.split_once("available: ").map_or(said, |(_, why)| why)
-                    ))
-                },
-            )
-        }
-        _ => None,
-    };
-    text.unwrap_or_else(|| section.gist()).trim_end_matches('.').to_owned().into()
-}
-
 /// What bars the nearest of the nodes that the pod was meant for.
-fn of_nodes(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Option<Cause> {
-    let (groups, _) = meant::split(fit);
-    let nearest = groups.first().filter(|_| fit.feasible.is_empty())?;
+pub(super) fn of_nodes(
+    cluster: &Cluster,
+    pod: &Pod,
+    groups: &[Group],
+    scale_up: Option<&ScaleUp>,
+) -> Option<Cause> {
+    if let Some(halted) = scale_up.and_then(words::halted_pool) {
+        return Some(halted.into());
+    }
+    let (groups, _) = meant::split_groups(groups, false);
+    let nearest = groups.first()?;
     let reasons = nearest.reasons.iter();
     let reason = reasons.min_by_key(|reason| (!reason.is_pod_wide(), !meant::points_elsewhere(reason)))?;
     let is_alike = |other: &Reason| match (reason, other) {
@@ -133,7 +107,7 @@ fn of_nodes(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Option<Cause> {
     Some(text.into())
 }
 
-pub(super) fn of_shortfall(cluster: &Cluster, short: &Shortfall) -> Cause {
+pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) -> Cause {
     let describe = |refusal: &Refusal| match refusal {
         Refusal::QuotaExceeded(exceeded) => format!(
             "quota {}: {} of {} {} used",
@@ -151,14 +125,14 @@ pub(super) fn of_shortfall(cluster: &Cluster, short: &Shortfall) -> Cause {
         Refusal::Policy(denial) => format!("policy {} denies it", denial.policy),
         Refusal::DeadWebhook(dead) => format!("webhook {} cannot answer", dead.name),
         Refusal::Recorded { rule, standing: Standing::Reported | Standing::Confirmed, .. } => {
-            let blamed = words::refusal(cluster, &short.pod, refusal).objects;
+            let blamed = words::refusal(cluster, pod, refusal).objects;
             let named = blamed.iter().filter(|object| object.kind != "Namespace").take(1);
             format!("refused by {rule}{}", named.map(|object| format!(" {}", object.name)).join(""))
         }
         Refusal::Recorded { rule, .. } => format!("refused earlier by {rule}; its controller will retry"),
-        _ => words::refusal(cluster, &short.pod, refusal).message,
+        _ => words::refusal(cluster, pod, refusal).message,
     };
-    short.refusals.first().map(describe).unwrap_or_default().into()
+    refusals.first().map(describe).unwrap_or_default().into()
 }
 
 /// The fix's first step as an order.
@@ -185,6 +159,8 @@ pub(super) fn order(fix: &Fix, summary: &str) -> String {
             Action::SetQuota { to, .. } => format!("set quota to {to}"),
             Action::Reclass { to, .. } => format!("use class {to}"),
             Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
+            Action::Pool(PoolEdit::Limit { to, .. }) => format!("raise the limit to {to}"),
+            Action::Pool(PoolEdit::Allow { value, .. }) => format!("let the pool have {value}"),
             Action::NoSurge { .. } => "set maxSurge 0".into(),
             _ => return None,
         })

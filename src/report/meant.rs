@@ -34,16 +34,20 @@ fn is_too_small(reason: &Reason) -> bool {
 
 /// The groups that the pod was meant for, then the others. If it rules out every node, all come first.
 pub(super) fn split(fit: &Fit) -> (Vec<&Group>, Vec<&Group>) {
+    split_groups(&fit.groups, !fit.feasible.is_empty())
+}
+
+pub(super) fn split_groups(groups: &[Group], fits_elsewhere: bool) -> (Vec<&Group>, Vec<&Group>) {
     let is_selected = |group: &Group| !group.reasons.iter().any(points_elsewhere);
     let is_open = |group: &Group| is_selected(group) && !group.reasons.iter().any(is_reserved);
     // A pod that is too large for every open node may well be meant for a reserved one.
     let is_usable = |group: &Group| is_open(group) && !group.reasons.iter().any(is_too_small);
-    if !fit.feasible.is_empty() || fit.groups.iter().any(is_usable) {
-        fit.groups.iter().partition(|group| is_open(group))
-    } else if fit.groups.iter().any(is_selected) {
-        fit.groups.iter().partition(|group| is_selected(group))
+    if fits_elsewhere || groups.iter().any(is_usable) {
+        groups.iter().partition(|group| is_open(group))
+    } else if groups.iter().any(is_selected) {
+        groups.iter().partition(|group| is_selected(group))
     } else {
-        (fit.groups.iter().collect(), Vec::new())
+        (groups.iter().collect(), Vec::new())
     }
 }
 

@@ -2,13 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{DrainReport, full_name};
+use super::{Blocker, count, dead_webhook, duration, name_from, quoted, some, typed_name};
 use crate::{
     admission::{BudgetState, Denial, EvictionBlock},
-    analysis::drain::Step,
+    cluster::Cluster,
     escape::{BREAK, argument},
     model::{Budget, BudgetSpec, IntOrPercent, Kind, Meta, Pod, Ref},
-    report::words::{Blocker, count, dead_webhook, duration, quoted, some, typed_name},
     simulation::waiting,
 };
 
@@ -71,13 +70,25 @@ fn setting(BudgetSpec { min_available, max_unavailable, .. }: &BudgetSpec) -> Op
     })
 }
 
-impl DrainReport<'_> {
+/// An eviction that was asked for.
+pub struct Evicting<'a> {
+    /// The cluster as it stands.
+    pub before: &'a Cluster,
+    /// The cluster in which it was refused.
+    pub after: &'a Cluster,
+    /// Whether the command has `--assume-released`.
+    pub is_drain: bool,
+}
+
+impl Evicting<'_> {
+    fn plays_on(&self, name: &str) -> Option<String> {
+        self.is_drain.then(|| format!("--assume-released {} plays on", argument(name)))
+    }
+
     /// Its message already names any operator.
-    pub(super) fn eviction_blocker(&self, step: &Step, pod: &Pod, hold: &EvictionBlock) -> Blocker {
+    pub fn blocker(&self, pod: &Pod, hold: &EvictionBlock) -> Blocker {
         match hold {
-            EvictionBlock::Budget { budget, state, waits_for } => {
-                self.budget(step, pod, budget, state, waits_for)
-            }
+            EvictionBlock::Budget { budget, state, waits_for } => self.budget(pod, budget, state, waits_for),
             EvictionBlock::SeveralBudgets(budgets) => {
                 let names = some(budgets.iter().map(|budget| &budget.name), 4);
                 let message = format!(
@@ -90,38 +101,27 @@ impl DrainReport<'_> {
             EvictionBlock::Overdue => self.overdue(pod),
             EvictionBlock::Denied(Denial { rule, by, message }) => {
                 let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();
-                let message = format!(
-                    "{by} denies the eviction{}{BREAK}if {} then moves the pod itself, --assume-released {} plays on",
-                    quoted(message),
-                    who.unwrap_or("an operator".into()),
-                    argument(by),
-                );
+                let who = who.unwrap_or("an operator".into());
+                let next = self
+                    .plays_on(by)
+                    .map(|flag| format!("{BREAK}if {who} then moves the pod itself, {flag}"));
+                let message =
+                    format!("{by} denies the eviction{}{}", quoted(message), next.unwrap_or_default());
                 Blocker { managed_by: managed_by.flatten(), ..Blocker::new(rule, message) }
             }
         }
     }
 
-    fn budget(
-        &self,
-        step: &Step,
-        pod: &Pod,
-        budget: &Budget,
-        state: &BudgetState,
-        waits_for: &[Ref],
-    ) -> Blocker {
+    fn budget(&self, pod: &Pod, budget: &Budget, state: &BudgetState, waits_for: &[Ref]) -> Blocker {
         let target = budget.metadata.reference();
-        let (cause, mut advice) = self.spent(step, pod, budget, state, waits_for);
+        let (cause, mut advice) = self.spent(pod, budget, state, waits_for);
         if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" {
             advice = Some("set unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not ready anyway");
         }
         let (who, managed_by) =
-            operator(self.cluster.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
-        let lifted = who.map(|who| {
-            format!(
-                "{who} may release the block itself; --assume-released {} plays on",
-                argument(&full_name(&target))
-            )
-        });
+            operator(self.before.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
+        let flag = self.plays_on(&name_from("", &target)).map(|flag| format!("; {flag}")).unwrap_or_default();
+        let lifted = who.map(|who| format!("{who} may release the block itself{flag}"));
         let next = lifted
             .or(advice.map(|advice| format!("to lift it, {advice}")))
             .map(|next| format!("{BREAK}{next}"))
@@ -135,7 +135,7 @@ impl DrainReport<'_> {
     /// Why a budget allows nothing, and what to change.
     fn spent(
         &self,
-        step: &Step,
+
         pod: &Pod,
         budget: &Budget,
         state: &BudgetState,
@@ -170,11 +170,14 @@ impl DrainReport<'_> {
                 Some(advice),
             );
         }
+        if healthy > desired {
+            return ("allows no disruption just now, by its own status".into(), None);
+        }
         let awaited = waits_for.iter().filter(|target| target.name != pod.metadata.name).map(|target| {
             let Ref { namespace, name, .. } = target;
-            let was_placed = self.cluster.pods.get(namespace, name).is_some_and(|old| old.is_bound());
-            match step.after.pods.get(namespace, name) {
-                Some(now) if now.is_bound() => match waiting(&step.after, now) {
+            let was_placed = self.before.pods.get(namespace, name).is_some_and(|old| old.is_bound());
+            match self.after.pods.get(namespace, name) {
+                Some(now) if now.is_bound() => match waiting(self.after, now) {
                     why if why.is_error => format!("{name} ({})", why.reason),
                     _ => format!("{name} (not ready)"),
                 },
@@ -192,7 +195,7 @@ impl DrainReport<'_> {
     }
 
     fn overdue(&self, pod: &Pod) -> Blocker {
-        let (cluster, meta) = (self.cluster, &pod.metadata);
+        let (cluster, meta) = (self.before, &pod.metadata);
         let late = duration(meta.deletion_timestamp.map_or(0, |time| cluster.seconds_since(time)));
         let node = cluster.nodes.named(&pod.node).filter(|node| node.failure().is_some());
         let finalizers = some(meta.finalizers.iter(), 3);

@@ -1,0 +1,69 @@
+//! Nodes by what keeps them, so that one budget or annotation is told once.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::NodeFinding;
+use crate::{
+    admission::EvictionBlock,
+    cluster::{Cluster, NodeId},
+    model::{Kind, Pod, Ref},
+    simulation::{Keeps, Removal},
+};
+
+pub struct Cause<'a> {
+    /// The workload, budget or pool behind it. It is empty where the cause lies in each node itself.
+    pub subject: Ref,
+    /// Each time that it applies, by node. Never empty, and the first stands for the others.
+    pub instances: Vec<(&'a NodeFinding, &'a Keeps)>,
+    pub nodes: Vec<NodeId>,
+}
+
+fn subject(cluster: &Cluster, removal: &Removal, keeps: &Keeps) -> Ref {
+    let owner = |pod: &Pod| cluster.owner_or_self(&pod.metadata);
+    match keeps {
+        Keeps::Eviction(_, EvictionBlock::Budget { budget, .. }) => budget.metadata.reference(),
+        Keeps::Stranded(stuck) => owner(&stuck.pod),
+        Keeps::StaticPool
+        | Keeps::ConsolidateNever
+        | Keeps::WhenEmpty
+        | Keeps::ConsolidateAfter(_)
+        | Keeps::PoolBudget { .. }
+        | Keeps::MinSize(_) => Kind::NodePool.reference("", removal.pool.as_deref().unwrap_or_default()),
+        _ => keeps.pod().map(|pod| owner(pod)).unwrap_or_default(),
+    }
+}
+
+impl Cause<'_> {
+    pub fn keeps(&self) -> &Keeps {
+        self.instances[0].1
+    }
+
+    /// Whether it still keeps this node.
+    pub fn applies(&self, cluster: &Cluster, removal: &Removal) -> bool {
+        removal
+            .keeps
+            .iter()
+            .any(|own| own.code() == self.keeps().code() && subject(cluster, removal, own) == self.subject)
+    }
+}
+
+/// What somebody has set comes before what is only the way of things, and then what keeps most nodes.
+pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<Cause<'a>> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for one in findings {
+        for keeps in &one.removal.keeps {
+            alike
+                .entry((keeps.code(), subject(cluster, &one.removal, keeps)))
+                .or_default()
+                .push((one, keeps));
+        }
+    }
+    let causes = alike.into_iter().map(|((_, subject), instances)| {
+        let mut nodes: Vec<_> = instances.iter().map(|(one, _)| one.node).collect();
+        nodes.dedup();
+        Cause { subject, instances, nodes }
+    });
+    let mut causes: Vec<_> = causes.collect();
+    causes.sort_by_key(|cause| (!cause.keeps().is_a_setting(), Reverse(cause.nodes.len())));
+    causes
+}

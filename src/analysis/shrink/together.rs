@@ -1,0 +1,122 @@
+//! A set of nodes that can all go. Each may be removable only while the others stay.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::{NodeFinding, removal_plan};
+use crate::{
+    analysis::drain::{self, Verdict},
+    cluster::{Cluster, NodeId, NodeSet, pod_request},
+    model::{CPU, MEMORY, PODS, Text, ZONE},
+    simulation::{RemovalVerdict, movable_pods},
+};
+
+const RESOURCES: [&str; 3] = [CPU, MEMORY, PODS];
+/// How full the first guess leaves the nodes that stay. Pods do not pack perfectly.
+const FIRST_GUESS_PERCENT: i64 = 85;
+/// The evictions that may be spent on trying to add one node after another to a proved set.
+const MAX_EVICTIONS: usize = 10_000;
+
+#[derive(Default)]
+pub struct Together {
+    /// In the order in which they were drained.
+    pub removable: Vec<NodeId>,
+    /// A limit stopped the search, so more nodes may be able to join them.
+    pub is_cut_short: bool,
+}
+
+type Amounts = [i64; RESOURCES.len()];
+
+struct Candidate<'a> {
+    node: NodeId,
+    /// What its pods need on other nodes.
+    load: Amounts,
+    /// Its group, and how many nodes that may lose.
+    spare: Option<(&'a Text, usize)>,
+}
+
+pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
+    let removable = findings.iter().filter(|one| one.removal.verdict() == RemovalVerdict::Delete);
+    let candidates = removable.map(|NodeFinding { node, removal }| Candidate {
+        node: *node,
+        load: load(cluster, *node),
+        spare: removal.pool.as_ref().zip(removal.spare),
+    });
+    let candidates = candidates.sorted_by_key(|one| (one.load, cluster.node_name(one.node))).collect_vec();
+    let mut set = first_guess(cluster, &candidates);
+    while let Some(troubled) = troubled(cluster, &set) {
+        let before = set.len();
+        set.retain(|one| !troubled.contains(one.node));
+        // The trouble is with a pod elsewhere, which one of theirs preempts.
+        if set.len() == before {
+            set.truncate(before / 2);
+        }
+    }
+    let (proved, mut evictions): (NodeSet, _) = (set.iter().map(|one| one.node).collect(), 0);
+    let mut is_cut_short = false;
+    for next in candidates.iter().filter(|one| !proved.contains(one.node)) {
+        if may_join(cluster, &set, next) {
+            set.push(next);
+            evictions += set.iter().map(|one| one.load[2] as usize).sum::<usize>();
+            is_cut_short = evictions > MAX_EVICTIONS;
+            if is_cut_short || troubled(cluster, &set).is_some() {
+                set.pop();
+            }
+        }
+        if is_cut_short {
+            break;
+        }
+    }
+    Together { removable: set.iter().map(|one| one.node).collect(), is_cut_short }
+}
+
+fn load(cluster: &Cluster, node: NodeId) -> Amounts {
+    RESOURCES.map(|resource| {
+        movable_pods(cluster, node)
+            .map(|pod| if resource == PODS { 1 } else { pod_request(pod, resource) })
+            .fold(0, i64::saturating_add)
+    })
+}
+
+/// No group falls below its minimum, and the cluster keeps a node.
+fn may_join(cluster: &Cluster, set: &[&Candidate], next: &Candidate) -> bool {
+    let is_spare = |(pool, spare)| {
+        set.iter().filter(|one| one.spare.is_some_and(|(own, _)| own == pool)).count() < spare
+    };
+    next.spare.is_none_or(is_spare) && set.len() + 1 < cluster.all_nodes().len()
+}
+
+/// The emptiest nodes, for as long as those of the same zone and taints have room for their pods.
+fn first_guess<'a>(cluster: &Cluster, candidates: &'a [Candidate]) -> Vec<&'a Candidate<'a>> {
+    let kind = |node: NodeId| (cluster.node(node).metadata.labels.get(ZONE), &cluster.node(node).spec.taints);
+    let room_on = |node: NodeId| {
+        RESOURCES.map(|resource| {
+            let margin =
+                cluster.node_index.allocatable(resource).at(node) / 100 * (100 - FIRST_GUESS_PERCENT);
+            i128::from((cluster.free(resource)(node) - margin).max(0))
+        })
+    };
+    let mut room = FxHashMap::<_, [i128; RESOURCES.len()]>::default();
+    for node in cluster.all_nodes().iter() {
+        room.entry(kind(node)).or_default().iter_mut().zip(room_on(node)).for_each(|(all, own)| *all += own);
+    }
+    let mut set = Vec::new();
+    for next in candidates {
+        let (room, own) = (room.entry(kind(next.node)).or_default(), room_on(next.node));
+        let left = std::array::from_fn(|at| room[at] - own[at] - i128::from(next.load[at]));
+        if left.iter().all(|amount| *amount >= 0) && may_join(cluster, &set, next) {
+            *room = left;
+            set.push(next);
+        }
+    }
+    set
+}
+
+/// Drains them together. Unless that completes, gives the nodes whose pods are blocked or stranded.
+fn troubled(cluster: &Cluster, set: &[&Candidate]) -> Option<NodeSet> {
+    let nodes = set.iter().map(|one| one.node).collect_vec();
+    let step = (!nodes.is_empty()).then(|| drain::play(cluster, &removal_plan(&nodes), None))?.pop()?;
+    let pods = step.pods.iter().filter(|one| one.outcome.verdict() > Verdict::Completes);
+    (step.verdict() > Verdict::Completes)
+        .then(|| pods.filter_map(|one| cluster.node_index.id(&one.pod.node)).collect())
+}

@@ -1,0 +1,76 @@
+//! The arguments of `shrink`.
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::{CommonFlags, NodeChoice, WhatIf, drain::node_name};
+use crate::{
+    error::{Error, Result},
+    findings::Gate,
+    model::LabelSelector,
+    report::{Shell, View},
+    source::SourceOptions,
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  kubectl placement shrink                        Every node
+  kubectl placement shrink -l pool=web -o wide    One pool, node by node
+  kubectl placement shrink --fail-on pdb          Exit 1 if a budget keeps a node
+
+Exit status: 0 unless --fail-on matches a cause, or `removable`.";
+
+#[derive(Debug, Args)]
+pub struct ShrinkArguments {
+    /// The nodes to ask about [default: all]
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+    /// The nodes with these labels, such as pool=web
+    #[arg(short = 'l', long)]
+    selector: Option<LabelSelector>,
+}
+
+pub struct ShrinkRequest {
+    pub source: SourceOptions,
+    pub nodes: NodeChoice,
+    /// The subcommand and its own arguments, to ask again.
+    pub question: Vec<String>,
+    pub what_if: WhatIf,
+    pub view: View,
+    pub shell: Shell,
+    pub gate: Gate,
+}
+
+impl ShrinkArguments {
+    pub(super) fn check(
+        self,
+        common: CommonFlags,
+        source: SourceOptions,
+        shell: Shell,
+    ) -> Result<ShrinkRequest> {
+        let selector = self.selector.filter(|selector| !selector.is_empty());
+        let chosen = self.nodes.iter().cloned().chain(selector.iter().map(|own| format!("--selector={own}")));
+        let question = ["shrink".into()].into_iter().chain(chosen).collect();
+        let nodes = match (&self.nodes[..], selector) {
+            ([], None) => NodeChoice::All,
+            ([], Some(selector)) => NodeChoice::Labelled(selector),
+            (words, None) => NodeChoice::Named(words.iter().map(|word| node_name(word)).try_collect()?),
+            _ => {
+                return Err(Error::new(
+                    "names and --selector each choose the nodes",
+                    "leave out one of them",
+                ));
+            }
+        };
+        let what_if = WhatIf::new(&common.add_node, common.autoscaled)?;
+        Ok(ShrinkRequest {
+            source,
+            nodes,
+            question,
+            what_if,
+            view: common.view(),
+            shell,
+            gate: common.gate()?,
+        })
+    }
+}

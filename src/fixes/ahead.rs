@@ -1,0 +1,77 @@
+//! Remedies that are applied while a pod still runs: for its eviction, and for its replacement.
+
+use itertools::Itertools;
+
+use super::{
+    Action, BlockedPods, Loosen, Step,
+    propose::{BoundVolumes, propose},
+};
+use crate::{
+    admission::{BudgetState, EvictionBlock},
+    cluster::Cluster,
+    model::{Budget, Kind, Pod, Ref},
+    simulation::Stuck,
+};
+
+pub(super) fn for_eviction(cluster: &Cluster, pod: &Pod, block: &EvictionBlock) -> Vec<Vec<Step>> {
+    match block {
+        EvictionBlock::SeveralBudgets(budgets) if budgets.len() == 2 => {
+            budgets.iter().rev().map(|budget| Step::all(budget, [Action::Budget(Loosen::Delete)])).collect()
+        }
+        EvictionBlock::Budget { budget, state, waits_for } => {
+            for_budget(cluster, pod, budget, state, waits_for)
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn for_budget(
+    cluster: &Cluster,
+    pod: &Pod,
+    budget: &Budget,
+    state: &BudgetState,
+    waits_for: &[Ref],
+) -> Vec<Vec<Step>> {
+    let loosen = |how| Step::all(&budget.metadata.reference(), [Action::Budget(how)]);
+    if !pod.is_ready() {
+        return vec![loosen(Loosen::UnhealthyMayGo)];
+    }
+    if state.unscalable.is_some() {
+        return vec![loosen(Loosen::MinAvailable(state.healthy.saturating_sub(1)))];
+    }
+    // The budget is doing its job: what has to change is the pod that it waits for.
+    if !waits_for.is_empty() {
+        return Vec::new();
+    }
+    let name = cluster.owner_or_self(&pod.metadata);
+    let scalable = cluster.workload(&name).filter(|owner| {
+        !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet)
+            && cluster.autoscaler_of(&name).is_none()
+    });
+    let scaled = scalable.and_then(|owner| {
+        let more = (1..=3)
+            .find(|more| state.healthy + more > BudgetState::desired(&budget.spec, state.expected + more))?;
+        Some(Step::all(&name, [Action::Scale { from: owner.replicas(), to: owner.replicas() + more }]))
+    });
+    [scaled, Some(loosen(Loosen::OneUnavailable))].into_iter().flatten().collect()
+}
+
+/// What explain-pending would suggest for the replacement, as far as it can be done while the old pod runs.
+pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<Step>> {
+    let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
+    let subject = after.owner_or_self(&stuck.pod.metadata);
+    let can_prepare = |action: &Action| match action {
+        Action::Spec(_) => {
+            matches!(subject.kind.as_str(), "Deployment" | "StatefulSet") && action.harm() < 50
+        }
+        _ => matches!(action, Action::SetQuota { .. }),
+    };
+    let lists = propose(after, &blocked, BoundVolumes::Keep)
+        .lists
+        .into_iter()
+        .filter(|actions| actions.iter().all(can_prepare));
+    lists
+        .unique_by(|actions| actions.iter().map(Action::kind).collect_vec())
+        .map(|actions| Step::all(&subject, actions))
+        .collect()
+}

@@ -1,0 +1,92 @@
+//! Fixes for `shrink`: is the cause gone once the fix has rolled out, and could the nodes then go?
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{
+    Action, Benefit, Fixes, PoolEdit, Step,
+    ahead::{for_eviction, for_stranded},
+    candidate::CandidateFix,
+    search::{Proof, search},
+};
+use crate::{
+    admission::BudgetState,
+    analysis::{
+        drain::{self, Disruption},
+        shrink::{self, Cause},
+    },
+    cluster::Cluster,
+    model::{Budget, Object, annotation},
+    simulation::{Keeps, Policy},
+    workloads,
+};
+
+pub fn for_kept_nodes(cluster: &Cluster, cause: &Cause) -> Fixes {
+    search(&CandidateFix::new(cluster), candidates(cluster, cause), |fix| prove(cause, fix))
+}
+
+fn candidates(cluster: &Cluster, cause: &Cause) -> Vec<Vec<Step>> {
+    let (subject, pool) = (&cause.subject, cause.subject.name.clone());
+    let edit_pool = |edit| vec![Step::all(subject, [Action::Pool(edit)])];
+    match cause.keeps() {
+        Keeps::NodeAnnotation(key) => {
+            let nodes = cause.nodes.iter().map(|node| cluster.node(*node).metadata.reference());
+            vec![nodes.flat_map(|node| Step::all(&node, [Action::Annotate { key, value: None }])).collect()]
+        }
+        Keeps::PodAnnotation(_, key) => annotate_pods(cluster, cause, key, None),
+        Keeps::SystemPod(_) | Keeps::LocalStorage { .. } => {
+            annotate_pods(cluster, cause, annotation::SAFE_TO_EVICT, Some("true"))
+        }
+        Keeps::Eviction(pod, block) => for_eviction(cluster, pod, block),
+        Keeps::ConsolidateNever => edit_pool(PoolEdit::ConsolidateAfter { pool, to: "5m".into() }),
+        Keeps::WhenEmpty => edit_pool(PoolEdit::ConsolidateUnderutilized { pool }),
+        // Nodes that are down or leaving use a budget up only for a while.
+        Keeps::PoolBudget { index, disrupted: 0 } => {
+            edit_pool(PoolEdit::Budget { pool, index: *index, to: "10%".into() })
+        }
+        Keeps::Stranded(stuck) if cause.keeps().is_a_setting() => {
+            let mut after = cluster.clone();
+            drain::disrupt_node(&mut after, cause.nodes[0], &Disruption::Drain);
+            after.put(Object::Pod(stuck.pod.clone()));
+            for_stranded(&after, stuck)
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// In the template, which lasts. Failing that on the pods themselves, as for a Job, whose template cannot change.
+fn annotate_pods(
+    cluster: &Cluster,
+    cause: &Cause,
+    key: &'static str,
+    value: Option<&'static str>,
+) -> Vec<Vec<Step>> {
+    let action = || [Action::Annotate { key, value }];
+    let owner = cluster.workload(&cause.subject).filter(|owner| workloads::rolls(owner));
+    if owner.is_some_and(|owner| value.is_some() || owner.template().metadata.annotations.has(key)) {
+        return vec![Step::all(&cause.subject, action())];
+    }
+    let pods = cause.instances.iter().filter_map(|(_, keeps)| Some(keeps.pod()?.metadata.reference()));
+    vec![pods.unique().flat_map(|pod| Step::all(&pod, action())).collect()]
+}
+
+fn prove(cause: &Cause, fix: &CandidateFix) -> Proof {
+    let mut cluster = match fix.rolled_out(fix.simulation(Policy::default())) {
+        Ok(cluster) => cluster,
+        Err(unfinished) => return unfinished,
+    };
+    // The autoscalers read a budget's status, which its controller would bring up to date.
+    if let Some(Object::PodDisruptionBudget(budget)) = cluster.find(&cause.subject) {
+        let mut budget = Budget::clone(&budget);
+        budget.status.disruptions_allowed = BudgetState::of(&cluster, &budget).allowed() as i32;
+        cluster.put(Object::PodDisruptionBudget(Arc::new(budget)));
+    }
+    let now = shrink::judge(&cluster, &cause.nodes);
+    let left = now.iter().filter(|one| cause.applies(&cluster, &one.removal)).count();
+    let freed = now
+        .iter()
+        .filter(|one| one.removal.doubt.is_none() && one.removal.keeps.iter().all(Keeps::is_a_wait));
+    let benefit = (left < now.len()).then(|| Benefit::Nodes(freed.count(), now.len()));
+    Proof { benefit, left, further: Vec::new() }
+}

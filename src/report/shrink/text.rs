@@ -1,0 +1,164 @@
+//! The report for people: what is shown, and in which order.
+
+use itertools::Itertools;
+
+use super::ShrinkReport;
+use crate::{
+    admission::EvictionBlock,
+    analysis::shrink::{Cause, NodeFinding},
+    cluster::NodeId,
+    escape::BREAK,
+    findings::Finding,
+    model::{CPU, MEMORY},
+    report::{
+        document::{Document, Mark, Step},
+        fixes, render_warnings, terminal,
+        words::{self, amount, count, some},
+    },
+    simulation::{Keeps, RemovalVerdict},
+};
+
+pub(super) fn of(report: &ShrinkReport, warnings: &[&Finding], wide: bool) -> Document {
+    if wide {
+        return with(report, warnings, usize::MAX, usize::MAX);
+    }
+    let sizes = (1..=ShrinkReport::MAX_CAUSES).rev().map(|causes| (causes, causes.div_ceil(2)));
+    terminal::first_that_fits(sizes.map(|(causes, fixes)| with(report, warnings, causes, fixes)))
+}
+
+fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fixes: usize) -> Document {
+    let wide = max_causes == usize::MAX;
+    let names = |nodes: &[NodeId]| words::node_names(report.cluster, &nodes.iter().copied().collect(), wide);
+    let mut document = Document::default();
+    let (mark, headline) = headline(report);
+    document.headline(mark, headline);
+    let outlook = outlook(report, wide);
+    if !outlook.is_empty() {
+        document.paragraph(outlook.join(BREAK.as_str()));
+    }
+    let (shown, rest) = report.causes.split_at(max_causes.min(report.causes.len()));
+    let row =
+        |cause: &Cause| [cause.nodes.len().to_string(), names(&cause.nodes), report.blocker(cause).text()];
+    let others = (!rest.is_empty()).then(|| {
+        let (nodes, codes) =
+            (rest.iter().flat_map(|cause| &cause.nodes), rest.iter().map(|cause| cause.keeps().code()));
+        [
+            nodes.unique().count().to_string(),
+            String::new(),
+            format!("{}: {}", count(rest.len(), "more cause"), some(codes.unique(), 4)),
+        ]
+    });
+    document.table(["KEPT", "WHICH", "BECAUSE"], shown.iter().map(row).chain(others));
+    let offered = (0..shown.len()).flat_map(|cause| {
+        report.fixes_for(cause).filter(move |fix| wide || fix.risk.is_none()).take(if wide {
+            usize::MAX
+        } else {
+            1
+        })
+    });
+    let (brief, long): (Vec<_>, Vec<_>) =
+        offered.take(max_fixes).partition(|fix| wide || fix.commands.len() <= fixes::MAX_SHOWN);
+    let is_abridged = !rest.is_empty() || !long.is_empty();
+    let abridged = long.into_iter().map(|mut fix| {
+        fix.summary += &format!(" This is the first of {} commands.", fix.commands.len());
+        fix.commands.truncate(1);
+        fix
+    });
+    fixes::render(&mut document, brief.into_iter().chain(abridged), wide);
+    if wide {
+        document.table(
+            ["NODE", "POOL", "VERDICT", "CAUSES"],
+            report.found.nodes.iter().map(|one| node_row(report, one)),
+        );
+    }
+    render_warnings(&mut document, warnings);
+    if !wide && (is_abridged || report.found.together.removable.len() > MAX_NAMES) {
+        let question = report.question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec();
+        let step = report
+            .shell
+            .placement(&question)
+            .map(|command| Step { text: "Every node and cause:".into(), commands: vec![command] });
+        document.steps("In full", Vec::from_iter(step));
+    }
+    document
+}
+
+const MAX_NAMES: usize = 4;
+
+fn headline(report: &ShrinkReport) -> (Mark, String) {
+    let (removable, all) = (report.found.together.removable.len(), report.found.nodes.len());
+    let unknown = report.with(RemovalVerdict::Unknown).count();
+    let [cpu, memory] = [CPU, MEMORY].map(|resource| amount(resource, report.freed(resource).milli()));
+    let verdict = match (removable, &report.found.nodes[..]) {
+        (0, _) if unknown == all => "Whether a node can go is unknown.".into(),
+        (0, [one]) => format!("{} stays.", report.cluster.node_name(one.node)),
+        (0, _) if unknown > 0 => format!("None of {all} nodes is known to be able to go."),
+        (0, _) => format!("None of {all} nodes can go."),
+        (_, [one]) => {
+            format!("{} can go, which frees {cpu} cpu and {memory}.", report.cluster.node_name(one.node))
+        }
+        _ => format!("{removable} of {all} nodes can go, which frees {cpu} cpu and {memory}."),
+    };
+    let worst = report.causes.first().filter(|cause| cause.keeps().is_a_setting() && all > 1);
+    let worst = worst.map(|cause| {
+        let what = match cause.keeps() {
+            Keeps::NodeAnnotation(_) | Keeps::PodAnnotation(..) => "annotation",
+            Keeps::Eviction(_, EvictionBlock::Budget { .. }) => "budget",
+            keeps if keeps.pod().is_some() => "workload",
+            _ => "pool's setting",
+        };
+        format!(" One {what} keeps {}.", count(cause.nodes.len(), "node"))
+    });
+    let is_lean = removable == 0
+        && unknown == 0
+        && worst.is_none()
+        && report.with(RemovalVerdict::Replace).next().is_none();
+    (if is_lean { Mark::Good } else { Mark::Doubt }, verdict + &worst.unwrap_or_default())
+}
+
+/// A line each for the nodes that go, those that are replaced, and those that are in doubt.
+fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
+    let (cluster, removable) = (report.cluster, &report.found.together.removable);
+    let limit = |few: usize| if wide { usize::MAX } else { few };
+    let mut lines = Vec::new();
+    if report.found.nodes.len() > 1 && !removable.is_empty() {
+        let names = some(removable.iter().map(|node| cluster.node_name(*node)).sorted(), limit(MAX_NAMES));
+        lines.push(format!(
+            "Drained{} in simulation: {names}.",
+            if removable.len() > 1 { " together" } else { "" }
+        ));
+    }
+    match report.with(RemovalVerdict::Delete).count() - removable.len() {
+        0 => {}
+        more if removable.is_empty() => lines.push(format!(
+            "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
+            count(more, "node")
+        )),
+        more => lines.push(format!("{more} more could each go alone, but not along with these.")),
+    }
+    let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {
+        Some(format!("{} with a {}", cluster.node_name(one.node), one.removal.replacement.as_ref()?))
+    });
+    let replaced = some(replaced, limit(2));
+    lines.extend(
+        (!replaced.is_empty()).then(|| format!("Karpenter would save money by replacing {replaced}.")),
+    );
+    let doubts = report
+        .with(RemovalVerdict::Unknown)
+        .filter_map(|one| Some((one.removal.doubt.as_ref()?, &one.removal.pool)));
+    let doubts = doubts.into_group_map().into_iter().map(|(doubt, pools)| {
+        let why = words::doubt_among(pools.iter().copied().flatten(), doubt);
+        format!("Unknown for {}: {why}.", count(pools.len(), "node"))
+    });
+    lines.extend(doubts.sorted().take(limit(3)));
+    lines
+}
+
+fn node_row(report: &ShrinkReport, NodeFinding { node, removal }: &NodeFinding) -> [String; 4] {
+    [
+        report.cluster.node_name(*node).to_string(),
+        removal.pool.as_deref().map_or("-", words::pool_name).into(),
+        format!("{:?}", removal.verdict()).to_lowercase(),
+        removal.keeps.iter().map(Keeps::code).unique().join(", "),
+    ]
+}

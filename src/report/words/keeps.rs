@@ -1,0 +1,103 @@
+//! Sentences for what keeps a node from being removed.
+
+use super::{Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, typed_name};
+use crate::{
+    cluster::{Autoscaler, Cluster, NodeId, NodeSet},
+    escape::BREAK,
+    model::{Kind, Pod, annotation},
+    simulation::{Keeps, Removal},
+};
+
+/// The message holds for every node that the same object keeps.
+pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) -> Blocker {
+    let rule = match removal.by {
+        Some(Autoscaler::Karpenter) => "Karpenter",
+        Some(Autoscaler::ClusterAutoscaler) => "ClusterAutoscaler",
+        None => "Drain",
+    };
+    let (own, name) = (cluster.node(node), removal.pool.as_deref().unwrap_or_default());
+    let of_node = |message: String| Blocker::new(rule, message).blaming([own.metadata.reference()]);
+    let pool = pool_name(name);
+    let of_pool = |setting: String, path: &str| {
+        let object = Kind::NodePool.reference("", name);
+        let blocker = Blocker::new(rule, format!("pool {pool} {setting}")).at(path);
+        Blocker { managed_by: cluster.managed_by(&object), ..blocker.blaming([object]) }
+    };
+    let pods_of = |pod: &Pod| match cluster.top_owner(&pod.metadata) {
+        Some(owner) => format!("{} in {}", typed_name(&owner), owner.namespace),
+        None => format!("pod {}", name_from("", &pod.metadata.reference())),
+    };
+    let of_pod = |pod: &Pod, what: String| {
+        let blamed = [pod.metadata.reference()].into_iter().chain(cluster.top_owner(&pod.metadata));
+        Blocker::new(rule, format!("{} {what}", pods_of(pod))).blaming(blamed)
+    };
+    match keeps {
+        Keeps::Unmanaged => of_node("no autoscaler manages it".into()),
+        Keeps::ControlPlane => of_node("it runs the control plane".into()),
+        Keeps::Uninitialized => of_node("it has not finished starting".into()),
+        Keeps::NodeAnnotation(key) => of_node(format!("the node is annotated {key}")),
+        Keeps::PodAnnotation(pod, key) => {
+            let value = pod.metadata.annotations.get(key).cloned().unwrap_or_default();
+            of_pod(pod, format!("is annotated {key}={value}")).at(format!("metadata.annotations[{key}]"))
+        }
+        Keeps::Eviction(pod, block) => {
+            let blocker = Evicting { before: cluster, after: cluster, is_drain: false }.blocker(pod, block);
+            Blocker { message: format!("{}: {}", pods_of(pod), blocker.message), ..blocker }
+        }
+        Keeps::StaticPool => of_pool("has a fixed number of nodes".into(), "spec.replicas"),
+        Keeps::ConsolidateNever => {
+            of_pool("has consolidateAfter: Never".into(), "spec.disruption.consolidateAfter")
+        }
+        Keeps::WhenEmpty => of_pool(
+            "has consolidationPolicy: WhenEmpty, and the node has pods".into(),
+            "spec.disruption.consolidationPolicy",
+        ),
+        Keeps::ConsolidateAfter(wait) => {
+            of_pool(format!("waits {wait} after a pod has come or gone"), "spec.disruption.consolidateAfter")
+        }
+        Keeps::PoolBudget { index, disrupted } => {
+            let state = match disrupted {
+                0 => "allows no node to go now".into(),
+                _ => format!("is used up by {} down or leaving", count(*disrupted, "node")),
+            };
+            of_pool(
+                format!("has a disruption budget that {state}"),
+                &format!("spec.disruption.budgets[{index}]"),
+            )
+        }
+        Keeps::Stranded(stuck) => {
+            let cause = stuck_text(cluster, stuck, &NodeSet::from_iter([node]));
+            let fate = if stuck.is_unschedulable() { "fits on no other node" } else { "would not come back" };
+            let nearest =
+                stuck_blockers(cluster, stuck).into_iter().find(|one| one.rule != "NodeUnschedulable");
+            let blocker = of_pod(&stuck.pod, format!("{fate}{BREAK}{cause}"));
+            Blocker { rule: nearest.map_or(rule, |one| one.rule), ..blocker }
+        }
+        Keeps::SeveralNodes => of_node("its pods would need several new nodes".into()),
+        Keeps::NothingCheaper => of_node("its pods need a node, and no cheaper type would hold them".into()),
+        Keeps::SpotToSpot => of_node(
+            "it would take another spot node, and spot-to-spot consolidation is off by default".into(),
+        ),
+        Keeps::MinSize(least) => {
+            of_node(format!("pool {pool} is at its minimum of {least}, which is set in the cloud"))
+        }
+        Keeps::Utilization { resource, percent } => of_node(format!(
+            "it is at least half full: {percent}% of {resource} is requested on {}",
+            own.metadata.name
+        )),
+        Keeps::RecentScaleUp => of_node("the cluster grew in the last 10 minutes".into()),
+        Keeps::ClusterUnhealthy => {
+            of_node("cluster-autoscaler has halted, since too many nodes are not Ready".into())
+        }
+        Keeps::Unreplicated(pod) if removal.by.is_some() => {
+            of_pod(pod, "has no controller that cluster-autoscaler knows".into())
+        }
+        Keeps::Unreplicated(pod) => of_pod(pod, "would be lost: nothing recreates it".into()),
+        Keeps::SystemPod(pod) => {
+            of_pod(pod, "has no budget, so its new pods are not evicted for an hour".into())
+        }
+        Keeps::LocalStorage { pod, volume } => {
+            of_pod(pod, format!("has the local volume {volume}, and no {}", annotation::SAFE_TO_EVICT))
+        }
+    }
+}
