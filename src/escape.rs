@@ -58,6 +58,12 @@ pub fn escaped(text: &str) -> String {
     shown
 }
 
+/// For text without control characters. XML has no way to write the two non-characters.
+pub fn xml(text: &str) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
 /// One word for a POSIX shell. None if it could not be shown as it is.
 pub fn shell_word(word: &str) -> Option<String> {
     // The library would also quote `=` and `,`, which are plain in an argument.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 
 use super::{
-    BudgetState, budgets_of,
+    BudgetState, budgets_of, selected,
     webhooks::{self, DeadWebhook},
 };
 use crate::{
@@ -27,6 +27,25 @@ pub enum EvictionBlock {
     Overdue,
     Denied(Denial),
     DeadWebhook(DeadWebhook),
+}
+
+impl EvictionBlock {
+    /// Names the pods that a budget would have to see ready, Pending ones first. `uncreated` are not in the cluster.
+    pub fn with_cause<'a>(
+        mut self,
+        cluster: &'a Cluster,
+        uncreated: impl IntoIterator<Item = &'a Arc<Pod>>,
+    ) -> Self {
+        if let Self::Budget { budget, waits_for, .. } = &mut self {
+            let uncreated = uncreated.into_iter().filter(|pod| budget.selects(pod)).collect_vec();
+            let unready = selected(cluster, budget).filter(|pod| pod.is_active() && !pod.is_ready());
+            *waits_for = (uncreated.into_iter().chain(unready))
+                .sorted_by_key(|pod| (pod.is_bound(), &pod.metadata.name))
+                .map(|pod| pod.metadata.reference())
+                .collect();
+        }
+        self
+    }
 }
 
 /// A webhook's or a policy's refusal of an eviction.

@@ -1,5 +1,6 @@
 //! The questions that are asked of the simulation.
 
+pub mod audit;
 pub mod drain;
 pub mod explain;
 pub mod needs;

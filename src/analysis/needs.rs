@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::webhooks,
-    cluster::{Cluster, KindCoverage},
+    cluster::{Cluster, KindCoverage, UnreadReason},
     model::{Kind, Object, Objects, Pod, Text},
     scheduler::{self, DeviceGap},
 };
@@ -236,6 +236,16 @@ pub fn of_moves(cluster: &Cluster, pods: &[&Pod]) -> Vec<Need> {
         .chain(unseen_owners(cluster, pods.iter().copied()))
         .unique()
         .collect()
+}
+
+/// Whether the server kept back a kind that decides whether this pod's replacement runs. Webhooks and policies are
+/// left out: only a dry run has the last word on those anyway.
+pub fn is_replacement_withheld(cluster: &Cluster, pod: &Pod) -> bool {
+    let needs = read_for(&[Stage::Admit, Stage::Place], pod).chain(unseen_owners(cluster, [pod].into_iter()));
+    needs.filter(|(kind, _)| !kind.api_version().starts_with("admissionregistration")).any(|(kind, home)| {
+        matches!(cluster.coverage.reach(kind), KindCoverage::Only { namespaces, gap }
+if *gap != UnreadReason::NotRead && home.is_none_or(|home| !namespaces.contains(&home)))
+    })
 }
 
 /// For an input whose workloads are in these namespaces.

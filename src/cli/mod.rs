@@ -1,5 +1,6 @@
 //! Turns arguments into a checked request.
 
+mod audit;
 mod check;
 pub mod completion;
 mod drain;
@@ -13,6 +14,8 @@ mod what_if;
 
 use std::{ffi::OsString, path::PathBuf};
 
+use audit::AuditArguments;
+pub use audit::AuditRequest;
 use check::CheckArguments;
 pub use check::{CheckRequest, SchemaOptions};
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -22,7 +25,7 @@ pub use prompt::Prompt;
 pub use request::{ExplainRequest, Request, SnapshotRequest};
 use shrink::ShrinkArguments;
 pub use shrink::ShrinkRequest;
-pub use subject::SubjectName;
+pub use subject::{Selection, SubjectName};
 pub use what_if::{AddNode, NodeModel, WhatIf};
 
 use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};
@@ -33,6 +36,7 @@ Examples:
   kubectl placement explain -A                 Explain every pod that is not running
   kubectl placement drain-simulate worker-1    See whether a drain would complete
   kubectl placement check-manifest app.yaml    See whether it is accepted, fits and rolls out
+  kubectl placement audit -A                   Find what runs now, but would not come back
   kubectl placement shrink                     See which nodes could go, and what keeps the rest
   kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
 
@@ -83,6 +87,9 @@ enum Command {
     /// Say whether manifests would be accepted, their pods fit, and their rollouts finish
     #[command(help_template = HELP, before_help = check::EXAMPLES)]
     CheckManifest(Box<CheckArguments>),
+    /// Find running workloads that would not come back, or that block every drain
+    #[command(help_template = HELP, before_help = audit::EXAMPLES)]
+    Audit(AuditArguments),
     /// Say which nodes could be removed, and what keeps the others
     #[command(help_template = HELP, before_help = shrink::EXAMPLES)]
     Shrink(ShrinkArguments),
@@ -142,6 +149,9 @@ struct CommonFlags {
     /// Format of the report
     #[arg(short, long, global = true, help_heading = REPORT, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// An earlier `-o json` report of audit or check-manifest; what it had is counted, and does not fail
+    #[arg(long, global = true, help_heading = REPORT, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Also exit 1 on `warning`, `not-checked`, or the codes listed
     #[arg(long, global = true, help_heading = REPORT, value_name = "LIST", value_delimiter = ',')]
     fail_on: Vec<String>,

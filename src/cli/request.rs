@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::{
-    Arguments, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt, ShrinkRequest,
-    SubjectName, WhatIf, completion::CompletionRequest, subject,
+    Arguments, AuditRequest, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt,
+    Selection, ShrinkRequest, WhatIf, completion::CompletionRequest,
 };
 use crate::{
     error::{Error, Result},
     findings::Gate,
-    model::LabelSelector,
     report::{Format, Shell, View},
     source::{ConnectionFlags, Location, SourceOptions},
 };
@@ -22,6 +21,7 @@ pub enum Request {
     Explain(Box<ExplainRequest>),
     Drain(Box<DrainRequest>),
     Check(Box<CheckRequest>),
+    Audit(Box<AuditRequest>),
     Shrink(Box<ShrinkRequest>),
     Snapshot(SnapshotRequest),
     Completion(CompletionRequest),
@@ -29,9 +29,7 @@ pub enum Request {
 
 pub struct ExplainRequest {
     pub source: SourceOptions,
-    pub subjects: Vec<SubjectName>,
-    pub all_namespaces: bool,
-    pub selector: Option<LabelSelector>,
+    pub selection: Selection,
     pub node: Option<String>,
     /// Present with `--interactive`.
     pub prompt: Option<Prompt>,
@@ -54,7 +52,13 @@ impl Arguments {
         let insecure = self.connection.insecure_skip_tls_verify == Some(true);
         let source = source(&self.common, self.connection)?;
         self.command.check_format(self.common.output)?;
+        if self.common.baseline.is_some()
+            && !matches!(self.command, Command::Audit(_) | Command::CheckManifest(_))
+        {
+            return Err(Error::new("only audit and check-manifest take --baseline", "leave it out"));
+        }
         match self.command {
+            Command::Audit(flags) => Ok(Request::Audit(flags.check(self.common, source, shell)?.into())),
             Command::Shrink(flags) => Ok(Request::Shrink(flags.check(self.common, source, shell)?.into())),
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(|request| Request::Explain(request.into()))
@@ -87,6 +91,7 @@ impl Command {
             Self::CheckManifest(_) => {
                 &[Format::Pretty, Format::Junit, Format::Tap, Format::Sarif, Format::Github]
             }
+            Self::Audit(_) => &[Format::Junit, Format::Sarif, Format::Prometheus],
             Self::Snapshot { .. } | Self::Completion(_) => return Ok(()),
             _ => &[],
         };
@@ -151,20 +156,13 @@ fn explain(
     source: SourceOptions,
     shell: Shell,
 ) -> Result<ExplainRequest> {
-    let subjects = subject::parse(&flags.subjects)?;
-    if !subjects.is_empty() && flags.selector.is_some() {
-        return Err(Error::new("names and --selector each choose what to explain", "leave out one of them"));
-    }
-    let whole_demo = common.demo && source.namespace.is_none() && subjects.is_empty();
     let no_terminal = Error::new(
         "--interactive needs a terminal",
         "leave out -i, and name a workload and a --node instead",
     );
     Ok(ExplainRequest {
+        selection: Selection::new(&flags.subjects, flags.all_namespaces, flags.selector, &source)?,
         source,
-        subjects,
-        all_namespaces: flags.all_namespaces || whole_demo,
-        selector: flags.selector,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
         prompt: flags.interactive.then(|| Prompt::open(no_terminal)).transpose()?,
         what_if: WhatIf::new(&common.add_node, common.autoscaled)?,

@@ -3,7 +3,8 @@
 use crate::{
     cluster::spelling,
     error::{Error, Result},
-    model::{Kind, Ref, Text},
+    model::{Kind, LabelSelector, Ref, Text},
+    source::{Location, SourceOptions},
 };
 
 const TYPES: [(Kind, Option<&str>); 8] = [
@@ -47,6 +48,33 @@ impl SubjectName {
     pub fn type_meant(&self) -> Option<String> {
         let meant = spelling::closest(self.prefix.as_str(), spellings().map(|(word, _)| word))?;
         Some(format!("did you mean {meant}/{}?", self.name))
+    }
+}
+
+/// The pods and workloads that a question is about.
+pub struct Selection {
+    pub subjects: Vec<SubjectName>,
+    pub all_namespaces: bool,
+    pub selector: Option<LabelSelector>,
+}
+
+impl Selection {
+    pub(super) fn new(
+        words: &[String],
+        all_namespaces: bool,
+        selector: Option<LabelSelector>,
+        source: &SourceOptions,
+    ) -> Result<Self> {
+        let subjects = parse(words)?;
+        if !subjects.is_empty() && selector.is_some() {
+            return Err(Error::new(
+                "names and --selector each choose what to ask about",
+                "leave out one of them",
+            ));
+        }
+        let whole_demo =
+            matches!(source.location, Location::Demo) && source.namespace.is_none() && subjects.is_empty();
+        Ok(Self { subjects, all_namespaces: all_namespaces || whole_demo, selector })
     }
 }
 

@@ -63,7 +63,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         Release::Budget { .. } => None,
     });
     let assumed = webhooks.unique().map(|name| asked.release(name)).collect_vec();
-    let tried = api.map(|api| replacements::ask(api, &mut cluster, &found)).unwrap_or_default();
+    let tried = api.map(|api| replacements::ask(api, &mut cluster, found.replaced())).unwrap_or_default();
     let is_answered = tried.answered && asked.not_checked.is_empty();
     if !asked.denied.is_empty() || !cluster.samples.is_empty() {
         plan.denied = asked.denied;

@@ -13,7 +13,7 @@ use crate::{
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    let scope = subjects::scope(&mut source, &request)?;
+    let scope = subjects::scope(&mut source, &request.selection)?;
     let needs = needs::to_explain(&source.cluster(), &scope);
     fetch(&mut source, needs)?;
     if request.node.is_some() {

@@ -1,5 +1,6 @@
 //! One file per subcommand. Only this layer decides what to fetch next.
 
+mod audit;
 mod check;
 mod completion;
 mod drain;
@@ -40,6 +41,7 @@ pub fn run(request: Request) -> Result<Outcome> {
         Request::Explain(request) => explain::run(*request),
         Request::Drain(request) => drain::run(*request),
         Request::Check(request) => check::run(*request),
+        Request::Audit(request) => audit::run(*request),
         Request::Shrink(request) => shrink::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
         Request::Completion(request) => completion::run(request),

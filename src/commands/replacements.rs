@@ -1,4 +1,4 @@
-//! Tries one replacement of each drained workload as a dry run. Admission may have changed since its pods started.
+//! Tries one replacement of each workload as a dry run. Admission may have changed since its pods started.
 
 use std::sync::Arc;
 
@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::dry_run::{self, Asked};
 use crate::{
     admission::pod_security,
-    analysis::drain::DrainResult,
     cluster::Cluster,
     model::{Meta, Pod},
     source::Api,
@@ -17,8 +16,8 @@ use crate::{
 const MAX_DRY_RUNS: usize = 100;
 
 /// Records the server's answers in the cluster, for the simulation to use.
-pub fn ask(api: &Api, cluster: &mut Cluster, found: &DrainResult) -> Asked {
-    let owned = found.replaced().filter_map(|pod| Some((pod, cluster.controller_of(&pod.metadata)?.clone())));
+pub fn ask<'a>(api: &Api, cluster: &mut Cluster, pods: impl Iterator<Item = &'a Pod>) -> Asked {
+    let owned = pods.filter_map(|pod| Some((pod, cluster.controller_of(&pod.metadata)?.clone())));
     let owned = owned.unique_by(|(pod, _)| cluster.owner_or_self(&pod.metadata)).collect_vec();
     let owners = owned.iter().map(|(_, owner)| &owner.metadata);
     let (templates, mut not_checked) =

@@ -1,11 +1,11 @@
-//! Finds the pods, workloads and owners that `explain-pending` was asked about, by any name that a report prints.
+//! Finds the pods, workloads and owners that were asked about, by any name that a report prints.
 
 use itertools::Itertools;
 
 use super::lookup::{self, readable};
 use crate::{
     analysis::explain::{Scope, Subject},
-    cli::{ExplainRequest, SubjectName},
+    cli::{Selection, SubjectName},
     cluster::spelling,
     error::{Error, Result},
     escape::argument,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Reads the pods and workloads that the question is about.
-pub fn scope(source: &mut Source, request: &ExplainRequest) -> Result<Scope> {
+pub fn scope(source: &mut Source, request: &Selection) -> Result<Scope> {
     let mut namespace = (!request.all_namespaces).then(|| source.namespace().clone());
     let listed = namespace.clone().map_or(ListScope::Cluster, ListScope::Namespace);
     require(source, &listed)?;

@@ -48,8 +48,9 @@ codes! {
     NamespaceSelector "namespace-selector", NeedsNodes "needs-nodes", NeedsSeveralNodes "needs-several-nodes",
     NextRolloutDelayed "next-rollout-delayed", NextRolloutStuck "next-rollout-stuck", NextRun "next-run",
     NoSchema "no-schema", NoSelector "no-selector", NodeDoNotDisrupt "node-do-not-disrupt",
-    NodePortRange "node-port-range", NodePortTaken "node-port-taken", NotAManifest "not-a-manifest",
-    NotAnObject "not-an-object", NotEvictable "not-evictable", NotRead "not-read", NotServed "not-served",
+    NodeLoss "node-loss", NodePortRange "node-port-range", NodePortTaken "node-port-taken",
+    NotAManifest "not-a-manifest", NotAnObject "not-an-object", NotComingBack "not-coming-back",
+    NotEvictable "not-evictable", NotRead "not-read", NotServed "not-served",
     NothingCheaper "nothing-cheaper", NumberTooLarge "number-too-large", OneNamespace "one-namespace",
     OrderDecides "order-decides", OutOfRange "out-of-range", Outage "outage",
     OverlappingBudgets "overlapping-budgets", PatternMismatch "pattern-mismatch", Pdb "pdb",
@@ -72,6 +73,7 @@ codes! {
     UnreplicatedPod "unreplicated-pod", UnsafeSysctl "unsafe-sysctl", UnservedVersion "unserved-version",
     UnsupportedValue "unsupported-value", Utilization "utilization", Version "version", Waits "waits",
     Webhooks "webhooks", WhenEmpty "when-empty", WrongType "wrong-type", YamlSyntax "yaml-syntax",
+    ZoneLoss "zone-loss",
 }
 
 impl Code {

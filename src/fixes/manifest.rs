@@ -83,7 +83,7 @@ fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proo
     };
     let (now, after) = judge(fix.supply().as_ref());
     let rollout = match (&was.next_rollout, &now.shortfall) {
-        (Some(_), None) => rollout::next_rollout(&after.cluster, applied),
+        (Some(_), None) => rollout::next_rollout(&after.cluster, applied, fix.supply().as_ref()),
         _ => now.rollout,
     };
     let stuck_at = now.shortfall.or(rollout.stuck_at.filter(|_| rollout.verdict == Verdict::Stuck));

@@ -3,6 +3,7 @@
 mod action;
 mod ahead;
 pub mod argo;
+mod audit;
 mod candidate;
 mod change;
 mod cost;
@@ -23,6 +24,7 @@ mod tests;
 mod zones;
 
 pub use action::{Action, Loosen, NewNodes, Step};
+pub use audit::for_issue;
 pub use change::{Change, Edit};
 pub use cost::{Deployer, Tool};
 pub use draft::BlockedPods;
@@ -39,6 +41,7 @@ pub use zones::EmptiedZones;
 use crate::{
     analysis::{self, drain::Plan},
     cluster::NodeSet,
+    findings::Code,
     model::{Ref, Text},
 };
 
@@ -84,6 +87,8 @@ pub enum Benefit {
     Rollout(analysis::rollout::Verdict),
     /// How many of the nodes that one cause keeps could then go, and of how many.
     Nodes(usize, usize),
+    /// The audit no longer finds this.
+    Audit(Code),
 }
 
 impl Fixes {
@@ -94,7 +99,7 @@ impl Fixes {
                 !is_unfinished && placed.is_none_or(|(placed, wanted)| placed == wanted)
             }
             Benefit::Drain { verdict, .. } => verdict == analysis::drain::Verdict::Completes,
-            Benefit::Replicas(_) | Benefit::Rollout(_) | Benefit::Nodes(..) => true,
+            Benefit::Replicas(_) | Benefit::Rollout(_) | Benefit::Nodes(..) | Benefit::Audit(_) => true,
         };
         self.is_cut_short && !self.found.iter().any(is_complete)
     }

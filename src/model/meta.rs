@@ -32,6 +32,7 @@ pub mod annotation {
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
         HELM_RELEASE = "meta.helm.sh/release-name",
         ARGO_CD_TRACKING_ID = "argocd.argoproj.io/tracking-id",
+        IGNORE = "kubectl-placement/ignore",
         TEMPLATE_DIGEST = "kubectl-placement/template-digest",
     }
 

@@ -6,11 +6,11 @@ use super::meant;
 use crate::{
     admission::{Refusal, Standing},
     cluster::{Cluster, NodeSet},
-    fixes::{Action, Field, Fix, PoolEdit, SpecEdit},
+    fixes::{Action, Field, Fix, Loosen, PoolEdit, SpecEdit},
     model::{PODS, Pod},
     report::words::{self, count, first_line, some},
     scheduler::{Group, Reason},
-    simulation::ScaleUp,
+    simulation::{ScaleUp, Stuck, StuckCause},
 };
 
 const MAX_CHARACTERS: usize = 76;
@@ -135,6 +135,29 @@ pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) ->
     refusals.first().map(describe).unwrap_or_default().into()
 }
 
+/// `closed` are nodes of which the reader knows that they are out.
+pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> Cause {
+    let specific = match &stuck.cause {
+        StuckCause::Refused(refusals) => Some(of_refusals(cluster, &stuck.pod, refusals)),
+        StuckCause::Unschedulable(groups, _) => {
+            let open = groups
+                .iter()
+                .map(|group| Group { nodes: group.nodes.clone().minus(closed), ..group.clone() });
+            of_nodes(
+                cluster,
+                &stuck.pod,
+                &open.filter(|group| !group.nodes.is_empty()).collect_vec(),
+                stuck.scale_up(),
+            )
+        }
+        StuckCause::OldPodLingers(_) => {
+            Some("a pod is replaced only once its node confirms its end".to_owned().into())
+        }
+        _ => None,
+    };
+    specific.unwrap_or_else(|| words::stuck_text(cluster, stuck, closed).into())
+}
+
 /// The fix's first step as an order.
 pub(super) fn order(fix: &Fix, summary: &str) -> String {
     let first = fix.steps.first().and_then(|step| {
@@ -161,6 +184,11 @@ pub(super) fn order(fix: &Fix, summary: &str) -> String {
             Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
             Action::Pool(PoolEdit::Limit { to, .. }) => format!("raise the limit to {to}"),
             Action::Pool(PoolEdit::Allow { value, .. }) => format!("let the pool have {value}"),
+            Action::Scale { to, .. } => format!("scale to {to}"),
+            Action::Budget(Loosen::Delete) => format!("delete budget {}", step.subject.name),
+            Action::Budget(_) => "loosen the budget".into(),
+            Action::LabelNode { node, .. } => format!("label {node}"),
+            Action::OneUnavailable => "set maxUnavailable 1".into(),
             Action::NoSurge { .. } => "set maxSurge 0".into(),
             _ => return None,
         })

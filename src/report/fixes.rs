@@ -38,7 +38,8 @@ impl FixData {
         let changes = fix.changes();
         let replaced = changes.iter().filter_map(|change| match change {
             Change::Patch { target, .. }
-                if matches!(fix.benefit, Benefit::Pods { .. }) && words::replaces(cluster, change) =>
+                if matches!(fix.benefit, Benefit::Pods { .. } | Benefit::Audit(_))
+                    && words::replaces(cluster, change) =>
             {
                 Some(target.clone())
             }

@@ -196,6 +196,22 @@ impl Reason {
         matches!(self, Self::Skew(_) | Self::PodAffinity { has_key: true, .. })
     }
 
+    /// Whether a pod that leaves could lift it.
+    pub fn yields_to_fewer_pods(&self) -> bool {
+        match self {
+            Self::Insufficient(shortage) => !shortage.too_small,
+            Self::Port { .. }
+            | Self::DiskInUse { .. }
+            | Self::ClaimInUse { .. }
+            | Self::AttachLimit { .. }
+            | Self::Skew(_)
+            | Self::PodAntiAffinity { .. }
+            | Self::Repelled(_)
+            | Self::Devices(_) => true,
+            _ => false,
+        }
+    }
+
     /// How far the reason puts a node from fitting, to sort groups. A node meant for other pods is furthest.
     pub fn distance(&self) -> u32 {
         match self {

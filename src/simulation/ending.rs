@@ -65,10 +65,7 @@ impl Simulation {
         if lingers {
             // It stays terminating, and its anti-affinity, its disks and its resource claims still count.
             admission::charge_objects(&mut self.cluster, &device_claims, 1);
-            let name = format_smolstr!("{}-old", pod.metadata.name);
-            let metadata =
-                Meta { name, deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..pod.metadata.clone() };
-            self.cluster.put_pod(Pod { metadata, ..Pod::clone(pod) });
+            self.put_terminating(pod);
         }
         let sequel = match replacement {
             Replacement::NoOwner => Sequel::NoOwner,
@@ -99,6 +96,19 @@ impl Simulation {
             *self.job_failures.entry(pod.metadata.controller_ref().unwrap_or_default()).or_default() += 1;
         }
         self.ended.push(Ended { pod: pod.clone(), ending, sequel });
+    }
+
+    /// Puts back a pod that has ended, as one that is still within its grace period.
+    pub fn let_linger(&mut self, pod: &Pod) {
+        admission::charge(&mut self.cluster, &pod.metadata.namespace, Some(pod), &[], 1);
+        self.put_terminating(pod);
+    }
+
+    /// Under another name, since its replacement takes its own.
+    fn put_terminating(&mut self, pod: &Pod) {
+        let name = format_smolstr!("{}-old", pod.metadata.name);
+        let metadata = Meta { name, deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..pod.metadata.clone() };
+        self.cluster.put_pod(Pod { metadata, ..pod.clone() });
     }
 
     fn fails_job(&self, job: &Workload, ending: Ending) -> bool {

@@ -1,19 +1,18 @@
 //! Reads `--instance-types`: a list of types, or what `aws ec2 describe-instance-types` prints.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
-use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::aws_instance_types::Described;
+use super::{aws_instance_types::Described, text_file};
 use crate::{
     error::{Error, Result},
     model::{INSTANCE_TYPE, InstanceType, Labels, Offering, Quantity, ResourceList, Text, from_json},
 };
 
 /// Ten times what AWS prints for a region.
-const MAX_BYTES: u64 = 32 << 20;
+const MAX_MEBIBYTES: u64 = 32;
 const SHAPE: &str = "give a JSON or YAML list of {name, labels, capacity, overhead, offerings: [{zone, \
                      capacityType, price}]}, or the output of `aws ec2 describe-instance-types`";
 
@@ -41,12 +40,7 @@ pub fn read(path: &Path) -> Result<Arc<[InstanceType]>> {
     let refusal = |cause: String| {
         Error::new(format!("could not read the instance types in {}: {cause}", path.display()), SHAPE)
     };
-    let mut text = String::new();
-    let length = File::open(path)
-        .and_then(|file| DecodeReaderBytes::new(file).take(MAX_BYTES + 1).read_to_string(&mut text));
-    if length.map_err(|error| refusal(error.to_string()))? as u64 > MAX_BYTES {
-        return Err(refusal(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
-    }
+    let text = text_file::read(path, MAX_MEBIBYTES).map_err(|error| refusal(error.to_string()))?;
     let mut types = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&text) {
         let document = Value::deserialize(document).map_err(|error| refusal(error.to_string()))?;

@@ -2,6 +2,7 @@
 
 mod api;
 mod aws_instance_types;
+pub mod baseline;
 mod digest;
 mod file;
 mod instance_types;
@@ -16,6 +17,7 @@ mod schema_location;
 mod share;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod window;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};

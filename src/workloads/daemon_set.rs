@@ -23,6 +23,13 @@ pub fn daemon_nodes(cluster: &Cluster, set: &Workload) -> NodeSet {
     nodes.filter(|node| spec.node_name.is_empty() || *cluster.node_name(node) == spec.node_name)
 }
 
+/// A pod of the DaemonSet as the controller judges nodes by it: with the template's own node affinity.
+pub fn unpinned_pod(set: &Workload, pinned: &Pod) -> Pod {
+    let mut pod = pinned.clone();
+    pod.spec_mut().affinity.clone_from(&set.spec.template.spec.affinity);
+    pod
+}
+
 /// Makes a template's spec that of the pod for one node.
 pub(super) fn pin(spec: &mut PodSpec, node: &Text) {
     add_tolerations(spec);

@@ -13,7 +13,7 @@ mod stateful_set;
 use std::sync::Arc;
 
 pub use child::next_child;
-pub use daemon_set::daemon_nodes;
+pub use daemon_set::{daemon_nodes, unpinned_pod};
 pub use job::fails_job;
 pub use new_pod::{PodSlot, ephemeral_claims, next_pod, sample, stateful_claims, with_default_class};
 pub use replica_set::Ties;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{Disruption, MissingFlag, Outage, Plan, PodOutcome, PodResult, Step, filters};
 use crate::{
-    admission::{self, EvictionBlock, Evictions},
+    admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId},
     model::{Kind, Object, Pod, Ref},
     simulation::{Ending, Sequel, Simulation, Stuck},
@@ -80,7 +80,13 @@ impl<'a> Batch<'a> {
             self.place();
             if due.is_empty() || (due.len() == left && !self.wait()) {
                 for (name, block) in blocks {
-                    self.remaining.insert(name, PodOutcome::Blocked(self.with_cause(block)));
+                    self.remaining.insert(
+                        name,
+                        PodOutcome::Blocked(block.with_cause(
+                            &self.simulation.cluster,
+                            self.simulation.uncreated().map(|stuck| &stuck.pod),
+                        )),
+                    );
                 }
                 return;
             }
@@ -107,20 +113,6 @@ impl<'a> Batch<'a> {
         };
         self.simulation.end(pod, ending);
         Ok(())
-    }
-
-    /// Names the pods that a budget would have to see ready, Pending replacements first.
-    fn with_cause(&self, mut block: EvictionBlock) -> EvictionBlock {
-        if let EvictionBlock::Budget { budget, waits_for, .. } = &mut block {
-            let uncreated =
-                self.simulation.uncreated().map(|stuck| &stuck.pod).filter(|pod| budget.selects(pod));
-            let existing = admission::selected(&self.simulation.cluster, budget);
-            *waits_for = (uncreated.chain(existing.filter(|pod| pod.is_active() && !pod.is_ready())))
-                .sorted_by_key(|pod| (pod.is_bound(), &pod.metadata.name))
-                .map(|pod| pod.metadata.reference())
-                .collect();
-        }
-        block
     }
 
     /// Replacements are created and placed at once, but take time to turn ready.

@@ -83,7 +83,7 @@ fn look_ahead(cluster: &Cluster, results: &mut [WorkloadResult], supply: Option<
             cluster.coverage.sees_placement().then(|| headroom::of(cluster, result, share, supply));
         let is_at_rest = result.shortfall.is_none() && result.rollout.verdict == Verdict::None;
         if is_at_rest && workloads::rolls(&result.applied.workload) && result.replicas > 0 {
-            result.next_rollout = Some(next_rollout(cluster, &result.applied));
+            result.next_rollout = Some(next_rollout(cluster, &result.applied, None));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{StuckAt, patient_simulation};
 use crate::{
     cluster::Cluster,
     model::{Kind, Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
-    simulation::{AppliedWorkload, Simulation, StuckCause},
+    simulation::{AppliedWorkload, NodeSupply, Simulation, StuckCause},
     workloads::Ties,
 };
 
@@ -63,8 +63,8 @@ pub struct SpreadViolation {
 }
 
 /// Any later change to the template, on a cluster that runs the workload.
-pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload) -> Rollout {
-    roll(&patient_simulation(cluster, None), &AppliedWorkload { is_changed: true, ..applied.clone() }).0
+pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option<&NodeSupply>) -> Rollout {
+    roll(&patient_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() }).0
 }
 
 pub(super) fn roll(start: &Simulation, applied: &AppliedWorkload) -> (Rollout, Simulation) {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::results::{Object, Resource, Results, Status, Summary};
+use crate::escape::xml;
 
 pub fn render(results: &Results) -> String {
     let suites = results.resources.chunk_by(|a, b| a.file == b.file).zip(1..).map(|(resources, id): (_, usize)| {
@@ -37,10 +38,4 @@ fn case(results: &Results, resource: &Resource) -> String {
         Status::Skipped => "\n      <skipped message=\"\"></skipped>\n    ".into(),
     };
     format!("    <testcase name=\"{name}\" classname=\"{class}\" time=\"0\">{inside}</testcase>\n")
-}
-
-/// Control characters are gone by now. XML has no way to write the two non-characters.
-fn xml(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -7,7 +7,7 @@ mod junit;
 mod kubeconform;
 mod place;
 mod results;
-mod sarif;
+
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -16,7 +16,7 @@ mod text;
 use results::Results;
 use serde::Serialize;
 
-use super::{Answer, Document, Format, Report, View, workloads::WorkloadData};
+use super::{Answer, Document, Format, Report, View, sarif, workloads::WorkloadData};
 use crate::{
     escape::escaped,
     findings::{Code, Finding},
@@ -68,13 +68,27 @@ impl Answer for Checked<'_> {
                 .with_failures(failing.map(|(code, sentence)| format!("{} [{code}]", escaped(&sentence))))
         };
         Some(match view.format {
-            Format::Json | Format::Yaml | Format::Markdown | Format::Html => return None,
+            Format::Json | Format::Yaml | Format::Markdown | Format::Html | Format::Prometheus => {
+                return None;
+            }
             Format::Text | Format::Wide if style.kubeconform => kubeconform::text(&resources(), style),
             Format::Text | Format::Wide => text::render(&results(), report, view),
             Format::Pretty => kubeconform::pretty(&resources(), style),
             Format::Tap => kubeconform::tap(&resources()),
             Format::Junit => junit::render(&resources()),
-            Format::Sarif => sarif::render(&results(), report),
+            Format::Sarif => {
+                let entry = |found: &results::Located| {
+                    let (file, position) = found.anchor();
+                    sarif::Entry {
+                        code: found.code,
+                        level: found.level(),
+                        message: found.in_full(),
+                        file: file.into(),
+                        position,
+                    }
+                };
+                sarif::render(report, &results().findings.iter().map(entry).collect::<Vec<_>>())
+            }
             Format::Github => github::render(&results(), report),
         })
     }

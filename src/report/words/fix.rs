@@ -7,6 +7,7 @@ use crate::{
     admission::pod_security::Setting,
     analysis::{drain, rollout},
     cluster::Cluster,
+    findings::Code,
     fixes::{
         Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, PoolEdit, Relax, Risk, SpecEdit, Step, Why,
     },
@@ -14,7 +15,7 @@ use crate::{
 };
 
 fn full_title(object: &Ref) -> String {
-    format!("{} in {}", typed_name(object), object.namespace)
+    super::title(true, object)
 }
 
 /// A step as an order, and its price.
@@ -372,6 +373,12 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         Benefit::Nodes(_, 1) => "the node could then go".into(),
         Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),
         Benefit::Nodes(freed, of) => format!("{freed} of the {of} nodes could then go"),
+        Benefit::Audit(code) => String::from(match code {
+            Code::NotEvictable => "a pod can then be evicted",
+            Code::NodeLoss => "it then survives the loss of any node",
+            Code::ZoneLoss => "it then survives the loss of any zone",
+            _ => "its pods then come back",
+        }),
         Benefit::Replicas(replicas) => would_run(*replicas, *replicas),
         Benefit::Rollout(rollout::Verdict::Delayed) => {
             "the rollout then finishes, though it waits for old pods to go".into()

@@ -1,6 +1,6 @@
 //! Sentences for what keeps a node from being removed.
 
-use super::{Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, typed_name};
+use super::{Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, title};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
     escape::BREAK,
@@ -24,7 +24,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
         Blocker { managed_by: cluster.managed_by(&object), ..blocker.blaming([object]) }
     };
     let pods_of = |pod: &Pod| match cluster.top_owner(&pod.metadata) {
-        Some(owner) => format!("{} in {}", typed_name(&owner), owner.namespace),
+        Some(owner) => title(true, &owner),
         None => format!("pod {}", name_from("", &pod.metadata.reference())),
     };
     let of_pod = |pod: &Pod, what: String| {

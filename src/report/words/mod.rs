@@ -125,6 +125,15 @@ pub fn typed_name(object: &Ref) -> String {
     format!("{}/{}", object.kind.to_lowercase(), object.name)
 }
 
+/// An object's name, with its namespace where the report spans several.
+pub fn title(spans_namespaces: bool, object: &Ref) -> String {
+    if spans_namespaces {
+        format!("{} in {}", typed_name(object), object.namespace)
+    } else {
+        typed_name(object)
+    }
+}
+
 /// `shop/web-1`, or `web-1` to a reader who is looking at namespace `home`.
 pub fn name_from(home: &str, object: &Ref) -> String {
     match object.namespace.as_str() {

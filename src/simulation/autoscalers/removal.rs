@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Doubt, PoolBlock, ScaleUp};
 use crate::{
-    admission::{self, BudgetState, EvictionBlock},
+    admission::{BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
     model::{Budget, CPU, Kind, MEMORY, Pod, Text},
     scheduler::Filtered,
@@ -160,10 +160,11 @@ impl Keeps {
 
     /// For a budget whose status allows nothing, which is what the autoscalers go by.
     pub(super) fn budget(cluster: &Cluster, pod: &Arc<Pod>, budget: &Arc<Budget>) -> Self {
-        let unready = admission::selected(cluster, budget).filter(|pod| pod.is_active() && !pod.is_ready());
-        let waits_for = unready.map(|pod| pod.metadata.reference()).sorted().collect();
         let (state, budget) = (BudgetState::of(cluster, budget), budget.clone());
-        Self::Eviction(pod.clone(), EvictionBlock::Budget { budget, state, waits_for })
+        Self::Eviction(
+            pod.clone(),
+            EvictionBlock::Budget { budget, state, waits_for: Vec::new() }.with_cause(cluster, []),
+        )
     }
 }
 

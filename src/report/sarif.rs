@@ -4,16 +4,42 @@ use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{
-    Checked,
-    results::{Located, Results},
-};
-use crate::{escape::escaped, report::Report};
+use super::{Answer, Report};
+use crate::{escape::escaped, findings::Code};
 
 const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn render(results: &Results, report: &Report<Checked>) -> String {
-    let rules = results.findings.iter().map(|found| found.code).unique().sorted().map(|id| json!({"id": id}));
+/// The pages whose tables say what each code means.
+const MANUAL: [&str; 2] = [include_str!("../../docs/diagnostics.md"), include_str!("../../docs/audit.md")];
+
+pub struct Entry {
+    pub code: Code,
+    pub level: &'static str,
+    /// Already escaped.
+    pub message: String,
+    pub file: String,
+    /// Line and column.
+    pub position: Option<(usize, usize)>,
+}
+
+fn rule(code: Code) -> Value {
+    let rows = MANUAL
+        .iter()
+        .flat_map(|page| page.lines())
+        .filter_map(|row| row.trim().strip_prefix('|')?.split_once('|'));
+    let own = rows.filter(|(codes, _)| codes.contains(&format!("`{code}`")));
+    let mut meanings =
+        own.filter_map(|(_, rest)| Some(rest.trim_end_matches('|').rsplit(" | ").next()?.trim()));
+    match meanings.next() {
+        Some(meaning) => {
+            json!({"id": code, "shortDescription": {"text": code}, "help": {"text": plain(meaning)}})
+        }
+        None => json!({"id": code}),
+    }
+}
+
+pub fn render(report: &Report<impl Answer>, entries: &[Entry]) -> String {
+    let rules = entries.iter().map(|entry| entry.code).unique().sorted().map(rule);
     let notifications = report.remarks().map(|(code, message)| {
         json!({"level": "warning", "descriptor": {"id": code}, "message": {"text": plain(&escaped(&message))}})
     });
@@ -32,24 +58,23 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
             }},
             "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notifications.collect_vec()}],
             "columnKind": "unicodeCodePoints",
-            "results": results.findings.iter().map(result).collect_vec(),
+            "results": entries.iter().map(result).collect_vec(),
             "properties": {"source": report.source},
         }],
     });
     format!("{log:#}\n")
 }
 
-fn result(finding: &Located) -> Value {
-    let (file, position) = finding.anchor();
+fn result(Entry { code, level, message, file, position }: &Entry) -> Value {
     // Code scanning wants a region even for a file as a whole.
     let (line, column) = position.unwrap_or((1, 1));
     let path = file.replace(std::path::MAIN_SEPARATOR, "/");
     let scheme = if path.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_PATH));
     json!({
-        "ruleId": finding.code,
-        "level": finding.level(),
-        "message": {"text": plain(&finding.in_full())},
+        "ruleId": code,
+        "level": level,
+        "message": {"text": plain(message)},
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri},
             "region": {"startLine": line, "startColumn": column},

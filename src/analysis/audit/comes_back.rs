@@ -1,0 +1,187 @@
+//! Deletes each pod of a workload alone, and sees whether its replacement runs.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Auditor, Check};
+use crate::{
+    analysis::rollout::StuckAt,
+    cluster::{Amounts, Cluster, Counting, NodeSet, pod_total},
+    model::{DEFAULT_SCHEDULER, HOSTNAME, Kind, Labels, OwnerReference, Pod, Ref, Text, WhenUnsatisfiable},
+    scheduler::{Filtered, Reason, Shape},
+    simulation::{Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
+    workloads::{self, PodSlot},
+};
+
+pub struct NoReturn {
+    /// The first pod that would not be replaced.
+    pub pod: Arc<Pod>,
+    pub why: WhyNot,
+}
+
+pub enum WhyNot {
+    NoOwner,
+    JobFails(Ref),
+    /// With the Pending pod that takes the room first, if one does.
+    Stuck(Box<StuckAt>, Option<Ref>),
+}
+
+/// A Pending pod, and the nodes that a pod's leaving could open to it.
+pub(super) struct Waiter {
+    pod: Arc<Pod>,
+    nodes: NodeSet,
+    requests: Amounts,
+}
+
+/// All that tells one replica's deletion from another's, once the replacement has a node besides the freed one.
+#[derive(PartialEq)]
+struct Situation<'a> {
+    controller: &'a OwnerReference,
+    labels: &'a Labels,
+    requests: Amounts,
+    /// For each hard rule that reaches beyond the node, the domain that the pod leaves.
+    domains: Vec<Option<&'a Text>>,
+    /// Whether its node is among those that a spread may count: by affinity, and by taints.
+    is_counted: Option<[bool; 2]>,
+}
+
+impl<'a> Situation<'a> {
+    /// None for a pod that is like no other.
+    fn of(cluster: &'a Cluster, pod: &'a Pod) -> Option<Self> {
+        let (spec, index, node) = (&pod.spec, &cluster.node_index, cluster.node_index.id(&pod.node)?);
+        let controller = pod
+            .metadata
+            .controller()
+            .filter(|owner| !matches!(owner.kind.as_str(), "StatefulSet" | "DaemonSet"))?;
+        let spreads = spec
+            .topology_spread_constraints
+            .iter()
+            .filter(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
+        let spreads = spreads.map(|own| &own.topology_key).collect_vec();
+        let is_particular = spreads.iter().any(|key| *key == HOSTNAME)
+            || !spec.affinity().pod_affinity.required.is_empty()
+            || pod.claim_names().next().is_some()
+            || cluster.may_use_devices(spec);
+        let is_counted = (!spreads.is_empty())
+            .then(|| [index.allowed_for(spec).contains(node), index.tainted_against(spec).contains(node)]);
+        let repelled = spec.affinity().pod_anti_affinity.required.iter().map(|term| &term.topology_key);
+        let keys = spreads.into_iter().chain(repelled.filter(|key| *key != HOSTNAME));
+        (!is_particular).then(|| Self {
+            controller,
+            labels: &pod.metadata.labels,
+            requests: pod_total(pod, Counting::Requests),
+            domains: keys.map(|key| index.topology(key).value_of(node)).collect(),
+            is_counted,
+        })
+    }
+}
+
+impl Auditor<'_> {
+    pub fn comes_back(&self, pods: &[Arc<Pod>]) -> Check<NoReturn> {
+        let mut settled = Vec::new();
+        let failure = pods.iter().find_map(|pod| {
+            let situation = Situation::of(self.cluster, pod);
+            if situation.as_ref().is_some_and(|own| settled.contains(own)) {
+                return None;
+            }
+            let why = match self.delete(pod, |_| {}) {
+                Ok(choices) if choices > 1 => {
+                    settled.extend(situation);
+                    return None;
+                }
+                Ok(_) => self.race(pod)?,
+                Err(why) => why,
+            };
+            Some(NoReturn { pod: pod.clone(), why })
+        });
+        Check::of(failure, self.sees_replacement(&pods[0]))
+    }
+
+    /// Gives the number of nodes that the replacement could choose among. `meanwhile` comes before it is created.
+    fn delete(&self, pod: &Arc<Pod>, meanwhile: impl FnOnce(&mut Simulation)) -> Result<usize, WhyNot> {
+        let mut simulation = Simulation::with(
+            self.cluster,
+            Policy { is_patient: true, ..Policy::default() },
+            self.supply.as_ref(),
+        );
+        simulation.end(pod, Ending::Deleted);
+        let stuck = match simulation.ended[0].sequel.clone() {
+            Sequel::NoOwner => return Err(WhyNot::NoOwner),
+            Sequel::JobFails(job) => return Err(WhyNot::JobFails(job)),
+            Sequel::Withheld(stuck) => Some(stuck),
+            Sequel::NotWanted => off_limits(&simulation.cluster, pod),
+            Sequel::Replaced { .. } => {
+                meanwhile(&mut simulation);
+                simulation.settle();
+                simulation.outcome(&pod.metadata.reference()).and_then(Result::err)
+            }
+        };
+        let Some(mut at) = StuckAt::of(&simulation, stuck) else { return Ok(simulation.fewest_choices) };
+        at.ask(self.autoscalers());
+        Err(WhyNot::Stuck(at.into(), None))
+    }
+
+    /// For a pod whose replacement has only the room that it leaves: a Pending pod may get there first.
+    fn race(&self, pod: &Arc<Pod>) -> Option<WhyNot> {
+        let (cluster, node) = (self.cluster, self.cluster.node_index.id(&pod.node)?);
+        let freed = pod_total(pod, Counting::Requests);
+        let fits = |requests: &Amounts| {
+            requests
+                .in_scheduler_units()
+                .all(|(resource, wanted)| wanted <= cluster.free(resource)(node) + freed.units(resource))
+        };
+        let rivals = self.waiters.get_or_init(|| waiters(cluster)).iter().filter(|one| {
+            one.nodes.contains(node)
+                && one.pod.spec.priority() >= pod.spec.priority()
+                && fits(&one.requests)
+                && cluster.top_owner(&one.pod.metadata) != cluster.top_owner(&pod.metadata)
+        });
+        let rivals = rivals.map(|one| one.pod.clone()).collect_vec();
+        // A ReplicaSet makes the new pod at once, which wins if it fits beside the terminating one.
+        let is_made_at_once = cluster
+            .controller_of(&pod.metadata)
+            .is_some_and(|owner| owner.kind() != Kind::DaemonSet && !workloads::awaits_termination(owner));
+        if rivals.is_empty()
+            || (is_made_at_once && self.delete(pod, |simulation| simulation.let_linger(pod)).is_ok())
+        {
+            return None;
+        }
+        match self.delete(pod, |simulation| simulation.enqueue_bystanders(&rivals)).err()? {
+            WhyNot::Stuck(at, _) => {
+                let has_node = |name: &Ref| {
+                    at.cluster.pods.get(&name.namespace, &name.name).is_some_and(|now| now.node == pod.node)
+                };
+                let winner = rivals.iter().map(|rival| rival.metadata.reference()).find(has_node);
+                Some(WhyNot::Stuck(at, winner))
+            }
+            other => Some(other),
+        }
+    }
+}
+
+fn waiters(cluster: &Cluster) -> Vec<Waiter> {
+    let unbound = cluster.pod_index.on_node("").iter();
+    let queued = unbound.filter(|pod| {
+        pod.is_active() && pod.spec.scheduler() == DEFAULT_SCHEDULER && pod.spec.scheduling_gates.is_empty()
+    });
+    let hopeful = queued.unique_by(|pod| Shape::of(pod)).filter_map(|pod| {
+        let groups = Filtered::run(cluster, pod).groups();
+        let open = groups.iter().filter(|group| group.reasons.iter().all(Reason::yields_to_fewer_pods));
+        let nodes = open.map(|group| group.nodes.clone()).reduce(|all, nodes| all.or(&nodes))?;
+        Some(Waiter { pod: pod.clone(), nodes, requests: pod_total(pod, Counting::Requests) })
+    });
+    hopeful.collect()
+}
+
+/// Why a DaemonSet makes no pod for a node on which it has one. None for any other pod that is not wanted again.
+fn off_limits(cluster: &Cluster, old: &Pod) -> Option<Stuck> {
+    let set = cluster
+        .controller_of(&old.metadata)
+        .filter(|owner| owner.kind() == Kind::DaemonSet && !owner.metadata.is_terminating())?;
+    let pod = workloads::next_pod(cluster, set, &PodSlot::of(set, old));
+    let node = NodeSet::from_iter([cluster.node_index.id(&old.node)?]);
+    let group = Filtered::run(cluster, &workloads::unpinned_pod(set, &pod)).group(node);
+    (!group.reasons.is_empty())
+        .then(|| Stuck { pod: pod.into(), cause: StuckCause::Unschedulable([group].into(), None) })
+}

@@ -1,0 +1,138 @@
+//! What an audit has to tell: each workload's problems, less those that follow from another or that are known.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{Audited, Domain, Harm, Loss, NoReturn, WhyNot};
+use crate::{
+    admission::EvictionBlock,
+    analysis::rollout::StuckAt,
+    cluster::Cluster,
+    findings::{Code, Severity},
+    model::{Kind, Pod, Ref, Text, annotation},
+    simulation::Stuck,
+};
+
+#[derive(Clone, Copy)]
+pub enum Problem<'a> {
+    NotComingBack(&'a NoReturn),
+    NotEvictable(&'a Arc<Pod>, &'a EvictionBlock),
+    RolloutStuck(&'a StuckAt),
+    Loss(Domain, &'a Loss),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    New,
+    /// The baseline has it.
+    Known,
+    /// By the annotation.
+    Accepted,
+}
+
+pub struct Issue<'a> {
+    pub workload: &'a Audited,
+    pub problem: Problem<'a>,
+    pub standing: Standing,
+}
+
+/// The problems of an earlier audit, each with its workload's kind, namespace and name.
+pub type Baseline = BTreeSet<(Code, [Text; 3])>;
+
+impl<'a> Problem<'a> {
+    /// The pod that does not run, and the cluster to describe it by. `audited` is the one that was asked about.
+    pub fn stuck(self, audited: &'a Cluster) -> Option<(&'a Cluster, &'a Stuck)> {
+        match self {
+            Self::NotComingBack(NoReturn { why: WhyNot::Stuck(at, _), .. }) => Some((&at.cluster, &at.stuck)),
+            Self::RolloutStuck(at) => Some((&at.cluster, &at.stuck)),
+            Self::Loss(_, Loss { harm: Harm::Stranded(stuck), grown, .. }) => {
+                Some((grown.as_deref().unwrap_or(audited), stuck))
+            }
+            _ => None,
+        }
+    }
+
+    /// The gravest first.
+    pub const CODES: [Code; 5] =
+        [Code::NotComingBack, Code::NotEvictable, Code::NextRolloutStuck, Code::NodeLoss, Code::ZoneLoss];
+
+    pub fn code(self) -> Code {
+        match self {
+            Self::NotComingBack(_) => Code::NotComingBack,
+            Self::NotEvictable(..) => Code::NotEvictable,
+            Self::RolloutStuck(_) => Code::NextRolloutStuck,
+            Self::Loss(Domain::Node, _) => Code::NodeLoss,
+            Self::Loss(Domain::Zone, _) => Code::ZoneLoss,
+        }
+    }
+
+    pub fn severity(self) -> Severity {
+        if matches!(self, Self::NotComingBack(_) | Self::NotEvictable(..)) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    }
+}
+
+impl Issue<'_> {
+    pub fn blocks(&self) -> bool {
+        self.standing == Standing::New && self.problem.severity() == Severity::Error
+    }
+}
+
+/// What does not come back survives no loss and finishes no rollout, and a zone is lost with its nodes.
+fn problems(one: &Audited) -> impl Iterator<Item = Problem<'_>> {
+    let gone = one.comes_back.failure().map(Problem::NotComingBack);
+    let stuck =
+        one.next_rollout.as_ref().and_then(|rollout| rollout.stuck_at.as_ref()).map(Problem::RolloutStuck);
+    let losses = [(Domain::Node, &one.node), (Domain::Zone, &one.zone)];
+    let loss = losses.into_iter().find_map(|(domain, check)| Some(Problem::Loss(domain, check.failure()?)));
+    let held = one.evictable.failure().map(|(pod, block)| Problem::NotEvictable(pod, block));
+    [gone, held, stuck.filter(|_| gone.is_none()), loss.filter(|_| gone.is_none())].into_iter().flatten()
+}
+
+/// The words of the annotation on the workload, on its namespace, and on its pods, which serves for a kind that is not read.
+fn accepted(cluster: &Cluster, one: &Audited) -> Vec<Text> {
+    let holders = [one.owner.clone(), Kind::Namespace.reference("", &one.owner.namespace)]
+        .map(|name| cluster.find(&name));
+    let holders = holders.iter().flatten().map(|object| object.metadata()).chain([&one.pods[0].metadata]);
+    let lists = holders.filter_map(|meta| meta.annotations.get(annotation::IGNORE));
+    lists
+        .flat_map(|list| list.split([',', ' ', '\n']))
+        .filter(|word| !word.is_empty())
+        .map(Text::from)
+        .collect()
+}
+
+/// The words in those annotations that are no code of an audit, each with a workload that it would apply to.
+pub fn unknown_codes<'a>(cluster: &Cluster, all: &'a [Audited]) -> Vec<(Text, &'a Ref)> {
+    let words = all.iter().flat_map(|one| accepted(cluster, one).into_iter().map(|word| (word, &one.owner)));
+    words
+        .filter(|(word, _)| Problem::CODES.iter().all(|code| code.name() != word))
+        .unique_by(|(word, _)| word.clone())
+        .collect()
+}
+
+/// The gravest first.
+pub fn issues<'a>(cluster: &Cluster, all: &'a [Audited], baseline: &Baseline) -> Vec<Issue<'a>> {
+    let issues = all.iter().flat_map(|workload| {
+        problems(workload).map(move |problem| {
+            let (code, Ref { kind, namespace, name, .. }) = (problem.code(), workload.owner.clone());
+            let standing = if accepted(cluster, workload).iter().any(|word| word == code.name()) {
+                Standing::Accepted
+            } else if baseline.contains(&(code, [kind, namespace, name])) {
+                Standing::Known
+            } else {
+                Standing::New
+            };
+            Issue { workload, problem, standing }
+        })
+    });
+    let rank = |issue: &Issue| Problem::CODES.iter().position(|code| *code == issue.problem.code());
+    // That a bare pod is not replaced is seldom news.
+    issues.sorted_by_key(|issue| (rank(issue), issue.workload.owner.kind == "Pod")).collect()
+}

@@ -1,0 +1,199 @@
+//! Which running workloads are one deleted pod, one drain, one lost node or one restart away from trouble?
+
+mod comes_back;
+mod issues;
+mod survives;
+
+use std::sync::{Arc, OnceLock};
+
+pub use comes_back::{NoReturn, WhyNot};
+pub use issues::{Baseline, Issue, Problem, Standing, issues, unknown_codes};
+use itertools::Itertools;
+use rayon::prelude::*;
+pub use survives::{Domain, Harm, Loss};
+
+use super::{
+    explain::Scope,
+    needs,
+    rollout::{self, Rollout, Verdict},
+};
+use crate::{
+    admission::{EvictionBlock, Evictions, pod_security},
+    cluster::Cluster,
+    model::{Kind, Phase, Pod, Ref},
+    scheduler,
+    simulation::{AppliedWorkload, Autoscalers, NodeSupply},
+    workloads,
+};
+
+pub enum Check<T> {
+    Passes,
+    Fails(Box<T>),
+    /// Too little could be read.
+    Unknown,
+    /// The question makes no sense here, as of a zone where there is only one.
+    NotAsked,
+}
+
+pub struct Audited {
+    /// The top owner, or a bare pod.
+    pub owner: Ref,
+    /// Those that run. Never empty.
+    pub pods: Vec<Arc<Pod>>,
+    pub comes_back: Check<NoReturn>,
+    pub evictable: Check<(Arc<Pod>, EvictionBlock)>,
+    pub node: Check<Loss>,
+    pub zone: Check<Loss>,
+    /// None where it does not roll, or too little could be read.
+    pub next_rollout: Option<Box<Rollout>>,
+}
+
+/// Asks the questions of one cluster.
+pub struct Auditor<'a> {
+    cluster: &'a Cluster,
+    /// With `--autoscaled`.
+    supply: Option<NodeSupply>,
+    autoscalers: OnceLock<Option<Autoscalers>>,
+    waiters: OnceLock<Vec<comes_back::Waiter>>,
+}
+
+impl<T> Check<T> {
+    pub fn answer(&self) -> Option<bool> {
+        match self {
+            Self::Passes => Some(true),
+            Self::Fails(_) => Some(false),
+            Self::Unknown | Self::NotAsked => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&T> {
+        if let Self::Fails(why) = self { Some(why) } else { None }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown)
+    }
+
+    /// A failure stands whatever could not be read, but a pass does not.
+    fn of(failure: Option<T>, is_known: bool) -> Self {
+        failure.map_or(if is_known { Self::Passes } else { Self::Unknown }, |why| Self::Fails(why.into()))
+    }
+}
+
+fn is_running(pod: &Pod) -> bool {
+    pod.status.phase == Phase::Running && pod.is_active() && pod.is_bound() && !pod.is_mirror()
+}
+
+/// The running pods of each top owner that has one in scope, by namespace and name.
+pub fn running_workloads(cluster: &Cluster, scope: &Scope) -> Vec<(Ref, Vec<Arc<Pod>>)> {
+    let pods = scope.all_pods(cluster).filter(|pod| is_running(pod));
+    let direct = pods.dedup_by(|a, b| {
+        a.metadata.controller().is_some() && a.metadata.controller_ref() == b.metadata.controller_ref()
+    });
+    let owners = direct.map(|pod| cluster.owner_or_self(&pod.metadata)).unique();
+    let owners =
+        owners.sorted_by(|a, b| (&a.namespace, &a.name, &a.kind).cmp(&(&b.namespace, &b.name, &b.kind)));
+    owners
+        .map(|owner| {
+            let pods = running_pods(cluster, &owner);
+            (owner, pods)
+        })
+        .filter(|(_, pods)| !pods.is_empty())
+        .collect()
+}
+
+pub fn running_pods(cluster: &Cluster, owner: &Ref) -> Vec<Arc<Pod>> {
+    let bare =
+        cluster.pods.get(&owner.namespace, &owner.name).filter(|_| owner.known_kind() == Some(Kind::Pod));
+    let pods = bare.map_or_else(|| cluster.active_pods_under(owner), |pod| vec![pod]);
+    pods.into_iter().filter(|pod| is_running(pod)).cloned().collect()
+}
+
+impl<'a> Auditor<'a> {
+    /// With `autoscaled`, the nodes that would come count.
+    pub fn new(cluster: &'a Cluster, autoscaled: bool) -> Self {
+        let supply =
+            (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(cluster));
+        Self { cluster, supply, autoscalers: OnceLock::new(), waiters: OnceLock::new() }
+    }
+
+    pub fn audit(&self, workloads: Vec<(Ref, Vec<Arc<Pod>>)>) -> Vec<Audited> {
+        let alone = |(owner, pods): (Ref, Vec<Arc<Pod>>)| {
+            let comes_back = self.comes_back(&pods);
+            let next_rollout = self.next_rollout(&owner, &pods, &comes_back);
+            let (evictable, node, zone) = (self.evictable(&owner, &pods), Check::NotAsked, Check::NotAsked);
+            Audited { owner, pods, comes_back, evictable, node, zone, next_rollout }
+        };
+        let subjects = workloads.iter().map(|(owner, pods)| (owner, &pods[..])).collect_vec();
+        // The few zones take long, and the other questions keep the other cores busy meanwhile.
+        let (zones, (nodes, mut all)) = rayon::join(
+            || self.survive(&subjects, Domain::Zone),
+            || {
+                (
+                    self.survive(&subjects, Domain::Node),
+                    workloads.par_iter().cloned().map(alone).collect::<Vec<_>>(),
+                )
+            },
+        );
+        for ((one, node), zone) in all.iter_mut().zip(nodes).zip(zones) {
+            (one.node, one.zone) = (node, zone);
+        }
+        all
+    }
+
+    fn autoscalers(&self) -> Option<&Autoscalers> {
+        self.autoscalers.get_or_init(|| Autoscalers::of(self.cluster)).as_ref()
+    }
+
+    /// Whether enough was read to say that the replacement of this pod runs.
+    fn sees_replacement(&self, pod: &Pod) -> bool {
+        let cluster = self.cluster;
+        cluster.coverage.sees_placement()
+            && !needs::is_replacement_withheld(cluster, pod)
+            && scheduler::volumes_known(cluster, pod)
+            && scheduler::device_gap(cluster, pod).is_none()
+            && !pod_security::is_unchecked(cluster, pod)
+    }
+
+    /// Where no pod is ready, the others are asked about.
+    pub fn evictable(&self, owner: &Ref, pods: &[Arc<Pod>]) -> Check<(Arc<Pod>, EvictionBlock)> {
+        if owner.known_kind() == Some(Kind::DaemonSet) {
+            return Check::NotAsked;
+        }
+        let (has_ready, mut evictions) = (pods.iter().any(|pod| pod.is_ready()), Evictions::default());
+        let asked = pods.iter().filter(|pod| pod.is_ready() || !has_ready);
+        let blocks: Option<Vec<_>> =
+            asked.map(|pod| Some((pod.clone(), *evictions.admit(self.cluster, pod).err()?))).collect();
+        let first =
+            blocks.into_iter().flatten().next().map(|(pod, block)| (pod, block.with_cause(self.cluster, [])));
+        Check::of(first, self.cluster.coverage.knows(Kind::PodDisruptionBudget, &owner.namespace))
+    }
+
+    fn next_rollout(
+        &self,
+        owner: &Ref,
+        pods: &[Arc<Pod>],
+        comes_back: &Check<NoReturn>,
+    ) -> Option<Box<Rollout>> {
+        let cluster = self.cluster;
+        let applied = AppliedWorkload::unchanged(cluster, &cluster.find(owner)?)?;
+        if !workloads::rolls(&applied.workload) || applied.replicas == 0 {
+            return None;
+        }
+        // Such a DaemonSet deletes and replaces each pod in turn, which has just been played.
+        let is_played = applied.workload.kind() == Kind::DaemonSet
+            && matches!(comes_back, Check::Passes)
+            && applied.workload.rolling_bounds(applied.replicas).is_some_and(|(surge, _)| surge == 0)
+            && [pods.len(), workloads::pods(cluster, &applied.workload).len()] == [applied.replicas; 2]
+            && pods.iter().all(|pod| !cluster.is_stale(pod) && !cluster.is_on_failed_node(pod));
+        let mut rollout = match is_played {
+            true => {
+                Rollout { verdict: Verdict::Completes, peak_pods: applied.replicas, ..Rollout::default() }
+            }
+            false => rollout::next_rollout(cluster, &applied, self.supply.as_ref()),
+        };
+        rollout.stuck_at.take_if(|_| rollout.verdict != Verdict::Stuck);
+        rollout.stuck_at.iter_mut().for_each(|at| at.ask(self.autoscalers()));
+        (rollout.verdict == Verdict::Stuck || self.sees_replacement(&pods[0])).then(|| rollout.into())
+    }
+}

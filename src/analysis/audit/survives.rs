@@ -1,0 +1,149 @@
+//! Loses each node, or each zone, alone, and sees which workloads go down or stay short.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::{Auditor, Check};
+use crate::{
+    analysis::drain::{self, Disruption, Outage, Plan, PodOutcome, Step},
+    cluster::{Cluster, NodeSet},
+    model::{Pod, Ref, Text, ZONE},
+    simulation::Stuck,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Domain {
+    Node,
+    Zone,
+}
+
+pub struct Loss {
+    /// The first node or zone that it would not survive.
+    pub of: Text,
+    pub nodes: NodeSet,
+    pub harm: Harm,
+    /// The cluster afterwards, if nodes were added to it.
+    pub grown: Option<Box<Cluster>>,
+}
+
+pub enum Harm {
+    /// No ready pod is left, of this many.
+    GoesDown(usize),
+    Stranded(Stuck),
+    /// Nothing recreates a pod, or its Job fails.
+    Lost,
+}
+
+/// A top owner, and its running pods.
+type Subject<'a> = (&'a Ref, &'a [Arc<Pod>]);
+
+impl Domain {
+    fn label(self) -> Option<Text> {
+        (self == Self::Zone).then(|| ZONE.into())
+    }
+
+    /// The nodes that are lost along with any of these pods.
+    pub fn around<'a>(self, cluster: &Cluster, pods: impl Iterator<Item = &'a Arc<Pod>>) -> NodeSet {
+        let own: NodeSet = pods.filter_map(|pod| cluster.node_index.id(&pod.node)).collect();
+        let zones = cluster.node_index.topology(ZONE);
+        match self {
+            Self::Node => own,
+            Self::Zone => {
+                let held = own.iter().filter_map(|node| zones.domain(node)).unique().collect_vec();
+                zones.labelled.filter(|node| zones.domain(node).is_some_and(|zone| held.contains(&zone)))
+            }
+        }
+    }
+
+    fn has_several(self, cluster: &Cluster) -> bool {
+        let zones = cluster.node_index.topology(ZONE);
+        match self {
+            Self::Node => cluster.all_nodes().len() > 1,
+            Self::Zone => !zones.labelled.iter().map(|node| zones.domain(node)).all_equal(),
+        }
+    }
+}
+
+impl Auditor<'_> {
+    /// An answer for each subject, in their order.
+    pub fn survive(&self, subjects: &[Subject], domain: Domain) -> Vec<Check<Loss>> {
+        let cluster = self.cluster;
+        if !cluster.coverage.sees_placement() {
+            return subjects.iter().map(|(_, pods)| unseen(pods, domain)).collect();
+        }
+        if !domain.has_several(cluster) {
+            return subjects.iter().map(|_| Check::NotAsked).collect();
+        }
+        let nodes = domain.around(cluster, subjects.iter().flat_map(|(_, pods)| *pods)).iter().collect();
+        let plan =
+            Plan { nodes, event: Disruption::Outage, autoscaled: self.supply.is_some(), ..Plan::default() };
+        let places: FxHashMap<&Ref, usize> = subjects.iter().map(|(owner, _)| *owner).zip(0..).collect();
+        let losses = drain::survey(cluster, &plan, domain.label().as_ref(), |step| {
+            losses(cluster, &step, subjects, &places)
+        });
+        let mut worst: Vec<Option<Loss>> = subjects.iter().map(|_| None).collect();
+        for (at, loss) in losses.into_iter().flatten() {
+            let goes_down = |loss: &Loss| matches!(loss.harm, Harm::GoesDown(_));
+            if worst[at].as_ref().is_none_or(|known| goes_down(&loss) && !goes_down(known)) {
+                worst[at] = Some(loss);
+            }
+        }
+        worst
+            .into_iter()
+            .zip(subjects)
+            .map(|(loss, (_, pods))| Check::of(loss, self.sees_replacement(&pods[0])))
+            .collect()
+    }
+}
+
+/// Even without the nodes, it shows where all the ready pods share one.
+fn unseen(pods: &[Arc<Pod>], domain: Domain) -> Check<Loss> {
+    let ready = pods.iter().filter(|pod| pod.is_ready());
+    let shared = ready.clone().map(|pod| &pod.node).all_equal_value().ok().filter(|_| domain == Domain::Node);
+    let loss = shared.map(|node| Loss {
+        of: node.clone(),
+        nodes: NodeSet::default(),
+        harm: Harm::GoesDown(ready.count()),
+        grown: None,
+    });
+    Check::of(loss, false)
+}
+
+/// The subjects that a step harms, by their places.
+fn losses(
+    cluster: &Cluster,
+    step: &Step,
+    subjects: &[Subject],
+    places: &FxHashMap<&Ref, usize>,
+) -> Vec<(usize, Loss)> {
+    let nodes: NodeSet = step.nodes.iter().copied().collect();
+    let is_spared = |pod: &Pod| cluster.node_index.id(&pod.node).is_some_and(|node| !nodes.contains(node));
+    let fails_job = |pod: &Pod| {
+        pod.metadata.controller_ref().is_some_and(|job| step.outages.contains(&Outage::JobFails(job)))
+    };
+    let results = step.results().filter(|one| one.pod.is_active());
+    let by_subject = results
+        .filter_map(|one| Some((*places.get(&cluster.owner_or_self(&one.pod.metadata))?, one)))
+        .into_group_map();
+    let harms = by_subject.into_iter().filter_map(|(at, results)| {
+        let ready = subjects[at].1.iter().filter(|pod| pod.is_ready());
+        if !ready.clone().any(|pod| is_spared(pod)) {
+            return Some((at, Harm::GoesDown(ready.count())));
+        }
+        let harm = results.into_iter().find_map(|one| match &one.outcome {
+            PodOutcome::Pending(stuck) => Some(Harm::Stranded(stuck.clone())),
+            PodOutcome::Removed if fails_job(&one.pod) => Some(Harm::Lost),
+            outcome => matches!(outcome, PodOutcome::Lost).then_some(Harm::Lost),
+        });
+        Some((at, harm?))
+    });
+    let of = step.domain.as_ref().unwrap_or_else(|| cluster.node_name(step.nodes[0]));
+    let grown = (step.after.all_nodes().len() > cluster.all_nodes().len()).then_some(&step.after);
+    harms
+        .map(|(at, harm)| {
+            (at, Loss { of: of.clone(), nodes: nodes.clone(), harm, grown: grown.cloned().map(Box::new) })
+        })
+        .collect()
+}

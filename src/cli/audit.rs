@@ -1,0 +1,67 @@
+//! The arguments of `audit`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{CommonFlags, Selection, WhatIf};
+use crate::{
+    error::Result,
+    findings::Gate,
+    model::LabelSelector,
+    report::{Shell, View},
+    source::SourceOptions,
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  kubectl placement audit -A                           Every running workload
+  kubectl placement audit -n shop deploy/web           One, with its warnings and fixes
+  kubectl placement audit -A --baseline last.json      Fail only on what is new
+  kubectl placement audit -A -o prometheus
+
+Exit status: 1 if a workload would not come back or blocks every drain, 2 if that is unknown.";
+
+#[derive(Debug, Args)]
+pub struct AuditArguments {
+    /// Workloads or their pods [default: all that run in the namespace]
+    #[arg(value_name = "POD | TYPE/NAME")]
+    subjects: Vec<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only workloads whose pods have these labels, such as app=web,tier!=cache
+    #[arg(short = 'l', long)]
+    selector: Option<LabelSelector>,
+}
+
+pub struct AuditRequest {
+    pub source: SourceOptions,
+    pub selection: Selection,
+    pub baseline: Option<PathBuf>,
+    pub what_if: WhatIf,
+    pub reads_only: bool,
+    pub view: View,
+    pub shell: Shell,
+    pub gate: Gate,
+}
+
+impl AuditArguments {
+    pub(super) fn check(
+        self,
+        common: CommonFlags,
+        source: SourceOptions,
+        shell: Shell,
+    ) -> Result<AuditRequest> {
+        Ok(AuditRequest {
+            selection: Selection::new(&self.subjects, self.all_namespaces, self.selector, &source)?,
+            source,
+            baseline: common.baseline.clone(),
+            what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+            reads_only: common.reads_only,
+            view: common.view(),
+            shell,
+            gate: common.gate()?,
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Fixes for `audit`: does the workload pass the same check once the fix has rolled out?
+
+use itertools::Itertools;
+
+use super::{
+    Action, Benefit, BlockedPods, Fixes, Step,
+    ahead::{for_eviction, for_stranded},
+    candidate::CandidateFix,
+    for_manifest, pools,
+    propose::{BoundVolumes, propose},
+    search::{Proof, search},
+};
+use crate::{
+    analysis::{
+        audit::{self, Auditor, Check, Harm, Issue, NoReturn, Problem, WhyNot},
+        drain::{self, Disruption},
+        rollout::{self, StuckAt},
+    },
+    cluster::Cluster,
+    model::{Kind, Object, Ref},
+    simulation::{AppliedWorkload, Policy},
+};
+
+pub fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
+    let owner = &issue.workload.owner;
+    let candidates = match issue.problem {
+        Problem::RolloutStuck(_) => return for_rollout(cluster, issue).unwrap_or_default(),
+        Problem::NotComingBack(NoReturn { why: WhyNot::Stuck(at, _), .. }) => for_replacement(at, autoscaled),
+        Problem::NotComingBack(_) => Vec::new(),
+        Problem::NotEvictable(pod, block) => for_eviction(cluster, pod, block),
+        Problem::Loss(_, loss) => match &loss.harm {
+            Harm::GoesDown(_) => Vec::from_iter(one_more_replica(cluster, owner)),
+            Harm::Stranded(stuck) => {
+                let mut after = loss.grown.as_deref().unwrap_or(cluster).clone();
+                loss.nodes.iter().for_each(|node| drain::disrupt_node(&mut after, node, &Disruption::Outage));
+                after.put(Object::Pod(stuck.pod.clone()));
+                for_stranded(&after, stuck)
+            }
+            Harm::Lost => Vec::new(),
+        },
+    };
+    search(&CandidateFix::new(cluster), candidates, |fix| prove(issue, fix, autoscaled))
+}
+
+/// What explain-pending would suggest for the replacement, short of touching the pods that run.
+fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Vec<Vec<Step>> {
+    let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
+    let of_pools = (autoscaled && stuck.is_unschedulable()).then(|| pools::remedies(cluster, &stuck.pod));
+    let lists = propose(cluster, &blocked, BoundVolumes::Keep)
+        .lists
+        .into_iter()
+        .chain(of_pools.into_iter().flatten());
+    let lists = lists
+        .filter(|actions| !actions.iter().any(|action| action.touches_pods() || action.is_destructive()));
+    let subject = blocked.subject(cluster);
+    lists
+        .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>())
+        .map(|actions| Step::all(&subject, actions))
+        .collect()
+}
+
+fn one_more_replica(cluster: &Cluster, name: &Ref) -> Option<Vec<Step>> {
+    let from = cluster
+        .workload(name)
+        .filter(|owner| !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet))?
+        .replicas();
+    Some(Step::all(name, [Action::Scale { from, to: from + 1 }]))
+}
+
+fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {
+    let applied = AppliedWorkload::unchanged(cluster, &cluster.find(&issue.workload.owner)?)?;
+    let (mut result, _) = rollout::judge(&rollout::patient_simulation(cluster, None), &applied);
+    result.next_rollout = issue.workload.next_rollout.as_deref().cloned();
+    Some(for_manifest(&result))
+}
+
+fn prove(issue: &Issue, fix: &CandidateFix, autoscaled: bool) -> Proof {
+    let cluster = match fix.rolled_out(fix.simulation(Policy::default())) {
+        Ok(cluster) => cluster,
+        Err(unfinished) => return unfinished,
+    };
+    let (owner, auditor) = (&issue.workload.owner, Auditor::new(&cluster, autoscaled));
+    let pods = audit::running_pods(&cluster, owner);
+    let mut further = Vec::new();
+    let passes = !pods.is_empty()
+        && match issue.problem {
+            Problem::NotEvictable(..) => auditor.evictable(owner, &pods).failure().is_none(),
+            Problem::Loss(domain, _) => {
+                matches!(auditor.survive(&[(owner, &pods)], domain)[..], [Check::Passes])
+            }
+            _ => {
+                let now = auditor.comes_back(&pods);
+                if let Some(NoReturn { why: WhyNot::Stuck(at, _), .. }) = now.failure() {
+                    further.extend(for_replacement(at, autoscaled).into_iter().take(1));
+                }
+                now.failure().is_none()
+            }
+        };
+    Proof { benefit: passes.then_some(Benefit::Audit(issue.problem.code())), left: (!passes).into(), further }
+}

@@ -1,0 +1,180 @@
+//! The report of `audit`.
+
+mod data;
+mod junit;
+mod prometheus;
+mod text;
+mod told;
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    Answer, Document, Figures, Format, Report, View,
+    fixes::FixData,
+    html::{Colouring, NodeMap, Shade, Tone},
+    not_checked, sarif,
+    words::{self, Shell, count, some, typed_name},
+};
+use crate::{
+    analysis::{
+        audit::{self, Audited, Domain, Issue, Problem, Standing},
+        explain::Scope,
+        needs,
+    },
+    cluster::{Cluster, NodeSet, spelling},
+    escape::escaped,
+    findings::{Code, Finding, Severity},
+    fixes::Fixes,
+    model::{Kind, Ref, annotation},
+};
+
+pub struct AuditReport<'a> {
+    pub cluster: &'a Cluster,
+    pub scope: &'a Scope,
+    pub workloads: &'a [Audited],
+    pub issues: &'a [Issue<'a>],
+    /// By the issue's index.
+    pub fixes: &'a BTreeMap<usize, Fixes>,
+    pub shell: &'a Shell,
+}
+
+impl Answer for AuditReport<'_> {
+    fn data(&self) -> impl Serialize {
+        data::of(self)
+    }
+
+    fn document(&self, warnings: &[&Finding], wide: bool) -> Document {
+        let mut document = text::of(self, warnings, wide);
+        document.shorten_node_names(self.cluster);
+        document
+    }
+
+    fn figures(&self) -> Figures {
+        let cluster = self.cluster;
+        let colourings = self.new_issues().collect_vec().into_iter().map(|(_, issue)| {
+            let own = Domain::Node.around(cluster, issue.workload.pods.iter());
+            let (nodes, meaning) = match issue.problem {
+                Problem::Loss(_, loss) => (loss.nodes.clone(), self.cause(issue).text),
+                _ => (NodeSet::default(), String::new()),
+            };
+            let runs =
+                Shade { tone: Tone::Fits, meaning: "its pods run here".into(), nodes: own.minus(&nodes) };
+            let title = format!("{}: {}", self.title(&issue.workload.owner), issue.problem.code());
+            Colouring { title, cluster, shades: vec![Shade { tone: Tone::Barred(0), meaning, nodes }, runs] }
+        });
+        Figures { node_map: NodeMap::of("Where each workload runs", colourings), ..Figures::default() }
+    }
+
+    fn own_layout(report: &Report<Self>, view: View) -> Option<String> {
+        let audit = &report.answer;
+        match view.format {
+            Format::Junit => Some(junit::render(report)),
+            Format::Prometheus => Some(prometheus::render(report)),
+            Format::Sarif => {
+                let entry = |(at, issue): (usize, &Issue)| {
+                    let owner = &issue.workload.owner;
+                    let level = if issue.problem.severity() == Severity::Error { "error" } else { "warning" };
+                    let file = escaped(&format!("{}/{}", owner.namespace, typed_name(owner)));
+                    sarif::Entry {
+                        code: issue.problem.code(),
+                        level,
+                        message: audit.in_full(at),
+                        file,
+                        position: None,
+                    }
+                };
+                Some(sarif::render(report, &audit.new_issues().map(entry).collect_vec()))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<'a> AuditReport<'a> {
+    /// Each with its index.
+    fn new_issues(&self) -> impl Iterator<Item = (usize, &'a Issue<'a>)> + Clone + use<'a> {
+        self.issues.iter().enumerate().filter(|(_, issue)| issue.standing == Standing::New)
+    }
+
+    fn count(&self, code: Code, standing: Standing) -> usize {
+        self.issues.iter().filter(|issue| issue.problem.code() == code && issue.standing == standing).count()
+    }
+
+    fn unknown(&self) -> usize {
+        self.workloads.iter().filter(|one| one.comes_back.is_unknown() || one.evictable.is_unknown()).count()
+    }
+
+    fn fixes_for(&self, issue: usize) -> impl Iterator<Item = FixData> {
+        let found = self.fixes.get(&issue).into_iter().flat_map(|fixes| &fixes.found);
+        found.map(|fix| FixData::of(self.cluster, self.shell, fix))
+    }
+
+    fn title(&self, owner: &Ref) -> String {
+        words::title(self.scope.namespace.is_none(), owner)
+    }
+
+    /// The issues that this format shows fixes for, by index.
+    pub fn shown_with_fixes(&self, format: Format) -> Vec<usize> {
+        match format {
+            Format::Prometheus => Vec::new(),
+            Format::Text => text::shown_with_fixes(self),
+            _ => self.new_issues().map(|(at, _)| at).collect(),
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<Finding> {
+        let minor = self.new_issues().map(|(_, issue)| issue).filter(|issue| !issue.blocks());
+        let by_code = minor.chunk_by(|issue| issue.problem.code());
+        let counted = by_code.into_iter().map(|(code, issues)| {
+            let owners = issues.map(|issue| issue.workload.owner.clone()).collect_vec();
+            Finding::warning(
+                code,
+                format!("{} {}", count(owners.len(), "workload"), told::predicate(code, owners.len())),
+                owners,
+            )
+        });
+        let misspelt = audit::unknown_codes(self.cluster, self.workloads).into_iter().map(|(word, owner)| {
+            let meant = spelling::closest(&word, Problem::CODES.map(Code::name))
+                .map(|meant| format!(" (did you mean {meant}?)"));
+            let message = format!(
+                "{} has no code {word:?}, for {}{}",
+                annotation::IGNORE,
+                self.title(owner),
+                meant.unwrap_or_default()
+            );
+            Finding::warning(Code::UnknownIgnore, message, [owner.clone()])
+        });
+        counted.chain(misspelt).collect()
+    }
+
+    /// `unsearched` counts the issues whose fixes would have been shown, but were not searched for.
+    pub fn not_checked(&self, unsearched: usize) -> Vec<Finding> {
+        let cluster = self.cluster;
+        let pods = self.workloads.iter().map(|one| &*one.pods[0]).collect_vec();
+        let in_scope = (Kind::Pod, self.scope.namespace.clone());
+        let mut entries = not_checked::unread(
+            &cluster.coverage,
+            needs::of_moves(cluster, &pods).into_iter().chain([in_scope]),
+        );
+        entries.extend(not_checked::unmodelled(cluster, &pods));
+        entries.extend(not_checked::webhooks(cluster, &pods));
+        entries.extend(not_checked::admission(cluster, &pods));
+        entries.extend(not_checked::policies(cluster, pods.iter().copied()));
+        let direct = pods.iter().filter_map(|pod| pod.metadata.controller_ref());
+        let foreign =
+            some(direct.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)), 2);
+        if !foreign.is_empty() {
+            let message = format!("what the operator of {foreign} would create; a copy of its pod stood in");
+            entries.push(Finding::not_checked(Code::LikeForLike, message));
+        }
+        if unsearched > 0 {
+            let message =
+                format!("fixes for {}: name a workload to get its own", count(unsearched, "more finding"));
+            entries.push(Finding::not_checked(Code::LimitReached, message));
+        }
+        entries
+    }
+}

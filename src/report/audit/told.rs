@@ -1,0 +1,120 @@
+//! Sentences for one issue: in a few words, in full, and as blockers.
+
+use itertools::Itertools;
+
+use super::AuditReport;
+use crate::{
+    analysis::audit::{Domain, Harm, Issue, Loss, NoReturn, Problem, WhyNot},
+    cluster::NodeSet,
+    escape::{BREAK, escaped},
+    findings::Code,
+    report::{
+        brief::{self, Cause},
+        words::{self, Blocker, Evicting, name_from, typed_name},
+    },
+};
+
+/// What is said of this many workloads with a finding.
+pub(super) fn predicate(code: Code, workloads: usize) -> &'static str {
+    match (code, workloads) {
+        (Code::NotComingBack, _) => "would not come back",
+        (Code::NotEvictable, 1) => "blocks every drain",
+        (Code::NotEvictable, _) => "block every drain",
+        (Code::NodeLoss, _) => "would not survive a lost node",
+        (Code::ZoneLoss, _) => "would not survive a lost zone",
+        (_, 1) => "would hang in its next rollout",
+        _ => "would hang in their next rollout",
+    }
+}
+
+/// For a problem that no rule of the scheduler or of admission is behind.
+fn plain_cause(problem: Problem) -> Option<Blocker> {
+    let (rule, message) = match problem {
+        Problem::NotComingBack(NoReturn { pod, why: WhyNot::NoOwner }) => match pod.metadata.controller_ref()
+        {
+            Some(owner) => {
+                ("Controller", format!("its {} is gone, so nothing recreates it", typed_name(&owner)))
+            }
+            None => ("Controller", "it has no controller, so nothing recreates it".into()),
+        },
+        Problem::NotComingBack(NoReturn { why: WhyNot::JobFails(job), .. }) => {
+            let message = "its Job has no retry left for a pod that is deleted";
+            return Some(Blocker::new("Controller", message).blaming([job.clone()]));
+        }
+        Problem::NotComingBack(NoReturn { pod, why: WhyNot::Stuck(_, Some(rival)) }) => {
+            let message = format!(
+                "Pending pod {} would take its room first",
+                name_from(&pod.metadata.namespace, rival)
+            );
+            return Some(Blocker::new("Priority", message).blaming([rival.clone()]));
+        }
+        Problem::Loss(domain, Loss { of, harm: Harm::GoesDown(ready), .. }) => {
+            let place = if domain == Domain::Node { "on" } else { "in" };
+            (
+                "Replicas",
+                match ready {
+                    0 => "none of its pods is ready".into(),
+                    1 => format!("its only ready pod is {place} {of}"),
+                    _ => format!("its {ready} ready pods are all {place} {of}"),
+                },
+            )
+        }
+        Problem::Loss(_, Loss { of, harm: Harm::Lost, .. }) => {
+            ("Controller", format!("a pod that is lost with {of} is not replaced"))
+        }
+        _ => return None,
+    };
+    Some(Blocker::new(rule, message))
+}
+
+impl AuditReport<'_> {
+    pub(super) fn cause(&self, issue: &Issue) -> Cause {
+        match (plain_cause(issue.problem), issue.problem.stuck(self.cluster)) {
+            (None, Some((cluster, stuck))) => {
+                let Problem::Loss(_, loss) = issue.problem else {
+                    return brief::of_stuck(cluster, stuck, &NodeSet::default());
+                };
+                let Cause { text, shared } = brief::of_stuck(cluster, stuck, &loss.nodes);
+                Cause { text: format!("without {}: {text}", loss.of), shared }
+            }
+            _ => self.blockers(issue).first().map(|first| first.message.clone()).unwrap_or_default().into(),
+        }
+    }
+
+    pub(super) fn blockers(&self, issue: &Issue) -> Vec<Blocker> {
+        if let Problem::NotEvictable(pod, block) = issue.problem {
+            return vec![
+                Evicting { before: self.cluster, after: self.cluster, is_drain: false }.blocker(pod, block),
+            ];
+        }
+        let of_pod =
+            issue.problem.stuck(self.cluster).map(|(cluster, stuck)| words::stuck_blockers(cluster, stuck));
+        plain_cause(issue.problem).into_iter().chain(of_pod.into_iter().flatten()).collect()
+    }
+
+    /// The root cause, in as many lines as it takes.
+    pub(super) fn detail(&self, issue: &Issue) -> String {
+        let Some((cluster, stuck)) = issue.problem.stuck(self.cluster) else {
+            return self.blockers(issue).into_iter().map(|blocker| blocker.message).join(BREAK.as_str());
+        };
+        let (setting, cause) = match issue.problem {
+            Problem::Loss(_, loss) => {
+                (Some(format!("once {} is lost:", loss.of)), words::stuck_text(cluster, stuck, &loss.nodes))
+            }
+            other => (
+                plain_cause(other).map(|rival| format!("{}, and then:", rival.message)),
+                words::stuck_detail(cluster, stuck),
+            ),
+        };
+        setting.into_iter().chain([cause]).join(BREAK.as_str())
+    }
+
+    /// The finding, its cause and its first fix on one line, escaped.
+    pub(super) fn in_full(&self, at: usize) -> String {
+        let issue = &self.issues[at];
+        let (owner, what) = (words::title(true, &issue.workload.owner), predicate(issue.problem.code(), 1));
+        let fix =
+            self.fixes_for(at).find(|fix| fix.risk.is_none()).map(|fix| format!(" Fix: {}", fix.text()));
+        escaped(&format!("{owner} {what}: {}.{}", self.detail(issue), fix.unwrap_or_default()))
+    }
+}
