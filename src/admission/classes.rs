@@ -20,6 +20,23 @@ pub fn service_account(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
     missing.then(|| Refusal::NoServiceAccount { name: name.clone() })
 }
 
+/// Many clusters have no RuntimeClass. A dump that has the other things that pods name is taken to have asked for it.
+fn is_listed(cluster: &Cluster, kind: Kind) -> bool {
+    let has = |kind| *cluster.coverage.reach(kind) == KindCoverage::All;
+    let is_thorough = || has(Kind::PriorityClass) && has(Kind::ServiceAccount);
+    has(kind) || (*cluster.coverage.reach(kind) == KindCoverage::AssumedEmpty && is_thorough())
+}
+
+/// Whether the pod names a ServiceAccount or a class of which it is not known that it still exists.
+pub fn names_unlisted(cluster: &Cluster, pod: &Pod) -> bool {
+    let PodSpec { service_account_name, priority_class_name, runtime_class_name, .. } = &*pod.spec;
+    let is_system = SYSTEM_PRIORITIES.iter().any(|(name, _)| priority_class_name == name);
+    (!matches!(service_account_name.as_str(), "" | "default")
+        && !cluster.coverage.was_listed(Kind::ServiceAccount, &pod.metadata.namespace))
+        || (!priority_class_name.is_empty() && !is_system && !is_listed(cluster, Kind::PriorityClass))
+        || (!runtime_class_name.is_empty() && !is_listed(cluster, Kind::RuntimeClass))
+}
+
 /// Where classes were not listed, an admitted pod that names one shows what the class gives.
 fn witness<'a>(
     cluster: &'a Cluster,
@@ -27,7 +44,7 @@ fn witness<'a>(
     pod: &Pod,
     names_it: impl Fn(&PodSpec) -> bool,
 ) -> Option<&'a PodSpec> {
-    if *cluster.coverage.reach(kind) == KindCoverage::All {
+    if is_listed(cluster, kind) {
         return None;
     }
     cluster.pods.within(&pod.metadata.namespace).map(|other| &*other.spec).find(|spec| names_it(spec))

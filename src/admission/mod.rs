@@ -17,7 +17,7 @@ mod usage;
 pub mod webhooks;
 
 pub use budget::{BudgetState, budgets_of, selected};
-pub use classes::SYSTEM_PRIORITIES;
+pub use classes::{SYSTEM_PRIORITIES, names_unlisted};
 pub use eviction::{Denial, EvictionBlock, Evictions};
 pub use limit_ranger::check_claim;
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};

@@ -38,7 +38,7 @@ fn subjects_are_named_as_with_kubectl() {
             vec![(Kind::Deployment, "a"), (Kind::CronJob, "b"), (Kind::Pod, "c")],
         ),
     ] {
-        let subjects = explain(&format!("explain {words}")).subjects;
+        let subjects = explain(&format!("explain {words}")).selection.subjects;
         assert_eq!(
             subjects.iter().map(|s| (s.kind.unwrap(), s.name.as_str())).collect::<Vec<_>>(),
             want,
@@ -69,7 +69,7 @@ fn the_demo_is_explained_whole_unless_narrowed() {
         ("explain --demo web", false),
         ("explain --snapshot a", false),
     ] {
-        assert_eq!(explain(line).all_namespaces, want, "{line}");
+        assert_eq!(explain(line).selection.all_namespaces, want, "{line}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Counting, NodeId, NodeIndex, pod_total};
+use super::{NodeId, NodeIndex, requests::requests_the_same};
 use crate::model::{Object, Pod, PodAffinityTerm, Text};
 
 /// Whoever has missed more nodes than this is told that any of them may have room.
@@ -138,5 +138,5 @@ fn holds_the_same(old: &Pod, new: &Pod) -> bool {
         && old.metadata.labels == new.metadata.labels
         && old.metadata.is_terminating() == new.metadata.is_terminating()
         && old.is_finished() == new.is_finished()
-        && pod_total(old, Counting::Requests) == pod_total(new, Counting::Requests)
+        && requests_the_same(old, new)
 }

@@ -23,6 +23,7 @@ mod requests;
 mod sample;
 pub mod spelling;
 mod version;
+mod volumes;
 
 use std::{ops::Deref, sync::Arc};
 
@@ -41,6 +42,7 @@ pub use rejections::Rejections;
 pub use requests::{Amounts, Counting, container_total, pod_request, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
+use volumes::VolumeIndex;
 
 use crate::model::{
     Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod,
@@ -55,6 +57,7 @@ pub struct Cluster {
     pub node_index: NodeIndex,
     pub pod_index: PodIndex,
     pub budget_index: BudgetIndex,
+    pub volume_index: VolumeIndex,
     pub changes: Changes,
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
@@ -98,6 +101,7 @@ impl Cluster {
             node_index: NodeIndex::default(),
             pod_index: PodIndex::new(version),
             budget_index: BudgetIndex::default(),
+            volume_index: VolumeIndex::default(),
             changes: Changes::default(),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
@@ -112,9 +116,15 @@ impl Cluster {
             version,
             now,
         };
-        for kind in
-            [Kind::Node, Kind::Pod, Kind::Event, Kind::Service, Kind::ReplicaSet, Kind::PodDisruptionBudget]
-        {
+        for kind in [
+            Kind::Node,
+            Kind::Pod,
+            Kind::Event,
+            Kind::Service,
+            Kind::ReplicaSet,
+            Kind::PodDisruptionBudget,
+            Kind::PersistentVolume,
+        ] {
             objects.of_kind(kind).for_each(|object| cluster.index(&object));
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
@@ -125,10 +135,15 @@ impl Cluster {
     pub fn put(&mut self, object: Object) {
         let old = self.objects.insert(object.clone());
         self.changes.record(&self.node_index, old.as_ref(), Some(&object));
-        if let Some(old) = old {
-            self.unindex(&old);
+        let is_updated = match (&old, &object) {
+            (Some(Object::Node(old)), Object::Node(new)) => self.node_index.update(old, new),
+            (Some(Object::Pod(old)), Object::Pod(new)) => self.pod_index.update(old, new),
+            _ => false,
+        };
+        if !is_updated {
+            old.iter().for_each(|old| self.unindex(old));
+            self.index(&object);
         }
-        self.index(&object);
     }
 
     pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {
@@ -151,6 +166,7 @@ impl Cluster {
         match object {
             Object::Node(node) => self.node_index.add(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
+            Object::PersistentVolume(volume) => self.volume_index.add(volume),
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -174,6 +190,7 @@ impl Cluster {
         match object {
             Object::Node(node) => self.node_index.remove(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
+            Object::PersistentVolume(volume) => self.volume_index.remove(volume),
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -269,6 +286,15 @@ impl Cluster {
         namespaces.into_iter().flat_map(move |namespace| {
             term.label_selector.iter().flat_map(move |selector| self.pod_index.select(namespace, selector))
         })
+    }
+
+    /// The nodes on which `free` is less than this.
+    pub fn short_of(&self, resource: &str, wanted: i64) -> NodeSet {
+        self.node_index.allocatable(resource).less_than(
+            self.pod_index.requested(resource),
+            wanted,
+            self.all_nodes(),
+        )
     }
 
     /// Allocatable less requested, in the scheduler's units. Negative on an overcommitted node.

@@ -5,7 +5,7 @@ use std::{borrow::Borrow, hash::Hash, sync::Arc};
 use imbl::shared_ptr::DefaultSharedPtr;
 use rustc_hash::FxBuildHasher;
 
-use super::NodeId;
+use super::{NodeId, NodeSet};
 use crate::model::Text;
 
 pub type SharedMap<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, DefaultSharedPtr>;
@@ -36,6 +36,14 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
                 false
             }
             None => self.0.insert(key, Arc::new(vec![value])).is_none(),
+        }
+    }
+
+    pub fn change(&mut self, key: &K, is_it: impl Fn(&V) -> bool, change: impl FnOnce(&mut V)) {
+        if let Some(list) = self.0.get_mut(key)
+            && let Some(at) = list.iter().rposition(is_it)
+        {
+            change(&mut Arc::make_mut(list)[at]);
         }
     }
 
@@ -76,4 +84,20 @@ impl Column<'_> {
     pub fn at(self, node: NodeId) -> i64 {
         self.0.get(node).copied().unwrap_or(0)
     }
+
+    /// Those of `nodes` on which this less `used` is below `wanted`.
+    pub fn less_than(self, used: Column, wanted: i64, nodes: &NodeSet) -> NodeSet {
+        nodes.sieve_blocks(|ids| match (self.0.get(ids.clone()), used.0.get(ids.clone())) {
+            (Some(whole), Some(used)) => {
+                bits(whole.iter().zip(used).map(|(whole, used)| whole - used < wanted))
+            }
+            _ => bits(ids.map(|node| self.at(node) - used.at(node) < wanted)),
+        })
+    }
+}
+
+/// The first is the lowest bit.
+#[inline]
+fn bits(flags: impl DoubleEndedIterator<Item = bool>) -> usize {
+    flags.rev().fold(0, |bits, flag| bits << 1 | usize::from(flag))
 }

@@ -19,6 +19,8 @@ pub struct Topology {
     of_node: Vec<u32>,
     values: imbl::Vector<Text>,
     by_value: SharedMap<Text, usize>,
+    /// Per domain, its nodes.
+    members: imbl::Vector<NodeSet>,
     /// The nodes that have the label.
     pub labelled: NodeSet,
 }
@@ -42,17 +44,26 @@ impl Topology {
         self.domain(node).map(|domain| self.value(domain))
     }
 
+    pub fn nodes_in(&self, domains: impl IntoIterator<Item = usize>) -> NodeSet {
+        domains.into_iter().fold(NodeSet::default(), |nodes, domain| nodes.or(&self.members[domain]))
+    }
+
     fn set(&mut self, node: NodeId, value: &Text) {
         let domain = *self.by_value.entry(value.clone()).or_insert_with(|| {
             self.values.push_back(value.clone());
+            self.members.push_back(NodeSet::default());
             self.values.len() - 1
         });
         self.of_node.resize(self.of_node.len().max(node + 1), 0);
         self.of_node[node] = domain as u32 + 1;
         self.labelled.insert(node);
+        self.members[domain].insert(node);
     }
 
     fn clear(&mut self, node: NodeId) {
+        if let Some(domain) = self.domain(node) {
+            self.members[domain].remove(node);
+        }
         self.of_node[node] = 0;
         self.labelled.remove(node);
     }
@@ -84,28 +95,50 @@ impl NodeIndex {
             self.nodes[id] = node.clone();
         }
         self.all.insert(id);
-        if node.spec.unschedulable {
-            self.cordoned.insert(id);
-        }
         for (key, value) in node.metadata.labels.iter() {
             Arc::make_mut(self.labels.entry(key.clone()).or_default()).set(id, value);
+        }
+        self.add_spec(node, id);
+        self.count_allocatable(node, id, 1);
+    }
+
+    /// Says whether it could: only for a node that keeps its labels and its images, as when it is cordoned.
+    pub(super) fn update(&mut self, old: &Node, new: &Arc<Node>) -> bool {
+        let is_alike = old.metadata.labels == new.metadata.labels && old.status.images == new.status.images;
+        let Some(id) = self.id(&old.metadata.name).filter(|_| is_alike) else { return false };
+        self.remove_spec(old, id);
+        self.add_spec(new, id);
+        if old.status.allocatable != new.status.allocatable {
+            self.count_allocatable(old, id, -1);
+            self.count_allocatable(new, id, 1);
+        }
+        self.nodes[id] = new.clone();
+        true
+    }
+
+    fn add_spec(&mut self, node: &Node, id: NodeId) {
+        if node.spec.unschedulable {
+            self.cordoned.insert(id);
         }
         for taint in &node.spec.taints {
             self.taints.entry(taint.clone()).or_default().insert(id);
         }
-        self.count_allocatable(node, id, 1);
+    }
+
+    fn remove_spec(&mut self, node: &Node, id: NodeId) {
+        self.cordoned.remove(id);
+        for taint in &node.spec.taints {
+            self.taints.entry(taint.clone()).or_default().remove(id);
+        }
     }
 
     pub(super) fn remove(&mut self, node: &Node) {
         let Some(id) = self.id(&node.metadata.name) else { return };
         self.all.remove(id);
-        self.cordoned.remove(id);
         for (key, _) in node.metadata.labels.iter() {
             Arc::make_mut(self.labels.entry(key.clone()).or_default()).clear(id);
         }
-        for taint in &node.spec.taints {
-            self.taints.entry(taint.clone()).or_default().remove(id);
-        }
+        self.remove_spec(node, id);
         self.count_allocatable(node, id, -1);
     }
 
@@ -160,11 +193,7 @@ impl NodeIndex {
     pub fn meeting(&self, wanted: &Requirement) -> NodeSet {
         let topology = self.topology(&wanted.key);
         let listed = || {
-            let domains: Vec<_> =
-                wanted.values.iter().filter_map(|value| topology.by_value.get(value)).collect();
-            topology
-                .labelled
-                .filter(|node| topology.domain(node).is_some_and(|domain| domains.contains(&&domain)))
+            topology.nodes_in(wanted.values.iter().filter_map(|value| topology.by_value.get(value).copied()))
         };
         match wanted.operator {
             Operator::In => listed(),

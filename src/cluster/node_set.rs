@@ -1,5 +1,7 @@
 //! Sets of nodes, as bits.
 
+use std::ops::Range;
+
 use fixedbitset::FixedBitSet;
 
 /// A node's position in the index. It stays the same in every what-if of one cluster.
@@ -58,13 +60,13 @@ impl NodeSet {
         kept
     }
 
-    /// Like `filter`, but faster for a cheap test: it asks of every id up to the last, in the set or not.
+    /// Like `filter`, but faster for a cheap test: `keep` gives a bit for each of a word's ids, in the set or not.
     #[inline]
-    pub fn sieve(&self, keep: impl Fn(NodeId) -> bool) -> Self {
+    pub(super) fn sieve_blocks(&self, keep: impl Fn(Range<NodeId>) -> usize) -> Self {
         const BITS: usize = usize::BITS as usize;
         let mut kept = self.clone();
         for (index, block) in kept.0.as_mut_slice().iter_mut().enumerate().filter(|(_, block)| **block != 0) {
-            *block &= (0..BITS).rev().fold(0, |bits, bit| bits << 1 | usize::from(keep(index * BITS + bit)));
+            *block &= keep(index * BITS..(index + 1) * BITS);
         }
         kept
     }

@@ -8,10 +8,11 @@ use super::{
     Behaviour, Counting, NodeId, Version,
     multimap::{Column, Columns, Multimap},
     pod_total,
+    requests::requests_the_same,
 };
 use crate::model::{
-    Affinity, ContainerPort, ContainerSlot, LabelSelector, Labels, Meta, PODS, Pod, PodAffinityTerm, PodSpec,
-    Ref, Text,
+    Affinity, ContainerPort, ContainerSlot, HOSTNAME, LabelSelector, Labels, Meta, PODS, Pod,
+    PodAffinityTerm, PodSpec, Ref, Text,
 };
 
 /// A pod, with the fields that the filters read most often copied beside the pointer.
@@ -91,6 +92,14 @@ impl Affinity {
                 .map(move |p| (Stance::Prefers(p.weight.saturating_mul(sign)), &p.pod_affinity_term));
             side.required.iter().map(move |term| (stance, term)).chain(preferred)
         })
+    }
+}
+
+impl PodSpec {
+    /// A placed pod rules out at most its own node for others, unless it has a required term on another key.
+    pub fn reaches_beyond_node(&self) -> bool {
+        let mut terms = self.affinity().pod_terms();
+        terms.any(|(stance, term)| !matches!(stance, Stance::Prefers(_)) && term.topology_key != HOSTNAME)
     }
 }
 
@@ -179,6 +188,42 @@ impl PodIndex {
             self.by_term.remove(&held, is_member);
         }
         self.count_requests(pod, node, -1);
+    }
+
+    /// Says whether it could: only for a bound pod that holds the same and is in the same lists, as when it starts.
+    pub(super) fn update(&mut self, old: &Arc<Pod>, new: &Arc<Pod>) -> bool {
+        let Meta { namespace, labels, owner_references, .. } = &new.metadata;
+        let is_alike = new.is_bound()
+            && old.node == new.node
+            && Arc::ptr_eq(&old.spec, &new.spec)
+            && old.metadata.labels == *labels
+            && old.metadata.owner_references == *owner_references
+            && old.is_finished() == new.is_finished()
+            && requests_the_same(old, new);
+        if !is_alike {
+            return false;
+        }
+        let is_pod = |other: &Arc<Pod>| Arc::ptr_eq(other, old);
+        let is_member = |member: &IndexedPod| is_pod(&member.pod);
+        let renew = |pod: &mut Arc<Pod>| *pod = new.clone();
+        let renew_member = |member: &mut IndexedPod| {
+            (member.pod, member.terminating) = (new.clone(), new.metadata.is_terminating())
+        };
+        self.by_node.change(&new.node, is_pod, renew);
+        if let Some(owner) = new.metadata.controller_ref() {
+            self.by_owner.change(&owner, is_pod, renew);
+        }
+        self.cohorts.change(&(namespace.clone(), labels.clone()), is_member, renew_member);
+        for claim in new.claim_names() {
+            self.by_claim.change(&(namespace.clone(), claim), is_member, renew_member);
+        }
+        for (_, _, port) in host_ports(&new.spec, self.version) {
+            self.by_host_port.change(&port.host_port, is_member, renew_member);
+        }
+        for held in affinity_terms(new) {
+            self.by_term.change(&held, is_member, renew_member);
+        }
+        true
     }
 
     /// Indexes a term by the rarest label that its selector requires, which keeps every list short.

@@ -142,6 +142,19 @@ pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
     total
 }
 
+/// For two states of a pod with one spec.
+pub(super) fn requests_the_same(old: &Pod, new: &Pod) -> bool {
+    let is_as_specified = |pod: &Pod| {
+        let mut statuses =
+            pod.status.container_statuses.iter().chain(pod.status.init_container_statuses.iter());
+        pod.status.resources.is_none() && statuses.all(|status| status.resources.is_none())
+    };
+    (is_as_specified(old) && is_as_specified(new))
+        || [Counting::Requests, Counting::Scoring]
+            .into_iter()
+            .all(|how| pod_total(old, how) == pod_total(new, how))
+}
+
 /// One amount of `pod_total`'s requests in the scheduler's units, without the others where a sum will do.
 pub fn pod_request(pod: &Pod, resource: &str) -> i64 {
     let is_plain = pod.spec.init_containers.is_empty()

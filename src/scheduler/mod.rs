@@ -18,5 +18,5 @@ pub use message::{same_reasons, scheduler_message, without_tail};
 pub use parked::Parked;
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};
 pub use reason::*;
-pub use scores::{ALWAYS_SCORED, Plugin, Scores, likely_nodes};
+pub use scores::{ALWAYS_SCORED, Plugin, Scores, likely_nodes, sample};
 pub use shape::Shape;

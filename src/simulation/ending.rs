@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
 use super::{Simulation, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
     model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
-    scheduler,
+    scheduler::{self, Shape},
     workloads::{self, NewPod, PodSlot, Replacement},
 };
 
@@ -176,9 +177,35 @@ impl Simulation {
         workloads::controller(owner).awaited_pod(&self.cluster, owner, &PodSlot::of(owner, pod))
     }
 
+    /// The replacements that are still to be created.
+    pub fn due(&self) -> impl Iterator<Item = &Pod> {
+        self.replacements.iter().map(|(new, _)| &new.pod)
+    }
+
     /// The replacements that admission refuses, or that wait their turn.
     pub fn uncreated(&self) -> impl Iterator<Item = &Stuck> {
         self.replacements.iter().filter_map(|(_, refusal)| refusal.as_ref())
+    }
+
+    /// `outcome` for many pods. Replicas that fit nowhere share one run of the filters.
+    pub fn outcomes(&self) -> impl FnMut(&Ref) -> Option<Result<Arc<Pod>, Stuck>> {
+        let mut known = FxHashMap::<Shape, Stuck>::default();
+        move |name| {
+            let Some(pod) = self.pod(name).filter(|pod| !pod.is_bound()) else { return self.outcome(name) };
+            let shape = Shape::of(pod);
+            if let Some(stuck) = known.get(&shape) {
+                return Some(Err(Stuck { pod: pod.clone(), cause: stuck.cause.clone() }));
+            }
+            let outcome = self.outcome(name)?;
+            known.extend(
+                outcome
+                    .as_ref()
+                    .err()
+                    .filter(|stuck| stuck.is_unschedulable())
+                    .map(|stuck| (shape, stuck.clone())),
+            );
+            Some(outcome)
+        }
     }
 
     /// The pod of this name if it runs, or else why it does not. None if there is no such pod, nor one to come.
@@ -187,7 +214,12 @@ impl Simulation {
             Some(pod) => {
                 Some(Stuck::of(&self.cluster, pod, &self.policy).map_or_else(|| Ok(pod.clone()), Err))
             }
-            None => self.uncreated().find(|stuck| stuck.pod.metadata.reference() == *name).cloned().map(Err),
+            None => {
+                let is_it = |Meta { namespace, name: own, .. }: &Meta| {
+                    *own == name.name && *namespace == name.namespace
+                };
+                self.uncreated().find(|stuck| is_it(&stuck.pod.metadata)).cloned().map(Err)
+            }
         }
     }
 }

@@ -46,6 +46,8 @@ pub struct Policy {
     pub ties: Ties,
     /// Pods take the first node that fits and never preempt, which measures room. Scoring would spread them.
     pub first_fit: bool,
+    /// Any node that fits will do. The answer stands only if `fewest_choices` shows room to spare.
+    pub skips_scoring: bool,
     /// Whatever set a scheduling gate lifts it, and a running pod that is not ready recovers.
     pub is_patient: bool,
     /// Where nodes or pods are hidden, pods are placed by what can be seen. Otherwise room is taken for granted.
@@ -78,6 +80,8 @@ pub struct Simulation {
     job_failures: BTreeMap<Ref, usize>,
     /// Makes pods' names unique.
     serial: usize,
+    /// Counts the times that the scheduler has chosen among nodes.
+    turn: usize,
 }
 
 impl Simulation {
@@ -103,6 +107,7 @@ impl Simulation {
             unhealthy: BTreeSet::new(),
             job_failures: BTreeMap::new(),
             serial: 0,
+            turn: 0,
         }
     }
 

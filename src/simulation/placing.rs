@@ -99,7 +99,6 @@ impl Simulation {
         pod.status.resource_claim_statuses = Default::default();
         admission::charge(&mut self.cluster, &pod.metadata.namespace, Some(&pod), &[], 1);
         create_claims(&mut self.cluster, &claims);
-        let pod = self.cluster.put_pod(pod);
         let name = pod.metadata.reference();
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
@@ -110,7 +109,11 @@ impl Simulation {
         } else if let Err(why) = self.schedule_new(&pod) {
             self.fewest_choices = 0;
             unschedulable.extend((why != NotBound::Held).then(|| Shape::of(&pod)));
+        } else {
+            // Binding has stored it.
+            return Ok(name);
         }
+        self.cluster.put_pod(pod);
         Ok(name)
     }
 
@@ -163,7 +166,16 @@ impl Simulation {
             return Ok(preemption.node);
         }
         self.fewest_choices = self.fewest_choices.min(feasible.len());
-        let tied = scheduler::likely_nodes(&self.cluster, pod, &feasible);
+        self.turn += 1;
+        let tied = if self.policy.skips_scoring {
+            feasible
+        } else {
+            scheduler::likely_nodes(
+                &self.cluster,
+                pod,
+                &scheduler::sample(&self.cluster, pod, feasible, self.turn),
+            )
+        };
         // The worst draw is a node whose kubelet rejects the pod.
         if rejection::names_system(pod) {
             let foreign = tied.filter(|node| rejection::wrong_system(self.cluster.node(node), pod).is_some());

@@ -7,6 +7,11 @@
 #   data/redis         has its volume on db-3, which is cordoned
 #   analytics/reports  is short of pods, which a quota refuses
 #
+# These two run, but would not come back:
+#
+#   payments/ledger    started before its namespace turned restricted
+#   data/archiver      selects a label that its node has since lost
+#
 # Draining db-1 or db-2 would hang behind the budget shop/postgres. Draining web-2 would complete.
 apiVersion: v1
 kind: List
@@ -985,6 +990,114 @@ items:
     nodeName: web-3
     containers: *reports-containers
     tolerations: *default-tolerations
+  status: *running
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    name: ledger
+    namespace: payments
+    uid: 7d1e54a0-3b62-4c8f-9a15-c0e2b7f4d861
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    annotations: *first-revision
+  spec:
+    replicas: 1
+    selector: {matchLabels: {app: ledger}}
+    strategy: *rolling
+    template:
+      metadata: {labels: {app: ledger}}
+      spec: &ledger-template
+        containers: &ledger-containers
+        - {name: ledger, image: "ledger:2.4", resources: {requests: {cpu: 250m, memory: 512Mi}}}
+        nodeSelector: {pool: db}
+        tolerations: &ledger-tolerations [{key: dedicated, value: db, effect: NoSchedule}]
+  status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1}
+- apiVersion: apps/v1
+  kind: ReplicaSet
+  metadata:
+    name: ledger-5f7b9c6d48
+    namespace: payments
+    uid: 7d1e54a0-3b62-4c8f-9a15-c0e2b7f4d862
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    labels: &ledger-labels {app: ledger, pod-template-hash: 5f7b9c6d48}
+    annotations: *first-revision
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: Deployment, name: ledger, controller: true,
+       uid: 7d1e54a0-3b62-4c8f-9a15-c0e2b7f4d861}
+  spec:
+    replicas: 1
+    selector: {matchLabels: *ledger-labels}
+    template: {metadata: {labels: *ledger-labels}, spec: *ledger-template}
+  status: {observedGeneration: 1, replicas: 1, readyReplicas: 1, availableReplicas: 1}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: ledger-5f7b9c6d48-w4n7c
+    namespace: payments
+    uid: 7d1e54a0-3b62-4c8f-9a15-c0e2b7f4d863
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    labels: *ledger-labels
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: ReplicaSet, name: ledger-5f7b9c6d48, controller: true,
+       uid: 7d1e54a0-3b62-4c8f-9a15-c0e2b7f4d862}
+  spec:
+    nodeName: db-2
+    containers: *ledger-containers
+    nodeSelector: {pool: db}
+    tolerations: *ledger-tolerations
+  status: *running
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    name: archiver
+    namespace: data
+    uid: b3a90c17-6e48-42d5-8f7b-51d9e6a0c241
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    annotations: *first-revision
+  spec:
+    replicas: 1
+    selector: {matchLabels: {app: archiver}}
+    strategy: *rolling
+    template:
+      metadata: {labels: {app: archiver}}
+      spec: &archiver-template
+        containers: &archiver-containers
+        - {name: archiver, image: "archiver:2.4", resources: {requests: {cpu: 250m, memory: 512Mi}}}
+        nodeSelector: {disk: hdd}
+        tolerations: &archiver-tolerations [{key: dedicated, value: db, effect: NoSchedule}]
+  status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1}
+- apiVersion: apps/v1
+  kind: ReplicaSet
+  metadata:
+    name: archiver-84c6d7f9b5
+    namespace: data
+    uid: b3a90c17-6e48-42d5-8f7b-51d9e6a0c242
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    labels: &archiver-labels {app: archiver, pod-template-hash: 84c6d7f9b5}
+    annotations: *first-revision
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: Deployment, name: archiver, controller: true,
+       uid: b3a90c17-6e48-42d5-8f7b-51d9e6a0c241}
+  spec:
+    replicas: 1
+    selector: {matchLabels: *archiver-labels}
+    template: {metadata: {labels: *archiver-labels}, spec: *archiver-template}
+  status: {observedGeneration: 1, replicas: 1, readyReplicas: 1, availableReplicas: 1}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: archiver-84c6d7f9b5-r9t2x
+    namespace: data
+    uid: b3a90c17-6e48-42d5-8f7b-51d9e6a0c243
+    creationTimestamp: "2026-02-03T11:00:00Z"
+    labels: *archiver-labels
+    ownerReferences:
+    - {apiVersion: apps/v1, kind: ReplicaSet, name: archiver-84c6d7f9b5, controller: true,
+       uid: b3a90c17-6e48-42d5-8f7b-51d9e6a0c242}
+  spec:
+    nodeName: db-2
+    containers: *archiver-containers
+    nodeSelector: {disk: hdd}
+    tolerations: *archiver-tolerations
   status: *running
 - apiVersion: v1
   kind: ResourceQuota

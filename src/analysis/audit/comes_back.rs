@@ -112,9 +112,14 @@ impl Auditor<'_> {
             Sequel::Withheld(stuck) => Some(stuck),
             Sequel::NotWanted => off_limits(&simulation.cluster, pod),
             Sequel::Replaced { .. } => {
+                // A DaemonSet's is named after its node.
+                let name = simulation
+                    .due()
+                    .next()
+                    .map_or_else(|| pod.metadata.reference(), |new| new.metadata.reference());
                 meanwhile(&mut simulation);
                 simulation.settle();
-                simulation.outcome(&pod.metadata.reference()).and_then(Result::err)
+                simulation.outcome(&name).and_then(Result::err)
             }
         };
         let Some(mut at) = StuckAt::of(&simulation, stuck) else { return Ok(simulation.fewest_choices) };

@@ -18,7 +18,7 @@ use super::{
     rollout::{self, Rollout, Verdict},
 };
 use crate::{
-    admission::{EvictionBlock, Evictions, pod_security},
+    admission::{self, EvictionBlock, Evictions, pod_security},
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
     scheduler,
@@ -150,6 +150,7 @@ impl<'a> Auditor<'a> {
         let cluster = self.cluster;
         cluster.coverage.sees_placement()
             && !needs::is_replacement_withheld(cluster, pod)
+            && !admission::names_unlisted(cluster, pod)
             && scheduler::volumes_known(cluster, pod)
             && scheduler::device_gap(cluster, pod).is_none()
             && !pod_security::is_unchecked(cluster, pod)

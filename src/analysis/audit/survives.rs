@@ -50,10 +50,7 @@ impl Domain {
         let zones = cluster.node_index.topology(ZONE);
         match self {
             Self::Node => own,
-            Self::Zone => {
-                let held = own.iter().filter_map(|node| zones.domain(node)).unique().collect_vec();
-                zones.labelled.filter(|node| zones.domain(node).is_some_and(|zone| held.contains(&zone)))
-            }
+            Self::Zone => zones.nodes_in(own.iter().filter_map(|node| zones.domain(node)).unique()),
         }
     }
 

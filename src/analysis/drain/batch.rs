@@ -178,6 +178,7 @@ impl<'a> Batch<'a> {
         // A replacement may have ended in its turn, and the last sequel counts.
         let sequels: BTreeMap<_, _> =
             simulation.ended.iter().map(|one| (one.pod.metadata.reference(), &one.sequel)).collect();
+        let mut outcome_of = simulation.outcomes();
         let mut result = |pod: &Arc<Pod>| {
             let name = pod.metadata.reference();
             let outcome = match (self.remaining.remove(&name), sequels.get(&name)) {
@@ -185,14 +186,12 @@ impl<'a> Batch<'a> {
                 (Some(stays), None) => stays,
                 (_, Some(Sequel::NoOwner)) => PodOutcome::Lost,
                 (_, Some(Sequel::Withheld(stuck))) => PodOutcome::Pending(stuck.clone()),
-                (_, Some(Sequel::Replaced { .. })) => {
-                    match (simulation.outcome(&name), self.waited.remove(&name)) {
-                        (Some(Ok(new)), None) => PodOutcome::Moves(new),
-                        (Some(Ok(new)), Some(stuck)) => PodOutcome::Waits(new, stuck),
-                        (Some(Err(stuck)), _) => PodOutcome::Pending(stuck),
-                        (None, _) => PodOutcome::Removed,
-                    }
-                }
+                (_, Some(Sequel::Replaced { .. })) => match (outcome_of(&name), self.waited.remove(&name)) {
+                    (Some(Ok(new)), None) => PodOutcome::Moves(new),
+                    (Some(Ok(new)), Some(stuck)) => PodOutcome::Waits(new, stuck),
+                    (Some(Err(stuck)), _) => PodOutcome::Pending(stuck),
+                    (None, _) => PodOutcome::Removed,
+                },
                 _ => PodOutcome::Removed,
             };
             let like_for_like = matches!(sequels.get(&name), Some(Sequel::Replaced { is_copy: true }));
@@ -209,16 +208,18 @@ impl<'a> Batch<'a> {
         });
         let victims =
             simulation.ended.iter().filter(|one| one.ending == Ending::Preempted).map(|one| &one.pod);
-        let mut pods = own
-            .clone()
-            .chain(victims)
-            .unique_by(|pod| pod.metadata.reference())
-            .map(&mut result)
-            .collect_vec();
+        let mut pods =
+            own.chain(victims).unique_by(|pod| pod.metadata.reference()).map(&mut result).collect_vec();
+        drop(outcome_of);
         Step {
             nodes: self.nodes.to_vec(),
             domain: None,
-            preempted: pods.split_off(own.count()),
+            preempted: pods.split_off(
+                self.nodes
+                    .iter()
+                    .map(|node| self.before.pod_index.on_node(self.before.node_name(*node)).len())
+                    .sum(),
+            ),
             pods,
             outages: self.outages.into_iter().collect(),
             order_decides: false,
@@ -230,17 +231,5 @@ impl<'a> Batch<'a> {
 }
 
 fn ready_pods<'a>(cluster: &'a Cluster, owner: &Ref) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-    let pod_owners = match cluster.workload(owner) {
-        Some(workload) => {
-            cluster.pod_owners(workload).into_iter().map(|own| own.metadata.reference()).collect()
-        }
-        // An unknown kind may own its pods through ReplicaSets.
-        None => {
-            let sets = cluster.replica_sets.within(&owner.namespace);
-            let sets = sets.filter(|set| set.metadata.controller_ref().as_ref() == Some(owner));
-            sets.map(|set| set.metadata.reference()).chain([owner.clone()]).collect_vec()
-        }
-    };
-    let pods = pod_owners.into_iter().flat_map(|own| cluster.pod_index.owned_by(&own));
-    pods.filter(|pod| pod.is_ready() && pod.is_active())
+    cluster.active_pods_under(owner).into_iter().filter(|pod| pod.is_ready())
 }

@@ -92,10 +92,16 @@ fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) ->
 
 /// Only the steps, without the count of nodes that they lack.
 pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<Step> {
-    let player = |steps: usize| Player { plan, supply, contenders: contenders(cluster, plan), steps };
+    let player = |steps: usize| Player {
+        plan,
+        supply,
+        contenders: contenders(cluster, plan),
+        steps,
+        is_survey: false,
+    };
     match &plan.pace {
         Pace::AtOnce => vec![player(1).step(cluster, &plan.nodes)],
-        Pace::Each(label) => each(cluster, plan, label.as_ref(), supply, |step| {
+        Pace::Each(label) => each(cluster, plan, label.as_ref(), (supply, false), |step| {
             // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
             let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
             if is_shown { step } else { Step { after: cluster.clone(), ..step } }
@@ -131,7 +137,7 @@ pub fn survey<T: Send>(
     keep: impl Fn(Step) -> T + Sync,
 ) -> Vec<T> {
     let supply = plan.autoscaled.then(|| NodeSupply::autoscaled(cluster));
-    each(cluster, plan, label, None, |step| {
+    each(cluster, plan, label, (None, true), |step| {
         let grown = supply
             .as_ref()
             .filter(|_| lacks_nodes(&step))
@@ -144,11 +150,12 @@ fn each<T: Send>(
     cluster: &Cluster,
     plan: &Plan,
     label: Option<&Text>,
-    supply: Option<&NodeSupply>,
+    (supply, is_survey): (Option<&NodeSupply>, bool),
     keep: impl Fn(Step) -> T + Sync,
 ) -> Vec<T> {
     let batches = alone(cluster, &plan.nodes, label);
-    let player = Player { plan, supply, contenders: contenders(cluster, plan), steps: batches.len() };
+    let player =
+        Player { plan, supply, contenders: contenders(cluster, plan), steps: batches.len(), is_survey };
     batches
         .into_par_iter()
         .map(|(domain, nodes)| keep(Step { domain, ..player.step(cluster, &nodes) }))

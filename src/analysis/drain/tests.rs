@@ -169,8 +169,14 @@ fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
             left_out += pending.len() - some.len();
             // So many steps share the effort that few orders are tried.
             let [fast, slow] = [some, pending.to_vec()].map(|contenders| {
-                worst_order::Player { plan: &plan, supply: None, contenders, steps: 100_000 }
-                    .step(&cluster, &[0])
+                worst_order::Player {
+                    plan: &plan,
+                    supply: None,
+                    contenders,
+                    steps: 100_000,
+                    is_survey: false,
+                }
+                .step(&cluster, &[0])
             });
             assert_eq!(placements(&fast.after), placements(&slow.after), "{yaml}");
             let_in += pending.len().saturating_sub(slow.after.pod_index.on_node("").len());

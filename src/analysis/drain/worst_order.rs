@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
 use crate::{
-    cluster::{Cluster, NodeId, Stance},
-    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
+    cluster::{Cluster, NodeId},
+    model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
     simulation::{NodeSupply, Order, Policy, Rank, Simulation},
 };
 
@@ -25,6 +25,8 @@ pub(super) struct Player<'a> {
     pub contenders: Vec<Arc<Pod>>,
     /// How many steps share the effort.
     pub steps: usize,
+    /// Nobody asks on which node a replacement lands, nor whether another order would end better.
+    pub is_survey: bool,
 }
 
 impl Player<'_> {
@@ -36,8 +38,9 @@ impl Player<'_> {
                 close(&mut disrupted, node);
             }
         }
-        let run = |order: &Order| {
-            let policy = Policy { order: order.clone(), uses_visible_nodes: true, ..Policy::default() };
+        let play = |order: &Order, skips_scoring| {
+            let policy =
+                Policy { order: order.clone(), skips_scoring, uses_visible_nodes: true, ..Policy::default() };
             let mut simulation = Simulation::with(&disrupted, policy, self.supply);
             simulation.enqueue_bystanders(&self.contenders);
             let mut batch = Batch::play(self.plan, before, nodes, simulation);
@@ -46,26 +49,26 @@ impl Player<'_> {
             }
             (batch.simulation.fewest_choices, batch.into_step())
         };
-        let (fewest_choices, mut worst) = run(&Order::default());
-        let leaving =
-            worst.results().filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed));
-        let leaving = leaving.map(|one| &one.pod).collect_vec();
-        // A placed pod rules out at most one node, unless it has required pod affinity or anti-affinity on a
-        // key other than hostname.
-        let reaches_far = |pod: &&Arc<Pod>| {
-            let mut terms = pod.spec.affinity().pod_terms();
-            terms.any(|(stance, term)| !matches!(stance, Stance::Prefers(_)) && term.topology_key != HOSTNAME)
-        };
-        let is_roomy = fewest_choices >= leaving.len() && !leaving.iter().any(reaches_far);
-        let cost = self.steps * leaving.len() * (before.all_nodes().len() + MOVE_COST);
+        let run = |order: &Order| play(order, false);
+        let on_nodes: usize = nodes.iter().map(|node| before.pods_on(*node).count()).sum();
+        let unscored =
+            (self.is_survey && on_nodes < before.all_nodes().len()).then(|| play(&Order::default(), true));
+        let roomy = unscored.filter(|(fewest_choices, step)| is_roomy(*fewest_choices, step));
+        let (fewest_choices, mut worst) = roomy.unwrap_or_else(|| run(&Order::default()));
+        let is_roomy = is_roomy(fewest_choices, &worst);
+        let cost = self.steps * leaving(&worst).count() * (before.all_nodes().len() + MOVE_COST);
         let affordable = (MAX_EFFORT / cost.max(1)).max(1);
         let ranks = if is_roomy { Vec::new() } else { other_ranks(&worst) };
         let has_untried_orders = ranks.len() > affordable;
 
         let mut others = ranks.into_iter().take(affordable).map(|rank| Order { rank, ..Order::default() });
         let (mut best, mut worst_order, mut has_led) = (worst.verdict_with_flags(), Order::default(), false);
+        // Only an eviction can be blocked. Short of that, other orders would only show whether one ends better.
+        let is_settled_by_stranding =
+            self.plan.event != Disruption::Drain && (self.is_survey || cost > MAX_EFFORT);
+        let worst_possible = if is_settled_by_stranding { Verdict::Strands } else { Verdict::Blocked };
         // An order that takes new nodes is played again once they are there.
-        while worst.verdict_with_flags() < Verdict::Blocked && worst.added_nodes.is_empty() {
+        while worst.verdict_with_flags() < worst_possible && worst.added_nodes.is_empty() {
             let lead = if has_led { None } else { stranded_first(&worst_order, &worst) };
             has_led |= lead.is_some();
             let Some(order) = lead.or_else(|| others.next()) else { break };
@@ -82,6 +85,17 @@ impl Player<'_> {
             ..worst
         }
     }
+}
+
+fn leaving(step: &Step) -> impl Iterator<Item = &Pod> {
+    let results =
+        step.results().filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed));
+    results.map(|one| &*one.pod)
+}
+
+/// Whether every replacement finds a node, wherever the others land.
+fn is_roomy(fewest_choices: usize, step: &Step) -> bool {
+    fewest_choices >= leaving(step).count() && !leaving(step).any(|pod| pod.spec.reaches_beyond_node())
 }
 
 /// The likeliest to end badly first.

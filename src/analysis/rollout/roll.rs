@@ -64,7 +64,19 @@ pub struct SpreadViolation {
 
 /// Any later change to the template, on a cluster that runs the workload.
 pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option<&NodeSupply>) -> Rollout {
-    roll(&patient_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() }).0
+    let (start, applied) =
+        (patient_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() });
+    // With a node to spare for every pod, old or new, it does not matter which each takes.
+    let enough = applied.replicas.saturating_mul(2);
+    if enough < cluster.all_nodes().len() && !applied.workload.template().spec.reaches_beyond_node() {
+        let mut unscored = start.clone();
+        unscored.policy.skips_scoring = true;
+        let (rollout, after) = watch(unscored, applied, |_| {});
+        if rollout.verdict == Verdict::Completes && after.fewest_choices >= enough {
+            return rollout;
+        }
+    }
+    roll(&start, applied).0
 }
 
 pub(super) fn roll(start: &Simulation, applied: &AppliedWorkload) -> (Rollout, Simulation) {

@@ -3,6 +3,7 @@
 use std::{rc::Rc, sync::Arc};
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{Check, Subject};
 use crate::{
@@ -14,25 +15,27 @@ use crate::{
 /// Some pods, counted per domain of one label.
 struct DomainCounts<'a> {
     topology: &'a Topology,
-    counts: Vec<i64>,
+    counts: FxHashMap<usize, i64>,
 }
 
 impl<'a> DomainCounts<'a> {
     fn new<'m>(topology: &'a Topology, members: impl Iterator<Item = &'m IndexedPod>) -> Self {
-        let mut counts = vec![0; topology.domains()];
-        members.filter_map(|member| topology.domain(member.node?)).for_each(|domain| counts[domain] += 1);
+        let mut counts = FxHashMap::default();
+        members
+            .filter_map(|member| topology.domain(member.node?))
+            .for_each(|domain| *counts.entry(domain).or_default() += 1);
         Self { topology, counts }
     }
 
     /// The nodes whose domain has any of the pods.
     fn occupied(&self) -> NodeSet {
-        self.topology.labelled.sieve(|node| self.is_near(node, 0))
+        self.topology.nodes_in(self.counts.keys().copied())
     }
 
     /// Whether the node's domain has any of the pods, once `change` more are on the node.
     #[inline]
     fn is_near(&self, node: NodeId, change: i64) -> bool {
-        self.topology.domain(node).is_some_and(|domain| self.counts[domain] + change > 0)
+        self.topology.domain(node).is_some_and(|domain| self.counts.get(&domain).unwrap_or(&0) + change > 0)
     }
 }
 
@@ -66,7 +69,7 @@ fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a
         DomainCounts::new(cluster.node_index.topology(&term.topology_key), partners.iter().copied())
     };
     let tallies: Rc<[DomainCounts]> = terms.iter().map(tally).collect();
-    let counted: i64 = tallies.iter().flat_map(|tally| &tally.counts).sum();
+    let counted: i64 = tallies.iter().flat_map(|tally| tally.counts.values()).sum();
     let (matches, wants_itself) = (partners.len(), wanted(pod));
     for term in 0..terms.len() {
         let (labelled, tallies) = (&tallies[term].topology.labelled, tallies.clone());

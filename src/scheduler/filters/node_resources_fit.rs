@@ -20,7 +20,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     for (resource, wanted) in [(&SLOT, 1)].into_iter().chain(wanted) {
         let allocatable = cluster.node_index.allocatable(resource);
         let (free, name) = (cluster.free(resource), resource.clone());
-        let short = cluster.all_nodes().sieve(|node| free(node) < wanted);
+        let short = cluster.short_of(resource, wanted);
         let free_with = move |node, delta: Delta| free(node) - delta.sum(|other| request(other, &name));
         let reason = |too_small: bool| {
             let (free_with, resource) = (free_with.clone(), resource.clone());

@@ -104,8 +104,7 @@ impl<'a> Limit<'a> {
     fn rejected(&self) -> NodeSet {
         let Spread { topology, counts, .. } = &self.spread;
         let minimum = if self.has_too_few_domains() { 0 } else { self.emptiest[0].0 };
-        let is_ahead = |domain: usize| counts[domain] - minimum > self.allowed;
-        topology.labelled.sieve(|node| topology.domain(node).is_some_and(is_ahead))
+        topology.nodes_in(counts.iter().positions(|count| count - minimum > self.allowed))
     }
 
     #[inline]

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{Check, Subject};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::{
-        Claim, Kind, LabelSelector, Labels, NodeSelectorTerm, PersistentVolume, Pod, Quantity, StorageClass,
-        Text, annotation,
-    },
+    model::{Claim, Kind, NodeSelectorTerm, PersistentVolume, Pod, Quantity, StorageClass, Text, annotation},
     scheduler::{ClaimProblem, ClaimUse, NoVolume, Reason},
 };
 
@@ -73,21 +71,22 @@ fn waiting_class<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Arc<Stor
 pub fn volume_reach(cluster: &Cluster, volume: &PersistentVolume) -> NodeSet {
     let Some(selector) = &volume.spec.node_affinity.required else { return cluster.all_nodes().clone() };
     let terms = selector.node_selector_terms.iter().filter(|term| **term != NodeSelectorTerm::default());
-    terms.fold(NodeSet::default(), |nodes, term| {
-        let labels = LabelSelector {
-            match_labels: Labels::default(),
-            match_expressions: term.match_expressions.clone(),
-        };
-        nodes.or(&cluster.node_index.selected_by(&labels))
-    })
+    let reach = |term: &NodeSelectorTerm| {
+        let met = term.match_expressions.iter().map(|wanted| cluster.node_index.meeting(wanted));
+        met.reduce(|nodes, more| nodes.and(&more)).unwrap_or_else(|| cluster.all_nodes().clone())
+    };
+    terms.map(reach).reduce(|nodes, more| nodes.or(&more)).unwrap_or_default()
 }
 
-/// A claim that waits for its pod, and the existing volumes that it could take, smallest first.
+/// A claim that waits for its pod.
 struct WaitingClaim<'a> {
     used: ClaimUse,
     claim: &'a Arc<Claim>,
     class: &'a Arc<StorageClass>,
-    candidates: Vec<(&'a Arc<PersistentVolume>, NodeSet)>,
+    /// The existing volumes that it would take, on one node or another.
+    takes: Vec<&'a Arc<PersistentVolume>>,
+    /// The nodes on which it would take none.
+    unmatched: NodeSet,
 }
 
 impl WaitingClaim<'_> {
@@ -149,44 +148,56 @@ impl Mismatch {
 
 /// The existing volumes that a claim could take, smallest first.
 pub fn matching_volumes<'a>(cluster: &'a Cluster, claim: &Claim) -> Vec<&'a Arc<PersistentVolume>> {
-    let suitable =
-        cluster.volumes.iter().filter(|volume| Mismatch::of(claim, volume).is_none()).collect_vec();
+    let suitable = cluster
+        .volume_index
+        .open_to(claim)
+        .filter(|volume| Mismatch::of(claim, volume).is_none())
+        .collect_vec();
     match suitable.iter().find(|volume| volume.is_reserved_for(claim)) {
         Some(reserved) => vec![reserved],
-        None => suitable.into_iter().sorted_by_key(|volume| milli(volume.size())).collect(),
+        None => suitable
+            .into_iter()
+            .sorted_by_cached_key(|volume| (milli(volume.size()), &volume.metadata.name))
+            .collect(),
     }
 }
 
-/// In the order in which the scheduler serves them: those with a selected node, then the smallest.
-fn waiting_claims(subject: Subject<'_>) -> Vec<WaitingClaim<'_>> {
+/// In the order in which the scheduler serves them on these nodes: those with a selected node, then the smallest.
+/// No two take the same volume.
+fn waiting_claims<'a>(subject: Subject<'a>, nodes: &NodeSet) -> Vec<WaitingClaim<'a>> {
     let cluster = subject.cluster;
     let claims = subject.claims().unique_by(|(used, _)| used.name.clone()).filter_map(|(used, claim)| {
-        let claim = claim?;
-        let mut waiting =
-            WaitingClaim { used, claim, class: waiting_class(cluster, claim)?, candidates: Vec::new() };
-        if waiting.selected_node().is_none() {
-            waiting.candidates = matching_volumes(cluster, claim)
-                .into_iter()
-                .map(|volume| (volume, volume_reach(cluster, volume)))
-                .collect();
-        }
-        Some(waiting)
+        let (claim, class) = (claim?, waiting_class(cluster, claim?)?);
+        Some(WaitingClaim { used, claim, class, takes: Vec::new(), unmatched: nodes.clone() })
     });
-    claims
+    let mut claims = claims
         .sorted_by_key(|waiting| waiting.selected_node().is_none().then(|| milli(waiting.claim.size())))
-        .collect()
-}
-
-/// The existing volume that each claim would take on a node. No two take the same.
-fn matches<'a>(claims: &[WaitingClaim<'a>], node: NodeId) -> Vec<Option<&'a Arc<PersistentVolume>>> {
-    let mut taken = Vec::new();
-    for waiting in claims {
-        let is_taken = |volume| taken.iter().flatten().any(|other: &&Arc<_>| Arc::ptr_eq(other, volume));
-        let found =
-            waiting.candidates.iter().find(|(volume, reach)| reach.contains(node) && !is_taken(volume));
-        taken.push(found.map(|(volume, _)| *volume));
+        .collect_vec();
+    let mut taken = FxHashMap::<&Text, NodeSet>::default();
+    let last = claims.len().saturating_sub(1);
+    for (at, waiting) in
+        claims.iter_mut().enumerate().filter(|(_, waiting)| waiting.selected_node().is_none())
+    {
+        for volume in matching_volumes(cluster, waiting.claim) {
+            let mut served = volume_reach(cluster, volume).and(&waiting.unmatched);
+            if let Some(gone) = taken.get(&volume.metadata.name) {
+                served = served.minus(gone);
+            }
+            if served.is_empty() {
+                continue;
+            }
+            waiting.unmatched = std::mem::take(&mut waiting.unmatched).minus(&served);
+            if at < last {
+                let gone = taken.entry(&volume.metadata.name).or_default();
+                *gone = std::mem::take(gone).or(&served);
+            }
+            waiting.takes.push(volume);
+            if waiting.unmatched.is_empty() {
+                break;
+            }
+        }
     }
-    taken
+    claims
 }
 
 /// The pod's waiting claims, each with the volume that it takes on this node, or none if one is provisioned.
@@ -195,9 +206,11 @@ pub fn volumes_to_bind(
     pod: &Pod,
     node: NodeId,
 ) -> Vec<(Arc<Claim>, Option<Arc<PersistentVolume>>)> {
-    let claims = waiting_claims(Subject { cluster, pod });
-    let volumes = matches(&claims, node);
-    claims.iter().zip(volumes).map(|(waiting, volume)| (waiting.claim.clone(), volume.cloned())).collect()
+    let claims = waiting_claims(Subject { cluster, pod }, &NodeSet::from_iter([node]));
+    claims
+        .iter()
+        .map(|waiting| (waiting.claim.clone(), waiting.takes.first().map(|volume| Arc::clone(volume))))
+        .collect()
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
@@ -216,7 +229,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     if !volumes_known(cluster, pod) {
         return;
     }
-    let claims = waiting_claims(subject);
+    let claims = waiting_claims(subject, all);
     for waiting in &claims {
         if let Some(selected) = waiting.selected_node() {
             let others = all.clone().minus(&cluster.node_index.id(selected).into_iter().collect());
@@ -224,11 +237,10 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             checks.push(Check::rejecting(others, move |_| reason.clone()));
         }
     }
-    for (index, waiting) in claims.iter().enumerate() {
+    for waiting in &claims {
         let unmatched = match waiting.selected_node() {
             Some(selected) => cluster.node_index.id(selected).into_iter().collect(),
-            None if waiting.candidates.is_empty() => all.clone(),
-            None => all.filter(|node| matches(&claims[..=index], node)[index].is_none()),
+            None => waiting.unmatched.clone(),
         };
         check_provisioning(cluster, waiting, unmatched, checks);
     }

@@ -78,6 +78,22 @@ impl Scores {
     }
 }
 
+/// In a large cluster the scheduler scores only so many of the feasible nodes, and others on each turn.
+pub fn sample(cluster: &Cluster, pod: &Pod, feasible: NodeSet, turn: usize) -> NodeSet {
+    let nodes = cluster.all_nodes().len();
+    let percent = 50usize.saturating_sub(nodes / 125).max(5);
+    let stride = feasible.len() / (nodes * percent / 100).max(ALWAYS_SCORED);
+    if stride < 2 || !pod.status.nominated_node_name.is_empty() {
+        return feasible;
+    }
+    // It goes round the zones, so its sample has them all, as a run of neighbours by name might not.
+    let mut passed = turn % stride;
+    feasible.filter(|_| {
+        passed = if passed == 0 { stride - 1 } else { passed - 1 };
+        passed == 0
+    })
+}
+
 /// The feasible nodes among which the scheduler picks at random. A nominated node wins without scoring.
 pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet {
     match cluster.node_index.id(&pod.status.nominated_node_name) {

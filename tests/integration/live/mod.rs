@@ -1,6 +1,7 @@
 //! Tests against a real control plane. Each test starts its own, so related scenarios share a test.
 
 mod admission;
+mod audit;
 mod autoscalers;
 mod choices;
 mod completion;

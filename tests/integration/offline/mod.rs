@@ -1,6 +1,7 @@
 //! Tests that need no control plane.
 
 mod any_name;
+mod audit;
 mod bad_input;
 mod check_report;
 mod completion;
@@ -29,6 +30,7 @@ mod policies;
 mod pre_commit;
 mod properties;
 mod schema_location;
+mod shrink;
 mod snapshot_files;
 mod stored_objects;
 mod triage;

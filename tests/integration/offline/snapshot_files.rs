@@ -163,3 +163,14 @@ fn a_snapshot_of_format_2_opens_whole() {
     assert_eq!(again["items"], parsed["items"]);
     assert_eq!(again["placementSnapshot"]["params"], parsed["placementSnapshot"]["params"]);
 }
+
+#[test]
+fn the_autoscalers_objects_of_format_2_open_whole() {
+    let (sandbox, saved) = (Sandbox::offline(), include_str!("formats/2-autoscalers.json"));
+    sandbox.write("2.json", saved);
+    let report = sandbox.placement("explain -A -o json --snapshot 2.json").exits(1).json();
+    let pools = ["batch", "web"].map(|name| &named(&report["pods"], name)["scaleUp"]["pool"]);
+    assert_eq!(pools, ["aks-batch-12-vmss", "web"]);
+    let again = sandbox.placement("snapshot --snapshot 2.json").exits(0).json();
+    assert_eq!(again["items"], serde_json::from_str::<Value>(saved).unwrap()["items"]);
+}

@@ -1,4 +1,4 @@
-//! A cluster as its controllers would have left it, and the three questions asked of its snapshot.
+//! A cluster as its controllers would have left it, and the questions asked of its snapshot.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,16 @@ impl World {
 
     /// Adds an object, or replaces the one of its kind and name.
     pub fn put(&mut self, object: Object) -> &mut Self {
-        let is_global = matches!(object.kind(), "Node" | "PersistentVolume" | "StorageClass");
+        let is_global = matches!(
+            object.kind(),
+            "Node"
+                | "PersistentVolume"
+                | "StorageClass"
+                | "Namespace"
+                | "PriorityClass"
+                | "NodePool"
+                | "NodeClaim"
+        );
         self.remove(object.kind(), object.name());
         self.0.push(if is_global { object } else { object.namespace("default") });
         self
@@ -124,6 +133,11 @@ impl World {
     #[track_caller]
     pub fn drain(&self, arguments: &str) -> Run {
         self.ask(&format!("drain-simulate --ignore-daemonsets -o json {arguments}"), &[])
+    }
+
+    #[track_caller]
+    pub fn audit(&self, arguments: &str) -> Run {
+        self.ask(&format!("audit -o json {arguments}"), &[])
     }
 
     #[track_caller]

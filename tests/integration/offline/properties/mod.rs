@@ -1,5 +1,6 @@
 //! What holds on any cluster: the commands agree with each other, and fixes keep their promises.
 
+mod audit;
 mod generated;
 
 use std::{collections::BTreeSet, env, thread};
