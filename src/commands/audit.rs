@@ -86,8 +86,9 @@ fn takes_a_dry_run(cluster: &Cluster, pod: &Pod) -> bool {
 }
 
 fn cost(cluster: &Cluster, issue: &Issue) -> usize {
-    let Problem::Loss(domain, _) = issue.problem else { return SEARCH_COST };
+    // A proof plays the workload's rollout, each step of which looks at all its pods.
+    let base = SEARCH_COST + issue.workload.pods.len().pow(2) / 10;
+    let Problem::Loss(domain, _) = issue.problem else { return base };
     let lost = domain.around(cluster, issue.workload.pods.iter());
-    SEARCH_COST
-        + lost.iter().map(|node| cluster.pod_index.on_node(cluster.node_name(node)).len()).sum::<usize>()
+    base + lost.iter().map(|node| cluster.pod_index.on_node(cluster.node_name(node)).len()).sum::<usize>()
 }

@@ -96,7 +96,12 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_these_codes() {
-        let pages = [include_str!("../../docs/diagnostics.md"), include_str!("../../docs/output.md")];
+        let pages = [
+            include_str!("../../docs/diagnostics.md"),
+            include_str!("../../docs/output.md"),
+            include_str!("../../docs/audit.md"),
+            include_str!("../../docs/shrink.md"),
+        ];
         let tables = pages.into_iter().flat_map(|page| page.split("\n| Code |").skip(1));
         let rows = tables.flat_map(|table| table.lines().skip(2).take_while(|row| row.starts_with('|')));
         let listed: BTreeSet<_> =

@@ -17,7 +17,7 @@ use crate::{
         rollout::{self, StuckAt},
     },
     cluster::Cluster,
-    model::{Kind, Object, Ref},
+    model::{Kind, Object, Pod, Ref},
     simulation::{AppliedWorkload, Policy},
 };
 
@@ -25,7 +25,9 @@ pub fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
     let owner = &issue.workload.owner;
     let candidates = match issue.problem {
         Problem::RolloutStuck(_) => return for_rollout(cluster, issue).unwrap_or_default(),
-        Problem::NotComingBack(NoReturn { why: WhyNot::Stuck(at, _), .. }) => for_replacement(at, autoscaled),
+        Problem::NotComingBack(NoReturn { pod, why: WhyNot::Stuck(at, _) }) => {
+            relabel(cluster, pod).into_iter().chain(for_replacement(at, autoscaled)).collect()
+        }
         Problem::NotComingBack(_) => Vec::new(),
         Problem::NotEvictable(pod, block) => for_eviction(cluster, pod, block),
         Problem::Loss(_, loss) => match &loss.harm {
@@ -57,6 +59,20 @@ fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Ve
         .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>())
         .map(|actions| Step::all(&subject, actions))
         .collect()
+}
+
+/// Gives the pod's node back the labels that it selects, where the node has none of that key.
+fn relabel(cluster: &Cluster, pod: &Pod) -> Option<Vec<Step>> {
+    let node = cluster.nodes.named(&pod.node)?;
+    let lost = pod.spec.node_selector.iter().filter(|(key, _)| {
+        !node.metadata.labels.has(key) && !key.contains("kubernetes.io/") && !key.contains("k8s.io/")
+    });
+    let labels = lost.map(|(key, value)| Action::LabelNode {
+        node: pod.node.clone(),
+        key: key.clone(),
+        value: value.clone(),
+    });
+    Some(Step::all(&cluster.owner_or_self(&pod.metadata), labels))
 }
 
 fn one_more_replica(cluster: &Cluster, name: &Ref) -> Option<Vec<Step>> {

@@ -51,10 +51,20 @@ pub(super) fn split_groups(groups: &[Group], fits_elsewhere: bool) -> (Vec<&Grou
     }
 }
 
+pub(super) fn is_unmet_everywhere(cluster: &Cluster, reason: &Reason) -> bool {
+    matches!(reason, Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty())
+}
+
 /// A selector that no node meets, as one group of all nodes. Whatever else bars them is beside the point.
 pub(super) fn unmet_everywhere(cluster: &Cluster, fit: &Fit) -> Option<Group> {
-    let is_unmet = |reason: &&Reason| matches!(reason, Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty());
-    let reasons = fit.groups.first()?.reasons.iter().filter(is_unmet).cloned().collect_vec();
+    let reasons = fit
+        .groups
+        .first()?
+        .reasons
+        .iter()
+        .filter(|reason| is_unmet_everywhere(cluster, reason))
+        .cloned()
+        .collect_vec();
     (!reasons.is_empty() && fit.feasible.is_empty() && fit.groups.len() > 2)
         .then(|| Group { nodes: cluster.all_nodes().clone(), reasons })
 }

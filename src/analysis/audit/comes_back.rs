@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Auditor, Check};
 use crate::{
+    admission::{self, Refusal},
     analysis::rollout::StuckAt,
     cluster::{Amounts, Cluster, Counting, NodeSet, pod_total},
     model::{DEFAULT_SCHEDULER, HOSTNAME, Kind, Labels, OwnerReference, Pod, Ref, Text, WhenUnsatisfiable},
@@ -25,6 +26,16 @@ pub enum WhyNot {
     JobFails(Ref),
     /// With the Pending pod that takes the room first, if one does.
     Stuck(Box<StuckAt>, Option<Ref>),
+}
+
+impl NoReturn {
+    fn lacks_only_a_class(&self) -> bool {
+        let WhyNot::Stuck(at, _) = &self.why else { return false };
+        let is_class = |refusal: &Refusal| {
+            matches!(refusal, Refusal::NoPriorityClass { .. } | Refusal::NoRuntimeClass { .. })
+        };
+        matches!(&at.stuck.cause, StuckCause::Refused(refusals) if refusals.iter().all(is_class))
+    }
 }
 
 /// A Pending pod, and the nodes that a pod's leaving could open to it.
@@ -95,7 +106,10 @@ impl Auditor<'_> {
             };
             Some(NoReturn { pod: pod.clone(), why })
         });
-        Check::of(failure, self.sees_replacement(&pods[0]))
+        // With the pod went the only sign that its class exists, which is no sign that it does not.
+        let is_unlisted =
+            |gone: &NoReturn| admission::names_unlisted(self.cluster, &gone.pod) && gone.lacks_only_a_class();
+        Check::of(failure.filter(|gone| !is_unlisted(gone)), self.sees_replacement(&pods[0]))
     }
 
     /// Gives the number of nodes that the replacement could choose among. `meanwhile` comes before it is created.

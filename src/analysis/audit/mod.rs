@@ -15,7 +15,7 @@ pub use survives::{Domain, Harm, Loss};
 use super::{
     explain::Scope,
     needs,
-    rollout::{self, Rollout, Verdict},
+    rollout::{self, Rollout, StuckAt, Verdict},
 };
 use crate::{
     admission::{self, EvictionBlock, Evictions, pod_security},
@@ -183,15 +183,17 @@ impl<'a> Auditor<'a> {
         }
         // Such a DaemonSet deletes and replaces each pod in turn, which has just been played.
         let is_played = applied.workload.kind() == Kind::DaemonSet
-            && matches!(comes_back, Check::Passes)
             && applied.workload.rolling_bounds(applied.replicas).is_some_and(|(surge, _)| surge == 0)
             && [pods.len(), workloads::pods(cluster, &applied.workload).len()] == [applied.replicas; 2]
             && pods.iter().all(|pod| !cluster.is_stale(pod) && !cluster.is_on_failed_node(pod));
-        let mut rollout = match is_played {
-            true => {
-                Rollout { verdict: Verdict::Completes, peak_pods: applied.replicas, ..Rollout::default() }
+        let played =
+            Rollout { verdict: Verdict::Completes, peak_pods: applied.replicas, ..Rollout::default() };
+        let mut rollout = match comes_back.failure().map(|gone| &gone.why) {
+            None if is_played => played,
+            Some(WhyNot::Stuck(at, _)) if is_played => {
+                Rollout { verdict: Verdict::Stuck, stuck_at: Some(StuckAt::clone(at)), ..played }
             }
-            false => rollout::next_rollout(cluster, &applied, self.supply.as_ref()),
+            _ => rollout::next_rollout(cluster, &applied, self.supply.as_ref()),
         };
         rollout.stuck_at.take_if(|_| rollout.verdict != Verdict::Stuck);
         rollout.stuck_at.iter_mut().for_each(|at| at.ask(self.autoscalers()));

@@ -37,8 +37,18 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         document.paragraph(outlook.join(BREAK.as_str()));
     }
     let (shown, rest) = report.causes.split_at(max_causes.min(report.causes.len()));
-    let row =
-        |cause: &Cause| [cause.nodes.len().to_string(), names(&cause.nodes), report.blocker(cause).text()];
+    let row = |cause: &Cause| {
+        let text = report.blocker(cause).text();
+        let lines = text
+            .split(BREAK.as_str())
+            .take(if wide { usize::MAX } else { MAX_CAUSE_LINES })
+            .join(BREAK.as_str());
+        [
+            cause.nodes.len().to_string(),
+            names(&cause.nodes),
+            lines.trim_end_matches(", which forbids:").into(),
+        ]
+    };
     let others = (!rest.is_empty()).then(|| {
         let (nodes, codes) =
             (rest.iter().flat_map(|cause| &cause.nodes), rest.iter().map(|cause| cause.keeps().code()));
@@ -84,6 +94,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
 }
 
 const MAX_NAMES: usize = 4;
+const MAX_CAUSE_LINES: usize = 2;
 
 fn headline(report: &ShrinkReport) -> (Mark, String) {
     let (removable, all) = (report.found.together.removable.len(), report.found.nodes.len());

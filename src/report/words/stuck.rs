@@ -8,6 +8,7 @@ use super::{
     Blocker, ScaleUpData, blocker, count, gates, group_text, node_names, refusal, scale_up_text, some,
     waiting,
 };
+use crate::report::meant::is_unmet_everywhere;
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::BREAK,
@@ -94,12 +95,13 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     let Some(((nodes, reasons), further)) = open.split_first() else {
         return "there is no other node".into();
     };
-    // Where storage rules out every node, whatever else bars them is beside the point.
+    // Where storage or a selector rules out every node, whatever else bars them is beside the point.
     let is_root = |reason: &&Reason| {
         let has_it =
             |others: &[Reason]| others.iter().any(|other| discriminant(other) == discriminant(*reason));
-        (reason.is_pod_wide() || matches!(reason, Reason::VolumeAffinity { .. }))
-            && further.iter().all(|(_, others)| has_it(others))
+        is_unmet_everywhere(cluster, reason)
+            || ((reason.is_pod_wide() || matches!(reason, Reason::VolumeAffinity { .. }))
+                && further.iter().all(|(_, others)| has_it(others)))
     };
     let described = |reasons| group_text(cluster, &stuck.pod, &Group { nodes: nodes.clone(), reasons });
     let roots = reasons.iter().filter(is_root).cloned().collect_vec();
@@ -109,11 +111,28 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     let (names, nearest) = (node_names(cluster, nodes, false), described(reasons.to_vec()));
     let (sizes, reasons): (Vec<_>, Vec<_>) =
         further.iter().map(|(nodes, reasons)| (nodes.len(), *reasons)).unzip();
-    let rules = reasons.into_iter().flatten().map(|reason| reason.rule()).unique().join(", ");
+    let rules = in_brief(reasons.into_iter().flatten());
     match sizes.into_iter().sum() {
         0 => format!("on {names}: {nearest}"),
         others => format!("on {names}: {nearest}{BREAK}on {}: {rules}", count(others, "other node")),
     }
+}
+
+/// What bars nodes that are far from fitting, in a word or two each.
+fn in_brief<'a>(reasons: impl Iterator<Item = &'a Reason>) -> String {
+    let brief = reasons.map(|reason| match reason.rule() {
+        "NodeUnschedulable" => "cordoned",
+        "TaintToleration" => "a taint",
+        "NodeAffinity" | "NodeName" => "not selected",
+        "NodeResourcesFit" => "no room",
+        "NodePorts" => "a port in use",
+        "PodTopologySpread" => "its spread",
+        "InterPodAffinity" => "pod affinity",
+        "DynamicResources" => "its devices",
+        "VolumeBinding" | "VolumeZone" | "VolumeRestrictions" | "NodeVolumeLimits" => "its volumes",
+        other => other,
+    });
+    brief.unique().join(", ")
 }
 
 /// As `stuck_text`, but with the few nearest groups of nodes each in its own words.
@@ -121,7 +140,10 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     const NEAREST: usize = 3;
     let groups = match &stuck.cause {
         StuckCause::Unschedulable(groups, _)
-            if groups.iter().flat_map(|group| &group.reasons).all(|reason| !reason.is_pod_wide()) =>
+            if groups
+                .iter()
+                .flat_map(|group| &group.reasons)
+                .all(|reason| !reason.is_pod_wide() && !is_unmet_everywhere(cluster, reason)) =>
         {
             groups
         }
@@ -138,8 +160,7 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
         format!("on {}: {text}", pool.unwrap_or_else(|| node_names(cluster, &group.nodes, false)))
     });
     let further = groups.get(NEAREST..).unwrap_or_default();
-    let rules =
-        further.iter().flat_map(|group| &group.reasons).map(|reason| reason.rule()).unique().join(", ");
+    let rules = in_brief(further.iter().flat_map(|group| &group.reasons));
     let others = (!further.is_empty()).then(|| {
         format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
     });

@@ -349,7 +349,8 @@ fn an_offered_node_runs_its_pod_and_less_knowledge_never_changes_a_sure_answer()
     for yaml in generated() {
         let bare = cluster(&yaml);
         let typed = with_types(bare.clone());
-        for pod in bare.pod_index.on_node("").iter().filter(|pod| pod.metadata.name.ends_with("-0")) {
+        let firsts = bare.pod_index.on_node("").iter().filter(|pod| pod.metadata.name.ends_with("-0"));
+        for pod in firsts.filter(|pod| crate::scheduler::Filtered::run(&bare, pod).feasible.is_empty()) {
             let [guess, truth] = [&bare, &typed].map(|cluster| {
                 let answer = Autoscalers::of(cluster).unwrap().scale_up(cluster, pod);
                 if let Some(template) = &answer.node {
@@ -397,7 +398,7 @@ fn no_pool_passes_its_limit_or_launches_what_it_forbids() {
                 at_limit += usize::from(used == limit.milli());
             }
             for (node, wanted) in iproduct!(
-                nodes.iter().filter(|node| node.metadata.name != "old"),
+                nodes.iter().filter(|node| !node.metadata.name.starts_with("old")),
                 &pool.spec.template.spec.requirements
             ) {
                 assert!(

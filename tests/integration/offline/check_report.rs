@@ -51,9 +51,7 @@ fn a_healthy_run_takes_two_lines() {
 #[test]
 fn other_commands_refuse_these_formats() {
     for command in ["explain", "drain-simulate web-1"] {
-        Sandbox::offline()
-            .placement(&format!("{command} --demo -o junit"))
-            .gives_up(&["only check-manifest"]);
+        Sandbox::offline().placement(&format!("{command} --demo -o junit")).gives_up(&["no output format"]);
     }
 }
 

@@ -82,7 +82,8 @@ fn cluster_autoscaler_keeps_a_node_for_its_own_reasons() {
     let names = [0, 1, 2].map(|at| format!("aks-web-12-vmss00000{at}"));
     let nodes = names.each_ref().map(String::as_str);
     let snapshot = |least: usize| {
-        let mut world = World::of_nodes(&nodes);
+        let old = json!({"metadata": {"creationTimestamp": "2025-01-01T00:00:00Z"}});
+        let mut world = World(nodes.map(|name| node(name).with(old.clone())).into());
         world.run(&deployment("busy", 1).cpu("2"), &nodes[..1]);
         world.run(
             &deployment("cache", 1).pod_spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})),
@@ -112,9 +113,9 @@ fn a_pool_at_its_limit_is_named_and_raised_in_every_command() {
     let report = world.explain("--autoscaled").exits(1).json();
     let fix =
         items(&report["pods"][0]["fixes"]).iter().find(|fix| fix["kind"] == "raise-pool-limit").unwrap();
-    let raised = world.with_fix(fix);
+    let mut raised = world.with_fix(fix);
     raised.ask("explain --autoscaled", &[]).exits(0).prints(&["from pool main"]);
-    raised.drain("n1 --autoscaled").exits(0);
+    raised.remove("Pod", "more").drain("n1 --autoscaled").exits(0);
 }
 
 #[test]
