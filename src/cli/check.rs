@@ -9,9 +9,14 @@ use super::{CommonFlags, WhatIf};
 use crate::{
     error::{Error, Result},
     findings::Gate,
-    manifest::Policy,
+    manifest::{
+        Policy, Variables,
+        deploy::{Deploy, Method},
+    },
+    model::Text,
     report::{CheckStyle, Mode, Shell, View},
-    source::{Location, ManifestInput, SourceOptions},
+    simulation::Deployer,
+    source::{Location, ManifestInput, SourceOptions, build::release::Upgrade, variables},
 };
 
 pub const EXAMPLES: &str = "\
@@ -20,11 +25,12 @@ Examples:
   kubectl placement check-manifest --offline deploy/         The files alone
   helm template . | kubectl placement check-manifest -
   kubectl placement check-manifest -k overlays/prod --require server -o github
+  kubectl placement check-manifest --offline --repo .        All that Flux or Argo CD deploys
 
 kubeconform's flags work too, in their single-dash spelling, and imply --offline.";
 
 const SCHEMAS: &str = "Schemas";
-const APPLY: &str = "Dry run";
+const APPLY: &str = "How it is deployed";
 
 /// kubeconform's flags. Left alone, clap would read them as `-s trict` or `-o utput`.
 pub(super) const SINGLE_DASH: [&str; 14] = [
@@ -60,6 +66,14 @@ impl Require {
     }
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Tool {
+    Kubectl,
+    Helm,
+    Flux,
+    Argocd,
+}
+
 #[derive(Debug, Args)]
 pub struct CheckArguments {
     /// Files, folders, or - for standard input
@@ -71,6 +85,9 @@ pub struct CheckArguments {
     /// Check what `kubectl kustomize DIR` prints
     #[arg(short, long, value_name = "DIR")]
     kustomize: Vec<PathBuf>,
+    /// Find what this repository deploys, build each target, and check each alone
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["paths", "filename", "kustomize"])]
+    repo: Option<PathBuf>,
     /// Accepted because kubectl has it; folders are always read whole
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
@@ -116,12 +133,24 @@ pub struct CheckArguments {
     /// Skip a kind that has no schema, instead of failing
     #[arg(long, help_heading = SCHEMAS)]
     ignore_missing_schemas: bool,
+    /// Whose way of applying to predict [default: kubectl, or under --repo the tool that points at the folder]
+    #[arg(long, help_heading = APPLY, value_name = "TOOL")]
+    deployer: Option<Tool>,
+    /// A value for Flux's ${NAME}; may be repeated
+    #[arg(long, help_heading = APPLY, value_name = "NAME=VALUE", value_parser = variables::assignment)]
+    substitute: Vec<(Text, Text)>,
+    /// The same from a ConfigMap, or a file of such lines; may be repeated
+    #[arg(long, help_heading = APPLY, value_name = "FILE")]
+    substitute_from: Vec<PathBuf>,
     /// Match `kubectl apply --server-side --force-conflicts`
     #[arg(long, help_heading = APPLY)]
     server_side: bool,
     /// The field manager that you deploy with
     #[arg(long, help_heading = APPLY, value_name = "NAME")]
     field_manager: Option<String>,
+    /// One argument of `helm upgrade`, from the Helm plugin.
+    #[arg(long, hide = true, conflicts_with_all = ["paths", "filename", "kustomize", "repo"])]
+    helm_argument: Vec<String>,
     #[arg(long, hide = true)]
     summary: bool,
     #[arg(long, hide = true)]
@@ -133,9 +162,18 @@ pub struct CheckArguments {
     as_kubeconform: bool,
 }
 
+pub enum CheckInput {
+    /// Files, and folders for kustomize. Each group is checked by itself.
+    Groups(Vec<(Vec<ManifestInput>, Vec<PathBuf>)>),
+    Repository(PathBuf),
+    Release(Upgrade),
+}
+
 pub struct CheckRequest {
-    /// Each is checked by itself.
-    pub inputs: Vec<Vec<ManifestInput>>,
+    pub input: CheckInput,
+    pub deploy: Deploy,
+    pub substitute_from: Vec<PathBuf>,
+    pub baseline: Option<PathBuf>,
     pub ignored_files: Vec<Regex>,
     pub crds: Vec<ManifestInput>,
     pub schemas: SchemaOptions,
@@ -145,7 +183,7 @@ pub struct CheckRequest {
     pub offline: bool,
     pub require: Mode,
     pub reads_only: bool,
-    pub server_side: bool,
+
     pub field_manager: Option<String>,
     pub replicas: Option<usize>,
     pub what_if: WhatIf,
@@ -185,6 +223,26 @@ pub fn respell(words: &mut Vec<OsString>) {
 }
 
 impl CheckArguments {
+    fn deploy(&self) -> Result<Deploy> {
+        let deployer = match self.deployer {
+            None | Some(Tool::Kubectl) => Deployer::Kubectl,
+            Some(Tool::Helm) => Deployer::Helm { is_upgrade: None },
+            Some(Tool::Flux) => Deployer::Flux,
+            Some(Tool::Argocd) => Deployer::ArgoCd,
+        };
+        let mut deploy = Deploy::by(deployer);
+        if self.server_side {
+            deploy.method = Method::ServerSide { forces: true };
+        }
+        let has_values = !self.substitute.is_empty() || !self.substitute_from.is_empty();
+        if has_values && deployer != Deployer::Flux && self.repo.is_none() {
+            return Err(Error::new("only Flux substitutes variables", "add --deployer flux"));
+        }
+        deploy.variables = (has_values || deployer == Deployer::Flux)
+            .then(|| Variables(self.substitute.iter().cloned().collect()));
+        Ok(deploy)
+    }
+
     pub(super) fn check(
         self,
         common: CommonFlags,
@@ -192,19 +250,22 @@ impl CheckArguments {
         shell: Shell,
         insecure: bool,
     ) -> Result<CheckRequest> {
+        let deploy = self.deploy()?;
         let input =
             |path: PathBuf| if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) };
-        let paths = self.paths.into_iter().chain(self.filename).map(input);
-        let mut inputs: Vec<_> =
-            paths.chain(self.kustomize.into_iter().map(ManifestInput::Kustomize)).collect();
-        if inputs.is_empty() && self.as_kubeconform && !std::io::stdin().is_terminal() {
+        let mut inputs: Vec<_> = self.paths.into_iter().chain(self.filename).map(input).collect();
+        if inputs.is_empty()
+            && self.kustomize.is_empty()
+            && self.repo.is_none()
+            && self.helm_argument.is_empty()
+        {
+            if !self.as_kubeconform || std::io::stdin().is_terminal() {
+                return Err(Error::new(
+                    "there is nothing to check",
+                    "name a file or folder, or - for standard input",
+                ));
+            }
             inputs.push(ManifestInput::Stdin);
-        }
-        if inputs.is_empty() {
-            return Err(Error::new(
-                "there is nothing to check",
-                "name a file or folder, or - for standard input",
-            ));
         }
         let crds: Vec<_> = self.crd.into_iter().map(input).collect();
         let from_stdin =
@@ -216,12 +277,23 @@ impl CheckArguments {
             // There, -n is a number of workers.
             source.namespace.take_if(|namespace| namespace.parse::<u32>().is_ok());
         }
+        let ignore_missing_schemas = self.ignore_missing_schemas || self.repo.is_some();
+        let input = match self.repo {
+            Some(root) => CheckInput::Repository(root),
+            None if !self.helm_argument.is_empty() => CheckInput::Release(Upgrade(self.helm_argument)),
+            None if self.separately => {
+                let built = self.kustomize.into_iter().map(|folder| (Vec::new(), vec![folder]));
+                CheckInput::Groups(
+                    inputs.into_iter().map(|input| (vec![input], Vec::new())).chain(built).collect(),
+                )
+            }
+            None => CheckInput::Groups(vec![(inputs, self.kustomize)]),
+        };
         Ok(CheckRequest {
-            inputs: if self.separately {
-                inputs.into_iter().map(|input| vec![input]).collect()
-            } else {
-                vec![inputs]
-            },
+            input,
+            deploy,
+            substitute_from: self.substitute_from,
+            baseline: common.baseline.clone(),
             ignored_files: self.ignore_filename_pattern,
             crds,
             schemas: SchemaOptions {
@@ -233,7 +305,8 @@ impl CheckArguments {
             policy: Policy {
                 skip: self.skip,
                 reject: self.reject,
-                ignore_missing_schemas: self.ignore_missing_schemas,
+                ignore_missing_schemas,
+                refuses_repeated_keys: self.strict,
                 allow_empty: self.allow_empty,
             },
             exit_on_error: self.exit_on_error,
@@ -241,7 +314,7 @@ impl CheckArguments {
             source: SourceOptions { digests: true, ..source },
             require: Require::mode(self.require),
             reads_only: common.reads_only,
-            server_side: self.server_side,
+
             field_manager: self.field_manager,
             replicas: self.replicas.map(|replicas| replicas as usize),
             shell,

@@ -17,7 +17,7 @@ use std::{ffi::OsString, path::PathBuf};
 use audit::AuditArguments;
 pub use audit::AuditRequest;
 use check::CheckArguments;
-pub use check::{CheckRequest, SchemaOptions};
+pub use check::{CheckInput, CheckRequest, SchemaOptions};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};

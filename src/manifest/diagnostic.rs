@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::Serialize;
 
-use super::Span;
+use super::{Span, trace::Origin};
 use crate::{
     admission::Refusal,
     findings::{Code, Finding, Severity},
@@ -21,6 +21,8 @@ pub struct Diagnostic {
     pub detail: Option<Box<Detail>>,
     pub help: Option<String>,
     pub refusal: Option<Box<Refused>>,
+    /// For a finding in built output, where its field was written.
+    pub origin: Option<Origin>,
 }
 
 /// A refusal by Pod Security or a policy, for scripts.
@@ -88,6 +90,7 @@ impl Diagnostic {
             detail: None,
             help: None,
             refusal: None,
+            origin: None,
         }
     }
 

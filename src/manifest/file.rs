@@ -1,7 +1,12 @@
 //! A file's text, and the objects in it.
 
-use super::{At, Checker, Diagnostic, Node, Severity, Span, Value, gates::Dropped, yaml};
+use super::{
+    At, Checker, Diagnostic, Node, Severity, Span, Value, deploy::Unknown, gates::Dropped, pasted,
+    trace::Sources, yaml,
+};
 use crate::{cluster::Version, findings::Code};
+
+const BARE_LIST: &str = "this is a bare list of objects, which kubectl refuses";
 
 pub struct File {
     /// As the user named it.
@@ -10,6 +15,8 @@ pub struct File {
     pub manifests: Vec<Manifest>,
     /// Those that belong to no object, such as a syntax error.
     pub diagnostics: Vec<Diagnostic>,
+    /// What it was built from, if it was.
+    pub sources: Sources,
 }
 
 /// One document, or one item of a `List`. It may yet lack a kind.
@@ -21,6 +28,8 @@ pub struct Manifest {
     pub dropped: Option<Box<Dropped>>,
     /// The API server has accepted it.
     pub passed_dry_run: bool,
+    /// The values that are known only when it is deployed.
+    pub unknown: Vec<(Span, Unknown)>,
 }
 
 /// Whether an object was checked, or why not.
@@ -37,7 +46,13 @@ pub enum Standing {
 impl File {
     /// A document that cannot be read does not hide the others.
     pub fn read(name: String, text: String) -> Self {
-        let mut file = Self { name, text: String::new(), manifests: Vec::new(), diagnostics: Vec::new() };
+        let mut file = Self {
+            name,
+            text: String::new(),
+            manifests: Vec::new(),
+            diagnostics: Vec::new(),
+            sources: Sources::None,
+        };
         for document in yaml::documents(&text) {
             match document {
                 Ok((root, diagnostics)) => file.add(root, diagnostics),
@@ -55,7 +70,17 @@ impl File {
             unrendered.help("render it first: helm template CHART | kubectl placement check-manifest -");
             (file.manifests, file.diagnostics) = (Vec::new(), vec![unrendered]);
         }
+        pasted::explain(&mut file, &text);
         Self { text, ..file }
+    }
+
+    /// One that stands for something which has no text, with the error that says why.
+    pub fn failed(name: String, code: Code, message: String, help: &str) -> Self {
+        let mut file = Self::read(name, String::new());
+        file.diagnostics
+            .push_mut(Diagnostic::new(Severity::Error, code, Span::default(), message))
+            .help(help);
+        file
     }
 
     /// For a file found in a folder: a note in place of errors, if it is plainly not meant for the cluster.
@@ -70,7 +95,10 @@ impl File {
         let has_content = !self.manifests.is_empty() || !self.diagnostics.is_empty();
         if has_content
             && self.manifests.iter().all(is_other)
-            && self.diagnostics.iter().all(|found| found.code == Code::NotAnObject)
+            && self
+                .diagnostics
+                .iter()
+                .all(|found| found.code == Code::NotAnObject && found.message != BARE_LIST)
         {
             let note = Diagnostic::new(
                 Severity::Note,
@@ -83,8 +111,16 @@ impl File {
         self
     }
 
-    pub fn line_of(&self, span: Span) -> usize {
-        self.text.as_bytes()[..span.start as usize].iter().filter(|byte| **byte == b'\n').count() + 1
+    /// The file and line at which a manifest's field was written.
+    pub fn place_of(&self, index: usize, path: &str) -> (String, usize) {
+        let (span, origin) = (self.manifests[index].span_of(path), self.origin_of(index, path));
+        let (name, text, span) = origin
+            .as_ref()
+            .map_or((&self.name, &self.text, span), |at| (&at.file.name, &at.file.text, at.span));
+        (
+            name.clone(),
+            text.as_bytes()[..span.start as usize].iter().filter(|byte| **byte == b'\n').count() + 1,
+        )
     }
 
     pub fn all_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -126,7 +162,18 @@ impl File {
                 standing: Standing::default(),
                 dropped: None,
                 passed_dry_run: false,
+                unknown: Vec::new(),
             }),
+            Value::List(items)
+                if items
+                    .iter()
+                    .any(|item| item.get("apiVersion").is_some() && item.get("kind").is_some()) =>
+            {
+                let wrong = Diagnostic::new(Severity::Error, Code::NotAnObject, root.span, BARE_LIST);
+                self.diagnostics
+                    .push_mut(wrong)
+                    .help("separate them with ---, or put them under the items of a kind: List");
+            }
             _ => {
                 let mut wrong = Diagnostic::new(
                     Severity::Error,
@@ -176,6 +223,11 @@ impl Manifest {
 
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
         Some(self.namespace()).filter(|own| !own.is_empty()).unwrap_or(default)
+    }
+
+    /// Empty where it is not set.
+    pub fn annotation<'a>(&'a self, key: &'a str) -> &'a str {
+        self.at().get("metadata").get("annotations").get(key).str()
     }
 
     pub fn group(&self) -> &str {

@@ -9,6 +9,7 @@ use crate::{
     cluster::Version,
     findings::Code,
     model::{Claim, Kind, Object, Service, Workload, annotation},
+    simulation::{ARGO_CD_HOOK, HELM_HOOK},
 };
 
 pub const CODE: Code = Code::ImmutableField;
@@ -29,11 +30,16 @@ pub const KINDS: [Kind; 11] = [
     Kind::ResourceQuota,
 ];
 
-/// Whether each deployment makes it anew: a hook of Helm or Argo CD, or an object with no name of its own.
+/// Whether a deployment makes it anew: a hook of Helm or Argo CD, what Flux may force, or an object with no name.
 pub fn is_recreated(manifest: &Manifest) -> bool {
-    let annotations = manifest.at().get("metadata").get("annotations");
+    let deletes_first = match manifest.annotation("helm.sh/hook-delete-policy") {
+        "" => true,
+        policies => policies.contains("before-hook-creation"),
+    };
     manifest.name().is_empty()
-        || ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|hook| annotations.get(hook).is_set())
+        || (!manifest.annotation(HELM_HOOK).is_empty() && deletes_first)
+        || !manifest.annotation(ARGO_CD_HOOK).is_empty()
+        || manifest.annotation("kustomize.toolkit.fluxcd.io/force").eq_ignore_ascii_case("enabled")
 }
 
 /// `new` is the manifest as the model holds it.

@@ -53,6 +53,16 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
+    /// Visits it and all below it, each before its own parts.
+    pub fn visit_mut(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        visit(self);
+        match &mut self.value {
+            Value::List(items) => items.iter_mut().for_each(|item| item.visit_mut(visit)),
+            Value::Map(entries) => entries.iter_mut().for_each(|entry| entry.value.visit_mut(visit)),
+            _ => {}
+        }
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.value {
             Value::Null | Value::Invalid => Json::Null,

@@ -11,10 +11,12 @@ use super::{
     gates, rules,
     schema::{self, Lookup},
 };
-use crate::{cluster::Version, findings::Code, model::Text};
+use crate::{
+    cluster::Version,
+    findings::{Code, Finding},
+    model::{Text, annotation},
+};
 
-/// Lists codes to leave out for one object.
-const IGNORE_ANNOTATION: &str = "kubectl-placement/ignore";
 /// Below this, starting a thread pool takes longer than checking the objects.
 pub(super) const MIN_PARALLEL_OBJECTS: usize = 16;
 
@@ -25,6 +27,8 @@ pub struct Policy {
     pub reject: Vec<String>,
     pub ignore_missing_schemas: bool,
     pub allow_empty: bool,
+    /// As kubeconform's `-strict` has it.
+    pub refuses_repeated_keys: bool,
 }
 
 fn lists(kinds: &[String], manifest: &Manifest) -> bool {
@@ -39,11 +43,14 @@ pub fn manifests(files: &[File]) -> impl Iterator<Item = &Manifest> {
     files.iter().flat_map(|file| &file.manifests)
 }
 
+pub fn is_definition(manifest: &Manifest) -> bool {
+    manifest.kind() == "CustomResourceDefinition" && manifest.group() == "apiextensions.k8s.io"
+}
+
 pub fn add_definitions(files: &[File], definitions: &mut Definitions) {
-    let is_definition = |manifest: &&Manifest| {
-        manifest.kind() == "CustomResourceDefinition" && manifest.group() == "apiextensions.k8s.io"
-    };
-    manifests(files).filter(is_definition).for_each(|crd| definitions.add_crd(&crd.root.to_json()));
+    manifests(files)
+        .filter(|one| is_definition(one))
+        .for_each(|crd| definitions.add_crd(&crd.root.to_json()));
 }
 
 /// Checks every object that has not been checked yet. Those that it leaves at `NoSchema` are listed,
@@ -103,20 +110,24 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
 
 /// What can be said only once every definition has been looked for, and of the input as a whole.
 pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str) {
-    let mut seen = FxHashMap::<[Text; 4], usize>::default();
+    let mut seen = FxHashMap::<_, usize>::default();
     for at in 0..files.len() {
         for index in 0..files[at].manifests.len() {
             let manifest = &mut files[at].manifests[index];
             if manifest.standing == Standing::NoSchema {
                 no_schema(manifest, policy);
             }
+            for found in manifest
+                .diagnostics
+                .iter_mut()
+                .filter(|found| policy.refuses_repeated_keys && found.code == Code::DuplicateKey)
+            {
+                found.severity = Severity::Error;
+            }
             if manifest.name().is_empty() || manifest.standing == Standing::Skipped {
                 continue;
             }
-            match seen.entry(
-                [manifest.group(), manifest.kind(), manifest.namespace_or(namespace), manifest.name()]
-                    .map(Text::from),
-            ) {
+            match seen.entry(manifest.identity(namespace)) {
                 Entry::Vacant(free) => _ = free.insert(at),
                 Entry::Occupied(first) => {
                     let message =
@@ -181,13 +192,36 @@ pub fn drop_ignored(files: &mut [File], is_ignored: impl Fn(Code) -> bool) {
     for file in files {
         file.diagnostics.retain(|found| !is_ignored(found.code));
         for manifest in file.manifests.iter_mut().filter(|manifest| !manifest.diagnostics.is_empty()) {
-            let own =
-                manifest.at().get("metadata").get("annotations").get(IGNORE_ANNOTATION).str().to_owned();
+            let own = manifest.annotation(annotation::IGNORE).to_owned();
             manifest.diagnostics.retain(|found| {
                 !is_ignored(found.code) && !own.split(',').any(|code| code.trim() == found.code.name())
             });
         }
     }
+}
+
+/// Takes back the errors about namespaces that will exist by then, and names those that there were errors about.
+pub fn drop_missing_namespaces(
+    files: &mut [File],
+    default: &str,
+    to_come: &BTreeSet<Text>,
+) -> Option<Finding> {
+    let mut awaited = BTreeSet::new();
+    for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
+        if let Some(home) = to_come.get(manifest.namespace_or(default)) {
+            awaited.extend(
+                manifest
+                    .diagnostics
+                    .extract_if(.., |found| found.code == Code::MissingNamespace)
+                    .map(|_| home),
+            );
+        }
+    }
+    let message = format!(
+        "only the offline checks judged the objects of {}, which is yet to be created",
+        itertools::join(&awaited, ", ")
+    );
+    (!awaited.is_empty()).then(|| Finding::not_checked(Code::DryRun, message))
 }
 
 /// Keeps all up to the first object or file with an error.

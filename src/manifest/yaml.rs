@@ -42,6 +42,18 @@ pub fn documents(text: &str) -> impl Iterator<Item = Document> {
         .flat_map(move |at| Builder::read(&text[starts[at - 1]..starts[at]], starts[at - 1], &mut allowance))
 }
 
+/// The documents in a part of a file, such as a block scalar that holds YAML.
+pub(super) fn fragment(text: &str, offset: usize) -> impl Iterator<Item = Node> {
+    Builder::read(text, offset, &mut { MAX_ALIASED_NODES })
+        .into_iter()
+        .filter_map(|document| Some(document.ok()?.0))
+}
+
+/// What a text is where it stands unquoted.
+pub(super) fn plain_scalar(text: &str) -> Value {
+    scalar(text, ScalarStyle::Plain, None)
+}
+
 struct Open {
     node: Node,
     anchor: usize,

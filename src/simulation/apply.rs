@@ -1,11 +1,11 @@
-//! What `kubectl apply` does to the cluster, before any controller reacts.
+//! What applying objects does to the cluster, before any controller reacts.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::placing::create_claims;
+use super::{Simulation, Turn, placing::create_claims};
 use crate::{
     admission,
     cluster::{Cluster, SIMULATED_REVISION},
@@ -22,6 +22,10 @@ pub struct Input {
     /// Each with its namespace filled in. Of two with one name, the last counts.
     pub objects: Vec<Object>,
     pub replicas: Option<usize>,
+    /// For those that are not applied in the main phase's first wave.
+    pub turns: BTreeMap<Ref, Turn>,
+    /// Workloads that the deployer deletes. A pod that waits for their room or quota gets it on a retry.
+    pub deleted: Vec<Ref>,
 }
 
 /// A workload as it is to be. A bare pod is one of kind `Pod`, with itself for a template.
@@ -33,6 +37,7 @@ pub struct AppliedWorkload {
     pub replicas_from: ReplicasFrom,
     /// Its template differs from the one that its pods have.
     pub is_changed: bool,
+    pub turn: Turn,
 }
 
 impl AppliedWorkload {
@@ -40,7 +45,13 @@ impl AppliedWorkload {
     pub fn unchanged(cluster: &Cluster, object: &Object) -> Option<Self> {
         let workload = as_workload(object)?;
         let replicas = workloads::controller(&workload).desired_pods(cluster, &workload);
-        Some(Self { workload, replicas, replicas_from: ReplicasFrom::Cluster, is_changed: false })
+        Some(Self {
+            workload,
+            replicas,
+            replicas_from: ReplicasFrom::Cluster,
+            is_changed: false,
+            turn: Turn::default(),
+        })
     }
 
     pub fn name(&self) -> Ref {
@@ -51,7 +62,7 @@ impl AppliedWorkload {
 impl Input {
     /// The cluster with all but the workloads applied, and those.
     pub fn split(&self, cluster: &Cluster) -> (Cluster, Vec<AppliedWorkload>) {
-        let mut cluster = cluster.clone();
+        let mut cluster = self.without_deleted(cluster);
         let latest =
             self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
         let others = latest.iter().rev().filter(|object| as_workload(object).is_none());
@@ -65,6 +76,16 @@ impl Input {
         let workloads = latest.into_iter().rev().filter_map(as_workload);
         let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect();
         (cluster, applied)
+    }
+
+    fn without_deleted(&self, cluster: &Cluster) -> Cluster {
+        let mut simulation = Simulation::new(cluster);
+        for workload in self.deleted.iter().filter_map(|name| as_workload(&cluster.find(name)?)) {
+            workloads::pods(cluster, &workload).iter().for_each(|pod| simulation.remove(pod));
+            let below = cluster.pod_owners(&workload).into_iter().chain([&workload]);
+            below.for_each(|owner| simulation.cluster.delete(&owner.metadata.reference()));
+        }
+        simulation.cluster
     }
 
     fn applied(&self, cluster: &Cluster, mut workload: Arc<Workload>) -> AppliedWorkload {
@@ -89,6 +110,7 @@ impl Input {
             // A Job that exists runs no more pods than it still needs.
             replicas: live.filter(|_| kind == Kind::Job).map_or(replicas, |job| job.job_pods()),
             replicas_from,
+            turn: self.turns.get(&name).copied().unwrap_or_default(),
             is_changed: live.is_some_and(|live| digest(live) != digest(&workload)),
             workload,
         }

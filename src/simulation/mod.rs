@@ -5,6 +5,7 @@
 mod apply;
 mod autoscalers;
 mod controllers;
+mod deployer;
 mod ending;
 mod kubelet;
 mod nodes;
@@ -25,6 +26,7 @@ pub use autoscalers::{
     ScaleUpVerdict, Trial, Values, is_type_label, movable_pods,
 };
 use controllers::Controlled;
+pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Cause, Waiting, waiting};
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};

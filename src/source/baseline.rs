@@ -9,6 +9,7 @@ use crate::{
     analysis::audit::Baseline,
     error::{Error, Result},
     findings::Code,
+    manifest,
     model::Text,
 };
 
@@ -70,4 +71,33 @@ pub fn of_audit(path: &Path) -> Result<Baseline> {
             .map(move |(code, _)| (code, name.clone()))
     };
     Ok(read::<Audit>(path, "audit")?.workloads.into_iter().flat_map(of_one).collect())
+}
+
+#[derive(Deserialize)]
+struct Check {
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    code: String,
+    file: String,
+    path: String,
+    #[serde(default)]
+    object: Object,
+}
+
+#[derive(Default, Deserialize)]
+struct Object {
+    kind: String,
+    name: String,
+}
+
+pub fn of_check(path: &Path) -> Result<manifest::baseline::Baseline> {
+    let report: Check = read(path, "check-manifest")?;
+    let findings = report
+        .diagnostics
+        .iter()
+        .map(|one| [&one.code, &one.file, &one.object.kind, &one.object.name, &one.path].map(String::as_str));
+    Ok(manifest::baseline::Baseline::new(findings))
 }

@@ -1,10 +1,9 @@
-//! Reads manifests from files, folders, standard input and kustomize.
+//! Reads manifests from files, folders and standard input.
 
 use std::{
     fs,
     io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,22 +11,17 @@ use rayon::prelude::*;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use crate::{
-    error::{Error, Result},
-    findings::Code,
-    manifest::{Diagnostic, File, Severity, Span},
-};
+use crate::{findings::Code, manifest::File};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub enum ManifestInput {
     Path(PathBuf),
     Stdin,
-    Kustomize(PathBuf),
 }
 
 /// A file that cannot be read comes back with a diagnostic, so that it does not hide the others.
-pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Result<Vec<File>> {
+pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Vec<File> {
     let is_wanted = |path: &Path| !ignored.iter().any(|pattern| pattern.is_match(&path.to_string_lossy()));
     // Each with whether it was found in a folder, rather than named.
     let mut paths: Vec<(PathBuf, bool)> = Vec::new();
@@ -35,9 +29,6 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Result<Vec
     for input in inputs {
         match input {
             ManifestInput::Stdin => others.push(read("stdin".into(), Ok(io::stdin()))),
-            ManifestInput::Kustomize(folder) => {
-                others.push(read(folder.display().to_string(), Ok(kustomize(folder)?.as_slice())))
-            }
             ManifestInput::Path(path) if !path.is_dir() => {
                 paths.extend(is_wanted(path).then(|| (path.clone(), false)))
             }
@@ -68,21 +59,25 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Result<Vec
         }
     }
     let open = |(path, is_found): &(PathBuf, bool)| {
-        let file = read(path.display().to_string(), fs::File::open(path));
+        let file = read_path(path);
         if *is_found { file.unless_other_yaml() } else { file }
     };
     // For one file, starting a thread pool takes longer than the check.
     let files: Vec<File> =
         if paths.len() > 1 { paths.par_iter().map(open).collect() } else { paths.iter().map(open).collect() };
-    Ok(files.into_iter().chain(others).collect())
+    files.into_iter().chain(others).collect()
 }
 
-fn has_manifest_suffix(path: &Path) -> bool {
+pub(super) fn has_manifest_suffix(path: &Path) -> bool {
     path.extension()
         .is_some_and(|suffix| ["yaml", "yml", "json"].iter().any(|known| suffix.eq_ignore_ascii_case(known)))
 }
 
-fn read(name: String, bytes: io::Result<impl Read>) -> File {
+pub(super) fn read_path(path: &Path) -> File {
+    read(path.display().to_string(), fs::File::open(path))
+}
+
+pub(super) fn read(name: String, bytes: io::Result<impl Read>) -> File {
     let text = bytes.and_then(|bytes| {
         io::read_to_string(
             DecodeReaderBytesBuilder::new()
@@ -110,32 +105,5 @@ fn read(name: String, bytes: io::Result<impl Read>) -> File {
             "check the path, and that you may read it",
         ),
     };
-    let mut file = File::read(name, String::new());
-    file.diagnostics.push_mut(Diagnostic::new(Severity::Error, code, Span::default(), message)).help(help);
-    file
-}
-
-fn kustomize(folder: &Path) -> Result<Vec<u8>> {
-    let output =
-        Command::new("kubectl").args(["kustomize", "--"]).arg(folder).stdin(Stdio::null()).output().map_err(
-            |error| {
-                Error::new(
-                    format!("could not run `kubectl kustomize`: {error}"),
-                    "put kubectl on PATH, or pipe `kustomize build` into `check-manifest -`",
-                )
-            },
-        )?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let cause = format!(
-            "kustomize could not build {}: {}",
-            folder.display(),
-            said.trim().trim_start_matches("error: ")
-        );
-        return Err(Error::new(
-            cause,
-            "mend the kustomization, and run `kubectl kustomize` on it to see the result",
-        ));
-    }
-    Ok(output.stdout)
+    File::failed(name, code, message, help)
 }

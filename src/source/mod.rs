@@ -3,21 +3,25 @@
 mod api;
 mod aws_instance_types;
 pub mod baseline;
+pub mod build;
 mod digest;
 mod file;
 mod instance_types;
 mod json;
 mod live;
 mod manifests;
+pub mod modeline;
 pub mod names;
 mod params;
 mod publish;
+pub mod repo;
 pub mod save;
 mod schema_location;
 mod share;
 #[cfg(test)]
 mod tests;
 mod text_file;
+pub mod variables;
 mod window;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};

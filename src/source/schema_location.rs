@@ -65,6 +65,24 @@ impl SchemaLocations {
         Ok(locations)
     }
 
+    /// A folder that is not there would pass for one without the schema.
+    pub fn require_folders(locations: &[String]) -> Result<()> {
+        for location in
+            locations.iter().filter(|location| *location != "default" && !location.contains("://"))
+        {
+            let fixed = location
+                .split_once("{{")
+                .map_or(Some(location.as_str()), |(start, _)| Some(start.rsplit_once('/')?.0));
+            if let Some(missing) = fixed.filter(|path| !path.is_empty() && !Path::new(path).exists()) {
+                return Err(Error::new(
+                    format!("--schema-location {missing} does not exist"),
+                    "check the path, or leave the flag out",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The first schema that is found and can be parsed.
     pub fn find(&self, api_version: &str, kind: &str) -> Result<Option<Json>> {
         if !api_version.splitn(2, '/').chain([kind]).all(is_plain_name) {
@@ -193,7 +211,7 @@ fn parse(bytes: &[u8]) -> Option<Json> {
     serde_json::from_slice(bytes).ok().filter(Json::is_object)
 }
 
-fn read(path: &Path) -> Result<Option<Json>> {
+pub(super) fn read(path: &Path) -> Result<Option<Json>> {
     let (mut bytes, limit) = (Vec::new(), MAX_MEBIBYTES << 20);
     let why = match fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
         Ok(size) if size as u64 <= limit => return Ok(parse(&bytes)),

@@ -55,20 +55,24 @@ fn apply_all(
     supply: Option<&NodeSupply>,
 ) -> (Vec<WorkloadResult>, Cluster, AddedNodes) {
     let (mut cluster, mut added, mut results) = (cluster.clone(), AddedNodes::new(), Vec::new());
-    let mut queue = std::collections::VecDeque::from_iter(applied.iter().enumerate().map(|one| (one, false)));
+    let mut queue = std::collections::VecDeque::from_iter(
+        applied.iter().enumerate().sorted_by_key(|(_, one)| one.turn).map(|one| (one, false)),
+    );
     while let Some(((at, one), is_retry)) = queue.pop_front() {
         let mut start = patient_simulation(&cluster, supply);
         start.added_nodes = added.clone();
         let (result, after) = judge(&start, one);
-        // Blocked workloads are retried last. A later one may satisfy their pod affinity or free resources.
-        if result.blocks() && !is_retry && !queue.is_empty() {
-            queue.push_back(((at, one), true));
+        // Blocked workloads are retried last in their turn. A later one may satisfy their pod affinity or free resources.
+        let of_its_turn = queue.iter().take_while(|((_, next), _)| next.turn == one.turn).count();
+        if result.blocks() && !is_retry && of_its_turn > 0 {
+            queue.insert(of_its_turn, ((at, one), true));
             continue;
         }
         results.push((at, result));
         added = after.added_nodes;
-        // A CronJob's pods come and go, and keep nobody out for long.
-        if one.workload.kind() != Kind::CronJob {
+        // A CronJob's or a hook's pods come and go, and keep nobody out for long.
+        let has_ended = one.turn.is_hook && matches!(one.workload.kind(), Kind::Job | Kind::Pod);
+        if one.workload.kind() != Kind::CronJob && !has_ended {
             cluster = after.cluster;
         }
     }

@@ -5,43 +5,69 @@ mod objects;
 mod placement;
 mod policies;
 mod server;
+mod targets;
 mod verdict;
 mod webhooks;
 
 use itertools::Itertools;
 use placement::Placement;
 use server::ApplyOptions;
+use targets::Surroundings;
 
 use super::{Outcome, dry_run::Asked, fetch, origin, print, require, require_answers};
 use crate::{
-    cli::{CheckRequest, SchemaOptions},
+    cli::{CheckInput, CheckRequest, SchemaOptions},
     cluster::{Cluster, Version},
     error::{Error, Result},
     findings::{Code, Finding},
-    manifest::{File, Severity, advice, custom::Definitions, validate},
+    manifest::{File, Severity, advice, custom::Definitions, deploy::Deploy, validate},
     model::{Kind, Text},
     report::{Checked, Mode, Origin, Report, not_checked},
-    source::{SchemaLocations, Source, read_manifests},
+    source::{SchemaLocations, Source, baseline, build::Target, modeline, read_manifests},
 };
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
-    let inputs = request.inputs.iter().map(|inputs| read_manifests(inputs, &request.ignored_files));
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let baseline = request.baseline.as_deref().map(baseline::of_check).transpose()?;
     let crds = read_crds(&request)?;
     let SchemaOptions { locations, cache, insecure, strict } = &request.schemas;
+    SchemaLocations::require_folders(locations)?;
     let named = request.source.version.filter(|version| *version != Version::NEWEST);
     let locations = SchemaLocations::new(locations, cache.clone(), *insecure, named, *strict)?;
     let mut source = if request.offline { None } else { Source::open_if_configured(&request.source)? };
     let version = source.as_ref().map(Source::version).or(request.source.version).unwrap_or(Version::NEWEST);
     let namespace =
         source.as_ref().map(|source| source.namespace().clone()).or(request.source.namespace.clone());
-    let job =
-        Job { request: &request, crds, locations, version, namespace: namespace.unwrap_or("default".into()) };
+    let namespace = namespace.unwrap_or("default".into());
+    let is_live = source.as_ref().and_then(Source::api).is_some();
+    let found = targets::read(
+        &request,
+        &Surroundings { is_live, namespace: &namespace, version: &version.to_string() },
+    )?;
+    let in_repository = matches!(request.input, CheckInput::Repository(_));
+    let namespaces_to_come = targets::namespaces_to_come(&found.targets, &namespace, in_repository);
 
     let (mut files, mut placement) = (Vec::new(), Placement::default());
-    let mut asked = Asked { answered: true, ..Asked::default() };
-    for mut input in inputs {
+    let mut asked = Asked { answered: true, not_checked: found.not_checked };
+    for Target { files: mut input, deploy, not_checked } in found.targets {
+        let namespace = deploy.namespace.clone().unwrap_or(namespace.clone());
+        let job = Job {
+            request: &request,
+            crds: &crds,
+            in_repository: &found.definitions,
+            locations: &locations,
+            version,
+            namespace,
+            deploy,
+        };
+        asked.not_checked.extend(not_checked);
+        if !in_repository {
+            validate::require_objects(&mut input, &request.policy);
+        }
         let definitions = job.check(&mut input, source.as_mut(), &mut asked)?;
+        let await_namespaces = |input: &mut [File]| {
+            validate::drop_missing_namespaces(input, &job.namespace, &namespaces_to_come)
+        };
+        asked.not_checked.extend(await_namespaces(&mut input).filter(|_| is_live));
         let documents =
             job.judge_by_policies(&mut input, &definitions, source.as_mut(), &mut asked.not_checked)?;
         if let Some(source) = source.as_mut() {
@@ -59,14 +85,22 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
         let cluster = job.place(&mut input, source.as_mut(), documents, &mut placement)?;
         advice::advise(&mut input, job.setting(cluster.as_ref()));
+        await_namespaces(&mut input);
         files.extend(input);
     }
+    if in_repository {
+        validate::require_objects(&mut files, &request.policy);
+        asked.not_checked.extend(targets::fold_missing_schemas(&mut files));
+    }
+    asked.not_checked.extend(targets::unknown_values(&files));
+    files.iter_mut().for_each(File::trace);
     let unreadable = files
         .iter()
         .flat_map(|file| &file.diagnostics)
         .filter(|found| found.code == Code::Unreadable)
         .count();
     validate::drop_ignored(&mut files, |code| request.gate.ignores(code));
+    let known = baseline.map_or(0, |baseline| baseline.drop_known(&mut files));
     if request.exit_on_error {
         validate::stop_at_first_error(&mut files);
     }
@@ -101,6 +135,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             files: &files,
             workloads: &placement.workloads,
             style: request.style,
+            known,
         },
     };
     print(&mut report, source.as_ref(), &request.gate, request.view)?;
@@ -126,7 +161,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
 }
 
 fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {
-    let files = read_manifests(&request.crds, &[])?;
+    let files = read_manifests(&request.crds, &[]);
     let mut problems = files.iter().flat_map(|file| file.diagnostics.iter().map(move |found| (file, found)));
     match problems.find(|(_, found)| found.severity == Severity::Error) {
         Some((file, found)) => Err(Error::new(
@@ -139,8 +174,11 @@ fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {
 
 struct Job<'a> {
     request: &'a CheckRequest,
-    crds: Vec<File>,
-    locations: SchemaLocations,
+    crds: &'a [File],
+    /// The definitions from anywhere in the repository.
+    in_repository: &'a [serde_json::Value],
+    locations: &'a SchemaLocations,
+    deploy: Deploy,
     version: Version,
     /// For objects that name none.
     namespace: Text,
@@ -172,14 +210,17 @@ impl Job<'_> {
     /// Checks files that are applied together.
     fn check(
         &self,
-        files: &mut Vec<File>,
+        files: &mut [File],
         source: Option<&mut Source>,
         asked: &mut Asked,
     ) -> Result<Definitions> {
         let Self { request, version, .. } = *self;
-        validate::require_objects(files, &request.policy);
         let mut definitions = Definitions::default();
-        validate::add_definitions(&self.crds, &mut definitions);
+        let is_used = |crd: &&serde_json::Value| {
+            validate::manifests(files).any(|one| crd["spec"]["names"]["kind"] == one.kind())
+        };
+        self.in_repository.iter().filter(is_used).for_each(|crd| definitions.add_crd(crd));
+        validate::add_definitions(self.crds, &mut definitions);
         validate::add_definitions(files, &mut definitions);
         let unknown = validate::validate(files, &definitions, &request.policy, version, false);
         if !unknown.is_empty() {
@@ -188,7 +229,10 @@ impl Job<'_> {
             }
             for (api_version, kind) in &unknown {
                 if !definitions.knows(api_version, kind)
-                    && let Some(schema) = self.locations.find(api_version, kind)?
+                    && let Some(schema) = self
+                        .locations
+                        .find(api_version, kind)?
+                        .or_else(|| modeline::schema(files, api_version, kind))
                 {
                     definitions.add_json_schema(api_version, kind, schema);
                 }
@@ -196,9 +240,10 @@ impl Job<'_> {
             validate::validate(files, &definitions, &request.policy, version, true);
         }
         validate::conclude(files, &request.policy, &self.namespace);
+        self.deploy.set_aside(files);
         let namespace = self.namespace.as_str();
         let field_manager = request.field_manager.as_deref();
-        let options = ApplyOptions { namespace, server_side: request.server_side, field_manager };
+        let options = ApplyOptions { namespace, deploy: &self.deploy, field_manager };
         let own = match source {
             None => Asked::default(),
             Some(source) => match source.api().filter(|_| !request.reads_only) {

@@ -14,7 +14,10 @@ use crate::{
     commands::fetch,
     error::Result,
     findings::Finding,
-    manifest::{File, Manifest, Severity, Standing, custom::Definitions, immutable, last_applied, schema},
+    manifest::{
+        File, Manifest, Severity, Standing, custom::Definitions, deploy::Method, immutable, last_applied,
+        schema,
+    },
     model::{Kind, Ref, Text},
     report::{self, not_checked},
     source::{Source, decode_manifest},
@@ -48,7 +51,7 @@ impl Job<'_> {
             (Some(_), false) => Basis::Cluster,
             (Some(_), true) => Basis::Server,
         };
-        if !self.request.server_side {
+        if self.deploy.method == Method::ClientSide {
             let severity = if basis == Basis::Files { Severity::Warning } else { Severity::Error };
             let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
             manifests.filter(|one| is_accepted(one)).for_each(|one| last_applied::check(one, severity));

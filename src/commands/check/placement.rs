@@ -14,13 +14,13 @@ use crate::{
     error::Result,
     findings::Finding,
     fixes,
-    manifest::{File, Manifest, Standing},
+    manifest::{File, Manifest, Standing, immutable, validate},
     model::{Kind, Meta, Object, Objects, Ref, Text, Timestamp},
     report::{
         AutoscalerState, WhatIfSummary, words,
         workloads::{self, WorkloadData, WorkloadReport},
     },
-    simulation::Input,
+    simulation::{Input, Turn},
     source::{Source, decode_manifest},
     workloads::ReplicasFrom,
 };
@@ -117,7 +117,11 @@ impl Job<'_> {
         let objects = accepted(files, &self.namespace);
         let homes: BTreeSet<&Text> =
             objects.iter().filter(|one| one.makes_pods()).map(|one| &one.target.namespace).collect();
-        let mut input = Input { replicas: self.request.replicas, ..Input::default() };
+        let turns =
+            objects.iter().filter_map(|one| Some((one.target.clone(), self.deploy.turn(one.manifest)?)));
+        let (turns, deleted) =
+            (turns.filter(|(_, turn)| *turn != Turn::default()).collect(), self.deleted(files, &objects));
+        let mut input = Input { replicas: self.request.replicas, turns, deleted, ..Input::default() };
         let real = match source {
             Some(source) if !homes.is_empty() => {
                 input.objects = objects.iter().filter_map(Accepted::decoded).collect();
@@ -202,8 +206,8 @@ impl Job<'_> {
 
         let by_target: BTreeMap<&Ref, &Accepted> = objects.iter().map(|one| (&one.target, one)).collect();
         let locate = |target: &Ref, path: &str| {
-            let Accepted { manifest, at: (file, _), .. } = by_target.get(target)?;
-            Some((files[*file].name.clone(), files[*file].line_of(manifest.span_of(path))))
+            let (file, index) = by_target.get(target)?.at;
+            Some(files[file].place_of(index, path))
         };
         let describe = |(outcome, fixes): (&rollout::WorkloadResult, &fixes::Fixes)| {
             let own = by_target[&outcome.applied.name()];
@@ -256,6 +260,23 @@ impl Job<'_> {
             files[file].manifests[index].diagnostics.extend(found);
         }
         Ok(real)
+    }
+
+    /// The hooks that are made anew, and what the release had and the upgrade drops.
+    fn deleted(&self, files: &[File], objects: &[Accepted]) -> Vec<Ref> {
+        let is_hook = |one: &&Accepted| {
+            self.deploy.turn(one.manifest).is_some_and(|turn| turn.is_hook)
+                && immutable::is_recreated(one.manifest)
+        };
+        let kept: BTreeSet<_> = validate::manifests(files).map(|one| one.identity(&self.namespace)).collect();
+        let deployed = self.deploy.release.iter().flat_map(|release| &release.deployed);
+        let dropped = deployed.filter(|(name, object)| {
+            !kept.contains(*name) && object["metadata"]["annotations"]["helm.sh/resource-policy"] != "keep"
+        });
+        let dropped = dropped.filter_map(|([_, kind, namespace, name], object)| {
+            Some(Kind::of(object["apiVersion"].as_str()?, kind)?.reference(namespace, name))
+        });
+        objects.iter().filter(is_hook).map(|one| one.target.clone()).chain(dropped).collect()
     }
 
     fn read(

@@ -1,15 +1,20 @@
 //! Asks the API server what it makes of each manifest. Only it knows its webhooks and policies.
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::verdict;
 use crate::{
     commands::dry_run::Asked,
     error::Result,
     findings::{Code, Finding},
-    manifest::{File, Manifest, Node, Standing, custom::Definitions, gates, immutable},
-    model::{Kind, Object, Text},
+    manifest::{
+        File, Manifest, Node, Standing,
+        custom::Definitions,
+        deploy::{Deploy, Method},
+        gates, immutable,
+    },
+    model::{Kind, Object, Text, annotation},
     report::words,
     source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
 };
@@ -17,8 +22,8 @@ use crate::{
 pub struct ApplyOptions<'a> {
     /// For objects that name none.
     pub namespace: &'a str,
-    pub server_side: bool,
-    /// kubectl's own, if none is given.
+    pub deploy: &'a Deploy,
+    /// The deployer's own, if none is given.
     pub field_manager: Option<&'a str>,
 }
 
@@ -37,10 +42,11 @@ fn is_due(manifest: &Manifest) -> bool {
 }
 
 /// Each manifest that is due, and itself as written: checking has changed the trees that had mistakes.
-fn due(files: &mut [File]) -> (Vec<&mut Manifest>, Vec<Manifest>) {
+fn due<'a>(files: &'a mut [File], deploy: &Deploy) -> (Vec<&'a mut Manifest>, Vec<Manifest>) {
     let pairs = files.iter_mut().flat_map(|file| {
-        let written = File::read(String::new(), file.text.clone()).manifests;
-        file.manifests.iter_mut().zip(written)
+        let mut written = [File::read(String::new(), file.text.clone())];
+        deploy.prepare(&mut written);
+        file.manifests.iter_mut().zip(std::mem::take(&mut written[0].manifests))
     });
     pairs.filter(|(manifest, written)| is_due(manifest) && !written.has_error()).unzip()
 }
@@ -59,14 +65,14 @@ pub fn fetch_definitions(api: &Api, wanted: &[(Text, Text)], definitions: &mut D
 
 /// Applies each object as a dry run. Where the server gives no verdict, the offline one stands.
 pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
-    let (manifests, written) = due(files);
+    let (manifests, written) = due(files, options.deploy);
     let served = api.discover(written.iter().map(Manifest::api_version));
     let redefined = redefined_kinds(api, &served, &written);
     let (mut unjudged, mut judged) = (Vec::new(), false);
 
     let (mut sent, mut requests) = (Vec::new(), Vec::new());
     for (manifest, own) in manifests.into_iter().zip(&written) {
-        match request(own, &served, options.namespace) {
+        match request(own, &served, options) {
             _ if redefined.contains(&(own.api_version(), own.kind())) => {
                 unjudged.push((Unjudged::Needs("its CustomResourceDefinition".into()), own));
             }
@@ -82,8 +88,11 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
         }
     }
 
-    let kubectl = if options.server_side { "kubectl" } else { "kubectl-client-side-apply" };
-    let results = api.apply(&requests, options.server_side, options.field_manager.unwrap_or(kubectl));
+    let results = api.apply(
+        &requests,
+        options.deploy.method,
+        options.field_manager.unwrap_or(options.deploy.field_manager()),
+    );
     for ((manifest, own), result) in sent.into_iter().zip(results) {
         let outcome = result.map_err(|error| failure(&error));
         match outcome.and_then(|applied| record(manifest, own, applied, &written)) {
@@ -124,9 +133,10 @@ fn no_permission() -> Unjudged {
     Unjudged::Failed("no permission for a dry run, which needs get, create and patch".into())
 }
 
-fn request(manifest: &Manifest, served: &Served, namespace: &str) -> Result<Apply, ApiError> {
+fn request(manifest: &Manifest, served: &Served, options: &ApplyOptions) -> Result<Apply, ApiError> {
+    let ApplyOptions { namespace: home, deploy, .. } = *options;
     let (collection, namespace) =
-        served.collection(manifest.api_version(), manifest.kind(), manifest.namespace_or(namespace))?;
+        served.collection(manifest.api_version(), manifest.kind(), manifest.namespace_or(home))?;
     let mut object = manifest.root.to_json();
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         match namespace {
@@ -137,7 +147,25 @@ fn request(manifest: &Manifest, served: &Served, namespace: &str) -> Result<Appl
             None => metadata.remove("namespace"),
         };
     }
-    Ok(Apply { collection, object, is_recreated: immutable::is_recreated(manifest) })
+    let is_hook = deploy.turn(manifest).is_some_and(|turn| turn.is_hook);
+    if let Some(release) = deploy.release.as_ref().filter(|_| !is_hook) {
+        let annotations =
+            json!({annotation::HELM_RELEASE: release.name, "meta.helm.sh/release-namespace": home});
+        let owned = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}});
+        json_patch::merge(&mut object, &owned);
+    }
+    let is_recreated = immutable::is_recreated(manifest);
+    Ok(Apply {
+        collection,
+        object,
+        is_recreated,
+        must_be_new: is_hook && !is_recreated && matches!(deploy.method, Method::FromRelease { .. }),
+        deployed: deploy
+            .release
+            .as_ref()
+            .and_then(|release| release.deployed.get(&manifest.identity(home)))
+            .cloned(),
+    })
 }
 
 fn record(

@@ -61,6 +61,11 @@ pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warning
                 let refusal = Refusal::recorded(&message, None, admission::Standing::Confirmed);
                 found.refusal = Refused::of(&object, RefusedAt::Object, &refusal);
             }
+            Code::ServerRefused if message.contains("conflict with") => {
+                found.help(
+                    "another manager owns the field: leave it out, or take it back with --force-conflicts",
+                );
+            }
             Code::MissingNamespace => _ = found.help("create it first, or add it to the input"),
             _ if found.path == "metadata.annotations" && message.contains("Too long") => {
                 found.help("kubectl apply keeps a copy of the object there; --server-side does not");
@@ -157,18 +162,20 @@ fn complaints(root: At, message: &str, causes: &[Cause]) -> Vec<Complaint> {
 }
 
 fn of_cause(Cause { field, message }: &Cause) -> Complaint {
+    // A conflict names its field with a leading dot.
+    let field = field.trim_start_matches('.');
     // Further lines are a diff of Go structs, and a value that is no scalar is a dump of one.
     let said = message.lines().next().unwrap_or_default();
     let end_of_value = if field == "patch" { "\": " } else { "}: " };
     let dumped = said.strip_prefix("Invalid value: ").and_then(|rest| rest.rsplit_once(end_of_value));
     let said = dumped.map_or(said, |(_, detail)| detail);
-    if matches!(field.as_str(), "" | "patch" | "<nil>") {
+    if matches!(field, "" | "patch" | "<nil>") {
         return Complaint { code: Code::ServerRefused, field: None, message: said.into() };
     }
     let is_fixed = ["immutable", "updates to", "may not change", "can not be less than"];
     let code =
         if is_fixed.iter().any(|words| said.contains(words)) { immutable::CODE } else { Code::ServerRefused };
-    Complaint { code, field: Some(field.clone()), message: format!("{field}: {said}") }
+    Complaint { code, field: Some(field.into()), message: format!("{field}: {said}") }
 }
 
 /// Server-side apply writes `containers[name="app"]` for `containers[0]`.

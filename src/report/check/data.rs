@@ -15,6 +15,8 @@ struct Data<'a> {
     resources: Vec<ResourceData>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<Summary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    known: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -42,6 +44,7 @@ pub fn data(results: Results, workloads: &[WorkloadData], style: CheckStyle) -> 
         resources: results.resources.iter().filter(is_listed).map(|it| resource(&results, it)).collect(),
         summary: (!style.kubeconform || style.summary).then(|| Summary::of(&results.resources)),
         workloads,
+        known: Some(results.known).filter(|known| *known > 0),
         diagnostics: results.findings,
     }
 }

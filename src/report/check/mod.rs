@@ -29,6 +29,8 @@ pub struct Checked<'a> {
     pub style: CheckStyle,
     /// The codes of the warnings and notes that `--fail-on` matched.
     pub failing: &'a [Code],
+    /// How many findings the baseline had, and which are left out.
+    pub known: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

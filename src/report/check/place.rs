@@ -68,16 +68,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// The template named in the comment with which `helm template` opens a document.
-pub fn helm_template(document: &str) -> Option<&str> {
-    let first = document.lines().map(str::trim_end).find(|line| !matches!(*line, "" | "---"))?;
-    // People open their own files with such a comment too, to give credit.
-    let is_in_chart = |path: &&str| {
-        !path.contains("://") && ["/templates/", "crds/"].iter().any(|folder| path.contains(folder))
-    };
-    first.strip_prefix("# Source: ").filter(is_in_chart)
-}
-
 /// The start of the first line.
 fn head(text: &str, most: usize) -> &str {
     let end =

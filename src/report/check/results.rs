@@ -8,13 +8,16 @@ use serde::Serialize;
 use super::{
     Checked,
     env::Environment,
-    place::{Cursor, Excerpt, helm_template},
+    place::{Cursor, Excerpt},
     secrets::{Values, may_hold_secret},
 };
 use crate::{
     escape::{self, escaped},
     findings::Code,
-    manifest::{Diagnostic, File, Manifest, Refused, Severity, Span, Standing, document_starts},
+    manifest::{
+        Diagnostic, File, Manifest, Refused, Severity, Span, Standing, document_starts,
+        trace::{Origin, Sources, helm_template},
+    },
 };
 
 /// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
@@ -29,6 +32,7 @@ pub struct Results {
     /// By file and position.
     pub findings: Vec<Located>,
     pub resources: Vec<Resource>,
+    pub known: usize,
 }
 
 #[derive(Serialize)]
@@ -52,6 +56,9 @@ pub struct Located {
     pub object: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refused>,
+    /// For a line of a source file, the targets whose builds have the finding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
     #[serde(skip)]
     pub source: Source,
     /// It is an error, or `--fail-on` matches it.
@@ -112,13 +119,43 @@ pub struct Summary {
 
 impl Results {
     pub fn of(checked: &Checked) -> Self {
-        let mut results = Self::default();
+        let mut results = Self { known: checked.known, ..Self::default() };
         checked
             .files
             .iter()
             .sorted_by_key(|file| &file.name)
             .for_each(|file| results.add(file, checked.failing));
+        results.files.dedup();
+        if checked.files.iter().any(|file| !matches!(file.sources, Sources::None))
+            || results.files.len() < checked.files.len()
+        {
+            results.merge_repeats();
+        }
         results
+    }
+
+    /// Sorts the findings by their source files, and makes one of a mistake that several targets share.
+    fn merge_repeats(&mut self) {
+        let (mut merged, mut moved_to) = (Vec::<Located>::new(), vec![0; self.findings.len()]);
+        let key = |one: &Located| {
+            (one.file.clone(), one.line, one.column, one.severity, one.code, one.message.clone())
+        };
+        for (was, one) in std::mem::take(&mut self.findings)
+            .into_iter()
+            .enumerate()
+            .sorted_by_cached_key(|(_, one)| key(one))
+        {
+            match merged.last_mut().filter(|last| key(last) == key(&one)) {
+                Some(last) => last.targets = last.targets.drain(..).chain(one.targets).unique().collect(),
+                None => merged.push(one),
+            }
+            moved_to[was] = merged.len() - 1;
+        }
+        self.resources
+            .iter_mut()
+            .flat_map(|resource| &mut resource.findings)
+            .for_each(|at| *at = moved_to[*at]);
+        self.findings = merged;
     }
 
     pub fn with_failures(mut self, remarks: impl Iterator<Item = String>) -> Self {
@@ -170,7 +207,8 @@ impl Results {
                 let shown =
                     |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
                 let Diagnostic { path, detail, help, refusal, .. } = diagnostic;
-                let finding = Located {
+                let mut finding = Located {
+                    targets: Vec::new(),
                     severity: diagnostic.severity,
                     code: diagnostic.code,
                     file: name.clone(),
@@ -194,6 +232,9 @@ impl Results {
                     source,
                     fails: fails(diagnostic),
                 };
+                if let Some(origin) = &diagnostic.origin {
+                    finding.move_to(origin, secrets.is_some());
+                }
                 let findings = vec![self.findings.len()];
                 match owner {
                     Some(owner) => self.resources[owner].findings.extend(findings),
@@ -220,13 +261,18 @@ impl Results {
             _ if self.errors_of(resource).any(|error| error.code == Code::YamlSyntax) => {
                 Some("error unmarshalling resource".into())
             }
-            _ => resource.remark.clone(),
+            _ => resource.remark.clone().or_else(|| {
+                let missing = self.errors_of(resource).find(|error| error.code == Code::MissingKind)?;
+                Some(format!("error while parsing: missing '{}' key", missing.path))
+            }),
         };
-        let errors =
-            self.errors_of(resource).map(|Located { line, column, template, message, code, .. }| {
+        let errors = self.errors_of(resource).map(
+            |Located { file, line, column, template, message, code, .. }| {
                 let from = template.as_ref().map(|template| format!(" (rendered from {template})"));
+                let from = from.or_else(|| (*file != resource.file).then(|| format!(" of {file}")));
                 format!("line {line}:{column}{}: {message} [{code}]", from.unwrap_or_default())
-            });
+            },
+        );
         opening.into_iter().chain(errors).join("; ")
     }
 
@@ -242,6 +288,22 @@ fn document_at(starts: &[usize], span: Span) -> Range<usize> {
 }
 
 impl Located {
+    /// Its text stays as it was made safe for the built document, which `is_secret` is about.
+    fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool) {
+        let document = document_at(&document_starts(&file.text), *span);
+        let (written, mut cursor) = (&file.text[document.clone()], Cursor::new(&file.text));
+        cursor.advance(file.text.floor_char_boundary(span.start as usize));
+        self.source = if *span == Span::default() {
+            Source::Nowhere
+        } else if is_secret || written.contains("secretGenerator") || may_hold_secret(written) {
+            Source::Withheld
+        } else {
+            Source::Quoted(cursor.excerpt(*span, &Environment::of(written).masked, document.start))
+        };
+        self.targets = vec![std::mem::replace(&mut self.file, escaped(&file.name))];
+        (self.line, self.column, self.template) = (cursor.line, cursor.column, None);
+    }
+
     /// The message, after the object that it is about.
     pub fn title(&self) -> String {
         match self.object.as_ref().map(Object::label).filter(|label| !label.is_empty()) {

@@ -42,7 +42,7 @@ fn checked(text: &str) -> Vec<File> {
 }
 
 fn findings(files: &[File]) -> Checked<'_> {
-    Checked { files, workloads: &[], style: CheckStyle::default(), failing: &[] }
+    Checked { files, workloads: &[], style: CheckStyle::default(), failing: &[], known: 0 }
 }
 
 fn written(files: &[File], format: Format) -> String {

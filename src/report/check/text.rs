@@ -125,6 +125,9 @@ fn finding(finding: &Located) -> String {
         format!("{colour}{}[{}]{colour:#}{BOLD}: {}{BOLD:#}", finding.level(), finding.code, finding.title()),
         format!("{:digits$}{GUTTER}-->{GUTTER:#} {}", "", finding.place()),
     ];
+    if finding.targets.len() > 1 {
+        lines[1] += &format!(", in {}", some(&finding.targets, 2));
+    }
     let mut help = finding.help.as_deref();
     match &finding.source {
         Source::Quoted(Excerpt { above, before, marked, after }) => {
@@ -171,7 +174,16 @@ pub fn verdict(results: &Results) -> (Mark, String) {
         _ => Mark::Doubt,
     };
     let found = if found.is_empty() { "No errors" } else { &found };
-    (mark, format!("{found} in {files}. {objects}{}{counts}.", if counts.is_empty() { "" } else { ": " }))
+    let known = (results.known > 0)
+        .then(|| format!(" Not listed: {} in the baseline.", count(results.known, "finding")));
+    (
+        mark,
+        format!(
+            "{found} in {files}. {objects}{}{counts}.{}",
+            if counts.is_empty() { "" } else { ": " },
+            known.unwrap_or_default()
+        ),
+    )
 }
 
 /// For Markdown, where the verdict comes first.

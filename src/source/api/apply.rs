@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::{Value, json};
 
 use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path, progress};
-use crate::{manifest::last_applied::ANNOTATION as LAST_APPLIED, model::drop_nulls};
+use crate::{
+    manifest::{deploy::Method, last_applied::ANNOTATION as LAST_APPLIED},
+    model::drop_nulls,
+};
 
 pub struct Apply {
     pub collection: String,
@@ -13,6 +16,10 @@ pub struct Apply {
     pub object: Value,
     /// Whatever deploys it makes it anew each time.
     pub is_recreated: bool,
+    /// It is created even if it exists, as a hook is that Helm 3 does not delete first.
+    pub must_be_new: bool,
+    /// As the release before had it.
+    pub deployed: Option<Value>,
 }
 
 pub struct Applied {
@@ -26,12 +33,12 @@ impl Api {
     pub fn apply(
         &self,
         objects: &[Apply],
-        server_side: bool,
+        method: Method,
         field_manager: &str,
     ) -> Vec<Result<Applied, ApiError>> {
         let done = AtomicUsize::new(0);
         let apply = |index: usize| {
-            let applied = self.apply_one(&objects[index], server_side, field_manager);
+            let applied = self.apply_one(&objects[index], method, field_manager);
             done.fetch_add(1, Relaxed);
             applied
         };
@@ -39,21 +46,27 @@ impl Api {
         progress::show(message, || batch::run(objects.len(), apply))
     }
 
-    fn apply_one(&self, apply: &Apply, server_side: bool, field_manager: &str) -> Result<Applied, ApiError> {
-        let Apply { collection, object, is_recreated } = apply;
+    fn apply_one(&self, apply: &Apply, method: Method, field_manager: &str) -> Result<Applied, ApiError> {
+        let Apply { collection, object, is_recreated, must_be_new, deployed } = apply;
+        let server_side = matches!(method, Method::ServerSide { .. });
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         // A Secret has no path to be read at, and nor has an object with an impossible name.
-        let target = path::of_object(collection, name).ok().filter(|_| !is_recreated);
+        let target = path::of_object(collection, name).ok().filter(|_| !is_recreated && !must_be_new);
         let live = match target.as_ref().map(|target| self.read_json::<Value>(target)) {
             None | Some(Err(ApiError::NotFound)) => None,
             Some(Err(ApiError::Forbidden { .. })) if server_side => None,
             Some(live) => Some(live?),
         };
-        let (verb, body) = match &live {
-            _ if server_side && target.is_some() => (Verb::ServerSide, object.clone()),
-            None if server_side || *is_recreated => (Verb::Create, as_new(object.clone())),
-            None => (Verb::Create, as_new(recorded(object, object.to_string()))),
-            Some(live) => client_side_patch(object, live),
+        let (verb, body) = match (method, &live) {
+            (Method::ServerSide { forces }, _) if target.is_some() => {
+                (Verb::ServerSide { forces }, object.clone())
+            }
+            (Method::ClientSide, None) if !is_recreated => {
+                (Verb::Create, as_new(recorded(object, object.to_string())))
+            }
+            (_, None) => (Verb::Create, as_new(object.clone())),
+            (Method::ClientSide, Some(live)) => client_side_patch(object, live),
+            (_, Some(live)) => three_way_patch(deployed.as_ref().unwrap_or(&Value::Null), object, live),
         };
         let answer = if body == json!({}) {
             // kubectl sends nothing for an unchanged object, so nothing can refuse it.
@@ -63,9 +76,17 @@ impl Api {
             }
         } else {
             let (collection, name, field_manager) = (collection.clone(), name.into(), field_manager.into());
-            match self.dry_run_one(&DryRun::Apply { collection, name, verb, body, field_manager })? {
+            let is_strict = method != Method::FromRelease { is_strict: false };
+            match self.dry_run_one(&DryRun::Apply {
+                collection,
+                name,
+                verb,
+                body,
+                field_manager,
+                is_strict,
+            })? {
                 // Storage says this, after validation and admission have passed it.
-                Answer::Refused { reason, warnings, .. } if reason == "AlreadyExists" => {
+                Answer::Refused { reason, warnings, .. } if reason == "AlreadyExists" && !must_be_new => {
                     Answer::Accepted { object: Value::Null, warnings }
                 }
                 Answer::Accepted { object, warnings } => {
@@ -115,10 +136,14 @@ fn client_side_patch(object: &Value, live: &Value) -> (Verb, Value) {
         metadata.remove("annotations");
     }
     let wanted = recorded(object, if last == *object { stored.into() } else { object.to_string() });
+    three_way_patch(&last, &wanted, live)
+}
+
+fn three_way_patch(last: &Value, object: &Value, live: &Value) -> (Verb, Value) {
     // A custom resource's group has a dot. Of the built-in groups with one, only this has lists that merge.
     let group =
         object["apiVersion"].as_str().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group);
     let strategic = !group.contains('.') || group == "admissionregistration.k8s.io";
     let verb = if strategic { Verb::StrategicMerge } else { Verb::Merge };
-    (verb, patch::three_way(&last, &wanted, live, strategic))
+    (verb, patch::three_way(last, object, live, strategic))
 }

@@ -16,8 +16,15 @@ pub enum DryRun {
     Create { collection: String, object: Value },
     /// Asks for a pod's eviction.
     Evict { namespace: String, name: String },
-    /// A manifest, with strict field validation. `name` is not used for a create.
-    Apply { collection: String, name: String, verb: Verb, body: Value, field_manager: String },
+    /// A manifest. `name` is not used for a create.
+    Apply {
+        collection: String,
+        name: String,
+        verb: Verb,
+        body: Value,
+        field_manager: String,
+        is_strict: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,8 +32,7 @@ pub enum Verb {
     Create,
     StrategicMerge,
     Merge,
-    /// With conflicts forced.
-    ServerSide,
+    ServerSide { forces: bool },
 }
 
 /// The API server's verdict. Its text is as the server sent it.
@@ -83,15 +89,16 @@ impl DryRun {
                 });
                 (path::of_eviction(namespace, name)?, eviction.to_string())
             }
-            Self::Apply { collection, name, verb, body, field_manager } => {
+            Self::Apply { collection, name, verb, body, field_manager, is_strict } => {
                 let manager: String = form_urlencoded::byte_serialize(field_manager.as_bytes()).collect();
-                let force = if *verb == Verb::ServerSide { "&force=true" } else { "" };
-                options = format!("&fieldValidation=Strict&fieldManager={manager}{force}");
+                let force = if *verb == (Verb::ServerSide { forces: true }) { "&force=true" } else { "" };
+                let validation = if *is_strict { "Strict" } else { "Warn" };
+                options = format!("&fieldValidation={validation}&fieldManager={manager}{force}");
                 content_type = match verb {
                     Verb::Create => content_type,
                     Verb::StrategicMerge => "application/strategic-merge-patch+json",
                     Verb::Merge => "application/merge-patch+json",
-                    Verb::ServerSide => "application/apply-patch+yaml",
+                    Verb::ServerSide { .. } => "application/apply-patch+yaml",
                 };
                 let target = match verb {
                     // The one request about a Secret that cannot return a stored one.

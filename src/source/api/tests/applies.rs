@@ -1,13 +1,21 @@
 use super::super::{Answer, ApiError, Apply, DryRun, dry_run::Verb};
 use super::*;
+use crate::manifest::deploy::Method;
 
 const SECRETS: &str = "/api/v1/namespaces/shop/secrets";
 const MAPS: &str = "/api/v1/namespaces/shop/configmaps";
 
 fn apply(server: &Server, collection: &str, name: &str, server_side: bool) -> Result<Answer, ApiError> {
     let object = json!({"apiVersion": "v1", "metadata": {"name": name}, "data": {"key": "hunter2"}});
-    let request = Apply { collection: collection.into(), object, is_recreated: false };
-    Ok(server.api(LONG_TIMEOUTS).apply(&[request], server_side, "ci&dryRun=").remove(0)?.answer)
+    let request = Apply {
+        collection: collection.into(),
+        object,
+        is_recreated: false,
+        must_be_new: false,
+        deployed: None,
+    };
+    let method = if server_side { Method::ServerSide { forces: true } } else { Method::ClientSide };
+    Ok(server.api(LONG_TIMEOUTS).apply(&[request], method, "ci&dryRun=").remove(0)?.answer)
 }
 
 fn request_lines(server: &Server) -> Vec<String> {
@@ -36,9 +44,9 @@ fn every_write_is_a_strict_dry_run() {
 #[test]
 fn a_secret_cannot_be_patched() {
     let server = Server::scripted(vec![reply(200, "", "{}")]);
-    for verb in [Verb::StrategicMerge, Verb::Merge, Verb::ServerSide] {
+    for verb in [Verb::StrategicMerge, Verb::Merge, Verb::ServerSide { forces: true }] {
         let (collection, name, field_manager) = (SECRETS.into(), "a".into(), "ci".into());
-        let patch = DryRun::Apply { collection, name, verb, body: json!({}), field_manager };
+        let patch = DryRun::Apply { collection, name, verb, body: json!({}), field_manager, is_strict: true };
         assert_eq!(server.api(LONG_TIMEOUTS).dry_run(&[patch]), [Err(ApiError::Secret)]);
     }
     assert_eq!(server.requests(), [""; 0]);

@@ -1,0 +1,35 @@
+//! The local schema that a document names for editors: `# yaml-language-server: $schema=PATH`.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::schema_location;
+use crate::manifest::{File, document_starts};
+
+/// The first that a manifest of this kind names, and that can be read. An address is never fetched.
+pub fn schema(files: &[File], api_version: &str, kind: &str) -> Option<Json> {
+    let in_file = |file: &File, index: usize| {
+        let origin = file.origin_of(index, "kind");
+        let (name, text, at) =
+            origin.as_ref().map_or((&file.name, &file.text, file.manifests[index].root.span), |own| {
+                (&own.file.name, &own.file.text, own.span)
+            });
+        let start = document_starts(text).into_iter().rfind(|start| *start <= at.start as usize)?;
+        let mut comments =
+            text[start..at.start as usize].lines().filter_map(|line| line.trim().strip_prefix('#'));
+        let path = comments.find_map(|comment| {
+            comment.trim().strip_prefix("yaml-language-server:")?.trim().strip_prefix("$schema=")
+        })?;
+        let path = Path::new(name).parent()?.join(path.trim_start_matches("file://"));
+        path.is_file().then(|| schema_location::read(&path).ok()?)?
+    };
+    files.iter().find_map(|file| {
+        let own = file
+            .manifests
+            .iter()
+            .enumerate()
+            .filter(|(_, one)| (one.api_version(), one.kind()) == (api_version, kind));
+        own.map(|(index, _)| index).find_map(|index| in_file(file, index))
+    })
+}
