@@ -70,3 +70,15 @@ jobs:
           persist-credentials: false
       - run: sed -i -e '/^#/d' -e "s|@REPOSITORY_URL@|$REPOSITORY_URL|" .krew.yaml
       - uses: rajatjindal/krew-release-bot@v0.0.50
+
+  action:
+    needs: publish
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./
+        with:
+          version: ${{ github.ref_name }}
+          args: --offline rbac

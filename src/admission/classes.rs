@@ -23,7 +23,7 @@ pub fn service_account(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
 /// Many clusters have no RuntimeClass. A dump that has the other things that pods name is taken to have asked for it.
 fn is_listed(cluster: &Cluster, kind: Kind) -> bool {
     let has = |kind| *cluster.coverage.reach(kind) == KindCoverage::All;
-    let is_thorough = || has(Kind::PriorityClass) && has(Kind::ServiceAccount);
+    let is_thorough = || has(Kind::PriorityClass) && !cluster.service_accounts.is_empty();
     has(kind) || (*cluster.coverage.reach(kind) == KindCoverage::AssumedEmpty && is_thorough())
 }
 

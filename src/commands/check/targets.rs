@@ -97,7 +97,7 @@ pub(super) fn unknown_values(files: &[File]) -> Vec<Finding> {
     let (names, encrypted) = (some(names.unique().sorted(), 6), objects(|why| *why == Unknown::Encrypted));
     let variables = (!names.is_empty()).then(|| {
         let objects = objects(|why| *why != Unknown::Encrypted);
-        Finding::not_checked(Code::NoValue, format!("the fields that use {names}, nor how a cluster takes {objects}: give values with --substitute"))
+        Finding::not_checked(Code::NoValue, format!("{objects}, which got the offline checks only, and not where they use {names}; give values with --substitute"))
     });
     let encrypted = (!encrypted.is_empty()).then(|| {
         Finding::not_checked(Code::SopsEncrypted, format!("what SOPS has encrypted in {encrypted}"))

@@ -54,7 +54,13 @@ impl Layer {
         match &self.role {
             Role::Settings => None,
             Role::Patch(Some(kind)) => (kind.is_empty() || kind == built.kind()).then_some(0),
-            _ => (own.get("kind").str() == built.kind() && built.name().contains(name)).then_some(name.len()),
+            _ if own.get("kind").str() != built.kind() => None,
+            // The `namespace` setting renames a Namespace.
+            _ => built
+                .name()
+                .contains(name)
+                .then_some(name.len())
+                .or((built.kind() == "Namespace").then_some(0)),
         }
     }
 }
@@ -196,7 +202,10 @@ fn by_setting(
         [.., "image"] => (&["images"], text_of(field)?),
         ["spec", "replicas"] => (&["replicas"], text_of(field)?),
         ["metadata", "namespace"] => (&["namespace", "targetNamespace"], text_of(field)?),
-        ["metadata", "name"] => return None,
+        ["metadata", "name"] if built.kind() == "Namespace" => {
+            (&["namespace", "targetNamespace"], text_of(field)?)
+        }
+
         [.., "labels" | "matchLabels" | "selector" | "annotations", _] => {
             (&["labels", "commonLabels", "commonAnnotations", "commonMetadata"], text_of(field)?)
         }

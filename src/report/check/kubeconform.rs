@@ -23,8 +23,10 @@ fn listing(results: &Results, style: CheckStyle, line: fn(&Results, &Resource) -
 pub fn line(results: &Results, resource: &Resource) -> String {
     let (file, message) = (&resource.file, results.message(resource));
     let Object { kind, name, .. } = &resource.object;
+    let name = if resource.is_generated { &format!("{name}{{{{ generateName }}}}") } else { name };
     match resource.status {
         Status::Valid => format!("{file} - {kind} {name} is valid\n"),
+        Status::Invalid if kind.is_empty() => format!("{file} - failed validation: {message}\n"),
         Status::Invalid => format!("{file} - {kind} {name} is invalid: {message}\n"),
         Status::Error if kind.is_empty() || name.is_empty() => {
             format!("{file} - failed validation: {message}\n")

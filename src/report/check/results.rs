@@ -90,6 +90,8 @@ pub struct Resource {
     pub object: Object,
     pub status: Status,
     pub is_object: bool,
+    /// Its name is only the start of one.
+    pub is_generated: bool,
     standing: Standing,
     /// Indices into `findings`.
     findings: Vec<usize>,
@@ -172,6 +174,7 @@ impl Results {
             object: Object::of(manifest),
             status: Status::of(manifest.standing, manifest.diagnostics.iter().any(fails)),
             is_object: true,
+            is_generated: manifest.name().is_empty() && manifest.at().path("metadata.generateName").is_set(),
             standing: manifest.standing,
             ..Resource::error(&name)
         }));
@@ -257,12 +260,15 @@ impl Results {
         let kind = &resource.object.kind;
         let opening = match (resource.status, resource.standing) {
             (Status::Error, Standing::NoSchema) => Some(format!("could not find schema for {kind}")),
-            (Status::Error, Standing::Rejected) => Some(format!("prohibited resource kind {kind}")),
+            (Status::Error, Standing::Rejected) => return format!("prohibited resource kind {kind}"),
             _ if self.errors_of(resource).any(|error| error.code == Code::YamlSyntax) => {
                 Some("error unmarshalling resource".into())
             }
             _ => resource.remark.clone().or_else(|| {
-                let missing = self.errors_of(resource).find(|error| error.code == Code::MissingKind)?;
+                let missing = self
+                    .errors_of(resource)
+                    .filter(|error| error.code == Code::MissingKind)
+                    .max_by_key(|error| &error.path)?;
                 Some(format!("error while parsing: missing '{}' key", missing.path))
             }),
         };
@@ -358,6 +364,7 @@ impl Resource {
             object: Object::default(),
             status: Status::Error,
             is_object: false,
+            is_generated: false,
             standing: Standing::Checked,
             findings: Vec::new(),
             remark: None,

@@ -23,7 +23,9 @@ pub fn is_chart(folder: &Path) -> bool {
 /// What Helm prints. As a plugin, it is the Helm that called.
 pub(super) fn helm(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String, Failure> {
     let output = run(Command::new(env::var_os("HELM_BIN").unwrap_or("helm".into())).args(arguments));
-    let output = output.ok_or(Failure::NotBuilt("Helm", "put helm on PATH"))?.map_err(Failure::Broken)?;
+    let output = output
+        .ok_or(Failure::NotBuilt("Helm is not installed", "put helm on PATH"))?
+        .map_err(Failure::Broken)?;
     Ok(String::from_utf8_lossy(&output).into_owned())
 }
 
@@ -83,9 +85,10 @@ pub fn build(folder: &Path, options: &Options, namespace: &str, version: &str) -
         .collect();
     match template(arguments.iter().map(String::as_str)) {
         Ok(text) => Ok(rendered(folder.display().to_string(), &text, Some(folder), &options.value_files)),
-        Err(Failure::Broken(said)) if said.contains("missing in charts/") => {
-            Err(Failure::NotBuilt("a chart's dependencies", "run `helm dependency build` first"))
-        }
+        Err(Failure::Broken(said)) if said.contains("missing in charts/") => Err(Failure::NotBuilt(
+            "the chart's dependencies are not here",
+            "run `helm dependency build` first",
+        )),
         Err(failure) => Err(failure),
     }
 }

@@ -82,7 +82,7 @@ impl Parts {
         }
         if own.get("helmCharts").is_set() {
             self.obstacle = Some(Failure::NotBuilt(
-                "kustomize's helmCharts",
+                "it has helmCharts",
                 "pipe `kustomize build --enable-helm` into `check-manifest -`",
             ));
         }
@@ -101,7 +101,7 @@ impl Parts {
             return Some(path);
         } else if text.contains("://") || text.starts_with("git@") || has_host() {
             self.obstacle = Some(Failure::NotBuilt(
-                "a remote base",
+                "a base is remote",
                 "vendor it with `kustomize localize`, or check the folder with -k, which fetches it",
             ));
         } else {
@@ -161,7 +161,7 @@ impl Parts {
             Err(Failure::Broken(said)) if !said.contains("plugin") => said,
             Err(Failure::Broken(_)) => {
                 return Err(Failure::NotBuilt(
-                    "a kustomize plugin",
+                    "it needs a kustomize plugin",
                     "build it yourself, and pipe that into `check-manifest -`",
                 ));
             }
@@ -190,7 +190,7 @@ fn output(folder: &Path, is_unrestricted: bool, programs: [&str; 2]) -> Result<V
             .arg("--")
             .arg(folder))
     };
-    let missing = Failure::NotBuilt("kustomize", "put kustomize or kubectl on PATH");
+    let missing = Failure::NotBuilt("kustomize is not installed", "put kustomize or kubectl on PATH");
     programs.into_iter().find_map(build).ok_or(missing)?.map_err(Failure::Broken)
 }
 

@@ -27,7 +27,7 @@ pub struct Target {
 }
 
 pub enum Failure {
-    /// It takes something that is not here: what that is, and how to supply it.
+    /// It takes something that is not here: why, and what to do instead.
     NotBuilt(&'static str, &'static str),
     /// What the builder said.
     Broken(String),

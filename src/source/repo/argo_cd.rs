@@ -82,14 +82,14 @@ fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
             Builder::Lacks(ELSEWHERE, None)
         }
     } else if source.get("plugin").is_set() {
-        Builder::Lacks(("an Argo CD plugin", BUILD_IT), Some(folder))
+        Builder::Lacks(("an Argo CD plugin builds it", BUILD_IT), Some(folder))
     } else if helm::is_chart(&folder) {
         let options = helm_options(tree, &folder, application, source.get("helm"));
         Builder::Helm(folder, options)
     } else if kustomize::file_in(&folder).is_some() {
         Builder::Kustomize(overlay(folder, source.get("kustomize")))
     } else if has_jsonnet() {
-        Builder::Lacks(("jsonnet", BUILD_IT), Some(folder))
+        Builder::Lacks(("it is jsonnet", BUILD_IT), Some(folder))
     } else if tree.is_root(&folder) && !is_this_repository(tree, source.get("repoURL").str()) {
         Builder::Lacks(ELSEWHERE, None)
     } else {

@@ -39,9 +39,11 @@ pub fn kustomization(
 ) -> Recipe {
     let spec = manifest.at().get("spec");
     let source = spec.path("sourceRef.name").str();
-    let path = match spec.path("sourceRef.kind").str() {
-        "ExternalArtifact" => copied_from(tree, source, spec.get("path").str()),
-        _ => tree.path(spec.get("path").str()),
+    let is_generated = spec.path("sourceRef.kind").str() == "ExternalArtifact";
+    let path = if is_generated {
+        copied_from(tree, source, spec.get("path").str())
+    } else {
+        tree.path(spec.get("path").str())
     };
     let builder = match path {
         // Any repository has a top.
@@ -56,7 +58,7 @@ pub fn kustomization(
                 spec.get("components").items().map(|path| normal(&folder.join(path.str()))).collect();
             Builder::Kustomize(Overlay { resources: resources(tree, &folder), components, settings, folder })
         }
-        Some(folder) if source == OWN_SOURCE && !spec.get("path").str().contains("${") => {
+        Some(folder) if (source == OWN_SOURCE || is_generated) && !spec.get("path").str().contains("${") => {
             Builder::Missing(folder)
         }
         _ => Builder::Lacks(ELSEWHERE, None),
@@ -91,13 +93,19 @@ fn copied_from(tree: &Tree, artifact: &str, path: &str) -> Option<PathBuf> {
     let artifacts = generators
         .flat_map(|one| one.at().path("spec.artifacts").items())
         .filter(|one| one.get("name").str() == artifact);
-    artifacts.flat_map(|one| one.get("copy").items()).find_map(|copy| {
+    let sources = artifacts.flat_map(|one| one.get("copy").items()).flat_map(|copy| {
         let [from, to] = ["from", "to"].map(|end| {
             copy.get(end).str().split_once('/').map_or("", |(_, rest)| rest).trim_end_matches(['*', '/'])
         });
-        let within = normal(Path::new(path)).strip_prefix(to).ok()?.to_owned();
-        tree.path(&Path::new(from).join(within).to_string_lossy()).filter(|folder| folder.is_dir())
-    })
+        let (here, within) = (tree.path(from).filter(|own| own.is_dir()), normal(Path::new(path)));
+        // A path that is in none of its copies is missing from the artifact.
+        here.map(|here| {
+            within
+                .strip_prefix(to)
+                .map_or_else(|_| normal(&here.join("..").join(&within)), |rest| normal(&here.join(rest)))
+        })
+    });
+    sources.min_by_key(|folder| !folder.is_dir())
 }
 
 /// A ConfigMap counts if it is deployed alongside, or if all of that name in the repository agree. No Secret does.
@@ -136,7 +144,7 @@ pub fn helm_release(tree: &Tree, manifest: &Manifest) -> Recipe {
                 || !manifest.unknown.is_empty() =>
         {
             Builder::Lacks(
-                ("what valuesFrom, postRenderers or variables add", "check it with `helm placement`"),
+                ("it has valuesFrom, postRenderers or unknown variables", "check it with `helm placement`"),
                 Some(folder),
             )
         }

@@ -51,7 +51,7 @@ struct Search<'a> {
     seen: HashSet<String>,
     /// The objects that led to a target.
     followed: BTreeSet<(String, u32)>,
-    /// By what is lacking and how to supply it, the names of what was not built.
+    /// By why, and what to do instead, the names of what was not built.
     unbuilt: BTreeMap<(&'static str, &'static str), BTreeSet<String>>,
 }
 
@@ -79,7 +79,7 @@ pub fn read(root: &Path, options: &Options) -> Result<Repository> {
         search.take_the_rest();
     }
     not_checked.extend(search.unbuilt.iter().map(|((what, how), names)| {
-        Finding::not_checked(Code::NotBuilt, format!("{}, for want of {what}: {how}", some(names, 3)))
+        Finding::not_checked(Code::NotBuilt, format!("{}: {what}; {how}", some(names, 3)))
     }));
     let built = search.targets.iter().flat_map(|target| validate::manifests(&target.files));
     let all = tree.manifests().map(|(_, manifest)| manifest).chain(built);
@@ -128,7 +128,7 @@ impl Search<'_> {
                 deployers.is_empty() || deployers.contains(at)
             });
         let has_any = !roots.is_empty() || !others.is_empty();
-        let homes: BTreeSet<_> = roots.iter().map(|(_, (path, _))| *path).collect();
+        let homes: BTreeSet<_> = roots.iter().map(|(_, (path, _))| path.parent()).collect();
         self.build(roots.into_iter().map(|(_, (_, recipe))| recipe).collect());
         // A parent that could not be built hides none of its children.
         let orphans = others
@@ -136,8 +136,9 @@ impl Search<'_> {
             .map(|(_, (_, recipe))| recipe)
             .filter(|recipe| !self.followed.contains(&recipe.place()));
         self.build(orphans.collect());
-        let homes = homes.into_iter().filter(|path| !self.used.contains(*path)).cloned().collect();
-        self.take_files(homes);
+        // Whatever deploys the first objects deploys their folder.
+        let beside = self.unused_files().map(|(path, _)| path).filter(|path| homes.contains(&path.parent()));
+        self.take_files(beside.cloned().collect());
         has_any
     }
 
@@ -212,7 +213,7 @@ impl Search<'_> {
             }
             recipes = children;
         }
-        let too_deep = ("a shorter chain of targets", "check them with a --repo of their own");
+        let too_deep = ("too many targets lead to one another", "check them with a --repo of their own");
         recipes
             .into_iter()
             .for_each(|recipe| _ = self.unbuilt.entry(too_deep).or_default().insert(recipe.name));

@@ -22,12 +22,11 @@ use crate::{
     },
 };
 
-/// What is lacking, and how to supply it.
+/// Why a target is not built, and what to do instead.
 pub type Lacking = (&'static str, &'static str);
 
-pub const ELSEWHERE: Lacking =
-    ("their source, which is not this repository", "run --repo on a checkout of that");
-pub const REMOTE_CHART: Lacking = ("a remote chart", "check it with `helm placement`");
+pub const ELSEWHERE: Lacking = ("the source is another repository", "run --repo on a checkout of that");
+pub const REMOTE_CHART: Lacking = ("the chart is remote", "check it with `helm placement`");
 
 pub struct Recipe {
     pub name: String,

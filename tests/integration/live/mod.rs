@@ -13,6 +13,7 @@ mod drain_access;
 mod faults;
 mod fixes;
 mod harness;
+mod helm;
 mod kind_rules;
 mod least_privilege;
 mod manifest_schemas;

@@ -92,7 +92,7 @@ fn helm_runs_the_plugin() {
 
     placement("--set service.port=70000 -- --offline")
         .exits(1)
-        .prints(&["--> my charts/shop/templates/service.yaml, as rendered at stdin:"]);
+        .prints(&["--> my charts/shop/templates/service.yaml:", ".Values.service.port"]);
     helm("create 'my charts/cart'").exits(0);
     let dependency = "dependencies: [{name: cart, version: 0.1.0, repository: 'file://../cart'}]\n";
     admin.write("my charts/shop/Chart.yaml", admin.read("my charts/shop/Chart.yaml") + dependency);

@@ -111,5 +111,5 @@ fn a_silent_autoscaler_is_mentioned_only_where_it_could_help() {
     explain(full().into_iter().chain([status()]), "").exits(1).prints(&["cluster-autoscaler runs here"]);
     let hopeless = || [node("n1").label("karpenter.sh/nodepool", "default"), pod("giant").cpu("5")];
     assert_eq!(explain(hopeless(), "-o json").json()["autoscaler"]["state"], "present");
-    assert!(!explain(hopeless(), "").stdout.contains("Karpenter runs here"));
+    assert!(!explain(hopeless(), "").stdout.contains("has announced none"));
 }

@@ -1,5 +1,6 @@
 //! Tests that need no control plane.
 
+mod action;
 mod any_name;
 mod audit;
 mod bad_input;
@@ -8,6 +9,7 @@ mod completion;
 mod connecting;
 mod controllers;
 mod demo;
+mod deployers;
 mod drain_report;
 mod drain_usage;
 mod fixes;
@@ -29,6 +31,7 @@ mod pod_security;
 mod policies;
 mod pre_commit;
 mod properties;
+mod repository;
 mod schema_location;
 mod shrink;
 mod snapshot_files;

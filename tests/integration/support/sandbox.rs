@@ -48,6 +48,11 @@ impl Sandbox {
         Self { home: TempDir::new().unwrap(), kubectl_folder: None }
     }
 
+    /// With the real kubectl on `PATH`. None if there is none, which has then been announced as a skip.
+    pub fn with_real_kubectl() -> Option<Self> {
+        super::assets::folder().map(Self::with_kubectl)
+    }
+
     pub(super) fn with_kubectl(folder: &'static Path) -> Self {
         Self { home: TempDir::new().unwrap(), kubectl_folder: Some(folder) }
     }
@@ -57,6 +62,7 @@ impl Sandbox {
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.file(name).parent().unwrap()).unwrap();
         fs::write(self.file(name), contents).unwrap();
     }
 
