@@ -17,6 +17,7 @@ mod fixes;
 mod fuzz;
 mod manifest;
 mod model;
+mod progress;
 mod report;
 mod scheduler;
 mod simulation;

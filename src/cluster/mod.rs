@@ -6,6 +6,7 @@ mod autoscaler;
 mod budgets;
 mod changes;
 mod coverage;
+mod device_index;
 mod devices;
 mod disks;
 mod documents;
@@ -31,6 +32,7 @@ pub use autoscaler::{Autoscaler, Decision, PROVISIONING_SECONDS, Scaling};
 use budgets::BudgetIndex;
 pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
+pub use device_index::{DeviceIndex, Devices, PublishedDevice};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 use multimap::{Multimap, SharedMap};
 pub use node_groups::{AutoscalerStatus, NodeGroup};
@@ -58,6 +60,7 @@ pub struct Cluster {
     pub pod_index: PodIndex,
     pub budget_index: BudgetIndex,
     pub volume_index: VolumeIndex,
+    pub device_index: DeviceIndex,
     pub changes: Changes,
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
@@ -102,6 +105,7 @@ impl Cluster {
             pod_index: PodIndex::new(version),
             budget_index: BudgetIndex::default(),
             volume_index: VolumeIndex::default(),
+            device_index: DeviceIndex::of(&objects),
             changes: Changes::default(),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
@@ -167,6 +171,8 @@ impl Cluster {
             Object::Node(node) => self.node_index.add(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
             Object::PersistentVolume(volume) => self.volume_index.add(volume),
+            Object::ResourceClaim(claim) => self.device_index.hold(claim, true),
+            Object::ResourceSlice(_) => self.device_index = DeviceIndex::of(&self.objects),
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -191,6 +197,8 @@ impl Cluster {
             Object::Node(node) => self.node_index.remove(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
             Object::PersistentVolume(volume) => self.volume_index.remove(volume),
+            Object::ResourceClaim(claim) => self.device_index.hold(claim, false),
+            Object::ResourceSlice(_) => self.device_index = DeviceIndex::of(&self.objects),
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {

@@ -1,7 +1,8 @@
 //! What a pod asks of its node, once init containers, sidecars, overhead and resizes are counted.
 
 use crate::model::{
-    CPU, Condition, Container, ContainerStatus, MEMORY, Pod, ResourceList, Resources, Text, scheduler_units,
+    CPU, Condition, Container, ContainerStatus, MEMORY, PODS, Pod, ResourceList, Resources, Text,
+    scheduler_units,
 };
 
 /// Thousandths of a unit per resource.
@@ -156,7 +157,11 @@ pub(super) fn requests_the_same(old: &Pod, new: &Pod) -> bool {
 }
 
 /// One amount of `pod_total`'s requests in the scheduler's units, without the others where a sum will do.
+/// Of `pods` it takes one.
 pub fn pod_request(pod: &Pod, resource: &str) -> i64 {
+    if resource == PODS {
+        return 1;
+    }
     let is_plain = pod.spec.init_containers.is_empty()
         && pod.spec.resources.requests.is_empty()
         && pod.spec.overhead.is_empty()

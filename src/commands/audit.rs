@@ -18,6 +18,7 @@ use crate::{
     fixes,
     model::Pod,
     report::{AuditReport, AutoscalerState, Report},
+    source::spinner,
     source::{Source, baseline},
 };
 
@@ -43,7 +44,7 @@ pub fn run(request: AuditRequest) -> Result<Outcome> {
     let tried = api.map(|api| replacements::ask(api, &mut cluster, in_doubt.into_iter())).unwrap_or_default();
 
     let (cluster, autoscaled) = (&cluster, request.what_if.autoscaled);
-    let workloads = &Auditor::new(cluster, autoscaled).audit(running);
+    let workloads = &spinner::during("Auditing", || Auditor::new(cluster, autoscaled).audit(running));
     let mut issues = audit::issues(cluster, workloads, &baseline);
     issues.retain(|issue| !request.gate.ignores(issue.problem.code()));
     let unfixed = AuditReport {
@@ -61,8 +62,9 @@ pub fn run(request: AuditRequest) -> Result<Outcome> {
         effort += cost(cluster, &issues[*at]);
         effort <= MAX_EFFORT || workloads.len() == 1
     });
-    let fixes =
-        wanted.par_iter().map(|at| (*at, fixes::for_issue(cluster, &issues[*at], autoscaled))).collect();
+    let fixes = spinner::during("Searching for fixes", || {
+        wanted.par_iter().map(|at| (*at, fixes::for_issue(cluster, &issues[*at], autoscaled))).collect()
+    });
     let answer = AuditReport { fixes: &fixes, ..unfixed };
     let mut report = Report {
         source: origin(&source, !cluster.samples.is_empty()),

@@ -19,6 +19,7 @@ use crate::{
     fixes,
     model::{Kind, Text},
     report::{DrainReport, Mode, Report},
+    source::spinner,
     source::{ListScope, Source},
 };
 
@@ -46,7 +47,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     let (mut cluster, pretended, mut found) = loop {
         fetch_owners(&mut source, &namespaces)?;
         let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
-        let found = drain::simulate(&cluster, &plan);
+        let found = spinner::during("Simulating", || drain::simulate(&cluster, &plan));
         // Only now is it known whose pods are preempted, and need replacing in turn.
         let known = namespaces.len();
         let victims = found.steps.iter().flat_map(|step| &step.preempted);
@@ -67,13 +68,15 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     let is_answered = tried.answered && asked.not_checked.is_empty();
     if !asked.denied.is_empty() || !cluster.samples.is_empty() {
         plan.denied = asked.denied;
-        found = drain::simulate(&cluster, &plan);
+        found = spinner::during("Simulating", || drain::simulate(&cluster, &plan));
     }
 
     drain::ask_autoscalers(&cluster, &plan, &mut found);
     let (cluster, plan, found) = (&cluster, &plan, &found);
-    let (fixes, is_inconclusive) =
-        (&fixes::for_drain(cluster, plan, found), needs::is_drain_inconclusive(cluster, plan, found));
+    let (fixes, is_inconclusive) = (
+        &spinner::during("Searching for fixes", || fixes::for_drain(cluster, plan, found)),
+        needs::is_drain_inconclusive(cluster, plan, found),
+    );
     let answer = DrainReport { cluster, plan, found, fixes, is_inconclusive, shell: &request.shell };
     let warnings = answer.warnings(drain::risks(cluster, plan, found));
     let mut report = Report {

@@ -9,6 +9,7 @@ use crate::{
     fixes::{self, Wanted},
     report::{Explained, Format, Report, subject_remarks},
     source::Source,
+    source::spinner,
 };
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
@@ -27,7 +28,8 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
     };
     let Some((scope, node)) = question else { return Ok(Outcome::Clear) };
     let cluster = explain::with_next_runs(cluster, &scope);
-    let mut found = explain::explain(&cluster, &scope, request.what_if.autoscaled);
+    let mut found =
+        spinner::during("Simulating", || explain::explain(&cluster, &scope, request.what_if.autoscaled));
 
     let api = source.api().filter(|_| !request.reads_only);
     let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
@@ -46,7 +48,10 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         || request.gate.fails_on(Severity::NotChecked, Code::LimitReached);
     let wanted =
         if wants_all { Wanted::all(found) } else { unfixed.shown_in_full(request.view.format.is_wide()) };
-    let answer = Explained { fixes: &fixes::for_explanation(cluster, found, wanted), ..unfixed };
+    let answer = Explained {
+        fixes: &spinner::during("Searching for fixes", || fixes::for_explanation(cluster, found, wanted)),
+        ..unfixed
+    };
     let mut report = Report {
         source: origin(&source, asked.answered),
         pretended,

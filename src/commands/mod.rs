@@ -29,7 +29,7 @@ use crate::{
     error::{Error, Result},
     findings::{Gate, Outcome},
     model::{Kind, Text},
-    report::{Answer, Mode, Origin, Report, View, not_checked::failed_lists},
+    report::{Answer, Format, Mode, Origin, Report, View, not_checked::failed_lists},
     source::{ListScope, Source},
 };
 
@@ -124,7 +124,13 @@ fn print(report: &mut Report<impl Answer>, source: Option<&Source>, gate: &Gate,
     gate.filter(&mut report.findings);
     report.failed_on =
         report.failed_on.iter().copied().chain(gate.matches(&report.findings)).unique().collect();
-    let mut stdout = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+    // JSON has no styles to drop, and can be large.
+    let stdout: Box<dyn Write> = if view.format == Format::Json {
+        Box::new(io::stdout().lock())
+    } else {
+        Box::new(anstream::stdout().lock())
+    };
+    let mut stdout = BufWriter::with_capacity(1 << 16, stdout);
     printed(report.write(view, &mut stdout).and_then(|()| stdout.flush()))
 }
 

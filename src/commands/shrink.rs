@@ -14,6 +14,7 @@ use crate::{
     fixes,
     report::{AutoscalerState, Report, ShrinkReport},
     source::Source,
+    source::spinner,
 };
 
 /// Each search asks again about all the nodes of its cause.
@@ -29,11 +30,13 @@ pub fn run(request: ShrinkRequest) -> Result<Outcome> {
     let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
     let cluster = &cluster;
 
-    let found = &shrink::shrink(cluster, &nodes);
+    let found = &spinner::during("Simulating", || shrink::shrink(cluster, &nodes));
     let causes = &shrink::causes(cluster, &found.nodes);
     let is_whole = request.view.format.is_whole();
     let searched = causes.par_iter().take(if is_whole { MAX_SEARCHES } else { ShrinkReport::MAX_CAUSES });
-    let fixes: Vec<_> = searched.map(|cause| fixes::for_kept_nodes(cluster, cause)).collect();
+    let fixes: Vec<_> = spinner::during("Searching for fixes", || {
+        searched.map(|cause| fixes::for_kept_nodes(cluster, cause)).collect()
+    });
 
     let codes = causes.iter().filter_map(|cause| Code::named(cause.keeps().code()));
     let codes = codes.chain((!found.together.removable.is_empty()).then_some(Code::Removable));

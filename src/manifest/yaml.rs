@@ -3,6 +3,8 @@
 mod stream;
 
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use smol_str::ToSmolStr;
 pub use stream::{Part, Stream};
@@ -13,6 +15,8 @@ use crate::findings::Code;
 /// Limits on one document. The deepest published CRDs have about 40 levels.
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIASED_NODES: usize = 500_000;
+/// Below this, starting a thread pool takes longer than reading the file.
+const MIN_PARALLEL_BYTES: usize = 256 << 10;
 /// Up to here a repeated key is found faster without an index.
 const MAX_UNINDEXED_KEYS: usize = 24;
 
@@ -38,8 +42,20 @@ pub fn documents(text: &str) -> impl Iterator<Item = Document> {
     let starts = document_starts(text);
     // The limit on alias expansion covers the whole file, not each document.
     let mut allowance = MAX_ALIASED_NODES + text.len();
-    (1..starts.len())
-        .flat_map(move |at| Builder::read(&text[starts[at - 1]..starts[at]], starts[at - 1], &mut allowance))
+    let pieces =
+        starts.into_iter().tuple_windows().map(|(start, end)| (&text[start..end], start)).collect_vec();
+    // One with an anchor draws on the allowance, and so waits its turn.
+    let read_alone =
+        |&(piece, start): &(&str, usize)| (!piece.contains('&')).then(|| Builder::read(piece, start, &mut 0));
+    let mut ready = if text.len() < MIN_PARALLEL_BYTES {
+        Vec::new()
+    } else {
+        pieces.par_iter().map(read_alone).collect()
+    }
+    .into_iter();
+    pieces.into_iter().flat_map(move |(piece, start)| {
+        ready.next().flatten().unwrap_or_else(|| Builder::read(piece, start, &mut allowance))
+    })
 }
 
 /// The documents in a part of a file, such as a block scalar that holds YAML.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Reason, filters::FILTERS};
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
-    model::Pod,
+    model::{Pod, Text},
 };
 
 /// Pods hypothetically added to or removed from one node, for nominated pods and preemption.
@@ -67,13 +67,15 @@ pub struct Check<'a> {
     recheck: Option<Recheck<'a>>,
     /// The scheduler does not try preemption on a node that fails this first.
     unresolvable: bool,
+    /// The resource and the amount, where all that it asks is that so much be free.
+    wants: Option<(Text, i64)>,
     /// Only called for what gets reported, with some of the rejected nodes.
     reason: Box<dyn Fn(&NodeSet) -> Reason + 'a>,
 }
 
 impl<'a> Check<'a> {
     pub fn rejecting(rejected: NodeSet, reason: impl Fn(&NodeSet) -> Reason + 'a) -> Self {
-        Self { rejected, recheck: None, unresolvable: true, reason: Box::new(reason) }
+        Self { rejected, recheck: None, unresolvable: true, wants: None, reason: Box::new(reason) }
     }
 
     pub fn asking(
@@ -90,11 +92,21 @@ impl<'a> Check<'a> {
         rejects: impl Fn(NodeId, Delta) -> bool + 'a,
         reason: impl Fn(&NodeSet) -> Reason + 'a,
     ) -> Self {
-        Self { rejected, recheck: Some(Box::new(rejects)), unresolvable: false, reason: Box::new(reason) }
+        Self {
+            rejected,
+            recheck: Some(Box::new(rejects)),
+            unresolvable: false,
+            wants: None,
+            reason: Box::new(reason),
+        }
     }
 
     pub fn unresolvable(self) -> Self {
         Self { unresolvable: true, ..self }
+    }
+
+    pub fn wanting(self, resource: Text, amount: i64) -> Self {
+        Self { wants: Some((resource, amount)), ..self }
     }
 
     fn passes(&self, node: NodeId, nominated: &[Arc<Pod>], removed: &[Arc<Pod>]) -> bool {
@@ -153,6 +165,18 @@ impl<'a> Filtered<'a> {
     pub(super) fn fits_without(&self, node: NodeId, removed: &[Arc<Pod>]) -> bool {
         let nominated = self.subject.nominated_on(node);
         self.checks.iter().all(|check| check.passes(node, &nominated, removed))
+    }
+
+    /// How much of each resource has to come free, where that is all that bars the node and no removal could bar it.
+    pub(super) fn lack(&self, node: NodeId) -> Option<Vec<(&Text, i64)>> {
+        let Subject { cluster, pod } = self.subject;
+        let is_simple = pod.spec.affinity().pod_affinity.required.is_empty()
+            && self.subject.nominated().all(|(other, _)| other != node);
+        let failed = self.checks.iter().filter(|check| check.rejected.contains(node));
+        let lacks = failed.map(|check| {
+            check.wants.as_ref().map(|(resource, amount)| (resource, amount - cluster.free(resource)(node)))
+        });
+        is_simple.then(|| lacks.collect())?
     }
 
     /// Like `fits_without`, but asks only the checks that bar the node now.

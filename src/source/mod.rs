@@ -18,6 +18,7 @@ pub mod repo;
 pub mod save;
 mod schema_location;
 mod share;
+pub mod spinner;
 #[cfg(test)]
 mod tests;
 mod text_file;
@@ -111,7 +112,11 @@ impl Source {
         let from_files = |inputs: Vec<file::Input>| -> Result<_> {
             let backend = Backend::Files(file::names(&inputs));
             let namespace = options.namespace.clone().unwrap_or("default".into());
-            Ok((backend, file::load(inputs, options.digests)?, namespace))
+            Ok((
+                backend,
+                spinner::during("Reading the snapshot", || file::load(inputs, options.digests))?,
+                namespace,
+            ))
         };
         let (backend, mut contents, namespace) = match &options.location {
             Location::Demo => from_files(vec![file::Input::demo()])?,

@@ -21,7 +21,7 @@ use crate::{
     admission::{self, EvictionBlock, Evictions, pod_security},
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
-    scheduler,
+    progress, scheduler,
     simulation::{AppliedWorkload, Autoscalers, NodeSupply},
     workloads,
 };
@@ -124,6 +124,7 @@ impl<'a> Auditor<'a> {
             let (evictable, node, zone) = (self.evictable(&owner, &pods), Check::NotAsked, Check::NotAsked);
             Audited { owner, pods, comes_back, evictable, node, zone, next_rollout }
         };
+        progress::expect(workloads.len());
         let subjects = workloads.iter().map(|(owner, pods)| (owner, &pods[..])).collect_vec();
         // The few zones take long, and the other questions keep the other cores busy meanwhile.
         let (zones, (nodes, mut all)) = rayon::join(
@@ -131,7 +132,12 @@ impl<'a> Auditor<'a> {
             || {
                 (
                     self.survive(&subjects, Domain::Node),
-                    workloads.par_iter().cloned().map(alone).collect::<Vec<_>>(),
+                    workloads
+                        .par_iter()
+                        .cloned()
+                        .map(alone)
+                        .inspect(|_| progress::advance())
+                        .collect::<Vec<_>>(),
                 )
             },
         );

@@ -226,6 +226,7 @@ impl<'a> Batch<'a> {
             has_untried_orders: false,
             added_nodes: simulation.added_nodes,
             after: simulation.cluster,
+            is_after_dropped: false,
         }
     }
 }

@@ -10,9 +10,13 @@ use super::{Disruption, DrainResult, Pace, Plan, PodOutcome, Step, Verdict, wors
 use crate::{
     cluster::{Cluster, NodeId},
     model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
+    progress,
     scheduler::{Filtered, Reason, Shape},
     simulation::{AddedNodes, Autoscalers, Grown, NodeSupply, NodeTemplate, with_enough_nodes},
 };
+
+/// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
+const MAX_KEPT_STEPS: usize = 100;
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
@@ -104,11 +108,13 @@ pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<
         Pace::Each(label) => each(cluster, plan, label.as_ref(), (supply, false), |step| {
             // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
             let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
-            if is_shown { step } else { Step { after: cluster.clone(), ..step } }
+            if is_shown { step } else { step.without_after(cluster) }
         }),
         Pace::Rolling { batch, surge, .. } => {
             let mut player = player(plan.nodes.len().div_ceil(*batch));
-            let mut cluster = cluster.clone();
+            let (start, mut cluster) = (cluster, cluster.clone());
+            let is_long = player.steps > MAX_KEPT_STEPS && plan.event == Disruption::Drain;
+            progress::expect(player.steps);
             let workers = plan.nodes.iter().filter(|node| !cluster.node(**node).is_control_plane());
             for like in workers.copied().collect_vec().into_iter().cycle().take(*surge) {
                 NodeTemplate::of(&cluster, like).add_to(&mut cluster, 1);
@@ -122,7 +128,11 @@ pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<
                         || player.contenders.iter().any(|known| Arc::ptr_eq(known, pod))
                 };
                 player.contenders = cluster.pod_index.on_node("").iter().filter(contends).cloned().collect();
-                step
+                progress::advance();
+                let is_eventful = step
+                    .results()
+                    .any(|one| one.outcome.stuck().is_some() || one.outcome.verdict() > Verdict::Completes);
+                if is_long && !is_eventful { step.without_after(start) } else { step }
             });
             steps.collect()
         }
@@ -156,9 +166,11 @@ fn each<T: Send>(
     let batches = alone(cluster, &plan.nodes, label);
     let player =
         Player { plan, supply, contenders: contenders(cluster, plan), steps: batches.len(), is_survey };
+    progress::expect(batches.len());
     batches
         .into_par_iter()
         .map(|(domain, nodes)| keep(Step { domain, ..player.step(cluster, &nodes) }))
+        .inspect(|_| progress::advance())
         .collect()
 }
 

@@ -45,8 +45,9 @@ pub struct Step {
     /// Another order of evictions or placements ended better.
     pub order_decides: bool,
     /// The cluster afterwards, against which findings are worded. Nodes keep their ids, and may have been added.
-    /// Under `--each` by node, a step in which every pod runs again keeps the cluster from before, to save memory.
     pub after: Cluster,
+    /// There was nothing to word, so `after` is the cluster from before, which saves memory.
+    pub is_after_dropped: bool,
     /// A limit cut short the search for a worse order.
     pub has_untried_orders: bool,
     pub(super) added_nodes: AddedNodes,
@@ -136,6 +137,10 @@ impl PodOutcome {
 }
 
 impl Step {
+    pub(super) fn without_after(self, before: &Cluster) -> Self {
+        Self { after: before.clone(), is_after_dropped: true, ..self }
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &PodResult> {
         self.pods.iter().chain(&self.preempted)
     }

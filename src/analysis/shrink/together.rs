@@ -72,9 +72,7 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
 
 fn load(cluster: &Cluster, node: NodeId) -> Amounts {
     RESOURCES.map(|resource| {
-        movable_pods(cluster, node)
-            .map(|pod| if resource == PODS { 1 } else { pod_request(pod, resource) })
-            .fold(0, i64::saturating_add)
+        movable_pods(cluster, node).map(|pod| pod_request(pod, resource)).fold(0, i64::saturating_add)
     })
 }
 

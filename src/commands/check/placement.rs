@@ -21,6 +21,7 @@ use crate::{
         workloads::{self, WorkloadData, WorkloadReport},
     },
     simulation::{Input, Turn},
+    source::spinner,
     source::{Source, decode_manifest},
     workloads::ReplicasFrom,
 };
@@ -188,10 +189,12 @@ impl Job<'_> {
         if let Some(documents) = documents {
             cluster.documents = documents.into();
         }
-        let outcomes = rollout::apply(&cluster, &input, self.request.what_if.autoscaled);
+        let outcomes = spinner::during("Simulating", || {
+            rollout::apply(&cluster, &input, self.request.what_if.autoscaled)
+        });
         // One workload is not worth starting the thread pool.
         let fixes: Vec<_> = if outcomes.len() > 1 {
-            outcomes.par_iter().map(fixes::for_manifest).collect()
+            spinner::during("Searching for fixes", || outcomes.par_iter().map(fixes::for_manifest).collect())
         } else {
             outcomes.iter().map(fixes::for_manifest).collect()
         };

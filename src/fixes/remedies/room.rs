@@ -1,13 +1,13 @@
 //! Remedies for a node that is too full: ask for less, or move what is there.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
 
 use super::{Action, Draft, Field, SpecEdit, rename};
 use crate::{
     admission::{Evictions, Side},
-    cluster::{Counting, NodeId, container_total, pod_total, spelling},
+    cluster::{Counting, NodeId, container_total, pod_request, pod_total, spelling},
     fixes::{Figure, Why},
     model::{CPU, Container, Kind, PODS, Pod, Quantity, is_bytes},
     scheduler::{Filtered, Shortage},
@@ -116,11 +116,16 @@ pub(super) fn lower(pod: &Pod, resource: &str, most: i64) -> Option<Action> {
 
 fn make_room(draft: &Draft, node: NodeId, Shortage { resource, wanted, .. }: &Shortage) -> Option<Action> {
     let lack = wanted - draft.cluster.free(resource)(node);
-    let held =
-        |pod: &Pod| if resource == PODS { 1 } else { pod_total(pod, Counting::Requests).units(resource) };
+    let held = |pod: &Pod| pod_request(pod, resource);
+    // No few pods hold enough, and none is bare or leaving, so it is not worth asking which may be removed.
+    let largest = draft.cluster.pods_on(node).map(|pod| held(pod)).k_largest(MAX_MOVED);
+    let is_ordinary = |pod: &Arc<Pod>| pod.metadata.controller().is_some() && !pod.metadata.is_terminating();
+    if largest.fold(0, i64::saturating_add) < lack && draft.cluster.pods_on(node).all(is_ordinary) {
+        return None;
+    }
     let (owned, bare): (Vec<&Pod>, Vec<&Pod>) = (draft.cluster.pods_on(node).map(|pod| &**pod))
         .filter(|pod| may_remove(draft, pod) && held(pod) > 0)
-        .sorted_by_key(|pod| held(pod))
+        .sorted_by_cached_key(|pod| held(pod))
         .partition(|pod| pod.metadata.controller().is_some());
     let one_of =
         |pods: &[&Pod]| pods.iter().find(|pod| held(pod) >= lack).and_then(|pod| clear_away(draft, &[pod]));

@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::{DrainReport, capacity::requested, closed};
 use crate::{
-    analysis::drain::Pace,
     cluster::{Cluster, NodeSet},
     model::{CPU, MEMORY},
     report::html::{Colouring, NodeMap, Shade, Tone},
@@ -14,10 +13,8 @@ const LOADS: [(i64, &str); 4] =
     [(0, "under 50%"), (50, "50% to 74%"), (75, "75% to 89%"), (90, "90% or more")];
 
 pub(super) fn of(report: &DrainReport) -> Option<NodeMap> {
-    // Steps that each take one node do not keep the cluster that they leave.
-    let steps = if matches!(report.plan.pace, Pace::Each(None)) { &[][..] } else { &report.found.steps[..] };
-    let after =
-        steps.iter().map(|step| (format!("After {}", report.step_name(step)), &step.after, closed(step)));
+    let steps = report.found.steps.iter().filter(|step| !step.is_after_dropped);
+    let after = steps.map(|step| (format!("After {}", report.step_name(step)), &step.after, closed(step)));
     let moments = [("Before".to_owned(), report.cluster, NodeSet::default())].into_iter().chain(after);
     let colourings = moments.collect_vec().into_iter().map(|(title, cluster, closed)| Colouring {
         title,

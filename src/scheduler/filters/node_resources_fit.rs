@@ -3,15 +3,11 @@
 use super::{Check, Subject};
 use crate::{
     cluster::{Counting, NodeSet, pod_request, pod_total},
-    model::{PODS, Pod, Text},
+    model::{PODS, Text},
     scheduler::{Reason, Shortage, check::Delta},
 };
 
 static SLOT: Text = Text::new_inline(PODS);
-
-fn request(pod: &Pod, resource: &str) -> i64 {
-    if resource == PODS { 1 } else { pod_request(pod, resource) }
-}
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let Subject { cluster, pod } = subject;
@@ -21,7 +17,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let allocatable = cluster.node_index.allocatable(resource);
         let (free, name) = (cluster.free(resource), resource.clone());
         let short = cluster.short_of(resource, wanted);
-        let free_with = move |node, delta: Delta| free(node) - delta.sum(|other| request(other, &name));
+        let free_with = move |node, delta: Delta| free(node) - delta.sum(|other| pod_request(other, &name));
         let reason = |too_small: bool| {
             let (free_with, resource) = (free_with.clone(), resource.clone());
             move |nodes: &NodeSet| {
@@ -52,6 +48,6 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let crowded = reason(false);
         let rejects =
             move |node, delta: Delta| wanted > free_with(node, delta) && wanted <= allocatable.at(node);
-        checks.push(Check::knowing(too_full, rejects, crowded));
+        checks.push(Check::knowing(too_full, rejects, crowded).wanting(resource.clone(), wanted));
     }
 }

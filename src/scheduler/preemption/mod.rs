@@ -1,5 +1,6 @@
 //! DefaultPreemption: which pods of lower priority the scheduler would delete to make room.
 
+mod lack;
 mod room;
 #[cfg(test)]
 mod tests;
@@ -7,6 +8,7 @@ mod tests;
 use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
+use lack::Lack;
 pub(super) use room::Room;
 
 use super::Filtered;
@@ -75,8 +77,8 @@ pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption>
 type Harm = (usize, i32, i64, usize, Reverse<Timestamp>);
 
 /// Shifted to be positive, so that more victims never look cheaper.
-fn weight(pod: &Pod) -> i64 {
-    i64::from(pod.spec.priority()) + (1 << 31)
+fn weight(priority: i32) -> i64 {
+    i64::from(priority) + (1 << 31)
 }
 
 struct Search<'a> {
@@ -118,14 +120,21 @@ impl Search<'_> {
                 continue;
             }
             let mut lower = self.outranked_on(node);
-            let Some(least) = lower.iter().map(|pod| self.least_harm(pod)).min() else { continue };
+            let Some(mut least) = lower.iter().map(|pod| self.least_harm(pod)).min() else { continue };
             failure = NoPreemption::NotEnough;
-            if !self.filtered.fits_without(node, &lower) {
-                continue;
+            let lack = self.filtered.lack(node).map(|amounts| Lack::new(amounts, &lower));
+            match &lack {
+                Some(lack) => {
+                    let Some((priority, count)) = lack.least_victims() else { continue };
+                    let sum = weight(priority) + (count as i64 - 1) * least.2;
+                    least = least.max((0, priority, sum, count, Reverse(Timestamp::MAX)));
+                }
+                None if !self.filtered.fits_without(node, &lower) => continue,
+                None => {}
             }
             if best.as_ref().is_none_or(|(harm, _)| least < *harm) {
-                lower.sort_by_key(|other| self.importance(other));
-                let Some(victims) = self.victims(node, lower) else { continue };
+                lower.sort_by_cached_key(|other| self.importance(other));
+                let Some(victims) = self.victims(node, lower, lack) else { continue };
                 let harm = self.harm(&victims);
                 if best.as_ref().is_none_or(|(known, _)| harm < *known) {
                     best = Some((harm, Preemption { node, victims, under_way: false }));
@@ -140,11 +149,14 @@ impl Search<'_> {
     }
 
     /// Takes all of `lower` off the node, then puts back each that leaves room, those under a spent budget first.
-    fn victims(&self, node: NodeId, lower: Vec<Arc<Pod>>) -> Option<Vec<Victim>> {
+    fn victims(&self, node: NodeId, lower: Vec<Arc<Pod>>, mut lack: Option<Lack>) -> Option<Vec<Victim>> {
         let mut threatened = self.with_budgets(&lower);
         threatened.sort_by_key(|victim| victim.breaks.is_none());
         let (mut removed, is_cured) = (lower, self.filtered.cure(node));
         threatened.retain(|victim| {
+            if let Some(lack) = &mut lack {
+                return !lack.spare(&victim.pod);
+            }
             removed.retain(|other| !Arc::ptr_eq(other, &victim.pod));
             let must_go = !is_cured(&removed);
             removed.extend(must_go.then(|| victim.pod.clone()));
@@ -181,12 +193,12 @@ impl Search<'_> {
     /// No choice of victims whose most important is this pod does less harm.
     fn least_harm(&self, pod: &Pod) -> Harm {
         let (Reverse(priority), started) = self.importance(pod);
-        (0, priority, weight(pod), 1, Reverse(started))
+        (0, priority, weight(priority), 1, Reverse(started))
     }
 
     fn harm(&self, victims: &[Victim]) -> Harm {
         let broken = victims.iter().filter(|victim| victim.breaks.is_some()).count();
-        let sum = victims.iter().map(|victim| weight(&victim.pod)).sum();
+        let sum = victims.iter().map(|victim| weight(victim.pod.spec.priority())).sum();
         let (Reverse(highest), started) = self.importance(&victims[0].pod);
         (broken, highest, sum, victims.len(), Reverse(started))
     }

@@ -1,5 +1,10 @@
+use proptest::{
+    strategy::{Strategy, ValueTree},
+    test_runner::TestRunner,
+};
+
 use super::*;
-use crate::testing::{cluster, pod};
+use crate::testing::{cluster, pod, seeded};
 
 const NODES: &str = "- {kind: Node, metadata: {name: a}}\n- {kind: Node, metadata: {name: b}}\n";
 
@@ -92,4 +97,27 @@ fn it_waits_for_victims_that_are_leaving() {
             "{due}"
         );
     }
+}
+
+/// An affinity that every node meets changes nothing, but rules out the sums.
+#[test]
+fn sums_choose_as_the_filters_do() {
+    let everywhere = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                      [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: anchor}}}]}}";
+    let pods = proptest::collection::vec((0..12i32, 1..9u32, 1..4u32), 10);
+    let (mut runner, mut several) = (TestRunner::new(seeded()), 0);
+    for _ in 0..300 {
+        let drawn = pods.new_tree(&mut runner).unwrap().current().into_iter().enumerate();
+        let pods = drawn.map(|(at, (priority, size, day))| {
+            running(&format!("p{at}"), ["a", "b"][at % 2], priority / 3 * 3 + priority % 2, size, day)
+                .replace(&format!("cpu: {size}"), &format!("cpu: {}m", size * 150))
+        });
+        let anchors = ["a", "b"]
+            .map(|node| running(node, node, 99, 0, 1).replace(&format!("app: {node}"), "app: anchor"));
+        let objects = pods.chain(anchors).chain([budget("app: p0", 0)]).collect_vec();
+        let by_sums = outcome(&objects, "", "");
+        assert_eq!(by_sums, outcome(&objects, everywhere, ""), "{}", objects.concat());
+        several += usize::from(by_sums.matches(" p").count() > 1);
+    }
+    assert!(several > 30, "{several}");
 }

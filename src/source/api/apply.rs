@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path, progress};
+use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path};
+use crate::source::spinner;
 use crate::{
     manifest::{deploy::Method, last_applied::ANNOTATION as LAST_APPLIED},
     model::drop_nulls,
@@ -43,7 +44,7 @@ impl Api {
             applied
         };
         let message = || format!("Server-side dry runs: {} of {} done", done.load(Relaxed), objects.len());
-        progress::show(message, || batch::run(objects.len(), apply))
+        spinner::show(message, || batch::run(objects.len(), apply))
     }
 
     fn apply_one(&self, apply: &Apply, method: Method, field_manager: &str) -> Result<Applied, ApiError> {

@@ -7,7 +7,8 @@ use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 use serde_json::Value;
 
-use super::{Api, ApiError, batch, path, progress};
+use super::{Api, ApiError, batch, path};
+use crate::source::spinner;
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -75,7 +76,7 @@ impl Api {
         };
         // Wrapped, so that one group's timeout does not end the batch.
         let read = || batch::run(wanted.len(), |index| Ok(resources(wanted[index])));
-        let lists = progress::show(|| "Waiting for the API server".into(), read);
+        let lists = spinner::show(|| "Waiting for the API server".into(), read);
         Served(
             wanted
                 .iter()
@@ -100,6 +101,6 @@ impl Api {
             let name = format!("{}.{group}", served.resource(api_version, kind)?.name);
             self.read_json(&path::of_object(DEFINITIONS, &name)?)
         };
-        progress::show(|| "Reading CustomResourceDefinitions".into(), || batch::run(kinds.len(), read))
+        spinner::show(|| "Reading CustomResourceDefinitions".into(), || batch::run(kinds.len(), read))
     }
 }

@@ -7,7 +7,8 @@ use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::transport::{failure, status};
-use super::{Api, ApiError, batch, path, progress, secret};
+use super::{Api, ApiError, batch, path, secret};
+use crate::source::spinner;
 
 /// A change for the API server to judge without making it.
 #[derive(Clone, Debug)]
@@ -57,7 +58,7 @@ impl Api {
     /// One result per request, in order.
     pub fn dry_run(&self, requests: &[DryRun]) -> Vec<Result<Answer, ApiError>> {
         let ask = |index: usize| self.dry_run_one(&requests[index]);
-        progress::show(|| "Waiting for server-side dry runs".into(), || batch::run(requests.len(), ask))
+        spinner::show(|| "Waiting for server-side dry runs".into(), || batch::run(requests.len(), ask))
     }
 
     pub(super) fn dry_run_one(&self, request: &DryRun) -> Result<Answer, ApiError> {

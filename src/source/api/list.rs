@@ -10,7 +10,8 @@ use kube::core::params::ListParams;
 use rustc_hash::FxHashSet;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{Api, ApiError, batch, path, progress};
+use super::{Api, ApiError, batch, path};
+use crate::source::spinner;
 
 /// Each page costs the server a fixed time, and us its memory: with their managed fields, these many pods can be 14 MB.
 const PAGE_SIZE: u32 = 800;
@@ -53,7 +54,7 @@ impl Api {
             lists.fetch_add(1, Relaxed);
             result
         };
-        progress::show(message, || batch::run(requests.len(), read))
+        spinner::show(message, || batch::run(requests.len(), read))
     }
 
     pub(super) fn whole_list<T>(

@@ -11,7 +11,6 @@ mod list;
 pub(super) mod names;
 mod patch;
 mod path;
-mod progress;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -86,7 +85,7 @@ impl Api {
 
     /// Reads one path, which may carry a query.
     pub fn get(&self, path: &str) -> Result<Bytes, ApiError> {
-        progress::show(|| "Waiting for the API server".into(), || self.read(path))
+        super::spinner::show(|| "Waiting for the API server".into(), || self.read(path))
     }
 
     fn read_json<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {

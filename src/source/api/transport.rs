@@ -13,9 +13,10 @@ use kube::core::Status;
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::time::timeout;
 
+use super::ConnectionFlags;
 use super::connect::{Credentials, Environment, Session, Target, explain_tls_failure};
 use super::error::{ApiError, one_line};
-use super::{ConnectionFlags, progress};
+use crate::source::spinner;
 
 /// New credentials tried for one request.
 const MAX_RENEWALS: u32 = 3;
@@ -194,7 +195,7 @@ impl Drop for Transport {
 fn log(request: &Request<Vec<u8>>, outcome: &Result<Response<Bytes>, ApiError>, took: Duration) {
     let outcome = outcome.as_ref().map_or_else(one_line, |response| response.status().to_string());
     let line = format!("{} {} {outcome} in {} ms", request.method(), request.uri(), took.as_millis());
-    let _ = progress::pause(|| writeln!(io::stderr(), "{line}"));
+    let _ = spinner::pause(|| writeln!(io::stderr(), "{line}"));
 }
 
 fn retry_after(response: &Response<Bytes>) -> Option<Duration> {

@@ -24,6 +24,11 @@ use crate::{
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
+const REMOTE: Failure = Failure::NotBuilt(
+    "a base is remote",
+    "vendor it with `kustomize localize`, or check the folder with -k, which fetches it",
+);
+
 pub fn file_in(folder: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| normal(&folder.join(name))).find(|path| path.is_file())
 }
@@ -80,6 +85,29 @@ impl Parts {
                 None => {}
             }
         }
+        let fields = |list, field| own.get(list).items().map(move |one| one.get(field));
+        let generators =
+            ["configMapGenerator", "secretGenerator"].into_iter().cartesian_product(["files", "envs"]);
+        let others = ["generators", "transformers", "validators", "configurations", "crds"]
+            .into_iter()
+            .flat_map(|list| own.get(list).items());
+        let others =
+            others.chain(generators.flat_map(|(list, field)| fields(list, field).flat_map(At::items)));
+        // None of these sets a field of its own, but each may be remote, and none is a manifest.
+        for text in others
+            .chain(fields("replacements", "path"))
+            .chain([own.path("openapi.path")])
+            .filter_map(At::text)
+        {
+            let path = normal(&folder.join(text.rsplit('=').next().unwrap_or(text)));
+            if text.contains("://") && !text.contains('\n') {
+                self.obstacle = Some(REMOTE);
+            } else if path.is_dir() {
+                self.add(&path);
+            } else {
+                self.paths.insert(path);
+            }
+        }
         if own.get("helmCharts").is_set() {
             self.obstacle = Some(Failure::NotBuilt(
                 "it has helmCharts",
@@ -100,10 +128,7 @@ impl Parts {
         if path.exists() {
             return Some(path);
         } else if text.contains("://") || text.starts_with("git@") || has_host() {
-            self.obstacle = Some(Failure::NotBuilt(
-                "a base is remote",
-                "vendor it with `kustomize localize`, or check the folder with -k, which fetches it",
-            ));
+            self.obstacle = Some(REMOTE);
         } else {
             let missing = Diagnostic::new(
                 Severity::Error,

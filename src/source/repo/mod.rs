@@ -22,7 +22,9 @@ use crate::{
     error::{Error, Result},
     findings::{Code, Finding},
     manifest::{File, Manifest, deploy::Deploy, validate},
+    progress,
     report::words::{count, some},
+    source::spinner,
 };
 
 /// How many targets may lead to one another, as an app of apps does.
@@ -188,10 +190,14 @@ impl Search<'_> {
         for _ in 0..MAX_DEPTH {
             self.followed.extend(recipes.iter().map(Recipe::place));
             recipes.retain(|recipe| self.seen.insert(recipe.key()));
-            let built: Vec<_> = recipes
-                .par_iter()
-                .map(|recipe| (recipe.inputs(), recipe.build(self.options.version)))
-                .collect();
+            progress::expect(recipes.len());
+            let built: Vec<_> = spinner::during("Building", || {
+                recipes
+                    .par_iter()
+                    .map(|recipe| (recipe.inputs(), recipe.build(self.options.version)))
+                    .inspect(|_| progress::advance())
+                    .collect()
+            });
             let mut children = Vec::new();
             for (recipe, (inputs, built)) in recipes.into_iter().zip(built) {
                 self.used.extend(inputs);

@@ -8,6 +8,7 @@ mod check_report;
 mod completion;
 mod connecting;
 mod controllers;
+mod cores;
 mod demo;
 mod deployers;
 mod drain_report;

@@ -7,10 +7,12 @@ use itertools::Itertools;
 use super::{
     DeviceGap, DeviceProblem, DeviceTally,
     claims::PodClaim,
-    inventory::PublishedDevice,
     selector::{Selected, Selector},
 };
-use crate::model::{AllocationMode, DeviceConstraint, DeviceRequest, ExactDeviceRequest, Taint};
+use crate::{
+    cluster::PublishedDevice,
+    model::{AllocationMode, DeviceConstraint, DeviceRequest, ExactDeviceRequest, Taint},
+};
 
 const MAX_PER_CLAIM: usize = 32;
 /// Devices tried on one node before the search gives up.
@@ -49,7 +51,7 @@ impl Alternative {
 
 struct Search<'a> {
     claims: &'a [&'a PodClaim],
-    offers: &'a [PublishedDevice<'a>],
+    offers: &'a [&'a PublishedDevice],
     picks: Vec<AllocatedDevice>,
     steps: usize,
     /// What is not modelled about a device that might serve.
@@ -59,7 +61,7 @@ struct Search<'a> {
 }
 
 /// Also returns any unmodelled feature that makes the pod's result uncertain.
-pub fn allocate(claims: &[&PodClaim], offers: &[PublishedDevice]) -> (Outcome, Option<DeviceGap>) {
+pub fn allocate(claims: &[&PodClaim], offers: &[&PublishedDevice]) -> (Outcome, Option<DeviceGap>) {
     let mut search = Search { claims, offers, picks: Vec::new(), steps: 0, doubt: None, error: None };
     let mut requests = Vec::new();
     for (claim, wanted) in claims.iter().enumerate() {
@@ -111,9 +113,9 @@ impl Search<'_> {
         };
         let mut usable = Vec::new();
         for (index, offer) in self.offers.iter().enumerate() {
-            let (device, holder) = (offer.device(), offer.holder.filter(|_| !one.admin_access));
+            let (device, holder) = (offer.device(), offer.holder.as_ref().filter(|_| !one.admin_access));
             let mut answers =
-                selectors.iter().map(|selector| selector.select(offer.slice)[offer.index].clone());
+                selectors.iter().map(|selector| selector.select(&offer.slice)[offer.index].clone());
             let objection = answers.by_ref().find_position(|answer| *answer != Selected::Yes);
             let of_class = selectors.len() - one.selectors.len();
             tally.of_class += usize::from(objection.as_ref().is_none_or(|(at, _)| *at >= of_class));

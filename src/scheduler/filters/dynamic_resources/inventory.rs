@@ -1,100 +1,111 @@
-//! The devices that each node can reach, and the claims that hold them.
+//! The devices that each node can reach, and what allocating among them came to last time.
 
-use std::sync::Arc;
+use std::{cell::RefCell, rc::Rc, sync::Arc};
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::{
+    DeviceGap,
+    allocator::{Outcome, allocate},
+    claims::PodClaim,
+};
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
-    model::{
-        Device, DeviceAttribute, NodeSelector, ResourceClaim, ResourceSlice, ResourceSliceSpec, Text,
-        qualified,
-    },
+    cluster::{Cluster, Devices, NodeId, NodeSet, PublishedDevice},
+    model::{DeviceClaim, Text},
 };
 
-/// One published device.
-#[derive(Clone, Copy)]
-pub struct PublishedDevice<'a> {
-    pub slice: &'a Arc<ResourceSlice>,
-    pub index: usize,
-    pub holder: Option<&'a Arc<ResourceClaim>>,
-    /// Whether all the slices of its pool have been published.
-    pub whole_pool: bool,
+/// How many different sets of claims are remembered.
+const MAX_REMEMBERED: usize = 64;
+
+pub type Answer = Rc<(Outcome, Option<DeviceGap>)>;
+
+/// All that `allocate` reads of some claims: their requests, and their selectors' expressions.
+type Question = Vec<(DeviceClaim, Vec<Text>)>;
+
+/// An answer, with what else it rests on. Holding the lists keeps their addresses their own.
+struct Remembered {
+    local: Option<Devices>,
+    shared: Option<Devices>,
+    /// Which of the shared devices the node reaches, and which of the claims need devices there.
+    choices: Vec<bool>,
+    answer: Answer,
 }
 
-impl<'a> PublishedDevice<'a> {
-    pub fn device(self) -> &'a Device {
-        &self.slice.spec.devices[self.index]
-    }
-
-    pub fn attribute(self, name: &str) -> Option<&'a DeviceAttribute> {
-        let driver = &self.slice.spec.driver;
-        let mut attributes = self.device().attributes.iter();
-        attributes.find(|(own, _)| qualified(driver, own) == qualified(driver, name)).map(|(_, value)| value)
-    }
-
-    /// Where it can be used: on the named node, on the selected ones, or everywhere.
-    pub fn reach(self) -> (&'a Text, &'a Option<NodeSelector>, bool) {
-        let (slice, device) = (&self.slice.spec, self.device());
-        if slice.per_device_node_selection {
-            (&device.node_name, &device.node_selector, device.all_nodes)
-        } else {
-            (&slice.node_name, &slice.node_selector, slice.all_nodes)
-        }
-    }
+thread_local! {
+    static REMEMBERED: RefCell<FxHashMap<Question, Vec<Option<Remembered>>>> = RefCell::default();
 }
 
-#[derive(Default)]
 pub struct Inventory<'a> {
-    local: FxHashMap<NodeId, Vec<PublishedDevice<'a>>>,
-    /// Devices that several nodes reach, which are not listed once for each.
-    shared: Vec<(NodeSet, PublishedDevice<'a>)>,
+    cluster: &'a Cluster,
+    /// The nodes that reach each shared device.
+    reach: Vec<NodeSet>,
+}
+
+fn is_same(a: Option<&Devices>, b: Option<&Devices>) -> bool {
+    a.map(Arc::as_ptr) == b.map(Arc::as_ptr)
 }
 
 impl<'a> Inventory<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let mut holders = FxHashMap::default();
-        for claim in cluster.resource_claims.iter() {
-            let results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
-            for held in results.filter(|held| !held.admin_access) {
-                holders.insert((&held.driver, &held.pool, &held.device), claim);
-            }
-        }
-        // Per pool, its newest generation and how many slices that has.
-        let mut pools = FxHashMap::<_, (i64, usize)>::default();
-        for ResourceSliceSpec { driver, pool, .. } in cluster.resource_slices.iter().map(|slice| &slice.spec)
-        {
-            let newest = pools.entry((driver, &pool.name)).or_insert((pool.generation, 0));
-            *newest = (*newest).max((pool.generation, 0));
-            newest.1 += usize::from(newest.0 == pool.generation);
-        }
-        let mut inventory = Self::default();
-        for slice in cluster.resource_slices.iter() {
-            let ResourceSliceSpec { driver, pool, devices, .. } = &slice.spec;
-            let (generation, slices) = pools[&(driver, &pool.name)];
-            for (index, device) in devices.iter().enumerate().filter(|_| generation == pool.generation) {
-                let holder = holders.get(&(driver, &pool.name, &device.name)).copied();
-                let whole_pool = slices >= pool.resource_slice_count;
-                inventory.add(cluster, PublishedDevice { slice, index, holder, whole_pool });
-            }
-        }
-        inventory
+        let shared = cluster.device_index.shared().into_iter().flat_map(|devices| devices.iter());
+        let reach = shared.map(|device| match device.reach() {
+            (_, Some(selector), _) => cluster.node_index.matching(selector),
+            (_, _, true) => cluster.all_nodes().clone(),
+            _ => NodeSet::default(),
+        });
+        Self { cluster, reach: reach.collect() }
     }
 
-    fn add(&mut self, cluster: &Cluster, offer: PublishedDevice<'a>) {
-        match offer.reach() {
-            (_, Some(selector), _) => self.shared.push((cluster.node_index.matching(selector), offer)),
-            (_, _, true) => self.shared.push((cluster.all_nodes().clone(), offer)),
-            (name, ..) => {
-                if let Some(node) = cluster.node_index.id(name) {
-                    self.local.entry(node).or_default().push(offer);
-                }
-            }
-        }
+    pub fn on(&self, node: NodeId) -> Vec<&'a PublishedDevice> {
+        let index = &self.cluster.device_index;
+        let [local, shared] = [index.local(self.cluster.node_name(node)), index.shared()]
+            .map(|list| list.into_iter().flat_map(|devices| devices.iter()));
+        local
+            .chain(
+                shared.zip(&self.reach).filter(|(_, nodes)| nodes.contains(node)).map(|(device, _)| device),
+            )
+            .collect()
     }
 
-    pub fn on(&self, node: NodeId) -> Vec<PublishedDevice<'a>> {
-        let shared = self.shared.iter().filter(|(nodes, _)| nodes.contains(node)).map(|(_, offer)| offer);
-        self.local.get(&node).into_iter().flatten().chain(shared).copied().collect()
+    /// Allocates for the claims on each node. A node whose devices have not changed gets its last answer.
+    pub fn try_nodes(&self, claims: &[PodClaim], nodes: &NodeSet, mut each: impl FnMut(NodeId, &Answer)) {
+        let expressions = |claim: &PodClaim| {
+            claim.selectors.iter().flatten().flatten().map(|one| one.expression.clone()).collect()
+        };
+        let question = claims.iter().map(|one| (one.claim.spec.devices.clone(), expressions(one))).collect();
+        let (index, shared) = (&self.cluster.device_index, self.cluster.device_index.shared());
+        REMEMBERED.with_borrow_mut(|all| {
+            if all.len() > MAX_REMEMBERED {
+                all.clear();
+            }
+            let known = all.entry(question).or_default();
+            for node in nodes.iter() {
+                known.resize_with(known.len().max(node + 1), || None);
+                let local = index.local(self.cluster.node_name(node));
+                let choices = || {
+                    self.reach
+                        .iter()
+                        .chain(claims.iter().map(|one| &one.unallocated_on))
+                        .map(|nodes| nodes.contains(node))
+                };
+                known[node].take_if(|last| {
+                    !is_same(last.local.as_ref(), local)
+                        || !is_same(last.shared.as_ref(), shared)
+                        || !choices().eq(last.choices.iter().copied())
+                });
+                let last = known[node].get_or_insert_with(|| {
+                    let wanted = claims.iter().filter(|one| one.unallocated_on.contains(node)).collect_vec();
+                    let answer = allocate(&wanted, &self.on(node)).into();
+                    Remembered {
+                        local: local.cloned(),
+                        shared: shared.cloned(),
+                        choices: choices().collect(),
+                        answer,
+                    }
+                });
+                each(node, &last.answer);
+            }
+        });
     }
 }

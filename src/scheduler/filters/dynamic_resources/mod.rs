@@ -13,12 +13,12 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 use allocator::{Outcome, allocate};
 use claims::{Claims, PodClaim};
 pub use finding::*;
-use inventory::{Inventory, PublishedDevice};
+use inventory::{Answer, Inventory};
 use itertools::Itertools;
 
 use super::{Check, Subject};
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
+    cluster::{Cluster, NodeId, NodeSet, PublishedDevice},
     model::{
         AllocatedDevice, AllocatedDevices, Allocation, Consumer, NodeSelector, NodeSelectorTerm, Object,
         Operator, Pod, PodResourceClaim, Requirement, ResourceClaim, ResourceSliceSpec,
@@ -32,20 +32,10 @@ impl Claims {
     }
 
     /// Tries to allocate on every node where there is something to allocate.
-    fn try_nodes<'a>(
-        &'a self,
-        cluster: &'a Cluster,
-        mut each: impl FnMut(NodeId, &[&PodClaim], Outcome, Option<DeviceGap>),
-    ) {
+    fn try_nodes(&self, cluster: &Cluster, each: impl FnMut(NodeId, &Answer)) {
         let nodes = self.wanted.iter().fold(NodeSet::default(), |all, wanted| all.or(&wanted.unallocated_on));
-        if nodes.is_empty() || !self.blocks.is_empty() {
-            return;
-        }
-        let inventory = Inventory::of(cluster);
-        for node in nodes.iter() {
-            let wanted = self.unallocated_on(node);
-            let (outcome, gap) = allocate(&wanted, &inventory.on(node));
-            each(node, &wanted, outcome, gap);
+        if !nodes.is_empty() && self.blocks.is_empty() {
+            Inventory::of(cluster).try_nodes(&self.wanted, &nodes, each);
         }
     }
 }
@@ -63,35 +53,42 @@ pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<
         bar(&wanted.unavailable_on, wanted.block(DeviceProblem::Elsewhere(wanted.claim.clone())));
     }
     // Nodes are reported together where the same request fails at the same stage.
-    let mut refusals = BTreeMap::<_, Vec<(NodeId, DeviceBlock)>>::new();
-    claims.try_nodes(cluster, |node, wanted, outcome, _| {
-        if let Outcome::Refused(claim, problem) = outcome {
-            let stage = match &problem {
-                DeviceProblem::TooFew(tallies) => {
-                    let any = |has: fn(&DeviceTally) -> bool| u8::from(tallies.iter().any(has));
-                    (
-                        any(|one| one.of_class > 0) + any(|one| one.matching > 0),
-                        Some(tallies[0].request.clone()),
-                    )
-                }
-                other => (u8::from(matches!(other, DeviceProblem::NoCombination { .. })), None),
-            };
-            refusals
-                .entry((wanted[claim].entry, stage))
-                .or_default()
-                .push((node, wanted[claim].block(problem)));
-        }
-    });
-    for mut refused in refusals.into_values() {
-        refused.sort_by_key(|(_, block)| match &block.problem {
+    let mut refusals = BTreeMap::<_, Vec<(NodeId, Answer)>>::new();
+    claims.try_nodes(cluster, |node, answer| {
+        let Outcome::Refused(claim, problem) = &answer.0 else { return };
+        let stage = match problem {
             DeviceProblem::TooFew(tallies) => {
-                Reverse(tallies.iter().map(|one| (one.free(), one.matching)).max())
+                let any = |has: fn(&DeviceTally) -> bool| u8::from(tallies.iter().any(has));
+                (any(|one| one.of_class > 0) + any(|one| one.matching > 0), Some(tallies[0].request.clone()))
             }
-            _ => Reverse(None),
-        });
+            other => (u8::from(matches!(other, DeviceProblem::NoCombination { .. })), None),
+        };
+        let blamed = claims
+            .wanted
+            .iter()
+            .positions(|one| one.unallocated_on.contains(node))
+            .nth(*claim)
+            .unwrap_or_default();
+        refusals
+            .entry((claims.wanted[blamed].entry, stage, blamed))
+            .or_default()
+            .push((node, answer.clone()));
+    });
+    for ((entry, _, blamed), refused) in refusals {
+        let origin = claims.wanted[blamed].origin.clone();
         checks.push(Check::rejecting(refused.iter().map(|(node, _)| *node).collect(), move |nodes| {
-            let closest = refused.iter().find(|(node, _)| nodes.contains(*node));
-            Reason::Devices(closest.unwrap_or(&refused[0]).1.clone())
+            let problems = refused.iter().filter_map(|(node, answer)| match &answer.0 {
+                Outcome::Refused(_, problem) => Some((!nodes.contains(*node), problem)),
+                _ => None,
+            });
+            let closest = problems.min_by_key(|(is_other, problem)| match problem {
+                DeviceProblem::TooFew(tallies) => {
+                    (*is_other, Reverse(tallies.iter().map(|one| (one.free(), one.matching)).max()))
+                }
+                _ => (*is_other, Reverse(None)),
+            });
+            let problem = closest.map_or(DeviceProblem::Missing, |(_, problem)| problem.clone());
+            Reason::Devices(DeviceBlock { origin: origin.clone(), entry, problem })
         }));
     }
 }
@@ -103,9 +100,9 @@ pub fn device_gap(cluster: &Cluster, pod: &Pod) -> Option<DeviceGap> {
     }
     let claims = Claims::of(cluster, pod);
     let (mut first, mut passes) = (None, false);
-    claims.try_nodes(cluster, |_, _, outcome, gap| {
-        passes |= !matches!(outcome, Outcome::Refused(..));
-        first = first.take().or(gap);
+    claims.try_nodes(cluster, |_, answer| {
+        passes |= !matches!(answer.0, Outcome::Refused(..));
+        first = first.take().or_else(|| answer.1.clone());
     });
     claims.gap.or(first.filter(|_| passes))
 }
@@ -154,7 +151,7 @@ pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     }
 }
 
-fn allocation(devices: &[(PublishedDevice, bool)]) -> Allocation {
+fn allocation(devices: &[(&PublishedDevice, bool)]) -> Allocation {
     let (mut term, mut results) = (NodeSelectorTerm::default(), Vec::new());
     for &(offer, admin_access) in devices {
         let (name, selector, _) = offer.reach();

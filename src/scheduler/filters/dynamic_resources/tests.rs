@@ -181,3 +181,27 @@ fn what_is_not_known_bars_no_node_and_is_named() {
         assert_eq!(device_gap(&cluster, &pod), Some(gap));
     }
 }
+
+/// Answers are remembered per thread, and a new cluster indexes its devices afresh.
+#[test]
+fn remembered_answers_follow_every_change() {
+    let mut cluster = with_template(&exactly("count: 1"));
+    let waiting = |name: &str| claiming(name, "resourceClaimTemplateName: t");
+    let mut seen = Vec::new();
+    for step in ["p", "q", "r", "-holder", "-p", "s"] {
+        let first = Filtered::run(&cluster, &waiting(step)).feasible.first();
+        match (step.strip_prefix('-'), first) {
+            (Some(name), _) => cluster.delete(&Kind::Pod.reference("default", name)),
+            (None, node) => _ = bind(&mut cluster, &waiting(step), node.unwrap()),
+        }
+        let fresh =
+            Cluster::new(Objects::clone(&cluster), (*cluster.coverage).clone(), cluster.version, cluster.now);
+        let feasible = |cluster: &Cluster| names(cluster, &Filtered::run(cluster, &waiting("next")).feasible);
+        let plain = std::thread::spawn(move || {
+            names(&fresh, &Filtered::run(&fresh, &claiming("next", "resourceClaimTemplateName: t")).feasible)
+        });
+        seen.push(feasible(&cluster));
+        assert_eq!(seen.last(), Some(&plain.join().unwrap()), "after {step}");
+    }
+    assert_eq!(seen, ["a b", "b", "", "b", "a b", "b"]);
+}

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use super::credentials::{Credential, bearer};
 use super::kubeconfig::text;
 use super::{CHECK_KUBECONFIG, Environment, Target, kuberc, tls};
-use crate::source::api::{ApiError, ConnectionFlags, progress};
+use crate::source::api::{ApiError, ConnectionFlags};
+use crate::source::spinner;
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
@@ -86,7 +87,7 @@ impl Plugin {
     }
 
     pub fn run(&self) -> Result<Credential, ApiError> {
-        let (status, output) = progress::pause(|| {
+        let (status, output) = spinner::pause(|| {
             let mut child = self.start()?;
             wait(&mut child, self.timeout).ok_or_else(|| {
                 let _ = child.kill().and_then(|()| child.wait());

@@ -2,12 +2,13 @@
 
 use std::io::{IsTerminal, stderr};
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-const DELAY: Duration = Duration::from_secs(1);
+/// From the start of the first wait, so that several short ones show too.
+const DELAY: Duration = Duration::from_millis(800);
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// The line on the screen, if there is one. Whoever holds the lock may write to stderr.
@@ -26,16 +27,18 @@ pub(super) fn pause<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Runs `work`. On a terminal, shows `message` from the first second until the work ends.
+/// Runs `work`. On a terminal, shows `message` once the run has taken a while, until the work ends.
 pub(super) fn show<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -> T) -> T {
     if !stderr().is_terminal() {
         return work();
     }
+    static FIRST_WAIT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let delay = DELAY.saturating_sub(FIRST_WAIT.elapsed());
     std::thread::scope(|scope| {
         // Dropping the sender, on return or on panic, ends the drawing.
         let (_working, done) = mpsc::channel::<()>();
         scope.spawn(move || {
-            if done.recv_timeout(DELAY) == Err(Timeout) {
+            if done.recv_timeout(delay) == Err(Timeout) {
                 while done.recv_timeout(REDRAW) == Err(Timeout) {
                     let mut line = line();
                     let line = line.get_or_insert_with(ProgressBar::new_spinner);
@@ -47,4 +50,15 @@ pub(super) fn show<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -
         });
         work()
     })
+}
+
+/// `show`, with the count that the work keeps in `progress`.
+pub fn during<T>(activity: &str, work: impl FnOnce() -> T) -> T {
+    show(
+        || {
+            crate::progress::so_far()
+                .map_or_else(|| activity.into(), |(done, all)| format!("{activity}: {done} of {all}"))
+        },
+        work,
+    )
 }
