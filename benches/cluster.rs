@@ -41,7 +41,16 @@ fn main() {
     let drain = "drain-simulate node-1 --ignore-daemonsets --snapshot";
     for (shape, nodes, about, commands) in [
         (Shape::Mixed, nodes, "", &["explain -A --snapshot", drain][..]),
-        (Shape::Mixed, nodes / 5, "", &["drain-simulate --each --ignore-daemonsets --snapshot"]),
+        (
+            Shape::Mixed,
+            nodes / 5,
+            "",
+            &[
+                "drain-simulate --each --ignore-daemonsets --snapshot",
+                "audit -A --snapshot",
+                "shrink --snapshot",
+            ],
+        ),
         (Shape::AllApart, nodes, ", every pod under anti-affinity", &["explain -A --snapshot", drain]),
         (Shape::Flooded, nodes, ", as many Pending replicas", &["explain -A --snapshot"]),
     ] {

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CommonFlags, Selection, WhatIf};
+use super::{CommonFlags, Selection, WhatIf, subject::SelectionFlags};
 use crate::{
     error::Result,
     findings::Gate,
-    model::LabelSelector,
     report::{Shell, View},
     source::SourceOptions,
 };
@@ -27,12 +26,8 @@ pub struct AuditArguments {
     /// Workloads or their pods [default: all that run in the namespace]
     #[arg(value_name = "POD | TYPE/NAME")]
     subjects: Vec<String>,
-    /// Look in every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Only workloads whose pods have these labels, such as app=web,tier!=cache
-    #[arg(short = 'l', long)]
-    selector: Option<LabelSelector>,
+    #[command(flatten)]
+    selection: SelectionFlags,
 }
 
 pub struct AuditRequest {
@@ -54,7 +49,7 @@ impl AuditArguments {
         shell: Shell,
     ) -> Result<AuditRequest> {
         Ok(AuditRequest {
-            selection: Selection::new(&self.subjects, self.all_namespaces, self.selector, &source)?,
+            selection: Selection::new(&self.subjects, self.selection, &source)?,
             source,
             baseline: common.baseline.clone(),
             what_if: WhatIf::new(&common.add_node, common.autoscaled)?,

@@ -28,7 +28,7 @@ pub use shrink::ShrinkRequest;
 pub use subject::{Selection, SubjectName};
 pub use what_if::{AddNode, NodeModel, WhatIf};
 
-use crate::{cluster::Version, model::LabelSelector, report::Format, source::ConnectionFlags};
+use crate::{cluster::Version, report::Format, source::ConnectionFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -109,12 +109,8 @@ struct ExplainFlags {
     /// Pods, workloads or their owners to explain [default: all in the namespace that are not running]
     #[arg(value_name = "POD | TYPE/NAME")]
     subjects: Vec<String>,
-    /// Look in every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Only pods and workloads with these labels, such as app=web,tier!=cache
-    #[arg(short = 'l', long)]
-    selector: Option<LabelSelector>,
+    #[command(flatten)]
+    selection: subject::SelectionFlags,
     /// Show everything that this one node has against the pods
     #[arg(long, value_name = "NAME")]
     node: Option<String>,

@@ -161,7 +161,7 @@ fn explain(
         "leave out -i, and name a workload and a --node instead",
     );
     Ok(ExplainRequest {
-        selection: Selection::new(&flags.subjects, flags.all_namespaces, flags.selector, &source)?,
+        selection: Selection::new(&flags.subjects, flags.selection, &source)?,
         source,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
         prompt: flags.interactive.then(|| Prompt::open(no_terminal)).transpose()?,

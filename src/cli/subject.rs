@@ -58,11 +58,20 @@ pub struct Selection {
     pub selector: Option<LabelSelector>,
 }
 
+#[derive(Debug, clap::Args)]
+pub(super) struct SelectionFlags {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only pods and workloads with these labels, such as app=web,tier!=cache
+    #[arg(short = 'l', long)]
+    selector: Option<LabelSelector>,
+}
+
 impl Selection {
     pub(super) fn new(
         words: &[String],
-        all_namespaces: bool,
-        selector: Option<LabelSelector>,
+        SelectionFlags { all_namespaces, selector }: SelectionFlags,
         source: &SourceOptions,
     ) -> Result<Self> {
         let subjects = parse(words)?;

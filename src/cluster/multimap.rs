@@ -88,6 +88,14 @@ impl Column<'_> {
     /// Those of `nodes` on which this less `used` is below `wanted`.
     pub fn less_than(self, used: Column, wanted: i64, nodes: &NodeSet) -> NodeSet {
         nodes.sieve_blocks(|ids| match (self.0.get(ids.clone()), used.0.get(ids.clone())) {
+            // Mostly all have room, which the signs show far faster than each node's bit does.
+            (Some(whole), Some(used))
+                if whole.iter().zip(used).fold(0, |signs, (whole, used)| {
+                    signs | (whole - used).wrapping_sub(wanted) | (whole - used)
+                }) >= 0 =>
+            {
+                0
+            }
             (Some(whole), Some(used)) => {
                 bits(whole.iter().zip(used).map(|(whole, used)| whole - used < wanted))
             }

@@ -29,15 +29,15 @@ use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Cause, Waiting, waiting};
-pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
+pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes, with_enough_nodes_from};
 pub use order::{Order, Rank};
 use queue::Queue;
 pub use rejection::Rejection;
 pub use stuck::{Stuck, StuckCause};
 
 use crate::{
-    cluster::{Changes, Cluster},
-    model::{Pod, Ref},
+    cluster::{Changes, Cluster, SharedMap},
+    model::{Pod, PodSpec, Ref},
     workloads::{NewPod, Ties},
 };
 
@@ -80,6 +80,8 @@ pub struct Simulation {
     unhealthy: BTreeSet<Ref>,
     /// How many active pods of each Job have ended.
     job_failures: BTreeMap<Ref, usize>,
+    /// The specs of the pods that it has created, so that replicas share one.
+    specs: SharedMap<Arc<PodSpec>, Arc<PodSpec>>,
     /// Makes pods' names unique.
     serial: usize,
     /// Counts the times that the scheduler has chosen among nodes.
@@ -108,6 +110,7 @@ impl Simulation {
             starting: Vec::new(),
             unhealthy: BTreeSet::new(),
             job_failures: BTreeMap::new(),
+            specs: SharedMap::default(),
             serial: 0,
             turn: 0,
         }

@@ -91,6 +91,7 @@ impl Simulation {
                 cause: StuckCause::NotStarting(Waiting::rejected(why).into()),
             });
         }
+        pod.spec = self.specs.entry(pod.spec.clone()).or_insert(pod.spec).clone();
         // A uid of its own keeps it apart from the events of an earlier pod of the same name.
         self.serial += 1;
         pod.metadata.uid = format_smolstr!("simulated-{}", self.serial);

@@ -2,6 +2,8 @@
 //!
 //! They form one binary so that they link once and share a limit on control planes.
 
+#![cfg(unix)]
+
 mod decoding;
 mod kinds;
 mod layers;

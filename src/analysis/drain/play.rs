@@ -12,11 +12,15 @@ use crate::{
     model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
     progress,
     scheduler::{Filtered, Reason, Shape},
-    simulation::{AddedNodes, Autoscalers, Grown, NodeSupply, NodeTemplate, with_enough_nodes},
+    simulation::{
+        AddedNodes, Autoscalers, Grown, NodeSupply, NodeTemplate, Policy, Simulation, with_enough_nodes_from,
+    },
 };
 
 /// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
 const MAX_KEPT_STEPS: usize = 100;
+
+const MANY_STRANDED: usize = 500;
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
@@ -84,14 +88,29 @@ fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) ->
         }
         _ => supply.clone(),
     };
-    let grown = with_enough_nodes(cluster, &supply, |larger, supply| {
-        let (steps, mut added) = (play(larger, plan, Some(supply)), AddedNodes::new());
-        for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
-            *added.entry(template.clone()).or_default() += count;
-        }
-        (steps, added)
-    });
+    let grown =
+        with_enough_nodes_from(cluster, &supply, first_guess(plan, &supply, played), |larger, supply| {
+            let (steps, mut added) = (play(larger, plan, Some(supply)), AddedNodes::new());
+            for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
+                *added.entry(template.clone()).or_default() += count;
+            }
+            (steps, added)
+        });
     grown.filter(|grown| troubled(&grown.answer) < troubled(played))
+}
+
+/// Packs the pods that one large step has stranded, which spares playing it again to find them.
+fn first_guess(plan: &Plan, supply: &NodeSupply, played: &[Step]) -> AddedNodes {
+    let [step] = played else { return AddedNodes::new() };
+    let stuck = step.results().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
+    let pods = stuck.map(|stuck| &stuck.pod).collect_vec();
+    if plan.autoscaled || pods.len() < MANY_STRANDED {
+        return AddedNodes::new();
+    }
+    let mut simulation = Simulation::with(&step.after, Policy::default(), Some(supply));
+    simulation.enqueue(pods);
+    simulation.add_nodes();
+    simulation.added_nodes
 }
 
 /// Only the steps, without the count of nodes that they lack.

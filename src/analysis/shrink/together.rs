@@ -17,6 +17,9 @@ const FIRST_GUESS_PERCENT: i64 = 85;
 /// The evictions that may be spent on trying to add one node after another to a proved set.
 const MAX_EVICTIONS: usize = 10_000;
 
+/// From this many nodes on, a set that fails loses about a tenth at least.
+const LARGE_SET: usize = 50;
+
 #[derive(Default)]
 pub struct Together {
     /// In the order in which they were drained.
@@ -51,6 +54,8 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
         if set.len() == before {
             set.truncate(before / 2);
         }
+        // A large proof is slow, so the next gets room to spare.
+        set.truncate(before - before / LARGE_SET * LARGE_SET / 10);
     }
     let (proved, mut evictions): (NodeSet, _) = (set.iter().map(|one| one.node).collect(), 0);
     let mut is_cut_short = false;

@@ -82,15 +82,16 @@ impl Scores {
 pub fn sample(cluster: &Cluster, pod: &Pod, feasible: NodeSet, turn: usize) -> NodeSet {
     let nodes = cluster.all_nodes().len();
     let percent = 50usize.saturating_sub(nodes / 125).max(5);
-    let stride = feasible.len() / (nodes * percent / 100).max(ALWAYS_SCORED);
-    if stride < 2 || !pod.status.nominated_node_name.is_empty() {
+    let (wanted, found) = ((nodes * percent / 100).max(ALWAYS_SCORED), feasible.len());
+    if found <= wanted || !pod.status.nominated_node_name.is_empty() {
         return feasible;
     }
     // It goes round the zones, so its sample has them all, as a run of neighbours by name might not.
-    let mut passed = turn % stride;
+    let mut due = turn.wrapping_mul(7919) % found;
     feasible.filter(|_| {
-        passed = if passed == 0 { stride - 1 } else { passed - 1 };
-        passed == 0
+        let is_taken = due < wanted;
+        due = if is_taken { due + found - wanted } else { due - wanted };
+        is_taken
     })
 }
 

@@ -25,6 +25,10 @@ const MAX_NEW_NODES: usize = 5_000;
 /// Pods spread over nodes that are there from the start, so each replay may find that it needs a few more.
 const MAX_REPLAYS: usize = 32;
 
+/// From this many copies on, a margin for what the scheduler leaves unused takes the place of replay after replay.
+const MANY_NEW_NODES: usize = 50;
+const MARGIN_PERCENT: usize = 5;
+
 pub type AddedNodes = BTreeMap<NodeTemplate, usize>;
 
 /// The kinds of node that can be added, the preferred first.
@@ -114,16 +118,41 @@ pub fn with_enough_nodes<T>(
     supply: &NodeSupply,
     ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
 ) -> Option<Grown<T>> {
+    with_enough_nodes_from(cluster, supply, AddedNodes::new(), ask)
+}
+
+/// `guess` stands in for the first answer's nodes, unless it is empty.
+pub fn with_enough_nodes_from<T>(
+    cluster: &Cluster,
+    supply: &NodeSupply,
+    mut guess: AddedNodes,
+    ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
+) -> Option<Grown<T>> {
     let (mut larger, mut nodes, mut replays) = (cluster.clone(), AddedNodes::new(), 0);
     loop {
         let limit = if replays < MAX_REPLAYS { supply.limit - nodes.values().sum::<usize>() } else { 0 };
-        let (answer, added) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
+        let mut added = std::mem::take(&mut guess);
         if added.is_empty() {
-            return (replays > 0).then(|| Grown { answer, cluster: larger, nodes, is_cut_short: limit == 0 });
+            let answer;
+            (answer, added) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
+            if added.is_empty() {
+                return (replays > 0).then(|| Grown {
+                    answer,
+                    cluster: larger,
+                    nodes,
+                    is_cut_short: limit == 0,
+                });
+            }
         }
         let mut room = limit;
         for (template, count) in added {
-            let count = count.min(room);
+            let so_far = count + nodes.get(&template).unwrap_or(&0);
+            let margin = if supply.autoscalers.is_none() && so_far >= MANY_NEW_NODES {
+                so_far * MARGIN_PERCENT / 100
+            } else {
+                0
+            };
+            let count = (count + margin).min(room);
             *nodes.entry(template).or_default() += count;
             room -= count;
         }
