@@ -1,23 +1,21 @@
 //! What comes along when a manifest is pasted from a web page or a chat.
 
-use super::{Diagnostic, File, Severity, Span};
+use super::{Diagnostic, File, Node, Severity, Span};
 use crate::findings::Code;
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Puts the cause in place of the errors that follow from it.
 pub(super) fn explain(file: &mut File, text: &str) {
-    if !text.contains(NO_BREAK_SPACE) && !text.contains("```") {
+    let is_broken = file.diagnostics.iter().any(|found| found.severity == Severity::Error);
+    let has_odd_key = |node: &Node| node.entries().iter().any(|entry| entry.key.contains(NO_BREAK_SPACE));
+    if !is_broken && !file.manifests.iter().any(|manifest| has_odd_key(&manifest.root)) {
         return;
     }
     let starts = text
         .split_inclusive('\n')
         .scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)));
-    let is_broken = file.diagnostics.iter().any(|found| found.severity == Severity::Error);
-    let has_odd_key =
-        |node: &super::Node| node.entries().iter().any(|entry| entry.key.contains(NO_BREAK_SPACE));
-    let is_misread = is_broken || file.manifests.iter().any(|manifest| has_odd_key(&manifest.root));
-    let mut causes = starts.filter(|_| is_misread).filter_map(|(start, line)| {
+    let mut causes = starts.filter_map(|(start, line)| {
         let (at, length, message, help) = if line.starts_with("```") {
             (0, 3, "this is a Markdown fence, not YAML", "delete the lines that start with ```")
         } else {

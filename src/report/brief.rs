@@ -86,7 +86,10 @@ pub(super) fn of_nodes(
             };
             return Some(Cause {
                 text: say(format!("{wanted} {resource}")),
-                shared: say(format!("the {resource}")),
+                shared: match shortage.too_small {
+                    true => format!("more {resource} than {place} can hold"),
+                    false => format!("too little free {resource} on {place}"),
+                },
             });
         }
         Reason::Cordoned if nodes.len() == 1 && alike.len() == groups.len() => {

@@ -74,7 +74,7 @@ pub(super) fn has_manifest_suffix(path: &Path) -> bool {
 }
 
 pub(super) fn read_path(path: &Path) -> File {
-    read(path.display().to_string(), fs::File::open(path))
+    read(path.display().to_string(), fs::File::open(path).map(io::BufReader::new))
 }
 
 pub(super) fn read(name: String, bytes: io::Result<impl Read>) -> File {
