@@ -38,6 +38,7 @@ enum Detail {
     NoMoves,
     FewWarnings,
     OneFix,
+    TwoProblems,
     Least,
 }
 
@@ -45,7 +46,14 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
     if wide {
         return with(report, warnings, Detail::Everything);
     }
-    let tries = [Detail::Usual, Detail::NoMoves, Detail::FewWarnings, Detail::OneFix, Detail::Least];
+    let tries = [
+        Detail::Usual,
+        Detail::NoMoves,
+        Detail::FewWarnings,
+        Detail::OneFix,
+        Detail::TwoProblems,
+        Detail::Least,
+    ];
     terminal::first_that_fits(tries.into_iter().map(|detail| with(report, warnings, detail)))
 }
 
@@ -63,6 +71,7 @@ fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document
     let rows = if is_crowded { Rows::ByCause } else { Rows::ByWorkload };
     let shown = match detail {
         Detail::Everything => usize::MAX,
+        Detail::TwoProblems => fitting(report, rows).min(2),
         Detail::Least => 1,
         _ => fitting(report, rows),
     };

@@ -183,7 +183,7 @@ impl Parts {
             Ok(built) => {
                 return Ok(File { sources: Sources::Kustomize(self.layers), ..read(name, Ok(&built[..])) });
             }
-            Err(Failure::Broken(said)) if !said.contains("plugin") => said,
+            Err(Failure::Broken(said)) if !said.contains("external plugins disabled") => said,
             Err(Failure::Broken(_)) => {
                 return Err(Failure::NotBuilt(
                     "it needs a kustomize plugin",
