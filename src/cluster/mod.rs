@@ -100,10 +100,30 @@ fn service_key(service: &Service) -> Option<(Text, Text, Text)> {
 
 impl Cluster {
     pub fn new(objects: Objects, coverage: Coverage, version: Version, now: Timestamp) -> Self {
+        Self::succeeding(None, objects, coverage, version, now)
+    }
+
+    /// Takes over the indexes of nodes and pods, which cost most, if `earlier` had the very same ones.
+    pub fn succeeding(
+        earlier: Option<Self>,
+        objects: Objects,
+        coverage: Coverage,
+        version: Version,
+        now: Timestamp,
+    ) -> Self {
+        let earlier = earlier.filter(|earlier| {
+            earlier.version == version
+                && earlier.nodes.is_clone_of(&objects.nodes)
+                && earlier.pods.is_clone_of(&objects.pods)
+        });
+        let (node_index, pod_index, unindexed) = match earlier {
+            Some(earlier) => (earlier.node_index, earlier.pod_index, &[][..]),
+            None => (NodeIndex::default(), PodIndex::new(version), &[Kind::Node, Kind::Pod][..]),
+        };
         let mut cluster = Self {
             objects: objects.clone(),
-            node_index: NodeIndex::default(),
-            pod_index: PodIndex::new(version),
+            node_index,
+            pod_index,
             budget_index: BudgetIndex::default(),
             volume_index: VolumeIndex::default(),
             device_index: DeviceIndex::of(&objects),
@@ -121,16 +141,10 @@ impl Cluster {
             version,
             now,
         };
-        for kind in [
-            Kind::Node,
-            Kind::Pod,
-            Kind::Event,
-            Kind::Service,
-            Kind::ReplicaSet,
-            Kind::PodDisruptionBudget,
-            Kind::PersistentVolume,
-        ] {
-            objects.of_kind(kind).for_each(|object| cluster.index(&object));
+        let others =
+            [Kind::Event, Kind::Service, Kind::ReplicaSet, Kind::PodDisruptionBudget, Kind::PersistentVolume];
+        for kind in unindexed.iter().chain(&others) {
+            objects.of_kind(*kind).for_each(|object| cluster.index(&object));
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
         cluster
@@ -320,6 +334,21 @@ mod tests {
 
     use super::*;
     use crate::testing::generated_clusters;
+
+    #[test]
+    fn indexes_are_taken_over_only_for_the_same_nodes_and_pods() {
+        let (earlier, _) = generated_clusters().next().unwrap();
+        let pod = earlier.pods.iter().find(|pod| pod.is_bound()).unwrap().clone();
+        let next = |objects| {
+            Cluster::succeeding(Some(earlier.clone()), objects, Coverage::default(), earlier.version, earlier.now)
+        };
+        let same = next(earlier.objects.clone());
+        assert!(std::ptr::eq(same.pod_index.on_node(&pod.node), earlier.pod_index.on_node(&pod.node)));
+
+        let mut objects = earlier.objects.clone();
+        objects.remove(&pod.metadata.reference());
+        assert!(next(objects).pod_index.on_node(&pod.node).iter().all(|other| !other.is_same(&pod)));
+    }
 
     #[test]
     fn the_indexes_find_what_a_scan_finds() {

@@ -94,8 +94,9 @@ pub struct Source {
     backend: Backend,
     contents: Contents,
     namespace: Text,
-    /// The contents with their indexes, until more is read.
+    /// The contents with their indexes, as they were last asked for.
     indexed: Option<Cluster>,
+    has_read_more: bool,
     instance_types: Option<Arc<[InstanceType]>>,
 }
 
@@ -132,7 +133,7 @@ impl Source {
             }
         };
         contents.version = options.version.or(contents.version);
-        Ok(Self { backend, contents, namespace, indexed: None, instance_types })
+        Ok(Self { backend, contents, namespace, indexed: None, has_read_more: false, instance_types })
     }
 
     /// None where a live cluster is meant, but nothing says which.
@@ -149,7 +150,7 @@ impl Source {
         if let Backend::Live(live) = &mut self.backend
             && live.read(wanted.clone(), &mut self.contents)?
         {
-            self.indexed = None;
+            self.has_read_more = true;
         }
         wanted.iter().for_each(|(kind, scope)| self.need(*kind, scope.namespace().map(Text::as_str)));
         Ok(())
@@ -157,7 +158,7 @@ impl Source {
 
     fn need(&mut self, kind: Kind, namespace: Option<&str>) {
         if self.contents.coverage.need(kind, namespace) {
-            self.indexed = None;
+            self.has_read_more = true;
         }
     }
 
@@ -176,7 +177,7 @@ impl Source {
                 Ok(found) => {
                     for object in found {
                         self.contents.objects.insert(object);
-                        self.indexed = None;
+                        self.has_read_more = true;
                     }
                 }
                 Err(UnreadReason::Forbidden) => {}
@@ -221,8 +222,14 @@ impl Source {
     pub fn cluster(&mut self) -> Cluster {
         let version = self.version();
         let Contents { objects, coverage, time, .. } = &self.contents;
-        let index = || Cluster::new(objects.clone(), coverage.clone(), version, time.unwrap_or_default());
-        let mut cluster = self.indexed.get_or_insert_with(index).clone();
+        let mut cluster = match self.indexed.take() {
+            Some(current) if !self.has_read_more => current,
+            earlier => {
+                let now = time.unwrap_or_default();
+                Cluster::succeeding(earlier, objects.clone(), coverage.clone(), version, now)
+            }
+        };
+        (self.indexed, self.has_read_more) = (Some(cluster.clone()), false);
         cluster.instance_types = self.instance_types.clone();
         cluster.documents = self.contents.documents.clone();
         cluster
