@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use crate::{
     cluster::Cluster,
@@ -73,7 +74,7 @@ pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item 
 
 /// The sum of the owners' replicas, or the owner that has none.
 fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize, Ref> {
-    let controlled = pods.iter().map(|pod| &pod.metadata).dedup_by(|a, b| a.controller() == b.controller());
+    let controlled = pods.iter().map(|pod| &pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
     let owners = controlled.filter_map(|metadata| {
         let direct = metadata.controller_ref()?;
         let above = cluster.workload(&direct).and_then(|owner| cluster.controller_of(&owner.metadata));
@@ -84,7 +85,7 @@ fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize
         )
     });
     let (mut sum, mut unknown) = (0, None);
-    for owner in owners.unique() {
+    for owner in owners.unique_with_hasher(FxBuildHasher) {
         match (owner.known_kind(), cluster.workload(&owner)) {
             (Some(Kind::Job | Kind::DaemonSet | Kind::Node), _) => return Err(owner),
             (_, Some(workload)) => sum += workload.replicas(),

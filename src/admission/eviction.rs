@@ -1,8 +1,9 @@
 //! The Eviction API's answer.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{
     BudgetState, budgets_of, selected,
@@ -63,12 +64,12 @@ pub struct Denial {
 pub struct Evictions<'a> {
     /// Budgets that an operator is counted on to lift.
     released: &'a [Ref],
-    budgets: BTreeMap<Ref, BudgetState>,
+    budgets: FxHashMap<Ref, BudgetState>,
 }
 
 impl<'a> Evictions<'a> {
     pub fn ignoring(released: &'a [Ref]) -> Self {
-        Self { released, budgets: BTreeMap::new() }
+        Self { released, budgets: FxHashMap::default() }
     }
 
     /// Counts the pod's budget down if it may go.

@@ -37,8 +37,7 @@ pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (P
     refusals.extend(denials.into_iter().map(|denial| Refusal::Policy(denial.into())));
     if let Some(dead) = webhooks::dead(cluster, &matching::Request::create(&pod.metadata)) {
         refusals.push(Refusal::DeadWebhook(dead.into()));
-    } else if let Some(Sample::Refused(message)) = cluster.samples.get(&cluster.owner_or_self(&pod.metadata))
-    {
+    } else if let Some(Sample::Refused(message)) = cluster.sample_for(&pod.metadata) {
         refusals.push(Refusal::recorded(message, None, Standing::Confirmed));
     }
     refusals.extend(claims.iter().flat_map(|claim| limit_ranger::check_claim(cluster, claim)));

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use super::{
     drain::{Disruption, DrainResult, Plan},
@@ -123,6 +124,8 @@ pub fn device_gaps<'a>(cluster: &Cluster, pods: &[&'a Pod]) -> Vec<(DeviceGap, V
 
 /// The kinds of workload that own these pods, where the owner itself was not read.
 fn unseen_owners<'a>(cluster: &Cluster, pods: impl Iterator<Item = &'a Pod>) -> Vec<Need> {
+    let pods =
+        pods.unique_by_with_hasher(|pod| (&pod.metadata.namespace, pod.metadata.controller()), FxBuildHasher);
     let unseen = pods.filter_map(|pod| {
         let owner = cluster.top_owner(&pod.metadata).filter(|owner| cluster.workload(owner).is_none())?;
         let kind = owner.known_kind().filter(|kind| Kind::WORKLOADS.contains(kind))?;
@@ -184,7 +187,10 @@ pub fn to_replace(cluster: &Cluster, namespaces: &BTreeSet<Text>) -> Vec<Need> {
         (if homes.len() > limit { vec![None] } else { homes }).into_iter().map(move |home| (kind, home))
     });
     let may_be_placed = |pod: &&Arc<Pod>| !pod.is_bound() || namespaces.contains(&pod.metadata.namespace);
-    let uses_devices = cluster.pods.iter().filter(may_be_placed).any(|pod| {
+    let are_replicas = |a: &&Arc<Pod>, b: &&Arc<Pod>| {
+        Arc::ptr_eq(&a.spec, &b.spec) && a.metadata.has_controller_of(&b.metadata)
+    };
+    let uses_devices = cluster.pods.iter().filter(may_be_placed).dedup_by(are_replicas).any(|pod| {
         let template = cluster.controller_of(&pod.metadata).map(|owner| &owner.spec.template.spec);
         cluster.may_use_devices(&pod.spec) || template.is_some_and(|spec| cluster.may_use_devices(spec))
     });
@@ -220,6 +226,7 @@ pub fn is_drain_inconclusive(Cluster { coverage, .. }: &Cluster, plan: &Plan, fo
 /// What this drain's result rests on.
 pub fn of_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<Need> {
     let to_run = found.replaced().flat_map(|pod| read_for(&[Stage::Admit, Stage::Place], pod));
+    let to_run = to_run.unique_with_hasher(FxBuildHasher);
     // The old pod runs under its service account, so that is no open question.
     let to_run = to_run.filter(|(kind, _)| *kind != Kind::ServiceAccount);
     let owners = unseen_owners(cluster, found.results().map(|one| &*one.pod));

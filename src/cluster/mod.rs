@@ -340,7 +340,13 @@ mod tests {
         let (earlier, _) = generated_clusters().next().unwrap();
         let pod = earlier.pods.iter().find(|pod| pod.is_bound()).unwrap().clone();
         let next = |objects| {
-            Cluster::succeeding(Some(earlier.clone()), objects, Coverage::default(), earlier.version, earlier.now)
+            Cluster::succeeding(
+                Some(earlier.clone()),
+                objects,
+                Coverage::default(),
+                earlier.version,
+                earlier.now,
+            )
         };
         let same = next(earlier.objects.clone());
         assert!(std::ptr::eq(same.pod_index.on_node(&pod.node), earlier.pod_index.on_node(&pod.node)));

@@ -49,6 +49,7 @@ pub struct PodIndex {
     by_node: Multimap<Text, Arc<Pod>>,
     by_owner: Multimap<Ref, Arc<Pod>>,
     by_nominated_node: Multimap<(), Arc<Pod>>,
+    rejected_by_node: Multimap<Text, Arc<Pod>>,
     /// Pods with the same namespace and labels form a cohort, which a selector tests once.
     cohorts: Multimap<(Text, Labels), IndexedPod>,
     cohorts_by_namespace: Multimap<Text, Labels>,
@@ -118,6 +119,7 @@ impl PodIndex {
             by_node: Multimap::default(),
             by_owner: Multimap::default(),
             by_nominated_node: Multimap::default(),
+            rejected_by_node: Multimap::default(),
             cohorts: Multimap::default(),
             cohorts_by_namespace: Multimap::default(),
             cohorts_by_label: Multimap::default(),
@@ -141,6 +143,9 @@ impl PodIndex {
         }
         if !pod.is_bound() && !pod.status.nominated_node_name.is_empty() && pod.is_active() {
             self.by_nominated_node.push((), pod.clone());
+        }
+        if pod.is_rejected() {
+            self.rejected_by_node.push(pod.node.clone(), pod.clone());
         }
         if self.cohorts.push((namespace.clone(), labels.clone()), member.clone()) {
             self.cohorts_by_namespace.push(namespace.clone(), labels.clone());
@@ -176,6 +181,7 @@ impl PodIndex {
             self.by_owner.remove(&owner, is_pod);
         }
         self.by_nominated_node.remove(&(), is_pod);
+        self.rejected_by_node.remove(&pod.node, is_pod);
         self.cohorts.remove(&cohort, is_member);
         for claim in pod.claim_names() {
             self.by_claim.remove(&(namespace.clone(), claim), is_member);
@@ -198,7 +204,8 @@ impl PodIndex {
             && Arc::ptr_eq(&old.spec, &new.spec)
             && old.metadata.labels == *labels
             && old.metadata.owner_references == *owner_references
-            && old.is_finished() == new.is_finished()
+            && !old.is_finished()
+            && !new.is_finished()
             && requests_the_same(old, new);
         if !is_alike {
             return false;
@@ -278,6 +285,10 @@ impl PodIndex {
     /// The pods bound to a node, finished ones too. The empty name gives the unbound pods.
     pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
         self.by_node.get(name)
+    }
+
+    pub(super) fn rejected_on(&self, node: &str) -> &[Arc<Pod>] {
+        self.rejected_by_node.get(node)
     }
 
     pub fn owned_by(&self, owner: &Ref) -> &[Arc<Pod>] {

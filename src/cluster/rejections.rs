@@ -34,11 +34,11 @@ impl Cluster {
     pub fn rejections(&self, controller: &Ref, node: &str) -> Option<Rejections> {
         let is_own = |pod: &&Arc<Pod>| pod.metadata.controller_ref().as_ref() == Some(controller);
         let created = |pod: &Pod| pod.metadata.creation_timestamp;
-        let pods = self.pod_index.on_node(node);
-        let rejected = pods.iter().filter(|pod| pod.is_rejected()).filter(is_own);
+        let rejected = self.pod_index.rejected_on(node).iter().filter(is_own);
         let recent = rejected
             .filter(|pod| created(pod).is_none_or(|time| self.seconds_since(time) <= MAX_AGE_SECONDS));
         let latest = recent.clone().max_by_key(|pod| created(pod))?;
+        let pods = self.pod_index.on_node(node);
         let mut admitted = pods.iter().filter(|pod| !pod.is_pending() && !pod.is_rejected()).filter(is_own);
         if admitted.any(|pod| created(pod) > created(latest)) {
             return None;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::model::{Pod, PodSpec, Text};
+use super::Cluster;
+use crate::model::{Meta, Pod, PodSpec, Text};
 
 #[derive(Clone)]
 pub enum Sample {
@@ -19,4 +20,11 @@ pub enum Sample {
     /// The server's answer to a dry run.
     Refused(Text),
     Unknown,
+}
+
+impl Cluster {
+    /// The one that was recorded for a pod's top owner.
+    pub fn sample_for(&self, pod: &Meta) -> Option<&Sample> {
+        if self.samples.is_empty() { None } else { self.samples.get(&self.owner_or_self(pod)) }
+    }
 }

@@ -1,6 +1,6 @@
 //! `drain-simulate`: read what bears on the nodes' pods, play the maintenance, and let webhooks have their say.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem::ManuallyDrop};
 
 use itertools::Itertools;
 
@@ -72,7 +72,8 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
     }
 
     drain::ask_autoscalers(&cluster, &plan, &mut found);
-    let (cluster, plan, found) = (&cluster, &plan, &found);
+    // The process is about to end, and freeing the steps of a large drain takes long.
+    let (cluster, plan, found) = (&cluster, &plan, &*ManuallyDrop::new(found));
     let (fixes, is_inconclusive) = (
         &spinner::during("Searching for fixes", || fixes::for_drain(cluster, plan, found)),
         needs::is_drain_inconclusive(cluster, plan, found),

@@ -68,7 +68,7 @@ fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
 /// Reads what it takes to replace the pods of these namespaces.
 fn fetch_owners(source: &mut Source, namespaces: &BTreeSet<Text>) -> Result<()> {
     // The second round reads the devices that the owners' templates ask for.
-    for _ in 0..2 {
+    for _ in 0..1 + usize::from(source.api().is_some()) {
         let needs = needs::to_replace(&source.cluster(), namespaces);
         fetch(source, needs)?;
     }

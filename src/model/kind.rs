@@ -199,8 +199,8 @@ impl Kind {
 
     /// The group must match too: operators define their own `Service`, `Node` and `StatefulSet`.
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        Kind::named(name).filter(|kind| kind.names().group == group)
+        let group = || api_version.split_once('/').map_or("", |(group, _)| group);
+        Kind::named(name).filter(|kind| kind.api_version() == api_version || kind.names().group == group())
     }
 
     pub fn api_version(self) -> &'static str {

@@ -41,7 +41,9 @@ impl<V: Clone> Map<V> {
 
     /// Adds the entries of `defaults` that this map lacks.
     pub fn fill_from(&mut self, defaults: &Self) {
-        *self = defaults.0.iter().chain(self.0.iter()).cloned().collect();
+        if defaults.iter().any(|(key, _)| self.0.binary_search_by(|(own, _)| own.cmp(key)).is_err()) {
+            *self = defaults.0.iter().chain(self.0.iter()).cloned().collect();
+        }
     }
 }
 

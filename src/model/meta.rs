@@ -109,7 +109,9 @@ api_structs! {
 
 impl Meta {
     pub fn reference(&self) -> Ref {
-        self.kind.reference(&self.namespace, &self.name)
+        // A clone shares a long name, where `Kind::reference` would copy it.
+        let namespace = if self.kind.is_namespaced() { self.namespace.clone() } else { Text::default() };
+        Ref { namespace, name: self.name.clone(), ..self.kind.reference("", "") }
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
@@ -118,6 +120,10 @@ impl Meta {
 
     pub fn controller_ref(&self) -> Option<Ref> {
         self.controller().map(|owner| owner.reference(&self.namespace))
+    }
+
+    pub fn has_controller_of(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && self.controller() == other.controller()
     }
 
     /// The reference that this object's children carry.

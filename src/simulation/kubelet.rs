@@ -86,6 +86,10 @@ const PLATFORM_ERRORS: [&str; 5] = [
 ];
 
 impl Waiting {
+    fn of(cluster: &Cluster, pod: &Pod, (reason, cause): (Text, Cause)) -> Self {
+        Self { reason, is_error: is_error(cluster, &cause), stale: cluster.is_stale(pod), cause }
+    }
+
     pub(super) fn rejected(rejection: Rejection) -> Self {
         Self {
             reason: rejection.reason(),
@@ -98,8 +102,9 @@ impl Waiting {
 
 /// What keeps a pod from starting. A disk holds it back even if its holder is about to go.
 pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
-    Some(waiting(cluster, pod))
-        .filter(|found| found.is_error || matches!(found.cause, Cause::DiskHeld { .. }))
+    let (reason, cause) = cause(cluster, pod);
+    (is_error(cluster, &cause) || matches!(cause, Cause::DiskHeld { .. }))
+        .then(|| Waiting::of(cluster, pod, (reason, cause)))
 }
 
 pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
@@ -109,19 +114,25 @@ pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
 }
 
 pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
-    let (reason, cause) = node_trouble(cluster, pod)
+    Waiting::of(cluster, pod, cause(cluster, pod))
+}
+
+fn cause(cluster: &Cluster, pod: &Pod) -> (Text, Cause) {
+    node_trouble(cluster, pod)
         .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), Cause::Deleted)))
         .or_else(|| rejection::of(cluster, pod).map(|why| (why.reason(), Cause::Rejected(why.into()))))
         .or_else(|| statuses(pod).find_map(|(init, status)| container_trouble(cluster, pod, init, status)))
         .or_else(|| set_up_trouble(cluster, pod))
-        .unwrap_or_else(|| progress(pod));
-    let is_error = match &cause {
+        .unwrap_or_else(|| progress(pod))
+}
+
+fn is_error(cluster: &Cluster, cause: &Cause) -> bool {
+    match cause {
         Cause::InitRunning { .. } | Cause::Deleted | Cause::Ordinary => false,
         // A holder that is leaving on time lets go by itself.
         Cause::DiskHeld { holder, .. } => !holder.metadata.is_terminating() || cluster.is_overdue(holder),
         _ => true,
-    };
-    Waiting { reason, is_error, stale: cluster.is_stale(pod), cause }
+    }
 }
 
 /// Init containers first, each marked as such.

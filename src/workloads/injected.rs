@@ -37,6 +37,9 @@ pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec
         let labels = sibling.metadata.labels.iter().filter(|(key, _)| !OWN_LABELS.contains(&key.as_str()));
         pod.metadata.labels.fill_from(&labels.map(|(key, value)| (key.clone(), value.clone())).collect());
     }
+    if *sibling.spec == *siblings_template {
+        return pod;
+    }
     let spec = pod.spec_mut();
     // What came with a RuntimeClass goes with it.
     if spec.runtime_class_name == siblings_template.runtime_class_name {

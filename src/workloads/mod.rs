@@ -118,10 +118,11 @@ pub enum Replacement {
 
 /// What the owner of `old`, which must still be in the cluster, does once it has ended.
 pub fn replacement(cluster: &Cluster, old: &Pod) -> Replacement {
-    let Some(reference) = old.metadata.controller_ref().filter(|owner| !cluster.is_gone(owner)) else {
+    let reference = old.metadata.controller_ref();
+    let owner = reference.as_ref().and_then(|reference| cluster.workload(reference)).cloned();
+    let Some(reference) = reference.filter(|reference| owner.is_some() || !cluster.is_gone(reference)) else {
         return if old.is_active() { Replacement::NoOwner } else { Replacement::NotWanted };
     };
-    let owner = cluster.workload(&reference).cloned();
     let pod = match &owner {
         Some(owner)
             if !owner.metadata.is_terminating() && controller(owner).replaces(cluster, owner, old) =>

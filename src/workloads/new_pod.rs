@@ -54,7 +54,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
             return from_template(&set, slot);
         }
     }
-    let known = cluster.samples.get(&cluster.owner_or_self(&pod.metadata)).cloned();
+    let known = cluster.sample_for(&pod.metadata).cloned();
     match known.unwrap_or_else(|| sample(cluster, owner, previous)) {
         Sample::Admitted { pod: sample, template } if owner.kind() != Kind::DaemonSet => {
             injected::with_injected(pod, &sample, &template)
@@ -70,7 +70,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
 /// What admission made of `previous`, or else of the workload's newest pod.
 pub fn sample(cluster: &Cluster, workload: &Workload, previous: Option<&Arc<Pod>>) -> Sample {
     let top = cluster.controller_of(&workload.metadata).filter(|top| top.kind() == Kind::Deployment);
-    let top = top.or(cluster.workload(&workload.metadata.reference()));
+    let top = top.or_else(|| cluster.workload(&workload.metadata.reference()));
     // Only a ReplicaSet keeps the template that an outdated pod was made from.
     let has_template =
         |pod: &Pod| top.is_some_and(|top| top.kind() == Kind::Deployment) || !cluster.is_stale(pod);

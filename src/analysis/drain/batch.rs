@@ -6,6 +6,7 @@ use std::{
 };
 
 use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Disruption, MissingFlag, Outage, Plan, PodOutcome, PodResult, Step, filters};
 use crate::{
@@ -49,7 +50,9 @@ impl<'a> Batch<'a> {
         let Simulation { cluster, policy, .. } = &self.simulation;
         let pods = nodes.iter().flat_map(|node| cluster.pod_index.on_node(cluster.node_name(*node)));
         let mut due = Vec::new();
-        for pod in pods.sorted_by_cached_key(|pod| (policy.order.eviction(pod), pod.metadata.reference())) {
+        for pod in pods.sorted_by_cached_key(|pod| {
+            (policy.order.eviction(pod), pod.metadata.namespace.as_str(), pod.metadata.name.as_str())
+        }) {
             let (name, (needs, stay)) = (pod.metadata.reference(), filters::judge(cluster, self.plan, pod));
             self.needs.extend((!needs.is_empty()).then(|| (name.clone(), needs)));
             match stay {
@@ -135,7 +138,14 @@ impl<'a> Batch<'a> {
         let ended =
             &self.simulation.ended[std::mem::replace(&mut self.checked, self.simulation.ended.len())..];
         let served = ended.iter().filter(|one| one.pod.is_ready() && one.pod.is_active());
-        for owner in served.filter_map(|one| self.before.top_owner(&one.pod.metadata)).unique() {
+        // Mostly a sibling is ready, which is quicker to see than all the pods under the top owner.
+        let is_alone = |controller: Ref| {
+            let siblings = self.simulation.cluster.pod_index.owned_by(&controller);
+            !siblings.iter().any(|pod| pod.is_active() && pod.is_ready())
+        };
+        let served = served.map(|one| &one.pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
+        let alone = served.filter(|pod| pod.controller_ref().is_some_and(is_alone));
+        for owner in alone.filter_map(|pod| self.before.top_owner(pod)).unique() {
             let serves = !matches!(owner.known_kind(), Some(Kind::Job | Kind::CronJob | Kind::DaemonSet));
             if serves && ready_pods(&self.simulation.cluster, &owner).next().is_none() {
                 let had = ready_pods(self.before, &owner).count();
@@ -176,7 +186,7 @@ impl<'a> Batch<'a> {
     pub fn into_step(mut self) -> Step {
         let simulation = self.simulation;
         // A replacement may have ended in its turn, and the last sequel counts.
-        let sequels: BTreeMap<_, _> =
+        let sequels: FxHashMap<_, _> =
             simulation.ended.iter().map(|one| (one.pod.metadata.reference(), &one.sequel)).collect();
         let mut outcome_of = simulation.outcomes();
         let mut result = |pod: &Arc<Pod>| {
@@ -208,8 +218,11 @@ impl<'a> Batch<'a> {
         });
         let victims =
             simulation.ended.iter().filter(|one| one.ending == Ending::Preempted).map(|one| &one.pod);
-        let mut pods =
-            own.chain(victims).unique_by(|pod| pod.metadata.reference()).map(&mut result).collect_vec();
+        let mut pods = own
+            .chain(victims)
+            .unique_by_with_hasher(|pod| (&pod.metadata.namespace, &pod.metadata.name), FxBuildHasher)
+            .map(&mut result)
+            .collect_vec();
         drop(outcome_of);
         Step {
             nodes: self.nodes.to_vec(),

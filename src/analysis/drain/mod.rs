@@ -2,6 +2,7 @@
 
 mod batch;
 mod filters;
+mod growth;
 mod plan;
 mod play;
 mod result;

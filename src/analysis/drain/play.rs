@@ -1,4 +1,4 @@
-//! Splits the maintenance into steps, and finds out how many more nodes it needs.
+//! Splits the maintenance into steps, and plays them.
 
 use std::sync::Arc;
 
@@ -6,47 +6,25 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Disruption, DrainResult, Pace, Plan, PodOutcome, Step, Verdict, worst_order::Player};
+use super::{
+    Disruption, DrainResult, Pace, Plan, PodOutcome, Step, Verdict,
+    growth::{self, lacks_nodes},
+    worst_order::Player,
+};
 use crate::{
     cluster::{Cluster, NodeId},
     model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
     progress,
     scheduler::{Filtered, Reason, Shape},
-    simulation::{
-        AddedNodes, Autoscalers, Grown, NodeSupply, NodeTemplate, Policy, Simulation, with_enough_nodes_from,
-    },
+    simulation::{AddedNodes, Autoscalers, NodeSupply, NodeTemplate},
 };
 
 /// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
 const MAX_KEPT_STEPS: usize = 100;
 
-const MANY_STRANDED: usize = 500;
-
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
-    let supply = steps
-        .iter()
-        .any(lacks_nodes)
-        .then(|| if plan.autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) });
-    let needed = match (&supply, &plan.pace) {
-        (None, _) => None,
-        (Some(supply), Pace::Each(_)) => {
-            let needs = steps.par_iter_mut().filter(|step| lacks_nodes(step)).filter_map(|step| {
-                let grown = grow_alone(cluster, plan, supply, step)?;
-                if plan.autoscaled {
-                    *step = grown.answer;
-                }
-                Some((grown.nodes, grown.is_cut_short))
-            });
-            needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
-        }
-        (Some(supply), _) => grow(cluster, plan, supply, &steps).map(|grown| {
-            if plan.autoscaled {
-                steps = grown.answer;
-            }
-            (grown.nodes, grown.is_cut_short)
-        }),
-    };
+    let needed = growth::nodes_needed(cluster, plan, &mut steps);
     let counted_on_growth = plan.autoscaled && needed.is_some();
     let (nodes_needed, may_need_more) = needed.unwrap_or_default();
     DrainResult { steps, nodes_needed, may_need_more, counted_on_growth }
@@ -69,48 +47,6 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
             }
         }
     });
-}
-
-fn lacks_nodes(step: &Step) -> bool {
-    step.verdict_with_flags() > Verdict::Completes
-        && step.results().any(|one| one.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
-}
-
-/// None if more nodes do not help.
-fn grow(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, played: &[Step]) -> Option<Grown<Vec<Step>>> {
-    let troubled = |steps: &[Step]| {
-        let outcomes = steps.iter().flat_map(Step::results).map(|one| &one.outcome);
-        outcomes.filter(|outcome| matches!(outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_))).count()
-    };
-    let supply = match plan.event {
-        Disruption::Outage if plan.pace == Pace::AtOnce => {
-            supply.despite_losing(cluster, &plan.nodes.iter().copied().collect())
-        }
-        _ => supply.clone(),
-    };
-    let grown =
-        with_enough_nodes_from(cluster, &supply, first_guess(plan, &supply, played), |larger, supply| {
-            let (steps, mut added) = (play(larger, plan, Some(supply)), AddedNodes::new());
-            for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
-                *added.entry(template.clone()).or_default() += count;
-            }
-            (steps, added)
-        });
-    grown.filter(|grown| troubled(&grown.answer) < troubled(played))
-}
-
-/// Packs the pods that one large step has stranded, which spares playing it again to find them.
-fn first_guess(plan: &Plan, supply: &NodeSupply, played: &[Step]) -> AddedNodes {
-    let [step] = played else { return AddedNodes::new() };
-    let stuck = step.results().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
-    let pods = stuck.map(|stuck| &stuck.pod).collect_vec();
-    if plan.autoscaled || pods.len() < MANY_STRANDED {
-        return AddedNodes::new();
-    }
-    let mut simulation = Simulation::with(&step.after, Policy::default(), Some(supply));
-    simulation.enqueue(pods);
-    simulation.add_nodes();
-    simulation.added_nodes
 }
 
 /// Only the steps, without the count of nodes that they lack.
@@ -170,7 +106,7 @@ pub fn survey<T: Send>(
         let grown = supply
             .as_ref()
             .filter(|_| lacks_nodes(&step))
-            .and_then(|supply| grow_alone(cluster, plan, supply, &step));
+            .and_then(|supply| growth::grow_alone(cluster, plan, supply, &step, AddedNodes::new()));
         keep(grown.map_or(step, |grown| grown.answer))
     })
 }
@@ -191,19 +127,6 @@ fn each<T: Send>(
         .map(|(domain, nodes)| keep(Step { domain, ..player.step(cluster, &nodes) }))
         .inspect(|_| progress::advance())
         .collect()
-}
-
-/// `grow` for one step of `--each`.
-fn grow_alone(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, step: &Step) -> Option<Grown<Step>> {
-    let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
-    let Grown { mut answer, cluster, nodes, is_cut_short } =
-        grow(cluster, &alone, supply, std::slice::from_ref(step))?;
-    Some(Grown {
-        answer: Step { domain: step.domain.clone(), ..answer.pop()? },
-        cluster,
-        nodes,
-        is_cut_short,
-    })
 }
 
 /// The batches of `--each`. A node without the label is a batch of its own.

@@ -119,12 +119,24 @@ impl PodOutcome {
         }
     }
 
+    pub(super) fn replacement(&self) -> Option<&Arc<Pod>> {
+        match self {
+            Self::Moves(new) | Self::Waits(new, _) | Self::Pending(Stuck { pod: new, .. }) => Some(new),
+            _ => None,
+        }
+    }
+
     /// Why the replacement does not run, or did not at first.
     pub fn stuck(&self) -> Option<&Stuck> {
         match self {
             Self::Pending(stuck) | Self::Waits(_, stuck) => Some(stuck),
             _ => None,
         }
+    }
+
+    /// Whether a budget would let it go once another of its pods is ready.
+    pub(super) fn waits_for_replacement(&self) -> bool {
+        matches!(self, Self::Blocked(EvictionBlock::Budget { waits_for, .. }) if !waits_for.is_empty())
     }
 
     pub fn verdict(&self) -> Verdict {

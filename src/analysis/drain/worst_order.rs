@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
 use crate::{
-    cluster::{Cluster, NodeId},
+    cluster::{Cluster, NodeId, pod_request},
     model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
     simulation::{NodeSupply, Order, Policy, Rank, Simulation},
 };
@@ -15,8 +15,11 @@ use crate::{
 const MAX_EFFORT: usize = 20_000_000;
 /// The cost of moving a pod, beyond looking at nodes, in the same unit.
 const MOVE_COST: usize = 1000;
+/// From this many pods on, a step is worth a second core.
+const MANY_PODS: usize = 1000;
 const SHUFFLES: u64 = 16;
 const MAX_OWNERS_PLACED_LAST: usize = 8;
+const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
 
 pub(super) struct Player<'a> {
     pub plan: &'a Plan,
@@ -54,7 +57,15 @@ impl Player<'_> {
         let unscored =
             (self.is_survey && on_nodes < before.all_nodes().len()).then(|| play(&Order::default(), true));
         let roomy = unscored.filter(|(fewest_choices, step)| is_roomy(*fewest_choices, step));
-        let (fewest_choices, mut worst) = roomy.unwrap_or_else(|| run(&Order::default()));
+        // With more nodes it should complete, and so be played in a second order too.
+        let plays_ahead = self.supply.is_some() && self.steps == 1 && on_nodes >= MANY_PODS;
+        let ((fewest_choices, mut worst), mut ahead) = match roomy {
+            None if plays_ahead => {
+                let second = Order { rank: BY_SIZE[0].clone(), ..Order::default() };
+                rayon::join(|| run(&Order::default()), || Some(run(&second)))
+            }
+            _ => (roomy.unwrap_or_else(|| run(&Order::default())), None),
+        };
         let is_roomy = is_roomy(fewest_choices, &worst);
         let cost = self.steps * leaving(&worst).count() * (before.all_nodes().len() + MOVE_COST);
         let affordable = (MAX_EFFORT / cost.max(1)).max(1);
@@ -64,15 +75,16 @@ impl Player<'_> {
         let mut others = ranks.into_iter().take(affordable).map(|rank| Order { rank, ..Order::default() });
         let (mut best, mut worst_order, mut has_led) = (worst.verdict_with_flags(), Order::default(), false);
         // Only an eviction can be blocked. Short of that, other orders would only show whether one ends better.
-        let is_settled_by_stranding =
-            self.plan.event != Disruption::Drain && (self.is_survey || cost > MAX_EFFORT);
+        let is_settled_by_stranding = self.plan.event != Disruption::Drain
+            && (self.is_survey || cost > MAX_EFFORT || is_hopeless(&worst));
         let worst_possible = if is_settled_by_stranding { Verdict::Strands } else { Verdict::Blocked };
         // An order that takes new nodes is played again once they are there.
         while worst.verdict_with_flags() < worst_possible && worst.added_nodes.is_empty() {
             let lead = if has_led { None } else { stranded_first(&worst_order, &worst) };
             has_led |= lead.is_some();
+            let played = ahead.take_if(|_| lead.is_none());
             let Some(order) = lead.or_else(|| others.next()) else { break };
-            let (_, step) = run(&order);
+            let (_, step) = played.unwrap_or_else(|| run(&order));
             best = best.min(step.verdict_with_flags());
             if step.verdict_with_flags() > worst.verdict_with_flags() || !step.added_nodes.is_empty() {
                 (worst, worst_order, has_led) = (step, order, false);
@@ -98,14 +110,26 @@ fn is_roomy(fewest_choices: usize, step: &Step) -> bool {
     fewest_choices >= leaving(step).count() && !leaving(step).any(|pod| pod.spec.reaches_beyond_node())
 }
 
+/// Whether the stranded pods ask for more than all nodes have free, which no other order can change.
+fn is_hopeless(Step { after, pods, .. }: &Step) -> bool {
+    let stranded = pods.iter().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
+    let lowest = after.pod_index.lowest_priority().unwrap_or(i32::MAX);
+    let is_short = |resource| {
+        let (free, nodes) = (after.free(resource), after.all_nodes().iter());
+        let wanted = stranded.clone().map(|stuck| i128::from(pod_request(&stuck.pod, resource)));
+        wanted.sum::<i128>() > nodes.map(|node| i128::from(free(node).max(0))).sum()
+    };
+    pods.iter().all(|one| one.outcome.replacement().is_none_or(|new| new.spec.priority() <= lowest))
+        && [CPU, MEMORY, PODS].into_iter().any(is_short)
+}
+
 /// The likeliest to end badly first.
 fn other_ranks(plain: &Step) -> Vec<Rank> {
     let moved =
         plain.pods.iter().filter(|one| matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
     let owners =
         moved.filter_map(|one| one.pod.metadata.controller_ref()).unique().take(MAX_OWNERS_PLACED_LAST);
-    let by_size = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst].into_iter();
-    by_size.chain(owners.map(Rank::Last)).chain((1..=SHUFFLES).map(Rank::Shuffled)).collect()
+    BY_SIZE.into_iter().chain(owners.map(Rank::Last)).chain((1..=SHUFFLES).map(Rank::Shuffled)).collect()
 }
 
 /// Evicts first the pods that will not come back. They use up their budget, and block the other replicas.

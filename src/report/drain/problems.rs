@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
@@ -89,22 +90,23 @@ impl DrainReport<'_> {
         });
         ranked.map(move |(_, pods)| {
             move || {
-                let sizes = pods.iter().map(|(_, one)| self.workload(&one.pod)).counts();
+                let workloads = pods.iter().map(|(_, one)| self.workload(&one.pod)).collect_vec();
+                let sizes = workloads.iter().counts_with_hasher(FxBuildHasher);
                 // The workload with the most pods stands for the others.
-                let size = |one: &PodResult| Reverse(sizes[&self.workload(&one.pod)]);
-                let (step, first) = pods.iter().copied().min_by_key(|(_, one)| size(one)).unwrap_or(pods[0]);
-                let workload = self.workload(&first.pod);
+                let at =
+                    workloads.iter().position_min_by_key(|workload| Reverse(sizes[workload])).unwrap_or(0);
+                let ((step, first), workload) = (pods[at], &workloads[at]);
                 let mut because = self.outcome_text(step, first);
                 let mut subject = match pods.len() {
                     n if sizes.len() > 1 => {
-                        because = format!("{}, for one: {because}", full_name(&workload));
+                        because = format!("{}, for one: {because}", full_name(workload));
                         format!("{}{BREAK}({})", count(sizes.len(), "workload"), count(n, "pod"))
                     }
                     1 if first.pod.ordinal().is_some() && workload.kind != "Deployment" => {
                         pod_name(&first.pod)
                     }
-                    1 => full_name(&workload),
-                    n => format!("{} ({})", full_name(&workload), count(n, "pod")),
+                    1 => full_name(workload),
+                    n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };
                 if self.plan.pace != Pace::AtOnce {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();

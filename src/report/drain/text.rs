@@ -43,8 +43,9 @@ enum Detail {
 }
 
 pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Document {
+    let problems = &Problems::of(report, wide);
     if wide {
-        return with(report, warnings, Detail::Everything);
+        return with(report, problems, warnings, Detail::Everything);
     }
     let tries = [
         Detail::Usual,
@@ -54,10 +55,44 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
         Detail::TwoProblems,
         Detail::Least,
     ];
-    terminal::first_that_fits(tries.into_iter().map(|detail| with(report, warnings, detail)))
+    terminal::first_that_fits(tries.into_iter().map(|detail| with(report, problems, warnings, detail)))
 }
 
-fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document {
+/// Worded once for all levels of detail.
+struct Problems {
+    /// The worst, and as many as any level shows.
+    first: Vec<[String; 3]>,
+    count: usize,
+    rows: Rows,
+}
+
+impl Problems {
+    fn of(report: &DrainReport, wide: bool) -> Self {
+        let worded = |rows| {
+            let all = report.problems(rows);
+            let (count, most) = (all.len(), if wide { usize::MAX } else { MAX_PROBLEMS + 1 });
+            Self { first: all.take(most).map(|word| word()).collect(), count, rows }
+        };
+        let by_workload = worded(Rows::ByWorkload);
+        if wide || by_workload.count <= by_workload.fitting() + 1 {
+            by_workload
+        } else {
+            worded(Rows::ByCause)
+        }
+    }
+
+    /// How many fit the screen: few, where their causes are long.
+    fn fitting(&self) -> usize {
+        let mut lines = 0;
+        let fit = self.first.iter().take(MAX_PROBLEMS).take_while(|[.., cause]| {
+            lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
+            lines <= MAX_PROBLEM_LINES
+        });
+        fit.count().max(1)
+    }
+}
+
+fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail: Detail) -> Document {
     let wide = detail == Detail::Everything;
     let limit = |rows| if wide { usize::MAX } else { rows };
     let mut document = Document::default();
@@ -67,16 +102,14 @@ fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document
         document.table(["RESULT", "STEPS", "WHICH"], steps(report, limit(MAX_STEP_NAMES)));
     }
 
-    let is_crowded = !wide && report.problems(Rows::ByWorkload).len() > fitting(report, Rows::ByWorkload) + 1;
-    let rows = if is_crowded { Rows::ByCause } else { Rows::ByWorkload };
     let shown = match detail {
         Detail::Everything => usize::MAX,
-        Detail::TwoProblems => fitting(report, rows).min(2),
+        Detail::TwoProblems => problems.fitting().min(2),
         Detail::Least => 1,
-        _ => fitting(report, rows),
+        _ => problems.fitting(),
     };
-    let problems = capped(report.problems(rows), shown, |word| word());
-    document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(problems));
+    let rows = capped(0..problems.count, shown, |at| problems.first[at].clone());
+    document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(rows));
     // Pods that wait are among the problems, with their cause.
     let by_code =
         warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != Code::Waits);
@@ -90,7 +123,7 @@ fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document
         };
         by_code.map(first).collect_vec()
     } else {
-        let counts = by_code.map(|alike| format!("{} {}", alike.len(), alike[0].code)).join(", ");
+        let counts = by_code.map(|alike| format!("{} ({})", alike[0].code, alike.len())).join(", ");
         Vec::from_iter((!counts.is_empty()).then(|| ["in all".to_owned(), counts]))
     };
     document.table(["WARNING", "BECAUSE"], warned);
@@ -112,20 +145,10 @@ fn with(report: &DrainReport, warnings: &[&Finding], detail: Detail) -> Document
     }
     let offered = if detail < Detail::OneFix { usize::MAX } else { 1 };
     fixes::render(&mut document, report.fixes().into_iter().take(offered), wide);
-    if is_crowded || detail > Detail::Usual {
+    if problems.rows == Rows::ByCause || detail > Detail::Usual {
         document.paragraph("In full: the same command with -o wide");
     }
     document
-}
-
-/// How many problems fit the screen: few, where their causes are long.
-fn fitting(report: &DrainReport, rows: Rows) -> usize {
-    let mut lines = 0;
-    let fit = report.problems(rows).take(MAX_PROBLEMS).map(|word| word()).take_while(|[.., cause]| {
-        lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
-        lines <= MAX_PROBLEM_LINES
-    });
-    fit.count().max(1)
 }
 
 /// The first rows, then one that counts the others.

@@ -21,11 +21,20 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let reason = |too_small: bool| {
             let (free_with, resource) = (free_with.clone(), resource.clone());
             move |nodes: &NodeSet| {
-                let free = |node| free_with(node, Delta { added: &subject.nominated_on(node), removed: &[] });
-                let room = |node: &_| {
-                    (if too_small { allocatable.at(*node) } else { free(*node) }, std::cmp::Reverse(*node))
+                let has_nominated = !cluster.pod_index.nominated().is_empty();
+                let free = |node| {
+                    let added = if has_nominated { subject.nominated_on(node) } else { Vec::new() };
+                    free_with(node, Delta { added: &added, removed: &[] })
                 };
-                let closest = nodes.iter().max_by_key(room).unwrap_or_default();
+                let (mut closest, mut most, mut free_in_group) = (0, i64::MIN, 0i64);
+                for node in nodes.iter() {
+                    let free = free(node);
+                    let room = if too_small { allocatable.at(node) } else { free };
+                    if room > most {
+                        (closest, most) = (node, room);
+                    }
+                    free_in_group = free_in_group.saturating_add(free.max(0));
+                }
                 Reason::Insufficient(Shortage {
                     resource: resource.clone(),
                     wanted,
@@ -33,7 +42,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
                     closest,
                     free: free(closest).max(0),
                     allocatable: allocatable.at(closest),
-                    free_in_group: nodes.iter().fold(0, |sum, node| free(node).max(0).saturating_add(sum)),
+                    free_in_group,
                 })
             }
         };

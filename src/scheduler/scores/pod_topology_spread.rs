@@ -1,5 +1,7 @@
 //! PodTopologySpread: `ScheduleAnyway` constraints, or the defaults for a pod that has none at all.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 
 use super::{MAX_SCORE, Subject, percent};
@@ -39,9 +41,9 @@ fn defaults(subject: Subject) -> Vec<SpreadConstraint> {
 }
 
 /// Nodes without the label form one more domain.
-fn domains_among(topology: &Topology, nodes: impl Iterator<Item = NodeId>) -> usize {
+fn domains_among(topology: &Topology, nodes: &[NodeId]) -> usize {
     let mut seen = vec![false; topology.domains() + 1];
-    nodes.for_each(|node| seen[topology.domain(node).map_or(0, |domain| domain + 1)] = true);
+    nodes.iter().for_each(|node| seen[topology.domain(*node).map_or(0, |domain| domain + 1)] = true);
     seen.into_iter().filter(|seen| *seen).count()
 }
 
@@ -59,33 +61,40 @@ pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let eligible = own.iter().filter(is_soft).fold(cluster.all_nodes().clone(), |nodes, constraint| {
         nodes.and(&cluster.node_index.topology(&constraint.topology_key).labelled)
     });
-    let ranked = || nodes.iter().copied().filter(|node| eligible.contains(*node));
+    let is_everywhere = eligible.len() == cluster.all_nodes().len();
+    let ranked: Cow<[NodeId]> = if is_everywhere {
+        nodes.into()
+    } else {
+        nodes.iter().copied().filter(|node| eligible.contains(*node)).collect()
+    };
 
-    let mut crowding = vec![0.0; nodes.len()];
+    let mut crowding = vec![0.0; ranked.len()];
     for constraint in soft {
         let Spread { topology, counts, .. } = Spread::count(subject, constraint, &eligible);
-        let domains = if constraint.topology_key == HOSTNAME {
-            ranked().count()
-        } else {
-            domains_among(topology, ranked())
-        };
+        let domains =
+            if constraint.topology_key == HOSTNAME { ranked.len() } else { domains_among(topology, &ranked) };
         let (weight, slack) = (((domains + 2) as f64).ln(), f64::from(constraint.max_skew.max(1) - 1));
-        for (sum, node) in crowding.iter_mut().zip(nodes) {
+        for (sum, node) in crowding.iter_mut().zip(ranked.iter()) {
             if let Some(domain) = topology.domain(*node) {
                 *sum += counts[domain] as f64 * weight + slack;
             }
         }
     }
     // Adding a half rounds these sums, none of which is negative, without a library call per node.
-    let rounded = || {
-        nodes.iter().zip(&crowding).map(|(node, sum)| eligible.contains(*node).then_some((sum + 0.5) as i64))
-    };
+    let mut scores = crowding.into_iter().map(|sum| (sum + 0.5) as i64).collect_vec();
     let (lowest, highest) =
-        rounded().flatten().fold((i64::MAX, 0), |(low, high), sum| (sum.min(low), sum.max(high)));
-    let scores = rounded().map(|sum| match sum {
-        None => 0,
-        Some(_) if highest == 0 => MAX_SCORE,
-        Some(sum) => percent(highest + lowest - sum, highest),
-    });
-    Some(scores.collect())
+        scores.iter().fold((i64::MAX, 0), |(low, high), sum| (low.min(*sum), high.max(*sum)));
+    for score in &mut scores {
+        *score = if highest == 0 { MAX_SCORE } else { percent(highest + lowest - *score, highest) };
+    }
+    if is_everywhere {
+        return Some(scores);
+    }
+    let mut scores = scores.into_iter();
+    Some(
+        nodes
+            .iter()
+            .map(|node| eligible.contains(*node).then(|| scores.next()).flatten().unwrap_or(0))
+            .collect(),
+    )
 }

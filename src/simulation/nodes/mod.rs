@@ -25,7 +25,8 @@ const MAX_NEW_NODES: usize = 5_000;
 /// Pods spread over nodes that are there from the start, so each replay may find that it needs a few more.
 const MAX_REPLAYS: usize = 32;
 
-/// From this many copies on, a margin for what the scheduler leaves unused takes the place of replay after replay.
+/// From this many copies on, a count that fell short gets a margin for what the scheduler leaves unused.
+/// That takes the place of replay after replay.
 const MANY_NEW_NODES: usize = 50;
 const MARGIN_PERCENT: usize = 5;
 
@@ -147,7 +148,7 @@ pub fn with_enough_nodes_from<T>(
         let mut room = limit;
         for (template, count) in added {
             let so_far = count + nodes.get(&template).unwrap_or(&0);
-            let margin = if supply.autoscalers.is_none() && so_far >= MANY_NEW_NODES {
+            let margin = if supply.autoscalers.is_none() && replays > 0 && so_far >= MANY_NEW_NODES {
                 so_far * MARGIN_PERCENT / 100
             } else {
                 0

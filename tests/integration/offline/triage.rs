@@ -47,7 +47,7 @@ fn a_shared_cause_is_told_once() {
         world.put(pod(&format!("large-{at}")).cpu(&format!("{}m", 5000 + at)));
     }
     let run = explain(&world, "").prints(&["60 workloads", "+59 more 0/60"]);
-    assert_eq!(run.stdout.matches("exceeds").count(), 1, "{run}");
+    assert_eq!(run.stdout.matches("more cpu than").count(), 1, "{run}");
 }
 
 #[test]
