@@ -45,6 +45,7 @@ pub use rejections::Rejections;
 pub use requests::{Amounts, Counting, container_total, pod_request, pod_total};
 pub use sample::Sample;
 pub use version::{Behaviour, Version};
+pub use volumes::IndexedVolume;
 use volumes::VolumeIndex;
 
 use crate::model::{

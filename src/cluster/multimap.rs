@@ -39,6 +39,14 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
         }
     }
 
+    /// Like `push`, into a sorted list.
+    pub fn insert_after(&mut self, key: K, value: V, is_earlier: impl Fn(&V) -> bool) -> bool {
+        let Some(list) = self.0.get_mut(&key) else { return self.push(key, value) };
+        let at = list.partition_point(is_earlier);
+        Arc::make_mut(list).insert(at, value);
+        false
+    }
+
     pub fn change(&mut self, key: &K, is_it: impl Fn(&V) -> bool, change: impl FnOnce(&mut V)) {
         if let Some(list) = self.0.get_mut(key)
             && let Some(at) = list.iter().rposition(is_it)

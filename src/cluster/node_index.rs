@@ -44,6 +44,11 @@ impl Topology {
         self.domain(node).map(|domain| self.value(domain))
     }
 
+    /// Whether one of these nodes has the value.
+    pub fn has_among(&self, value: &str, nodes: &NodeSet) -> bool {
+        self.by_value.get(value).is_some_and(|domain| self.members[*domain].overlaps(nodes))
+    }
+
     pub fn nodes_in(&self, domains: impl IntoIterator<Item = usize>) -> NodeSet {
         domains.into_iter().fold(NodeSet::default(), |nodes, domain| nodes.or(&self.members[domain]))
     }

@@ -49,7 +49,7 @@ pub fn provision(cluster: &mut Cluster, claim: &Claim) {
     let is_named = |volume: &PersistentVolume| {
         claim.spec.volume_name.is_empty() || claim.spec.volume_name == volume.metadata.name
     };
-    let existing = matching_volumes(cluster, claim).into_iter().find(|volume| is_named(volume));
+    let existing = matching_volumes(cluster, claim).map(|one| &one.volume).find(|volume| is_named(volume));
     let made = class.filter(|class| class.provisions() && claim.spec.volume_name.is_empty()).map(|class| {
         let name = format_smolstr!("pvc-{}-{}", claim.metadata.namespace, claim.metadata.name);
         let spec = PersistentVolumeSpec {

@@ -11,6 +11,7 @@ use crate::model::{
 #[derive(Default)]
 pub struct Shared {
     specs: FxHashSet<Arc<PodSpec>>,
+    last_spec: Arc<PodSpec>,
     labels: FxHashSet<Labels>,
     owners: FxHashSet<Arc<[OwnerReference]>>,
     conditions: FxHashSet<Arc<[Condition]>>,
@@ -35,7 +36,12 @@ impl Shared {
             Object::Pod(pod) => {
                 let Pod { node, spec, status, .. } = Arc::make_mut(pod);
                 share(&mut self.texts, node);
-                share(&mut self.specs, spec);
+                // Replicas are listed together, and comparing is quicker than hashing.
+                if *spec != self.last_spec {
+                    share(&mut self.specs, spec);
+                    self.last_spec = spec.clone();
+                }
+                *spec = self.last_spec.clone();
                 share(&mut self.conditions, &mut status.conditions);
                 share(&mut self.statuses, &mut status.container_statuses);
                 share(&mut self.statuses, &mut status.init_container_statuses);

@@ -162,3 +162,32 @@ pub fn disrupt_node(cluster: &mut Cluster, id: NodeId, event: &Disruption) {
     }
     cluster.put(Object::Node(node.into()));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::generated_clusters;
+
+    #[test]
+    fn a_hopeless_outage_strands_in_every_order() {
+        let mut hopeless = 0;
+        for ((cluster, yaml), lost) in generated_clusters().cartesian_product(1..4) {
+            let plan = Plan { nodes: (0..lost).collect(), event: Disruption::Outage, ..Plan::default() };
+            let mut disrupted = cluster.clone();
+            plan.nodes.iter().for_each(|node| disrupt_node(&mut disrupted, *node, &plan.event));
+            let run = |rank| {
+                let policy = Policy { order: Order { rank, ..Order::default() }, ..Policy::default() };
+                Batch::play(&plan, &cluster, &plan.nodes, Simulation::with(&disrupted, policy, None))
+                    .into_step()
+            };
+            let plain = run(Rank::default());
+            if is_hopeless(&plain) {
+                hopeless += 1;
+                for rank in other_ranks(&plain) {
+                    assert_eq!(run(rank).verdict_with_flags(), Verdict::Strands, "{yaml}");
+                }
+            }
+        }
+        assert!(hopeless > 0);
+    }
+}

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rustc_hash::FxHashMap;
 
 use super::{Check, Subject};
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
-    model::{Claim, Kind, NodeSelectorTerm, PersistentVolume, Pod, Quantity, StorageClass, Text, annotation},
+    cluster::{Cluster, IndexedVolume, NodeId, NodeSet},
+    model::{
+        Claim, HOSTNAME, Kind, NodeSelectorTerm, PersistentVolume, Pod, Quantity, StorageClass, Text,
+        annotation,
+    },
     scheduler::{ClaimProblem, ClaimUse, NoVolume, Reason},
 };
 
@@ -147,19 +150,20 @@ impl Mismatch {
 }
 
 /// The existing volumes that a claim could take, smallest first.
-pub fn matching_volumes<'a>(cluster: &'a Cluster, claim: &Claim) -> Vec<&'a Arc<PersistentVolume>> {
-    let suitable = cluster
-        .volume_index
-        .open_to(claim)
-        .filter(|volume| Mismatch::of(claim, volume).is_none())
-        .collect_vec();
-    match suitable.iter().find(|volume| volume.is_reserved_for(claim)) {
-        Some(reserved) => vec![reserved],
-        None => suitable
-            .into_iter()
-            .sorted_by_cached_key(|volume| (milli(volume.size()), &volume.metadata.name))
-            .collect(),
+pub fn matching_volumes<'a>(
+    cluster: &'a Cluster,
+    claim: &'a Claim,
+) -> impl Iterator<Item = &'a IndexedVolume> {
+    let mismatch = |one: &IndexedVolume| Mismatch::of(claim, &one.volume);
+    if let Some(reserved) = cluster.volume_index.naming(claim).iter().find(|one| mismatch(one).is_none()) {
+        return Either::Left([reserved].into_iter());
     }
+    let lists = cluster.volume_index.unclaimed(claim.class()).filter(|alike| {
+        alike.first().is_some_and(|first| matches!(mismatch(first), None | Some(Mismatch::Selector)))
+    });
+    let rank = |one: &'a IndexedVolume| (milli(one.volume.size()), &one.volume.metadata.name);
+    let merged = lists.kmerge_by(move |a, b| rank(a) < rank(b));
+    Either::Right(merged.filter(move |one| claim.spec.selector.is_none() || mismatch(one).is_none()))
 }
 
 /// In the order in which the scheduler serves them on these nodes: those with a selected node, then the smallest.
@@ -174,11 +178,15 @@ fn waiting_claims<'a>(subject: Subject<'a>, nodes: &NodeSet) -> Vec<WaitingClaim
         .sorted_by_key(|waiting| waiting.selected_node().is_none().then(|| milli(waiting.claim.size())))
         .collect_vec();
     let mut taken = FxHashMap::<&Text, NodeSet>::default();
+    let hosts = cluster.node_index.topology(HOSTNAME);
     let last = claims.len().saturating_sub(1);
     for (at, waiting) in
         claims.iter_mut().enumerate().filter(|(_, waiting)| waiting.selected_node().is_none())
     {
-        for volume in matching_volumes(cluster, waiting.claim) {
+        for IndexedVolume { volume, host } in matching_volumes(cluster, waiting.claim) {
+            if host.as_ref().is_some_and(|host| !hosts.has_among(host, &waiting.unmatched)) {
+                continue;
+            }
             let mut served = volume_reach(cluster, volume).and(&waiting.unmatched);
             if let Some(gone) = taken.get(&volume.metadata.name) {
                 served = served.minus(gone);
@@ -285,4 +293,44 @@ fn check_provisioning<'a>(
         let largest = reached.map(|(largest, _)| (*largest).clone()).max_by_key(Quantity::milli);
         Reason::NoVolume(used.clone(), NoVolume::Capacity { largest })
     }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{model::Object, testing::cluster};
+
+    #[test]
+    fn the_index_offers_what_a_scan_finds() {
+        let volume = |at: usize| {
+            let (size, mode) = (10 + at % 3 * 10, ["ReadWriteOnce", "ReadWriteMany"][at / 3 % 2]);
+            let phase = if at.is_multiple_of(7) { "Pending" } else { "Available" };
+            let class = if at.is_multiple_of(11) { "other" } else { "local" };
+            format!(
+                "{{kind: PersistentVolume, metadata: {{name: v{at}, labels: {{tier: t{}}}}}, status: {{phase: {phase}}},
+                  spec: {{capacity: {{storage: {size}Gi}}, accessModes: [{mode}], storageClassName: {class}}}}}",
+                at % 4
+            )
+        };
+        let claim = |(at, (size, selector)): (usize, (usize, &str))| {
+            format!(
+                "{{kind: PersistentVolumeClaim, metadata: {{name: c{at}}}, spec: {{storageClassName: local, {selector}
+                  accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size}Gi}}}}}}}}"
+            )
+        };
+        let claims = [5, 20, 40].into_iter().cartesian_product(["", "selector: {matchLabels: {tier: t1}},"]);
+        let objects = (0..60).map(volume).chain(claims.enumerate().map(claim)).join(", ");
+        let mut cluster = cluster(&format!("[{{kind: Node, metadata: {{name: a}}}}, {objects}]"));
+        // A volume that is stored again has to keep its place.
+        cluster.put(Object::PersistentVolume(cluster.volumes.named("v1").unwrap().clone()));
+        let mut found = 0;
+        for claim in cluster.claims.iter() {
+            let scanned = cluster.volumes.iter().filter(|volume| Mismatch::of(claim, volume).is_none());
+            let scanned = scanned.sorted_by_key(|volume| milli(volume.size())).collect_vec();
+            let offered = matching_volumes(&cluster, claim).map(|one| &one.volume).collect_vec();
+            assert_eq!(offered, scanned, "{}", claim.metadata.name);
+            found += offered.len();
+        }
+        assert!(found > 0);
+    }
 }

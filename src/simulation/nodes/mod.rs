@@ -8,8 +8,6 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 pub use template::NodeTemplate;
 pub(super) use template::next_daemon_pod;
 
@@ -17,7 +15,7 @@ use super::Autoscalers;
 use crate::{
     cluster::{Cluster, NodeSet},
     model::{HOSTNAME, Pod, ZONE},
-    scheduler::{Filtered, Shape},
+    scheduler::Filtered,
 };
 
 /// Kubernetes supports no more nodes in one cluster.
@@ -71,15 +69,14 @@ impl NodeSupply {
         }
     }
 
-    /// For each shape of pod that a new node could help, the templates worth trying.
-    fn offers(&self, cluster: &Cluster, pods: &[Arc<Pod>]) -> FxHashMap<Shape, Vec<&NodeTemplate>> {
+    /// Tells for a pod the templates worth trying.
+    fn offers<'a>(&'a self, cluster: &Cluster) -> impl Fn(&Pod) -> Vec<NodeTemplate> + use<'a> {
         let mut probed = cluster.clone();
         let probes = self.templates.iter().map(|template| (template, template.add_to(&mut probed, 1)[0]));
         let probes = probes.collect_vec();
-        let distinct = pods.iter().unique_by(|pod| Shape::of(pod)).collect_vec();
-        let offers = distinct.par_iter().filter_map(|pod| {
+        move |pod| {
             // These rules bar a node now and allow it later, as pods are placed.
-            let mut relaxed = Pod::clone(pod);
+            let mut relaxed = pod.clone();
             let spec = relaxed.spec_mut();
             spec.topology_spread_constraints.clear();
             spec.affinity.iter_mut().for_each(|affinity| affinity.pod_affinity.required.clear());
@@ -91,14 +88,13 @@ impl NodeSupply {
             let terms = pod.spec.affinity().pod_terms().map(|(_, term)| term.topology_key.as_str());
             let keys = spreads.chain(terms).chain([ZONE]).filter(|key| *key != HOSTNAME).unique();
             let topologies = keys.map(|key| probed.node_index.topology(key)).collect_vec();
-            let templates = (probes.iter().filter(|(_, probe)| feasible.contains(*probe)))
+            (probes.iter().filter(|(_, probe)| feasible.contains(*probe)))
                 .unique_by(|(_, probe)| {
                     topologies.iter().map(|topology| topology.domain(*probe)).collect_vec()
                 })
-                .map(|(template, _)| *template);
-            (!feasible.is_empty()).then(|| (Shape::of(pod), templates.collect()))
-        });
-        offers.collect()
+                .map(|(template, _)| (*template).clone())
+                .collect()
+        }
     }
 }
 

@@ -67,7 +67,7 @@ impl Simulation {
         pods: &[Arc<Pod>],
     ) -> (bool, FxHashMap<usize, Launched>) {
         let (start, mut launched) = (self.cluster.clone(), FxHashMap::default());
-        let copies = LazyCell::new(|| supply.offers(&start, pods));
+        let copies = LazyCell::new(|| supply.offers(&start));
         let last_of_shape =
             LazyCell::new(|| (0..pods.len()).rev().unique_by(|at| Shape::of(&pods[*at])).collect_vec());
         let moved = self.pack(pods, |simulation, at| {
@@ -75,17 +75,16 @@ impl Simulation {
             if simulation.added_nodes.values().sum::<usize>() >= supply.limit {
                 return false;
             }
-            let own_copies =
-                || copies.get(&Shape::of(pod)).into_iter().flatten().map(|template| (*template).clone());
             let (templates, planned) = match supply
                 .autoscalers
                 .as_ref()
                 .map(|all| (all, all.scale_up(cluster, pod)))
             {
-                None => (own_copies().collect_vec(), None),
-                Some((all, answer)) if answer.verdict() == ScaleUpVerdict::Unknown => {
-                    (own_copies().filter(|copy| all.may_copy(cluster, copy, &answer)).collect(), None)
-                }
+                None => (copies(pod), None),
+                Some((all, answer)) if answer.verdict() == ScaleUpVerdict::Unknown => (
+                    copies(pod).into_iter().filter(|copy| all.may_copy(cluster, copy, &answer)).collect(),
+                    None,
+                ),
                 Some((_, answer)) => {
                     let later = last_of_shape.iter().rev().filter(|other| **other > at).take(MAX_COMPANIONS);
                     let others = later.map(|other| &*pods[*other]);
