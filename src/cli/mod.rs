@@ -32,21 +32,21 @@ use crate::{cluster::Version, report::Format, source::ConnectionFlags};
 
 const EXAMPLES: &str = "\
 Examples:
-  kubectl placement explain --demo             Try it on a small built-in cluster
-  kubectl placement explain -A                 Explain every pod that is not running
-  kubectl placement drain-simulate worker-1    See whether a drain would complete
-  kubectl placement check-manifest app.yaml    See whether it is accepted, fits and rolls out
-  kubectl placement audit -A                   Find what runs now, but would not come back
-  kubectl placement shrink                     See which nodes could go, and what keeps the rest
-  kubectl placement snapshot cluster.json.gz   Save the cluster, to ask about it later
+  kubectl placement explain --demo             Try it on a built-in cluster
+  kubectl placement explain -A                 Why are pods not running?
+  kubectl placement drain-simulate worker-1    Would this drain finish?
+  kubectl placement check-manifest app.yaml    Would this fit and roll out?
+  kubectl placement audit -A                   What would not come back?
+  kubectl placement shrink                     Which nodes could go?
+  kubectl placement snapshot cluster.json.gz   Save the cluster, to ask later
 
 Exit status: 0 if nothing blocks, 1 if something does, 2 if the job could not be done.";
 
 const EXPLAIN_EXAMPLES: &str = "\
 Examples:
-  kubectl placement explain -n shop                  Everything that is stuck in a namespace
-  kubectl placement explain deploy/checkout          One workload, pods never created included
-  kubectl placement explain web-0 --node worker-2    One pod against one node, in full
+  kubectl placement explain -n shop                  All that is stuck there
+  kubectl placement explain deploy/checkout          One workload
+  kubectl placement explain web-0 --node worker-2    One pod against one node
   kubectl placement explain -A -o json --snapshot cluster.json.gz";
 
 const SNAPSHOT_EXAMPLES: &str = "\

@@ -18,8 +18,7 @@ use crate::{
     fixes,
     model::Pod,
     report::{AuditReport, AutoscalerState, Report},
-    source::spinner,
-    source::{Source, baseline},
+    source::{Source, baseline, spinner},
 };
 
 /// The pods that the proofs of fixes may end, for a report on several workloads.

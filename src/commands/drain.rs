@@ -19,8 +19,7 @@ use crate::{
     fixes,
     model::{Kind, Text},
     report::{DrainReport, Mode, Report},
-    source::spinner,
-    source::{ListScope, Source},
+    source::{ListScope, Source, spinner},
 };
 
 pub fn run(request: DrainRequest) -> Result<Outcome> {

@@ -8,8 +8,7 @@ use crate::{
     findings::{Code, Severity},
     fixes::{self, Wanted},
     report::{Explained, Format, Report, subject_remarks},
-    source::Source,
-    source::spinner,
+    source::{Source, spinner},
 };
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {

@@ -13,8 +13,7 @@ use crate::{
     findings::{Code, Severity},
     fixes,
     report::{AutoscalerState, Report, ShrinkReport},
-    source::Source,
-    source::spinner,
+    source::{Source, spinner},
 };
 
 /// Each search asks again about all the nodes of its cause.

@@ -9,7 +9,7 @@ use crate::{
     fixes::{Action, Field, Fix, Loosen, PoolEdit, SpecEdit},
     model::{PODS, Pod},
     report::words::{self, count, first_line, some},
-    scheduler::{Group, Reason},
+    scheduler::{Group, NoVolume, Reason},
     simulation::{ScaleUp, Stuck, StuckCause},
 };
 
@@ -55,7 +55,7 @@ pub(super) fn of_nodes(
     if let Some(halted) = scale_up.and_then(words::halted_pool) {
         return Some(halted.into());
     }
-    let (groups, _) = meant::split_groups(groups, false);
+    let (groups, _) = meant::split_groups(groups.iter(), false);
     let nearest = groups.first()?;
     let reasons = nearest.reasons.iter();
     let reason = reasons.min_by_key(|reason| (!reason.is_pod_wide(), !meant::points_elsewhere(reason)))?;
@@ -101,6 +101,13 @@ pub(super) fn of_nodes(
             format!("no node has {}", without_prefix(&wanted.to_string()))
         }
         Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => format!("pod anti-affinity on {place}"),
+        Reason::NoVolume(used, NoVolume::NoneMatches) => {
+            let class = cluster.claims.get(&pod.metadata.namespace, &used.name)?.class();
+            return Some(Cause {
+                text: clipped(&format!("no volume of class {class} suits claim {}", used.name)),
+                shared: clipped(&format!("no volume of class {class} suits the claim")),
+            });
+        }
         Reason::Skew(skew) => {
             let key = &pod.spec.topology_spread_constraints[skew.constraint].topology_key;
             format!("spread by {}", without_prefix(key))

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     analysis::explain::Fit,
-    cluster::Cluster,
+    cluster::{Cluster, NodeSet},
     report::words::some,
     scheduler::{Group, Reason},
 };
@@ -34,21 +34,33 @@ fn is_too_small(reason: &Reason) -> bool {
 
 /// The groups that the pod was meant for, then the others. If it rules out every node, all come first.
 pub(super) fn split(fit: &Fit) -> (Vec<&Group>, Vec<&Group>) {
-    split_groups(&fit.groups, !fit.feasible.is_empty())
+    split_groups(fit.groups.iter(), !fit.feasible.is_empty())
 }
 
-pub(super) fn split_groups(groups: &[Group], fits_elsewhere: bool) -> (Vec<&Group>, Vec<&Group>) {
+pub(super) fn split_groups<'a>(
+    groups: impl Iterator<Item = &'a Group> + Clone,
+    fits_elsewhere: bool,
+) -> (Vec<&'a Group>, Vec<&'a Group>) {
     let is_selected = |group: &Group| !group.reasons.iter().any(points_elsewhere);
     let is_open = |group: &Group| is_selected(group) && !group.reasons.iter().any(is_reserved);
     // A pod that is too large for every open node may well be meant for a reserved one.
     let is_usable = |group: &Group| is_open(group) && !group.reasons.iter().any(is_too_small);
-    if fits_elsewhere || groups.iter().any(is_usable) {
-        groups.iter().partition(|group| is_open(group))
-    } else if groups.iter().any(is_selected) {
-        groups.iter().partition(|group| is_selected(group))
+    if fits_elsewhere || groups.clone().any(is_usable) {
+        groups.partition(|group| is_open(group))
+    } else if groups.clone().any(is_selected) {
+        groups.partition(|group| is_selected(group))
     } else {
-        (groups.iter().collect(), Vec::new())
+        (groups.collect(), Vec::new())
     }
+}
+
+/// The groups with a node that is not `closed`, led by those that the pod was meant for.
+pub(super) fn staying<'a>(
+    groups: &'a [Group],
+    closed: &NodeSet,
+) -> impl Iterator<Item = &'a Group> + use<'a> {
+    let (meant, others) = split_groups(groups.iter().filter(|group| !group.nodes.is_within(closed)), false);
+    meant.into_iter().chain(others)
 }
 
 pub(super) fn is_unmet_everywhere(cluster: &Cluster, reason: &Reason) -> bool {

@@ -21,8 +21,7 @@ use crate::{
         workloads::{self, WorkloadData, WorkloadReport},
     },
     simulation::{Input, Turn},
-    source::spinner,
-    source::{Source, decode_manifest},
+    source::{Source, decode_manifest, spinner},
     workloads::ReplicasFrom,
 };
 

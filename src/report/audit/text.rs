@@ -128,17 +128,12 @@ fn lead(report: &AuditReport, document: &mut Document) {
         .iter()
         .any(|one| one.comes_back.failure().is_some() || one.evictable.failure().is_some());
     let (mark, text) = match report.workloads {
-        [] => (
-            Mark::Good,
-            format!(
-                "Nothing runs in {}.",
-                report
-                    .scope
-                    .namespace
-                    .as_ref()
-                    .map_or("any namespace".into(), |own| format!("namespace {own}"))
-            ),
-        ),
+        [] => match &report.scope.namespace {
+            Some(own) => {
+                (Mark::Good, format!("Nothing runs in namespace {own}. {}", words::OTHER_NAMESPACES))
+            }
+            None => (Mark::Good, "Nothing runs in any namespace.".into()),
+        },
         // Its own section follows.
         [_] if !errors.is_empty() && set_aside.is_empty() => return,
         _ if !errors.is_empty() => (Mark::Bad, format!("Of {running}, {errors}.")),

@@ -11,7 +11,10 @@ use crate::{
     analysis::drain::{MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
     cluster::NodeSet,
     escape::BREAK,
-    report::words::{self, count, some},
+    report::{
+        meant,
+        words::{self, count, some},
+    },
     simulation::{Stuck, StuckCause},
 };
 
@@ -28,10 +31,8 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
             // A row leads with the nearest of the nodes that stay.
-            StuckCause::Unschedulable(groups, _) => groups
-                .iter()
-                .find(|group| group.nodes.iter().any(|node| !closed.contains(node)))
-                .into_iter()
+            StuckCause::Unschedulable(groups, _) => meant::staying(groups, closed)
+                .take(1)
                 .flat_map(|group| &group.reasons)
                 .map(|reason| reason.rule())
                 .unique()

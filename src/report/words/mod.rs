@@ -42,6 +42,9 @@ use crate::{
     model::{ContainerSlot, Pod, Quantity, Ref, Text, is_bytes},
 };
 
+/// For a namespace that turns out to be empty.
+pub const OTHER_NAMESPACES: &str = "-n chooses another namespace, and -A looks in all.";
+
 /// One thing in the way, and what to blame for it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

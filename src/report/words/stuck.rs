@@ -8,11 +8,11 @@ use super::{
     Blocker, ScaleUpData, blocker, count, gates, group_text, node_names, refusal, scale_up_text, some,
     waiting,
 };
-use crate::report::meant::is_unmet_everywhere;
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::BREAK,
     model::Kind,
+    report::meant::{is_unmet_everywhere, staying},
     scheduler::{Group, Reason},
     simulation::{Cause, Stuck, StuckCause},
 };
@@ -90,8 +90,8 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     let StuckCause::Unschedulable(groups, _) = &stuck.cause else {
         return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join(BREAK.as_str());
     };
-    let open = groups.iter().map(|group| (group.nodes.clone().minus(closed), &group.reasons));
-    let open = open.filter(|(nodes, _)| !nodes.is_empty()).collect_vec();
+    let open = staying(groups, closed).map(|group| (group.nodes.clone().minus(closed), &group.reasons));
+    let open = open.collect_vec();
     let Some(((nodes, reasons), further)) = open.split_first() else {
         return "there is no other node".into();
     };

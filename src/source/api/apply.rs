@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::{Value, json};
 
 use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path};
-use crate::source::spinner;
 use crate::{
     manifest::{deploy::Method, last_applied::ANNOTATION as LAST_APPLIED},
     model::drop_nulls,
+    source::spinner,
 };
 
 pub struct Apply {

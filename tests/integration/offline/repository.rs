@@ -209,6 +209,13 @@ fn what_is_not_here_is_named_and_never_fetched() {
 }
 
 #[test]
+fn a_broken_build_is_not_taken_for_a_missing_plugin() {
+    let Some(repo) = Repository::new() else { return };
+    repo.write("staging/kustomization.yaml", "resources: [../base, device-plugin.yaml]\n");
+    repo.check("--repo .").exits(1).prints(&["build-failed", "device-plugin.yaml"]);
+}
+
+#[test]
 fn a_secret_is_not_quoted_from_its_source() {
     let Some(repo) = Repository::new() else { return };
     repo.write(

@@ -127,3 +127,18 @@ fn every_format_has_the_cause() {
             .prints(&["can never allow"]);
     }
 }
+
+#[test]
+fn a_cause_leads_with_the_nodes_that_the_pod_was_meant_for() {
+    let term =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "kafka"}}});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let kafka =
+        stateful_set("kafka", 2).pod_spec(json!({"nodeSelector": {"pool": "data"}, "affinity": affinity}));
+    let mut world = World::of_nodes(&["a", "b", "c"]);
+    world.put(node("d1").label("pool", "data")).put(node("d2").label("pool", "data"));
+    world.run(&kafka, &["d1", "d2"]);
+    for question in ["shrink d1", "drain-simulate d1"] {
+        world.ask(question, &[]).prints(&["on d2: its anti-affinity"]);
+    }
+}
