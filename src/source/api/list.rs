@@ -85,7 +85,10 @@ impl Api {
             }
             let (decoded, next) = thread::scope(|scope| {
                 let next = token.clone().map(|token| scope.spawn(|| self.page(request, Some(token))));
-                (decode(&body), next.map(batch::join))
+                let decoded = decode(&body);
+                // The next page takes twice its size for a moment, as its parts are joined.
+                drop(body);
+                (decoded, next.map(batch::join))
             });
             items.extend(decoded.map_err(undecodable)?);
             let Some(next) = next else { return Ok(items) };
