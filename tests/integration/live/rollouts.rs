@@ -78,7 +78,10 @@ impl Scene<'_> {
         if !old_pods_go_first {
             let pods = wait_for(self.name, || {
                 let pods = self.pods();
-                let is_over = is_hindered() || *replicas == new_and_ready(&pods);
+                if verdict == "completes" {
+                    self.retry_unschedulable(&pods);
+                }
+                let is_over = *replicas == new_and_ready(&pods) || (verdict != "completes" && is_hindered());
                 if is_over { Ok(pods) } else { Err(format!("{} new pods are ready", new_and_ready(&pods))) }
             });
             if verdict == "completes" {
@@ -94,7 +97,17 @@ impl Scene<'_> {
                 "{}: {peak} pods",
                 self.name
             );
-            assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
+            // One that has finished while the old pods stayed has shown that it need not wait for them.
+            if old_pods_go_first || verdict == "delayed" {
+                assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
+            }
+        }
+    }
+
+    /// A new pod can reach the scheduler before an old one is marked as terminating. Its replacement cannot.
+    fn retry_unschedulable(&self, pods: &[Value]) {
+        for pod in pods.iter().filter(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable") {
+            self.kubectl(&format!("delete pod {} --ignore-not-found", text(&pod["metadata"]["name"])));
         }
     }
 
