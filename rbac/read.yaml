@@ -1,4 +1,4 @@
-# All that kubectl placement reads. It allows no write, and nothing on Secrets.
+# All that kubectl placement needs to read. It allows no write, and nothing on Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,8 +6,6 @@ metadata:
 rules:
   - apiGroups: [""]
     resources:
-      # Only names are asked for, but RBAC cannot keep the data back. docs/permissions.md has a narrower rule.
-      - configmaps
       - events
       - limitranges
       - namespaces
@@ -19,6 +17,11 @@ rules:
       - resourcequotas
       - serviceaccounts
       - services
+    verbs: [list]
+  # Other ConfigMaps may hold what this role's users should not see. configmaps.yaml has a role for them.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources:

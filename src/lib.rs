@@ -17,6 +17,7 @@ mod fixes;
 mod fuzz;
 mod manifest;
 mod model;
+mod panics;
 mod progress;
 mod report;
 mod scheduler;

@@ -68,6 +68,15 @@ pub fn selected<'a>(cluster: &'a Cluster, budget: &'a Budget) -> impl Iterator<I
     members.map(|member| &member.pod)
 }
 
+/// Whether one of the pods that a budget guards is not ready, or its owner wants one that does not exist.
+pub fn lacks_member(cluster: &Cluster, budget: &Budget) -> bool {
+    let (state, active) =
+        (BudgetState::of(cluster, budget), selected(cluster, budget).filter(|pod| pod.is_active()));
+    // A whole number in minAvailable counts finished pods among the expected ones.
+    let counts_pods = matches!(budget.spec.min_available, Some(IntOrPercent::Int(_)));
+    state.healthy < if counts_pods { active.count() } else { active.count().max(state.expected) }
+}
+
 pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
     cluster.budget_index.selecting(pod).into_iter()
 }

@@ -16,7 +16,7 @@ mod tests;
 mod usage;
 pub mod webhooks;
 
-pub use budget::{BudgetState, budgets_of, selected};
+pub use budget::{BudgetState, budgets_of, lacks_member, selected};
 pub use classes::{SYSTEM_PRIORITIES, names_unlisted};
 pub use eviction::{Denial, EvictionBlock, Evictions};
 pub use limit_ranger::check_claim;

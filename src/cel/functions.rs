@@ -44,6 +44,9 @@ fn call_own(function: &str, operands: &[&Value], budget: &mut Budget) -> Result<
         (operators::EQUALS | operators::NOT_EQUALS, [left, right]) => {
             // A comparison ends with the shorter side, and the right one is more often a constant.
             budget.read(right)?;
+            if **left != Value::Null && **right != Value::Null {
+                partial::require_content(left).and_then(|()| partial::require_content(right))?;
+            }
             if std::mem::discriminant(*left) == std::mem::discriminant(*right)
                 && !is_empty(left)
                 && !is_empty(right)

@@ -1,11 +1,5 @@
 //! Calls into the CEL library, one operator or function at a time.
 
-use std::{
-    cell::Cell,
-    panic::{self, AssertUnwindSafe},
-    sync::Once,
-};
-
 use kube::core::cel::{
     KubeCelExt,
     cel::{
@@ -15,10 +9,10 @@ use kube::core::cel::{
 };
 
 use super::{Failure, Value};
+use crate::panics;
 
 thread_local! {
     static FUNCTIONS: Context<'static> = Context::default().with_all();
-    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn call(function: &str, target: Option<Value>, arguments: Vec<Value>) -> Result<Value, Failure> {
@@ -55,19 +49,7 @@ fn failure(function: &str, error: ExecutionError) -> Failure {
     })
 }
 
-/// The library panics on some input, such as a time that is out of range. That is kept off the terminal.
+/// The library panics on some input, such as a time that is out of range.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                report(panic);
-            }
-        }));
-    });
-    IS_GUARDED.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_GUARDED.set(false);
-    result.map_err(|_| Failure::Unsupported)
+    panics::contained(work).ok_or(Failure::Unsupported)
 }

@@ -11,6 +11,7 @@ mod library;
 mod parse;
 mod partial;
 pub mod pattern;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -25,6 +26,7 @@ pub use failure::Failure;
 pub use kube::core::cel::cel::Value;
 use kube::core::cel::cel::{IdedExpr, objects::OptionalValue};
 pub use partial::{KNOWN, UNKNOWN};
+pub use reads::Reads;
 use serde_json::Value as Json;
 
 pub struct Program {

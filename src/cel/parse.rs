@@ -59,7 +59,7 @@ fn is_deeper(tree: &IdedExpr, levels: usize) -> bool {
     levels == 0 || children(tree).into_iter().any(|child| is_deeper(child, levels - 1))
 }
 
-fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
+pub fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
     match &tree.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::Comprehension(each) => vec![&each.iter_range, &each.loop_step],

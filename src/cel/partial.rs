@@ -26,6 +26,14 @@ pub fn require_absent(map: &Map, key: &Value) -> Result<(), Failure> {
     }
 }
 
+/// Fails for a value of which nothing is known but that it is there. It may be of any type.
+pub fn require_content(value: &Value) -> Result<(), Failure> {
+    match as_optional(value).flatten().unwrap_or(value) {
+        Value::Map(map) if map.map.len() == 1 && listed(map, KNOWN).is_some() => Err(Failure::Unsupported),
+        _ => Ok(()),
+    }
+}
+
 pub fn require_keys(map: &Map) -> Result<(), Failure> {
     listed(map, UNKNOWN).or_else(|| listed(map, KNOWN)).map_or(Ok(()), |_| Err(Failure::Unsupported))
 }

@@ -277,6 +277,12 @@ impl CheckArguments {
             // There, -n is a number of workers.
             source.namespace.take_if(|namespace| namespace.parse::<u32>().is_ok());
         }
+        if let Location::Live(connection) = &mut source.location
+            && !self.helm_argument.is_empty()
+        {
+            let helm_token = std::env::var("HELM_KUBETOKEN").ok().filter(|token| !token.is_empty());
+            connection.token = connection.token.take().or(helm_token.map(Into::into));
+        }
         let ignore_missing_schemas = self.ignore_missing_schemas || self.repo.is_some();
         let input = match self.repo {
             Some(root) => CheckInput::Repository(root),

@@ -51,7 +51,8 @@ Examples:
 
 const SNAPSHOT_EXAMPLES: &str = "\
 Environment values, commands, arguments and annotations that no rule reads are left out.
-Secrets are never read.
+Secrets are never read. Every namespace is saved, unless -n names one.
+An existing file is replaced only if it is a snapshot, and only by one that lacks nothing that it has.
 
 Examples:
   kubectl placement snapshot cluster.json.gz

@@ -5,13 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     cel,
-    model::{AdmissionPolicy, Labels, ParamKind, ParamRef, Ref, from_json},
+    model::{AdmissionPolicy, Labels, ParamKind, ParamRef, Ref, Text, from_json},
 };
 
 #[derive(Clone, Default)]
@@ -95,25 +94,19 @@ impl Documents {
     }
 }
 
-/// A param without the fields that no expression of these policies names.
+/// The parts of a param that these policies read, and those by which a binding selects it.
 pub fn as_read_by(policies: &[&AdmissionPolicy], param: &Value) -> Value {
-    let expressions = policies.iter().flat_map(|policy| policy.spec.expressions());
-    let words =
-        expressions.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_')).collect_vec();
-    let cut = |object: &mut Value, always: &[&str]| {
-        let Value::Object(fields) = object else { return };
-        let is_kept = |key: &str| always.contains(&key) || words.contains(&key) || key == cel::UNKNOWN;
-        let dropped = fields.keys().filter(|key| !is_kept(key)).cloned().collect_vec();
-        fields.retain(|key, _| is_kept(key));
-        if !dropped.is_empty() {
-            fields.insert(cel::UNKNOWN.into(), json!(dropped));
-        }
-    };
-    let mut param = param.clone();
-    cut(&mut param, &["apiVersion", "kind", "metadata"]);
-    cut(&mut param["metadata"], &["name", "namespace", "labels"]);
-    if let Some(Value::Object(annotations)) = param.pointer_mut("/metadata/annotations") {
+    let mut reads = cel::Reads::default();
+    for AdmissionPolicy { spec, .. } in policies {
+        let named =
+            spec.variables.iter().map(|own| (format!("variables.{}", own.name), own.expression.as_str()));
+        reads.add("params", named, spec.expressions().map(Text::as_str));
+    }
+    ["apiVersion", "kind"].into_iter().for_each(|field| reads.add_whole(&[field]));
+    ["name", "namespace", "labels"].into_iter().for_each(|field| reads.add_whole(&["metadata", field]));
+    let mut kept = reads.kept_of(param);
+    if let Some(Value::Object(annotations)) = kept.pointer_mut("/metadata/annotations") {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
-    param
+    kept
 }

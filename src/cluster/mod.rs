@@ -17,6 +17,7 @@ mod node_groups;
 mod node_index;
 mod node_names;
 mod node_set;
+pub mod operators;
 mod owners;
 mod pod_index;
 mod rejections;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Cluster;
 use crate::model::{
-    CONTROLLER_REVISION_HASH, Container, HorizontalPodAutoscaler, Kind, Meta, Pod, Ref, Workload,
+    CONTROLLER_REVISION_HASH, Container, HorizontalPodAutoscaler, Kind, Meta, Object, Pod, Ref, Workload,
 };
 
 /// How the revision of a template begins that was changed in a simulation.
@@ -42,6 +42,14 @@ impl Cluster {
         let meta = object.metadata();
         let owner = meta.controller().or(meta.owner_references.first())?.reference(&meta.namespace);
         owner.known_kind().is_none().then_some(owner)
+    }
+
+    /// Whether an operator would undo an edit to an object. Some keep a budget without owning it.
+    pub fn is_managed(&self, target: &Ref) -> bool {
+        match self.find(target) {
+            Some(Object::PodDisruptionBudget(budget)) => self.operator_of_budget(&budget).is_some(),
+            _ => self.managed_by(target).is_some(),
+        }
     }
 
     /// The HorizontalPodAutoscaler that sets a workload's replicas.

@@ -51,7 +51,7 @@ pub fn run(request: ShrinkRequest) -> Result<Outcome> {
         source: origin(&source, false),
         pretended,
         autoscaler: AutoscalerState::of(cluster, []),
-        findings: answer.not_checked(is_whole),
+        findings: [answer.warnings(), answer.not_checked(is_whole)].concat(),
         failed_on: codes.unique().filter(|code| request.gate.fails_on(Severity::Note, *code)).collect(),
         answer,
     };

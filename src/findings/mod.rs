@@ -5,11 +5,11 @@ mod gate;
 
 pub use code::Code;
 pub use gate::{Gate, Outcome};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::Ref;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Error,

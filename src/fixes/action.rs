@@ -196,6 +196,7 @@ impl Action {
                 SpecEdit::PreferNodes { .. } => 26,
                 SpecEdit::DropSelector(_) => 28,
                 SpecEdit::Tolerate { taint, .. } if keeps_system_nodes(taint) => 90,
+                SpecEdit::Tolerate { reserved: Some(_), .. } => 52,
                 SpecEdit::Tolerate { .. } => 24,
                 SpecEdit::Secure(_) => 16,
                 SpecEdit::DropHostPort(_) => 35,

@@ -7,7 +7,7 @@ use super::{
     propose::{BoundVolumes, propose},
 };
 use crate::{
-    admission::{BudgetState, EvictionBlock},
+    admission::{BudgetState, EvictionBlock, lacks_member},
     cluster::Cluster,
     model::{Budget, Kind, Pod, Ref},
     simulation::Stuck,
@@ -33,15 +33,19 @@ fn for_budget(
     waits_for: &[Ref],
 ) -> Vec<Vec<Step>> {
     let loosen = |how| Step::all(&budget.metadata.reference(), [Action::Budget(how)]);
+    // A restart or one more replica would go around the operator just as an edit would.
+    if cluster.operator_of_budget(budget).is_some() {
+        return Vec::new();
+    }
     if !pod.is_ready() {
         return vec![loosen(Loosen::UnhealthyMayGo)];
     }
+    // The budget is doing its job: what has to change is the pod that it waits for.
+    if !waits_for.is_empty() || lacks_member(cluster, budget) {
+        return Vec::new();
+    }
     if state.unscalable.is_some() {
         return vec![loosen(Loosen::MinAvailable(state.healthy.saturating_sub(1)))];
-    }
-    // The budget is doing its job: what has to change is the pod that it waits for.
-    if !waits_for.is_empty() {
-        return Vec::new();
     }
     let name = cluster.owner_or_self(&pod.metadata);
     let scalable = cluster.workload(&name).filter(|owner| {

@@ -6,7 +6,7 @@ use super::{
     Action, Benefit, BlockedPods, Fixes, Step,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    for_manifest, pools,
+    cost, for_manifest, pools,
     propose::{BoundVolumes, propose},
     search::{Proof, search},
 };
@@ -91,8 +91,8 @@ fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {
 }
 
 fn prove(issue: &Issue, fix: &CandidateFix, autoscaled: bool) -> Proof {
-    let cluster = match fix.rolled_out(fix.simulation(Policy::default())) {
-        Ok(cluster) => cluster,
+    let (preempts, cluster) = match fix.rolled_out(fix.simulation(Policy::default())) {
+        Ok(rolled_out) => (cost::preempted(&rolled_out), rolled_out.cluster),
         Err(unfinished) => return unfinished,
     };
     let (owner, auditor) = (&issue.workload.owner, Auditor::new(&cluster, autoscaled));
@@ -112,5 +112,10 @@ fn prove(issue: &Issue, fix: &CandidateFix, autoscaled: bool) -> Proof {
                 now.failure().is_none()
             }
         };
-    Proof { benefit: passes.then_some(Benefit::Audit(issue.problem.code())), left: (!passes).into(), further }
+    Proof {
+        benefit: passes.then_some(Benefit::Audit(issue.problem.code())),
+        left: (!passes).into(),
+        preempts,
+        further,
+    }
 }

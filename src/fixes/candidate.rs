@@ -62,7 +62,7 @@ impl CandidateFix {
     }
 
     /// Plays the rollouts that the fix starts. The error has the further steps for one that does not finish.
-    pub fn rolled_out(&self, mut simulation: Simulation) -> Result<Cluster, Proof> {
+    pub fn rolled_out(&self, mut simulation: Simulation) -> Result<Simulation, Proof> {
         simulation.settle();
         let mut names = self.workloads.iter().map(|applied| applied.name());
         match names.find_map(|name| Some((StuckAt::of(&simulation, simulation.stuck(&name))?, name))) {
@@ -70,11 +70,11 @@ impl CandidateFix {
                 further: self.further_steps(&at, &name, |_| AddedNodes::new()),
                 ..Proof::default()
             }),
-            None => Ok(simulation.cluster),
+            None => Ok(simulation),
         }
     }
 
-    pub fn to_fix(&self, benefit: Benefit) -> Fix {
+    pub fn to_fix(&self, benefit: Benefit, preempts: Vec<Ref>) -> Fix {
         // A rollout starts once all that it needs is there, and no pod is made from a template that is half mended.
         let rank =
             |edit: &Edit| (edit.after.is_none(), edit.after.as_ref().and_then(Object::workload).is_some());
@@ -82,7 +82,8 @@ impl CandidateFix {
             steps: self.steps.clone(),
             edits: self.edits.iter().cloned().sorted_by_key(rank).collect(),
             benefit,
-            risk: Risk::of(self, &self.steps),
+            risk: Risk::of(self, &self.steps).or((!preempts.is_empty()).then_some(Risk::Preempts)),
+            preempts,
             restarts: cost::restarts(&self.cluster, &self.steps, &self.edits),
         }
     }
@@ -292,8 +293,7 @@ impl CandidateFix {
                 self.record(None, Some(Object::ServiceAccount(account.into())));
             }
             Action::Budget(Loosen::Delete) => {
-                let budget =
-                    self.cluster.find(subject).filter(|_| self.cluster.managed_by(subject).is_none())?;
+                let budget = self.cluster.find(subject).filter(|_| !self.cluster.is_managed(subject))?;
                 self.record(Some(budget), None);
             }
             Action::Budget(how) => self.edit(subject, |object| {
@@ -391,7 +391,7 @@ impl CandidateFix {
         let known =
             self.edits.iter().find(|edit| edit.target() == *target).and_then(|edit| edit.after.clone());
         let before = known.or_else(|| self.cluster.find(target))?;
-        if !matches!(target.kind.as_str(), "Node" | "Pod") && self.cluster.managed_by(target).is_some() {
+        if !matches!(target.kind.as_str(), "Node" | "Pod") && self.cluster.is_managed(target) {
             return None;
         }
         let mut after = before.clone();

@@ -8,7 +8,7 @@ use super::{
     Action, Benefit, EmptiedZones, Fixes, Loosen, NewNodes, Risk, Step,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    pools,
+    cost, pools,
     search::{Proof, search},
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, Ref},
-    simulation::{Policy, Stuck, StuckCause},
+    simulation::{Policy, Simulation, Stuck, StuckCause},
 };
 
 /// For each problem, this many of its remedies are tried.
@@ -107,7 +107,7 @@ impl Question<'_> {
     }
 
     /// Plays the rollouts that come before the drain.
-    fn prepare(&self, fix: &CandidateFix) -> Result<Cluster, Proof> {
+    fn prepare(&self, fix: &CandidateFix) -> Result<Simulation, Proof> {
         let mut simulation = fix.simulation(Policy::default());
         if fix.steps.iter().any(|step| step.action == Action::Restart) {
             let cordon = |node: &_| drain::disrupt_node(&mut simulation.cluster, *node, &Disruption::Drain);
@@ -131,11 +131,24 @@ impl Question<'_> {
         }
         // The first answer already says what happens once kubectl has the flags that it demands.
         let adds_flags_only = fix.steps.iter().all(|step| matches!(step.action, Action::DrainFlags(_)));
-        let replayed = match (!adds_flags_only).then(|| self.prepare(fix)).transpose() {
-            Ok(prepared) => prepared.map(|cluster| drain::simulate(&cluster, &plan)),
+        let prepared = match (!adds_flags_only).then(|| self.prepare(fix)).transpose() {
+            Ok(prepared) => prepared,
             Err(unfinished) => return unfinished,
         };
+        let replayed = prepared.as_ref().map(|prepared| drain::simulate(&prepared.cluster, &plan));
         let now = replayed.as_ref().unwrap_or(self.found);
+        let victims = |found: &DrainResult| {
+            found
+                .steps
+                .iter()
+                .flat_map(|step| &step.preempted)
+                .map(|one| one.pod.metadata.reference())
+                .collect_vec()
+        };
+        // The drain's own warning names the pods that it preempts anyway.
+        let anyway = victims(self.found);
+        let in_drain = victims(now).into_iter().filter(|victim| !anyway.contains(victim));
+        let preempts = prepared.iter().flat_map(cost::preempted).chain(in_drain).unique().collect();
         let (left, verdict) = (trouble(now), now.verdict_with_flags());
         let problems = if adds_flags_only { Vec::new() } else { self.problems(fix, now) };
         let first_remedies = problems.iter().filter_map(|remedies| remedies.first()).flatten().unique();
@@ -143,6 +156,7 @@ impl Question<'_> {
             benefit: (adds_flags_only || left < trouble(self.found))
                 .then(|| Benefit::Drain { plan: plan.into(), verdict }),
             left,
+            preempts,
             further: vec![first_remedies.cloned().collect()],
         }
     }

@@ -94,5 +94,6 @@ fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proo
     };
     let grow = |supply| judge(Some(&supply)).1.added_nodes;
     let further = stuck_at.map(|at| fix.further_steps(&at, &applied.name(), grow));
-    Proof { benefit, left: 0, further: further.unwrap_or_default() }
+    let preempts = now.preempted.iter().map(|pod| pod.metadata.reference()).collect();
+    Proof { benefit, left: 0, preempts, further: further.unwrap_or_default() }
 }

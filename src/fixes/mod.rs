@@ -15,6 +15,7 @@ mod pods;
 mod pools;
 mod propose;
 mod remedies;
+mod reserved;
 mod risk;
 mod search;
 mod shrink;
@@ -33,6 +34,7 @@ pub use explain::{ExplanationFixes, Wanted, for_explanation};
 pub use manifest::for_manifest;
 pub use pods::for_pods;
 pub use pools::PoolEdit;
+pub use reserved::Reserved;
 pub use risk::Risk;
 pub use shrink::for_kept_nodes;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
@@ -61,6 +63,8 @@ pub struct Fix {
     pub risk: Option<Risk>,
     /// How many running pods it replaces or deletes.
     pub restarts: usize,
+    /// The other pods that the scheduler evicts to make room, once the fix is applied.
+    pub preempts: Vec<Ref>,
 }
 
 /// The answer to the same question once the fix is applied.

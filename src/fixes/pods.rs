@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, Fixes, Step,
     candidate::CandidateFix,
+    cost,
     draft::Draft,
     pools,
     propose::{BoundVolumes, propose},
@@ -130,6 +131,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
     Proof {
         benefit,
         left,
+        preempts: cost::preempted(&simulation),
         further: stuck_at.map(|at| fix.further_steps(&at, &subject, grow)).unwrap_or_default(),
     }
 }

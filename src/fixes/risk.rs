@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Figure, SpecEdit, Step, Why, candidate::CandidateFix};
+use super::{Action, Figure, Reserved, SpecEdit, Step, Why, candidate::CandidateFix};
 use crate::{
     admission::Side,
     model::{Taint, Text, ZONE},
@@ -15,6 +15,10 @@ const MAX_CONCESSIONS: usize = 2;
 pub enum Risk {
     /// Tolerates a taint that keeps nodes for the cluster's own components.
     SystemNodes,
+    /// Tolerates the taint of GPU or spot nodes, for a pod that asked for neither.
+    ReservedNodes(Reserved),
+    /// Works only because the scheduler then preempts other pods.
+    Preempts,
     /// Removes a scheduling gate, which is for the controller that set it to do.
     Gate,
     /// Cuts the request for this resource by more than half.
@@ -31,9 +35,10 @@ impl Risk {
     pub(super) fn of(start: &CandidateFix, steps: &[Step]) -> Option<Self> {
         let cluster = &start.cluster;
         let own = steps.iter().find_map(|Step { subject, action }| match action {
-            Action::Spec(SpecEdit::Tolerate { taint, instead_of: None }) if keeps_system_nodes(taint) => {
+            Action::Spec(SpecEdit::Tolerate { taint, instead_of: None, .. }) if keeps_system_nodes(taint) => {
                 Some(Self::SystemNodes)
             }
+            Action::Spec(SpecEdit::Tolerate { reserved, .. }) => reserved.map(Self::ReservedNodes),
             Action::Ungate { .. } => Some(Self::Gate),
             Action::Scale { .. } => {
                 cluster.autoscaler_of(subject).map(|owner| Self::Autoscaled(owner.metadata.name.clone()))

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Action, Benefit, Fix, Fixes, PoolEdit, Risk, SpecEdit, Step, candidate::CandidateFix};
+use crate::model::Ref;
 
 const MAX_FIXES: usize = 6;
 /// Lifting one block can bring the next to light.
@@ -16,6 +17,8 @@ pub(super) struct Proof {
     pub benefit: Option<Benefit>,
     /// How much is still wrong. Only its order matters, and that zero is nothing.
     pub left: usize,
+    /// The pods that are preempted because of the candidate.
+    pub preempts: Vec<Ref>,
     /// Steps that may deal with what is left, the least harmful first.
     pub further: Vec<Vec<Step>>,
 }
@@ -90,8 +93,8 @@ impl<P: Fn(&CandidateFix) -> Proof> Search<P> {
         if self.proofs > MAX_PROOFS {
             return None;
         }
-        let Proof { benefit, left, further } = (self.prove)(&candidate);
-        let mut best = benefit.map(|benefit| (left, candidate.to_fix(benefit)));
+        let Proof { benefit, left, preempts, further } = (self.prove)(&candidate);
+        let mut best = benefit.map(|benefit| (left, candidate.to_fix(benefit, preempts)));
         for steps in further.iter().filter(|steps| further_steps > 0 && !steps.is_empty()) {
             let least = best.as_ref().map_or(usize::MAX, |(left, _)| *left);
             // A partial fix that is safe is not traded for a whole one that is risky.

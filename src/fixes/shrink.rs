@@ -8,6 +8,7 @@ use super::{
     Action, Benefit, Fixes, PoolEdit, Step,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
+    cost,
     search::{Proof, search},
 };
 use crate::{
@@ -72,8 +73,8 @@ fn annotate_pods(
 }
 
 fn prove(cause: &Cause, fix: &CandidateFix) -> Proof {
-    let mut cluster = match fix.rolled_out(fix.simulation(Policy::default())) {
-        Ok(cluster) => cluster,
+    let (preempts, mut cluster) = match fix.rolled_out(fix.simulation(Policy::default())) {
+        Ok(rolled_out) => (cost::preempted(&rolled_out), rolled_out.cluster),
         Err(unfinished) => return unfinished,
     };
     // The autoscalers read a budget's status, which its controller would bring up to date.
@@ -88,5 +89,5 @@ fn prove(cause: &Cause, fix: &CandidateFix) -> Proof {
         .iter()
         .filter(|one| one.removal.doubt.is_none() && one.removal.keeps.iter().all(Keeps::is_a_wait));
     let benefit = (left < now.len()).then(|| Benefit::Nodes(freed.count(), now.len()));
-    Proof { benefit, left, further: Vec::new() }
+    Proof { benefit, left, preempts, further: Vec::new() }
 }

@@ -22,6 +22,8 @@ pub enum SpecEdit {
     Tolerate {
         taint: Taint,
         instead_of: Option<Toleration>,
+        /// What the taint keeps its nodes for, if the pod has not asked for that.
+        reserved: Option<super::Reserved>,
     },
     Amounts {
         why: Why,
@@ -109,7 +111,7 @@ impl SpecEdit {
     fn apply(&self, spec: &mut PodSpec) -> Option<()> {
         match self {
             Self::Rename { field, from, to } => rename(spec, field, from, to),
-            Self::Tolerate { taint: Taint { key, value, effect }, instead_of } => {
+            Self::Tolerate { taint: Taint { key, value, effect }, instead_of, .. } => {
                 let operator =
                     if value.is_empty() { TolerationOperator::Exists } else { TolerationOperator::Equal };
                 let (key, value, effect) = (key.clone(), value.clone(), effect.clone());

@@ -165,7 +165,7 @@ fn substitute(Manifest { root, unknown, .. }: &mut Manifest, variables: &Variabl
             let Some(expanded) = expand(text, node.span) else { return };
             let is_plain = !text.contains(['\n', '#']) && !text.contains(": ");
             let is_whole = text.starts_with("${") && expanded.starts_with(['[', '{', '"', '\'']);
-            let parsed = (is_plain && is_whole).then(|| yaml::fragment(&expanded, 0).next()).flatten();
+            let parsed = (is_plain && is_whole).then(|| yaml::fragment(&expanded, 0)).flatten();
             node.value = match parsed {
                 Some(mut parsed) => {
                     parsed.visit_mut(&mut |part| move_to(part, node.span));

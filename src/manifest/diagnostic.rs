@@ -21,6 +21,8 @@ pub struct Diagnostic {
     pub detail: Option<Box<Detail>>,
     pub help: Option<String>,
     pub refusal: Option<Box<Refused>>,
+    /// How many pods would not run, or would be preempted.
+    pub pods: Option<usize>,
     /// For a finding in built output, where its field was written.
     pub origin: Option<Origin>,
 }
@@ -90,6 +92,7 @@ impl Diagnostic {
             detail: None,
             help: None,
             refusal: None,
+            pods: None,
             origin: None,
         }
     }

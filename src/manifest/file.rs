@@ -1,10 +1,10 @@
 //! A file's text, and the objects in it.
 
 use super::{
-    At, Checker, Diagnostic, Node, Severity, Span, Value, deploy::Unknown, gates::Dropped, pasted,
+    At, Checker, Diagnostic, Node, Severity, Span, Value, deploy::Unknown, gates::Dropped, pasted, schema,
     trace::Sources, yaml,
 };
-use crate::{cluster::Version, findings::Code};
+use crate::{cluster::Version, findings::Code, model::Text};
 
 const BARE_LIST: &str = "this is a bare list of objects, which kubectl refuses";
 
@@ -17,6 +17,8 @@ pub struct File {
     pub diagnostics: Vec<Diagnostic>,
     /// What it was built from, if it was.
     pub sources: Sources,
+    /// Where its objects go that name no namespace.
+    pub default_namespace: Text,
 }
 
 /// One document, or one item of a `List`. It may yet lack a kind.
@@ -52,6 +54,7 @@ impl File {
             manifests: Vec::new(),
             diagnostics: Vec::new(),
             sources: Sources::None,
+            default_namespace: Text::default(),
         };
         for document in yaml::documents(&text) {
             match document {
@@ -121,6 +124,14 @@ impl File {
             name.clone(),
             text.as_bytes()[..span.start as usize].iter().filter(|byte| **byte == b'\n').count() + 1,
         )
+    }
+
+    /// The namespace that one of its objects is deployed to. It is empty for a built-in kind that has none.
+    pub fn namespace_of<'a>(&'a self, manifest: &'a Manifest) -> &'a str {
+        match schema::is_cluster_scoped(manifest.api_version(), manifest.kind()) {
+            true => "",
+            false => manifest.namespace_or(&self.default_namespace),
+        }
     }
 
     pub fn all_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -214,6 +225,11 @@ impl Manifest {
 
     pub fn name(&self) -> &str {
         self.at().get("metadata").get("name").str()
+    }
+
+    /// Its name, or else its `generateName`.
+    pub fn name_or_prefix(&self) -> &str {
+        if self.name().is_empty() { self.at().path("metadata.generateName").str() } else { self.name() }
     }
 
     /// Empty where the manifest leaves it to `-n`.

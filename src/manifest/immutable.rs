@@ -13,7 +13,38 @@ use crate::{
 };
 
 pub const CODE: Code = Code::ImmutableField;
-pub const HELP: &str = "keep the cluster's value, or delete the object and create it again";
+
+/// How to make a change to an immutable field, without losing what the object holds or runs.
+pub fn help(kind: &str, path: &str) -> String {
+    let way = match kind {
+        "StatefulSet" if path.contains("selector") && !path.contains("volumeClaimTemplates") => {
+            "give its pods the new labels, delete it with --cascade=orphan so that they keep running, and create it again"
+        }
+        "StatefulSet" if path == "spec" || path.contains("volumeClaimTemplates") => {
+            "delete it with --cascade=orphan, so that its pods and claims stay, and create it again. Those claims keep \
+             their size: to grow one, raise its own spec.resources.requests.storage, which takes a StorageClass with \
+             allowVolumeExpansion"
+        }
+        "StatefulSet" => {
+            "delete it with --cascade=orphan, so that its pods and claims stay, and create it again"
+        }
+        "Deployment" | "ReplicaSet" | "DaemonSet" => {
+            "deploy it under a new name, and then delete the old one. To delete it first would stop all its pods"
+        }
+        "PersistentVolumeClaim" | "PersistentVolume" => {
+            "create another under a new name, and copy the data. To delete this one can delete its data"
+        }
+        "CustomResourceDefinition" => {
+            "define a new kind. To delete the definition would delete all its objects"
+        }
+        "Service" => {
+            "delete the Service and create it again, which interrupts its traffic and changes its addresses"
+        }
+        "Job" => "delete the Job and create it again, which ends its pods and runs it anew",
+        _ => "delete the object and create it again, which also deletes any objects that it owns",
+    };
+    format!("keep the cluster's value, or {way}")
+}
 
 /// The kinds that `check` knows.
 pub const KINDS: [Kind; 11] = [
@@ -98,7 +129,7 @@ struct Changes<'a> {
 impl Changes<'_> {
     fn refuse(&mut self, path: &str, detail: &str) {
         let message = format!("{path} is immutable once a {} exists, and {detail}", self.kind.name());
-        self.checker.error(self.checker.root.path(path), CODE, message).help(HELP);
+        self.checker.error(self.checker.root.path(path), CODE, message).help(help(self.kind.name(), path));
     }
 
     fn field(&mut self, path: &str, differs: bool, live: &str) {
@@ -186,7 +217,9 @@ impl Changes<'_> {
             if new.has_node_ports() && ours.cluster_ip.is_empty() {
                 let message =
                     format!("the cluster's Service is headless, and so cannot become a {}", ours.r#type);
-                self.checker.error(self.checker.root.path("spec.type"), CODE, message).help(HELP);
+                self.checker
+                    .error(self.checker.root.path("spec.type"), CODE, message)
+                    .help(help("Service", "spec.type"));
             }
         } else if let Some(primary) = theirs.ip_families.first() {
             self.text("spec.ipFamilies[0]", primary);

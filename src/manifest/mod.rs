@@ -13,6 +13,7 @@ pub mod last_applied;
 mod pasted;
 pub mod rules;
 pub mod schema;
+pub mod secrets;
 pub mod trace;
 mod tree;
 pub mod validate;
@@ -25,6 +26,6 @@ pub use file::{File, Manifest, Standing};
 pub use tree::{Entry, Node, Span, Value};
 pub use validate::Policy;
 pub use variables::Variables;
-pub use yaml::{Part, Stream, document_starts};
+pub use yaml::{Part, Stream, document_starts, documents};
 
 pub use crate::findings::Severity;

@@ -83,13 +83,11 @@ api_structs! {
 }
 
 impl AdmissionPolicySpec {
+    /// All but those of its variables, which count only where one of these uses them.
     pub fn expressions(&self) -> impl Iterator<Item = &Text> {
         let conditions = self.match_conditions.iter().map(|one| &one.expression);
         let validations = self.validations.iter().flat_map(|one| [&one.expression, &one.message_expression]);
         let annotations = self.audit_annotations.iter().map(|one| &one.value_expression);
-        conditions
-            .chain(self.variables.iter().map(|one| &one.expression))
-            .chain(validations)
-            .chain(annotations)
+        conditions.chain(validations).chain(annotations)
     }
 }

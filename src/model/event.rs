@@ -2,6 +2,31 @@
 
 use super::{Meta, Text, Timestamp};
 
+/// The reasons under which the scheduler, a controller or an autoscaler says what became of a pod.
+const DECISIONS: [&str; 8] = [
+    "FailedBinding",
+    "FailedCreate",
+    "FailedResourceClaimCreation",
+    "FailedScaleUp",
+    "FailedScheduling",
+    "Nominated",
+    "NotTriggerScaleUp",
+    "TriggeredScaleUp",
+];
+
+const SET_UP_FAILURES: [&str; 7] = [
+    "FailedAttachVolume",
+    "FailedMount",
+    "FailedMapVolume",
+    "FailedPrepareDynamicResources",
+    "FailedCreatePodContainer",
+    "FailedCreatePodSandBox",
+    "NetworkNotReady",
+];
+
+/// The kubelet reports many things under the reason `Failed`, so this one is known by the start of its message.
+pub const FAILED_PULL: &str = "Failed to pull image ";
+
 api_structs! {
     pub struct Event {
         pub metadata: Meta,
@@ -55,10 +80,16 @@ impl Event {
         self.r#type == "Warning"
     }
 
-    /// Whether a rule could read it. Most events only report routine progress.
-    pub fn matters(&self) -> bool {
-        self.is_warning()
-            || matches!(self.involved_object.kind.as_str(), "PersistentVolumeClaim")
-            || matches!(self.reason.as_str(), "TriggeredScaleUp" | "NotTriggerScaleUp" | "Nominated")
+    /// Whether it is a kubelet's warning from before any container starts.
+    pub fn is_set_up_failure(&self) -> bool {
+        self.is_warning() && SET_UP_FAILURES.contains(&self.reason.as_str())
+    }
+
+    /// Whether a rule reads it. No other event is kept: a message can hold anything, such as a probe's command.
+    pub fn is_read(&self) -> bool {
+        self.involved_object.kind == "PersistentVolumeClaim"
+            || DECISIONS.contains(&self.reason.as_str())
+            || self.is_set_up_failure()
+            || self.message.starts_with(FAILED_PULL)
     }
 }

@@ -21,6 +21,12 @@ pub struct Pod {
     pub status: PodStatus,
 }
 
+/// The kubelet's message for a failed lifecycle hook quotes the hook's command or address.
+fn without_hook<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
+    let message: Text = serde::Deserialize::deserialize(deserializer)?;
+    Ok(if message.contains(" lifecycle hook (") { "a lifecycle hook failed".into() } else { message })
+}
+
 api_structs! {
     /// A pod as the API holds it, with its node inside the spec.
     pub struct StoredPod {
@@ -61,6 +67,7 @@ api_structs! {
 
     pub struct StateDetail {
         pub reason: Text,
+        #[serde(deserialize_with = "without_hook")]
         pub message: Text,
     }
 

@@ -213,6 +213,27 @@ impl PersistentVolume {
         self.spec.capacity.get("storage")
     }
 
+    pub fn is_bound(&self) -> bool {
+        self.status.phase == "Bound" || (self.spec.claim_ref.is_some() && self.status.phase.is_empty())
+    }
+
+    /// Whether its claim was deleted, and its data retained.
+    pub fn is_released(&self) -> bool {
+        self.status.phase == "Released"
+    }
+
+    /// Whether its data lies on a node's own disk, and not on one that a zone's nodes can attach.
+    pub fn is_node_local(&self) -> bool {
+        let names_node =
+            |key: &str| ["hostname", "node", "nodename", "nodeid"].iter().any(|end| key.ends_with(end));
+        let mut terms = self.spec.node_affinity.required.iter().flat_map(|own| &own.node_selector_terms);
+        self.spec.local.is_some()
+            || self.spec.host_path.is_some()
+            || terms.any(|term| {
+                !term.match_fields.is_empty() || term.match_expressions.iter().any(|own| names_node(&own.key))
+            })
+    }
+
     pub fn attachment(&self) -> Option<Attachment> {
         let spec = &self.spec;
         let in_tree =

@@ -11,7 +11,7 @@ use crate::{
     cluster::Cluster,
     escape::BREAK,
     fixes::{Benefit, Change, Fix},
-    model::Text,
+    model::{Ref, Text},
 };
 
 /// How many the text shows without `-o wide`.
@@ -26,6 +26,7 @@ pub struct FixData {
     pub commands: Vec<String>,
     pub changes: Vec<Change>,
     pub restarts: usize,
+    pub preempts: Vec<Ref>,
     /// Why the default text leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<String>,
@@ -65,6 +66,7 @@ impl FixData {
             opens_nodes,
             commands: words::commands(cluster, shell, &changes),
             restarts: fix.restarts,
+            preempts: fix.preempts.clone(),
             risk: fix.risk.as_ref().map(words::fix_risk),
             deployed_by: Undone::of(cluster, &changes),
             changes,

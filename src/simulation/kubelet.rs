@@ -6,8 +6,8 @@ use super::{Rejection, rejection};
 use crate::{
     cluster::Cluster,
     model::{
-        Condition, ContainerState, ContainerStatus, Event, Kind, Phase, Pod, PodStatus, Ref, StateDetail,
-        Text, Timestamp,
+        Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, Phase, Pod, PodStatus, Ref,
+        StateDetail, Text, Timestamp,
     },
 };
 
@@ -64,17 +64,6 @@ pub enum Cause {
     Deleted,
     Ordinary,
 }
-
-/// Warnings from before any container starts.
-const SET_UP_FAILURES: [&str; 7] = [
-    "FailedAttachVolume",
-    "FailedMount",
-    "FailedMapVolume",
-    "FailedPrepareDynamicResources",
-    "FailedCreatePodContainer",
-    "FailedCreatePodSandBox",
-    "NetworkNotReady",
-];
 
 /// How container runtimes say that an image is built for another platform.
 const PLATFORM_ERRORS: [&str; 5] = [
@@ -170,7 +159,7 @@ fn container_trouble(
         "CreateContainerConfigError" => Cause::Configuration { container, detail },
         _ if reason.contains("Image") || reason == "RegistryUnavailable" => {
             // While it backs off, only an event still has the registry's answer.
-            let prefix = format!("Failed to pull image \"{image}\": ");
+            let prefix = format!("{FAILED_PULL}\"{image}\": ");
             let failed = cluster.latest_event(&pod.metadata, |event| event.message.starts_with(&prefix));
             match failed.map_or(detail, |event| event.message[prefix.len()..].into()) {
                 detail if is_platform(&detail) => Cause::WrongPlatform { container, image, detail },
@@ -193,13 +182,13 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
     if let Some(held) = held_disk(cluster, pod) {
         return Some(("FailedAttachVolume".into(), held));
     }
-    let relevant = |event: &Event| event.is_warning() && SET_UP_FAILURES.contains(&event.reason.as_str());
     // The kubelet's periodic time-out names no cause, and would hide the event that does.
-    let specific =
-        |event: &Event| relevant(event) && !event.message.starts_with("Unable to attach or mount volumes");
+    let specific = |event: &Event| {
+        event.is_set_up_failure() && !event.message.starts_with("Unable to attach or mount volumes")
+    };
     let event = cluster
         .latest_event(&pod.metadata, specific)
-        .or_else(|| cluster.latest_event(&pod.metadata, relevant))?;
+        .or_else(|| cluster.latest_event(&pod.metadata, Event::is_set_up_failure))?;
     Some((event.reason.clone(), Cause::SetUp(event.clone())))
 }
 

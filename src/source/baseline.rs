@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::text_file;
 use crate::{
     analysis::audit::Baseline,
     error::{Error, Result},
-    findings::Code,
-    manifest,
+    findings::{Code, Severity},
+    manifest::{self, baseline::Recorded},
     model::Text,
 };
 
@@ -76,28 +77,74 @@ pub fn of_audit(path: &Path) -> Result<Baseline> {
 #[derive(Deserialize)]
 struct Check {
     diagnostics: Vec<Diagnostic>,
+    #[serde(default)]
+    workloads: Vec<Placed>,
 }
 
 #[derive(Deserialize)]
 struct Diagnostic {
+    severity: Severity,
     code: String,
     file: String,
     path: String,
     #[serde(default)]
     object: Object,
+    namespaces: Option<Vec<String>>,
+    #[serde(default)]
+    targets: Vec<String>,
+    pods: Option<usize>,
+    #[serde(default)]
+    refusal: Refusal,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct Object {
     kind: String,
+    namespace: String,
     name: String,
 }
 
+#[derive(Default, Deserialize)]
+struct Refusal {
+    checks: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Placed {
+    #[serde(flatten)]
+    object: Object,
+    replicas: Option<usize>,
+    placed: Option<usize>,
+}
+
 pub fn of_check(path: &Path) -> Result<manifest::baseline::Baseline> {
-    let report: Check = read(path, "check-manifest")?;
-    let findings = report
-        .diagnostics
-        .iter()
-        .map(|one| [&one.code, &one.file, &one.object.kind, &one.object.name, &one.path].map(String::as_str));
-    Ok(manifest::baseline::Baseline::new(findings))
+    let Check { diagnostics, workloads } = read(path, "check-manifest")?;
+    let workloads = workloads.iter().into_group_map_by(|own| (&own.object.kind, &own.object.name));
+    let recorded = diagnostics.into_iter().map(|found| {
+        let Diagnostic { severity, code, file, path, object, namespaces, targets, pods, refusal } = found;
+        // A report that has no `pods` and no `namespaces` shows the same in its workloads, objects and targets.
+        let missing_pods = || {
+            let alike = workloads.get(&(&object.kind, &object.name))?.iter();
+            let own = alike.filter(|own| {
+                !targets.is_empty() || object.namespace.is_empty() || own.object.namespace == object.namespace
+            });
+            own.filter_map(|own| Some(own.replicas?.saturating_sub(own.placed.unwrap_or(0)))).max()
+        };
+        let is_shortage =
+            matches!(Code::named(&code), Some(Code::PodsPending | Code::PodsRefused | Code::NeedsNodes));
+        Recorded {
+            pods: pods.or_else(|| is_shortage.then(missing_pods)?),
+            targets: if namespaces.is_some() { Vec::new() } else { targets },
+            namespaces: namespaces.unwrap_or(vec![object.namespace]),
+            checks: refusal.checks,
+            kind: object.kind,
+            name: object.name,
+            severity,
+            code,
+            file,
+            path,
+        }
+    });
+    Ok(manifest::baseline::Baseline::new(recorded))
 }

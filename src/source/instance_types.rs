@@ -8,7 +8,10 @@ use serde_json::Value;
 use super::{aws_instance_types::Described, text_file};
 use crate::{
     error::{Error, Result},
-    model::{INSTANCE_TYPE, InstanceType, Labels, Offering, Quantity, ResourceList, Text, from_json},
+    model::{
+        CPU, INSTANCE_TYPE, InstanceType, Labels, MEMORY, Offering, PODS, Quantity, ResourceList, Text,
+        from_json,
+    },
 };
 
 /// Ten times what AWS prints for a region.
@@ -43,7 +46,11 @@ pub fn read(path: &Path) -> Result<Arc<[InstanceType]>> {
     let text = text_file::read(path, MAX_MEBIBYTES).map_err(|error| refusal(error.to_string()))?;
     let mut types = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&text) {
-        let document = Value::deserialize(document).map_err(|error| refusal(error.to_string()))?;
+        let merged = serde_yaml::Value::deserialize(document).and_then(|mut yaml| {
+            yaml.apply_merge()?;
+            Value::deserialize(yaml)
+        });
+        let document = merged.map_err(|error| refusal(error.to_string()))?;
         types.extend(parse(&document).map_err(refusal)?);
     }
     if types.is_empty() { Err(refusal("it lists none".into())) } else { Ok(types.into()) }
@@ -60,12 +67,18 @@ fn parse(document: &Value) -> Result<Vec<InstanceType>, String> {
         _ => return Err("it is not a list".into()),
     };
     let one = |(at, item): (usize, &Value)| {
-        let decoded = if is_from_aws {
+        let decoded: Result<InstanceType, _> = if is_from_aws {
             from_json::<Described>(item).map(Into::into)
         } else {
             from_json::<Listed>(item).map(Into::into)
         };
-        decoded.map_err(|error| format!("item {}: {}", at + 1, super::window::without_position(&error)))
+        let decoded = decoded
+            .map_err(|error| format!("item {}: {}", at + 1, super::window::without_position(&error)))?;
+        // A type that lacks one of these would seem too small for every pod.
+        match [CPU, MEMORY, PODS].into_iter().find(|resource| !decoded.capacity.has(resource)) {
+            Some(resource) => Err(format!("item {} has no capacity.{resource}", at + 1)),
+            None => Ok(decoded),
+        }
     };
     items.iter().enumerate().map(one).collect()
 }

@@ -145,7 +145,7 @@ impl Live {
 
     fn decode(&self, kind: Kind, page: &[u8]) -> Result<Vec<Object>, String> {
         let mut objects = json::read_page(page, kind, self.digests)?;
-        objects.retain(|object| !matches!(object, Object::Event(event) if !event.matters()));
+        objects.retain(|object| !matches!(object, Object::Event(event) if !event.is_read()));
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         objects.iter_mut().for_each(|object| shared.share(object));
         Ok(objects)

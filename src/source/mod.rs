@@ -3,10 +3,12 @@
 mod api;
 mod aws_instance_types;
 pub mod baseline;
+mod boundary;
 pub mod build;
 mod digest;
 mod file;
 mod instance_types;
+mod interrupt;
 mod json;
 mod live;
 mod manifests;
@@ -28,6 +30,7 @@ mod window;
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 pub use api::{Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served};
+pub use boundary::Boundary;
 pub use file::read_node;
 pub use json::decode_manifest;
 use live::Live;

@@ -4,12 +4,22 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::schema_location;
-use crate::manifest::{File, document_starts};
+use super::{Boundary, schema_location};
+use crate::{
+    findings::{Code, Finding},
+    manifest::{File, document_starts},
+};
 
-/// The first that a manifest of this kind names, and that can be read. An address is never fetched.
-pub fn schema(files: &[File], api_version: &str, kind: &str) -> Option<Json> {
-    let in_file = |file: &File, index: usize| {
+/// The first that a manifest of this kind names, and that can be read. An address is never fetched, and a
+/// path outside the boundary is added to `not_checked`.
+pub fn schema(
+    files: &[File],
+    api_version: &str,
+    kind: &str,
+    boundary: &Boundary,
+    not_checked: &mut Vec<Finding>,
+) -> Option<Json> {
+    let mut in_file = |file: &File, index: usize| {
         let origin = file.origin_of(index, "kind");
         let (name, text, at) =
             origin.as_ref().map_or((&file.name, &file.text, file.manifests[index].root.span), |own| {
@@ -21,8 +31,13 @@ pub fn schema(files: &[File], api_version: &str, kind: &str) -> Option<Json> {
         let path = comments.find_map(|comment| {
             comment.trim().strip_prefix("yaml-language-server:")?.trim().strip_prefix("$schema=")
         })?;
-        let path = Path::new(name).parent()?.join(path.trim_start_matches("file://"));
-        path.is_file().then(|| schema_location::read(&path).ok()?)?
+        let file = Path::new(name).parent()?.join(path.trim_start_matches("file://"));
+        if !boundary.contains(&file) {
+            let message = format!("the schema {path} that {name} names, which is outside the repository");
+            not_checked.push(Finding::not_checked(Code::OutsideRepository, message));
+            return None;
+        }
+        file.is_file().then(|| schema_location::read(&file).ok()?)?
     };
     files.iter().find_map(|file| {
         let own = file

@@ -8,7 +8,7 @@ use super::api::{Api, ApiError, ListRequest};
 use crate::{
     cluster::{Documents, ParamSearch, as_read_by},
     error::Result,
-    model::{AdmissionPolicy, Objects, ParamKind, ParamRef, drop_nulls},
+    model::{AdmissionPolicy, Objects, ParamKind, ParamRef, Text, drop_nulls},
 };
 
 /// As a snapshot's header holds them.
@@ -82,7 +82,8 @@ pub fn read(api: &Api, objects: &Objects, documents: &mut Documents) -> Result<(
 }
 
 impl SavedParams {
-    pub fn of(objects: &Objects, documents: &Documents) -> Self {
+    /// With a namespace, the params of other namespaces are left out, and so count as unread.
+    pub fn of(objects: &Objects, documents: &Documents, only: Option<&Text>) -> Self {
         let mut searches = documents.searches.clone();
         let mut readers = Vec::new();
         for (policy, kind, reference) in wanted(objects) {
@@ -94,6 +95,10 @@ impl SavedParams {
                 });
             }
             readers.extend(documents.selected(kind, reference).map(|(name, _)| (name, policy)));
+        }
+        if let Some(namespace) = only {
+            readers.retain(|(name, _)| name.namespace.is_empty() || name.namespace == *namespace);
+            searches.retain(|search| search.param_ref.namespace == *namespace);
         }
         let readers = readers.into_iter().into_group_map().into_iter().sorted_by_key(|(name, _)| *name);
         let searches = searches.into_iter().unique_by(|one| (one.param_kind.clone(), one.param_ref.clone()));

@@ -4,14 +4,11 @@ use std::{
     fs::File,
     io::{self, Seek},
     path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
 };
 
-use signal_hook::{consts::TERM_SIGNALS, flag, low_level};
 use tempfile::{Builder, NamedTempFile};
+
+use super::interrupt::Delay;
 
 pub fn publish(target: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let folder = target.parent().unwrap_or(target);
@@ -22,17 +19,16 @@ pub fn publish(target: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io:
         return Ok(());
     }
     // Only a file with a name can replace another.
-    uninterrupted(|| {
-        if let Ok(named) = Builder::new().make_in(folder, |name| link(&draft, name)) {
-            return Ok(named.into_temp_path().persist(target)?);
-        }
-        let mut copy = NamedTempFile::new_in(folder)?;
-        draft.rewind()?;
-        io::copy(&mut draft, copy.as_file_mut())?;
-        copy.as_file().sync_all()?;
-        copy.persist(target)?;
-        Ok(())
-    })
+    let _delay = Delay::begin()?;
+    if let Ok(named) = Builder::new().make_in(folder, |name| link(&draft, name)) {
+        return Ok(named.into_temp_path().persist(target)?);
+    }
+    let mut copy = NamedTempFile::new_in(folder)?;
+    draft.rewind()?;
+    io::copy(&mut draft, copy.as_file_mut())?;
+    copy.as_file().sync_all()?;
+    copy.persist(target)?;
+    Ok(())
 }
 
 /// Gives the temporary file an unused name, readable by its owner only.
@@ -49,19 +45,4 @@ fn link(draft: &File, name: &Path) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn link(_: &File, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
-}
-
-/// A request to stop, such as Ctrl-C, takes effect once the work is done.
-fn uninterrupted(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let (is_done, received) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
-    for &signal in TERM_SIGNALS {
-        flag::register_usize(signal, received.clone(), signal as usize)?;
-        flag::register_conditional_default(signal, is_done.clone())?;
-    }
-    let result = work();
-    is_done.store(true, Ordering::SeqCst);
-    match received.load(Ordering::SeqCst) {
-        0 => result,
-        signal => low_level::emulate_default_handler(signal as i32),
-    }
 }

@@ -17,6 +17,7 @@ use ureq::{
     tls::{RootCerts, TlsConfig},
 };
 
+use super::publish::publish;
 use crate::{
     cluster::Version,
     error::{Error, Result},
@@ -225,13 +226,10 @@ pub(super) fn read(path: &Path) -> Result<Option<Json>> {
     ))
 }
 
-/// Renamed into place, so that another run never reads half of it.
+/// The file appears whole, so that another run never reads half of it.
 fn keep(cache: &Path, name: &str, body: &[u8]) -> io::Result<()> {
     fs::create_dir_all(cache)?;
-    let mut file = tempfile::NamedTempFile::new_in(cache)?;
-    file.write_all(body)?;
-    file.persist(cache.join(name))?;
-    Ok(())
+    publish(&cache.join(name), |mut file| file.write_all(body))
 }
 
 #[cfg(test)]

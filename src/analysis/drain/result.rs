@@ -172,6 +172,11 @@ impl Step {
 }
 
 impl DrainResult {
+    /// For steps that need no more nodes.
+    pub fn of(steps: Vec<Step>) -> Self {
+        Self { steps, nodes_needed: AddedNodes::new(), may_need_more: false, counted_on_growth: false }
+    }
+
     /// The pods for which a replacement is made.
     pub fn replaced(&self) -> impl Iterator<Item = &Pod> {
         let replaced = self.results().filter(|one| {

@@ -23,6 +23,7 @@ fn subject(cluster: &Cluster, removal: &Removal, keeps: &Keeps) -> Ref {
     match keeps {
         Keeps::Eviction(_, EvictionBlock::Budget { budget, .. }) => budget.metadata.reference(),
         Keeps::Stranded(stuck) => owner(&stuck.pod),
+        Keeps::JobFails(job) => job.clone(),
         Keeps::StaticPool
         | Keeps::ConsolidateNever
         | Keeps::WhenEmpty

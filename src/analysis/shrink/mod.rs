@@ -2,24 +2,30 @@
 
 mod causes;
 mod together;
+mod volumes;
+
+use std::sync::Arc;
 
 pub use causes::{Cause, causes};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 pub use together::Together;
+use volumes::PinnedVolumes;
 
-use super::drain::{self, DrainFlags, Plan, PodOutcome, Step};
+use super::drain::{self, DrainFlags, Outage, Plan, PodOutcome, Step};
 use crate::{
     admission::{EvictionBlock, Evictions},
-    cluster::{Cluster, NodeId},
-    model::Kind,
+    cluster::{Cluster, NodeId, NodeSet},
+    model::{Kind, PersistentVolume},
     simulation::{Autoscalers, Doubt, Keeps, Removal},
 };
 
 pub struct NodeFinding {
     pub node: NodeId,
     pub removal: Removal,
+    /// What would be lost with a node that nothing keeps. An autoscaler does not look for these.
+    pub losses: Vec<Keeps>,
 }
 
 pub struct Shrinking {
@@ -34,21 +40,65 @@ pub fn shrink(cluster: &Cluster, nodes: &[NodeId]) -> Shrinking {
 
 /// Each node alone, in the order given: by its autoscaler's rules or, where there is none, by a drain.
 pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
-    let mut findings: Vec<_> = match Autoscalers::of(cluster) {
-        Some(all) => {
-            nodes.par_iter().map(|&node| NodeFinding { node, removal: all.removal(cluster, node) }).collect()
-        }
+    let volumes = PinnedVolumes::of(cluster);
+    let mut findings = match Autoscalers::of(cluster) {
+        Some(autoscalers) => by_autoscalers(cluster, &autoscalers, &volumes, nodes),
         None => {
-            let mut found = drain::survey(cluster, &removal_plan(nodes), None, |step| drained(cluster, step));
+            let mut found =
+                drain::survey(cluster, &removal_plan(nodes), None, |step| drained(cluster, &volumes, step));
             let places: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
-            found.sort_by_key(|one| places[&one.node]);
+            found.sort_by_key(|finding| places[&finding.node]);
             found
         }
     };
-    if !cluster.coverage.sees_placement() || !cluster.coverage.knows_all(Kind::PodDisruptionBudget) {
-        findings.iter_mut().for_each(|one| _ = one.removal.doubt.get_or_insert(Doubt::UnseenPods));
+    let coverage = &cluster.coverage;
+    let doubt = if !coverage.sees_placement() || !coverage.knows_all(Kind::PodDisruptionBudget) {
+        Some(Doubt::UnseenPods)
+    } else {
+        (!coverage.knows_all(Kind::PersistentVolume)).then_some(Doubt::UnseenVolumes)
+    };
+    for NodeFinding { removal, .. } in &mut findings {
+        removal.doubt = removal.doubt.take().or(doubt.clone());
     }
     findings
+}
+
+fn by_autoscalers(
+    cluster: &Cluster,
+    autoscalers: &Autoscalers,
+    volumes: &PinnedVolumes,
+    nodes: &[NodeId],
+) -> Vec<NodeFinding> {
+    let judge = |&node: &NodeId| {
+        let (removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
+        if removal.keeps.is_empty() {
+            // The autoscaler can add another node in the zone of a disk.
+            losses.extend(
+                volumes_only_on(volumes, node).filter(|own| own.is_node_local()).map(Keeps::LastToReach),
+            );
+            if cluster
+                .pods_on(node)
+                .any(|pod| pod.metadata.controller().is_some_and(|owner| owner.kind == "Job"))
+            {
+                losses
+                    .extend(drain::play(cluster, &removal_plan(&[node]), None).iter().flat_map(failing_jobs));
+            }
+        }
+        NodeFinding { node, removal, losses }
+    };
+    nodes.par_iter().map(judge).collect()
+}
+
+fn volumes_only_on(volumes: &PinnedVolumes, node: NodeId) -> impl Iterator<Item = Arc<PersistentVolume>> {
+    let only = volumes.only_on(&NodeSet::from_iter([node])).map(|(_, volume)| volume.clone()).collect_vec();
+    only.into_iter().sorted_by(|a, b| a.metadata.name.cmp(&b.metadata.name))
+}
+
+fn failing_jobs(step: &Step) -> impl Iterator<Item = Keeps> {
+    step.outages.iter().filter_map(|outage| match outage {
+        Outage::JobFails(job) => Some(Keeps::JobFails(job.clone())),
+        Outage::NoneReady(..) => None,
+    })
 }
 
 /// A drain that kubectl would start whatever is on the nodes.
@@ -62,7 +112,7 @@ fn removal_plan(nodes: &[NodeId]) -> Plan {
     Plan { nodes: nodes.to_vec(), flags, removes_nodes: true, ..Plan::default() }
 }
 
-fn drained(cluster: &Cluster, step: Step) -> NodeFinding {
+fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: Step) -> NodeFinding {
     let node = step.nodes[0];
     let strands = step.results().any(|one| one.outcome.stuck().is_some());
     let keeps = step.results().filter_map(|one| match &one.outcome {
@@ -78,6 +128,18 @@ fn drained(cluster: &Cluster, step: Step) -> NodeFinding {
         _ => None,
     });
     let own = cluster.node(node);
-    let keeps = own.is_control_plane().then_some(Keeps::ControlPlane).into_iter().chain(keeps).collect_vec();
-    NodeFinding { node, removal: Removal { pool: own.pool().cloned(), keeps, ..Removal::default() } }
+    // A volume without a claim keeps no node, but its data was retained for a reason.
+    let (bound, released): (Vec<_>, Vec<_>) =
+        volumes_only_on(volumes, node).partition(|volume| volume.is_bound());
+    let keeps = (own.is_control_plane().then_some(Keeps::ControlPlane).into_iter())
+        .chain(bound.into_iter().map(Keeps::LastToReach))
+        .chain(failing_jobs(&step))
+        .chain(keeps)
+        .collect_vec();
+    let retained = released.into_iter().filter(|volume| keeps.is_empty() && volume.is_node_local());
+    NodeFinding {
+        node,
+        losses: retained.map(Keeps::LastToReach).collect(),
+        removal: Removal { pool: own.pool().cloned(), keeps, ..Removal::default() },
+    }
 }

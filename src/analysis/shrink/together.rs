@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{NodeFinding, removal_plan};
+use super::{NodeFinding, PinnedVolumes, removal_plan};
 use crate::{
-    analysis::drain::{self, Verdict},
+    analysis::drain::{self, DrainResult, Outage, Plan, Step, Verdict},
     cluster::{Cluster, NodeId, NodeSet, pod_request},
     model::{CPU, MEMORY, PODS, Text, ZONE},
     simulation::{RemovalVerdict, movable_pods},
@@ -26,6 +26,8 @@ pub struct Together {
     pub removable: Vec<NodeId>,
     /// A limit stopped the search, so more nodes may be able to join them.
     pub is_cut_short: bool,
+    /// The drain that proved the set, unless the set is empty.
+    pub drain: Option<(Plan, DrainResult)>,
 }
 
 type Amounts = [i64; RESOURCES.len()];
@@ -39,15 +41,22 @@ struct Candidate<'a> {
 }
 
 pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
-    let removable = findings.iter().filter(|one| one.removal.verdict() == RemovalVerdict::Delete);
-    let candidates = removable.map(|NodeFinding { node, removal }| Candidate {
+    let removable = findings
+        .iter()
+        .filter(|one| one.removal.verdict() == RemovalVerdict::Delete && one.losses.is_empty());
+    let candidates = removable.map(|NodeFinding { node, removal, .. }| Candidate {
         node: *node,
         load: load(cluster, *node),
         spare: removal.pool.as_ref().zip(removal.spare),
     });
     let candidates = candidates.sorted_by_key(|one| (one.load, cluster.node_name(one.node))).collect_vec();
     let mut set = first_guess(cluster, &candidates);
-    while let Some(troubled) = troubled(cluster, &set) {
+    let volumes = &PinnedVolumes::of(cluster);
+    let mut proof = loop {
+        let troubled = match drain_all(cluster, volumes, &set) {
+            Ok(proof) => break proof,
+            Err(troubled) => troubled,
+        };
         let before = set.len();
         set.retain(|one| !troubled.contains(one.node));
         // The trouble is with a pod elsewhere, which one of theirs preempts.
@@ -56,7 +65,7 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
         }
         // A large proof is slow, so the next gets room to spare.
         set.truncate(before - before / LARGE_SET * LARGE_SET / 10);
-    }
+    };
     let (proved, mut evictions): (NodeSet, _) = (set.iter().map(|one| one.node).collect(), 0);
     let mut is_cut_short = false;
     for next in candidates.iter().filter(|one| !proved.contains(one.node)) {
@@ -64,15 +73,18 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
             set.push(next);
             evictions += set.iter().map(|one| one.load[2] as usize).sum::<usize>();
             is_cut_short = evictions > MAX_EVICTIONS;
-            if is_cut_short || troubled(cluster, &set).is_some() {
-                set.pop();
+            match (!is_cut_short).then(|| drain_all(cluster, volumes, &set)) {
+                Some(Ok(larger)) => proof = larger,
+                _ => _ = set.pop(),
             }
         }
         if is_cut_short {
             break;
         }
     }
-    Together { removable: set.iter().map(|one| one.node).collect(), is_cut_short }
+    let removable = set.iter().map(|one| one.node).collect_vec();
+    let drain = proof.map(|step| (removal_plan(&removable), DrainResult::of(vec![step])));
+    Together { removable, is_cut_short, drain }
 }
 
 fn load(cluster: &Cluster, node: NodeId) -> Amounts {
@@ -115,11 +127,37 @@ fn first_guess<'a>(cluster: &Cluster, candidates: &'a [Candidate]) -> Vec<&'a Ca
     set
 }
 
-/// Drains them together. Unless that completes, gives the nodes whose pods are blocked or stranded.
-fn troubled(cluster: &Cluster, set: &[&Candidate]) -> Option<NodeSet> {
+/// Drains them together. The error has the nodes whose pods are blocked or stranded, or whose removal loses a Job or
+/// a volume.
+fn drain_all(
+    cluster: &Cluster,
+    volumes: &PinnedVolumes,
+    set: &[&Candidate],
+) -> Result<Option<Step>, NodeSet> {
     let nodes = set.iter().map(|one| one.node).collect_vec();
-    let step = (!nodes.is_empty()).then(|| drain::play(cluster, &removal_plan(&nodes), None))?.pop()?;
-    let pods = step.pods.iter().filter(|one| one.outcome.verdict() > Verdict::Completes);
-    (step.verdict() > Verdict::Completes)
-        .then(|| pods.filter_map(|one| cluster.node_index.id(&one.pod.node)).collect())
+    let gone = nodes.iter().copied().collect();
+    let out_of_reach = volumes.only_on(&gone).filter(|(_, volume)| volume.is_bound());
+    let has_autoscaler = cluster.autoscaler().is_some();
+    let last: NodeSet = out_of_reach
+        .filter(|(_, volume)| !has_autoscaler || volume.is_node_local())
+        .map(|(node, _)| node)
+        .collect();
+    if !last.is_empty() {
+        return Err(last);
+    }
+    let Some(step) =
+        (!nodes.is_empty()).then(|| drain::play(cluster, &removal_plan(&nodes), None).pop()).flatten()
+    else {
+        return Ok(None);
+    };
+    let fails_job = |job| step.outages.contains(&Outage::JobFails(job));
+    if step.verdict() == Verdict::Completes
+        && !step.outages.iter().any(|own| matches!(own, Outage::JobFails(_)))
+    {
+        return Ok(Some(step));
+    }
+    let troubled = step.pods.iter().filter(|one| {
+        one.outcome.verdict() > Verdict::Completes || one.pod.metadata.controller_ref().is_some_and(fails_job)
+    });
+    Err(troubled.filter_map(|one| cluster.node_index.id(&one.pod.node)).collect())
 }

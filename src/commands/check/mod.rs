@@ -23,7 +23,7 @@ use crate::{
     manifest::{File, Severity, advice, custom::Definitions, deploy::Deploy, validate},
     model::{Kind, Text},
     report::{Checked, Mode, Origin, Report, not_checked},
-    source::{SchemaLocations, Source, baseline, build::Target, modeline, read_manifests},
+    source::{Boundary, SchemaLocations, Source, baseline, build::Target, modeline, read_manifests},
 };
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
@@ -50,11 +50,13 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     let mut asked = Asked { answered: true, not_checked: found.not_checked };
     for Target { files: mut input, deploy, not_checked } in found.targets {
         let namespace = deploy.namespace.clone().unwrap_or(namespace.clone());
+        input.iter_mut().for_each(|file| file.default_namespace = namespace.clone());
         let job = Job {
             request: &request,
             crds: &crds,
             in_repository: &found.definitions,
             locations: &locations,
+            boundary: &found.boundary,
             version,
             namespace,
             deploy,
@@ -100,15 +102,17 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         .filter(|found| found.code == Code::Unreadable)
         .count();
     validate::drop_ignored(&mut files, |code| request.gate.ignores(code));
-    let known = baseline.map_or(0, |baseline| baseline.drop_known(&mut files));
+    let known =
+        baseline.map(|baseline| baseline.drop_known(&mut files, source.is_some())).unwrap_or_default();
     if request.exit_on_error {
         validate::stop_at_first_error(&mut files);
     }
 
-    let mut findings = [asked.not_checked, placement.not_checked].concat();
+    let mut findings = [asked.not_checked, placement.not_checked, known.not_checked].concat();
     for file in &mut files {
-        for manifest in &mut file.manifests {
-            let gaps = manifest.diagnostics.extract_if(.., |found| found.severity == Severity::NotChecked);
+        let of_manifests = file.manifests.iter_mut().map(|manifest| &mut manifest.diagnostics);
+        for diagnostics in of_manifests.chain([&mut file.diagnostics]) {
+            let gaps = diagnostics.extract_if(.., |found| found.severity == Severity::NotChecked);
             findings.extend(
                 gaps.map(|gap| Finding::not_checked(gap.code, format!("in {}, {}", file.name, gap.message))),
             );
@@ -135,7 +139,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             files: &files,
             workloads: &placement.workloads,
             style: request.style,
-            known,
+            known: known.count,
         },
     };
     print(&mut report, source.as_ref(), &request.gate, request.view)?;
@@ -178,6 +182,7 @@ struct Job<'a> {
     /// The definitions from anywhere in the repository.
     in_repository: &'a [serde_json::Value],
     locations: &'a SchemaLocations,
+    boundary: &'a Boundary,
     deploy: Deploy,
     version: Version,
     /// For objects that name none.
@@ -229,10 +234,9 @@ impl Job<'_> {
             }
             for (api_version, kind) in &unknown {
                 if !definitions.knows(api_version, kind)
-                    && let Some(schema) = self
-                        .locations
-                        .find(api_version, kind)?
-                        .or_else(|| modeline::schema(files, api_version, kind))
+                    && let Some(schema) = self.locations.find(api_version, kind)?.or_else(|| {
+                        modeline::schema(files, api_version, kind, self.boundary, &mut asked.not_checked)
+                    })
                 {
                     definitions.add_json_schema(api_version, kind, schema);
                 }

@@ -73,9 +73,7 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
     let valid = all.filter(|(_, manifest)| manifest.standing == Standing::Checked && !manifest.has_error());
     let known = valid.filter_map(|(at, manifest)| {
         let kind = Kind::of(manifest.api_version(), manifest.kind())?;
-        let name = Some(manifest.name())
-            .filter(|name| !name.is_empty())
-            .unwrap_or(manifest.at().path("metadata.generateName").str());
+        let name = manifest.name_or_prefix();
         Some(Accepted { target: kind.reference(manifest.namespace_or(namespace), name), kind, manifest, at })
     });
     known.collect()

@@ -11,8 +11,8 @@ use crate::{
     manifest::{File, Severity, Variables, deploy::Unknown, validate},
     model::Text,
     report::words::{count, some},
-    simulation::Deployer,
     source::{
+        Boundary,
         build::{Target, kustomize},
         read_manifests,
         repo::{self, Repository},
@@ -36,7 +36,7 @@ pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Resul
         deploy.variables = Some(Variables(from_files.into_iter().chain(given).collect()));
     }
     let Surroundings { is_live, namespace, version } = *surroundings;
-    let is_flux = deploy.deployer == Deployer::Flux;
+    let restrictions = kustomize::Restrictions::of(deploy.deployer);
     let targets = match &request.input {
         CheckInput::Repository(root) => {
             return repo::read(
@@ -47,7 +47,7 @@ pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Resul
         CheckInput::Release(upgrade) => vec![upgrade.target(is_live, namespace, version)?],
         CheckInput::Groups(groups) => {
             let targets = groups.iter().map(|(inputs, kustomizations)| {
-                let built = kustomizations.iter().map(|folder| kustomize::of_folder(folder, is_flux));
+                let built = kustomizations.iter().map(|folder| kustomize::of_folder(folder, restrictions));
                 let files = read_manifests(inputs, &request.ignored_files)
                     .into_iter()
                     .map(Ok)
@@ -58,7 +58,12 @@ pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Resul
             targets.collect::<Result<_>>()?
         }
     };
-    Ok(Repository { targets, definitions: Vec::new(), not_checked: Vec::new() })
+    Ok(Repository {
+        targets,
+        definitions: Vec::new(),
+        not_checked: Vec::new(),
+        boundary: Boundary::default(),
+    })
 }
 
 /// The namespaces that a deployer makes, or one target makes for the others.

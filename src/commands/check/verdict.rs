@@ -56,7 +56,7 @@ pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warning
         let path = field.as_deref().or_else(|| mentioned_field(manifest.at(), &message));
         let found = manifest.report(Severity::Error, path.unwrap_or(WHOLE_OBJECT), code, message.as_str());
         match code {
-            immutable::CODE => _ = found.help(immutable::HELP),
+            immutable::CODE => _ = found.help(immutable::help(&object.kind, &found.path)),
             Code::AdmissionDenied => {
                 let refusal = Refusal::recorded(&message, None, admission::Standing::Confirmed);
                 found.refusal = Refused::of(&object, RefusedAt::Object, &refusal);

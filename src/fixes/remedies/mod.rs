@@ -8,7 +8,7 @@ use itertools::Itertools;
 pub(super) use refusals::for_refusal;
 pub(super) use volumes::drop_volumes;
 
-use super::{Action, Field, NewNodes, Relax, SpecEdit, draft::Draft};
+use super::{Action, Field, NewNodes, Relax, Reserved, SpecEdit, draft::Draft};
 use crate::{
     admission::QuotaExceeded,
     cluster::{Counting, NodeId, pod_total, spelling},
@@ -162,8 +162,14 @@ fn tolerate(draft: &Draft, taint: &Taint) -> Vec<Action> {
         false => spelling::closest(&own.key, [&taint.key]).is_some(),
     };
     let typo = draft.pod.spec.tolerations.iter().filter(is_near).find(is_idle).cloned();
-    let choices = typo.map(Some).into_iter().chain([None]);
-    choices.map(|instead_of| Action::Spec(SpecEdit::Tolerate { taint: taint.clone(), instead_of })).collect()
+    let edit = |instead_of, reserved| {
+        Action::Spec(SpecEdit::Tolerate { taint: taint.clone(), instead_of, reserved })
+    };
+    // A pod with a misspelt toleration has asked for these nodes.
+    match typo {
+        Some(typo) => vec![edit(Some(typo), None), edit(None, None)],
+        None => vec![edit(None, Reserved::against(&draft.cluster, taint, &draft.pod))],
+    }
 }
 
 /// The label that was probably meant, for one that no node has.

@@ -37,6 +37,11 @@ pub fn is_namespaced(api_version: &str, kind: &str, version: Version) -> bool {
     bundled::kind(api_version, kind, minor(version)).is_some_and(|kind| kind.namespaced)
 }
 
+/// False for a kind that is not built in.
+pub fn is_cluster_scoped(api_version: &str, kind: &str) -> bool {
+    bundled::kind(api_version, kind, Version::NEWEST.minor).is_some_and(|kind| !kind.namespaced)
+}
+
 /// For a built-in kind.
 pub fn plural(api_version: &str, kind: &str, version: Version) -> Option<&'static str> {
     bundled::kind(api_version, kind, minor(version)).map(|kind| kind.plural)

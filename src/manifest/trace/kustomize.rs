@@ -32,15 +32,15 @@ pub enum Role {
 }
 
 impl Layer {
-    /// The patches that a block scalar holds.
-    pub fn inline(file: &Arc<Written>, patch: &Node, target: Option<Text>) -> Vec<Self> {
+    /// The patch that a block scalar holds.
+    pub fn inline(file: &Arc<Written>, patch: &Node, target: Option<Text>) -> Option<Self> {
         let (start, end) = (patch.span.start as usize, patch.span.end as usize);
         let start = match file.text[start..end].starts_with(['|', '>']) {
             true => file.text[start..end].find('\n').map_or(end, |at| start + at),
             false => file.text[..start].trim_end_matches(' ').len(),
         };
-        let roots = yaml::fragment(&file.text[start..end], start);
-        roots.map(|root| Self { file: file.clone(), root, role: Role::Patch(target.clone()) }).collect()
+        let root = yaml::fragment(&file.text[start..end], start)?;
+        Some(Self { file: file.clone(), root, role: Role::Patch(target) })
     }
 
     fn at(&self, span: Span) -> Origin {

@@ -55,7 +55,8 @@ pub(super) fn render(report: &Report<AuditReport>) -> String {
 
 fn gauge(name: &str, help: &str, samples: Vec<Sample>) -> String {
     let name = format!("placement_audit_{name}");
-    let lines = samples.into_iter().map(|(labels, value)| {
+    // Owners that differ only in their apiVersion have the same labels, and one repeated series voids all gauges.
+    let lines = samples.into_iter().unique().map(|(labels, value)| {
         match labels.iter().map(|(label, text)| format!("{label}=\"{}\"", quoted(text))).join(",") {
             labels if labels.is_empty() => format!("{name} {value}\n"),
             labels => format!("{name}{{{labels}}} {value}\n"),

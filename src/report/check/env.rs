@@ -9,7 +9,7 @@ use itertools::Itertools;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
-use super::secrets::{Values, resembles};
+use crate::manifest::secrets::{Values, resembles};
 
 /// Stands for each hidden byte, so that offsets stay the same.
 pub const MASK: char = '\0';

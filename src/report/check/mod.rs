@@ -7,8 +7,6 @@ mod junit;
 mod kubeconform;
 mod place;
 mod results;
-
-mod secrets;
 #[cfg(test)]
 mod tests;
 mod text;

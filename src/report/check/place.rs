@@ -2,8 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{env::MASK, secrets::HIDDEN};
-use crate::{escape::escaped, manifest::Span};
+use super::env::MASK;
+use crate::{
+    escape::escaped,
+    manifest::{Span, secrets::HIDDEN},
+};
 
 /// Characters quoted before a span, of it, and after it.
 const BEFORE: usize = 60;

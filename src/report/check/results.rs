@@ -9,13 +9,13 @@ use super::{
     Checked,
     env::Environment,
     place::{Cursor, Excerpt},
-    secrets::{Values, may_hold_secret},
 };
 use crate::{
     escape::{self, escaped},
     findings::Code,
     manifest::{
         Diagnostic, File, Manifest, Refused, Severity, Span, Standing, document_starts,
+        secrets::{Values, may_hold_secret},
         trace::{Origin, Sources, helm_template},
     },
 };
@@ -56,6 +56,11 @@ pub struct Located {
     pub object: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refused>,
+    /// The namespaces that the object is deployed to, by all the targets that have the finding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pods: Option<usize>,
     /// For a line of a source file, the targets whose builds have the finding.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<String>,
@@ -148,7 +153,10 @@ impl Results {
             .sorted_by_cached_key(|(_, one)| key(one))
         {
             match merged.last_mut().filter(|last| key(last) == key(&one)) {
-                Some(last) => last.targets = last.targets.drain(..).chain(one.targets).unique().collect(),
+                Some(last) => {
+                    last.targets = last.targets.drain(..).chain(one.targets).unique().collect();
+                    last.namespaces = last.namespaces.drain(..).chain(one.namespaces).unique().collect();
+                }
                 None => merged.push(one),
             }
             moved_to[was] = merged.len() - 1;
@@ -211,6 +219,13 @@ impl Results {
                     |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
                 let Diagnostic { path, detail, help, refusal, .. } = diagnostic;
                 let mut finding = Located {
+                    namespaces: (owner
+                        .map(|owner| file.namespace_of(&file.manifests[owner - first]))
+                        .into_iter())
+                    .filter(|namespace| !namespace.is_empty())
+                    .map(shown_name)
+                    .collect(),
+                    pods: diagnostic.pods,
                     targets: Vec::new(),
                     severity: diagnostic.severity,
                     code: diagnostic.code,
@@ -304,7 +319,10 @@ impl Located {
         } else if is_secret || written.contains("secretGenerator") || may_hold_secret(written) {
             Source::Withheld
         } else {
-            Source::Quoted(cursor.excerpt(*span, &Environment::of(written).masked, document.start))
+            let mut excerpt = cursor.excerpt(*span, &Environment::of(written).masked, document.start);
+            // A chart's inline values often end just above the path of an Application or a HelmRelease.
+            excerpt.above.take_if(|_| matches!(self.code, Code::BuildFailed | Code::OutsideRepository));
+            Source::Quoted(excerpt)
         };
         self.targets = vec![std::mem::replace(&mut self.file, escaped(&file.name))];
         (self.line, self.column, self.template) = (cursor.line, cursor.column, None);
@@ -374,12 +392,11 @@ impl Resource {
 
 impl Object {
     fn of(manifest: &Manifest) -> Self {
-        let generated = || manifest.at().get("metadata").get("generateName").str();
         Self {
             api_version: shown_name(manifest.api_version()),
             kind: shown_name(manifest.kind()),
             namespace: shown_name(manifest.namespace()),
-            name: shown_name(Some(manifest.name()).filter(|name| !name.is_empty()).unwrap_or_else(generated)),
+            name: shown_name(manifest.name_or_prefix()),
         }
     }
 

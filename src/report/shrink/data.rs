@@ -55,7 +55,7 @@ struct CauseData<'a> {
 pub(super) fn of<'a>(report: &'a ShrinkReport) -> impl Serialize + 'a {
     let cluster = report.cluster;
     let names = |nodes: &[NodeId]| nodes.iter().map(|node| cluster.node_name(*node)).collect();
-    let node = |NodeFinding { node, removal }: &'a NodeFinding| {
+    let node = |NodeFinding { node, removal, .. }: &'a NodeFinding| {
         let verdict = removal.verdict();
         let blockers = removal.keeps.iter().map(|keeps| words::keeps(cluster, *node, removal, keeps));
         let doubt = removal.doubt.as_ref().filter(|_| verdict == RemovalVerdict::Unknown);

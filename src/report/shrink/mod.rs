@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Answer, Document, Figures,
+    Answer, Document, DrainReport, Figures,
     fixes::FixData,
     html::{Colouring, NodeMap, Shade, Tone},
     not_checked,
@@ -15,14 +15,14 @@ use super::{
 };
 use crate::{
     analysis::{
-        needs,
+        drain, needs,
         shrink::{Cause, NodeFinding, Shrinking},
     },
     cluster::{Cluster, NodeSet},
     findings::{Code, Finding},
     fixes::Fixes,
-    model::Quantity,
-    simulation::{Doubt, RemovalVerdict, movable_pods},
+    model::{Kind, Quantity},
+    simulation::{Doubt, Keeps, RemovalVerdict, movable_pods},
 };
 
 pub struct ShrinkReport<'a> {
@@ -82,7 +82,16 @@ impl ShrinkReport<'_> {
 
     fn blocker(&self, cause: &Cause) -> Blocker {
         let (one, keeps) = cause.instances[0];
-        words::keeps(self.cluster, one.node, &one.removal, keeps)
+        let mut blocker = words::keeps(self.cluster, one.node, &one.removal, keeps);
+        let volumes = cause.instances.iter().filter_map(|(_, keeps)| match keeps {
+            Keeps::LastToReach(volume) => Some(&**volume),
+            _ => None,
+        });
+        if let volumes @ [_, _, ..] = &volumes.collect::<Vec<_>>()[..] {
+            blocker.message = words::last_to_reach(volumes);
+            blocker.objects = volumes.iter().map(|volume| volume.metadata.reference()).collect();
+        }
+        blocker
     }
 
     fn fixes_for(&self, cause: usize) -> impl Iterator<Item = FixData> {
@@ -97,12 +106,42 @@ impl ShrinkReport<'_> {
         Quantity::from_milli(resource, amounts.map(Quantity::milli).sum())
     }
 
+    /// What would be lost with a node that nothing keeps, and then what the drain of the set would warn of.
+    pub fn warnings(&self) -> Vec<Finding> {
+        let cluster = self.cluster;
+        let losses = self.found.nodes.iter().flat_map(|one| one.losses.iter().map(move |loss| (one, loss)));
+        let losses = losses.map(|(NodeFinding { node, removal, .. }, loss)| {
+            let Blocker { message, objects, .. } = words::keeps(cluster, *node, removal, loss);
+            let name = cluster.node_name(*node);
+            let message = match (removal.by, removal.verdict()) {
+                (None, _) => format!("nothing keeps {name}, but {message}"),
+                (_, RemovalVerdict::Unknown) => format!("the autoscaler may remove {name}, though {message}"),
+                _ => format!("the autoscaler would remove {name}, though {message}"),
+            };
+            let code = if matches!(loss, Keeps::JobFails(_)) { Code::JobFails } else { Code::LocalVolume };
+            Finding::warning(
+                code,
+                message,
+                [cluster.node(*node).metadata.reference()].into_iter().chain(objects),
+            )
+        });
+        let of_drain = self.found.together.drain.iter().flat_map(|(plan, found)| {
+            let (fixes, shell) = (&Fixes::default(), self.shell);
+            let report = DrainReport { cluster, plan, found, fixes, is_inconclusive: false, shell };
+            report.warnings(drain::risks(cluster, plan, found))
+        });
+        losses.chain(of_drain).collect()
+    }
+
     /// `is_whole` says that the format shows the fixes of every cause.
     pub fn not_checked(&self, is_whole: bool) -> Vec<Finding> {
         let cluster = self.cluster;
         let pods = self.found.nodes.iter().flat_map(|one| movable_pods(cluster, one.node));
         let pods = pods.map(|pod| &**pod).unique_by(|pod| pod.metadata.controller()).collect_vec();
-        let mut entries = not_checked::unread(&cluster.coverage, needs::of_moves(cluster, &pods));
+        let mut entries = not_checked::unread(
+            &cluster.coverage,
+            needs::of_moves(cluster, &pods).into_iter().chain([(Kind::PersistentVolume, None)]),
+        );
         entries.extend(not_checked::unmodelled(cluster, &pods));
         let unknown = self.with(RemovalVerdict::Unknown).filter_map(|one| one.removal.doubt.as_ref());
         entries.extend(unknown.filter(|doubt| matches!(doubt, Doubt::Unread(_))).unique().map(|doubt| {

@@ -81,7 +81,13 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
             report.found.nodes.iter().map(|one| node_row(report, one)),
         );
     }
-    render_warnings(&mut document, warnings);
+    let (listed, counted) = warnings.split_at(max_causes.min(warnings.len()));
+    render_warnings(&mut document, listed);
+    if !counted.is_empty() {
+        let codes = some(counted.iter().map(|warning| warning.code).unique(), 4);
+        document
+            .headline(Mark::Doubt, format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
+    }
     if !wide && (is_abridged || report.found.together.removable.len() > MAX_NAMES) {
         let question = report.question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec();
         let step = report
@@ -102,6 +108,9 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
     let [cpu, memory] = [CPU, MEMORY].map(|resource| amount(resource, report.freed(resource).milli()));
     let verdict = match (removable, &report.found.nodes[..]) {
         (0, _) if unknown == all => "Whether a node can go is unknown.".into(),
+        (0, [one]) if !one.losses.is_empty() => {
+            format!("{} cannot go without a loss, but nothing keeps it.", report.cluster.node_name(one.node))
+        }
         (0, [one]) => format!("{} stays.", report.cluster.node_name(one.node)),
         (0, _) if unknown > 0 => format!("None of {all} nodes is known to be able to go."),
         (0, _) => format!("None of {all} nodes can go."),
@@ -123,6 +132,7 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
     let is_lean = removable == 0
         && unknown == 0
         && worst.is_none()
+        && report.found.nodes.iter().all(|one| one.losses.is_empty())
         && report.with(RemovalVerdict::Replace).next().is_none();
     (if is_lean { Mark::Good } else { Mark::Doubt }, verdict + &worst.unwrap_or_default())
 }
@@ -133,13 +143,13 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     let limit = |few: usize| if wide { usize::MAX } else { few };
     let mut lines = Vec::new();
     if report.found.nodes.len() > 1 && !removable.is_empty() {
-        let names = some(removable.iter().map(|node| cluster.node_name(*node)).sorted(), limit(MAX_NAMES));
-        lines.push(format!(
-            "Drained{} in simulation: {names}.",
-            if removable.len() > 1 { " together" } else { "" }
-        ));
+        let names = some(removable.iter().map(|node| cluster.node_name(*node)), limit(MAX_NAMES));
+        lines.push(match removable.len() {
+            1 => format!("Drained in simulation: {names}."),
+            _ => format!("Cordoned together in simulation, and then drained in this order: {names}."),
+        });
     }
-    match report.with(RemovalVerdict::Delete).count() - removable.len() {
+    match report.with(RemovalVerdict::Delete).filter(|one| one.losses.is_empty()).count() - removable.len() {
         0 => {}
         more if removable.is_empty() => lines.push(format!(
             "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
@@ -165,7 +175,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     lines
 }
 
-fn node_row(report: &ShrinkReport, NodeFinding { node, removal }: &NodeFinding) -> [String; 4] {
+fn node_row(report: &ShrinkReport, NodeFinding { node, removal, .. }: &NodeFinding) -> [String; 4] {
     [
         report.cluster.node_name(*node).to_string(),
         removal.pool.as_deref().map_or("-", words::pool_name).into(),

@@ -1,62 +1,26 @@
 //! Sentences for why a pod does not leave its node.
 
-use itertools::Itertools;
-
 use super::{Blocker, count, dead_webhook, duration, name_from, quoted, some, typed_name};
 use crate::{
-    admission::{BudgetState, Denial, EvictionBlock},
-    cluster::Cluster,
+    admission::{BudgetState, Denial, EvictionBlock, lacks_member},
+    cluster::{
+        Cluster,
+        operators::{Operator, Release},
+    },
     escape::{BREAK, argument},
-    model::{Budget, BudgetSpec, IntOrPercent, Kind, Meta, Pod, Ref},
+    model::{Budget, BudgetSpec, IntOrPercent, Kind, Pod, Ref},
     simulation::waiting,
 };
 
 const BUDGET: &str = "PodDisruptionBudget";
 
-/// An operator that blocks evictions on purpose, and then moves the pod itself.
-struct Operator {
-    name: &'static str,
-    /// How the API groups of its kinds end.
-    group: &'static str,
-    /// What it puts on its pods and budgets.
-    label: &'static str,
-    /// The `apiVersion` and `kind` of the object that the label names.
-    named: Option<(&'static str, &'static str)>,
-}
-
-const OPERATORS: [Operator; 3] = [
-    Operator { name: "Rook", group: "rook.io", label: "rook_cluster", named: None },
-    Operator { name: "Strimzi", group: "strimzi.io", label: "strimzi.io/cluster", named: None },
-    Operator {
-        name: "CloudNativePG",
-        group: "cnpg.io",
-        label: "cnpg.io/cluster",
-        named: Some(("postgresql.cnpg.io/v1", "Cluster")),
-    },
-];
-
-/// Who may lift a block, and its object if that is known. `marked` are the objects whose labels may tell.
-fn operator(owner: Option<Ref>, marked: &[&Meta]) -> Option<(String, Option<Ref>)> {
-    if let Some(owner) = owner {
-        let group = owner.api_version.split('/').next().unwrap_or_default();
-        let name = match OPERATORS.iter().find(|known| group.ends_with(known.group)) {
-            Some(known) => format!("{} ({})", known.name, typed_name(&owner)),
-            None => format!("the operator of {}", typed_name(&owner)),
-        };
-        return Some((name, Some(owner)));
+fn operator_name(Operator { name, object, .. }: &Operator) -> String {
+    match (name, object.as_ref().map(typed_name)) {
+        (Some(name), Some(object)) => format!("{name} ({object})"),
+        (Some(name), None) => name.to_string(),
+        (None, Some(object)) => format!("the operator of {object}"),
+        (None, None) => "an operator".into(),
     }
-    OPERATORS.iter().cartesian_product(marked).find_map(|(known, meta)| {
-        let name = meta.labels.get(known.label)?.clone();
-        let namespace = meta.namespace.clone();
-        let named = known.named.map(|(api, kind)| Ref {
-            api_version: api.into(),
-            kind: kind.into(),
-            namespace,
-            name,
-        });
-        let owner = meta.controller_ref().filter(|owner| owner.known_kind().is_none());
-        Some((known.name.into(), named.or(owner)))
-    })
 }
 
 fn setting(BudgetSpec { min_available, max_unavailable, .. }: &BudgetSpec) -> Option<String> {
@@ -91,45 +55,83 @@ impl Evicting<'_> {
             EvictionBlock::Budget { budget, state, waits_for } => self.budget(pod, budget, state, waits_for),
             EvictionBlock::SeveralBudgets(budgets) => {
                 let names = some(budgets.iter().map(|budget| &budget.name), 4);
+                let kept = budgets.iter().find_map(|name| {
+                    let budget = self.before.budgets.get(&name.namespace, &name.name)?;
+                    Some((&name.name, operator_name(&self.before.operator_of_budget(budget)?)))
+                });
+                let kept = kept.map(|(name, who)| format!(", but leave {name}, which {who} keeps"));
                 let message = format!(
                     "budgets {names} all select it, and the Eviction API refuses a pod with more than one{BREAK}\
-                     narrow spec.selector until only one does"
+                     narrow spec.selector until only one does{}",
+                    kept.unwrap_or_default()
                 );
                 Blocker::new(BUDGET, message).blaming(budgets.iter().cloned())
             }
             EvictionBlock::DeadWebhook(dead) => dead_webhook(dead),
             EvictionBlock::Overdue => self.overdue(pod),
             EvictionBlock::Denied(Denial { rule, by, message }) => {
-                let (who, managed_by) = operator(None, &[&pod.metadata]).unzip();
-                let who = who.unwrap_or("an operator".into());
-                let next = self
-                    .plays_on(by)
-                    .map(|flag| format!("{BREAK}if {who} then moves the pod itself, {flag}"));
-                let message =
-                    format!("{by} denies the eviction{}{}", quoted(message), next.unwrap_or_default());
-                Blocker { managed_by: managed_by.flatten(), ..Blocker::new(rule, message) }
+                let operator = self.before.operator_of_pod(pod);
+                let who = operator.as_ref().map_or("an operator".into(), operator_name);
+                let next = match self.before.unready_peer(pod) {
+                    Some(peer) => Some(format!("{} is not ready: bring it back first", peer.metadata.name)),
+                    None => {
+                        self.plays_on(by).map(|flag| format!("if {who} then moves the pod itself, {flag}"))
+                    }
+                };
+                let next = next.map(|next| format!("{BREAK}{next}")).unwrap_or_default();
+                let message = format!("{by} denies the eviction{}{next}", quoted(message));
+                Blocker { managed_by: operator.and_then(|own| own.object), ..Blocker::new(rule, message) }
             }
         }
     }
 
     fn budget(&self, pod: &Pod, budget: &Budget, state: &BudgetState, waits_for: &[Ref]) -> Blocker {
-        let target = budget.metadata.reference();
-        let (cause, mut advice) = self.spent(pod, budget, state, waits_for);
-        if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" {
-            advice = Some("set unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not ready anyway");
-        }
-        let (who, managed_by) =
-            operator(self.before.managed_by(&target), &[&budget.metadata, &pod.metadata]).unzip();
-        let flag = self.plays_on(&name_from("", &target)).map(|flag| format!("; {flag}")).unwrap_or_default();
-        let lifted = who.map(|who| format!("{who} may release the block itself{flag}"));
-        let next = lifted
-            .or(advice.map(|advice| format!("to lift it, {advice}")))
-            .map(|next| format!("{BREAK}{next}"))
-            .unwrap_or_default();
+        let (target, operator) = (budget.metadata.reference(), self.before.operator_of_budget(budget));
+        let (cause, advice) = self.spent(pod, budget, state, waits_for);
+        let next = match &operator {
+            Some(operator) => Some(self.left_to(operator, pod, budget, waits_for)),
+            None if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" => Some(
+                "to lift it, set unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not ready anyway"
+                    .into(),
+            ),
+            None => advice.map(|advice| format!("to lift it, {advice}")),
+        };
+        let next = next.map(|next| format!("{BREAK}{next}")).unwrap_or_default();
         let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
         let blamed =
             [target].into_iter().chain(state.unscalable.clone()).chain(waits_for.iter().take(10).cloned());
-        Blocker { managed_by: managed_by.flatten(), ..blocker.blaming(blamed) }
+        Blocker { managed_by: operator.and_then(|own| own.object), ..blocker.blaming(blamed) }
+    }
+
+    /// What to expect of the operator that keeps a budget. With a member down, a second one could cost the quorum.
+    fn left_to(&self, operator: &Operator, pod: &Pod, budget: &Budget, waits_for: &[Ref]) -> String {
+        let (who, was_short) = (operator_name(operator), lacks_member(self.before, budget));
+        let is_short = !waits_for.is_empty() || lacks_member(self.after, budget);
+        // Rook makes a budget for each other host or zone only while an OSD is down.
+        let is_held_for_other_domain = budget.metadata.name.starts_with("rook-ceph-osd-");
+        match (operator.release, self.before.unready_peer(pod)) {
+            (Release::WhenCopied, _) => {
+                format!(
+                    "{who} keeps it until each volume on the node is detached, and has a healthy replica elsewhere"
+                )
+            }
+            (_, Some(peer)) if !was_short => {
+                format!("{who} keeps it; bring {} back first", peer.metadata.name)
+            }
+            (release, _)
+                if was_short || is_held_for_other_domain || (release != Release::OneDomain && is_short) =>
+            {
+                format!("{who} keeps it while a member is down; bring that member back first")
+            }
+            (Release::Never, _) => format!("{who} keeps it, and would undo an edit"),
+            _ => {
+                let flag = self.plays_on(&name_from("", &budget.metadata.reference()));
+                format!(
+                    "{who} may release the block itself{}",
+                    flag.map(|flag| format!("; {flag}")).unwrap_or_default()
+                )
+            }
+        }
     }
 
     /// Why a budget allows nothing, and what to change.

@@ -9,7 +9,8 @@ use crate::{
     cluster::Cluster,
     findings::Code,
     fixes::{
-        Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, PoolEdit, Relax, Risk, SpecEdit, Step, Why,
+        Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, PoolEdit, Relax, Reserved, Risk, SpecEdit,
+        Step, Why,
     },
     model::{HOSTNAME, Ref, Text},
 };
@@ -195,7 +196,7 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
                 _ => (format!("correct {name} {from} to {to}"), None),
             }
         }
-        SpecEdit::Tolerate { taint, instead_of: Some(_) } => {
+        SpecEdit::Tolerate { taint, instead_of: Some(_), .. } => {
             (format!("correct the toleration to {taint}"), None)
         }
         SpecEdit::Tolerate { taint, .. } => {
@@ -321,9 +322,11 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     let replaced = replaced.or(rollout.map(|rollout| {
         format!("{} then rolls out; if it has a workloadRef, edit that instead", typed_name(&rollout))
     }));
+    let victims = some(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
     sentences([
         orders.join(", and "),
         benefit(cluster, fix),
+        if victims.is_empty() { victims } else { format!("to make room, the scheduler preempts {victims}") },
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
     ])
 }
@@ -331,6 +334,11 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
 pub fn fix_risk(risk: &Risk) -> String {
     match risk {
         Risk::SystemNodes => "those nodes are kept for the cluster's own components".into(),
+        Risk::ReservedNodes(Reserved::Accelerators) => {
+            "the pod asks for no GPU, and would take room from the pods that need these nodes".into()
+        }
+        Risk::ReservedNodes(Reserved::Spot) => "the cloud can take a spot node away at any time".into(),
+        Risk::Preempts => "it stops pods that are running now".into(),
         Risk::Gate => "the controller that set the gate has not let the pod go yet".into(),
         Risk::DeepCut(resource) => {
             format!("with less than half the {resource} that it asked for, the pod may starve")

@@ -1,12 +1,33 @@
 //! Sentences for what keeps a node from being removed.
 
-use super::{Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, title};
+use super::{Blocker, Evicting, count, name_from, pool_name, some, stuck_blockers, stuck_text, title};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
     escape::BREAK,
-    model::{Kind, Pod, annotation},
+    model::{Kind, PersistentVolume, Pod, annotation},
     simulation::{Keeps, Removal},
 };
+
+/// People know a volume by its claim.
+fn volume_title(volume: &PersistentVolume) -> String {
+    match &volume.spec.claim_ref {
+        Some(claim) if volume.is_bound() => format!("the volume of claim {}/{}", claim.namespace, claim.name),
+        _ => format!("volume {}", volume.metadata.name),
+    }
+}
+
+/// For several nodes or volumes at once.
+pub fn last_to_reach(volumes: &[&PersistentVolume]) -> String {
+    let loss = match volumes.iter().all(|volume| volume.is_node_local()) {
+        true => "would lose their only copy",
+        false => "would be out of every node's reach",
+    };
+    let name = |volume: &&PersistentVolume| match &volume.spec.claim_ref {
+        Some(claim) => format!("{}/{}", claim.namespace, claim.name),
+        None => volume.metadata.name.to_string(),
+    };
+    format!("{} {loss}: {}", count(volumes.len(), "volume"), some(volumes.iter().map(name), 3))
+}
 
 /// The message holds for every node that the same object keeps.
 pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) -> Blocker {
@@ -98,6 +119,24 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
         }
         Keeps::LocalStorage { pod, volume } => {
             of_pod(pod, format!("has the local volume {volume}, and no {}", annotation::SAFE_TO_EVICT))
+        }
+        Keeps::LastToReach(volume) => {
+            let how = if volume.is_node_local() {
+                "holds the only copy of"
+            } else {
+                "is the last node that can attach"
+            };
+            let claim = volume
+                .spec
+                .claim_ref
+                .iter()
+                .map(|own| Kind::PersistentVolumeClaim.reference(&own.namespace, &own.name));
+            let blamed = claim.chain([volume.metadata.reference()]);
+            Blocker::new(rule, format!("it {how} {}", volume_title(volume))).blaming(blamed)
+        }
+        Keeps::JobFails(job) => {
+            let message = format!("{} would fail for good if its pod were evicted", title(true, job));
+            Blocker::new(rule, message).blaming([job.clone()])
         }
     }
 }

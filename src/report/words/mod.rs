@@ -24,7 +24,7 @@ pub use devices::device_gap;
 pub use eviction::Evicting;
 pub use fix::{fix_risk, fix_summary};
 use itertools::Itertools;
-pub use keeps::keeps;
+pub use keeps::{keeps, last_to_reach};
 pub use new_nodes::{MoreNodes, more_nodes};
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};

@@ -228,6 +228,7 @@ pub fn doubt_among<'a>(pools: impl IntoIterator<Item = &'a Text>, doubt: &Doubt)
             )
         }
         Doubt::UnseenPods => "the pods and their budgets could not all be read".into(),
+        Doubt::UnseenVolumes => "the volumes could not be read, and one may exist only there".into(),
         Doubt::StaleStatus(seconds) => format!(
             "cluster-autoscaler last wrote its status {} ago; check that it is running",
             duration(*seconds)

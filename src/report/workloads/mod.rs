@@ -279,6 +279,7 @@ impl WorkloadReport<'_> {
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
             manifest.finding(severity, &self.blamed(manifest, stuck_at).unwrap_or(fallback), code, message);
+        diagnostic.pods = Some(replicas.saturating_sub(*placed));
         self.give_cause(&mut diagnostic, stuck_at, Vec::new());
         diagnostic
     }
@@ -365,6 +366,7 @@ impl WorkloadReport<'_> {
         );
         let mut diagnostic =
             manifest.finding(Severity::Warning, "spec.replicas", Code::AutoscalerMaximum, message);
+        diagnostic.pods = Some(maximum.saturating_sub(self.outcome.placed + room.count));
         diagnostic.detail =
             Some(Detail::of(words::stuck_text(&stuck_at.cluster, &stuck_at.stuck, &NodeSet::default())));
         Some(diagnostic)
@@ -377,8 +379,9 @@ impl WorkloadReport<'_> {
             3,
         );
         let path = self.in_template("spec.priorityClassName");
-        (!victims.is_empty()).then(|| {
-            manifest.finding(
+        (!victims.is_empty()).then(|| Diagnostic {
+            pods: Some(self.outcome.preempted.len()),
+            ..manifest.finding(
                 Severity::Warning,
                 &path,
                 Code::Preempts,

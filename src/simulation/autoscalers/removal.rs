@@ -9,7 +9,7 @@ use super::{Doubt, PoolBlock, ScaleUp};
 use crate::{
     admission::{BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
-    model::{Budget, CPU, Kind, MEMORY, Pod, Text},
+    model::{Budget, CPU, Kind, MEMORY, PersistentVolume, Pod, Ref, Text},
     scheduler::Filtered,
     simulation::{Stuck, StuckCause},
 };
@@ -75,6 +75,10 @@ pub enum Keeps {
         pod: Arc<Pod>,
         volume: Text,
     },
+    /// No other node can reach this volume.
+    LastToReach(Arc<PersistentVolume>),
+    /// Ending its pod would fail this Job for good.
+    JobFails(Ref),
 }
 
 impl Removal {
@@ -148,6 +152,8 @@ impl Keeps {
             Self::Unreplicated(_) => "unreplicated-pod",
             Self::SystemPod(_) => "system-pod",
             Self::LocalStorage { .. } => "local-storage",
+            Self::LastToReach(_) => "local-volume",
+            Self::JobFails(_) => "job-fails",
         }
     }
 

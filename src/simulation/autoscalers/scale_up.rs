@@ -145,6 +145,8 @@ pub enum Doubt {
     StaleStatus(i64),
     /// The pods or the budgets were not all read.
     UnseenPods,
+    /// The PersistentVolumes were not read, and a node may hold the only copy of one.
+    UnseenVolumes,
 }
 
 impl ScaleUp {

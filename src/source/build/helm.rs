@@ -1,45 +1,51 @@
 //! Renders a chart.
 
-use std::{
-    env,
-    ffi::OsStr,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::path::{Path, PathBuf};
 
-use super::{Failure, normal, run, written};
+use super::{
+    Failure, Programs, Secrets,
+    chart::ChartFiles,
+    complaint::Holding,
+    normal,
+    programs::{Call, Tool},
+    written,
+};
 use crate::{
+    findings::Code,
     manifest::{
-        File, document_starts,
+        Diagnostic, File, Severity, Span, document_starts,
         trace::{Chart, Sources, helm_template},
     },
-    source::manifests::{read, read_path},
+    source::{Boundary, boundary::resolved, manifests::read},
 };
 
 pub fn is_chart(folder: &Path) -> bool {
     folder.join("Chart.yaml").is_file()
 }
 
-/// What Helm prints. As a plugin, it is the Helm that called.
-pub(super) fn helm(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String, Failure> {
-    let output = run(Command::new(env::var_os("HELM_BIN").unwrap_or("helm".into())).args(arguments));
-    let output = output
-        .ok_or(Failure::NotBuilt("Helm is not installed", "put helm on PATH"))?
-        .map_err(Failure::Broken)?;
-    Ok(String::from_utf8_lossy(&output).into_owned())
+pub(super) fn helm(programs: &Programs, call: Call) -> Result<String, Failure> {
+    Ok(String::from_utf8_lossy(&programs.run(Tool::Helm, call)?).into_owned())
 }
 
 /// `helm template` with its `crds/`, less what Helm says on standard output of the charts that it fetches.
-pub(super) fn template<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<String, Failure> {
-    let output = helm(["template", "--include-crds"].into_iter().chain(arguments))?;
+pub(super) fn template(programs: &Programs, mut call: Call) -> Result<String, Failure> {
+    call.arguments.splice(..0, ["template".into(), "--include-crds".into()]);
+    let output = helm(programs, call)?;
     let first = document_starts(&output).into_iter().find(|start| output[*start..].starts_with("---"));
     Ok(output[first.filter(|start| !output[..*start].contains("apiVersion")).unwrap_or(0)..].into())
 }
 
 /// Rendered text, with the templates and values files that can be found on disk. `values` are in Helm's order.
-pub(super) fn rendered(name: String, text: &str, folder: Option<&Path>, values: &[PathBuf]) -> File {
+pub(super) fn rendered(
+    name: String,
+    text: &str,
+    folder: Option<&Path>,
+    values: &[PathBuf],
+    boundary: &Boundary,
+) -> File {
     let mut chart = Chart::default();
-    let open = |path: &Path| path.is_file().then(|| written(&read_path(&normal(path))));
+    // A template can print a `# Source:` comment of its own, with any path.
+    let open = |path: &Path| path.is_file().then(|| written(&boundary.read(&normal(path))));
     for source in document_starts(text).iter().filter_map(|start| helm_template(&text[*start..])) {
         // Helm starts the path with the chart's name, which need not be its folder's.
         let within =
@@ -67,28 +73,81 @@ pub struct Options {
     pub value_files: Vec<PathBuf>,
     /// YAML, which wins over the files.
     pub values: String,
+    /// Flags such as `--set=NAME=VALUE`. None names a file.
     pub flags: Vec<String>,
 }
 
-pub fn build(folder: &Path, options: &Options, namespace: &str, version: &str) -> Result<File, Failure> {
-    let inline =
-        tempfile::NamedTempFile::new().and_then(|file| std::fs::write(&file, &options.values).map(|()| file));
-    let inline = inline.map_err(|error| Failure::Broken(format!("could not write its values: {error}")))?;
-    let files = options.value_files.iter().map(PathBuf::as_path).chain([inline.path()]);
-    let own = [format!("--namespace={namespace}"), format!("--kube-version={version}")];
-    let subject = ["--".into(), options.release.clone(), folder.display().to_string()];
-    let arguments: Vec<_> = files
-        .map(|file| format!("--values={}", file.display()))
-        .chain(own)
-        .chain(options.flags.clone())
-        .chain(subject)
-        .collect();
-    match template(arguments.iter().map(String::as_str)) {
-        Ok(text) => Ok(rendered(folder.display().to_string(), &text, Some(folder), &options.value_files)),
-        Err(Failure::Broken(said)) if said.contains("missing in charts/") => Err(Failure::NotBuilt(
+pub fn build(
+    programs: &Programs,
+    folder: &Path,
+    options: &Options,
+    namespace: &str,
+    version: &str,
+) -> Result<File, Failure> {
+    let files = ChartFiles::list(folder, &programs.boundary)?;
+    if let Some(outside) = options.value_files.iter().find(|file| !programs.boundary.contains(file)) {
+        return Err(Failure::Outside(outside.display().to_string(), None));
+    }
+    let copy = files.has_git_folder.then(|| files.copy(folder)).transpose().map_err(Failure::broken)?;
+    let scratch = copy.as_ref().map(|copy| copy.path());
+    let applies_schemas = files.has_only_local_schemas();
+    // Helm reads this flag as a line of CSV, so a comma would start the name of another file.
+    let quoted = |file: &PathBuf| format!("\"{}\"", resolved(file).to_string_lossy().replace('"', "\"\""));
+    // The inline values come on standard input, since they may hold passwords.
+    let values = options.value_files.iter().map(quoted).chain(["-".into()]);
+    let arguments = (values.map(|file| format!("--values={file}")))
+        .chain([format!("--namespace={namespace}"), format!("--kube-version={version}")])
+        .chain((!applies_schemas).then(|| "--skip-schema-validation".into()))
+        .chain(options.flags.iter().cloned())
+        .chain([
+            "--".into(),
+            options.release.clone(),
+            resolved(scratch.unwrap_or(folder)).display().to_string(),
+        ]);
+    let text = match template(programs, Call { input: &options.values, scratch, ..Call::of(arguments) }) {
+        Err(Failure::Broken(said)) if said.mentions("missing in charts/") => Err(Failure::NotBuilt(
             "the chart's dependencies are not here",
             "run `helm dependency build` first",
         )),
-        Err(failure) => Err(failure),
+        Err(Failure::Broken(said)) if said.mentions("unknown flag: --skip-schema-validation") => {
+            Err(Failure::NotBuilt("its values.schema.json names another schema", "use Helm 3.16 or later"))
+        }
+        other => other,
+    }?;
+    let mut file =
+        rendered(folder.display().to_string(), &text, Some(folder), &options.value_files, &programs.boundary);
+    if !applies_schemas {
+        let message = "the chart's values against its values.schema.json, which cannot be read here, or names a \
+                       schema that would have to be fetched";
+        file.diagnostics.push(Diagnostic::new(
+            Severity::NotChecked,
+            Code::SchemaNotChecked,
+            Span::default(),
+            message,
+        ));
     }
+    Ok(file)
+}
+
+/// All the values that a chart is rendered with, since it may put any of them in a Secret.
+pub fn secrets(boundary: &Boundary, folder: Option<&Path>, options: &Options) -> Secrets {
+    let mut secrets = Secrets::default();
+    let files = folder.and_then(|folder| ChartFiles::list(folder, boundary).ok());
+    for path in files.iter().flat_map(|files| &files.paths) {
+        if path.ends_with("values.yaml") {
+            secrets.add_file(path, Holding::ChartValues);
+        }
+        secrets.add_names(path);
+    }
+    for path in options.value_files.iter().filter(|path| boundary.contains(path)) {
+        secrets.add_file(path, Holding::ChartValues);
+    }
+    secrets.add_text(&options.values, Holding::ChartValues);
+    for assignments in
+        options.flags.iter().filter_map(|flag| Some(flag.strip_prefix("--set")?.split_once('=')?.1))
+    {
+        secrets.add_line(&assignments.replace("\\,", ","));
+        assignments.split([',', '{', '}']).for_each(|assignment| secrets.add_line(assignment));
+    }
+    secrets
 }

@@ -1,23 +1,34 @@
 //! Runs the real `kustomize` and `helm`, and keeps what each built from.
 
+mod chart;
+mod complaint;
+#[cfg(target_os = "linux")]
+mod confine;
 pub mod helm;
 pub mod kustomize;
+mod parts;
+mod programs;
+mod references;
 pub mod release;
 
 use std::{
-    io::ErrorKind,
+    fmt::Display,
     path::{Component, Path, PathBuf},
-    process::{Command, Stdio},
     sync::Arc,
 };
 
+pub use complaint::{Complaint, Secrets};
+pub use parts::Parts;
+pub use programs::Programs;
+
 use crate::{
     findings::Finding,
-    manifest::{File, deploy::Deploy, trace::Written},
+    manifest::{
+        File,
+        deploy::Deploy,
+        trace::{Origin, Written},
+    },
 };
-
-/// What is left of a builder's complaint. Past it, one tends to print whole objects.
-const MAX_COMPLAINT_BYTES: usize = 600;
 
 /// Files that are applied together, and how.
 pub struct Target {
@@ -26,11 +37,19 @@ pub struct Target {
     pub not_checked: Vec<Finding>,
 }
 
+#[derive(Clone)]
 pub enum Failure {
-    /// It takes something that is not here: why, and what to do instead.
+    /// The build takes something that is not here: why, and what to do instead.
     NotBuilt(&'static str, &'static str),
-    /// What the builder said.
-    Broken(String),
+    /// The build names this path outside the repository, at this line if that is known.
+    Outside(String, Option<Origin>),
+    Broken(Complaint),
+}
+
+impl Failure {
+    pub(super) fn broken(cause: impl Display) -> Self {
+        Self::Broken(Complaint::new(cause))
+    }
 }
 
 impl Target {
@@ -38,28 +57,6 @@ impl Target {
         deploy.prepare(&mut files);
         Self { files, deploy, not_checked: Vec::new() }
     }
-}
-
-/// Its output, or None if there is no such program.
-fn run(command: &mut Command) -> Option<Result<Vec<u8>, String>> {
-    match command.stdin(Stdio::null()).output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        Err(error) => Some(Err(error.to_string())),
-        Ok(output) if output.status.success() => Some(Ok(output.stdout)),
-        Ok(output) => Some(Err(complaint(&String::from_utf8_lossy(&output.stderr)))),
-    }
-}
-
-/// Without the warnings before it, and cut where it starts to quote an object, which may be a Secret.
-fn complaint(said: &str) -> String {
-    let said = ["Error: ", "error: "]
-        .iter()
-        .find_map(|start| said.split_once(start))
-        .map_or(said, |(_, error)| error);
-    let end =
-        ["{\"", "map[", "\napiVersion:", "\nUse --debug"].iter().filter_map(|quote| said.find(quote)).min();
-    let end = said.floor_char_boundary(end.unwrap_or(usize::MAX).min(MAX_COMPLAINT_BYTES));
-    itertools::join(said[..end].split_whitespace(), " ")
 }
 
 /// Without `.` and, as far as it can, `..`, so that a file has one name however it is reached.

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{
-    Failure, Target,
-    helm::{helm, is_chart, rendered, template},
+    Failure, Programs, Target,
+    helm::{self, helm, is_chart, rendered, template},
+    programs::Call,
 };
 use crate::{
     error::{Error, Result},
@@ -20,6 +21,7 @@ use crate::{
     },
     model::Text,
     simulation::Deployer,
+    source::Boundary,
 };
 
 /// The flags of `helm upgrade` that `helm template` lacks, or that would have it contact a cluster.
@@ -87,6 +89,7 @@ impl Upgrade {
             .map(|(_, file)| file);
         apart
             .chain(self.words().filter_map(|word| word.strip_prefix("--values=")))
+            .flat_map(|files| files.split(','))
             .map(PathBuf::from)
             .collect()
     }
@@ -99,24 +102,38 @@ impl Upgrade {
             !word.starts_with("--history-max")
                 && !UPGRADE_ONLY.contains(&word.split('=').next().unwrap_or(word))
         });
-        template(["--kube-version", version].into_iter().chain(own)).map_err(|failure| match failure {
-            Failure::Broken(said) => Error::new(
-                format!("Helm could not render the chart: {said}"),
+        let call = Call::of(["--kube-version", version].into_iter().chain(own));
+        template(&Programs::default(), call).map_err(|failure| match failure {
+            Failure::NotBuilt(_, how) => Error::new("could not run Helm", how),
+            other => Error::new(
+                format!("Helm could not render the chart: {}", self.shown(other)),
                 "mend it, and run `helm template` to see the result",
             ),
-            Failure::NotBuilt(_, how) => Error::new("could not run Helm", how),
         })
     }
 
+    fn chart_folder(&self) -> Option<&Path> {
+        self.operands().into_iter().map(Path::new).rfind(|folder| is_chart(folder))
+    }
+
+    /// Helm's error, without the values that the arguments give.
+    fn shown(&self, failure: Failure) -> String {
+        let Failure::Broken(said) = failure else { return "Helm is unreachable".into() };
+        let apart = self.words().tuple_windows().map(|(flag, value)| format!("{flag}={value}"));
+        let flags = apart.chain(self.words().map(String::from)).collect();
+        let options = helm::Options { value_files: self.value_files(), flags, ..helm::Options::default() };
+        let mut secrets = helm::secrets(&Boundary::default(), self.chart_folder(), &options);
+        self.operands().into_iter().for_each(|operand| secrets.add_names(Path::new(operand)));
+        said.shown(secrets)
+    }
+
     fn dry_run(&self) -> Result<Revision, String> {
-        let said =
-            |failure| if let Failure::Broken(said) = failure { said } else { "Helm is unreachable".into() };
-        let output = helm(["upgrade"].into_iter().chain(self.words()).chain([
+        let output = run(["upgrade"].into_iter().chain(self.words()).chain([
             "--install",
             "--dry-run=server",
             "--output=json",
         ]))
-        .map_err(said)?;
+        .map_err(|failure| self.shown(failure))?;
         serde_json::from_str(output.lines().rfind(|line| line.starts_with('{')).unwrap_or_default())
             .map_err(|_| "its output is unreadable".into())
     }
@@ -129,11 +146,11 @@ impl Upgrade {
             .or(operands.first().copied().filter(|_| operands.len() == 2));
         let deployed = name
             .filter(|_| is_live && revision.is_none_or(|own| own.version > 1))
-            .map(|name| helm(["get", "manifest", "--", name]));
+            .map(|name| run(["get", "manifest", "--", name]));
         let is_upgrade = match (revision, &deployed) {
             (Some(own), _) => Some(own.version > 1),
             (_, Some(Ok(_))) => Some(true),
-            (_, Some(Err(Failure::Broken(said)))) if said.contains("not found") => Some(false),
+            (_, Some(Err(Failure::Broken(said)))) if said.mentions("not found") => Some(false),
             _ => None,
         };
         let text = match revision {
@@ -150,12 +167,12 @@ impl Upgrade {
         // An upgrade leaves `crds/` alone.
         let keeps_crds = is_upgrade != Some(true) && !self.has("--skip-crds");
         let text: String = documents(&text).filter(|one| keeps_crds || !is_from_crds(one)).collect();
-        let folder = operands.iter().map(Path::new).rfind(|folder| is_chart(folder));
         let mut files = vec![rendered(
             operands.last().unwrap_or(&"chart").to_string(),
             &text,
-            folder,
+            self.chart_folder(),
             &self.value_files(),
+            &Boundary::default(),
         )];
 
         let deployed = File::read(String::new(), deployed.and_then(Result::ok).unwrap_or_default()).manifests;
@@ -194,8 +211,7 @@ impl Upgrade {
 
     /// Helm 4 applies server-side, except to a release that Helm 3 made.
     fn method(&self, revision: Option<&Revision>, is_live: bool) -> Method {
-        let is_helm_3 =
-            is_live && helm(["version", "--short"]).is_ok_and(|version| version.starts_with("v3"));
+        let is_helm_3 = is_live && run(["version", "--short"]).is_ok_and(|version| version.starts_with("v3"));
         let is_server_side = match revision.and_then(|own| own.apply_method.as_ref()) {
             Some(method) => method == "ssa",
             None => is_live && !is_helm_3 && !self.0.iter().any(|word| word == "--server-side=false"),
@@ -206,6 +222,10 @@ impl Upgrade {
             Method::FromRelease { is_strict: !is_helm_3 }
         }
     }
+}
+
+fn run<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<String, Failure> {
+    helm(&Programs::default(), Call::of(arguments))
 }
 
 fn documents(text: &str) -> impl Iterator<Item = &str> {

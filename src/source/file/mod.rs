@@ -1,6 +1,7 @@
 //! Reads snapshot files. One thread decodes while another stores.
 
 mod folder;
+mod overlap;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -18,12 +19,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use folder::Folder;
 use itertools::Itertools;
+use overlap::Listing;
 use survey::Survey;
 
 use super::{
     Contents,
     json::{Documents, Found, STEP},
-    save::is_gzip,
+    save::{Header, is_gzip},
     share::Shared,
     window::{ReadError, Window},
 };
@@ -34,6 +36,8 @@ use crate::{
 };
 
 const SAVE: &str = "save a whole snapshot with `kubectl placement snapshot cluster.json.gz`";
+/// A header holds the params of admission policies, each of which can have a mebibyte.
+const MAX_HEADER_BYTES: u64 = 16 << 20;
 /// Objects handed from thread to thread at once.
 const BATCH: usize = 256;
 
@@ -78,8 +82,8 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
     let all_names = names(&inputs);
     let (mut objects, mut shared, mut survey) = (Objects::default(), Shared::default(), Survey::default());
     let mut documents = cluster::Documents::default();
-    let mut load_one = |name: &str, bytes: Bytes| {
-        let mut saved = false;
+    let mut load_one = |name: &str, bytes: Bytes| -> Result<Vec<Listing>> {
+        let (mut saved, mut listings) = (false, vec![Listing::new(name)]);
         let store = |found| match found {
             Found::ConfigMap(whole) => {
                 if !saved {
@@ -88,40 +92,63 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
                 }
             }
             Found::Header(mut header) => {
-                saved = true;
+                // Two saved snapshots may have been joined in one stream.
+                if std::mem::replace(&mut saved, true) {
+                    listings.push(Listing::new(name));
+                }
+                listings.last_mut().into_iter().for_each(|listing| listing.note_header(&header));
                 std::mem::take(&mut header.params).add_to(&mut documents);
                 survey.note_header(header);
             }
             Found::Object(mut object) => {
+                listings.last_mut().into_iter().for_each(|listing| listing.note_object(&object));
                 if !saved {
                     survey.note_object(&object);
                 }
-                if !matches!(&object, Object::Event(event) if !event.matters()) {
+                if !matches!(&object, Object::Event(event) if !event.is_read()) {
                     shared.share(&mut object);
                     objects.insert(object);
                 }
             }
         };
-        read_aside(bytes, digests, store).map_err(|error| unreadable(name, error))
+        read_aside(bytes, digests, store).map_err(|error| unreadable(name, error))?;
+        Ok(listings)
     };
-    let mut dumped = Vec::new();
+    let (mut dumped, mut listings) = (Vec::new(), Vec::new());
     for Input { name, body } in inputs {
         match body {
-            Body::Stream(bytes) => load_one(&name, bytes)?,
+            Body::Stream(bytes) => listings.extend(load_one(&name, bytes)?),
             Body::Folder(Folder { files, namespaces }) => {
                 dumped.extend(namespaces);
+                let mut in_folder = Vec::new();
                 for path in files {
-                    load_one(&path.display().to_string(), open_file(&path)?)?;
+                    in_folder.extend(load_one(&path.display().to_string(), open_file(&path)?)?);
                 }
+                listings.push(overlap::join(&name, in_folder)?);
             }
         }
     }
+    overlap::join(&all_names, listings)?;
     if objects.nodes.is_empty() && !survey.has_header() {
         return Err(Error::new(format!("there are no nodes in {all_names}"), SAVE));
     }
     let mut contents = Contents { documents: documents.into(), ..survey.describe(objects) };
     contents.coverage.dumped_namespaces = dumped.into_iter().unique().collect();
     Ok(contents)
+}
+
+/// None for a file that `snapshot` did not save. Only the start of the file is read, where the header stands.
+pub(super) fn read_header(path: &Path) -> Result<Option<Header>> {
+    let mut header = None;
+    let keep = |found| {
+        if let Found::Header(found) = found {
+            header = Some(found);
+        }
+    };
+    match read(open_file(path)?.take(MAX_HEADER_BYTES), false, keep) {
+        Err(newer @ ReadError::NewerFormat(_)) => Err(unreadable(&path.display().to_string(), newer)),
+        _ => Ok(header),
+    }
 }
 
 /// The one Node in a file, as kubectl prints it or a person writes it.

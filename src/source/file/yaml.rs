@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::{
@@ -13,10 +14,14 @@ use crate::{
 };
 
 pub fn read(text: impl Read, documents: &mut Documents<impl FnMut(Found)>) -> Result<(), ReadError> {
-    let mut characters = Characters { reader: BufReader::new(text), line: String::new(), at: 0, error: None };
-    let result = read_parts(Stream::new(&mut characters), documents);
-    // To the parser, a failed read looks like the end of the text.
-    characters.error.map_or(result, |error| Err(error.into()))
+    // A crash can leave a file full of zero bytes.
+    let require_text = |line: String| match line.contains('\0') {
+        true => Err(io::Error::new(ErrorKind::InvalidData, "it is not text")),
+        false => Ok(line),
+    };
+    let lines = BufReader::new(text).lines().map(|line| line.and_then(require_text));
+    // To the parser a failed read looks like the end of the text, so that failure comes first.
+    lines.process_results(|lines| read_parts(Stream::new(lines), documents))?
 }
 
 fn read_parts(
@@ -47,38 +52,4 @@ fn read_parts(
         }
     }
     Ok(())
-}
-
-struct Characters<R> {
-    reader: R,
-    line: String,
-    at: usize,
-    error: Option<io::Error>,
-}
-
-impl<R: BufRead> Characters<R> {
-    fn read_line(&mut self) -> io::Result<()> {
-        self.line.clear();
-        self.at = 0;
-        self.reader.read_line(&mut self.line)?;
-        // A crash can leave a file full of these, and the parser might stop at the first.
-        if self.line.contains('\0') {
-            return Err(io::Error::new(ErrorKind::InvalidData, "it is not text"));
-        }
-        Ok(())
-    }
-}
-
-impl<R: BufRead> Iterator for Characters<R> {
-    type Item = char;
-
-    fn next(&mut self) -> Option<char> {
-        if self.at == self.line.len() && self.error.is_none() {
-            self.error = self.read_line().err();
-        }
-        let next = self.line[self.at..].chars().next().filter(|_| self.error.is_none())?;
-        self.at += next.len_utf8();
-        // kubectl writes YAML 1.1, in which these end a line too.
-        Some(if matches!(next, '\u{85}' | '\u{2028}' | '\u{2029}') { '\n' } else { next })
-    }
 }

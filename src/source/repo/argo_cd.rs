@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Tree,
-    recipe::{Builder, ELSEWHERE, Overlay, REMOTE_CHART, Recipe, settings},
+    recipe::{Builder, ELSEWHERE, REMOTE_CHART, REMOTE_VALUES, Recipe, settings},
 };
 use crate::{
     manifest::{
@@ -16,7 +16,11 @@ use crate::{
         deploy::{Deploy, Method},
     },
     simulation::Deployer,
-    source::build::{helm, kustomize, normal},
+    source::build::{
+        helm,
+        kustomize::{self, Overlay},
+        normal,
+    },
 };
 
 const BUILD_IT: &str = "build it yourself, and pipe that into `check-manifest --deployer argocd -`";
@@ -64,9 +68,10 @@ pub fn application(tree: &Tree, manifest: &Manifest) -> Vec<Recipe> {
 }
 
 fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
-    let Some(folder) = tree.path(source.get("path").str()).filter(|_| !source.get("chart").is_set()) else {
+    if source.get("chart").is_set() {
         return Builder::Lacks(REMOTE_CHART, None);
-    };
+    }
+    let folder = tree.path(source.get("path").str());
     let has_jsonnet = || {
         folder
             .read_dir()
@@ -75,7 +80,9 @@ fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
             .flatten()
             .any(|entry| entry.path().extension().is_some_and(|suffix| suffix == "jsonnet"))
     };
-    if !folder.is_dir() {
+    if !tree.boundary.contains(&folder) {
+        Builder::Outside(folder)
+    } else if !folder.is_dir() {
         if is_this_repository(tree, source.get("repoURL").str()) {
             Builder::Missing(folder)
         } else {
@@ -83,6 +90,8 @@ fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
         }
     } else if source.get("plugin").is_set() {
         Builder::Lacks(("an Argo CD plugin builds it", BUILD_IT), Some(folder))
+    } else if source.path("helm.valueFiles").items().any(|file| file.str().contains("://")) {
+        Builder::Lacks(REMOTE_VALUES, Some(folder))
     } else if helm::is_chart(&folder) {
         let options = helm_options(tree, &folder, application, source.get("helm"));
         Builder::Helm(folder, options)
@@ -118,7 +127,7 @@ fn is_this_repository(tree: &Tree, address: &str) -> bool {
         .map(|(_, one)| one.at().path("spec.source"));
     let mut folders = sources
         .filter(|source| source.get("repoURL").str() == address)
-        .filter_map(|source| tree.path(source.get("path").str()));
+        .map(|source| tree.path(source.get("path").str()));
     folders.any(|folder| folder.is_dir() && !tree.is_root(&folder))
 }
 
@@ -139,10 +148,13 @@ fn helm_options(tree: &Tree, folder: &Path, application: &Manifest, own: At) -> 
     let locate = |path: &str| match path.strip_prefix('$').and_then(|lent| lent.split_once('/')) {
         Some((_, from_root)) => tree.path(from_root),
         None if path.starts_with('/') => tree.path(path),
-        // Helm would fetch an address.
-        None => (!path.contains("://")).then(|| normal(&folder.join(path))),
+        None => normal(&folder.join(path)),
     };
-    let is_needed = |path: &PathBuf| path.exists() || own.get("ignoreMissingValueFiles").bool() != Some(true);
+    let is_needed = |path: &PathBuf| {
+        !tree.boundary.contains(path)
+            || path.exists()
+            || own.get("ignoreMissingValueFiles").bool() != Some(true)
+    };
     let parameters = own.get("parameters").items().map(|one| {
         let flag = if one.get("forceString").bool() == Some(true) { "--set-string" } else { "--set" };
         let value = one.get("value").str();
@@ -154,12 +166,7 @@ fn helm_options(tree: &Tree, folder: &Path, application: &Manifest, own: At) -> 
     });
     helm::Options {
         release: own.get("releaseName").text().unwrap_or(application.name()).into(),
-        value_files: own
-            .get("valueFiles")
-            .items()
-            .filter_map(|path| locate(path.str()))
-            .filter(is_needed)
-            .collect(),
+        value_files: own.get("valueFiles").items().map(|path| locate(path.str())).filter(is_needed).collect(),
         values: own
             .get("valuesObject")
             .node()

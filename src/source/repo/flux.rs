@@ -7,14 +7,18 @@ use serde_json::json;
 
 use super::{
     Tree,
-    recipe::{Builder, ELSEWHERE, Overlay, REMOTE_CHART, Recipe, settings},
+    recipe::{Builder, ELSEWHERE, REMOTE_CHART, Recipe, settings},
 };
 use crate::{
     manifest::{At, File, Manifest, Variables, deploy::Deploy, validate},
     model::Text,
     simulation::Deployer,
     source::{
-        build::{helm, kustomize, normal},
+        build::{
+            helm,
+            kustomize::{self, Overlay},
+            normal,
+        },
         variables::of_config_map,
     },
 };
@@ -43,9 +47,10 @@ pub fn kustomization(
     let path = if is_generated {
         copied_from(tree, source, spec.get("path").str())
     } else {
-        tree.path(spec.get("path").str())
+        Some(tree.path(spec.get("path").str()))
     };
     let builder = match path {
+        Some(folder) if !tree.boundary.contains(&folder) => Builder::Outside(folder),
         // Any repository has a top.
         Some(folder) if folder.is_dir() && (source == OWN_SOURCE || !tree.is_root(&folder)) => {
             let own = spec.node().map(|spec| spec.to_json()).unwrap_or_default();
@@ -97,7 +102,7 @@ fn copied_from(tree: &Tree, artifact: &str, path: &str) -> Option<PathBuf> {
         let [from, to] = ["from", "to"].map(|end| {
             copy.get(end).str().split_once('/').map_or("", |(_, rest)| rest).trim_end_matches(['*', '/'])
         });
-        let (here, within) = (tree.path(from).filter(|own| own.is_dir()), normal(Path::new(path)));
+        let (here, within) = (Some(tree.path(from)).filter(|own| own.is_dir()), normal(Path::new(path)));
         // A path that is in none of its copies is missing from the artifact.
         here.map(|here| {
             within
@@ -133,11 +138,11 @@ fn variables(tree: &Tree, post_build: At, siblings: &[File]) -> Variables {
 pub fn helm_release(tree: &Tree, manifest: &Manifest) -> Recipe {
     let spec = manifest.at().get("spec");
     let chart = spec.path("chart.spec");
-    let folder = tree
-        .path(chart.get("chart").str())
+    let folder = Some(tree.path(chart.get("chart").str()))
         .filter(|folder| chart.path("sourceRef.kind").str() == "GitRepository" && helm::is_chart(folder));
     let namespace = spec.get("targetNamespace").text().unwrap_or(manifest.namespace());
     let builder = match folder {
+        Some(folder) if !tree.boundary.contains(&folder) => Builder::Outside(folder),
         Some(folder)
             if spec.get("valuesFrom").is_set()
                 || spec.get("postRenderers").is_set()
@@ -151,11 +156,7 @@ pub fn helm_release(tree: &Tree, manifest: &Manifest) -> Recipe {
         Some(folder) => {
             let options = helm::Options {
                 release: spec.get("releaseName").text().unwrap_or(manifest.name()).into(),
-                value_files: chart
-                    .get("valuesFiles")
-                    .items()
-                    .filter_map(|path| tree.path(path.str()))
-                    .collect(),
+                value_files: chart.get("valuesFiles").items().map(|path| tree.path(path.str())).collect(),
                 values: spec
                     .get("values")
                     .node()

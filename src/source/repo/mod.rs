@@ -17,7 +17,10 @@ use regex::Regex;
 use serde_json::Value as Json;
 use tree::Tree;
 
-use super::build::{Target, kustomize};
+use super::{
+    Boundary,
+    build::{Programs, Target, kustomize},
+};
 use crate::{
     error::{Error, Result},
     findings::{Code, Finding},
@@ -35,6 +38,7 @@ pub struct Repository {
     /// The CustomResourceDefinitions from anywhere in it.
     pub definitions: Vec<Json>,
     pub not_checked: Vec<Finding>,
+    pub boundary: Boundary,
 }
 
 pub struct Options<'a> {
@@ -46,6 +50,7 @@ pub struct Options<'a> {
 
 struct Search<'a> {
     tree: &'a Tree,
+    programs: &'a Programs,
     options: &'a Options<'a>,
     targets: Vec<Target>,
     /// The files and chart folders that went into a target.
@@ -58,15 +63,13 @@ struct Search<'a> {
 }
 
 pub fn read(root: &Path, options: &Options) -> Result<Repository> {
-    if !root.is_dir() {
-        return Err(Error::new(
-            format!("--repo {} is not a folder", root.display()),
-            "name the top of the checkout",
-        ));
-    }
-    let tree = &Tree::read(root, options.ignored);
+    let boundary = Boundary::around(root).ok().filter(|_| root.is_dir()).ok_or_else(|| {
+        Error::new(format!("--repo {} is not a folder", root.display()), "name the top of the checkout")
+    })?;
+    let tree = &Tree::read(root, boundary.clone(), options.ignored);
+    let programs = &Programs::within(boundary.clone());
     let (targets, used, seen, followed, unbuilt) = Default::default();
-    let mut search = Search { tree, options, targets, used, seen, followed, unbuilt };
+    let mut search = Search { tree, programs, options, targets, used, seen, followed, unbuilt };
     let has_pointers = search.follow_pointers();
     let mut not_checked = Vec::new();
     if has_pointers && !tree.manifests().any(|(_, manifest)| manifest.kind() == "ApplicationSet") {
@@ -87,7 +90,7 @@ pub fn read(root: &Path, options: &Options) -> Result<Repository> {
     let all = tree.manifests().map(|(_, manifest)| manifest).chain(built);
     let definitions =
         all.filter(|manifest| validate::is_definition(manifest)).map(|manifest| manifest.root.to_json());
-    Ok(Repository { definitions: definitions.collect(), targets: search.targets, not_checked })
+    Ok(Repository { definitions: definitions.collect(), targets: search.targets, not_checked, boundary })
 }
 
 impl Search<'_> {
@@ -120,7 +123,7 @@ impl Search<'_> {
                     .map(move |recipe| (path, recipe))
             });
         let pointers = pointers.collect_vec();
-        let inputs: Vec<_> = pointers.par_iter().map(|(_, recipe)| recipe.inputs()).collect();
+        let inputs: Vec<_> = pointers.par_iter().map(|(_, recipe)| recipe.inputs(&tree.boundary)).collect();
         let deployers_of =
             |path: &PathBuf| inputs.iter().positions(|files| files.contains(path)).collect_vec();
         // A bootstrap deploys its own file.
@@ -152,7 +155,7 @@ impl Search<'_> {
     fn take_the_rest(&mut self) {
         let (tree, deploy) = (self.tree, self.options.deploy);
         let (parents, charts): (Vec<_>, Vec<_>) =
-            tree.charts.iter().partition(|chart| Tree::makes_applications(chart));
+            tree.charts.iter().partition(|chart| tree.makes_applications(chart));
         for charts in [parents, charts] {
             let unused = charts.into_iter().filter(|chart| !self.used.contains(*chart));
             self.build(unused.map(|chart| Recipe::of_chart(chart, deploy)).collect());
@@ -162,7 +165,8 @@ impl Search<'_> {
             .iter()
             .map(|folder| (folder, Recipe::of_kustomization(folder, deploy)))
             .collect_vec();
-        let inputs: Vec<_> = kustomizations.par_iter().map(|(_, recipe)| recipe.inputs()).collect();
+        let inputs: Vec<_> =
+            kustomizations.par_iter().map(|(_, recipe)| recipe.inputs(&tree.boundary)).collect();
         let is_top = |folder: &Path| {
             kustomize::file_in(folder).is_some_and(|own| {
                 !self.used.contains(&own) && inputs.iter().filter(|files| files.contains(&own)).count() <= 1
@@ -194,7 +198,12 @@ impl Search<'_> {
             let built: Vec<_> = spinner::during("Building", || {
                 recipes
                     .par_iter()
-                    .map(|recipe| (recipe.inputs(), recipe.build(self.options.version)))
+                    .map(|recipe| {
+                        (
+                            recipe.inputs(&self.tree.boundary),
+                            recipe.build(self.programs, self.options.version),
+                        )
+                    })
                     .inspect(|_| progress::advance())
                     .collect()
             });

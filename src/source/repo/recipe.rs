@@ -13,12 +13,13 @@ use crate::{
     manifest::{At, File, Manifest, Node, Span, deploy::Deploy, trace::Origin},
     simulation::Deployer,
     source::{
+        Boundary,
+        boundary::refusal,
         build::{
-            Failure, helm,
-            kustomize::{self, Parts},
+            Complaint, Failure, Parts, Programs, Secrets, helm,
+            kustomize::{Overlay, Restrictions},
             written,
         },
-        manifests::read_path,
     },
 };
 
@@ -27,6 +28,7 @@ pub type Lacking = (&'static str, &'static str);
 
 pub const ELSEWHERE: Lacking = ("the source is another repository", "run --repo on a checkout of that");
 pub const REMOTE_CHART: Lacking = ("the chart is remote", "check it with `helm placement`");
+pub const REMOTE_VALUES: Lacking = ("a values file is remote", "keep that file in the repository");
 
 pub struct Recipe {
     pub name: String,
@@ -44,25 +46,10 @@ pub enum Builder {
     Helm(PathBuf, helm::Options),
     /// Its folder, which is not there.
     Missing(PathBuf),
+    /// Its folder, which lies outside the repository.
+    Outside(PathBuf),
     /// With the folder that it would be built from, if that is here.
     Lacks(Lacking, Option<PathBuf>),
-}
-
-/// A deployer's own settings, over a folder.
-#[derive(Default)]
-pub struct Overlay {
-    pub folder: PathBuf,
-    /// The folder itself if it has a kustomization, and else what is in it.
-    pub resources: Vec<PathBuf>,
-    pub components: Vec<PathBuf>,
-    /// Other fields of a kustomization.
-    pub settings: Map<String, Json>,
-}
-
-impl Overlay {
-    fn is_plain(&self) -> bool {
-        self.components.is_empty() && self.settings.is_empty()
-    }
 }
 
 impl Recipe {
@@ -119,28 +106,29 @@ impl Recipe {
                 format!("{:?}", (resources, components, settings))
             }
             Builder::Helm(folder, options) => format!("{:?}", (folder, options)),
-            Builder::Missing(_) | Builder::Lacks(..) => self.name.clone(),
+            Builder::Missing(_) | Builder::Outside(_) | Builder::Lacks(..) => self.name.clone(),
         };
         format!("{what} {:?}", (&self.deploy.namespace, &self.deploy.variables))
     }
 
     /// The files that it reads, or its chart's folder.
-    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+    pub fn inputs(&self, boundary: &Boundary) -> BTreeSet<PathBuf> {
         match &self.builder {
             Builder::Files(paths) => paths.iter().cloned().collect(),
-            Builder::Kustomize(overlay) => self.parts(overlay).paths,
+            Builder::Kustomize(overlay) => self.parts(overlay, boundary).paths,
             Builder::Helm(folder, options) => options.value_files.iter().chain([folder]).cloned().collect(),
             Builder::Lacks(_, Some(folder)) => walkdir::WalkDir::new(folder)
+                .follow_root_links(false)
                 .into_iter()
                 .flatten()
                 .map(walkdir::DirEntry::into_path)
                 .collect(),
-            Builder::Missing(_) | Builder::Lacks(_, None) => BTreeSet::new(),
+            Builder::Missing(_) | Builder::Outside(_) | Builder::Lacks(_, None) => BTreeSet::new(),
         }
     }
 
-    fn parts(&self, overlay: &Overlay) -> Parts {
-        let mut parts = Parts::default();
+    fn parts<'a>(&self, overlay: &Overlay, boundary: &'a Boundary) -> Parts<'a> {
+        let mut parts = Parts::new(boundary);
         overlay.resources.iter().chain(&overlay.components).for_each(|path| parts.add(path));
         if let Some((at, root)) = &self.pointer
             && let Some(settings) = At::new(root).path(self.settings_at).node()
@@ -151,67 +139,66 @@ impl Recipe {
     }
 
     /// A broken build is a file with the error that says why.
-    pub fn build(&self, version: &str) -> Result<Vec<File>, Lacking> {
-        let is_flux = self.deploy.deployer == Deployer::Flux;
+    pub fn build(&self, programs: &Programs, version: &str) -> Result<Vec<File>, Lacking> {
+        let boundary = &programs.boundary;
         let (built, folder) = match &self.builder {
-            Builder::Files(paths) => return Ok(paths.iter().map(|path| read_path(path)).collect()),
+            Builder::Files(paths) => return Ok(paths.iter().map(|path| boundary.read(path)).collect()),
             Builder::Lacks(lacking, _) => return Err(*lacking),
             Builder::Missing(folder) => {
-                (Err(Failure::Broken(format!("there is no folder {}", folder.display()))), folder)
+                (Err(Failure::broken(format!("there is no folder {}", folder.display()))), folder)
             }
-            Builder::Helm(folder, options) => (
-                helm::build(folder, options, self.deploy.namespace.as_deref().unwrap_or("default"), version),
-                folder,
-            ),
-            Builder::Kustomize(own @ Overlay { folder, resources, components, settings }) => {
-                let (name, parts) = (folder.display().to_string(), self.parts(own));
-                let built = match own.is_plain() && resources[..] == [folder.clone()] {
-                    true => parts.build(name, folder, is_flux),
-                    false => kustomize::overlay(resources, components, settings.clone())
-                        .map_err(|error| Failure::Broken(error.to_string()))
-                        .and_then(|overlay| parts.build(name, overlay.path(), is_flux)),
-                };
-                (built, folder)
+            Builder::Outside(folder) => (Err(Failure::Outside(folder.display().to_string(), None)), folder),
+            Builder::Helm(folder, options) => {
+                let namespace = self.deploy.namespace.as_deref().unwrap_or("default");
+                (helm::build(programs, folder, options, namespace, version), folder)
+            }
+            Builder::Kustomize(overlay) => {
+                let restrictions = Restrictions::of(self.deploy.deployer);
+                (overlay.build(programs, self.parts(overlay, boundary), restrictions), &overlay.folder)
             }
         };
-        match built {
-            Ok(file) => Ok(vec![file]),
-            Err(Failure::NotBuilt(what, how)) => Err((what, how)),
+        let name = folder.display().to_string();
+        let (mut file, origin) = match built {
+            Ok(file) => return Ok(vec![file]),
+            Err(Failure::NotBuilt(what, how)) => return Err((what, how)),
+            Err(Failure::Outside(path, origin)) => (refusal(name, &path), origin),
             Err(Failure::Broken(said)) => {
-                let mut file = File::failed(
-                    folder.display().to_string(),
-                    Code::BuildFailed,
-                    format!("{} cannot be built: {said}", self.name),
-                    "mend it; the other targets were checked",
-                );
-                file.diagnostics[0].origin = self.blame(folder, &said);
-                Ok(vec![file])
+                let secrets = match &self.builder {
+                    Builder::Helm(folder, options) => helm::secrets(boundary, Some(folder), options),
+                    _ => Secrets::default(),
+                };
+                let message = format!("{} cannot be built: {}", self.name, said.shown(secrets));
+                let help = "mend it; the other targets were checked";
+                (File::failed(name, Code::BuildFailed, message, help), line_named(&said, folder, boundary))
             }
-        }
+        };
+        file.diagnostics[0].origin = origin.or_else(|| self.path_field());
+        Ok(vec![file])
     }
 
-    /// The line that Helm names, or else the object that points at the folder.
-    fn blame(&self, folder: &Path, said: &str) -> Option<Origin> {
-        let named = said.split([' ', '(', ')']).find_map(|word| {
-            let mut parts = word.split_once('/')?.1.split(':');
-            let file = Some(folder.join(parts.next()?))
-                .filter(|path| path.is_file())
-                .map(|path| written(&read_path(&path)))?;
-            let line: usize = parts.next().and_then(|line| line.parse().ok()).unwrap_or(1);
-            let start: usize =
-                file.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-            Some(Origin {
-                span: Span { start: start as u32, end: (start + 1).min(file.text.len()) as u32 },
-                file,
-            })
-        });
-        named.or_else(|| {
-            let (at, root) = self.pointer.as_ref()?;
-            let own = At::new(root);
-            let path = ["spec.path", "spec.source.path"].iter().find_map(|field| own.path(field).node());
-            Some(Origin { span: path.map_or(at.span, |node| node.span), file: at.file.clone() })
-        })
+    /// Where the deployer's object points at the folder.
+    fn path_field(&self) -> Option<Origin> {
+        let (at, root) = self.pointer.as_ref()?;
+        let path =
+            ["spec.path", "spec.source.path"].iter().find_map(|field| At::new(root).path(field).node());
+        Some(Origin { span: path.map_or(at.span, |node| node.span), file: at.file.clone() })
     }
+}
+
+/// The line of a chart's file that Helm's error names. A template can make Helm name any path.
+fn line_named(said: &Complaint, folder: &Path, boundary: &Boundary) -> Option<Origin> {
+    said.words().find_map(|word| {
+        let mut parts = word.split_once('/')?.1.split(':');
+        let path =
+            Some(folder.join(parts.next()?)).filter(|path| boundary.contains(path) && path.is_file())?;
+        let file = written(&boundary.read(&path));
+        let line: usize = parts.next().and_then(|line| line.parse().ok()).unwrap_or(1);
+        let start: usize = file.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        Some(Origin {
+            span: Span { start: start as u32, end: (start + 1).min(file.text.len()) as u32 },
+            file,
+        })
+    })
 }
 
 /// Those of an object's fields that are set, under a kustomization's names for them.

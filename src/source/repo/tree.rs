@@ -13,13 +13,15 @@ use crate::{
     findings::Code,
     manifest::{File, Manifest},
     source::{
+        Boundary,
         build::{helm::is_chart, kustomize, normal},
-        manifests::{has_manifest_suffix, read_path},
+        manifests::has_manifest_suffix,
     },
 };
 
 pub struct Tree {
     root: PathBuf,
+    pub boundary: Boundary,
     /// The YAML and JSON outside charts and hidden folders.
     pub files: BTreeMap<PathBuf, File>,
     /// Their folders. A Component is left out, as it builds nothing by itself.
@@ -32,7 +34,7 @@ fn is_hidden(entry: &DirEntry) -> bool {
 }
 
 impl Tree {
-    pub fn read(root: &Path, ignored: &[Regex]) -> Self {
+    pub fn read(root: &Path, boundary: Boundary, ignored: &[Regex]) -> Self {
         let is_wanted = |entry: &DirEntry| {
             !is_hidden(entry)
                 && !ignored.iter().any(|pattern| pattern.is_match(&entry.path().to_string_lossy()))
@@ -47,19 +49,22 @@ impl Tree {
                 paths.push(path);
             } else if is_chart(&path) {
                 charts.push(path);
-                walk.skip_current_dir();
+                // For a link, this would skip the rest of the folder that holds it.
+                if entry.is_ok_and(|entry| entry.file_type().is_dir() || entry.depth() == 0) {
+                    walk.skip_current_dir();
+                }
             } else if kustomize::file_in(&path).is_some() {
                 folders.push(path);
             }
         }
         let files: BTreeMap<_, _> =
-            paths.into_par_iter().map(|path| (path.clone(), read_path(&path))).collect();
+            paths.into_par_iter().map(|path| (path.clone(), boundary.read(&path))).collect();
         let is_component = |folder: &PathBuf| {
             let own = kustomize::file_in(folder).and_then(|path| files.get(&path));
             own.is_some_and(|file| file.manifests.iter().any(|manifest| manifest.kind() == "Component"))
         };
         let kustomizations = folders.into_iter().filter(|folder| !is_component(folder)).collect();
-        Self { root: normal(root), files, kustomizations, charts }
+        Self { root: normal(root), boundary, files, kustomizations, charts }
     }
 
     pub fn manifests(&self) -> impl Iterator<Item = (&PathBuf, &Manifest)> {
@@ -74,23 +79,26 @@ impl Tree {
                 && one.group() != "kustomize.config.k8s.io"
         };
         let is_broken = |code| {
-            code == Code::Unreadable || (file.text.contains("apiVersion") && code != Code::UnrenderedTemplate)
+            matches!(code, Code::Unreadable | Code::OutsideRepository)
+                || (file.text.contains("apiVersion") && code != Code::UnrenderedTemplate)
         };
         file.manifests.iter().any(is_object) || file.diagnostics.iter().any(|found| is_broken(found.code))
     }
 
-    pub fn makes_applications(chart: &Path) -> bool {
+    pub fn makes_applications(&self, chart: &Path) -> bool {
         let templates = WalkDir::new(chart.join("templates"))
             .into_iter()
+            .filter_entry(|entry| self.boundary.contains(entry.path()))
             .flatten()
             .filter(|entry| entry.file_type().is_file());
-        templates.map(|entry| read_path(entry.path())).any(|file| file.text.contains("kind: Application"))
+        templates
+            .map(|entry| self.boundary.read(entry.path()))
+            .any(|file| file.text.contains("kind: Application"))
     }
 
-    /// None if it leads out of the repository.
-    pub fn path(&self, from_root: &str) -> Option<PathBuf> {
-        let relative = normal(Path::new(from_root.trim_start_matches('/')));
-        (!relative.starts_with("..")).then(|| normal(&self.root.join(relative)))
+    /// The path may lead out of the repository.
+    pub fn path(&self, from_root: &str) -> PathBuf {
+        normal(&self.root.join(from_root.trim_start_matches('/')))
     }
 
     pub fn is_root(&self, folder: &Path) -> bool {

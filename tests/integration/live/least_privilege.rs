@@ -53,6 +53,15 @@ fn the_roles_are_enough_for_every_command() {
     grant("placement-read", "list nodes");
     all_is_checked("--reads-only", "cluster");
     admin.placement("snapshot saved.json --as on-call").exits(0);
+    admin.shell("kubectl get configmaps -A --as on-call").exits(1).complains(&["forbidden"]);
+    let env = json!({"envFrom": [{"configMapRef": {"name": "absent"}}]});
+    admin.write("needy.json", deployment("needy", 1).container(env).0.to_string());
+    let check_needy = |source: &str| admin.placement(&format!("check-manifest needy.json {source}")).exits(0);
+    for source in ["--reads-only --as on-call", "--snapshot saved.json"] {
+        check_needy(source).prints(&["! ", "Not checked", "configmaps"]);
+    }
+    grant("placement-read-configmaps", "list configmaps");
+    check_needy("--reads-only --as on-call").prints(&["missing-reference"]);
     definitions_are_read(&lab, &admin);
     super::autoscalers::install_karpenter(&lab);
     let classes = super::autoscalers::CLASSES

@@ -89,3 +89,23 @@ fn with_private_values(object: Object) -> Object {
             "env": [{"name": "PASSWORD", "value": PRIVATE}], "resources": {"requests": {"cpu": "100m"}},
         }]}))
 }
+
+#[test]
+fn a_failed_or_forbidden_list_never_replaces_a_good_snapshot() {
+    let Some(lab) = Lab::start() else { return };
+    lab.create([node("n1"), budget("web", json!({"maxUnavailable": 0}))]);
+    let (proxy, sandbox) = lab.behind_proxy();
+    sandbox.placement("snapshot nightly.json").exits(0);
+    let good = sandbox.read("nightly.json");
+    for fault in [Fault::RetryAfter(500, 3600), Fault::Status(403)] {
+        proxy.fail(fault, usize::MAX, |request| request.contains("/poddisruptionbudgets"));
+        sandbox.placement("snapshot nightly.json").gives_up(&["left as it is", "poddisruptionbudgets"]);
+        assert_eq!(sandbox.read("nightly.json"), good, "with {fault:?}");
+        assert!(proxy.recover() > 0);
+    }
+
+    // A script could move a new file over the good one.
+    proxy.fail(Fault::RetryAfter(500, 3600), usize::MAX, |request| request.contains("/poddisruptionbudgets"));
+    sandbox.placement("snapshot new.json").gives_up(&["was saved, but it lacks"]);
+    sandbox.placement("drain-simulate n1 --snapshot new.json").exits(2).prints(&["poddisruptionbudgets"]);
+}

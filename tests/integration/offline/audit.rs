@@ -196,3 +196,15 @@ fn a_large_cluster_gets_the_verdicts_of_each_outage() {
         assert_eq!((answers(&world, "large")[2].clone(), completes), (json!(full < 7), full < 7));
     }
 }
+
+#[test]
+fn prometheus_gets_no_series_twice() {
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    for version in ["v1beta1", "v1"] {
+        let owner = json!({"apiVersion": format!("example.com/{version}"), "kind": "Cluster", "name": "db", "controller": true});
+        let member = pod(version).pod_spec(json!({"nodeSelector": {"disk": "ssd"}})).running_on("n1");
+        world.put(member.with(json!({"metadata": {"ownerReferences": [owner]}})));
+    }
+    let run = world.ask("audit -o prometheus", &[]).exits(1);
+    assert_eq!(run.stdout.matches(r#"workload="db""#).count(), 1, "{run}");
+}

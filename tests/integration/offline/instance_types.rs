@@ -112,3 +112,15 @@ fn an_added_node_takes_overrides_or_comes_from_a_file() {
         explain(added).gives_up(&[said]);
     }
 }
+
+#[test]
+fn a_type_may_merge_another_but_not_leave_out_its_pods() {
+    let merged = LISTED.replace("- name", "- &large\n  name")
+        + "- <<: *large\n  name: huge\n  capacity: {cpu: 64, memory: 1Ti, pods: 9}\n";
+    assert_eq!(verdict(pod("p").cpu("32"), merged), "yes");
+    let sandbox = sandbox(pod("p"));
+    sandbox.write("types", LISTED.replace(", pods: 50", ""));
+    sandbox
+        .placement("explain --snapshot cluster.json --instance-types types")
+        .gives_up(&["no capacity.pods"]);
+}

@@ -35,23 +35,22 @@ fn a_save_that_is_stopped_leaves_no_draft_and_no_half_file() {
     let sandbox = Sandbox::offline();
     let pods = (0..4000).map(|index| pod(&format!("p{index}")).on("n1"));
     sandbox.write("cluster.json", list(pods.chain([node("n1")])).to_string());
-    sandbox.shell("mkdir saved").exits(0);
+    sandbox.write("small.json", list([node("n1"), pod("p").on("n1")]).to_string());
+    sandbox.shell("mkdir saved; kubectl-placement snapshot yesterday.gz --snapshot small.json").exits(0);
     for (signal, file) in [("INT", "new.gz"), ("TERM", "old.gz"), ("KILL", "new.gz"), ("KILL", "old.gz")] {
-        // The plugin takes the shell's place, and is signalled once it has a file open in the folder.
+        // The plugin takes the shell's place, and is signalled once it has a draft open in the folder.
         sandbox.write(
             "save.sh",
             format!(
-                "(while [ -e /proc/$$ ]; do ls -l /proc/$$/fd | grep -q /saved/ && kill -{signal} $$ && break; done) &
+                "(while [ -e /proc/$$ ]; do ls -l /proc/$$/fd | grep -q '/saved/[^o]' && kill -{signal} $$ && break; done) &
                  exec kubectl-placement snapshot saved/{file} --snapshot cluster.json"
             ),
         );
-        sandbox.shell("rm -f saved/*; printf yesterday > saved/old.gz; sh save.sh; test $? != 2").exits(0);
+        sandbox.shell("rm -f saved/*; cp yesterday.gz saved/old.gz; sh save.sh; test $? != 2").exits(0);
         for name in sandbox.shell("ls -A saved").stdout.lines() {
             assert!([file, "old.gz"].contains(&name), "SIG{signal} leaves {name}");
-            // On a busy machine the signal can come after the save.
-            if std::fs::read(sandbox.file("saved").join(name)).unwrap() != b"yesterday" {
-                sandbox.placement(&format!("snapshot --snapshot saved/{name}")).exits(0);
-            }
+            // It is the old snapshot or, if the signal came late, the new one.
+            sandbox.placement(&format!("snapshot --snapshot saved/{name}")).exits(0);
         }
     }
 }

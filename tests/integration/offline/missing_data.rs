@@ -73,7 +73,7 @@ fn a_failed_list_is_unread_now_and_in_a_snapshot() {
         &[not_found, ("/policy/v1", 200, "{}")],
     ] {
         let sandbox = served(answers);
-        sandbox.placement("snapshot saved.json").exits(0).complains(&["poddisruptionbudgets"]);
+        sandbox.placement("snapshot saved.json").gives_up(&["was saved", "poddisruptionbudgets"]);
         for source in ["", "--snapshot saved.json"] {
             assert_unread(sandbox.placement(&format!("{DRAIN} -o json {source}")), "poddisruptionbudgets");
         }

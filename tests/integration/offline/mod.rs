@@ -1,9 +1,12 @@
 //! Tests that need no control plane.
 
 mod action;
+mod advice;
 mod any_name;
 mod audit;
 mod bad_input;
+mod baselines;
+mod builder_errors;
 mod check_report;
 mod completion;
 mod connecting;
@@ -33,13 +36,16 @@ mod policies;
 mod pre_commit;
 mod properties;
 mod repository;
+mod saving;
 mod schema_location;
 mod shrink;
 mod snapshot_files;
 mod stored_objects;
 mod triage;
+mod untrusted_repository;
 mod usage;
 mod webhooks;
+mod yaml_dialect;
 
 use crate::support::*;
 

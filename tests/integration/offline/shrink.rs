@@ -8,7 +8,7 @@ const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const NODES: [&str; 3] = ["n1", "n2", "n3"];
 
 /// Three nodes of the NodePool `main`, each with a small pod of `web`.
-fn karpenter(pool: Value, web: Object) -> World {
+pub(super) fn karpenter(pool: Value, web: Object) -> World {
     let mut world = World::default();
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     let defaults = json!({"template": {"spec": {"nodeClassRef": class}}, "disruption": {"budgets": [{"nodes": "100%"}]}});

@@ -104,14 +104,15 @@ fn what_is_saved_reads_back_the_same() {
 #[test]
 fn a_failed_save_leaves_the_old_file_whole() {
     let sandbox = Sandbox::offline();
-    sandbox.write("old.json", "yesterday");
+    let yesterday = include_str!("formats/1.json");
+    sandbox.write("old.json", yesterday);
     sandbox.write("cut.json", &cluster().to_string()[..400]);
     sandbox.placement("snapshot old.json --snapshot cut.json").gives_up(&["cut.json"]);
     // A limit on file size makes the write fail part-way, as a full disk would.
     sandbox
         .shell("trap '' XFSZ; ulimit -f 2; kubectl-placement snapshot --demo old.json")
-        .gives_up(&["old.json"]);
-    assert_eq!(sandbox.read("old.json"), "yesterday");
+        .gives_up(&["could not save old.json"]);
+    assert_eq!(sandbox.read("old.json"), yesterday);
     assert_eq!(sandbox.shell("ls -A").stdout, "cut.json\nold.json\n");
     sandbox.placement("snapshot --demo absent/new.json").gives_up(&["absent/new.json"]);
 }
@@ -119,7 +120,7 @@ fn a_failed_save_leaves_the_old_file_whole() {
 #[test]
 fn a_save_replaces_the_old_file_and_is_private() {
     let sandbox = Sandbox::offline();
-    sandbox.write("old.json", "yesterday");
+    sandbox.write("old.json", include_str!("formats/1.json"));
     for file in ["old.json", "new.json"] {
         sandbox.placement(&format!("snapshot --demo {file}")).exits(0);
         sandbox.placement(&format!("explain -A --snapshot {file}")).exits(1);
@@ -161,7 +162,10 @@ fn a_snapshot_of_format_2_opens_whole() {
     let parsed: serde_json::Value = serde_json::from_str(saved).unwrap();
     let again = sandbox.placement("snapshot --snapshot 2.json").exits(0).json();
     assert_eq!(again["items"], parsed["items"]);
-    assert_eq!(again["placementSnapshot"]["params"], parsed["placementSnapshot"]["params"]);
+    for part in ["searches", "items/0/data", "items/0/metadata/name"] {
+        let pointer = format!("/placementSnapshot/params/{part}");
+        assert_eq!(again.pointer(&pointer).unwrap(), parsed.pointer(&pointer).unwrap());
+    }
 }
 
 #[test]

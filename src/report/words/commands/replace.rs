@@ -59,12 +59,15 @@ pub fn pipeline(cluster: &Cluster, shell: &Shell, target: &Ref, mut patch: Vec<V
         _ => {}
     }
     patch.push(json!({"op": "move", "from": "/metadata/name", "path": "/metadata/generateName"}));
+    // A StatefulSet's running pods stay, and with them any claims that are deleted along with their pods.
+    let orphan = (target.kind == "StatefulSet").then_some("--cascade=orphan");
+    let replace: Vec<_> = ["replace", "--force"].into_iter().chain(orphan).chain(["-f-"]).collect();
     let stages: [&[&str]; 5] = [
         &["get", &subject(target), "-ojson"],
         &["patch", "--local", "-f-", "-ojson", "--type=json", "-p", &json(&patch)],
         &["create", "--dry-run=server", "-f-", "-ojson"],
         &["patch", "--local", "-f-", "-ojson", "--type=merge", "-p", &json(&restore)],
-        &["replace", "--force", "-f-"],
+        &replace,
     ];
     let stages: Option<Vec<_>> = stages.iter().map(|stage| shell.kubectl(&target.namespace, stage)).collect();
     Some(stages?.join(" | "))

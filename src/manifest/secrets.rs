@@ -7,10 +7,9 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use strsim::osa_distance;
 
-use crate::manifest::{At, File, Node, Value};
+use super::{At, File, Node, Value};
 
 pub const HIDDEN: &str = "(hidden)";
-const STRAY_CHARACTER: &str = "unexpected character";
 /// Shorter values cannot be told from a message's own words and numbers.
 const SHORTEST: usize = 4;
 /// This much of a value's start counts as the value, since messages cut long ones short.
@@ -24,7 +23,7 @@ fn is_secret(kind: &str) -> bool {
     resembles(kind, "secret", 2) || kind == "SecretList"
 }
 
-fn is_data(key: &str) -> bool {
+pub fn is_data(key: &str) -> bool {
     resembles(key, "data", 1) || resembles(key, "stringdata", 2)
 }
 
@@ -81,8 +80,6 @@ impl Values {
     }
 
     pub fn hide(&self, text: &str) -> String {
-        // The YAML parser quotes the character that it stopped at.
-        let text = if text.starts_with(STRAY_CHARACTER) { STRAY_CHARACTER } else { text };
         let (mut shown, mut rest) = (String::new(), text);
         while let Some(first) = rest.chars().next() {
             let is_inside_word = first.is_alphanumeric() && shown.ends_with(char::is_alphanumeric);

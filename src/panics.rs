@@ -1,0 +1,28 @@
+//! Contains a panic in a library that is handed untrusted input.
+
+use std::{
+    cell::Cell,
+    panic::{self, AssertUnwindSafe},
+    sync::Once,
+};
+
+thread_local! {
+    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Returns None if `work` panics. The panic's message is kept off the terminal.
+pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_CONTAINED.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_CONTAINED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CONTAINED.set(false);
+    result.ok()
+}

@@ -1,0 +1,131 @@
+//! Checks what Helm would open for a chart of the repository, before Helm runs.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use flate2::read::MultiGzDecoder;
+use serde_json::Value as Json;
+use walkdir::WalkDir;
+
+use super::Failure;
+use crate::source::{Boundary, boundary::is_git_folder, interrupt::ScratchFolder, manifests::MAX_FILE_BYTES};
+
+/// Links between folders can multiply a chart's files without end.
+const MAX_FILES: usize = 100_000;
+/// How many packed subcharts may lie within one another.
+const MAX_ARCHIVE_DEPTH: usize = 8;
+
+pub struct ChartFiles {
+    pub paths: Vec<PathBuf>,
+    /// The chart is the top of a checkout. Templates can read every file of their chart, and so git's too.
+    pub has_git_folder: bool,
+}
+
+impl ChartFiles {
+    /// Follows links, as Helm does, and refuses any that leads outside.
+    pub fn list(folder: &Path, boundary: &Boundary) -> Result<Self, Failure> {
+        let mut files = Self { paths: Vec::new(), has_git_folder: false };
+        let (mut walk, mut entries) =
+            (WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter(), 0);
+        while let Some(entry) = walk.next() {
+            entries += 1;
+            let entry = match entry {
+                _ if entries > MAX_FILES => {
+                    return Err(Failure::broken(format!("the chart has more than {MAX_FILES} files")));
+                }
+                Ok(entry) => entry,
+                Err(error) if error.loop_ancestor().is_some() => return Err(Failure::broken(error)),
+                // Helm reports what cannot be opened, unless .helmignore lists it.
+                Err(_) => continue,
+            };
+            if is_git_folder(entry.file_name()) {
+                files.has_git_folder = true;
+                if entry.file_type().is_dir() {
+                    walk.skip_current_dir();
+                }
+            } else if (entry.path_is_symlink() || entry.depth() == 0) && !boundary.contains(entry.path()) {
+                return Err(Failure::Outside(entry.path().display().to_string(), None));
+            } else if entry.file_type().is_file() {
+                files.paths.push(entry.into_path());
+            }
+        }
+        Ok(files)
+    }
+
+    /// Copies the chart that was listed in `folder`, without git's files.
+    pub fn copy(&self, folder: &Path) -> io::Result<ScratchFolder> {
+        let copy = ScratchFolder::new()?;
+        for path in &self.paths {
+            let target = copy.path().join(path.strip_prefix(folder).unwrap_or(path));
+            fs::create_dir_all(target.parent().unwrap_or(copy.path()))?;
+            fs::copy(path, target)?;
+        }
+        Ok(copy)
+    }
+
+    /// Whether Helm can apply the `values.schema.json` of the chart and its subcharts without loading another schema.
+    pub fn has_only_local_schemas(&self) -> bool {
+        let mut allowance = 4 * MAX_FILE_BYTES;
+        self.paths.iter().filter(|path| bears_on_schemas(path)).all(|path| {
+            let checked =
+                fs::File::open(path).and_then(|mut file| stands_alone(path, &mut file, 0, &mut allowance));
+            checked.unwrap_or(false)
+        })
+    }
+}
+
+fn is_archive(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "tgz")
+}
+
+fn bears_on_schemas(path: &Path) -> bool {
+    is_archive(path) || path.to_string_lossy().ends_with("values.schema.json")
+}
+
+/// For a schema, or a packed chart. `allowance` is how many more bytes may be unpacked.
+fn stands_alone(path: &Path, content: &mut dyn Read, depth: usize, allowance: &mut u64) -> io::Result<bool> {
+    if !is_archive(path) {
+        let schema = serde_json::from_reader(io::BufReader::new(content.take(MAX_FILE_BYTES)))?;
+        return Ok(!names_another_schema(&schema));
+    }
+    let mut archive = tar::Archive::new(MultiGzDecoder::new(content).take(*allowance));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.into_owned();
+        *allowance = allowance.checked_sub(entry.size()).ok_or(io::ErrorKind::FileTooLarge)?;
+        if bears_on_schemas(&name)
+            && (depth == MAX_ARCHIVE_DEPTH || !stands_alone(&name, &mut entry, depth + 1, allowance)?)
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn names_another_schema(schema: &Json) -> bool {
+    // Helm has these drafts built in.
+    const DRAFTS: [&str; 6] = [
+        "json-schema.org/schema",
+        "json-schema.org/draft-04/schema",
+        "json-schema.org/draft-06/schema",
+        "json-schema.org/draft-07/schema",
+        "json-schema.org/draft/2019-09/schema",
+        "json-schema.org/draft/2020-12/schema",
+    ];
+    let is_draft = |address: &str| {
+        let rest = address.strip_prefix("https://").or(address.strip_prefix("http://"));
+        rest.is_some_and(|rest| DRAFTS.contains(&rest.trim_end_matches('#')))
+    };
+    match schema {
+        Json::Array(items) => items.iter().any(names_another_schema),
+        Json::Object(fields) => fields.iter().any(|(key, value)| match (key.as_str(), value) {
+            ("$ref" | "$dynamicRef" | "$recursiveRef", Json::String(target)) => !target.starts_with('#'),
+            ("$schema", Json::String(draft)) => !is_draft(draft),
+            _ => names_another_schema(value),
+        }),
+        _ => false,
+    }
+}
