@@ -13,6 +13,8 @@ pub enum Release {
     /// It does once every volume on the node has a healthy replica elsewhere, which no pod shows.
     WhenCopied,
     Never,
+    /// It runs the pods, and nothing shows whether it made their budget too.
+    Unknown,
 }
 
 struct KnownOperator {
@@ -51,6 +53,8 @@ const KNOWN: [KnownOperator; 8] = [
 
 /// The controllers of these API groups replace pods as a Deployment does, and leave budgets to their users.
 const WITHOUT_BUDGETS: [&str; 2] = ["argoproj.io", "apps.kruise.io"];
+const DEPLOYER_LABELS: [&str; 3] =
+    ["app.kubernetes.io/managed-by", "kustomize.toolkit.fluxcd.io/name", "argocd.argoproj.io/instance"];
 /// The labels that name a set of members, of which a budget may select only some, such as the primary.
 const MEMBERSHIP: [&str; 3] = ["cnpg.io/cluster", "strimzi.io/name", "cluster-name"];
 
@@ -64,6 +68,10 @@ pub struct Operator {
 
 fn group(object: &Ref) -> &str {
     object.api_version.split('/').next().unwrap_or_default()
+}
+
+fn is_operators(owner: &Ref) -> bool {
+    owner.known_kind().is_none() && !WITHOUT_BUDGETS.contains(&group(owner))
 }
 
 fn of_owner(owner: Ref) -> Operator {
@@ -88,8 +96,6 @@ fn of_labels(meta: &Meta) -> Option<Operator> {
 impl Cluster {
     /// The operator that runs a pod, if the pod's labels or its owner show one.
     pub fn operator_of_pod(&self, pod: &Pod) -> Option<Operator> {
-        let is_operators =
-            |owner: &Ref| owner.known_kind().is_none() && !WITHOUT_BUDGETS.contains(&group(owner));
         of_labels(&pod.metadata).or_else(|| pod.metadata.controller_ref().filter(is_operators).map(of_owner))
     }
 
@@ -107,7 +113,18 @@ impl Cluster {
         };
         let by_pods = || {
             let mut selected = self.pod_index.select(&meta.namespace, budget.spec.selector.as_ref()?);
-            selected.find_map(|member| self.operator_of_pod(&member.pod))
+            // A budget that another tool deploys is the user's, whoever runs its pods.
+            let is_deployed = DEPLOYER_LABELS.iter().any(|key| meta.labels.has(key));
+            if is_deployed {
+                return by_manager();
+            }
+            selected.find_map(|member| {
+                self.operator_of_pod(&member.pod).or_else(|| {
+                    let workload = self.top_owner(&member.pod.metadata)?;
+                    let top = Some(self.managed_by(&workload).unwrap_or(workload)).filter(is_operators)?;
+                    Some(Operator { release: Release::Unknown, ..of_owner(top) })
+                })
+            })
         };
         let owner =
             meta.controller().or(meta.owner_references.first()).map(|own| own.reference(&meta.namespace));

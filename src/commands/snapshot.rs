@@ -24,6 +24,7 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     source.require(scope.of(Kind::ALL.iter().copied().filter(|kind| !Kind::KARPENTER.contains(kind))))?;
     source.require_policies()?;
     source.require_autoscalers()?;
+    lookup::namespace(&mut source, &scope)?;
     if source.api().is_some() {
         lookup::readable(&source, Kind::Pod, &ListScope::Namespace(source.namespace().clone()))?;
     }

@@ -81,6 +81,10 @@ impl Snapshot<'_> {
             (Some(KindCoverage::Only { namespaces: had, .. }), KindCoverage::Only { namespaces, .. }) => {
                 had.iter().any(|namespace| !namespaces.contains(namespace))
             }
+            // A plain list that has none of a kind does not show that the cluster has none.
+            (Some(had), KindCoverage::AssumedEmpty | KindCoverage::AssumedWhole(_)) => {
+                *had == KindCoverage::All
+            }
             (had, now) => had.is_some() && matches!(now, KindCoverage::Only { .. }),
         };
         Kind::ALL.iter().copied().filter(is_lost).collect()

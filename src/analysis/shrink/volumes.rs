@@ -26,15 +26,24 @@ fn holds_lasting_data(cluster: &Cluster, volume: &PersistentVolume) -> bool {
 
 impl PinnedVolumes {
     pub fn of(cluster: &Cluster) -> Self {
-        let mut by_affinity = FxHashMap::<_, Vec<_>>::default();
+        let (mut by_affinity, mut by_user) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
         for volume in cluster.volumes.iter().filter(|volume| holds_lasting_data(cluster, volume)) {
             if let Some(affinity) = &volume.spec.node_affinity.required {
                 by_affinity.entry(affinity).or_default().push(volume.clone());
+            } else if let Some(claim) = &volume.spec.claim_ref
+                && volume.is_node_local()
+            {
+                // A hostPath volume may lack a node affinity. Its data is then wherever its pods run.
+                let users = cluster.pod_index.using_claim(&claim.namespace, &claim.name).iter();
+                let nodes: NodeSet = users.filter_map(|user| cluster.node_index.id(&user.pod.node)).collect();
+                by_user.extend(nodes.iter().map(|node| (NodeSet::from_iter([node]), vec![volume.clone()])));
             }
         }
+        let by_affinity = by_affinity
+            .into_iter()
+            .map(|(affinity, volumes)| (cluster.node_index.matching(affinity), volumes));
         let mut pinned = Self { groups: Vec::new(), by_first_node: FxHashMap::default() };
-        for (affinity, volumes) in by_affinity {
-            let nodes = cluster.node_index.matching(affinity);
+        for (nodes, volumes) in by_affinity.chain(by_user) {
             if let Some(first) = nodes.first() {
                 pinned.by_first_node.entry(first).or_default().push(pinned.groups.len());
                 pinned.groups.push((nodes, volumes));

@@ -128,7 +128,9 @@ impl ShrinkReport<'_> {
         let of_drain = self.found.together.drain.iter().flat_map(|(plan, found)| {
             let (fixes, shell) = (&Fixes::default(), self.shell);
             let report = DrainReport { cluster, plan, found, fixes, is_inconclusive: false, shell };
-            report.warnings(drain::risks(cluster, plan, found))
+            let warnings = report.warnings(drain::risks(cluster, plan, found));
+            // Lost data comes before a passing outage.
+            warnings.into_iter().sorted_by_key(|warning| warning.code != Code::EmptyDir)
         });
         losses.chain(of_drain).collect()
     }

@@ -88,7 +88,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         document
             .headline(Mark::Doubt, format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
     }
-    if !wide && (is_abridged || report.found.together.removable.len() > MAX_NAMES) {
+    if !wide && (is_abridged || !counted.is_empty() || report.found.together.removable.len() > MAX_NAMES) {
         let question = report.question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec();
         let step = report
             .shell

@@ -123,6 +123,9 @@ impl Evicting<'_> {
             {
                 format!("{who} keeps it while a member is down; bring that member back first")
             }
+            (Release::Unknown, _) => {
+                format!("{who} runs its pods, so check its settings before you change the budget")
+            }
             (Release::Never, _) => format!("{who} keeps it, and would undo an edit"),
             _ => {
                 let flag = self.plays_on(&name_from("", &budget.metadata.reference()));

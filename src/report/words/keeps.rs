@@ -11,7 +11,7 @@ use crate::{
 /// People know a volume by its claim.
 fn volume_title(volume: &PersistentVolume) -> String {
     match &volume.spec.claim_ref {
-        Some(claim) if volume.is_bound() => format!("the volume of claim {}/{}", claim.namespace, claim.name),
+        Some(claim) if volume.is_bound() => format!("claim {}/{}", claim.namespace, claim.name),
         _ => format!("volume {}", volume.metadata.name),
     }
 }

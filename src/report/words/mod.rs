@@ -79,9 +79,8 @@ impl Blocker {
 
     /// The message, and who else has a say.
     pub fn text(&self) -> String {
-        let managed = self.managed_by.as_ref().map(|operator| {
-            format!("{BREAK}managed by {}, which may release the block itself", typed_name(operator))
-        });
+        let managed =
+            self.managed_by.as_ref().map(|operator| format!("{BREAK}managed by {}", typed_name(operator)));
         format!("{}{}", self.message, managed.unwrap_or_default())
     }
 }

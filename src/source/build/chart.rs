@@ -7,6 +7,7 @@ use std::{
 };
 
 use flate2::read::MultiGzDecoder;
+use ignore::gitignore::Gitignore;
 use serde_json::Value as Json;
 use walkdir::WalkDir;
 
@@ -20,14 +21,21 @@ const MAX_ARCHIVE_DEPTH: usize = 8;
 
 pub struct ChartFiles {
     pub paths: Vec<PathBuf>,
-    /// The chart is the top of a checkout. Templates can read every file of their chart, and so git's too.
-    pub has_git_folder: bool,
+    /// The folder has `.git`, or a link to outside that `.helmignore` lists. Helm must be given a copy without them,
+    /// since templates can read every file of their chart.
+    pub needs_copy: bool,
 }
 
 impl ChartFiles {
     /// Follows links, as Helm does, and refuses any that leads outside.
     pub fn list(folder: &Path, boundary: &Boundary) -> Result<Self, Failure> {
-        let mut files = Self { paths: Vec::new(), has_git_folder: false };
+        let mut files = Self { paths: Vec::new(), needs_copy: false };
+        let list = folder.join(".helmignore");
+        let ignored = if boundary.contains(&list) && list.is_file() {
+            Gitignore::new(list).0
+        } else {
+            Gitignore::empty()
+        };
         let (mut walk, mut entries) =
             (WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter(), 0);
         while let Some(entry) = walk.next() {
@@ -41,12 +49,18 @@ impl ChartFiles {
                 // Helm reports what cannot be opened, unless .helmignore lists it.
                 Err(_) => continue,
             };
-            if is_git_folder(entry.file_name()) {
-                files.has_git_folder = true;
+            let leads_out =
+                (entry.path_is_symlink() || entry.depth() == 0) && !boundary.contains(entry.path());
+            let is_ignored = || {
+                let within = entry.path().strip_prefix(folder).unwrap_or(Path::new(""));
+                ignored.matched_path_or_any_parents(within, entry.file_type().is_dir()).is_ignore()
+            };
+            if is_git_folder(entry.file_name()) || (leads_out && entry.depth() > 0 && is_ignored()) {
+                files.needs_copy = true;
                 if entry.file_type().is_dir() {
                     walk.skip_current_dir();
                 }
-            } else if (entry.path_is_symlink() || entry.depth() == 0) && !boundary.contains(entry.path()) {
+            } else if leads_out {
                 return Err(Failure::Outside(entry.path().display().to_string(), None));
             } else if entry.file_type().is_file() {
                 files.paths.push(entry.into_path());
@@ -55,7 +69,7 @@ impl ChartFiles {
         Ok(files)
     }
 
-    /// Copies the chart that was listed in `folder`, without git's files.
+    /// Copies the chart that was listed in `folder`.
     pub fn copy(&self, folder: &Path) -> io::Result<ScratchFolder> {
         let copy = ScratchFolder::new()?;
         for path in &self.paths {

@@ -35,6 +35,11 @@ static QUOTED_INPUT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&places.join("|")).expect("the pattern is valid")
 });
 
+/// A word in quotes, or one with a capital or a digit after its first letter. A builder's own words are neither.
+static UNUSUAL_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""\w+"|\b[[:alpha:]]\w*[[:upper:][:digit:]]\w*\b"#).expect("the pattern is valid")
+});
+
 /// It has no `Display`, so that only `shown` can put it in a report.
 #[derive(Clone)]
 pub struct Complaint(String);
@@ -63,11 +68,23 @@ impl Complaint {
         let said = ["Error: ", "error: "].iter().find_map(|start| self.0.split_once(start));
         let said = said.map_or(self.0.as_str(), |(_, error)| error);
         let said = QUOTED_INPUT.replace_all(said, format!("${{1}}${{2}}${{3}}${{4}}{HIDDEN}"));
-        let values = secrets.values.into_iter().filter(|value| !secrets.public.contains(value));
+        let values = secrets.values.into_iter().filter(|value| !secrets.public.contains(value)).collect_vec();
+        let all_values = values.join("\n").to_lowercase();
         let said = Values::new(values).hide(&said[..said.floor_char_boundary(16 * MAX_SHOWN_BYTES)]);
+        // A template can cut a value up, or change its case.
+        let said = UNUSUAL_WORD.replace_all(&said, |found: &regex::Captures| {
+            let word = found[0].trim_matches('"');
+            let is_part_of_value = word.len() >= 3
+                && !secrets.public.contains(word)
+                && all_values.contains(&word.to_lowercase());
+            if is_part_of_value { found[0].replace(word, HIDDEN) } else { found[0].to_owned() }
+        });
         let quotes = ["{\"", "map[", "\napiVersion:", "\nUse --debug"];
         let end = quotes.iter().filter_map(|quote| said.find(quote)).fold(MAX_SHOWN_BYTES, usize::min);
-        said[..said.floor_char_boundary(end)].split_whitespace().join(" ")
+        match said[..said.floor_char_boundary(end)].split_whitespace().join(" ") {
+            shown if shown.is_empty() => "its message starts by quoting an object, so it is not shown".into(),
+            shown => shown,
+        }
     }
 }
 

@@ -88,7 +88,7 @@ pub fn build(
     if let Some(outside) = options.value_files.iter().find(|file| !programs.boundary.contains(file)) {
         return Err(Failure::Outside(outside.display().to_string(), None));
     }
-    let copy = files.has_git_folder.then(|| files.copy(folder)).transpose().map_err(Failure::broken)?;
+    let copy = files.needs_copy.then(|| files.copy(folder)).transpose().map_err(Failure::broken)?;
     let scratch = copy.as_ref().map(|copy| copy.path());
     let applies_schemas = files.has_only_local_schemas();
     // Helm reads this flag as a line of CSV, so a comma would start the name of another file.

@@ -23,8 +23,11 @@ use crate::{
 };
 
 /// Fields of a kustomization, or of a built-in plugin's configuration, below which nothing is ever loaded.
-const DATA_FIELDS: [&str; 19] = [
+const DATA_FIELDS: [&str; 32] = [
     "annotations",
+    "apiVersion",
+    "behavior",
+    "buildMetadata",
     "commonAnnotations",
     "commonLabels",
     "fieldSpecs",
@@ -32,15 +35,25 @@ const DATA_FIELDS: [&str; 19] = [
     "imageTag",
     "images",
     "jsonOp",
+    "kind",
     "labels",
     "literals",
     "metadata",
+    "name",
+    "namePrefix",
+    "nameSuffix",
+    "namespace",
     "options",
     "patch",
+    "prefix",
+    "replicas",
+    "sortOptions",
     "source",
     "sourceValue",
+    "suffix",
     "target",
     "targets",
+    "type",
     "value",
     "vars",
 ];
@@ -132,10 +145,12 @@ impl<'a> References<'a> {
         if ADDRESS.captures(text).is_some_and(|found| found.get(1).is_none() || !real.is_file()) {
             return Err(REMOTE);
         }
+        // Some fields take a path or an inline object, which may be a Secret and is never quoted.
+        let may_be_inline = text.contains(['\n', '{']);
         // A deployer's settings lie in a folder outside the repository, and most of their strings name no file.
-        let names_nothing = real.starts_with(start) && !real.exists();
+        let names_nothing = (may_be_inline || real.starts_with(start)) && !real.exists();
         if Path::new(text).has_root() || !(names_nothing || self.programs.boundary.contains(&real)) {
-            return Err(Failure::Outside(text.into(), None));
+            return Err(Failure::Outside(if may_be_inline { "a path" } else { text }.into(), None));
         }
         if real.exists() {
             let named = normal(&folder.join(text));

@@ -1,7 +1,7 @@
 //! Refuses to merge files that each show the cluster at a time of their own. The union of two days has nodes that
 //! are gone, and pods twice.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     cluster::KindCoverage,
@@ -15,7 +15,8 @@ use crate::{
 pub struct Listing {
     name: String,
     nodes: BTreeSet<Text>,
-    has_pods: bool,
+    /// The namespaces in which it has pods.
+    namespaces: BTreeSet<Text>,
     /// For a saved snapshot, whether its header says that it has all pods.
     is_saved_whole: Option<bool>,
 }
@@ -33,13 +34,18 @@ impl Listing {
     pub fn note_object(&mut self, object: &Object) {
         match object {
             Object::Node(node) => _ = self.nodes.insert(node.metadata.name.clone()),
-            Object::Pod(_) => self.has_pods = true,
+            Object::Pod(pod) => _ = self.namespaces.insert(pod.metadata.namespace.clone()),
             _ => {}
         }
     }
 
     fn is_whole(&self) -> bool {
-        self.is_saved_whole.unwrap_or(self.has_pods && !self.nodes.is_empty())
+        self.is_saved_whole.unwrap_or(!self.namespaces.is_empty() && !self.nodes.is_empty())
+    }
+
+    /// Whether it has all the pods of its namespaces, as opposed to a few that are added to another file's.
+    fn is_an_account(&self) -> bool {
+        self.is_saved_whole.is_some() || self.is_whole()
     }
 }
 
@@ -57,6 +63,14 @@ pub fn join(name: &str, parts: Vec<Listing>) -> Result<Listing> {
     if let [first, second, ..] = parts.iter().filter(|part| part.is_whole()).collect::<Vec<_>>()[..] {
         return refusal(first, second, "are each a whole snapshot");
     }
+    let mut listed_by = BTreeMap::new();
+    for part in parts.iter().filter(|part| part.is_an_account()) {
+        for namespace in &part.namespaces {
+            if let Some(earlier) = listed_by.insert(namespace, part) {
+                return refusal(earlier, part, &format!("each have the pods of namespace {namespace}"));
+            }
+        }
+    }
     let mut joined = Listing::new(name);
     for (at, part) in parts.iter().enumerate() {
         let disagrees = |other: &&Listing| other.nodes != part.nodes && !other.nodes.is_disjoint(&part.nodes);
@@ -66,7 +80,7 @@ pub fn join(name: &str, parts: Vec<Listing>) -> Result<Listing> {
             return refusal(earlier, part, "list the cluster's nodes differently");
         }
         joined.nodes.extend(part.nodes.iter().cloned());
-        joined.has_pods |= part.has_pods;
+        joined.namespaces.extend(part.namespaces.iter().cloned());
         joined.is_saved_whole = joined.is_saved_whole.max(part.is_saved_whole);
     }
     Ok(joined)

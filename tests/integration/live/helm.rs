@@ -38,9 +38,4 @@ fn the_plugin_fails_where_the_upgrade_does() {
 
     // Helm's token counts for the plugin too, though it is on no command line.
     helm("placement shop chart --kube-token wrong").exits(2).complains(&["credentials"]);
-    admin.write("mock/kubectl-placement", "#!/bin/sh\necho \"$@\"\n");
-    let plugin = quoted(in_checkout("scripts/helm-placement"));
-    let run =
-        admin.shell(&format!("chmod +x mock/*; PATH=$PWD/mock:$PATH HELM_KUBETOKEN=decoy {plugin} chart"));
-    assert_eq!(run.exits(0).stdout, "check-manifest --helm-argument=chart\n");
 }

@@ -35,7 +35,22 @@ fn shrink_keeps_a_node_that_holds_a_volume_or_a_job_that_would_fail() {
         [json!(["job-fails"]), json!(["local-volume"])]
     );
     assert_eq!(report["together"]["removable"], json!(["n3"]));
-    world.ask("shrink", &[]).prints(&["only copy of the volume of claim default/ledger", "job/train"]);
+    world.ask("shrink", &[]).prints(&["only copy of claim default/ledger", "job/train"]);
+}
+
+#[test]
+fn a_host_path_volume_without_an_affinity_keeps_the_node_of_its_pod() {
+    let volume = json!({"spec": {"local": null, "nodeAffinity": null, "hostPath": {"path": "/data"}}});
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    world
+        .put(bound_local_volume("n1").with(volume))
+        .put(
+            claim("ledger", "local")
+                .with(json!({"spec": {"volumeName": "disk"}, "status": {"phase": "Bound"}})),
+        )
+        .run(&deployment("ledger", 1).mounts("ledger"), &["n2"]);
+    let report = shrink(&world);
+    assert_eq!([&causes(&report, "n1"), &causes(&report, "n2")[0]], [&json!([]), &json!("local-volume")]);
 }
 
 #[test]
@@ -78,7 +93,7 @@ fn shrink_shows_the_drains_warnings_and_the_order_that_was_proved() {
         .run(&deployment("web", 1).cpu("2"), &["n3"]);
     let report = shrink(&world);
     assert_eq!(report["together"]["removable"], json!(["n2", "n1"]));
-    assert_eq!(codes(&report["warnings"]), ["outage", "emptydir"]);
+    assert_eq!(codes(&report["warnings"]), ["emptydir", "outage"]);
     world.ask("shrink", &[]).prints(&["in this order: n2, n1", "emptyDir data is lost"]);
 }
 
@@ -169,6 +184,20 @@ fn no_fix_touches_a_budget_that_an_operator_keeps() {
                 "{run}"
             );
         }
+    }
+}
+
+#[test]
+fn a_budget_over_a_custom_resources_stateful_set_is_left_alone_unless_a_deployer_labelled_it() {
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Broker", "name": "db", "controller": true});
+    for (metadata, is_loosened) in
+        [(json!({}), false), (json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}}), true)]
+    {
+        let mut world = guarded(json!({}), &["n1", "n2"], metadata);
+        world.edit("StatefulSet", "db", |set| set.with(json!({"metadata": {"ownerReferences": [owner]}})));
+        let run = world.drain("n1").exits(1);
+        assert_eq!(run.stdout.contains("loosen-budget"), is_loosened, "{run}");
+        assert!(!run.stdout.contains("--assume-released"), "{run}");
     }
 }
 

@@ -51,6 +51,8 @@ fn helm_does_not_show_a_charts_values() {
     ];
     for (template, cause) in [
         (r#"{{ fail (printf "%s is too weak" .Values.password) }}"#, "is too weak"),
+        ("{{ fail (printf \"%s is too loud\" (upper .Values.password)) }}", "(hidden) is too loud"),
+        ("{{ fail (printf \"%q is too short\" (trunc 5 .Values.password)) }}", "\"(hidden)\" is too short"),
         ("kind: Secret\ndata: *{{ .Values.password }}", "unknown anchor"),
         ("kind: Secret\ndata: !!int {{ .Values.password }}", "cannot decode"),
     ] {

@@ -50,12 +50,21 @@ fn only_a_snapshot_or_an_empty_file_is_replaced() {
 }
 
 #[test]
+fn a_plain_list_does_not_replace_a_whole_snapshot() {
+    let sandbox = sandbox(&world());
+    sandbox.placement("snapshot whole.json --demo").exits(0);
+    sandbox.placement("snapshot whole.json --snapshot cluster.json").gives_up(&["poddisruptionbudgets"]);
+    sandbox.placement("snapshot --demo -n shopp").gives_up(&["did you mean shop?"]);
+}
+
+#[test]
 fn snapshots_of_two_times_are_not_merged() {
     let sandbox = Sandbox::offline();
     let (monday, mut tuesday) = (world(), world());
     tuesday.remove("Node", "n2");
     for (day, world) in [("monday", &monday), ("tuesday", &tuesday)] {
         sandbox.write(&format!("nightly/{day}.json"), saved(world, ""));
+        sandbox.write(&format!("own/{day}.json"), saved(&monday, "-n default"));
         sandbox.write(&format!("{day}.json"), world.snapshot().to_string());
         for (file, kind) in [("nodes.json", "Node"), ("default/pods.json", "Pod")] {
             sandbox.write(&format!("dumps/{day}/{file}"), list(world.all(kind).cloned()).to_string());
@@ -68,6 +77,8 @@ fn snapshots_of_two_times_are_not_merged() {
         "monday.json --snapshot tuesday.json",
         "dumps/monday --snapshot dumps/tuesday",
         "dumps",
+        "own",
+        "nightly/monday.json --snapshot own/tuesday.json",
         "- < both.json",
     ] {
         let line =

@@ -285,3 +285,35 @@ fn a_run_that_is_stopped_leaves_no_temporary_file() {
         assert_eq!(sandbox.shell("ls -A tmp").stdout, "", "SIG{signal}");
     }
 }
+
+#[test]
+fn a_name_or_an_inline_patch_is_not_taken_for_a_path() {
+    let Some(sandbox) = Sandbox::with_real_kubectl() else { return };
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "web"}});
+    let mut patch = secret.clone();
+    patch["stringData"] = json!({"password": DECOY, "start.sh": "cd ../../../../app"});
+    let kustomization = json!({"namespace": "web", "resources": ["secret.json"], "patchesStrategicMerge": [patch.to_string()]});
+    let (kustomization, secret) = (kustomization.to_string(), secret.to_string());
+    let files = [
+        FLUX,
+        ("app/kustomization.yaml", &kustomization),
+        ("app/secret.json", &secret),
+        ("app/web/kustomization.yaml", "resources: ['http://ADDRESS/base']"),
+    ];
+    let report = Checkout::new(sandbox, &files).check("").exits(0).json();
+    assert!(items(&report["resources"]).iter().any(|object| object["kind"] == "Secret"), "{report}");
+}
+
+#[test]
+fn a_link_that_helm_ignores_does_not_fail_its_chart() {
+    let Some(helm) = tool(HELM, "helm") else { return };
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: 'a{{ .Files.Get \"env/link\" }}'}}";
+    let files = [
+        CHART,
+        ("chart/.helmignore", "env/"),
+        ("chart/env/link", "-> ../../../outside/decoy.yaml"),
+        ("chart/templates/a.yaml", template),
+    ];
+    let run = Checkout::new(Sandbox::offline(), &files).check(&format!("HELM_BIN={}", quoted(helm)));
+    run.exits(0).prints(&["ConfigMap"]);
+}
