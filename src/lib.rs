@@ -25,6 +25,7 @@ mod simulation;
 mod source;
 #[cfg(test)]
 mod testing;
+mod words;
 mod workloads;
 
 use std::process::ExitCode;

@@ -3,8 +3,8 @@ use itertools::Itertools;
 use super::*;
 use crate::{
     model::*,
-    report::words,
     testing::{cluster, pod},
+    words,
 };
 
 const SMALL: &str = "containers: [{name: app, resources: {requests: {cpu: 500m, memory: 128Mi}}}]";

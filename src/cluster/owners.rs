@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     /// The HorizontalPodAutoscaler that sets a workload's replicas.
-    pub fn autoscaler_of(&self, workload: &Ref) -> Option<&Arc<HorizontalPodAutoscaler>> {
+    pub fn hpa_of(&self, workload: &Ref) -> Option<&Arc<HorizontalPodAutoscaler>> {
         let scales = |target: &Ref| target.kind == workload.kind && target.name == workload.name;
         self.pod_autoscalers
             .within(&workload.namespace)

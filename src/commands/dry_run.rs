@@ -11,8 +11,8 @@ use crate::{
     cluster::Cluster,
     findings::{Code, Finding},
     model::{Kind, Meta, Object, Pod, Ref, Text},
-    report::words,
     source::{Answer, Api, ApiError, DryRun, collection_path},
+    words,
 };
 
 /// Each one runs the cluster's admission webhooks, which may be slow already.
@@ -153,7 +153,10 @@ fn by_cause(unasked: Vec<(String, String)>) -> impl Iterator<Item = Finding> {
     unasked.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
         Finding::not_checked(
             Code::DryRun,
-            format!("no dry run tried the pods of {} against admission: {why}", words::some(names, 3)),
+            format!(
+                "no dry run tried the pods of {} against admission: {why}",
+                words::truncated_list(names, 3)
+            ),
         )
     })
 }

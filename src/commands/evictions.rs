@@ -10,8 +10,8 @@ use crate::{
     cluster::spelling,
     findings::{Code, Finding},
     model::{Pod, Ref, Text},
-    report::words,
     source::{Answer, Api, ApiError, DryRun},
+    words,
 };
 
 /// Each one runs the cluster's admission webhooks. This many cover several full nodes.
@@ -73,7 +73,7 @@ impl Asked {
             let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
             format!("--assume-released {name} changes nothing: no dry run was denied by that name{hint}")
         } else {
-            let names = words::some(pods.iter().map(|pod| words::name_from("", pod)), 3);
+            let names = words::truncated_list(pods.iter().map(|pod| words::name_from("", pod)), 3);
             format!("{name} denies the eviction of {names} now, and is assumed to allow it later")
         };
         Finding::warning(Code::AssumedReleased, message, pods)

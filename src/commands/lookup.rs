@@ -8,8 +8,8 @@ use crate::{
     error::{Error, Result},
     escape::argument,
     model::{Kind, LabelSelector, Ref, Text},
-    report::words,
     source::{ListScope, Source},
+    words,
 };
 
 /// Fails, naming the permission, if a kind that the question is about could not be read.

@@ -10,8 +10,8 @@ use crate::{
     error::{Error, Result},
     escape::argument,
     model::{Kind, Object, Ref, Text},
-    report::words,
     source::{ListScope, Source},
+    words,
 };
 
 /// Reads the pods and workloads that the question is about.
@@ -123,7 +123,7 @@ fn not_found(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Error 
     let homes = source.namespaces_with(kind, name);
     let next_step = match (homes.first(), meant, scope.namespace()) {
         (Some(first), ..) => {
-            format!("it is in namespace {}: add -n {}", words::some(&homes, 3), argument(first))
+            format!("it is in namespace {}: add -n {}", words::truncated_list(&homes, 3), argument(first))
         }
         (None, Some(meant), _) => meant,
         (None, None, Some(own)) => {

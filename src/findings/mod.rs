@@ -7,7 +7,10 @@ pub use code::Code;
 pub use gate::{Gate, Outcome};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Ref;
+use crate::model::{Ref, Text};
+
+/// The problems of an earlier audit, each with its workload's kind, namespace and name.
+pub type AuditBaseline = std::collections::BTreeSet<(Code, [Text; 3])>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -9,12 +9,12 @@ use crate::{
 
 /// An action, and the workload, bare pod or budget that it is for. Names in it are of that namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Step {
+pub struct FixStep {
     pub subject: Ref,
     pub action: Action,
 }
 
-impl Step {
+impl FixStep {
     pub(super) fn all(subject: &Ref, actions: impl IntoIterator<Item = Action>) -> Vec<Self> {
         actions.into_iter().map(|action| Self { subject: subject.clone(), action }).collect()
     }

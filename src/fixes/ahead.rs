@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, BlockedPods, Loosen, Step,
+    Action, BlockedPods, FixStep, Loosen,
     propose::{BoundVolumes, propose},
 };
 use crate::{
@@ -13,11 +13,13 @@ use crate::{
     simulation::Stuck,
 };
 
-pub(super) fn for_eviction(cluster: &Cluster, pod: &Pod, block: &EvictionBlock) -> Vec<Vec<Step>> {
+pub(super) fn for_eviction(cluster: &Cluster, pod: &Pod, block: &EvictionBlock) -> Vec<Vec<FixStep>> {
     match block {
-        EvictionBlock::SeveralBudgets(budgets) if budgets.len() == 2 => {
-            budgets.iter().rev().map(|budget| Step::all(budget, [Action::Budget(Loosen::Delete)])).collect()
-        }
+        EvictionBlock::SeveralBudgets(budgets) if budgets.len() == 2 => budgets
+            .iter()
+            .rev()
+            .map(|budget| FixStep::all(budget, [Action::Budget(Loosen::Delete)]))
+            .collect(),
         EvictionBlock::Budget { budget, state, waits_for } => {
             for_budget(cluster, pod, budget, state, waits_for)
         }
@@ -31,8 +33,8 @@ fn for_budget(
     budget: &Budget,
     state: &BudgetState,
     waits_for: &[Ref],
-) -> Vec<Vec<Step>> {
-    let loosen = |how| Step::all(&budget.metadata.reference(), [Action::Budget(how)]);
+) -> Vec<Vec<FixStep>> {
+    let loosen = |how| FixStep::all(&budget.metadata.reference(), [Action::Budget(how)]);
     // A restart or one more replica would go around the operator just as an edit would.
     if cluster.operator_of_budget(budget).is_some() {
         return Vec::new();
@@ -50,18 +52,18 @@ fn for_budget(
     let name = cluster.owner_or_self(&pod.metadata);
     let scalable = cluster.workload(&name).filter(|owner| {
         !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet)
-            && cluster.autoscaler_of(&name).is_none()
+            && cluster.hpa_of(&name).is_none()
     });
     let scaled = scalable.and_then(|owner| {
         let more = (1..=3)
             .find(|more| state.healthy + more > BudgetState::desired(&budget.spec, state.expected + more))?;
-        Some(Step::all(&name, [Action::Scale { from: owner.replicas(), to: owner.replicas() + more }]))
+        Some(FixStep::all(&name, [Action::Scale { from: owner.replicas(), to: owner.replicas() + more }]))
     });
     [scaled, Some(loosen(Loosen::OneUnavailable))].into_iter().flatten().collect()
 }
 
 /// What explain-pending would suggest for the replacement, as far as it can be done while the old pod runs.
-pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<Step>> {
+pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<FixStep>> {
     let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
     let subject = after.owner_or_self(&stuck.pod.metadata);
     let can_prepare = |action: &Action| match action {
@@ -76,6 +78,6 @@ pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<Step>> {
         .filter(|actions| actions.iter().all(can_prepare));
     lists
         .unique_by(|actions| actions.iter().map(Action::kind).collect_vec())
-        .map(|actions| Step::all(&subject, actions))
+        .map(|actions| FixStep::all(&subject, actions))
         .collect()
 }

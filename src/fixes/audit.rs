@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, Fixes, Step,
+    Action, Benefit, BlockedPods, FixStep, Fixes,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
     cost, for_manifest, pools,
@@ -45,7 +45,7 @@ pub fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
 }
 
 /// What explain-pending would suggest for the replacement, short of touching the pods that run.
-fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Vec<Vec<Step>> {
+fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Vec<Vec<FixStep>> {
     let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
     let of_pools = (autoscaled && stuck.is_unschedulable()).then(|| pools::remedies(cluster, &stuck.pod));
     let lists = propose(cluster, &blocked, BoundVolumes::Keep)
@@ -57,12 +57,12 @@ fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Ve
     let subject = blocked.subject(cluster);
     lists
         .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>())
-        .map(|actions| Step::all(&subject, actions))
+        .map(|actions| FixStep::all(&subject, actions))
         .collect()
 }
 
 /// Gives the pod's node back the labels that it selects, where the node has none of that key.
-fn relabel(cluster: &Cluster, pod: &Pod) -> Option<Vec<Step>> {
+fn relabel(cluster: &Cluster, pod: &Pod) -> Option<Vec<FixStep>> {
     let node = cluster.nodes.named(&pod.node)?;
     let lost = pod.spec.node_selector.iter().filter(|(key, _)| {
         !node.metadata.labels.has(key) && !key.contains("kubernetes.io/") && !key.contains("k8s.io/")
@@ -72,20 +72,20 @@ fn relabel(cluster: &Cluster, pod: &Pod) -> Option<Vec<Step>> {
         key: key.clone(),
         value: value.clone(),
     });
-    Some(Step::all(&cluster.owner_or_self(&pod.metadata), labels))
+    Some(FixStep::all(&cluster.owner_or_self(&pod.metadata), labels))
 }
 
-fn one_more_replica(cluster: &Cluster, name: &Ref) -> Option<Vec<Step>> {
+fn one_more_replica(cluster: &Cluster, name: &Ref) -> Option<Vec<FixStep>> {
     let from = cluster
         .workload(name)
         .filter(|owner| !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet))?
         .replicas();
-    Some(Step::all(name, [Action::Scale { from, to: from + 1 }]))
+    Some(FixStep::all(name, [Action::Scale { from, to: from + 1 }]))
 }
 
 fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {
     let applied = AppliedWorkload::unchanged(cluster, &cluster.find(&issue.workload.owner)?)?;
-    let (mut result, _) = rollout::judge(&rollout::patient_simulation(cluster, None), &applied);
+    let (mut result, _) = rollout::judge(&rollout::manifest_simulation(cluster, None), &applied);
     result.next_rollout = issue.workload.next_rollout.as_deref().cloned();
     Some(for_manifest(&result))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, EmptiedZones, Fix, Loosen, NewNodes, Risk, Step, cost, search::Proof};
+use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, Risk, cost, search::Proof};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -15,7 +15,8 @@ use crate::{
     },
     scheduler,
     simulation::{
-        AddedNodes, AppliedWorkload, Cause, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause,
+        AddedNodes, AppliedWorkload, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause,
+        WaitingCause,
     },
     workloads,
 };
@@ -25,7 +26,7 @@ use crate::{
 pub(super) struct CandidateFix {
     /// With all the edits but those to `workloads` and the deletion of `deleted`.
     pub cluster: Cluster,
-    pub steps: Vec<Step>,
+    pub steps: Vec<FixStep>,
     pub workloads: Vec<AppliedWorkload>,
     pub deleted: Vec<Ref>,
     /// The zones that the question is about leaving.
@@ -40,7 +41,7 @@ impl CandidateFix {
     }
 
     /// None if a step cannot be carried out, or changes nothing.
-    pub fn with_all(&self, steps: &[Step]) -> Option<Self> {
+    pub fn with_all(&self, steps: &[FixStep]) -> Option<Self> {
         let mut next = self.clone();
         for step in steps {
             next.carry_out(&step.subject, &step.action)?;
@@ -94,7 +95,7 @@ impl CandidateFix {
         at: &StuckAt,
         name: &Ref,
         grow: impl FnOnce(NodeSupply) -> AddedNodes,
-    ) -> Vec<Vec<Step>> {
+    ) -> Vec<Vec<FixStep>> {
         let mut lists = Vec::new();
         match &at.stuck.cause {
             StuckCause::Refused(refusals) => {
@@ -114,7 +115,7 @@ impl CandidateFix {
             _ => {}
         }
         if let Some(applied) = self.workloads.iter().find(|applied| applied.name() == *name) {
-            let holds_disk = matches!(&at.stuck.cause, StuckCause::NotStarting(waiting) if matches!(waiting.cause, Cause::DiskHeld { .. }));
+            let holds_disk = matches!(&at.stuck.cause, StuckCause::NotStarting(waiting) if matches!(waiting.cause, WaitingCause::DiskHeld { .. }));
             let keeps_old = applied
                 .workload
                 .rolling_bounds(applied.replicas)
@@ -122,7 +123,7 @@ impl CandidateFix {
             lists.extend((keeps_old && !holds_disk).then(|| vec![Action::OneUnavailable]));
             lists.extend((holds_disk || applied.replicas == 1).then(|| vec![Action::Recreate]));
         }
-        lists.into_iter().map(|actions| Step::all(name, actions)).collect()
+        lists.into_iter().map(|actions| FixStep::all(name, actions)).collect()
     }
 
     /// One node proves the idea; the other replicas may need more of the same.

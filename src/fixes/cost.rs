@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Action, Edit, Step};
+use super::{Action, Edit, FixStep};
 use crate::{
     cluster::Cluster,
     model::{Kind, Meta, Object, Pod, Ref, Text, annotation},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How many running pods these steps and their edits replace or delete.
-pub(super) fn restarts(cluster: &Cluster, steps: &[Step], edits: &[Edit]) -> usize {
+pub(super) fn restarts(cluster: &Cluster, steps: &[FixStep], edits: &[Edit]) -> usize {
     let pods_of =
         |name: &Ref| cluster.workload(name).map(|own| workloads::pods(cluster, own)).unwrap_or_default();
     let mut ended: Vec<Arc<Pod>> = Vec::new();
@@ -35,7 +35,7 @@ pub(super) fn restarts(cluster: &Cluster, steps: &[Step], edits: &[Edit]) -> usi
         }
     }
     let is_running = |pod: &Arc<Pod>| pod.is_active() && !pod.is_pending();
-    for Step { subject, action } in steps {
+    for FixStep { subject, action } in steps {
         let running = || pods_of(subject).into_iter().filter(is_running);
         match action {
             Action::Restart => ended.extend(running()),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Step, candidate::CandidateFix};
+use super::{Action, FixStep, candidate::CandidateFix};
 use crate::{
     admission::Refusal,
     cluster::Cluster,
@@ -89,7 +89,7 @@ impl<'a> Draft<'a> {
 
     /// The draft after one more action; none if it cannot be taken.
     pub fn with(&self, action: Action) -> Option<Self> {
-        let step = Step { subject: self.blocked.subject(&self.fix.cluster), action };
+        let step = FixStep { subject: self.blocked.subject(&self.fix.cluster), action };
         Some(Self::new(self.blocked, self.fix.with_all(&[step])?))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, EmptiedZones, Fixes, Loosen, NewNodes, Risk, Step,
+    Action, Benefit, EmptiedZones, FixStep, Fixes, Loosen, NewNodes, Risk,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
     cost, pools,
@@ -29,7 +29,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
     let (question, mut start) = (Question { cluster, plan, found }, CandidateFix::new(cluster));
     start.emptied_zones = EmptiedZones::of(cluster, plan);
     let missing = found.results().flat_map(|one| one.needs.iter().copied()).sorted().dedup().collect_vec();
-    let flags = Step::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
+    let flags = FixStep::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
     let problems = question.problems(&start, found);
     let candidates = (0..MAX_VARIANTS).map(|variant| {
         let chosen = problems.iter().filter_map(|remedies| remedies.get(variant).or(remedies.last()));
@@ -39,7 +39,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
     let safe = problems
         .iter()
         .filter_map(|remedies| remedies.iter().find(|steps| Risk::of(&start, steps).is_none()));
-    let safe: Vec<Step> = flags.iter().chain(safe.flatten()).unique().cloned().collect();
+    let safe: Vec<FixStep> = flags.iter().chain(safe.flatten()).unique().cloned().collect();
     let mut fixes =
         search(&start, candidates.chain([safe, flags.clone()]).unique(), |fix| question.prove(fix));
     // An alternative has to do as well as the best, and be brief.
@@ -79,7 +79,7 @@ impl Question<'_> {
     }
 
     /// The nodes that the pod lacks: in zones that stay if it could run there, and then as they were counted.
-    fn more_nodes(&self, emptied: &EmptiedZones, found: &DrainResult, stuck: &Stuck) -> Vec<Vec<Step>> {
+    fn more_nodes(&self, emptied: &EmptiedZones, found: &DrainResult, stuck: &Stuck) -> Vec<Vec<FixStep>> {
         let cluster = self.cluster;
         let needed =
             found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
@@ -103,7 +103,7 @@ impl Question<'_> {
         };
         let is_moved = needed.iter().any(|(like, _)| emptied.hold(cluster, *like));
         let choices = is_moved.then(|| elsewhere.into_iter().collect_vec()).into_iter().chain([needed]);
-        choices.map(|nodes| Step::all(&Ref::default(), nodes.into_iter().map(add))).collect()
+        choices.map(|nodes| FixStep::all(&Ref::default(), nodes.into_iter().map(add))).collect()
     }
 
     /// Plays the rollouts that come before the drain.
@@ -162,7 +162,7 @@ impl Question<'_> {
     }
 
     /// Per problem, the remedies that can be carried out after `fix`, the least harmful first.
-    fn problems(&self, fix: &CandidateFix, found: &DrainResult) -> Vec<Vec<Vec<Step>>> {
+    fn problems(&self, fix: &CandidateFix, found: &DrainResult) -> Vec<Vec<Vec<FixStep>>> {
         let room = if self.is_affordable() { MAX_PROBLEMS.saturating_sub(fix.steps.len()) } else { 0 };
         let results = found.steps.iter().flat_map(|step| step.results().map(move |one| (step, one)));
         let troubled =
@@ -171,7 +171,7 @@ impl Question<'_> {
             });
         let for_pods = troubled.map(|(step, one)| match &one.outcome {
             PodOutcome::Blocked(EvictionBlock::Overdue) => {
-                vec![Step::all(&Ref::default(), [Action::SkipOverdue])]
+                vec![FixStep::all(&Ref::default(), [Action::SkipOverdue])]
             }
             PodOutcome::Blocked(block) => {
                 let mut remedies = for_eviction(&step.after, &one.pod, block);
@@ -204,7 +204,7 @@ impl Question<'_> {
                 let mut remedies = of_pools
                     .into_iter()
                     .flatten()
-                    .map(|actions| Step::all(&Ref::default(), actions))
+                    .map(|actions| FixStep::all(&Ref::default(), actions))
                     .collect_vec();
                 remedies.extend(self.more_nodes(&fix.emptied_zones, found, stuck));
                 remedies.extend(for_stranded(&step.after, stuck));
@@ -220,9 +220,9 @@ impl Question<'_> {
             _ => None,
         });
         let is_new =
-            |steps: &Vec<Step>| !steps.is_empty() && !steps.iter().any(|step| fix.steps.contains(step));
+            |steps: &Vec<FixStep>| !steps.is_empty() && !steps.iter().any(|step| fix.steps.contains(step));
         // A template edit may have a second step. A scale or a restart that cannot roll out is no remedy.
-        let works = |steps: &Vec<Step>| {
+        let works = |steps: &Vec<FixStep>| {
             fix.with_all(steps).is_some_and(|next| {
                 !matches!(steps[0].action, Action::Scale { .. } | Action::Restart)
                     || self.prepare(&next).is_ok()
@@ -236,9 +236,9 @@ impl Question<'_> {
 }
 
 /// Only a Deployment that surges starts the new pod before the old one goes.
-fn restart(cluster: &Cluster, name: &Ref) -> Option<Vec<Step>> {
+fn restart(cluster: &Cluster, name: &Ref) -> Option<Vec<FixStep>> {
     let owner =
         cluster.workload(name).filter(|owner| owner.kind() == Kind::Deployment && !owner.spec.paused)?;
     let (surge, unavailable) = owner.rolling_bounds(owner.replicas())?;
-    (surge > 0 && unavailable < owner.replicas()).then(|| Step::all(name, [Action::Restart]))
+    (surge > 0 && unavailable < owner.replicas()).then(|| FixStep::all(name, [Action::Restart]))
 }

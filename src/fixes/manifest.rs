@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, Fixes, Relax, SpecEdit, Step,
+    Action, Benefit, BlockedPods, FixStep, Fixes, Relax, SpecEdit,
     candidate::CandidateFix,
     pools,
     propose::{BoundVolumes, propose},
@@ -43,17 +43,17 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     if result.shortfall.is_some() && result.placed > 0 && result.applied.workload.spec.replicas.is_some() {
         lists.push(vec![Action::Scale { from: result.replicas, to: result.placed }]);
     }
-    let mut candidates = lists.into_iter().map(|actions| Step::all(&name, actions)).collect_vec();
+    let mut candidates = lists.into_iter().map(|actions| FixStep::all(&name, actions)).collect_vec();
     if rollout.verdict == Verdict::Stuck || !at.stuck.is_unschedulable() && !waits_for_quota {
         // The quota that spares the whole rollout a wait is a candidate already.
         let raises_quota =
-            |steps: &Vec<Step>| steps.iter().any(|step| matches!(step.action, Action::SetQuota { .. }));
+            |steps: &Vec<FixStep>| steps.iter().any(|step| matches!(step.action, Action::SetQuota { .. }));
         let further = start.further_steps(at, &name, |_| AddedNodes::new()).into_iter();
         candidates.extend(further.filter(|steps| !waits_for_quota || !raises_quota(steps)));
     }
     if rollout.verdict == Verdict::None {
         // No strategy helps where nothing rolls.
-        let is_strategy = |step: &Step| matches!(step.action, Action::OneUnavailable | Action::Recreate);
+        let is_strategy = |step: &FixStep| matches!(step.action, Action::OneUnavailable | Action::Recreate);
         candidates.retain(|steps| !steps.iter().any(is_strategy));
     }
     candidates.sort_by_key(|steps| steps.iter().map(|step| step.action.harm()).sum::<u32>());
@@ -75,7 +75,7 @@ fn softened(StuckAt { stuck, .. }: &StuckAt) -> impl Iterator<Item = SpecEdit> {
 fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proof {
     let applied = &fix.workloads[0];
     let judge = |supply: Option<&NodeSupply>| {
-        let mut start = rollout::patient_simulation(&fix.cluster, supply);
+        let mut start = rollout::manifest_simulation(&fix.cluster, supply);
         for pod in fix.deleted.iter().filter_map(|name| fix.cluster.pods.get(&name.namespace, &name.name)) {
             start.end(pod, Ending::Deleted);
         }

@@ -24,7 +24,7 @@ mod spec_edit;
 mod tests;
 mod zones;
 
-pub use action::{Action, Loosen, NewNodes, Step};
+pub use action::{Action, FixStep, Loosen, NewNodes};
 pub use audit::for_issue;
 pub use change::{Change, Edit};
 pub use cost::{Deployer, Tool};
@@ -57,7 +57,7 @@ pub struct Fixes {
 
 #[derive(Clone)]
 pub struct Fix {
-    pub steps: Vec<Step>,
+    pub steps: Vec<FixStep>,
     pub edits: Vec<Edit>,
     pub benefit: Benefit,
     pub risk: Option<Risk>,

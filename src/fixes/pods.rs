@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, Fixes, Step,
+    Action, Benefit, BlockedPods, FixStep, Fixes,
     candidate::CandidateFix,
     cost,
     draft::Draft,
@@ -17,7 +17,7 @@ use crate::{
     cluster::Cluster,
     model::{Kind, Pod},
     scheduler::Filtered,
-    simulation::{Cause, Ending, NodeSupply, Policy, Sequel, StuckCause},
+    simulation::{Ending, NodeSupply, Policy, Sequel, StuckCause, WaitingCause},
     workloads,
 };
 
@@ -30,7 +30,7 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
             .chain(is_unplaced.then(|| pools::remedies(cluster, &blocked.pods[0])).into_iter().flatten())
             .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
             .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>());
-        let candidates = lists.map(|actions| Step::all(&subject, actions));
+        let candidates = lists.map(|actions| FixStep::all(&subject, actions));
         let fixes = search(&start, candidates, |fix| prove(cluster, blocked, fix));
         Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
     };
@@ -98,7 +98,7 @@ fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof 
     // Ending somebody else's pod is a decision, which the fix leaves to its reader.
     let awaits_disk = stuck.as_ref().filter(|_| placed == 0).and_then(|stuck| match &stuck.cause {
         StuckCause::NotStarting(waiting) => match &waiting.cause {
-            Cause::DiskHeld { claim, holder, rollout: None } => {
+            WaitingCause::DiskHeld { claim, holder, rollout: None } => {
                 Some((holder.metadata.reference(), claim.clone()))
             }
             _ => None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Step, candidate::CandidateFix};
+use super::{Action, FixStep, candidate::CandidateFix};
 use crate::{
     cluster::Cluster,
     model::{ARCH, NodePool, OS, Object, Operator, Pod, Quantity, ResourceList, Text},
@@ -104,7 +104,7 @@ fn open(cluster: &Cluster, pod: &Pod, pool: &Text, mut cause: NoNode) -> Option<
     let (mut fix, mut actions) = (CandidateFix::new(cluster), Vec::new());
     for _ in 0..MAX_ROUNDS {
         let more = edits(&fix.cluster, pod, pool, cause)?.into_iter().map(Action::Pool).collect_vec();
-        fix = fix.with_all(&Step::all(&Default::default(), more.clone()))?;
+        fix = fix.with_all(&FixStep::all(&Default::default(), more.clone()))?;
         actions.extend(more);
         let answer = Autoscalers::of(&fix.cluster)?.scale_up(&fix.cluster, pod);
         if answer.pool() == Some(pool) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Figure, Reserved, SpecEdit, Step, Why, candidate::CandidateFix};
+use super::{Action, Figure, FixStep, Reserved, SpecEdit, Why, candidate::CandidateFix};
 use crate::{
     admission::Side,
     model::{Taint, Text, ZONE},
@@ -32,16 +32,16 @@ pub enum Risk {
 
 impl Risk {
     /// The first risk in taking these steps from `start`.
-    pub(super) fn of(start: &CandidateFix, steps: &[Step]) -> Option<Self> {
+    pub(super) fn of(start: &CandidateFix, steps: &[FixStep]) -> Option<Self> {
         let cluster = &start.cluster;
-        let own = steps.iter().find_map(|Step { subject, action }| match action {
+        let own = steps.iter().find_map(|FixStep { subject, action }| match action {
             Action::Spec(SpecEdit::Tolerate { taint, instead_of: None, .. }) if keeps_system_nodes(taint) => {
                 Some(Self::SystemNodes)
             }
             Action::Spec(SpecEdit::Tolerate { reserved, .. }) => reserved.map(Self::ReservedNodes),
             Action::Ungate { .. } => Some(Self::Gate),
             Action::Scale { .. } => {
-                cluster.autoscaler_of(subject).map(|owner| Self::Autoscaled(owner.metadata.name.clone()))
+                cluster.hpa_of(subject).map(|owner| Self::Autoscaled(owner.metadata.name.clone()))
             }
             Action::AddNodes(new) => {
                 let zone = cluster.nodes.named(&new.like)?.metadata.labels.get(ZONE)?;
@@ -61,7 +61,7 @@ pub(super) fn keeps_system_nodes(Taint { key, value, .. }: &Taint) -> bool {
 }
 
 /// Cuts add up: one for a quota may be followed by one for a node.
-fn deep_cut(steps: &[Step]) -> Option<Risk> {
+fn deep_cut(steps: &[FixStep]) -> Option<Risk> {
     let figures = steps.iter().flat_map(|step| match &step.action {
         Action::Spec(SpecEdit::Amounts { why, figures }) if *why != Why::WrongUnit => &figures[..],
         _ => &[],
@@ -75,7 +75,7 @@ fn deep_cut(steps: &[Step]) -> Option<Risk> {
     requests.iter().find(is_deep).map(|figure| Risk::DeepCut(figure.resource.clone()))
 }
 
-fn has_many_changes(steps: &[Step]) -> bool {
+fn has_many_changes(steps: &[FixStep]) -> bool {
     let concessions = steps.iter().filter(|step| step.action.is_concession());
     let kinds = concessions.map(|step| (&step.subject, step.action.kind())).unique();
     kinds.counts_by(|(subject, _)| subject).into_values().any(|count| count > MAX_CONCESSIONS)

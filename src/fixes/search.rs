@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Fix, Fixes, PoolEdit, Risk, SpecEdit, Step, candidate::CandidateFix};
+use super::{Action, Benefit, Fix, FixStep, Fixes, PoolEdit, Risk, SpecEdit, candidate::CandidateFix};
 use crate::model::Ref;
 
 const MAX_FIXES: usize = 6;
@@ -20,19 +20,19 @@ pub(super) struct Proof {
     /// The pods that are preempted because of the candidate.
     pub preempts: Vec<Ref>,
     /// Steps that may deal with what is left, the least harmful first.
-    pub further: Vec<Vec<Step>>,
+    pub further: Vec<Vec<FixStep>>,
 }
 
 /// `candidates` come least harmful first. The fixes that leave least undone come first, and risky ones last.
 pub(super) fn search(
     start: &CandidateFix,
-    candidates: impl IntoIterator<Item = Vec<Step>>,
+    candidates: impl IntoIterator<Item = Vec<FixStep>>,
     prove: impl Fn(&CandidateFix) -> Proof,
 ) -> Fixes {
     let (mut search, mut kept) = (Search { prove, proofs: 0 }, Vec::<(usize, Fix)>::new());
     for steps in candidates.into_iter().filter(|steps| !steps.is_empty()) {
         // Deleting a pod for good, or taking its device or claim away, is offered only where nothing else works.
-        let is_destructive = |steps: &[Step]| steps.iter().any(|step| step.action.is_destructive());
+        let is_destructive = |steps: &[FixStep]| steps.iter().any(|step| step.action.is_destructive());
         let is_needless = |(_, known): &(usize, Fix)| is_destructive(&steps) && !is_destructive(&known.steps);
         // A fix that contains every action of a less harmful one is skipped, even for another node.
         let is_risky = Risk::of(start, &steps).is_some();
@@ -66,7 +66,7 @@ pub(super) fn search(
     Fixes { found, is_cut_short: search.proofs > MAX_PROOFS }
 }
 
-fn is_alike(a: &Step, b: &Step) -> bool {
+fn is_alike(a: &FixStep, b: &FixStep) -> bool {
     match &a.action {
         Action::Spec(SpecEdit::Amounts { .. }) => {
             a.subject == b.subject && a.action.kind() == b.action.kind()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, Fixes, PoolEdit, Step,
+    Action, Benefit, FixStep, Fixes, PoolEdit,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
     cost,
@@ -15,38 +15,40 @@ use crate::{
     admission::BudgetState,
     analysis::{
         drain::{self, Disruption},
-        shrink::{self, Cause},
+        shrink::{self, RemovalCause},
     },
     cluster::Cluster,
     model::{Budget, Object, annotation},
-    simulation::{Keeps, Policy},
+    simulation::{Policy, RemovalBlocker},
     workloads,
 };
 
-pub fn for_kept_nodes(cluster: &Cluster, cause: &Cause) -> Fixes {
+pub fn for_kept_nodes(cluster: &Cluster, cause: &RemovalCause) -> Fixes {
     search(&CandidateFix::new(cluster), candidates(cluster, cause), |fix| prove(cause, fix))
 }
 
-fn candidates(cluster: &Cluster, cause: &Cause) -> Vec<Vec<Step>> {
+fn candidates(cluster: &Cluster, cause: &RemovalCause) -> Vec<Vec<FixStep>> {
     let (subject, pool) = (&cause.subject, cause.subject.name.clone());
-    let edit_pool = |edit| vec![Step::all(subject, [Action::Pool(edit)])];
+    let edit_pool = |edit| vec![FixStep::all(subject, [Action::Pool(edit)])];
     match cause.keeps() {
-        Keeps::NodeAnnotation(key) => {
+        RemovalBlocker::NodeAnnotation(key) => {
             let nodes = cause.nodes.iter().map(|node| cluster.node(*node).metadata.reference());
-            vec![nodes.flat_map(|node| Step::all(&node, [Action::Annotate { key, value: None }])).collect()]
+            vec![
+                nodes.flat_map(|node| FixStep::all(&node, [Action::Annotate { key, value: None }])).collect(),
+            ]
         }
-        Keeps::PodAnnotation(_, key) => annotate_pods(cluster, cause, key, None),
-        Keeps::SystemPod(_) | Keeps::LocalStorage { .. } => {
+        RemovalBlocker::PodAnnotation(_, key) => annotate_pods(cluster, cause, key, None),
+        RemovalBlocker::SystemPod(_) | RemovalBlocker::LocalStorage { .. } => {
             annotate_pods(cluster, cause, annotation::SAFE_TO_EVICT, Some("true"))
         }
-        Keeps::Eviction(pod, block) => for_eviction(cluster, pod, block),
-        Keeps::ConsolidateNever => edit_pool(PoolEdit::ConsolidateAfter { pool, to: "5m".into() }),
-        Keeps::WhenEmpty => edit_pool(PoolEdit::ConsolidateUnderutilized { pool }),
+        RemovalBlocker::Eviction(pod, block) => for_eviction(cluster, pod, block),
+        RemovalBlocker::ConsolidateNever => edit_pool(PoolEdit::ConsolidateAfter { pool, to: "5m".into() }),
+        RemovalBlocker::WhenEmpty => edit_pool(PoolEdit::ConsolidateUnderutilized { pool }),
         // Nodes that are down or leaving use a budget up only for a while.
-        Keeps::PoolBudget { index, disrupted: 0 } => {
+        RemovalBlocker::PoolBudget { index, disrupted: 0 } => {
             edit_pool(PoolEdit::Budget { pool, index: *index, to: "10%".into() })
         }
-        Keeps::Stranded(stuck) if cause.keeps().is_a_setting() => {
+        RemovalBlocker::Stranded(stuck) if cause.keeps().is_a_setting() => {
             let mut after = cluster.clone();
             drain::disrupt_node(&mut after, cause.nodes[0], &Disruption::Drain);
             after.put(Object::Pod(stuck.pod.clone()));
@@ -59,20 +61,20 @@ fn candidates(cluster: &Cluster, cause: &Cause) -> Vec<Vec<Step>> {
 /// In the template, which lasts. Failing that on the pods themselves, as for a Job, whose template cannot change.
 fn annotate_pods(
     cluster: &Cluster,
-    cause: &Cause,
+    cause: &RemovalCause,
     key: &'static str,
     value: Option<&'static str>,
-) -> Vec<Vec<Step>> {
+) -> Vec<Vec<FixStep>> {
     let action = || [Action::Annotate { key, value }];
     let owner = cluster.workload(&cause.subject).filter(|owner| workloads::rolls(owner));
     if owner.is_some_and(|owner| value.is_some() || owner.template().metadata.annotations.has(key)) {
-        return vec![Step::all(&cause.subject, action())];
+        return vec![FixStep::all(&cause.subject, action())];
     }
     let pods = cause.instances.iter().filter_map(|(_, keeps)| Some(keeps.pod()?.metadata.reference()));
-    vec![pods.unique().flat_map(|pod| Step::all(&pod, action())).collect()]
+    vec![pods.unique().flat_map(|pod| FixStep::all(&pod, action())).collect()]
 }
 
-fn prove(cause: &Cause, fix: &CandidateFix) -> Proof {
+fn prove(cause: &RemovalCause, fix: &CandidateFix) -> Proof {
     let (preempts, mut cluster) = match fix.rolled_out(fix.simulation(Policy::default())) {
         Ok(rolled_out) => (cost::preempted(&rolled_out), rolled_out.cluster),
         Err(unfinished) => return unfinished,
@@ -87,7 +89,7 @@ fn prove(cause: &Cause, fix: &CandidateFix) -> Proof {
     let left = now.iter().filter(|one| cause.applies(&cluster, &one.removal)).count();
     let freed = now
         .iter()
-        .filter(|one| one.removal.doubt.is_none() && one.removal.keeps.iter().all(Keeps::is_a_wait));
+        .filter(|one| one.removal.doubt.is_none() && one.removal.keeps.iter().all(RemovalBlocker::is_a_wait));
     let benefit = (left < now.len()).then(|| Benefit::Nodes(freed.count(), now.len()));
     Proof { benefit, left, preempts, further: Vec::new() }
 }

@@ -183,16 +183,17 @@ pub(super) fn headline(node: &Node) -> Span {
     node.entries().first().map_or(node.span, |entry| entry.key_span)
 }
 
-pub(super) enum Step<'a> {
+pub(super) enum PathStep<'a> {
     Key(&'a str, Span),
     Index(usize),
 }
 
 /// The path of a field, and where its key is written. Cursors carry neither, since most are never reported.
 fn locate(root: &Node, at: At) -> (String, Option<Span>) {
-    fn find<'a>(from: &'a Node, wanted: &Node, steps: &mut Vec<Step<'a>>) -> bool {
-        let fields = from.entries().iter().map(|entry| (Step::Key(&entry.key, entry.key_span), &entry.value));
-        let items = from.items().iter().enumerate().map(|(index, item)| (Step::Index(index), item));
+    fn find<'a>(from: &'a Node, wanted: &Node, steps: &mut Vec<PathStep<'a>>) -> bool {
+        let fields =
+            from.entries().iter().map(|entry| (PathStep::Key(&entry.key, entry.key_span), &entry.value));
+        let items = from.items().iter().enumerate().map(|(index, item)| (PathStep::Index(index), item));
         std::ptr::eq(from, wanted)
             || fields.chain(items).any(|(step, child)| {
                 steps.push(step);
@@ -201,28 +202,28 @@ fn locate(root: &Node, at: At) -> (String, Option<Span>) {
     }
     let mut steps = Vec::new();
     find(root, at.node, &mut steps);
-    let key = if let Some(Step::Key(_, span)) = steps.last() { Some(*span) } else { None };
+    let key = if let Some(PathStep::Key(_, span)) = steps.last() { Some(*span) } else { None };
     steps.extend(
         at.missing
             .into_iter()
             .flatten()
-            .map(|key| key.parse().map_or(Step::Key(key, Span::default()), Step::Index)),
+            .map(|key| key.parse().map_or(PathStep::Key(key, Span::default()), PathStep::Index)),
     );
     (path(steps), key)
 }
 
 /// As the API server writes it.
-pub(super) fn path<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
+pub(super) fn path<'a>(steps: impl IntoIterator<Item = PathStep<'a>>) -> String {
     let (mut path, mut parent) = (String::new(), "");
     for step in steps {
         let _ = match step {
-            Step::Index(index) => write!(path, "[{index}]"),
-            Step::Key(key, _) if MAPS.contains(&parent) || key.contains(['.', '[']) => {
+            PathStep::Index(index) => write!(path, "[{index}]"),
+            PathStep::Key(key, _) if MAPS.contains(&parent) || key.contains(['.', '[']) => {
                 write!(path, "[{key}]")
             }
-            Step::Key(key, _) => write!(path, "{}{key}", if path.is_empty() { "" } else { "." }),
+            PathStep::Key(key, _) => write!(path, "{}{key}", if path.is_empty() { "" } else { "." }),
         };
-        parent = if let Step::Key(key, _) = step { key } else { "" };
+        parent = if let PathStep::Key(key, _) = step { key } else { "" };
     }
     path
 }

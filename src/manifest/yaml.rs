@@ -162,7 +162,7 @@ fn build(text: &str, offset: usize, syntax: Syntax, builder: &mut Builder) -> Op
         let message = "the document ends before this, and kubectl ignores the rest up to the next ---";
         warnings
             .push_mut(Diagnostic::new(Severity::Warning, Code::YamlSyntax, span(at, at), message))
-            .help("indent it like the document's first line, or put a line with --- before it");
+            .help("indent it like the document's first line, or put a line with --- before it; lines must end in LF or CRLF");
     }
     Some(Ok((root, warnings)))
 }

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::words::{duration, quoted};
 use crate::{
     cluster::{Autoscaler, Cluster, Decision, Scaling},
     model::Pod,
+    words::{duration, quoted},
 };
 
 #[derive(Serialize)]

@@ -2,26 +2,25 @@
 
 use itertools::Itertools;
 
-use super::meant;
 use crate::{
     admission::{Refusal, Standing},
     cluster::{Cluster, NodeSet},
     fixes::{Action, Field, Fix, Loosen, PoolEdit, SpecEdit},
     model::{PODS, Pod},
-    report::words::{self, count, first_line, some},
     scheduler::{Group, NoVolume, Reason},
     simulation::{ScaleUp, Stuck, StuckCause},
+    words::{self, count, first_line, intended_nodes, truncated_list},
 };
 
 const MAX_CHARACTERS: usize = 76;
 
-pub(super) struct Cause {
+pub(super) struct BriefCause {
     pub text: String,
     /// Without the workload's own figures, so that others can have it in common.
     pub shared: String,
 }
 
-impl From<String> for Cause {
+impl From<String> for BriefCause {
     fn from(text: String) -> Self {
         let text = clipped(&text);
         Self { shared: text.clone(), text }
@@ -51,14 +50,15 @@ pub(super) fn of_nodes(
     pod: &Pod,
     groups: &[Group],
     scale_up: Option<&ScaleUp>,
-) -> Option<Cause> {
+) -> Option<BriefCause> {
     if let Some(halted) = scale_up.and_then(words::halted_pool) {
         return Some(halted.into());
     }
-    let (groups, _) = meant::split_groups(groups.iter(), false);
+    let (groups, _) = intended_nodes::split_groups(groups.iter(), false);
     let nearest = groups.first()?;
     let reasons = nearest.reasons.iter();
-    let reason = reasons.min_by_key(|reason| (!reason.is_pod_wide(), !meant::points_elsewhere(reason)))?;
+    let reason =
+        reasons.min_by_key(|reason| (!reason.is_pod_wide(), !intended_nodes::points_elsewhere(reason)))?;
     let is_alike = |other: &Reason| match (reason, other) {
         (Reason::Insufficient(own), Reason::Insufficient(other)) => {
             own.resource == other.resource && (other.too_small || !own.too_small)
@@ -84,7 +84,7 @@ pub(super) fn of_nodes(
                 true => format!("{what} exceeds the size of {place}"),
                 false => format!("no room for {what} on {place}"),
             };
-            return Some(Cause {
+            return Some(BriefCause {
                 text: say(format!("{wanted} {resource}")),
                 shared: match shortage.too_small {
                     true => format!("more {resource} than {place} can hold"),
@@ -103,7 +103,7 @@ pub(super) fn of_nodes(
         Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => format!("pod anti-affinity on {place}"),
         Reason::NoVolume(used, NoVolume::NoneMatches) => {
             let class = cluster.claims.get(&pod.metadata.namespace, &used.name)?.class();
-            return Some(Cause {
+            return Some(BriefCause {
                 text: clipped(&format!("no volume of class {class} suits claim {}", used.name)),
                 shared: clipped(&format!("no volume of class {class} suits the claim")),
             });
@@ -117,7 +117,7 @@ pub(super) fn of_nodes(
     Some(text.into())
 }
 
-pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) -> Cause {
+pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) -> BriefCause {
     let describe = |refusal: &Refusal| match refusal {
         Refusal::QuotaExceeded(exceeded) => format!(
             "quota {}: {} of {} {} used",
@@ -146,7 +146,7 @@ pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) ->
 }
 
 /// `closed` are nodes of which the reader knows that they are out.
-pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> Cause {
+pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> BriefCause {
     let specific = match &stuck.cause {
         StuckCause::Refused(refusals) => Some(of_refusals(cluster, &stuck.pod, refusals)),
         StuckCause::Unschedulable(groups, _) => {
@@ -182,7 +182,7 @@ pub(super) fn order(fix: &Fix, summary: &str) -> String {
             Action::Spec(SpecEdit::Spread { .. }) => "relax the spread".into(),
             Action::Spec(SpecEdit::Amounts { figures, .. }) => {
                 let amounts = figures.iter().map(|figure| format!("{}={}", figure.resource, figure.to));
-                format!("set {}", some(amounts.unique(), 1))
+                format!("set {}", truncated_list(amounts.unique(), 1))
             }
             Action::Spec(SpecEdit::DropSelector(_)) => "drop the selector".into(),
             Action::Spec(SpecEdit::PreferNodes { .. }) => "relax the affinity".into(),

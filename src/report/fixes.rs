@@ -4,8 +4,10 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    document::{Document, Step},
-    words::{self, Shell, Undone},
+    Shell, commands,
+    deployer::Undone,
+    document::{Document, Instruction},
+    fix_summary,
 };
 use crate::{
     cluster::Cluster,
@@ -40,7 +42,7 @@ impl FixData {
         let replaced = changes.iter().filter_map(|change| match change {
             Change::Patch { target, .. }
                 if matches!(fix.benefit, Benefit::Pods { .. } | Benefit::Audit(_))
-                    && words::replaces(cluster, change) =>
+                    && commands::replaces(cluster, change) =>
             {
                 Some(target.clone())
             }
@@ -62,12 +64,12 @@ impl FixData {
         let kinds = fix.steps.iter().map(|step| step.action.kind());
         Self {
             kind: kinds.dedup_by(|a, b| a == b && *a == "add-nodes").join("+"),
-            summary: words::fix_summary(cluster, fix, &replaced.collect_vec()),
+            summary: fix_summary::fix_summary(cluster, fix, &replaced.collect_vec()),
             opens_nodes,
-            commands: words::commands(cluster, shell, &changes),
+            commands: commands::commands(cluster, shell, &changes),
             restarts: fix.restarts,
             preempts: fix.preempts.clone(),
-            risk: fix.risk.as_ref().map(words::fix_risk),
+            risk: fix.risk.as_ref().map(fix_summary::fix_risk),
             deployed_by: Undone::of(cluster, &changes),
             changes,
         }
@@ -97,7 +99,8 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
     // The reader may be about to edit the workload anyway.
     let is_deployer_named = shown.iter().any(|fix| fix.deployed_by.is_some());
     let undone = risky.iter().find_map(|fix| fix.deployed_by.as_ref()).filter(|_| !is_deployer_named);
-    let steps = shown.into_iter().map(|fix| Step { text: fix.text(), commands: fix.commands }).collect_vec();
+    let steps =
+        shown.into_iter().map(|fix| Instruction { text: fix.text(), commands: fix.commands }).collect_vec();
     document.steps(
         if steps.len() == 1 { "Fix, tried in simulation" } else { "Fixes, each tried in simulation" },
         steps,

@@ -1,6 +1,5 @@
 //! Diagnostics for objects of a manifest that the cluster would not store.
 
-use super::words::{self, amount, some, typed_name};
 use crate::{
     analysis::objects::{Basis, Gap, OverQuota, PortTaken, Problem, Resize},
     cluster::Cluster,
@@ -8,6 +7,7 @@ use crate::{
     findings::{Code, Finding},
     manifest::{Detail, Diagnostic, Manifest, Severity},
     model::{Pod, Quantity, Ref},
+    words::{self, amount, truncated_list, typed_name},
 };
 
 const SIZE: &str = "spec.resources.requests.storage";
@@ -114,7 +114,7 @@ fn resize(manifest: &Manifest, refusal: &Resize) -> Diagnostic {
 }
 
 pub fn gap<'a>(gap: &Gap, objects: impl Iterator<Item = &'a Ref>) -> Finding {
-    let names = some(objects.map(typed_name), 3);
+    let names = truncated_list(objects.map(typed_name), 3);
     let (code, message) = match gap {
         Gap::Quota { quota, key } => (
             Code::QuotaUse,

@@ -2,16 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{
-    document::Step,
-    not_checked,
-    words::{self, Shell, typed_name},
-};
+use super::{Shell, document::Instruction, not_checked};
 use crate::{
     analysis::explain::{self, Explanation, Scope, Subject},
     cluster::Cluster,
     findings::{Code, Finding},
     model::{Ref, Text},
+    words::{self, typed_name},
 };
 
 pub fn subject_remarks(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Finding> {
@@ -22,13 +19,13 @@ pub fn subject_remarks(cluster: &Cluster, scope: &Scope, found: &Explanation) ->
     remarks.extend(not_checked::policies(cluster, next.iter().copied()));
 
     let busy = scope.named_cron_jobs().filter(|cron_job| !explain::is_between_runs(cluster, cron_job));
-    let busy = words::some(busy.map(|cron_job| typed_name(&cron_job.metadata.reference())), 3);
+    let busy = words::truncated_list(busy.map(|cron_job| typed_name(&cron_job.metadata.reference())), 3);
     if !busy.is_empty() {
         let message = format!("the next run of {busy}; this is about the one under way");
         remarks.push(Finding::not_checked(Code::NextRun, message));
     }
     let unread = scope.subjects.iter().filter(|subject| matches!(subject, Subject::Owner(_)));
-    let unread = words::some(unread.map(|owner| typed_name(&owner.reference())), 3);
+    let unread = words::truncated_list(unread.map(|owner| typed_name(&owner.reference())), 3);
     if !unread.is_empty() {
         let message = format!("the spec and status of {unread}, which is known only by what it owns");
         remarks.push(Finding::not_checked(Code::UnreadOwner, message));
@@ -44,7 +41,7 @@ fn suspended(cluster: &Cluster, scope: &Scope) -> Option<Finding> {
         let queue = job.queue().map(|queue| format!(" (queue {queue})"));
         format!("{name}{}{}", place.unwrap_or_default(), queue.unwrap_or_default())
     });
-    let message = format!("no pod is created for {} while suspended", words::some(names, 2));
+    let message = format!("no pod is created for {} while suspended", words::truncated_list(names, 2));
     let objects = jobs.iter().map(|job| job.metadata.reference());
     (!jobs.is_empty()).then(|| Finding::warning(Code::Suspended, message, objects))
 }
@@ -56,10 +53,10 @@ pub(super) fn the_rest(
     scope: &Scope,
     node: Option<&Text>,
     worst: Option<&Ref>,
-) -> Vec<Step> {
+) -> Vec<Instruction> {
     let step = |text: &str, arguments: &[&str]| {
         let command = shell.placement(&[&[command][..], arguments].concat())?;
-        Some(Step { text: text.into(), commands: vec![command] })
+        Some(Instruction { text: text.into(), commands: vec![command] })
     };
     let one = worst.and_then(|worst| {
         step(

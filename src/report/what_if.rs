@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
-use super::words::{MoreNodes, more_nodes};
-use crate::{cluster::Cluster, simulation::AddedNodes};
+use crate::{
+    cluster::Cluster,
+    simulation::AddedNodes,
+    words::{MoreNodes, more_nodes},
+};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -101,7 +101,7 @@ impl Input {
             _ => spec.replicas.map(i64::from),
         };
         let minimum =
-            cluster.autoscaler_of(&name).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
+            cluster.hpa_of(&name).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
         let (replicas, replicas_from) =
             ReplicasFrom::resolve(kind, self.replicas, field, live.map(|live| live.replicas()), minimum);
         let digest =

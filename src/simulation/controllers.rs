@@ -60,8 +60,9 @@ impl Simulation {
         let (bound, unbound): (Vec<_>, Vec<_>) =
             self.current_pods(&name).into_iter().partition(|pod| pod.is_bound());
         self.enqueue(&unbound);
-        let starting =
-            bound.iter().filter(|pod| pod.is_pending() || (self.policy.is_patient && !pod.is_ready()));
+        let starting = bound
+            .iter()
+            .filter(|pod| pod.is_pending() || (self.policy.assumes_pods_recover && !pod.is_ready()));
         self.starting.extend(starting.map(|pod| pod.metadata.reference()));
     }
 

@@ -18,11 +18,11 @@ pub struct Waiting {
     pub is_error: bool,
     /// Whether the pod's template has changed since it was made.
     pub stale: bool,
-    pub cause: Cause,
+    pub cause: WaitingCause,
 }
 
 #[derive(Clone, Debug)]
-pub enum Cause {
+pub enum WaitingCause {
     NodeGone,
     /// The node's Ready condition.
     NodeDown(Condition),
@@ -75,7 +75,7 @@ const PLATFORM_ERRORS: [&str; 5] = [
 ];
 
 impl Waiting {
-    fn of(cluster: &Cluster, pod: &Pod, (reason, cause): (Text, Cause)) -> Self {
+    fn of(cluster: &Cluster, pod: &Pod, (reason, cause): (Text, WaitingCause)) -> Self {
         Self { reason, is_error: is_error(cluster, &cause), stale: cluster.is_stale(pod), cause }
     }
 
@@ -84,7 +84,7 @@ impl Waiting {
             reason: rejection.reason(),
             is_error: true,
             stale: false,
-            cause: Cause::Rejected(rejection.into()),
+            cause: WaitingCause::Rejected(rejection.into()),
         }
     }
 }
@@ -92,7 +92,7 @@ impl Waiting {
 /// What keeps a pod from starting. A disk holds it back even if its holder is about to go.
 pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
     let (reason, cause) = cause(cluster, pod);
-    (is_error(cluster, &cause) || matches!(cause, Cause::DiskHeld { .. }))
+    (is_error(cluster, &cause) || matches!(cause, WaitingCause::DiskHeld { .. }))
         .then(|| Waiting::of(cluster, pod, (reason, cause)))
 }
 
@@ -106,20 +106,22 @@ pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     Waiting::of(cluster, pod, cause(cluster, pod))
 }
 
-fn cause(cluster: &Cluster, pod: &Pod) -> (Text, Cause) {
+fn cause(cluster: &Cluster, pod: &Pod) -> (Text, WaitingCause) {
     node_trouble(cluster, pod)
-        .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), Cause::Deleted)))
-        .or_else(|| rejection::of(cluster, pod).map(|why| (why.reason(), Cause::Rejected(why.into()))))
+        .or_else(|| pod.metadata.is_terminating().then(|| ("Terminating".into(), WaitingCause::Deleted)))
+        .or_else(|| rejection::of(cluster, pod).map(|why| (why.reason(), WaitingCause::Rejected(why.into()))))
         .or_else(|| statuses(pod).find_map(|(init, status)| container_trouble(cluster, pod, init, status)))
         .or_else(|| set_up_trouble(cluster, pod))
         .unwrap_or_else(|| progress(pod))
 }
 
-fn is_error(cluster: &Cluster, cause: &Cause) -> bool {
+fn is_error(cluster: &Cluster, cause: &WaitingCause) -> bool {
     match cause {
-        Cause::InitRunning { .. } | Cause::Deleted | Cause::Ordinary => false,
+        WaitingCause::InitRunning { .. } | WaitingCause::Deleted | WaitingCause::Ordinary => false,
         // A holder that is leaving on time lets go by itself.
-        Cause::DiskHeld { holder, .. } => !holder.metadata.is_terminating() || cluster.is_overdue(holder),
+        WaitingCause::DiskHeld { holder, .. } => {
+            !holder.metadata.is_terminating() || cluster.is_overdue(holder)
+        }
         _ => true,
     }
 }
@@ -130,10 +132,14 @@ fn statuses(pod: &Pod) -> impl Iterator<Item = (bool, &ContainerStatus)> {
     init.chain(pod.status.container_statuses.iter().map(|status| (false, status)))
 }
 
-fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
+fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
     match cluster.nodes.named(&pod.node) {
-        Some(node) => node.failure().map(|ready| ("NodeNotReady".into(), Cause::NodeDown(ready.clone()))),
-        None => cluster.coverage.knows_all(Kind::Node).then(|| ("NodeNotFound".into(), Cause::NodeGone)),
+        Some(node) => {
+            node.failure().map(|ready| ("NodeNotReady".into(), WaitingCause::NodeDown(ready.clone())))
+        }
+        None => {
+            cluster.coverage.knows_all(Kind::Node).then(|| ("NodeNotFound".into(), WaitingCause::NodeGone))
+        }
     }
 }
 
@@ -142,12 +148,17 @@ fn container_trouble(
     pod: &Pod,
     init: bool,
     status: &ContainerStatus,
-) -> Option<(Text, Cause)> {
+) -> Option<(Text, WaitingCause)> {
     let container = status.name.clone();
     if let Some(ended) = status.state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
         return Some((
             "Error".into(),
-            Cause::Failing { container, init, exit_code: Some(ended.exit_code), detail: Text::default() },
+            WaitingCause::Failing {
+                container,
+                init,
+                exit_code: Some(ended.exit_code),
+                detail: Text::default(),
+            },
         ));
     }
     let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
@@ -156,23 +167,23 @@ fn container_trouble(
     let is_platform = |detail: &str| PLATFORM_ERRORS.iter().any(|words| detail.contains(words));
     let cause = match reason.as_str() {
         "" | "ContainerCreating" | "PodInitializing" => return None,
-        "CreateContainerConfigError" => Cause::Configuration { container, detail },
+        "CreateContainerConfigError" => WaitingCause::Configuration { container, detail },
         _ if reason.contains("Image") || reason == "RegistryUnavailable" => {
             // While it backs off, only an event still has the registry's answer.
             let prefix = format!("{FAILED_PULL}\"{image}\": ");
             let failed = cluster.latest_event(&pod.metadata, |event| event.message.starts_with(&prefix));
             match failed.map_or(detail, |event| event.message[prefix.len()..].into()) {
-                detail if is_platform(&detail) => Cause::WrongPlatform { container, image, detail },
-                detail => Cause::Image { container, image, detail },
+                detail if is_platform(&detail) => WaitingCause::WrongPlatform { container, image, detail },
+                detail => WaitingCause::Image { container, image, detail },
             }
         }
-        _ if is_platform(&detail) => Cause::WrongPlatform { container, image, detail },
-        _ => Cause::Failing { container, init, exit_code: None, detail },
+        _ if is_platform(&detail) => WaitingCause::WrongPlatform { container, image, detail },
+        _ => WaitingCause::Failing { container, init, exit_code: None, detail },
     };
     Some((reason, cause))
 }
 
-fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
+fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
     let started = |state: &ContainerState| state.running.is_some() || state.terminated.is_some();
     if Condition::holds(&pod.status.conditions, "PodReadyToStartContainers")
         || statuses(pod).any(|(_, status)| started(&status.state))
@@ -189,24 +200,26 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, Cause)> {
     let event = cluster
         .latest_event(&pod.metadata, specific)
         .or_else(|| cluster.latest_event(&pod.metadata, Event::is_set_up_failure))?;
-    Some((event.reason.clone(), Cause::SetUp(event.clone())))
+    Some((event.reason.clone(), WaitingCause::SetUp(event.clone())))
 }
 
-fn held_disk(cluster: &Cluster, pod: &Pod) -> Option<Cause> {
+fn held_disk(cluster: &Cluster, pod: &Pod) -> Option<WaitingCause> {
     let (claim, holder) = cluster.disk_holder(pod)?;
     let rollout = cluster.top_owner(&pod.metadata).filter(|owner| {
         owner.known_kind() == Some(Kind::Deployment)
             && cluster.top_owner(&holder.metadata).as_ref() == Some(owner)
             && holder.metadata.controller() != pod.metadata.controller()
     });
-    Some(Cause::DiskHeld { claim, holder: holder.clone(), rollout })
+    Some(WaitingCause::DiskHeld { claim, holder: holder.clone(), rollout })
 }
 
-fn progress(pod: &Pod) -> (Text, Cause) {
+fn progress(pod: &Pod) -> (Text, WaitingCause) {
     // Sidecars before it keep running, so the last one that runs is the one being waited for.
     match pod.status.init_container_statuses.iter().rfind(|status| status.state.running.is_some()) {
-        Some(status) => ("PodInitializing".into(), Cause::InitRunning { container: status.name.clone() }),
-        None => ("ContainerCreating".into(), Cause::Ordinary),
+        Some(status) => {
+            ("PodInitializing".into(), WaitingCause::InitRunning { container: status.name.clone() })
+        }
+        None => ("ContainerCreating".into(), WaitingCause::Ordinary),
     }
 }
 
@@ -214,8 +227,8 @@ fn progress(pod: &Pod) -> (Text, Cause) {
 mod tests {
     use super::*;
     use crate::{
-        report::words,
         testing::{cluster, pod},
+        words,
     };
 
     #[test]

@@ -22,13 +22,13 @@ use std::{
 
 pub use apply::{AppliedWorkload, Input};
 pub use autoscalers::{
-    Autoscalers, DomainRuleKind, Doubt, Keeps, NoNode, PoolBlock, Removal, RemovalVerdict, ScaleUp,
-    ScaleUpVerdict, Trial, Values, is_type_label, movable_pods,
+    Autoscalers, DomainRuleKind, NoNode, PoolBlock, Removal, RemovalBlocker, RemovalVerdict, ScaleUp,
+    ScaleUpVerdict, Trial, UnknownInput, Values, is_type_label, movable_pods,
 };
 use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
-pub use kubelet::{Cause, Waiting, waiting};
+pub use kubelet::{Waiting, WaitingCause, waiting};
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes, with_enough_nodes_from};
 pub use order::{Order, Rank};
 use queue::Queue;
@@ -50,8 +50,10 @@ pub struct Policy {
     pub first_fit: bool,
     /// Any node that fits will do. The answer stands only if `fewest_choices` shows room to spare.
     pub skips_scoring: bool,
-    /// Whatever set a scheduling gate lifts it, and a running pod that is not ready recovers.
-    pub is_patient: bool,
+    /// The controller that set a scheduling gate is assumed to remove it.
+    pub assumes_gates_lifted: bool,
+    /// A running pod that is not ready is assumed to become ready.
+    pub assumes_pods_recover: bool,
     /// Where nodes or pods are hidden, pods are placed by what can be seen. Otherwise room is taken for granted.
     pub uses_visible_nodes: bool,
 }

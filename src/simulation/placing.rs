@@ -132,7 +132,7 @@ impl Simulation {
     }
 
     pub(super) fn try_bind(&mut self, pod: &Pod) -> Result<(), NotBound> {
-        let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.is_patient;
+        let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.assumes_gates_lifted;
         if is_gated || !binding_refusals(&self.cluster, pod).is_empty() {
             return Err(NotBound::Held);
         }

@@ -37,7 +37,7 @@ impl Stuck {
             return None;
         } else if pod.is_bound() {
             StuckCause::NotStarting(kubelet::obstacle(cluster, pod)?.into())
-        } else if !pod.spec.scheduling_gates.is_empty() && !policy.is_patient {
+        } else if !pod.spec.scheduling_gates.is_empty() && !policy.assumes_gates_lifted {
             StuckCause::Gated
         } else {
             match binding_refusals(cluster, pod) {

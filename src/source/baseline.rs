@@ -7,9 +7,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::text_file;
 use crate::{
-    analysis::audit::Baseline,
     error::{Error, Result},
-    findings::{Code, Severity},
+    findings::{AuditBaseline, Code, Severity},
     manifest::{self, baseline::Recorded},
     model::Text,
 };
@@ -56,7 +55,7 @@ fn read<T: DeserializeOwned>(path: &Path, command: &str) -> Result<T> {
 }
 
 /// Every check that failed counts, also one that was not listed because it followed from another.
-pub fn of_audit(path: &Path) -> Result<Baseline> {
+pub fn of_audit(path: &Path) -> Result<AuditBaseline> {
     let of_one = |one: Workload| {
         let answers = [
             (Code::NotComingBack, one.comes_back),

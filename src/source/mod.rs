@@ -29,7 +29,7 @@ mod window;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-pub use api::{Answer, Api, ApiError, Applied, Apply, Cause, ConnectionFlags, DryRun, Served};
+pub use api::{Answer, Api, ApiError, Applied, Apply, ConnectionFlags, DryRun, Served, StatusCause};
 pub use boundary::Boundary;
 pub use file::read_node;
 pub use json::decode_manifest;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Bound, Cause, Denial, Judgement, Unknown,
+    Bound, Denial, DenialCause, GapCause, Judgement,
     params::{self, Params},
 };
 use crate::{
@@ -21,10 +21,10 @@ const MAX_MESSAGE_BYTES: usize = 5 << 10;
 #[derive(Default)]
 struct Findings {
     /// These follow the binding's actions.
-    violations: Vec<Cause>,
+    violations: Vec<DenialCause>,
     /// These refuse whatever its actions are.
-    errors: Vec<Cause>,
-    unknown: Option<Unknown>,
+    errors: Vec<DenialCause>,
+    unknown: Option<GapCause>,
 }
 
 pub fn judge(
@@ -65,7 +65,7 @@ impl Findings {
             // The key that is missing may be one of a Secret's values.
             let failure =
                 if is_secret { Failure::Error("cannot be evaluated on it".into()) } else { failure };
-            Cause::Failed { expression: expression.clone(), failure }
+            DenialCause::Failed { expression: expression.clone(), failure }
         };
         let doubt = match matching::conditions(&spec.match_conditions, &variables) {
             Conditions::Met => None,
@@ -95,10 +95,12 @@ impl Findings {
                         if is_secret { None } else { scope.message(&validation.message_expression) };
                     let fixed = Some(validation.message.trim()).filter(|message| !message.is_empty());
                     let message = computed.or(fixed.map(Text::from));
-                    own.violations.push(Cause::False { expression: expression.clone(), message });
+                    own.violations.push(DenialCause::False { expression: expression.clone(), message });
                 }
-                Ok(_) => own.unknown = Some(Unknown::Expression(Failure::Unsupported)),
-                Err(failure) if failure.is_inconclusive() => own.unknown = Some(Unknown::Expression(failure)),
+                Ok(_) => own.unknown = Some(GapCause::Expression(Failure::Unsupported)),
+                Err(failure) if failure.is_inconclusive() => {
+                    own.unknown = Some(GapCause::Expression(failure))
+                }
                 Err(failure) => own.violations.push(failed(expression, failure)),
             }
         }
@@ -109,7 +111,7 @@ impl Findings {
         }
         own.forgive(bound);
         match doubt {
-            Some(failure) if !own.is_clear() => self.unknown = Some(Unknown::Expression(failure)),
+            Some(failure) if !own.is_clear() => self.unknown = Some(GapCause::Expression(failure)),
             _ => {
                 self.violations.extend(own.violations);
                 self.errors.extend(own.errors);
@@ -122,7 +124,7 @@ impl Findings {
     fn forgive(&mut self, bound: &Bound) {
         if bound.policy.spec.failure_policy == "Ignore" {
             self.errors.clear();
-            self.violations.retain(|cause| matches!(cause, Cause::False { .. }));
+            self.violations.retain(|cause| matches!(cause, DenialCause::False { .. }));
         }
     }
 
@@ -132,7 +134,7 @@ impl Findings {
 
     fn conclude(mut self, bound: &Bound, request: &Request, judgement: &mut Judgement) {
         self.forgive(bound);
-        let denial = |cause: Cause| Denial {
+        let denial = |cause: DenialCause| Denial {
             policy: bound.policy.metadata.name.clone(),
             binding: bound.binding.metadata.name.clone(),
             path: path_of(&cause),
@@ -147,7 +149,7 @@ impl Findings {
         } else if bound.surely_applies {
             judgement.denials.extend(self.errors.into_iter().dedup().map(denial));
         } else {
-            judgement.gaps.push(bound.gap(Unknown::Namespace(request.namespace.into())));
+            judgement.gaps.push(bound.gap(GapCause::Namespace(request.namespace.into())));
         }
         if bound.surely_applies && bound.has_action("Warn") {
             judgement.warnings.extend(self.violations.into_iter().dedup().map(denial));
@@ -176,8 +178,10 @@ impl Scope<'_> {
     }
 }
 
-fn path_of(cause: &Cause) -> Option<String> {
-    let (Cause::False { expression, .. } | Cause::Failed { expression, .. }) = cause else { return None };
+fn path_of(cause: &DenialCause) -> Option<String> {
+    let (DenialCause::False { expression, .. } | DenialCause::Failed { expression, .. }) = cause else {
+        return None;
+    };
     let program = Program::shared(expression).ok()?;
     program.fields_of("object").into_iter().find(|chain| chain.len() > 1).map(|chain| chain.join("."))
 }

@@ -34,13 +34,13 @@ pub struct Judgement {
 pub struct Denial {
     pub policy: Text,
     pub binding: Text,
-    pub cause: Cause,
+    pub cause: DenialCause,
     /// The first field of the object that the expression reads.
     pub path: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
+pub enum DenialCause {
     /// A validation is false. The message is the policy's own, if it has one.
     False {
         expression: Text,
@@ -64,11 +64,11 @@ pub enum Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     pub policy: Text,
-    pub why: Unknown,
+    pub why: GapCause,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unknown {
+pub enum GapCause {
     Expression(Failure),
     /// Params of this kind were not read.
     Params(Text),
@@ -96,7 +96,7 @@ impl Bound {
         self.binding.spec.validation_actions.iter().any(|own| own == action)
     }
 
-    fn gap(&self, why: Unknown) -> Gap {
+    fn gap(&self, why: GapCause) -> Gap {
         Gap { policy: self.policy.metadata.name.clone(), why }
     }
 }
@@ -149,7 +149,7 @@ fn applying(cluster: &Cluster, request: &Request) -> (Vec<Bound>, Vec<Gap>) {
     }
     let mutating = bound(cluster, request, &cluster.mutating_policies, &cluster.mutating_policy_bindings);
     if !mutating.is_empty() {
-        return (Vec::new(), mutating.iter().map(|bound| bound.gap(Unknown::Mutation)).collect());
+        return (Vec::new(), mutating.iter().map(|bound| bound.gap(GapCause::Mutation)).collect());
     }
     let mut gaps = Vec::new();
     let kinds = [
@@ -174,7 +174,7 @@ fn applying(cluster: &Cluster, request: &Request) -> (Vec<Bound>, Vec<Gap>) {
             let covering = unbound
                 .filter(|policy| matches(cluster, request, &policy.spec.match_constraints) != Some(false));
             gaps.extend(
-                covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: Unknown::Bindings }),
+                covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: GapCause::Bindings }),
             );
         }
     }

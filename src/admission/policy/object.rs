@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Gap, Judgement, Unknown, applying, evaluate, stored, validating};
+use super::{Gap, GapCause, Judgement, applying, evaluate, stored, validating};
 use crate::{
     admission::matching::Request,
     cel,
@@ -34,7 +34,7 @@ pub fn of_object(cluster: &Cluster, name: &Ref, resource: Option<&str>, object: 
     {
         let on_update = validating(cluster, &Request { operation: "UPDATE", ..request });
         let skipped = on_update.iter().filter(|bound| bound.has_action("Deny") && !bindings.contains(bound));
-        gaps.extend(skipped.map(|bound| bound.gap(Unknown::Existence)));
+        gaps.extend(skipped.map(|bound| bound.gap(GapCause::Existence)));
     }
     if bindings.is_empty() {
         return Judgement { gaps, ..Judgement::default() };
@@ -65,7 +65,7 @@ fn on_group(cluster: &Cluster, group: &str) -> Vec<Gap> {
             policy.spec.match_constraints.resource_rules.iter().flat_map(|rule| &rule.api_groups);
         groups.any(|own| own == "*" || own == group)
     });
-    covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: Unknown::Definition }).collect()
+    covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: GapCause::Definition }).collect()
 }
 
 /// A Deployment's ReplicaSet, a CronJob's Job, or the claims of a StatefulSet's first pod.

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use smol_str::ToSmolStr;
 
-use super::{Bound, Cause, Unknown};
+use super::{Bound, DenialCause, GapCause};
 use crate::{cluster::Cluster, model::Ref};
 
 pub enum Params<'a> {
     /// Each must pass. With none, the binding is skipped. The gap is set if there may be more.
-    Found(Vec<&'a Value>, Option<Unknown>),
+    Found(Vec<&'a Value>, Option<GapCause>),
     /// The failure policy decides, whatever the binding's actions.
-    Misconfigured(Cause),
+    Misconfigured(DenialCause),
 }
 
 pub fn find<'a>(cluster: &'a Cluster, bound: &'a Bound, namespace: &str) -> Params<'a> {
@@ -20,7 +20,7 @@ pub fn find<'a>(cluster: &'a Cluster, bound: &'a Bound, namespace: &str) -> Para
         static NONE: Value = Value::Null;
         return Params::Found(vec![&NONE], None);
     };
-    let (documents, unread) = (&cluster.documents, Unknown::Params(kind.kind.clone()));
+    let (documents, unread) = (&cluster.documents, GapCause::Params(kind.kind.clone()));
     // A message could quote a Secret.
     if kind.is_secret() {
         return Params::Found(Vec::new(), Some(unread));
@@ -41,12 +41,12 @@ pub fn find<'a>(cluster: &'a Cluster, bound: &'a Bound, namespace: &str) -> Para
         return Params::Found(found.into_values().collect(), (!is_complete).then_some(unread));
     }
     if documents.searches.iter().any(|search| search.param_kind == *kind && !search.is_served) {
-        Params::Misconfigured(Cause::UnservedParamKind(kind.kind.clone()))
+        Params::Misconfigured(DenialCause::UnservedParamKind(kind.kind.clone()))
     } else if reference.parameter_not_found_action == "Deny" {
         let labelled =
             reference.selector.as_ref().map(|selector| format!("labelled {selector}").to_smolstr());
         let wanted = labelled.unwrap_or_else(|| reference.name.clone());
-        Params::Misconfigured(Cause::NoParams {
+        Params::Misconfigured(DenialCause::NoParams {
             kind: kind.kind.clone(),
             wanted,
             namespace: namespace.into(),

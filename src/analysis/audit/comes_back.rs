@@ -39,7 +39,7 @@ impl NoReturn {
 }
 
 /// A Pending pod, and the nodes that a pod's leaving could open to it.
-pub(super) struct Waiter {
+pub(super) struct CompetingPendingPod {
     pod: Arc<Pod>,
     nodes: NodeSet,
     requests: Amounts,
@@ -47,7 +47,7 @@ pub(super) struct Waiter {
 
 /// All that tells one replica's deletion from another's, once the replacement has a node besides the freed one.
 #[derive(PartialEq)]
-struct Situation<'a> {
+struct ReplicaEquivalence<'a> {
     controller: &'a OwnerReference,
     labels: &'a Labels,
     requests: Amounts,
@@ -57,7 +57,7 @@ struct Situation<'a> {
     is_counted: Option<[bool; 2]>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> ReplicaEquivalence<'a> {
     /// None for a pod that is like no other.
     fn of(cluster: &'a Cluster, pod: &'a Pod) -> Option<Self> {
         let (spec, index, node) = (&pod.spec, &cluster.node_index, cluster.node_index.id(&pod.node)?);
@@ -92,7 +92,7 @@ impl Auditor<'_> {
     pub fn comes_back(&self, pods: &[Arc<Pod>]) -> Check<NoReturn> {
         let mut settled = Vec::new();
         let failure = pods.iter().find_map(|pod| {
-            let situation = Situation::of(self.cluster, pod);
+            let situation = ReplicaEquivalence::of(self.cluster, pod);
             if situation.as_ref().is_some_and(|own| settled.contains(own)) {
                 return None;
             }
@@ -116,7 +116,7 @@ impl Auditor<'_> {
     fn delete(&self, pod: &Arc<Pod>, meanwhile: impl FnOnce(&mut Simulation)) -> Result<usize, WhyNot> {
         let mut simulation = Simulation::with(
             self.cluster,
-            Policy { is_patient: true, ..Policy::default() },
+            Policy { assumes_gates_lifted: true, assumes_pods_recover: true, ..Policy::default() },
             self.supply.as_ref(),
         );
         simulation.end(pod, Ending::Deleted);
@@ -150,7 +150,7 @@ impl Auditor<'_> {
                 .in_scheduler_units()
                 .all(|(resource, wanted)| wanted <= cluster.free(resource)(node) + freed.units(resource))
         };
-        let rivals = self.waiters.get_or_init(|| waiters(cluster)).iter().filter(|one| {
+        let rivals = self.competing_pods.get_or_init(|| competing_pods(cluster)).iter().filter(|one| {
             one.nodes.contains(node)
                 && one.pod.spec.priority() >= pod.spec.priority()
                 && fits(&one.requests)
@@ -179,7 +179,7 @@ impl Auditor<'_> {
     }
 }
 
-fn waiters(cluster: &Cluster) -> Vec<Waiter> {
+fn competing_pods(cluster: &Cluster) -> Vec<CompetingPendingPod> {
     let unbound = cluster.pod_index.on_node("").iter();
     let queued = unbound.filter(|pod| {
         pod.is_active() && pod.spec.scheduler() == DEFAULT_SCHEDULER && pod.spec.scheduling_gates.is_empty()
@@ -188,7 +188,7 @@ fn waiters(cluster: &Cluster) -> Vec<Waiter> {
         let groups = Filtered::run(cluster, pod).groups();
         let open = groups.iter().filter(|group| group.reasons.iter().all(Reason::yields_to_fewer_pods));
         let nodes = open.map(|group| group.nodes.clone()).reduce(|all, nodes| all.or(&nodes))?;
-        Some(Waiter { pod: pod.clone(), nodes, requests: pod_total(pod, Counting::Requests) })
+        Some(CompetingPendingPod { pod: pod.clone(), nodes, requests: pod_total(pod, Counting::Requests) })
     });
     hopeful.collect()
 }

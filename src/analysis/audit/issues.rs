@@ -1,6 +1,6 @@
 //! What an audit has to tell: each workload's problems, less those that follow from another or that are known.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -10,7 +10,7 @@ use crate::{
     admission::EvictionBlock,
     analysis::rollout::StuckAt,
     cluster::Cluster,
-    findings::{Code, Severity},
+    findings::{AuditBaseline, Code, Severity},
     model::{Kind, Pod, Ref, Text, annotation},
     simulation::Stuck,
 };
@@ -38,9 +38,6 @@ pub struct Issue<'a> {
     pub problem: Problem<'a>,
     pub standing: Standing,
 }
-
-/// The problems of an earlier audit, each with its workload's kind, namespace and name.
-pub type Baseline = BTreeSet<(Code, [Text; 3])>;
 
 impl<'a> Problem<'a> {
     /// The pod that does not run, and the cluster to describe it by. `audited` is the one that was asked about.
@@ -118,7 +115,7 @@ pub fn unknown_codes<'a>(cluster: &Cluster, all: &'a [Audited]) -> Vec<(Text, &'
 }
 
 /// The gravest first.
-pub fn issues<'a>(cluster: &Cluster, all: &'a [Audited], baseline: &Baseline) -> Vec<Issue<'a>> {
+pub fn issues<'a>(cluster: &Cluster, all: &'a [Audited], baseline: &AuditBaseline) -> Vec<Issue<'a>> {
     let issues = all.iter().flat_map(|workload| {
         problems(workload).map(move |problem| {
             let (code, Ref { kind, namespace, name, .. }) = (problem.code(), workload.owner.clone());

@@ -7,7 +7,7 @@ mod survives;
 use std::sync::{Arc, OnceLock};
 
 pub use comes_back::{NoReturn, WhyNot};
-pub use issues::{Baseline, Issue, Problem, Standing, issues, unknown_codes};
+pub use issues::{Issue, Problem, Standing, issues, unknown_codes};
 use itertools::Itertools;
 use rayon::prelude::*;
 pub use survives::{Domain, Harm, Loss};
@@ -54,7 +54,7 @@ pub struct Auditor<'a> {
     /// With `--autoscaled`.
     supply: Option<NodeSupply>,
     autoscalers: OnceLock<Option<Autoscalers>>,
-    waiters: OnceLock<Vec<comes_back::Waiter>>,
+    competing_pods: OnceLock<Vec<comes_back::CompetingPendingPod>>,
 }
 
 impl<T> Check<T> {
@@ -114,7 +114,7 @@ impl<'a> Auditor<'a> {
     pub fn new(cluster: &'a Cluster, autoscaled: bool) -> Self {
         let supply =
             (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(cluster));
-        Self { cluster, supply, autoscalers: OnceLock::new(), waiters: OnceLock::new() }
+        Self { cluster, supply, autoscalers: OnceLock::new(), competing_pods: OnceLock::new() }
     }
 
     pub fn audit(&self, workloads: Vec<(Ref, Vec<Arc<Pod>>)>) -> Vec<Audited> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Auditor, Check};
 use crate::{
-    analysis::drain::{self, Disruption, Outage, Plan, PodOutcome, Step},
+    analysis::drain::{self, Disruption, DrainStep, Outage, Plan, PodOutcome},
     cluster::{Cluster, NodeSet},
     model::{Pod, Ref, Text, ZONE},
     simulation::Stuck,
@@ -111,7 +111,7 @@ fn unseen(pods: &[Arc<Pod>], domain: Domain) -> Check<Loss> {
 /// The subjects that a step harms, by their places.
 fn losses(
     cluster: &Cluster,
-    step: &Step,
+    step: &DrainStep,
     subjects: &[Subject],
     places: &FxHashMap<&Ref, usize>,
 ) -> Vec<(usize, Loss)> {

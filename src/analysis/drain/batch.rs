@@ -8,7 +8,7 @@ use std::{
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Disruption, MissingFlag, Outage, Plan, PodOutcome, PodResult, Step, filters};
+use super::{Disruption, DrainStep, MissingFlag, Outage, Plan, PodOutcome, PodResult, filters};
 use crate::{
     admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId},
@@ -183,7 +183,7 @@ impl<'a> Batch<'a> {
         while self.wait() {}
     }
 
-    pub fn into_step(mut self) -> Step {
+    pub fn into_step(mut self) -> DrainStep {
         let simulation = self.simulation;
         // A replacement may have ended in its turn, and the last sequel counts.
         let sequels: FxHashMap<_, _> =
@@ -224,7 +224,7 @@ impl<'a> Batch<'a> {
             .map(&mut result)
             .collect_vec();
         drop(outcome_of);
-        Step {
+        DrainStep {
             nodes: self.nodes.to_vec(),
             domain: None,
             preempted: pods.split_off(

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, play::play};
+use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict, play::play};
 use crate::{
     cluster::{Cluster, Counting, NodeId, pod_total},
     simulation::{AddedNodes, Ending, Grown, NodeSupply, Policy, Simulation, with_enough_nodes_from},
@@ -13,7 +13,7 @@ use crate::{
 const MANY_STRANDED: usize = 500;
 const MAX_SPARE_PERCENT: usize = 15;
 
-pub(super) fn lacks_nodes(step: &Step) -> bool {
+pub(super) fn lacks_nodes(step: &DrainStep) -> bool {
     step.verdict_with_flags() > Verdict::Completes
         && step.results().any(|one| one.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
 }
@@ -22,7 +22,7 @@ pub(super) fn lacks_nodes(step: &Step) -> bool {
 pub(super) fn nodes_needed(
     cluster: &Cluster,
     plan: &Plan,
-    steps: &mut Vec<Step>,
+    steps: &mut Vec<DrainStep>,
 ) -> Option<(AddedNodes, bool)> {
     if !steps.iter().any(lacks_nodes) {
         return None;
@@ -57,14 +57,14 @@ pub(super) fn grow_alone(
     cluster: &Cluster,
     plan: &Plan,
     supply: &NodeSupply,
-    step: &Step,
+    step: &DrainStep,
     guess: AddedNodes,
-) -> Option<Grown<Step>> {
+) -> Option<Grown<DrainStep>> {
     let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
     let Grown { mut answer, cluster, nodes, is_cut_short } =
         grow(cluster, &alone, supply, std::slice::from_ref(step), guess)?;
     Some(Grown {
-        answer: Step { domain: step.domain.clone(), ..answer.pop()? },
+        answer: DrainStep { domain: step.domain.clone(), ..answer.pop()? },
         cluster,
         nodes,
         is_cut_short,
@@ -76,11 +76,11 @@ fn grow(
     cluster: &Cluster,
     plan: &Plan,
     supply: &NodeSupply,
-    played: &[Step],
+    played: &[DrainStep],
     guess: AddedNodes,
-) -> Option<Grown<Vec<Step>>> {
-    let troubled = |steps: &[Step]| {
-        let outcomes = steps.iter().flat_map(Step::results).map(|one| &one.outcome);
+) -> Option<Grown<Vec<DrainStep>>> {
+    let troubled = |steps: &[DrainStep]| {
+        let outcomes = steps.iter().flat_map(DrainStep::results).map(|one| &one.outcome);
         outcomes.filter(|outcome| matches!(outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_))).count()
     };
     let supply = surviving(cluster, plan, supply, &plan.nodes);
@@ -97,14 +97,14 @@ fn grow(
 /// The nodes that can still be had while these are out.
 fn surviving(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, nodes: &[NodeId]) -> NodeSupply {
     if plan.event == Disruption::Outage && !matches!(plan.pace, Pace::Rolling { .. }) {
-        supply.despite_losing(cluster, &nodes.iter().copied().collect())
+        supply.without_lost_zones(cluster, &nodes.iter().copied().collect())
     } else {
         supply.clone()
     }
 }
 
 /// The nodes that hold a large step's stranded pods, and those that a budget keeps waiting for them. Else none.
-fn packed(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, step: &Step) -> AddedNodes {
+fn packed(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, step: &DrainStep) -> AddedNodes {
     let stuck = step.results().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
     let pods = stuck.map(|stuck| &stuck.pod).collect_vec();
     if plan.autoscaled || pods.len() < MANY_STRANDED {

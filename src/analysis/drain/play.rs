@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Disruption, DrainResult, Pace, Plan, PodOutcome, Step, Verdict,
+    Disruption, DrainResult, DrainStep, Pace, Plan, PodOutcome, Verdict,
     growth::{self, lacks_nodes},
     worst_order::Player,
 };
@@ -37,7 +37,7 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
     };
     found.steps.par_iter_mut().filter(|step| lacks_nodes(step)).for_each(|step| {
         let lost = step.nodes.iter().copied().filter(|_| plan.event == Disruption::Outage).collect();
-        let (autoscalers, mut answers) = (all.despite_losing(cluster, &lost), FxHashMap::default());
+        let (autoscalers, mut answers) = (all.without_lost_zones(cluster, &lost), FxHashMap::default());
         for one in step.pods.iter_mut().chain(&mut step.preempted) {
             if let PodOutcome::Pending(stuck) = &mut one.outcome {
                 stuck.ask(|pod| {
@@ -50,7 +50,7 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
 }
 
 /// Only the steps, without the count of nodes that they lack.
-pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<Step> {
+pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<DrainStep> {
     let player = |steps: usize| Player {
         plan,
         supply,
@@ -99,7 +99,7 @@ pub fn survey<T: Send>(
     cluster: &Cluster,
     plan: &Plan,
     label: Option<&Text>,
-    keep: impl Fn(Step) -> T + Sync,
+    keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
     let supply = plan.autoscaled.then(|| NodeSupply::autoscaled(cluster));
     each(cluster, plan, label, (None, true), |step| {
@@ -116,7 +116,7 @@ fn each<T: Send>(
     plan: &Plan,
     label: Option<&Text>,
     (supply, is_survey): (Option<&NodeSupply>, bool),
-    keep: impl Fn(Step) -> T + Sync,
+    keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
     let batches = alone(cluster, &plan.nodes, label);
     let player =
@@ -124,7 +124,7 @@ fn each<T: Send>(
     progress::expect(batches.len());
     batches
         .into_par_iter()
-        .map(|(domain, nodes)| keep(Step { domain, ..player.step(cluster, &nodes) }))
+        .map(|(domain, nodes)| keep(DrainStep { domain, ..player.step(cluster, &nodes) }))
         .inspect(|_| progress::advance())
         .collect()
 }

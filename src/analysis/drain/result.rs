@@ -23,7 +23,7 @@ pub enum Verdict {
 
 pub struct DrainResult {
     /// One, unless the pace is `Each` or `Rolling`.
-    pub steps: Vec<Step>,
+    pub steps: Vec<DrainStep>,
     /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
     pub nodes_needed: AddedNodes,
     /// A limit stopped the count of those nodes.
@@ -33,7 +33,7 @@ pub struct DrainResult {
 }
 
 #[derive(Clone)]
-pub struct Step {
+pub struct DrainStep {
     pub nodes: Vec<NodeId>,
     /// The label's value, under `Pace::Each`.
     pub domain: Option<Text>,
@@ -148,7 +148,7 @@ impl PodOutcome {
     }
 }
 
-impl Step {
+impl DrainStep {
     pub(super) fn without_after(self, before: &Cluster) -> Self {
         Self { after: before.clone(), is_after_dropped: true, ..self }
     }
@@ -173,7 +173,7 @@ impl Step {
 
 impl DrainResult {
     /// For steps that need no more nodes.
-    pub fn of(steps: Vec<Step>) -> Self {
+    pub fn of(steps: Vec<DrainStep>) -> Self {
         Self { steps, nodes_needed: AddedNodes::new(), may_need_more: false, counted_on_growth: false }
     }
 
@@ -186,11 +186,11 @@ impl DrainResult {
     }
 
     pub fn verdict_with_flags(&self) -> Verdict {
-        self.steps.iter().map(Step::verdict_with_flags).max().unwrap_or(Verdict::Completes)
+        self.steps.iter().map(DrainStep::verdict_with_flags).max().unwrap_or(Verdict::Completes)
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.steps.iter().map(Step::verdict).max().unwrap_or(Verdict::Completes)
+        self.steps.iter().map(DrainStep::verdict).max().unwrap_or(Verdict::Completes)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Disruption, DrainResult, Outage, Plan, PodOutcome, PodResult, Step};
+use super::{Disruption, DrainResult, DrainStep, Outage, Plan, PodOutcome, PodResult};
 use crate::{
     cluster::{Cluster, NodeId},
     model::{Effect, Pod, Ref, Taint, Text, annotation},
@@ -20,7 +20,7 @@ pub enum Risk<'a> {
     Waits(Vec<&'a Pod>),
     Preempts(Vec<&'a Pod>),
     /// A workload whose next pod would not run under a NoSchedule taint.
-    Irreplaceable(Ref, Stuck, &'a Step),
+    Irreplaceable(Ref, Stuck, &'a DrainStep),
     EmptyDir(Vec<&'a Pod>),
     Finalizers(Vec<&'a Pod>),
     /// No kubelet is there to confirm that their pods have ended.
@@ -53,7 +53,7 @@ impl PodResult {
 
 impl DrainResult {
     pub fn results(&self) -> impl Iterator<Item = &PodResult> {
-        self.steps.iter().flat_map(Step::results)
+        self.steps.iter().flat_map(DrainStep::results)
     }
 
     fn ended(&self) -> impl Iterator<Item = &Pod> {
@@ -61,7 +61,7 @@ impl DrainResult {
     }
 
     pub fn coming_back(&self) -> Vec<&Pod> {
-        let returns = |step: &Step, one: &PodResult| match &one.outcome {
+        let returns = |step: &DrainStep, one: &PodResult| match &one.outcome {
             PodOutcome::Moves(new) => {
                 step.after.node_index.id(&new.node).is_some_and(|id| step.nodes.contains(&id))
             }
@@ -146,7 +146,7 @@ pub fn opt_out(pod: &Pod) -> Option<&'static str> {
 }
 
 /// Deletes one pod of each owner from the tainted nodes, each alone.
-fn irreplaceable(step: &Step) -> impl Iterator<Item = Risk<'_>> {
+fn irreplaceable(step: &DrainStep) -> impl Iterator<Item = Risk<'_>> {
     let pods = step.pods.iter().map(|one| &one.pod).filter(|pod| pod.is_active() && !pod.is_mirror());
     pods.unique_by(|pod| pod.metadata.controller_ref()).filter_map(move |old| {
         let mut simulation = Simulation::new(&step.after);

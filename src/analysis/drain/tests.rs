@@ -54,7 +54,7 @@ pub fn first_node() -> Plan {
     Plan { nodes: vec![0], ..Plan::default() }
 }
 
-fn results(step: &Step) -> String {
+fn results(step: &DrainStep) -> String {
     step.results().map(|one| one.outcome.name()).join(" ")
 }
 
@@ -153,7 +153,7 @@ fn other_maintenance() {
     let steps =
         simulate(&three_nodes(&web(&["n2"], "nodeSelector: {kubernetes.io/hostname: n2}")), &each).steps;
     assert_eq!(
-        steps.iter().map(Step::verdict).collect_vec(),
+        steps.iter().map(DrainStep::verdict).collect_vec(),
         [Verdict::Completes, Verdict::Strands, Verdict::Completes]
     );
 }
@@ -165,10 +165,10 @@ fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
         let pending = cluster.pod_index.on_node("");
         for pace in [Pace::AtOnce, Pace::Rolling { batch: 1, surge: 0, replace: false }] {
             let plan = Plan { pace, ..first_node() };
-            let some = play::contenders(&cluster, &plan);
-            left_out += pending.len() - some.len();
+            let truncated_list = play::contenders(&cluster, &plan);
+            left_out += pending.len() - truncated_list.len();
             // So many steps share the effort that few orders are tried.
-            let [fast, slow] = [some, pending.to_vec()].map(|contenders| {
+            let [fast, slow] = [truncated_list, pending.to_vec()].map(|contenders| {
                 worst_order::Player {
                     plan: &plan,
                     supply: None,

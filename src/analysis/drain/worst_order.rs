@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Disruption, Pace, Plan, PodOutcome, Step, Verdict, batch::Batch};
+use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict, batch::Batch};
 use crate::{
     cluster::{Cluster, NodeId, pod_request},
     model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
@@ -33,7 +33,7 @@ pub(super) struct Player<'a> {
 }
 
 impl Player<'_> {
-    pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> Step {
+    pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> DrainStep {
         let mut disrupted = before.clone();
         for &node in nodes {
             disrupt_node(&mut disrupted, node, &self.plan.event);
@@ -91,7 +91,7 @@ impl Player<'_> {
             }
         }
         let verdict = worst.verdict_with_flags();
-        Step {
+        DrainStep {
             order_decides: best < verdict,
             has_untried_orders: has_untried_orders && verdict == Verdict::Completes,
             ..worst
@@ -99,19 +99,19 @@ impl Player<'_> {
     }
 }
 
-fn leaving(step: &Step) -> impl Iterator<Item = &Pod> {
+fn leaving(step: &DrainStep) -> impl Iterator<Item = &Pod> {
     let results =
         step.results().filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed));
     results.map(|one| &*one.pod)
 }
 
 /// Whether every replacement finds a node, wherever the others land.
-fn is_roomy(fewest_choices: usize, step: &Step) -> bool {
+fn is_roomy(fewest_choices: usize, step: &DrainStep) -> bool {
     fewest_choices >= leaving(step).count() && !leaving(step).any(|pod| pod.spec.reaches_beyond_node())
 }
 
 /// Whether the stranded pods ask for more than all nodes have free, which no other order can change.
-fn is_hopeless(Step { after, pods, .. }: &Step) -> bool {
+fn is_hopeless(DrainStep { after, pods, .. }: &DrainStep) -> bool {
     let stranded = pods.iter().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
     let lowest = after.pod_index.lowest_priority().unwrap_or(i32::MAX);
     let is_short = |resource| {
@@ -124,7 +124,7 @@ fn is_hopeless(Step { after, pods, .. }: &Step) -> bool {
 }
 
 /// The likeliest to end badly first.
-fn other_ranks(plain: &Step) -> Vec<Rank> {
+fn other_ranks(plain: &DrainStep) -> Vec<Rank> {
     let moved =
         plain.pods.iter().filter(|one| matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
     let owners =
@@ -133,7 +133,7 @@ fn other_ranks(plain: &Step) -> Vec<Rank> {
 }
 
 /// Evicts first the pods that will not come back. They use up their budget, and block the other replicas.
-fn stranded_first(order: &Order, step: &Step) -> Option<Order> {
+fn stranded_first(order: &Order, step: &DrainStep) -> Option<Order> {
     let stranded = (step.pods.iter()).filter(|one| {
         matches!(one.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
     });

@@ -36,7 +36,7 @@ pub(super) fn of(
     if result.shortfall.is_some() || workload.kind() == Kind::DaemonSet || result.pod.is_bound() {
         return Headroom::default();
     }
-    let autoscaler = cluster.autoscaler_of(&workload.metadata.reference());
+    let autoscaler = cluster.hpa_of(&workload.metadata.reference());
     let maximum = autoscaler.map_or(0, |autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
     let beyond = maximum.saturating_sub(result.replicas);
     let affordable = (MAX_EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(MIN_TRIED, MAX_TRIED);
@@ -101,7 +101,12 @@ pub(super) fn one_by_one(
     if scaled.workload.kind() == Kind::Pod {
         (Arc::make_mut(&mut scaled.workload).metadata.kind, scaled.replicas) = (Kind::ReplicaSet, more);
     }
-    let policy = Policy { first_fit: true, is_patient: true, ..Policy::default() };
+    let policy = Policy {
+        first_fit: true,
+        assumes_gates_lifted: true,
+        assumes_pods_recover: true,
+        ..Policy::default()
+    };
     let (mut simulation, name) = (Simulation::with(cluster, policy, supply), scaled.name());
     simulation.apply(&scaled);
     simulation.settle();

@@ -17,8 +17,12 @@ use crate::{
 };
 
 /// A manifest is not to blame for a gate that its operator lifts, or for a pod that is unready just now.
-pub fn patient_simulation(cluster: &Cluster, supply: Option<&NodeSupply>) -> Simulation {
-    Simulation::with(cluster, Policy { is_patient: true, ..Policy::default() }, supply)
+pub fn manifest_simulation(cluster: &Cluster, supply: Option<&NodeSupply>) -> Simulation {
+    Simulation::with(
+        cluster,
+        Policy { assumes_gates_lifted: true, assumes_pods_recover: true, ..Policy::default() },
+        supply,
+    )
 }
 
 /// In the input's order.
@@ -59,7 +63,7 @@ fn apply_all(
         applied.iter().enumerate().sorted_by_key(|(_, one)| one.turn).map(|one| (one, false)),
     );
     while let Some(((at, one), is_retry)) = queue.pop_front() {
-        let mut start = patient_simulation(&cluster, supply);
+        let mut start = manifest_simulation(&cluster, supply);
         start.added_nodes = added.clone();
         let (result, after) = judge(&start, one);
         // Blocked workloads are retried last in their turn. A later one may satisfy their pod affinity or free resources.

@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use headroom::Headroom;
-pub use judge::{apply, judge, patient_simulation};
+pub use judge::{apply, judge, manifest_simulation};
 pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{StuckAt, patient_simulation};
+use super::{StuckAt, manifest_simulation};
 use crate::{
     cluster::Cluster,
     model::{Kind, Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
@@ -65,7 +65,7 @@ pub struct SpreadViolation {
 /// Any later change to the template, on a cluster that runs the workload.
 pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option<&NodeSupply>) -> Rollout {
     let (start, applied) =
-        (patient_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() });
+        (manifest_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() });
     // With a node to spare for every pod, old or new, it does not matter which each takes.
     let enough = applied.replicas.saturating_mul(2);
     if enough < cluster.all_nodes().len() && !applied.workload.template().spec.reaches_beyond_node() {

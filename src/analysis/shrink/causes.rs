@@ -7,35 +7,37 @@ use crate::{
     admission::EvictionBlock,
     cluster::{Cluster, NodeId},
     model::{Kind, Pod, Ref},
-    simulation::{Keeps, Removal},
+    simulation::{Removal, RemovalBlocker},
 };
 
-pub struct Cause<'a> {
+pub struct RemovalCause<'a> {
     /// The workload, budget or pool behind it. It is empty where the cause lies in each node itself.
     pub subject: Ref,
     /// Each time that it applies, by node. Never empty, and the first stands for the others.
-    pub instances: Vec<(&'a NodeFinding, &'a Keeps)>,
+    pub instances: Vec<(&'a NodeFinding, &'a RemovalBlocker)>,
     pub nodes: Vec<NodeId>,
 }
 
-fn subject(cluster: &Cluster, removal: &Removal, keeps: &Keeps) -> Ref {
+fn subject(cluster: &Cluster, removal: &Removal, keeps: &RemovalBlocker) -> Ref {
     let owner = |pod: &Pod| cluster.owner_or_self(&pod.metadata);
     match keeps {
-        Keeps::Eviction(_, EvictionBlock::Budget { budget, .. }) => budget.metadata.reference(),
-        Keeps::Stranded(stuck) => owner(&stuck.pod),
-        Keeps::JobFails(job) => job.clone(),
-        Keeps::StaticPool
-        | Keeps::ConsolidateNever
-        | Keeps::WhenEmpty
-        | Keeps::ConsolidateAfter(_)
-        | Keeps::PoolBudget { .. }
-        | Keeps::MinSize(_) => Kind::NodePool.reference("", removal.pool.as_deref().unwrap_or_default()),
+        RemovalBlocker::Eviction(_, EvictionBlock::Budget { budget, .. }) => budget.metadata.reference(),
+        RemovalBlocker::Stranded(stuck) => owner(&stuck.pod),
+        RemovalBlocker::JobFails(job) => job.clone(),
+        RemovalBlocker::StaticPool
+        | RemovalBlocker::ConsolidateNever
+        | RemovalBlocker::WhenEmpty
+        | RemovalBlocker::ConsolidateAfter(_)
+        | RemovalBlocker::PoolBudget { .. }
+        | RemovalBlocker::MinSize(_) => {
+            Kind::NodePool.reference("", removal.pool.as_deref().unwrap_or_default())
+        }
         _ => keeps.pod().map(|pod| owner(pod)).unwrap_or_default(),
     }
 }
 
-impl Cause<'_> {
-    pub fn keeps(&self) -> &Keeps {
+impl RemovalCause<'_> {
+    pub fn keeps(&self) -> &RemovalBlocker {
         self.instances[0].1
     }
 
@@ -49,7 +51,7 @@ impl Cause<'_> {
 }
 
 /// What somebody has set comes before what is only the way of things, and then what keeps most nodes.
-pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<Cause<'a>> {
+pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<RemovalCause<'a>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for one in findings {
         for keeps in &one.removal.keeps {
@@ -62,7 +64,7 @@ pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<Cause<'
     let causes = alike.into_iter().map(|((_, subject), instances)| {
         let mut nodes: Vec<_> = instances.iter().map(|(one, _)| one.node).collect();
         nodes.dedup();
-        Cause { subject, instances, nodes }
+        RemovalCause { subject, instances, nodes }
     });
     let mut causes: Vec<_> = causes.collect();
     causes.sort_by_key(|cause| (!cause.keeps().is_a_setting(), Reverse(cause.nodes.len())));

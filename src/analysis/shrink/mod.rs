@@ -6,26 +6,26 @@ mod volumes;
 
 use std::sync::Arc;
 
-pub use causes::{Cause, causes};
+pub use causes::{RemovalCause, causes};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 pub use together::Together;
 use volumes::PinnedVolumes;
 
-use super::drain::{self, DrainFlags, Outage, Plan, PodOutcome, Step};
+use super::drain::{self, DrainFlags, DrainStep, Outage, Plan, PodOutcome};
 use crate::{
     admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, PersistentVolume},
-    simulation::{Autoscalers, Doubt, Keeps, Removal},
+    simulation::{Autoscalers, Removal, RemovalBlocker, UnknownInput},
 };
 
 pub struct NodeFinding {
     pub node: NodeId,
     pub removal: Removal,
     /// What would be lost with a node that nothing keeps. An autoscaler does not look for these.
-    pub losses: Vec<Keeps>,
+    pub losses: Vec<RemovalBlocker>,
 }
 
 pub struct Shrinking {
@@ -53,9 +53,9 @@ pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
     };
     let coverage = &cluster.coverage;
     let doubt = if !coverage.sees_placement() || !coverage.knows_all(Kind::PodDisruptionBudget) {
-        Some(Doubt::UnseenPods)
+        Some(UnknownInput::UnseenPods)
     } else {
-        (!coverage.knows_all(Kind::PersistentVolume)).then_some(Doubt::UnseenVolumes)
+        (!coverage.knows_all(Kind::PersistentVolume)).then_some(UnknownInput::UnseenVolumes)
     };
     for NodeFinding { removal, .. } in &mut findings {
         removal.doubt = removal.doubt.take().or(doubt.clone());
@@ -74,7 +74,9 @@ fn by_autoscalers(
         if removal.keeps.is_empty() {
             // The autoscaler can add another node in the zone of a disk.
             losses.extend(
-                volumes_only_on(volumes, node).filter(|own| own.is_node_local()).map(Keeps::LastToReach),
+                volumes_only_on(volumes, node)
+                    .filter(|own| own.is_node_local())
+                    .map(RemovalBlocker::LastToReach),
             );
             if cluster
                 .pods_on(node)
@@ -94,9 +96,9 @@ fn volumes_only_on(volumes: &PinnedVolumes, node: NodeId) -> impl Iterator<Item 
     only.into_iter().sorted_by(|a, b| a.metadata.name.cmp(&b.metadata.name))
 }
 
-fn failing_jobs(step: &Step) -> impl Iterator<Item = Keeps> {
+fn failing_jobs(step: &DrainStep) -> impl Iterator<Item = RemovalBlocker> {
     step.outages.iter().filter_map(|outage| match outage {
-        Outage::JobFails(job) => Some(Keeps::JobFails(job.clone())),
+        Outage::JobFails(job) => Some(RemovalBlocker::JobFails(job.clone())),
         Outage::NoneReady(..) => None,
     })
 }
@@ -112,34 +114,34 @@ fn removal_plan(nodes: &[NodeId]) -> Plan {
     Plan { nodes: nodes.to_vec(), flags, removes_nodes: true, ..Plan::default() }
 }
 
-fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: Step) -> NodeFinding {
+fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: DrainStep) -> NodeFinding {
     let node = step.nodes[0];
     let strands = step.results().any(|one| one.outcome.stuck().is_some());
     let keeps = step.results().filter_map(|one| match &one.outcome {
-        PodOutcome::Pending(stuck) => Some(Keeps::Stranded(stuck.clone())),
-        PodOutcome::Lost => Some(Keeps::Unreplicated(one.pod.clone())),
+        PodOutcome::Pending(stuck) => Some(RemovalBlocker::Stranded(stuck.clone())),
+        PodOutcome::Lost => Some(RemovalBlocker::Unreplicated(one.pod.clone())),
         // A budget that only waits for a stranded replacement is doing its job.
         PodOutcome::Blocked(EvictionBlock::Budget { .. })
             if strands && Evictions::default().admit(cluster, &one.pod).is_ok() =>
         {
             None
         }
-        PodOutcome::Blocked(block) => Some(Keeps::Eviction(one.pod.clone(), block.clone())),
+        PodOutcome::Blocked(block) => Some(RemovalBlocker::Eviction(one.pod.clone(), block.clone())),
         _ => None,
     });
     let own = cluster.node(node);
     // A volume without a claim keeps no node, but its data was retained for a reason.
     let (bound, released): (Vec<_>, Vec<_>) =
         volumes_only_on(volumes, node).partition(|volume| volume.is_bound());
-    let keeps = (own.is_control_plane().then_some(Keeps::ControlPlane).into_iter())
-        .chain(bound.into_iter().map(Keeps::LastToReach))
+    let keeps = (own.is_control_plane().then_some(RemovalBlocker::ControlPlane).into_iter())
+        .chain(bound.into_iter().map(RemovalBlocker::LastToReach))
         .chain(failing_jobs(&step))
         .chain(keeps)
         .collect_vec();
     let retained = released.into_iter().filter(|volume| keeps.is_empty() && volume.is_node_local());
     NodeFinding {
         node,
-        losses: retained.map(Keeps::LastToReach).collect(),
+        losses: retained.map(RemovalBlocker::LastToReach).collect(),
         removal: Removal { pool: own.pool().cloned(), keeps, ..Removal::default() },
     }
 }

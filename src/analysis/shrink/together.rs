@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{NodeFinding, PinnedVolumes, removal_plan};
 use crate::{
-    analysis::drain::{self, DrainResult, Outage, Plan, Step, Verdict},
+    analysis::drain::{self, DrainResult, DrainStep, Outage, Plan, Verdict},
     cluster::{Cluster, NodeId, NodeSet, pod_request},
     model::{CPU, MEMORY, PODS, Text, ZONE},
     simulation::{RemovalVerdict, movable_pods},
@@ -133,7 +133,7 @@ fn drain_all(
     cluster: &Cluster,
     volumes: &PinnedVolumes,
     set: &[&Candidate],
-) -> Result<Option<Step>, NodeSet> {
+) -> Result<Option<DrainStep>, NodeSet> {
     let nodes = set.iter().map(|one| one.node).collect_vec();
     let gone = nodes.iter().copied().collect();
     let out_of_reach = volumes.only_on(&gone).filter(|(_, volume)| volume.is_bound());

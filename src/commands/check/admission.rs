@@ -9,8 +9,9 @@ use crate::{
     findings::{Code, Finding},
     manifest::{Manifest, Refused, Severity},
     model::Kind,
-    report::{not_checked, words::Blocker},
+    report::not_checked,
     source::Source,
+    words::Blocker,
 };
 
 pub(super) fn kind_of(manifest: &Manifest) -> Option<Kind> {

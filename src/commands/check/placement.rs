@@ -17,11 +17,12 @@ use crate::{
     manifest::{File, Manifest, Standing, immutable, validate},
     model::{Kind, Meta, Object, Objects, Ref, Text, Timestamp},
     report::{
-        AutoscalerState, WhatIfSummary, words,
+        AutoscalerState, WhatIfSummary,
         workloads::{self, WorkloadData, WorkloadReport},
     },
     simulation::{Input, Turn},
     source::{Source, decode_manifest, spinner},
+    words,
     workloads::ReplicasFrom,
 };
 

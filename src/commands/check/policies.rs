@@ -16,8 +16,8 @@ use crate::{
     findings::Finding,
     manifest::{File, Manifest, Refused, RefusedAt, Standing, custom::Definitions, schema},
     model::{Kind, Object, Ref, annotation},
-    report::words,
     source::{Source, decode_manifest},
+    words,
 };
 
 const POLICY_KINDS: [Kind; 4] = [

@@ -15,8 +15,8 @@ use crate::{
         gates, immutable,
     },
     model::{Kind, Object, Text, annotation},
-    report::words,
     source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
+    words,
 };
 
 pub struct ApplyOptions<'a> {
@@ -110,7 +110,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
         };
         Finding::not_checked(
             Code::DryRun,
-            format!("only the offline checks judged {}: {why}", words::some(names, 3)),
+            format!("only the offline checks judged {}: {why}", words::truncated_list(names, 3)),
         )
     });
     Asked { answered, not_checked: not_checked.collect() }
@@ -282,7 +282,7 @@ pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Resu
         }
     }
     let not_checked = (!unread.is_empty()).then(|| {
-        let names = words::some(unread, 3);
+        let names = words::truncated_list(unread, 3);
         Finding::not_checked(
             immutable::CODE,
             format!("immutable fields of {names}: the cluster's objects could not be read"),

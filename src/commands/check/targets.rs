@@ -10,7 +10,6 @@ use crate::{
     findings::{Code, Finding},
     manifest::{File, Severity, Variables, deploy::Unknown, validate},
     model::Text,
-    report::words::{count, some},
     source::{
         Boundary,
         build::{Target, kustomize},
@@ -18,6 +17,7 @@ use crate::{
         repo::{self, Repository},
         variables,
     },
+    words::{count, truncated_list},
 };
 
 /// What Helm needs to know of the cluster that it renders for.
@@ -91,7 +91,7 @@ pub(super) fn unknown_values(files: &[File]) -> Vec<Finding> {
     };
     let objects = |is_it: fn(&Unknown) -> bool| {
         let own = unknown().filter(|manifest| manifest.unknown.iter().any(|(_, why)| is_it(why)));
-        some(
+        truncated_list(
             own.map(|manifest| format!("{}/{}", manifest.kind().to_lowercase(), manifest.name())).unique(),
             3,
         )
@@ -99,7 +99,8 @@ pub(super) fn unknown_values(files: &[File]) -> Vec<Finding> {
     let names = unknown()
         .flat_map(|manifest| &manifest.unknown)
         .filter_map(|(_, why)| if let Unknown::Variable(name) = why { Some(name) } else { None });
-    let (names, encrypted) = (some(names.unique().sorted(), 6), objects(|why| *why == Unknown::Encrypted));
+    let (names, encrypted) =
+        (truncated_list(names.unique().sorted(), 6), objects(|why| *why == Unknown::Encrypted));
     let variables = (!names.is_empty()).then(|| {
         let objects = objects(|why| *why != Unknown::Encrypted);
         Finding::not_checked(Code::NoValue, format!("{objects}, which got the offline checks only, and not where they use {names}; give values with --substitute"))
@@ -123,7 +124,7 @@ pub(super) fn fold_missing_schemas(files: &mut [File]) -> Option<Finding> {
     let message = format!(
         "{} without a schema ({}): give their CRDs with --crd or --schema-location",
         count(kinds.len(), "object"),
-        some(kinds.iter().unique(), 4)
+        truncated_list(kinds.iter().unique(), 4)
     );
     (!kinds.is_empty()).then(|| Finding::not_checked(Code::NoSchema, message))
 }

@@ -5,7 +5,7 @@ use crate::{
     findings::Code,
     manifest::{At, Diagnostic, Manifest, Refused, RefusedAt, Severity, Standing, immutable},
     model::Ref,
-    source::Cause,
+    source::StatusCause,
 };
 
 /// Where a message that names no field is shown.
@@ -44,7 +44,7 @@ pub fn not_served(manifest: &mut Manifest) {
 }
 
 /// Offline errors stay: the server stops at the first stage that fails, and may not have come to them.
-pub fn refused(manifest: &mut Manifest, message: &str, causes: &[Cause], warnings: &[String]) {
+pub fn refused(manifest: &mut Manifest, message: &str, causes: &[StatusCause], warnings: &[String]) {
     let ours: Vec<_> = errors(manifest).map(|(path, code)| (path.to_owned(), code)).collect();
     let object = Ref {
         api_version: manifest.api_version().into(),
@@ -118,7 +118,7 @@ struct Complaint {
     message: String,
 }
 
-fn complaints(root: At, message: &str, causes: &[Cause]) -> Vec<Complaint> {
+fn complaints(root: At, message: &str, causes: &[StatusCause]) -> Vec<Complaint> {
     let about = |code, field: &str, message| Complaint { code, field: Some(field.into()), message };
     let whole = |code, message: &str| vec![Complaint { code, field: None, message: message.into() }];
     let forbidden = message.split_once(" is forbidden: ").filter(|(object, _)| !object.contains(": "));
@@ -161,7 +161,7 @@ fn complaints(root: At, message: &str, causes: &[Cause]) -> Vec<Complaint> {
     }
 }
 
-fn of_cause(Cause { field, message }: &Cause) -> Complaint {
+fn of_cause(StatusCause { field, message }: &StatusCause) -> Complaint {
     // A conflict names its field with a leading dot.
     let field = field.trim_start_matches('.');
     // Further lines are a diff of Go structs, and a value that is no scalar is a dump of one.
@@ -244,7 +244,7 @@ mod tests {
             }
             let cause = cause
                 .split_once('|')
-                .map(|(field, message)| Cause { field: field.into(), message: message.into() });
+                .map(|(field, message)| StatusCause { field: field.into(), message: message.into() });
             refused(&mut manifest, message, cause.as_slice(), &[]);
             let found: Vec<_> = errors(&manifest).map(|(path, code)| format!("{code} {path}")).collect();
             assert_eq!(found.join(", "), expected, "{name}");

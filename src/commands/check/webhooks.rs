@@ -12,8 +12,8 @@ use crate::{
     findings::Finding,
     manifest::{File, Manifest, Refused, RefusedAt, Standing, custom::Definitions},
     model::{Kind, Text},
-    report::words,
     source::Source,
+    words,
 };
 
 impl Job<'_> {

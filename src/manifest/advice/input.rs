@@ -207,7 +207,7 @@ impl<'a> Input<'a> {
         let least = minimums
             .get(&[one.namespace, kind.name(), one.manifest.name()])
             .copied()
-            .or_else(|| Some(cluster?.autoscaler_of(&target)?.spec.min_replicas.unwrap_or(1).into()));
+            .or_else(|| Some(cluster?.hpa_of(&target)?.spec.min_replicas.unwrap_or(1).into()));
         let live = cluster.and_then(|cluster| Some(cluster.workload(&target)?.replicas()));
         match ReplicasFrom::resolve(
             kind,

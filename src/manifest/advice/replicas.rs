@@ -8,7 +8,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, cluster: &Cluster) {
     // 0 is the way to switch an autoscaled workload off.
     let (Some(kind), Some(written @ 1..)) = (one.kind, at.int()) else { return };
     let target = kind.reference(one.namespace, one.manifest.name());
-    let (Some(live), Some(autoscaler)) = (cluster.workload(&target), cluster.autoscaler_of(&target)) else {
+    let (Some(live), Some(autoscaler)) = (cluster.workload(&target), cluster.hpa_of(&target)) else {
         return;
     };
     let (running, name) = (live.replicas(), &autoscaler.metadata.name);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Field, Object, Schema,
-    place::{Place, Step},
+    place::{Place, PlaceStep},
 };
 use crate::{
     cluster::spelling::closest,
@@ -109,7 +109,7 @@ impl<'a> MisplacedField<'a, '_> {
     pub fn up(&self, levels: usize) -> Option<Guess<'a>> {
         let key = &self.entry.key;
         let place = self.within?.upwards().filter(|place| place.key().is_some()).nth(levels - 1)?;
-        let Step::Field(beside, object, entries) = place.step else { return None };
+        let PlaceStep::Field(beside, object, entries) = place.step else { return None };
         let schema = object.field(key, self.minor).filter(|schema| self.fits(schema))?;
         let height = ["one level", "two levels", "three levels"][levels - 1];
         if is_free(entries, key) && key != beside {
@@ -121,7 +121,7 @@ impl<'a> MisplacedField<'a, '_> {
             });
         }
         let help = match place.parent {
-            Some(item @ Place { step: Step::Index(_), .. }) => {
+            Some(item @ Place { step: PlaceStep::Index(_), .. }) => {
                 format!("this belongs {height} up, in {} of its own", item.name())
             }
             _ => format!("this belongs {height} up, where {key} is already set"),

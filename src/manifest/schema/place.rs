@@ -8,11 +8,11 @@ use crate::manifest::{Entry, checker};
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub parent: Option<&'a Place<'a>>,
-    pub step: Step<'a>,
+    pub step: PlaceStep<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Step<'a> {
+pub enum PlaceStep<'a> {
     /// A field of an object, among the entries written there.
     Field(&'a str, &'a Object, &'a [Entry]),
     Key(&'a str),
@@ -27,8 +27,8 @@ impl<'a> Place<'a> {
 
     pub fn key(&self) -> Option<&'a str> {
         match self.step {
-            Step::Field(key, ..) | Step::Key(key) => Some(key),
-            Step::Index(_) => None,
+            PlaceStep::Field(key, ..) | PlaceStep::Key(key) => Some(key),
+            PlaceStep::Index(_) => None,
         }
     }
 
@@ -43,8 +43,10 @@ impl<'a> Place<'a> {
     pub fn path(&self) -> String {
         let places: Vec<_> = self.upwards().collect();
         checker::path(places.iter().rev().map(|place| match place.step {
-            Step::Field(key, ..) | Step::Key(key) => checker::Step::Key(key, Default::default()),
-            Step::Index(index) => checker::Step::Index(index),
+            PlaceStep::Field(key, ..) | PlaceStep::Key(key) => {
+                checker::PathStep::Key(key, Default::default())
+            }
+            PlaceStep::Index(index) => checker::PathStep::Index(index),
         }))
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::{
     Object, Schema, minor,
     misplaced::{Guess, MisplacedField, Repair},
-    place::{Place, Step},
+    place::{Place, PlaceStep},
     values::{Fault, fault},
 };
 use crate::{
@@ -79,7 +79,7 @@ impl Walker {
             }
             (Schema::List(schema), Value::List(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.node(item, schema, Some(&Place { parent: place, step: Step::Index(index) }));
+                    self.node(item, schema, Some(&Place { parent: place, step: PlaceStep::Index(index) }));
                 }
             }
             (Schema::Map(schema), Value::Map(entries)) => {
@@ -98,7 +98,7 @@ impl Walker {
     /// Returns whether the entry stays. An over-indented field ends up among labels or limits, and is moved.
     fn map_entry(&mut self, entry: &mut Entry, schema: &Schema, within: Option<&Place>) -> bool {
         let key = entry.key.clone();
-        let place = Place { parent: within, step: Step::Key(&key) };
+        let place = Place { parent: within, step: PlaceStep::Key(&key) };
         if matches!(entry.value.value, Value::Map(_) | Value::List(_))
             && !schema.fits(&entry.value.value)
             && let Some(Guess { help, repair: Some(Repair { depth: Some(depth), schema, .. }) }) =
@@ -124,7 +124,7 @@ impl Walker {
                 continue;
             };
             let mut value = take(&mut entries[at].value);
-            let step = Step::Field(&entries[at].key, object, entries);
+            let step = PlaceStep::Field(&entries[at].key, object, entries);
             self.node(&mut value, schema, Some(&Place { parent: within, step }));
             entries[at].value = value;
         }
@@ -163,7 +163,7 @@ impl Walker {
         let repair = repair.filter(|_| !is_dropped).map(|repair| (repair, take(&mut entries[at].value)));
 
         let Entry { key, key_span, .. } = &entries[at];
-        let place = Place { parent: within, step: Step::Field(key, object, entries) };
+        let place = Place { parent: within, step: PlaceStep::Field(key, object, entries) };
         let holder = within.map_or("at the top level".into(), |place| format!("in {}", place.name()));
         let (code, outcome) =
             if is_dropped { (Code::DroppedField, " is dropped") } else { (Code::UnknownField, "") };

@@ -73,12 +73,12 @@ struct Reach<'a> {
 }
 
 /// A step of the built object: the entry or the item that it leads to.
-enum Step<'a> {
+enum TraceStep<'a> {
     Field(&'a Entry),
     Item(usize, &'a Node),
 }
 
-impl<'a> Step<'a> {
+impl<'a> TraceStep<'a> {
     fn node(&self) -> &'a Node {
         match self {
             Self::Field(entry) => &entry.value,
@@ -110,17 +110,18 @@ fn is_same(a: &Node, b: &Node) -> bool {
 }
 
 /// As far as the built object has the path.
-fn steps<'a>(built: &'a Node, path: &str) -> Vec<Step<'a>> {
+fn steps<'a>(built: &'a Node, path: &str) -> Vec<TraceStep<'a>> {
     let steps = path_steps(path).scan(built, |at, name| {
-        let item = name.parse().ok().and_then(|index| Some(Step::Item(index, at.items().get(index)?)));
-        let step = item.or_else(|| at.entries().iter().find(|entry| entry.key == name).map(Step::Field))?;
+        let item = name.parse().ok().and_then(|index| Some(TraceStep::Item(index, at.items().get(index)?)));
+        let step =
+            item.or_else(|| at.entries().iter().find(|entry| entry.key == name).map(TraceStep::Field))?;
         *at = step.node();
         Some(step)
     });
     steps.collect()
 }
 
-fn follow<'a>(mut reach: Reach<'a>, steps: &[Step]) -> Reach<'a> {
+fn follow<'a>(mut reach: Reach<'a>, steps: &[TraceStep]) -> Reach<'a> {
     while let Some((node, key)) = steps.get(reach.steps).and_then(|step| step.take(reach.node)) {
         reach = Reach { steps: reach.steps + 1, node, key };
     }
@@ -128,7 +129,7 @@ fn follow<'a>(mut reach: Reach<'a>, steps: &[Step]) -> Reach<'a> {
 }
 
 /// For a JSON patch, by its last operation that leads there.
-fn reach<'a>(layer: &'a Layer, steps: &[Step]) -> Option<Reach<'a>> {
+fn reach<'a>(layer: &'a Layer, steps: &[TraceStep]) -> Option<Reach<'a>> {
     let Value::List(operations) = &layer.root.value else {
         return Some(follow(Reach { steps: 0, node: &layer.root, key: None }, steps));
     };
@@ -140,9 +141,9 @@ fn reach<'a>(layer: &'a Layer, steps: &[Step]) -> Option<Reach<'a>> {
             .skip(1)
             .map(|name| name.replace("~1", "/").replace("~0", "~"))
             .collect_vec();
-        let leads = |(name, step): (&String, &Step)| match step {
-            Step::Field(entry) => entry.key == name,
-            Step::Item(index, _) => name == "-" || *name == index.to_string(),
+        let leads = |(name, step): (&String, &TraceStep)| match step {
+            TraceStep::Field(entry) => entry.key == name,
+            TraceStep::Item(index, _) => name == "-" || *name == index.to_string(),
         };
         let start =
             Reach { steps: names.len(), node: operation.get("value")?, key: Some(pointer.node()?.span) };
@@ -152,8 +153,8 @@ fn reach<'a>(layer: &'a Layer, steps: &[Step]) -> Option<Reach<'a>> {
 
 pub(super) fn origin(layers: &[Layer], built: &Manifest, path: &str, span: Span) -> Option<Origin> {
     let steps = steps(&built.root, path);
-    let field = steps.last().map_or(&built.root, Step::node);
-    let is_at_key = matches!(steps.last(), Some(Step::Field(entry)) if entry.key_span == span);
+    let field = steps.last().map_or(&built.root, TraceStep::node);
+    let is_at_key = matches!(steps.last(), Some(TraceStep::Field(entry)) if entry.key_span == span);
     let candidates = layers
         .iter()
         .filter_map(|layer| Some((layer, layer.likeness(built)?, reach(layer, &steps)?)))

@@ -11,11 +11,8 @@ use crate::{
     },
     findings::{Code, Severity},
     model::Text,
-    report::{
-        Lazily,
-        fixes::FixData,
-        words::{self, Blocker, ScaleUpData},
-    },
+    report::{Lazily, fixes::FixData},
+    words::{self, Blocker, ScaleUpData},
 };
 
 #[derive(Serialize)]

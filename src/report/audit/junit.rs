@@ -6,7 +6,8 @@ use super::AuditReport;
 use crate::{
     analysis::audit::Audited,
     escape::{escaped, xml},
-    report::{Report, words::typed_name},
+    report::Report,
+    words::typed_name,
 };
 
 struct Case {

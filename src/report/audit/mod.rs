@@ -3,8 +3,8 @@
 mod data;
 mod junit;
 mod prometheus;
+mod sentences;
 mod text;
-mod told;
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,10 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Answer, Document, Figures, Format, Report, View,
+    Answer, Document, Figures, Format, Report, Shell, View,
     fixes::FixData,
     html::{Colouring, NodeMap, Shade, Tone},
     not_checked, sarif,
-    words::{self, Shell, count, some, typed_name},
 };
 use crate::{
     analysis::{
@@ -29,6 +28,7 @@ use crate::{
     findings::{Code, Finding, Severity},
     fixes::Fixes,
     model::{Kind, Ref, annotation},
+    words::{self, count, truncated_list, typed_name},
 };
 
 pub struct AuditReport<'a> {
@@ -132,7 +132,7 @@ impl<'a> AuditReport<'a> {
             let owners = issues.map(|issue| issue.workload.owner.clone()).collect_vec();
             Finding::warning(
                 code,
-                format!("{} {}", count(owners.len(), "workload"), told::predicate(code, owners.len())),
+                format!("{} {}", count(owners.len(), "workload"), sentences::predicate(code, owners.len())),
                 owners,
             )
         });
@@ -164,8 +164,10 @@ impl<'a> AuditReport<'a> {
         entries.extend(not_checked::admission(cluster, &pods));
         entries.extend(not_checked::policies(cluster, pods.iter().copied()));
         let direct = pods.iter().filter_map(|pod| pod.metadata.controller_ref());
-        let foreign =
-            some(direct.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)), 2);
+        let foreign = truncated_list(
+            direct.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)),
+            2,
+        );
         if !foreign.is_empty() {
             let message = format!("what the operator of {foreign} would create; a copy of its pod stood in");
             entries.push(Finding::not_checked(Code::LikeForLike, message));

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{AuditReport, told::predicate};
+use super::{AuditReport, sentences::predicate};
 use crate::{
     analysis::audit::{Issue, Problem, Standing},
     findings::{Code, Finding},
@@ -12,8 +12,8 @@ use crate::{
         fixes, render_warnings,
         subjects::the_rest,
         terminal,
-        words::{self, count, some, typed_name},
     },
+    words::{self, count, truncated_list, typed_name},
 };
 
 /// The rows of each table. Each costs a search for fixes.
@@ -162,7 +162,10 @@ fn table(report: &AuditReport, code: Code, rows: &[Row], most: usize, document: 
     let (shown, rest) = rows.split_at(most.min(rows.len()));
     document.table([title, "BECAUSE", "FIRST FIX"], shown.iter().map(|row| cells(report, row)));
     if !rest.is_empty() {
-        document.paragraph(format!("Also: {}.", some(rest.iter().flatten().map(|at| name(report, *at)), 2)));
+        document.paragraph(format!(
+            "Also: {}.",
+            truncated_list(rest.iter().flatten().map(|at| name(report, *at)), 2)
+        ));
     }
 }
 

@@ -13,11 +13,8 @@ use crate::{
     escape::BREAK,
     findings::Code,
     manifest::Severity,
-    report::{
-        Document, Format, Mark, Report, View, terminal,
-        words::{count, some},
-        workloads::WorkloadData,
-    },
+    report::{Document, Format, Mark, Report, View, terminal, workloads::WorkloadData},
+    words::{count, truncated_list},
 };
 
 const BOLD: Style = Style::new().bold();
@@ -70,7 +67,11 @@ fn render_folded(document: &mut Document, folded: &[&Located]) {
         let names = alike
             .iter()
             .map(|found| found.object.as_ref().map_or_else(|| found.place(), |it| it.name.clone()));
-        [format!("{}[{}]", alike[0].level(), alike[0].code), alike.len().to_string(), some(names, 3)]
+        [
+            format!("{}[{}]", alike[0].level(), alike[0].code),
+            alike.len().to_string(),
+            truncated_list(names, 3),
+        ]
     });
     document.table(["NOT SHOWN", "COUNT", "WHERE"], rows);
     document.paragraph(format!("To see the {} more in full: the same command with -o wide", folded.len()));
@@ -126,7 +127,7 @@ fn finding(finding: &Located) -> String {
         format!("{:digits$}{GUTTER}-->{GUTTER:#} {}", "", finding.place()),
     ];
     if finding.targets.len() > 1 {
-        lines[1] += &format!(", in {}", some(&finding.targets, 2));
+        lines[1] += &format!(", in {}", truncated_list(&finding.targets, 2));
     }
     let mut help = finding.help.as_deref();
     match &finding.source {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::closed;
 use crate::{
-    analysis::drain::Step,
+    analysis::drain::DrainStep,
     cluster::{Cluster, NodeId},
     model::{CPU, MEMORY},
 };
@@ -33,7 +33,7 @@ fn bar((before, after): (i64, i64)) -> String {
 }
 
 /// The nodes whose cpu or memory changes, the greatest change first.
-pub(super) fn rows(before: &Cluster, step: &Step) -> impl Iterator<Item = [String; 3]> {
+pub(super) fn rows(before: &Cluster, step: &DrainStep) -> impl Iterator<Item = [String; 3]> {
     let (after, remaining) = (&step.after, step.after.all_nodes().clone().minus(&closed(step)));
     let shares = |node| {
         [CPU, MEMORY].map(|resource| (requested(before, resource, node), requested(after, resource, node)))

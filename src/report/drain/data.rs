@@ -5,12 +5,10 @@ use serde::Serialize;
 
 use super::{DrainReport, destination};
 use crate::{
-    analysis::drain::{Outage, Pace, PodOutcome, PodResult, Step, Verdict},
+    analysis::drain::{DrainStep, Outage, Pace, PodOutcome, PodResult, Verdict},
     model::{Ref, Text},
-    report::{
-        fixes::FixData,
-        words::{self, Blocker, MoreNodes},
-    },
+    report::fixes::FixData,
+    words::{self, Blocker, MoreNodes},
 };
 
 #[derive(Serialize)]
@@ -86,13 +84,14 @@ pub(super) fn of<'a>(report: &'a DrainReport) -> impl Serialize + 'a {
     }
 }
 
-fn summary<'a>(report: &'a DrainReport, steps: &'a [Step]) -> Summary<'a> {
-    let worst = |verdict: fn(&Step) -> Verdict| steps.iter().map(verdict).max().unwrap_or(Verdict::Completes);
+fn summary<'a>(report: &'a DrainReport, steps: &'a [DrainStep]) -> Summary<'a> {
+    let worst =
+        |verdict: fn(&DrainStep) -> Verdict| steps.iter().map(verdict).max().unwrap_or(Verdict::Completes);
     let outages = steps.iter().flat_map(|step| &step.outages);
     let victims = steps.iter().flat_map(|step| &step.preempted);
     Summary {
-        verdict: worst(Step::verdict),
-        verdict_with_flags: worst(Step::verdict_with_flags),
+        verdict: worst(DrainStep::verdict),
+        verdict_with_flags: worst(DrainStep::verdict_with_flags),
         nodes: steps
             .iter()
             .flat_map(|step| &step.nodes)
@@ -103,7 +102,7 @@ fn summary<'a>(report: &'a DrainReport, steps: &'a [Step]) -> Summary<'a> {
     }
 }
 
-fn pod<'a>(report: &DrainReport, step: &Step, one: &'a PodResult, index: Option<usize>) -> PodData<'a> {
+fn pod<'a>(report: &DrainReport, step: &DrainStep, one: &'a PodResult, index: Option<usize>) -> PodData<'a> {
     let PodResult { pod, outcome, needs, .. } = one;
     let is_refused = !needs.is_empty();
     PodData {

@@ -6,10 +6,8 @@ use crate::{
     analysis::drain::{Disruption, Pace, Plan},
     cluster::Cluster,
     fixes::{Action, Benefit, Fix},
-    report::{
-        fixes::FixData,
-        words::{Shell, typed_name},
-    },
+    report::{Shell, fixes::FixData},
+    words::typed_name,
 };
 
 pub(super) fn worded(cluster: &Cluster, shell: &Shell, fix: &Fix) -> FixData {

@@ -6,10 +6,8 @@ use super::DrainReport;
 use crate::{
     analysis::drain::{Disruption, Outage, Pace, Verdict},
     escape::BREAK,
-    report::{
-        document::Mark,
-        words::{count, some},
-    },
+    report::document::Mark,
+    words::{count, truncated_list},
 };
 
 /// Each outcome, and what one pod and what several do in it.
@@ -63,7 +61,7 @@ impl DrainReport<'_> {
 
     fn action(&self) -> String {
         let nodes = match self.plan.nodes.len() {
-            1..=3 => some(self.plan.nodes.iter().map(|node| self.cluster.node_name(*node)), 3),
+            1..=3 => truncated_list(self.plan.nodes.iter().map(|node| self.cluster.node_name(*node)), 3),
             n => count(n, "node"),
         };
         let pace = match self.plan.pace {
@@ -90,7 +88,7 @@ impl DrainReport<'_> {
             Verdict::Completes if is_drain => "would finish",
             Verdict::Completes => "would strand no pod",
         };
-        match some(self.found.coming_back().into_iter().map(|pod| &pod.node).unique(), 2) {
+        match truncated_list(self.found.coming_back().into_iter().map(|pod| &pod.node).unique(), 2) {
             nodes if nodes.is_empty() => ending.into(),
             nodes => format!("{ending}, yet {nodes} would not be empty"),
         }

@@ -6,7 +6,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     escape::escaped,
     model::ZONE,
-    report::words::count,
+    words::count,
 };
 
 pub fn drain_menu(cluster: &Cluster) -> Vec<(NodeId, String)> {

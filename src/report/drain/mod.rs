@@ -17,22 +17,18 @@ use itertools::Itertools;
 pub use menu::drain_menu;
 use serde::Serialize;
 
-use super::{
-    Answer, AutoscalerState, Document,
-    fixes::FixData,
-    not_checked,
-    words::{self, Shell},
-};
+use super::{Answer, AutoscalerState, Document, Shell, fixes::FixData, not_checked};
 use crate::{
     admission::EvictionBlock,
     analysis::{
-        drain::{DrainResult, MissingFlag, Plan, PodOutcome, Step},
+        drain::{DrainResult, DrainStep, MissingFlag, Plan, PodOutcome},
         needs,
     },
     cluster::{Cluster, NodeSet},
     findings::{Code, Finding},
     fixes::Fixes,
     model::{Kind, Pod, Ref, Text},
+    words,
 };
 
 pub struct DrainReport<'a> {
@@ -92,7 +88,7 @@ impl DrainReport<'_> {
         entries
     }
 
-    fn eviction_blocker(&self, step: &Step, pod: &Pod, hold: &EvictionBlock) -> words::Blocker {
+    fn eviction_blocker(&self, step: &DrainStep, pod: &Pod, hold: &EvictionBlock) -> words::Blocker {
         words::Evicting { before: self.cluster, after: &step.after, is_drain: true }.blocker(pod, hold)
     }
 
@@ -105,7 +101,10 @@ impl DrainReport<'_> {
 
     /// A few pods by their workloads: `shop/web, shop/db +2 more`.
     fn workload_names<'p>(&self, pods: impl IntoIterator<Item = &'p Pod>) -> String {
-        words::some(pods.into_iter().map(|pod| self.workload(pod)).unique().map(|owner| full_name(&owner)), 3)
+        words::truncated_list(
+            pods.into_iter().map(|pod| self.workload(pod)).unique().map(|owner| full_name(&owner)),
+            3,
+        )
     }
 
     fn missing_flags(&self) -> Vec<MissingFlag> {
@@ -113,9 +112,9 @@ impl DrainReport<'_> {
     }
 
     /// The label's value that a step stands for, else its nodes.
-    fn step_name(&self, step: &Step) -> String {
+    fn step_name(&self, step: &DrainStep) -> String {
         let nodes = step.nodes.iter().map(|node| self.cluster.node_name(*node));
-        step.domain.as_ref().map_or_else(|| words::some(nodes, 2), Text::to_string)
+        step.domain.as_ref().map_or_else(|| words::truncated_list(nodes, 2), Text::to_string)
     }
 }
 
@@ -127,7 +126,7 @@ fn pod_name(pod: &Pod) -> String {
     full_name(&pod.metadata.reference())
 }
 
-fn closed(step: &Step) -> NodeSet {
+fn closed(step: &DrainStep) -> NodeSet {
     step.nodes.iter().copied().collect()
 }
 

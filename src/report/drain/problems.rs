@@ -8,14 +8,11 @@ use rustc_hash::FxBuildHasher;
 use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     admission::EvictionBlock,
-    analysis::drain::{MissingFlag, Pace, PodOutcome, PodResult, Stay, Step},
+    analysis::drain::{DrainStep, MissingFlag, Pace, PodOutcome, PodResult, Stay},
     cluster::NodeSet,
     escape::BREAK,
-    report::{
-        meant,
-        words::{self, count, some},
-    },
     simulation::{Stuck, StuckCause},
+    words::{self, count, intended_nodes, truncated_list},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +28,7 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
             // A row leads with the nearest of the nodes that stay.
-            StuckCause::Unschedulable(groups, _) => meant::staying(groups, closed)
+            StuckCause::Unschedulable(groups, _) => intended_nodes::staying(groups, closed)
                 .take(1)
                 .flat_map(|group| &group.reasons)
                 .map(|reason| reason.rule())
@@ -111,14 +108,18 @@ impl DrainReport<'_> {
                 };
                 if self.plan.pace != Pace::AtOnce {
                     let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
-                    subject += &format!("{BREAK}from {}", some(steps, 1));
+                    subject += &format!("{BREAK}from {}", truncated_list(steps, 1));
                 }
                 [first.outcome.name().to_uppercase(), subject, because]
             }
         })
     }
 
-    pub(super) fn outcome_text(&self, step: &Step, PodResult { pod, outcome, .. }: &PodResult) -> String {
+    pub(super) fn outcome_text(
+        &self,
+        step: &DrainStep,
+        PodResult { pod, outcome, .. }: &PodResult,
+    ) -> String {
         match outcome {
             PodOutcome::Moves(new) => format!("to {}", new.node),
             PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => {

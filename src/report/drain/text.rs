@@ -6,18 +6,14 @@ use itertools::Itertools;
 
 use super::{DrainReport, capacity, destination, full_name, pod_name, problems::Rows};
 use crate::{
-    analysis::drain::{Disruption, Pace, PodOutcome, Step, Verdict},
+    analysis::drain::{Disruption, DrainStep, Pace, PodOutcome, Verdict},
     escape::{self, BREAK},
     findings::{Code, Finding},
     fixes::EmptiedZones,
     model::{Effect, Taint, UNREACHABLE},
-    report::{
-        autoscaler,
-        document::Document,
-        fixes, terminal,
-        words::{self, count, duration, some},
-    },
+    report::{autoscaler, document::Document, fixes, terminal},
     simulation::ScaleUpVerdict,
+    words::{self, count, duration, truncated_list},
 };
 
 /// How many rows of each kind are shown before `-o wide` is needed.
@@ -170,7 +166,7 @@ fn capped<T, const N: usize>(
 /// The steps by how they end, the best first.
 fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
     let is_unsure = report.is_inconclusive;
-    let ending = |step: &Step| match step.verdict_with_flags() {
+    let ending = |step: &DrainStep| match step.verdict_with_flags() {
         Verdict::Completes if is_unsure => (0, "unknown"),
         Verdict::Completes if !step.outages.is_empty() => (2, "with an outage"),
         Verdict::Completes if step.results().any(|one| matches!(one.outcome, PodOutcome::Waits(..))) => {
@@ -180,7 +176,7 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
         Verdict::Strands => (3, "strands pods"),
         Verdict::Blocked | Verdict::Refused => (4, "blocked"),
     };
-    let name = |step: &Step| match &step.domain {
+    let name = |step: &DrainStep| match &step.domain {
         Some(domain) => domain.to_string(),
         None => {
             let names = step.nodes.iter().map(|node| report.cluster.node_name(*node)).collect_vec();
@@ -192,7 +188,7 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
     };
     let alike = report.found.steps.iter().into_group_map_by(|step| ending(step));
     let rows = alike.into_iter().sorted_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
-        [ending.into(), steps.len().to_string(), some(steps.into_iter().map(name), limit)]
+        [ending.into(), steps.len().to_string(), truncated_list(steps.into_iter().map(name), limit)]
     });
     rows.collect()
 }
@@ -205,7 +201,11 @@ fn moves(report: &DrainReport) -> Vec<[String; 3]> {
     }
     let largest = targets.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len()));
     capped(largest, MAX_MOVES, |(workload, nodes)| {
-        [full_name(&workload), nodes.len().to_string(), some(nodes.into_iter().unique().sorted(), 3)]
+        [
+            full_name(&workload),
+            nodes.len().to_string(),
+            truncated_list(nodes.into_iter().unique().sorted(), 3),
+        ]
     })
 }
 

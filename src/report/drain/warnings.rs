@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
-    analysis::drain::{self, Outage, Pace, Risk, Step},
+    analysis::drain::{self, DrainStep, Outage, Pace, Risk},
     escape::BREAK,
     findings::{Code, Finding},
     model::{Pod, Ref},
-    report::words::{self, count, duration, some, typed_name},
+    words::{self, count, duration, truncated_list, typed_name},
 };
 
 fn title(object: &Ref) -> String {
@@ -27,7 +27,7 @@ impl DrainReport<'_> {
         outages.chain(risks).unique_by(|warning| (warning.code, warning.objects.clone())).collect()
     }
 
-    fn outage(&self, step: &Step, outage: &Outage) -> Finding {
+    fn outage(&self, step: &DrainStep, outage: &Outage) -> Finding {
         let when = if self.plan.pace == Pace::AtOnce {
             String::new()
         } else {
@@ -62,7 +62,7 @@ impl DrainReport<'_> {
         };
         match risk {
             Risk::ComesBack(pods) => {
-                let nodes = some(pods.iter().map(|pod| &pod.node).unique(), 2);
+                let nodes = truncated_list(pods.iter().map(|pod| &pod.node).unique(), 2);
                 let message =
                     format!("{} may come straight back to {nodes}: see its tolerations", names(&pods));
                 about(Code::ComesBack, &pods, message)
@@ -83,13 +83,14 @@ impl DrainReport<'_> {
                 about(Code::EmptyDir, &pods, format!("emptyDir data is lost with {}", names(&pods)))
             }
             Risk::Finalizers(pods) => {
-                let finalizers = some(pods.iter().flat_map(|pod| drain::lasting_finalizers(pod)).unique(), 2);
+                let finalizers =
+                    truncated_list(pods.iter().flat_map(|pod| drain::lasting_finalizers(pod)).unique(), 2);
                 let message =
                     format!("kubectl waits until finalizer {finalizers} is taken off {}", names(&pods));
                 about(Code::Finalizer, &pods, message)
             }
             Risk::DeadNodes(nodes) => {
-                let names = some(nodes.iter().map(|node| self.cluster.node_name(*node)), 3);
+                let names = truncated_list(nodes.iter().map(|node| self.cluster.node_name(*node)), 3);
                 let message = format!(
                     "the wait may hang on {names}: a node that is not ready may never confirm that its pods ended; \
                      --skip-wait-for-delete-timeout limits the wait"
@@ -118,8 +119,10 @@ impl DrainReport<'_> {
                 [],
             ),
             Risk::LikeForLike(owners) => {
-                let message =
-                    format!("a like-for-like pod is assumed from {}", some(owners.iter().map(typed_name), 3));
+                let message = format!(
+                    "a like-for-like pod is assumed from {}",
+                    truncated_list(owners.iter().map(typed_name), 3)
+                );
                 Finding::warning(Code::LikeForLike, message, owners)
             }
             Risk::CountsOnNodes => {
@@ -131,7 +134,7 @@ impl DrainReport<'_> {
                 )
             }
             Risk::Released => {
-                let names = some(self.plan.released.iter().map(full_name), 3);
+                let names = truncated_list(self.plan.released.iter().map(full_name), 3);
                 let message = format!("this assumes that an operator releases the block of {names}");
                 Finding::warning(Code::AssumedReleased, message, self.plan.released.iter().cloned())
             }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Explained, pods::Section};
-use crate::{cluster::NodeId, escape::escaped, model::Ref, report::words};
+use crate::{cluster::NodeId, escape::escaped, model::Ref, words};
 
 /// A value to choose, under its name and what there is to say of it.
 fn aligned<T>(rows: Vec<(T, String, String)>) -> Vec<(T, String)> {

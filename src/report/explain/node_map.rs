@@ -6,10 +6,8 @@ use rustc_hash::FxHashMap;
 use super::{Explained, text};
 use crate::{
     cluster::NodeSet,
-    report::{
-        html::{Colouring, NodeMap, Shade, Tone},
-        meant, words,
-    },
+    report::html::{Colouring, NodeMap, Shade, Tone},
+    words::{self, intended_nodes},
 };
 
 pub(super) fn of(report: &Explained) -> Option<NodeMap> {
@@ -27,11 +25,13 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
         .collect_vec();
     let colourings = first_of_each.into_iter().map(|(owner, pod, fit)| {
         let fitting = Shade { tone: Tone::Fits, meaning: "it fits".into(), nodes: fit.feasible.clone() };
-        let everywhere = meant::unmet_everywhere(cluster, fit);
-        let (groups, others) =
-            everywhere.as_ref().map_or_else(|| meant::split(fit), |all| (vec![all], Vec::new()));
+        let everywhere = intended_nodes::unmet_everywhere(cluster, &fit.groups);
+        let (groups, others) = everywhere.as_ref().map_or_else(
+            || intended_nodes::split_groups(fit.groups.iter(), !fit.feasible.is_empty()),
+            |all| (vec![all], Vec::new()),
+        );
         let nodes = others.iter().fold(NodeSet::default(), |all, group| all.or(&group.nodes));
-        let ruled_out = Shade { tone: Tone::Closed, meaning: meant::ruled_out(&others), nodes };
+        let ruled_out = Shade { tone: Tone::Closed, meaning: intended_nodes::ruled_out(&others), nodes };
         let barred = groups.iter().enumerate().map(|(rank, group)| Shade {
             tone: Tone::Barred(rank),
             meaning: words::group_text(cluster, pod, group),

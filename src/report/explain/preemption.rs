@@ -8,11 +8,9 @@ use crate::{
     cluster::Cluster,
     escape::BREAK,
     model::{Meta, Pod, Ref, Text},
-    report::{
-        document::Document,
-        words::{count, name_from, some},
-    },
+    report::document::Document,
     scheduler::{NoPreemption, Preemption, Victim},
+    words::{count, name_from, truncated_list},
 };
 
 /// Victims listed before `-o wide` is needed.
@@ -91,7 +89,7 @@ fn why_not(cluster: &Cluster, pod: &Pod, reason: &NoPreemption) -> Option<String
             let held = match &*metadata.finalizers {
                 [] if cluster.is_on_failed_node(victim) => ", which is not ready".into(),
                 [] => String::new(),
-                finalizers => format!(", held by finalizer {}", some(finalizers, 2)),
+                finalizers => format!(", held by finalizer {}", truncated_list(finalizers, 2)),
             };
             let name = name_from(&pod.metadata.namespace, &metadata.reference());
             format!("its victim {name} is stuck terminating on {node}{held}")

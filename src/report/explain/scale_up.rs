@@ -11,9 +11,9 @@ use crate::{
     report::{
         AutoscalerState, autoscaler,
         document::{Document, Mark},
-        words::{self, count, some},
     },
     simulation::ScaleUpVerdict,
+    words::{self, count, truncated_list},
 };
 
 impl Explained<'_> {
@@ -30,7 +30,7 @@ impl Explained<'_> {
         let message = format!(
             "{} of {} will run only once the autoscaler adds {}",
             count(waiting.len(), "pod"),
-            some(owners.iter().map(|owner| self.title(owner)), 3),
+            truncated_list(owners.iter().map(|owner| self.title(owner)), 3),
             words::more_nodes(self.cluster, &self.found.together.nodes_needed),
         );
         vec![Finding::warning(Code::NeedsNodes, message, owners)]
@@ -51,7 +51,7 @@ impl Explained<'_> {
         let (pods, decisions): (Vec<_>, Vec<_>) =
             decided.filter(|(_, decision)| decision.scaling == Scaling::Provisioning).unzip();
         let Some(latest) = decisions.iter().max_by_key(|decision| decision.event.time()) else { return };
-        let owners = some(self.owners(&pods).iter().map(|owner| self.title(owner)), 3);
+        let owners = truncated_list(self.owners(&pods).iter().map(|owner| self.title(owner)), 3);
         document.headline(Mark::Doubt, format!("A node is on its way for {owners}."));
         document.paragraph(autoscaler::sentence(self.cluster, latest));
     }

@@ -9,11 +9,9 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     escape::BREAK,
     model::Pod,
-    report::{
-        document::{Block, Document},
-        words::{self, some},
-    },
+    report::document::{Block, Document},
     scheduler::{ALWAYS_SCORED, Plugin, Scores},
+    words::{self, truncated_list},
 };
 
 /// A column's title, and what the plugin rewards.
@@ -49,7 +47,7 @@ pub(super) fn render(
 }
 
 fn likely(cluster: &Cluster, pod: &Pod, fit: &Fit) -> String {
-    let names = some(fit.likely.iter().map(|node| cluster.node_name(node)), 3);
+    let names = truncated_list(fit.likely.iter().map(|node| cluster.node_name(node)), 3);
     if names == pod.status.nominated_node_name {
         return format!("It would land on {names}, which the scheduler has nominated.");
     }

@@ -11,12 +11,12 @@ use crate::{
     cluster::{Cluster, NodeSet, Scaling},
     model::{Kind, Ref},
     report::{
-        brief::{self, Cause},
+        brief::{self, BriefCause},
         document::{Document, Mark},
-        words::{self, count, some, typed_name},
     },
     scheduler,
-    simulation::Cause as Wait,
+    simulation::WaitingCause,
+    words::{self, count, truncated_list, typed_name},
     workloads::controller,
 };
 
@@ -27,7 +27,7 @@ pub(super) const MAX_ROWS: usize = 18;
 pub(super) struct Troubled<'a> {
     pub item: &'a Item<'a>,
     pub subject: &'a Ref,
-    cause: Cause,
+    cause: BriefCause,
     ready: usize,
     wanted: usize,
     /// Its pods that wait, or were never created.
@@ -155,7 +155,7 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
     document.table(["WORKLOAD", "READY", "CAUSE", "FIRST FIX"], listed.iter().map(|row| cells(report, row)));
     if !unlisted.is_empty() {
         let names = unlisted.iter().flatten().map(|one| one.name(report));
-        document.paragraph(format!("Not listed: {}.", some(names, 3)));
+        document.paragraph(format!("Not listed: {}.", truncated_list(names, 3)));
     }
     let together = &report.found.together;
     if listed.iter().any(|row| row.len() > 1) && together.crowded_out.is_empty() && together.helped > 0 {
@@ -180,19 +180,20 @@ fn cells(report: &Explained, row: &[&Troubled]) -> [String; 4] {
     [name, format!("{ready}/{wanted}"), cause.clone(), fix.unwrap_or_else(|| "-".into())]
 }
 
-fn cause_of_pods(cluster: &Cluster, section: &Section) -> Cause {
+fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
     let found = section.first();
     let pod = &*found.pod;
     let text = match (found.verdict, &found.waiting) {
         (_, Some(waiting)) => match &waiting.cause {
-            Wait::Image { image, .. } => Some(format!("cannot pull {image}")),
-            Wait::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
+            WaitingCause::Image { image, .. } => Some(format!("cannot pull {image}")),
+            WaitingCause::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
             _ => None,
         },
         (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
-        (Verdict::Gated, _) => {
-            Some(format!("gate {}", some(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)))
-        }
+        (Verdict::Gated, _) => Some(format!(
+            "gate {}",
+            truncated_list(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)
+        )),
         (Verdict::Blocked, _) => {
             let barred = found.fit.as_ref().filter(|fit| fit.feasible.is_empty());
             if let Some(cause) =

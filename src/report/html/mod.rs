@@ -11,11 +11,11 @@ use sections::{Section, Sections};
 use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
-use super::{
-    document::{Block, Document, Mark, Step},
-    words::{count, some},
+use super::document::{Block, Document, Instruction, Mark};
+use crate::{
+    escape::{self, escaped},
+    words::{count, truncated_list},
 };
-use crate::escape::{self, escaped};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -31,7 +31,7 @@ pub struct Figures {
     pub node_map: Option<NodeMap>,
     pub timelines: Vec<Timeline>,
     /// Fixes that the document has only within a sentence, where they cannot be copied.
-    pub commands: Vec<Step>,
+    pub commands: Vec<Instruction>,
 }
 
 pub fn render(document: &Document, figures: &Figures) -> String {
@@ -126,12 +126,12 @@ fn block<'a>(block: &'a Block, sections: &'a Sections) -> Box<dyn Render + 'a> {
 fn brief(node_rows: &[Vec<String>]) -> Vec<Vec<String>> {
     let mut rows = node_rows[..node_rows.len().min(MAX_NODE_ROWS)].to_vec();
     for row in &mut rows {
-        row[0] = some(row[0].split(", "), MAX_NODE_NAMES);
+        row[0] = truncated_list(row[0].split(", "), MAX_NODE_NAMES);
     }
     rows
 }
 
-fn step(step: &Step) -> impl Render {
+fn step(step: &Instruction) -> impl Render {
     owned_html! {
         li {
             : text(&step.text);

@@ -9,7 +9,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
     model::{Node, Text, ZONE},
-    report::short_names,
+    words::short_names,
 };
 
 const MAX_COLOURINGS: usize = 200;

@@ -8,11 +8,9 @@ use crate::{
     analysis::shrink::NodeFinding,
     cluster::NodeId,
     model::{CPU, MEMORY, Quantity, Ref, Text},
-    report::{
-        fixes::FixData,
-        words::{self, Blocker},
-    },
+    report::fixes::FixData,
     simulation::RemovalVerdict,
+    words::{self, Blocker},
 };
 
 #[derive(Serialize)]

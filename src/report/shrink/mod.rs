@@ -7,28 +7,28 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Answer, Document, DrainReport, Figures,
+    Answer, Document, DrainReport, Figures, Shell,
     fixes::FixData,
     html::{Colouring, NodeMap, Shade, Tone},
     not_checked,
-    words::{self, Blocker, Shell},
 };
 use crate::{
     analysis::{
         drain, needs,
-        shrink::{Cause, NodeFinding, Shrinking},
+        shrink::{NodeFinding, RemovalCause, Shrinking},
     },
     cluster::{Cluster, NodeSet},
     findings::{Code, Finding},
     fixes::Fixes,
     model::{Kind, Quantity},
-    simulation::{Doubt, Keeps, RemovalVerdict, movable_pods},
+    simulation::{RemovalBlocker, RemovalVerdict, UnknownInput, movable_pods},
+    words::{self, Blocker},
 };
 
 pub struct ShrinkReport<'a> {
     pub cluster: &'a Cluster,
     pub found: &'a Shrinking,
-    pub causes: &'a [Cause<'a>],
+    pub causes: &'a [RemovalCause<'a>],
     /// For the first of the causes.
     pub fixes: &'a [Fixes],
     pub shell: &'a Shell,
@@ -80,11 +80,11 @@ impl ShrinkReport<'_> {
         self.found.nodes.iter().filter(move |one| one.removal.verdict() == verdict)
     }
 
-    fn blocker(&self, cause: &Cause) -> Blocker {
+    fn blocker(&self, cause: &RemovalCause) -> Blocker {
         let (one, keeps) = cause.instances[0];
         let mut blocker = words::keeps(self.cluster, one.node, &one.removal, keeps);
         let volumes = cause.instances.iter().filter_map(|(_, keeps)| match keeps {
-            Keeps::LastToReach(volume) => Some(&**volume),
+            RemovalBlocker::LastToReach(volume) => Some(&**volume),
             _ => None,
         });
         if let volumes @ [_, _, ..] = &volumes.collect::<Vec<_>>()[..] {
@@ -118,7 +118,8 @@ impl ShrinkReport<'_> {
                 (_, RemovalVerdict::Unknown) => format!("the autoscaler may remove {name}, though {message}"),
                 _ => format!("the autoscaler would remove {name}, though {message}"),
             };
-            let code = if matches!(loss, Keeps::JobFails(_)) { Code::JobFails } else { Code::LocalVolume };
+            let code =
+                if matches!(loss, RemovalBlocker::JobFails(_)) { Code::JobFails } else { Code::LocalVolume };
             Finding::warning(
                 code,
                 message,
@@ -146,12 +147,14 @@ impl ShrinkReport<'_> {
         );
         entries.extend(not_checked::unmodelled(cluster, &pods));
         let unknown = self.with(RemovalVerdict::Unknown).filter_map(|one| one.removal.doubt.as_ref());
-        entries.extend(unknown.filter(|doubt| matches!(doubt, Doubt::Unread(_))).unique().map(|doubt| {
-            Finding::not_checked(
-                Code::Autoscaler,
-                format!("what the autoscaler would remove: {}", words::doubt(None, doubt)),
-            )
-        }));
+        entries.extend(unknown.filter(|doubt| matches!(doubt, UnknownInput::Unread(_))).unique().map(
+            |doubt| {
+                Finding::not_checked(
+                    Code::Autoscaler,
+                    format!("what the autoscaler would remove: {}", words::doubt(None, doubt)),
+                )
+            },
+        ));
         let mut limit = |message: String| entries.push(Finding::not_checked(Code::LimitReached, message));
         if self.found.together.is_cut_short {
             limit("whether still more nodes can go together: the search stopped at its limit".into());

@@ -5,17 +5,17 @@ use itertools::Itertools;
 use super::ShrinkReport;
 use crate::{
     admission::EvictionBlock,
-    analysis::shrink::{Cause, NodeFinding},
+    analysis::shrink::{NodeFinding, RemovalCause},
     cluster::NodeId,
     escape::BREAK,
     findings::Finding,
     model::{CPU, MEMORY},
     report::{
-        document::{Document, Mark, Step},
+        document::{Document, Instruction, Mark},
         fixes, render_warnings, terminal,
-        words::{self, amount, count, some},
     },
-    simulation::{Keeps, RemovalVerdict},
+    simulation::{RemovalBlocker, RemovalVerdict},
+    words::{self, amount, count, truncated_list},
 };
 
 pub(super) fn of(report: &ShrinkReport, warnings: &[&Finding], wide: bool) -> Document {
@@ -37,7 +37,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         document.paragraph(outlook.join(BREAK.as_str()));
     }
     let (shown, rest) = report.causes.split_at(max_causes.min(report.causes.len()));
-    let row = |cause: &Cause| {
+    let row = |cause: &RemovalCause| {
         let text = report.blocker(cause).text();
         let lines = text
             .split(BREAK.as_str())
@@ -55,7 +55,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         [
             nodes.unique().count().to_string(),
             String::new(),
-            format!("{}: {}", count(rest.len(), "more cause"), some(codes.unique(), 4)),
+            format!("{}: {}", count(rest.len(), "more cause"), truncated_list(codes.unique(), 4)),
         ]
     });
     document.table(["KEPT", "WHICH", "BECAUSE"], shown.iter().map(row).chain(others));
@@ -84,7 +84,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
     let (listed, counted) = warnings.split_at(max_causes.min(warnings.len()));
     render_warnings(&mut document, listed);
     if !counted.is_empty() {
-        let codes = some(counted.iter().map(|warning| warning.code).unique(), 4);
+        let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
         document
             .headline(Mark::Doubt, format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
     }
@@ -93,7 +93,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         let step = report
             .shell
             .placement(&question)
-            .map(|command| Step { text: "Every node and cause:".into(), commands: vec![command] });
+            .map(|command| Instruction { text: "Every node and cause:".into(), commands: vec![command] });
         document.steps("In full", Vec::from_iter(step));
     }
     document
@@ -122,8 +122,8 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
     let worst = report.causes.first().filter(|cause| cause.keeps().is_a_setting() && all > 1);
     let worst = worst.map(|cause| {
         let what = match cause.keeps() {
-            Keeps::NodeAnnotation(_) | Keeps::PodAnnotation(..) => "annotation",
-            Keeps::Eviction(_, EvictionBlock::Budget { .. }) => "budget",
+            RemovalBlocker::NodeAnnotation(_) | RemovalBlocker::PodAnnotation(..) => "annotation",
+            RemovalBlocker::Eviction(_, EvictionBlock::Budget { .. }) => "budget",
             keeps if keeps.pod().is_some() => "workload",
             _ => "pool's setting",
         };
@@ -143,7 +143,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     let limit = |few: usize| if wide { usize::MAX } else { few };
     let mut lines = Vec::new();
     if report.found.nodes.len() > 1 && !removable.is_empty() {
-        let names = some(removable.iter().map(|node| cluster.node_name(*node)), limit(MAX_NAMES));
+        let names = truncated_list(removable.iter().map(|node| cluster.node_name(*node)), limit(MAX_NAMES));
         lines.push(match removable.len() {
             1 => format!("Drained in simulation: {names}."),
             _ => format!("Cordoned together in simulation, and then drained in this order: {names}."),
@@ -160,7 +160,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {
         Some(format!("{} with a {}", cluster.node_name(one.node), one.removal.replacement.as_ref()?))
     });
-    let replaced = some(replaced, limit(2));
+    let replaced = truncated_list(replaced, limit(2));
     lines.extend(
         (!replaced.is_empty()).then(|| format!("Karpenter would save money by replacing {replaced}.")),
     );
@@ -180,6 +180,6 @@ fn node_row(report: &ShrinkReport, NodeFinding { node, removal, .. }: &NodeFindi
         report.cluster.node_name(*node).to_string(),
         removal.pool.as_deref().map_or("-", words::pool_name).into(),
         format!("{:?}", removal.verdict()).to_lowercase(),
-        removal.keeps.iter().map(Keeps::code).unique().join(", "),
+        removal.keeps.iter().map(RemovalBlocker::code).unique().join(", "),
     ]
 }

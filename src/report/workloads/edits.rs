@@ -10,9 +10,10 @@ use crate::{
     escape::BREAK,
     fixes::{Change, Fix},
     report::{
-        document::Step,
+        commands,
+        deployer::{self, Undone},
+        document::Instruction,
         fixes::{self, FixData},
-        words::{self, Undone},
     },
 };
 
@@ -52,16 +53,16 @@ impl FileFix {
                 None => others.push(change.clone()),
             }
         }
-        let commands = words::commands(cluster, report.shell, &others);
+        let commands = commands::commands(cluster, report.shell, &others);
         let fix = FixData { commands, deployed_by: Undone::of(cluster, &others), ..data };
         Self { fix, edits }
     }
 
     /// None unless commands are all that it takes, and it is not risky.
-    pub fn step(&self) -> Option<Step> {
+    pub fn step(&self) -> Option<Instruction> {
         let FixData { commands, risk, .. } = &self.fix;
         (self.edits.is_empty() && !commands.is_empty() && risk.is_none())
-            .then(|| Step { text: self.fix.text(), commands: commands.clone() })
+            .then(|| Instruction { text: self.fix.text(), commands: commands.clone() })
     }
 
     /// The best fixes that are not risky, and where the risky ones are. `wide` has them all.
@@ -94,7 +95,7 @@ impl FileFix {
 
 impl FileEdit {
     fn of(step: &PatchOperation, locate: impl Fn(&str) -> Option<(String, usize)>) -> Option<Self> {
-        let path = words::field_path(step);
+        let path = deployer::field_path(step);
         let (op, value) = match step {
             PatchOperation::Add(add) if step.path().as_str().ends_with("/-") => {
                 ("append", Some(add.value.clone()))

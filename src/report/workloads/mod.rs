@@ -6,12 +6,9 @@ mod timeline;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{
-    document::Step,
-    html::Timeline,
-    not_checked, short_names,
-    words::{self, Blocker, Shell, count, some},
-};
+use edits::FileFix;
+
+use super::{Shell, document::Instruction, html::Timeline, not_checked};
 use crate::{
     analysis::{
         needs,
@@ -24,9 +21,9 @@ use crate::{
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
     model::{CONTROLLER_REVISION_HASH, Kind, POD_TEMPLATE_HASH, Ref, Text},
     simulation::StuckCause,
+    words::{self, Blocker, count, short_names, truncated_list},
     workloads::ReplicasFrom,
 };
-use edits::FileFix;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -94,7 +91,7 @@ impl WorkloadData {
         }
     }
 
-    pub(super) fn commands(&self) -> impl Iterator<Item = Step> {
+    pub(super) fn commands(&self) -> impl Iterator<Item = Instruction> {
         self.fixes.iter().take(super::fixes::MAX_SHOWN).filter_map(FileFix::step)
     }
 
@@ -342,7 +339,7 @@ impl WorkloadReport<'_> {
         let spread_violation = self.outcome.rollout.spread_violation.as_ref()?;
         let by_size =
             spread_violation.pods_by_domain.iter().sorted_by_key(|(_, pods)| std::cmp::Reverse(*pods));
-        let distribution = some(by_size.map(|(domain, pods)| format!("{domain} has {pods}")), 6);
+        let distribution = truncated_list(by_size.map(|(domain, pods)| format!("{domain} has {pods}")), 6);
         let path =
             self.in_template(&format!("spec.topologySpreadConstraints[{}]", spread_violation.constraint));
         let message =
@@ -374,7 +371,7 @@ impl WorkloadReport<'_> {
 
     fn preempts(&self, manifest: &Manifest) -> Option<Diagnostic> {
         let home = &self.outcome.pod.metadata.namespace;
-        let victims = some(
+        let victims = truncated_list(
             self.outcome.preempted.iter().map(|pod| words::name_from(home, &pod.metadata.reference())),
             3,
         );

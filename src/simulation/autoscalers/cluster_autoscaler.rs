@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Doubt, Keeps, NoNode, PoolBlock, Removal, ScaleUp,
+    NoNode, PoolBlock, Removal, RemovalBlocker, ScaleUp, UnknownInput,
     removal::{movable_pods, vacate},
     scale_up::try_nodes,
 };
@@ -33,7 +33,7 @@ pub(super) struct ClusterAutoscaler {
     groups: Vec<Group>,
     /// The nodes that the status counts.
     counted: NodeSet,
-    stale: Option<Doubt>,
+    stale: Option<UnknownInput>,
     has_just_grown: bool,
 }
 
@@ -67,7 +67,7 @@ impl ClusterAutoscaler {
         let has_just_grown =
             groups.iter().any(|group| group.status.is_scaling_up() || group.nodes.iter().any(is_new));
         let age = status.time().map(|time| cluster.seconds_since(time));
-        let stale = age.filter(|age| *age > MAX_STATUS_AGE_SECONDS).map(Doubt::StaleStatus);
+        let stale = age.filter(|age| *age > MAX_STATUS_AGE_SECONDS).map(UnknownInput::StaleStatus);
         Some(Self { status: status.into(), groups, counted, stale, has_just_grown })
     }
 
@@ -134,9 +134,9 @@ impl ClusterAutoscaler {
                     answer.blocks.push(block(Some(name), cause));
                     continue;
                 }
-                _ if group.nodes.is_empty() && (size == 0 || coming > 0) => Doubt::EmptyGroup,
-                _ if group.nodes.is_empty() => Doubt::UnmatchedNodes,
-                (None, None) => Doubt::ByChance,
+                _ if group.nodes.is_empty() && (size == 0 || coming > 0) => UnknownInput::EmptyGroup,
+                _ if group.nodes.is_empty() => UnknownInput::UnmatchedNodes,
+                (None, None) => UnknownInput::ByChance,
                 (None, Some(_)) => {
                     serving.push((coming > 0, &group.templates[0]));
                     continue;
@@ -157,12 +157,13 @@ impl ClusterAutoscaler {
         let min_size = group.status.health.min_size;
         let is_disabled =
             node.metadata.annotations.get(annotation::SCALE_DOWN_DISABLED).is_some_and(|on| on == "true");
-        let mut keeps =
-            Vec::from_iter(is_disabled.then_some(Keeps::NodeAnnotation(annotation::SCALE_DOWN_DISABLED)));
-        keeps.extend(self.status.cluster_wide.is_unhealthy().then_some(Keeps::ClusterUnhealthy));
+        let mut keeps = Vec::from_iter(
+            is_disabled.then_some(RemovalBlocker::NodeAnnotation(annotation::SCALE_DOWN_DISABLED)),
+        );
+        keeps.extend(self.status.cluster_wide.is_unhealthy().then_some(RemovalBlocker::ClusterUnhealthy));
         let spare = self.size(cluster, group).0.saturating_sub(min_size);
-        keeps.extend((spare == 0).then_some(Keeps::MinSize(min_size)));
-        keeps.extend(self.has_just_grown.then_some(Keeps::RecentScaleUp));
+        keeps.extend((spare == 0).then_some(RemovalBlocker::MinSize(min_size)));
+        keeps.extend(self.has_just_grown.then_some(RemovalBlocker::RecentScaleUp));
         keeps.extend(utilization(cluster, id));
 
         let moving = movable_pods(cluster, id).filter(|pod| {
@@ -175,7 +176,7 @@ impl ClusterAutoscaler {
         for pod in pods {
             let first = Filtered::run(&rest, &pod).feasible.first();
             let Some(node) = first else {
-                keeps.push(Keeps::fits_nowhere(&rest, &pod, Vec::new()));
+                keeps.push(RemovalBlocker::fits_nowhere(&rest, &pod, Vec::new()));
                 break;
             };
             scheduler::bind(&mut rest, &pod, node);
@@ -210,7 +211,7 @@ fn waste(node: &Node, pod: &Pod) -> i128 {
     idle(CPU) + idle(MEMORY)
 }
 
-fn utilization(cluster: &Cluster, node: NodeId) -> Option<Keeps> {
+fn utilization(cluster: &Cluster, node: NodeId) -> Option<RemovalBlocker> {
     let whole = |resource| cluster.node_index.allocatable(resource).at(node);
     let resources: &[&str] = if whole(GPU) > 0 { &[GPU] } else { &[CPU, MEMORY] };
     let shares = resources.iter().map(|resource| {
@@ -218,15 +219,16 @@ fn utilization(cluster: &Cluster, node: NodeId) -> Option<Keeps> {
         ((requested * 100 / i128::from(whole(resource).max(1))) as i64, *resource)
     });
     let (percent, resource) = shares.max()?;
-    (percent >= MAX_UTILIZATION_PERCENT).then(|| Keeps::Utilization { resource: resource.into(), percent })
+    (percent >= MAX_UTILIZATION_PERCENT)
+        .then(|| RemovalBlocker::Utilization { resource: resource.into(), percent })
 }
 
 /// All that forbids evicting a pod.
-fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
+fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
     let annotations = &pod.metadata.annotations;
     let budgets = admission::budgets_of(cluster, pod).collect_vec();
     let closed = budgets.iter().filter(|budget| budget.status.disruptions_allowed < 1);
-    let mut keeps = closed.map(|budget| Keeps::budget(cluster, pod, budget)).collect_vec();
+    let mut keeps = closed.map(|budget| RemovalBlocker::budget(cluster, pod, budget)).collect_vec();
 
     let owner = pod.metadata.controller_ref().filter(|owner| {
         matches!(owner.kind.as_str(), "ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job")
@@ -237,25 +239,27 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
     });
     let safe_to_evict = annotations.get(annotation::SAFE_TO_EVICT).map(Text::as_str);
     if is_gone || (owner.is_none() && safe_to_evict != Some("true")) {
-        keeps.push(Keeps::Unreplicated(pod.clone()));
+        keeps.push(RemovalBlocker::Unreplicated(pod.clone()));
     }
     match safe_to_evict {
         Some("true") => return keeps,
         Some("false" | "on-completion") => {
-            keeps.push(Keeps::PodAnnotation(pod.clone(), annotation::SAFE_TO_EVICT))
+            keeps.push(RemovalBlocker::PodAnnotation(pod.clone(), annotation::SAFE_TO_EVICT))
         }
         _ => {}
     }
     let is_young =
         pod.metadata.creation_timestamp.is_none_or(|time| cluster.seconds_since(time) < SYSTEM_POD_SECONDS);
     if pod.metadata.namespace == "kube-system" && budgets.is_empty() && is_young {
-        keeps.push(Keeps::SystemPod(pod.clone()));
+        keeps.push(RemovalBlocker::SystemPod(pod.clone()));
     }
     let expendable = annotations.get(annotation::SAFE_TO_EVICT_VOLUMES).map_or("", Text::as_str);
     let local = pod.spec.volumes.iter().filter(|volume| {
         (volume.host_path.is_some() || volume.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory"))
             && !expendable.split(',').contains(volume.name.as_str())
     });
-    keeps.extend(local.map(|volume| Keeps::LocalStorage { pod: pod.clone(), volume: volume.name.clone() }));
+    keeps.extend(
+        local.map(|volume| RemovalBlocker::LocalStorage { pod: pod.clone(), volume: volume.name.clone() }),
+    );
     keeps
 }

@@ -11,8 +11,8 @@ use cluster_autoscaler::ClusterAutoscaler;
 use karpenter::Karpenter;
 pub(super) use karpenter::PlannedNode;
 pub use karpenter::{Values, is_type_label};
-pub use removal::{Keeps, Removal, RemovalVerdict, movable_pods};
-pub use scale_up::{DomainRuleKind, Doubt, NoNode, PoolBlock, ScaleUp, ScaleUpVerdict, Trial};
+pub use removal::{Removal, RemovalBlocker, RemovalVerdict, movable_pods};
+pub use scale_up::{DomainRuleKind, NoNode, PoolBlock, ScaleUp, ScaleUpVerdict, Trial, UnknownInput};
 
 use super::{AddedNodes, NodeTemplate};
 use crate::{
@@ -50,7 +50,7 @@ impl Autoscalers {
         if let Some(groups) = self.cluster_autoscaler.as_ref().filter(|_| answer.node.is_none()) {
             groups.scale_up(cluster, pod, &mut answer);
         }
-        answer.doubts.extend(self.unread.map(|by| (None, Doubt::Unread(by))));
+        answer.doubts.extend(self.unread.map(|by| (None, UnknownInput::Unread(by))));
         answer
     }
 
@@ -64,17 +64,17 @@ impl Autoscalers {
         known.unwrap_or_else(|| match (self.unread, pool, &self.cluster_autoscaler) {
             (Some(by @ Autoscaler::Karpenter), Some(_), _)
             | (Some(by @ Autoscaler::ClusterAutoscaler), None, _) => {
-                Removal { pool: pool.cloned(), doubt: Some(Doubt::Unread(by)), ..Removal::default() }
+                Removal { pool: pool.cloned(), doubt: Some(UnknownInput::Unread(by)), ..Removal::default() }
             }
             (_, None, Some(groups))
                 if groups.has_unmatched_group() && !cluster.node(node).is_control_plane() =>
             {
-                Removal { doubt: Some(Doubt::UnmatchedNodes), ..Removal::default() }
+                Removal { doubt: Some(UnknownInput::UnmatchedNodes), ..Removal::default() }
             }
             _ if cluster.node(node).is_control_plane() => {
-                Removal { keeps: vec![Keeps::ControlPlane], ..Removal::default() }
+                Removal { keeps: vec![RemovalBlocker::ControlPlane], ..Removal::default() }
             }
-            _ => Removal { keeps: vec![Keeps::Unmanaged], ..Removal::default() },
+            _ => Removal { keeps: vec![RemovalBlocker::Unmanaged], ..Removal::default() },
         })
     }
 
@@ -87,15 +87,17 @@ impl Autoscalers {
         match in_pool {
             Some((pool, has_room)) => has_room && is_in_doubt(pool),
             None => {
-                let hides_nodes = |doubt: &Doubt| matches!(doubt, Doubt::Unread(_) | Doubt::UnmatchedNodes);
-                let is_stale = |doubt: &Doubt| matches!(doubt, Doubt::StaleStatus(_));
+                let hides_nodes = |doubt: &UnknownInput| {
+                    matches!(doubt, UnknownInput::Unread(_) | UnknownInput::UnmatchedNodes)
+                };
+                let is_stale = |doubt: &UnknownInput| matches!(doubt, UnknownInput::StaleStatus(_));
                 answer.doubts.iter().any(|(_, doubt)| is_stale(doubt) || (hides_nodes(doubt) && !is_in_group))
             }
         }
     }
 
     /// The same, once these nodes are lost. No node comes up in a zone that has lost all of its own.
-    pub fn despite_losing(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
+    pub fn without_lost_zones(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
         self.without_zones(&cluster.zones_within(lost))
     }
 

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Doubt, PoolBlock, ScaleUp};
+use super::{PoolBlock, ScaleUp, UnknownInput};
 use crate::{
     admission::{BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
@@ -27,16 +27,16 @@ pub enum RemovalVerdict {
 pub struct Removal {
     pub by: Option<Autoscaler>,
     pub pool: Option<Text>,
-    pub keeps: Vec<Keeps>,
+    pub keeps: Vec<RemovalBlocker>,
     /// The cheaper instance type that would take its place.
     pub replacement: Option<Text>,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<UnknownInput>,
     /// How many nodes its group has above its minimum, where it has one.
     pub spare: Option<usize>,
 }
 
 #[derive(Clone)]
-pub enum Keeps {
+pub enum RemovalBlocker {
     /// It is in no pool or group.
     Unmanaged,
     ControlPlane,
@@ -92,7 +92,7 @@ impl Removal {
     }
 }
 
-impl Keeps {
+impl RemovalBlocker {
     /// The pod on the node that it is about.
     pub fn pod(&self) -> Option<&Arc<Pod>> {
         match self {

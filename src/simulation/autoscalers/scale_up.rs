@@ -29,7 +29,7 @@ pub struct ScaleUp {
     /// One for each pool that refuses, or one for all.
     pub blocks: Vec<PoolBlock>,
     /// Pools that might serve. Beside a `node`, those that would be tried before its own.
-    pub doubts: Vec<(Option<Text>, Doubt)>,
+    pub doubts: Vec<(Option<Text>, UnknownInput)>,
     /// What else Karpenter could launch in its place.
     pub(in crate::simulation) planned: Option<PlannedNode>,
 }
@@ -125,7 +125,7 @@ pub struct Trial {
 
 /// What an answer hangs on that cannot be seen.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Doubt {
+pub enum UnknownInput {
     /// Its NodePools and NodeClaims, or its status ConfigMap.
     Unread(Autoscaler),
     /// No instance type that the cluster shows would serve, but another might.
@@ -162,7 +162,7 @@ impl ScaleUp {
     pub fn is_unread(&self) -> bool {
         self.node.is_none()
             && self.blocks.is_empty()
-            && self.doubts.iter().all(|(_, doubt)| matches!(doubt, Doubt::Unread(_)))
+            && self.doubts.iter().all(|(_, doubt)| matches!(doubt, UnknownInput::Unread(_)))
     }
 
     /// The pool that the node would come from.

@@ -60,7 +60,7 @@ impl NodeSupply {
     }
 
     /// No node comes up in a zone all of whose nodes are lost.
-    pub fn despite_losing(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
+    pub fn without_lost_zones(&self, cluster: &Cluster, lost: &NodeSet) -> Self {
         let down = cluster.zones_within(lost);
         Self {
             templates: self.templates.iter().filter(|template| !template.is_in(&down)).cloned().collect(),

@@ -42,13 +42,13 @@ pub enum Answer {
     /// `object` has been through defaulting and mutating admission.
     Accepted { object: Value, warnings: Vec<String> },
     /// Validation or admission said no.
-    Refused { code: u16, reason: String, message: String, causes: Vec<Cause>, warnings: Vec<String> },
+    Refused { code: u16, reason: String, message: String, causes: Vec<StatusCause>, warnings: Vec<String> },
     /// The user may not ask, so nothing is known about the object.
     NotPermitted { message: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
+pub struct StatusCause {
     /// Empty when the cause concerns no single field.
     pub field: String,
     pub message: String,
@@ -171,7 +171,7 @@ fn answer(path: &str, response: &Response<Bytes>) -> Result<Answer, ApiError> {
         _ => {}
     }
     let causes = status.details.into_iter().flat_map(|details| details.causes);
-    let causes = causes.map(|cause| Cause { field: cause.field, message: cause.message }).collect();
+    let causes = causes.map(|cause| StatusCause { field: cause.field, message: cause.message }).collect();
     Ok(Answer::Refused { code, reason: status.reason, message: status.message, causes, warnings })
 }
 

@@ -18,7 +18,7 @@ mod transport;
 
 pub use apply::{Applied, Apply};
 pub use discovery::Served;
-pub use dry_run::{Answer, Cause, DryRun};
+pub use dry_run::{Answer, DryRun, StatusCause};
 pub use error::ApiError;
 pub use flags::ConnectionFlags;
 pub use list::ListRequest;

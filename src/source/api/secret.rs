@@ -3,7 +3,7 @@
 //! The server echoes them, and a webhook may quote them in any encoding. So nothing is searched for:
 //! only wording that is known to hold no value is let through.
 
-use super::{Answer, ApiError, Cause};
+use super::{Answer, ApiError, StatusCause};
 
 const WITHHELD: &str = "the text is not shown, since it could quote the Secret";
 const PROBLEMS: [&str; 6] =
@@ -21,7 +21,7 @@ pub(super) fn without_values(answer: Result<Answer, ApiError>) -> Result<Answer,
             let is_validation = message.starts_with("Secret \"");
             let causes = causes.into_iter().filter(|_| is_validation).filter_map(|cause| {
                 let problem = PROBLEMS.iter().find(|problem| cause.message.starts_with(**problem))?;
-                Some(Cause { field: cause.field, message: (*problem).into() })
+                Some(StatusCause { field: cause.field, message: (*problem).into() })
             });
             let (causes, warnings) = (causes.collect(), withheld(warnings));
             Ok(Answer::Refused { code, reason, message: refusal(&message), causes, warnings })

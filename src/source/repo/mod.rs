@@ -26,8 +26,8 @@ use crate::{
     findings::{Code, Finding},
     manifest::{File, Manifest, deploy::Deploy, validate},
     progress,
-    report::words::{count, some},
     source::spinner,
+    words::{count, truncated_list},
 };
 
 /// How many targets may lead to one another, as an app of apps does.
@@ -77,14 +77,14 @@ pub fn read(root: &Path, options: &Options) -> Result<Repository> {
         let message = format!(
             "{} that nothing here deploys: {}; name them to check them",
             count(left.len(), "file"),
-            some(&left, 2)
+            truncated_list(&left, 2)
         );
         not_checked.extend((!left.is_empty()).then(|| Finding::not_checked(Code::NotDeployed, message)));
     } else {
         search.take_the_rest();
     }
     not_checked.extend(search.unbuilt.iter().map(|((what, how), names)| {
-        Finding::not_checked(Code::NotBuilt, format!("{}: {what}; {how}", some(names, 3)))
+        Finding::not_checked(Code::NotBuilt, format!("{}: {what}; {how}", truncated_list(names, 3)))
     }));
     let built = search.targets.iter().flat_map(|target| validate::manifests(&target.files));
     let all = tree.manifests().map(|(_, manifest)| manifest).chain(built);

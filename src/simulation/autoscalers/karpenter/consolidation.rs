@@ -20,7 +20,7 @@ use crate::{
     },
     scheduler::{self, Filtered},
     simulation::{
-        Doubt, Keeps, Removal,
+        Removal, RemovalBlocker, UnknownInput,
         autoscalers::removal::{movable_pods, vacate},
     },
 };
@@ -44,14 +44,14 @@ impl Karpenter {
         let claim = claim_of(cluster, node);
         match claim {
             None if cluster.coverage.was_listed(Kind::NodeClaim, "") => return None,
-            None => removal.doubt = Some(Doubt::Unread(Autoscaler::Karpenter)),
+            None => removal.doubt = Some(UnknownInput::Unread(Autoscaler::Karpenter)),
             Some(_) => {}
         }
         let is_empty = movable_pods(cluster, id).next().is_none();
         let keeps = &mut removal.keeps;
-        keeps.extend((!is_initialized(node)).then_some(Keeps::Uninitialized));
+        keeps.extend((!is_initialized(node)).then_some(RemovalBlocker::Uninitialized));
         if node.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true") {
-            keeps.push(Keeps::NodeAnnotation(annotation::DO_NOT_DISRUPT));
+            keeps.push(RemovalBlocker::NodeAnnotation(annotation::DO_NOT_DISRUPT));
         }
         keeps.extend(cluster.pods_on(id).filter(|pod| pod.is_active()).flat_map(|pod| holds(cluster, pod)));
         keeps.extend(settings(pool, claim.filter(|_| is_initialized(node)), is_empty));
@@ -97,13 +97,13 @@ impl Karpenter {
                     continue 'pods;
                 }
             }
-            return removal.keeps.push(Keeps::fits_nowhere(&rest, &pod, blocks));
+            return removal.keeps.push(RemovalBlocker::fits_nowhere(&rest, &pod, blocks));
         }
         match (new.iter().find_map(|node| node.doubt.clone()), &new[..]) {
             (Some(doubt), _) => removal.doubt = Some(doubt),
             (None, []) => {}
             (None, [node]) => node.replace(cluster.node(id), removal),
-            (None, _) => removal.keeps.push(Keeps::SeveralNodes),
+            (None, _) => removal.keeps.push(RemovalBlocker::SeveralNodes),
         }
     }
 }
@@ -112,7 +112,7 @@ impl PlannedNode {
     fn replace(&self, old: &Node, removal: &mut Removal) {
         let label = |key| old.metadata.labels.get(key).map_or("", Text::as_str);
         if label(CAPACITY_TYPE) == SPOT && self.requirements.values(CAPACITY_TYPE).has(SPOT) {
-            return removal.keeps.push(Keeps::SpotToSpot);
+            return removal.keeps.push(RemovalBlocker::SpotToSpot);
         }
         let paid = self.pool.catalogue.named(label(INSTANCE_TYPE)).and_then(|own| {
             let mut offerings = own.offerings.iter();
@@ -121,7 +121,7 @@ impl PlannedNode {
         let priced: Option<Vec<_>> =
             self.types.iter().map(|one| Some((self.worst_price(one)?, one))).collect();
         let Some((paid, priced)) = paid.zip(priced) else {
-            removal.doubt = Some(Doubt::Prices);
+            removal.doubt = Some(UnknownInput::Prices);
             return;
         };
         let cheaper =
@@ -129,7 +129,7 @@ impl PlannedNode {
         let cheaper = cheaper.map(|(_, one)| one.clone()).collect_vec();
         match cheaper.first().filter(|_| self.check_min_values(&cheaper).is_ok()) {
             Some(one) => removal.replacement = Some(one.name.clone()),
-            None => removal.keeps.push(Keeps::NothingCheaper),
+            None => removal.keeps.push(RemovalBlocker::NothingCheaper),
         }
     }
 
@@ -177,13 +177,14 @@ fn existing_nodes(cluster: &Cluster, demands: &Demands) -> NodeSet {
 }
 
 /// What forbids evicting a pod.
-fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
+fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
     let is_protected = pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| {
         let age = pod.status.start_time.map_or(0, |start| cluster.seconds_since(start));
         value == "true" || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
     });
-    let mut keeps =
-        Vec::from_iter(is_protected.then(|| Keeps::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)));
+    let mut keeps = Vec::from_iter(
+        is_protected.then(|| RemovalBlocker::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)),
+    );
     if pod.is_mirror() || pod.spec.tolerates(&Taint::new(DISRUPTED, Effect::NoSchedule)) {
         return keeps;
     }
@@ -193,34 +194,37 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Keeps> {
             let may_go_unready =
                 budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" && !pod.is_ready();
             if budget.status.disruptions_allowed == 0 && !may_go_unready {
-                keeps.push(Keeps::budget(cluster, pod, budget));
+                keeps.push(RemovalBlocker::budget(cluster, pod, budget));
             }
         }
         several => {
             let budgets = several.iter().map(|budget| budget.metadata.reference()).collect();
-            keeps.push(Keeps::Eviction(pod.clone(), EvictionBlock::SeveralBudgets(budgets)));
+            keeps.push(RemovalBlocker::Eviction(pod.clone(), EvictionBlock::SeveralBudgets(budgets)));
         }
     }
     keeps
 }
 
-fn settings(pool: &Pool, claim: Option<&Arc<NodeClaim>>, is_empty: bool) -> Vec<Keeps> {
+fn settings(pool: &Pool, claim: Option<&Arc<NodeClaim>>, is_empty: bool) -> Vec<RemovalBlocker> {
     let disruption = &pool.object.spec.disruption;
     let waits = claim.is_some_and(|claim| !Condition::holds(&claim.status.conditions, "Consolidatable"));
     let timing = match disruption.consolidate_after.as_str() {
-        _ if pool.object.spec.replicas.is_some() => Some(Keeps::StaticPool),
-        "Never" => Some(Keeps::ConsolidateNever),
+        _ if pool.object.spec.replicas.is_some() => Some(RemovalBlocker::StaticPool),
+        "Never" => Some(RemovalBlocker::ConsolidateNever),
         "" | "0s" => None,
-        _ => waits.then(|| Keeps::ConsolidateAfter(disruption.consolidate_after.clone())),
+        _ => waits.then(|| RemovalBlocker::ConsolidateAfter(disruption.consolidate_after.clone())),
     };
     timing
         .into_iter()
-        .chain((disruption.consolidation_policy == "WhenEmpty" && !is_empty).then_some(Keeps::WhenEmpty))
+        .chain(
+            (disruption.consolidation_policy == "WhenEmpty" && !is_empty)
+                .then_some(RemovalBlocker::WhenEmpty),
+        )
         .collect()
 }
 
 /// The first of the pool's budgets that allows no more nodes to go for this reason.
-fn closed_budget(cluster: &Cluster, pool: &Pool, reason: &str) -> Option<Keeps> {
+fn closed_budget(cluster: &Cluster, pool: &Pool, reason: &str) -> Option<RemovalBlocker> {
     let own = cluster.node_index.meeting(&Requirement::equals(NODE_POOL, pool.name()));
     let own = own.filter(|node| is_initialized(cluster.node(node)));
     let disrupted = own.iter().map(|node| cluster.node(node)).filter(|node| {
@@ -235,7 +239,7 @@ fn closed_budget(cluster: &Cluster, pool: &Pool, reason: &str) -> Option<Keeps> 
                 .is_none_or(|is| is && budget.nodes().of(own.len(), Rounding::Up) <= disrupted)
     };
     let index = pool.object.spec.disruption.budgets().iter().position(is_closed)?;
-    Some(Keeps::PoolBudget { index, disrupted })
+    Some(RemovalBlocker::PoolBudget { index, disrupted })
 }
 
 /// None for a schedule that cannot be read, on which Karpenter allows nothing.

@@ -21,7 +21,7 @@ use pool::{Pool, node_class};
 pub use requirements::Values;
 use topology::DomainRule;
 
-use super::{Doubt, NoNode, PoolBlock, ScaleUp, scale_up::try_nodes};
+use super::{NoNode, PoolBlock, ScaleUp, UnknownInput, scale_up::try_nodes};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeId, PROVISIONING_SECONDS},
     model::{Condition, NODE_POOL, Node, NodeClaim, Pod, Quantity, Text, ZONE},
@@ -148,7 +148,7 @@ impl Karpenter {
                     Some(Ok(())) if may_launch_in_vain => {}
                     Some(Ok(())) => (answer.node, answer.planned) = (nodes.into_iter().next(), Some(planned)),
                     Some(Err(cause)) => blocks.push(block(Some(&planned.pool), cause)),
-                    None => answer.doubts.push((pool, Doubt::ByChance)),
+                    None => answer.doubts.push((pool, UnknownInput::ByChance)),
                 }
                 // Karpenter is content with the first node that it plans, whatever the scheduler makes of it.
                 break 'relaxing;

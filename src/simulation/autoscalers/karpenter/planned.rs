@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Amounts, Cluster, host_ports},
     model::{CAPACITY_TYPE, HOSTNAME, InstanceType, Offering, Pod, Text, ZONE},
-    simulation::{Doubt, NoNode},
+    simulation::{NoNode, UnknownInput},
 };
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct PlannedNode {
     pub(super) requests: Amounts,
     /// The known types that serve. Without a `doubt`, there is one at least.
     pub(super) types: Vec<Arc<InstanceType>>,
-    pub(super) doubt: Option<Doubt>,
+    pub(super) doubt: Option<UnknownInput>,
     pods: Vec<Pod>,
 }
 
@@ -99,7 +99,7 @@ impl PlannedNode {
         }
         let unseen =
             wanted.iter().find(|(key, _)| is_cloud_label(key) && self.pool.requirements.get(key).is_none());
-        self.doubt = self.doubt.take().or(unseen.map(|(key, _)| Doubt::UnseenLabel(key.clone())));
+        self.doubt = self.doubt.take().or(unseen.map(|(key, _)| UnknownInput::UnseenLabel(key.clone())));
         self.requirements.narrow_all(wanted);
         Ok(())
     }
@@ -120,7 +120,7 @@ impl PlannedNode {
                 Domains::Known(domains) if !self.requirements.values(key).and(&domains).is_empty() => {
                     self.requirements.narrow(key, &domains);
                 }
-                Domains::Unseen => self.doubt = Some(Doubt::UnseenDomain(key.clone())),
+                Domains::Unseen => self.doubt = Some(UnknownInput::UnseenDomain(key.clone())),
                 _ => return Err(refusal()),
             }
         }

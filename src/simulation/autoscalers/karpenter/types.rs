@@ -9,7 +9,7 @@ use crate::{
     model::{
         ARCH, CAPACITY_TYPE, CPU, INSTANCE_TYPE, InstanceType, MEMORY, OS, Quantity, ResourceList, Text, ZONE,
     },
-    simulation::{Doubt, NoNode},
+    simulation::{NoNode, UnknownInput},
 };
 
 /// Labels that every node has a value for.
@@ -35,10 +35,10 @@ impl PlannedNode {
         };
         let known = self.among(self.types.iter().filter(serves).cloned().collect());
         let (types, doubt) = match known {
-            Ok(types) => (types, unlisted.map(Doubt::UnseenLabel)),
+            Ok(types) => (types, unlisted.map(UnknownInput::UnseenLabel)),
             Err(refusal) if catalogue.is_complete => return Err(refusal),
             Err(refusal) => match self.unseen_type(&wanted) {
-                Ok(()) => (Vec::new(), Some(Doubt::UnseenType)),
+                Ok(()) => (Vec::new(), Some(UnknownInput::UnseenType)),
                 // A type that is seen tells how far the limit has to rise.
                 Err(_) if matches!(refusal, NoNode::Limit { .. }) => return Err(refusal),
                 Err(refusal) => return Err(refusal),

@@ -1,4 +1,4 @@
-use super::super::{Answer, ApiError, DryRun, dry_run::Cause};
+use super::super::{Answer, ApiError, DryRun, dry_run::StatusCause};
 use super::*;
 
 const PODS: &str = "/api/v1/namespaces/shop/pods";
@@ -59,7 +59,7 @@ fn causes_name_their_fields() {
     let details = json!({"causes": [{"field": "spec.containers", "message": "Required value"}]});
     let answer = create(&Server::scripted(vec![refusal(422, "invalid", details)]), PODS);
     let Ok(Answer::Refused { causes, .. }) = answer else { panic!("{answer:?}") };
-    assert_eq!(causes, [Cause { field: "spec.containers".into(), message: "Required value".into() }]);
+    assert_eq!(causes, [StatusCause { field: "spec.containers".into(), message: "Required value".into() }]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Sentences for what keeps a node from being removed.
 
-use super::{Blocker, Evicting, count, name_from, pool_name, some, stuck_blockers, stuck_text, title};
+use super::{
+    Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, title, truncated_list,
+};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
     escape::BREAK,
     model::{Kind, PersistentVolume, Pod, annotation},
-    simulation::{Keeps, Removal},
+    simulation::{Removal, RemovalBlocker},
 };
 
 /// People know a volume by its claim.
@@ -26,11 +28,11 @@ pub fn last_to_reach(volumes: &[&PersistentVolume]) -> String {
         Some(claim) => format!("{}/{}", claim.namespace, claim.name),
         None => volume.metadata.name.to_string(),
     };
-    format!("{} {loss}: {}", count(volumes.len(), "volume"), some(volumes.iter().map(name), 3))
+    format!("{} {loss}: {}", count(volumes.len(), "volume"), truncated_list(volumes.iter().map(name), 3))
 }
 
 /// The message holds for every node that the same object keeps.
-pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) -> Blocker {
+pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &RemovalBlocker) -> Blocker {
     let rule = match removal.by {
         Some(Autoscaler::Karpenter) => "Karpenter",
         Some(Autoscaler::ClusterAutoscaler) => "ClusterAutoscaler",
@@ -53,30 +55,30 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
         Blocker::new(rule, format!("{} {what}", pods_of(pod))).blaming(blamed)
     };
     match keeps {
-        Keeps::Unmanaged => of_node("no autoscaler manages it".into()),
-        Keeps::ControlPlane => of_node("it runs the control plane".into()),
-        Keeps::Uninitialized => of_node("it has not finished starting".into()),
-        Keeps::NodeAnnotation(key) => of_node(format!("the node is annotated {key}")),
-        Keeps::PodAnnotation(pod, key) => {
+        RemovalBlocker::Unmanaged => of_node("no autoscaler manages it".into()),
+        RemovalBlocker::ControlPlane => of_node("it runs the control plane".into()),
+        RemovalBlocker::Uninitialized => of_node("it has not finished starting".into()),
+        RemovalBlocker::NodeAnnotation(key) => of_node(format!("the node is annotated {key}")),
+        RemovalBlocker::PodAnnotation(pod, key) => {
             let value = pod.metadata.annotations.get(key).cloned().unwrap_or_default();
             of_pod(pod, format!("is annotated {key}={value}")).at(format!("metadata.annotations[{key}]"))
         }
-        Keeps::Eviction(pod, block) => {
+        RemovalBlocker::Eviction(pod, block) => {
             let blocker = Evicting { before: cluster, after: cluster, is_drain: false }.blocker(pod, block);
             Blocker { message: format!("{}: {}", pods_of(pod), blocker.message), ..blocker }
         }
-        Keeps::StaticPool => of_pool("has a fixed number of nodes".into(), "spec.replicas"),
-        Keeps::ConsolidateNever => {
+        RemovalBlocker::StaticPool => of_pool("has a fixed number of nodes".into(), "spec.replicas"),
+        RemovalBlocker::ConsolidateNever => {
             of_pool("has consolidateAfter: Never".into(), "spec.disruption.consolidateAfter")
         }
-        Keeps::WhenEmpty => of_pool(
+        RemovalBlocker::WhenEmpty => of_pool(
             "has consolidationPolicy: WhenEmpty, and the node has pods".into(),
             "spec.disruption.consolidationPolicy",
         ),
-        Keeps::ConsolidateAfter(wait) => {
+        RemovalBlocker::ConsolidateAfter(wait) => {
             of_pool(format!("waits {wait} after a pod has come or gone"), "spec.disruption.consolidateAfter")
         }
-        Keeps::PoolBudget { index, disrupted } => {
+        RemovalBlocker::PoolBudget { index, disrupted } => {
             let state = match disrupted {
                 0 => "allows no node to go now".into(),
                 _ => format!("is used up by {} down or leaving", count(*disrupted, "node")),
@@ -86,7 +88,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
                 &format!("spec.disruption.budgets[{index}]"),
             )
         }
-        Keeps::Stranded(stuck) => {
+        RemovalBlocker::Stranded(stuck) => {
             let cause = stuck_text(cluster, stuck, &NodeSet::from_iter([node]));
             let fate = if stuck.is_unschedulable() { "fits on no other node" } else { "would not come back" };
             let nearest =
@@ -94,33 +96,35 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
             let blocker = of_pod(&stuck.pod, format!("{fate}{BREAK}{cause}"));
             Blocker { rule: nearest.map_or(rule, |one| one.rule), ..blocker }
         }
-        Keeps::SeveralNodes => of_node("its pods would need several new nodes".into()),
-        Keeps::NothingCheaper => of_node("its pods need a node, and no cheaper type would hold them".into()),
-        Keeps::SpotToSpot => of_node(
+        RemovalBlocker::SeveralNodes => of_node("its pods would need several new nodes".into()),
+        RemovalBlocker::NothingCheaper => {
+            of_node("its pods need a node, and no cheaper type would hold them".into())
+        }
+        RemovalBlocker::SpotToSpot => of_node(
             "it would take another spot node, and spot-to-spot consolidation is off by default".into(),
         ),
-        Keeps::MinSize(least) => {
+        RemovalBlocker::MinSize(least) => {
             of_node(format!("pool {pool} is at its minimum of {least}, which is set in the cloud"))
         }
-        Keeps::Utilization { resource, percent } => of_node(format!(
+        RemovalBlocker::Utilization { resource, percent } => of_node(format!(
             "it is at least half full: {percent}% of {resource} is requested on {}",
             own.metadata.name
         )),
-        Keeps::RecentScaleUp => of_node("the cluster grew in the last 10 minutes".into()),
-        Keeps::ClusterUnhealthy => {
+        RemovalBlocker::RecentScaleUp => of_node("the cluster grew in the last 10 minutes".into()),
+        RemovalBlocker::ClusterUnhealthy => {
             of_node("cluster-autoscaler has halted, since too many nodes are not Ready".into())
         }
-        Keeps::Unreplicated(pod) if removal.by.is_some() => {
+        RemovalBlocker::Unreplicated(pod) if removal.by.is_some() => {
             of_pod(pod, "has no controller that cluster-autoscaler knows".into())
         }
-        Keeps::Unreplicated(pod) => of_pod(pod, "would be lost: nothing recreates it".into()),
-        Keeps::SystemPod(pod) => {
+        RemovalBlocker::Unreplicated(pod) => of_pod(pod, "would be lost: nothing recreates it".into()),
+        RemovalBlocker::SystemPod(pod) => {
             of_pod(pod, "has no budget, so its new pods are not evicted for an hour".into())
         }
-        Keeps::LocalStorage { pod, volume } => {
+        RemovalBlocker::LocalStorage { pod, volume } => {
             of_pod(pod, format!("has the local volume {volume}, and no {}", annotation::SAFE_TO_EVICT))
         }
-        Keeps::LastToReach(volume) => {
+        RemovalBlocker::LastToReach(volume) => {
             let how = if volume.is_node_local() {
                 "holds the only copy of"
             } else {
@@ -134,7 +138,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Keeps) 
             let blamed = claim.chain([volume.metadata.reference()]);
             Blocker::new(rule, format!("it {how} {}", volume_title(volume))).blaming(blamed)
         }
-        Keeps::JobFails(job) => {
+        RemovalBlocker::JobFails(job) => {
             let message = format!("{} would fail for good if its pod were evicted", title(true, job));
             Blocker::new(rule, message).blaming([job.clone()])
         }

@@ -2,15 +2,14 @@
 
 use itertools::Itertools;
 
+use super::truncated_list;
 use crate::{
-    analysis::explain::Fit,
     cluster::{Cluster, NodeSet},
-    report::words::some,
     scheduler::{Group, Reason},
 };
 
 /// Whether the pod, or its volume, asks for other nodes.
-pub(super) fn points_elsewhere(reason: &Reason) -> bool {
+pub fn points_elsewhere(reason: &Reason) -> bool {
     match reason {
         Reason::Insufficient(shortage) => shortage.allocatable == 0,
         other => matches!(
@@ -33,11 +32,7 @@ fn is_too_small(reason: &Reason) -> bool {
 }
 
 /// The groups that the pod was meant for, then the others. If it rules out every node, all come first.
-pub(super) fn split(fit: &Fit) -> (Vec<&Group>, Vec<&Group>) {
-    split_groups(fit.groups.iter(), !fit.feasible.is_empty())
-}
-
-pub(super) fn split_groups<'a>(
+pub fn split_groups<'a>(
     groups: impl Iterator<Item = &'a Group> + Clone,
     fits_elsewhere: bool,
 ) -> (Vec<&'a Group>, Vec<&'a Group>) {
@@ -55,34 +50,29 @@ pub(super) fn split_groups<'a>(
 }
 
 /// The groups with a node that is not `closed`, led by those that the pod was meant for.
-pub(super) fn staying<'a>(
-    groups: &'a [Group],
-    closed: &NodeSet,
-) -> impl Iterator<Item = &'a Group> + use<'a> {
+pub fn staying<'a>(groups: &'a [Group], closed: &NodeSet) -> impl Iterator<Item = &'a Group> + use<'a> {
     let (meant, others) = split_groups(groups.iter().filter(|group| !group.nodes.is_within(closed)), false);
     meant.into_iter().chain(others)
 }
 
-pub(super) fn is_unmet_everywhere(cluster: &Cluster, reason: &Reason) -> bool {
+pub fn is_unmet_everywhere(cluster: &Cluster, reason: &Reason) -> bool {
     matches!(reason, Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty())
 }
 
 /// A selector that no node meets, as one group of all nodes. Whatever else bars them is beside the point.
-pub(super) fn unmet_everywhere(cluster: &Cluster, fit: &Fit) -> Option<Group> {
-    let reasons = fit
-        .groups
+pub fn unmet_everywhere(cluster: &Cluster, groups: &[Group]) -> Option<Group> {
+    let reasons = groups
         .first()?
         .reasons
         .iter()
         .filter(|reason| is_unmet_everywhere(cluster, reason))
         .cloned()
         .collect_vec();
-    (!reasons.is_empty() && fit.feasible.is_empty() && fit.groups.len() > 2)
-        .then(|| Group { nodes: cluster.all_nodes().clone(), reasons })
+    (!reasons.is_empty() && groups.len() > 2).then(|| Group { nodes: cluster.all_nodes().clone(), reasons })
 }
 
 /// One line for all the nodes that the pod was not meant for.
-pub(super) fn ruled_out(groups: &[&Group]) -> String {
+pub fn ruled_out(groups: &[&Group]) -> String {
     let bars = groups.iter().filter_map(|group| {
         let reasons = || group.reasons.iter();
         reasons()
@@ -99,5 +89,5 @@ pub(super) fn ruled_out(groups: &[&Group]) -> String {
         Reason::NodeName(_) => "nodeName".into(),
         _ => "node affinity".into(),
     });
-    format!("ruled out by {}", some(bars.unique(), 3))
+    format!("ruled out by {}", truncated_list(bars.unique(), 3))
 }

@@ -1,10 +1,8 @@
-//! Sentences for the engine's findings. Every output format shares them.
+//! Sentences for what the rules and the simulation return. Findings and every output format share them.
 
-mod commands;
-mod deployer;
 mod devices;
 mod eviction;
-mod fix;
+pub mod intended_nodes;
 mod keeps;
 mod new_nodes;
 pub mod policy;
@@ -14,15 +12,13 @@ mod refusal;
 mod rejection;
 mod resources;
 mod scale_up;
+pub mod short_names;
 mod stuck;
 mod volumes;
 mod waiting;
 
-pub use commands::{Shell, commands, replaces};
-pub use deployer::{Undone, field_path};
 pub use devices::device_gap;
 pub use eviction::Evicting;
-pub use fix::{fix_risk, fix_summary};
 use itertools::Itertools;
 pub use keeps::{keeps, last_to_reach};
 pub use new_nodes::{MoreNodes, more_nodes};
@@ -103,7 +99,7 @@ pub fn sentence(words: &str) -> String {
 pub fn node_names(cluster: &Cluster, nodes: &NodeSet, all: bool) -> String {
     let room = 22 / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2);
     let names = nodes.iter().map(|node| cluster.node_name(node));
-    some(names, if all { usize::MAX } else { room.max(1) })
+    truncated_list(names, if all { usize::MAX } else { room.max(1) })
 }
 
 /// `1 pod`, `2 pods`.
@@ -112,7 +108,7 @@ pub fn count(n: usize, noun: &str) -> String {
 }
 
 /// The first few items, then how many more there are: `a, b +3 more`.
-pub fn some<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
+pub fn truncated_list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(limit).join(", ");
     match (items.next(), items.count()) {
@@ -173,7 +169,7 @@ pub fn the_ones_that_exist(names: &[Text]) -> String {
     if names.is_empty() {
         "the cluster has none".into()
     } else {
-        format!("the cluster has {}", some(names, 6))
+        format!("the cluster has {}", truncated_list(names, 6))
     }
 }
 
@@ -186,7 +182,7 @@ fn container_name(pod: &Pod, slot: ContainerSlot) -> String {
 }
 
 /// Somebody else's words on one line, after a colon.
-pub(super) fn quoted(detail: &str) -> String {
+pub fn quoted(detail: &str) -> String {
     let words: Vec<_> = detail.trim_end().trim_end_matches('.').split_whitespace().collect();
     if words.is_empty() { String::new() } else { format!(": {}", words.join(" ")) }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::some;
+use super::truncated_list;
 use crate::{
     cluster::Cluster,
     model::{INSTANCE_TYPE, Text},
@@ -57,5 +57,5 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
             None => format!("{how_many} like {}", more.like),
         }
     });
-    some(parts, 3)
+    truncated_list(parts, 3)
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, node_names, quoted, some, the_ones_that_exist};
+use super::{Blocker, node_names, quoted, the_ones_that_exist, truncated_list};
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
@@ -23,9 +23,9 @@ pub(super) fn reach(cluster: &Cluster, volume: &PersistentVolume) -> String {
     let nodes = scheduler::volume_reach(cluster, volume);
     let by_host = terms.flat_map(|term| &term.match_expressions).all(|wanted| wanted.key == HOSTNAME);
     match nodes.len() {
-        0 => format!("needs a node with {}, and there is none", some(wanted, 2)),
+        0 => format!("needs a node with {}, and there is none", truncated_list(wanted, 2)),
         _ if by_host => format!("exists only on {}", node_names(cluster, &nodes, false)),
-        _ => format!("is only in {} ({})", some(wanted, 2), node_names(cluster, &nodes, false)),
+        _ => format!("is only in {} ({})", truncated_list(wanted, 2), node_names(cluster, &nodes, false)),
     }
 }
 
@@ -56,11 +56,11 @@ pub(super) fn claim_problem(
         (ClaimProblem::Deleting, Some(claim)) => {
             let users =
                 cluster.pod_index.using_claim(namespace, name).iter().filter(|member| member.node.is_some());
-            let users = some(users.map(|member| &member.pod.metadata.name), 2);
+            let users = truncated_list(users.map(|member| &member.pod.metadata.name), 2);
             let held = if users.is_empty() { String::new() } else { format!(" while pod {users} uses it") };
             say(format!(
                 "claim {name} is being deleted; finalizer {} holds it{held}",
-                some(claim.metadata.finalizers.iter(), 3)
+                truncated_list(claim.metadata.finalizers.iter(), 3)
             ))
         }
         (ClaimProblem::Unbound, Some(claim)) => {
@@ -68,7 +68,7 @@ pub(super) fn claim_problem(
             say(format!("claim {name} is unbound: {why}")).blaming(blamed)
         }
         _ => {
-            let elsewhere = some(
+            let elsewhere = truncated_list(
                 cluster.claims.namespaces().filter(|other| cluster.claims.get(other, name).is_some()),
                 2,
             );
@@ -165,8 +165,8 @@ fn mismatch(claim: &Claim, volume: &PersistentVolume, why: Mismatch) -> String {
         Mismatch::AccessModes => {
             format!(
                 "offers {}, and the claim asks for {}",
-                some(&volume.spec.access_modes, 4),
-                some(&claim.spec.access_modes, 4)
+                truncated_list(&volume.spec.access_modes, 4),
+                truncated_list(&claim.spec.access_modes, 4)
             )
         }
         Mismatch::VolumeMode => "has another volumeMode".into(),
@@ -214,7 +214,7 @@ pub(super) fn no_volume(
         }
         NoVolume::Topology(allowing) => {
             let terms = allowing.allowed_nodes().unwrap_or_default().node_selector_terms;
-            let allowed = some(terms.iter().map(|term| term.match_expressions.iter().join(",")), 3);
+            let allowed = truncated_list(terms.iter().map(|term| term.match_expressions.iter().join(",")), 3);
             say(format!(
                 "claim {name}: allowedTopologies of StorageClass {class} provisions only in {allowed}"
             ))
@@ -225,7 +225,7 @@ pub(super) fn no_volume(
                 .map_or("no capacity".into(), |largest| format!("room for {largest} at most"));
             say(format!(
                 "claim {name} asks for {}; StorageClass {class} reports {room} here",
-                some(claim.size(), 1)
+                truncated_list(claim.size(), 1)
             ))
         }
     };

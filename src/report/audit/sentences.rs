@@ -8,10 +8,8 @@ use crate::{
     cluster::NodeSet,
     escape::{BREAK, escaped},
     findings::Code,
-    report::{
-        brief::{self, Cause},
-        words::{self, Blocker, Evicting, name_from, typed_name},
-    },
+    report::brief::{self, BriefCause},
+    words::{self, Blocker, Evicting, name_from, typed_name},
 };
 
 /// What is said of this many workloads with a finding.
@@ -68,14 +66,14 @@ fn plain_cause(problem: Problem) -> Option<Blocker> {
 }
 
 impl AuditReport<'_> {
-    pub(super) fn cause(&self, issue: &Issue) -> Cause {
+    pub(super) fn cause(&self, issue: &Issue) -> BriefCause {
         match (plain_cause(issue.problem), issue.problem.stuck(self.cluster)) {
             (None, Some((cluster, stuck))) => {
                 let Problem::Loss(_, loss) = issue.problem else {
                     return brief::of_stuck(cluster, stuck, &NodeSet::default());
                 };
-                let Cause { text, shared } = brief::of_stuck(cluster, stuck, &loss.nodes);
-                Cause { text: format!("without {}: {text}", loss.of), shared }
+                let BriefCause { text, shared } = brief::of_stuck(cluster, stuck, &loss.nodes);
+                BriefCause { text: format!("without {}: {text}", loss.of), shared }
             }
             _ => self.blockers(issue).first().map(|first| first.message.clone()).unwrap_or_default().into(),
         }

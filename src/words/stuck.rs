@@ -5,16 +5,16 @@ use std::{collections::HashMap, mem::discriminant};
 use itertools::Itertools;
 
 use super::{
-    Blocker, ScaleUpData, blocker, count, gates, group_text, node_names, refusal, scale_up_text, some,
-    waiting,
+    Blocker, ScaleUpData, blocker, count, gates, group_text,
+    intended_nodes::{is_unmet_everywhere, staying},
+    node_names, refusal, scale_up_text, truncated_list, waiting,
 };
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::BREAK,
     model::Kind,
-    report::meant::{is_unmet_everywhere, staying},
     scheduler::{Group, Reason},
-    simulation::{Cause, Stuck, StuckCause},
+    simulation::{Stuck, StuckCause, WaitingCause},
 };
 
 /// A large cluster can have a group for every node.
@@ -26,10 +26,10 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::NotStarting(why) => {
-            if let Cause::Rejected(rejection) = &why.cause {
+            if let WaitingCause::Rejected(rejection) = &why.cause {
                 return vec![super::rejection::rejection(cluster, pod, rejection)];
             }
-            let Cause::DiskHeld { claim, holder, .. } = &why.cause else {
+            let WaitingCause::DiskHeld { claim, holder, .. } = &why.cause else {
                 return vec![
                     Blocker::new("Kubelet", waiting(cluster, pod, why)).blaming([pod.metadata.reference()]),
                 ];
@@ -48,7 +48,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::OldPodLingers(old) => {
             let why = match &*old.metadata.finalizers {
                 finalizers if !finalizers.is_empty() && !cluster.is_on_failed_node(old) => {
-                    format!("finalizer {} prevents", some(finalizers, 3))
+                    format!("finalizer {} prevents", truncated_list(finalizers, 3))
                 }
                 _ => format!(
                     "its node {} does not confirm{BREAK}\

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Blocker, count, devices, name_from, resources, some, typed_name, volumes};
+use super::{Blocker, count, devices, name_from, resources, truncated_list, typed_name, volumes};
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
@@ -39,7 +39,7 @@ pub fn group_text(cluster: &Cluster, pod: &Pod, group: &Group) -> String {
 }
 
 pub fn gates(pod: &Pod) -> Option<Blocker> {
-    let names = some(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 5);
+    let names = truncated_list(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 5);
     let message =
         format!("scheduling gate {names} keeps the pod from the scheduler until whatever set it removes it");
     (!names.is_empty()).then(|| Blocker::new("SchedulingGates", message).at("spec.schedulingGates"))
@@ -274,7 +274,11 @@ fn unmet_label(cluster: &Cluster, nodes: &NodeSet, wanted: &Requirement) -> Stri
     let label = if key.len() > 16 { String::new() } else { format!("{key}=") };
     // A near miss must not hide among the values left out.
     let meant = wanted.values.first().and_then(|value| spelling::closest_value(value, &own));
-    format!("{wanted}; {} {label}{}{or_none}", these(nodes), some(meant.into_iter().chain(&own).unique(), 3))
+    format!(
+        "{wanted}; {} {label}{}{or_none}",
+        these(nodes),
+        truncated_list(meant.into_iter().chain(&own).unique(), 3)
+    )
 }
 
 fn node_affinity(cluster: &Cluster, nodes: &NodeSet, terms: &[Vec<Unmet>]) -> String {
@@ -284,11 +288,11 @@ fn node_affinity(cluster: &Cluster, nodes: &NodeSet, terms: &[Vec<Unmet>]) -> St
             let gone = unmet.requirement.values.iter().all(|name| cluster.node_index.id(name).is_none());
             format!(
                 "node {}{}",
-                some(&unmet.requirement.values, 3),
+                truncated_list(&unmet.requirement.values, 3),
                 if gone { ", which does not exist" } else { "" }
             )
         }
-        (None, _) => format!("any node but {}", some(&unmet.requirement.values, 3)),
+        (None, _) => format!("any node but {}", truncated_list(&unmet.requirement.values, 3)),
     };
     let mut described = terms
         .iter()
@@ -356,7 +360,7 @@ fn pod_affinity(
         }
         (Some(_), _) => format!(
             "those run only on {}",
-            some(placed.iter().map(|member| &member.pod.node).unique().sorted(), 3)
+            truncated_list(placed.iter().map(|member| &member.pod.node).unique().sorted(), 3)
         ),
         (None, Some(member)) => {
             format!("none runs: {} is Pending too", typed_name(&member.pod.metadata.reference()))

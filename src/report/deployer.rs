@@ -4,7 +4,7 @@ use itertools::Itertools;
 use json_patch::PatchOperation;
 use serde::Serialize;
 
-use super::{some, typed_name};
+use crate::words::{truncated_list, typed_name};
 use crate::{
     cluster::Cluster,
     fixes::{Change, Deployer, Tool},
@@ -54,7 +54,10 @@ impl Undone {
         if self.fields.is_empty() {
             format!("{tool} would undo this: remove {target} from {source} too.")
         } else {
-            format!("{tool} would undo this: change {} of {target} in {source} too.", some(&self.fields, 2))
+            format!(
+                "{tool} would undo this: change {} of {target} in {source} too.",
+                truncated_list(&self.fields, 2)
+            )
         }
     }
 

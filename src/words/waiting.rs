@@ -5,7 +5,7 @@ use crate::{
     cluster::Cluster,
     escape::{BREAK, argument},
     model::{ARCH, Kind, Meta, OS, Pod, Text, Timestamp},
-    simulation::{Cause, Waiting},
+    simulation::{Waiting, WaitingCause},
 };
 
 pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
@@ -19,14 +19,14 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
         format!("see kubectl logs -n {namespace} {name} -c {container}")
     };
     let mut text = match &waiting.cause {
-        Cause::NodeGone => format!("its node {node} does not exist, and a pod never moves to another"),
-        Cause::NodeDown(ready) => format!(
+        WaitingCause::NodeGone => format!("its node {node} does not exist, and a pod never moves to another"),
+        WaitingCause::NodeDown(ready) => format!(
             "its node {node} has not been Ready{}{}",
             since(ready.last_transition_time),
             quoted(&ready.message)
         ),
-        Cause::Rejected(rejection) => super::rejection::rejection(cluster, pod, rejection).message,
-        Cause::WrongPlatform { container, image, detail } => {
+        WaitingCause::Rejected(rejection) => super::rejection::rejection(cluster, pod, rejection).message,
+        WaitingCause::WrongPlatform { container, image, detail } => {
             let labels = cluster.nodes.named(node).map(|node| &node.metadata.labels);
             let platform = labels.and_then(|labels| labels.get(OS).zip(labels.get(ARCH)));
             format!(
@@ -36,17 +36,17 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 quoted(detail)
             )
         }
-        Cause::Image { container, image, detail } => {
+        WaitingCause::Image { container, image, detail } => {
             format!(
                 "container {container} is in {}: it cannot get its image {image}{}",
                 waiting.reason,
                 quoted(detail)
             )
         }
-        Cause::Configuration { container, detail } => {
+        WaitingCause::Configuration { container, detail } => {
             format!("container {container} cannot be configured{}", quoted(detail))
         }
-        Cause::Failing { container, init, exit_code, detail } => {
+        WaitingCause::Failing { container, init, exit_code, detail } => {
             let how =
                 exit_code.map_or_else(|| "keeps failing".into(), |code| format!("exited with code {code}"));
             format!(
@@ -56,7 +56,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 logs(container)
             )
         }
-        Cause::DiskHeld { claim, holder, rollout } => {
+        WaitingCause::DiskHeld { claim, holder, rollout } => {
             let next = match rollout {
                 _ if holder.metadata.is_terminating() => {
                     "that pod is terminating, and the disk moves once it is gone".into()
@@ -74,7 +74,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 holder.metadata.name, holder.node
             )
         }
-        Cause::SetUp(event) => {
+        WaitingCause::SetUp(event) => {
             let what = match event.reason.as_str() {
                 "FailedAttachVolume" => "attach a volume",
                 "FailedMount" | "FailedMapVolume" => "mount a volume",
@@ -83,13 +83,13 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             };
             format!("{node} cannot {what}{}", quoted(&event.message))
         }
-        Cause::InitRunning { container } => format!(
+        WaitingCause::InitRunning { container } => format!(
             "init container {container} is still running; the pod has waited{}{BREAK}{}",
             since(pod.status.start_time.or(*creation_timestamp)),
             logs(container)
         ),
-        Cause::Deleted => "it was deleted before it started".into(),
-        Cause::Ordinary => format!(
+        WaitingCause::Deleted => "it was deleted before it started".into(),
+        WaitingCause::Ordinary => format!(
             "it has been starting on {node}{}, with no error reported",
             since(pod.status.start_time.or(*creation_timestamp))
         ),

@@ -115,7 +115,7 @@ impl Origin {
             ));
         } else if running.len() > 1 {
             let shares = running.iter().map(|(_, own, request)| format!("{} {request}", own.name));
-            parts.push(format!("by container: {}", super::some(shares, 4)));
+            parts.push(format!("by container: {}", super::truncated_list(shares, 4)));
         }
         parts.extend(
             overhead.map(|overhead| format!("RuntimeClass {} adds {overhead}", pod.spec.runtime_class_name)),

@@ -2,25 +2,25 @@
 
 use itertools::Itertools;
 
-use super::{count, name_from, node_names, some, typed_name};
+use crate::words::{self, count, name_from, node_names, truncated_list, typed_name};
 use crate::{
     admission::pod_security::Setting,
     analysis::{drain, rollout},
     cluster::Cluster,
     findings::Code,
     fixes::{
-        Action, Benefit, Field, Figure, Fix, Loosen, NewNodes, PoolEdit, Relax, Reserved, Risk, SpecEdit,
-        Step, Why,
+        Action, Benefit, Field, Figure, Fix, FixStep, Loosen, NewNodes, PoolEdit, Relax, Reserved, Risk,
+        SpecEdit, Why,
     },
     model::{HOSTNAME, Ref, Text},
 };
 
 fn full_title(object: &Ref) -> String {
-    super::title(true, object)
+    words::title(true, object)
 }
 
 /// A step as an order, and its price.
-fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
+fn order(FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
     let home = &subject.namespace;
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
     match action {
@@ -73,7 +73,7 @@ fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
         }
         Action::Renew(_) => ("delete the pod, which is older than its template".into(), None),
         Action::Ungate { gates, .. } => costing(
-            format!("remove scheduling gate {}", some(gates, 3)),
+            format!("remove scheduling gate {}", truncated_list(gates, 3)),
             "whatever set the gate is overruled",
         ),
         Action::LabelNode { node, key, value } => {
@@ -81,7 +81,7 @@ fn order(Step { subject, action }: &Step) -> (String, Option<String>) {
         }
         Action::Uncordon(node) => costing(format!("uncordon {node}"), "first find out why it was cordoned"),
         Action::Move(pods) => {
-            let names = some(pods.iter().map(|pod| name_from(home, pod)), 3);
+            let names = truncated_list(pods.iter().map(|pod| name_from(home, pod)), 3);
             (
                 format!("move pod {names} by deleting {}", if pods.len() == 1 { "it" } else { "them" }),
                 Some(format!(
@@ -297,7 +297,7 @@ fn amounts(why: Why, figures: &[Figure]) -> (String, Option<String>) {
 
 /// Each part that is not empty, with a capital and a full stop.
 fn sentences(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().filter(|words| !words.is_empty()).map(|words| super::sentence(&words)).join(" ")
+    parts.into_iter().filter(|words| !words.is_empty()).map(|words| words::sentence(&words)).join(" ")
 }
 
 /// `replaced` are the objects that have to be made anew, since the edited field is immutable.
@@ -315,14 +315,17 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
         *order = format!("for {}, {order}", full_title(&step.subject));
     }
     let replaced = (!replaced.is_empty()).then(|| {
-        format!("this replaces {}, since the field is immutable", some(replaced.iter().map(typed_name), 3))
+        format!(
+            "this replaces {}, since the field is immutable",
+            truncated_list(replaced.iter().map(typed_name), 3)
+        )
     });
     let rollout =
         fix.edits.iter().find_map(|edit| crate::fixes::argo::rollout_above(edit.before.as_ref()?.metadata()));
     let replaced = replaced.or(rollout.map(|rollout| {
         format!("{} then rolls out; if it has a workloadRef, edit that instead", typed_name(&rollout))
     }));
-    let victims = some(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
+    let victims = truncated_list(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
     sentences([
         orders.join(", and "),
         benefit(cluster, fix),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, count, name_from, node_names, quoted, some, the_ones_that_exist};
+use super::{Blocker, count, name_from, node_names, quoted, the_ones_that_exist, truncated_list};
 use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet, spelling},
@@ -57,7 +57,7 @@ pub(super) fn blocker(
             } else {
                 node_names(cluster, &reached, false)
             };
-            format!("{subject} has its devices on {place}, held by {}", some(users(home, claim), 2))
+            format!("{subject} has its devices on {place}, held by {}", truncated_list(users(home, claim), 2))
         }
         DeviceProblem::SelectorFails { expression, device, key } => format!(
             "{subject} has a selector that fails on device {device}, which has no {key}{}",
@@ -74,7 +74,7 @@ pub(super) fn blocker(
         DeviceProblem::NoCombination { wanted, free, alike } if !alike.is_empty() && free >= wanted => {
             format!(
                 "{subject} wants devices with the same {}; of the {free} that are free, too few agree",
-                some(alike, 3)
+                truncated_list(alike, 3)
             )
         }
         DeviceProblem::NoCombination { wanted, free, .. } => format!(
@@ -114,10 +114,10 @@ fn too_few(cluster: &Cluster, nodes: &NodeSet, home: &str, tally: &DeviceTally) 
     let mut lines = vec![format!("{wanted} of class {class}; {found}")];
     if !holders.is_empty() {
         let users = holders.iter().flat_map(|claim| users(home, claim)).unique();
-        lines.push(format!("{} held by {}", holders.len(), some(users, 2)));
+        lines.push(format!("{} held by {}", holders.len(), truncated_list(users, 2)));
     }
     if !taints.is_empty() {
-        let names = some(taints.iter().unique(), 2);
+        let names = truncated_list(taints.iter().unique(), 2);
         lines.push(format!("{} tainted {names}, which the request does not tolerate", taints.len()));
     }
     lines.join(BREAK.as_str())

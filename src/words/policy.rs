@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, some, typed_name};
+use super::{Blocker, truncated_list, typed_name};
 use crate::{
-    admission::policy::{Cause, Denial, Gap, RULE, Unknown},
+    admission::policy::{Denial, DenialCause, Gap, GapCause, RULE},
     cel::Failure,
     escape::BREAK,
     findings::{Code, Finding},
@@ -24,23 +24,23 @@ fn quoted(expression: &str) -> String {
 /// `deed` is what the policy does, such as "denies the pod".
 pub fn denial(Denial { policy, binding, cause, path }: &Denial, deed: &str) -> Blocker {
     let (why, more) = match cause {
-        Cause::False { expression, message: Some(message) } => {
+        DenialCause::False { expression, message: Some(message) } => {
             (message.split_whitespace().join(" "), format!("it requires {}", quoted(expression)))
         }
-        Cause::False { expression, message: None } => {
+        DenialCause::False { expression, message: None } => {
             (format!("it requires {}", quoted(expression)), String::new())
         }
-        Cause::Failed { expression, failure } => (
+        DenialCause::Failed { expression, failure } => (
             format!("an expression {failure}, and failurePolicy is Fail"),
             format!("the expression is {}", quoted(expression)),
         ),
-        Cause::NoParams { kind, wanted, namespace } => {
+        DenialCause::NoParams { kind, wanted, namespace } => {
             let within =
                 if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace}") };
             let next = format!("create it, or set parameterNotFoundAction: Allow in binding {binding}");
             (format!("it takes its params from a {kind} {wanted}{within}, and there is none"), next)
         }
-        Cause::UnservedParamKind(kind) => {
+        DenialCause::UnservedParamKind(kind) => {
             (format!("the cluster does not serve {kind}, the kind of its params"), "install that CRD".into())
         }
     };
@@ -62,8 +62,8 @@ pub fn not_checked(gaps: impl IntoIterator<Item = (Gap, String)>) -> Vec<Finding
     let by_cause =
         gaps.into_iter().map(|(gap, subject)| (because(&gap.why), (gap.policy, subject))).into_group_map();
     let entries = by_cause.into_iter().sorted().map(|(why, found)| {
-        let policies = some(found.iter().map(|(policy, _)| policy).unique(), 3);
-        let subjects = some(found.iter().map(|(_, subject)| subject).unique(), 2);
+        let policies = truncated_list(found.iter().map(|(policy, _)| policy).unique(), 3);
+        let subjects = truncated_list(found.iter().map(|(_, subject)| subject).unique(), 2);
         Finding::not_checked(
             Code::AdmissionPolicy,
             format!("admission policy {policies} on {subjects}: {why}"),
@@ -72,19 +72,19 @@ pub fn not_checked(gaps: impl IntoIterator<Item = (Gap, String)>) -> Vec<Finding
     entries.collect()
 }
 
-fn because(unknown: &Unknown) -> String {
+fn because(unknown: &GapCause) -> String {
     match unknown {
-        Unknown::Expression(Failure::Undeclared(name)) if name.starts_with("authorizer") => {
+        GapCause::Expression(Failure::Undeclared(name)) if name.starts_with("authorizer") => {
             "it asks the authorizer, which only the API server can".into()
         }
-        Unknown::Expression(failure) => format!("it {failure}"),
-        Unknown::Params(kind) => format!("its params, of kind {kind}, were not read"),
-        Unknown::Namespace(name) => {
+        GapCause::Expression(failure) => format!("it {failure}"),
+        GapCause::Params(kind) => format!("its params, of kind {kind}, were not read"),
+        GapCause::Namespace(name) => {
             format!("it applies by the labels of namespace {name}, which were not read")
         }
-        Unknown::Bindings => "its bindings were not read".into(),
-        Unknown::Mutation => "it changes the object before other policies judge it".into(),
-        Unknown::Existence => "it judges updates, and whether the object exists was not read".into(),
-        Unknown::Definition => "that needs the kind's CRD, which --crd can give".into(),
+        GapCause::Bindings => "its bindings were not read".into(),
+        GapCause::Mutation => "it changes the object before other policies judge it".into(),
+        GapCause::Existence => "it judges updates, and whether the object exists was not read".into(),
+        GapCause::Definition => "that needs the kind's CRD, which --crd can give".into(),
     }
 }

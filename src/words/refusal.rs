@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Blocker, amount, container_name, count, duration, some, the_ones_that_exist, typed_name, wrong_unit,
+    Blocker, amount, container_name, count, duration, the_ones_that_exist, truncated_list, typed_name,
+    wrong_unit,
 };
 use crate::{
     admission::{
@@ -23,7 +24,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         Refusal::QuotaExceeded(exceeded) => quota_exceeded(cluster, pod, exceeded, say).blaming([exceeded.quota.metadata.reference()]),
         Refusal::QuotaNeedsValues { quota, unset } => {
             let fields = unset.iter().map(|unset| format!("{}.{}", unset.side.field(), unset.resource)).unique().join(", ");
-            let containers = some(unset.iter().map(|unset| container_name(pod, unset.container)).unique(), 3);
+            let containers = truncated_list(unset.iter().map(|unset| container_name(pod, unset.container)).unique(), 3);
             let message = format!("quota {} makes every container set {fields}, unset in {containers}{BREAK}set that under resources, or add a LimitRange with defaults", quota.name);
             let path = unset.first().map(|unset| resource_path(unset.container, unset.side, &unset.resource));
             Blocker { path, ..say(message).blaming([quota.clone()]) }
@@ -181,13 +182,13 @@ fn quota_exceeded(
     if !users.owners.is_empty() {
         let shares =
             users.owners.iter().map(|(owner, share)| format!("{} ({})", typed_name(owner), show(*share)));
-        details.push(format!("used by {}", some(shares, 3)));
+        details.push(format!("used by {}", truncated_list(shares, 3)));
     }
     if !users.terminating.is_empty() {
         let held = show(users.terminating.iter().map(|(_, share)| share).sum());
         details.push(format!(
             "{held} is held by terminating {}",
-            some(users.terminating.iter().map(|(user, _)| typed_name(user)), 2)
+            truncated_list(users.terminating.iter().map(|(user, _)| typed_name(user)), 2)
         ));
     }
     match exceeded.charged {
@@ -237,7 +238,10 @@ fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> Strin
     let next = match spelling::closest(name, accounts.names_within(namespace)) {
         Some(near) => format!("did you mean {near}?"),
         None if elsewhere.is_empty() => "create it, or change serviceAccountName".into(),
-        None => format!("there is one in {}, but a pod can use only its own namespace's", some(elsewhere, 3)),
+        None => format!(
+            "there is one in {}, but a pod can use only its own namespace's",
+            truncated_list(elsewhere, 3)
+        ),
     };
     format!("ServiceAccount {name} does not exist in namespace {namespace}{BREAK}{next}")
 }

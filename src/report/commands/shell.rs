@@ -48,5 +48,5 @@ pub(super) fn json(value: &impl Serialize) -> String {
 
 /// `deployment/web`, which kubectl takes for neither a flag nor a list, whatever the name.
 pub(super) fn subject(target: &Ref) -> String {
-    super::super::typed_name(target)
+    crate::words::typed_name(target)
 }

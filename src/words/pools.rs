@@ -2,11 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, amount, blocker, blockers, count, duration, group_text, quoted, reason, some};
+use super::{
+    Blocker, amount, blocker, blockers, count, duration, group_text, quoted, reason, truncated_list,
+};
 use crate::{
     cluster::{Autoscaler, Cluster, NodeSet},
     model::{ARCH, AUTOSCALER_STATUS, Kind, NodePool, PODS, Pod, Text, ZONE},
-    simulation::{DomainRuleKind, Doubt, NoNode, PoolBlock, Trial, Values},
+    simulation::{DomainRuleKind, NoNode, PoolBlock, Trial, UnknownInput, Values},
 };
 
 /// The suffix that EKS gives the Auto Scaling group of a managed node group: a dash and a UUID.
@@ -26,7 +28,7 @@ pub fn pool_name(name: &str) -> &str {
 /// `pool web`, or `pools web, spot +2 more`.
 pub fn pool_names<'a>(pools: impl IntoIterator<Item = &'a Text>) -> String {
     let names = pools.into_iter().map(|pool| pool_name(pool)).unique().collect_vec();
-    format!("{} {}", if names.len() == 1 { "pool" } else { "pools" }, some(names, 2))
+    format!("{} {}", if names.len() == 1 { "pool" } else { "pools" }, truncated_list(names, 2))
 }
 
 /// The message leaves out the pool's name, so that pools with one cause can share it.
@@ -94,7 +96,7 @@ pub fn pool_blocker(cluster: &Cluster, pod: &Pod, block: &PoolBlock) -> Blocker 
                 .at(format!("spec.{path}"))
         }
         NoNode::NoType(wanted) => {
-            let labels = some(wanted.iter().map(|(key, values)| label(key, values)), 3);
+            let labels = truncated_list(wanted.iter().map(|(key, values)| label(key, values)), 3);
             Blocker::new("NodeAffinity", format!("no instance type is on offer with {labels}"))
         }
         NoNode::TooLarge { resource, wanted, daemons, most } => {
@@ -156,7 +158,7 @@ fn selector_path(pod: &Pod, key: &str) -> String {
 fn label(key: &str, values: &Values) -> String {
     match values {
         Values::Only(listed) if listed.is_empty() => format!("no label {key}"),
-        Values::Only(listed) if listed.len() > 1 => format!("{key} in ({})", some(listed, 3)),
+        Values::Only(listed) if listed.len() > 1 => format!("{key} in ({})", truncated_list(listed, 3)),
         _ => values.requirements(key).iter().join(" and "),
     }
 }
@@ -166,7 +168,7 @@ fn offer(pool: Option<&NodePool>, key: &str, wanted: &Values, offered: Option<&V
     let values = match offered {
         None => return "its nodes get no such label".into(),
         Some(Values::Only(listed)) if listed.is_empty() => return "its nodes get no such label".into(),
-        Some(Values::Only(listed)) => some(listed, 3),
+        Some(Values::Only(listed)) => truncated_list(listed, 3),
         Some(others) => label(key, others),
     };
     let Some(template) = pool.map(|pool| &pool.spec.template) else { return format!("it has {values}") };
@@ -185,51 +187,53 @@ fn offer(pool: Option<&NodePool>, key: &str, wanted: &Values, offered: Option<&V
 }
 
 /// What an answer hangs on, and how to supply it.
-pub fn doubt(pool: Option<&Text>, doubt: &Doubt) -> String {
+pub fn doubt(pool: Option<&Text>, doubt: &UnknownInput) -> String {
     doubt_among(pool, doubt)
 }
 
-pub fn doubt_among<'a>(pools: impl IntoIterator<Item = &'a Text>, doubt: &Doubt) -> String {
+pub fn doubt_among<'a>(pools: impl IntoIterator<Item = &'a Text>, doubt: &UnknownInput) -> String {
     let pools = pools.into_iter().collect_vec();
     let pools = if pools.is_empty() { "the pool".into() } else { pool_names(pools) };
     match doubt {
-        Doubt::Unread(Autoscaler::Karpenter) => format!(
+        UnknownInput::Unread(Autoscaler::Karpenter) => format!(
             "Karpenter runs here, but its pools were not read; \
              that takes permission to list {} and {}, or a snapshot with them",
             Kind::NodePool.resource(),
             Kind::NodeClaim.resource()
         ),
-        Doubt::Unread(Autoscaler::ClusterAutoscaler) => format!(
+        UnknownInput::Unread(Autoscaler::ClusterAutoscaler) => format!(
             "cluster-autoscaler runs here, but its node groups were not read; \
              that takes permission to get ConfigMap {AUTOSCALER_STATUS}, or a snapshot with it"
         ),
-        Doubt::UnseenType => format!(
+        UnknownInput::UnseenType => format!(
             "no instance type seen in the cluster would serve in {pools}, but another might; \
              --instance-types FILE lists them"
         ),
-        Doubt::UnseenDomain(key) => format!(
+        UnknownInput::UnseenDomain(key) => format!(
             "{pools} may launch in a {key} that no node shows; --instance-types FILE lists the offerings"
         ),
-        Doubt::UnseenLabel(key) => format!("only the cloud knows which nodes of {pools} get the label {key}"),
-        Doubt::ByChance => {
+        UnknownInput::UnseenLabel(key) => {
+            format!("only the cloud knows which nodes of {pools} get the label {key}")
+        }
+        UnknownInput::ByChance => {
             format!(
                 "the scheduler would accept only some of the nodes that {pools} may add, and chance decides"
             )
         }
-        Doubt::Prices => {
+        UnknownInput::Prices => {
             format!("no prices are known for {pools}; --instance-types FILE can give each offering one")
         }
-        Doubt::EmptyGroup => {
+        UnknownInput::EmptyGroup => {
             format!("with no node in {pools}, only the cloud knows the labels, taints and size of a new one")
         }
-        Doubt::UnmatchedNodes => {
+        UnknownInput::UnmatchedNodes => {
             format!(
                 "neither names nor labels tell which nodes are in {pools}, so a new one cannot be foreseen"
             )
         }
-        Doubt::UnseenPods => "the pods and their budgets could not all be read".into(),
-        Doubt::UnseenVolumes => "the volumes could not be read, and one may exist only there".into(),
-        Doubt::StaleStatus(seconds) => format!(
+        UnknownInput::UnseenPods => "the pods and their budgets could not all be read".into(),
+        UnknownInput::UnseenVolumes => "the volumes could not be read, and one may exist only there".into(),
+        UnknownInput::StaleStatus(seconds) => format!(
             "cluster-autoscaler last wrote its status {} ago; check that it is running",
             duration(*seconds)
         ),

@@ -1,6 +1,6 @@
 //! Sentences for why a pod does not leave its node.
 
-use super::{Blocker, count, dead_webhook, duration, name_from, quoted, some, typed_name};
+use super::{Blocker, count, dead_webhook, duration, name_from, quoted, truncated_list, typed_name};
 use crate::{
     admission::{BudgetState, Denial, EvictionBlock, lacks_member},
     cluster::{
@@ -54,7 +54,7 @@ impl Evicting<'_> {
         match hold {
             EvictionBlock::Budget { budget, state, waits_for } => self.budget(pod, budget, state, waits_for),
             EvictionBlock::SeveralBudgets(budgets) => {
-                let names = some(budgets.iter().map(|budget| &budget.name), 4);
+                let names = truncated_list(budgets.iter().map(|budget| &budget.name), 4);
                 let kept = budgets.iter().find_map(|name| {
                     let budget = self.before.budgets.get(&name.namespace, &name.name)?;
                     Some((&name.name, operator_name(&self.before.operator_of_budget(budget)?)))
@@ -191,7 +191,7 @@ impl Evicting<'_> {
                 None => format!("the replacement of {name} (not created)"),
             }
         });
-        let awaited = some(awaited, 1);
+        let awaited = truncated_list(awaited, 1);
         let waits = if awaited.is_empty() { awaited } else { format!("{BREAK}it waits for {awaited}") };
         (
             format!("needs {desired} of {expected} pods ready ({setting}), and is down to {healthy}{waits}"),
@@ -203,7 +203,7 @@ impl Evicting<'_> {
         let (cluster, meta) = (self.before, &pod.metadata);
         let late = duration(meta.deletion_timestamp.map_or(0, |time| cluster.seconds_since(time)));
         let node = cluster.nodes.named(&pod.node).filter(|node| node.failure().is_some());
-        let finalizers = some(meta.finalizers.iter(), 3);
+        let finalizers = truncated_list(meta.finalizers.iter(), 3);
         let why = match node {
             _ if !finalizers.is_empty() => format!("finalizer {finalizers} holds it"),
             Some(_) => format!("{} is not ready, and cannot confirm its end", pod.node),
