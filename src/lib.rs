@@ -15,10 +15,13 @@ mod findings;
 mod fixes;
 #[cfg(test)]
 mod fuzz;
+mod limits;
 mod manifest;
 mod model;
 mod panics;
 mod progress;
+#[cfg(test)]
+mod property_tests;
 mod report;
 mod scheduler;
 mod simulation;

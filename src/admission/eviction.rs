@@ -6,11 +6,13 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    BudgetState, budgets_of, selected,
+    BudgetState, budgets_of,
+    matching::Request,
+    policy, selected,
     webhooks::{self, DeadWebhook},
 };
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, EvictionDenial},
     model::{Budget, Pod, Ref, Text},
 };
 
@@ -26,7 +28,9 @@ pub enum EvictionBlock {
     SeveralBudgets(Vec<Ref>),
     /// It is still there long after its `deletionTimestamp`.
     Overdue,
-    Denied(Denial),
+    /// A dry run was denied.
+    Denied(EvictionDenial),
+    Policy(Box<policy::Denial>),
     DeadWebhook(DeadWebhook),
 }
 
@@ -47,41 +51,63 @@ impl EvictionBlock {
         }
         self
     }
+
+    /// The webhook or policy that denies the eviction.
+    pub fn denied_by(&self) -> Option<&Text> {
+        match self {
+            Self::Denied(denial) => Some(&denial.by),
+            Self::Policy(denial) => Some(&denial.policy),
+            _ => None,
+        }
+    }
 }
 
-/// A webhook's or a policy's refusal of an eviction.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Denial {
-    /// The admission plugin.
-    pub rule: &'static str,
-    /// The webhook's or policy's name.
-    pub by: Text,
-    pub message: Text,
+/// The denials of a pod's eviction by webhooks and policies. A dry run's answer replaces the evaluation of policies.
+pub fn eviction_denials(cluster: &Cluster, pod: &Pod) -> Vec<EvictionBlock> {
+    match cluster.eviction_answers.get(&pod.metadata.reference()) {
+        Some(answer) => answer.iter().cloned().map(EvictionBlock::Denied).collect(),
+        None => {
+            let denials = policy::of_eviction(cluster, pod).denials.into_iter();
+            denials.map(|denial| EvictionBlock::Policy(denial.into())).collect()
+        }
+    }
+}
+
+/// The blocks that the user counts on an operator to lift.
+#[derive(Clone, Debug, Default)]
+pub struct Released {
+    pub budgets: Vec<Ref>,
+    /// Webhooks and admission policies, by name.
+    pub admission: Vec<Text>,
 }
 
 /// Evictions that are asked for at once, before any replacement can turn ready.
 #[derive(Default)]
-pub struct Evictions<'a> {
-    /// Budgets that an operator is counted on to lift.
-    released: &'a [Ref],
+pub struct Evictions {
+    released: Released,
     budgets: FxHashMap<Ref, BudgetState>,
 }
 
-impl<'a> Evictions<'a> {
-    pub fn ignoring(released: &'a [Ref]) -> Self {
-        Self { released, budgets: FxHashMap::default() }
+impl Evictions {
+    pub fn ignoring(released: &Released) -> Self {
+        Self { released: released.clone(), budgets: FxHashMap::default() }
     }
 
     /// Counts the pod's budget down if it may go.
     pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), Box<EvictionBlock>> {
-        if let Some(dead) = webhooks::dead_for_subresource(cluster, pod, "eviction") {
+        if let Some(dead) = webhooks::dead(cluster, &Request::evict(&pod.metadata)) {
             return Err(EvictionBlock::DeadWebhook(dead).into());
+        }
+        let is_released = |name: &Text| self.released.admission.contains(name);
+        let mut denials = eviction_denials(cluster, pod).into_iter();
+        if let Some(denial) = denials.find(|denial| !denial.denied_by().is_some_and(is_released)) {
+            return Err(denial.into());
         }
         if pod.is_pending() || !pod.is_active() {
             return Ok(());
         }
         let budgets = budgets_of(cluster, pod).map(|budget| (budget.metadata.reference(), budget));
-        let budgets = budgets.filter(|(name, _)| !self.released.contains(name)).collect_vec();
+        let budgets = budgets.filter(|(name, _)| !self.released.budgets.contains(name)).collect_vec();
         match &budgets[..] {
             [] => Ok(()),
             [(name, budget)] => {

@@ -1,5 +1,7 @@
 //! Whether a policy or a webhook applies to a request: its rules, selectors and match conditions.
 
+use std::sync::LazyLock;
+
 use crate::{
     cel::{Budget, Failure, Program, Value},
     cluster::Cluster,
@@ -50,6 +52,25 @@ impl<'a> Request<'a> {
             labels: &metadata.labels,
             old_labels: None,
         }
+    }
+
+    /// A pod's `eviction` or `binding`. An object selector reads the labels of that object, which has none.
+    pub fn for_subresource(pod: &'a Meta, kind: &'a str, subresource: &'a str) -> Self {
+        static NO_LABELS: LazyLock<Labels> = LazyLock::new(Labels::default);
+        Self { kind, subresource, labels: &NO_LABELS, ..Self::create(pod) }
+    }
+
+    pub fn evict(pod: &'a Meta) -> Self {
+        Self::for_subresource(pod, "Eviction", "eviction")
+    }
+
+    pub fn delete(pod: &'a Meta) -> Self {
+        Self { operation: "DELETE", ..Self::create(pod) }
+    }
+
+    /// The API group of the object that is sent. An Eviction's differs from that of the resource.
+    pub fn kind_group(&self) -> &'a str {
+        if self.subresource == "eviction" { "policy" } else { self.group_and_version().0 }
     }
 
     /// Creates the object, or updates `stored`. An apply keeps the labels that others added, so `labels` gains those.

@@ -18,7 +18,7 @@ pub mod webhooks;
 
 pub use budget::{BudgetState, budgets_of, lacks_member, selected};
 pub use classes::{SYSTEM_PRIORITIES, names_unlisted};
-pub use eviction::{Denial, EvictionBlock, Evictions};
+pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
 pub use limit_ranger::check_claim;
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
 pub use refusal::*;
@@ -47,7 +47,8 @@ pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (P
 
 /// Why the API server would not let the scheduler bind a pod.
 pub fn admit_binding(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
-    webhooks::dead_for_subresource(cluster, pod, "binding").map(|dead| Refusal::DeadWebhook(dead.into()))
+    webhooks::dead(cluster, &matching::Request::for_subresource(&pod.metadata, "Binding", "binding"))
+        .map(|dead| Refusal::DeadWebhook(dead.into()))
 }
 
 /// Why claims of one namespace, with no pod, would not be stored.

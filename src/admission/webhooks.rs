@@ -8,9 +8,7 @@ use super::matching::{self, Conditions, Request};
 use crate::{
     cel::{self, Program},
     cluster::Cluster,
-    model::{
-        Kind, LabelSelector, Labels, Objects, Pod, Ref, ServiceName, Text, Webhook, WebhookConfiguration,
-    },
+    model::{Kind, LabelSelector, Objects, Pod, Ref, ServiceName, Text, Webhook, WebhookConfiguration},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,18 +42,21 @@ pub fn dead(cluster: &Cluster, request: &Request) -> Option<DeadWebhook> {
     })
 }
 
-/// Like `dead`, for a pod's `eviction` or `binding`. An object selector reads that object's labels, not the pod's.
-pub fn dead_for_subresource(cluster: &Cluster, pod: &Pod, subresource: &str) -> Option<DeadWebhook> {
-    dead(cluster, &Request { subresource, labels: &Labels::default(), ..Request::create(&pod.metadata) })
+/// The webhooks that may be called for a request. Only a dry run shows what they answer.
+pub fn maybe_called<'a>(cluster: &'a Cluster, request: &Request) -> Vec<&'a Text> {
+    let called = all(cluster).filter(|(_, webhook)| {
+        has_rule(webhook, request) && is_called(cluster, webhook, request) != Some(false)
+    });
+    called.map(|(_, webhook)| &webhook.name).collect()
 }
 
-/// The webhooks that may be called for a new pod. Only a dry run shows what they answer.
-pub fn maybe_called<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Text> {
-    let request = Request::create(&pod.metadata);
-    let called = all(cluster).filter(move |(_, webhook)| {
-        has_rule(webhook, &request) && is_called(cluster, webhook, &request) != Some(false)
-    });
-    called.map(|(_, webhook)| &webhook.name)
+/// Whether a webhook that fails closed depends on this pod.
+pub fn is_backend(cluster: &Cluster, pod: &Pod) -> bool {
+    let mut services = all(cluster).filter_map(|(_, webhook)| webhook.required_service());
+    services.any(|wanted| {
+        wanted.namespace == pod.metadata.namespace
+            && cluster.services_of(pod).any(|service| service.metadata.name == wanted.name)
+    })
 }
 
 /// The pods that a Service selects, ready or not.
@@ -110,7 +111,7 @@ fn is_called(cluster: &Cluster, webhook: &Webhook, request: &Request) -> Option<
     let attributes = json!({
         "operation": request.operation, "namespace": request.namespace, "subResource": request.subresource,
         "resource": {"group": group, "version": version, "resource": request.resource},
-        "kind": {"group": group, "version": version, "kind": request.kind},
+        "kind": {"group": request.kind_group(), "version": version, "kind": request.kind},
     });
     let variables = [("object", cel::from_json(&object)), ("request", cel::from_json(&attributes))];
     match matching::conditions(&known, &variables) {

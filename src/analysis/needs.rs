@@ -6,7 +6,6 @@ use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use super::{
-    drain::{Disruption, DrainResult, Plan},
     explain::{self, Explanation, Scope, Verdict},
     objects::{self, Submitted},
     rollout::WorkloadResult,
@@ -14,16 +13,18 @@ use super::{
 use crate::{
     admission::webhooks,
     cluster::{Cluster, KindCoverage, UnreadReason},
+    findings::Bearing,
     model::{Kind, Object, Objects, Pod, Text},
     scheduler::{self, DeviceGap},
+    simulation::{Assumptions, Stage},
 };
 
 /// A kind, from one namespace or from the whole cluster.
 pub type Need = (Kind, Option<Text>);
 
-/// The stage in a pod's life at which the control plane reads a kind.
+/// The phase in a pod's life at which the control plane reads a kind.
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum Phase {
     Scale,
     Admit,
     Place,
@@ -40,33 +41,40 @@ enum Fetch {
 }
 
 /// The last column says for which pods an unread kind is worth a "not checked".
-type Row = (Kind, Stage, Fetch, fn(&Pod) -> bool);
+type Row = (Kind, Phase, Fetch, fn(&Pod) -> bool);
 
 const KINDS: &[Row] = &[
-    (Kind::HorizontalPodAutoscaler, Stage::Scale, Fetch::Own, |_| true),
-    (Kind::ResourceQuota, Stage::Admit, Fetch::Own, |_| true),
-    (Kind::LimitRange, Stage::Admit, Fetch::Own, |_| true),
-    (Kind::Namespace, Stage::Admit, Fetch::All, |_| true),
-    (Kind::ServiceAccount, Stage::Admit, Fetch::Own, names_account),
-    (Kind::PriorityClass, Stage::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
-    (Kind::RuntimeClass, Stage::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),
-    (Kind::ValidatingAdmissionPolicy, Stage::Admit, Fetch::All, |_| true),
-    (Kind::MutatingWebhookConfiguration, Stage::Admit, Fetch::All, |_| true),
-    (Kind::ValidatingWebhookConfiguration, Stage::Admit, Fetch::All, |_| true),
-    (Kind::Node, Stage::Place, Fetch::All, |_| true),
-    (Kind::Pod, Stage::Place, Fetch::All, |_| true),
-    (Kind::DaemonSet, Stage::Place, Fetch::All, |_| false),
-    (Kind::Namespace, Stage::Place, Fetch::All, selects_namespaces),
-    (Kind::PersistentVolumeClaim, Stage::Place, Fetch::All, has_claims),
-    (Kind::PersistentVolume, Stage::Place, Fetch::All, has_claims),
-    (Kind::StorageClass, Stage::Place, Fetch::All, has_claims),
-    (Kind::CSINode, Stage::Place, Fetch::All, has_claims),
-    (Kind::CSIDriver, Stage::Place, Fetch::All, has_claims),
-    (Kind::CSIStorageCapacity, Stage::Place, Fetch::All, has_claims),
-    (Kind::VolumeAttachment, Stage::Place, Fetch::All, has_claims),
-    (Kind::Service, Stage::Score, Fetch::Own, |_| true),
-    (Kind::PodDisruptionBudget, Stage::Preempt, Fetch::All, |_| true),
-    (Kind::Event, Stage::Start, Fetch::Own, |_| true),
+    (Kind::HorizontalPodAutoscaler, Phase::Scale, Fetch::Own, |_| true),
+    (Kind::ResourceQuota, Phase::Admit, Fetch::Own, |_| true),
+    (Kind::LimitRange, Phase::Admit, Fetch::Own, |_| true),
+    (Kind::Namespace, Phase::Admit, Fetch::All, |_| true),
+    (Kind::ServiceAccount, Phase::Admit, Fetch::Own, names_account),
+    (Kind::PriorityClass, Phase::Admit, Fetch::All, |pod| !pod.spec.priority_class_name.is_empty()),
+    (Kind::RuntimeClass, Phase::Admit, Fetch::All, |pod| !pod.spec.runtime_class_name.is_empty()),
+    (Kind::ValidatingAdmissionPolicy, Phase::Admit, Fetch::All, |_| true),
+    (Kind::MutatingWebhookConfiguration, Phase::Admit, Fetch::All, |_| true),
+    (Kind::ValidatingWebhookConfiguration, Phase::Admit, Fetch::All, |_| true),
+    (Kind::Node, Phase::Place, Fetch::All, |_| true),
+    (Kind::Pod, Phase::Place, Fetch::All, |_| true),
+    (Kind::DaemonSet, Phase::Place, Fetch::All, |_| false),
+    (Kind::Namespace, Phase::Place, Fetch::All, selects_namespaces),
+    (Kind::PersistentVolumeClaim, Phase::Place, Fetch::All, has_claims),
+    (Kind::PersistentVolume, Phase::Place, Fetch::All, has_claims),
+    (Kind::StorageClass, Phase::Place, Fetch::All, has_claims),
+    (Kind::CSINode, Phase::Place, Fetch::All, has_claims),
+    (Kind::CSIDriver, Phase::Place, Fetch::All, has_claims),
+    (Kind::CSIStorageCapacity, Phase::Place, Fetch::All, has_claims),
+    (Kind::VolumeAttachment, Phase::Place, Fetch::All, has_claims),
+    (Kind::Service, Phase::Score, Fetch::Own, |_| true),
+    (Kind::PodDisruptionBudget, Phase::Preempt, Fetch::All, |_| true),
+    (Kind::Event, Phase::Start, Fetch::Own, |_| true),
+];
+
+/// The kinds that say which webhooks and policies judge a request.
+const DYNAMIC_ADMISSION: [Kind; 3] = [
+    Kind::ValidatingAdmissionPolicy,
+    Kind::MutatingWebhookConfiguration,
+    Kind::ValidatingWebhookConfiguration,
 ];
 
 /// Beyond this many namespaces, a kind of workload is listed for the whole cluster.
@@ -86,15 +94,15 @@ fn selects_namespaces(pod: &Pod) -> bool {
     selectors.any(|selector| !selector.is_empty())
 }
 
-/// The table's kinds, less those of a stage that the question does not play.
-fn to_fetch(skipped: Stage, namespace: Option<&Text>) -> impl Iterator<Item = Need> {
-    let rows = KINDS.iter().filter(move |(_, stage, ..)| *stage != skipped);
+/// The table's kinds, less those of a phase that the question does not play.
+fn to_fetch(skipped: Phase, namespace: Option<&Text>) -> impl Iterator<Item = Need> {
+    let rows = KINDS.iter().filter(move |(_, phase, ..)| *phase != skipped);
     rows.map(move |&(kind, _, fetch, _)| (kind, if fetch == Fetch::Own { namespace.cloned() } else { None }))
 }
 
-/// The table's kinds that these stages read for this pod.
-fn read_for<'a>(stages: &'a [Stage], pod: &'a Pod) -> impl Iterator<Item = Need> + 'a {
-    let rows = KINDS.iter().filter(|(_, stage, _, matters)| stages.contains(stage) && matters(pod));
+/// The table's kinds that these phases read for this pod.
+fn read_for<'a>(phases: &'a [Phase], pod: &'a Pod) -> impl Iterator<Item = Need> + 'a {
+    let rows = KINDS.iter().filter(|(_, phase, _, matters)| phases.contains(phase) && matters(pod));
     rows.map(|&(kind, _, fetch, _)| {
         // Other namespaces' claims are fetched for their pods' sake; a pod can use only its own.
         let is_own = fetch == Fetch::Own || kind == Kind::PersistentVolumeClaim;
@@ -139,26 +147,59 @@ pub fn to_explain(cluster: &Cluster, scope: &Scope) -> Vec<Need> {
     if !explain::has_trouble(cluster, scope) {
         return Vec::new();
     }
-    to_fetch(Stage::Scale, scope.namespace.as_ref())
+    to_fetch(Phase::Scale, scope.namespace.as_ref())
         .chain(devices(explain::needs_devices(cluster, scope)))
         .collect()
 }
 
-/// What this explanation rests on.
-pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Need> {
+/// Whether a dry run has had the last word on what webhooks and policies do to this request.
+pub fn is_answered(cluster: &Cluster, stage: Stage, pod: &Pod) -> bool {
+    match stage {
+        Stage::Admission => cluster.has_dry_run_of(&pod.metadata),
+        Stage::Eviction => cluster.eviction_answers.contains_key(&pod.metadata.reference()),
+        _ => false,
+    }
+}
+
+/// The kinds that the control plane would have read for all that a simulation did.
+pub fn of_assumptions(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Need> {
+    let mut needs = unseen_owners(cluster, assumptions.pods_at(Stage::Replacement).into_iter());
+    for stage in [Stage::Eviction, Stage::Deletion, Stage::Admission, Stage::Scheduling] {
+        for pod in assumptions.pods_at(stage) {
+            let mut read = match stage {
+                Stage::Admission => read_for(&[Phase::Admit], pod).collect_vec(),
+                Stage::Scheduling => read_for(&[Phase::Place], pod).collect(),
+                _ => DYNAMIC_ADMISSION.map(|kind| (kind, None)).into(),
+            };
+            if is_answered(cluster, stage, pod) {
+                read.retain(|(kind, _)| !DYNAMIC_ADMISSION.contains(kind));
+            }
+            if stage == Stage::Eviction {
+                read.push((Kind::PodDisruptionBudget, Some(pod.metadata.namespace.clone())));
+            }
+            if stage == Stage::Scheduling && cluster.mappable_resources(&pod.spec).next().is_some() {
+                read.push((Kind::DeviceClass, None));
+            }
+            needs.extend(read);
+        }
+    }
+    needs.into_iter().unique_with_hasher(FxBuildHasher).collect()
+}
+
+/// What an explanation rests on, beyond the admission and scheduling of its pods.
+pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<(Need, Bearing)> {
     let in_scope = found.unread.iter().chain(&[Kind::Pod]);
     let mut needs = in_scope.map(|kind| (*kind, scope.namespace.clone())).collect_vec();
-    for one in &found.pods {
-        let stages: &[Stage] = match one.verdict {
-            _ if one.is_next_run() => &[Stage::Admit, Stage::Place],
-            Verdict::Starting => &[Stage::Start],
-            Verdict::Preempts => &[Stage::Place, Stage::Preempt],
-            _ if one.fit.as_ref().is_some_and(|fit| fit.feasible.len() > 1) => &[Stage::Place, Stage::Score],
-            _ => &[Stage::Place],
+    let mut lesser = Vec::new();
+    for finding in &found.pods {
+        let has_choice = finding.fit.as_ref().is_some_and(|fit| fit.feasible.len() > 1);
+        let (phases, bearing): (&[Phase], _) = match finding.verdict {
+            Verdict::Starting => (&[Phase::Start], Bearing::Caveat),
+            Verdict::Preempts => (&[Phase::Preempt], Bearing::Detail),
+            _ => (if has_choice { &[Phase::Score] } else { &[] }, Bearing::Detail),
         };
-        needs.extend(read_for(stages, &one.pod).chain([(Kind::Node, None)]));
+        lesser.extend(read_for(phases, &finding.pod).chain([(Kind::Node, None)]).map(|need| (need, bearing)));
     }
-    needs.extend(found.workloads.iter().flat_map(|short| read_for(&[Stage::Admit], &short.pod)));
     // Only its owner shows that a pod is missing.
     let is_left_out = |kind: &Kind| *cluster.coverage.reach(*kind) == KindCoverage::AssumedEmpty;
     if scope.subjects.is_empty() && Kind::WORKLOADS.iter().any(is_left_out) {
@@ -168,12 +209,17 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
             needs.extend([(Kind::Deployment, None), (Kind::StatefulSet, None)]);
         }
     }
-    needs
+    needs.into_iter().map(|need| (need, Bearing::Decisive)).chain(lesser).collect()
 }
 
 /// A node has pods of many namespaces, so one list of the whole cluster is quicker than one for each.
 pub fn to_drain() -> Vec<Need> {
-    to_fetch(Stage::Start, None).collect()
+    to_fetch(Phase::Start, None).collect()
+}
+
+/// For a question that moves pods of any namespace.
+pub fn to_move_any(cluster: &Cluster) -> Vec<Need> {
+    [to_drain(), to_replace(cluster, &cluster.pods.namespaces().cloned().collect())].concat()
 }
 
 /// The owners of all pods in the evicted pods' namespaces, since a budget counts pods on other nodes too.
@@ -207,49 +253,11 @@ fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {
     direct.filter(|kind| Kind::WORKLOADS.contains(kind)).into_iter().chain(above)
 }
 
-/// Without these, a drain that completes in simulation is no "all clear".
-fn drain_essentials(plan: &Plan, found: &DrainResult) -> Vec<Need> {
-    let mut needs = vec![(Kind::Node, None), (Kind::Pod, None)];
-    if plan.event == Disruption::Drain && !plan.flags.disable_eviction {
-        let homes = found.results().map(|one| Some(one.pod.metadata.namespace.clone())).unique();
-        needs.extend(homes.pad_using(1, |_| None).map(|home| (Kind::PodDisruptionBudget, home)));
-    }
-    needs
-}
-
-pub fn is_drain_inconclusive(Cluster { coverage, .. }: &Cluster, plan: &Plan, found: &DrainResult) -> bool {
-    let is_read =
-        |(kind, home): Need| home.map_or(coverage.knows_all(kind), |home| coverage.knows(kind, &home));
-    coverage.has_failures() || !drain_essentials(plan, found).into_iter().all(is_read)
-}
-
-/// What this drain's result rests on.
-pub fn of_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<Need> {
-    let to_run = found.replaced().flat_map(|pod| read_for(&[Stage::Admit, Stage::Place], pod));
-    let to_run = to_run.unique_with_hasher(FxBuildHasher);
-    // The old pod runs under its service account, so that is no open question.
-    let to_run = to_run.filter(|(kind, _)| *kind != Kind::ServiceAccount);
-    let owners = unseen_owners(cluster, found.results().map(|one| &*one.pod));
-    to_run.chain(drain_essentials(plan, found)).chain(owners).collect()
-}
-
-/// What moving these pods rests on.
-pub fn of_moves(cluster: &Cluster, pods: &[&Pod]) -> Vec<Need> {
-    let to_run = pods.iter().flat_map(|pod| read_for(&[Stage::Admit, Stage::Place], pod)).unique();
-    let budgets = pods.iter().map(|pod| (Kind::PodDisruptionBudget, Some(pod.metadata.namespace.clone())));
-    to_run
-        .chain(budgets)
-        .chain([(Kind::Node, None), (Kind::Pod, None)])
-        .chain(unseen_owners(cluster, pods.iter().copied()))
-        .unique()
-        .collect()
-}
-
 /// Whether the server kept back a kind that decides whether this pod's replacement runs. Webhooks and policies are
 /// left out: only a dry run has the last word on those anyway.
 pub fn is_replacement_withheld(cluster: &Cluster, pod: &Pod) -> bool {
-    let needs = read_for(&[Stage::Admit, Stage::Place], pod).chain(unseen_owners(cluster, [pod].into_iter()));
-    needs.filter(|(kind, _)| !kind.api_version().starts_with("admissionregistration")).any(|(kind, home)| {
+    let needs = read_for(&[Phase::Admit, Phase::Place], pod).chain(unseen_owners(cluster, [pod].into_iter()));
+    needs.filter(|(kind, _)| !DYNAMIC_ADMISSION.contains(kind)).any(|(kind, home)| {
         matches!(cluster.coverage.reach(kind), KindCoverage::Only { namespaces, gap }
 if *gap != UnreadReason::NotRead && home.is_none_or(|home| !namespaces.contains(&home)))
     })
@@ -262,40 +270,44 @@ pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Obje
         other => other.workload().is_some_and(|workload| cluster.may_use_devices(&workload.template().spec)),
     });
     let own = namespaces.iter().flat_map(|&home| {
-        to_fetch(Stage::Start, Some(home)).chain(Kind::WORKLOADS.map(|kind| (kind, Some(home.clone()))))
+        to_fetch(Phase::Start, Some(home)).chain(Kind::WORKLOADS.map(|kind| (kind, Some(home.clone()))))
     });
     own.chain(devices(uses_devices)).collect()
 }
 
 /// What can refuse the input's own objects.
 pub fn to_store(input: &[Submitted]) -> Vec<Need> {
-    let needs = input.iter().filter(|one| !one.target.namespace.is_empty()).flat_map(|one| {
-        let own = |kind| (kind, Some(one.target.namespace.clone()));
-        let mut needs = vec![own(Kind::ResourceQuota)];
-        if matches!(one.object, Some(Object::PersistentVolumeClaim(_))) {
-            needs.extend([
-                own(Kind::PersistentVolumeClaim),
-                own(Kind::LimitRange),
-                (Kind::StorageClass, None),
-            ]);
-        }
-        needs.extend(one.names_node_port().then_some((Kind::Service, None)));
-        needs
-    });
+    let needs =
+        input.iter().filter(|submitted| !submitted.target.namespace.is_empty()).flat_map(|submitted| {
+            let own = |kind| (kind, Some(submitted.target.namespace.clone()));
+            let mut needs = vec![own(Kind::ResourceQuota)];
+            if matches!(submitted.object, Some(Object::PersistentVolumeClaim(_))) {
+                needs.extend([
+                    own(Kind::PersistentVolumeClaim),
+                    own(Kind::LimitRange),
+                    (Kind::StorageClass, None),
+                ]);
+            }
+            needs.extend(submitted.names_node_port().then_some((Kind::Service, None)));
+            needs
+        });
     needs.unique().collect()
 }
 
 /// Once quotas are read: the kinds that they charge the input for, since an object that exists is paid for.
 pub fn to_count(cluster: &Cluster, input: &[Submitted]) -> Vec<Need> {
     let rules = objects::with_rules(cluster, input);
-    let charged = input.iter().filter(|one| objects::charges(&rules, one));
-    charged.filter_map(|one| Some((one.target.known_kind()?, Some(one.target.namespace.clone())))).collect()
+    let charged = input.iter().filter(|submitted| objects::charges(&rules, submitted));
+    charged
+        .filter_map(|submitted| {
+            Some((submitted.target.known_kind()?, Some(submitted.target.namespace.clone())))
+        })
+        .collect()
 }
 
-/// What the placement of these workloads rests on.
-pub fn of_workloads(cluster: &Cluster, results: &[WorkloadResult]) -> Vec<Need> {
-    let stages = [Stage::Scale, Stage::Admit, Stage::Place];
-    let mut needs = results.iter().flat_map(|result| read_for(&stages, &result.pod)).collect_vec();
+/// What the placement of these workloads rests on, beyond the admission and scheduling of their pods.
+pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need> {
+    let mut needs = results.iter().flat_map(|result| read_for(&[Phase::Scale], &result.pod)).collect_vec();
     let own = results.iter().map(|result| &result.applied.workload.metadata);
     let unread = own.filter(|meta| !cluster.coverage.knows(meta.kind, &meta.namespace));
     needs.extend(unread.map(|meta| (meta.kind, Some(meta.namespace.clone()))));

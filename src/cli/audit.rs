@@ -52,7 +52,7 @@ impl AuditArguments {
             selection: Selection::new(&self.subjects, self.selection, &source)?,
             source,
             baseline: common.baseline.clone(),
-            what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+            what_if: WhatIf::new(&common)?,
             reads_only: common.reads_only,
             view: common.view(),
             shell,

@@ -324,7 +324,7 @@ impl CheckArguments {
             field_manager: self.field_manager,
             replicas: self.replicas.map(|replicas| replicas as usize),
             shell,
-            what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+            what_if: WhatIf::new(&common)?,
             style: CheckStyle {
                 summary: self.summary,
                 verbose: self.verbose,

@@ -175,7 +175,7 @@ impl DrainArguments {
                 ..Plan::default()
             },
             releases: self.assume_released,
-            what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+            what_if: WhatIf::new(&common)?,
             reads_only: common.reads_only,
             require: Require::mode(self.require),
             view: common.view(),

@@ -137,6 +137,9 @@ struct CommonFlags {
     /// Count on the nodes that the autoscaler would add: a shortage that they would cure is only a warning
     #[arg(long, global = true, help_heading = SOURCE)]
     autoscaled: bool,
+    /// Take no shortcut, and try every known order of evictions however long that takes
+    #[arg(long, global = true, help_heading = SOURCE)]
+    exact: bool,
     /// What Karpenter may launch: a JSON or YAML list, or the output of `aws ec2 describe-instance-types` [default: the types seen in the cluster]
     #[arg(long, global = true, help_heading = SOURCE, value_name = "FILE")]
     instance_types: Option<PathBuf>,

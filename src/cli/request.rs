@@ -165,7 +165,7 @@ fn explain(
         source,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
         prompt: flags.interactive.then(|| Prompt::open(no_terminal)).transpose()?,
-        what_if: WhatIf::new(&common.add_node, common.autoscaled)?,
+        what_if: WhatIf::new(&common)?,
         reads_only: common.reads_only,
         view: common.view(),
         shell,

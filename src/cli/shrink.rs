@@ -62,7 +62,7 @@ impl ShrinkArguments {
                 ));
             }
         };
-        let what_if = WhatIf::new(&common.add_node, common.autoscaled)?;
+        let what_if = WhatIf::new(&common)?;
         Ok(ShrinkRequest {
             source,
             nodes,

@@ -1,4 +1,4 @@
-//! `--add-node` and `--autoscaled`: nodes that the cluster does not have.
+//! The flags that change what is simulated: `--add-node`, `--autoscaled` and `--exact`.
 
 use std::{path::PathBuf, str::FromStr};
 
@@ -13,6 +13,7 @@ pub(super) const MAX_NODES: usize = 5000;
 pub struct WhatIf {
     pub add_nodes: Vec<AddNode>,
     pub autoscaled: bool,
+    pub exact: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,12 +57,13 @@ impl FromStr for AddNode {
 }
 
 impl WhatIf {
-    pub(super) fn new(add_nodes: &[AddNode], autoscaled: bool) -> Result<Self> {
+    pub(super) fn new(common: &super::CommonFlags) -> Result<Self> {
+        let add_nodes = &common.add_node;
         let total: usize = add_nodes.iter().map(|added| added.count).sum();
         if total > MAX_NODES {
             let cause = format!("--add-node asks for {total} nodes in all");
             return Err(Error::new(cause, format!("add {MAX_NODES} at most")));
         }
-        Ok(Self { add_nodes: add_nodes.to_vec(), autoscaled })
+        Ok(Self { add_nodes: add_nodes.to_vec(), autoscaled: common.autoscaled, exact: common.exact })
     }
 }

@@ -37,19 +37,19 @@ pub struct Coverage {
     kinds: BTreeMap<Kind, KindCoverage>,
     /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
     missed: BTreeSet<Kind>,
-    is_format_1: bool,
+    lacks_security_fields: bool,
     /// The namespaces of a `kubectl cluster-info dump`, which takes only two unless it is told otherwise.
     pub dumped_namespaces: Vec<Text>,
 }
 
 impl Coverage {
-    /// Whether objects came from a snapshot of format 1. A field that it did not save is unknown, not unset.
-    pub fn is_format_1(&self) -> bool {
-        self.is_format_1
+    /// Whether pods were saved without `securityContext`, `os` and host namespaces, which are then unknown, not unset.
+    pub fn lacks_security_fields(&self) -> bool {
+        self.lacks_security_fields
     }
 
-    pub fn set_format_1(&mut self) {
-        self.is_format_1 = true;
+    pub fn set_lacks_security_fields(&mut self) {
+        self.lacks_security_fields = true;
     }
 
     pub fn set(&mut self, kind: Kind, reach: KindCoverage) {

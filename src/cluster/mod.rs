@@ -11,6 +11,7 @@ mod devices;
 mod disks;
 mod documents;
 mod images;
+mod interactions;
 mod multimap;
 mod namespaces;
 mod node_groups;
@@ -23,11 +24,12 @@ mod pod_index;
 mod rejections;
 mod requests;
 mod sample;
+mod schedulers;
 pub mod spelling;
 mod version;
 mod volumes;
 
-use std::{ops::Deref, sync::Arc};
+use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
 pub use autoscaler::{Autoscaler, Decision, PROVISIONING_SECONDS, Scaling};
 use budgets::BudgetIndex;
@@ -35,6 +37,7 @@ pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
 pub use device_index::{DeviceIndex, Devices, PublishedDevice};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
+pub use interactions::{HardRule, PodInteractions, RuleKind};
 use multimap::Multimap;
 pub use multimap::SharedMap;
 pub use node_groups::{AutoscalerStatus, NodeGroup};
@@ -44,14 +47,17 @@ pub use owners::SIMULATED_REVISION;
 pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
 pub use rejections::Rejections;
 pub use requests::{Amounts, Counting, container_total, pod_request, pod_total};
-pub use sample::Sample;
+pub use sample::{EvictionDenial, Sample};
 pub use version::{Behaviour, Version};
 pub use volumes::IndexedVolume;
 use volumes::VolumeIndex;
 
-use crate::model::{
-    Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod,
-    PodAffinityTerm, Ref, Service, Text, Timestamp,
+use crate::{
+    limits::Limits,
+    model::{
+        Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod,
+        PodAffinityTerm, Ref, Service, Text, Timestamp,
+    },
 };
 
 pub const OVERDUE_SECONDS: i64 = 30;
@@ -74,6 +80,13 @@ pub struct Cluster {
     pub pretended: NodeSet,
     /// By top owner. A workload that has none here is judged by its running pods.
     pub samples: SharedMap<Ref, Sample>,
+    /// The top owners of which a pod was tried in a dry run.
+    pub tried_in_dry_run: SharedMap<Ref, ()>,
+    /// By pod: what a dry run of its eviction met, apart from disruption budgets.
+    pub eviction_answers: SharedMap<Ref, Option<EvictionDenial>>,
+    /// The custom schedulers that showed signs of running when the cluster was read.
+    custom_schedulers: Arc<BTreeSet<Text>>,
+    pub limits: Arc<Limits>,
     /// The workloads whose pods a dry run has shown to be above their namespace's level.
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
     /// Whether the PodNodeSelector plugin is known to be on.
@@ -135,6 +148,10 @@ impl Cluster {
             services_by_label: Multimap::default(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
+            tried_in_dry_run: SharedMap::default(),
+            eviction_answers: SharedMap::default(),
+            custom_schedulers: Arc::default(),
+            limits: Arc::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
             instance_types: None,
@@ -149,6 +166,7 @@ impl Cluster {
             objects.of_kind(*kind).for_each(|object| cluster.index(&object));
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
+        cluster.custom_schedulers = cluster.find_custom_schedulers().into();
         cluster
     }
 

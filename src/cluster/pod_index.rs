@@ -11,8 +11,8 @@ use super::{
     requests::requests_the_same,
 };
 use crate::model::{
-    Affinity, ContainerPort, ContainerSlot, HOSTNAME, LabelSelector, Labels, Meta, PODS, Pod,
-    PodAffinityTerm, PodSpec, Ref, Text,
+    Affinity, ContainerPort, ContainerSlot, LabelSelector, Labels, Meta, PODS, Pod, PodAffinityTerm, PodSpec,
+    Ref, Text,
 };
 
 /// A pod, with the fields that the filters read most often copied beside the pointer.
@@ -93,14 +93,6 @@ impl Affinity {
                 .map(move |p| (Stance::Prefers(p.weight.saturating_mul(sign)), &p.pod_affinity_term));
             side.required.iter().map(move |term| (stance, term)).chain(preferred)
         })
-    }
-}
-
-impl PodSpec {
-    /// A placed pod rules out at most its own node for others, unless it has a required term on another key.
-    pub fn reaches_beyond_node(&self) -> bool {
-        let mut terms = self.affinity().pod_terms();
-        terms.any(|(stance, term)| !matches!(stance, Stance::Prefers(_)) && term.topology_key != HOSTNAME)
     }
 }
 

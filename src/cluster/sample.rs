@@ -22,7 +22,21 @@ pub enum Sample {
     Unknown,
 }
 
+/// A webhook's or a policy's refusal of an eviction, in the API server's words.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EvictionDenial {
+    /// The admission plugin.
+    pub rule: &'static str,
+    /// The webhook's or policy's name.
+    pub by: Text,
+    pub message: Text,
+}
+
 impl Cluster {
+    pub fn has_dry_run_of(&self, pod: &Meta) -> bool {
+        !self.tried_in_dry_run.is_empty() && self.tried_in_dry_run.contains_key(&self.owner_or_self(pod))
+    }
+
     /// The one that was recorded for a pod's top owner.
     pub fn sample_for(&self, pod: &Meta) -> Option<&Sample> {
         if self.samples.is_empty() { None } else { self.samples.get(&self.owner_or_self(pod)) }

@@ -6,11 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Outcome, printed};
+use super::printed;
 use crate::{
     cli::completion::{self, CompletionRequest, PROGRAM, Script},
     error::{Error, Result, warn},
     escape::escaped,
+    findings::Outcome,
     source::names,
 };
 

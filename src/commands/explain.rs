@@ -1,71 +1,97 @@
-//! `explain-pending`: read a little, and the rest only if something is wrong.
+//! `explain-pending`, which reads a little, and the rest only if something is wrong.
 
-use super::{Outcome, dry_run, fetch, lookup, origin, pick, print, require_answers, subjects, what_if};
+use super::driver::{self, Asked, Command, Settings};
+use super::{lookup, pick, subjects};
 use crate::{
-    analysis::{explain, needs},
+    analysis::explain::{ExplainQuestion, Explanation},
     cli::ExplainRequest,
-    error::Result,
     findings::{Code, Severity},
-    fixes::{self, Wanted},
-    report::{Explained, Format, Report, subject_remarks},
-    source::{Source, spinner},
+    fixes::{ExplanationFixes, Wanted},
+    report::{AutoscalerState, Explained, Format},
+};
+use crate::{
+    error::Result,
+    findings::{Conclusion, Finding, Outcome},
+    fixes,
+    report::{Answer, Mode},
+    source::Source,
 };
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     let scope = subjects::scope(&mut source, &request.selection)?;
-    let needs = needs::to_explain(&source.cluster(), &scope);
-    fetch(&mut source, needs)?;
-    if request.node.is_some() {
+    let mut question = ExplainQuestion { scope, node: None, autoscaled: request.what_if.autoscaled };
+    if let Some(name) = &request.node {
         lookup::require_nodes(&mut source)?;
+        question.node = Some(lookup::node(&driver::read(&mut source, &question, &request.what_if)?.0, name)?);
     }
-    let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
-    let node = request.node.map(|name| lookup::node(&cluster, &name)).transpose()?;
-    let question = match &request.prompt {
-        Some(prompt) => pick::narrow(prompt, &cluster, scope, node)?,
-        None => Some((scope, node)),
-    };
-    let Some((scope, node)) = question else { return Ok(Outcome::Clear) };
-    let cluster = explain::with_next_runs(cluster, &scope);
-    let mut found =
-        spinner::during("Simulating", || explain::explain(&cluster, &scope, request.what_if.autoscaled));
+    if let Some(prompt) = &request.prompt {
+        let (cluster, _) = driver::read(&mut source, &question, &request.what_if)?;
+        let Some((scope, node)) = pick::narrow(prompt, &cluster, question.scope, question.node)? else {
+            return Ok(Outcome::Clear);
+        };
+        question = ExplainQuestion { scope, node, ..question };
+    }
+    driver::run(
+        source,
+        question,
+        &Settings {
+            what_if: &request.what_if,
+            reads_only: request.reads_only,
+            require: Mode::Cluster,
+            view: request.view,
+            shell: &request.shell,
+            gate: &request.gate,
+        },
+    )
+}
 
-    let api = source.api().filter(|_| !request.reads_only);
-    let asked = api.map(|api| dry_run::create_pods(api, &cluster, &mut found.workloads)).unwrap_or_default();
-    let (cluster, scope, found) = (&cluster, &scope, &found);
-    let unfixed = Explained {
-        cluster,
-        scope,
-        found,
-        fixes: &Default::default(),
-        shell: &request.shell,
-        node,
-        width: request.view.width,
-    };
-    // Only the fixes that are shown are searched for, unless a search that is cut short would change the exit code.
-    let wants_all = matches!(request.view.format, Format::Json | Format::Yaml)
-        || request.gate.fails_on(Severity::NotChecked, Code::LimitReached);
-    let wanted =
-        if wants_all { Wanted::all(found) } else { unfixed.shown_in_full(request.view.format.is_wide()) };
-    let answer = Explained {
-        fixes: &spinner::during("Searching for fixes", || fixes::for_explanation(cluster, found, wanted)),
-        ..unfixed
-    };
-    let mut report = Report {
-        source: origin(&source, asked.answered),
-        pretended,
-        autoscaler: answer.autoscaler(),
-        findings: [
-            answer.warnings(),
-            answer.not_checked(),
-            subject_remarks(cluster, scope, found),
-            asked.not_checked,
-        ]
-        .concat(),
-        failed_on: Vec::new(),
-        answer,
-    };
-    print(&mut report, Some(&source), &request.gate, request.view)?;
-    require_answers(&source, found.blocks())?;
-    Outcome::of(found.blocks(), found.is_inconclusive(), &report.findings, &report.failed_on)
+impl Command for ExplainQuestion {
+    type Fixes = ExplanationFixes;
+
+    /// Only the fixes that are shown are searched for, unless a search that is cut short would change the exit code.
+    fn search_fixes(&self, asked: &Asked<Explanation>, settings: &Settings) -> (Self::Fixes, Vec<Finding>) {
+        let (format, none) = (settings.view.format, ExplanationFixes::default());
+        let wants_all = matches!(format, Format::Json | Format::Yaml)
+            || settings.gate.fails_on(Severity::NotChecked, Code::LimitReached);
+        let unfixed = report(self, asked, &none, &asked.findings.entries, settings);
+        let wanted =
+            if wants_all { Wanted::all(&asked.answer) } else { unfixed.shown_in_full(format.is_wide()) };
+        let fixes = fixes::for_explanation(&asked.cluster, &asked.answer, wanted);
+        let cut_short = fixes.cut_short(&asked.cluster, &self.scope, &asked.answer);
+        (fixes, Vec::from_iter(cut_short))
+    }
+
+    fn report<'a>(
+        &'a self,
+        asked: &'a Asked<Explanation>,
+        fixes: &'a Self::Fixes,
+        conclusion: &'a Conclusion,
+        settings: &'a Settings,
+    ) -> impl Answer + 'a {
+        report(self, asked, fixes, &conclusion.entries, settings)
+    }
+
+    fn autoscaler(&self, asked: &Asked<Explanation>) -> Option<AutoscalerState> {
+        AutoscalerState::of(&asked.cluster, asked.answer.pods.iter().map(|finding| &*finding.pod))
+    }
+}
+
+fn report<'a>(
+    question: &'a ExplainQuestion,
+    asked: &'a Asked<Explanation>,
+    fixes: &'a ExplanationFixes,
+    entries: &'a [Finding],
+    settings: &'a Settings,
+) -> Explained<'a> {
+    Explained {
+        cluster: &asked.cluster,
+        scope: &question.scope,
+        found: &asked.answer,
+        fixes,
+        shell: settings.shell,
+        entries,
+        node: question.node,
+        width: settings.view.width,
+    }
 }

@@ -17,6 +17,7 @@ pub fn narrow(
 ) -> Result<Option<(Scope, Option<NodeId>)>> {
     let found = explain::explain(cluster, &scope, false);
     let report = Explained {
+        entries: &[],
         width: usize::MAX,
         cluster,
         scope: &scope,

@@ -1,61 +1,65 @@
-//! `shrink`: ask of each node whether it could go, and then which can all go.
+//! `shrink`.
 
-use itertools::Itertools;
-use rayon::prelude::*;
-
-use super::{
-    Outcome, drain::chosen_nodes, fetch, fetch_owners, lookup, origin, print, require_answers, what_if,
+use super::driver::{self, Asked, Command, Settings};
+use super::{drain::chosen_nodes, lookup};
+use crate::{
+    analysis::{
+        drain::Pace,
+        needs,
+        shrink::{self, ShrinkQuestion, Shrinking},
+    },
+    cli::ShrinkRequest,
+    fixes::Fixes,
+    report::ShrinkReport,
 };
 use crate::{
-    analysis::{drain::Pace, needs, shrink},
-    cli::ShrinkRequest,
     error::Result,
-    findings::{Code, Severity},
+    findings::{Conclusion, Finding, Outcome},
     fixes,
-    report::{AutoscalerState, Report, ShrinkReport},
-    source::{Source, spinner},
+    report::{Answer, Mode},
+    source::Source,
 };
-
-/// Each search asks again about all the nodes of its cause.
-const MAX_SEARCHES: usize = 40;
 
 pub fn run(request: ShrinkRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
-    fetch(&mut source, needs::to_drain())?;
+    driver::fetch(&mut source, needs::to_drain())?;
     lookup::require_nodes(&mut source)?;
-    let nodes = chosen_nodes(&source.cluster(), &request.nodes, &Pace::AtOnce)?.unwrap_or_default();
-    let namespaces = source.objects().pods.namespaces().cloned().collect();
-    fetch_owners(&mut source, &namespaces)?;
-    let (cluster, pretended) = what_if::cluster(&mut source, &request.what_if)?;
-    let cluster = &cluster;
+    let (cluster, _) = super::what_if::cluster(&mut source, &request.what_if)?;
+    let nodes = chosen_nodes(&cluster, &request.nodes, &Pace::AtOnce)?.unwrap_or_default();
+    let question = ShrinkQuestion { nodes, arguments: request.question };
+    driver::run(
+        source,
+        question,
+        &Settings {
+            what_if: &request.what_if,
+            reads_only: true,
+            require: Mode::Cluster,
+            view: request.view,
+            shell: &request.shell,
+            gate: &request.gate,
+        },
+    )
+}
 
-    let found = &spinner::during("Simulating", || shrink::shrink(cluster, &nodes));
-    let causes = &shrink::causes(cluster, &found.nodes);
-    let is_whole = request.view.format.is_whole();
-    let searched = causes.par_iter().take(if is_whole { MAX_SEARCHES } else { ShrinkReport::MAX_CAUSES });
-    let fixes: Vec<_> = spinner::during("Searching for fixes", || {
-        searched.map(|cause| fixes::for_kept_nodes(cluster, cause)).collect()
-    });
+impl Command for ShrinkQuestion {
+    /// For the first of the causes.
+    type Fixes = Vec<Fixes>;
 
-    let codes = causes.iter().filter_map(|cause| Code::named(cause.keeps().code()));
-    let codes = codes.chain((!found.together.removable.is_empty()).then_some(Code::Removable));
-    let answer = ShrinkReport {
-        cluster,
-        found,
-        causes,
-        fixes: &fixes,
-        shell: &request.shell,
-        question: &request.question,
-    };
-    let mut report = Report {
-        source: origin(&source, false),
-        pretended,
-        autoscaler: AutoscalerState::of(cluster, []),
-        findings: [answer.warnings(), answer.not_checked(is_whole)].concat(),
-        failed_on: codes.unique().filter(|code| request.gate.fails_on(Severity::Note, *code)).collect(),
-        answer,
-    };
-    print(&mut report, Some(&source), &request.gate, request.view)?;
-    require_answers(&source, false)?;
-    Outcome::of(false, false, &report.findings, &report.failed_on)
+    fn search_fixes(&self, asked: &Asked<Shrinking>, settings: &Settings) -> (Self::Fixes, Vec<Finding>) {
+        let causes = shrink::causes(&asked.cluster, &asked.answer.nodes);
+        let shown = if settings.view.format.is_whole() { causes.len() } else { ShrinkReport::MAX_CAUSES };
+        fixes::for_shrink(&asked.cluster, &causes[..shown.min(causes.len())])
+    }
+
+    fn report<'a>(
+        &'a self,
+        asked: &'a Asked<Shrinking>,
+        fixes: &'a Self::Fixes,
+        _: &'a Conclusion,
+        settings: &'a Settings,
+    ) -> impl Answer + 'a {
+        let Asked { cluster, answer: found, .. } = asked;
+        let causes = shrink::causes(cluster, &found.nodes);
+        ShrinkReport { cluster, found, causes, fixes, shell: settings.shell, question: &self.arguments }
+    }
 }

@@ -4,13 +4,14 @@ use std::{io::stdout, path::Path};
 
 use itertools::Itertools;
 
-use super::{Outcome, RETRY, lookup, printed};
+use super::{RETRY, lookup, printed};
 use crate::{
+    analysis::unknowns::failed_lists,
     cli::SnapshotRequest,
     cluster::{KindCoverage, UnreadReason},
     error::{Error, Result, warn},
+    findings::Outcome,
     model::{Kind, NODE_POOL},
-    report::not_checked::failed_lists,
     source::{
         ListScope, Source,
         save::{self, Header, Snapshot},

@@ -5,20 +5,24 @@ use crate::{
     cli::{AddNode, NodeModel, WhatIf},
     cluster::{Cluster, Counting, pod_total},
     error::{Error, Result},
+    limits::Limits,
     model::{CPU, HOSTNAME, Kind, Labels, MEMORY, PODS, Pod, Quantity, ResourceList},
     report::WhatIfSummary,
     simulation::{AddedNodes, NodeTemplate},
     source::{ListScope, Source, read_node},
 };
 
-/// Call it once all else has been read. The second value goes into the report.
+/// The second value goes into the report.
 pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIfSummary)> {
     let mut counts = AddedNodes::new();
     if !what_if.add_nodes.is_empty() {
         source.require(ListScope::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
         lookup::require_nodes(source)?;
     }
-    let real = source.cluster();
+    let mut real = source.cluster();
+    if what_if.exact {
+        real.limits = Limits::exact().into();
+    }
     for added in &what_if.add_nodes {
         *counts.entry(template(&real, added)?).or_default() += added.count;
     }

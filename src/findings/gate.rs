@@ -1,4 +1,4 @@
-//! `--fail-on`, `--ignore` and the exit code.
+//! `--fail-on` and `--ignore`.
 
 use itertools::Itertools;
 
@@ -11,6 +11,7 @@ use crate::{
 const CLASSES: [(&str, Severity); 2] =
     [("warning", Severity::Warning), ("not-checked", Severity::NotChecked)];
 
+#[derive(Default)]
 pub struct Gate {
     fail_on: Vec<String>,
     ignore: Vec<String>,
@@ -58,29 +59,5 @@ impl Gate {
             Finding::warning(Code::UnknownIgnore, format!("--ignore has no code {word:?}{hint}"), [])
         }));
         findings.retain(|found| !self.ignores(found.code));
-    }
-}
-
-/// The exit code of a job that could be done. An `Error` is exit code 2.
-pub enum Outcome {
-    Clear = 0,
-    Blocked = 1,
-}
-
-impl Outcome {
-    /// A block stands whatever could not be seen, but its absence does not.
-    pub fn of(blocks: bool, is_inconclusive: bool, findings: &[Finding], failed_on: &[Code]) -> Result<Self> {
-        if !blocks && is_inconclusive {
-            // Not every format has a place for these.
-            let withheld = findings.iter().filter(|found| found.was_withheld());
-            let gaps: String = withheld.map(|found| format!("; {}", found.message)).collect();
-            return Err(Error::new(
-                format!(
-                    "no block was found, but too little could be checked to say that there is none{gaps}"
-                ),
-                "see what the report lists as not checked",
-            ));
-        }
-        Ok(if blocks || !failed_on.is_empty() { Self::Blocked } else { Self::Clear })
     }
 }

@@ -1,10 +1,12 @@
 //! What a run finds, and the exit code that it leads to.
 
 mod code;
+mod conclusion;
 mod gate;
 
 pub use code::Code;
-pub use gate::{Gate, Outcome};
+pub use conclusion::{Conclusion, Findings, Mark, Outcome};
+pub use gate::Gate;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Ref, Text};
@@ -22,11 +24,25 @@ pub enum Severity {
     NotChecked,
 }
 
+/// How much a "not checked" entry weighs on the verdict, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Bearing {
+    /// It could change a detail, such as a likely node or the choice of fixes.
+    Detail,
+    /// It could change the verdict, and the user chose it or cannot mend it.
+    Caveat,
+    /// It could change the verdict, and the job cannot be called done without it.
+    Decisive,
+}
+
 /// A warning, a "not checked" entry, or what a manifest's diagnostic says.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Finding {
     #[serde(skip)]
     pub severity: Severity,
+    /// Only a "not checked" entry has one above `Detail`.
+    #[serde(skip)]
+    pub bearing: Bearing,
     pub code: Code,
     /// Never holds a Secret's value.
     pub message: String,
@@ -35,15 +51,21 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
-        Self { severity, code, message: message.into(), objects: Vec::new() }
+        let bearing = if severity == Severity::NotChecked { Bearing::Caveat } else { Bearing::Detail };
+        Self { severity, bearing, code, message: message.into(), objects: Vec::new() }
     }
 
     pub fn warning(code: Code, message: impl Into<String>, objects: impl IntoIterator<Item = Ref>) -> Self {
         Self { objects: objects.into_iter().collect(), ..Self::new(Severity::Warning, code, message) }
     }
 
+    /// It takes the tick off a report, unless `with_bearing` says otherwise.
     pub fn not_checked(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::NotChecked, code, message)
+    }
+
+    pub fn with_bearing(self, bearing: Bearing) -> Self {
+        Self { bearing, ..self }
     }
 
     /// Whether the server kept back something that was asked for.

@@ -1,10 +1,10 @@
-//! One thing that an operator could do, and how much it would hurt.
+//! One thing that an operator could do to make a pod run or a drain finish.
 
-use super::{Field, PoolEdit, Relax, SpecEdit, Why, risk::keeps_system_nodes};
+use super::{PoolEdit, SpecEdit, Why};
 use crate::{
     admission::QuotaExceeded,
     analysis::drain::MissingFlag,
-    model::{BudgetSpec, DEFAULT_SCHEDULER, IntOrPercent, Labels, Quantity, Ref, ResourceList, Text},
+    model::{BudgetSpec, IntOrPercent, Labels, Quantity, Ref, ResourceList, Text},
 };
 
 /// An action, and the workload, bare pod or budget that it is for. Names in it are of that namespace.
@@ -169,81 +169,6 @@ impl Action {
             self,
             Self::Move(_) | Self::DeleteBare(_) | Self::Await(_) | Self::Renew(_) | Self::Ungate { .. }
         )
-    }
-
-    /// Whether it gives something up, rather than undoing a cause or stating what admission demands.
-    pub(super) fn is_concession(&self) -> bool {
-        self.harm() > 16
-    }
-
-    /// Under 10 for undoing the cause, under 40 for what touches only this workload, and more for what touches others.
-    pub fn harm(&self) -> u32 {
-        match self {
-            Self::Spec(edit) => match edit {
-                SpecEdit::Rename { field: Field::Scheduler, to, .. } if to == DEFAULT_SCHEDULER => 25,
-                SpecEdit::Rename { to, .. } if to.is_empty() => 25,
-                SpecEdit::Rename { .. } => 2,
-                SpecEdit::Tolerate { instead_of: Some(_), .. } => 3,
-                SpecEdit::Amounts { why: Why::WrongUnit, .. } => 2,
-                SpecEdit::Amounts { why: Why::Demanded | Why::Bounded, .. } => 12,
-                SpecEdit::Amounts { why: Why::Lowered(50..), .. } => 20,
-                // A pod with far less than it asked for may be placed only to starve.
-                SpecEdit::Amounts { why: Why::Lowered(25..), .. } => 55,
-                SpecEdit::Amounts { why: Why::Lowered(_), .. } => 80,
-                SpecEdit::Spread { relax: Relax::ScheduleAnyway, .. } => 18,
-                SpecEdit::Spread { .. } => 12,
-                SpecEdit::PreferPods { .. } => 22,
-                SpecEdit::PreferNodes { .. } => 26,
-                SpecEdit::DropSelector(_) => 28,
-                SpecEdit::Tolerate { taint, .. } if keeps_system_nodes(taint) => 90,
-                SpecEdit::Tolerate { reserved: Some(_), .. } => 52,
-                SpecEdit::Tolerate { .. } => 24,
-                SpecEdit::Secure(_) => 16,
-                SpecEdit::DropHostPort(_) => 35,
-                SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => 150,
-            },
-            Self::Renew(_) | Self::DrainFlags(_) => 1,
-            Self::Uncordon(_) => 4,
-            Self::DeleteUnready(_) => 5,
-            Self::NoSurge { is_only_replica: false } => 6,
-            Self::Restart | Self::SkipOverdue => 15,
-            Self::OneUnavailable => 19,
-            Self::Budget(_) | Self::Recreate | Self::NoSurge { is_only_replica: true } => 45,
-            Self::Scale { from, to } => {
-                if to > from {
-                    14
-                } else {
-                    60
-                }
-            }
-            Self::Reclass { is_typo: true, .. } | Self::SetQuota { is_typo: true, .. } => 2,
-            Self::CreateServiceAccount(_) => 12,
-            Self::UnpinClaim(_) => 21,
-            Self::CreateClaim { .. } => 20,
-            Self::Reclass { same_provisioner, .. } => {
-                if *same_provisioner {
-                    30
-                } else {
-                    20
-                }
-            }
-            Self::Ungate { .. } => 38,
-            Self::Annotate { .. } => 30,
-            Self::SetQuota { .. } | Self::Pool(PoolEdit::Limit { .. }) => 40,
-            Self::Pool(_) => 42,
-            Self::LabelNode { .. } => 44,
-            Self::Move(pods) => 44 + 3 * pods.len() as u32,
-            Self::AddNodes(new) => {
-                if new.is_plain_copy() {
-                    50
-                } else {
-                    75
-                }
-            }
-            Self::Await(_) => 10,
-            Self::ReuseVolume(_) => 70,
-            Self::DeleteBare(_) => 200,
-        }
     }
 
     /// A name for scripts.

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Action, BlockedPods, FixStep, Loosen,
+    harm::Harm,
     propose::{BoundVolumes, propose},
 };
 use crate::{
@@ -68,7 +69,7 @@ pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<FixStep>> 
     let subject = after.owner_or_self(&stuck.pod.metadata);
     let can_prepare = |action: &Action| match action {
         Action::Spec(_) => {
-            matches!(subject.kind.as_str(), "Deployment" | "StatefulSet") && action.harm() < 50
+            matches!(subject.kind.as_str(), "Deployment" | "StatefulSet") && action.harm() < Harm::AddsNodes
         }
         _ => matches!(action, Action::SetQuota { .. }),
     };

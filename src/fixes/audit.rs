@@ -1,27 +1,69 @@
 //! Fixes for `audit`: does the workload pass the same check once the fix has rolled out?
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::{
     Action, Benefit, BlockedPods, FixStep, Fixes,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    cost, for_manifest, pools,
+    for_manifest, harm, limit_reached, pools,
+    proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
-    search::{Proof, search},
+    search::search,
 };
 use crate::{
     analysis::{
-        audit::{self, Auditor, Check, Harm, Issue, NoReturn, Problem, WhyNot},
+        audit::{self, Audit, Auditor, Check, Issue, LossEffect, NoReturn, Problem, WhyNot},
         drain::{self, Disruption},
         rollout::{self, StuckAt},
     },
     cluster::Cluster,
+    findings::Finding,
     model::{Kind, Object, Pod, Ref},
-    simulation::{AppliedWorkload, Policy},
+    simulation::{AppliedWorkload, Simulation},
+    words::count,
 };
 
-pub fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
+/// What a search costs beyond the pods that its proofs end, in the unit of `Limits::audit_fix_effort`.
+const SEARCH_COST: usize = 100;
+
+/// `wanted` has the indexes of the issues whose fixes are shown.
+pub fn for_audit(
+    cluster: &Cluster,
+    audit: &Audit,
+    issues: &[Issue],
+    mut wanted: Vec<usize>,
+    autoscaled: bool,
+) -> (BTreeMap<usize, Fixes>, Vec<Finding>) {
+    let (shown, mut effort) = (wanted.len(), 0);
+    wanted.retain(|at| {
+        effort += search_cost(cluster, &issues[*at]);
+        effort <= cluster.limits.audit_fix_effort || audit.workloads.len() == 1
+    });
+    let unsearched = (shown > wanted.len()).then(|| {
+        limit_reached(format!(
+            "fixes for {}: name a workload to get its own",
+            count(shown - wanted.len(), "more finding")
+        ))
+    });
+    (
+        wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at], autoscaled))).collect(),
+        Vec::from_iter(unsearched),
+    )
+}
+
+fn search_cost(cluster: &Cluster, issue: &Issue) -> usize {
+    // A proof plays the workload's rollout, each step of which looks at all its pods.
+    let base = SEARCH_COST + issue.workload.pods.len().pow(2) / 10;
+    let Problem::Loss(domain, _) = issue.problem else { return base };
+    let lost = domain.around(cluster, issue.workload.pods.iter());
+    base + lost.iter().map(|node| cluster.pod_index.on_node(cluster.node_name(node)).len()).sum::<usize>()
+}
+
+fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
     let owner = &issue.workload.owner;
     let candidates = match issue.problem {
         Problem::RolloutStuck(_) => return for_rollout(cluster, issue).unwrap_or_default(),
@@ -31,17 +73,17 @@ pub fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
         Problem::NotComingBack(_) => Vec::new(),
         Problem::NotEvictable(pod, block) => for_eviction(cluster, pod, block),
         Problem::Loss(_, loss) => match &loss.harm {
-            Harm::GoesDown(_) => Vec::from_iter(one_more_replica(cluster, owner)),
-            Harm::Stranded(stuck) => {
+            LossEffect::GoesDown(_) => Vec::from_iter(one_more_replica(cluster, owner)),
+            LossEffect::Stranded(stuck) => {
                 let mut after = loss.grown.as_deref().unwrap_or(cluster).clone();
                 loss.nodes.iter().for_each(|node| drain::disrupt_node(&mut after, node, &Disruption::Outage));
                 after.put(Object::Pod(stuck.pod.clone()));
                 for_stranded(&after, stuck)
             }
-            Harm::Lost => Vec::new(),
+            LossEffect::Lost => Vec::new(),
         },
     };
-    search(&CandidateFix::new(cluster), candidates, |fix| prove(issue, fix, autoscaled))
+    search(&CandidateFix::new(cluster), candidates, &Passes { issue, autoscaled })
 }
 
 /// What explain-pending would suggest for the replacement, short of touching the pods that run.
@@ -56,7 +98,7 @@ fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Ve
         .filter(|actions| !actions.iter().any(|action| action.touches_pods() || action.is_destructive()));
     let subject = blocked.subject(cluster);
     lists
-        .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>())
+        .sorted_by_key(|actions| harm::of_all(actions))
         .map(|actions| FixStep::all(&subject, actions))
         .collect()
 }
@@ -90,32 +132,37 @@ fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {
     Some(for_manifest(&result))
 }
 
-fn prove(issue: &Issue, fix: &CandidateFix, autoscaled: bool) -> Proof {
-    let (preempts, cluster) = match fix.rolled_out(fix.simulation(Policy::default())) {
-        Ok(rolled_out) => (cost::preempted(&rolled_out), rolled_out.cluster),
-        Err(unfinished) => return unfinished,
-    };
-    let (owner, auditor) = (&issue.workload.owner, Auditor::new(&cluster, autoscaled));
-    let pods = audit::running_pods(&cluster, owner);
-    let mut further = Vec::new();
-    let passes = !pods.is_empty()
-        && match issue.problem {
-            Problem::NotEvictable(..) => auditor.evictable(owner, &pods).failure().is_none(),
-            Problem::Loss(domain, _) => {
-                matches!(auditor.survive(&[(owner, &pods)], domain)[..], [Check::Passes])
-            }
-            _ => {
-                let now = auditor.comes_back(&pods);
-                if let Some(NoReturn { why: WhyNot::Stuck(at, _), .. }) = now.failure() {
-                    further.extend(for_replacement(at, autoscaled).into_iter().take(1));
+/// The goal that the workload passes the check that it failed.
+struct Passes<'a> {
+    issue: &'a Issue<'a>,
+    autoscaled: bool,
+}
+
+impl Goal for Passes<'_> {
+    fn ask_again(&self, _: &CandidateFix, Simulation { cluster, .. }: &Simulation) -> Proof {
+        let Self { issue, autoscaled } = *self;
+        let (owner, auditor) = (&issue.workload.owner, Auditor::new(cluster, autoscaled));
+        let pods = audit::running_pods(cluster, owner);
+        let mut further = Vec::new();
+        let passes = !pods.is_empty()
+            && match issue.problem {
+                Problem::NotEvictable(..) => auditor.evictable(owner, &pods).failure().is_none(),
+                Problem::Loss(domain, _) => {
+                    matches!(auditor.survive(&[(owner, &pods)], domain)[..], [Check::Passes])
                 }
-                now.failure().is_none()
-            }
-        };
-    Proof {
-        benefit: passes.then_some(Benefit::Audit(issue.problem.code())),
-        left: (!passes).into(),
-        preempts,
-        further,
+                _ => {
+                    let now = auditor.comes_back(&pods);
+                    if let Some(NoReturn { why: WhyNot::Stuck(at, _), .. }) = now.failure() {
+                        further.extend(for_replacement(at, autoscaled).into_iter().take(1));
+                    }
+                    now.failure().is_none()
+                }
+            };
+        Proof {
+            benefit: passes.then_some(Benefit::Audit(issue.problem.code())),
+            remaining: Remaining::problems((!passes).into()),
+            preempts: Vec::new(),
+            further,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, Risk, cost, search::Proof};
+use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, Risk, cost};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -60,19 +60,6 @@ impl CandidateFix {
             simulation.pod(name).cloned().into_iter().for_each(|pod| simulation.end(&pod, Ending::Deleted));
         }
         simulation
-    }
-
-    /// Plays the rollouts that the fix starts. The error has the further steps for one that does not finish.
-    pub fn rolled_out(&self, mut simulation: Simulation) -> Result<Simulation, Proof> {
-        simulation.settle();
-        let mut names = self.workloads.iter().map(|applied| applied.name());
-        match names.find_map(|name| Some((StuckAt::of(&simulation, simulation.stuck(&name))?, name))) {
-            Some((at, name)) => Err(Proof {
-                further: self.further_steps(&at, &name, |_| AddedNodes::new()),
-                ..Proof::default()
-            }),
-            None => Ok(simulation),
-        }
     }
 
     pub fn to_fix(&self, benefit: Benefit, preempts: Vec<Ref>) -> Fix {

@@ -8,7 +8,6 @@ use super::{Action, Edit, FixStep};
 use crate::{
     cluster::Cluster,
     model::{Kind, Meta, Object, Pod, Ref, Text, annotation},
-    simulation::{Ending, Simulation},
     workloads,
 };
 
@@ -45,12 +44,6 @@ pub(super) fn restarts(cluster: &Cluster, steps: &[FixStep], edits: &[Edit]) -> 
         }
     }
     ended.into_iter().filter(is_running).map(|pod| pod.metadata.reference()).collect::<HashSet<_>>().len()
-}
-
-/// The pods that the scheduler has preempted in a simulation.
-pub(super) fn preempted(simulation: &Simulation) -> Vec<Ref> {
-    let victims = simulation.ended.iter().filter(|ended| ended.ending == Ending::Preempted);
-    victims.map(|ended| ended.pod.metadata.reference()).collect()
 }
 
 /// What applies an object from its source, and so undoes an edit made in the cluster.

@@ -25,10 +25,14 @@ impl BlockedPods {
     pub(super) fn of(Stuck { pod, cause }: &Stuck, missing: usize) -> Option<Self> {
         let uncreated = match cause {
             StuckCause::Refused(_) => missing,
-            StuckCause::Unschedulable(..) => 0,
+            StuckCause::Unschedulable(..) | StuckCause::NoScheduler => 0,
             _ => return None,
         };
-        Some(Self { pods: vec![pod.clone()], uncreated, lacks_scheduler: false })
+        Some(Self {
+            pods: vec![pod.clone()],
+            uncreated,
+            lacks_scheduler: matches!(cause, StuckCause::NoScheduler),
+        })
     }
 
     /// What a person edits to change these pods. A CronJob's Job counts, since it is that Job that has to run.

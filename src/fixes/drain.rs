@@ -1,6 +1,6 @@
 //! Fixes for `drain-simulate`: does the drain complete once the fix has rolled out?
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -8,29 +8,28 @@ use super::{
     Action, Benefit, EmptiedZones, FixStep, Fixes, Loosen, NewNodes, Risk,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    cost, pools,
-    search::{Proof, search},
+    pools,
+    proof::{Goal, Proof, Remaining, roll_out},
+    search::search,
 };
 use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
     analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, Ref},
-    simulation::{Policy, Simulation, Stuck, StuckCause},
+    simulation::{Simulation, Stuck, StuckCause},
 };
 
 /// For each problem, this many of its remedies are tried.
 const MAX_VARIANTS: usize = 3;
-/// Above these, playing it again and again takes too long, and a fix would be too long to read.
-const MAX_NODES: usize = 100;
-const MAX_PROBLEMS: usize = 4;
 
 pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
-    let (question, mut start) = (Question { cluster, plan, found }, CandidateFix::new(cluster));
+    let (goal, mut start) = (DrainCompletes { cluster, plan, found }, CandidateFix::new(cluster));
     start.emptied_zones = EmptiedZones::of(cluster, plan);
-    let missing = found.results().flat_map(|one| one.needs.iter().copied()).sorted().dedup().collect_vec();
+    let missing =
+        found.results().flat_map(|result| result.needs.iter().copied()).sorted().dedup().collect_vec();
     let flags = FixStep::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
-    let problems = question.problems(&start, found);
+    let problems = goal.problems(&start, found);
     let candidates = (0..MAX_VARIANTS).map(|variant| {
         let chosen = problems.iter().filter_map(|remedies| remedies.get(variant).or(remedies.last()));
         flags.iter().chain(chosen.flatten()).unique().cloned().collect()
@@ -40,8 +39,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         .iter()
         .filter_map(|remedies| remedies.iter().find(|steps| Risk::of(&start, steps).is_none()));
     let safe: Vec<FixStep> = flags.iter().chain(safe.flatten()).unique().cloned().collect();
-    let mut fixes =
-        search(&start, candidates.chain([safe, flags.clone()]).unique(), |fix| question.prove(fix));
+    let mut fixes = search(&start, candidates.chain([safe, flags.clone()]).unique(), &goal);
     // An alternative has to do as well as the best, and be brief.
     let verdict =
         |benefit: &Benefit| if let Benefit::Drain { verdict, .. } = benefit { Some(*verdict) } else { None };
@@ -54,28 +52,53 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         });
     }
     // `--each` is a survey, which gets only flags whatever its size.
-    fixes.is_cut_short |= !question.is_affordable()
+    fixes.is_cut_short |= !goal.is_affordable()
         && !matches!(plan.pace, Pace::Each(_))
         && found.verdict_with_flags() > Verdict::Completes;
     fixes
 }
 
-struct Question<'a> {
+/// The goal that the drain completes, with as few outages as can be.
+struct DrainCompletes<'a> {
     cluster: &'a Cluster,
     plan: &'a Plan,
     found: &'a DrainResult,
 }
 
-/// Orders results by verdict, then by troubled pods, then by outages.
-fn trouble(found: &DrainResult) -> usize {
-    let pods = found.results().filter(|one| one.outcome.verdict() > Verdict::Completes).count();
-    let outages: usize = found.steps.iter().map(|step| step.outages.len()).sum();
-    ((found.verdict_with_flags() as usize) << 24) + (pods.min(0xfff) << 12) + outages.min(0xfff)
+fn remaining(found: &DrainResult) -> Remaining {
+    Remaining {
+        verdict: Some(found.verdict_with_flags()).filter(|verdict| *verdict > Verdict::Completes),
+        problems: found.results().filter(|result| result.outcome.verdict() > Verdict::Completes).count(),
+        outages: found.steps.iter().map(|step| step.outages.len()).sum(),
+    }
 }
 
-impl Question<'_> {
+/// The workloads of which a pod is blocked, lost or stranded.
+fn stuck_workloads(found: &DrainResult) -> BTreeSet<Ref> {
+    let per_step = found.steps.iter().flat_map(|step| {
+        let stuck = step.results().filter(|result| result.outcome.verdict() > Verdict::Completes);
+        stuck.map(|result| step.after.owner_or_self(&result.pod.metadata))
+    });
+    per_step.collect()
+}
+
+/// The workloads in the worst trouble that the drain has: those that are stuck, or else those that go down.
+fn workloads_in_trouble(found: &DrainResult) -> BTreeSet<Ref> {
+    match stuck_workloads(found) {
+        stuck if stuck.is_empty() => found
+            .steps
+            .iter()
+            .flat_map(|step| &step.outages)
+            .map(|outage| outage.workload().clone())
+            .collect(),
+        stuck => stuck,
+    }
+}
+
+impl DrainCompletes<'_> {
     fn is_affordable(&self) -> bool {
-        self.plan.nodes.len() <= MAX_NODES && !matches!(self.plan.pace, Pace::Each(_))
+        self.plan.nodes.len() <= self.cluster.limits.drain_fix_nodes
+            && !matches!(self.plan.pace, Pace::Each(_))
     }
 
     /// The nodes that the pod lacks: in zones that stay if it could run there, and then as they were counted.
@@ -85,7 +108,7 @@ impl Question<'_> {
             found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
         let needed = needed.filter_map(|(template, count)| Some((template.like?, *count)));
         let needed = needed.filter(|(like, _)| cluster.all_nodes().contains(*like)).collect_vec();
-        let stranded = found.results().filter_map(|one| match &one.outcome {
+        let stranded = found.results().filter_map(|result| match &result.outcome {
             PodOutcome::Pending(stuck) => Some(stuck),
             _ => None,
         });
@@ -105,18 +128,18 @@ impl Question<'_> {
         let choices = is_moved.then(|| elsewhere.into_iter().collect_vec()).into_iter().chain([needed]);
         choices.map(|nodes| FixStep::all(&Ref::default(), nodes.into_iter().map(add))).collect()
     }
+}
 
-    /// Plays the rollouts that come before the drain.
-    fn prepare(&self, fix: &CandidateFix) -> Result<Simulation, Proof> {
-        let mut simulation = fix.simulation(Policy::default());
+impl Goal for DrainCompletes<'_> {
+    /// A restart comes after the cordon, so that its pods start elsewhere.
+    fn prepare(&self, fix: &CandidateFix, simulation: &mut Simulation) {
         if fix.steps.iter().any(|step| step.action == Action::Restart) {
             let cordon = |node: &_| drain::disrupt_node(&mut simulation.cluster, *node, &Disruption::Drain);
             self.plan.nodes.iter().for_each(cordon);
         }
-        fix.rolled_out(simulation)
     }
 
-    fn prove(&self, fix: &CandidateFix) -> Proof {
+    fn ask_again(&self, fix: &CandidateFix, settled: &Simulation) -> Proof {
         let mut plan = self.plan.clone();
         for step in &fix.steps {
             match &step.action {
@@ -131,58 +154,74 @@ impl Question<'_> {
         }
         // The first answer already says what happens once kubectl has the flags that it demands.
         let adds_flags_only = fix.steps.iter().all(|step| matches!(step.action, Action::DrainFlags(_)));
-        let prepared = match (!adds_flags_only).then(|| self.prepare(fix)).transpose() {
-            Ok(prepared) => prepared,
-            Err(unfinished) => return unfinished,
-        };
-        let replayed = prepared.as_ref().map(|prepared| drain::simulate(&prepared.cluster, &plan));
+        let replayed = (!adds_flags_only).then(|| drain::simulate(&settled.cluster, &plan));
         let now = replayed.as_ref().unwrap_or(self.found);
         let victims = |found: &DrainResult| {
             found
                 .steps
                 .iter()
                 .flat_map(|step| &step.preempted)
-                .map(|one| one.pod.metadata.reference())
+                .map(|result| result.pod.metadata.reference())
                 .collect_vec()
         };
         // The drain's own warning names the pods that it preempts anyway.
         let anyway = victims(self.found);
-        let in_drain = victims(now).into_iter().filter(|victim| !anyway.contains(victim));
-        let preempts = prepared.iter().flat_map(cost::preempted).chain(in_drain).unique().collect();
-        let (left, verdict) = (trouble(now), now.verdict_with_flags());
+        let preempts = victims(now).into_iter().filter(|victim| !anyway.contains(victim)).collect();
+        // Letting one workload's pods leave can take the room that another's had.
+        let harms_another = !stuck_workloads(now).is_subset(&stuck_workloads(self.found));
+        let is_better = adds_flags_only || (remaining(now) < remaining(self.found) && !harms_another);
+        let uncured = workloads_in_trouble(now);
+        let benefit = Benefit::Drain {
+            plan: plan.into(),
+            verdict: now.verdict_with_flags(),
+            cured: workloads_in_trouble(self.found).difference(&uncured).cloned().collect(),
+            uncured: uncured.into_iter().collect(),
+        };
         let problems = if adds_flags_only { Vec::new() } else { self.problems(fix, now) };
         let first_remedies = problems.iter().filter_map(|remedies| remedies.first()).flatten().unique();
         Proof {
-            benefit: (adds_flags_only || left < trouble(self.found))
-                .then(|| Benefit::Drain { plan: plan.into(), verdict }),
-            left,
+            benefit: is_better.then_some(benefit),
+            remaining: remaining(now),
             preempts,
             further: vec![first_remedies.cloned().collect()],
         }
     }
+}
 
+impl DrainCompletes<'_> {
     /// Per problem, the remedies that can be carried out after `fix`, the least harmful first.
     fn problems(&self, fix: &CandidateFix, found: &DrainResult) -> Vec<Vec<Vec<FixStep>>> {
-        let room = if self.is_affordable() { MAX_PROBLEMS.saturating_sub(fix.steps.len()) } else { 0 };
-        let results = found.steps.iter().flat_map(|step| step.results().map(move |one| (step, one)));
-        let troubled =
-            results.filter(|(_, one)| one.outcome.verdict() > Verdict::Completes).unique_by(|(step, one)| {
-                (step.after.top_owner(&one.pod.metadata), one.pod.is_ready(), one.outcome.verdict() as u8)
-            });
-        let for_pods = troubled.map(|(step, one)| match &one.outcome {
+        let room = if self.is_affordable() {
+            self.cluster.limits.drain_fix_problems.saturating_sub(fix.steps.len())
+        } else {
+            0
+        };
+        let results = found.steps.iter().flat_map(|step| step.results().map(move |result| (step, result)));
+        let troubled = results.filter(|(_, result)| result.outcome.verdict() > Verdict::Completes).unique_by(
+            |(step, result)| {
+                (
+                    step.after.top_owner(&result.pod.metadata),
+                    result.pod.is_ready(),
+                    result.outcome.verdict() as u8,
+                )
+            },
+        );
+        let for_pods = troubled.map(|(step, result)| match &result.outcome {
             PodOutcome::Blocked(EvictionBlock::Overdue) => {
                 vec![FixStep::all(&Ref::default(), [Action::SkipOverdue])]
             }
             PodOutcome::Blocked(block) => {
-                let mut remedies = for_eviction(&step.after, &one.pod, block);
+                let mut remedies = for_eviction(&step.after, &result.pod, block);
                 // A restart takes the pod off the node, whatever its budget says.
                 if matches!(
                     remedies.last().map(|steps| &steps[0].action),
                     Some(Action::Budget(Loosen::OneUnavailable))
                 ) {
                     let at = remedies.len() - 1;
-                    remedies
-                        .splice(at..at, restart(&step.after, &step.after.owner_or_self(&one.pod.metadata)));
+                    remedies.splice(
+                        at..at,
+                        restart(&step.after, &step.after.owner_or_self(&result.pod.metadata)),
+                    );
                 }
                 remedies
             }
@@ -225,7 +264,7 @@ impl Question<'_> {
         let works = |steps: &Vec<FixStep>| {
             fix.with_all(steps).is_some_and(|next| {
                 !matches!(steps[0].action, Action::Scale { .. } | Action::Restart)
-                    || self.prepare(&next).is_ok()
+                    || roll_out(self, &next).is_ok()
             })
         };
         let problems = for_pods.chain(outages).take(room);

@@ -8,10 +8,12 @@ use rayon::prelude::*;
 use super::{BlockedPods, Fixes, for_pods};
 use crate::{
     admission::{Refusal, Standing},
-    analysis::explain::{Explanation, PodFinding, Shortfall, Verdict},
+    analysis::explain::{Explanation, PodFinding, Scope, Shortfall, Verdict},
     cluster::Cluster,
+    findings::Finding,
     model::{DEFAULT_SCHEDULER, Ref},
     scheduler::Shape,
+    words,
 };
 
 /// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads`.
@@ -23,9 +25,9 @@ pub struct Wanted<'a> {
 impl<'a> Wanted<'a> {
     /// Replicas share one search.
     pub fn all(found: &'a Explanation) -> Self {
-        let alike = found.pods.iter().into_group_map_by(|one| {
-            let lone = one.pod.metadata.controller().is_none().then(|| one.pod.metadata.name.clone());
-            (Shape::of(&one.pod), one.verdict, lone)
+        let alike = found.pods.iter().into_group_map_by(|finding| {
+            let lone = finding.pod.metadata.controller().is_none().then(|| finding.pod.metadata.name.clone());
+            (Shape::of(&finding.pod), finding.verdict, lone)
         });
         let workloads = found.workloads.iter().positions(Shortfall::is_explained).collect();
         Self { pods: alike.into_values().collect(), workloads }
@@ -38,10 +40,22 @@ pub struct ExplanationFixes {
     pub workloads: HashMap<usize, Fixes>,
 }
 
+impl ExplanationFixes {
+    pub fn cut_short(&self, cluster: &Cluster, scope: &Scope, found: &Explanation) -> Option<Finding> {
+        let title = |owner: &Ref| words::title(scope.namespace.is_none(), owner);
+        let pods = found.pods.iter().filter_map(|PodFinding { pod, .. }| {
+            let fixes = self.pods.get(&pod.metadata.reference()).filter(|fixes| fixes.is_cut_short)?;
+            Some((title(&cluster.owner_or_self(&pod.metadata)), &**fixes))
+        });
+        let workloads = self.workloads.iter().map(|(at, fixes)| (title(&found.workloads[*at].owner), fixes));
+        super::cut_short(pods.chain(workloads))
+    }
+}
+
 pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -> ExplanationFixes {
     let pods = wanted.pods.into_par_iter().flat_map_iter(|pods| {
         let fixes = Arc::new(for_group(cluster, &pods));
-        pods.into_iter().map(move |one| (one.pod.metadata.reference(), fixes.clone()))
+        pods.into_iter().map(move |finding| (finding.pod.metadata.reference(), fixes.clone()))
     });
     let workloads = wanted.workloads.into_iter().map(|at| (at, for_shortfall(cluster, &found.workloads[at])));
     ExplanationFixes { pods: pods.collect(), workloads: workloads.collect() }
@@ -59,7 +73,7 @@ fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
     {
         return Fixes::default();
     }
-    let pods = pods.iter().map(|one| one.pod.clone()).collect();
+    let pods = pods.iter().map(|finding| finding.pod.clone()).collect();
     for_pods(
         cluster,
         &BlockedPods { pods, uncreated: 0, lacks_scheduler: first.verdict == Verdict::NoScheduler },

@@ -5,13 +5,15 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, FixStep, Fixes, Relax, SpecEdit,
     candidate::CandidateFix,
-    pools,
+    harm, pools,
+    proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
-    search::{Proof, search},
+    search::search,
 };
 use crate::{
     analysis::rollout::{self, QuotaNeed, StuckAt, Verdict, WorkloadResult},
-    simulation::{AddedNodes, Ending, NodeSupply},
+    model::Ref,
+    simulation::{AddedNodes, Ending, NodeSupply, Policy, Simulation},
 };
 
 /// For the worst that is wrong with a workload, its next rollout included.
@@ -56,44 +58,66 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         let is_strategy = |step: &FixStep| matches!(step.action, Action::OneUnavailable | Action::Recreate);
         candidates.retain(|steps| !steps.iter().any(is_strategy));
     }
-    candidates.sort_by_key(|steps| steps.iter().map(|step| step.action.harm()).sum::<u32>());
-    let fixes = search(&start, candidates, |fix| prove(result, rollout.verdict, fix));
+    candidates.sort_by_key(|steps| harm::of_all(steps.iter().map(|step| &step.action)));
+    let fixes = search(&start, candidates, &Deploys { was: result, was_verdict: rollout.verdict });
     Fixes { is_cut_short: fixes.is_cut_short || is_cut_short, ..fixes }
 }
 
 /// Rules about a pod's own siblings. One pod's best remedy may not hold for the whole rollout, where these always do.
 fn softened(StuckAt { stuck, .. }: &StuckAt) -> impl Iterator<Item = SpecEdit> {
-    let spreads = stuck.pod.spec.topology_spread_constraints.iter().enumerate().map(|(index, own)| {
-        SpecEdit::Spread { index, key: own.topology_key.clone(), relax: Relax::ScheduleAnyway }
+    let spreads = stuck.pod.spec.topology_spread_constraints.iter().enumerate().map(|(index, spread)| {
+        SpecEdit::Spread { index, key: spread.topology_key.clone(), relax: Relax::ScheduleAnyway }
     });
     let terms = stuck.pod.spec.affinity().pod_anti_affinity.required.iter().enumerate();
     let terms =
         terms.map(|(index, term)| SpecEdit::PreferPods { anti: true, index, key: term.topology_key.clone() });
-    spreads.chain(terms).take(if stuck.is_unschedulable() { usize::MAX } else { 0 })
+    stuck.is_unschedulable().then(|| spreads.chain(terms)).into_iter().flatten()
 }
 
-fn prove(was: &WorkloadResult, was_verdict: Verdict, fix: &CandidateFix) -> Proof {
-    let applied = &fix.workloads[0];
-    let judge = |supply: Option<&NodeSupply>| {
-        let mut start = rollout::manifest_simulation(&fix.cluster, supply);
-        for pod in fix.deleted.iter().filter_map(|name| fix.cluster.pods.get(&name.namespace, &name.name)) {
-            start.end(pod, Ending::Deleted);
-        }
-        rollout::judge(&start, applied)
-    };
-    let (now, after) = judge(fix.supply().as_ref());
-    let rollout = match (&was.next_rollout, &now.shortfall) {
-        (Some(_), None) => rollout::next_rollout(&after.cluster, applied, fix.supply().as_ref()),
-        _ => now.rollout,
-    };
-    let stuck_at = now.shortfall.or(rollout.stuck_at.filter(|_| rollout.verdict == Verdict::Stuck));
-    let benefit = match &stuck_at {
-        Some(_) => None,
-        None if was.shortfall.is_some() => Some(Benefit::Replicas(now.replicas)),
-        None => (rollout.verdict < was_verdict).then_some(Benefit::Rollout(rollout.verdict)),
-    };
-    let grow = |supply| judge(Some(&supply)).1.added_nodes;
-    let further = stuck_at.map(|at| fix.further_steps(&at, &applied.name(), grow));
-    let preempts = now.preempted.iter().map(|pod| pod.metadata.reference()).collect();
-    Proof { benefit, left: 0, preempts, further: further.unwrap_or_default() }
+/// The goal that all of a workload's pods run, and that its rollout goes better than it did.
+struct Deploys<'a> {
+    was: &'a WorkloadResult,
+    was_verdict: Verdict,
+}
+
+impl Goal for Deploys<'_> {
+    fn subject(&self) -> Option<Ref> {
+        Some(self.was.applied.name())
+    }
+
+    fn policy(&self) -> Policy {
+        rollout::manifest_policy()
+    }
+
+    /// The rollout is played again step by step, since its end does not show whether it had to wait.
+    fn ask_again(&self, fix: &CandidateFix, _: &Simulation) -> Proof {
+        let Self { was, was_verdict } = *self;
+        let applied = &fix.workloads[0];
+        let judge = |supply: Option<&NodeSupply>| {
+            let mut start = rollout::manifest_simulation(&fix.cluster, supply);
+            for pod in fix.deleted.iter().filter_map(|name| fix.cluster.pods.get(&name.namespace, &name.name))
+            {
+                start.end(pod, Ending::Deleted);
+            }
+            rollout::judge(&start, applied)
+        };
+        let (now, after) = judge(fix.supply().as_ref());
+        let rollout = match (&was.next_rollout, &now.shortfall) {
+            // The rollout that the fix starts comes first, and the old pods' rules still hold for it.
+            (Some(_), None) if now.rollout.verdict != Verdict::Stuck => {
+                rollout::next_rollout(&after.cluster, applied, fix.supply().as_ref())
+            }
+            _ => now.rollout,
+        };
+        let stuck_at = now.shortfall.or(rollout.stuck_at.filter(|_| rollout.verdict == Verdict::Stuck));
+        let benefit = match &stuck_at {
+            Some(_) => None,
+            None if was.shortfall.is_some() => Some(Benefit::Replicas(now.replicas)),
+            None => (rollout.verdict < was_verdict).then_some(Benefit::Rollout(rollout.verdict)),
+        };
+        let grow = |supply| judge(Some(&supply)).1.added_nodes;
+        let further = stuck_at.map(|at| fix.further_steps(&at, &applied.name(), grow));
+        let preempts = now.preempted.iter().map(|pod| pod.metadata.reference()).collect();
+        Proof { benefit, remaining: Remaining::default(), preempts, further: further.unwrap_or_default() }
+    }
 }

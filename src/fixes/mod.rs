@@ -10,9 +10,11 @@ mod cost;
 mod draft;
 mod drain;
 mod explain;
+mod harm;
 mod manifest;
 mod pods;
 mod pools;
+mod proof;
 mod propose;
 mod remedies;
 mod reserved;
@@ -25,26 +27,28 @@ mod tests;
 mod zones;
 
 pub use action::{Action, FixStep, Loosen, NewNodes};
-pub use audit::for_issue;
+pub use audit::for_audit;
 pub use change::{Change, Edit};
 pub use cost::{Deployer, Tool};
 pub use draft::BlockedPods;
 pub use drain::for_drain;
 pub use explain::{ExplanationFixes, Wanted, for_explanation};
+use itertools::Itertools;
 pub use manifest::for_manifest;
 pub use pods::for_pods;
 pub use pools::PoolEdit;
 pub use reserved::Reserved;
 pub use risk::Risk;
-pub use shrink::for_kept_nodes;
+pub use shrink::for_shrink;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
 pub use zones::EmptiedZones;
 
 use crate::{
     analysis::{self, drain::Plan},
     cluster::NodeSet,
-    findings::Code,
+    findings::{Bearing, Code, Finding},
     model::{Ref, Text},
+    words::truncated_list,
 };
 
 #[derive(Clone, Default)]
@@ -85,6 +89,10 @@ pub enum Benefit {
         /// With the flags of the drain as it should then be run.
         plan: Box<Plan>,
         verdict: analysis::drain::Verdict,
+        /// The workloads that are out of trouble.
+        cured: Vec<Ref>,
+        /// Those that are still stuck or, if none is, that still go down.
+        uncured: Vec<Ref>,
     },
     /// All these replicas run, where some did not.
     Replicas(usize),
@@ -93,6 +101,19 @@ pub enum Benefit {
     Nodes(usize, usize),
     /// The audit no longer finds this.
     Audit(Code),
+}
+
+/// A fix that was not found changes no verdict.
+fn limit_reached(message: String) -> Finding {
+    Finding::not_checked(Code::LimitReached, message).with_bearing(Bearing::Detail)
+}
+
+/// Names the searches that a limit stopped before they had a complete fix to show.
+pub fn cut_short<'a>(searches: impl IntoIterator<Item = (String, &'a Fixes)>) -> Option<Finding> {
+    let subjects = searches.into_iter().filter(|(_, fixes)| fixes.gave_up()).map(|(subject, _)| subject);
+    let subjects = truncated_list(subjects.sorted().dedup(), 3);
+    (!subjects.is_empty())
+        .then(|| limit_reached(format!("further fixes for {subjects}: the search stopped at its limit")))
 }
 
 impl Fixes {

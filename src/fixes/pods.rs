@@ -5,19 +5,19 @@ use itertools::Itertools;
 use super::{
     Action, Benefit, BlockedPods, FixStep, Fixes,
     candidate::CandidateFix,
-    cost,
     draft::Draft,
-    pools,
+    harm, pools,
+    proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
-    search::{Proof, search},
+    search::search,
 };
 use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
     cluster::Cluster,
-    model::{Kind, Pod},
+    model::{Kind, Pod, Ref},
     scheduler::Filtered,
-    simulation::{Ending, NodeSupply, Policy, Sequel, StuckCause, WaitingCause},
+    simulation::{NodeSupply, Simulation, StuckCause, WaitingCause},
     workloads,
 };
 
@@ -29,9 +29,9 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
         let lists = (proposals.lists.into_iter())
             .chain(is_unplaced.then(|| pools::remedies(cluster, &blocked.pods[0])).into_iter().flatten())
             .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
-            .sorted_by_key(|actions| actions.iter().map(Action::harm).sum::<u32>());
+            .sorted_by_key(|actions| harm::of_all(actions));
         let candidates = lists.map(|actions| FixStep::all(&subject, actions));
-        let fixes = search(&start, candidates, |fix| prove(cluster, blocked, fix));
+        let fixes = search(&start, candidates, &PodsRun { cluster, blocked });
         Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }
     };
     let fixes = find(BoundVolumes::Keep);
@@ -41,7 +41,8 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
 
 /// For the new pod of a rollout that keeps every old pod until a new one is ready. They may hold what it needs.
 fn no_surge(cluster: &Cluster, blocked: &BlockedPods) -> Option<Action> {
-    let owner = cluster.workload(&blocked.subject(cluster)).filter(|own| own.kind() == Kind::Deployment)?;
+    let owner =
+        cluster.workload(&blocked.subject(cluster)).filter(|workload| workload.kind() == Kind::Deployment)?;
     let (_, unavailable) = owner.rolling_bounds(owner.replicas())?;
     let has_old =
         || cluster.pods_of(owner).any(|pod| pod.is_bound() && pod.is_active() && cluster.is_stale(pod));
@@ -60,78 +61,87 @@ fn admit_ephemeral_claims(cluster: &Cluster, blocked: &BlockedPods) -> Vec<Actio
     admission::admit_claims(cluster, &claims).iter().filter_map(raise).collect()
 }
 
-fn prove(cluster: &Cluster, blocked: &BlockedPods, fix: &CandidateFix) -> Proof {
-    let (subject, wanted) = (blocked.subject(cluster), blocked.pods.len().max(blocked.uncreated));
-    let applied = fix.workloads.iter().find(|applied| applied.name() == subject);
-    let mut simulation = fix.simulation(Policy::default());
-    if applied.is_none() {
-        simulation.enqueue(&blocked.pods);
-    }
-    simulation.settle();
+/// The goal that the blocked pods run.
+struct PodsRun<'a> {
+    cluster: &'a Cluster,
+    blocked: &'a BlockedPods,
+}
 
-    let is_running = |pod: &Pod| pod.is_active() && !pod.is_pending();
-    let (placed, stuck) = match applied {
-        Some(applied) => {
-            let running = |cluster| {
-                workloads::pods(cluster, &applied.workload).iter().filter(|pod| is_running(pod)).count()
-            };
-            let (gained, stuck) =
-                (running(&simulation.cluster).saturating_sub(running(cluster)), simulation.stuck(&subject));
-            (if stuck.is_some() { gained.min(wanted) } else { wanted }, stuck)
+impl Goal for PodsRun<'_> {
+    fn subject(&self) -> Option<Ref> {
+        Some(self.blocked.subject(self.cluster))
+    }
+
+    /// An applied workload queues its own pods.
+    fn prepare(&self, fix: &CandidateFix, simulation: &mut Simulation) {
+        if fix.workloads.iter().all(|applied| Some(applied.name()) != self.subject()) {
+            simulation.enqueue(&self.blocked.pods);
         }
-        None => {
-            let names = blocked.pods.iter().map(|pod| pod.metadata.reference());
-            let running =
-                names.clone().filter(|name| simulation.pod(name).is_some_and(|pod| is_running(pod)));
-            (running.count(), names.into_iter().find_map(|name| simulation.outcome(&name)?.err()))
-        }
-    };
-    // A pod that is moved out of the way has to run again.
-    let mut moved = simulation.ended.iter().filter(|one| one.ending == Ending::Deleted);
-    let strands_another = moved.any(|one| {
-        matches!(one.sequel, Sequel::Replaced { .. })
-            && !matches!(simulation.outcome(&one.pod.metadata.reference()), Some(Ok(_)))
-    });
-    let is_unfinished =
-        stuck.is_some() && applied.is_some_and(|one| one.is_changed && workloads::rolls(&one.workload));
-    let left = wanted - placed + usize::from(is_unfinished);
-    // Ending somebody else's pod is a decision, which the fix leaves to its reader.
-    let awaits_disk = stuck.as_ref().filter(|_| placed == 0).and_then(|stuck| match &stuck.cause {
-        StuckCause::NotStarting(waiting) => match &waiting.cause {
-            WaitingCause::DiskHeld { claim, holder, rollout: None } => {
-                Some((holder.metadata.reference(), claim.clone()))
+    }
+
+    fn ask_again(&self, fix: &CandidateFix, simulation: &Simulation) -> Proof {
+        let Self { cluster, blocked } = *self;
+        let (subject, wanted) = (blocked.subject(cluster), blocked.pods.len().max(blocked.uncreated));
+        let applied = fix.workloads.iter().find(|applied| applied.name() == subject);
+        let is_running = |pod: &Pod| pod.is_active() && !pod.is_pending();
+        let (placed, stuck) = match applied {
+            Some(applied) => {
+                let running = |cluster| {
+                    workloads::pods(cluster, &applied.workload).iter().filter(|pod| is_running(pod)).count()
+                };
+                let (gained, stuck) = (
+                    running(&simulation.cluster).saturating_sub(running(cluster)),
+                    simulation.stuck(&subject),
+                );
+                (if stuck.is_some() { gained.min(wanted) } else { wanted }, stuck)
             }
+            None => {
+                let names = blocked.pods.iter().map(|pod| pod.metadata.reference());
+                let running =
+                    names.clone().filter(|name| simulation.pod(name).is_some_and(|pod| is_running(pod)));
+                (running.count(), names.into_iter().find_map(|name| simulation.outcome(&name)?.err()))
+            }
+        };
+        let is_unfinished = stuck.is_some()
+            && applied.is_some_and(|applied| applied.is_changed && workloads::rolls(&applied.workload));
+        let left = wanted - placed + usize::from(is_unfinished);
+        // Ending somebody else's pod is a decision, which the fix leaves to its reader.
+        let awaits_disk = stuck.as_ref().filter(|_| placed == 0).and_then(|stuck| match &stuck.cause {
+            StuckCause::NotStarting(waiting) => match &waiting.cause {
+                WaitingCause::DiskHeld { claim, holder, rollout: None } => {
+                    Some((holder.metadata.reference(), claim.clone()))
+                }
+                _ => None,
+            },
             _ => None,
-        },
-        _ => None,
-    });
-    let grow = |supply: NodeSupply| {
-        let mut growing = simulation.clone();
-        growing.supply = Some(supply);
-        growing.settle();
-        growing.added_nodes
-    };
-    // Old pods are taken down only where that alone finishes the rollout.
-    let is_in_vain =
-        stuck.is_some() && fix.steps.iter().any(|step| matches!(step.action, Action::NoSurge { .. }));
-    let is_harmful = strands_another || is_in_vain;
-    let stuck_at = StuckAt::of(&simulation, stuck).filter(|_| left > 0 && !is_harmful);
-    let benefit = ((placed > 0 || awaits_disk.is_some()) && !is_harmful).then(|| {
-        let draft = Draft::new(blocked, fix.clone());
-        let opens = Filtered::run(&draft.cluster, &draft.pod).feasible;
-        let new = opens.clone().minus(cluster.all_nodes());
-        Benefit::Pods {
-            opens_new: new.iter().map(|node| draft.cluster.node_name(node).clone()).collect(),
-            opens: opens.and(cluster.all_nodes()),
-            placed: cluster.coverage.sees_placement().then_some((placed, wanted)),
-            is_unfinished,
-            awaits_disk,
+        });
+        let grow = |supply: NodeSupply| {
+            let mut growing = simulation.clone();
+            growing.supply = Some(supply);
+            growing.settle();
+            growing.added_nodes
+        };
+        // Old pods are taken down only where that alone finishes the rollout.
+        let is_in_vain =
+            stuck.is_some() && fix.steps.iter().any(|step| matches!(step.action, Action::NoSurge { .. }));
+        let stuck_at = if left > 0 && !is_in_vain { StuckAt::of(simulation, stuck) } else { None };
+        let benefit = ((placed > 0 || awaits_disk.is_some()) && !is_in_vain).then(|| {
+            let draft = Draft::new(blocked, fix.clone());
+            let opens = Filtered::run(&draft.cluster, &draft.pod).feasible;
+            let new = opens.clone().minus(cluster.all_nodes());
+            Benefit::Pods {
+                opens_new: new.iter().map(|node| draft.cluster.node_name(node).clone()).collect(),
+                opens: opens.and(cluster.all_nodes()),
+                placed: cluster.coverage.sees_placement().then_some((placed, wanted)),
+                is_unfinished,
+                awaits_disk,
+            }
+        });
+        Proof {
+            benefit,
+            remaining: Remaining::problems(left),
+            preempts: Vec::new(),
+            further: stuck_at.map(|at| fix.further_steps(&at, &subject, grow)).unwrap_or_default(),
         }
-    });
-    Proof {
-        benefit,
-        left,
-        preempts: cost::preempted(&simulation),
-        further: stuck_at.map(|at| fix.further_steps(&at, &subject, grow)).unwrap_or_default(),
     }
 }

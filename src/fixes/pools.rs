@@ -159,7 +159,7 @@ impl CandidateFix {
         self.opened_pool().map(|_| NodeSupply::certain(&self.cluster))
     }
 
-    /// One node proves the idea. The limits that all the replicas need show where the pool has none.
+    /// Lift the NodePool's limits, add nodes for all replicas, and propose the totals as the new limits.
     pub(super) fn higher_limits(&self, grow: impl FnOnce(NodeSupply) -> AddedNodes) -> Option<Vec<Action>> {
         let pool = self.opened_pool()?;
         let unlimited = with_pool(&self.cluster, pool, |own| own.spec.limits = ResourceList::default())?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, remedies};
+use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, harm, remedies};
 use crate::{
     cluster::{Cluster, NodeId},
     model::{DEFAULT_SCHEDULER, Kind},
@@ -37,10 +37,11 @@ pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods, volumes: BoundVo
     for draft in starts(Draft::new(blocked, blocked.start(cluster))) {
         proposer.admit(&draft);
     }
-    let harm = |actions: &[Action]| actions.iter().map(Action::harm).sum::<u32>();
     let is_cut_short = proposer.is_cut_short || proposer.is_spent();
-    let ranked =
-        proposer.found.into_iter().sorted_by_key(|(actions, opens)| (harm(actions), Reverse(*opens)));
+    let ranked = proposer
+        .found
+        .into_iter()
+        .sorted_by_cached_key(|(actions, opens)| (harm::of_all(actions), Reverse(*opens)));
     Proposals { lists: ranked.map(|(actions, _)| actions).collect(), is_cut_short }
 }
 

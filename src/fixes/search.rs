@@ -2,46 +2,33 @@
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Fix, FixStep, Fixes, PoolEdit, Risk, SpecEdit, candidate::CandidateFix};
-use crate::model::Ref;
-
-const MAX_FIXES: usize = 6;
-/// Lifting one block can bring the next to light.
-const MAX_FURTHER_STEPS: usize = 3;
-const MAX_PROOFS: usize = 60;
-
-/// A question's answer about a candidate.
-#[derive(Default)]
-pub(super) struct Proof {
-    /// None unless the candidate makes things better.
-    pub benefit: Option<Benefit>,
-    /// How much is still wrong. Only its order matters, and that zero is nothing.
-    pub left: usize,
-    /// The pods that are preempted because of the candidate.
-    pub preempts: Vec<Ref>,
-    /// Steps that may deal with what is left, the least harmful first.
-    pub further: Vec<Vec<FixStep>>,
-}
+use super::{
+    Action, Fix, FixStep, Fixes, PoolEdit, Risk, SpecEdit,
+    candidate::CandidateFix,
+    proof::{Goal, Proof, Remaining, prove},
+};
 
 /// `candidates` come least harmful first. The fixes that leave least undone come first, and risky ones last.
 pub(super) fn search(
     start: &CandidateFix,
     candidates: impl IntoIterator<Item = Vec<FixStep>>,
-    prove: impl Fn(&CandidateFix) -> Proof,
+    goal: &impl Goal,
 ) -> Fixes {
-    let (mut search, mut kept) = (Search { prove, proofs: 0 }, Vec::<(usize, Fix)>::new());
+    let limits = &start.cluster.limits;
+    let (mut search, mut kept) = (Search { goal, proofs: 0 }, Vec::<(Remaining, Fix)>::new());
     for steps in candidates.into_iter().filter(|steps| !steps.is_empty()) {
         // Deleting a pod for good, or taking its device or claim away, is offered only where nothing else works.
         let is_destructive = |steps: &[FixStep]| steps.iter().any(|step| step.action.is_destructive());
-        let is_needless = |(_, known): &(usize, Fix)| is_destructive(&steps) && !is_destructive(&known.steps);
+        let is_needless =
+            |(_, known): &(Remaining, Fix)| is_destructive(&steps) && !is_destructive(&known.steps);
         // A fix that contains every action of a less harmful one is skipped, even for another node.
         let is_risky = Risk::of(start, &steps).is_some();
-        let is_repeat = |(_, known): &(usize, Fix)| {
+        let is_repeat = |(_, known): &(Remaining, Fix)| {
             (is_risky || known.risk.is_none())
-                && known.steps.iter().all(|own| steps.iter().any(|new| is_alike(own, new)))
+                && known.steps.iter().all(|step| steps.iter().any(|new| is_alike(step, new)))
         };
-        if kept.len() < MAX_FIXES && !kept.iter().any(is_needless) && !kept.iter().any(is_repeat) {
-            let found = start.with_all(&steps).and_then(|fix| search.complete(fix, MAX_FURTHER_STEPS));
+        if kept.len() < limits.fixes && !kept.iter().any(is_needless) && !kept.iter().any(is_repeat) {
+            let found = start.with_all(&steps).and_then(|fix| search.complete(fix, limits.fix_extensions));
             kept.extend(found.filter(|(_, fix)| kept.iter().all(|(_, known)| known.steps != fix.steps)));
         }
     }
@@ -60,10 +47,10 @@ pub(super) fn search(
     };
     let found = kept
         .into_iter()
-        .sorted_by_key(|(left, fix)| (fix.risk.is_some(), *left, pool_is_full && leaves_pool(fix)))
+        .sorted_by_key(|(remaining, fix)| (fix.risk.is_some(), *remaining, pool_is_full && leaves_pool(fix)))
         .map(|(_, fix)| fix)
         .collect();
-    Fixes { found, is_cut_short: search.proofs > MAX_PROOFS }
+    Fixes { found, is_cut_short: search.proofs > limits.fix_proofs }
 }
 
 fn is_alike(a: &FixStep, b: &FixStep) -> bool {
@@ -81,29 +68,32 @@ fn is_alike(a: &FixStep, b: &FixStep) -> bool {
     }
 }
 
-struct Search<P> {
-    prove: P,
+struct Search<'a, G> {
+    goal: &'a G,
     proofs: usize,
 }
 
-impl<P: Fn(&CandidateFix) -> Proof> Search<P> {
+impl<G: Goal> Search<'_, G> {
     /// The candidate, or the extension of it that leaves least undone.
-    fn complete(&mut self, candidate: CandidateFix, further_steps: usize) -> Option<(usize, Fix)> {
+    fn complete(&mut self, candidate: CandidateFix, further_steps: usize) -> Option<(Remaining, Fix)> {
         self.proofs += 1;
-        if self.proofs > MAX_PROOFS {
+        if self.proofs > candidate.cluster.limits.fix_proofs {
             return None;
         }
-        let Proof { benefit, left, preempts, further } = (self.prove)(&candidate);
-        let mut best = benefit.map(|benefit| (left, candidate.to_fix(benefit, preempts)));
+        let Proof { benefit, remaining, preempts, further } = prove(self.goal, &candidate);
+        let mut best = benefit.map(|benefit| (remaining, candidate.to_fix(benefit, preempts)));
         for steps in further.iter().filter(|steps| further_steps > 0 && !steps.is_empty()) {
-            let least = best.as_ref().map_or(usize::MAX, |(left, _)| *left);
+            let least = best.as_ref().map(|(remaining, _)| *remaining);
             // A partial fix that is safe is not traded for a whole one that is risky.
             let is_safe = best.as_ref().is_some_and(|(_, fix)| fix.risk.is_none());
-            if least > 0 {
+            if least != Some(Remaining::default()) {
                 let longer =
                     candidate.with_all(steps).and_then(|next| self.complete(next, further_steps - 1));
-                best =
-                    longer.filter(|(left, fix)| *left < least && (fix.risk.is_none() || !is_safe)).or(best);
+                best = longer
+                    .filter(|(remaining, fix)| {
+                        least.is_none_or(|least| *remaining < least) && (fix.risk.is_none() || !is_safe)
+                    })
+                    .or(best);
             }
         }
         best

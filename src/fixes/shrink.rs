@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::{
     Action, Benefit, FixStep, Fixes, PoolEdit,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    cost,
-    search::{Proof, search},
+    limit_reached,
+    proof::{Goal, Proof, Remaining},
+    search::search,
 };
 use crate::{
     admission::BudgetState,
@@ -18,13 +20,27 @@ use crate::{
         shrink::{self, RemovalCause},
     },
     cluster::Cluster,
+    findings::Finding,
     model::{Budget, Object, annotation},
-    simulation::{Policy, RemovalBlocker},
+    simulation::{RemovalBlocker, Simulation},
+    words::count,
     workloads,
 };
 
-pub fn for_kept_nodes(cluster: &Cluster, cause: &RemovalCause) -> Fixes {
-    search(&CandidateFix::new(cluster), candidates(cluster, cause), |fix| prove(cause, fix))
+/// For the first of the causes. Each search asks again about all the nodes of its cause.
+pub fn for_shrink(cluster: &Cluster, causes: &[RemovalCause]) -> (Vec<Fixes>, Vec<Finding>) {
+    let (searched, rest) = causes.split_at(causes.len().min(cluster.limits.shrink_fix_causes));
+    let fixes = searched
+        .par_iter()
+        .map(|cause| search(&CandidateFix::new(cluster), candidates(cluster, cause), cause));
+    let unsearched = rest.iter().filter(|cause| cause.keeps().is_a_setting()).count();
+    let entry = (unsearched > 0).then(|| {
+        limit_reached(format!(
+            "fixes for {}: name their nodes to get them",
+            count(unsearched, "smaller cause")
+        ))
+    });
+    (fixes.collect(), Vec::from_iter(entry))
 }
 
 fn candidates(cluster: &Cluster, cause: &RemovalCause) -> Vec<Vec<FixStep>> {
@@ -74,22 +90,22 @@ fn annotate_pods(
     vec![pods.unique().flat_map(|pod| FixStep::all(&pod, action())).collect()]
 }
 
-fn prove(cause: &RemovalCause, fix: &CandidateFix) -> Proof {
-    let (preempts, mut cluster) = match fix.rolled_out(fix.simulation(Policy::default())) {
-        Ok(rolled_out) => (cost::preempted(&rolled_out), rolled_out.cluster),
-        Err(unfinished) => return unfinished,
-    };
-    // The autoscalers read a budget's status, which its controller would bring up to date.
-    if let Some(Object::PodDisruptionBudget(budget)) = cluster.find(&cause.subject) {
-        let mut budget = Budget::clone(&budget);
-        budget.status.disruptions_allowed = BudgetState::of(&cluster, &budget).allowed() as i32;
-        cluster.put(Object::PodDisruptionBudget(Arc::new(budget)));
+/// The goal is that the cause keeps fewer nodes.
+impl Goal for RemovalCause<'_> {
+    fn ask_again(&self, _: &CandidateFix, settled: &Simulation) -> Proof {
+        let (cause, mut cluster) = (self, settled.cluster.clone());
+        // The autoscalers read a budget's status, which its controller would bring up to date.
+        if let Some(Object::PodDisruptionBudget(budget)) = cluster.find(&cause.subject) {
+            let mut budget = Budget::clone(&budget);
+            budget.status.disruptions_allowed = BudgetState::of(&cluster, &budget).allowed() as i32;
+            cluster.put(Object::PodDisruptionBudget(Arc::new(budget)));
+        }
+        let now = shrink::judge(&cluster, &cause.nodes);
+        let left = now.iter().filter(|node| cause.applies(&cluster, &node.removal)).count();
+        let freed = now.iter().filter(|node| {
+            node.removal.doubt.is_none() && node.removal.keeps.iter().all(RemovalBlocker::is_a_wait)
+        });
+        let benefit = (left < now.len()).then(|| Benefit::Nodes(freed.count(), now.len()));
+        Proof { benefit, remaining: Remaining::problems(left), ..Proof::default() }
     }
-    let now = shrink::judge(&cluster, &cause.nodes);
-    let left = now.iter().filter(|one| cause.applies(&cluster, &one.removal)).count();
-    let freed = now
-        .iter()
-        .filter(|one| one.removal.doubt.is_none() && one.removal.keeps.iter().all(RemovalBlocker::is_a_wait));
-    let benefit = (left < now.len()).then(|| Benefit::Nodes(freed.count(), now.len()));
-    Proof { benefit, left, preempts, further: Vec::new() }
 }

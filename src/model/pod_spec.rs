@@ -71,7 +71,7 @@ api_structs! {
         pub startup_probe: Option<Box<Handler>>,
         #[serde(deserialize_with = "security::if_it_names_a_host")]
         pub lifecycle: Option<Box<Lifecycle>>,
-        /// Set only beside a snapshot of format 1, whose own containers lack the fields above.
+        /// Set only in a cluster whose own containers were saved without the fields above.
         #[serde(skip)]
         pub is_from_manifest: bool,
     }

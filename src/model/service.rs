@@ -43,7 +43,7 @@ impl Service {
         ports.chain([(None, self.spec.health_check_node_port)]).filter(|(_, port)| *port != 0)
     }
 
-    /// Whether a stored Service has lost all but its selector, as in a snapshot of format 1.
+    /// Whether a stored Service has lost all but its selector, as in an old snapshot.
     pub fn is_selector_only(&self) -> bool {
         self.spec.r#type.is_empty() && self.spec.ports.is_empty() && self.spec.cluster_ip.is_empty()
     }

@@ -15,6 +15,9 @@ use crate::{
     model::{HOSTNAME, Ref, Text},
 };
 
+/// How many of the workloads that a partial fix helps, or does not help, are named.
+const MAX_NAMED_WORKLOADS: usize = 6;
+
 fn full_title(object: &Ref) -> String {
     words::title(true, object)
 }
@@ -395,13 +398,29 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             "the rollout then finishes, though it waits for old pods to go".into()
         }
         Benefit::Rollout(_) => "the rollout then finishes without waiting".into(),
-        Benefit::Drain { verdict, .. } => String::from(match verdict {
-            drain::Verdict::Completes if fix.steps.iter().all(|step| step.action == Action::Restart) => {
-                "it then completes with no outage there"
+        Benefit::Drain { verdict, cured, uncured, .. } => {
+            let names =
+                |workloads: &[Ref]| truncated_list(workloads.iter().map(full_title), MAX_NAMED_WORKLOADS);
+            let only_restarts = fix.steps.iter().all(|step| step.action == Action::Restart);
+            match verdict {
+                drain::Verdict::Completes if only_restarts && uncured.is_empty() => {
+                    "it then completes with no outage".into()
+                }
+                drain::Verdict::Completes if only_restarts => {
+                    format!(
+                        "that spares {}, but there is still an outage of {}",
+                        names(cured),
+                        names(uncured)
+                    )
+                }
+                drain::Verdict::Completes => "it then completes".into(),
+                drain::Verdict::Strands => {
+                    format!("it then finishes, but still strands pods of {}", names(uncured))
+                }
+                drain::Verdict::Blocked | drain::Verdict::Refused => {
+                    format!("it is then still held up by {}", names(uncured))
+                }
             }
-            drain::Verdict::Completes => "it then completes",
-            drain::Verdict::Strands => "it then finishes, but still strands a pod",
-            drain::Verdict::Blocked | drain::Verdict::Refused => "other pods still block it",
-        }),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::preemption::{Room, may_preempt};
 use crate::{
-    cluster::{Cluster, Revision, Stance, Topic, Watch},
-    model::{LabelSelector, Pod, Taint, WhenUnsatisfiable},
+    cluster::{Cluster, PodInteractions, Revision, RuleKind, Stance, Topic, Watch},
+    model::{LabelSelector, Pod, Taint},
 };
 
 /// A filter that reads more than nodes and the pods on the node in question needs a trigger here.
@@ -30,32 +30,24 @@ impl Parked {
     pub fn new(cluster: &mut Cluster, pod: &Pod) -> Self {
         let mut changes = std::mem::take(&mut cluster.changes);
         let mut triggers = Vec::<Vec<Watch>>::new();
-        let mut on = |all: Vec<Topic>| triggers.push(all.into_iter().map(|one| changes.watch(one)).collect());
-        let (spec, affinity) = (&pod.spec, pod.spec.affinity());
-
-        let spreads = (spec.topology_spread_constraints.iter())
-            .filter(|spread| spread.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
-            .filter_map(|spread| spread.label_selector.as_ref());
-        let terms = affinity.pod_affinity.required.iter().chain(&affinity.pod_anti_affinity.required);
-        let selectors = spreads.chain(terms.filter_map(|term| term.label_selector.as_ref()));
-        selectors.for_each(|selector| on(topics(selector)));
+        let mut on =
+            |all: Vec<Topic>| triggers.push(all.into_iter().map(|topic| changes.watch(topic)).collect());
+        let interactions = PodInteractions::of(pod);
+        interactions.hard_rules().filter_map(|rule| rule.selector).for_each(|selector| on(topics(selector)));
         for (held, _) in cluster.pod_index.terms_near(&pod.metadata.labels) {
             if held.stance == Stance::Forbids && cluster.term_matches(&held.term, &held.namespace, pod) {
                 on(vec![Topic::AntiAffinity(&held.term)]);
             }
         }
         // Preemption skips a node whose first failure is affinity, and any pod that fills the node changes that.
-        if !affinity.pod_affinity.required.is_empty() && may_preempt(pod) {
+        if interactions.has_rule(RuleKind::Affinity) && may_preempt(pod) {
             on(vec![Topic::AnyPod]);
         }
         pod.claim_names().for_each(|claim| on(vec![Topic::Claim(&pod.metadata.namespace, &claim)]));
-        if pod.claim_names().next().is_some()
-            || spec.volumes.iter().any(|volume| volume.attachment().is_some())
-            || cluster.may_use_devices(spec)
-        {
+        if interactions.uses_storage_or_devices(cluster) {
             on(vec![Topic::Storage]);
         }
-        if spec.tolerates(&Taint::cordon()) {
+        if pod.spec.tolerates(&Taint::cordon()) {
             on(vec![Topic::CordonedRoom]);
         }
         cluster.changes = changes;
@@ -68,7 +60,10 @@ impl Parked {
         let since = std::mem::replace(&mut self.since, changes.now());
         since == changes.now()
             || (!changes.may_all_have_changed(since)
-                && !self.triggers.iter().any(|all| all.iter().all(|one| changes.has_changed(*one, since)))
+                && !self
+                    .triggers
+                    .iter()
+                    .any(|all| all.iter().all(|watch| changes.has_changed(*watch, since)))
                 && changes.freed_since(since).is_some_and(|freed| !self.room.may_be_on_any(cluster, freed)))
     }
 }

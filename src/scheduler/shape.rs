@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text};
+use crate::{
+    cluster::PodInteractions,
+    model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text},
+};
 
 /// All that the scheduler reads of a pod. Pods of one shape get one answer.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,8 +23,7 @@ impl Shape {
         let Meta { namespace, labels, owner_references, name, .. } = &pod.metadata;
         let is_particular = pod.is_bound()
             || !pod.status.nominated_node_name.is_empty()
-            || !pod.spec.resource_claims.is_empty()
-            || pod.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
+            || PodInteractions::of(pod).has_own_claims();
         Self {
             namespace: namespace.clone(),
             labels: labels.clone(),

@@ -89,7 +89,7 @@ impl Input {
     }
 
     fn applied(&self, cluster: &Cluster, mut workload: Arc<Workload>) -> AppliedWorkload {
-        if cluster.coverage.is_format_1() {
+        if cluster.coverage.lacks_security_fields() {
             let spec = Arc::make_mut(&mut Arc::make_mut(&mut workload).template_mut().spec);
             spec.all_containers_mut().for_each(|container| container.is_from_manifest = true);
         }
@@ -106,12 +106,16 @@ impl Input {
             ReplicasFrom::resolve(kind, self.replicas, field, live.map(|live| live.replicas()), minimum);
         let digest =
             |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
+        let is_changed = live.is_some_and(|live| digest(live) != digest(&workload));
         AppliedWorkload {
-            // A Job that exists runs no more pods than it still needs.
-            replicas: live.filter(|_| kind == Kind::Job).map_or(replicas, |job| job.job_pods()),
+            replicas: match live {
+                // A Job that exists runs only the pods that it still needs. One with a new template is created anew.
+                Some(job) if kind == Kind::Job && !is_changed => job.job_pods(),
+                _ => replicas,
+            },
             replicas_from,
             turn: self.turns.get(&name).copied().unwrap_or_default(),
-            is_changed: live.is_some_and(|live| digest(live) != digest(&workload)),
+            is_changed,
             workload,
         }
     }

@@ -12,11 +12,6 @@ use crate::{
     workloads::{self, NewPod, Operations, PodSlot},
 };
 
-/// Kubernetes supports no more pods in one cluster.
-const MAX_PODS: usize = 150_000;
-/// Where nodes cannot be seen, nothing else bounds the pods that are simulated.
-const MAX_PODS_WITHOUT_NODES: usize = 5_000;
-
 #[derive(Clone)]
 pub(super) struct Controlled {
     /// The name under which it was applied: a CronJob's, where `workload` is its Job.
@@ -193,17 +188,17 @@ impl Simulation {
 
     /// Whether a workload wants more pods than any number of nodes could run.
     pub(super) fn wants_too_many(&self) -> bool {
-        self.controlled.iter().any(|known| self.desired_pods(&known.name) > MAX_PODS)
+        self.controlled.iter().any(|known| self.desired_pods(&known.name) > self.cluster.limits.pods)
     }
 
     /// One more than the nodes can hold, which is enough to show why any others would not run.
     fn max_pods(&self) -> usize {
         if !self.cluster.coverage.sees_placement() {
-            return MAX_PODS_WITHOUT_NODES;
+            return self.cluster.limits.pods_without_nodes;
         }
         let slots = self.cluster.node_index.allocatable(PODS);
         let slots = self.cluster.all_nodes().iter().map(|node| slots.at(node).max(0) as usize);
-        slots.fold(1, usize::saturating_add).min(MAX_PODS)
+        slots.fold(1, usize::saturating_add).min(self.cluster.limits.pods)
     }
 
     fn generate_name(&self, workload: &Ref) -> Text {

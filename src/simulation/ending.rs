@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Simulation, Stuck, StuckCause, placing::Unschedulable};
+use super::{Simulation, Stage, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
-    admission::{self, Refusal},
+    admission::{self, EvictionBlock, Evictions, Refusal},
     model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
     scheduler::{self, Shape},
     workloads::{self, NewPod, PodSlot, Replacement},
@@ -49,6 +49,9 @@ impl Simulation {
     /// Takes a pod away at once. Its owner creates the replacement in a later step.
     pub fn end(&mut self, pod: &Arc<Pod>, ending: Ending) {
         let name = pod.metadata.reference();
+        if pod.is_active() {
+            self.assumptions.record(Stage::Replacement, pod);
+        }
         let replacement = if self.is_controlled(pod) {
             Replacement::NotWanted
         } else {
@@ -97,6 +100,14 @@ impl Simulation {
             *self.job_failures.entry(pod.metadata.controller_ref().unwrap_or_default()).or_default() += 1;
         }
         self.ended.push(Ended { pod: pod.clone(), ending, sequel });
+    }
+
+    /// Asks the Eviction API to end a pod.
+    pub fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
+        self.assumptions.record(Stage::Eviction, pod);
+        evictions.admit(&self.cluster, pod)?;
+        self.end(pod, Ending::Evicted);
+        Ok(())
     }
 
     /// Puts back a pod that has ended, as one that is still within its grace period.

@@ -3,6 +3,7 @@
 //! Only this module creates, binds, starts and ends pods. Every question and every fix runs on it.
 
 mod apply;
+mod assumptions;
 mod autoscalers;
 mod controllers;
 mod deployer;
@@ -21,6 +22,7 @@ use std::{
 };
 
 pub use apply::{AppliedWorkload, Input};
+pub use assumptions::{Assumptions, Stage};
 pub use autoscalers::{
     Autoscalers, DomainRuleKind, NoNode, PoolBlock, Removal, RemovalBlocker, RemovalVerdict, ScaleUp,
     ScaleUpVerdict, Trial, UnknownInput, Values, is_type_label, movable_pods,
@@ -29,7 +31,7 @@ use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{Waiting, WaitingCause, waiting};
-pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes, with_enough_nodes_from};
+pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};
 use queue::Queue;
 pub use rejection::Rejection;
@@ -69,6 +71,7 @@ pub struct Simulation {
     pub ended: Vec<Ended>,
     /// The fewest nodes that a new or newly placed pod had to choose from.
     pub fewest_choices: usize,
+    pub assumptions: Assumptions,
     /// The workloads whose controllers run. Other owners only replace pods that end.
     controlled: Vec<Controlled>,
     /// Replacements that are not created yet, with the last refusal of each.
@@ -105,6 +108,7 @@ impl Simulation {
             added_nodes: AddedNodes::new(),
             ended: Vec::new(),
             fewest_choices: usize::MAX,
+            assumptions: Assumptions::default(),
             controlled: Vec::new(),
             replacements: Vec::new(),
             queue: Queue::default(),

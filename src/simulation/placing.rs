@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
-use super::{Ending, Simulation, Stuck, StuckCause, Waiting, kubelet, rejection};
+use super::{Ending, Simulation, Stage, Stuck, StuckCause, Waiting, kubelet, rejection};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
@@ -21,13 +21,13 @@ const SOME_NODE: &str = "a node";
 /// Pods that fit nowhere as the cluster stands, which spares their replicas the filters.
 pub(super) type Unschedulable = FxHashSet<Shape>;
 
-fn is_among(unschedulable: &Unschedulable, pod: &Pod) -> bool {
-    !unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod))
+fn is_among(cluster: &Cluster, unschedulable: &Unschedulable, pod: &Pod) -> bool {
+    cluster.limits.uses_shortcuts && !unschedulable.is_empty() && unschedulable.contains(&Shape::of(pod))
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum NotBound {
-    /// By a scheduling gate or by admission.
+    /// A scheduling gate or admission holds the pod, or no scheduler has the name that it asks for.
     Held,
     NoNode,
     /// The scheduler waits for a pod that it would preempt.
@@ -81,6 +81,7 @@ impl Simulation {
     pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
         let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
+        self.assumptions.record(Stage::Admission, &pod);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
         }
@@ -103,8 +104,9 @@ impl Simulation {
         let name = pod.metadata.reference();
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
+            self.assumptions.record(Stage::Scheduling, &pod);
             self.starting.push(name.clone());
-        } else if is_among(unschedulable, &pod) {
+        } else if is_among(&self.cluster, unschedulable, &pod) {
             self.fewest_choices = 0;
             self.queue.push(name.clone());
         } else if let Err(why) = self.schedule_new(&pod) {
@@ -120,7 +122,7 @@ impl Simulation {
 
     /// Tries a pod out of its turn in the queue.
     pub(super) fn bind(&mut self, pod: &Pod, unschedulable: &mut Unschedulable) -> bool {
-        if is_among(unschedulable, pod) {
+        if is_among(&self.cluster, unschedulable, pod) {
             return false;
         }
         let result = self.try_bind(pod);
@@ -133,8 +135,14 @@ impl Simulation {
 
     pub(super) fn try_bind(&mut self, pod: &Pod) -> Result<(), NotBound> {
         let is_gated = !pod.spec.scheduling_gates.is_empty() && !self.policy.assumes_gates_lifted;
-        if is_gated || !binding_refusals(&self.cluster, pod).is_empty() {
+        if is_gated
+            || !self.cluster.has_scheduler(pod.spec.scheduler())
+            || !binding_refusals(&self.cluster, pod).is_empty()
+        {
             return Err(NotBound::Held);
+        }
+        if !self.bystanders.contains(&pod.metadata.reference()) {
+            self.assumptions.record(Stage::Scheduling, pod);
         }
         let claims = workloads::ephemeral_claims(&self.cluster, pod);
         create_claims(&mut self.cluster, &claims);

@@ -110,7 +110,9 @@ impl Simulation {
     }
 
     fn park(&mut self, shape: usize, pod: &Pod) {
-        self.queue.attempts[shape].parked = Some(Parked::new(&mut self.cluster, pod));
+        if self.cluster.limits.uses_shortcuts {
+            self.queue.attempts[shape].parked = Some(Parked::new(&mut self.cluster, pod));
+        }
     }
 
     fn is_parked(&mut self, shape: usize) -> bool {

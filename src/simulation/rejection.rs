@@ -120,7 +120,7 @@ fn pressure(node: &Node, pod: &Pod) -> Option<Rejection> {
 fn strict_groups(cluster: &Cluster, node: &Node, pod: &Pod) -> Option<Rejection> {
     let is_unsupported = pod.spec.security().supplemental_groups_policy.as_deref() == Some("Strict")
         && cluster.version.has(Behaviour::PodSecurityContextPolicies)
-        && !cluster.coverage.is_format_1()
+        && !cluster.coverage.lacks_security_fields()
         && !node.status.features.supplemental_groups_policy;
     is_unsupported.then_some(Rejection::SupplementalGroups)
 }

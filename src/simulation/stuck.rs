@@ -24,6 +24,8 @@ pub enum StuckCause {
     Unschedulable(Arc<[Group]>, Option<Arc<ScaleUp>>),
     /// Its template has scheduling gates, which only their owner removes.
     Gated,
+    /// No scheduler answers to its `schedulerName`.
+    NoScheduler,
     /// It has a node, whose kubelet cannot start it.
     NotStarting(Box<Waiting>),
     /// It is not created until this pod is gone, which a dead node or a finalizer prevents.
@@ -39,6 +41,8 @@ impl Stuck {
             StuckCause::NotStarting(kubelet::obstacle(cluster, pod)?.into())
         } else if !pod.spec.scheduling_gates.is_empty() && !policy.assumes_gates_lifted {
             StuckCause::Gated
+        } else if !cluster.has_scheduler(pod.spec.scheduler()) {
+            StuckCause::NoScheduler
         } else {
             match binding_refusals(cluster, pod) {
                 refusals if refusals.is_empty() => {

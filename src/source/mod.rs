@@ -103,10 +103,15 @@ pub struct Source {
     instance_types: Option<Arc<[InstanceType]>>,
 }
 
+/// Freeing a large cluster takes a tenth of a run. A process that is about to end does not wait for this.
+pub fn drop_in_background(value: impl Send + 'static) {
+    // Without a thread, the value is dropped here.
+    let _ = std::thread::Builder::new().spawn(move || drop(value));
+}
+
 impl Drop for Source {
-    /// The process is about to end, and freeing a large cluster would take a tenth of the run.
     fn drop(&mut self) {
-        std::mem::forget((std::mem::take(&mut self.contents), self.indexed.take()));
+        drop_in_background((std::mem::take(&mut self.contents), self.indexed.take()));
     }
 }
 

@@ -95,7 +95,7 @@ impl Snapshot<'_> {
         let source = self.source;
         let header = serde_json::to_string(&Header {
             // Saving an old file again does not bring back what it left out.
-            format_version: if source.coverage().is_format_1() { 1 } else { FORMAT_VERSION },
+            format_version: if source.coverage().lacks_security_fields() { 1 } else { FORMAT_VERSION },
             time: source.time(),
             kubernetes_version: source.version().to_string(),
             coverage: Kind::ALL.iter().map(|kind| (kind.name().to_owned(), self.reach(*kind))).collect(),

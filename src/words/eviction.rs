@@ -2,9 +2,9 @@
 
 use super::{Blocker, count, dead_webhook, duration, name_from, quoted, truncated_list, typed_name};
 use crate::{
-    admission::{BudgetState, Denial, EvictionBlock, lacks_member},
+    admission::{BudgetState, EvictionBlock, lacks_member},
     cluster::{
-        Cluster,
+        Cluster, EvictionDenial,
         operators::{Operator, Release},
     },
     escape::{BREAK, argument},
@@ -69,7 +69,10 @@ impl Evicting<'_> {
             }
             EvictionBlock::DeadWebhook(dead) => dead_webhook(dead),
             EvictionBlock::Overdue => self.overdue(pod),
-            EvictionBlock::Denied(Denial { rule, by, message }) => {
+            EvictionBlock::Policy(denial) => {
+                Blocker { path: None, ..super::policy::denial(denial, "denies the eviction") }
+            }
+            EvictionBlock::Denied(EvictionDenial { rule, by, message }) => {
                 let operator = self.before.operator_of_pod(pod);
                 let who = operator.as_ref().map_or("an operator".into(), operator_name);
                 let next = match self.before.unready_peer(pod) {

@@ -35,7 +35,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
     manifest::advice::wrong_unit,
-    model::{ContainerSlot, Pod, Quantity, Ref, Text, is_bytes},
+    model::{ContainerSlot, Kind, Pod, Quantity, Ref, Text, is_bytes},
 };
 
 /// For a namespace that turns out to be empty.
@@ -138,6 +138,18 @@ pub fn name_from(home: &str, object: &Ref) -> String {
         namespace if namespace.is_empty() || namespace == home => object.name.to_string(),
         namespace => format!("{namespace}/{}", object.name),
     }
+}
+
+/// What a pod's replicas are summed under. A mirror pod stands for itself.
+pub fn workload_of(cluster: &Cluster, pod: &Pod) -> Ref {
+    let owner = cluster.top_owner(&pod.metadata).filter(|owner| owner.known_kind() != Some(Kind::Node));
+    owner.unwrap_or_else(|| pod.metadata.reference())
+}
+
+/// A few pods by their workloads: `shop/web, shop/db +2 more`.
+pub fn workload_names<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a Pod>) -> String {
+    let workloads = pods.into_iter().map(|pod| workload_of(cluster, pod)).unique();
+    truncated_list(workloads.map(|workload| name_from("", &workload)), 3)
 }
 
 /// Thousandths of a resource for a person to read: exact where that is short, else bytes to a tenth.

@@ -2,12 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Blocker, truncated_list, typed_name};
+use super::{Blocker, typed_name};
 use crate::{
-    admission::policy::{Denial, DenialCause, Gap, GapCause, RULE},
+    admission::policy::{Denial, DenialCause, GapCause, RULE},
     cel::Failure,
     escape::BREAK,
-    findings::{Code, Finding},
     model::{Kind, Ref},
 };
 
@@ -57,22 +56,7 @@ pub fn pods_of(owner: &Ref) -> String {
     format!("{}{}", if owner.kind == "Pod" { "" } else { "the pods of " }, typed_name(owner))
 }
 
-/// One entry for each cause, with the policies and the subjects that it concerns.
-pub fn not_checked(gaps: impl IntoIterator<Item = (Gap, String)>) -> Vec<Finding> {
-    let by_cause =
-        gaps.into_iter().map(|(gap, subject)| (because(&gap.why), (gap.policy, subject))).into_group_map();
-    let entries = by_cause.into_iter().sorted().map(|(why, found)| {
-        let policies = truncated_list(found.iter().map(|(policy, _)| policy).unique(), 3);
-        let subjects = truncated_list(found.iter().map(|(_, subject)| subject).unique(), 2);
-        Finding::not_checked(
-            Code::AdmissionPolicy,
-            format!("admission policy {policies} on {subjects}: {why}"),
-        )
-    });
-    entries.collect()
-}
-
-fn because(unknown: &GapCause) -> String {
+pub fn because(unknown: &GapCause) -> String {
     match unknown {
         GapCause::Expression(Failure::Undeclared(name)) if name.starts_with("authorizer") => {
             "it asks the authorizer, which only the API server can".into()
@@ -85,6 +69,7 @@ fn because(unknown: &GapCause) -> String {
         GapCause::Bindings => "its bindings were not read".into(),
         GapCause::Mutation => "it changes the object before other policies judge it".into(),
         GapCause::Existence => "it judges updates, and whether the object exists was not read".into(),
+        GapCause::Deletion => "policies on deleting a pod are not evaluated".into(),
         GapCause::Definition => "that needs the kind's CRD, which --crd can give".into(),
     }
 }

@@ -10,9 +10,9 @@ use super::{
     node_names, refusal, scale_up_text, truncated_list, waiting,
 };
 use crate::{
-    cluster::{Cluster, NodeSet},
+    cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
-    model::Kind,
+    model::{DEFAULT_SCHEDULER, Kind},
     scheduler::{Group, Reason},
     simulation::{Stuck, StuckCause, WaitingCause},
 };
@@ -24,6 +24,13 @@ const MAX_PER_RULE: usize = 8;
 pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Blocker> {
     match cause {
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
+        StuckCause::NoScheduler => {
+            let name = pod.spec.scheduler();
+            let meant =
+                spelling::closest(name, [DEFAULT_SCHEDULER]).map(|meant| format!("; did you mean {meant}?"));
+            let message = format!("no scheduler answers to the name {name}{}", meant.unwrap_or_default());
+            vec![Blocker::new("SchedulerName", message).at("spec.schedulerName")]
+        }
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::NotStarting(why) => {
             if let WaitingCause::Rejected(rejection) = &why.cause {

@@ -1,6 +1,12 @@
 //! What webhooks add to a pod. No template shows it, but a pod that was already admitted does.
 
-use crate::model::{CONTROLLER_REVISION_HASH, Container, Pod, PodSpec, Resources, Toleration, annotation};
+use itertools::Itertools;
+
+use super::Cluster;
+use crate::model::{
+    CONTROLLER_REVISION_HASH, Container, NodeAffinity, Pod, PodSpec, Resources, Toleration, Volume,
+    annotation,
+};
 
 /// Labels that a controller sets pod by pod.
 const OWN_LABELS: [&str; 5] = [
@@ -14,7 +20,7 @@ const OWN_LABELS: [&str; 5] = [
 /// Adds the containers that `sibling` has beyond the template that it was made from.
 pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     for (slot, container) in sibling.spec.all_containers() {
-        let has = |spec: &PodSpec| spec.all_containers().any(|(_, own)| own.name == container.name);
+        let has = |spec: &PodSpec| spec.all_containers().any(|(_, known)| known.name == container.name);
         if !has(siblings_template) && !has(&pod.spec) {
             let spec = pod.spec_mut();
             let list = if slot.init { &mut spec.init_containers } else { &mut spec.containers };
@@ -28,9 +34,8 @@ pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &Pod
     pod
 }
 
-/// Adds all that `sibling` gained on admission: containers, resources, security contexts, tolerations, node
-/// selector and labels.
-pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
+/// Adds all that `sibling` gained on admission and that bears on placement, apart from what is a single pod's own.
+pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     let mut pod = with_sidecars(pod, sibling, siblings_template);
     // Under another controller, an extra label may be one that the template has since dropped.
     if pod.metadata.controller() == sibling.metadata.controller() {
@@ -50,7 +55,7 @@ pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec
         }
         for added in &sibling.spec.tolerations {
             let has = |list: &[Toleration]| {
-                list.iter().any(|own| own.key == added.key && own.effect == added.effect)
+                list.iter().any(|known| known.key == added.key && known.effect == added.effect)
             };
             if !has(&siblings_template.tolerations) && !has(&spec.tolerations) {
                 spec.tolerations.push(added.clone());
@@ -60,12 +65,123 @@ pub(super) fn with_injected(pod: Pod, sibling: &Pod, siblings_template: &PodSpec
     if spec.scheduler() == siblings_template.scheduler() {
         spec.scheduler_name = sibling.spec.scheduler_name.clone();
     }
+    copy_classes(cluster, spec, &sibling.spec, siblings_template);
+    copy_topology(spec, &sibling.spec, siblings_template);
+    copy_claims_and_ports(spec, &sibling.spec, siblings_template);
     copy_security(spec, &sibling.spec, siblings_template);
     // A later generation was resized in place, which a new pod does not inherit.
     if sibling.metadata.generation <= 1 {
-        spec.all_containers_mut().for_each(|own| copy_resources(own, sibling, siblings_template));
+        spec.all_containers_mut().for_each(|container| copy_resources(container, sibling, siblings_template));
     }
     pod
+}
+
+/// Takes a field as admission left it, unless the template has changed it since.
+fn copy_field<T: Clone + PartialEq>(new: &mut T, admitted: &T, template: &T) {
+    if new == template {
+        new.clone_from(admitted);
+    }
+}
+
+/// Appends the items that admission added. `key` tells an added item from one that admission only filled in.
+fn copy_added<T: Clone, K: PartialEq>(
+    new: &mut Vec<T>,
+    admitted: &[T],
+    template: &[T],
+    key: impl Fn(&T) -> K,
+) {
+    let mut written = template.iter().map(&key).collect_vec();
+    for item in admitted {
+        match written.iter().position(|known| *known == key(item)) {
+            Some(at) => _ = written.remove(at),
+            None => new.push(item.clone()),
+        }
+    }
+}
+
+fn copy_classes(cluster: &Cluster, spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
+    // The API server names the default class in each pod, and does so afresh for a new one.
+    if cluster
+        .priority_classes
+        .named(&admitted.priority_class_name)
+        .is_some_and(|class| !class.global_default)
+    {
+        copy_field(
+            &mut spec.priority_class_name,
+            &admitted.priority_class_name,
+            &template.priority_class_name,
+        );
+    }
+    copy_field(&mut spec.runtime_class_name, &admitted.runtime_class_name, &template.runtime_class_name);
+    copy_field(&mut spec.os, &admitted.os, &template.os);
+}
+
+/// The API server merges `matchLabelKeys` into a pod's selectors, so terms are told apart by their topology keys.
+fn copy_topology(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
+    copy_added(
+        &mut spec.topology_spread_constraints,
+        &admitted.topology_spread_constraints,
+        &template.topology_spread_constraints,
+        |spread| spread.topology_key.clone(),
+    );
+    let (admitted, written) = (admitted.affinity(), template.affinity());
+    if admitted == written {
+        return;
+    }
+    let new = spec.affinity.get_or_insert_default();
+    for (new, admitted, written) in [
+        (&mut new.pod_affinity, &admitted.pod_affinity, &written.pod_affinity),
+        (&mut new.pod_anti_affinity, &admitted.pod_anti_affinity, &written.pod_anti_affinity),
+    ] {
+        copy_added(&mut new.required, &admitted.required, &written.required, |term| {
+            term.topology_key.clone()
+        });
+        copy_added(&mut new.preferred, &admitted.preferred, &written.preferred, |term| {
+            term.pod_affinity_term.topology_key.clone()
+        });
+    }
+    let (new, admitted, written) = (&mut new.node_affinity, &admitted.node_affinity, &written.node_affinity);
+    copy_added(&mut new.preferred, &admitted.preferred, &written.preferred, Clone::clone);
+    if new.required == written.required {
+        new.required.clone_from(&admitted.required);
+        return;
+    }
+    // The template's node affinity has changed, so only the requirements that admission added are carried over.
+    let first_term = |affinity: &NodeAffinity| {
+        let term = affinity.required.iter().flat_map(|selector| &selector.node_selector_terms).next();
+        term.map(|term| term.match_expressions.clone()).unwrap_or_default()
+    };
+    let mut added = Vec::new();
+    copy_added(&mut added, &first_term(admitted), &first_term(written), Clone::clone);
+    if !added.is_empty() {
+        let terms = &mut new.required.get_or_insert_default().node_selector_terms;
+        terms.resize_with(terms.len().max(1), Default::default);
+        terms.iter_mut().for_each(|term| term.match_expressions.extend(added.iter().cloned()));
+    }
+}
+
+fn copy_claims_and_ports(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
+    // A StatefulSet's claims are in the new pod already, under its own ordinal.
+    let is_added = |volume: &&Volume| {
+        let is_storage = volume.persistent_volume_claim.is_some()
+            || volume.ephemeral.is_some()
+            || volume.attachment().is_some();
+        is_storage && !template.volumes.iter().chain(&spec.volumes).any(|known| known.name == volume.name)
+    };
+    let volumes = admitted.volumes.iter().filter(is_added).cloned().collect_vec();
+    spec.volumes.extend(volumes);
+    copy_added(&mut spec.resource_claims, &admitted.resource_claims, &template.resource_claims, |claim| {
+        claim.name.clone()
+    });
+    copy_field(&mut spec.host_network, &admitted.host_network, &template.host_network);
+    for container in spec.all_containers_mut() {
+        let namesakes = [admitted, template].map(|spec| {
+            spec.all_containers().map(|(_, other)| other).find(|other| other.name == container.name)
+        });
+        if let [Some(admitted), Some(written)] = namesakes {
+            copy_field(&mut container.ports, &admitted.ports, &written.ports);
+        }
+    }
 }
 
 /// A context that has not been edited since would be filled in as it was before.
@@ -73,33 +189,34 @@ fn copy_security(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
     if spec.security() == template.security() {
         spec.security_context.clone_from(&admitted.security_context);
     }
-    for own in spec.all_containers_mut() {
-        let [written, admitted] = [template, admitted]
-            .map(|spec| spec.all_containers().map(|(_, other)| other).find(|other| other.name == own.name));
+    for container in spec.all_containers_mut() {
+        let [written, admitted] = [template, admitted].map(|spec| {
+            spec.all_containers().map(|(_, other)| other).find(|other| other.name == container.name)
+        });
         if let Some(admitted) =
-            admitted.filter(|_| written.is_some_and(|was| was.security() == own.security()))
+            admitted.filter(|_| written.is_some_and(|was| was.security() == container.security()))
         {
-            own.security_context.clone_from(&admitted.security_context);
+            container.security_context.clone_from(&admitted.security_context);
         }
     }
 }
 
-fn copy_resources(own: &mut Container, sibling: &Pod, template: &PodSpec) {
+fn copy_resources(container: &mut Container, sibling: &Pod, template: &PodSpec) {
     let resources = |spec: &PodSpec| {
         spec.all_containers()
-            .find(|(_, other)| other.name == own.name)
+            .find(|(_, other)| other.name == container.name)
             .map(|(_, other)| other.resources.clone())
     };
     let (Some(written), Some(admitted)) = (resources(template), resources(&sibling.spec)) else { return };
-    if written != own.resources {
+    if written != container.resources {
         return;
     }
     // A LimitRange's defaults are applied afresh: they may have changed since.
     let defaulted = sibling.metadata.annotations.has(annotation::LIMIT_RANGER);
-    let Resources { requests, limits } = &mut own.resources;
+    let Resources { requests, limits } = &mut container.resources;
     for (list, admitted) in [(requests, admitted.requests), (limits, admitted.limits)] {
         for (resource, amount) in admitted.iter() {
-            if list.get(resource).map_or(!defaulted, |own| own.milli() != amount.milli()) {
+            if list.get(resource).map_or(!defaulted, |written| written.milli() != amount.milli()) {
                 list.set(resource.clone(), amount.clone());
             }
         }

@@ -57,7 +57,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
     let known = cluster.sample_for(&pod.metadata).cloned();
     match known.unwrap_or_else(|| sample(cluster, owner, previous)) {
         Sample::Admitted { pod: sample, template } if owner.kind() != Kind::DaemonSet => {
-            injected::with_injected(pod, &sample, &template)
+            injected::with_injected(cluster, pod, &sample, &template)
         }
         // A DaemonSet's pod does not show whether its requests or tolerations predate the template.
         Sample::Admitted { pod: sample, template } | Sample::Stale { pod: sample, template } => {

@@ -66,3 +66,42 @@ fn no_layer_imports_a_later_one() {
     }
     assert!(faults.is_empty(), "against the layers in docs/architecture.md:\n{}", faults.join("\n"));
 }
+
+/// What only a question, a fix or a rule may do. Each comes with an example of it.
+const NOT_FOR_REPORTS: [(&str, &str); 7] = [
+    (
+        r"\b(Finding|Diagnostic)::(new|warning|not_checked)\b|\.finding\(|\.report\(",
+        "Finding::warning(code, text, [])",
+    ),
+    (r"\.(severity|bearing) = |with_bearing", "found.severity = Severity::Error"),
+    (r"\bConclusion::of\b|\bunknowns::(of|unread)\b", "Conclusion::of(findings, gate)"),
+    (r"\bFiltered\b|\bScores::of\b|scheduler::(preempt|likely_nodes|bind)\b", "Filtered::run(cluster, pod)"),
+    (
+        r"admission::admit|policy::of_|pod_security::check|webhooks::(dead|maybe_called)\b|\bEvictions\b",
+        "policy::of_pod(cluster, pod)",
+    ),
+    (r"\bSimulation\b|\bAutoscalers\b|drain::(simulate|play|survey|risks)\b", "Simulation::new(cluster)"),
+    (r"fixes::for_", "fixes::for_drain(cluster, plan, found)"),
+];
+
+#[test]
+fn reports_make_no_finding_and_call_no_rule() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = ["report", "words"].into_iter().flat_map(|layer| WalkDir::new(src.join(layer)));
+    let files = files
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|file| file.is_file() && !file.ends_with("tests.rs"));
+    let mut faults = Vec::new();
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")) {
+        let source = fs::read_to_string(&file).unwrap().replace('\r', "");
+        let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        for (pattern, example) in NOT_FOR_REPORTS {
+            let pattern = Regex::new(pattern).unwrap();
+            assert!(pattern.is_match(example), "{pattern} misses {example}");
+            faults.extend(
+                pattern.find(product).map(|found| format!("{} has {}", file.display(), found.as_str())),
+            );
+        }
+    }
+    assert!(faults.is_empty(), "move this to `analysis`:\n{}", faults.join("\n"));
+}

@@ -97,7 +97,7 @@ pub(super) fn check(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
         .then(|| Refusal::PodSecurity(found.into()))
 }
 
-/// Whether a level applies to the pod, but a snapshot of format 1 left out what it reads.
+/// Whether a level applies to the pod, but the snapshot left out what it reads.
 pub fn is_unchecked(cluster: &Cluster, pod: &Pod) -> bool {
     Standard::enforced_in(cluster, &pod.metadata.namespace).is_some()
         && pod.spec.all_containers().any(|(_, container)| !subject::is_whole(cluster, container))

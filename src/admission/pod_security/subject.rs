@@ -30,7 +30,7 @@ pub(super) struct Culprits {
 
 /// Whether a field that the container lacks is really unset.
 pub(super) fn is_whole(cluster: &Cluster, container: &Container) -> bool {
-    !cluster.coverage.is_format_1() || container.is_from_manifest
+    !cluster.coverage.lacks_security_fields() || container.is_from_manifest
 }
 
 impl<'a> Subject<'a> {

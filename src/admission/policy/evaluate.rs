@@ -188,7 +188,7 @@ fn path_of(cause: &DenialCause) -> Option<String> {
 
 fn request_json(request: &Request) -> Json {
     let (group, version) = request.group_and_version();
-    let kind = json!({"group": group, "version": version, "kind": request.kind});
+    let kind = json!({"group": request.kind_group(), "version": version, "kind": request.kind});
     let resource = json!({"group": group, "version": version, "resource": request.resource});
     let mut json = json!({
         "operation": request.operation,
@@ -198,6 +198,10 @@ fn request_json(request: &Request) -> Json {
         "requestResource": resource,
         "dryRun": false,
     });
+    if !request.subresource.is_empty() {
+        json["subResource"] = request.subresource.into();
+        json["requestSubResource"] = request.subresource.into();
+    }
     let mut unknown = vec!["uid", "userInfo", "options"];
     for (key, value) in [("name", request.name), ("namespace", request.namespace)] {
         if value.is_empty() {

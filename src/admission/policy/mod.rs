@@ -1,6 +1,7 @@
 //! ValidatingAdmissionPolicies: which bindings apply to a request, and what each says of it.
 
 mod evaluate;
+mod eviction;
 mod object;
 mod params;
 mod pod;
@@ -8,6 +9,7 @@ mod stored;
 
 use std::sync::Arc;
 
+pub use eviction::{of_deletion, of_eviction};
 pub use object::{of_object, offspring};
 pub use pod::of_pod;
 pub use stored::stored;
@@ -79,6 +81,8 @@ pub enum GapCause {
     Mutation,
     /// It judges updates alone, and the object may exist.
     Existence,
+    /// It judges the deletion of a pod, which is not evaluated.
+    Deletion,
     /// Without its definition, a kind's plural, scope and defaults are not known.
     Definition,
 }

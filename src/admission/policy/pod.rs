@@ -44,7 +44,7 @@ const SPEC_FIELDS: [&str; 19] = [
 const CONTAINER_FIELDS: [&str; 5] = ["name", "image", "resources", "ports", "restartPolicy"];
 const PORT_FIELDS: [&str; 4] = ["containerPort", "hostPort", "hostIP", "protocol"];
 
-/// Those that it holds of a `securityContext`, but not in a snapshot of format 1.
+/// Those that it holds of a `securityContext`, unless the snapshot lacks those.
 const SECURITY_FIELDS: [&str; 7] = [
     "allowPrivilegeEscalation",
     "capabilities",
@@ -138,7 +138,7 @@ fn pod_json(cluster: &Cluster, Question { metadata, top_owner, node, spec, .. }:
         Some(template) => {
             (template["metadata"].clone(), whole_spec(cluster, metadata, &template["spec"], &admitted))
         }
-        None => (json!({}), partial_spec(admitted, !cluster.coverage.is_format_1())),
+        None => (json!({}), partial_spec(admitted, !cluster.coverage.lacks_security_fields())),
     };
     each(&mut spec, "", &mut |spec| {
         let defaults = json!({"serviceAccountName": "default", "schedulerName": "default-scheduler"});
@@ -218,7 +218,7 @@ fn whole_spec(cluster: &Cluster, pod: &Meta, written: &Value, admitted: &Value) 
         own.iter().flatten().copied().flatten().any(|one| one["name"] == container["name"])
     };
     for injected in containers(&mut spec).filter(|container| !is_written(container)) {
-        partial_container(injected, !cluster.coverage.is_format_1());
+        partial_container(injected, !cluster.coverage.lacks_security_fields());
     }
     let account = Kind::ServiceAccount
         .reference(&pod.namespace, spec["serviceAccountName"].as_str().unwrap_or("default"));

@@ -8,8 +8,8 @@ use super::{Auditor, Check};
 use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
-    cluster::{Amounts, Cluster, Counting, NodeSet, pod_total},
-    model::{DEFAULT_SCHEDULER, HOSTNAME, Kind, Labels, OwnerReference, Pod, Ref, Text, WhenUnsatisfiable},
+    cluster::{Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, pod_total},
+    model::{HOSTNAME, Kind, Labels, OwnerReference, Pod, PodSpec, Ref, Text},
     scheduler::{Filtered, Reason, Shape},
     simulation::{Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
     workloads::{self, PodSlot},
@@ -45,12 +45,12 @@ pub(super) struct CompetingPendingPod {
     requests: Amounts,
 }
 
-/// All that tells one replica's deletion from another's, once the replacement has a node besides the freed one.
+/// Replicas with equal values need only one deletion to be simulated, if its replacement has a second node to go to.
 #[derive(PartialEq)]
 struct ReplicaEquivalence<'a> {
     controller: &'a OwnerReference,
     labels: &'a Labels,
-    requests: Amounts,
+    spec: &'a Arc<PodSpec>,
     /// For each hard rule that reaches beyond the node, the domain that the pod leaves.
     domains: Vec<Option<&'a Text>>,
     /// Whether its node is among those that a spread may count: by affinity, and by taints.
@@ -65,25 +65,26 @@ impl<'a> ReplicaEquivalence<'a> {
             .metadata
             .controller()
             .filter(|owner| !matches!(owner.kind.as_str(), "StatefulSet" | "DaemonSet"))?;
-        let spreads = spec
-            .topology_spread_constraints
-            .iter()
-            .filter(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
-        let spreads = spreads.map(|own| &own.topology_key).collect_vec();
-        let is_particular = spreads.iter().any(|key| *key == HOSTNAME)
-            || !spec.affinity().pod_affinity.required.is_empty()
-            || pod.claim_names().next().is_some()
-            || cluster.may_use_devices(spec);
-        let is_counted = (!spreads.is_empty())
-            .then(|| [index.allowed_for(spec).contains(node), index.tainted_against(spec).contains(node)]);
-        let repelled = spec.affinity().pod_anti_affinity.required.iter().map(|term| &term.topology_key);
-        let keys = spreads.into_iter().chain(repelled.filter(|key| *key != HOSTNAME));
-        (!is_particular).then(|| Self {
+        let interactions = PodInteractions::of(pod);
+        let is_particular = |rule: &HardRule| {
+            rule.kind == RuleKind::Affinity
+                || (rule.kind == RuleKind::Spread && rule.topology_key == HOSTNAME)
+        };
+        if !cluster.limits.uses_shortcuts
+            || interactions.hard_rules().any(|rule| is_particular(&rule))
+            || interactions.uses_storage_or_devices(cluster)
+        {
+            return None;
+        }
+        let distant_rules = interactions.hard_rules().filter(|rule| !rule.is_node_local());
+        Some(Self {
             controller,
             labels: &pod.metadata.labels,
-            requests: pod_total(pod, Counting::Requests),
-            domains: keys.map(|key| index.topology(key).value_of(node)).collect(),
-            is_counted,
+            spec,
+            domains: distant_rules.map(|rule| index.topology(rule.topology_key).value_of(node)).collect(),
+            is_counted: interactions.has_rule(RuleKind::Spread).then(|| {
+                [index.allowed_for(spec).contains(node), index.tainted_against(spec).contains(node)]
+            }),
         })
     }
 }
@@ -92,13 +93,13 @@ impl Auditor<'_> {
     pub fn comes_back(&self, pods: &[Arc<Pod>]) -> Check<NoReturn> {
         let mut settled = Vec::new();
         let failure = pods.iter().find_map(|pod| {
-            let situation = ReplicaEquivalence::of(self.cluster, pod);
-            if situation.as_ref().is_some_and(|own| settled.contains(own)) {
+            let equivalence = ReplicaEquivalence::of(self.cluster, pod);
+            if equivalence.as_ref().is_some_and(|class| settled.contains(class)) {
                 return None;
             }
             let why = match self.delete(pod, |_| {}) {
                 Ok(choices) if choices > 1 => {
-                    settled.extend(situation);
+                    settled.extend(equivalence);
                     return None;
                 }
                 Ok(_) => self.race(pod)?,
@@ -106,7 +107,7 @@ impl Auditor<'_> {
             };
             Some(NoReturn { pod: pod.clone(), why })
         });
-        // With the pod went the only sign that its class exists, which is no sign that it does not.
+        // The classes could not be listed, and only the deleted pod named this one. Do not report it as missing.
         let is_unlisted =
             |gone: &NoReturn| admission::names_unlisted(self.cluster, &gone.pod) && gone.lacks_only_a_class();
         Check::of(failure.filter(|gone| !is_unlisted(gone)), self.sees_replacement(&pods[0]))
@@ -120,6 +121,7 @@ impl Auditor<'_> {
             self.supply.as_ref(),
         );
         simulation.end(pod, Ending::Deleted);
+        self.record(&simulation.assumptions);
         let stuck = match simulation.ended[0].sequel.clone() {
             Sequel::NoOwner => return Err(WhyNot::NoOwner),
             Sequel::JobFails(job) => return Err(WhyNot::JobFails(job)),
@@ -133,6 +135,7 @@ impl Auditor<'_> {
                     .map_or_else(|| pod.metadata.reference(), |new| new.metadata.reference());
                 meanwhile(&mut simulation);
                 simulation.settle();
+                self.record(&simulation.assumptions);
                 simulation.outcome(&name).and_then(Result::err)
             }
         };
@@ -150,13 +153,13 @@ impl Auditor<'_> {
                 .in_scheduler_units()
                 .all(|(resource, wanted)| wanted <= cluster.free(resource)(node) + freed.units(resource))
         };
-        let rivals = self.competing_pods.get_or_init(|| competing_pods(cluster)).iter().filter(|one| {
-            one.nodes.contains(node)
-                && one.pod.spec.priority() >= pod.spec.priority()
-                && fits(&one.requests)
-                && cluster.top_owner(&one.pod.metadata) != cluster.top_owner(&pod.metadata)
+        let rivals = self.competing_pods.get_or_init(|| competing_pods(cluster)).iter().filter(|rival| {
+            rival.nodes.contains(node)
+                && rival.pod.spec.priority() >= pod.spec.priority()
+                && fits(&rival.requests)
+                && cluster.top_owner(&rival.pod.metadata) != cluster.top_owner(&pod.metadata)
         });
-        let rivals = rivals.map(|one| one.pod.clone()).collect_vec();
+        let rivals = rivals.map(|rival| rival.pod.clone()).collect_vec();
         // A ReplicaSet makes the new pod at once, which wins if it fits beside the terminating one.
         let is_made_at_once = cluster
             .controller_of(&pod.metadata)
@@ -182,7 +185,7 @@ impl Auditor<'_> {
 fn competing_pods(cluster: &Cluster) -> Vec<CompetingPendingPod> {
     let unbound = cluster.pod_index.on_node("").iter();
     let queued = unbound.filter(|pod| {
-        pod.is_active() && pod.spec.scheduler() == DEFAULT_SCHEDULER && pod.spec.scheduling_gates.is_empty()
+        pod.is_active() && cluster.has_scheduler(pod.spec.scheduler()) && pod.spec.scheduling_gates.is_empty()
     });
     let hopeful = queued.unique_by(|pod| Shape::of(pod)).filter_map(|pod| {
         let groups = Filtered::run(cluster, pod).groups();

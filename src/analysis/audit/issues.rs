@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Audited, Domain, Harm, Loss, NoReturn, WhyNot};
+use super::{Audited, Domain, Loss, LossEffect, NoReturn, WhyNot};
 use crate::{
     admission::EvictionBlock,
     analysis::rollout::StuckAt,
@@ -45,7 +45,7 @@ impl<'a> Problem<'a> {
         match self {
             Self::NotComingBack(NoReturn { why: WhyNot::Stuck(at, _), .. }) => Some((&at.cluster, &at.stuck)),
             Self::RolloutStuck(at) => Some((&at.cluster, &at.stuck)),
-            Self::Loss(_, Loss { harm: Harm::Stranded(stuck), grown, .. }) => {
+            Self::Loss(_, Loss { harm: LossEffect::Stranded(stuck), grown, .. }) => {
                 Some((grown.as_deref().unwrap_or(audited), stuck))
             }
             _ => None,
@@ -75,6 +75,19 @@ impl<'a> Problem<'a> {
     }
 }
 
+/// What is said of this many workloads with a finding.
+pub fn predicate(code: Code, workloads: usize) -> &'static str {
+    match (code, workloads) {
+        (Code::NotComingBack, _) => "would not come back",
+        (Code::NotEvictable, 1) => "blocks every drain",
+        (Code::NotEvictable, _) => "block every drain",
+        (Code::NodeLoss, _) => "would not survive a lost node",
+        (Code::ZoneLoss, _) => "would not survive a lost zone",
+        (_, 1) => "would hang in its next rollout",
+        _ => "would hang in their next rollout",
+    }
+}
+
 impl Issue<'_> {
     pub fn blocks(&self) -> bool {
         self.standing == Standing::New && self.problem.severity() == Severity::Error
@@ -82,21 +95,25 @@ impl Issue<'_> {
 }
 
 /// What does not come back survives no loss and finishes no rollout, and a zone is lost with its nodes.
-fn problems(one: &Audited) -> impl Iterator<Item = Problem<'_>> {
-    let gone = one.comes_back.failure().map(Problem::NotComingBack);
-    let stuck =
-        one.next_rollout.as_ref().and_then(|rollout| rollout.stuck_at.as_ref()).map(Problem::RolloutStuck);
-    let losses = [(Domain::Node, &one.node), (Domain::Zone, &one.zone)];
+fn problems(workload: &Audited) -> impl Iterator<Item = Problem<'_>> {
+    let gone = workload.comes_back.failure().map(Problem::NotComingBack);
+    let stuck = workload
+        .next_rollout
+        .as_ref()
+        .and_then(|rollout| rollout.stuck_at.as_ref())
+        .map(Problem::RolloutStuck);
+    let losses = [(Domain::Node, &workload.node), (Domain::Zone, &workload.zone)];
     let loss = losses.into_iter().find_map(|(domain, check)| Some(Problem::Loss(domain, check.failure()?)));
-    let held = one.evictable.failure().map(|(pod, block)| Problem::NotEvictable(pod, block));
+    let held = workload.evictable.failure().map(|(pod, block)| Problem::NotEvictable(pod, block));
     [gone, held, stuck.filter(|_| gone.is_none()), loss.filter(|_| gone.is_none())].into_iter().flatten()
 }
 
 /// The words of the annotation on the workload, on its namespace, and on its pods, which serves for a kind that is not read.
-fn accepted(cluster: &Cluster, one: &Audited) -> Vec<Text> {
-    let holders = [one.owner.clone(), Kind::Namespace.reference("", &one.owner.namespace)]
+fn accepted(cluster: &Cluster, workload: &Audited) -> Vec<Text> {
+    let holders = [workload.owner.clone(), Kind::Namespace.reference("", &workload.owner.namespace)]
         .map(|name| cluster.find(&name));
-    let holders = holders.iter().flatten().map(|object| object.metadata()).chain([&one.pods[0].metadata]);
+    let holders =
+        holders.iter().flatten().map(|object| object.metadata()).chain([&workload.pods[0].metadata]);
     let lists = holders.filter_map(|meta| meta.annotations.get(annotation::IGNORE));
     lists
         .flat_map(|list| list.split([',', ' ', '\n']))
@@ -107,7 +124,9 @@ fn accepted(cluster: &Cluster, one: &Audited) -> Vec<Text> {
 
 /// The words in those annotations that are no code of an audit, each with a workload that it would apply to.
 pub fn unknown_codes<'a>(cluster: &Cluster, all: &'a [Audited]) -> Vec<(Text, &'a Ref)> {
-    let words = all.iter().flat_map(|one| accepted(cluster, one).into_iter().map(|word| (word, &one.owner)));
+    let words = all
+        .iter()
+        .flat_map(|workload| accepted(cluster, workload).into_iter().map(|word| (word, &workload.owner)));
     words
         .filter(|(word, _)| Problem::CODES.iter().all(|code| code.name() != word))
         .unique_by(|(word, _)| word.clone())

@@ -2,15 +2,17 @@
 
 mod comes_back;
 mod issues;
+mod question;
 mod survives;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub use comes_back::{NoReturn, WhyNot};
-pub use issues::{Issue, Problem, Standing, issues, unknown_codes};
+pub use issues::{Issue, Problem, Standing, predicate};
 use itertools::Itertools;
+pub use question::{Audit, AuditQuestion};
 use rayon::prelude::*;
-pub use survives::{Domain, Harm, Loss};
+pub use survives::{Domain, Loss, LossEffect};
 
 use super::{
     explain::Scope,
@@ -22,7 +24,7 @@ use crate::{
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
     progress, scheduler,
-    simulation::{AppliedWorkload, Autoscalers, NodeSupply},
+    simulation::{AppliedWorkload, Assumptions, Autoscalers, NodeSupply, Stage},
     workloads,
 };
 
@@ -54,6 +56,8 @@ pub struct Auditor<'a> {
     /// With `--autoscaled`.
     supply: Option<NodeSupply>,
     autoscalers: OnceLock<Option<Autoscalers>>,
+    /// What its simulations have relied on so far.
+    assumptions: Mutex<Assumptions>,
     competing_pods: OnceLock<Vec<comes_back::CompetingPendingPod>>,
 }
 
@@ -114,7 +118,13 @@ impl<'a> Auditor<'a> {
     pub fn new(cluster: &'a Cluster, autoscaled: bool) -> Self {
         let supply =
             (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(cluster));
-        Self { cluster, supply, autoscalers: OnceLock::new(), competing_pods: OnceLock::new() }
+        Self {
+            cluster,
+            supply,
+            autoscalers: OnceLock::new(),
+            competing_pods: OnceLock::new(),
+            assumptions: Mutex::default(),
+        }
     }
 
     pub fn audit(&self, workloads: Vec<(Ref, Vec<Arc<Pod>>)>) -> Vec<Audited> {
@@ -141,10 +151,18 @@ impl<'a> Auditor<'a> {
                 )
             },
         );
-        for ((one, node), zone) in all.iter_mut().zip(nodes).zip(zones) {
-            (one.node, one.zone) = (node, zone);
+        for ((workload, node), zone) in all.iter_mut().zip(nodes).zip(zones) {
+            (workload.node, workload.zone) = (node, zone);
         }
         all
+    }
+
+    fn record(&self, assumptions: &Assumptions) {
+        self.assumptions.lock().unwrap_or_else(PoisonError::into_inner).merge(assumptions);
+    }
+
+    pub fn into_assumptions(self) -> Assumptions {
+        self.assumptions.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn autoscalers(&self) -> Option<&Autoscalers> {
@@ -167,6 +185,9 @@ impl<'a> Auditor<'a> {
         if owner.known_kind() == Some(Kind::DaemonSet) {
             return Check::NotAsked;
         }
+        let mut assumptions = Assumptions::default();
+        assumptions.record(Stage::Eviction, &pods[0]);
+        self.record(&assumptions);
         let (has_ready, mut evictions) = (pods.iter().any(|pod| pod.is_ready()), Evictions::default());
         let asked = pods.iter().filter(|pod| pod.is_ready() || !has_ready);
         let blocks: Option<Vec<_>> =
@@ -187,21 +208,24 @@ impl<'a> Auditor<'a> {
         if !workloads::rolls(&applied.workload) || applied.replicas == 0 {
             return None;
         }
-        // Such a DaemonSet deletes and replaces each pod in turn, which has just been played.
-        let is_played = applied.workload.kind() == Kind::DaemonSet
+        // Such a DaemonSet deletes and replaces each pod in turn, which `comes_back` has just simulated.
+        let replaces_pod_by_pod = applied.workload.kind() == Kind::DaemonSet
             && applied.workload.rolling_bounds(applied.replicas).is_some_and(|(surge, _)| surge == 0)
             && [pods.len(), workloads::pods(cluster, &applied.workload).len()] == [applied.replicas; 2]
             && pods.iter().all(|pod| !cluster.is_stale(pod) && !cluster.is_on_failed_node(pod));
-        let played =
+        let completed =
             Rollout { verdict: Verdict::Completes, peak_pods: applied.replicas, ..Rollout::default() };
         let mut rollout = match comes_back.failure().map(|gone| &gone.why) {
-            None if is_played => played,
-            Some(WhyNot::Stuck(at, _)) if is_played => {
-                Rollout { verdict: Verdict::Stuck, stuck_at: Some(StuckAt::clone(at)), ..played }
+            None if replaces_pod_by_pod && cluster.limits.uses_shortcuts => completed,
+            // This is no shortcut: only `comes_back` lets a Pending pod take the room first.
+            Some(WhyNot::Stuck(at, _)) if replaces_pod_by_pod => {
+                Rollout { verdict: Verdict::Stuck, stuck_at: Some(StuckAt::clone(at)), ..completed }
             }
             _ => rollout::next_rollout(cluster, &applied, self.supply.as_ref()),
         };
-        rollout.stuck_at.take_if(|_| rollout.verdict != Verdict::Stuck);
+        if rollout.verdict != Verdict::Stuck {
+            rollout.stuck_at = None;
+        }
         rollout.stuck_at.iter_mut().for_each(|at| at.ask(self.autoscalers()));
         (rollout.verdict == Verdict::Stuck || self.sees_replacement(&pods[0])).then(|| rollout.into())
     }

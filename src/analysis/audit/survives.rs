@@ -10,7 +10,7 @@ use crate::{
     analysis::drain::{self, Disruption, DrainStep, Outage, Plan, PodOutcome},
     cluster::{Cluster, NodeSet},
     model::{Pod, Ref, Text, ZONE},
-    simulation::Stuck,
+    simulation::{Assumptions, Stuck},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,12 +23,12 @@ pub struct Loss {
     /// The first node or zone that it would not survive.
     pub of: Text,
     pub nodes: NodeSet,
-    pub harm: Harm,
+    pub harm: LossEffect,
     /// The cluster afterwards, if nodes were added to it.
     pub grown: Option<Box<Cluster>>,
 }
 
-pub enum Harm {
+pub enum LossEffect {
     /// No ready pod is left, of this many.
     GoesDown(usize),
     Stranded(Stuck),
@@ -78,11 +78,15 @@ impl Auditor<'_> {
             Plan { nodes, event: Disruption::Outage, autoscaled: self.supply.is_some(), ..Plan::default() };
         let places: FxHashMap<&Ref, usize> = subjects.iter().map(|(owner, _)| *owner).zip(0..).collect();
         let losses = drain::survey(cluster, &plan, domain.label().as_ref(), |step| {
+            // The step also moves pods that are not audited, so only its limit is recorded.
+            let mut assumptions = Assumptions::default();
+            assumptions.has_untried_orders = step.assumptions.has_untried_orders;
+            self.record(&assumptions);
             losses(cluster, &step, subjects, &places)
         });
         let mut worst: Vec<Option<Loss>> = subjects.iter().map(|_| None).collect();
         for (at, loss) in losses.into_iter().flatten() {
-            let goes_down = |loss: &Loss| matches!(loss.harm, Harm::GoesDown(_));
+            let goes_down = |loss: &Loss| matches!(loss.harm, LossEffect::GoesDown(_));
             if worst[at].as_ref().is_none_or(|known| goes_down(&loss) && !goes_down(known)) {
                 worst[at] = Some(loss);
             }
@@ -102,7 +106,7 @@ fn unseen(pods: &[Arc<Pod>], domain: Domain) -> Check<Loss> {
     let loss = shared.map(|node| Loss {
         of: node.clone(),
         nodes: NodeSet::default(),
-        harm: Harm::GoesDown(ready.count()),
+        harm: LossEffect::GoesDown(ready.count()),
         grown: None,
     });
     Check::of(loss, false)
@@ -120,19 +124,19 @@ fn losses(
     let fails_job = |pod: &Pod| {
         pod.metadata.controller_ref().is_some_and(|job| step.outages.contains(&Outage::JobFails(job)))
     };
-    let results = step.results().filter(|one| one.pod.is_active());
+    let results = step.results().filter(|result| result.pod.is_active());
     let by_subject = results
-        .filter_map(|one| Some((*places.get(&cluster.owner_or_self(&one.pod.metadata))?, one)))
+        .filter_map(|result| Some((*places.get(&cluster.owner_or_self(&result.pod.metadata))?, result)))
         .into_group_map();
     let harms = by_subject.into_iter().filter_map(|(at, results)| {
         let ready = subjects[at].1.iter().filter(|pod| pod.is_ready());
         if !ready.clone().any(|pod| is_spared(pod)) {
-            return Some((at, Harm::GoesDown(ready.count())));
+            return Some((at, LossEffect::GoesDown(ready.count())));
         }
-        let harm = results.into_iter().find_map(|one| match &one.outcome {
-            PodOutcome::Pending(stuck) => Some(Harm::Stranded(stuck.clone())),
-            PodOutcome::Removed if fails_job(&one.pod) => Some(Harm::Lost),
-            outcome => matches!(outcome, PodOutcome::Lost).then_some(Harm::Lost),
+        let harm = results.into_iter().find_map(|result| match &result.outcome {
+            PodOutcome::Pending(stuck) => Some(LossEffect::Stranded(stuck.clone())),
+            PodOutcome::Removed if fails_job(&result.pod) => Some(LossEffect::Lost),
+            outcome => matches!(outcome, PodOutcome::Lost).then_some(LossEffect::Lost),
         });
         Some((at, harm?))
     });

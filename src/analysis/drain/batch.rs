@@ -13,7 +13,7 @@ use crate::{
     admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId},
     model::{Kind, Object, Pod, Ref},
-    simulation::{Ending, Sequel, Simulation, Stuck},
+    simulation::{Ending, Sequel, Simulation, Stage, Stuck},
 };
 
 pub(super) struct Batch<'a> {
@@ -99,7 +99,7 @@ impl<'a> Batch<'a> {
     fn has_ended(&self, pod: &Arc<Pod>) -> bool {
         let was = self.before.pods.get(&pod.metadata.namespace, &pod.metadata.name);
         !was.is_some_and(|was| Arc::ptr_eq(was, pod))
-            && self.simulation.ended.iter().any(|one| one.pod.is_same(pod))
+            && self.simulation.ended.iter().any(|ended| ended.pod.is_same(pod))
     }
 
     fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
@@ -108,11 +108,11 @@ impl<'a> Batch<'a> {
             Disruption::Outage => Ending::NodeLost,
             Disruption::Taint(_) => Ending::Evicted,
             Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue.into()),
-            Disruption::Drain if plan.flags.disable_eviction => Ending::Deleted,
-            Disruption::Drain => match plan.denied.get(&pod.metadata.reference()) {
-                Some(denial) => return Err(EvictionBlock::Denied(denial.clone()).into()),
-                None => evictions.admit(cluster, pod).map(|()| Ending::Evicted)?,
-            },
+            Disruption::Drain if plan.flags.disable_eviction => {
+                self.simulation.assumptions.record(Stage::Deletion, pod);
+                Ending::Deleted
+            }
+            Disruption::Drain => return self.simulation.evict(pod, evictions),
         };
         self.simulation.end(pod, ending);
         Ok(())
@@ -137,13 +137,13 @@ impl<'a> Batch<'a> {
     fn note_outages(&mut self) {
         let ended =
             &self.simulation.ended[std::mem::replace(&mut self.checked, self.simulation.ended.len())..];
-        let served = ended.iter().filter(|one| one.pod.is_ready() && one.pod.is_active());
+        let served = ended.iter().filter(|ended| ended.pod.is_ready() && ended.pod.is_active());
         // Mostly a sibling is ready, which is quicker to see than all the pods under the top owner.
         let is_alone = |controller: Ref| {
             let siblings = self.simulation.cluster.pod_index.owned_by(&controller);
             !siblings.iter().any(|pod| pod.is_active() && pod.is_ready())
         };
-        let served = served.map(|one| &one.pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
+        let served = served.map(|ended| &ended.pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
         let alone = served.filter(|pod| pod.controller_ref().is_some_and(is_alone));
         for owner in alone.filter_map(|pod| self.before.top_owner(pod)).unique() {
             let serves = !matches!(owner.known_kind(), Some(Kind::Job | Kind::CronJob | Kind::DaemonSet));
@@ -152,7 +152,7 @@ impl<'a> Batch<'a> {
                 self.outages.extend((had > 0).then_some(Outage::NoneReady(owner, had)));
             }
         }
-        self.outages.extend(ended.iter().filter_map(|one| match &one.sequel {
+        self.outages.extend(ended.iter().filter_map(|ended| match &ended.sequel {
             Sequel::JobFails(job) => Some(Outage::JobFails(job.clone())),
             _ => None,
         }));
@@ -160,7 +160,7 @@ impl<'a> Batch<'a> {
 
     /// Brings the batch back, or new machines in its place, and gives the stuck pods another chance.
     pub fn bring_back(&mut self, replace: bool) {
-        let names = self.simulation.ended.iter().map(|one| one.pod.metadata.reference());
+        let names = self.simulation.ended.iter().map(|ended| ended.pod.metadata.reference());
         self.waited =
             names.filter_map(|name| Some((name.clone(), self.simulation.outcome(&name)?.err()?))).collect();
         for &node in self.nodes {
@@ -187,7 +187,7 @@ impl<'a> Batch<'a> {
         let simulation = self.simulation;
         // A replacement may have ended in its turn, and the last sequel counts.
         let sequels: FxHashMap<_, _> =
-            simulation.ended.iter().map(|one| (one.pod.metadata.reference(), &one.sequel)).collect();
+            simulation.ended.iter().map(|ended| (ended.pod.metadata.reference(), &ended.sequel)).collect();
         let mut outcome_of = simulation.outcomes();
         let mut result = |pod: &Arc<Pod>| {
             let name = pod.metadata.reference();
@@ -217,7 +217,7 @@ impl<'a> Batch<'a> {
             pods.sorted_by_key(|pod| (&pod.metadata.namespace, &pod.metadata.name))
         });
         let victims =
-            simulation.ended.iter().filter(|one| one.ending == Ending::Preempted).map(|one| &one.pod);
+            simulation.ended.iter().filter(|ended| ended.ending == Ending::Preempted).map(|ended| &ended.pod);
         let mut pods = own
             .chain(victims)
             .unique_by_with_hasher(|pod| (&pod.metadata.namespace, &pod.metadata.name), FxBuildHasher)
@@ -236,7 +236,7 @@ impl<'a> Batch<'a> {
             pods,
             outages: self.outages.into_iter().collect(),
             order_decides: false,
-            has_untried_orders: false,
+            assumptions: simulation.assumptions,
             added_nodes: simulation.added_nodes,
             after: simulation.cluster,
             is_after_dropped: false,

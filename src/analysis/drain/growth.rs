@@ -1,21 +1,19 @@
 //! How many more nodes a maintenance needs.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict, play::play};
 use crate::{
-    cluster::{Cluster, Counting, NodeId, pod_total},
-    simulation::{AddedNodes, Ending, Grown, NodeSupply, Policy, Simulation, with_enough_nodes_from},
+    cluster::Cluster,
+    simulation::{AddedNodes, Grown, NodeSupply, with_enough_nodes},
 };
-
-/// From this many stranded pods on, a step is not played again merely to find them.
-const MANY_STRANDED: usize = 500;
-const MAX_SPARE_PERCENT: usize = 15;
 
 pub(super) fn lacks_nodes(step: &DrainStep) -> bool {
     step.verdict_with_flags() > Verdict::Completes
-        && step.results().any(|one| one.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
+        && step.results().any(|result| result.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
 }
 
 /// The nodes, and whether a limit cut their count short. With `--autoscaled`, the steps become those played with them.
@@ -28,41 +26,77 @@ pub(super) fn nodes_needed(
         return None;
     }
     let supply = &if plan.autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
-    if !matches!(plan.pace, Pace::Each(_)) {
-        let guess =
-            if let [step] = &steps[..] { packed(cluster, plan, supply, step) } else { AddedNodes::new() };
-        let grown = grow(cluster, plan, supply, steps, guess)?;
-        if plan.autoscaled {
-            *steps = grown.answer;
+    match &plan.pace {
+        // An autoscaler adds nodes for each step as it comes, so the count is that of the neediest.
+        Pace::Each(_) if plan.autoscaled => {
+            let needs = steps.par_iter_mut().filter(|step| lacks_nodes(step)).filter_map(|step| {
+                let grown = grow_alone(cluster, plan, supply, step)?;
+                *step = grown.answer;
+                Some((grown.nodes, grown.is_cut_short))
+            });
+            needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
         }
-        return Some((grown.nodes, grown.is_cut_short));
+        Pace::Each(_) => {
+            for_every_step(cluster, plan, supply, steps).map(|grown| (grown.nodes, grown.is_cut_short))
+        }
+        _ => {
+            let grown = grow(cluster, plan, supply, steps)?;
+            if plan.autoscaled {
+                *steps = grown.answer;
+            }
+            Some((grown.nodes, grown.is_cut_short))
+        }
     }
-    let lacking = steps.par_iter_mut().filter(|step| lacks_nodes(step));
-    let guessed: Vec<_> = lacking.map(|step| (packed(cluster, plan, supply, step), step)).collect();
-    // Only the neediest step's count is reported, so of those that were packed only its count is proved.
-    let (mut due, others): (Vec<_>, Vec<_>) = guessed.into_iter().partition(|(guess, _)| guess.is_empty());
-    due.extend(others.into_iter().max_by_key(|(guess, _)| guess.values().sum::<usize>()));
-    let needs = due.into_par_iter().filter_map(|(guess, step)| {
-        let grown = grow_alone(cluster, plan, supply, step, guess)?;
-        if plan.autoscaled {
-            *step = grown.answer;
-        }
-        Some((grown.nodes, grown.is_cut_short))
-    });
-    needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
 }
 
-/// `grow` for one step of `--each`.
+/// One set of spare nodes for all the steps of `--each`. A spare is lost or drained with the domain that it is in.
+fn for_every_step(
+    cluster: &Cluster,
+    plan: &Plan,
+    supply: &NodeSupply,
+    steps: &[DrainStep],
+) -> Option<Grown<usize>> {
+    let lacking = steps.iter().filter(|step| lacks_nodes(step));
+    let lacking = lacking.sorted_by_key(|step| Reverse(pods_in_trouble(step))).collect_vec();
+    let grown = with_enough_nodes(cluster, supply, |larger, supply| {
+        let replay = |step: &&DrainStep| {
+            let (mut nodes, mut supply) = (step.nodes.clone(), supply.clone());
+            if let (Pace::Each(Some(key)), Some(value)) = (&plan.pace, &step.domain) {
+                let spares = larger.all_nodes().clone().minus(cluster.all_nodes());
+                nodes.extend(
+                    spares.iter().filter(|spare| larger.node(*spare).metadata.labels.get(key) == Some(value)),
+                );
+                supply = supply.without_label(key, value);
+            }
+            let alone = Plan { nodes, pace: Pace::AtOnce, ..plan.clone() };
+            let (steps, added) = play_with(larger, &alone, &surviving(larger, &alone, &supply));
+            if added.is_empty() { Ok(steps.iter().map(pods_in_trouble).sum::<usize>()) } else { Err(added) }
+        };
+        // The nodes of the first step that still lacks some may serve the later steps too.
+        let mut in_trouble = 0;
+        for batch in lacking.chunks(rayon::current_num_threads()) {
+            for result in batch.par_iter().map(replay).collect::<Vec<_>>() {
+                match result {
+                    Ok(pods) => in_trouble += pods,
+                    Err(added) => return (usize::MAX, added),
+                }
+            }
+        }
+        (in_trouble, AddedNodes::new())
+    });
+    grown.filter(|grown| grown.answer < lacking.iter().copied().map(pods_in_trouble).sum())
+}
+
+/// One step of `--each`, played again with the nodes that it lacks.
 pub(super) fn grow_alone(
     cluster: &Cluster,
     plan: &Plan,
     supply: &NodeSupply,
     step: &DrainStep,
-    guess: AddedNodes,
 ) -> Option<Grown<DrainStep>> {
     let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
     let Grown { mut answer, cluster, nodes, is_cut_short } =
-        grow(cluster, &alone, supply, std::slice::from_ref(step), guess)?;
+        grow(cluster, &alone, supply, std::slice::from_ref(step))?;
     Some(Grown {
         answer: DrainStep { domain: step.domain.clone(), ..answer.pop()? },
         cluster,
@@ -77,107 +111,33 @@ fn grow(
     plan: &Plan,
     supply: &NodeSupply,
     played: &[DrainStep],
-    guess: AddedNodes,
 ) -> Option<Grown<Vec<DrainStep>>> {
-    let troubled = |steps: &[DrainStep]| {
-        let outcomes = steps.iter().flat_map(DrainStep::results).map(|one| &one.outcome);
-        outcomes.filter(|outcome| matches!(outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_))).count()
-    };
-    let supply = surviving(cluster, plan, supply, &plan.nodes);
-    let grown = with_enough_nodes_from(cluster, &supply, guess, |larger, supply| {
-        let (steps, mut added) = (play(larger, plan, Some(supply)), AddedNodes::new());
-        for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
-            *added.entry(template.clone()).or_default() += count;
-        }
-        (steps, added)
-    });
-    grown.filter(|grown| troubled(&grown.answer) < troubled(played))
+    let in_trouble = |steps: &[DrainStep]| steps.iter().map(pods_in_trouble).sum::<usize>();
+    let supply = surviving(cluster, plan, supply);
+    let grown = with_enough_nodes(cluster, &supply, |larger, supply| play_with(larger, plan, supply));
+    grown.filter(|grown| in_trouble(&grown.answer) < in_trouble(played))
 }
 
-/// The nodes that can still be had while these are out.
-fn surviving(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, nodes: &[NodeId]) -> NodeSupply {
+/// The steps, and the nodes that they took from the supply.
+fn play_with(cluster: &Cluster, plan: &Plan, supply: &NodeSupply) -> (Vec<DrainStep>, AddedNodes) {
+    let (steps, mut added) = (play(cluster, plan, Some(supply)), AddedNodes::new());
+    for (template, count) in steps.iter().flat_map(|step| &step.added_nodes) {
+        *added.entry(template.clone()).or_default() += count;
+    }
+    (steps, added)
+}
+
+fn pods_in_trouble(step: &DrainStep) -> usize {
+    step.results()
+        .filter(|result| matches!(result.outcome, PodOutcome::Pending(_) | PodOutcome::Blocked(_)))
+        .count()
+}
+
+/// The nodes that can still be had while the plan's nodes are out.
+fn surviving(cluster: &Cluster, plan: &Plan, supply: &NodeSupply) -> NodeSupply {
     if plan.event == Disruption::Outage && !matches!(plan.pace, Pace::Rolling { .. }) {
-        supply.without_lost_zones(cluster, &nodes.iter().copied().collect())
+        supply.without_lost_zones(cluster, &plan.nodes.iter().copied().collect())
     } else {
         supply.clone()
-    }
-}
-
-/// The nodes that hold a large step's stranded pods, and those that a budget keeps waiting for them. Else none.
-fn packed(cluster: &Cluster, plan: &Plan, supply: &NodeSupply, step: &DrainStep) -> AddedNodes {
-    let stuck = step.results().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
-    let pods = stuck.map(|stuck| &stuck.pod).collect_vec();
-    if plan.autoscaled || pods.len() < MANY_STRANDED {
-        return AddedNodes::new();
-    }
-    let supply = surviving(cluster, plan, supply, &step.nodes);
-    let mut simulation = Simulation::with(&step.after, Policy::default(), Some(&supply));
-    simulation.enqueue(pods.iter().copied());
-    for one in step.pods.iter().filter(|one| one.outcome.waits_for_replacement()) {
-        simulation.end(&one.pod, Ending::Evicted);
-    }
-    simulation.replace();
-    simulation.add_nodes();
-    let mut nodes = simulation.added_nodes;
-    // Unlike packing, the scheduler leaves about one pod's room unused on each node, unless the pods are of one size.
-    if !pods.iter().map(|pod| pod_total(pod, Counting::Requests)).all_equal() {
-        let open = simulation.cluster.all_nodes().len() - step.nodes.len();
-        let percent = (100 * open / pods.len()).min(MAX_SPARE_PERCENT);
-        nodes.values_mut().for_each(|count| *count += *count * percent / 100);
-    }
-    nodes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        analysis::drain::{
-            simulate,
-            tests::{app, cpu},
-        },
-        model::ZONE,
-        testing::cluster,
-    };
-
-    #[test]
-    fn the_count_for_a_large_shortage_is_enough_and_near_the_plain_one() {
-        // Zone z1 has the larger pods.
-        let nodes = (0..22).map(|at| {
-            let name = format!("n{at:02}");
-            let apps = [20, 30 + at % 2 * 20 + at / 2].map(|milli| {
-                app(
-                    "ReplicaSet",
-                    &format!("{name}-{milli}"),
-                    &[name.as_str(); 48],
-                    &cpu(&format!("{milli}m")),
-                )
-            });
-            format!(
-                "- {{kind: Node, metadata: {{name: {name}, labels: {{{ZONE}: z{}}}}}}}\n{}",
-                at % 2,
-                apps.concat()
-            )
-        });
-        let cluster = cluster(&nodes.collect::<String>());
-        let nodes = cluster.all_nodes().iter().collect_vec();
-        let each =
-            Plan { nodes, event: Disruption::Outage, pace: Pace::Each(Some(ZONE.into())), ..Plan::default() };
-        let found = simulate(&cluster, &each);
-
-        let supply = NodeSupply::copies(&cluster);
-        let plain = found.steps.iter().map(|step| {
-            assert!(!packed(&cluster, &each, &supply, step).is_empty(), "it strands too few pods");
-            let grown = grow_alone(&cluster, &each, &supply, step, AddedNodes::new()).unwrap();
-            (grown.nodes.values().sum::<usize>(), step)
-        });
-        let (least, neediest) = plain.max_by_key(|(count, _)| *count).unwrap();
-        let count: usize = found.nodes_needed.values().sum();
-        assert!(count <= least + least * MAX_SPARE_PERCENT / 100, "{count} for {least}");
-
-        let mut larger = cluster.clone();
-        found.nodes_needed.iter().for_each(|(template, count)| drop(template.add_to(&mut larger, *count)));
-        let alone = Plan { nodes: neediest.nodes.clone(), pace: Pace::AtOnce, ..each };
-        assert_eq!(simulate(&larger, &alone).verdict(), Verdict::Completes);
     }
 }

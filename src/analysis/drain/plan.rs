@@ -1,11 +1,9 @@
 //! The maintenance that is to be played.
 
-use std::collections::BTreeMap;
-
 use crate::{
-    admission::Denial,
+    admission::Released,
     cluster::NodeId,
-    model::{LabelSelector, Ref, Taint, Text},
+    model::{LabelSelector, Taint, Text},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -15,10 +13,7 @@ pub struct Plan {
     pub event: Disruption,
     pub pace: Pace,
     pub flags: DrainFlags,
-    /// Budgets that an operator is counted on to lift.
-    pub released: Vec<Ref>,
-    /// Pods whose eviction the API server refused in a dry run, for a cause other than a budget.
-    pub denied: BTreeMap<Ref, Denial>,
+    pub released: Released,
     pub autoscaled: bool,
     /// The nodes are deleted afterwards, so not even a pod that tolerates the cordon can return to one.
     pub removes_nodes: bool,

@@ -9,14 +9,14 @@ use rustc_hash::FxHashMap;
 use super::{
     Disruption, DrainResult, DrainStep, Pace, Plan, PodOutcome, Verdict,
     growth::{self, lacks_nodes},
-    worst_order::Player,
+    worst_order::{Detail, OrderSearch},
 };
 use crate::{
-    cluster::{Cluster, NodeId},
-    model::{DEFAULT_SCHEDULER, Pod, Taint, Text},
+    cluster::{Cluster, NodeId, NodeSet},
+    model::{Pod, Taint, Text},
     progress,
     scheduler::{Filtered, Reason, Shape},
-    simulation::{AddedNodes, Autoscalers, NodeSupply, NodeTemplate},
+    simulation::{Autoscalers, NodeSupply, NodeTemplate},
 };
 
 /// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
@@ -31,15 +31,19 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
 }
 
 /// Records for each pod that is stranded for want of a node whether one would come.
-pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) {
+pub(super) fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) {
     let Some(all) = found.steps.iter().any(lacks_nodes).then(|| Autoscalers::of(cluster)).flatten() else {
         return;
     };
     found.steps.par_iter_mut().filter(|step| lacks_nodes(step)).for_each(|step| {
-        let lost = step.nodes.iter().copied().filter(|_| plan.event == Disruption::Outage).collect();
+        let lost = if plan.event == Disruption::Outage {
+            step.nodes.iter().copied().collect()
+        } else {
+            NodeSet::default()
+        };
         let (autoscalers, mut answers) = (all.without_lost_zones(cluster, &lost), FxHashMap::default());
-        for one in step.pods.iter_mut().chain(&mut step.preempted) {
-            if let PodOutcome::Pending(stuck) = &mut one.outcome {
+        for result in step.pods.iter_mut().chain(&mut step.preempted) {
+            if let PodOutcome::Pending(stuck) = &mut result.outcome {
                 stuck.ask(|pod| {
                     let answer = answers.entry(Shape::of(pod));
                     answer.or_insert_with(|| Arc::new(autoscalers.scale_up(&step.after, pod))).clone()
@@ -51,42 +55,36 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
 
 /// Only the steps, without the count of nodes that they lack.
 pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<DrainStep> {
-    let player = |steps: usize| Player {
-        plan,
-        supply,
-        contenders: contenders(cluster, plan),
-        steps,
-        is_survey: false,
-    };
+    let search = |detail| OrderSearch { plan, supply, contenders: contenders(cluster, plan), detail };
     match &plan.pace {
-        Pace::AtOnce => vec![player(1).step(cluster, &plan.nodes)],
-        Pace::Each(label) => each(cluster, plan, label.as_ref(), (supply, false), |step| {
+        Pace::AtOnce => vec![search(Detail::BetterOrders).step(cluster, &plan.nodes)],
+        Pace::Each(label) => each(cluster, label.as_ref(), search(Detail::Destinations), |step| {
             // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
             let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
             if is_shown { step } else { step.without_after(cluster) }
         }),
         Pace::Rolling { batch, surge, .. } => {
-            let mut player = player(plan.nodes.len().div_ceil(*batch));
+            let (mut search, count) = (search(Detail::BetterOrders), plan.nodes.len().div_ceil(*batch));
             let (start, mut cluster) = (cluster, cluster.clone());
-            let is_long = player.steps > MAX_KEPT_STEPS && plan.event == Disruption::Drain;
-            progress::expect(player.steps);
+            let is_long = count > MAX_KEPT_STEPS && plan.event == Disruption::Drain;
+            progress::expect(count);
             let workers = plan.nodes.iter().filter(|node| !cluster.node(**node).is_control_plane());
             for like in workers.copied().collect_vec().into_iter().cycle().take(*surge) {
                 NodeTemplate::of(&cluster, like).add_to(&mut cluster, 1);
             }
             let steps = plan.nodes.chunks(*batch).map(|nodes| {
-                let step = player.step(&cluster, nodes);
+                let step = search.step(&cluster, nodes);
                 let before = std::mem::replace(&mut cluster, step.after.clone());
                 let contends = |pod: &&Arc<Pod>| {
                     let was = before.pods.get(&pod.metadata.namespace, &pod.metadata.name);
                     was.is_none_or(|was| was.is_bound())
-                        || player.contenders.iter().any(|known| Arc::ptr_eq(known, pod))
+                        || search.contenders.iter().any(|known| Arc::ptr_eq(known, pod))
                 };
-                player.contenders = cluster.pod_index.on_node("").iter().filter(contends).cloned().collect();
+                search.contenders = cluster.pod_index.on_node("").iter().filter(contends).cloned().collect();
                 progress::advance();
-                let is_eventful = step
-                    .results()
-                    .any(|one| one.outcome.stuck().is_some() || one.outcome.verdict() > Verdict::Completes);
+                let is_eventful = step.results().any(|result| {
+                    result.outcome.stuck().is_some() || result.outcome.verdict() > Verdict::Completes
+                });
                 if is_long && !is_eventful { step.without_after(start) } else { step }
             });
             steps.collect()
@@ -102,29 +100,27 @@ pub fn survey<T: Send>(
     keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
     let supply = plan.autoscaled.then(|| NodeSupply::autoscaled(cluster));
-    each(cluster, plan, label, (None, true), |step| {
-        let grown = supply
-            .as_ref()
-            .filter(|_| lacks_nodes(&step))
-            .and_then(|supply| growth::grow_alone(cluster, plan, supply, &step, AddedNodes::new()));
-        keep(grown.map_or(step, |grown| grown.answer))
+    let search =
+        OrderSearch { plan, supply: None, contenders: contenders(cluster, plan), detail: Detail::Verdict };
+    each(cluster, label, search, |step| match &supply {
+        Some(supply) if lacks_nodes(&step) => {
+            keep(growth::grow_alone(cluster, plan, supply, &step).map_or(step, |grown| grown.answer))
+        }
+        _ => keep(step),
     })
 }
 
 fn each<T: Send>(
     cluster: &Cluster,
-    plan: &Plan,
     label: Option<&Text>,
-    (supply, is_survey): (Option<&NodeSupply>, bool),
+    search: OrderSearch,
     keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
-    let batches = alone(cluster, &plan.nodes, label);
-    let player =
-        Player { plan, supply, contenders: contenders(cluster, plan), steps: batches.len(), is_survey };
+    let batches = alone(cluster, &search.plan.nodes, label);
     progress::expect(batches.len());
     batches
         .into_par_iter()
-        .map(|(domain, nodes)| keep(DrainStep { domain, ..player.step(cluster, &nodes) }))
+        .map(|(domain, nodes)| keep(DrainStep { domain, ..search.step(cluster, &nodes) }))
         .inspect(|_| progress::advance())
         .collect()
 }
@@ -154,9 +150,12 @@ pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
         _ => false,
     };
     let unbound = cluster.pod_index.on_node("").iter();
-    let pending = unbound.filter(|pod| pod.is_active() && pod.spec.scheduler() == DEFAULT_SCHEDULER);
+    let pending = unbound.filter(|pod| pod.is_active() && cluster.has_scheduler(pod.spec.scheduler()));
     let alike = pending.into_group_map_by(|pod| Shape::of(pod)).into_values().collect_vec();
     let hopeful = alike.into_par_iter().filter(|pods| {
+        if !cluster.limits.uses_shortcuts {
+            return true;
+        }
         let filtered = Filtered::run(cluster, pods[0]);
         !filtered.feasible.is_empty()
             || filtered

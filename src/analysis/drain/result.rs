@@ -8,7 +8,8 @@ use crate::{
     admission::EvictionBlock,
     cluster::{Cluster, NodeId},
     model::{Pod, Ref, Text},
-    simulation::{AddedNodes, Stuck},
+    simulation::{AddedNodes, Assumptions, Stuck},
+    words::truncated_list,
 };
 
 /// From best to worst.
@@ -24,7 +25,7 @@ pub enum Verdict {
 pub struct DrainResult {
     /// One, unless the pace is `Each` or `Rolling`.
     pub steps: Vec<DrainStep>,
-    /// How many more nodes, like which, would let every replacement run. For `Each`, those of the neediest step.
+    /// How many more nodes, like which, would let every replacement run. For `Each`, they serve every step.
     pub nodes_needed: AddedNodes,
     /// A limit stopped the count of those nodes.
     pub may_need_more: bool,
@@ -48,8 +49,7 @@ pub struct DrainStep {
     pub after: Cluster,
     /// There was nothing to word, so `after` is the cluster from before, which saves memory.
     pub is_after_dropped: bool,
-    /// A limit cut short the search for a worse order.
-    pub has_untried_orders: bool,
+    pub assumptions: Assumptions,
     pub(super) added_nodes: AddedNodes,
 }
 
@@ -134,11 +134,6 @@ impl PodOutcome {
         }
     }
 
-    /// Whether a budget would let it go once another of its pods is ready.
-    pub(super) fn waits_for_replacement(&self) -> bool {
-        matches!(self, Self::Blocked(EvictionBlock::Budget { waits_for, .. }) if !waits_for.is_empty())
-    }
-
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Blocked(_) => Verdict::Blocked,
@@ -153,17 +148,23 @@ impl DrainStep {
         Self { after: before.clone(), is_after_dropped: true, ..self }
     }
 
+    /// The label's value that it stands for, or else its nodes.
+    pub fn name(&self, cluster: &Cluster) -> String {
+        let nodes = self.nodes.iter().map(|node| cluster.node_name(*node));
+        self.domain.as_ref().map_or_else(|| truncated_list(nodes, 2), Text::to_string)
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &PodResult> {
         self.pods.iter().chain(&self.preempted)
     }
 
     /// The verdict once kubectl has the flags that it demands.
     pub fn verdict_with_flags(&self) -> Verdict {
-        self.results().map(|one| one.outcome.verdict()).max().unwrap_or(Verdict::Completes)
+        self.results().map(|result| result.outcome.verdict()).max().unwrap_or(Verdict::Completes)
     }
 
     pub fn verdict(&self) -> Verdict {
-        if self.pods.iter().any(|one| !one.needs.is_empty()) {
+        if self.pods.iter().any(|result| !result.needs.is_empty()) {
             Verdict::Refused
         } else {
             self.verdict_with_flags()
@@ -175,14 +176,6 @@ impl DrainResult {
     /// For steps that need no more nodes.
     pub fn of(steps: Vec<DrainStep>) -> Self {
         Self { steps, nodes_needed: AddedNodes::new(), may_need_more: false, counted_on_growth: false }
-    }
-
-    /// The pods for which a replacement is made.
-    pub fn replaced(&self) -> impl Iterator<Item = &Pod> {
-        let replaced = self.results().filter(|one| {
-            matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..) | PodOutcome::Pending(_))
-        });
-        replaced.map(|one| &*one.pod)
     }
 
     pub fn verdict_with_flags(&self) -> Verdict {

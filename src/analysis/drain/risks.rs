@@ -57,18 +57,23 @@ impl DrainResult {
     }
 
     fn ended(&self) -> impl Iterator<Item = &Pod> {
-        self.steps.iter().flat_map(|step| &step.pods).filter(|one| one.is_ended()).map(|one| &*one.pod)
+        self.steps
+            .iter()
+            .flat_map(|step| &step.pods)
+            .filter(|result| result.is_ended())
+            .map(|result| &*result.pod)
     }
 
     pub fn coming_back(&self) -> Vec<&Pod> {
-        let returns = |step: &DrainStep, one: &PodResult| match &one.outcome {
+        let returns = |step: &DrainStep, result: &PodResult| match &result.outcome {
             PodOutcome::Moves(new) => {
                 step.after.node_index.id(&new.node).is_some_and(|id| step.nodes.contains(&id))
             }
             _ => false,
         };
-        let pods = self.steps.iter().flat_map(|step| step.pods.iter().filter(move |one| returns(step, one)));
-        pods.map(|one| &*one.pod).collect()
+        let pods =
+            self.steps.iter().flat_map(|step| step.pods.iter().filter(move |result| returns(step, result)));
+        pods.map(|result| &*result.pod).collect()
     }
 
     /// The pod that may take longest to stop, and how long.
@@ -94,11 +99,15 @@ pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<
         Some(items.into_iter().collect_vec()).filter(|items| !items.is_empty()).map(risk)
     }
     let ended = |is_at_risk: fn(&Pod) -> bool| found.ended().filter(move |pod| is_at_risk(pod));
-    let waiting =
-        found.results().filter(|one| matches!(one.outcome, PodOutcome::Waits(..))).map(|one| &*one.pod);
-    let victims = found.steps.iter().flat_map(|step| &step.preempted).map(|one| &*one.pod);
-    let copied =
-        found.results().filter(|one| one.like_for_like).filter_map(|one| one.pod.metadata.controller_ref());
+    let waiting = found
+        .results()
+        .filter(|result| matches!(result.outcome, PodOutcome::Waits(..)))
+        .map(|result| &*result.pod);
+    let victims = found.steps.iter().flat_map(|step| &step.preempted).map(|result| &*result.pod);
+    let copied = found
+        .results()
+        .filter(|result| result.like_for_like)
+        .filter_map(|result| result.pod.metadata.controller_ref());
 
     let mut risks = Vec::new();
     risks.extend(listing(found.coming_back(), Risk::ComesBack));
@@ -124,7 +133,7 @@ pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<
     risks.extend(found.steps.iter().any(|step| step.order_decides).then_some(Risk::OrderDecides));
     risks.extend(listing(copied.unique(), Risk::LikeForLike));
     risks.extend(found.counted_on_growth.then_some(Risk::CountsOnNodes));
-    risks.extend((!plan.released.is_empty()).then_some(Risk::Released));
+    risks.extend((!plan.released.budgets.is_empty()).then_some(Risk::Released));
     risks
 }
 
@@ -147,7 +156,7 @@ pub fn opt_out(pod: &Pod) -> Option<&'static str> {
 
 /// Deletes one pod of each owner from the tainted nodes, each alone.
 fn irreplaceable(step: &DrainStep) -> impl Iterator<Item = Risk<'_>> {
-    let pods = step.pods.iter().map(|one| &one.pod).filter(|pod| pod.is_active() && !pod.is_mirror());
+    let pods = step.pods.iter().map(|result| &result.pod).filter(|pod| pod.is_active() && !pod.is_mirror());
     pods.unique_by(|pod| pod.metadata.controller_ref()).filter_map(move |old| {
         let mut simulation = Simulation::new(&step.after);
         simulation.end(old, Ending::Deleted);

@@ -161,20 +161,20 @@ fn other_maintenance() {
 #[test]
 fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
     let (mut left_out, mut let_in) = (0, 0);
-    for (cluster, yaml) in generated_clusters() {
+    for (mut cluster, yaml) in generated_clusters() {
+        // Few orders are enough here.
+        cluster.limits = crate::limits::Limits { order_search_effort: 1, ..Default::default() }.into();
         let pending = cluster.pod_index.on_node("");
         for pace in [Pace::AtOnce, Pace::Rolling { batch: 1, surge: 0, replace: false }] {
             let plan = Plan { pace, ..first_node() };
-            let truncated_list = play::contenders(&cluster, &plan);
-            left_out += pending.len() - truncated_list.len();
-            // So many steps share the effort that few orders are tried.
-            let [fast, slow] = [truncated_list, pending.to_vec()].map(|contenders| {
-                worst_order::Player {
+            let hopeful = play::contenders(&cluster, &plan);
+            left_out += pending.len() - hopeful.len();
+            let [fast, slow] = [hopeful, pending.to_vec()].map(|contenders| {
+                worst_order::OrderSearch {
                     plan: &plan,
                     supply: None,
                     contenders,
-                    steps: 100_000,
-                    is_survey: false,
+                    detail: worst_order::Detail::Destinations,
                 }
                 .step(&cluster, &[0])
             });

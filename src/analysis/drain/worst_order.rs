@@ -4,35 +4,44 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict, batch::Batch};
+use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, PodResult, Verdict, batch::Batch};
 use crate::{
-    cluster::{Cluster, NodeId, pod_request},
+    admission::{self, webhooks},
+    cluster::{Cluster, NodeId, PodInteractions, pod_request},
     model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
     simulation::{NodeSupply, Order, Policy, Rank, Simulation},
 };
 
-/// What all steps together may spend on other orders, in nodes looked at. Each tries at least one.
-const MAX_EFFORT: usize = 20_000_000;
-/// The cost of moving a pod, beyond looking at nodes, in the same unit.
+/// The cost of moving a pod, beyond looking at nodes, in the unit of `Limits::order_search_effort`.
 const MOVE_COST: usize = 1000;
-/// From this many pods on, a step is worth a second core.
-const MANY_PODS: usize = 1000;
-const SHUFFLES: u64 = 16;
-const MAX_OWNERS_PLACED_LAST: usize = 8;
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
 
-pub(super) struct Player<'a> {
+/// What the caller wants to know of a step. The verdict is the same for each.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    Verdict,
+    /// Also the nodes on which the replacements are likely to land.
+    Destinations,
+    /// Also whether another order would end better.
+    BetterOrders,
+}
+
+pub(super) struct OrderSearch<'a> {
     pub plan: &'a Plan,
     pub supply: Option<&'a NodeSupply>,
     /// Pods that were Pending before, and compete for what comes free.
     pub contenders: Vec<Arc<Pod>>,
-    /// How many steps share the effort.
-    pub steps: usize,
-    /// Nobody asks on which node a replacement lands, nor whether another order would end better.
-    pub is_survey: bool,
+    pub detail: Detail,
 }
 
-impl Player<'_> {
+/// A step as one order plays it.
+struct Played {
+    step: DrainStep,
+    /// The fewest nodes that any pod had to choose from.
+    fewest_choices: usize,
+}
+
+impl OrderSearch<'_> {
     pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> DrainStep {
         let mut disrupted = before.clone();
         for &node in nodes {
@@ -50,94 +59,135 @@ impl Player<'_> {
             if let Pace::Rolling { replace, .. } = self.plan.pace {
                 batch.bring_back(replace);
             }
-            (batch.simulation.fewest_choices, batch.into_step())
+            Played { fewest_choices: batch.simulation.fewest_choices, step: batch.into_step() }
         };
-        let run = |order: &Order| play(order, false);
-        let on_nodes: usize = nodes.iter().map(|node| before.pods_on(*node).count()).sum();
-        let unscored =
-            (self.is_survey && on_nodes < before.all_nodes().len()).then(|| play(&Order::default(), true));
-        let roomy = unscored.filter(|(fewest_choices, step)| is_roomy(*fewest_choices, step));
-        // With more nodes it should complete, and so be played in a second order too.
-        let plays_ahead = self.supply.is_some() && self.steps == 1 && on_nodes >= MANY_PODS;
-        let ((fewest_choices, mut worst), mut ahead) = match roomy {
-            None if plays_ahead => {
-                let second = Order { rank: BY_SIZE[0].clone(), ..Order::default() };
-                rayon::join(|| run(&Order::default()), || Some(run(&second)))
-            }
-            _ => (roomy.unwrap_or_else(|| run(&Order::default())), None),
-        };
-        let is_roomy = is_roomy(fewest_choices, &worst);
-        let cost = self.steps * leaving(&worst).count() * (before.all_nodes().len() + MOVE_COST);
-        let affordable = (MAX_EFFORT / cost.max(1)).max(1);
-        let ranks = if is_roomy { Vec::new() } else { other_ranks(&worst) };
-        let has_untried_orders = ranks.len() > affordable;
+        let is_settled =
+            |played: &Played| before.limits.uses_shortcuts && self.order_cannot_matter(before, played);
 
-        let mut others = ranks.into_iter().take(affordable).map(|rank| Order { rank, ..Order::default() });
-        let (mut best, mut worst_order, mut has_led) = (worst.verdict_with_flags(), Order::default(), false);
-        // Only an eviction can be blocked. Short of that, other orders would only show whether one ends better.
-        let is_settled_by_stranding = self.plan.event != Disruption::Drain
-            && (self.is_survey || cost > MAX_EFFORT || is_hopeless(&worst));
-        let worst_possible = if is_settled_by_stranding { Verdict::Strands } else { Verdict::Blocked };
+        // Scoring only chooses among the nodes that fit, so it is skipped where any choice gives the same verdict.
+        let on_nodes: usize = nodes.iter().map(|node| before.pods_on(*node).count()).sum();
+        if self.detail == Detail::Verdict
+            && before.limits.uses_shortcuts
+            && on_nodes < before.all_nodes().len()
+        {
+            let unscored = play(&Order::default(), true);
+            if is_settled(&unscored) {
+                return unscored.step;
+            }
+        }
+        let first = play(&Order::default(), false);
+        if is_settled(&first) {
+            return first.step;
+        }
+        self.search_orders(before, first.step, |order| play(order, false).step)
+    }
+
+    /// Whether every replacement finds a node wherever the others land: each has more nodes to choose from than the
+    /// others can fill, and none of those can close a node at a distance.
+    fn order_cannot_matter(&self, before: &Cluster, Played { step, fewest_choices }: &Played) -> bool {
+        let leaving = leaving(step).collect_vec();
+        if step.verdict_with_flags() > Verdict::Completes
+            || *fewest_choices < leaving.len() + self.contenders.len()
+            || leaving.iter().any(|result| webhooks::is_backend(before, &result.pod))
+        {
+            return false;
+        }
+        let replacements = leaving.iter().map(|result| result.outcome.replacement().unwrap_or(&result.pod));
+        let moving = replacements.chain(&self.contenders).collect_vec();
+        let may_be_affected =
+            moving.iter().filter(|pod| !PodInteractions::of(pod).competes_only_for_room(before));
+        !may_be_affected.into_iter().any(|pod| {
+            let mut others = moving.iter().filter(|other| !Arc::ptr_eq(other, pod));
+            others.any(|other| PodInteractions::of(pod).is_affected_at_a_distance(before, other))
+        })
+    }
+
+    /// The verdict past which no order can go, or that is bad enough to end the search.
+    fn worst_possible(&self, before: &Cluster, first: &DrainStep, is_affordable: bool) -> Verdict {
+        // Only a budget, or a webhook that loses its backend, can block an eviction in one order and not in another.
+        let can_block = self.plan.event == Disruption::Drain
+            && leaving(first).any(|result| {
+                admission::budgets_of(before, &result.pod).next().is_some()
+                    || webhooks::is_backend(before, &result.pod)
+            });
+        let looks_for_better_order =
+            self.detail == Detail::BetterOrders && is_affordable && !is_hopeless(first);
+        if can_block || looks_for_better_order || !before.limits.uses_shortcuts {
+            Verdict::Blocked
+        } else {
+            Verdict::Strands
+        }
+    }
+
+    /// The effort depends on this step alone, so that `--each` agrees with a drain of the same nodes.
+    fn search_orders(
+        &self,
+        before: &Cluster,
+        first: DrainStep,
+        play: impl Fn(&Order) -> DrainStep,
+    ) -> DrainStep {
+        let cost = leaving(&first).count() * (before.all_nodes().len() + MOVE_COST);
+        let affordable = before.limits.order_search_effort / cost.max(1);
+        let worst_possible = self.worst_possible(before, &first, affordable > 0);
+        let mut ranks = other_ranks(&first);
+        let untried = ranks.split_off(ranks.len().min(affordable.max(1)));
+        let mut others = ranks.into_iter().map(|rank| Order { rank, ..Order::default() });
+
+        let (mut best, mut worst) = (first.verdict_with_flags(), first);
+        let (mut worst_order, mut has_led_with_stranded) = (Order::default(), false);
         // An order that takes new nodes is played again once they are there.
         while worst.verdict_with_flags() < worst_possible && worst.added_nodes.is_empty() {
-            let lead = if has_led { None } else { stranded_first(&worst_order, &worst) };
-            has_led |= lead.is_some();
-            let played = ahead.take_if(|_| lead.is_none());
+            let lead = if has_led_with_stranded { None } else { stranded_first(&worst_order, &worst) };
+            has_led_with_stranded |= lead.is_some();
             let Some(order) = lead.or_else(|| others.next()) else { break };
-            let (_, step) = played.unwrap_or_else(|| run(&order));
+            let step = play(&order);
             best = best.min(step.verdict_with_flags());
             if step.verdict_with_flags() > worst.verdict_with_flags() || !step.added_nodes.is_empty() {
-                (worst, worst_order, has_led) = (step, order, false);
+                (worst, worst_order, has_led_with_stranded) = (step, order, false);
             }
         }
         let verdict = worst.verdict_with_flags();
-        DrainStep {
-            order_decides: best < verdict,
-            has_untried_orders: has_untried_orders && verdict == Verdict::Completes,
-            ..worst
-        }
+        worst.order_decides = best < verdict;
+        worst.assumptions.has_untried_orders = !untried.is_empty() && verdict == Verdict::Completes;
+        worst
     }
 }
 
-fn leaving(step: &DrainStep) -> impl Iterator<Item = &Pod> {
-    let results =
-        step.results().filter(|one| !matches!(one.outcome, PodOutcome::Stays(_) | PodOutcome::Removed));
-    results.map(|one| &*one.pod)
-}
-
-/// Whether every replacement finds a node, wherever the others land.
-fn is_roomy(fewest_choices: usize, step: &DrainStep) -> bool {
-    fewest_choices >= leaving(step).count() && !leaving(step).any(|pod| pod.spec.reaches_beyond_node())
+fn leaving(step: &DrainStep) -> impl Iterator<Item = &PodResult> {
+    step.results().filter(|result| !matches!(result.outcome, PodOutcome::Stays(_) | PodOutcome::Removed))
 }
 
 /// Whether the stranded pods ask for more than all nodes have free, which no other order can change.
 fn is_hopeless(DrainStep { after, pods, .. }: &DrainStep) -> bool {
-    let stranded = pods.iter().filter_map(|one| one.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
+    let stranded =
+        pods.iter().filter_map(|result| result.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
     let lowest = after.pod_index.lowest_priority().unwrap_or(i32::MAX);
     let is_short = |resource| {
         let (free, nodes) = (after.free(resource), after.all_nodes().iter());
         let wanted = stranded.clone().map(|stuck| i128::from(pod_request(&stuck.pod, resource)));
         wanted.sum::<i128>() > nodes.map(|node| i128::from(free(node).max(0))).sum()
     };
-    pods.iter().all(|one| one.outcome.replacement().is_none_or(|new| new.spec.priority() <= lowest))
+    pods.iter().all(|result| result.outcome.replacement().is_none_or(|new| new.spec.priority() <= lowest))
         && [CPU, MEMORY, PODS].into_iter().any(is_short)
 }
 
-/// The likeliest to end badly first.
+/// The orders to try after the plain one. Those that are likeliest to end badly come first.
 fn other_ranks(plain: &DrainStep) -> Vec<Rank> {
-    let moved =
-        plain.pods.iter().filter(|one| matches!(one.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
-    let owners =
-        moved.filter_map(|one| one.pod.metadata.controller_ref()).unique().take(MAX_OWNERS_PLACED_LAST);
-    BY_SIZE.into_iter().chain(owners.map(Rank::Last)).chain((1..=SHUFFLES).map(Rank::Shuffled)).collect()
+    let moved = plain
+        .pods
+        .iter()
+        .filter(|result| matches!(result.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
+    let owners = moved.filter_map(|result| result.pod.metadata.controller_ref()).unique();
+    let shuffled = (1..=plain.after.limits.random_orders as u64).map(Rank::Shuffled);
+    BY_SIZE.into_iter().chain(owners.map(Rank::Last)).chain(shuffled).collect()
 }
 
 /// Evicts first the pods that will not come back. They use up their budget, and block the other replicas.
 fn stranded_first(order: &Order, step: &DrainStep) -> Option<Order> {
-    let stranded = (step.pods.iter()).filter(|one| {
-        matches!(one.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
+    let stranded = (step.pods.iter()).filter(|result| {
+        matches!(result.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
     });
-    let evicted_first: BTreeSet<_> = stranded.map(|one| one.pod.metadata.reference()).collect();
+    let evicted_first: BTreeSet<_> = stranded.map(|result| result.pod.metadata.reference()).collect();
     (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })
 }
 

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod pod;
+mod question;
 mod scope;
 mod shortfall;
 
@@ -12,8 +13,9 @@ mod together;
 use std::sync::Arc;
 
 use itertools::Itertools;
-pub use jobs::{is_between_runs, is_next_run, suspended_jobs, with_next_runs};
+pub use jobs::is_next_run;
 pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
+pub use question::ExplainQuestion;
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
 pub use shortfall::Shortfall;
@@ -53,20 +55,19 @@ pub fn needs_devices(cluster: &Cluster, scope: &Scope) -> bool {
         || awaited(cluster, scope).any(|owner| cluster.may_use_devices(&owner.template().spec))
 }
 
+fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
+    [shortfall::shortfalls(cluster, &scope.pod_owners(cluster)), jobs::shortfalls(cluster, scope)].concat()
+}
+
 /// With `autoscaled`, a shortage that new nodes would cure does not block.
 pub fn explain(cluster: &Cluster, scope: &Scope, autoscaled: bool) -> Explanation {
     let mut pods = pod::judge_all(cluster, &scope.pods(cluster));
     pod::ask_autoscalers(cluster, &mut pods);
-    let unread = Kind::WORKLOADS.into_iter().filter(|kind| !scope.is_read(cluster, *kind));
     let mut found = Explanation {
         together: together::place(cluster, &pods, autoscaled),
         pods,
-        workloads: [
-            shortfall::shortfalls(cluster, &scope.pod_owners(cluster)),
-            jobs::shortfalls(cluster, scope),
-        ]
-        .concat(),
-        unread: unread.filter(|kind| scope.rests_on(*kind)).collect_vec(),
+        workloads: shortfalls(cluster, scope),
+        unread: scope.unread_owners(cluster),
     };
     if autoscaled {
         found.count_on_autoscaler();

@@ -155,7 +155,7 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
     let fits: FxHashMap<_, _> =
         distinct.par_iter().map(|pod| (Shape::of(pod), Arc::new(Fit::of(cluster, pod)))).collect();
     let names = pods.iter().map(|pod| pod.spec.scheduler()).unique();
-    let served = names.filter(|name| is_served(cluster, name)).collect_vec();
+    let served = names.filter(|name| cluster.has_scheduler(name)).collect_vec();
     let last_answered = LazyCell::new(|| last_answered(cluster));
     let judged = pods.iter().map(|pod| {
         let fit = fits.get(&Shape::of(pod)).filter(|_| has_fit(pod)).cloned();
@@ -211,13 +211,6 @@ fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
     let own = cluster.pods.iter().filter(|pod| pod.spec.scheduler() == DEFAULT_SCHEDULER);
     let answered = own.filter(|pod| if pod.is_bound() { !names_node(pod) } else { is_refused(pod) });
     answered.filter_map(|pod| pod.metadata.creation_timestamp).max()
-}
-
-/// Whether there is any sign that a scheduler of this name runs.
-fn is_served(cluster: &Cluster, name: &str) -> bool {
-    let handled = |pod: &Pod| pod.is_bound() || observed(cluster, pod).is_some_and(|said| said.is_refusal());
-    matches!(name, DEFAULT_SCHEDULER | "gke.io/optimize-utilization-scheduler")
-        || cluster.pods.iter().any(|pod| pod.spec.scheduler() == name && pod.is_active() && handled(pod))
 }
 
 fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool) -> PodFinding {

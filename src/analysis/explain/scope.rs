@@ -69,10 +69,32 @@ impl Scope {
         }
     }
 
-    /// Whether there is no "all clear" while workloads of this kind cannot be listed.
-    pub(super) fn rests_on(&self, kind: Kind) -> bool {
-        let has_owner = self.subjects.iter().any(|subject| matches!(subject, Subject::Owner(_)));
-        kind != Kind::CronJob && (self.subjects.is_empty() || has_owner)
+    /// The kinds of workload that were not read, and through which a subject owns its pods.
+    pub fn unread_links(&self, cluster: &Cluster) -> Vec<Kind> {
+        let links = |kind: Kind, subject: &Subject| match subject {
+            Subject::Pod(_) => false,
+            Subject::Workload(top) => matches!(
+                (top.kind(), kind),
+                (Kind::Deployment, Kind::ReplicaSet) | (Kind::CronJob, Kind::Job)
+            ),
+            Subject::Owner(_) => kind != Kind::CronJob,
+        };
+        self.unread_workloads(cluster)
+            .filter(|kind| self.subjects.iter().any(|subject| links(*kind, subject)))
+            .collect()
+    }
+
+    /// The kinds of workload that were not read, and that could hide a missing pod.
+    pub(super) fn unread_owners(&self, cluster: &Cluster) -> Vec<Kind> {
+        if self.subjects.is_empty() {
+            self.unread_workloads(cluster).filter(|kind| *kind != Kind::CronJob).collect()
+        } else {
+            self.unread_links(cluster)
+        }
+    }
+
+    fn unread_workloads(&self, cluster: &Cluster) -> impl Iterator<Item = Kind> {
+        Kind::WORKLOADS.into_iter().filter(|kind| !self.is_read(cluster, *kind))
     }
 
     pub fn named_cron_jobs(&self) -> impl Iterator<Item = &Arc<Workload>> {

@@ -40,7 +40,7 @@ pub(super) fn check(cluster: &Cluster, claim: &Claim, live: &Claim, at: usize, f
         _ if is_lowered && !cluster.version.has(Behaviour::ClaimExpansionRecovery) => {
             Resize::Lowered { from }
         }
-        // A snapshot of format 1 has neither this nor `allowVolumeExpansion`.
+        // An old snapshot has neither this nor `allowVolumeExpansion`.
         None => return found.gap(Gap::Resize, at),
         Some(capacity) if is_lowered && wanted > capacity.milli() => return,
         Some(capacity) if is_lowered => Resize::NotAboveCapacity { from, capacity: capacity.clone() },

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use super::{StuckAt, WorkloadResult};
 use crate::{
     admission::{self, Refusal},
-    cluster::{Cluster, Counting, host_ports, pod_total},
-    model::{Kind, PODS, Volume, WhenUnsatisfiable},
+    cluster::{Cluster, Counting, PodInteractions, pod_total},
+    model::{Kind, PODS},
     scheduler::Filtered,
     simulation::{AppliedWorkload, NodeSupply, Policy, Simulation},
 };
 
-/// Nodes to look at for all workloads together, where replicas have to be placed one by one.
-const MAX_EFFORT: usize = 2_000_000;
+/// How many replicas are placed one by one at least, and at most, whatever the limit on effort.
 const MIN_TRIED: usize = 20;
 const MAX_TRIED: usize = 1000;
 
@@ -39,7 +38,8 @@ pub(super) fn of(
     let autoscaler = cluster.hpa_of(&workload.metadata.reference());
     let maximum = autoscaler.map_or(0, |autoscaler| autoscaler.spec.max_replicas.max(0) as usize);
     let beyond = maximum.saturating_sub(result.replicas);
-    let affordable = (MAX_EFFORT / (cluster.all_nodes().len() * share).max(1)).clamp(MIN_TRIED, MAX_TRIED);
+    let affordable = (cluster.limits.headroom_effort / (cluster.all_nodes().len() * share).max(1))
+        .clamp(MIN_TRIED, MAX_TRIED);
     let (count, at_least, stuck_at) = match by_arithmetic(cluster, result) {
         Some(count) if count >= beyond => (count, false, None),
         _ => {
@@ -56,19 +56,8 @@ pub(super) fn of(
 
 /// For replicas that affect each other only by taking up room and quota.
 pub(super) fn by_arithmetic(cluster: &Cluster, result: &WorkloadResult) -> Option<usize> {
-    let (pod, spec) = (&result.pod, &result.pod.spec);
-    let is_scratch = |volume: &Volume| {
-        let is_disk = volume.attachment().is_some() || volume.iscsi.is_some() || volume.rbd.is_some();
-        !is_disk && volume.claim_name(&pod.metadata.name).is_none()
-    };
-    let mut spreads = spec.topology_spread_constraints.iter();
-    let interact = !spec.affinity().pod_anti_affinity.required.is_empty()
-        || !spec.affinity().pod_affinity.required.is_empty()
-        || spreads.any(|own| own.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
-        || host_ports(spec, cluster.version).next().is_some()
-        || !spec.volumes.iter().all(is_scratch)
-        || cluster.may_use_devices(spec);
-    if interact {
+    let pod = &result.pod;
+    if !cluster.limits.uses_shortcuts || !PodInteractions::of(pod).competes_only_for_room(cluster) {
         return None;
     }
     let requests = pod_total(pod, Counting::Requests);

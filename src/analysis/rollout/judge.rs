@@ -10,19 +10,19 @@ use crate::{
     cluster::Cluster,
     model::Kind,
     simulation::{
-        AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, Simulation,
+        AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, Simulation, Stage,
         with_enough_nodes,
     },
     workloads,
 };
 
 /// A manifest is not to blame for a gate that its operator lifts, or for a pod that is unready just now.
+pub fn manifest_policy() -> Policy {
+    Policy { assumes_gates_lifted: true, assumes_pods_recover: true, ..Policy::default() }
+}
+
 pub fn manifest_simulation(cluster: &Cluster, supply: Option<&NodeSupply>) -> Simulation {
-    Simulation::with(
-        cluster,
-        Policy { assumes_gates_lifted: true, assumes_pods_recover: true, ..Policy::default() },
-        supply,
-    )
+    Simulation::with(cluster, manifest_policy(), supply)
 }
 
 /// In the input's order.
@@ -119,7 +119,11 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
     let running = simulation.current_pods(&name).iter().filter(|pod| !pod.is_pending()).count();
     let victims = simulation.ended.iter().filter(|one| one.ending == Ending::Preempted);
     let pod = admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0;
+    // A workload whose pods all exist creates none now, but its headroom and next rollout rest on the same facts.
+    let mut assumptions = simulation.assumptions.clone();
+    [Stage::Admission, Stage::Scheduling].into_iter().for_each(|stage| assumptions.record(stage, &pod));
     let result = WorkloadResult {
+        assumptions,
         applied: applied.clone(),
         before: start.cluster.clone(),
         replicas,

@@ -9,14 +9,14 @@ mod tests;
 use std::sync::Arc;
 
 pub use headroom::Headroom;
-pub use judge::{apply, judge, manifest_simulation};
+pub use judge::{apply, judge, manifest_policy, manifest_simulation};
 pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 
 use crate::{
     admission::policy::Judgement,
     cluster::Cluster,
     model::{Kind, Pod},
-    simulation::{AddedNodes, AppliedWorkload, Autoscalers, Simulation, Stuck},
+    simulation::{AddedNodes, AppliedWorkload, Assumptions, Autoscalers, Simulation, Stuck},
 };
 
 /// A pod that does not run, and the cluster at that moment.
@@ -59,6 +59,7 @@ pub struct WorkloadResult {
     pub pod: Pod,
     /// What admission policies say of that pod.
     pub policies: Judgement,
+    pub assumptions: Assumptions,
     /// Under `--autoscaled`, the nodes for the whole input, with which this workload no longer blocks.
     pub awaited_nodes: AddedNodes,
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{StuckAt, manifest_simulation};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, PodInteractions},
     model::{Kind, Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
     simulation::{AppliedWorkload, NodeSupply, Simulation, StuckCause},
     workloads::Ties,
@@ -68,7 +68,9 @@ pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option
         (manifest_simulation(cluster, supply), &AppliedWorkload { is_changed: true, ..applied.clone() });
     // With a node to spare for every pod, old or new, it does not matter which each takes.
     let enough = applied.replicas.saturating_mul(2);
-    if enough < cluster.all_nodes().len() && !applied.workload.template().spec.reaches_beyond_node() {
+    let is_node_local =
+        PodInteractions::of_template(&applied.workload.template().spec).is_node_local(cluster);
+    if cluster.limits.uses_shortcuts && enough < cluster.all_nodes().len() && is_node_local {
         let mut unscored = start.clone();
         unscored.policy.skips_scoring = true;
         let (rollout, after) = watch(unscored, applied, |_| {});

@@ -50,19 +50,19 @@ impl RemovalCause<'_> {
     }
 }
 
-/// What somebody has set comes before what is only the way of things, and then what keeps most nodes.
+/// The causes that a user can change come first, and then those that keep most nodes.
 pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<RemovalCause<'a>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for one in findings {
-        for keeps in &one.removal.keeps {
+    for finding in findings {
+        for keeps in &finding.removal.keeps {
             alike
-                .entry((keeps.code(), subject(cluster, &one.removal, keeps)))
+                .entry((keeps.code(), subject(cluster, &finding.removal, keeps)))
                 .or_default()
-                .push((one, keeps));
+                .push((finding, keeps));
         }
     }
     let causes = alike.into_iter().map(|((_, subject), instances)| {
-        let mut nodes: Vec<_> = instances.iter().map(|(one, _)| one.node).collect();
+        let mut nodes: Vec<_> = instances.iter().map(|(finding, _)| finding.node).collect();
         nodes.dedup();
         RemovalCause { subject, instances, nodes }
     });

@@ -1,6 +1,7 @@
 //! Which nodes could go, and what keeps the others?
 
 mod causes;
+mod question;
 mod together;
 mod volumes;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 pub use causes::{RemovalCause, causes};
 use itertools::Itertools;
+pub use question::ShrinkQuestion;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 pub use together::Together;
@@ -18,7 +20,7 @@ use crate::{
     admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, PersistentVolume},
-    simulation::{Autoscalers, Removal, RemovalBlocker, UnknownInput},
+    simulation::{Assumptions, Autoscalers, Removal, RemovalBlocker, Stage, UnknownInput, movable_pods},
 };
 
 pub struct NodeFinding {
@@ -26,16 +28,12 @@ pub struct NodeFinding {
     pub removal: Removal,
     /// What would be lost with a node that nothing keeps. An autoscaler does not look for these.
     pub losses: Vec<RemovalBlocker>,
+    pub assumptions: Assumptions,
 }
 
 pub struct Shrinking {
     pub nodes: Vec<NodeFinding>,
     pub together: Together,
-}
-
-pub fn shrink(cluster: &Cluster, nodes: &[NodeId]) -> Shrinking {
-    let nodes = judge(cluster, nodes);
-    Shrinking { together: together::find(cluster, &nodes), nodes }
 }
 
 /// Each node alone, in the order given: by its autoscaler's rules or, where there is none, by a drain.
@@ -70,7 +68,15 @@ fn by_autoscalers(
     nodes: &[NodeId],
 ) -> Vec<NodeFinding> {
     let judge = |&node: &NodeId| {
-        let (removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
+        let (mut removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
+        // An autoscaler does not foresee a denied eviction, but it cannot empty the node.
+        for pod in movable_pods(cluster, node) {
+            let refusal = Evictions::default().admit(cluster, pod).err().map(|block| *block);
+            let denial = refusal.filter(|block| {
+                block.denied_by().is_some() || matches!(block, EvictionBlock::DeadWebhook(_))
+            });
+            removal.keeps.extend(denial.map(|block| RemovalBlocker::Eviction(pod.clone(), block)));
+        }
         if removal.keeps.is_empty() {
             // The autoscaler can add another node in the zone of a disk.
             losses.extend(
@@ -86,7 +92,14 @@ fn by_autoscalers(
                     .extend(drain::play(cluster, &removal_plan(&[node]), None).iter().flat_map(failing_jobs));
             }
         }
-        NodeFinding { node, removal, losses }
+        // The autoscaler evicts these pods, and their controllers replace them.
+        let mut assumptions = Assumptions::default();
+        for pod in movable_pods(cluster, node) {
+            for stage in [Stage::Eviction, Stage::Replacement, Stage::Admission, Stage::Scheduling] {
+                assumptions.record(stage, pod);
+            }
+        }
+        NodeFinding { node, removal, losses, assumptions }
     };
     nodes.par_iter().map(judge).collect()
 }
@@ -116,17 +129,17 @@ fn removal_plan(nodes: &[NodeId]) -> Plan {
 
 fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: DrainStep) -> NodeFinding {
     let node = step.nodes[0];
-    let strands = step.results().any(|one| one.outcome.stuck().is_some());
-    let keeps = step.results().filter_map(|one| match &one.outcome {
+    let strands = step.results().any(|result| result.outcome.stuck().is_some());
+    let keeps = step.results().filter_map(|result| match &result.outcome {
         PodOutcome::Pending(stuck) => Some(RemovalBlocker::Stranded(stuck.clone())),
-        PodOutcome::Lost => Some(RemovalBlocker::Unreplicated(one.pod.clone())),
+        PodOutcome::Lost => Some(RemovalBlocker::Unreplicated(result.pod.clone())),
         // A budget that only waits for a stranded replacement is doing its job.
         PodOutcome::Blocked(EvictionBlock::Budget { .. })
-            if strands && Evictions::default().admit(cluster, &one.pod).is_ok() =>
+            if strands && Evictions::default().admit(cluster, &result.pod).is_ok() =>
         {
             None
         }
-        PodOutcome::Blocked(block) => Some(RemovalBlocker::Eviction(one.pod.clone(), block.clone())),
+        PodOutcome::Blocked(block) => Some(RemovalBlocker::Eviction(result.pod.clone(), block.clone())),
         _ => None,
     });
     let own = cluster.node(node);
@@ -141,6 +154,7 @@ fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: DrainStep) -> NodeF
     let retained = released.into_iter().filter(|volume| keeps.is_empty() && volume.is_node_local());
     NodeFinding {
         node,
+        assumptions: step.assumptions.clone(),
         losses: retained.map(RemovalBlocker::LastToReach).collect(),
         removal: Removal { pool: own.pool().cloned(), keeps, ..Removal::default() },
     }

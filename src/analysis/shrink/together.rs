@@ -14,9 +14,6 @@ use crate::{
 const RESOURCES: [&str; 3] = [CPU, MEMORY, PODS];
 /// How full the first guess leaves the nodes that stay. Pods do not pack perfectly.
 const FIRST_GUESS_PERCENT: i64 = 85;
-/// The evictions that may be spent on trying to add one node after another to a proved set.
-const MAX_EVICTIONS: usize = 10_000;
-
 /// From this many nodes on, a set that fails loses about a tenth at least.
 const LARGE_SET: usize = 50;
 
@@ -72,7 +69,7 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
         if may_join(cluster, &set, next) {
             set.push(next);
             evictions += set.iter().map(|one| one.load[2] as usize).sum::<usize>();
-            is_cut_short = evictions > MAX_EVICTIONS;
+            is_cut_short = evictions > cluster.limits.shrink_evictions;
             match (!is_cut_short).then(|| drain_all(cluster, volumes, &set)) {
                 Some(Ok(larger)) => proof = larger,
                 _ => _ = set.pop(),

@@ -1,39 +1,62 @@
-//! `check-manifest`: the files alone first, then with all that a cluster and its server can add.
+//! `check-manifest`: builds and validates each target, and asks it as a question of its own.
 
-mod admission;
-mod objects;
-mod placement;
-mod policies;
+mod schemas;
 mod server;
 mod targets;
-mod verdict;
-mod webhooks;
 
-use itertools::Itertools;
-use placement::Placement;
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use schemas::Schemas;
 use server::ApplyOptions;
 use targets::Surroundings;
 
-use super::{Outcome, dry_run::Asked, fetch, origin, print, require, require_answers};
+use super::driver::{self, Settings};
 use crate::{
-    cli::{CheckInput, CheckRequest, SchemaOptions},
-    cluster::{Cluster, Version},
-    error::{Error, Result},
-    findings::{Code, Finding},
-    manifest::{File, Severity, advice, custom::Definitions, deploy::Deploy, validate},
-    model::{Kind, Text},
-    report::{Checked, Mode, Origin, Report, not_checked},
-    source::{Boundary, SchemaLocations, Source, baseline, build::Target, modeline, read_manifests},
+    analysis::{
+        Question,
+        check::{self, CheckContext, CheckQuestion, Placement, Summary},
+        dry_runs::DryRuns,
+        objects::Basis,
+    },
+    cli::{CheckInput, CheckRequest},
+    cluster::Version,
+    error::Result,
+    findings::{Code, Finding, Outcome, Severity},
+    fixes::{self, Fixes},
+    manifest::{File, validate},
+    model::{Ref, Text},
+    report::{
+        AutoscalerState, Checked, Mode, Origin, Report, WhatIfSummary,
+        workloads::{WorkloadData, WorkloadReport},
+    },
+    source::{Source, baseline, build::Target, drop_in_background, spinner},
+    words,
 };
+
+/// What the targets of one run share, and what they have come to so far.
+struct CheckRun<'a> {
+    request: &'a CheckRequest,
+    settings: &'a Settings<'a>,
+    source: Option<Source>,
+    version: Version,
+    /// For the objects of a target that names none.
+    namespace: Text,
+    namespaces_to_come: BTreeSet<Text>,
+    is_repository: bool,
+    files: Vec<File>,
+    workloads: Vec<WorkloadData>,
+    not_checked: Vec<Finding>,
+    pretended: WhatIfSummary,
+    autoscaler: Option<AutoscalerState>,
+    /// The least that any target reached.
+    mode: Mode,
+}
 
 pub fn run(request: CheckRequest) -> Result<Outcome> {
     let baseline = request.baseline.as_deref().map(baseline::of_check).transpose()?;
-    let crds = read_crds(&request)?;
-    let SchemaOptions { locations, cache, insecure, strict } = &request.schemas;
-    SchemaLocations::require_folders(locations)?;
-    let named = request.source.version.filter(|version| *version != Version::NEWEST);
-    let locations = SchemaLocations::new(locations, cache.clone(), *insecure, named, *strict)?;
-    let mut source = if request.offline { None } else { Source::open_if_configured(&request.source)? };
+    let mut schemas = Schemas::open(&request)?;
+    let source = if request.offline { None } else { Source::open_if_configured(&request.source)? };
     let version = source.as_ref().map(Source::version).or(request.source.version).unwrap_or(Version::NEWEST);
     let namespace =
         source.as_ref().map(|source| source.namespace().clone()).or(request.source.namespace.clone());
@@ -43,220 +66,192 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         &request,
         &Surroundings { is_live, namespace: &namespace, version: &version.to_string() },
     )?;
-    let in_repository = matches!(request.input, CheckInput::Repository(_));
-    let namespaces_to_come = targets::namespaces_to_come(&found.targets, &namespace, in_repository);
+    (schemas.in_repository, schemas.boundary) = (found.definitions, found.boundary);
 
-    let (mut files, mut placement) = (Vec::new(), Placement::default());
-    let mut asked = Asked { answered: true, not_checked: found.not_checked };
-    for Target { files: mut input, deploy, not_checked } in found.targets {
-        let namespace = deploy.namespace.clone().unwrap_or(namespace.clone());
-        input.iter_mut().for_each(|file| file.default_namespace = namespace.clone());
-        let job = Job {
-            request: &request,
-            crds: &crds,
-            in_repository: &found.definitions,
-            locations: &locations,
-            boundary: &found.boundary,
-            version,
-            namespace,
-            deploy,
-        };
-        asked.not_checked.extend(not_checked);
-        if !in_repository {
-            validate::require_objects(&mut input, &request.policy);
-        }
-        let definitions = job.check(&mut input, source.as_mut(), &mut asked)?;
-        let await_namespaces = |input: &mut [File]| {
-            validate::drop_missing_namespaces(input, &job.namespace, &namespaces_to_come)
-        };
-        asked.not_checked.extend(await_namespaces(&mut input).filter(|_| is_live));
-        let documents =
-            job.judge_by_policies(&mut input, &definitions, source.as_mut(), &mut asked.not_checked)?;
-        if let Some(source) = source.as_mut() {
-            asked.not_checked.extend(job.find_dead_webhooks(&mut input, &definitions, source)?);
-        }
-        let is_ignored = |code| code != Code::Unreadable && request.gate.ignores(code);
-        validate::drop_ignored(&mut input, is_ignored);
-        asked.not_checked.extend(job.admit_objects(
-            &mut input,
-            &definitions,
-            source.as_mut(),
-            asked.answered,
-        )?);
-        validate::drop_ignored(&mut input, is_ignored);
-        asked.not_checked.extend(job.read_for_advice(&input, source.as_mut())?);
-        let cluster = job.place(&mut input, source.as_mut(), documents, &mut placement)?;
-        advice::advise(&mut input, job.setting(cluster.as_ref()));
-        await_namespaces(&mut input);
-        files.extend(input);
-    }
-    if in_repository {
-        validate::require_objects(&mut files, &request.policy);
-        asked.not_checked.extend(targets::fold_missing_schemas(&mut files));
-    }
-    asked.not_checked.extend(targets::unknown_values(&files));
-    files.iter_mut().for_each(File::trace);
-    let unreadable = files
+    let is_repository = matches!(request.input, CheckInput::Repository(_));
+    let settings = &Settings {
+        what_if: &request.what_if,
+        reads_only: request.reads_only,
+        require: request.require,
+        view: request.view,
+        shell: &request.shell,
+        gate: &request.gate,
+    };
+    let mut run = CheckRun {
+        request: &request,
+        settings,
+        namespaces_to_come: targets::namespaces_to_come(&found.targets, &namespace, is_repository),
+        mode: if source.is_some() { Mode::Server } else { Mode::Files },
+        source,
+        version,
+        namespace,
+        is_repository,
+        files: Vec::new(),
+        workloads: Vec::new(),
+        not_checked: found.not_checked,
+        pretended: WhatIfSummary::default(),
+        autoscaler: None,
+    };
+    found.targets.into_iter().try_for_each(|target| run.check(target, &schemas))?;
+
+    let CheckRun { source, mut files, workloads, not_checked, pretended, autoscaler, mode, .. } = run;
+    let summary = Summary {
+        gate: &request.gate,
+        policy: &request.policy,
+        baseline,
+        is_repository,
+        has_cluster: source.is_some(),
+        stops_at_first_error: request.exit_on_error,
+    };
+    let (mut findings, known) = summary.conclude(&mut files, not_checked);
+    // A schema may be missing only because the request for it failed.
+    if findings
+        .in_answer
         .iter()
-        .flat_map(|file| &file.diagnostics)
-        .filter(|found| found.code == Code::Unreadable)
-        .count();
-    validate::drop_ignored(&mut files, |code| request.gate.ignores(code));
-    let known =
-        baseline.map(|baseline| baseline.drop_known(&mut files, source.is_some())).unwrap_or_default();
-    if request.exit_on_error {
-        validate::stop_at_first_error(&mut files);
+        .all(|found| found.severity != Severity::Error || found.code == Code::NoSchema)
+    {
+        findings.failure = findings.failure.or_else(|| driver::outage(source.as_ref()?));
     }
-
-    let mut findings = [asked.not_checked, placement.not_checked, known.not_checked].concat();
-    for file in &mut files {
-        let of_manifests = file.manifests.iter_mut().map(|manifest| &mut manifest.diagnostics);
-        for diagnostics in of_manifests.chain([&mut file.diagnostics]) {
-            let gaps = diagnostics.extract_if(.., |found| found.severity == Severity::NotChecked);
-            findings.extend(
-                gaps.map(|gap| Finding::not_checked(gap.code, format!("in {}, {}", file.name, gap.message))),
-            );
-        }
-    }
-    let diagnostics = || files.iter().flat_map(File::all_diagnostics).map(|found| &found.finding);
-    let failing = request.gate.matches(diagnostics());
-
+    let failing = request.gate.matches(&findings.in_answer);
+    let conclusion = driver::conclude(source.as_ref(), findings, mode, settings);
     let alone = || Origin {
-        mode: Mode::Files,
+        mode,
         context: None,
         snapshot: None,
         time: None,
         kubernetes_version: version.to_string(),
     };
-    let mut report = Report {
-        source: source.as_ref().map_or_else(alone, |source| origin(source, asked.answered)),
-        pretended: placement.pretended,
-        autoscaler: placement.autoscaler,
-        findings: findings.into_iter().unique().collect(),
-        failed_on: failing.clone(),
+    let report = Report {
+        source: source.as_ref().map_or_else(alone, |source| driver::origin(source, mode)),
+        pretended: &pretended,
+        autoscaler,
+        conclusion: &conclusion,
         answer: Checked {
             failing: &failing,
             files: &files,
-            workloads: &placement.workloads,
+            workloads: &workloads,
             style: request.style,
-            known: known.count,
+            known,
         },
     };
-    print(&mut report, source.as_ref(), &request.gate, request.view)?;
-
-    if unreadable > 0 {
-        return Err(Error::new(
-            "not every file could be read",
-            "see the report; the other files were checked",
-        ));
-    }
-    let errors = || diagnostics().filter(|found| found.severity == Severity::Error);
-    // A schema may be missing only because the request for it failed.
-    let has_mistake = errors().any(|found| found.code != Code::NoSchema);
-    source.iter().try_for_each(|source| require_answers(source, has_mistake))?;
-    require(request.require, report.source.mode)?;
-    let blocks = !failing.is_empty() || errors().next().is_some();
-    let is_blind = placement.is_blind
-        && report.findings.iter().any(|found| matches!(found.code, Code::Forbidden | Code::NotRead));
-    let outcome = Outcome::of(blocks, is_blind, &report.findings, &report.failed_on);
-    // The process is about to end, and freeing every tree takes a good part of a large run.
-    std::mem::forget(files);
-    outcome
+    driver::print(report, request.view)?;
+    drop_in_background(files);
+    conclusion.into_outcome()
 }
 
-fn read_crds(request: &CheckRequest) -> Result<Vec<File>> {
-    let files = read_manifests(&request.crds, &[]);
-    let mut problems = files.iter().flat_map(|file| file.diagnostics.iter().map(move |found| (file, found)));
-    match problems.find(|(_, found)| found.severity == Severity::Error) {
-        Some((file, found)) => Err(Error::new(
-            format!("--crd {}: {}", file.name, found.message),
-            "give YAML or JSON files of CustomResourceDefinitions",
-        )),
-        None => Ok(files),
-    }
-}
-
-struct Job<'a> {
-    request: &'a CheckRequest,
-    crds: &'a [File],
-    /// The definitions from anywhere in the repository.
-    in_repository: &'a [serde_json::Value],
-    locations: &'a SchemaLocations,
-    boundary: &'a Boundary,
-    deploy: Deploy,
-    version: Version,
-    /// For objects that name none.
-    namespace: Text,
-}
-
-impl Job<'_> {
-    fn setting<'a>(&'a self, cluster: Option<&'a Cluster>) -> advice::Setting<'a> {
-        advice::Setting {
-            cluster,
-            namespace: &self.namespace,
-            replicas: self.request.replicas,
-            version: self.version,
-        }
-    }
-
-    fn read_for_advice(&self, files: &[File], source: Option<&mut Source>) -> Result<Vec<Finding>> {
-        let Some(source) = source else { return Ok(Vec::new()) };
-        let needs = advice::needs(files, self.setting(None)).into_iter();
-        let needs = needs.map(|(kind, home)| (kind, kind.is_namespaced().then_some(home))).collect_vec();
-        fetch(source, needs.clone())?;
-        let (config_maps, others): (Vec<_>, Vec<_>) =
-            needs.into_iter().partition(|(kind, _)| *kind == Kind::ConfigMap);
-        // Advice is no verdict, so only a refusal is worth a remark. But nothing else looks for a ConfigMap.
-        let withheld =
-            not_checked::unread(source.coverage(), others).into_iter().filter(Finding::was_withheld);
-        Ok(withheld.chain(not_checked::unread(source.coverage(), config_maps)).collect())
-    }
-
-    /// Checks files that are applied together.
-    fn check(
-        &self,
-        files: &mut [File],
-        source: Option<&mut Source>,
-        asked: &mut Asked,
-    ) -> Result<Definitions> {
+impl CheckRun<'_> {
+    fn check(&mut self, Target { mut files, deploy, not_checked }: Target, schemas: &Schemas) -> Result<()> {
         let Self { request, version, .. } = *self;
-        let mut definitions = Definitions::default();
-        let is_used = |crd: &&serde_json::Value| {
-            validate::manifests(files).any(|one| crd["spec"]["names"]["kind"] == one.kind())
-        };
-        self.in_repository.iter().filter(is_used).for_each(|crd| definitions.add_crd(crd));
-        validate::add_definitions(self.crds, &mut definitions);
-        validate::add_definitions(files, &mut definitions);
-        let unknown = validate::validate(files, &definitions, &request.policy, version, false);
-        if !unknown.is_empty() {
-            if let Some(api) = source.as_deref().and_then(Source::api) {
-                server::fetch_definitions(api, &unknown, &mut definitions);
-            }
-            for (api_version, kind) in &unknown {
-                if !definitions.knows(api_version, kind)
-                    && let Some(schema) = self.locations.find(api_version, kind)?.or_else(|| {
-                        modeline::schema(files, api_version, kind, self.boundary, &mut asked.not_checked)
-                    })
-                {
-                    definitions.add_json_schema(api_version, kind, schema);
-                }
-            }
-            validate::validate(files, &definitions, &request.policy, version, true);
+        let namespace = &deploy.namespace.clone().unwrap_or(self.namespace.clone());
+        files.iter_mut().for_each(|file| file.default_namespace = namespace.clone());
+        self.not_checked.extend(not_checked);
+        if !self.is_repository {
+            validate::require_objects(&mut files, &request.policy);
         }
-        validate::conclude(files, &request.policy, &self.namespace);
-        self.deploy.set_aside(files);
-        let namespace = self.namespace.as_str();
-        let field_manager = request.field_manager.as_deref();
-        let options = ApplyOptions { namespace, deploy: &self.deploy, field_manager };
-        let own = match source {
-            None => Asked::default(),
-            Some(source) => match source.api().filter(|_| !request.reads_only) {
-                Some(api) => server::ask(api, files, &options),
-                None => server::compare(source, files, namespace)?,
-            },
+        let api = self.source.as_ref().and_then(Source::api);
+        let definitions = schemas.validate(&mut files, api, version, &mut self.not_checked)?;
+        validate::conclude(&mut files, &request.policy, namespace);
+        deploy.set_aside(&mut files);
+
+        let (basis, compares_with_stored) = match (&self.source, api) {
+            (None, _) => (Basis::Files, false),
+            (_, Some(api)) if !request.reads_only => {
+                let options = ApplyOptions {
+                    namespace,
+                    deploy: &deploy,
+                    field_manager: request.field_manager.as_deref(),
+                };
+                let (basis, unjudged) = server::ask(api, &mut files, &options);
+                self.not_checked.extend(unjudged);
+                (basis, false)
+            }
+            _ => (Basis::Cluster, true),
         };
-        asked.answered &= own.answered;
-        asked.not_checked.extend(own.not_checked);
-        Ok(definitions)
+        if basis == Basis::Cluster {
+            self.mode = Mode::Cluster;
+        }
+        let awaited = validate::drop_missing_namespaces(&mut files, namespace, &self.namespaces_to_come);
+        if api.is_some() {
+            self.not_checked.extend(awaited);
+        }
+
+        let context = CheckContext {
+            definitions: &definitions,
+            deploy: &deploy,
+            namespace,
+            namespaces_to_come: &self.namespaces_to_come,
+            version,
+            replicas: request.replicas,
+            autoscaled: request.what_if.autoscaled,
+            basis,
+            compares_with_stored,
+            gate: &request.gate,
+        };
+        let mut question = CheckQuestion::new(context, &mut files);
+        let (answer, findings) = match &mut self.source {
+            Some(source) => {
+                let asked = driver::ask(source, &mut question, self.settings)?;
+                if !asked.answer.placement.workloads.is_empty() {
+                    (self.pretended, self.autoscaler) =
+                        (asked.pretended, AutoscalerState::of(&asked.cluster, []));
+                }
+                (asked.answer, asked.findings)
+            }
+            None => {
+                let mut cluster = check::no_cluster(version);
+                let answer = question.ask(&mut cluster, &DryRuns::default());
+                let findings = question.findings(&cluster, &answer);
+                (answer, findings)
+            }
+        };
+        self.not_checked.extend(findings.entries);
+        self.describe(&mut files, &answer.placement);
+        self.files.extend(files);
+        Ok(())
+    }
+
+    /// Searches for each workload's fixes, and makes them the help of its worst diagnostic.
+    fn describe(&mut self, files: &mut [File], Placement { workloads, positions }: &Placement) {
+        let Settings { shell, view, .. } = *self.settings;
+        let locate = |target: &Ref, path: &str| {
+            let (file, index) = *positions.get(target)?;
+            Some(files[file].place_of(index, path))
+        };
+        let describe = |workload: &check::CheckedWorkload| match &workload.result {
+            Some(outcome) => {
+                let fixes = fixes::for_manifest(outcome);
+                (
+                    WorkloadReport {
+                        outcome,
+                        fixes: &fixes,
+                        shell,
+                        locate: &locate,
+                        wide: view.format.is_wide(),
+                    }
+                    .describe(),
+                    fixes,
+                )
+            }
+            None => {
+                ((WorkloadData::unplaced(workload.name.clone(), workload.replicas), None), Fixes::default())
+            }
+        };
+        // One simulated workload is not worth starting the thread pool.
+        let described: Vec<_> = match workloads.iter().filter(|workload| workload.result.is_some()).count() {
+            0 | 1 => workloads.iter().map(describe).collect(),
+            _ => spinner::during("Searching for fixes", || workloads.par_iter().map(describe).collect()),
+        };
+        let searches = workloads.iter().zip(&described).filter(|(_, (_, fixes))| fixes.is_cut_short);
+        self.not_checked.extend(fixes::cut_short(
+            searches.map(|(workload, (_, fixes))| (words::typed_name(&workload.name), fixes)),
+        ));
+        for (workload, ((data, help), _)) in workloads.iter().zip(described) {
+            let (file, index) = positions[&workload.name];
+            let mut diagnostics = files[file].manifests[index].diagnostics.iter_mut();
+            if let Some(worst) = diagnostics.find(|diagnostic| Some(diagnostic.code) == workload.worst) {
+                worst.help = help;
+            }
+            self.workloads.push(data);
+        }
     }
 }

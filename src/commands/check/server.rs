@@ -3,19 +3,21 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::verdict;
 use crate::{
-    commands::dry_run::Asked,
+    analysis::{
+        check::{is_submitted, server_replies, typed_name},
+        objects::Basis,
+    },
     error::Result,
     findings::{Code, Finding},
     manifest::{
-        File, Manifest, Node, Standing,
+        File, Manifest, Node,
         custom::Definitions,
         deploy::{Deploy, Method},
         gates, immutable,
     },
-    model::{Kind, Object, Text, annotation},
-    source::{Answer, Api, ApiError, Applied, Apply, ListScope, Served, Source, decode_manifest},
+    model::{Text, annotation},
+    source::{Answer, Api, ApiError, Applied, Apply, Served, decode_manifest},
     words,
 };
 
@@ -35,12 +37,6 @@ enum Unjudged {
     Failed(String),
 }
 
-fn is_due(manifest: &Manifest) -> bool {
-    !matches!(manifest.standing, Standing::Skipped | Standing::Rejected)
-        && !manifest.api_version().is_empty()
-        && !manifest.kind().is_empty()
-}
-
 /// Each manifest that is due, and itself as written: checking has changed the trees that had mistakes.
 fn due<'a>(files: &'a mut [File], deploy: &Deploy) -> (Vec<&'a mut Manifest>, Vec<Manifest>) {
     let pairs = files.iter_mut().flat_map(|file| {
@@ -48,7 +44,7 @@ fn due<'a>(files: &'a mut [File], deploy: &Deploy) -> (Vec<&'a mut Manifest>, Ve
         deploy.prepare(&mut written);
         file.manifests.iter_mut().zip(std::mem::take(&mut written[0].manifests))
     });
-    pairs.filter(|(manifest, written)| is_due(manifest) && !written.has_error()).unzip()
+    pairs.filter(|(manifest, written)| is_submitted(manifest) && !written.has_error()).unzip()
 }
 
 /// Adds the cluster's definitions of these apiVersions and kinds, as far as it has them and lets them be read.
@@ -63,8 +59,8 @@ pub fn fetch_definitions(api: &Api, wanted: &[(Text, Text)], definitions: &mut D
     }
 }
 
-/// Applies each object as a dry run. Where the server gives no verdict, the offline one stands.
-pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
+/// Applies each object as a dry run. Where the server gives no verdict, the offline one stands, and an entry says so.
+pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> (Basis, Vec<Finding>) {
     let (manifests, written) = due(files, options.deploy);
     let served = api.discover(written.iter().map(Manifest::api_version));
     let redefined = redefined_kinds(api, &served, &written);
@@ -81,7 +77,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
                 sent.push((manifest, own));
             }
             Err(ApiError::NotFound) => {
-                verdict::not_served(manifest);
+                server_replies::not_served(manifest);
                 judged = true;
             }
             Err(error) => unjudged.push((failure(&error), own)),
@@ -113,13 +109,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> Asked {
             format!("only the offline checks judged {}: {why}", words::truncated_list(names, 3)),
         )
     });
-    Asked { answered, not_checked: not_checked.collect() }
-}
-
-fn typed_name(manifest: &Manifest) -> String {
-    let generated = manifest.at().get("metadata").get("generateName").str();
-    let name = if manifest.name().is_empty() { generated } else { manifest.name() };
-    format!("{}/{name}", manifest.kind().to_lowercase())
+    (if answered { Basis::Server } else { Basis::Cluster }, not_checked.collect())
 }
 
 fn failure(error: &ApiError) -> Unjudged {
@@ -184,7 +174,7 @@ fn record(
     match applied.answer {
         Answer::Accepted { object, warnings } => {
             gates::keep_used(manifest, || Node::from(&object));
-            verdict::accepted(manifest, &warnings);
+            server_replies::accepted(manifest, &warnings);
         }
         Answer::NotPermitted { .. } => return Err(no_permission()),
         Answer::Refused { message, causes, warnings, .. } => {
@@ -195,7 +185,7 @@ fn record(
                 let why = "a quota has no room for a new Secret, and whether this one exists is never read";
                 return Err(Unjudged::Failed(why.into()));
             }
-            verdict::refused(manifest, &message, &causes, &warnings);
+            server_replies::refused(manifest, &message, &causes, &warnings);
         }
     }
     Ok(())
@@ -242,51 +232,4 @@ fn redefined_kinds<'a>(api: &Api, served: &Served, input: &'a [Manifest]) -> Vec
         .filter(|((_, (version, schema)), live)| is_new(live, version, schema))
         .map(|((kind, _), _)| *kind)
         .collect()
-}
-
-/// Without dry runs: holds each manifest against the object of its name that the cluster has.
-pub fn compare(source: &mut Source, files: &mut [File], namespace: &str) -> Result<Asked> {
-    let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
-    let compared = manifests.filter(|manifest| is_due(manifest) && !immutable::is_recreated(manifest));
-    let compared = compared.filter_map(|manifest| {
-        let kind = Kind::of(manifest.api_version(), manifest.kind())
-            .filter(|kind| immutable::KINDS.contains(kind))?;
-        Some((kind, kind.reference(manifest.namespace_or(namespace), manifest.name()), manifest))
-    });
-    // A namespace that is reported as invalid cannot be listed.
-    let compared = compared
-        .filter(|(.., manifest)| !manifest.diagnostics.iter().any(|found| found.path == "metadata.namespace"))
-        .collect_vec();
-    let wanted = compared.iter().map(|(kind, target, _)| {
-        (
-            *kind,
-            if kind.is_namespaced() {
-                ListScope::Namespace(target.namespace.clone())
-            } else {
-                ListScope::Cluster
-            },
-        )
-    });
-    source.require(wanted.unique())?;
-
-    let mut unread = Vec::new();
-    for (kind, target, manifest) in compared {
-        if let Some(live) = source.objects().find(&target) {
-            gates::keep_used(manifest, || Node::from(&live.to_json()));
-        }
-        match (source.objects().find(&target), decode_manifest(manifest.root.to_json())) {
-            (Some(Object::Service(live)), _) if live.is_selector_only() => unread.push(typed_name(manifest)),
-            (Some(live), Some(new)) => immutable::check(manifest, &new, &live),
-            _ if !source.coverage().knows(kind, &target.namespace) => unread.push(typed_name(manifest)),
-            _ => {}
-        }
-    }
-    let not_checked = (!unread.is_empty()).then(|| {
-        let names = words::truncated_list(unread, 3);
-        Finding::not_checked(
-            immutable::CODE,
-            format!("immutable fields of {names}: the cluster's objects could not be read"),
-        )
-    });
-    Ok(Asked { answered: false, not_checked: not_checked.into_iter().collect() })
 }

@@ -1,4 +1,4 @@
-//! Turns the arguments into targets, and says what they leave unchecked.
+//! Turns the arguments into targets.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +7,7 @@ use itertools::Itertools;
 use crate::{
     cli::{CheckInput, CheckRequest},
     error::Result,
-    findings::{Code, Finding},
-    manifest::{File, Severity, Variables, deploy::Unknown, validate},
+    manifest::{Variables, validate},
     model::Text,
     source::{
         Boundary,
@@ -17,7 +16,6 @@ use crate::{
         repo::{self, Repository},
         variables,
     },
-    words::{count, truncated_list},
 };
 
 /// What Helm needs to know of the cluster that it renders for.
@@ -81,50 +79,4 @@ pub(super) fn namespaces_to_come(targets: &[Target], default: &Text, in_reposito
                 .map(|manifest| manifest.name().into()),
         )
         .collect()
-}
-
-/// One entry for all the variables without a value, and one for all that is encrypted.
-pub(super) fn unknown_values(files: &[File]) -> Vec<Finding> {
-    let unknown = || {
-        validate::manifests(files)
-            .filter(|manifest| !manifest.diagnostics.iter().any(|found| found.code == Code::SopsEncrypted))
-    };
-    let objects = |is_it: fn(&Unknown) -> bool| {
-        let own = unknown().filter(|manifest| manifest.unknown.iter().any(|(_, why)| is_it(why)));
-        truncated_list(
-            own.map(|manifest| format!("{}/{}", manifest.kind().to_lowercase(), manifest.name())).unique(),
-            3,
-        )
-    };
-    let names = unknown()
-        .flat_map(|manifest| &manifest.unknown)
-        .filter_map(|(_, why)| if let Unknown::Variable(name) = why { Some(name) } else { None });
-    let (names, encrypted) =
-        (truncated_list(names.unique().sorted(), 6), objects(|why| *why == Unknown::Encrypted));
-    let variables = (!names.is_empty()).then(|| {
-        let objects = objects(|why| *why != Unknown::Encrypted);
-        Finding::not_checked(Code::NoValue, format!("{objects}, which got the offline checks only, and not where they use {names}; give values with --substitute"))
-    });
-    let encrypted = (!encrypted.is_empty()).then(|| {
-        Finding::not_checked(Code::SopsEncrypted, format!("what SOPS has encrypted in {encrypted}"))
-    });
-    variables.into_iter().chain(encrypted).collect()
-}
-
-/// A repository's operators mostly come from remote charts, and their definitions with them.
-pub(super) fn fold_missing_schemas(files: &mut [File]) -> Option<Finding> {
-    let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
-    let kinds = manifests.filter_map(|manifest| {
-        let notes = manifest
-            .diagnostics
-            .extract_if(.., |found| found.code == Code::NoSchema && found.severity == Severity::Note);
-        (notes.count() > 0).then(|| manifest.kind().to_owned())
-    });
-    let kinds = kinds.collect_vec();
-    let message = format!(
-        "{} without a schema ({}): give their CRDs with --crd or --schema-location",
-        count(kinds.len(), "object"),
-        truncated_list(kinds.iter().unique(), 4)
-    );
-    (!kinds.is_empty()).then(|| Finding::not_checked(Code::NoSchema, message))
 }

@@ -21,7 +21,7 @@ pub(super) fn render(report: &Report<AuditReport>) -> String {
     let audit = &report.answer;
     let failing = audit
         .new_issues()
-        .filter(|(_, issue)| issue.blocks() || report.failed_on.contains(&issue.problem.code()));
+        .filter(|(_, issue)| issue.blocks() || report.conclusion.failed_on.contains(&issue.problem.code()));
     let failing = failing.map(|(at, issue)| (&issue.workload.owner, audit.in_full(at))).into_group_map();
     let case = |one: &Audited| {
         let is_unknown = one.comes_back.is_unknown() || one.evictable.is_unknown();
@@ -34,7 +34,7 @@ pub(super) fn render(report: &Report<AuditReport>) -> String {
         .remarks()
         .filter(|(code, _)| audit.issues.iter().all(|issue| issue.problem.code() != *code))
         .map(|(code, sentence)| {
-            let element = if report.failed_on.contains(&code) { "failure" } else { "skipped" };
+            let element = if report.conclusion.failed_on.contains(&code) { "failure" } else { "skipped" };
             Case {
                 suite: "(audit)".into(),
                 name: code.to_string(),

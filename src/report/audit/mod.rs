@@ -15,27 +15,26 @@ use super::{
     Answer, Document, Figures, Format, Report, Shell, View,
     fixes::FixData,
     html::{Colouring, NodeMap, Shade, Tone},
-    not_checked, sarif,
+    sarif,
 };
 use crate::{
     analysis::{
-        audit::{self, Audited, Domain, Issue, Problem, Standing},
+        audit::{Audited, Domain, Issue, Problem, Standing},
         explain::Scope,
-        needs,
     },
-    cluster::{Cluster, NodeSet, spelling},
+    cluster::{Cluster, NodeSet},
     escape::escaped,
     findings::{Code, Finding, Severity},
     fixes::Fixes,
-    model::{Kind, Ref, annotation},
-    words::{self, count, truncated_list, typed_name},
+    model::Ref,
+    words::{self, typed_name},
 };
 
 pub struct AuditReport<'a> {
     pub cluster: &'a Cluster,
     pub scope: &'a Scope,
     pub workloads: &'a [Audited],
-    pub issues: &'a [Issue<'a>],
+    pub issues: Vec<Issue<'a>>,
     /// By the issue's index.
     pub fixes: &'a BTreeMap<usize, Fixes>,
     pub shell: &'a Shell,
@@ -95,7 +94,7 @@ impl Answer for AuditReport<'_> {
 
 impl<'a> AuditReport<'a> {
     /// Each with its index.
-    fn new_issues(&self) -> impl Iterator<Item = (usize, &'a Issue<'a>)> + Clone + use<'a> {
+    fn new_issues(&self) -> impl Iterator<Item = (usize, &Issue<'a>)> + Clone {
         self.issues.iter().enumerate().filter(|(_, issue)| issue.standing == Standing::New)
     }
 
@@ -123,60 +122,5 @@ impl<'a> AuditReport<'a> {
             Format::Text => text::shown_with_fixes(self),
             _ => self.new_issues().map(|(at, _)| at).collect(),
         }
-    }
-
-    pub fn warnings(&self) -> Vec<Finding> {
-        let minor = self.new_issues().map(|(_, issue)| issue).filter(|issue| !issue.blocks());
-        let by_code = minor.chunk_by(|issue| issue.problem.code());
-        let counted = by_code.into_iter().map(|(code, issues)| {
-            let owners = issues.map(|issue| issue.workload.owner.clone()).collect_vec();
-            Finding::warning(
-                code,
-                format!("{} {}", count(owners.len(), "workload"), sentences::predicate(code, owners.len())),
-                owners,
-            )
-        });
-        let misspelt = audit::unknown_codes(self.cluster, self.workloads).into_iter().map(|(word, owner)| {
-            let meant = spelling::closest(&word, Problem::CODES.map(Code::name))
-                .map(|meant| format!(" (did you mean {meant}?)"));
-            let message = format!(
-                "{} has no code {word:?}, for {}{}",
-                annotation::IGNORE,
-                self.title(owner),
-                meant.unwrap_or_default()
-            );
-            Finding::warning(Code::UnknownIgnore, message, [owner.clone()])
-        });
-        counted.chain(misspelt).collect()
-    }
-
-    /// `unsearched` counts the issues whose fixes would have been shown, but were not searched for.
-    pub fn not_checked(&self, unsearched: usize) -> Vec<Finding> {
-        let cluster = self.cluster;
-        let pods = self.workloads.iter().map(|one| &*one.pods[0]).collect_vec();
-        let in_scope = (Kind::Pod, self.scope.namespace.clone());
-        let mut entries = not_checked::unread(
-            &cluster.coverage,
-            needs::of_moves(cluster, &pods).into_iter().chain([in_scope]),
-        );
-        entries.extend(not_checked::unmodelled(cluster, &pods));
-        entries.extend(not_checked::webhooks(cluster, &pods));
-        entries.extend(not_checked::admission(cluster, &pods));
-        entries.extend(not_checked::policies(cluster, pods.iter().copied()));
-        let direct = pods.iter().filter_map(|pod| pod.metadata.controller_ref());
-        let foreign = truncated_list(
-            direct.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)),
-            2,
-        );
-        if !foreign.is_empty() {
-            let message = format!("what the operator of {foreign} would create; a copy of its pod stood in");
-            entries.push(Finding::not_checked(Code::LikeForLike, message));
-        }
-        if unsearched > 0 {
-            let message =
-                format!("fixes for {}: name a workload to get its own", count(unsearched, "more finding"));
-            entries.push(Finding::not_checked(Code::LimitReached, message));
-        }
-        entries
     }
 }

@@ -4,26 +4,12 @@ use itertools::Itertools;
 
 use super::AuditReport;
 use crate::{
-    analysis::audit::{Domain, Harm, Issue, Loss, NoReturn, Problem, WhyNot},
+    analysis::audit::{Domain, Issue, Loss, LossEffect, NoReturn, Problem, WhyNot, predicate},
     cluster::NodeSet,
     escape::{BREAK, escaped},
-    findings::Code,
     report::brief::{self, BriefCause},
     words::{self, Blocker, Evicting, name_from, typed_name},
 };
-
-/// What is said of this many workloads with a finding.
-pub(super) fn predicate(code: Code, workloads: usize) -> &'static str {
-    match (code, workloads) {
-        (Code::NotComingBack, _) => "would not come back",
-        (Code::NotEvictable, 1) => "blocks every drain",
-        (Code::NotEvictable, _) => "block every drain",
-        (Code::NodeLoss, _) => "would not survive a lost node",
-        (Code::ZoneLoss, _) => "would not survive a lost zone",
-        (_, 1) => "would hang in its next rollout",
-        _ => "would hang in their next rollout",
-    }
-}
 
 /// For a problem that no rule of the scheduler or of admission is behind.
 fn plain_cause(problem: Problem) -> Option<Blocker> {
@@ -46,7 +32,7 @@ fn plain_cause(problem: Problem) -> Option<Blocker> {
             );
             return Some(Blocker::new("Priority", message).blaming([rival.clone()]));
         }
-        Problem::Loss(domain, Loss { of, harm: Harm::GoesDown(ready), .. }) => {
+        Problem::Loss(domain, Loss { of, harm: LossEffect::GoesDown(ready), .. }) => {
             let place = if domain == Domain::Node { "on" } else { "in" };
             (
                 "Replicas",
@@ -57,7 +43,7 @@ fn plain_cause(problem: Problem) -> Option<Blocker> {
                 },
             )
         }
-        Problem::Loss(_, Loss { of, harm: Harm::Lost, .. }) => {
+        Problem::Loss(_, Loss { of, harm: LossEffect::Lost, .. }) => {
             ("Controller", format!("a pod that is lost with {of} is not replaced"))
         }
         _ => return None,

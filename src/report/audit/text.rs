@@ -2,17 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{AuditReport, sentences::predicate};
+use super::AuditReport;
 use crate::{
-    analysis::audit::{Issue, Problem, Standing},
-    findings::{Code, Finding},
-    report::{
-        brief,
-        document::{Document, Mark},
-        fixes, render_warnings,
-        subjects::the_rest,
-        terminal,
-    },
+    analysis::audit::{Issue, Problem, Standing, predicate},
+    findings::{Code, Finding, Mark},
+    report::{brief, document::Document, fixes, render_warnings, subjects::the_rest, terminal},
     words::{self, count, truncated_list, typed_name},
 };
 

@@ -63,7 +63,7 @@ impl Answer for Checked<'_> {
         let results = || Results::of(&report.answer);
         // kubeconform's formats have no place for a remark, so one that fails the run is listed like a resource.
         let resources = || {
-            let failing = report.remarks().filter(|(code, _)| report.failed_on.contains(code));
+            let failing = report.remarks().filter(|(code, _)| report.conclusion.failed_on.contains(code));
             results()
                 .with_failures(failing.map(|(code, sentence)| format!("{} [{code}]", escaped(&sentence))))
         };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::*;
 use crate::{
     cluster::Version,
-    findings::Code,
+    findings::{Code, Conclusion, Findings, Gate},
     manifest::{
         Diagnostic, Severity, Span,
         custom::Definitions,
@@ -54,10 +54,9 @@ fn written(files: &[File], format: Format) -> String {
             time: None,
             kubernetes_version: "1.34".into(),
         },
-        pretended: WhatIfSummary::default(),
+        pretended: &WhatIfSummary::default(),
         autoscaler: None,
-        findings: Vec::new(),
-        failed_on: Vec::new(),
+        conclusion: &Conclusion::of(Findings::default(), &Gate::default()),
         answer: findings(files),
     };
     let mut out = Vec::new();

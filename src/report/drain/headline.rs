@@ -6,7 +6,7 @@ use super::DrainReport;
 use crate::{
     analysis::drain::{Disruption, Outage, Pace, Verdict},
     escape::BREAK,
-    report::document::Mark,
+    findings::Mark,
     words::{count, truncated_list},
 };
 
@@ -25,14 +25,9 @@ impl DrainReport<'_> {
     pub(super) fn headline(&self) -> (Mark, String) {
         let with_flags = self.found.verdict_with_flags();
         let is_unsure = self.is_inconclusive;
-        let comes_back = !self.found.coming_back().is_empty();
         let outages =
             self.found.steps.iter().flat_map(|step| &step.outages).map(Outage::workload).unique().count();
-        let mark = match self.found.verdict() {
-            Verdict::Completes if is_unsure || comes_back || outages > 0 => Mark::Doubt,
-            Verdict::Completes => Mark::Good,
-            _ => Mark::Bad,
-        };
+        let mark = if self.found.verdict() == Verdict::Completes { Mark::Good } else { Mark::Bad };
         let answer = match &self.plan.pace {
             _ if is_unsure && with_flags == Verdict::Completes => {
                 format!("{} may or may not go well: too little could be read.", self.action())
@@ -42,8 +37,8 @@ impl DrainReport<'_> {
         };
         let answer = match outages {
             0 => answer,
-            1 => format!("{answer} 1 workload goes down."),
-            n => format!("{answer} {n} workloads go down."),
+            1 => format!("{answer} 1 workload becomes unavailable."),
+            n => format!("{answer} {n} workloads become unavailable."),
         };
         let flags = self.missing_flags().into_iter().map(|flag| flag.name()).collect_vec();
         let text = match flags.len() {
@@ -106,7 +101,7 @@ impl DrainReport<'_> {
             Disruption::Taint(taint) => format!("tainted with {taint}"),
             Disruption::Outage => "lost".into(),
         };
-        format!("{fine} of {all} can be {done}, each alone, with every pod running again.")
+        format!("{fine} of {all} can be {done} one at a time, and all their pods are rescheduled.")
     }
 
     fn tally(&self) -> String {

@@ -11,23 +11,19 @@ mod problems;
 #[cfg(test)]
 mod tests;
 mod text;
-mod warnings;
 
 use itertools::Itertools;
 pub use menu::drain_menu;
 use serde::Serialize;
 
-use super::{Answer, AutoscalerState, Document, Shell, fixes::FixData, not_checked};
+use super::{Answer, Document, Shell, fixes::FixData};
 use crate::{
     admission::EvictionBlock,
-    analysis::{
-        drain::{DrainResult, DrainStep, MissingFlag, Plan, PodOutcome},
-        needs,
-    },
+    analysis::drain::{DrainResult, DrainStep, MissingFlag, Plan, PodOutcome},
     cluster::{Cluster, NodeSet},
-    findings::{Code, Finding},
+    findings::Finding,
     fixes::Fixes,
-    model::{Kind, Pod, Ref, Text},
+    model::{Pod, Ref, Text},
     words,
 };
 
@@ -63,58 +59,20 @@ impl DrainReport<'_> {
         self.fixes.found.iter().map(|fix| fixes::worded(self.cluster, self.shell, fix)).collect()
     }
 
-    pub fn autoscaler(&self) -> Option<AutoscalerState> {
-        AutoscalerState::of(self.cluster, [])
-    }
-
-    pub fn not_checked(&self) -> Vec<Finding> {
-        let Self { cluster, plan, found, .. } = *self;
-        let mut entries = not_checked::unread(&cluster.coverage, needs::of_drain(cluster, plan, found));
-        let replaced = found.replaced().collect_vec();
-        entries.extend(not_checked::unmodelled(cluster, &replaced));
-        entries.extend(not_checked::webhooks(cluster, &replaced));
-        entries.extend(not_checked::admission(cluster, &replaced));
-        entries.extend(not_checked::policies(cluster, found.replaced()));
-        entries.extend(not_checked::more_fixes([("this maintenance".into(), self.fixes)]));
-        if self.found.steps.iter().any(|step| step.has_untried_orders) {
-            let message =
-                "some orders of evictions, which could end worse: there are too many pods to try them all";
-            entries.push(Finding::not_checked(Code::LimitReached, message));
-        }
-        entries.extend(not_checked::autoscalers(
-            found.results().filter_map(|one| one.outcome.stuck()?.scale_up()),
-        ));
-        entries.extend(self.found.may_need_more.then(not_checked::more_nodes));
-        entries
-    }
-
     fn eviction_blocker(&self, step: &DrainStep, pod: &Pod, hold: &EvictionBlock) -> words::Blocker {
         words::Evicting { before: self.cluster, after: &step.after, is_drain: true }.blocker(pod, hold)
     }
 
-    /// What a pod's replicas are summed under.
     fn workload(&self, pod: &Pod) -> Ref {
-        let owner =
-            self.cluster.top_owner(&pod.metadata).filter(|owner| owner.known_kind() != Some(Kind::Node));
-        owner.unwrap_or_else(|| pod.metadata.reference())
+        words::workload_of(self.cluster, pod)
     }
 
-    /// A few pods by their workloads: `shop/web, shop/db +2 more`.
     fn workload_names<'p>(&self, pods: impl IntoIterator<Item = &'p Pod>) -> String {
-        words::truncated_list(
-            pods.into_iter().map(|pod| self.workload(pod)).unique().map(|owner| full_name(&owner)),
-            3,
-        )
+        words::workload_names(self.cluster, pods)
     }
 
     fn missing_flags(&self) -> Vec<MissingFlag> {
         self.found.results().flat_map(|one| one.needs.iter().copied()).unique().sorted().collect()
-    }
-
-    /// The label's value that a step stands for, else its nodes.
-    fn step_name(&self, step: &DrainStep) -> String {
-        let nodes = step.nodes.iter().map(|node| self.cluster.node_name(*node));
-        step.domain.as_ref().map_or_else(|| words::truncated_list(nodes, 2), Text::to_string)
     }
 }
 

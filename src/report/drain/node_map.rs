@@ -14,7 +14,7 @@ const LOADS: [(i64, &str); 4] =
 
 pub(super) fn of(report: &DrainReport) -> Option<NodeMap> {
     let steps = report.found.steps.iter().filter(|step| !step.is_after_dropped);
-    let after = steps.map(|step| (format!("After {}", report.step_name(step)), &step.after, closed(step)));
+    let after = steps.map(|step| (format!("After {}", step.name(report.cluster)), &step.after, closed(step)));
     let moments = [("Before".to_owned(), report.cluster, NodeSet::default())].into_iter().chain(after);
     let colourings = moments.collect_vec().into_iter().map(|(title, cluster, closed)| Colouring {
         title,

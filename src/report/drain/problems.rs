@@ -35,13 +35,17 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
                 .unique()
                 .sorted()
                 .collect(),
-            StuckCause::Gated | StuckCause::OldPodLingers(_) | StuckCause::NotStarting(_) => Vec::new(),
+            StuckCause::Gated
+            | StuckCause::NoScheduler
+            | StuckCause::OldPodLingers(_)
+            | StuckCause::NotStarting(_) => Vec::new(),
         }
     };
     Some(match outcome {
         PodOutcome::Blocked(EvictionBlock::Budget { budget, .. }) => (0, vec![&budget.metadata.name]),
         PodOutcome::Blocked(EvictionBlock::SeveralBudgets(_)) => (1, Vec::new()),
         PodOutcome::Blocked(EvictionBlock::Denied(denial)) => (2, vec![&denial.by]),
+        PodOutcome::Blocked(EvictionBlock::Policy(denial)) => (2, vec![&denial.policy]),
         PodOutcome::Blocked(EvictionBlock::DeadWebhook(dead)) => (2, vec![&dead.name]),
         PodOutcome::Blocked(EvictionBlock::Overdue) => (3, Vec::new()),
         PodOutcome::Pending(stuck) => (4, rules(stuck)),
@@ -107,7 +111,7 @@ impl DrainReport<'_> {
                     n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };
                 if self.plan.pace != Pace::AtOnce {
-                    let steps = pods.iter().map(|(step, _)| self.step_name(step)).dedup();
+                    let steps = pods.iter().map(|(step, _)| step.name(self.cluster)).dedup();
                     subject += &format!("{BREAK}from {}", truncated_list(steps, 1));
                 }
                 [first.outcome.name().to_uppercase(), subject, because]

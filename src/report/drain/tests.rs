@@ -1,18 +1,22 @@
 use itertools::Itertools;
 
 use super::*;
-use crate::model::{Effect, Taint};
 use crate::{
-    analysis::drain::{
-        self, Disruption, DrainFlags,
-        tests::{app, budget, cpu, first_node, three_nodes, web},
+    analysis::{
+        Question,
+        drain::{
+            self, Disruption, DrainFlags,
+            tests::{app, budget, cpu, first_node, three_nodes, web},
+        },
     },
     cluster::{KindCoverage, UnreadReason},
+    findings::{Code, Conclusion, Gate},
+    model::{Effect, Kind, Taint},
 };
 
 fn reported<T>(cluster: &Cluster, plan: &Plan, read: impl FnOnce(DrainReport) -> T) -> T {
     let found = &drain::simulate(cluster, plan);
-    let is_inconclusive = needs::is_drain_inconclusive(cluster, plan, found);
+    let is_inconclusive = !Conclusion::of(plan.findings(cluster, found), &Gate::default()).is_conclusive;
     let fixes = &crate::fixes::for_drain(cluster, plan, found);
     read(DrainReport { cluster, plan, found, fixes, is_inconclusive, shell: &Shell::default() })
 }
@@ -81,7 +85,7 @@ fn each_risk_has_its_warning() {
         ("NoSchedule on the only fitting node", pair(pinned), tainted(), "irreplaceable"),
     ] {
         let warnings = reported(&three_nodes(&objects), &plan, |report| {
-            report.warnings(drain::risks(report.cluster, report.plan, report.found))
+            drain::warnings(report.cluster, report.plan, report.found)
         });
         assert_eq!(warnings.iter().map(|warning| warning.code).join(" "), expected, "{case}");
     }
@@ -132,7 +136,9 @@ fn hidden_budgets_are_no_all_clear_unless_they_are_bypassed() {
     let hidden = KindCoverage::Only { namespaces: Vec::new(), gap: UnreadReason::Forbidden };
     std::sync::Arc::make_mut(&mut cluster.coverage).set(Kind::PodDisruptionBudget, hidden);
     assert!(text(&cluster, &first_node()).contains("too little could be read"));
-    let gaps = reported(&cluster, &first_node(), |report| report.not_checked());
+    let gaps = reported(&cluster, &first_node(), |report| {
+        report.plan.findings(report.cluster, report.found).entries
+    });
     assert_eq!(gaps.iter().map(|gap| gap.code).collect_vec(), [Code::Forbidden]);
 
     let bypass = Plan { flags: DrainFlags { disable_eviction: true, ..Default::default() }, ..first_node() };

@@ -283,7 +283,7 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
         .any(|like| emptied.hold(cluster, like))
     {
         let more = count(found.nodes_needed.values().sum(), "more node");
-        format!("about {more}, which a zone that stays would have to get")
+        format!("about {more} in the remaining zones")
     } else {
         words::more_nodes(cluster, &found.nodes_needed)
     };

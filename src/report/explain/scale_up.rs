@@ -6,36 +6,14 @@ use super::Explained;
 use crate::{
     analysis::explain::{PodFinding, Verdict},
     cluster::Scaling,
-    findings::{Code, Finding},
+    findings::Mark,
     model::Ref,
-    report::{
-        AutoscalerState, autoscaler,
-        document::{Document, Mark},
-    },
+    report::{autoscaler, document::Document},
     simulation::ScaleUpVerdict,
-    words::{self, count, truncated_list},
+    words::{self, truncated_list},
 };
 
 impl Explained<'_> {
-    pub fn autoscaler(&self) -> Option<AutoscalerState> {
-        AutoscalerState::of(self.cluster, self.found.pods.iter().map(|one| &*one.pod))
-    }
-
-    pub fn warnings(&self) -> Vec<Finding> {
-        let waiting = self.found.pods.iter().filter(|one| one.awaits_node).collect_vec();
-        if waiting.is_empty() {
-            return Vec::new();
-        }
-        let owners = self.owners(&waiting);
-        let message = format!(
-            "{} of {} will run only once the autoscaler adds {}",
-            count(waiting.len(), "pod"),
-            truncated_list(owners.iter().map(|owner| self.title(owner)), 3),
-            words::more_nodes(self.cluster, &self.found.together.nodes_needed),
-        );
-        vec![Finding::warning(Code::NeedsNodes, message, owners)]
-    }
-
     fn owners(&self, pods: &[&PodFinding]) -> Vec<Ref> {
         pods.iter().map(|one| self.owner(one)).unique().collect()
     }

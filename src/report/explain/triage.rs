@@ -9,10 +9,11 @@ use super::{Explained, pods::Section, text::Item};
 use crate::{
     analysis::explain::Verdict,
     cluster::{Cluster, NodeSet, Scaling},
+    findings::Mark,
     model::{Kind, Ref},
     report::{
         brief::{self, BriefCause},
-        document::{Document, Mark},
+        document::Document,
     },
     scheduler,
     simulation::WaitingCause,

@@ -11,9 +11,10 @@ use sections::{Section, Sections};
 use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
-use super::document::{Block, Document, Instruction, Mark};
+use super::document::{Block, Document, Instruction};
 use crate::{
     escape::{self, escaped},
+    findings::Mark,
     words::{count, truncated_list},
 };
 
@@ -98,7 +99,7 @@ fn section<'a>(one: &'a Section, at: usize, is_open: bool, sections: &'a Section
 fn headline(mark: Mark, words: &str) -> impl Render {
     let class = match mark {
         Mark::Bad => "mark bad",
-        Mark::Doubt => "mark doubt",
+        Mark::Doubt | Mark::Undecided => "mark doubt",
         Mark::Good => "mark good",
     };
     owned_html! { span(class = class) : mark.symbol(); h2 : text(words); }

@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::report::document::{Block, Document, Mark};
+use crate::{
+    findings::Mark,
+    report::document::{Block, Document},
+};
 
 pub struct Section<'a> {
     pub headline: Option<(Mark, &'a str)>,

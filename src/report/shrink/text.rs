@@ -8,10 +8,10 @@ use crate::{
     analysis::shrink::{NodeFinding, RemovalCause},
     cluster::NodeId,
     escape::BREAK,
-    findings::Finding,
+    findings::{Finding, Mark},
     model::{CPU, MEMORY},
     report::{
-        document::{Document, Instruction, Mark},
+        document::{Document, Instruction},
         fixes, render_warnings, terminal,
     },
     simulation::{RemovalBlocker, RemovalVerdict},
@@ -129,12 +129,7 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
         };
         format!(" One {what} keeps {}.", count(cause.nodes.len(), "node"))
     });
-    let is_lean = removable == 0
-        && unknown == 0
-        && worst.is_none()
-        && report.found.nodes.iter().all(|one| one.losses.is_empty())
-        && report.with(RemovalVerdict::Replace).next().is_none();
-    (if is_lean { Mark::Good } else { Mark::Doubt }, verdict + &worst.unwrap_or_default())
+    (Mark::Good, verdict + &worst.unwrap_or_default())
 }
 
 /// A line each for the nodes that go, those that are replaced, and those that are in doubt.

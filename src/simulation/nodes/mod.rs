@@ -14,19 +14,9 @@ pub(super) use template::next_daemon_pod;
 use super::Autoscalers;
 use crate::{
     cluster::{Cluster, NodeSet},
-    model::{HOSTNAME, Pod, ZONE},
+    model::{HOSTNAME, Pod, Text, ZONE},
     scheduler::Filtered,
 };
-
-/// Kubernetes supports no more nodes in one cluster.
-const MAX_NEW_NODES: usize = 5_000;
-/// Pods spread over nodes that are there from the start, so each replay may find that it needs a few more.
-const MAX_REPLAYS: usize = 32;
-
-/// From this many copies on, a count that fell short gets a margin for what the scheduler leaves unused.
-/// That takes the place of replay after replay.
-const MANY_NEW_NODES: usize = 50;
-const MARGIN_PERCENT: usize = 5;
 
 pub type AddedNodes = BTreeMap<NodeTemplate, usize>;
 
@@ -36,6 +26,7 @@ pub struct NodeSupply {
     templates: Arc<[NodeTemplate]>,
     /// With these, a template serves only where their answer is in doubt.
     autoscalers: Option<Arc<Autoscalers>>,
+    /// How many more nodes may be added, if that is fewer than the cluster's limit.
     limit: usize,
 }
 
@@ -56,7 +47,7 @@ impl NodeSupply {
     }
 
     pub fn of(templates: impl IntoIterator<Item = NodeTemplate>) -> Self {
-        Self { templates: templates.into_iter().collect(), autoscalers: None, limit: MAX_NEW_NODES }
+        Self { templates: templates.into_iter().collect(), autoscalers: None, limit: usize::MAX }
     }
 
     /// No node comes up in a zone all of whose nodes are lost.
@@ -67,6 +58,12 @@ impl NodeSupply {
             autoscalers: self.autoscalers.as_ref().map(|all| Arc::new(all.without_zones(&down))),
             limit: self.limit,
         }
+    }
+
+    /// Leaves out the copies that would have this label, and would be drained along with its other nodes.
+    pub fn without_label(&self, key: &str, value: &Text) -> Self {
+        let lacks_label = |template: &&NodeTemplate| template.node().metadata.labels.get(key) != Some(value);
+        Self { templates: self.templates.iter().filter(lacks_label).cloned().collect(), ..self.clone() }
     }
 
     /// Tells for a pod the templates worth trying.
@@ -108,55 +105,61 @@ pub struct Grown<T> {
     pub is_cut_short: bool,
 }
 
-/// Asks with a supply, then again with the nodes that this added there from the start, until it adds none.
-/// So the answer is the one that `--add-node` gives with those nodes. None if no node helps.
+/// The one search for a count of nodes. `ask` answers a question on a cluster, and says which nodes it had to take
+/// from the supply. The search adds those nodes from the start and asks again, until the question takes none. So the
+/// answer is the one that `--add-node` gives with those nodes. None if no node helps.
 pub fn with_enough_nodes<T>(
     cluster: &Cluster,
     supply: &NodeSupply,
     ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
 ) -> Option<Grown<T>> {
-    with_enough_nodes_from(cluster, supply, AddedNodes::new(), ask)
-}
-
-/// `guess` stands in for the first answer's nodes, unless it is empty.
-pub fn with_enough_nodes_from<T>(
-    cluster: &Cluster,
-    supply: &NodeSupply,
-    mut guess: AddedNodes,
-    ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
-) -> Option<Grown<T>> {
-    let (mut larger, mut nodes, mut replays) = (cluster.clone(), AddedNodes::new(), 0);
-    loop {
-        let limit = if replays < MAX_REPLAYS { supply.limit - nodes.values().sum::<usize>() } else { 0 };
-        let mut added = std::mem::take(&mut guess);
-        if added.is_empty() {
-            let answer;
-            (answer, added) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
-            if added.is_empty() {
-                return (replays > 0).then(|| Grown {
-                    answer,
-                    cluster: larger,
-                    nodes,
-                    is_cut_short: limit == 0,
-                });
-            }
-        }
-        let mut room = limit;
-        for (template, count) in added {
-            let so_far = count + nodes.get(&template).unwrap_or(&0);
-            let margin = if supply.autoscalers.is_none() && replays > 0 && so_far >= MANY_NEW_NODES {
-                so_far * MARGIN_PERCENT / 100
-            } else {
-                0
-            };
-            let count = (count + margin).min(room);
-            *nodes.entry(template).or_default() += count;
-            room -= count;
-        }
-        larger = cluster.clone();
-        for (template, count) in &nodes {
+    let limits = &cluster.limits;
+    let room_after = |nodes: &AddedNodes| limits.new_nodes.saturating_sub(nodes.values().sum());
+    let ask_with = |nodes: &AddedNodes, limit: usize| {
+        let mut larger = cluster.clone();
+        for (template, count) in nodes {
             larger.pretended = NodeSet::from_iter(template.add_to(&mut larger, *count)).or(&larger.pretended);
         }
-        replays += 1;
+        let (answer, lacking) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
+        (Grown { answer, cluster: larger, nodes: nodes.clone(), is_cut_short: limit == 0 }, lacking)
+    };
+
+    // For each template, the count that was last too few, and how often it has been too few.
+    let (mut nodes, mut too_few) = (AddedNodes::new(), BTreeMap::<NodeTemplate, (usize, u32)>::new());
+    let mut round = 0;
+    let mut enough = loop {
+        let (grown, lacking) =
+            ask_with(&nodes, if round < limits.node_count_rounds { room_after(&nodes) } else { 0 });
+        if lacking.is_empty() {
+            break grown;
+        }
+        for (template, count) in lacking {
+            let (last, times) = too_few.entry(template.clone()).or_default();
+            // The scheduler leaves gaps that packing does not, so a count that keeps falling short grows ever faster.
+            // An autoscaler's nodes come one by one, since its pools have limits.
+            let factor = if supply.autoscalers.is_some() { 1 } else { 1 << times.saturating_sub(1).min(10) };
+            let more = (count * factor).min(room_after(&nodes));
+            let total = nodes.entry(template).or_default();
+            (*last, *times) = (*total, *times + 1);
+            *total += more;
+        }
+        round += 1;
+    };
+    if enough.is_cut_short || supply.autoscalers.is_some() {
+        return (round > 0).then_some(enough);
     }
+
+    // A first count comes from packing, and is not lowered. A later one is bisected back to the least that is enough.
+    for (template, (mut low, _)) in too_few.into_iter().filter(|(_, (_, times))| *times > 1) {
+        while low + 1 < enough.nodes[&template] {
+            let mut fewer = enough.nodes.clone();
+            let middle = low.midpoint(fewer[&template]);
+            fewer.insert(template.clone(), middle);
+            match ask_with(&fewer, room_after(&fewer)) {
+                (grown, lacking) if lacking.is_empty() => enough = grown,
+                _ => low = middle,
+            }
+        }
+    }
+    (round > 0).then_some(enough)
 }

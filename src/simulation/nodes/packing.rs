@@ -72,7 +72,7 @@ impl Simulation {
             LazyCell::new(|| (0..pods.len()).rev().unique_by(|at| Shape::of(&pods[*at])).collect_vec());
         let moved = self.pack(pods, |simulation, at| {
             let (cluster, pod) = (&simulation.cluster, &pods[at]);
-            if simulation.added_nodes.values().sum::<usize>() >= supply.limit {
+            if simulation.added_nodes.values().sum::<usize>() >= supply.limit.min(cluster.limits.new_nodes) {
                 return false;
             }
             let (templates, planned) = match supply

@@ -41,6 +41,8 @@ pub struct Target {
 pub enum Failure {
     /// The build takes something that is not here: why, and what to do instead.
     NotBuilt(&'static str, &'static str),
+    /// The same, where it is the builder that is missing.
+    NoBuilder(&'static str, &'static str),
     /// The build names this path outside the repository, at this line if that is known.
     Outside(String, Option<Origin>),
     Broken(Complaint),

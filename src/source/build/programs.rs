@@ -86,7 +86,7 @@ impl Programs {
             // As a Helm plugin, the program uses the Helm that called it.
             Tool::Helm => (
                 vec![env::var_os("HELM_BIN").unwrap_or("helm".into())],
-                Failure::NotBuilt("Helm is not installed", "put helm on PATH"),
+                Failure::NoBuilder("Helm is not installed", "put helm on PATH"),
                 "the helm on PATH is in the repository, or cannot start without other files",
             ),
             // `-k` predicts `kubectl apply -k`, and so prefers the kustomize that is built into kubectl.
@@ -94,7 +94,7 @@ impl Programs {
                 if is_confined { ["kustomize", "kubectl"] } else { ["kubectl", "kustomize"] }
                     .map(Into::into)
                     .into(),
-                Failure::NotBuilt("kustomize is not installed", "put kustomize or kubectl on PATH"),
+                Failure::NoBuilder("kustomize is not installed", "put kustomize or kubectl on PATH"),
                 "the kustomize on PATH is in the repository, or cannot start without other files",
             ),
         };
@@ -109,7 +109,7 @@ impl Programs {
                 && self.output(program, &version).is_ok_and(|output| output.status.success())
         };
         let mut absolute = installed.into_iter().flat_map(std::path::absolute);
-        absolute.find(|program| !is_confined || starts_confined(program)).ok_or(Failure::NotBuilt(
+        absolute.find(|program| !is_confined || starts_confined(program)).ok_or(Failure::NoBuilder(
             unusable,
             "put the program itself on PATH, not a shim or a snap, in a folder outside the repository",
         ))

@@ -104,7 +104,7 @@ impl Upgrade {
         });
         let call = Call::of(["--kube-version", version].into_iter().chain(own));
         template(&Programs::default(), call).map_err(|failure| match failure {
-            Failure::NotBuilt(_, how) => Error::new("could not run Helm", how),
+            Failure::NotBuilt(_, how) | Failure::NoBuilder(_, how) => Error::new("could not run Helm", how),
             other => Error::new(
                 format!("Helm could not render the chart: {}", self.shown(other)),
                 "mend it, and run `helm template` to see the result",

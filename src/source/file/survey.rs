@@ -49,7 +49,7 @@ impl Survey {
             }
         }
         if self.headers.iter().any(|header| header.format_version < 2) {
-            coverage.set_format_1();
+            coverage.set_lacks_security_fields();
         }
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());
         Contents { objects, coverage, version, time: self.time, ..Contents::default() }

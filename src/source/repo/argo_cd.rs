@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::{Glob, GlobMatcher};
 use itertools::Itertools;
-use regex::Regex;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Tree,
+    Bearing, Tree,
     recipe::{Builder, ELSEWHERE, REMOTE_CHART, REMOTE_VALUES, Recipe, settings},
 };
 use crate::{
@@ -89,7 +89,7 @@ fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
             Builder::Lacks(ELSEWHERE, None)
         }
     } else if source.get("plugin").is_set() {
-        Builder::Lacks(("an Argo CD plugin builds it", BUILD_IT), Some(folder))
+        Builder::Lacks(("an Argo CD plugin builds it", BUILD_IT, Bearing::Caveat), Some(folder))
     } else if source.path("helm.valueFiles").items().any(|file| file.str().contains("://")) {
         Builder::Lacks(REMOTE_VALUES, Some(folder))
     } else if helm::is_chart(&folder) {
@@ -98,14 +98,14 @@ fn builder(tree: &Tree, application: &Manifest, source: At) -> Builder {
     } else if kustomize::file_in(&folder).is_some() {
         Builder::Kustomize(overlay(folder, source.get("kustomize")))
     } else if has_jsonnet() {
-        Builder::Lacks(("it is jsonnet", BUILD_IT), Some(folder))
+        Builder::Lacks(("it is jsonnet", BUILD_IT, Bearing::Caveat), Some(folder))
     } else if tree.is_root(&folder) && !is_this_repository(tree, source.get("repoURL").str()) {
         Builder::Lacks(ELSEWHERE, None)
     } else {
         let directory = source.get("directory");
         let matches = |field, path: &Path| {
             glob(directory.get(field).text()?)
-                .map(|glob| glob.is_match(&path.strip_prefix(&folder).unwrap_or(path).to_string_lossy()))
+                .map(|glob| glob.is_match(path.strip_prefix(&folder).unwrap_or(path)))
         };
         let paths = tree.manifests_in(&folder, directory.get("recurse").bool() == Some(true));
         Builder::Files(
@@ -132,16 +132,8 @@ fn is_this_repository(tree: &Tree, address: &str) -> bool {
 }
 
 /// Argo CD's `*` crosses folders, and `{a,b}` is a choice.
-fn glob(pattern: &str) -> Option<Regex> {
-    let parts = pattern.chars().map(|letter| match letter {
-        '*' => ".*".into(),
-        '?' => ".".into(),
-        '{' => "(".into(),
-        '}' => ")".into(),
-        ',' => "|".into(),
-        other => regex::escape(&other.to_string()),
-    });
-    Regex::new(&format!("^({})$", parts.format(""))).ok()
+fn glob(pattern: &str) -> Option<GlobMatcher> {
+    Some(Glob::new(pattern).ok()?.compile_matcher())
 }
 
 fn helm_options(tree: &Tree, folder: &Path, application: &Manifest, own: At) -> helm::Options {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{
-    Tree,
+    Bearing, Tree,
     recipe::{Builder, ELSEWHERE, REMOTE_CHART, Recipe, settings},
 };
 use crate::{
@@ -149,7 +149,11 @@ pub fn helm_release(tree: &Tree, manifest: &Manifest) -> Recipe {
                 || !manifest.unknown.is_empty() =>
         {
             Builder::Lacks(
-                ("it has valuesFrom, postRenderers or unknown variables", "check it with `helm placement`"),
+                (
+                    "it has valuesFrom, postRenderers or unknown variables",
+                    "check it with `helm placement`",
+                    Bearing::Caveat,
+                ),
                 Some(folder),
             )
         }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    findings::{Code, Finding},
+    findings::{Bearing, Code, Finding},
     manifest::{File, Manifest, deploy::Deploy, validate},
     progress,
     source::spinner,
@@ -59,7 +59,7 @@ struct Search<'a> {
     /// The objects that led to a target.
     followed: BTreeSet<(String, u32)>,
     /// By why, and what to do instead, the names of what was not built.
-    unbuilt: BTreeMap<(&'static str, &'static str), BTreeSet<String>>,
+    unbuilt: BTreeMap<recipe::Lacking, BTreeSet<String>>,
 }
 
 pub fn read(root: &Path, options: &Options) -> Result<Repository> {
@@ -83,8 +83,9 @@ pub fn read(root: &Path, options: &Options) -> Result<Repository> {
     } else {
         search.take_the_rest();
     }
-    not_checked.extend(search.unbuilt.iter().map(|((what, how), names)| {
+    not_checked.extend(search.unbuilt.iter().map(|((what, how, bearing), names)| {
         Finding::not_checked(Code::NotBuilt, format!("{}: {what}; {how}", truncated_list(names, 3)))
+            .with_bearing(*bearing)
     }));
     let built = search.targets.iter().flat_map(|target| validate::manifests(&target.files));
     let all = tree.manifests().map(|(_, manifest)| manifest).chain(built);
@@ -228,7 +229,11 @@ impl Search<'_> {
             }
             recipes = children;
         }
-        let too_deep = ("too many targets lead to one another", "check them with a --repo of their own");
+        let too_deep = (
+            "too many targets lead to one another",
+            "check them with a --repo of their own",
+            Bearing::Caveat,
+        );
         recipes
             .into_iter()
             .for_each(|recipe| _ = self.unbuilt.entry(too_deep).or_default().insert(recipe.name));

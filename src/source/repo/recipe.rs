@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::Tree;
 use crate::{
-    findings::Code,
+    findings::{Bearing, Code},
     manifest::{At, File, Manifest, Node, Span, deploy::Deploy, trace::Origin},
     simulation::Deployer,
     source::{
@@ -23,12 +23,14 @@ use crate::{
     },
 };
 
-/// Why a target is not built, and what to do instead.
-pub type Lacking = (&'static str, &'static str);
+/// Why a target is not built, what to do instead, and how much that weighs on the verdict.
+pub type Lacking = (&'static str, &'static str, Bearing);
 
-pub const ELSEWHERE: Lacking = ("the source is another repository", "run --repo on a checkout of that");
-pub const REMOTE_CHART: Lacking = ("the chart is remote", "check it with `helm placement`");
-pub const REMOTE_VALUES: Lacking = ("a values file is remote", "keep that file in the repository");
+pub const ELSEWHERE: Lacking =
+    ("the source is another repository", "run --repo on a checkout of that", Bearing::Caveat);
+pub const REMOTE_CHART: Lacking = ("the chart is remote", "check it with `helm placement`", Bearing::Caveat);
+pub const REMOTE_VALUES: Lacking =
+    ("a values file is remote", "keep that file in the repository", Bearing::Caveat);
 
 pub struct Recipe {
     pub name: String,
@@ -160,7 +162,8 @@ impl Recipe {
         let name = folder.display().to_string();
         let (mut file, origin) = match built {
             Ok(file) => return Ok(vec![file]),
-            Err(Failure::NotBuilt(what, how)) => return Err((what, how)),
+            Err(Failure::NotBuilt(what, how)) => return Err((what, how, Bearing::Caveat)),
+            Err(Failure::NoBuilder(what, how)) => return Err((what, how, Bearing::Decisive)),
             Err(Failure::Outside(path, origin)) => (refusal(name, &path), origin),
             Err(Failure::Broken(said)) => {
                 let secrets = match &self.builder {

@@ -39,14 +39,7 @@ fn answers(world: &World, name: &str) -> Value {
 fn a_healthy_cluster_gets_one_line() {
     assert_eq!(answers(&healthy(), "web"), json!([true, true, true, true, "completes"]));
     let run = healthy().run(&deployment("api", 2), &["a2", "b2"]).ask("audit", &[]).exits(0);
-    assert!(
-        run.stdout
-            .lines()
-            .next()
-            .unwrap()
-            .ends_with("All 2 running workloads would come back, and none blocks a drain."),
-        "{run}"
-    );
+    run.prints(&["All 2 running workloads would come back, and none blocks a drain."]);
 }
 
 #[test]

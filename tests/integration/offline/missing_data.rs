@@ -165,3 +165,19 @@ fn every_format_shows_what_fail_on_matched() {
         assert_eq!(ask("-o json").json()["failedOn"], json!(["assumed-empty"]));
     }
 }
+
+#[test]
+fn a_refused_list_that_could_hide_a_block_leaves_a_drain_undecided() {
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "web", "controller": true});
+    let with_claim = pod("web").namespace("default").mounts("data").running_on("n1");
+    let pods = list([with_claim.with(json!({"metadata": {"ownerReferences": [owner]}}))]).to_string().leak();
+    let nodes = list([node("n1"), node("n2")]).to_string().leak();
+    let sandbox = served(&[
+        ("/pods", 200, pods),
+        ("/nodes", 200, nodes),
+        ("/persistentvolumeclaims", 403, ""),
+        ("/persistentvolumes", 403, ""),
+    ]);
+    let run = sandbox.placement(DRAIN).exits(2).prints(&["no permission to list persistentvolumeclaims"]);
+    assert!(run.stdout.starts_with('?'), "{run}");
+}

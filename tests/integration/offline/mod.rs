@@ -44,6 +44,7 @@ mod stored_objects;
 mod triage;
 mod untrusted_repository;
 mod usage;
+mod verdicts;
 mod webhooks;
 mod yaml_dialect;
 

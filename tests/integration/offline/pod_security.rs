@@ -165,7 +165,8 @@ fn format_1_neither_refuses_nor_passes_its_own_pods_but_judges_a_manifest() {
     sandbox.placement("snapshot again.json --snapshot old.json").exits(0);
     for file in ["old.json", "again.json"] {
         let run = sandbox.placement(&format!("drain-simulate a --snapshot {file}"));
-        run.exits(0).prints(&["Pod Security level of namespace default", "format 1"]);
+        run.exits(0)
+            .prints(&["Pod Security level of namespace default", "the snapshot has no securityContext"]);
     }
     sandbox.write("api.yaml", documents([deployment("api", 1)]));
     let run = sandbox.placement("check-manifest api.yaml --snapshot old.json -o json").exits(1);

@@ -205,7 +205,7 @@ fn what_is_not_here_is_named_and_never_fetched() {
     let bare = repo.sandbox.shell(
         r#"own=$(command -v kubectl-placement); PATH=/absent "$own" check-manifest --offline --repo repo"#,
     );
-    bare.exits(1).prints(&["Helm is not installed", "kustomize is not installed", "empty-input"]);
+    bare.exits(2).prints(&["Helm is not installed", "kustomize is not installed"]);
 }
 
 #[test]

@@ -15,8 +15,6 @@ use crate::{
 };
 
 const MAX_PER_CLAIM: usize = 32;
-/// Devices tried on one node before the search gives up.
-const MAX_STEPS: usize = 20_000;
 
 /// A device given to a claim. Both are indexes into what `allocate` was given.
 #[derive(Clone, Copy)]
@@ -54,6 +52,7 @@ struct Search<'a> {
     offers: &'a [&'a PublishedDevice],
     picks: Vec<AllocatedDevice>,
     steps: usize,
+    max_steps: usize,
     /// What is not modelled about a device that might serve.
     doubt: Option<DeviceGap>,
     /// A claim whose selector fails on a device.
@@ -61,8 +60,13 @@ struct Search<'a> {
 }
 
 /// Also returns any unmodelled feature that makes the pod's result uncertain.
-pub fn allocate(claims: &[&PodClaim], offers: &[&PublishedDevice]) -> (Outcome, Option<DeviceGap>) {
-    let mut search = Search { claims, offers, picks: Vec::new(), steps: 0, doubt: None, error: None };
+pub fn allocate(
+    claims: &[&PodClaim],
+    offers: &[&PublishedDevice],
+    max_steps: usize,
+) -> (Outcome, Option<DeviceGap>) {
+    let mut search =
+        Search { claims, offers, picks: Vec::new(), steps: 0, max_steps, doubt: None, error: None };
     let mut requests = Vec::new();
     for (claim, wanted) in claims.iter().enumerate() {
         for (request, selectors) in wanted.claim.spec.devices.requests.iter().zip(&wanted.selectors) {
@@ -77,7 +81,7 @@ pub fn allocate(claims: &[&PodClaim], offers: &[&PublishedDevice]) -> (Outcome, 
     let outcome = match (search.doubt, search.error, short) {
         _ if found => Outcome::Allocated(search.picks),
         (Some(doubt), ..) => return (Outcome::Unsure, Some(doubt)),
-        _ if search.steps > MAX_STEPS => return (Outcome::Unsure, Some(DeviceGap::Search)),
+        _ if search.steps > max_steps => return (Outcome::Unsure, Some(DeviceGap::Search)),
         (_, Some((claim, error)), _) => Outcome::Refused(claim, error),
         (_, _, Some((claim, alternatives))) => {
             let tallies = alternatives.iter().map(|one| one.tally.clone());
@@ -189,7 +193,7 @@ impl Search<'_> {
         let open = from.iter().copied().filter(|offer| self.allows(pick(*offer))).collect_vec();
         for at in 0..(open.len() + 1).saturating_sub(left) {
             self.steps += 1;
-            if self.steps > MAX_STEPS {
+            if self.steps > self.max_steps {
                 return false;
             }
             self.picks.push(pick(open[at]));

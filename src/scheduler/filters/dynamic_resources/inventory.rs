@@ -96,7 +96,7 @@ impl<'a> Inventory<'a> {
                 });
                 let last = known[node].get_or_insert_with(|| {
                     let wanted = claims.iter().filter(|one| one.unallocated_on.contains(node)).collect_vec();
-                    let answer = allocate(&wanted, &self.on(node)).into();
+                    let answer = allocate(&wanted, &self.on(node), self.cluster.limits.device_steps).into();
                     Remembered {
                         local: local.cloned(),
                         shared: shared.cloned(),

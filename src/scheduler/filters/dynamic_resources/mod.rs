@@ -123,7 +123,7 @@ pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     let before = cluster.clone();
     let claims = Claims::of(&before, pod);
     let (unallocated, offers) = (claims.unallocated_on(node), Inventory::of(&before).on(node));
-    let picks = match allocate(&unallocated, &offers).0 {
+    let picks = match allocate(&unallocated, &offers, before.limits.device_steps).0 {
         Outcome::Allocated(picks) => picks,
         _ => Vec::new(),
     };

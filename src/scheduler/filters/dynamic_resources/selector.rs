@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, LazyLock, Mutex, PoisonError,
+        Arc, LazyLock, Mutex, PoisonError, Weak,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -25,8 +25,8 @@ pub enum Selected {
     Unknown,
 }
 
-/// The slice is kept so that its address, which is the key, stays its own.
-type Answers = FxHashMap<usize, (Arc<ResourceSlice>, Arc<[Selected]>)>;
+/// The key is a slice's address, which the weak reference keeps from being used again.
+type Answers = FxHashMap<usize, (Weak<ResourceSlice>, Arc<[Selected]>)>;
 
 pub struct Selector {
     pub expression: Text,
@@ -54,9 +54,19 @@ impl Selector {
     pub fn select(&self, slice: &Arc<ResourceSlice>) -> Arc<[Selected]> {
         let ResourceSliceSpec { driver, devices, .. } = &slice.spec;
         let mut budget = Budget::default();
-        let run =
-            || (slice.clone(), devices.iter().map(|device| self.run(driver, device, &mut budget)).collect());
+        let run = || {
+            (
+                Arc::downgrade(slice),
+                devices.iter().map(|device| self.run(driver, device, &mut budget)).collect(),
+            )
+        };
         let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        // Before the map grows, it forgets the slices of clusters that have been dropped.
+        if answers.len() == answers.capacity() {
+            answers.retain(|_, (slice, _)| slice.strong_count() > 0);
+            let live = answers.len();
+            answers.reserve(live);
+        }
         answers.entry(Arc::as_ptr(slice).addr()).or_insert_with(run).1.clone()
     }
 

@@ -29,7 +29,7 @@ const CHECK_KUBECONFIG: &str = "check the kubeconfig with `kubectl config view -
 const VARIABLES: &str = "KUBECONFIG KUBERNETES_MASTER KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT \
     POD_NAMESPACE KUBERC KUBECTL_KUBERC PATH HTTPS_PROXY https_proxy HTTP_PROXY http_proxy NO_PROXY no_proxy";
 
-/// What is taken from the process, gathered so that tests can backend their own.
+/// Values from the process environment. Tests supply their own.
 #[derive(Clone, Default)]
 pub(super) struct Environment {
     pub variables: HashMap<&'static str, OsString>,

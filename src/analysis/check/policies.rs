@@ -5,18 +5,17 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Job,
-    admission::{kind_of, makes_pods, read_configuration, report_blocker},
+    CheckContext,
+    admission::{kind_of, makes_pods, report_blocker, unread_configuration},
 };
 use crate::{
     admission::policy::{self, Denial, Judgement},
-    cluster::Documents,
-    commands::fetch,
-    error::Result,
+    analysis::{needs::Need, objects::Basis, unknowns},
+    cluster::{Cluster, Documents},
     findings::Finding,
-    manifest::{File, Manifest, Refused, RefusedAt, Standing, custom::Definitions, schema},
+    manifest::{File, Manifest, Refused, RefusedAt, Standing, schema, validate},
     model::{Kind, Object, Ref, annotation},
-    source::{Source, decode_manifest},
+    source::decode_manifest,
     words,
 };
 
@@ -35,53 +34,74 @@ fn typed_name(manifest: &Manifest, name: &Ref) -> String {
     format!("{}/{}", manifest.kind().to_lowercase(), name.name)
 }
 
-impl Job<'_> {
+fn is_checked(manifest: &Manifest) -> bool {
+    manifest.standing == Standing::Checked
+}
+
+fn brings_policies(files: &[File]) -> bool {
+    validate::manifests(files)
+        .any(|manifest| !manifest.has_error() && is_checked(manifest) && is_policy(manifest))
+}
+
+/// The server's verdict wins, but it knows nothing of the input's policies.
+fn is_due(manifest: &Manifest, brings_policies: bool) -> bool {
+    is_checked(manifest) && (brings_policies || !manifest.passed_dry_run)
+}
+
+fn meets_policies(files: &[File]) -> bool {
+    let brings_policies = brings_policies(files);
+    validate::manifests(files)
+        .any(|manifest| !manifest.has_error() && (makes_pods(manifest) || is_due(manifest, brings_policies)))
+}
+
+impl CheckContext<'_> {
+    pub(super) fn needs_for_policies(&self, cluster: &Cluster, files: &[File]) -> Vec<Need> {
+        let mut needs =
+            Vec::from_iter(meets_policies(files).then_some((Kind::ValidatingAdmissionPolicy, None)));
+        if brings_policies(files) || policy::exist(cluster) {
+            // Whether a workload is created or updated decides which policies apply.
+            let valid =
+                validate::manifests(files).filter(|manifest| !manifest.has_error() && is_checked(manifest));
+            needs.extend(valid.filter_map(|manifest| {
+                let kind = kind_of(manifest).filter(|kind| Kind::WORKLOADS.contains(kind))?;
+                Some((kind, Some(manifest.namespace_or(self.namespace).into())))
+            }));
+            needs.extend([(Kind::Namespace, None), (Kind::ValidatingAdmissionPolicyBinding, None)]);
+        }
+        needs
+    }
+
     /// Returns the input as policies see it, with the cluster's params, if there is any policy.
     pub(super) fn judge_by_policies(
         &self,
         files: &mut [File],
-        definitions: &Definitions,
-        mut source: Option<&mut Source>,
+        cluster: &Cluster,
         not_checked: &mut Vec<Finding>,
-    ) -> Result<Option<Documents>> {
+    ) -> Option<Documents> {
+        if self.basis != Basis::Files && meets_policies(files) {
+            not_checked.extend(unread_configuration(
+                cluster,
+                &[Kind::ValidatingAdmissionPolicy],
+                validate::manifests(files),
+            ));
+        }
+        let brings_policies = brings_policies(files);
+        if !brings_policies && !policy::exist(cluster) {
+            return None;
+        }
         let all = files.iter_mut().flat_map(|file| &mut file.manifests);
         let mut valid = all.filter(|manifest| !manifest.has_error()).collect_vec();
-        let is_checked = |manifest: &Manifest| manifest.standing == Standing::Checked;
-        let brings_policies = valid.iter().any(|manifest| is_checked(manifest) && is_policy(manifest));
-        // The server's verdict wins, but it knows nothing of the input's policies.
-        let is_due =
-            |manifest: &Manifest| is_checked(manifest) && (brings_policies || !manifest.passed_dry_run);
-        if let Some(source) = source.as_deref_mut()
-            && valid.iter().any(|manifest| makes_pods(manifest) || is_due(manifest))
-        {
-            let input = valid.iter().map(|manifest| &**manifest);
-            not_checked.extend(read_configuration(source, &[Kind::ValidatingAdmissionPolicy], input)?);
-        }
-        if !brings_policies && !source.as_deref().is_some_and(|source| policy::exist(source.objects())) {
-            return Ok(None);
-        }
-        let mut cluster = match source {
-            Some(source) => {
-                // Whether a workload is created or updated decides which policies apply.
-                let own = valid.iter().filter(|manifest| is_checked(manifest) && makes_pods(manifest));
-                let own = own
-                    .filter_map(|one| Some((kind_of(one)?, Some(one.namespace_or(&self.namespace).into()))));
-                let surroundings = [(Kind::Namespace, None), (Kind::ValidatingAdmissionPolicyBinding, None)];
-                fetch(source, own.filter(|(kind, _)| *kind != Kind::Pod).chain(surroundings).collect())?;
-                source.cluster()
-            }
-            None => self.no_cluster(),
-        };
-
+        let is_due = |manifest: &Manifest| is_due(manifest, brings_policies);
+        let mut cluster = cluster.clone();
         let mut documents = Documents::clone(&cluster.documents);
-        let named = valid.iter().map(|manifest| self.resource_of(manifest, definitions)).collect_vec();
+        let named = valid.iter().map(|manifest| self.resource_of(manifest)).collect_vec();
         for (manifest, (name, _)) in valid.iter().zip(&named) {
             let is_built_in = schema::is_built_in(manifest.api_version(), manifest.kind(), self.version);
             // A skipped object may be malformed. Only a custom resource is of use without being checked.
             if is_built_in && !is_checked(manifest) {
                 continue;
             }
-            let object = policy::stored(name, definitions.with_defaults(manifest), is_built_in);
+            let object = policy::stored(name, self.definitions.with_defaults(manifest), is_built_in);
             documents.input.insert(name.clone(), Arc::new(object));
             if manifest.kind() == "Pod" && !is_due(manifest) {
                 documents.judged.insert(name.clone());
@@ -125,28 +145,24 @@ impl Job<'_> {
                 }
             }
         }
-        not_checked.extend(words::policy::not_checked(gaps));
-        Ok(Some(documents))
+        not_checked.extend(unknowns::undecided_policies(gaps));
+        Some(documents)
     }
 
     /// An object's name, and its kind's plural if that is known.
-    pub(super) fn resource_of(
-        &self,
-        manifest: &Manifest,
-        definitions: &Definitions,
-    ) -> (Ref, Option<String>) {
+    pub(super) fn resource_of(&self, manifest: &Manifest) -> (Ref, Option<String>) {
         let (api_version, kind) = (manifest.api_version(), manifest.kind());
         let built_in = schema::plural(api_version, kind, self.version);
         let resource = built_in
             .map(|plural| (plural, schema::is_namespaced(api_version, kind, self.version)))
-            .or(definitions.resource(api_version, kind));
+            .or(self.definitions.resource(api_version, kind));
         let is_namespaced =
             resource.map_or(!manifest.namespace().is_empty(), |(_, is_namespaced)| is_namespaced);
         let name = Some(manifest.name()).filter(|name| !name.is_empty());
         let name = Ref {
             api_version: api_version.into(),
             kind: kind.into(),
-            namespace: if is_namespaced { manifest.namespace_or(&self.namespace).into() } else { "".into() },
+            namespace: if is_namespaced { manifest.namespace_or(self.namespace).into() } else { "".into() },
             name: name.unwrap_or(manifest.at().path("metadata.generateName").str()).into(),
         };
         (name, resource.map(|(plural, _)| plural.to_owned()))

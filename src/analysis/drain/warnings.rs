@@ -1,10 +1,11 @@
-//! Sentences for outages and risks.
+//! The warnings of a maintenance: its outages and its risks.
 
 use itertools::Itertools;
 
-use super::{DrainReport, closed, full_name, pod_name};
+use super::{DrainResult, DrainStep, Outage, Pace, Plan, Risk};
 use crate::{
-    analysis::drain::{self, DrainStep, Outage, Pace, Risk},
+    analysis::drain,
+    cluster::Cluster,
     escape::BREAK,
     findings::{Code, Finding},
     model::{Pod, Ref},
@@ -12,16 +13,28 @@ use crate::{
 };
 
 fn title(object: &Ref) -> String {
-    format!("{} {}", object.kind.to_lowercase(), full_name(object))
+    format!("{} {}", object.kind.to_lowercase(), words::name_from("", object))
 }
 
-impl DrainReport<'_> {
-    pub fn warnings(&self, risks: Vec<Risk>) -> Vec<Finding> {
+/// The gravest first.
+pub fn warnings(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Vec<Finding> {
+    Warnings { cluster, plan, found }.all()
+}
+
+struct Warnings<'a> {
+    cluster: &'a Cluster,
+    plan: &'a Plan,
+    found: &'a DrainResult,
+}
+
+impl Warnings<'_> {
+    fn all(&self) -> Vec<Finding> {
+        let risks = drain::risks(self.cluster, self.plan, self.found);
         let outages = self
             .found
             .steps
             .iter()
-            .flat_map(|step| step.outages.iter().map(move |one| self.outage(step, one)));
+            .flat_map(|step| step.outages.iter().map(move |outage| self.outage(step, outage)));
         let risks = risks.into_iter().map(|risk| self.risk(risk));
         let outages = outages.sorted_by_key(|warning| warning.code);
         outages.chain(risks).unique_by(|warning| (warning.code, warning.objects.clone())).collect()
@@ -31,7 +44,7 @@ impl DrainReport<'_> {
         let when = if self.plan.pace == Pace::AtOnce {
             String::new()
         } else {
-            format!(" with {}", self.step_name(step))
+            format!(" with {}", step.name(self.cluster))
         };
         match outage {
             Outage::NoneReady(owner, ready) => {
@@ -58,7 +71,11 @@ impl DrainReport<'_> {
             Finding::warning(code, message, pods.iter().map(|pod| pod.metadata.reference()).unique())
         };
         let names = |pods: &[&Pod]| {
-            format!("{} of {}", count(pods.len(), "pod"), self.workload_names(pods.iter().copied()))
+            format!(
+                "{} of {}",
+                count(pods.len(), "pod"),
+                words::workload_names(self.cluster, pods.iter().copied())
+            )
         };
         match risk {
             Risk::ComesBack(pods) => {
@@ -74,7 +91,7 @@ impl DrainReport<'_> {
                 about(Code::Preempts, &pods, format!("to make room, replacements preempt {}", names(&pods)))
             }
             Risk::Irreplaceable(owner, stuck, step) => {
-                let cause = words::stuck_text(&step.after, &stuck, &closed(step));
+                let cause = words::stuck_text(&step.after, &stuck, &step.nodes.iter().copied().collect());
                 let message =
                     format!("{} could no longer replace a pod that ends{BREAK}{cause}", title(&owner));
                 Finding::warning(Code::Irreplaceable, message, [owner])
@@ -103,8 +120,10 @@ impl DrainReport<'_> {
             }
             Risk::TimeoutTooShort { timeout, grace, pod } => {
                 let (timeout, grace) = (duration(timeout), duration(grace));
-                let message =
-                    format!("--timeout is {timeout}, but {} may take {grace} to stop", pod_name(pod));
+                let message = format!(
+                    "--timeout is {timeout}, but {} may take {grace} to stop",
+                    words::name_from("", &pod.metadata.reference())
+                );
                 about(Code::ShortTimeout, &[pod], message)
             }
             Risk::OptedOut(pods) => {
@@ -120,7 +139,7 @@ impl DrainReport<'_> {
             ),
             Risk::LikeForLike(owners) => {
                 let message = format!(
-                    "a like-for-like pod is assumed from {}",
+                    "{} is not simulated; assuming that it recreates an identical pod",
                     truncated_list(owners.iter().map(typed_name), 3)
                 );
                 Finding::warning(Code::LikeForLike, message, owners)
@@ -134,9 +153,12 @@ impl DrainReport<'_> {
                 )
             }
             Risk::Released => {
-                let names = truncated_list(self.plan.released.iter().map(full_name), 3);
+                let names = truncated_list(
+                    self.plan.released.budgets.iter().map(|budget| words::name_from("", budget)),
+                    3,
+                );
                 let message = format!("this assumes that an operator releases the block of {names}");
-                Finding::warning(Code::AssumedReleased, message, self.plan.released.iter().cloned())
+                Finding::warning(Code::AssumedReleased, message, self.plan.released.budgets.iter().cloned())
             }
         }
     }

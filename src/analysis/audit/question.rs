@@ -1,0 +1,103 @@
+//! An audit as a question.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Audited, Auditor, Issue, Problem, Standing, issues, predicate, running_workloads};
+use crate::{
+    admission::{matching::Request, policy, webhooks},
+    analysis::{
+        Question,
+        dry_runs::{DryRunPlan, DryRuns},
+        explain::Scope,
+        needs::{self, Need},
+        unknowns,
+    },
+    cluster::{Cluster, spelling},
+    findings::{AuditBaseline, Bearing, Code, Finding, Findings, Gate},
+    model::{Kind, Pod, annotation},
+    simulation::Assumptions,
+    words::{self, count},
+};
+
+pub struct AuditQuestion<'a> {
+    pub scope: Scope,
+    pub baseline: AuditBaseline,
+    pub autoscaled: bool,
+    /// An issue that `--ignore` lists is neither shown nor searched a fix for.
+    pub gate: &'a Gate,
+}
+
+pub struct Audit {
+    pub workloads: Vec<Audited>,
+    assumptions: Assumptions,
+}
+
+impl AuditQuestion<'_> {
+    /// The gravest first.
+    pub fn issues<'a>(&self, cluster: &Cluster, audit: &'a Audit) -> Vec<Issue<'a>> {
+        let mut issues = issues::issues(cluster, &audit.workloads, &self.baseline);
+        issues.retain(|issue| !self.gate.ignores(issue.problem.code()));
+        issues
+    }
+
+    fn misspelt_codes(&self, cluster: &Cluster, audit: &Audit) -> Vec<Finding> {
+        let misspelt = issues::unknown_codes(cluster, &audit.workloads).into_iter().map(|(word, owner)| {
+            let meant = spelling::closest(&word, Problem::CODES.map(Code::name));
+            let hint = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
+            let workload = words::title(self.scope.namespace.is_none(), owner);
+            let message = format!("{} has no code {word:?}, for {workload}{hint}", annotation::IGNORE);
+            Finding::warning(Code::UnknownIgnore, message, [owner.clone()])
+        });
+        misspelt.collect()
+    }
+}
+
+impl Question for AuditQuestion<'_> {
+    type Answer = Audit;
+
+    /// A lost node takes other namespaces' pods with it, and they compete for what room is left.
+    fn needs(&self, cluster: &Cluster) -> Vec<Need> {
+        needs::to_move_any(cluster)
+    }
+
+    /// Only for the workloads whose admission cannot be simulated.
+    fn dry_runs(&self, cluster: &Cluster) -> Option<DryRunPlan> {
+        let is_in_doubt = |pod: &&Arc<Pod>| {
+            !webhooks::maybe_called(cluster, &Request::create(&pod.metadata)).is_empty()
+                || !policy::of_pod(cluster, pod).gaps.is_empty()
+        };
+        let running = running_workloads(cluster, &self.scope);
+        Some(DryRunPlan::of_replacements(
+            cluster,
+            running.iter().map(|(_, pods)| &pods[0]).filter(is_in_doubt),
+        ))
+    }
+
+    fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> Audit {
+        let auditor = Auditor::new(cluster, self.autoscaled);
+        let workloads = auditor.audit(running_workloads(cluster, &self.scope));
+        Audit { workloads, assumptions: auditor.into_assumptions() }
+    }
+
+    fn findings(&self, cluster: &Cluster, audit: &Audit) -> Findings {
+        let issues = self.issues(cluster, audit);
+        let minor = issues.iter().filter(|issue| issue.standing == Standing::New && !issue.blocks());
+        let mut entries = Vec::new();
+        for (code, alike) in &minor.chunk_by(|issue| issue.problem.code()) {
+            let owners = alike.map(|issue| issue.workload.owner.clone()).collect_vec();
+            let message = format!("{} {}", count(owners.len(), "workload"), predicate(code, owners.len()));
+            entries.push(Finding::warning(code, message, owners));
+        }
+        entries.extend(self.misspelt_codes(cluster, audit));
+        let in_scope = self.scope.unread_links(cluster).into_iter().chain([Kind::Pod]);
+        let mut needs = in_scope.map(|kind| (kind, self.scope.namespace.clone())).collect_vec();
+        if !audit.workloads.is_empty() {
+            needs.extend([(Kind::Node, None), (Kind::Pod, None)]);
+        }
+        let needs = needs.into_iter().map(|need| (need, Bearing::Decisive)).collect();
+        entries.extend(unknowns::of(cluster, &audit.assumptions, needs));
+        Findings { blocks: issues.iter().any(Issue::blocks), entries, ..Findings::default() }
+    }
+}

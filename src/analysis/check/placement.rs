@@ -1,0 +1,294 @@
+//! Joins the manifests to the cluster: applies them in simulation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::{CheckContext, policies, workload_diagnostics};
+use crate::{
+    admission::pod_security,
+    analysis::{
+        dry_runs::{DryRunPlan, PodTrial},
+        needs::{self, Need},
+        objects::Basis,
+        rollout::{self, WorkloadResult},
+        unknowns,
+    },
+    cluster::{Cluster, Documents},
+    findings::{Bearing, Code, Finding},
+    manifest::{File, Manifest, Standing, immutable, validate},
+    model::{Kind, Meta, Object, Ref, Text},
+    simulation::{Input, Turn},
+    source::decode_manifest,
+    words,
+    workloads::ReplicasFrom,
+};
+
+/// Where a manifest is: the index of its file, and its own within that.
+pub type Position = (usize, usize);
+
+#[derive(Default)]
+pub struct Placement {
+    /// In the input's order.
+    pub workloads: Vec<CheckedWorkload>,
+    /// The objects of the input that were applied in simulation.
+    pub positions: BTreeMap<Ref, Position>,
+}
+
+pub struct CheckedWorkload {
+    pub name: Ref,
+    pub replicas: (usize, ReplicasFrom),
+    /// None where nothing could stand in its pods' way, as without a cluster.
+    pub result: Option<WorkloadResult>,
+    /// The code of the diagnostic that its fixes belong to.
+    pub worst: Option<Code>,
+}
+
+/// An object that the cluster would accept, and its file's index.
+struct Accepted<'a> {
+    target: Ref,
+    kind: Kind,
+    manifest: &'a Manifest,
+    at: Position,
+}
+
+impl Accepted<'_> {
+    fn makes_pods(&self) -> bool {
+        self.kind == Kind::Pod || Kind::WORKLOADS.contains(&self.kind)
+    }
+
+    fn enforces_pod_security(&self) -> bool {
+        self.kind == Kind::Namespace
+            && !matches!(
+                self.manifest.at().path("metadata.labels").get(pod_security::ENFORCE).str(),
+                "" | "privileged"
+            )
+    }
+
+    fn decoded(&self) -> Option<Object> {
+        let mut object = decode_manifest(self.manifest.root.to_json())?;
+        let Meta { namespace, name, uid, .. } = object.metadata_mut();
+        (*namespace, *name, *uid) =
+            (self.target.namespace.clone(), self.target.name.clone(), Text::default());
+        Some(object)
+    }
+}
+
+fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
+    let all = files.iter().enumerate().flat_map(|(at, file)| {
+        file.manifests.iter().enumerate().map(move |(index, object)| ((at, index), object))
+    });
+    let valid = all.filter(|(_, manifest)| manifest.standing == Standing::Checked && !manifest.has_error());
+    let known = valid.filter_map(|(at, manifest)| {
+        let kind = Kind::of(manifest.api_version(), manifest.kind())?;
+        let name = manifest.name_or_prefix();
+        Some(Accepted { target: kind.reference(manifest.namespace_or(namespace), name), kind, manifest, at })
+    });
+    known.collect()
+}
+
+/// A dry run would stop at an account or class that only the input has, before policies had their say.
+fn without_own_references(workload: &Accepted, new: &BTreeSet<&Ref>) -> serde_json::Value {
+    let mut whole = workload.manifest.root.to_json();
+    let pointer = if workload.kind == Kind::CronJob {
+        "/spec/jobTemplate/spec/template/spec"
+    } else {
+        "/spec/template/spec"
+    };
+    let references = [
+        ("serviceAccountName", Kind::ServiceAccount),
+        ("serviceAccount", Kind::ServiceAccount),
+        ("priorityClassName", Kind::PriorityClass),
+    ];
+    if let Some(spec) = whole.pointer_mut(pointer).and_then(|spec| spec.as_object_mut()) {
+        for (field, kind) in references {
+            let name = spec.get(field).and_then(|name| name.as_str()).unwrap_or_default();
+            if new.contains(&kind.reference(&workload.target.namespace, name)) {
+                spec.remove(field);
+            }
+        }
+    }
+    whole
+}
+
+fn namespaces_with_pods<'a>(objects: &'a [Accepted]) -> BTreeSet<&'a Text> {
+    objects.iter().filter(|object| object.makes_pods()).map(|object| &object.target.namespace).collect()
+}
+
+/// Without a cluster or a policy, only a quota, LimitRange or Namespace of the input can stand in a pod's way.
+fn constrained_by_input(objects: &[Accepted]) -> Vec<Object> {
+    let limits =
+        objects.iter().filter(|object| matches!(object.kind, Kind::ResourceQuota | Kind::LimitRange));
+    let policed = objects.iter().filter(|object| object.enforces_pod_security());
+    let limited: BTreeSet<_> = limits
+        .map(|object| &object.target.namespace)
+        .chain(policed.map(|object| &object.target.name))
+        .collect();
+    let constrained = objects
+        .iter()
+        .filter(|object| object.enforces_pod_security() || limited.contains(&object.target.namespace));
+    constrained.filter_map(Accepted::decoded).collect()
+}
+
+impl CheckContext<'_> {
+    pub(super) fn needs_for_placement(&self, cluster: &Cluster, files: &[File]) -> Vec<Need> {
+        let objects = accepted(files, self.namespace);
+        let workloads = objects.iter().filter(|object| object.makes_pods()).filter_map(Accepted::decoded);
+        needs::to_apply(cluster, &namespaces_with_pods(&objects), &workloads.collect_vec())
+    }
+
+    /// One pod of each workload's template.
+    pub(super) fn pod_trials(&self, cluster: &Cluster, files: &[File]) -> DryRunPlan {
+        let objects = accepted(files, self.namespace);
+        let targets = objects.iter().map(|object| &object.target);
+        let new: BTreeSet<&Ref> = targets.filter(|target| cluster.find(target).is_none()).collect();
+        let trials = objects.iter().filter_map(|object| {
+            let owner = object.decoded()?.workload()?;
+            let manifest = Some(without_own_references(object, &new));
+            Some(PodTrial { name: object.target.clone(), owner, manifest, old_pod: None })
+        });
+        let namespaces = objects.iter().filter(|object| object.kind == Kind::Namespace);
+        let relabelled = namespaces.map(|namespace| namespace.target.name.clone()).collect();
+        DryRunPlan { pods: trials.collect(), max_pods: usize::MAX, relabelled, ..DryRunPlan::default() }
+    }
+
+    /// Applies the input in simulation, and adds a diagnostic for each workload that does not run or roll out.
+    pub(super) fn place(
+        &self,
+        files: &mut [File],
+        cluster: &Cluster,
+        documents: Option<Documents>,
+    ) -> Placement {
+        let objects = accepted(files, self.namespace);
+        let results = self.simulate(files, &objects, cluster, documents);
+        let mut results: BTreeMap<_, _> =
+            results.into_iter().map(|result| (result.applied.name(), result)).collect();
+        let positions: BTreeMap<_, _> =
+            objects.iter().map(|object| (object.target.clone(), object.at)).collect();
+        let least_replicas = least_replicas(&objects);
+
+        let (mut workloads, mut diagnostics) = (Vec::new(), Vec::new());
+        for object in
+            objects.iter().filter(|object| object.makes_pods() && positions[&object.target] == object.at)
+        {
+            let Accepted { target, kind, manifest, at } = object;
+            let result = results.remove(target);
+            let (worst, others) =
+                result.as_ref().map(|result| workload_diagnostics::of(result, manifest)).unwrap_or_default();
+            let replicas = match &result {
+                Some(result) => (result.replicas, result.applied.replicas_from),
+                None => {
+                    let spec = manifest.at().path(if *kind == Kind::CronJob {
+                        "spec.jobTemplate.spec"
+                    } else {
+                        "spec"
+                    });
+                    let least =
+                        least_replicas.get(&[target.namespace.as_str(), kind.name(), &target.name]).copied();
+                    ReplicasFrom::resolve(*kind, self.replicas, |field| spec.get(field).int(), None, least)
+                }
+            };
+            let code = worst.as_ref().map(|diagnostic| diagnostic.code);
+            workloads.push(CheckedWorkload { name: target.clone(), replicas, result, worst: code });
+            diagnostics.push((*at, worst.into_iter().chain(others)));
+        }
+        for ((file, index), found) in diagnostics {
+            files[file].manifests[index].diagnostics.extend(found);
+        }
+        Placement { workloads, positions }
+    }
+
+    fn simulate(
+        &self,
+        files: &[File],
+        objects: &[Accepted],
+        cluster: &Cluster,
+        documents: Option<Documents>,
+    ) -> Vec<WorkloadResult> {
+        if !objects.iter().any(Accepted::makes_pods) {
+            return Vec::new();
+        }
+        let turns = objects
+            .iter()
+            .filter_map(|object| Some((object.target.clone(), self.deploy.turn(object.manifest)?)));
+        let input = Input {
+            objects: match (self.basis, &documents) {
+                (Basis::Files, None) => constrained_by_input(objects),
+                _ => objects.iter().filter_map(Accepted::decoded).collect(),
+            },
+            replicas: self.replicas,
+            turns: turns.filter(|(_, turn)| *turn != Turn::default()).collect(),
+            deleted: self.deleted(files, objects),
+        };
+        let mut cluster = cluster.clone();
+        if let Some(mut documents) = documents {
+            // The server's verdict on a pod stands, unless the input brings a policy that the server does not have.
+            if !objects.iter().any(|object| policies::is_policy(object.manifest)) {
+                documents.judged.extend(cluster.tried_in_dry_run.keys().cloned());
+            }
+            cluster.documents = documents.into();
+        }
+        rollout::apply(&cluster, &input, self.autoscaled)
+    }
+
+    /// The hooks that are made anew, and what the release had and the upgrade drops.
+    fn deleted(&self, files: &[File], objects: &[Accepted]) -> Vec<Ref> {
+        let is_hook = |object: &&Accepted| {
+            self.deploy.turn(object.manifest).is_some_and(|turn| turn.is_hook)
+                && immutable::is_recreated(object.manifest)
+        };
+        let kept: BTreeSet<_> =
+            validate::manifests(files).map(|object| object.identity(self.namespace)).collect();
+        let deployed = self.deploy.release.iter().flat_map(|release| &release.deployed);
+        let dropped = deployed.filter(|(name, object)| {
+            !kept.contains(*name) && object["metadata"]["annotations"]["helm.sh/resource-policy"] != "keep"
+        });
+        let dropped = dropped.filter_map(|([_, kind, namespace, name], object)| {
+            Some(Kind::of(object["apiVersion"].as_str()?, kind)?.reference(namespace, name))
+        });
+        objects.iter().filter(is_hook).map(|object| object.target.clone()).chain(dropped).collect()
+    }
+}
+
+/// By the namespace, kind and name of a workload, the minimum of the input's HorizontalPodAutoscaler for it.
+fn least_replicas<'a>(objects: &'a [Accepted]) -> BTreeMap<[&'a str; 3], i64> {
+    let autoscalers = objects.iter().filter(|object| object.kind == Kind::HorizontalPodAutoscaler);
+    let minimums = autoscalers.map(|autoscaler| {
+        let spec = autoscaler.manifest.at().get("spec");
+        let [kind, name] = ["scaleTargetRef.kind", "scaleTargetRef.name"].map(|path| spec.path(path).str());
+        ([autoscaler.target.namespace.as_str(), kind, name], spec.get("minReplicas").int().unwrap_or(1))
+    });
+    minimums.collect()
+}
+
+impl Placement {
+    /// What the simulation rests on, but could not be read or is not modelled.
+    pub(super) fn not_checked(&self, has_cluster: bool) -> Vec<Finding> {
+        let results = || self.workloads.iter().filter_map(|workload| workload.result.as_ref());
+        let with_pods = results().filter(|result| result.replicas > 0);
+        let mut entries = unknowns::undecided_policies(with_pods.flat_map(|result| {
+            let pods = words::policy::pods_of(&result.applied.name());
+            result.policies.gaps.iter().map(move |gap| (gap.clone(), pods.clone()))
+        }));
+        // This cluster has the input's namespaces and classes too.
+        let Some(cluster) = results().next().filter(|_| has_cluster).map(|first| &first.before) else {
+            return entries;
+        };
+        let needs = needs::of_workloads(cluster, &results().collect_vec());
+        let needs = needs.into_iter().map(|need| (need, Bearing::Caveat)).collect();
+        let unknown = unknowns::of(cluster, &results().map(|result| &result.assumptions).collect(), needs);
+        // The entries above are about the pods as the input writes them, which policies know more of.
+        entries.extend(unknown.into_iter().filter(|entry| entry.code != Code::AdmissionPolicy));
+
+        let stuck = results().flat_map(WorkloadResult::stuck);
+        entries.extend(unknowns::autoscalers(stuck.filter_map(|at| at.stuck.scale_up())));
+        entries.extend(results().filter(|result| result.is_cut_short).map(|result| {
+            let (name, placed) = (words::typed_name(&result.applied.name()), result.placed);
+            let message = format!(
+                "whether more than {placed} pods of {name} would run: the simulation stopped at its limit"
+            );
+            Finding::not_checked(Code::LimitReached, message)
+        }));
+        entries
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns what a simulation relied on into "not checked" entries. Every question gets its entries here.
+
+mod unread;
+
+use itertools::Itertools;
+pub use unread::{failed_lists, unread};
+
+use super::needs::{self, Need};
+use crate::{
+    admission::{
+        matching::Request,
+        pod_security,
+        policy::{self, Gap},
+        webhooks,
+    },
+    cluster::{Cluster, Version},
+    findings::{Bearing, Code, Finding},
+    model::{DEFAULT_SCHEDULER, Pod, PodSpec, Text},
+    simulation::{Assumptions, ScaleUp, Stage, UnknownInput},
+    words::{self, device_gap, truncated_list, typed_name},
+};
+
+/// `also_needed` has the kinds that the question reads by itself, outside the simulation.
+pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, Bearing)>) -> Vec<Finding> {
+    let needs = needs::of_assumptions(cluster, assumptions).into_iter().map(|need| (need, Bearing::Decisive));
+    let mut entries = unread(&cluster.coverage, needs.chain(also_needed));
+    entries.extend(in_scheduling(cluster, &assumptions.pods_at(Stage::Scheduling)));
+    entries.extend(in_webhooks_and_policies(cluster, assumptions));
+    entries.extend(in_built_in_admission(cluster, &assumptions.pods_at(Stage::Admission)));
+
+    let owners =
+        assumptions.pods_at(Stage::Replacement).into_iter().filter_map(|pod| pod.metadata.controller_ref());
+    let foreign = truncated_list(
+        owners.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)),
+        2,
+    );
+    entries.extend(about(Code::LikeForLike, foreign, |owners| {
+        format!("what the operator of {owners} would create; a copy of its pod stood in")
+    }));
+    if assumptions.has_untried_orders {
+        let message = "some orders of evictions, which could end worse: there are too many pods to try them all; --exact tries them";
+        entries.push(Finding::not_checked(Code::LimitReached, message));
+    }
+    entries
+}
+
+/// An entry about some names, unless there are none.
+pub(super) fn about(code: Code, names: String, sentence: impl FnOnce(String) -> String) -> Option<Finding> {
+    (!names.is_empty()).then(|| Finding::not_checked(code, sentence(names)))
+}
+
+/// `subject` is what the webhooks would be called for, such as "a new pod".
+pub(super) fn unasked_webhooks(names: Vec<&Text>, subject: &str) -> Option<Finding> {
+    about(Code::Webhooks, truncated_list(names.into_iter().unique().sorted(), 3), |names| {
+        format!("what webhook {names} would answer for {subject}, which only a dry run shows")
+    })
+}
+
+/// One entry for each cause, with the policies and the subjects that it concerns.
+pub(super) fn undecided_policies(gaps: impl IntoIterator<Item = (Gap, String)>) -> Vec<Finding> {
+    let by_cause =
+        gaps.into_iter().map(|(gap, subject)| (words::policy::because(&gap.why), (gap.policy, subject)));
+    let entries = by_cause.into_group_map().into_iter().sorted().map(|(why, found)| {
+        let policies = truncated_list(found.iter().map(|(policy, _)| policy).unique(), 3);
+        let subjects = truncated_list(found.iter().map(|(_, subject)| subject).unique(), 2);
+        Finding::not_checked(
+            Code::AdmissionPolicy,
+            format!("admission policy {policies} on {subjects}: {why}"),
+        )
+    });
+    entries.collect()
+}
+
+/// What may refuse a request that no dry run has tried.
+fn in_webhooks_and_policies(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Finding> {
+    let (mut entries, mut gaps) = (Vec::new(), Vec::new());
+    for (stage, subject) in
+        [(Stage::Admission, "a new pod"), (Stage::Eviction, "an eviction"), (Stage::Deletion, "a deletion")]
+    {
+        let mut called = Vec::new();
+        for pod in assumptions.pods_at(stage) {
+            let (metadata, is_answered) = (&pod.metadata, needs::is_answered(cluster, stage, pod));
+            let pods = words::policy::pods_of(&cluster.owner_or_self(metadata));
+            let (request, undecided, subject) = match stage {
+                Stage::Admission => (Request::create(metadata), policy::of_pod(cluster, pod).gaps, pods),
+                _ if is_answered => continue,
+                Stage::Eviction => (
+                    Request::evict(metadata),
+                    policy::of_eviction(cluster, pod).gaps,
+                    format!("evicting {pods}"),
+                ),
+                _ => {
+                    (Request::delete(metadata), policy::of_deletion(cluster, pod), format!("deleting {pods}"))
+                }
+            };
+            gaps.extend(undecided.into_iter().map(|gap| (gap, subject.clone())));
+            if !is_answered {
+                called.extend(webhooks::maybe_called(cluster, &request));
+            }
+        }
+        entries.extend(unasked_webhooks(called, subject));
+    }
+    entries.extend(undecided_policies(gaps));
+    entries
+}
+
+/// What could refuse these new pods, and cannot be seen.
+fn in_built_in_admission(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
+    let namespaces = |is_unknown: &dyn Fn(&Pod) -> bool| {
+        truncated_list(
+            pods.iter().filter(|pod| is_unknown(pod)).map(|pod| &pod.metadata.namespace).unique(),
+            3,
+        )
+    };
+    let lacks_selector = |pod: &Pod| {
+        let selector = cluster.namespace_selector(&pod.metadata.namespace);
+        !cluster.applies_namespace_selectors
+            && selector.is_some_and(|wanted| !pod.spec.selects_nodes_by(&wanted))
+    };
+    let sysctls = pods.iter().flat_map(|pod| pod_security::unsafe_sysctls(&pod.spec, cluster.version.minor));
+    let entries = [
+        about(Code::PodSecurity, namespaces(&|pod| pod_security::is_unchecked(cluster, pod)), |names| {
+            format!(
+                "the Pod Security level of namespace {names}: the snapshot has no securityContext, so save a new one"
+            )
+        }),
+        about(Code::NamespaceSelector, namespaces(&lacks_selector), |names| {
+            format!(
+                "the node selector of namespace {names}: no pod shows that the PodNodeSelector plugin is on"
+            )
+        }),
+        about(Code::UnsafeSysctl, truncated_list(sysctls.unique(), 3), |names| {
+            format!("whether the kubelets allow sysctl {names}, which a Node does not show")
+        }),
+    ];
+    entries.into_iter().flatten().collect()
+}
+
+/// What these pods use that the simulated scheduler does not have.
+fn in_scheduling(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
+    let gaps = needs::device_gaps(cluster, pods).into_iter();
+    let messages = gaps.map(|(gap, names)| device_gap(&gap, &truncated_list(names, 2))).sorted();
+    let mut entries = messages.map(|message| Finding::not_checked(Code::Devices, message)).collect_vec();
+
+    let is_in_gang = |spec: &PodSpec| spec.scheduling_group.is_some() || spec.workload_ref.is_some();
+    let in_gangs = pods.iter().filter(|pod| is_in_gang(&pod.spec)).map(|pod| &pod.metadata.name);
+    entries.extend(about(Code::Gang, truncated_list(in_gangs, 2), |pods| {
+        format!("whether the whole scheduling group of {pods} fits at once")
+    }));
+    let schedulers = pods.iter().map(|pod| pod.spec.scheduler()).unique();
+    let custom = schedulers.filter(|name| *name != DEFAULT_SCHEDULER && cluster.has_scheduler(name));
+    entries.extend(about(Code::CustomScheduler, truncated_list(custom, 3), |names| {
+        format!("the rules of scheduler {names}; the default scheduler's were used")
+    }));
+    if !pods.is_empty() && !cluster.version.is_modelled() {
+        let (version, oldest, newest) = (cluster.version, Version::OLDEST, Version::NEWEST);
+        let message =
+            format!("how Kubernetes {version} differs from {oldest} to {newest}, which are modelled");
+        entries.push(Finding::not_checked(Code::Version, message));
+    }
+    entries
+}
+
+/// For pods that fit no node, where an autoscaler's objects were not read.
+pub fn autoscalers<'a>(answers: impl Iterator<Item = &'a ScaleUp>) -> Vec<Finding> {
+    let doubts = answers.filter(|answer| answer.node.is_none()).flat_map(|answer| &answer.doubts);
+    let unread =
+        doubts.map(|(_, doubt)| doubt).filter(|doubt| matches!(doubt, UnknownInput::Unread(_))).unique();
+    let message = |doubt| format!("whether a node would come: {}", words::doubt(None, doubt));
+    unread.map(|doubt| Finding::not_checked(Code::Autoscaler, message(doubt))).collect()
+}
+
+pub fn more_nodes() -> Finding {
+    Finding::not_checked(
+        Code::LimitReached,
+        "whether still more nodes are needed: the count stopped at its limit",
+    )
+}

@@ -1,0 +1,107 @@
+//! How a pod's placement depends on other pods, beyond the room that they take up. Every shortcut asks this.
+
+use super::{Cluster, host_ports};
+use crate::model::{HOSTNAME, LabelSelector, Pod, PodSpec, Text, Volume, WhenUnsatisfiable};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RuleKind {
+    /// A topology spread constraint with `DoNotSchedule`.
+    Spread,
+    Affinity,
+    AntiAffinity,
+}
+
+/// A rule about other pods that the scheduler never breaks.
+pub struct HardRule<'a> {
+    pub kind: RuleKind,
+    pub topology_key: &'a Text,
+    pub selector: Option<&'a LabelSelector>,
+}
+
+impl HardRule<'_> {
+    /// Whether a pod that it selects changes the answer for no node but that pod's own.
+    pub fn is_node_local(&self) -> bool {
+        self.kind == RuleKind::AntiAffinity && self.topology_key == HOSTNAME
+    }
+
+    /// Namespaces are not compared, so this errs towards true.
+    pub fn may_select(&self, pod: &Pod) -> bool {
+        self.selector.is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct PodInteractions<'a>(&'a PodSpec);
+
+impl<'a> PodInteractions<'a> {
+    pub fn of(pod: &'a Pod) -> Self {
+        Self(&pod.spec)
+    }
+
+    pub fn of_template(spec: &'a PodSpec) -> Self {
+        Self(spec)
+    }
+
+    /// Whether placing any other pod can close no node to it but the one on which that pod lands.
+    pub fn is_node_local(self, cluster: &Cluster) -> bool {
+        self.hard_rules().all(|rule| rule.is_node_local()) && !self.uses_storage_or_devices(cluster)
+    }
+
+    pub fn hard_rules(self) -> impl Iterator<Item = HardRule<'a>> {
+        let spreads = self.0.topology_spread_constraints.iter();
+        let spreads = spreads.filter(|spread| spread.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
+        let spreads = spreads.map(|spread| (RuleKind::Spread, &spread.topology_key, &spread.label_selector));
+        let affinity = self.0.affinity();
+        let sides = [
+            (RuleKind::Affinity, &affinity.pod_affinity),
+            (RuleKind::AntiAffinity, &affinity.pod_anti_affinity),
+        ];
+        let terms = sides.into_iter().flat_map(|(kind, side)| {
+            side.required.iter().map(move |term| (kind, &term.topology_key, &term.label_selector))
+        });
+        spreads.chain(terms).map(|(kind, topology_key, selector)| HardRule {
+            kind,
+            topology_key,
+            selector: selector.as_ref(),
+        })
+    }
+
+    pub fn has_rule(self, kind: RuleKind) -> bool {
+        self.hard_rules().any(|rule| rule.kind == kind)
+    }
+
+    /// Whether each replica gets volume or device claims of its own when it is placed.
+    pub fn has_own_claims(self) -> bool {
+        !self.0.resource_claims.is_empty() || self.0.volumes.iter().any(|volume| volume.ephemeral.is_some())
+    }
+
+    /// Whether it needs a volume or a device, for which other pods may compete.
+    pub fn uses_storage_or_devices(self, cluster: &Cluster) -> bool {
+        let is_storage = |volume: &Volume| {
+            let is_disk = volume.attachment().is_some() || volume.iscsi.is_some() || volume.rbd.is_some();
+            is_disk || volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
+        };
+        self.0.volumes.iter().any(is_storage) || cluster.may_use_devices(self.0)
+    }
+
+    /// Whether its replicas affect each other only by taking up room and quota.
+    pub fn competes_only_for_room(self, cluster: &Cluster) -> bool {
+        self.hard_rules().next().is_none()
+            && host_ports(self.0, cluster.version).next().is_none()
+            && !self.uses_storage_or_devices(cluster)
+    }
+
+    /// Whether placing `other` can close a node to this pod that is not the one on which `other` lands.
+    pub fn is_affected_at_a_distance(self, cluster: &Cluster, other: &Pod) -> bool {
+        // Volumes that are yet to be bound, and devices, may come from a pool that several nodes share.
+        let draws_on_pool = |spec| PodInteractions(spec).has_own_claims() || cluster.may_use_devices(spec);
+        let claims = |spec: &'a PodSpec| {
+            spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref())
+        };
+        let shares_claim =
+            claims(self.0).any(|claim| other.claim_names().any(|name| name == claim.claim_name));
+        self.hard_rules().any(|rule| !rule.is_node_local() && rule.may_select(other))
+            || shares_claim
+            || (draws_on_pool(self.0) && draws_on_pool(&other.spec))
+    }
+}

@@ -1,0 +1,107 @@
+//! What holds for every command on any cluster. `PROPERTY_SEEDS` asks for more seeds than the default.
+
+mod agreement;
+mod fixes;
+mod generator;
+mod hidden_kinds;
+mod shortcuts;
+
+use std::{collections::BTreeSet, env, panic};
+
+use generator::World;
+
+use crate::{
+    analysis::{
+        Question,
+        audit::{Audit, AuditQuestion},
+        check::{CheckAnswer, CheckContext, CheckQuestion},
+        drain::{Disruption, DrainFlags, Pace, Plan},
+        dry_runs::DryRuns,
+        explain::{ExplainQuestion, Explanation, Scope},
+        objects::Basis,
+        shrink::{ShrinkQuestion, Shrinking},
+    },
+    cluster::{Cluster, NodeId},
+    findings::{Conclusion, Gate, Mark},
+    manifest::File,
+};
+
+const MIN_SEEDS: u64 = 20;
+const MAX_SEEDS: u64 = 300;
+
+/// The cases that a property has met. One that never met them has shown nothing.
+type Seen = BTreeSet<String>;
+
+/// Tries one seed after another, and goes on until each of `cases` has occurred.
+fn holds(cases: &[&str], property: impl Fn(&World, &mut Seen)) {
+    let seeds = env::var("PROPERTY_SEEDS").map_or(MIN_SEEDS, |count| count.parse().unwrap());
+    let (mut seen, mut failed) = (Seen::new(), Vec::new());
+    for seed in 0..seeds.max(MAX_SEEDS) {
+        if seed >= seeds && cases.iter().all(|case| seen.contains(*case)) {
+            break;
+        }
+        let world = World::of(seed);
+        if panic::catch_unwind(panic::AssertUnwindSafe(|| property(&world, &mut seen))).is_err() {
+            eprintln!("That was seed {seed}: {}\nwith {}", serde_json::json!(world.objects), world.manifest);
+            failed.push(seed);
+        }
+    }
+    assert!(failed.is_empty(), "it fails for the seeds {failed:?}");
+    assert!(cases.iter().all(|case| seen.contains(*case)), "wanted {cases:?}, but saw {seen:?}");
+}
+
+fn ask<Q: Question>(mut question: Q, cluster: &Cluster) -> (Q::Answer, Mark) {
+    let mut cluster = cluster.clone();
+    let answer = question.ask(&mut cluster, &DryRuns::default());
+    let mark = Conclusion::of(question.findings(&cluster, &answer), &Gate::default()).mark;
+    (answer, mark)
+}
+
+fn everything() -> Scope {
+    Scope { namespace: None, selector: None, subjects: Vec::new() }
+}
+
+fn all_nodes(cluster: &Cluster) -> Vec<NodeId> {
+    cluster.all_nodes().iter().collect()
+}
+
+fn plan(nodes: &[NodeId], event: Disruption, pace: Pace) -> Plan {
+    let flags = DrainFlags { ignore_daemonsets: true, ..DrainFlags::default() };
+    Plan { nodes: nodes.to_vec(), event, pace, flags, ..Plan::default() }
+}
+
+fn drain_of(node: NodeId) -> Plan {
+    plan(&[node], Disruption::Drain, Pace::AtOnce)
+}
+
+fn explain(cluster: &Cluster) -> (Explanation, Mark) {
+    ask(ExplainQuestion { scope: everything(), node: None, autoscaled: false }, cluster)
+}
+
+fn audit_question(gate: &Gate) -> AuditQuestion<'_> {
+    AuditQuestion { scope: everything(), baseline: BTreeSet::new(), autoscaled: false, gate }
+}
+
+fn audit(cluster: &Cluster) -> (Audit, Mark) {
+    ask(audit_question(&Gate::default()), cluster)
+}
+
+fn shrink(cluster: &Cluster, nodes: &[NodeId]) -> (Shrinking, Mark) {
+    ask(ShrinkQuestion { nodes: nodes.to_vec(), arguments: Vec::new() }, cluster)
+}
+
+fn check(cluster: &Cluster, manifest: &str) -> (CheckAnswer, Mark) {
+    let context = CheckContext {
+        definitions: &Default::default(),
+        deploy: &Default::default(),
+        namespace: &"default".into(),
+        namespaces_to_come: &BTreeSet::new(),
+        version: cluster.version,
+        replicas: None,
+        autoscaled: false,
+        basis: Basis::Cluster,
+        compares_with_stored: true,
+        gate: &Gate::default(),
+    };
+    ask(CheckQuestion::new(context, &mut [File::read("app.json".into(), manifest.into())]), cluster)
+}
