@@ -1,4 +1,4 @@
-//! Every cap on the work that a question may do, and the switch for the shortcuts that save work.
+//! The caps on the work that a question may do, and the switch for the shortcuts that save work.
 //!
 //! A shortcut never changes an answer. A cap can, so the code that hits one records that, and the report says so.
 

@@ -68,6 +68,15 @@ impl<'a> Request<'a> {
         Self { operation: "DELETE", ..Self::create(pod) }
     }
 
+    pub fn bind(pod: &'a Meta) -> Self {
+        Self::for_subresource(pod, "Binding", "binding")
+    }
+
+    /// An update that leaves the labels as they are.
+    pub fn update(metadata: &'a Meta) -> Self {
+        Self { operation: "UPDATE", old_labels: Some(&metadata.labels), ..Self::create(metadata) }
+    }
+
     /// The API group of the object that is sent. An Eviction's differs from that of the resource.
     pub fn kind_group(&self) -> &'a str {
         if self.subresource == "eviction" { "policy" } else { self.group_and_version().0 }

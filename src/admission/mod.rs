@@ -47,7 +47,7 @@ pub fn admit(cluster: &Cluster, pod: Pod, claims: &[Claim], copies: usize) -> (P
 
 /// Why the API server would not let the scheduler bind a pod.
 pub fn admit_binding(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
-    webhooks::dead(cluster, &matching::Request::for_subresource(&pod.metadata, "Binding", "binding"))
+    webhooks::dead(cluster, &matching::Request::bind(&pod.metadata))
         .map(|dead| Refusal::DeadWebhook(dead.into()))
 }
 

@@ -1,6 +1,9 @@
 //! What a question asks of the API server in dry runs, and what the replies mean for the simulation.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -59,7 +62,7 @@ pub struct DryRuns {
     /// By top owner, the server's refusal of its pod, or None where it accepted the pod.
     pub pods: BTreeMap<Ref, Option<String>>,
     pub is_any_answered: bool,
-    /// The requests that the server did not judge. The webhooks and policies that this leaves unasked have their own.
+    /// The requests that the server did not judge. The webhooks and policies that stay unasked get entries of their own.
     pub not_checked: Vec<Finding>,
 }
 
@@ -91,10 +94,22 @@ impl DryRunPlan {
     pub fn record(&self, replies: &Replies, cluster: &mut Cluster) -> DryRuns {
         let (mut found, mut unasked_evictions, mut unasked_pods) =
             (DryRuns::default(), Vec::new(), Vec::new());
+        let mut unasked_owners = BTreeSet::new();
         for (pod, reply) in self.evictions.iter().zip(&replies.evictions) {
             match denial_in(reply) {
                 Ok(denial) => _ = cluster.eviction_answers.insert(pod.metadata.reference(), denial),
-                Err(why) => unasked_evictions.push(why),
+                Err(why) => {
+                    unasked_evictions.push(why);
+                    unasked_owners.insert(pod.metadata.controller_ref());
+                }
+            }
+        }
+        // One pod stands for its replicas in what is not checked, so its acceptance counts only along with theirs.
+        for pod in self.evictions.iter().filter(|pod| unasked_owners.contains(&pod.metadata.controller_ref()))
+        {
+            let name = pod.metadata.reference();
+            if matches!(cluster.eviction_answers.get(&name), Some(None)) {
+                cluster.eviction_answers.remove(&name);
             }
         }
         for (trial, reply) in self.pods.iter().zip(&replies.pods) {

@@ -71,7 +71,7 @@ const KINDS: &[Row] = &[
 ];
 
 /// The kinds that say which webhooks and policies judge a request.
-const DYNAMIC_ADMISSION: [Kind; 3] = [
+pub const DYNAMIC_ADMISSION: [Kind; 3] = [
     Kind::ValidatingAdmissionPolicy,
     Kind::MutatingWebhookConfiguration,
     Kind::ValidatingWebhookConfiguration,
@@ -241,6 +241,17 @@ pub fn to_replace(cluster: &Cluster, namespaces: &BTreeSet<Text>) -> Vec<Need> {
         cluster.may_use_devices(&pod.spec) || template.is_some_and(|spec| cluster.may_use_devices(spec))
     });
     owners.chain(devices(uses_devices)).collect()
+}
+
+pub fn to_replace_victims<'a>(cluster: &Cluster, victims: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Need> {
+    let namespaces: BTreeSet<_> = victims.map(|pod| pod.metadata.namespace.clone()).collect();
+    let admission = namespaces.iter().flat_map(|namespace| to_fetch(Phase::Start, Some(namespace)));
+    let owners = if namespaces.is_empty() { Vec::new() } else { to_replace(cluster, &namespaces) };
+    let is_unread = |(kind, home): &Need| match home {
+        Some(home) => !cluster.coverage.knows(*kind, home),
+        None => !cluster.coverage.knows_all(*kind),
+    };
+    admission.chain(owners).filter(is_unread).collect()
 }
 
 fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {

@@ -1,10 +1,14 @@
 //! The flags that change what is simulated: `--add-node`, `--autoscaled` and `--exact`.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{
+    path::PathBuf,
+    str::FromStr,
+    sync::{Arc, OnceLock},
+};
 
 use crate::{
     error::{Error, Result},
-    model::Text,
+    model::{Node, Text},
 };
 
 /// The size of the largest cluster that Kubernetes supports.
@@ -29,7 +33,8 @@ pub struct AddNode {
 #[derive(Clone, Debug)]
 pub enum NodeModel {
     Named(String),
-    File(PathBuf),
+    /// The file may be a pipe, so the Node is kept once it has been read.
+    File(PathBuf, OnceLock<Arc<Node>>),
 }
 
 impl FromStr for AddNode {
@@ -49,7 +54,7 @@ impl FromStr for AddNode {
             _ => Err(format!("write {part:?} as KEY=VALUE, such as cpu=32 or disk=ssd")),
         });
         let like = match like.strip_prefix('@') {
-            Some(path) => NodeModel::File(path.into()),
+            Some(path) => NodeModel::File(path.into(), OnceLock::new()),
             None => NodeModel::Named(like.strip_prefix("node/").unwrap_or(like).into()),
         };
         Ok(Self { like, count, overrides: overrides.collect::<Result<_, _>>()?, text: text.into() })

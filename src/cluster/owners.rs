@@ -113,11 +113,34 @@ impl Cluster {
             _ if latest.starts_with(SIMULATED_REVISION) => own != Some(latest),
             Kind::StatefulSet => !latest.is_empty() && own.is_some_and(|own| own != latest),
             _ => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
-                // A webhook may have put a mirror's name before the image, or a digest after it.
-                let same =
-                    |own: &Container| own.name == wanted.name && own.image.contains(wanted.image.as_str());
-                !pod.spec.all_containers().any(|(_, own)| same(own))
+                let same = |running: &Container| {
+                    running.name == wanted.name && is_same_image(&running.image, &wanted.image)
+                };
+                !pod.spec.all_containers().any(|(_, running)| same(running))
             }),
+        }
+    }
+}
+
+/// A webhook may have put a mirror's name before the image, or a tag or a digest after it.
+fn is_same_image(running: &str, wanted: &str) -> bool {
+    running.match_indices(wanted).any(|(at, _)| {
+        let (before, after) = (&running[..at], &running[at + wanted.len()..]);
+        (before.is_empty() || before.ends_with('/')) && (after.is_empty() || after.starts_with(['@', ':']))
+    }) || wanted.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_same_image;
+
+    #[test]
+    fn a_longer_tag_is_another_image() {
+        for running in ["agent:1.1", "mirror.example.com/agent:1.1", "agent:1.1@sha256:00"] {
+            assert!(is_same_image(running, "agent:1.1"), "{running}");
+        }
+        for running in ["agent:1.10", "agent:1.1-rc", "log-agent:1.1"] {
+            assert!(!is_same_image(running, "agent:1.1"), "{running}");
         }
     }
 }

@@ -35,6 +35,6 @@ impl Cluster {
             pod.is_ready() && pod.metadata.name.starts_with(name) && pod.metadata.name.contains("scheduler")
         };
         // Where pods are hidden, so may be the signs of a scheduler.
-        !is_misspelt && (!self.coverage.knows_all(Kind::Pod) || self.pods.iter().any(|pod| is_its_own(pod)))
+        self.pods.iter().any(|pod| is_its_own(pod)) || (!is_misspelt && !self.coverage.knows_all(Kind::Pod))
     }
 }

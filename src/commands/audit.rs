@@ -1,4 +1,4 @@
-//! `audit`.
+//! `audit`, which reads the whole cluster even for one namespace, since pods of all namespaces compete for room.
 
 use std::collections::BTreeMap;
 

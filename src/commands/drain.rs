@@ -1,4 +1,4 @@
-//! `drain-simulate`.
+//! `drain-simulate`, which turns the chosen nodes and flags into a maintenance plan.
 
 use itertools::Itertools;
 

@@ -13,6 +13,9 @@ use crate::{
     source::{Answer, Api, ApiError, DryRun, collection_path},
 };
 
+/// These releases mark a pod with the DisruptionTarget condition even in a dry run.
+const RELEASES_THAT_MARK_PODS: [&str; 3] = ["v1.26.0", "v1.26.1", "v1.26.2"];
+
 /// Each dry run calls the cluster's webhooks, which may be slow already, so their number is limited.
 pub fn send(api: &Api, plan: &DryRunPlan, limits: &Limits) -> Replies {
     Replies {
@@ -38,6 +41,12 @@ fn reply(answer: Result<Answer, ApiError>, not_permitted: String) -> Reply {
 
 /// One pod of each namespace goes first, so that a missing permission is not logged once for every pod.
 fn evict(api: &Api, pods: &[Arc<Pod>]) -> Vec<Reply> {
+    let version = if pods.is_empty() { None } else { api.server_version().ok() };
+    let release = version.as_deref().and_then(|version| version.split(['-', '+']).next());
+    if let Some(release) = release.filter(|release| RELEASES_THAT_MARK_PODS.contains(release)) {
+        let why = format!("on Kubernetes {release}, even a dry run would change the pod");
+        return vec![Reply::Unanswered(why); pods.len()];
+    }
     let send = |indexes: Vec<usize>| {
         let request = |at: &usize| DryRun::Evict {
             namespace: pods[*at].metadata.namespace.to_string(),

@@ -1,4 +1,4 @@
-//! `shrink`.
+//! `shrink`, which asks of the chosen nodes whether they could be removed.
 
 use super::driver::{self, Asked, Command, Settings};
 use super::{drain::chosen_nodes, lookup};

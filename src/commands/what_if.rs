@@ -12,7 +12,7 @@ use crate::{
     source::{ListScope, Source, read_node},
 };
 
-/// The second value goes into the report.
+/// The cluster with the added nodes, and what the report says of them.
 pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIfSummary)> {
     let mut counts = AddedNodes::new();
     if !what_if.add_nodes.is_empty() {
@@ -39,7 +39,10 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
 fn template(cluster: &Cluster, added: &AddNode) -> Result<NodeTemplate> {
     let template = match &added.like {
         NodeModel::Named(name) => NodeTemplate::of(cluster, lookup::node(cluster, name)?),
-        NodeModel::File(path) => NodeTemplate::from_node(cluster, &read_node(path)?, None),
+        NodeModel::File(path, kept) => {
+            let node = kept.get().cloned().map_or_else(|| read_node(path).map(Into::into), Ok)?;
+            NodeTemplate::from_node(cluster, kept.get_or_init(|| node), None)
+        }
     };
     let (mut labels, mut resources) = (Labels::default(), ResourceList::default());
     for (key, value) in &added.overrides {

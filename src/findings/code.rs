@@ -58,7 +58,7 @@ codes! {
     OrderDecides "order-decides", OutOfRange "out-of-range", Outage "outage",
     OutsideRepository "outside-repository",
     OverlappingBudgets "overlapping-budgets", PatternMismatch "pattern-mismatch", Pdb "pdb",
-    PodDoNotDisrupt "pod-do-not-disrupt", PodSecurity "pod-security", PodsFitNowhere "pods-fit-nowhere",
+    PodDoNotDisrupt "pod-do-not-disrupt", PodNotEvictable "pod-not-evictable", PodSecurity "pod-security", PodsFitNowhere "pods-fit-nowhere",
     PodsPending "pods-pending", PodsRefused "pods-refused", Preempts "preempts", QuotaUse "quota-use",
     RecentScaleUp "recent-scale-up", RejectedKind "rejected-kind", Removable "removable",
     RemovedApi "removed-api", RequestAndLimit "request-and-limit", ResetsReplicas "resets-replicas",

@@ -9,7 +9,7 @@ use super::{
     Action, Benefit, BlockedPods, FixStep, Fixes,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    for_manifest, harm, limit_reached, pools,
+    cut_short, for_manifest, harm, limit_reached, pools,
     proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
     search::search,
@@ -24,7 +24,7 @@ use crate::{
     findings::Finding,
     model::{Kind, Object, Pod, Ref},
     simulation::{AppliedWorkload, Simulation},
-    words::count,
+    words::{count, typed_name},
 };
 
 /// What a search costs beyond the pods that its proofs end, in the unit of `Limits::audit_fix_effort`.
@@ -40,7 +40,9 @@ pub fn for_audit(
 ) -> (BTreeMap<usize, Fixes>, Vec<Finding>) {
     let (shown, mut effort) = (wanted.len(), 0);
     wanted.retain(|at| {
-        effort += search_cost(cluster, &issues[*at]);
+        if effort <= cluster.limits.audit_fix_effort {
+            effort += search_cost(cluster, &issues[*at]);
+        }
         effort <= cluster.limits.audit_fix_effort || audit.workloads.len() == 1
     });
     let unsearched = (shown > wanted.len()).then(|| {
@@ -49,17 +51,17 @@ pub fn for_audit(
             count(shown - wanted.len(), "more finding")
         ))
     });
-    (
-        wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at], autoscaled))).collect(),
-        Vec::from_iter(unsearched),
-    )
+    let fixes: BTreeMap<_, _> =
+        wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at], autoscaled))).collect();
+    let stopped = cut_short(fixes.iter().map(|(at, fixes)| (typed_name(&issues[*at].workload.owner), fixes)));
+    (fixes, unsearched.into_iter().chain(stopped).collect())
 }
 
 fn search_cost(cluster: &Cluster, issue: &Issue) -> usize {
     // A proof plays the workload's rollout, each step of which looks at all its pods.
     let base = SEARCH_COST + issue.workload.pods.len().pow(2) / 10;
     let Problem::Loss(domain, _) = issue.problem else { return base };
-    let lost = domain.around(cluster, issue.workload.pods.iter());
+    let lost = domain.at_stake(cluster, issue.workload.pods.iter());
     base + lost.iter().map(|node| cluster.pod_index.on_node(cluster.node_name(node)).len()).sum::<usize>()
 }
 

@@ -23,11 +23,11 @@ pub enum Harm {
     AffectsOthers,
     MovesOtherPods,
     AddsNodes,
-    /// The workload may be placed only to starve, or take nodes that are kept for other work.
+    /// A workload may starve, lose replicas or take nodes that are kept for other work, or many pods restart.
     EndangersWorkload,
     /// It takes hardware that the cluster lacks, a volume with old data, or the nodes of the cluster's own components.
     LastResort,
-    LosesData,
+    LosesDataOrDevice,
     DeletesPodForGood,
 }
 
@@ -98,6 +98,6 @@ fn of_spec_edit(edit: &SpecEdit) -> Harm {
         SpecEdit::Amounts { why: Why::Lowered(_), .. } => Harm::LastResort,
         SpecEdit::Tolerate { .. } | SpecEdit::PreferNodes { .. } => Harm::WidensPlacement,
         SpecEdit::DropSelector(_) | SpecEdit::DropHostPort(_) => Harm::DropsSetting,
-        SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => Harm::LosesData,
+        SpecEdit::DropResource(_) | SpecEdit::EmptyDir(_) => Harm::LosesDataOrDevice,
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Action, Benefit, FixStep, Fixes, PoolEdit,
     ahead::{for_eviction, for_stranded},
     candidate::CandidateFix,
-    limit_reached,
+    cut_short, limit_reached,
     proof::{Goal, Proof, Remaining},
     search::search,
 };
@@ -23,7 +23,7 @@ use crate::{
     findings::Finding,
     model::{Budget, Object, annotation},
     simulation::{RemovalBlocker, Simulation},
-    words::count,
+    words::{count, typed_name},
     workloads,
 };
 
@@ -40,7 +40,9 @@ pub fn for_shrink(cluster: &Cluster, causes: &[RemovalCause]) -> (Vec<Fixes>, Ve
             count(unsearched, "smaller cause")
         ))
     });
-    (fixes.collect(), Vec::from_iter(entry))
+    let fixes: Vec<_> = fixes.collect();
+    let stopped = cut_short(searched.iter().map(|cause| typed_name(&cause.subject)).zip(&fixes));
+    (fixes, entry.into_iter().chain(stopped).collect())
 }
 
 fn candidates(cluster: &Cluster, cause: &RemovalCause) -> Vec<Vec<FixStep>> {

@@ -2,7 +2,10 @@
 
 use super::*;
 use crate::{
-    analysis::drain::{self, PodOutcome, Verdict},
+    analysis::{
+        drain::{self, PodOutcome, Verdict},
+        explain::Subject,
+    },
     model::ZONE,
     simulation::RemovalVerdict,
 };
@@ -72,10 +75,13 @@ fn audit_agrees_with_the_single_drain() {
                 let mut own = lost
                     .results()
                     .filter(|result| cluster.owner_or_self(&result.pod.metadata) == workload.owner);
-                nodes.len() == 1
+                (nodes.len() == 1 && nodes.contains(node))
                     || own.any(|result| matches!(result.outcome, PodOutcome::Pending(_) | PodOutcome::Lost))
             };
-            let survives = !nodes.iter().any(is_harmed_by);
+            let survives = !all_nodes(cluster).iter().any(is_harmed_by);
+            let scope = Scope { subjects: vec![Subject::Owner(workload.owner.clone())], ..everything() };
+            let named = ask(AuditQuestion { scope, ..audit_question(&Gate::default()) }, cluster).0;
+            assert_eq!(named.workloads[0].node.answer(), Some(survives), "{} by name", workload.owner.name);
             assert_eq!(workload.node.answer(), Some(survives), "{}", workload.owner.name);
             seen.insert(if survives { "survives" } else { "does not survive" }.into());
         }

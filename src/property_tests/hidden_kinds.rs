@@ -8,12 +8,12 @@ use crate::{
     simulation::RemovalVerdict,
 };
 
-fn without(cluster: &Cluster, hidden: Kind, gap: UnreadReason) -> Cluster {
+fn without(cluster: &Cluster, hidden: Kind, gap: KindCoverage) -> Cluster {
     let (mut objects, mut coverage) = (Objects::default(), Coverage::clone(&cluster.coverage));
     for kind in Kind::ALL.iter().filter(|kind| **kind != hidden) {
         cluster.of_kind(*kind).for_each(|object| _ = objects.insert(object));
     }
-    coverage.set(hidden, KindCoverage::Only { namespaces: Vec::new(), gap });
+    coverage.set(hidden, gap);
     Cluster::new(objects, coverage, cluster.version, cluster.now)
 }
 
@@ -54,7 +54,11 @@ fn a_hidden_kind_never_turns_a_block_into_a_tick() {
         let whole = marks(&world.cluster, world);
         seen.extend(whole.iter().any(|(_, mark)| *mark == Mark::Good).then(|| "a tick".into()));
         let present = Kind::ALL.iter().filter(|kind| world.cluster.of_kind(**kind).next().is_some());
-        for (kind, gap) in present.zip([UnreadReason::Forbidden, UnreadReason::NotRead].into_iter().cycle()) {
+        let unread = |gap| KindCoverage::Only { namespaces: Vec::new(), gap };
+        let gaps =
+            [unread(UnreadReason::Forbidden), unread(UnreadReason::NotRead), KindCoverage::AssumedEmpty];
+        // Over the seeds, each kind is hidden in each way.
+        for (kind, gap) in present.zip(gaps.into_iter().cycle().skip(world.objects.len())) {
             let partial = marks(&without(&world.cluster, *kind, gap), world);
             for ((command, was), (_, now)) in
                 whole.iter().zip(partial).filter(|((_, was), _)| *was == Mark::Bad)

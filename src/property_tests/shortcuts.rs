@@ -70,16 +70,16 @@ fn a_shortcut_never_changes_a_verdict() {
 
 #[test]
 fn a_limit_that_hides_a_block_takes_the_tick_away() {
-    holds(&["the limit was reached"], |world, seen| {
+    holds(&["the limit hid a block"], |world, seen| {
         let limited = with(&world.cluster, Limits { order_search_effort: 1, ..Limits::default() });
         for plan in plans(&world.cluster) {
             let (found, mark) = ask(plan.clone(), &limited);
             let is_cut_short = found.steps.iter().any(|step| step.assumptions.has_untried_orders);
-            seen.extend(is_cut_short.then(|| "the limit was reached".into()));
             if found.verdict() == Verdict::Completes
                 && ask(plan, &world.cluster).0.verdict() != Verdict::Completes
             {
                 assert!(is_cut_short && mark != Mark::Good);
+                seen.insert("the limit hid a block".into());
             }
         }
     });

@@ -2,28 +2,48 @@
 
 use itertools::Itertools;
 
+use super::fix_summary;
 use crate::{
     admission::{Refusal, Standing},
     cluster::{Cluster, NodeSet},
     fixes::{Action, Field, Fix, Loosen, PoolEdit, SpecEdit},
-    model::{PODS, Pod},
+    model::{Kind, PODS, Pod, Text},
     scheduler::{Group, NoVolume, Reason},
     simulation::{ScaleUp, Stuck, StuckCause},
-    words::{self, count, first_line, intended_nodes, truncated_list},
+    words::{self, Blocker, count, first_line, intended_nodes, truncated_list},
 };
 
 const MAX_CHARACTERS: usize = 76;
 
+#[derive(Default)]
 pub(super) struct BriefCause {
     pub text: String,
     /// Without the workload's own figures, so that others can have it in common.
     pub shared: String,
+    /// It names a quota, a budget or a claim, whose namesake in another namespace is another cause.
+    pub is_namespaced: bool,
+}
+
+impl BriefCause {
+    /// Equal for workloads that have this cause in common.
+    pub fn key(&self, namespace: &Text) -> (String, Option<Text>) {
+        (self.shared.clone(), self.is_namespaced.then(|| namespace.clone()))
+    }
+}
+
+impl From<Blocker> for BriefCause {
+    fn from(blocker: Blocker) -> Self {
+        let is_namespaced = blocker.objects.iter().any(|object| {
+            matches!(object.known_kind(), Some(Kind::PersistentVolumeClaim | Kind::PodDisruptionBudget))
+        });
+        Self { is_namespaced, ..blocker.message.into() }
+    }
 }
 
 impl From<String> for BriefCause {
     fn from(text: String) -> Self {
         let text = clipped(&text);
-        Self { shared: text.clone(), text }
+        Self { shared: text.clone(), text, is_namespaced: false }
     }
 }
 
@@ -90,6 +110,7 @@ pub(super) fn of_nodes(
                     true => format!("more {resource} than {place} can hold"),
                     false => format!("too little free {resource} on {place}"),
                 },
+                is_namespaced: false,
             });
         }
         Reason::Cordoned if nodes.len() == 1 && alike.len() == groups.len() => {
@@ -106,13 +127,14 @@ pub(super) fn of_nodes(
             return Some(BriefCause {
                 text: clipped(&format!("no volume of class {class} suits claim {}", used.name)),
                 shared: clipped(&format!("no volume of class {class} suits the claim")),
+                is_namespaced: false,
             });
         }
         Reason::Skew(skew) => {
             let key = &pod.spec.topology_spread_constraints[skew.constraint].topology_key;
             format!("spread by {}", without_prefix(key))
         }
-        _ => words::blocker(cluster, pod, &nearest.nodes, reason).message,
+        _ => return Some(words::blocker(cluster, pod, &nearest.nodes, reason).into()),
     };
     Some(text.into())
 }
@@ -142,7 +164,17 @@ pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) ->
         Refusal::Recorded { rule, .. } => format!("refused earlier by {rule}; its controller will retry"),
         _ => words::refusal(cluster, pod, refusal).message,
     };
-    refusals.first().map(describe).unwrap_or_default().into()
+    let is_namespaced = !matches!(
+        refusals.first(),
+        Some(
+            Refusal::PodSecurity(_)
+                | Refusal::NoPriorityClass { .. }
+                | Refusal::NoRuntimeClass { .. }
+                | Refusal::Policy(_)
+                | Refusal::DeadWebhook(_)
+        )
+    );
+    BriefCause { is_namespaced, ..refusals.first().map(describe).unwrap_or_default().into() }
 }
 
 /// `closed` are nodes of which the reader knows that they are out.
@@ -169,48 +201,40 @@ pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> Br
 }
 
 /// The fix's first step as an order.
-pub(super) fn order(fix: &Fix, summary: &str) -> String {
-    let first = fix.steps.first().and_then(|step| {
-        Some(match &step.action {
-            Action::Spec(SpecEdit::Rename { field: Field::NodeLabelValue(key), to, .. }) => {
-                format!("set {}={to}", without_prefix(key))
-            }
-            Action::Spec(SpecEdit::Rename { to, .. }) if !to.is_empty() => format!("use {to}"),
-            Action::CreateServiceAccount(_) => "create the account".into(),
-            Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate {}", taint.key),
-            Action::Spec(SpecEdit::Secure(_)) => "set securityContext".into(),
-            Action::Spec(SpecEdit::Spread { .. }) => "relax the spread".into(),
-            Action::Spec(SpecEdit::Amounts { figures, .. }) => {
-                let amounts = figures.iter().map(|figure| format!("{}={}", figure.resource, figure.to));
-                format!("set {}", truncated_list(amounts.unique(), 1))
-            }
-            Action::Spec(SpecEdit::DropSelector(_)) => "drop the selector".into(),
-            Action::Spec(SpecEdit::PreferNodes { .. }) => "relax the affinity".into(),
-            Action::Uncordon(node) => format!("uncordon {node}"),
-            Action::AddNodes(new) if new.is_plain_copy() => format!("add {}", count(new.count, "node")),
-            Action::AddNodes(new) => format!("add {} of a new kind", count(new.count, "node")),
-            Action::SetQuota { to, .. } => format!("set quota to {to}"),
-            Action::Reclass { to, .. } => format!("use class {to}"),
-            Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
-            Action::Pool(PoolEdit::Limit { to, .. }) => format!("raise the limit to {to}"),
-            Action::Pool(PoolEdit::Allow { value, .. }) => format!("let the pool have {value}"),
-            Action::Scale { to, .. } => format!("scale to {to}"),
-            Action::Budget(Loosen::Delete) => format!("delete budget {}", step.subject.name),
-            Action::Budget(_) => "loosen the budget".into(),
-            Action::LabelNode { node, .. } => format!("label {node}"),
-            Action::OneUnavailable => "set maxUnavailable 1".into(),
-            Action::NoSurge { .. } => "set maxSurge 0".into(),
-            _ => return None,
-        })
-    });
-    match (first, fix.steps.len()) {
-        (Some(first), 1) => first,
-        (Some(first), steps) => format!("{first}, +{}", count(steps - 1, "step")),
-        (None, _) => {
-            let mut letters = summary.split(". ").next().unwrap_or(summary).trim_end_matches('.').chars();
-            clipped(
-                &letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect::<String>(),
-            )
+pub(super) fn order(fix: &Fix) -> String {
+    let first = fix.steps.first().map(|step| match &step.action {
+        Action::Spec(SpecEdit::Rename { field: Field::NodeLabelValue(key), to, .. }) => {
+            format!("set {}={to}", without_prefix(key))
         }
+        Action::Spec(SpecEdit::Rename { to, .. }) if !to.is_empty() => format!("use {to}"),
+        Action::CreateServiceAccount(_) => "create the account".into(),
+        Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate {}", taint.key),
+        Action::Spec(SpecEdit::Secure(_)) => "set securityContext".into(),
+        Action::Spec(SpecEdit::Spread { .. }) => "relax the spread".into(),
+        Action::Spec(SpecEdit::Amounts { figures, .. }) => {
+            let amounts = figures.iter().map(|figure| format!("{}={}", figure.resource, figure.to));
+            format!("set {}", truncated_list(amounts.unique(), 1))
+        }
+        Action::Spec(SpecEdit::DropSelector(_)) => "drop the selector".into(),
+        Action::Spec(SpecEdit::PreferNodes { .. }) => "relax the affinity".into(),
+        Action::Uncordon(node) => format!("uncordon {node}"),
+        Action::AddNodes(new) if new.is_plain_copy() => format!("add {}", count(new.count, "node")),
+        Action::AddNodes(new) => format!("add {} of a new kind", count(new.count, "node")),
+        Action::SetQuota { to, .. } => format!("set quota to {to}"),
+        Action::Reclass { to, .. } => format!("use class {to}"),
+        Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
+        Action::Pool(PoolEdit::Limit { to, .. }) => format!("raise the limit to {to}"),
+        Action::Pool(PoolEdit::Allow { value, .. }) => format!("let the pool have {value}"),
+        Action::Scale { to, .. } => format!("scale to {to}"),
+        Action::Budget(Loosen::Delete) => format!("delete budget {}", step.subject.name),
+        Action::Budget(_) => "loosen the budget".into(),
+        Action::LabelNode { node, .. } => format!("label {node}"),
+        Action::OneUnavailable => "set maxUnavailable 1".into(),
+        Action::NoSurge { .. } => "set maxSurge 0".into(),
+        _ => clipped(&fix_summary::order(step).0),
+    });
+    match (first.unwrap_or_default(), fix.steps.len()) {
+        (first, 0 | 1) => first,
+        (first, steps) => format!("{first}, +{}", count(steps - 1, "step")),
     }
 }

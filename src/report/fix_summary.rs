@@ -23,7 +23,7 @@ fn full_title(object: &Ref) -> String {
 }
 
 /// A step as an order, and its price.
-fn order(FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
+pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
     let home = &subject.namespace;
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
     match action {
@@ -46,7 +46,7 @@ fn order(FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
         Action::Scale { from, to } if to < from => (format!("scale down to {}", count(*to, "replica")), None),
         Action::Scale { to, .. } => costing(
             format!("scale {} to {to}", full_title(subject)),
-            "check that it can run that many at once",
+            "check that the workload can run that many pods at once",
         ),
         Action::Restart => (format!("cordon, then restart {} before draining", full_title(subject)), None),
         Action::DrainFlags(missing) => {
@@ -309,6 +309,10 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     if orders.len() > 2 && fix.steps.iter().all(|step| matches!(step.action, Action::Annotate { .. })) {
         orders = vec![format!("{} and {} more", orders[0], orders.len() - 1)];
     }
+    if orders.len() > 1 && fix.steps.iter().all(|step| step.action == Action::Restart) {
+        let workloads = fix.steps.iter().map(|step| full_title(&step.subject)).join(", ");
+        orders = vec![format!("cordon, then restart these before draining: {workloads}")];
+    }
     // These reports are about many workloads, so an edit has to say whose it is.
     let edits = orders.iter_mut().zip(&fix.steps).filter(|(_, step)| {
         matches!(fix.benefit, Benefit::Drain { .. } | Benefit::Nodes(..))
@@ -406,12 +410,15 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
                 drain::Verdict::Completes if only_restarts && uncured.is_empty() => {
                     "it then completes with no outage".into()
                 }
-                drain::Verdict::Completes if only_restarts => {
+                drain::Verdict::Completes if only_restarts && !cured.is_empty() => {
                     format!(
                         "that spares {}, but there is still an outage of {}",
                         names(cured),
                         names(uncured)
                     )
+                }
+                drain::Verdict::Completes if !uncured.is_empty() => {
+                    format!("it then completes, but with an outage of {}", names(uncured))
                 }
                 drain::Verdict::Completes => "it then completes".into(),
                 drain::Verdict::Strands => {

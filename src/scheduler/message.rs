@@ -33,6 +33,12 @@ pub fn without_tail(message: &str) -> &str {
     message[..end.unwrap_or(message.len())].trim_end()
 }
 
+/// A message of the real scheduler, without its tail and without the count of nodes that leads it.
+pub fn without_frame(message: &str) -> &str {
+    let message = without_tail(message);
+    message.split_once("available: ").map_or(message, |(_, reasons)| reasons)
+}
+
 /// Whether two messages give the same reasons, whatever their counts and their version's wording.
 pub fn same_reasons(one: &str, other: &str) -> bool {
     reasons_in(one) == reasons_in(other)

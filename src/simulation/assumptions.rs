@@ -1,6 +1,8 @@
 //! What a simulation relied on. `analysis::unknowns` names the parts of it that were not read or are not modelled.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
+
+use rustc_hash::FxBuildHasher;
 
 use crate::model::{Pod, Ref};
 
@@ -8,7 +10,7 @@ use crate::model::{Pod, Ref};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Eviction,
-    /// `kubectl drain --disable-eviction` deleted it.
+    /// `kubectl drain --disable-eviction` or a `NoExecute` taint deleted it.
     Deletion,
     /// It ended, and its owner was asked for a replacement.
     Replacement,
@@ -18,8 +20,8 @@ pub enum Stage {
 
 #[derive(Clone, Default)]
 pub struct Assumptions {
-    /// One pod for each stage and controller, since replicas rest on the same facts.
-    pods: BTreeMap<(Stage, Ref), Arc<Pod>>,
+    /// By stage, by controller, and by a hash of what else decides the webhooks and the kinds that a pod rests on.
+    pods: BTreeMap<(Stage, Ref, u64), Arc<Pod>>,
     /// A limit stopped the search for an order of evictions that ends worse.
     pub has_untried_orders: bool,
 }
@@ -27,7 +29,8 @@ pub struct Assumptions {
 impl Assumptions {
     pub fn record(&mut self, stage: Stage, pod: &Pod) {
         let owner = pod.metadata.controller_ref().unwrap_or_else(|| pod.metadata.reference());
-        self.pods.entry((stage, owner)).or_insert_with(|| pod.clone().into());
+        let traits = FxBuildHasher.hash_one((&pod.metadata.labels, pod.claim_names().next().is_some()));
+        self.pods.entry((stage, owner, traits)).or_insert_with(|| pod.clone().into());
     }
 
     /// The result does not depend on the order of merging, which threads leave to chance.
@@ -42,7 +45,7 @@ impl Assumptions {
     }
 
     pub fn pods_at(&self, stage: Stage) -> Vec<&Pod> {
-        self.pods.iter().filter(|((at, _), _)| *at == stage).map(|(_, pod)| &**pod).collect()
+        self.pods.iter().filter(|((at, ..), _)| *at == stage).map(|(_, pod)| &**pod).collect()
     }
 }
 

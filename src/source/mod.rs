@@ -39,7 +39,7 @@ pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
 
 use crate::{
-    cluster::{Behaviour, Cluster, Coverage, Documents, UnreadReason, Version},
+    cluster::{Behaviour, Cluster, Coverage, Documents, KindCoverage, UnreadReason, Version},
     error::Result,
     model::{AUTOSCALER_STATUS, InstanceType, Kind, Objects, Text, Timestamp},
 };
@@ -128,7 +128,16 @@ impl Source {
             ))
         };
         let (backend, mut contents, namespace) = match &options.location {
-            Location::Demo => from_files(vec![file::Input::demo()])?,
+            Location::Demo => {
+                let (backend, mut contents, namespace) = from_files(vec![file::Input::demo()])?;
+                // The demo is a whole cluster, so a kind that it lacks was not left out.
+                for &kind in Kind::ALL {
+                    if *contents.coverage.reach(kind) == KindCoverage::AssumedEmpty {
+                        contents.coverage.set(kind, KindCoverage::All);
+                    }
+                }
+                (backend, contents, namespace)
+            }
             Location::Files(paths) => {
                 from_files(paths.iter().map(|path| file::Input::open(path)).collect::<Result<_>>()?)?
             }

@@ -95,11 +95,15 @@ pub fn sentence(words: &str) -> String {
         .unwrap_or_default()
 }
 
+/// How many of these nodes' names fit a table's column.
+pub fn names_in_column(cluster: &Cluster, nodes: &NodeSet) -> usize {
+    (22 / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2)).max(1)
+}
+
 /// As many names as fit a table's column, or all.
 pub fn node_names(cluster: &Cluster, nodes: &NodeSet, all: bool) -> String {
-    let room = 22 / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2);
     let names = nodes.iter().map(|node| cluster.node_name(node));
-    truncated_list(names, if all { usize::MAX } else { room.max(1) })
+    truncated_list(names, if all { usize::MAX } else { names_in_column(cluster, nodes) })
 }
 
 /// `1 pod`, `2 pods`.

@@ -57,5 +57,11 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
             None => format!("{how_many} like {}", more.like),
         }
     });
-    truncated_list(parts, 3)
+    let total: usize = nodes.values().sum();
+    // The list shows a fourth item in place of "+1 more".
+    if nodes.len() > 4 {
+        format!("{}, {total} nodes in all", truncated_list(parts, 3))
+    } else {
+        truncated_list(parts, 3)
+    }
 }

@@ -27,7 +27,7 @@ pub fn denial(Denial { policy, binding, cause, path }: &Denial, deed: &str) -> B
             (message.split_whitespace().join(" "), format!("it requires {}", quoted(expression)))
         }
         DenialCause::False { expression, message: None } => {
-            (format!("it requires {}", quoted(expression)), String::new())
+            (format!("its expression {} is not met", quoted(expression)), String::new())
         }
         DenialCause::Failed { expression, failure } => (
             format!("an expression {failure}, and failurePolicy is Fail"),
@@ -69,7 +69,7 @@ pub fn because(unknown: &GapCause) -> String {
         GapCause::Bindings => "its bindings were not read".into(),
         GapCause::Mutation => "it changes the object before other policies judge it".into(),
         GapCause::Existence => "it judges updates, and whether the object exists was not read".into(),
-        GapCause::Deletion => "policies on deleting a pod are not evaluated".into(),
+        GapCause::Unevaluated => "policies on that request are not evaluated".into(),
         GapCause::Definition => "that needs the kind's CRD, which --crd can give".into(),
     }
 }

@@ -107,7 +107,8 @@ fn suspended(cluster: &Cluster, name: &Ref) -> String {
 }
 
 fn pod_security(namespace: &Text, found: &Violations, say: impl Fn(String) -> Blocker) -> Blocker {
-    let head = format!("namespace {namespace} enforces Pod Security {}, which forbids:", found.standard);
+    let head =
+        format!("namespace {namespace} enforces Pod Security {}, which the pod violates", found.standard);
     let asked_for = found.failed.iter().find(|violation| violation.cure.is_none());
     let next =
         asked_for.map(|_| format!("change the pod to meet that level, or the namespace's label {ENFORCE}"));

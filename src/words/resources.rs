@@ -40,7 +40,7 @@ pub(super) fn shortage(
     };
     let mut lines = vec![format!("needs {} {resource}; {has}", show(wanted))];
     if !too_small && free_in_group >= wanted {
-        lines.push(format!("{} is free in all, but in pieces", show(free_in_group)));
+        lines.push(format!("{} {resource} is free in all, but spread over these nodes", show(free_in_group)));
     }
     let origin = Origin::of(cluster, pod, resource);
     lines.extend(origin.words);

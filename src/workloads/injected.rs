@@ -62,7 +62,8 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
             }
         }
     }
-    if spec.scheduler() == siblings_template.scheduler() {
+    // A name that nothing answers to is more likely a mistake than something that a webhook corrects.
+    if spec.scheduler() == siblings_template.scheduler() && cluster.has_scheduler(spec.scheduler()) {
         spec.scheduler_name = sibling.spec.scheduler_name.clone();
     }
     copy_classes(cluster, spec, &sibling.spec, siblings_template);
@@ -174,6 +175,10 @@ fn copy_claims_and_ports(spec: &mut PodSpec, admitted: &PodSpec, template: &PodS
         claim.name.clone()
     });
     copy_field(&mut spec.host_network, &admitted.host_network, &template.host_network);
+    // The API server gave the old pod its host ports only because it was on the host's network.
+    if admitted.host_network && !spec.host_network {
+        return;
+    }
     for container in spec.all_containers_mut() {
         let namesakes = [admitted, template].map(|spec| {
             spec.all_containers().map(|(_, other)| other).find(|other| other.name == container.name)

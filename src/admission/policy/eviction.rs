@@ -19,9 +19,9 @@ pub fn of_eviction(cluster: &Cluster, pod: &Pod) -> Judgement {
     judgement
 }
 
-/// The policies that may deny `kubectl drain --disable-eviction` this pod.
-pub fn of_deletion(cluster: &Cluster, pod: &Pod) -> Vec<Gap> {
-    let (bindings, gaps) = applying(cluster, &Request::delete(&pod.metadata));
+/// The policies that may deny a request whose object is not built here: a deletion, a binding or a cordon.
+pub fn unevaluated(cluster: &Cluster, request: &Request) -> Vec<Gap> {
+    let (bindings, gaps) = applying(cluster, request);
     let denying = bindings.iter().filter(|bound| bound.has_action("Deny"));
-    denying.map(|bound| bound.gap(GapCause::Deletion)).chain(gaps).collect()
+    denying.map(|bound| bound.gap(GapCause::Unevaluated)).chain(gaps).collect()
 }

@@ -9,7 +9,7 @@ mod stored;
 
 use std::sync::Arc;
 
-pub use eviction::{of_deletion, of_eviction};
+pub use eviction::{of_eviction, unevaluated};
 pub use object::{of_object, offspring};
 pub use pod::of_pod;
 pub use stored::stored;
@@ -81,8 +81,8 @@ pub enum GapCause {
     Mutation,
     /// It judges updates alone, and the object may exist.
     Existence,
-    /// It judges the deletion of a pod, which is not evaluated.
-    Deletion,
+    /// The request is a deletion, a binding or a cordon.
+    Unevaluated,
     /// Without its definition, a kind's plural, scope and defaults are not known.
     Definition,
 }

@@ -44,6 +44,8 @@ pub struct Audited {
     pub pods: Vec<Arc<Pod>>,
     pub comes_back: Check<NoReturn>,
     pub evictable: Check<(Arc<Pod>, EvictionBlock)>,
+    /// A ready pod that may not be evicted, though another may.
+    pub held_pod: Option<Arc<Pod>>,
     pub node: Check<Loss>,
     pub zone: Check<Loss>,
     /// None where it does not roll, or too little could be read.
@@ -132,7 +134,8 @@ impl<'a> Auditor<'a> {
             let comes_back = self.comes_back(&pods);
             let next_rollout = self.next_rollout(&owner, &pods, &comes_back);
             let (evictable, node, zone) = (self.evictable(&owner, &pods), Check::NotAsked, Check::NotAsked);
-            Audited { owner, pods, comes_back, evictable, node, zone, next_rollout }
+            let held_pod = if evictable.answer() == Some(true) { self.held_pod(&pods) } else { None };
+            Audited { owner, pods, comes_back, evictable, held_pod, node, zone, next_rollout }
         };
         progress::expect(workloads.len());
         let subjects = workloads.iter().map(|(owner, pods)| (owner, &pods[..])).collect_vec();
@@ -186,7 +189,7 @@ impl<'a> Auditor<'a> {
             return Check::NotAsked;
         }
         let mut assumptions = Assumptions::default();
-        assumptions.record(Stage::Eviction, &pods[0]);
+        pods.iter().for_each(|pod| assumptions.record(Stage::Eviction, pod));
         self.record(&assumptions);
         let (has_ready, mut evictions) = (pods.iter().any(|pod| pod.is_ready()), Evictions::default());
         let asked = pods.iter().filter(|pod| pod.is_ready() || !has_ready);
@@ -195,6 +198,12 @@ impl<'a> Auditor<'a> {
         let first =
             blocks.into_iter().flatten().next().map(|(pod, block)| (pod, block.with_cause(self.cluster, [])));
         Check::of(first, self.cluster.coverage.knows(Kind::PodDisruptionBudget, &owner.namespace))
+    }
+
+    /// Each pod is asked about as the first to go. Replicas with the same labels are under the same budgets.
+    fn held_pod(&self, pods: &[Arc<Pod>]) -> Option<Arc<Pod>> {
+        let mut ready = pods.iter().filter(|pod| pod.is_ready()).unique_by(|pod| &pod.metadata.labels);
+        ready.find(|pod| Evictions::default().admit(self.cluster, pod).is_err()).cloned()
     }
 
     fn next_rollout(

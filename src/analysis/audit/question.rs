@@ -15,6 +15,7 @@ use crate::{
         unknowns,
     },
     cluster::{Cluster, spelling},
+    error::Error,
     findings::{AuditBaseline, Bearing, Code, Finding, Findings, Gate},
     model::{Kind, Pod, annotation},
     simulation::Assumptions,
@@ -90,6 +91,19 @@ impl Question for AuditQuestion<'_> {
             let message = format!("{} {}", count(owners.len(), "workload"), predicate(code, owners.len()));
             entries.push(Finding::warning(code, message, owners));
         }
+        let held = audit
+            .workloads
+            .iter()
+            .flat_map(|workload| &workload.held_pod)
+            .map(|pod| pod.metadata.reference());
+        let held = held.collect_vec();
+        if !held.is_empty() {
+            let names = words::truncated_list(held.iter().map(|pod| words::name_from("", pod)), 3);
+            let message = format!(
+                "other replicas may be evicted, but not {names}: drain-simulate on its node says why"
+            );
+            entries.push(Finding::warning(Code::PodNotEvictable, message, held));
+        }
         entries.extend(self.misspelt_codes(cluster, audit));
         let in_scope = self.scope.unread_links(cluster).into_iter().chain([Kind::Pod]);
         let mut needs = in_scope.map(|kind| (kind, self.scope.namespace.clone())).collect_vec();
@@ -98,6 +112,12 @@ impl Question for AuditQuestion<'_> {
         }
         let needs = needs.into_iter().map(|need| (need, Bearing::Decisive)).collect();
         entries.extend(unknowns::of(cluster, &audit.assumptions, needs));
-        Findings { blocks: issues.iter().any(Issue::blocks), entries, ..Findings::default() }
+        let failure = self.scope.selector.as_ref().filter(|_| audit.workloads.is_empty()).map(|selector| {
+            Error::new(
+                format!("no running pod has {selector}, so nothing was checked"),
+                "check the selector and the namespace",
+            )
+        });
+        Findings { blocks: issues.iter().any(Issue::blocks), entries, failure, ..Findings::default() }
     }
 }

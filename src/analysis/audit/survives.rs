@@ -54,6 +54,23 @@ impl Domain {
         }
     }
 
+    /// The nodes whose loss could harm these pods: their own, and those of a pod whose replacement could preempt one.
+    pub fn at_stake<'a>(
+        self,
+        cluster: &'a Cluster,
+        pods: impl Iterator<Item = &'a Arc<Pod>> + Clone,
+    ) -> NodeSet {
+        let lowest = pods.clone().map(|pod| pod.spec.priority()).min().unwrap_or(i32::MAX);
+        let moves = |pod: &Pod| {
+            pod.metadata
+                .controller()
+                .is_some_and(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
+        };
+        let outranking =
+            cluster.pods.iter().filter(|pod| pod.spec.priority() > lowest && pod.is_active() && moves(pod));
+        self.around(cluster, pods.chain(outranking))
+    }
+
     fn has_several(self, cluster: &Cluster) -> bool {
         let zones = cluster.node_index.topology(ZONE);
         match self {
@@ -73,7 +90,7 @@ impl Auditor<'_> {
         if !domain.has_several(cluster) {
             return subjects.iter().map(|_| Check::NotAsked).collect();
         }
-        let nodes = domain.around(cluster, subjects.iter().flat_map(|(_, pods)| *pods)).iter().collect();
+        let nodes = domain.at_stake(cluster, subjects.iter().flat_map(|(_, pods)| *pods)).iter().collect();
         let plan =
             Plan { nodes, event: Disruption::Outage, autoscaled: self.supply.is_some(), ..Plan::default() };
         let places: FxHashMap<&Ref, usize> = subjects.iter().map(|(owner, _)| *owner).zip(0..).collect();

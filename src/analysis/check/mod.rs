@@ -96,7 +96,7 @@ impl CheckContext<'_> {
         needs.map(|(kind, home)| (kind, kind.is_namespaced().then_some(home))).collect()
     }
 
-    /// Advice is no verdict, so only a refusal is worth an entry. But nothing else looks for a ConfigMap.
+    /// Advice is no verdict, so only a refused list is worth an entry. But nothing else looks for a ConfigMap.
     fn unread_for_advice(&self, files: &[File], cluster: &Cluster) -> Vec<Finding> {
         let needs = self.needs_for_advice(files).into_iter().map(|need| (need, Bearing::Caveat));
         let (config_maps, others): (Vec<_>, Vec<_>) =
@@ -142,6 +142,12 @@ impl Question for CheckQuestion<'_> {
         advice::advise(files, context.setting(real));
         validate::drop_missing_namespaces(files, context.namespace, context.namespaces_to_come);
         CheckAnswer { placement, not_checked }
+    }
+
+    /// The pods that the input preempts need replacing in turn.
+    fn further_needs(&self, cluster: &Cluster, answer: &CheckAnswer) -> Vec<Need> {
+        let results = answer.placement.workloads.iter().flat_map(|workload| &workload.result);
+        super::needs::to_replace_victims(cluster, results.flat_map(|result| &result.preempted))
     }
 
     /// For this target alone. `Summary` decides for all of them, once the baseline has been taken out.

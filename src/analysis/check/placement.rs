@@ -44,7 +44,7 @@ pub struct CheckedWorkload {
     pub worst: Option<Code>,
 }
 
-/// An object that the cluster would accept, and its file's index.
+/// An object that the cluster would accept, and its position in the input.
 struct Accepted<'a> {
     target: Ref,
     kind: Kind,

@@ -106,7 +106,10 @@ impl<'a> Batch<'a> {
         let (plan, cluster) = (self.plan, &self.simulation.cluster);
         let ending = match plan.event {
             Disruption::Outage => Ending::NodeLost,
-            Disruption::Taint(_) => Ending::Evicted,
+            Disruption::Taint(_) => {
+                self.simulation.assumptions.record(Stage::Deletion, pod);
+                Ending::Evicted
+            }
             Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue.into()),
             Disruption::Drain if plan.flags.disable_eviction => {
                 self.simulation.assumptions.record(Stage::Deletion, pod);

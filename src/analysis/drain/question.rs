@@ -1,6 +1,6 @@
 //! A maintenance plan as a question.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -55,8 +55,7 @@ impl Question for Plan {
     /// The pods that replacements preempt need replacing in turn.
     fn further_needs(&self, cluster: &Cluster, found: &DrainResult) -> Vec<Need> {
         let victims = found.steps.iter().flat_map(|step| &step.preempted);
-        let namespaces: BTreeSet<_> = victims.map(|victim| victim.pod.metadata.namespace.clone()).collect();
-        if namespaces.is_empty() { Vec::new() } else { needs::to_replace(cluster, &namespaces) }
+        needs::to_replace_victims(cluster, victims.map(|victim| &victim.pod))
     }
 
     fn findings(&self, cluster: &Cluster, found: &DrainResult) -> Findings {
@@ -70,6 +69,9 @@ impl Question for Plan {
         entries.extend(unknowns::autoscalers(
             found.results().filter_map(|result| result.outcome.stuck()?.scale_up()),
         ));
+        if self.event != Disruption::Outage {
+            entries.extend(unknowns::in_node_updates(cluster, &self.nodes));
+        }
         entries.extend(found.may_need_more.then(unknowns::more_nodes));
         Findings { blocks: found.verdict() != Verdict::Completes, entries, ..Findings::default() }
     }

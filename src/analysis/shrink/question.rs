@@ -76,6 +76,7 @@ fn not_checked(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {
     let of_any_node = [Kind::Node, Kind::Pod, Kind::PersistentVolume, Kind::PodDisruptionBudget];
     let needs = of_any_node.map(|kind| ((kind, None), Bearing::Decisive));
     let mut entries = unknowns::of(cluster, &assumptions.collect(), needs.into());
+    entries.extend(unknowns::in_node_updates(cluster, &found.together.removable));
 
     let undecided = found.nodes.iter().filter(|node| node.removal.verdict() == RemovalVerdict::Unknown);
     let causes = undecided.filter_map(|node| node.removal.doubt.as_ref());

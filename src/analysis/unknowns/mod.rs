@@ -13,7 +13,7 @@ use crate::{
         policy::{self, Gap},
         webhooks,
     },
-    cluster::{Cluster, Version},
+    cluster::{Cluster, NodeId, Version},
     findings::{Bearing, Code, Finding},
     model::{DEFAULT_SCHEDULER, Pod, PodSpec, Text},
     simulation::{Assumptions, ScaleUp, Stage, UnknownInput},
@@ -74,9 +74,12 @@ pub(super) fn undecided_policies(gaps: impl IntoIterator<Item = (Gap, String)>) 
 /// What may refuse a request that no dry run has tried.
 fn in_webhooks_and_policies(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Finding> {
     let (mut entries, mut gaps) = (Vec::new(), Vec::new());
-    for (stage, subject) in
-        [(Stage::Admission, "a new pod"), (Stage::Eviction, "an eviction"), (Stage::Deletion, "a deletion")]
-    {
+    for (stage, subject) in [
+        (Stage::Admission, "a new pod"),
+        (Stage::Scheduling, "a pod's binding to a node"),
+        (Stage::Eviction, "an eviction"),
+        (Stage::Deletion, "a deletion"),
+    ] {
         let mut called = Vec::new();
         for pod in assumptions.pods_at(stage) {
             let (metadata, is_answered) = (&pod.metadata, needs::is_answered(cluster, stage, pod));
@@ -90,7 +93,12 @@ fn in_webhooks_and_policies(cluster: &Cluster, assumptions: &Assumptions) -> Vec
                     format!("evicting {pods}"),
                 ),
                 _ => {
-                    (Request::delete(metadata), policy::of_deletion(cluster, pod), format!("deleting {pods}"))
+                    let (request, verb) = match stage {
+                        Stage::Scheduling => (Request::bind(metadata), "binding"),
+                        _ => (Request::delete(metadata), "deleting"),
+                    };
+                    let undecided = policy::unevaluated(cluster, &request);
+                    (request, undecided, format!("{verb} {pods}"))
                 }
             };
             gaps.extend(undecided.into_iter().map(|gap| (gap, subject.clone())));
@@ -101,6 +109,16 @@ fn in_webhooks_and_policies(cluster: &Cluster, assumptions: &Assumptions) -> Vec
         entries.extend(unasked_webhooks(called, subject));
     }
     entries.extend(undecided_policies(gaps));
+    entries
+}
+
+/// What may refuse to cordon or to taint these nodes.
+pub fn in_node_updates(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Finding> {
+    let requests = nodes.iter().map(|node| Request::update(&cluster.node(*node).metadata)).collect_vec();
+    let called = requests.iter().flat_map(|request| webhooks::maybe_called(cluster, request));
+    let gaps = requests.iter().flat_map(|request| policy::unevaluated(cluster, request));
+    let mut entries = undecided_policies(gaps.map(|gap| (gap, "cordoning or tainting a node".into())));
+    entries.extend(unasked_webhooks(called.collect(), "cordoning or tainting a node"));
     entries
 }
 

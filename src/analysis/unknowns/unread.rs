@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use crate::{
-    analysis::needs::Need,
+    analysis::needs::{DYNAMIC_ADMISSION, Need},
     cluster::{Coverage, KindCoverage, UnreadReason},
     findings::{Bearing, Code, Finding},
     model::Kind,
@@ -15,13 +15,10 @@ use crate::{
 /// Most clusters do without these, or they only sway a detail, so a file that has none is not worth a remark.
 const OFTEN_ABSENT: &[Kind] = &[
     Kind::Service,
-    Kind::ValidatingAdmissionPolicy,
     Kind::CSIDriver,
     Kind::CSIStorageCapacity,
     Kind::VolumeAttachment,
     Kind::HorizontalPodAutoscaler,
-    Kind::MutatingWebhookConfiguration,
-    Kind::ValidatingWebhookConfiguration,
 ];
 
 pub fn failed_lists(coverage: &Coverage) -> impl Iterator<Item = Finding> {
@@ -44,11 +41,21 @@ fn could_hide(kind: Kind) -> &'static str {
         Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::StorageClass | Kind::CSINode => {
             "a volume that rules out nodes"
         }
+        _ if DYNAMIC_ADMISSION.contains(&kind) => "a denied request",
         Kind::Event => "why a pod does not start",
         Kind::Namespace => "labels that Pod Security or an affinity reads",
         Kind::PriorityClass | Kind::RuntimeClass | Kind::DeviceClass => "what a class gives its pods",
         _ if Kind::WORKLOADS.contains(&kind) => "missing pods and changed templates",
         _ => "a block",
+    }
+}
+
+fn plain_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::ValidatingAdmissionPolicy => "admission policies",
+        Kind::MutatingWebhookConfiguration => "mutating webhooks",
+        Kind::ValidatingWebhookConfiguration => "validating webhooks",
+        _ => kind.plural(),
     }
 }
 
@@ -93,7 +100,7 @@ pub fn unread(coverage: &Coverage, needed: impl IntoIterator<Item = (Need, Beari
         Some(Finding::not_checked(code, sentence(names)).with_bearing(bearing))
     };
     let hidden = assumed.iter().map(|(kind, _)| could_hide(*kind)).unique().join(", or ");
-    let assumed = assumed.into_iter().map(|(kind, bearing)| (kind.plural().to_owned(), bearing)).collect();
+    let assumed = assumed.into_iter().map(|(kind, bearing)| (plain_name(kind).to_owned(), bearing)).collect();
     entries.extend(entry(Code::Forbidden, forbidden, &|kinds| format!("no permission to list {kinds}")));
     entries
         .extend(entry(Code::NotRead, unread, &|kinds| format!("{kinds}, which the snapshot does not cover")));

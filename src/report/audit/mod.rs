@@ -62,7 +62,12 @@ impl Answer for AuditReport<'_> {
             let runs =
                 Shade { tone: Tone::Fits, meaning: "its pods run here".into(), nodes: own.minus(&nodes) };
             let title = format!("{}: {}", self.title(&issue.workload.owner), issue.problem.code());
-            Colouring { title, cluster, shades: vec![Shade { tone: Tone::Barred(0), meaning, nodes }, runs] }
+            Colouring {
+                title,
+                workload: Some(issue.workload.owner.clone()),
+                cluster,
+                shades: vec![Shade { tone: Tone::Barred(0), meaning, nodes }, runs],
+            }
         });
         Figures { node_map: NodeMap::of("Where each workload runs", colourings), ..Figures::default() }
     }

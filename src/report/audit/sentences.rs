@@ -58,10 +58,10 @@ impl AuditReport<'_> {
                 let Problem::Loss(_, loss) = issue.problem else {
                     return brief::of_stuck(cluster, stuck, &NodeSet::default());
                 };
-                let BriefCause { text, shared } = brief::of_stuck(cluster, stuck, &loss.nodes);
-                BriefCause { text: format!("without {}: {text}", loss.of), shared }
+                let cause = brief::of_stuck(cluster, stuck, &loss.nodes);
+                BriefCause { text: format!("without {}: {}", loss.of, cause.text), ..cause }
             }
-            _ => self.blockers(issue).first().map(|first| first.message.clone()).unwrap_or_default().into(),
+            _ => self.blockers(issue).into_iter().next().map(BriefCause::from).unwrap_or_default(),
         }
     }
 

@@ -6,7 +6,13 @@ use super::AuditReport;
 use crate::{
     analysis::audit::{Issue, Problem, Standing, predicate},
     findings::{Code, Finding, Mark},
-    report::{brief, document::Document, fixes, render_warnings, subjects::the_rest, terminal},
+    report::{
+        brief,
+        document::{Document, OnPage},
+        fixes, render_warnings,
+        subjects::the_rest,
+        terminal,
+    },
     words::{self, count, truncated_list, typed_name},
 };
 
@@ -31,10 +37,7 @@ fn tables(report: &AuditReport, listed: &[usize]) -> Vec<(Code, Vec<Row>)> {
     let table = |issues: &[usize]| {
         let alike = issues.iter().copied().into_group_map_by(|at| {
             let issue = &report.issues[*at];
-            // A quota or a budget of the same name in two namespaces is two causes.
-            let shared = report.cause(issue).shared;
-            let is_local = ["quota ", "budget", "claim "].iter().any(|start| shared.starts_with(start));
-            (shared, is_local.then_some(&issue.workload.owner.namespace))
+            report.cause(issue).key(&issue.workload.owner.namespace)
         });
         (report.issues[issues[0]].problem.code(), alike.into_values().sorted().collect())
     };
@@ -77,7 +80,12 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
                 let ([name, cause, fix], code) = (cells(report, &[*at]), report.issues[*at].problem.code());
                 [name, code.to_string(), cause, fix]
             };
-            document.table(["WORKLOAD", "FINDING", "CAUSE", "FIRST FIX"], listed.iter().map(row));
+            let workloads = listed.iter().map(|at| report.issues[*at].workload.owner.clone()).collect();
+            document.table_with(
+                OnPage::Linked(workloads),
+                ["WORKLOAD", "FINDING", "CAUSE", "FIRST FIX"],
+                listed.iter().map(row),
+            );
             sections(document);
         });
     }
@@ -122,6 +130,7 @@ fn lead(report: &AuditReport, document: &mut Document) {
         .iter()
         .any(|one| one.comes_back.failure().is_some() || one.evictable.failure().is_some());
     let (mark, text) = match report.workloads {
+        [] if report.scope.selector.is_some() => (Mark::Good, "No running pod matches the selector.".into()),
         [] => match &report.scope.namespace {
             Some(own) => {
                 (Mark::Good, format!("Nothing runs in namespace {own}. {}", words::OTHER_NAMESPACES))
@@ -136,6 +145,9 @@ fn lead(report: &AuditReport, document: &mut Document) {
             format!("Nothing was found in {running}, but too little could be read to be sure of {unknown}."),
         ),
         _ if has_failed => (Mark::Good, format!("Nothing else was found in {running}.")),
+        _ if report.workloads.iter().any(|workload| workload.held_pod.is_some()) => {
+            (Mark::Good, format!("{running} would come back, but not every pod can be evicted."))
+        }
         [one] => (Mark::Good, format!("{} would come back, and blocks no drain.", report.title(&one.owner))),
         _ => (Mark::Good, format!("All {running} would come back, and none blocks a drain.")),
     };
@@ -170,9 +182,8 @@ fn name(report: &AuditReport, issue: usize) -> String {
 
 fn cells(report: &AuditReport, row: &[usize]) -> [String; 3] {
     let (name, cause) = (name(report, row[0]), report.cause(&report.issues[row[0]]));
-    let found = report.fixes.get(&row[0]).into_iter().flat_map(|fixes| &fixes.found);
-    let first = found.zip(report.fixes_for(row[0])).find(|(fix, _)| fix.risk.is_none());
-    let fix = first.map(|(fix, data)| brief::order(fix, &data.summary));
+    let mut found = report.fixes.get(&row[0]).into_iter().flat_map(|fixes| &fixes.found);
+    let fix = found.find(|fix| fix.risk.is_none()).map(brief::order);
     match row.len() {
         1 => [name, cause.text, fix.unwrap_or("-".into())],
         n => [
@@ -192,7 +203,8 @@ fn section(report: &AuditReport, at: usize, wide: bool, document: &mut Document)
         other => format!("it {}", predicate(other.code(), 1)),
     };
     let mark = if issue.blocks() { Mark::Bad } else { Mark::Doubt };
-    document.headline(
+    document.headline_about(
+        &issue.workload.owner,
         mark,
         format!("{}: {what} ({}).", report.title(&issue.workload.owner), issue.problem.code()),
     );

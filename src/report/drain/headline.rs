@@ -101,7 +101,7 @@ impl DrainReport<'_> {
             Disruption::Taint(taint) => format!("tainted with {taint}"),
             Disruption::Outage => "lost".into(),
         };
-        format!("{fine} of {all} can be {done} one at a time, and all their pods are rescheduled.")
+        format!("{fine} of {all} can be {done}, each by itself, without a block or a stranded pod.")
     }
 
     fn tally(&self) -> String {

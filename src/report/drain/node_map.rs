@@ -17,6 +17,7 @@ pub(super) fn of(report: &DrainReport) -> Option<NodeMap> {
     let after = steps.map(|step| (format!("After {}", step.name(report.cluster)), &step.after, closed(step)));
     let moments = [("Before".to_owned(), report.cluster, NodeSet::default())].into_iter().chain(after);
     let colourings = moments.collect_vec().into_iter().map(|(title, cluster, closed)| Colouring {
+        workload: None,
         title,
         cluster,
         shades: shades(cluster, closed),

@@ -38,7 +38,12 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
             nodes: group.nodes.clone(),
         });
         let title = format!("{}: pod {}", report.title(&owner), pod.metadata.name);
-        Colouring { title, cluster, shades: [fitting].into_iter().chain(barred).chain([ruled_out]).collect() }
+        Colouring {
+            title,
+            workload: Some(owner),
+            cluster,
+            shades: [fitting].into_iter().chain(barred).chain([ruled_out]).collect(),
+        }
     });
     NodeMap::of("What blocks it on each node", colourings)
 }

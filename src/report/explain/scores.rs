@@ -9,7 +9,7 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     escape::BREAK,
     model::Pod,
-    report::document::{Block, Document},
+    report::document::{Block, Document, OnPage},
     scheduler::{ALWAYS_SCORED, Plugin, Scores},
     words::{self, truncated_list},
 };
@@ -78,7 +78,7 @@ fn all_nodes(cluster: &Cluster, scores: &Scores, document: &mut Document) {
     });
     let plugins = scores.by_plugin.iter().map(|(plugin, _)| described(*plugin).0);
     let header = ["SCORE"].into_iter().chain(plugins).chain(["NODES"]).collect();
-    document.0.push(Block::Table { header, rows: rows.collect() });
+    document.0.push(Block::Table { header, rows: rows.collect(), on_page: OnPage::Unchanged });
 }
 
 fn against_best(cluster: &Cluster, scores: &Scores, node: NodeId, document: &mut Document) {

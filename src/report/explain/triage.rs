@@ -13,7 +13,7 @@ use crate::{
     model::{Kind, Ref},
     report::{
         brief::{self, BriefCause},
-        document::Document,
+        document::{Document, OnPage},
     },
     scheduler,
     simulation::WaitingCause,
@@ -89,9 +89,7 @@ pub(super) fn rows<'a>(troubled: &'a [Troubled<'a>], wide: bool) -> Vec<Row<'a>>
     }
     let (mut rows, mut places) = (Vec::<Row>::new(), FxHashMap::default());
     for one in troubled {
-        // Quotas and claims of the same name in two namespaces are two causes.
-        let is_local = matches!(one.item, Item::Refused(_)) || one.cause.shared.starts_with("claim ");
-        let key = (&one.cause.shared, is_local.then_some(&one.subject.namespace));
+        let key = one.cause.key(&one.subject.namespace);
         let at = *places.entry(key).or_insert(rows.len());
         match rows.get_mut(at) {
             Some(row) => row.push(one),
@@ -128,9 +126,7 @@ impl Troubled<'_> {
             }
             Item::Refused(at) => report.fixes.workloads.get(at)?,
         };
-        let (fix, data) =
-            fixes.found.iter().zip(report.worded(Some(fixes))).find(|(fix, _)| fix.risk.is_none())?;
-        Some(brief::order(fix, &data.summary))
+        fixes.found.iter().find(|fix| fix.risk.is_none()).map(brief::order)
     }
 }
 
@@ -153,7 +149,12 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
         ),
     );
     let (listed, unlisted) = rows.split_at(shown.min(rows.len()));
-    document.table(["WORKLOAD", "READY", "CAUSE", "FIRST FIX"], listed.iter().map(|row| cells(report, row)));
+    let workloads = listed.iter().map(|row| row[0].subject.clone()).collect();
+    document.table_with(
+        OnPage::Linked(workloads),
+        ["WORKLOAD", "READY", "CAUSE", "FIRST FIX"],
+        listed.iter().map(|row| cells(report, row)),
+    );
     if !unlisted.is_empty() {
         let names = unlisted.iter().flatten().map(|one| one.name(report));
         document.paragraph(format!("Not listed: {}.", truncated_list(names, 3)));
@@ -202,16 +203,13 @@ fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
             {
                 return cause;
             }
-            let claim = found.claim_problems.first();
-            claim.map(|reason| words::blocker(cluster, pod, &NodeSet::default(), reason).message).or_else(
-                || {
-                    let said = scheduler::without_tail(&found.observed.as_ref()?.message);
-                    Some(format!(
-                        "scheduler: {}",
-                        said.split_once("available: ").map_or(said, |(_, why)| why)
-                    ))
-                },
-            )
+            if let Some(reason) = found.claim_problems.first() {
+                return words::blocker(cluster, pod, &NodeSet::default(), reason).into();
+            }
+            found
+                .observed
+                .as_ref()
+                .map(|said| format!("scheduler: {}", scheduler::without_frame(&said.message)))
         }
         _ => None,
     };

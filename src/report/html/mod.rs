@@ -11,20 +11,20 @@ use sections::{Section, Sections};
 use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
-use super::document::{Block, Document, Instruction};
+use super::document::{Block, Document, Instruction, OnPage};
 use crate::{
     escape::{self, escaped},
     findings::Mark,
-    words::{count, truncated_list},
+    model::Ref,
+    words::count,
 };
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 /// With more sections than this, all but the first start closed.
 const MAX_OPEN: usize = 3;
-/// A workload's table of nodes is cut to these, or the page would grow with workloads times nodes.
-const MAX_NODE_ROWS: usize = 12;
-const MAX_NODE_NAMES: usize = 6;
+/// A workload's table of nodes is cut to this, or the page would grow with workloads times nodes.
+const MAX_ABRIDGED_ROWS: usize = 12;
 
 /// What a page draws beside the document.
 #[derive(Default)]
@@ -107,29 +107,27 @@ fn headline(mark: Mark, words: &str) -> impl Render {
 
 fn block<'a>(block: &'a Block, sections: &'a Sections) -> Box<dyn Render + 'a> {
     match block {
-        Block::Headline(mark, words) => Box::new(headline(*mark, words)),
+        Block::Headline(mark, words, _) => Box::new(headline(*mark, words)),
         Block::Paragraph(words) => Box::new(owned_html! { p : text(words); }),
-        Block::Table { header, rows } if header.first() == Some(&"NODES") => {
-            let (rows, left_out) = (brief(rows), rows.len().saturating_sub(MAX_NODE_ROWS));
+        Block::Table { header, rows, on_page: OnPage::Abridged(first_cells) } => {
+            let left_out = rows.len().saturating_sub(MAX_ABRIDGED_ROWS);
+            let shown = rows.iter().zip(first_cells).take(MAX_ABRIDGED_ROWS);
+            let rows: Vec<_> =
+                shown.map(|(row, first)| [std::slice::from_ref(first), &row[1..]].concat()).collect();
             Box::new(owned_html! {
-                : table(header, &rows, sections);
+                : table(header, &rows, &[], sections);
                 @ if left_out > 0 { p : format!("{} left out; -o wide has them.", count(left_out, "more row")); }
             })
         }
-        Block::Table { header, rows } => Box::new(table(header, rows, sections)),
+        Block::Table { header, rows, on_page: OnPage::Linked(workloads) } => {
+            Box::new(table(header, rows, workloads, sections))
+        }
+        Block::Table { header, rows, .. } => Box::new(table(header, rows, &[], sections)),
         Block::Steps(title, steps) => {
             Box::new(owned_html! { h3 : *title; ol { @ for one in steps { : step(one); } } })
         }
         Block::Footer(lines) => Box::new(owned_html! { footer { @ for line in lines { p : text(line); } } }),
     }
-}
-
-fn brief(node_rows: &[Vec<String>]) -> Vec<Vec<String>> {
-    let mut rows = node_rows[..node_rows.len().min(MAX_NODE_ROWS)].to_vec();
-    for row in &mut rows {
-        row[0] = truncated_list(row[0].split(", "), MAX_NODE_NAMES);
-    }
-    rows
 }
 
 fn step(step: &Instruction) -> impl Render {
@@ -141,11 +139,17 @@ fn step(step: &Instruction) -> impl Render {
     }
 }
 
-fn table<'a>(header: &'a [&str], rows: &'a [Vec<String>], sections: &'a Sections) -> impl Render {
-    let row = move |cells: &'a [String]| {
+fn table<'a>(
+    header: &'a [&str],
+    rows: &'a [Vec<String>],
+    links: &'a [Ref],
+    sections: &'a Sections,
+) -> impl Render {
+    let row = move |cells: &'a [String], link: Option<&Ref>| {
+        let section = link.and_then(|workload| sections.about(workload));
         owned_html! {
             @ for (at, words) in cells.iter().enumerate() {
-                : cell(header[at], words, (header[at] == "WORKLOAD").then(|| sections.about(words)).flatten());
+                : cell(header[at], words, if at == 0 { section } else { None });
             }
         }
     };
@@ -155,7 +159,7 @@ fn table<'a>(header: &'a [&str], rows: &'a [Vec<String>], sections: &'a Sections
                 @ if header.iter().any(|title| !title.is_empty()) {
                     thead { tr { @ for title in header { th(scope = "col") : *title; } } }
                 }
-                tbody { @ for cells in rows { tr : row(cells); } }
+                tbody { @ for (at, cells) in rows.iter().enumerate() { tr : row(cells, links.get(at)); } }
             }
         }
     }

@@ -8,7 +8,7 @@ use super::{sections::Sections, text};
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
-    model::{Node, Text, ZONE},
+    model::{Node, Ref, Text, ZONE},
     words::short_names,
 };
 
@@ -22,7 +22,7 @@ pub struct NodeMap {
     title: &'static str,
     /// Sorted. A legend names nodes by their positions here.
     nodes: Vec<Tile>,
-    colourings: Vec<(String, Vec<Entry>)>,
+    colourings: Vec<(String, Option<Ref>, Vec<Entry>)>,
     left_out: usize,
     /// What every name ends in, and no tile shows.
     domain: String,
@@ -37,8 +37,8 @@ struct Tile {
 
 /// One way to colour the map.
 pub struct Colouring<'a> {
-    /// A workload that it is about comes first, followed by `: `.
     pub title: String,
+    pub workload: Option<Ref>,
     /// Whose nodes the shades name.
     pub cluster: &'a Cluster,
     pub shades: Vec<Shade>,
@@ -106,24 +106,24 @@ impl NodeMap {
         let nodes = nodes.map(|node| Tile::of(node)).sorted().collect_vec();
         let positions: FxHashMap<Text, usize> = nodes.iter().map(|tile| tile.name.clone()).zip(0..).collect();
         let domain = shown.first()?.cluster.node_domain().unwrap_or_default().to_owned();
-        let legends = shown.into_iter().map(|Colouring { title, cluster, shades }| {
+        let legends = shown.into_iter().map(|Colouring { title, workload, cluster, shades }| {
             let entries = shades.into_iter().filter(|shade| !shade.nodes.is_empty()).map(|shade| {
                 let at =
                     shade.nodes.iter().filter_map(|node| positions.get(cluster.node_name(node)).copied());
                 let (class, count, ranges) = (shade.tone.class(), shade.nodes.len(), ranges(at));
                 Entry { class, meaning: short_names::shortened(cluster, &shade.meaning), count, ranges }
             });
-            (title, entries.collect_vec())
+            (title, workload, entries.collect_vec())
         });
         let map = Self { title, left_out: colourings.len(), colourings: legends.collect(), nodes, domain };
         (!map.nodes.is_empty()).then_some(map)
     }
 
     pub(super) fn figure<'a>(&'a self, sections: &'a Sections) -> impl Render {
-        let section = move |title: &str| Some(format!("s{}", sections.about(title.split_once(": ")?.0)?));
+        let section = move |workload: &Option<Ref>| Some(format!("s{}", sections.about(workload.as_ref()?)?));
         let choice = owned_html! {
             select(aria-label = "Colour the nodes by") {
-                @ for (title, _) in &self.colourings { option(data-section ?= section(title)) : escaped(title); }
+                @ for (title, workload, _) in &self.colourings { option(data-section ?= section(workload)) : escaped(title); }
             }
         };
         owned_html! {
@@ -131,7 +131,7 @@ impl NodeMap {
                 div(class = "tools") { h3 : self.title; : &choice; }
                 : self.grid();
                 p(id = "node", aria-live = "polite") : "Point at a node, or use the arrow keys on the map.";
-                @ for (_, entries) in &self.colourings { : legend(entries); }
+                @ for (.., entries) in &self.colourings { : legend(entries); }
                 @ if self.left_out > 0 { p : format!("The list leaves out {} more.", self.left_out); }
             }
         }

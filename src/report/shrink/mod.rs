@@ -62,8 +62,12 @@ impl Answer for ShrinkReport<'_> {
             )
         });
         let colourings = [("Verdicts".into(), verdicts)].into_iter().chain(causes).collect_vec();
-        let colourings =
-            colourings.into_iter().map(|(title, shades)| Colouring { title, cluster: self.cluster, shades });
+        let colourings = colourings.into_iter().map(|(title, shades)| Colouring {
+            title,
+            workload: None,
+            cluster: self.cluster,
+            shades,
+        });
         Figures { node_map: NodeMap::of("What becomes of each node", colourings), ..Figures::default() }
     }
 }

@@ -43,11 +43,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
             .split(BREAK.as_str())
             .take(if wide { usize::MAX } else { MAX_CAUSE_LINES })
             .join(BREAK.as_str());
-        [
-            cause.nodes.len().to_string(),
-            names(&cause.nodes),
-            lines.trim_end_matches(", which forbids:").into(),
-        ]
+        [cause.nodes.len().to_string(), names(&cause.nodes), lines]
     };
     let others = (!rest.is_empty()).then(|| {
         let (nodes, codes) =
@@ -124,12 +120,13 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
         let what = match cause.keeps() {
             RemovalBlocker::NodeAnnotation(_) | RemovalBlocker::PodAnnotation(..) => "annotation",
             RemovalBlocker::Eviction(_, EvictionBlock::Budget { .. }) => "budget",
+            RemovalBlocker::Eviction(_, block) if block.denied_by().is_some() => "policy or webhook",
             keeps if keeps.pod().is_some() => "workload",
             _ => "pool's setting",
         };
         format!(" One {what} keeps {}.", count(cause.nodes.len(), "node"))
     });
-    (Mark::Good, verdict + &worst.unwrap_or_default())
+    (if removable == 0 { Mark::Doubt } else { Mark::Good }, verdict + &worst.unwrap_or_default())
 }
 
 /// A line each for the nodes that go, those that are replaced, and those that are in doubt.
@@ -150,6 +147,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
             "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
             count(more, "node")
         )),
+        1 => lines.push("One more could go alone, but not along with these.".into()),
         more => lines.push(format!("{more} more could each go alone, but not along with these.")),
     }
     let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {

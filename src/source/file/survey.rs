@@ -62,6 +62,16 @@ fn infer(kind: Kind, present: bool, objects: &Objects) -> KindCoverage {
     match kind {
         Kind::ServiceAccount => only(objects.service_accounts.namespaces().cloned().collect()),
         Kind::ConfigMap => only(objects.config_maps.namespaces().cloned().collect()),
+        // A pod cannot run without its claims, nor a claim be bound without its volume, so these were left out too.
+        Kind::PersistentVolumeClaim
+            if !present
+                && objects.pods.iter().any(|pod| pod.is_ready() && pod.claim_names().next().is_some()) =>
+        {
+            only(Vec::new())
+        }
+        Kind::PersistentVolume if !present && objects.claims.iter().any(|claim| claim.is_bound()) => {
+            only(Vec::new())
+        }
         _ if !present => KindCoverage::AssumedEmpty,
         Kind::Pod => objects
             .pods

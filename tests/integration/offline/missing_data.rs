@@ -181,3 +181,15 @@ fn a_refused_list_that_could_hide_a_block_leaves_a_drain_undecided() {
     let run = sandbox.placement(DRAIN).exits(2).prints(&["no permission to list persistentvolumeclaims"]);
     assert!(run.stdout.starts_with('?'), "{run}");
 }
+
+#[test]
+fn no_eviction_is_sent_to_a_release_whose_dry_run_changes_the_pod() {
+    let pods = list([pod("web").namespace("default").running_on("n1")]).to_string().leak();
+    for (version, said) in [
+        (r#"{"gitVersion": "v1.26.2"}"#, "even a dry run would change the pod"),
+        (r#"{"gitVersion": "v1.26.3"}"#, "the API server answered 400"),
+    ] {
+        let sandbox = served(&[("/version", 200, version), ("/pods", 200, pods), ("/eviction", 400, "")]);
+        sandbox.placement("drain-simulate n1 --force").prints(&[said]);
+    }
+}

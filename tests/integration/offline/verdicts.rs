@@ -185,3 +185,45 @@ fn the_headline_says_which_unknown_took_the_tick() {
     let accepted = two_replicas().ask("drain-simulate n1 --ignore assumed-empty,one-namespace", &[]).exits(0);
     assert!(accepted.stdout.starts_with('✓'), "{accepted}");
 }
+
+#[test]
+fn a_webhook_on_any_other_request_of_a_drain_is_named() {
+    for (operation, resource, flag) in [
+        ("UPDATE", "nodes", ""),
+        ("CREATE", "pods/binding", ""),
+        ("DELETE", "pods", "--disable-eviction"),
+        ("DELETE", "pods", "--taint repair:NoExecute"),
+    ] {
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]});
+        let webhook = json!({"name": "gate.example.com", "clientConfig": {"url": "https://example.com"}, "rules": [rule]});
+        let mut world = two_replicas();
+        world.0.push(
+            object(ADMISSION, "ValidatingWebhookConfiguration", "gate").with(json!({"webhooks": [webhook]})),
+        );
+        let run = world.ask(&format!("drain-simulate n1 {flag} --fail-on webhooks"), &[]).exits(1);
+        run.prints(&["gate.example.com", "But --fail-on matches."]);
+    }
+}
+
+#[test]
+fn an_audit_names_the_one_replica_that_cannot_be_evicted() {
+    let mut world = two_replicas();
+    world.edit("Pod", "web-1", |pod| pod.label("role", "primary"));
+    world.put(
+        budget("primary", json!({"minAvailable": 1}))
+            .spec(json!({"selector": {"matchLabels": {"app": null, "role": "primary"}}})),
+    );
+    world.ask("audit", &[]).exits(0).prints(&["not every pod can be evicted", "default/web-1"]);
+}
+
+#[test]
+fn an_audit_whose_selector_matches_nothing_is_undecided() {
+    two_replicas().ask("audit -l app=wbe", &[]).exits(2).prints(&["? No running pod matches"]);
+}
+
+#[test]
+fn the_claim_of_a_running_pod_is_not_called_missing_where_a_dump_has_no_claims() {
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    let run = world.run(&deployment("web", 1).mounts("data"), &["n1"]).ask("drain-simulate n1", &[]).exits(0);
+    assert!(run.stdout.starts_with('!') && run.stdout.contains("persistentvolumeclaims"), "{run}");
+}
