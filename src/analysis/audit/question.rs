@@ -105,7 +105,7 @@ impl Question for AuditQuestion<'_> {
             entries.push(Finding::warning(Code::PodNotEvictable, message, held));
         }
         entries.extend(self.misspelt_codes(cluster, audit));
-        let in_scope = self.scope.unread_links(cluster).into_iter().chain([Kind::Pod]);
+        let in_scope = self.scope.linking_kinds().into_iter().chain([Kind::Pod]);
         let mut needs = in_scope.map(|kind| (kind, self.scope.namespace.clone())).collect_vec();
         if !audit.workloads.is_empty() {
             needs.extend([(Kind::Node, None), (Kind::Pod, None)]);

@@ -69,8 +69,8 @@ impl Scope {
         }
     }
 
-    /// The kinds of workload that were not read, and through which a subject owns its pods.
-    pub fn unread_links(&self, cluster: &Cluster) -> Vec<Kind> {
+    /// The kinds of workload through which a subject owns its pods.
+    pub fn linking_kinds(&self) -> Vec<Kind> {
         let links = |kind: Kind, subject: &Subject| match subject {
             Subject::Pod(_) => false,
             Subject::Workload(top) => matches!(
@@ -79,22 +79,21 @@ impl Scope {
             ),
             Subject::Owner(_) => kind != Kind::CronJob,
         };
-        self.unread_workloads(cluster)
+        Kind::WORKLOADS
+            .into_iter()
             .filter(|kind| self.subjects.iter().any(|subject| links(*kind, subject)))
             .collect()
     }
 
     /// The kinds of workload that were not read, and that could hide a missing pod.
     pub(super) fn unread_owners(&self, cluster: &Cluster) -> Vec<Kind> {
-        if self.subjects.is_empty() {
-            self.unread_workloads(cluster).filter(|kind| *kind != Kind::CronJob).collect()
+        let mut kinds = if self.subjects.is_empty() {
+            Kind::WORKLOADS.into_iter().filter(|kind| *kind != Kind::CronJob).collect()
         } else {
-            self.unread_links(cluster)
-        }
-    }
-
-    fn unread_workloads(&self, cluster: &Cluster) -> impl Iterator<Item = Kind> {
-        Kind::WORKLOADS.into_iter().filter(|kind| !self.is_read(cluster, *kind))
+            self.linking_kinds()
+        };
+        kinds.retain(|kind| !self.is_read(cluster, *kind));
+        kinds
     }
 
     pub fn named_cron_jobs(&self) -> impl Iterator<Item = &Arc<Workload>> {
