@@ -205,8 +205,10 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
     if scope.subjects.is_empty() && Kind::WORKLOADS.iter().any(is_left_out) {
         let owners = unseen_owners(cluster, scope.all_pods(cluster).map(|pod| &**pod));
         needs.extend(owners.into_iter().filter(|(kind, _)| is_left_out(kind)));
-        if found.pods.is_empty() && Kind::WORKLOADS.iter().all(is_left_out) {
-            needs.extend([(Kind::Deployment, None), (Kind::StatefulSet, None)]);
+        // A workload that has no pod at all leaves no other trace.
+        if !found.blocks() {
+            let tops = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::Job];
+            needs.extend(tops.into_iter().filter(is_left_out).map(|kind| (kind, None)));
         }
     }
     needs.into_iter().map(|need| (need, Bearing::Decisive)).chain(lesser).collect()

@@ -227,3 +227,9 @@ fn the_claim_of_a_running_pod_is_not_called_missing_where_a_dump_has_no_claims()
     let run = world.run(&deployment("web", 1).mounts("data"), &["n1"]).ask("drain-simulate n1", &[]).exits(0);
     assert!(run.stdout.starts_with('!') && run.stdout.contains("persistentvolumeclaims"), "{run}");
 }
+
+#[test]
+fn a_dump_without_stateful_sets_cannot_show_that_no_pod_is_missing() {
+    let run = two_replicas().ask("explain -A --ignore one-namespace", &[]).exits(0).prints(&["statefulsets"]);
+    assert!(run.stdout.starts_with('!'), "{run}");
+}
