@@ -58,7 +58,11 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         let is_strategy = |step: &FixStep| matches!(step.action, Action::OneUnavailable | Action::Recreate);
         candidates.retain(|steps| !steps.iter().any(is_strategy));
     }
-    candidates.sort_by_key(|steps| harm::of_all(steps.iter().map(|step| &step.action)));
+    // At equal harm the strategy comes first, since an edit to the template may need it as well.
+    candidates.sort_by_key(|steps| {
+        let actions = || steps.iter().map(|step| &step.action);
+        (harm::of_all(actions()), !actions().any(|action| *action == Action::OneUnavailable))
+    });
     let fixes = search(&start, candidates, &Deploys { was: result, was_verdict: rollout.verdict });
     Fixes { is_cut_short: fixes.is_cut_short || is_cut_short, ..fixes }
 }
