@@ -32,6 +32,9 @@ pub struct Header {
     pub coverage: BTreeMap<String, KindCoverage>,
     #[serde(default, skip_serializing_if = "SavedParams::is_empty")]
     pub params: SavedParams,
+    /// Where the source was a cluster-info dump, the namespaces that it had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dumped_namespaces: Vec<Text>,
 }
 
 impl Header {
@@ -96,6 +99,7 @@ impl Snapshot<'_> {
         let header = serde_json::to_string(&Header {
             // Saving an old file again does not bring back what it left out.
             format_version: if source.coverage().lacks_security_fields() { 1 } else { FORMAT_VERSION },
+            dumped_namespaces: self.source.coverage().dumped_namespaces.clone(),
             time: source.time(),
             kubernetes_version: source.version().to_string(),
             coverage: Kind::ALL.iter().map(|kind| (kind.name().to_owned(), self.reach(*kind))).collect(),

@@ -133,7 +133,8 @@ pub(super) fn load(inputs: Vec<Input>, digests: bool) -> Result<Contents> {
         return Err(Error::new(format!("there are no nodes in {all_names}"), SAVE));
     }
     let mut contents = Contents { documents: documents.into(), ..survey.describe(objects) };
-    contents.coverage.dumped_namespaces = dumped.into_iter().unique().collect();
+    let saved = std::mem::take(&mut contents.coverage.dumped_namespaces);
+    contents.coverage.dumped_namespaces = saved.into_iter().chain(dumped).unique().collect();
     Ok(contents)
 }
 
