@@ -144,10 +144,10 @@ fn no_field_of_a_kustomization_leads_to_the_network() {
 fn data_that_looks_like_a_path_or_an_address_is_built() {
     let Some(sandbox) = Sandbox::with_real_kubectl() else { return };
     let kustomization = "commonAnnotations: {docs: 'https://example.com/a'}
-configMapGenerator: [{name: c, literals: [SHELL=/bin/sh, 'URL=http://ADDRESS'], files: [../shared/a@b.txt]}]
+configMapGenerator: [{name: c, literals: [SHELL=/bin/sh, 'URL=http://ADDRESS'], files: [../common/a@b.txt]}]
 patchesStrategicMerge: ['{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {flag: --config=/etc/app}}']";
     let checkout =
-        Checkout::new(sandbox, &[FLUX, ("app/kustomization.yaml", kustomization), ("shared/a@b.txt", "a")]);
+        Checkout::new(sandbox, &[FLUX, ("app/kustomization.yaml", kustomization), ("common/a@b.txt", "a")]);
     let run = checkout.check("").exits(1).prints(&["invalid-key"]);
     assert!(!run.stdout.contains("outside-repository") && !run.stdout.contains("not-built"), "{run}");
 }
