@@ -4,13 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CommonFlags, Selection, WhatIf, subject::SelectionFlags};
-use crate::{
-    error::Result,
-    findings::Gate,
-    report::{Shell, View},
-    source::SourceOptions,
-};
+use super::{CommonFlags, Selection, Settings, subject::SelectionFlags};
+use crate::{error::Result, report::Shell, source::SourceOptions};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -34,11 +29,7 @@ pub struct AuditRequest {
     pub source: SourceOptions,
     pub selection: Selection,
     pub baseline: Option<PathBuf>,
-    pub what_if: WhatIf,
-    pub reads_only: bool,
-    pub view: View,
-    pub shell: Shell,
-    pub gate: Gate,
+    pub settings: Settings,
 }
 
 impl AuditArguments {
@@ -52,11 +43,7 @@ impl AuditArguments {
             selection: Selection::new(&self.subjects, self.selection, &source)?,
             source,
             baseline: common.baseline.clone(),
-            what_if: WhatIf::new(&common)?,
-            reads_only: common.reads_only,
-            view: common.view(),
-            shell,
-            gate: common.gate()?,
+            settings: common.settings(shell)?,
         })
     }
 }

@@ -5,16 +5,15 @@ use std::{ffi::OsString, io::IsTerminal, path::PathBuf};
 use clap::{Args, ValueEnum};
 use regex::Regex;
 
-use super::{CommonFlags, WhatIf};
+use super::{CommonFlags, Settings};
 use crate::{
     error::{Error, Result},
-    findings::Gate,
     manifest::{
         Policy, Variables,
         deploy::{Deploy, Method},
     },
     model::Text,
-    report::{CheckStyle, Mode, Shell, View},
+    report::{CheckStyle, Mode, Shell},
     simulation::Deployer,
     source::{Location, ManifestInput, SourceOptions, build::release::Upgrade, variables},
 };
@@ -181,16 +180,10 @@ pub struct CheckRequest {
     pub exit_on_error: bool,
     pub source: SourceOptions,
     pub offline: bool,
-    pub require: Mode,
-    pub reads_only: bool,
-
     pub field_manager: Option<String>,
     pub replicas: Option<usize>,
-    pub what_if: WhatIf,
-    pub shell: Shell,
     pub style: CheckStyle,
-    pub view: View,
-    pub gate: Gate,
+    pub settings: Settings,
 }
 
 pub struct SchemaOptions {
@@ -318,20 +311,14 @@ impl CheckArguments {
             exit_on_error: self.exit_on_error,
             offline: (self.offline || self.as_kubeconform) && matches!(source.location, Location::Live(_)),
             source: SourceOptions { digests: true, ..source },
-            require: Require::mode(self.require),
-            reads_only: common.reads_only,
-
             field_manager: self.field_manager,
             replicas: self.replicas.map(|replicas| replicas as usize),
-            shell,
-            what_if: WhatIf::new(&common)?,
             style: CheckStyle {
                 summary: self.summary,
                 verbose: self.verbose,
                 kubeconform: self.as_kubeconform,
             },
-            view: common.view(),
-            gate: common.gate()?,
+            settings: Settings { require: Require::mode(self.require), ..common.settings(shell)? },
         })
     }
 }

@@ -5,15 +5,14 @@ use std::time::Duration;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use itertools::Itertools;
 
-use super::{CommonFlags, Prompt, WhatIf, check::Require, what_if::MAX_NODES};
+use super::{CommonFlags, Prompt, Settings, check::Require, what_if::MAX_NODES};
 use crate::{
     analysis::drain::{Disruption, DrainFlags, Pace, Plan},
     cluster::spelling,
     error::{Error, Result},
-    findings::Gate,
     model::parse_duration,
     model::{Effect, LabelSelector, Taint, Text},
-    report::{Mode, Shell, View},
+    report::Shell,
     source::SourceOptions,
 };
 
@@ -131,12 +130,7 @@ pub struct DrainRequest {
     /// Without its nodes, released budgets and denials, which need the cluster.
     pub plan: Plan,
     pub releases: Vec<Release>,
-    pub what_if: WhatIf,
-    pub reads_only: bool,
-    pub require: Mode,
-    pub view: View,
-    pub shell: Shell,
-    pub gate: Gate,
+    pub settings: Settings,
 }
 
 pub enum NodeChoice {
@@ -175,12 +169,7 @@ impl DrainArguments {
                 ..Plan::default()
             },
             releases: self.assume_released,
-            what_if: WhatIf::new(&common)?,
-            reads_only: common.reads_only,
-            require: Require::mode(self.require),
-            view: common.view(),
-            shell,
-            gate: common.gate()?,
+            settings: Settings { require: Require::mode(self.require), ..common.settings(shell)? },
         })
     }
 

@@ -22,7 +22,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
-pub use request::{ExplainRequest, Request, SnapshotRequest};
+pub use request::{ExplainRequest, Request, Settings, SnapshotRequest};
 use shrink::ShrinkArguments;
 pub use shrink::ShrinkRequest;
 pub use subject::{Selection, SubjectName};

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     findings::Gate,
-    report::{Format, Shell, View},
+    report::{Format, Mode, Shell, View},
     source::{ConnectionFlags, Location, SourceOptions},
 };
 
@@ -27,17 +27,23 @@ pub enum Request {
     Completion(CompletionRequest),
 }
 
+/// The flags that every question takes.
+pub struct Settings {
+    pub what_if: WhatIf,
+    pub reads_only: bool,
+    pub require: Mode,
+    pub view: View,
+    pub shell: Shell,
+    pub gate: Gate,
+}
+
 pub struct ExplainRequest {
     pub source: SourceOptions,
     pub selection: Selection,
     pub node: Option<String>,
     /// Present with `--interactive`.
     pub prompt: Option<Prompt>,
-    pub what_if: WhatIf,
-    pub reads_only: bool,
-    pub view: View,
-    pub shell: Shell,
-    pub gate: Gate,
+    pub settings: Settings,
 }
 
 pub struct SnapshotRequest {
@@ -165,22 +171,22 @@ fn explain(
         source,
         node: flags.node.map(|node| node.strip_prefix("node/").unwrap_or(&node).to_owned()),
         prompt: flags.interactive.then(|| Prompt::open(no_terminal)).transpose()?,
-        what_if: WhatIf::new(&common)?,
-        reads_only: common.reads_only,
-        view: common.view(),
-        shell,
-        gate: common.gate()?,
+        settings: common.settings(shell)?,
     })
 }
 
 impl CommonFlags {
-    pub(super) fn view(&self) -> View {
+    pub(super) fn settings(self, shell: Shell) -> Result<Settings> {
         let terminal = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
-        View { format: self.output, width: width(std::env::var("COLUMNS").ok().as_deref(), terminal) }
-    }
-
-    pub(super) fn gate(self) -> Result<Gate> {
-        Gate::new(self.fail_on, self.ignore)
+        let width = width(std::env::var("COLUMNS").ok().as_deref(), terminal);
+        Ok(Settings {
+            what_if: WhatIf::new(&self)?,
+            reads_only: self.reads_only,
+            require: Mode::Cluster,
+            view: View { format: self.output, width },
+            shell,
+            gate: Gate::new(self.fail_on, self.ignore)?,
+        })
     }
 }
 

@@ -3,12 +3,11 @@
 use clap::Args;
 use itertools::Itertools;
 
-use super::{CommonFlags, NodeChoice, WhatIf, drain::node_name};
+use super::{CommonFlags, NodeChoice, Settings, drain::node_name};
 use crate::{
     error::{Error, Result},
-    findings::Gate,
     model::LabelSelector,
-    report::{Shell, View},
+    report::Shell,
     source::SourceOptions,
 };
 
@@ -35,10 +34,7 @@ pub struct ShrinkRequest {
     pub nodes: NodeChoice,
     /// The subcommand and its own arguments, to ask again.
     pub question: Vec<String>,
-    pub what_if: WhatIf,
-    pub view: View,
-    pub shell: Shell,
-    pub gate: Gate,
+    pub settings: Settings,
 }
 
 impl ShrinkArguments {
@@ -62,15 +58,6 @@ impl ShrinkArguments {
                 ));
             }
         };
-        let what_if = WhatIf::new(&common)?;
-        Ok(ShrinkRequest {
-            source,
-            nodes,
-            question,
-            what_if,
-            view: common.view(),
-            shell,
-            gate: common.gate()?,
-        })
+        Ok(ShrinkRequest { source, nodes, question, settings: common.settings(shell)? })
     }
 }

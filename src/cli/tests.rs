@@ -24,7 +24,7 @@ fn flags_count_on_both_sides_of_the_subcommand() {
         matches!(request.source.location, Location::Files(files) if files == ["a", "b"].map(PathBuf::from))
     );
     assert_eq!(request.source.namespace.as_deref(), Some("snapshot"));
-    assert!(matches!(request.view.format, Format::Json));
+    assert!(matches!(request.settings.view.format, Format::Json));
 }
 
 #[test]
@@ -77,7 +77,10 @@ fn the_demo_is_explained_whole_unless_narrowed() {
 fn fail_on_takes_a_class_or_a_code() {
     for (list, want) in [("not-checked", true), ("warning,dry-run", true), ("warning", false)] {
         assert_eq!(
-            explain(&format!("explain --fail-on {list}")).gate.fails_on(Severity::NotChecked, Code::DryRun),
+            explain(&format!("explain --fail-on {list}"))
+                .settings
+                .gate
+                .fails_on(Severity::NotChecked, Code::DryRun),
             want,
             "{list}"
         );

@@ -2,24 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::driver::{self, Asked, Command, Settings};
+use super::driver::{self, Asked, Command};
 use super::subjects;
 use crate::{
     analysis::{
         audit::{Audit, AuditQuestion},
         needs,
     },
-    cli::AuditRequest,
-    fixes::Fixes,
-    report::AuditReport,
-    source::baseline,
-};
-use crate::{
+    cli::{AuditRequest, Settings},
     error::Result,
     findings::{Conclusion, Finding, Outcome},
-    fixes,
-    report::{Answer, Mode},
-    source::Source,
+    fixes::{self, Fixes},
+    report::{Answer, AuditReport},
+    source::{Source, baseline},
 };
 
 pub fn run(request: AuditRequest) -> Result<Outcome> {
@@ -28,20 +23,13 @@ pub fn run(request: AuditRequest) -> Result<Outcome> {
     // With all pods read first, those in scope need no list of their own.
     driver::fetch(&mut source, needs::to_drain())?;
     let scope = subjects::scope(&mut source, &request.selection)?;
-    let question =
-        AuditQuestion { scope, baseline, autoscaled: request.what_if.autoscaled, gate: &request.gate };
-    driver::run(
-        source,
-        question,
-        &Settings {
-            what_if: &request.what_if,
-            reads_only: request.reads_only,
-            require: Mode::Cluster,
-            view: request.view,
-            shell: &request.shell,
-            gate: &request.gate,
-        },
-    )
+    let question = AuditQuestion {
+        scope,
+        baseline,
+        autoscaled: request.settings.what_if.autoscaled,
+        gate: &request.settings.gate,
+    };
+    driver::run(source, question, &request.settings)
 }
 
 impl Command for AuditQuestion<'_> {
@@ -75,11 +63,11 @@ fn report<'a>(
     let Asked { cluster, answer, .. } = asked;
     let issues = question.issues(cluster, answer);
     AuditReport {
+        fixes,
         cluster,
         scope: &question.scope,
         workloads: &answer.workloads,
         issues,
-        fixes,
-        shell: settings.shell,
+        shell: &settings.shell,
     }
 }

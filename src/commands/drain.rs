@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    driver::{self, Asked, Command, Settings},
+    driver::{self, Asked, Command},
     lookup, pick, what_if,
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         drain::{DrainResult, Pace, Plan},
         needs,
     },
-    cli::{DrainRequest, NodeChoice, Release},
+    cli::{DrainRequest, NodeChoice, Release, Settings},
     cluster::{Cluster, NodeId},
     error::{Error, Result},
     findings::{Conclusion, Finding, Outcome},
@@ -30,7 +30,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
         lookup::readable(&source, Kind::Pod, &ListScope::Cluster)?;
     }
 
-    let (cluster, _) = what_if::cluster(&mut source, &request.what_if)?;
+    let (cluster, _) = what_if::cluster(&mut source, &request.settings.what_if)?;
     let Some(nodes) = chosen_nodes(&cluster, &request.nodes, &request.plan.pace)? else {
         return Ok(Outcome::Clear);
     };
@@ -44,18 +44,7 @@ pub fn run(request: DrainRequest) -> Result<Outcome> {
             plan.released.admission.push(name.clone());
         }
     }
-    driver::run(
-        source,
-        plan,
-        &Settings {
-            what_if: &request.what_if,
-            reads_only: request.reads_only,
-            require: request.require,
-            view: request.view,
-            shell: &request.shell,
-            gate: &request.gate,
-        },
-    )
+    driver::run(source, plan, &request.settings)
 }
 
 impl Command for Plan {
@@ -81,7 +70,7 @@ impl Command for Plan {
             found,
             fixes,
             is_inconclusive: !conclusion.is_conclusive,
-            shell: settings.shell,
+            shell: &settings.shell,
         }
     }
 }

@@ -12,24 +12,14 @@ use crate::{
         needs::{self, Need},
         unknowns::failed_lists,
     },
-    cli::WhatIf,
+    cli::{Settings, WhatIf},
     cluster::Cluster,
     error::{Error, Result},
-    findings::{Conclusion, Finding, Findings, Gate, Outcome},
+    findings::{Conclusion, Finding, Findings, Outcome},
     model::Kind,
-    report::{Answer, AutoscalerState, Format, Mode, Origin, Report, Shell, View, WhatIfSummary},
+    report::{Answer, AutoscalerState, Format, Mode, Origin, Report, View, WhatIfSummary},
     source::{ListScope, Source, drop_in_background, spinner},
 };
-
-/// The flags that every question takes.
-pub struct Settings<'a> {
-    pub what_if: &'a WhatIf,
-    pub reads_only: bool,
-    pub require: Mode,
-    pub view: View,
-    pub shell: &'a Shell,
-    pub gate: &'a Gate,
-}
 
 /// A question's answer, with the cluster that it is about.
 pub struct Asked<A> {
@@ -108,7 +98,7 @@ pub fn ask<Q: Question>(
     question: &mut Q,
     settings: &Settings,
 ) -> Result<Asked<Q::Answer>> {
-    let (mut cluster, pretended) = read(source, question, settings.what_if)?;
+    let (mut cluster, pretended) = read(source, question, &settings.what_if)?;
     let sent = match source.api() {
         Some(api) if !settings.reads_only => {
             question.dry_runs(&cluster).map(|plan| (dry_runs::send(api, &plan, &cluster.limits), plan))
@@ -138,7 +128,7 @@ pub fn ask<Q: Question>(
                 is_every_dry_run_answered,
             });
         }
-        cluster = what_if::cluster(source, settings.what_if)?.0;
+        cluster = what_if::cluster(source, &settings.what_if)?.0;
     }
 }
 
@@ -171,7 +161,7 @@ pub fn conclude(
         findings.outage = outage(source);
     }
     findings.failure = findings.failure.or_else(|| shortfall(settings.require, reached));
-    Conclusion::of(findings, settings.gate)
+    Conclusion::of(findings, &settings.gate)
 }
 
 /// An answer that the server failed to give might have been a block.

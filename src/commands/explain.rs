@@ -1,49 +1,34 @@
 //! `explain-pending`, which reads a little, and the rest only if something is wrong.
 
-use super::driver::{self, Asked, Command, Settings};
+use super::driver::{self, Asked, Command};
 use super::{lookup, pick, subjects};
 use crate::{
     analysis::explain::{ExplainQuestion, Explanation},
-    cli::ExplainRequest,
-    findings::{Code, Severity},
-    fixes::{ExplanationFixes, Wanted},
-    report::{AutoscalerState, Explained, Format},
-};
-use crate::{
+    cli::{ExplainRequest, Settings},
     error::Result,
-    findings::{Conclusion, Finding, Outcome},
-    fixes,
-    report::{Answer, Mode},
+    findings::{Code, Conclusion, Finding, Outcome, Severity},
+    fixes::{self, ExplanationFixes, Wanted},
+    report::{Answer, AutoscalerState, Explained, Format},
     source::Source,
 };
 
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     let scope = subjects::scope(&mut source, &request.selection)?;
-    let mut question = ExplainQuestion { scope, node: None, autoscaled: request.what_if.autoscaled };
+    let mut question = ExplainQuestion { scope, node: None, autoscaled: request.settings.what_if.autoscaled };
     if let Some(name) = &request.node {
         lookup::require_nodes(&mut source)?;
-        question.node = Some(lookup::node(&driver::read(&mut source, &question, &request.what_if)?.0, name)?);
+        question.node =
+            Some(lookup::node(&driver::read(&mut source, &question, &request.settings.what_if)?.0, name)?);
     }
     if let Some(prompt) = &request.prompt {
-        let (cluster, _) = driver::read(&mut source, &question, &request.what_if)?;
+        let (cluster, _) = driver::read(&mut source, &question, &request.settings.what_if)?;
         let Some((scope, node)) = pick::narrow(prompt, &cluster, question.scope, question.node)? else {
             return Ok(Outcome::Clear);
         };
         question = ExplainQuestion { scope, node, ..question };
     }
-    driver::run(
-        source,
-        question,
-        &Settings {
-            what_if: &request.what_if,
-            reads_only: request.reads_only,
-            require: Mode::Cluster,
-            view: request.view,
-            shell: &request.shell,
-            gate: &request.gate,
-        },
-    )
+    driver::run(source, question, &request.settings)
 }
 
 impl Command for ExplainQuestion {
@@ -85,11 +70,11 @@ fn report<'a>(
     settings: &'a Settings,
 ) -> Explained<'a> {
     Explained {
+        fixes,
         cluster: &asked.cluster,
         scope: &question.scope,
         found: &asked.answer,
-        fixes,
-        shell: settings.shell,
+        shell: &settings.shell,
         entries,
         node: question.node,
         width: settings.view.width,

@@ -1,6 +1,6 @@
 //! `shrink`, which asks of the chosen nodes whether they could be removed.
 
-use super::driver::{self, Asked, Command, Settings};
+use super::driver::{self, Asked, Command};
 use super::{drain::chosen_nodes, lookup};
 use crate::{
     analysis::{
@@ -8,15 +8,11 @@ use crate::{
         needs,
         shrink::{self, ShrinkQuestion, Shrinking},
     },
-    cli::ShrinkRequest,
-    fixes::Fixes,
-    report::ShrinkReport,
-};
-use crate::{
+    cli::{Settings, ShrinkRequest},
     error::Result,
     findings::{Conclusion, Finding, Outcome},
-    fixes,
-    report::{Answer, Mode},
+    fixes::{self, Fixes},
+    report::{Answer, ShrinkReport},
     source::Source,
 };
 
@@ -24,21 +20,10 @@ pub fn run(request: ShrinkRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     driver::fetch(&mut source, needs::to_drain())?;
     lookup::require_nodes(&mut source)?;
-    let (cluster, _) = super::what_if::cluster(&mut source, &request.what_if)?;
+    let (cluster, _) = super::what_if::cluster(&mut source, &request.settings.what_if)?;
     let nodes = chosen_nodes(&cluster, &request.nodes, &Pace::AtOnce)?.unwrap_or_default();
     let question = ShrinkQuestion { nodes, arguments: request.question };
-    driver::run(
-        source,
-        question,
-        &Settings {
-            what_if: &request.what_if,
-            reads_only: true,
-            require: Mode::Cluster,
-            view: request.view,
-            shell: &request.shell,
-            gate: &request.gate,
-        },
-    )
+    driver::run(source, question, &request.settings)
 }
 
 impl Command for ShrinkQuestion {
@@ -60,6 +45,6 @@ impl Command for ShrinkQuestion {
     ) -> impl Answer + 'a {
         let Asked { cluster, answer: found, .. } = asked;
         let causes = shrink::causes(cluster, &found.nodes);
-        ShrinkReport { cluster, found, causes, fixes, shell: settings.shell, question: &self.arguments }
+        ShrinkReport { cluster, found, causes, fixes, shell: &settings.shell, question: &self.arguments }
     }
 }

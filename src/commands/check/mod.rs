@@ -11,7 +11,7 @@ use schemas::Schemas;
 use server::ApplyOptions;
 use targets::Surroundings;
 
-use super::driver::{self, Settings};
+use super::driver;
 use crate::{
     analysis::{
         Question,
@@ -19,7 +19,7 @@ use crate::{
         dry_runs::DryRuns,
         objects::Basis,
     },
-    cli::{CheckInput, CheckRequest},
+    cli::{CheckInput, CheckRequest, Settings},
     cluster::Version,
     error::Result,
     findings::{Code, Finding, Outcome, Severity},
@@ -37,7 +37,6 @@ use crate::{
 /// What the targets of one run share, and what they have come to so far.
 struct CheckRun<'a> {
     request: &'a CheckRequest,
-    settings: &'a Settings<'a>,
     source: Option<Source>,
     version: Version,
     /// For the objects of a target that names none.
@@ -69,17 +68,9 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     (schemas.in_repository, schemas.boundary) = (found.definitions, found.boundary);
 
     let is_repository = matches!(request.input, CheckInput::Repository(_));
-    let settings = &Settings {
-        what_if: &request.what_if,
-        reads_only: request.reads_only,
-        require: request.require,
-        view: request.view,
-        shell: &request.shell,
-        gate: &request.gate,
-    };
+    let settings = &request.settings;
     let mut run = CheckRun {
         request: &request,
-        settings,
         namespaces_to_come: targets::namespaces_to_come(&found.targets, &namespace, is_repository),
         mode: if source.is_some() { Mode::Server } else { Mode::Files },
         source,
@@ -96,7 +87,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
 
     let CheckRun { source, mut files, workloads, not_checked, pretended, autoscaler, mode, .. } = run;
     let summary = Summary {
-        gate: &request.gate,
+        gate: &request.settings.gate,
         policy: &request.policy,
         baseline,
         is_repository,
@@ -112,7 +103,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     {
         findings.failure = findings.failure.or_else(|| driver::outage(source.as_ref()?));
     }
-    let failing = request.gate.matches(&findings.in_answer);
+    let failing = request.settings.gate.matches(&findings.in_answer);
     let conclusion = driver::conclude(source.as_ref(), findings, mode, settings);
     let alone = || Origin {
         mode,
@@ -134,7 +125,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             known,
         },
     };
-    driver::print(report, request.view)?;
+    driver::print(report, request.settings.view)?;
     drop_in_background(files);
     conclusion.into_outcome()
 }
@@ -155,7 +146,7 @@ impl CheckRun<'_> {
 
         let (basis, compares_with_stored) = match (&self.source, api) {
             (None, _) => (Basis::Files, false),
-            (_, Some(api)) if !request.reads_only => {
+            (_, Some(api)) if !request.settings.reads_only => {
                 let options = ApplyOptions {
                     namespace,
                     deploy: &deploy,
@@ -182,15 +173,15 @@ impl CheckRun<'_> {
             namespaces_to_come: &self.namespaces_to_come,
             version,
             replicas: request.replicas,
-            autoscaled: request.what_if.autoscaled,
+            autoscaled: request.settings.what_if.autoscaled,
             basis,
             compares_with_stored,
-            gate: &request.gate,
+            gate: &request.settings.gate,
         };
         let mut question = CheckQuestion::new(context, &mut files);
         let (answer, findings) = match &mut self.source {
             Some(source) => {
-                let asked = driver::ask(source, &mut question, self.settings)?;
+                let asked = driver::ask(source, &mut question, &self.request.settings)?;
                 if !asked.answer.placement.workloads.is_empty() {
                     (self.pretended, self.autoscaler) =
                         (asked.pretended, AutoscalerState::of(&asked.cluster, []));
@@ -212,7 +203,7 @@ impl CheckRun<'_> {
 
     /// Searches for each workload's fixes, and makes them the help of its worst diagnostic.
     fn describe(&mut self, files: &mut [File], Placement { workloads, positions }: &Placement) {
-        let Settings { shell, view, .. } = *self.settings;
+        let Settings { ref shell, view, .. } = self.request.settings;
         let locate = |target: &Ref, path: &str| {
             let (file, index) = *positions.get(target)?;
             Some(files[file].place_of(index, path))

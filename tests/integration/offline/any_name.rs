@@ -122,6 +122,10 @@ fn a_cluster_info_dump_is_read_without_its_logs() {
         let gap = items(&report["notChecked"]).iter().find(|gap| gap["code"] == "cluster-info-dump").unwrap();
         assert!(text(&gap["message"]).contains("idle, shop"), "{gap}");
 
+        sandbox.placement("snapshot --snapshot dump saved.json").exits(0);
+        let saved = sandbox.placement("explain -n shop statefulset/db --snapshot saved.json -o json").json();
+        assert!(items(&saved["notChecked"]).contains(gap), "{saved}");
+
         sandbox.write(&format!("dump/shop/events.{suffix}"), "{\"items\": [");
         sandbox.placement("explain --snapshot dump").gives_up(&["events."]);
     }
