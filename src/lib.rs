@@ -15,6 +15,9 @@ mod findings;
 mod fixes;
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+#[path = "../tests/generator/mod.rs"]
+mod generator;
 mod limits;
 mod manifest;
 mod model;

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use proptest::{
-    collection::vec,
-    sample::select,
-    strategy::{Strategy, ValueTree},
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use proptest::test_runner::{Config, RngSeed};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Coverage, KindCoverage, NodeSet},
+    generator::{Generator, Unplaced, Variety},
     model::*,
 };
 
@@ -44,12 +40,15 @@ pub fn pod(fields: &str) -> Pod {
     Arc::unwrap_or_clone(pod)
 }
 
-/// A wholly known 1.34.3 cluster at midnight on 2026-01-02, from a YAML list of objects.
+/// `cluster_of` a YAML list of objects.
 pub fn cluster(yaml: &str) -> Cluster {
+    cluster_of(&Vec::<Value>::deserialize(serde_yaml::Deserializer::from_str(yaml)).unwrap())
+}
+
+/// A wholly known 1.34.3 cluster at midnight on 2026-01-02.
+pub fn cluster_of(written: &[Value]) -> Cluster {
     let mut objects = Objects::default();
-    for written in Vec::<Value>::deserialize(serde_yaml::Deserializer::from_str(yaml)).unwrap() {
-        objects.insert(object(&written));
-    }
+    written.iter().for_each(|written| _ = objects.insert(object(written)));
     let mut coverage = Coverage::default();
     Kind::ALL.iter().for_each(|kind| coverage.set(*kind, KindCoverage::All));
     Cluster::new(objects, coverage, "1.34.3".parse().unwrap(), "2026-01-02T00:00:00Z".parse().unwrap())
@@ -60,50 +59,11 @@ pub fn names(cluster: &Cluster, nodes: &NodeSet) -> String {
     nodes.iter().map(|node| cluster.node_name(node).as_str()).collect::<Vec<_>>().join(" ")
 }
 
-/// Small crowded clusters with their YAML, the same on every run: nodes `n0` to `n3` in two zones, and
-/// ReplicaSets `a0` to `a4`, some of whose pods are Pending.
+/// The generator's first clusters, some of whose pods are Pending, each with its objects as text.
 pub fn generated_clusters() -> impl Iterator<Item = (Cluster, String)> {
-    let required = |side: &str, key: &str, app: &str| {
-        let term = format!("{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: {app}}}}}}}");
-        format!("affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}")
-    };
-    let rules = vec![
-        String::new(),
-        "nodeSelector: {zone: z0}".into(),
-        "tolerations: [{operator: Exists}]".into(),
-        "initContainers: [{name: proxy, restartPolicy: Always, resources: {requests: {memory: 3Gi}}}]".into(),
-        "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, \
-         labelSelector: {matchLabels: {app: OWN}}}]"
-            .into(),
-        required("podAntiAffinity", HOSTNAME, "OWN"),
-        required("podAntiAffinity", "zone", "a0"),
-        required("podAffinity", "zone", "a1"),
-    ];
-    // A pod on a node beyond the last is Pending.
-    let set = (select(rules), 1..5, select(vec![0, 0, 0, 9]), vec(0..6, 1..4));
-    let (parts, mut runner) = ((0..8, 8..30, vec(set, 5)), TestRunner::new(seeded()));
-    (0..60).map(move |_| {
-        let (tainted, quota, sets) = parts.new_tree(&mut runner).unwrap().current();
-        let mut yaml = format!("- {{kind: ResourceQuota, spec: {{hard: {{pods: {quota}}}}}}}\n");
-        for n in 0..4 {
-            let taint = if n == tainted { "{key: k, effect: NoSchedule}" } else { "" };
-            let meta = format!("name: n{n}, labels: {{zone: z{}}}", n % 2);
-            yaml += &format!("- {{kind: Node, metadata: {{{meta}}}, spec: {{taints: [{taint}]}}}}\n");
-        }
-        for (a, (rule, size, priority, nodes)) in sets.into_iter().enumerate() {
-            let (labels, replicas) = (format!("labels: {{app: a{a}}}"), nodes.len());
-            let container = format!("{{name: app, resources: {{requests: {{cpu: {}m}}}}}}", size * 600);
-            let spec = format!("priority: {priority}, containers: [{container}], {}", rule.replace("OWN", &format!("a{a}")));
-            let template = format!("template: {{metadata: {{{labels}}}, spec: {{{spec}}}}}");
-            yaml += &format!("- {{kind: ReplicaSet, metadata: {{name: a{a}}}, spec: {{replicas: {replicas}, {template}}}}}\n");
-            for (at, n) in nodes.into_iter().enumerate() {
-                let owner = format!("{{apiVersion: apps/v1, kind: ReplicaSet, name: a{a}, controller: true}}");
-                let meta = format!("name: a{a}-{at}, {labels}, ownerReferences: [{owner}]");
-                let (node, phase) = if n < 4 { (format!("n{n}"), "Running") } else { ("''".into(), "Pending") };
-                yaml += &format!("- {{kind: Pod, metadata: {{{meta}}}, spec: {{nodeName: {node}, {spec}}}, status: {{phase: {phase}}}}}\n");
-            }
-        }
-        (cluster(&yaml), yaml)
+    (0..60).map(|seed| {
+        let objects = Generator::new(seed, Variety::Full).cluster(Unplaced::StaysPending).settled();
+        (cluster_of(&objects), format!("seed {seed}: {}", json!(objects)))
     })
 }
 

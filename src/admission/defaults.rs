@@ -88,3 +88,21 @@ pub fn tolerate_node_failure(spec: &mut PodSpec) {
         }
     }
 }
+
+/// The ExtendedResourceToleration plugin.
+pub fn tolerate_extended_resources(cluster: &Cluster, spec: &mut PodSpec) {
+    if cluster.tolerates_extended_resources != Some(true) {
+        return;
+    }
+    for key in spec.extended_resources().cloned().collect::<Vec<_>>() {
+        let toleration = Toleration {
+            key,
+            operator: TolerationOperator::Exists,
+            effect: Effect::NoSchedule,
+            ..Toleration::default()
+        };
+        if !spec.tolerations.contains(&toleration) {
+            spec.tolerations.push(toleration);
+        }
+    }
+}

@@ -5,7 +5,10 @@ use itertools::Itertools;
 use super::{Bound, Bounded, OutOfRange, Refusal, Side};
 use crate::{
     cluster::{Cluster, Counting, container_total},
-    model::{Claim, LimitRangeItem, Meta, Pod, PodSpec, Quantity, ResourceList, Resources, annotation},
+    model::{
+        Claim, ContainerSlot, LimitRangeItem, Meta, Pod, PodSpec, Quantity, ResourceList, Resources, Text,
+        annotation,
+    },
 };
 
 fn items<'a>(
@@ -63,6 +66,7 @@ pub fn admit(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
             refusals.extend(check(range, item, &Bounded::Container(slot), &container.resources));
         }
     }
+    refusals.extend(above_pod_level(pod, &written, &defaults));
     for (range, item) in items(cluster, &namespace, "Pod") {
         let total = |counting, pod_level: &ResourceList| {
             let summed = container_total(pod, counting);
@@ -81,6 +85,42 @@ pub fn admit(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
             limits: total(Counting::Limits, &own.limits),
         };
         refusals.extend(check(range, item, &Bounded::Pod, &totals));
+    }
+    refusals
+}
+
+/// The API server validates a pod once it has these defaults, against its pod-level resources too.
+fn above_pod_level(pod: &Pod, written: &PodSpec, defaults: &[(&Meta, Resources)]) -> Vec<Refusal> {
+    let mut refusals = Vec::new();
+    let mut check = |side: Side,
+                     container: Option<ContainerSlot>,
+                     resource: &Text,
+                     amount: i128,
+                     pod_level: &Quantity| {
+        let mut concerned =
+            written.all_containers().filter(|(slot, _)| container.is_none_or(|only| only == *slot));
+        if amount > pod_level.milli()
+            && concerned.any(|(_, container)| !side.of(&container.resources).has(resource))
+            && let Some((range, _)) = defaults.iter().find(|(_, default)| side.of(default).has(resource))
+        {
+            refusals.push(Refusal::DefaultAbovePodLevel {
+                range: range.reference(),
+                container,
+                resource: resource.clone(),
+                amount: Quantity::from_milli(resource, amount),
+                pod_level: pod_level.clone(),
+            });
+        }
+    };
+    for (resource, pod_level) in pod.spec.resources.limits.iter() {
+        for (slot, container) in pod.spec.all_containers().filter(|(slot, _)| !slot.init) {
+            let limit = container.resources.limits.get(resource).map_or(0, Quantity::milli);
+            check(Side::Limit, Some(slot), resource, limit, pod_level);
+        }
+    }
+    for (resource, pod_level) in pod.spec.resources.requests.iter() {
+        let total = container_total(pod, Counting::Requests).get(resource).unwrap_or(0);
+        check(Side::Request, None, resource, total, pod_level);
     }
     refusals
 }

@@ -17,7 +17,7 @@ mod usage;
 pub mod webhooks;
 
 pub use budget::{BudgetState, budgets_of, lacks_member, selected};
-pub use classes::{SYSTEM_PRIORITIES, names_unlisted};
+pub use classes::{SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted};
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
 pub use limit_ranger::check_claim;
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
@@ -51,6 +51,15 @@ pub fn admit_binding(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
         .map(|dead| Refusal::DeadWebhook(dead.into()))
 }
 
+/// The PodTopologyLabels plugin, for a pod that has just been given its node.
+pub fn label_with_topology(cluster: &Cluster, pod: &mut Pod) {
+    for &key in cluster.pod_topology_labels() {
+        if let Some(value) = cluster.nodes.named(&pod.node).and_then(|node| node.metadata.labels.get(key)) {
+            pod.metadata.labels.set(key, value.clone());
+        }
+    }
+}
+
 /// Why claims of one namespace, with no pod, would not be stored.
 pub fn admit_claims(cluster: &Cluster, claims: &[Claim]) -> Vec<Refusal> {
     let Some(first) = claims.first() else { return Vec::new() };
@@ -61,11 +70,14 @@ pub fn admit_claims(cluster: &Cluster, claims: &[Claim]) -> Vec<Refusal> {
 fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
     let shared = pod.spec.clone();
     defaults::apply(cluster, &mut pod);
-    let mut refusals = limit_ranger::admit(cluster, &mut pod);
+    let is_terminating = cluster.is_namespace_terminating(&pod.metadata.namespace);
+    let mut refusals = Vec::from_iter(is_terminating.then_some(Refusal::NamespaceTerminating));
+    refusals.extend(limit_ranger::admit(cluster, &mut pod));
     refusals.extend(classes::service_account(cluster, &pod));
     refusals.extend(node_selector::admit(cluster, &mut pod));
     refusals.extend(classes::priority(cluster, &mut pod));
     defaults::tolerate_node_failure(pod.spec_mut());
+    defaults::tolerate_extended_resources(cluster, pod.spec_mut());
     refusals.extend(classes::runtime_class(cluster, &mut pod));
     if pod.spec == shared {
         pod.spec = shared;

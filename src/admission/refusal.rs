@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::pod_security::{self, Violations};
 use crate::{
     cluster::Rejections,
-    model::{ContainerSlot, Kind, Quantity, Ref, ResourceList, ResourceQuota, Resources, Text, Timestamp},
+    model::{
+        ContainerSlot, Kind, PodSpec, Quantity, Ref, ResourceList, ResourceQuota, Resources, Text, Timestamp,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,12 +26,37 @@ pub enum Refusal {
         request: Quantity,
         limit: Quantity,
     },
+    /// A LimitRange's defaults take a container's limit, or the containers' requests, past the pod's own.
+    DefaultAbovePodLevel {
+        range: Ref,
+        /// None for the sum of the requests.
+        container: Option<ContainerSlot>,
+        resource: Text,
+        amount: Quantity,
+        pod_level: Quantity,
+    },
     Policy(Box<super::policy::Denial>),
+    NamespaceTerminating,
     NoServiceAccount {
         name: Text,
     },
+    /// The ServiceAccount enforces its lists of Secrets, and this one is not in `list`.
+    SecretNotListed {
+        account: Text,
+        list: &'static str,
+        secret: Text,
+    },
     NoPriorityClass {
         name: Text,
+    },
+    /// The pod states a field that admission fills in from a class, and states it otherwise.
+    DiffersFromClass {
+        field: ClassField,
+        /// Empty where no class applies.
+        class: Text,
+        written: Text,
+        /// Empty where the class sets nothing.
+        expected: Text,
     },
     NoRuntimeClass {
         name: Text,
@@ -62,6 +89,36 @@ pub enum Refusal {
         time: Option<Timestamp>,
         standing: Standing,
     },
+}
+
+/// A field of a pod's spec that admission takes from its PriorityClass or its RuntimeClass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ClassField {
+    Priority,
+    PreemptionPolicy,
+    Overhead,
+}
+
+impl ClassField {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Priority => "priority",
+            Self::PreemptionPolicy => "preemptionPolicy",
+            Self::Overhead => "overhead",
+        }
+    }
+
+    pub fn class_kind(self) -> Kind {
+        if self == Self::Overhead { Kind::RuntimeClass } else { Kind::PriorityClass }
+    }
+
+    pub fn clear(self, spec: &mut PodSpec) {
+        match self {
+            Self::Priority => spec.priority = None,
+            Self::PreemptionPolicy => spec.preemption_policy = Text::default(),
+            Self::Overhead => spec.overhead = ResourceList::default(),
+        }
+    }
 }
 
 /// Whether a quoted refusal still holds.
@@ -171,7 +228,7 @@ impl Side {
 pub const NEEDS_SCOPED_QUOTA: &str = "insufficient quota to match these scopes";
 
 /// Webhooks and policies come first: their own text can say anything.
-const WORDINGS: [(&str, &[&str]); 8] = [
+const WORDINGS: [(&str, &[&str]); 9] = [
     ("AdmissionWebhook", &["admission webhook \"", "failed calling webhook"]),
     ("ValidatingAdmissionPolicy", &["ValidatingAdmissionPolicy"]),
     ("PodSecurity", &["violates PodSecurity"]),
@@ -184,10 +241,13 @@ const WORDINGS: [(&str, &[&str]); 8] = [
             "must be less than or equal to cpu limit",
             "must be less than or equal to memory limit",
             "must be less than or equal to ephemeral-storage limit",
+            "must be less than or equal to pod limits of",
+            "must be greater than or equal to aggregate container requests of",
         ],
     ),
-    ("ServiceAccount", &["error looking up service account"]),
-    ("Priority", &["no PriorityClass with name"]),
+    ("ServiceAccount", &["error looking up service account", "does not reference that"]),
+    ("NamespaceLifecycle", &["because it is being terminated"]),
+    ("Priority", &["no PriorityClass with name", "priority admission controller computed"]),
     ("RuntimeClass", &["RuntimeClass", "runtimeClass"]),
 ];
 
@@ -207,12 +267,15 @@ impl Refusal {
         }
     }
 
+    fn quotes(&self, phrase: &str) -> bool {
+        matches!(self, Self::Recorded { message, .. } if message.contains(phrase))
+    }
+
     /// The kind from which the same answer is computed here, if it is.
     pub fn simulated_from(&self) -> Option<Kind> {
         match self.rule() {
-            _ if matches!(self, Self::Recorded { message, .. } if message.contains(NEEDS_SCOPED_QUOTA)) => {
-                None
-            }
+            // A cluster's pods are read without the Secrets that they name.
+            _ if self.quotes(NEEDS_SCOPED_QUOTA) || self.quotes("does not reference that") => None,
             "ResourceQuota" => Some(Kind::ResourceQuota),
             "LimitRanger" => Some(Kind::LimitRange),
             "ServiceAccount" => Some(Kind::ServiceAccount),
@@ -239,10 +302,14 @@ impl Refusal {
     pub fn rule(&self) -> &'static str {
         match self {
             Self::QuotaExceeded(_) | Self::QuotaNeedsValues { .. } => "ResourceQuota",
-            Self::OutOfRange(_) | Self::DefaultLimitBelowRequest { .. } => "LimitRanger",
+            Self::OutOfRange(_)
+            | Self::DefaultLimitBelowRequest { .. }
+            | Self::DefaultAbovePodLevel { .. } => "LimitRanger",
+            Self::NamespaceTerminating => "NamespaceLifecycle",
             Self::Policy(_) => super::policy::RULE,
-            Self::NoServiceAccount { .. } => "ServiceAccount",
-            Self::NoPriorityClass { .. } => "Priority",
+            Self::NoServiceAccount { .. } | Self::SecretNotListed { .. } => "ServiceAccount",
+            Self::DiffersFromClass { field: ClassField::Overhead, .. } => "RuntimeClass",
+            Self::NoPriorityClass { .. } | Self::DiffersFromClass { .. } => "Priority",
             Self::NoRuntimeClass { .. } | Self::RuntimeSelectorConflict { .. } => "RuntimeClass",
             Self::NamespaceSelectorConflict { .. } => "PodNodeSelector",
             Self::PodSecurity(_) => "PodSecurity",

@@ -135,7 +135,7 @@ fn a_quoted_refusal_goes_under_its_plugin() {
         ),
         ("maximum cpu usage per Container is 1, but limit is 2", "LimitRanger"),
         ("violates PodSecurity \"baseline:latest\": hostPath volumes", "PodSecurity"),
-        ("namespace shop is being terminated", "Admission"),
+        ("namespace shop is being replaced", "Admission"),
     ] {
         assert_eq!(Refusal::recorded(message, None, Standing::Reported).rule(), want, "{message}");
     }

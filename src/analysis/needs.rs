@@ -163,7 +163,15 @@ pub fn is_answered(cluster: &Cluster, stage: Stage, pod: &Pod) -> bool {
 
 /// The kinds that the control plane would have read for all that a simulation did.
 pub fn of_assumptions(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Need> {
-    let mut needs = unseen_owners(cluster, assumptions.pods_at(Stage::Replacement).into_iter());
+    let replaced = assumptions.pods_at(Stage::Replacement);
+    let mut needs = unseen_owners(cluster, replaced.iter().copied());
+    if !replaced.is_empty() {
+        // A Pending pod may take a replacement's room, if its volumes let it.
+        let rivals = cluster.pod_index.on_node("").iter().filter(|pod| pod.is_active() && has_claims(pod));
+        needs.extend(
+            rivals.unique_by(|pod| &pod.metadata.namespace).flat_map(|pod| read_for(&[Phase::Place], pod)),
+        );
+    }
     for stage in [Stage::Eviction, Stage::Deletion, Stage::Admission, Stage::Scheduling] {
         for pod in assumptions.pods_at(stage) {
             let mut read = match stage {
@@ -173,6 +181,13 @@ pub fn of_assumptions(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Need>
             };
             if is_answered(cluster, stage, pod) {
                 read.retain(|(kind, _)| !DYNAMIC_ADMISSION.contains(kind));
+            }
+            // A default class that was not read may differ from a priority that the template states.
+            let template = cluster.controller_of(&pod.metadata).map(|owner| &owner.spec.template.spec);
+            if stage == Stage::Admission
+                && template.is_some_and(|spec| spec.priority.is_some() || !spec.preemption_policy.is_empty())
+            {
+                read.push((Kind::PriorityClass, None));
             }
             if stage == Stage::Eviction {
                 read.push((Kind::PodDisruptionBudget, Some(pod.metadata.namespace.clone())));
@@ -293,7 +308,7 @@ pub fn to_store(input: &[Submitted]) -> Vec<Need> {
     let needs =
         input.iter().filter(|submitted| !submitted.target.namespace.is_empty()).flat_map(|submitted| {
             let own = |kind| (kind, Some(submitted.target.namespace.clone()));
-            let mut needs = vec![own(Kind::ResourceQuota)];
+            let mut needs = vec![own(Kind::ResourceQuota), (Kind::Namespace, None)];
             if matches!(submitted.object, Some(Object::PersistentVolumeClaim(_))) {
                 needs.extend([
                     own(Kind::PersistentVolumeClaim),
@@ -304,7 +319,8 @@ pub fn to_store(input: &[Submitted]) -> Vec<Need> {
             needs.extend(submitted.names_node_port().then_some((Kind::Service, None)));
             needs
         });
-    needs.unique().collect()
+    let adds_default = |submitted: &Submitted| matches!(&submitted.object, Some(Object::PriorityClass(class)) if class.global_default);
+    needs.chain(input.iter().any(adds_default).then_some((Kind::PriorityClass, None))).unique().collect()
 }
 
 /// Once quotas are read: the kinds that they charge the input for, since an object that exists is paid for.

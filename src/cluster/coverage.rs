@@ -38,6 +38,8 @@ pub struct Coverage {
     /// Kinds whose list failed, and which the question needs. A snapshot may record other failures too.
     missed: BTreeSet<Kind>,
     lacks_security_fields: bool,
+    /// Whether PersistentVolumes were saved without the sources that a kubelet no longer mounts.
+    pub lacks_volume_sources: bool,
     /// The namespaces of a `kubectl cluster-info dump`, which takes only two unless it is told otherwise.
     pub dumped_namespaces: Vec<Text>,
 }

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::multimap::SharedMap;
 use crate::model::{
-    Device, DeviceAttribute, NodeSelector, Objects, ResourceClaim, ResourceSlice, ResourceSliceSpec, Text,
-    qualified,
+    Device, DeviceAttribute, DeviceTaintRule, NodeSelector, Objects, ResourceClaim, ResourceSlice,
+    ResourceSliceSpec, Text, qualified,
 };
 
 #[derive(Clone)]
@@ -18,6 +18,8 @@ pub struct PublishedDevice {
     pub holder: Option<Arc<ResourceClaim>>,
     /// Whether all the slices of its pool have been published.
     pub whole_pool: bool,
+    /// The DeviceTaintRules that select it. They leave no mark on the slice.
+    pub taint_rules: Vec<Arc<DeviceTaintRule>>,
 }
 
 /// A list that has not changed keeps its address, by which answers about it are remembered.
@@ -70,7 +72,18 @@ impl DeviceIndex {
                 generations[&pool_of(&slice.spec)].iter().map(|other| other.spec.pool.generation).max_set();
             for at in (0..slice.spec.devices.len()).filter(|_| newest[0] == pool.generation) {
                 let whole_pool = newest.len() >= pool.resource_slice_count;
-                let device = PublishedDevice { slice: slice.clone(), index: at, holder: None, whole_pool };
+                let rules = objects.device_taint_rules.iter();
+                let taint_rules = rules
+                    .filter(|rule| rule.selects(&slice.spec, &slice.spec.devices[at]))
+                    .cloned()
+                    .collect();
+                let device = PublishedDevice {
+                    slice: slice.clone(),
+                    index: at,
+                    holder: None,
+                    whole_pool,
+                    taint_rules,
+                };
                 let (key, keys) = (device.key(), by_pool.entry(pool_of(&slice.spec)).or_default());
                 if !keys.contains(&key) {
                     keys.push(key.clone());

@@ -11,8 +11,13 @@ use crate::model::{Consumer, DeviceClass, Kind, Object, Pod, PodSpec, ResourceCl
 const IMPLICIT_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
 impl Kind {
-    pub const DEVICES: [Kind; 4] =
-        [Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::DeviceClass, Kind::ResourceSlice];
+    pub const DEVICES: [Kind; 5] = [
+        Kind::ResourceClaim,
+        Kind::ResourceClaimTemplate,
+        Kind::DeviceClass,
+        Kind::ResourceSlice,
+        Kind::DeviceTaintRule,
+    ];
 }
 
 impl Cluster {

@@ -10,6 +10,7 @@ mod device_index;
 mod devices;
 mod disks;
 mod documents;
+mod extended_resources;
 mod images;
 mod interactions;
 mod multimap;
@@ -40,6 +41,7 @@ pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 pub use interactions::{HardRule, PodInteractions, RuleKind};
 use multimap::Multimap;
 pub use multimap::SharedMap;
+pub use namespaces::ADMIN_ACCESS;
 pub use node_groups::{AutoscalerStatus, NodeGroup};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
@@ -55,8 +57,8 @@ use volumes::VolumeIndex;
 use crate::{
     limits::Limits,
     model::{
-        Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects, Pod,
-        PodAffinityTerm, Ref, Service, Text, Timestamp,
+        Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects,
+        PersistentVolume, Pod, PodAffinityTerm, REGION, Ref, Service, Text, Timestamp, ZONE,
     },
 };
 
@@ -91,6 +93,8 @@ pub struct Cluster {
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
     /// Whether the PodNodeSelector plugin is known to be on.
     pub applies_namespace_selectors: bool,
+    /// Whether the ExtendedResourceToleration plugin is on. None where nothing shows it.
+    pub tolerates_extended_resources: Option<bool>,
     /// All that an autoscaler may launch, where the user has listed it.
     pub instance_types: Option<Arc<[InstanceType]>>,
     pub documents: Arc<Documents>,
@@ -121,11 +125,14 @@ impl Cluster {
     /// Takes over the indexes of nodes and pods, which cost most, if `earlier` had the very same ones.
     pub fn succeeding(
         earlier: Option<Self>,
-        objects: Objects,
+        mut objects: Objects,
         coverage: Coverage,
         version: Version,
         now: Timestamp,
     ) -> Self {
+        if version.has(Behaviour::ResizeCountedByTotals) {
+            requests::count_resizes_by_totals(&mut objects);
+        }
         let earlier = earlier.filter(|earlier| {
             earlier.version == version
                 && earlier.nodes.is_clone_of(&objects.nodes)
@@ -154,6 +161,7 @@ impl Cluster {
             limits: Arc::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
+            tolerates_extended_resources: None,
             instance_types: None,
             documents: Arc::default(),
             coverage: Arc::new(coverage),
@@ -166,6 +174,7 @@ impl Cluster {
             objects.of_kind(*kind).for_each(|object| cluster.index(&object));
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
+        cluster.tolerates_extended_resources = cluster.shows_extended_resource_tolerations();
         cluster.custom_schedulers = cluster.find_custom_schedulers().into();
         cluster
     }
@@ -207,7 +216,9 @@ impl Cluster {
             Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
             Object::PersistentVolume(volume) => self.volume_index.add(volume),
             Object::ResourceClaim(claim) => self.device_index.hold(claim, true),
-            Object::ResourceSlice(_) => self.device_index = DeviceIndex::of(&self.objects),
+            Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
+                self.device_index = DeviceIndex::of(&self.objects)
+            }
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -233,7 +244,9 @@ impl Cluster {
             Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
             Object::PersistentVolume(volume) => self.volume_index.remove(volume),
             Object::ResourceClaim(claim) => self.device_index.hold(claim, false),
-            Object::ResourceSlice(_) => self.device_index = DeviceIndex::of(&self.objects),
+            Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
+                self.device_index = DeviceIndex::of(&self.objects)
+            }
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
@@ -274,9 +287,23 @@ impl Cluster {
         self.node_index.all()
     }
 
+    /// A node that does not state its kubelet's version is taken to have the control plane's.
+    pub fn kubelet_version(&self, node: &Node) -> Version {
+        node.status.node_info.kubelet_version.parse().unwrap_or(self.version)
+    }
+
+    /// The labels that a pod takes from its node when it is bound.
+    pub fn pod_topology_labels(&self) -> &'static [&'static str] {
+        if self.version.has(Behaviour::PodTopologyLabels) { &[ZONE, REGION] } else { &[] }
+    }
+
     /// The pods that hold resources on a node: all but the finished ones.
     pub fn pods_on(&self, id: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
         self.pod_index.on_node(self.node_name(id)).iter().filter(|pod| !pod.is_finished())
+    }
+
+    pub fn volume_of_claim(&self, namespace: &str, claim: &str) -> Option<&Arc<PersistentVolume>> {
+        self.volumes.named(&self.claims.get(namespace, claim)?.spec.volume_name)
     }
 
     /// The Services that select a pod.
@@ -383,24 +410,27 @@ mod tests {
             "app=a1",
             "app in (a0,a2,a2,x)",
             "app!=a1",
-            "app,zone notin (z0)",
+            "app,disk notin (ssd)",
             "!app",
-            "!zone",
-            "zone in (z1,z2)",
+            "!disk",
+            "topology.kubernetes.io/zone in (z1,z2)",
             "app=a1,app=a2",
-            "app=a3,size>1",
+            "app=a0,size>1",
             "size<3",
         ];
         for (mut cluster, yaml) in generated_clusters().take(30) {
             // The indexes have to follow changes, too.
             let (mut pod, mut node) =
-                (Pod::clone(cluster.pods.get("default", "a3-0").unwrap()), Node::clone(cluster.node(1)));
+                (Pod::clone(cluster.pods.get("default", "a0-0").unwrap()), Node::clone(cluster.node(1)));
             pod.metadata.labels.set("size", "2".into());
             node.metadata.labels = pod.metadata.labels.clone();
             cluster.put_pod(pod);
             cluster.put(Object::Node(node.into()));
             cluster.delete(&Kind::Pod.reference("default", "a1-0"));
             cluster.delete(&Kind::Node.reference("", "n2"));
+            for budget in cluster.budgets.iter().map(|budget| budget.metadata.reference()).collect_vec() {
+                cluster.delete(&budget);
+            }
             for selector in selectors.map(|text| text.parse::<LabelSelector>().unwrap()) {
                 let scan = |all: Vec<&Meta>| {
                     let matching = all.into_iter().filter(|meta| selector.matches(&meta.labels));

@@ -80,6 +80,7 @@ pub struct NodeIndex {
     slots: SharedMap<Text, NodeId>,
     all: NodeSet,
     cordoned: NodeSet,
+    unready: NodeSet,
     labels: SharedMap<Text, Arc<Topology>>,
     no_label: Arc<Topology>,
     taints: imbl::OrdMap<Taint, NodeSet>,
@@ -125,6 +126,9 @@ impl NodeIndex {
         if node.spec.unschedulable {
             self.cordoned.insert(id);
         }
+        if node.failure().is_some() {
+            self.unready.insert(id);
+        }
         for taint in &node.spec.taints {
             self.taints.entry(taint.clone()).or_default().insert(id);
         }
@@ -132,6 +136,7 @@ impl NodeIndex {
 
     fn remove_spec(&mut self, node: &Node, id: NodeId) {
         self.cordoned.remove(id);
+        self.unready.remove(id);
         for taint in &node.spec.taints {
             self.taints.entry(taint.clone()).or_default().remove(id);
         }
@@ -168,6 +173,10 @@ impl NodeIndex {
 
     pub(super) fn all(&self) -> &NodeSet {
         &self.all
+    }
+
+    pub fn unready(&self) -> &NodeSet {
+        &self.unready
     }
 
     pub fn cordoned(&self) -> &NodeSet {

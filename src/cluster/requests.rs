@@ -1,8 +1,8 @@
 //! What a pod asks of its node, once init containers, sidecars, overhead and resizes are counted.
 
 use crate::model::{
-    CPU, Condition, Container, ContainerStatus, MEMORY, PODS, Pod, ResourceList, Resources, Text,
-    scheduler_units,
+    CPU, Condition, Container, ContainerStatus, MEMORY, Object, Objects, PODS, Pod, ResourceList, Resources,
+    Text, scheduler_units,
 };
 
 /// Thousandths of a unit per resource.
@@ -66,6 +66,11 @@ impl Counting {
     }
 }
 
+fn is_resize_infeasible(pod: &Pod) -> bool {
+    Condition::find(&pod.status.conditions, "PodResizePending")
+        .is_some_and(|pending| pending.reason == "Infeasible")
+}
+
 /// During a resize, a pod or a container holds the larger of what it wants and what its status shows.
 fn held(
     pod: &Pod,
@@ -75,9 +80,7 @@ fn held(
 ) -> Amounts {
     let mut amounts = Amounts::from(counting.of(wanted));
     if let Some((actual, allocated)) = status {
-        if Condition::find(&pod.status.conditions, "PodResizePending")
-            .is_some_and(|c| c.reason == "Infeasible")
-        {
+        if is_resize_infeasible(pod) {
             amounts = Amounts::default();
         }
         amounts.raise_to(&counting.of(actual).into());
@@ -88,15 +91,34 @@ fn held(
     amounts
 }
 
+/// Which of a container's amounts count while it is being resized.
+#[derive(Clone, Copy)]
+enum Reading {
+    Largest,
+    Wanted,
+    Allocated,
+    Actual,
+}
+
 fn one_container(
     pod: &Pod,
     container: &Container,
     statuses: &[ContainerStatus],
     counting: Counting,
+    reading: Reading,
 ) -> Amounts {
     let status = statuses.iter().find(|status| status.name == container.name);
     let status = status.and_then(|status| Some((status.resources.as_ref()?, &status.allocated_resources)));
-    let mut amounts = held(pod, &container.resources, status, counting);
+    let mut amounts = match (reading, status) {
+        (Reading::Largest, _) => held(pod, &container.resources, status, counting),
+        (Reading::Allocated, Some((_, allocated)))
+            if counting != Counting::Limits && !allocated.is_empty() =>
+        {
+            allocated.into()
+        }
+        (Reading::Allocated | Reading::Actual, Some((actual, _))) => counting.of(actual).into(),
+        _ => counting.of(&container.resources).into(),
+    };
     if counting == Counting::Scoring {
         for (resource, assumed) in [(CPU, 100), (MEMORY, (200 << 20) * 1000)] {
             if amounts.get(resource).is_none() {
@@ -107,23 +129,56 @@ fn one_container(
     amounts
 }
 
-/// The most that the pod's containers need at any one time.
-pub fn container_total(pod: &Pod, counting: Counting) -> Amounts {
+fn total_by(pod: &Pod, counting: Counting, reading: Reading) -> Amounts {
+    let amounts = |container, statuses| one_container(pod, container, statuses, counting, reading);
     let (mut running, mut start_up) = (Amounts::default(), Amounts::default());
     for container in &pod.spec.init_containers {
         if container.is_sidecar() {
-            running.add(&one_container(pod, container, &pod.status.init_container_statuses, counting));
+            running.add(&amounts(container, &pod.status.init_container_statuses));
         } else {
-            let mut beside_sidecars = one_container(pod, container, &[], counting);
+            let mut beside_sidecars = amounts(container, &[]);
             beside_sidecars.add(&running);
             start_up.raise_to(&beside_sidecars);
         }
     }
     for container in &pod.spec.containers {
-        running.add(&one_container(pod, container, &pod.status.container_statuses, counting));
+        running.add(&amounts(container, &pod.status.container_statuses));
     }
     running.raise_to(&start_up);
     running
+}
+
+/// The most that the pod's containers need at any one time.
+pub fn container_total(pod: &Pod, counting: Counting) -> Amounts {
+    if !pod.status.is_resize_counted_by_totals {
+        return total_by(pod, counting, Reading::Largest);
+    }
+    let mut total = total_by(pod, counting, Reading::Actual);
+    total.raise_to(&total_by(pod, counting, Reading::Allocated));
+    if !is_resize_infeasible(pod) {
+        total.raise_to(&total_by(pod, counting, Reading::Wanted));
+    }
+    total
+}
+
+/// Marks the pods that are being resized, so that whatever adds up a pod's requests does so in the newer way.
+pub(super) fn count_resizes_by_totals(objects: &mut Objects) {
+    let is_resizing = |pod: &Pod| {
+        pod.spec.all_containers().any(|(slot, container)| {
+            let statuses =
+                if slot.init { &pod.status.init_container_statuses } else { &pod.status.container_statuses };
+            let status = statuses.iter().find(|status| status.name == container.name);
+            status
+                .and_then(|status| status.resources.as_ref())
+                .is_some_and(|actual| *actual != container.resources)
+        })
+    };
+    let resizing: Vec<_> =
+        objects.pods.iter().filter(|pod| is_resizing(pod)).map(|pod| Pod::clone(pod)).collect();
+    for mut pod in resizing {
+        pod.status.is_resize_counted_by_totals = true;
+        objects.insert(Object::Pod(pod.into()));
+    }
 }
 
 pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {

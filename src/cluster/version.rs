@@ -36,6 +36,8 @@ behaviours! {
     TrafficDistribution: (31, 0);
     RecursiveReadOnlyMounts: (31, 0);
     JobSuccessPolicy: (31, 0);
+    /// The kubelet no longer mounts `cephfs` and `rbd` volumes.
+    CephVolumesRemoved: (31, 0);
     /// Nodes that a pod's `matchFields` rule out are counted in the scheduler's message.
     NarrowedNodesCounted: (32, 0);
     /// A VolumeAttachment with no pod still counts against the attach limit.
@@ -56,6 +58,10 @@ behaviours! {
     ZeroSleep: (33, 0);
     NodeSelectorValuesChecked: (33, 0);
     EndpointsDeprecated: (33, 0);
+    /// An EndpointSlice's IPv6 addresses must be written in their shortest form.
+    CanonicalEndpointAddresses: (33, 0);
+    /// The kubelet no longer mounts `gitRepo` volumes.
+    GitRepoVolumesOff: (33, 0);
     SidecarHostPorts: (33, 5);
     ReadWriteOncePodWording: (34, 0);
     /// `resource.k8s.io/v1` is served.
@@ -63,6 +69,8 @@ behaviours! {
     /// It can be `PreferSameZone` or `PreferSameNode`.
     PreferSameTraffic: (34, 0);
     VolumeAttributesClasses: (34, 0);
+    /// A claim with `adminAccess` needs a label on its namespace.
+    AdminAccessNeedsLabel: (34, 0);
     /// An autoscaler's target must name its API group.
     ScaleTargetGroup: (34, 0);
     UserNamespacesRefuseDevices: (34, 0);
@@ -81,7 +89,14 @@ behaviours! {
     EnvFiles: (35, 0);
     /// Any container can have its own restart policy and rules, and both are checked.
     ContainerRestartRules: (35, 0);
+    /// A pod gets its node's zone and region labels when it is bound.
+    PodTopologyLabels: (35, 0);
+    /// A node scores higher the earlier the `firstAvailable` choice that it can serve.
+    DeviceChoiceScored: (35, 0);
     NodeDeclaredFeatures: (36, 0);
+    /// A device's `bindingConditions`, its partitions, and its capacity that several claims share.
+    DeviceSharingAndBinding: (36, 0);
+    SuspendedJobResourcesMutable: (36, 0);
     /// Balance is scored by how much the pod changes it.
     BalanceScoresChange: (36, 0);
     /// A DeviceClass can stand behind an extended resource.
@@ -98,6 +113,9 @@ behaviours! {
     RelaxedServiceNames: (36, 0);
     MutatingPolicies: (36, 0);
     ScaleToZero: (37, 0);
+    DeviceTaintRules: (37, 0);
+    /// A pod in a resize holds the largest of its totals, and no longer the sum of each container's largest amount.
+    ResizeCountedByTotals: (37, 0);
     /// `seLinuxChangePolicy` can be `MountOption`.
     SeLinuxMountOption: (37, 0);
     /// A projected volume's `clusterTrustBundle` and `podCertificate`.

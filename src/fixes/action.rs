@@ -185,6 +185,7 @@ impl Action {
                 SpecEdit::PreferNodes { .. } => "soften-node-affinity",
                 SpecEdit::Secure(_) => "set-security-context",
                 SpecEdit::DropHostPort(_) => "drop-host-port",
+                SpecEdit::LeaveToClass(_) => "leave-to-class",
                 SpecEdit::DropResource(_) => "drop-resource",
                 SpecEdit::EmptyDir(_) => "empty-dir",
                 SpecEdit::Spread { .. } => "relax-spread",

@@ -10,8 +10,8 @@ use crate::{
     analysis::rollout::StuckAt,
     cluster::Cluster,
     model::{
-        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Labels, Meta, Named, Object, Pod, Ref,
-        ResourceList, Resources, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
+        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Labels, Meta, Object, Pod, Ref, ResourceList,
+        Resources, ServiceAccount, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
     },
     scheduler,
     simulation::{
@@ -277,7 +277,10 @@ impl CandidateFix {
                 })?
             }
             Action::CreateServiceAccount(name) => {
-                let account = Named { metadata: new_meta(Kind::ServiceAccount, name) };
+                let account = ServiceAccount {
+                    metadata: new_meta(Kind::ServiceAccount, name),
+                    ..ServiceAccount::default()
+                };
                 self.record(None, Some(Object::ServiceAccount(account.into())));
             }
             Action::Budget(Loosen::Delete) => {

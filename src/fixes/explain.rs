@@ -68,6 +68,7 @@ fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
     if !first.blocks()
         || first.overdue
         || is_stopped
+        || (first.verdict == Verdict::Starting && !first.pod.is_bound())
         || (first.verdict == Verdict::Gated && first.is_next_run())
         || (first.fit.is_none() && first.verdict != Verdict::Starting)
     {

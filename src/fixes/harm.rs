@@ -90,6 +90,7 @@ fn of_spec_edit(edit: &SpecEdit) -> Harm {
         | SpecEdit::PreferPods { .. } => Harm::ChangesThisWorkload,
         SpecEdit::Amounts { why: Why::Demanded | Why::Bounded, .. }
         | SpecEdit::Spread { .. }
+        | SpecEdit::LeaveToClass(_)
         | SpecEdit::Secure(_) => Harm::GivesUpNothing,
         SpecEdit::Tolerate { taint, .. } if keeps_system_nodes(taint) => Harm::LastResort,
         SpecEdit::Tolerate { reserved: Some(_), .. } | SpecEdit::Amounts { why: Why::Lowered(25..), .. } => {

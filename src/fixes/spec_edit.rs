@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
-    admission::{Side, pod_security::Setting},
+    admission::{ClassField, Side, pod_security::Setting},
     model::{
         Container, InclusionPolicy, Map, NodeSelectorTerm, Operator, POD_TEMPLATE_HASH, PodSpec,
         PreferredNodeTerm, PreferredPodTerm, Profile, Quantity, Requirement, SpreadConstraint, Taint, Text,
@@ -40,6 +40,8 @@ pub enum SpecEdit {
         requirements: Vec<Requirement>,
     },
     DropHostPort(i32),
+    /// Removes a field, so that admission fills it in.
+    LeaveToClass(ClassField),
     /// States what Pod Security wants stated.
     Secure(Vec<Setting>),
     Spread {
@@ -147,6 +149,7 @@ impl SpecEdit {
                 }
             }
             Self::Secure(settings) => settings.iter().for_each(|setting| secure(spec, *setting)),
+            Self::LeaveToClass(field) => field.clear(spec),
             Self::DropSelector(wanted) => spec.node_selector.remove(&wanted.key),
             Self::PreferNodes { term, requirements } => prefer_nodes(spec, *term, requirements)?,
             Self::DropHostPort(number) => {

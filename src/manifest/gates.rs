@@ -16,6 +16,12 @@ enum Holder {
     PodSpec,
     Container,
     AffinityTerm,
+    /// A probe or a lifecycle hook.
+    Handler,
+    /// A volume's source, or one of a projected volume's.
+    VolumeSource,
+    /// The `devices` of a ResourceClaim or of its template.
+    DeviceClaim,
     JobSpec,
     ClaimSpec,
     /// The spec of an object of this kind.
@@ -28,7 +34,7 @@ type GatedField = (Holder, &'static str, Option<Behaviour>, &'static str);
 #[rustfmt::skip]
 const FIELDS: &[GatedField] = {
     use Behaviour as B;
-    use Holder::{AffinityTerm, ClaimSpec, Container, JobSpec, PodSpec, Spec};
+    use Holder::{AffinityTerm, ClaimSpec, Container, DeviceClaim, Handler, JobSpec, PodSpec, Spec, VolumeSource};
     &[
         (AffinityTerm, "matchLabelKeys", Some(B::AffinityLabelKeys), "MatchLabelKeysInPodAffinity"),
         (AffinityTerm, "mismatchLabelKeys", Some(B::AffinityLabelKeys), "MatchLabelKeysInPodAffinity"),
@@ -44,8 +50,8 @@ const FIELDS: &[GatedField] = {
         (PodSpec, "containers.*.restartPolicy", Some(B::ContainerRestartRules), "ContainerRestartRules"),
         (PodSpec, "workloadRef", None, "GenericWorkload"),
         (PodSpec, "schedulingGroup", None, "GenericWorkload"),
-        (PodSpec, "evictionResponders", None, ""),
-        (PodSpec, "volumes.*.emptyDir.mode", None, ""),
+        (PodSpec, "evictionResponders", None, "EvictionRequestAPI"),
+        (PodSpec, "volumes.*.emptyDir.mode", None, "EmptyDirVolumeMode"),
         (Container, "volumeMounts.*.recursiveReadOnly", Some(B::RecursiveReadOnlyMounts), "RecursiveReadOnlyMounts"),
         (Container, "securityContext.procMount", Some(B::ProcMount), "ProcMountType"),
         (Container, "resizePolicy", Some(B::ResizePolicy), "InPlacePodVerticalScaling"),
@@ -53,6 +59,16 @@ const FIELDS: &[GatedField] = {
         (Container, "env.*.valueFrom.fileKeyRef", Some(B::EnvFiles), "EnvFiles"),
         (Container, "restartPolicyRules", Some(B::ContainerRestartRules), "ContainerRestartRules"),
         (Container, STOP_SIGNAL, None, "ContainerStopSignals"),
+        (Container, "volumeMounts.*.bindMountOptions", None, "VolumeBindMountOptions"),
+        (Handler, "httpGet.protocol", None, "H2CContainerProbe"),
+        (Handler, "grpc.mode", None, "GRPCContainerProbeTLS"),
+        (VolumeSource, "defaultUser", None, "AtomicWriteVolumeUserFields"),
+        (VolumeSource, "user", None, "AtomicWriteVolumeUserFields"),
+        (VolumeSource, "items.*.user", None, "AtomicWriteVolumeUserFields"),
+        (DeviceClaim, "requests.*.exactly.capacity", Some(B::DeviceSharingAndBinding), "DRAConsumableCapacity"),
+        (DeviceClaim, "requests.*.firstAvailable.*.capacity", Some(B::DeviceSharingAndBinding), "DRAConsumableCapacity"),
+        (DeviceClaim, "constraints.*.distinctAttribute", Some(B::DeviceSharingAndBinding), "DRAConsumableCapacity"),
+        (JobSpec, "scheduling", None, "WorkloadWithJob"),
         (JobSpec, "successPolicy", Some(B::JobSuccessPolicy), "JobSuccessPolicy"),
         (JobSpec, "managedBy", Some(B::JobManagedBy), "JobManagedBy"),
         (ClaimSpec, "volumeAttributesClassName", Some(B::VolumeAttributesClasses), "VolumeAttributesClass"),
@@ -64,6 +80,20 @@ const FIELDS: &[GatedField] = {
         (Spec("HorizontalPodAutoscaler"), "behavior.scaleDown.tolerance", Some(B::AutoscalerTolerance), "HPAConfigurableTolerance"),
         (Spec("DeviceClass"), "extendedResourceName", Some(B::DeviceClassResources), "DRAExtendedResource"),
         (Spec("ResourceSlice"), "devices.*.taints", Some(B::DeviceTaints), "DRADeviceTaints"),
+        (Spec("ResourceSlice"), "sharedCounters", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "perDeviceNodeSelection", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "devices.*.consumesCounters", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "devices.*.nodeName", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "devices.*.nodeSelector", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "devices.*.allNodes", Some(B::DeviceSharingAndBinding), "DRAPartitionableDevices"),
+        (Spec("ResourceSlice"), "devices.*.bindsToNode", Some(B::DeviceSharingAndBinding), "DRADeviceBindingConditions"),
+        (Spec("ResourceSlice"), "devices.*.bindingConditions", Some(B::DeviceSharingAndBinding), "DRADeviceBindingConditions"),
+        (Spec("ResourceSlice"), "devices.*.bindingFailureConditions", Some(B::DeviceSharingAndBinding), "DRADeviceBindingConditions"),
+        (Spec("ResourceSlice"), "devices.*.allowMultipleAllocations", Some(B::DeviceSharingAndBinding), "DRAConsumableCapacity"),
+        (Spec("ResourceSlice"), "devices.*.nodeAllocatableResources", None, "DRANodeAllocatableResources"),
+        (Spec("ResourceSlice"), "partitionTypeAttribute", None, "DRAPartitionableDevicesType"),
+        (Spec("ResourceSlice"), "skipNodeOperations", None, "DRAOptionalNodeOperations"),
+        (Spec("Node"), "podPreemptionPolicy", None, "InPlacePodVerticalScalingSchedulerPreemption"),
         (Spec("CSIDriver"), "nodeAllocatableUpdatePeriodSeconds", Some(B::MutableAttachLimits), "MutableCSINodeAllocatableCount"),
         (Spec("CSIDriver"), "preventPodSchedulingIfMissing", Some(B::MissingDriverBarsNode), "VolumeLimitScaling"),
     ]
@@ -135,8 +165,7 @@ fn warn(c: &mut Checker, field: At, path: &str, opened_by: Option<Behaviour>, ga
         "resources" => "pod-level resources",
         _ => path.rsplit('.').next().unwrap_or(path),
     };
-    let gate =
-        if gate.is_empty() { "an alpha feature gate".into() } else { format!("the {gate} feature gate") };
+    let gate = format!("the {gate} feature gate");
     let help = match opened_by {
         Some(behaviour) => format!("it takes Kubernetes {}, or {gate}", behaviour.settled_in()),
         None => format!("it takes {gate}, which is off by default"),
@@ -152,6 +181,33 @@ fn holders<'a>(root: At<'a>, kind: &str, holder: Holder) -> Vec<At<'a>> {
     };
     let path = match (holder, kind) {
         (Holder::Container, _) => return below_pod(&["containers.*", "initContainers.*"]),
+        (Holder::Handler, _) => {
+            let paths = [
+                "livenessProbe",
+                "readinessProbe",
+                "startupProbe",
+                "lifecycle.postStart",
+                "lifecycle.preStop",
+            ];
+            let containers = holders(root, kind, Holder::Container).into_iter();
+            return containers
+                .flat_map(|container| paths.map(|path| select(container, path)))
+                .flatten()
+                .collect();
+        }
+        (Holder::VolumeSource, _) => {
+            // Some network volumes have a `user` of their own, which no gate covers.
+            let sources = below_pod(&[
+                "volumes.*.secret",
+                "volumes.*.configMap",
+                "volumes.*.downwardAPI",
+                "volumes.*.projected",
+            ]);
+            let projections = below_pod(&["volumes.*.projected.sources.*"]).into_iter();
+            return projections.flat_map(At::entries).map(|(_, source)| source).chain(sources).collect();
+        }
+        (Holder::DeviceClaim, "ResourceClaim") => "spec.devices",
+        (Holder::DeviceClaim, "ResourceClaimTemplate") => "spec.spec.devices",
         (Holder::AffinityTerm, _) => {
             let sides = below_pod(&["affinity.podAffinity", "affinity.podAntiAffinity"]).into_iter();
             let terms = [

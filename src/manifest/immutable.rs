@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use super::{Checker, Manifest};
 use crate::{
-    cluster::Version,
+    admission::Side,
+    cluster::{Behaviour, Version},
     findings::Code,
-    model::{Claim, Kind, Object, Service, Workload, annotation},
+    model::{Claim, Kind, Object, PersistentVolume, Pod, PodSpec, Quantity, Service, Workload, annotation},
     simulation::{ARGO_CD_HOOK, HELM_HOOK},
 };
 
@@ -40,6 +41,7 @@ pub fn help(kind: &str, path: &str) -> String {
         "Service" => {
             "delete the Service and create it again, which interrupts its traffic and changes its addresses"
         }
+        "Pod" => "delete the pod and create it again",
         "Job" => "delete the Job and create it again, which ends its pods and runs it anew",
         _ => "delete the object and create it again, which also deletes any objects that it owns",
     };
@@ -47,7 +49,8 @@ pub fn help(kind: &str, path: &str) -> String {
 }
 
 /// The kinds that `check` knows.
-pub const KINDS: [Kind; 11] = [
+pub const KINDS: [Kind; 15] = [
+    Kind::Pod,
     Kind::Deployment,
     Kind::ReplicaSet,
     Kind::StatefulSet,
@@ -58,8 +61,32 @@ pub const KINDS: [Kind; 11] = [
     Kind::PersistentVolume,
     Kind::StorageClass,
     Kind::PriorityClass,
+    Kind::RuntimeClass,
     Kind::ResourceQuota,
+    Kind::ResourceClaim,
+    Kind::ResourceClaimTemplate,
 ];
+
+/// The immutable part of an object whose kind `check` does not know. Only a dry run shows whether it changes.
+pub fn never_compared(manifest: &Manifest) -> Option<&'static str> {
+    let root = manifest.at();
+    Some(match (manifest.group(), manifest.kind()) {
+        ("", "ConfigMap" | "Secret") if root.get("immutable").is_true() => "data",
+        ("", "Secret") if !matches!(root.get("type").str(), "" | "Opaque") => "type",
+        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => "roleRef",
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => "spec.scope and spec.names.kind",
+        ("discovery.k8s.io", "EndpointSlice") => "addressType",
+        ("networking.k8s.io", "IngressClass") => "spec.controller",
+        ("networking.k8s.io", "ServiceCIDR") => "spec.cidrs",
+        ("storage.k8s.io", "CSIDriver") => "spec.attachRequired and spec.volumeLifecycleModes",
+        ("storage.k8s.io", "VolumeAttributesClass") => "driverName and parameters",
+        ("storage.k8s.io", "CSIStorageCapacity") => "storageClassName and nodeTopology",
+        ("storage.k8s.io", "CSINode" | "VolumeAttachment")
+        | ("certificates.k8s.io", "CertificateSigningRequest")
+        | ("resource.k8s.io", "ResourceSlice") => "spec",
+        _ => return None,
+    })
+}
 
 /// Whether a deployment makes it anew: a hook of Helm or Argo CD, what Flux may force, or an object with no name.
 pub fn is_recreated(manifest: &Manifest) -> bool {
@@ -73,10 +100,18 @@ pub fn is_recreated(manifest: &Manifest) -> bool {
         || manifest.annotation("kustomize.toolkit.fluxcd.io/force").eq_ignore_ascii_case("enabled")
 }
 
-/// `new` is the manifest as the model holds it.
-pub fn check(manifest: &mut Manifest, new: &Object, live: &Object) {
-    let mut changes = Changes { checker: Checker::new(&manifest.root, Version::NEWEST), kind: new.kind() };
+/// `new` is the manifest as the model holds it. Returns the immutable fields that could not be compared.
+pub fn check(manifest: &mut Manifest, new: &Object, live: &Object, version: Version) -> Vec<&'static str> {
+    let mut changes = Changes {
+        checker: Checker::new(&manifest.root, version),
+        kind: new.kind(),
+        not_compared: Vec::new(),
+    };
     match (new, live) {
+        (Object::Pod(new), Object::Pod(live)) => changes.pod(new, live),
+        (Object::ResourceClaim(_) | Object::ResourceClaimTemplate(_), _) => {
+            changes.by_digest("spec", new, live)
+        }
         (Object::Deployment(new), Object::Deployment(live))
         | (Object::ReplicaSet(new), Object::ReplicaSet(live))
         | (Object::DaemonSet(new), Object::DaemonSet(live)) => changes.selector(new, live),
@@ -84,16 +119,15 @@ pub fn check(manifest: &mut Manifest, new: &Object, live: &Object) {
         (Object::Job(new), Object::Job(live)) => changes.job(new, live),
         (Object::Service(new), Object::Service(live)) => changes.service(new, live),
         (Object::PersistentVolumeClaim(new), Object::PersistentVolumeClaim(live)) => changes.claim(new, live),
-        (Object::PersistentVolume(_), Object::PersistentVolume(live)) => {
-            changes.text("spec.volumeMode", or(&live.spec.volume_mode, "Filesystem"));
-            if let Some(csi) = &live.spec.csi {
-                changes.text("spec.csi.driver", &csi.driver);
-                changes.text("spec.csi.volumeHandle", &csi.volume_handle);
-            }
+        (Object::PersistentVolume(new), Object::PersistentVolume(live)) => changes.volume(new, live),
+        (Object::StorageClass(_), Object::StorageClass(class)) => {
+            changes.text("provisioner", &class.provisioner);
+            changes.text("volumeBindingMode", or(&class.volume_binding_mode, "Immediate"));
+            changes.text_if_read("reclaimPolicy", &class.reclaim_policy);
+            changes.by_digest("parameters", new, live);
         }
-        (Object::StorageClass(_), Object::StorageClass(live)) => {
-            changes.text("provisioner", &live.provisioner);
-            changes.text("volumeBindingMode", or(&live.volume_binding_mode, "Immediate"));
+        (Object::RuntimeClass(_), Object::RuntimeClass(live)) => {
+            changes.text_if_read("handler", &live.handler)
         }
         (Object::PriorityClass(new), Object::PriorityClass(live)) => {
             changes.field("value", new.value != live.value, &live.value.to_string());
@@ -109,8 +143,10 @@ pub fn check(manifest: &mut Manifest, new: &Object, live: &Object) {
         }
         _ => {}
     }
-    let found = changes.checker.finish();
+    let Changes { checker, not_compared, .. } = changes;
+    let found = checker.finish();
     manifest.diagnostics.extend(found);
+    not_compared
 }
 
 fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
@@ -124,6 +160,7 @@ fn size(claim: &Claim) -> Option<i128> {
 struct Changes<'a> {
     checker: Checker<'a>,
     kind: Kind,
+    not_compared: Vec<&'static str>,
 }
 
 impl Changes<'_> {
@@ -140,6 +177,74 @@ impl Changes<'_> {
 
     fn text(&mut self, path: &str, live: &str) {
         self.field(path, or(self.checker.root.path(path).str(), live) != live, live);
+    }
+
+    /// For a field that the server always fills in, and that an older snapshot left out.
+    fn text_if_read(&mut self, path: &'static str, live: &str) {
+        if live.is_empty() { self.cannot_compare(path) } else { self.text(path, live) }
+    }
+
+    fn cannot_compare(&mut self, path: &'static str) {
+        self.not_compared.extend(self.checker.root.path(path).is_set().then_some(path));
+    }
+
+    fn by_digest(&mut self, path: &'static str, new: &Object, live: &Object) {
+        match [new, live].map(|object| object.metadata().annotations.get(annotation::IMMUTABLE_DIGEST)) {
+            [Some(new), Some(live)] if new == live => {}
+            [Some(_), Some(_)] if self.checker.root.path(path).is_set() => {
+                self.refuse(path, "the cluster's differs")
+            }
+            // An apply removes what it leaves out only if an earlier apply set it.
+            [Some(_), Some(_)] => self.not_compared.push(path),
+            _ => self.cannot_compare(path),
+        }
+    }
+
+    fn volume(&mut self, new: &PersistentVolume, live: &PersistentVolume) {
+        self.text("spec.volumeMode", or(&live.spec.volume_mode, "Filesystem"));
+        if let Some(csi) = &live.spec.csi {
+            self.text("spec.csi.driver", &csi.driver);
+            self.text("spec.csi.volumeHandle", &csi.volume_handle);
+        }
+        let (ours, theirs) = (&new.spec.node_affinity.required, &live.spec.node_affinity.required);
+        // It may be set once.
+        if ours.is_some() && theirs.is_some() && ours != theirs {
+            self.refuse("spec.nodeAffinity", "the cluster's differs");
+        }
+        self.not_compared.push("the details of the source");
+    }
+
+    /// Admission has filled in the stored pod, so only an amount that the manifest writes can differ from it.
+    fn container_resources(&mut self, prefix: &str, new: &PodSpec, live: &PodSpec) {
+        for (slot, container) in new.all_containers() {
+            let Some((_, stored)) = live.all_containers().find(|(_, stored)| stored.name == container.name)
+            else {
+                self.refuse(&format!("{prefix}{slot}.name"), "the cluster has no container of this name");
+                continue;
+            };
+            for side in [Side::Request, Side::Limit] {
+                for (resource, amount) in side.of(&container.resources).iter() {
+                    let stored = side.of(&stored.resources).get(resource);
+                    self.field(
+                        &format!("{prefix}{slot}.resources.{}[{resource}]", side.field()),
+                        stored.map(Quantity::milli) != Some(amount.milli()),
+                        &stored.map(Quantity::to_string).unwrap_or_default(),
+                    );
+                }
+            }
+        }
+    }
+
+    fn pod(&mut self, new: &Pod, live: &Pod) {
+        self.container_resources("", &new.spec, &live.spec);
+        self.text("spec.nodeName", &live.node);
+        self.text("spec.serviceAccountName", or(&live.spec.service_account_name, "default"));
+        self.text("spec.priorityClassName", &live.spec.priority_class_name);
+        // A pod that a gate holds may still narrow its nodes.
+        if live.spec.scheduling_gates.is_empty() && !live.spec.selects_nodes_by(&new.spec.node_selector) {
+            self.refuse("spec.nodeSelector", "the cluster's differs");
+        }
+        self.not_compared.push("the commands, environment, volumes and affinity");
     }
 
     fn selector(&mut self, new: &Workload, live: &Workload) {
@@ -180,11 +285,47 @@ impl Changes<'_> {
 
     fn job(&mut self, new: &Workload, live: &Workload) {
         self.selector(new, live);
+        let (ours, theirs) = (&new.spec, &live.spec);
+        let number = |value: Option<i32>| value.map(|value| value.to_string()).unwrap_or_default();
+        // An Indexed Job can change its completions along with its parallelism.
+        let is_elastic = or(&ours.completion_mode, &theirs.completion_mode) == "Indexed"
+            && ours.completions == ours.parallelism.or(theirs.parallelism);
+        self.field(
+            "spec.completions",
+            ours.completions != theirs.completions && !is_elastic,
+            &number(theirs.completions),
+        );
+        self.text_if_read("spec.completionMode", &theirs.completion_mode);
+        let per_index = theirs.backoff_limit_per_index;
+        self.field(
+            "spec.backoffLimitPerIndex",
+            ours.backoff_limit_per_index != per_index,
+            &number(per_index),
+        );
+        ["spec.podFailurePolicy", "spec.successPolicy", "spec.managedBy"]
+            .into_iter()
+            .for_each(|path| self.cannot_compare(path));
+
         let digests = [new, live].map(|job| job.metadata.annotations.get(annotation::TEMPLATE_DIGEST));
-        // Parts of a suspended Job's template may change.
-        if matches!(digests, [Some(new), Some(live)] if new != live) && !live.spec.suspend {
+        if !matches!(digests, [Some(new), Some(live)] if new != live) {
+            return;
+        }
+        if theirs.suspend {
+            self.suspended_template(&ours.template.spec, &theirs.template.spec);
+        } else {
             self.refuse("spec.template", "the cluster's differs");
         }
+    }
+
+    /// While a Job is suspended, its pods' metadata and what chooses their nodes may change.
+    fn suspended_template(&mut self, new: &PodSpec, live: &PodSpec) {
+        for ((slot, _), (_, stored)) in new.all_containers().zip(live.all_containers()) {
+            self.text(&format!("spec.template.{slot}.image"), &stored.image);
+        }
+        if !self.checker.version.has(Behaviour::SuspendedJobResourcesMutable) {
+            self.container_resources("spec.template.", new, live);
+        }
+        self.not_compared.push("the rest of spec.template");
     }
 
     /// Its size hangs on its class too, and is left to `analysis::objects`.
@@ -302,7 +443,7 @@ mod tests {
                 (decode_manifest(manifest.root.to_json()).unwrap(), manifest)
             };
             let (object, mut manifest) = read(new);
-            check(&mut manifest, &object, &read(live).0);
+            check(&mut manifest, &object, &read(live).0, Version::NEWEST);
             let paths: Vec<_> = manifest.diagnostics.iter().map(|found| found.path.as_str()).collect();
             assert_eq!(paths.join(" "), expected, "{kind:?} from {live} to {new}");
         }

@@ -63,6 +63,20 @@ api_structs! {
     pub struct ResourceClaimStatus {
         pub allocation: Option<Allocation>,
         pub reserved_for: Vec<Consumer>,
+        pub devices: Vec<DeviceStatus>,
+    }
+
+    /// What a driver reports of an allocated device.
+    pub struct DeviceStatus {
+        pub driver: Text,
+        pub pool: Text,
+        pub device: Text,
+        pub conditions: Vec<DeviceCondition>,
+    }
+
+    pub struct DeviceCondition {
+        pub r#type: Text,
+        pub status: Text,
     }
 
     pub struct Consumer {
@@ -84,6 +98,8 @@ api_structs! {
         pub pool: Text,
         pub device: Text,
         pub admin_access: bool,
+        /// The scheduler binds the pod only once the driver has reported each of these.
+        pub binding_conditions: Vec<Text>,
     }
 
     pub struct DeviceClass {
@@ -129,6 +145,23 @@ api_structs! {
         pub allow_multiple_allocations: bool,
     }
 
+    pub struct DeviceTaintRule {
+        pub metadata: Meta,
+        pub spec: DeviceTaintRuleSpec,
+    }
+
+    pub struct DeviceTaintRuleSpec {
+        /// A rule without one selects no device.
+        pub device_selector: Option<DeviceTaintSelector>,
+        pub taint: Taint,
+    }
+
+    pub struct DeviceTaintSelector {
+        pub driver: Option<Text>,
+        pub pool: Option<Text>,
+        pub device: Option<Text>,
+    }
+
     pub struct DeviceAttribute {
         pub int: Option<i64>,
         pub bool: Option<bool>,
@@ -153,6 +186,24 @@ impl DeviceRequest {
             "" => self.name.clone(),
             own => smol_str::format_smolstr!("{}/{own}", self.name),
         }
+    }
+}
+
+impl ResourceClaimSpec {
+    /// The index of the first request that asks for `adminAccess`.
+    pub fn admin_request(&self) -> Option<usize> {
+        self.devices.requests.iter().position(|request| request.alternatives().any(|way| way.admin_access))
+    }
+}
+
+impl DeviceTaintRule {
+    pub fn selects(&self, slice: &ResourceSliceSpec, device: &Device) -> bool {
+        let allows = |wanted: &Option<Text>, actual: &Text| wanted.as_ref().is_none_or(|name| name == actual);
+        self.spec.device_selector.as_ref().is_some_and(|selector| {
+            allows(&selector.driver, &slice.driver)
+                && allows(&selector.pool, &slice.pool.name)
+                && allows(&selector.device, &device.name)
+        })
     }
 }
 

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AdmissionPolicy, Budget, Claim, ConfigMap, CsiDriver, CsiNode, DeviceClass, Event,
+    AdmissionPolicy, Budget, Claim, ConfigMap, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Event,
     HorizontalPodAutoscaler, LimitRange, Meta, Named, Node, NodeClaim, NodeClass, NodePool, PersistentVolume,
     Pod, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
-    ResourceSlice, RuntimeClass, Service, StorageCapacity, StorageClass, Table, Text, VolumeAttachment,
-    WebhookConfiguration, Workload, drop_nulls, table,
+    ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass, Table, Text,
+    VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -137,7 +137,7 @@ kinds! {
     core::v1::ReplicationController => replication_controllers: Workload,
     core::v1::Namespace => namespaces: Named,
     core::v1::Service => services: Service,
-    core::v1::ServiceAccount => service_accounts: Named,
+    core::v1::ServiceAccount => service_accounts: ServiceAccount,
     core::v1::ConfigMap => config_maps: ConfigMap,
     core::v1::ResourceQuota => quotas: ResourceQuota,
     core::v1::LimitRange => limit_ranges: LimitRange,
@@ -152,6 +152,7 @@ kinds! {
     resource::v1::ResourceClaimTemplate => resource_claim_templates: ResourceClaimTemplate,
     resource::v1::DeviceClass => device_classes: DeviceClass,
     resource::v1::ResourceSlice => resource_slices: ResourceSlice,
+    resource::v1::DeviceTaintRule => device_taint_rules: DeviceTaintRule,
     admissionregistration::v1::ValidatingAdmissionPolicy => policies: AdmissionPolicy,
     admissionregistration::v1::ValidatingAdmissionPolicyBinding => policy_bindings: PolicyBinding,
     admissionregistration::v1::MutatingAdmissionPolicy => mutating_policies: AdmissionPolicy,

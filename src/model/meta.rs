@@ -33,7 +33,9 @@ pub mod annotation {
         HELM_RELEASE = "meta.helm.sh/release-name",
         ARGO_CD_TRACKING_ID = "argocd.argoproj.io/tracking-id",
         IGNORE = "kubectl-placement/ignore",
+        ENFORCE_MOUNTABLE_SECRETS = "kubernetes.io/enforce-mountable-secrets",
         TEMPLATE_DIGEST = "kubectl-placement/template-digest",
+        IMMUTABLE_DIGEST = "kubectl-placement/immutable-digest",
     }
 
     /// A container's name follows.

@@ -55,7 +55,7 @@ api_structs! {
     pub struct NodeSpec {
         pub unschedulable: bool,
         pub taints: Vec<Taint>,
-#[serde(rename = "providerID")]
+        #[serde(rename = "providerID")]
         pub provider_id: Text,
     }
 
@@ -74,6 +74,18 @@ api_structs! {
         pub images: Arc<[NodeImage]>,
         pub declared_features: Vec<Text>,
         pub features: NodeFeatures,
+        pub runtime_handlers: Vec<RuntimeHandler>,
+    }
+
+    pub struct RuntimeHandler {
+        /// Empty for the default handler.
+        pub name: Text,
+        pub features: RuntimeHandlerFeatures,
+    }
+
+    pub struct RuntimeHandlerFeatures {
+        pub recursive_read_only_mounts: bool,
+        pub user_namespaces: bool,
     }
 
     pub struct NodeFeatures {
@@ -106,6 +118,10 @@ impl Node {
     /// What it can allocate stands in where a hand-written node states no capacity.
     pub fn capacity(&self) -> &ResourceList {
         if self.status.capacity.is_empty() { &self.status.allocatable } else { &self.status.capacity }
+    }
+
+    pub fn declares(&self, feature: &str) -> bool {
+        self.status.declared_features.iter().any(|declared| declared == feature)
     }
 
     pub fn is_control_plane(&self) -> bool {

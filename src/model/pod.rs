@@ -50,6 +50,9 @@ api_structs! {
         /// This and the next are kept only for a pod with pod-level resources.
         pub resources: Option<Arc<Resources>>,
         pub allocated_resources: ResourceList,
+        /// The cluster sets this on a pod that is being resized, in a version with `ResizeCountedByTotals`.
+        #[serde(skip)]
+        pub is_resize_counted_by_totals: bool,
     }
 
     pub struct ContainerStatus {

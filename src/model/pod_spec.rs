@@ -49,6 +49,16 @@ api_structs! {
         pub os: Option<NameOnly>,
         pub active_deadline_seconds: Option<i64>,
         pub termination_grace_period_seconds: Option<i64>,
+        /// Known only for a manifest: of a cluster's pods, the fields that name Secrets are not read.
+        #[serde(skip)]
+        pub secret_names: Option<Box<SecretNames>>,
+    }
+
+    /// The Secrets that a ServiceAccount can limit a pod to.
+    pub struct SecretNames {
+        /// In a `secret` volume or in the environment.
+        pub mounted: Vec<Text>,
+        pub image_pull: Vec<Text>,
     }
 
     pub struct NameOnly {
@@ -71,9 +81,16 @@ api_structs! {
         pub startup_probe: Option<Box<Handler>>,
         #[serde(deserialize_with = "security::if_it_names_a_host")]
         pub lifecycle: Option<Box<Lifecycle>>,
+        /// Only the mounts with `recursiveReadOnly: Enabled`, which not every runtime supports.
+        #[serde(deserialize_with = "recursive_mounts")]
+        pub volume_mounts: Box<[VolumeMount]>,
         /// Set only in a cluster whose own containers were saved without the fields above.
         #[serde(skip)]
         pub is_from_manifest: bool,
+    }
+
+    pub struct VolumeMount {
+        pub recursive_read_only: Option<Text>,
     }
 
     pub struct RestartRule {
@@ -207,6 +224,17 @@ fn without_token_volume<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Ve
     Ok(volumes)
 }
 
+fn recursive_mounts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[VolumeMount]>, D::Error> {
+    let mut mounts = Vec::<VolumeMount>::deserialize(deserializer)?;
+    mounts.retain(|mount| mount.recursive_read_only.as_deref() == Some("Enabled"));
+    Ok(mounts.into())
+}
+
+/// Whether a resource is one that Kubernetes does not define, which comes in whole units.
+pub fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/") && !resource.starts_with("requests.")
+}
+
 /// Where a container sits in its pod's spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ContainerSlot {
@@ -255,6 +283,14 @@ impl PodSpec {
     /// Whether `nodeSelector` has all these labels.
     pub fn selects_nodes_by(&self, labels: &Labels) -> bool {
         labels.iter().all(|(key, value)| self.node_selector.get(key) == Some(value))
+    }
+
+    /// The extended resources that its containers request or are limited to.
+    pub fn extended_resources(&self) -> impl Iterator<Item = &Text> {
+        let amounts = self.all_containers().flat_map(|(_, Container { resources, .. })| {
+            resources.requests.iter().chain(resources.limits.iter())
+        });
+        amounts.map(|(resource, _)| resource).filter(|resource| is_extended(resource))
     }
 
     pub fn priority(&self) -> i32 {

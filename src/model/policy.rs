@@ -59,6 +59,7 @@ api_structs! {
 
     pub struct RuntimeClass {
         pub metadata: Meta,
+        pub handler: Text,
         pub overhead: Overhead,
         pub scheduling: RuntimeScheduling,
     }

@@ -1,8 +1,8 @@
 //! Claims, volumes, and what provisions and attaches them.
 
 use super::{
-    LabelSelector, Meta, NodeSelector, NodeSelectorTerm, Operator, Quantity, Requirement, ResourceList,
-    Resources, Text, annotation,
+    LabelSelector, Meta, NodeSelector, NodeSelectorTerm, Operator, Present, Quantity, Requirement,
+    ResourceList, Resources, Text, annotation,
 };
 
 open_enum!(AccessMode { ReadWriteOnce, ReadOnlyMany, ReadWriteMany, ReadWriteOncePod });
@@ -47,13 +47,22 @@ api_structs! {
         pub storage_class_name: Text,
         pub volume_attributes_class_name: Text,
         pub volume_mode: Text,
-        pub local: Option<super::Present>,
-        pub host_path: Option<super::Present>,
+        pub local: Option<Present>,
+        pub host_path: Option<Present>,
         pub csi: Option<Attachment>,
         pub aws_elastic_block_store: Option<Box<Disk>>,
         pub gce_persistent_disk: Option<Box<Disk>>,
         pub azure_disk: Option<Box<Disk>>,
         pub cinder: Option<Box<Disk>>,
+        pub cephfs: Option<Present>,
+        pub rbd: Option<Present>,
+        pub glusterfs: Option<Present>,
+        pub flocker: Option<Present>,
+        pub quobyte: Option<Present>,
+        pub storageos: Option<Present>,
+        #[serde(rename = "scaleIO")]
+        pub scale_io: Option<Present>,
+        pub photon_persistent_disk: Option<Present>,
     }
 
     pub struct ClaimRef {
@@ -88,6 +97,7 @@ api_structs! {
     pub struct StorageClass {
         pub metadata: Meta,
         pub provisioner: Text,
+        pub reclaim_policy: Text,
         pub volume_binding_mode: Text,
         pub allow_volume_expansion: bool,
         pub allowed_topologies: Vec<TopologyTerm>,

@@ -31,6 +31,7 @@ api_structs! {
         pub volume_claim_templates: Vec<Claim>,
         pub parallelism: Option<i32>,
         pub completions: Option<i32>,
+        pub completion_mode: Text,
         pub backoff_limit: Option<i32>,
         pub backoff_limit_per_index: Option<i32>,
         pub pod_failure_policy: Option<PodFailurePolicy>,

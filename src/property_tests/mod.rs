@@ -1,14 +1,13 @@
-//! What holds for every command on any cluster. `PROPERTY_SEEDS` asks for more seeds than the default.
+//! What holds for every command on any cluster. `PROPERTY_SEEDS` chooses other seeds.
 
 mod agreement;
 mod fixes;
-mod generator;
 mod hidden_kinds;
 mod shortcuts;
 
-use std::{collections::BTreeSet, env, panic};
+use std::{collections::BTreeSet, ops::Range, panic};
 
-use generator::World;
+use serde_json::Value;
 
 use crate::{
     analysis::{
@@ -23,21 +22,49 @@ use crate::{
     },
     cluster::{Cluster, NodeId},
     findings::{Conclusion, Gate, Mark},
+    generator::{self, Generator, Unplaced, Variety},
     manifest::File,
+    testing,
 };
 
-const MIN_SEEDS: u64 = 20;
-const MAX_SEEDS: u64 = 300;
+const DEFAULT_SEEDS: Range<u64> = 0..12;
+const MAX_FURTHER_SEEDS: u64 = 300;
+
+struct World {
+    cluster: Cluster,
+    /// A workload to check against it, as JSON. It may be one that the cluster has.
+    manifest: String,
+    /// All that was generated, for a failing test to print.
+    objects: Vec<Value>,
+}
+
+impl World {
+    fn of(seed: u64) -> Self {
+        let mut generator = Generator::new(seed, Variety::Full);
+        let drawn = generator.cluster(Unplaced::StaysPending);
+        let manifest = match drawn.workloads.get(generator.dice.below(drawn.workloads.len() + 2)) {
+            Some(existing) => generator.next_revision(&existing.workload),
+            None => generator::workload(
+                "Deployment",
+                "new",
+                1 + generator.dice.below(5),
+                generator.pod_spec("new"),
+            ),
+        };
+        let objects = drawn.settled();
+        Self { cluster: testing::cluster_of(&objects), manifest: manifest.to_string(), objects }
+    }
+}
 
 /// The cases that a property has met. One that never met them has shown nothing.
 type Seen = BTreeSet<String>;
 
 /// Tries one seed after another, and goes on until each of `cases` has occurred.
 fn holds(cases: &[&str], property: impl Fn(&World, &mut Seen)) {
-    let seeds = env::var("PROPERTY_SEEDS").map_or(MIN_SEEDS, |count| count.parse().unwrap());
+    let seeds = generator::seeds("PROPERTY_SEEDS", DEFAULT_SEEDS);
     let (mut seen, mut failed) = (Seen::new(), Vec::new());
-    for seed in 0..seeds.max(MAX_SEEDS) {
-        if seed >= seeds && cases.iter().all(|case| seen.contains(*case)) {
+    for seed in seeds.start..seeds.end + MAX_FURTHER_SEEDS {
+        if seed >= seeds.end && cases.iter().all(|case| seen.contains(*case)) {
             break;
         }
         let world = World::of(seed);

@@ -195,6 +195,9 @@ pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> Br
         StuckCause::OldPodLingers(_) => {
             Some("a pod is replaced only once its node confirms its end".to_owned().into())
         }
+        StuckCause::NotEvicted(outage) => {
+            Some(format!("no eviction with {} down", words::partial_outage(outage)).into())
+        }
         _ => None,
     };
     specific.unwrap_or_else(|| words::stuck_text(cluster, stuck, closed).into())

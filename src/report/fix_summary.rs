@@ -239,6 +239,10 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
             };
             (format!("set {} in securityContext", fields.join(", ")), Some(cost.into()))
         }
+        SpecEdit::LeaveToClass(field) => (
+            format!("remove {}", field.name()),
+            Some(format!("its {} then decides", field.class_kind().name())),
+        ),
         SpecEdit::DropHostPort(port) => (
             format!("drop hostPort {port}"),
             Some("the pod can then be reached only through a Service or its own address".into()),

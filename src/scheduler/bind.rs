@@ -6,6 +6,7 @@ use smol_str::format_smolstr;
 
 use super::filters::{matching_volumes, reserve_devices, volumes_to_bind};
 use crate::{
+    admission,
     cluster::{Cluster, NodeId},
     model::{
         Attachment, Claim, ClaimRef, Kind, Meta, Object, PersistentVolume, PersistentVolumeSpec, Pod,
@@ -27,6 +28,7 @@ pub fn bind(cluster: &mut Cluster, pod: &Pod, node: NodeId) -> Arc<Pod> {
         }
     }
     let mut pod = Pod { node: name, ..pod.clone() };
+    admission::label_with_topology(cluster, &mut pod);
     reserve_devices(cluster, &mut pod, node);
     cluster.put_pod(pod)
 }

@@ -127,7 +127,10 @@ fn device_words(pod: &Pod, DeviceBlock { origin, problem, .. }: &DeviceBlock) ->
         DeviceProblem::Missing if origin.known_kind() == Some(Kind::ResourceClaim) => {
             format!("could not find ResourceClaim \"{namespace}/{name}\"")
         }
-        DeviceProblem::Missing | DeviceProblem::NotCreated(_) | DeviceProblem::OverQuota(_) => {
+        DeviceProblem::Missing
+        | DeviceProblem::NotCreated(_)
+        | DeviceProblem::AdminAccessRefused
+        | DeviceProblem::OverQuota(_) => {
             format!("pod \"{namespace}/{}\": ResourceClaim not created yet", pod.metadata.name)
         }
         DeviceProblem::Deleting => format!("resourceclaim \"{name}\" is being deleted"),

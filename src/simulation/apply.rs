@@ -164,6 +164,7 @@ fn put(cluster: &mut Cluster, object: &Object) {
             let metadata = &mut Arc::make_mut(namespace).metadata;
             // An apply leaves what others have set, such as a Pod Security level.
             if let Some(live) = live {
+                metadata.deletion_timestamp = live.metadata().deletion_timestamp;
                 metadata.labels.fill_from(&live.metadata().labels);
                 metadata.annotations.fill_from(&live.metadata().annotations);
             }

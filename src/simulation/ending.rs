@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Simulation, Stage, Stuck, StuckCause, placing::Unschedulable};
+use super::{PartialOutage, Simulation, Stage, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
     admission::{self, EvictionBlock, Evictions, Refusal},
     model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
@@ -71,9 +71,15 @@ impl Simulation {
             admission::charge_objects(&mut self.cluster, &device_claims, 1);
             self.put_terminating(pod);
         }
+        let node = if lingers { self.cluster.node_index.id(&pod.node) } else { None };
+        let outage = node.and_then(|node| PartialOutage::around(&self.cluster, node));
+        let halt = outage.filter(|outage| outage.seconds_to_evict().is_none());
         let sequel = match replacement {
             Replacement::NoOwner => Sequel::NoOwner,
             Replacement::NotWanted => Sequel::NotWanted,
+            Replacement::Wanted(new) if let Some(outage) = halt => {
+                Sequel::Withheld(Stuck { pod: new.pod.into(), cause: StuckCause::NotEvicted(outage) })
+            }
             Replacement::Wanted(new) => match new.owner.as_deref() {
                 Some(job) if job.kind() == Kind::Job && self.fails_job(job, ending) => {
                     Sequel::JobFails(job.metadata.reference())

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Rejection, rejection};
+use super::{Rejection, Unsupported, rejection, unsupported};
 use crate::{
     cluster::Cluster,
     model::{
-        Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, Phase, Pod, PodStatus, Ref,
-        StateDetail, Text, Timestamp,
+        AllocatedDevice, Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, Node, Phase,
+        Pod, PodStatus, Ref, StateDetail, Text, Timestamp,
     },
 };
 
@@ -56,6 +56,20 @@ pub enum WaitingCause {
         holder: Arc<Pod>,
         rollout: Option<Ref>,
     },
+    Unsupported(Unsupported),
+    /// The scheduler has chosen `node`, and waits for the claim's volume before it binds the pod.
+    Provisioning {
+        claim: Text,
+        node: Text,
+        provisioner: Option<Text>,
+        failure: Option<Arc<Event>>,
+    },
+    /// The scheduler has chosen a device, and waits for its driver before it binds the pod.
+    BindingCondition {
+        claim: Text,
+        device: Box<AllocatedDevice>,
+        condition: Text,
+    },
     /// A warning about volumes or the sandbox.
     SetUp(Arc<Event>),
     InitRunning {
@@ -94,6 +108,16 @@ pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
     let (reason, cause) = cause(cluster, pod);
     (is_error(cluster, &cause) || matches!(cause, WaitingCause::DiskHeld { .. }))
         .then(|| Waiting::of(cluster, pod, (reason, cause)))
+}
+
+/// Whether the pod uses something that one kubelet supports and another may not, unseen by the scheduler.
+pub fn may_depend_on_kubelet(cluster: &Cluster, pod: &Pod) -> bool {
+    rejection::may_lack_support(cluster, pod) || unsupported::is_possible(cluster, pod)
+}
+
+pub(super) fn cannot_run(cluster: &Cluster, node: &Node, pod: &Pod) -> bool {
+    rejection::for_lack_of_support(cluster, node, pod).is_some()
+        || unsupported::on(cluster, node, pod).is_some()
 }
 
 pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
@@ -189,6 +213,9 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> 
         || statuses(pod).any(|(_, status)| started(&status.state))
     {
         return None;
+    }
+    if let Some(lack) = cluster.nodes.named(&pod.node).and_then(|node| unsupported::on(cluster, node, pod)) {
+        return Some(("ContainerCreating".into(), WaitingCause::Unsupported(lack)));
     }
     if let Some(held) = held_disk(cluster, pod) {
         return Some(("FailedAttachVolume".into(), held));

@@ -9,12 +9,15 @@ mod controllers;
 mod deployer;
 mod ending;
 mod kubelet;
+mod node_controller;
 mod nodes;
 mod order;
 mod placing;
+mod pre_bind;
 mod queue;
 mod rejection;
 mod stuck;
+mod unsupported;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -30,12 +33,15 @@ pub use autoscalers::{
 use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
-pub use kubelet::{Waiting, WaitingCause, waiting};
+pub use kubelet::{Waiting, WaitingCause, may_depend_on_kubelet, waiting};
+pub use node_controller::PartialOutage;
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};
+pub use pre_bind::awaited_before_binding;
 use queue::Queue;
 pub use rejection::Rejection;
 pub use stuck::{Stuck, StuckCause};
+pub use unsupported::{RuntimeFeature, Unsupported, runtime_features};
 
 use crate::{
     cluster::{Changes, Cluster, SharedMap},

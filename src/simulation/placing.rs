@@ -104,6 +104,7 @@ impl Simulation {
         let name = pod.metadata.reference();
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
+            admission::label_with_topology(&self.cluster, &mut pod);
             self.assumptions.record(Stage::Scheduling, &pod);
             self.starting.push(name.clone());
         } else if is_among(&self.cluster, unschedulable, &pod) {
@@ -185,12 +186,12 @@ impl Simulation {
                 &scheduler::sample(&self.cluster, pod, feasible, self.turn),
             )
         };
-        // The worst draw is a node whose kubelet rejects the pod.
-        if rejection::names_system(pod) {
-            let foreign = tied.filter(|node| rejection::wrong_system(self.cluster.node(node), pod).is_some());
-            if let Some(node) = foreign.first() {
-                return Ok(node);
-            }
+        // The worst draw is a node whose kubelet cannot run the pod.
+        if kubelet::may_depend_on_kubelet(&self.cluster, pod)
+            && let Some(node) =
+                tied.iter().find(|node| kubelet::cannot_run(&self.cluster, self.cluster.node(*node), pod))
+        {
+            return Ok(node);
         }
         // Next comes a node to which the pod's disk cannot be attached yet.
         let holder =

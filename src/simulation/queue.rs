@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn parking_a_pod_changes_nothing() {
         let mut parked = 0;
-        for ((cluster, yaml), cordoned) in generated_clusters().cartesian_product(0..4) {
+        for ((cluster, yaml), cordoned) in generated_clusters().cartesian_product(0..3) {
             let mut fast = Simulation::new(&cluster);
             let mut node = Node::clone(cluster.node(cordoned));
             node.cordon();

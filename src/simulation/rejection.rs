@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Behaviour, Cluster, Counting, Rejections, pod_total},
-    model::{CPU, Condition, Effect, MEMORY, Node, OS, Pod, Taint, Text},
-    scheduler::{Filtered, Group, Reason},
+    model::{CPU, Condition, Effect, MEMORY, Node, OS, Pod, Resources, Taint, Text},
+    scheduler::{self, Filtered, Group, Reason},
 };
 
 /// From this priority on, a kubelet makes room for a pod and admits it under pressure.
@@ -24,6 +24,8 @@ pub enum Rejection {
         by_label: bool,
     },
     SupplementalGroups,
+    PodLevelResourcesOnWindows,
+    UndeclaredFeature(&'static str),
     /// The node's condition.
     Pressure(&'static str),
     /// It has rejected this pod, or its siblings before it.
@@ -41,6 +43,8 @@ impl Rejection {
             Self::System { by_label: true, .. } => "PodOSSelectorNodeLabelDoesNotMatch",
             Self::System { .. } => "PodOSNotSupported",
             Self::SupplementalGroups => "SupplementalGroupsPolicyNotSupported",
+            Self::PodLevelResourcesOnWindows => "PodLevelResourcesNotSupported",
+            Self::UndeclaredFeature(_) => "PodFeatureUnsupported",
             Self::Pressure(_) => "Evicted",
             Self::Recorded(recorded) => recorded.reason.as_str(),
         }
@@ -83,21 +87,52 @@ pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Rejection> {
     if pod.status.start_time.is_some() || !pod.status.container_statuses.is_empty() {
         return None;
     }
-    let computed = cluster.nodes.named(&pod.node).and_then(|node| {
-        wrong_system(node, pod).or_else(|| pressure(node, pod)).or_else(|| strict_groups(cluster, node, pod))
-    });
+    let node = cluster.nodes.named(&pod.node);
+    let computed =
+        node.and_then(|node| for_lack_of_support(cluster, node, pod).or_else(|| pressure(node, pod)));
     computed.or_else(|| {
         let earlier = cluster.rejections(&pod.metadata.controller_ref()?, &pod.node)?;
         (earlier.count >= MIN_REPEATS).then_some(Rejection::Recorded(earlier))
     })
 }
 
-/// Whether the pod says which system it needs, in a way that the scheduler does not read.
-pub(super) fn names_system(pod: &Pod) -> bool {
-    pod.spec.os.is_some() || pod.metadata.labels.has(OS)
+/// Whether `for_lack_of_support` could find something in this pod that the scheduler does not look at.
+pub(super) fn may_lack_support(cluster: &Cluster, pod: &Pod) -> bool {
+    let systems = cluster.node_index.topology(OS);
+    pod.spec.os.is_some()
+        || pod.metadata.labels.has(OS)
+        || has_strict_groups(pod)
+        || (pod.spec.resources != Resources::default() && systems.domains() > 1)
 }
 
-pub(super) fn wrong_system(node: &Node, pod: &Pod) -> Option<Rejection> {
+/// The kubelet's own version decides, not the control plane's.
+pub(super) fn for_lack_of_support(cluster: &Cluster, node: &Node, pod: &Pod) -> Option<Rejection> {
+    let kubelet_has = |behaviour| cluster.kubelet_version(node).has(behaviour);
+    let is_windows = || node.metadata.labels.get(OS).is_some_and(|system| system == "windows");
+    if let Some(wrong) = wrong_system(node, pod) {
+        Some(wrong)
+    } else if has_strict_groups(pod)
+        && kubelet_has(Behaviour::PodSecurityContextPolicies)
+        && !cluster.coverage.lacks_security_fields()
+        && !node.status.features.supplemental_groups_policy
+    {
+        Some(Rejection::SupplementalGroups)
+    } else if pod.spec.resources != Resources::default()
+        && is_windows()
+        && kubelet_has(Behaviour::PodLevelResources)
+    {
+        Some(Rejection::PodLevelResourcesOnWindows)
+    } else {
+        let undeclared = scheduler::needed_features(pod).find(|feature| !node.declares(feature))?;
+        kubelet_has(Behaviour::NodeDeclaredFeatures).then_some(Rejection::UndeclaredFeature(undeclared))
+    }
+}
+
+fn has_strict_groups(pod: &Pod) -> bool {
+    pod.spec.security().supplemental_groups_policy.as_deref() == Some("Strict")
+}
+
+fn wrong_system(node: &Node, pod: &Pod) -> Option<Rejection> {
     let actual = node.metadata.labels.get(OS)?;
     let label = pod.metadata.labels.get(OS).map_or("", Text::as_str);
     let (wanted, by_label) = [(label, true), (pod.spec.os_name(), false)]
@@ -115,12 +150,4 @@ fn pressure(node: &Node, pod: &Pod) -> Option<Rejection> {
             || requests.units(MEMORY) > 0
             || pod.spec.tolerates(&Taint::new("node.kubernetes.io/memory-pressure", Effect::NoSchedule)));
     (!bears_it && !is_critical(pod)).then_some(Rejection::Pressure(condition))
-}
-
-fn strict_groups(cluster: &Cluster, node: &Node, pod: &Pod) -> Option<Rejection> {
-    let is_unsupported = pod.spec.security().supplemental_groups_policy.as_deref() == Some("Strict")
-        && cluster.version.has(Behaviour::PodSecurityContextPolicies)
-        && !cluster.coverage.lacks_security_fields()
-        && !node.status.features.supplemental_groups_policy;
-    is_unsupported.then_some(Rejection::SupplementalGroups)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Policy, ScaleUp, Waiting, kubelet, placing::binding_refusals};
+use super::{PartialOutage, Policy, ScaleUp, Waiting, kubelet, placing::binding_refusals};
 use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet},
@@ -30,6 +30,8 @@ pub enum StuckCause {
     NotStarting(Box<Waiting>),
     /// It is not created until this pod is gone, which a dead node or a finalizer prevents.
     OldPodLingers(Arc<Pod>),
+    /// The node controller leaves the old pod on its lost node, so the owner sees no need for a new one.
+    NotEvicted(PartialOutage),
 }
 
 impl Stuck {

@@ -1,4 +1,4 @@
-//! A digest of a pod template that is the same as a person writes it and as the API server stores it.
+//! Digests of pod templates and of immutable fields, each the same as a person writes it and as the API server stores it.
 //!
 //! Saved snapshots hold these digests, so a change to the canonical form needs a new format version.
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    POD_TEMPLATE_HASH, Quantity,
+    Kind, POD_TEMPLATE_HASH, Quantity, annotation,
     template_defaults::{self, default, is_resource_list, is_string_map, is_unset},
 };
 
@@ -19,8 +19,58 @@ const ADDED_LABELS: [&str; 5] = [
     "batch.kubernetes.io/job-name",
 ];
 
+/// These have an immutable part that the model does not hold in full.
+pub const KINDS_WITH_IMMUTABLE_PART: [Kind; 3] =
+    [Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::StorageClass];
+
+pub fn template_of(workload: &Value) -> Option<&Value> {
+    workload.pointer("/spec/template").or(workload.pointer("/spec/jobTemplate/spec/template"))
+}
+
+/// The object's digest, with the annotation that keeps it.
+pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
+    let mut part = match kind {
+        Kind::StorageClass => {
+            serde_json::json!({"parameters": object["parameters"].as_object().cloned().unwrap_or_default()})
+        }
+        // Other versions of the API give a request another shape.
+        Kind::ResourceClaim | Kind::ResourceClaimTemplate => {
+            if object["apiVersion"].as_str().is_some_and(|version| version != kind.api_version()) {
+                return None;
+            }
+            let mut spec = object["spec"].clone();
+            drop_request_defaults(&mut spec);
+            reduce("claim", &mut spec);
+            spec
+        }
+        _ => return Some((annotation::TEMPLATE_DIGEST, of_template(template_of(object)?))),
+    };
+    part.sort_all_objects();
+    Some((annotation::IMMUTABLE_DIGEST, sha256(&part)))
+}
+
 pub fn of_template(template: &Value) -> String {
-    Sha256::digest(canonical(template).to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(&canonical(template))
+}
+
+fn sha256(value: &Value) -> String {
+    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn drop_request_defaults(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_request_defaults),
+        Value::Object(fields) => fields.retain(|key, field| {
+            drop_request_defaults(field);
+            match key.as_str() {
+                "allocationMode" => field != "ExactCount",
+                "count" => field != 1,
+                "operator" => field != "Equal",
+                _ => true,
+            }
+        }),
+        _ => {}
+    }
 }
 
 fn canonical(template: &Value) -> Value {

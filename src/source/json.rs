@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 use super::{
     digest,
     save::Header,
+    secret_names,
     window::{ReadError, Window, without_position},
 };
-use crate::model::{Kind, Object, Text, annotation, drop_nulls, first_value};
+use crate::model::{Kind, Object, Text, drop_nulls, first_value};
 
 /// Large beside one object, and small enough to stay in the processor's cache.
 pub const STEP: usize = 1 << 20;
@@ -50,8 +51,28 @@ enum Item {
     Undecided(Value),
 }
 
+/// Which digests are taken of the objects that are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Digests {
+    None,
+    /// A saved snapshot no longer has the fields that the other digests are taken of.
+    OfTemplates,
+    All,
+}
+
+impl Digests {
+    pub fn all_if(are_wanted: bool) -> Self {
+        if are_wanted { Self::All } else { Self::None }
+    }
+
+    fn are_taken_of(self, kind: Kind) -> bool {
+        (self != Self::None && Kind::WORKLOADS.contains(&kind))
+            || (self == Self::All && digest::KINDS_WITH_IMMUTABLE_PART.contains(&kind))
+    }
+}
+
 pub struct Documents<F> {
-    pub digests: bool,
+    pub digests: Digests,
     pub found: F,
 }
 
@@ -63,7 +84,8 @@ pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, 
             objects.push(object);
         }
     };
-    let read = Documents { digests, found }.stream_one(&mut Window::new(page, STEP), Some(kind));
+    let read = Documents { digests: Digests::all_if(digests), found }
+        .stream_one(&mut Window::new(page, STEP), Some(kind));
     match read.map_err(|error| error.to_string())? {
         rest if rest.get("items").is_some_and(|items| items.is_array() || items.is_null()) => Ok(objects),
         _ => Err("it is not a list".into()),
@@ -77,6 +99,14 @@ impl<F: FnMut(Found)> Documents<F> {
             let rest = self.stream_one(window, None)?;
             self.document(rest.into(), Items::Mixed)?;
         }
+        Ok(())
+    }
+
+    fn header(&mut self, header: Value) -> Result<(), ReadError> {
+        if self.digests == Digests::All {
+            self.digests = Digests::OfTemplates;
+        }
+        (self.found)(Found::Header(Header::read(header)?));
         Ok(())
     }
 
@@ -97,7 +127,7 @@ impl<F: FnMut(Found)> Documents<F> {
                     self.stream_items(window, kind.map_or_else(|| Items::of(&rest), Items::Of))?;
                 rest.insert(key, undecided.into());
             } else if key == Header::FIELD {
-                (self.found)(Found::Header(Header::read(window.value(first_value)?)?));
+                self.header(window.value(first_value)?)?;
             } else {
                 rest.insert(key, window.value(first_value)?);
             }
@@ -137,7 +167,7 @@ impl<F: FnMut(Found)> Documents<F> {
             return Err(ReadError::Invalid("it holds something other than Kubernetes objects".into()));
         };
         if let Some(header) = fields.remove(Header::FIELD) {
-            (self.found)(Found::Header(Header::read(header)?));
+            self.header(header)?;
         }
         let kind = match (text(&fields, "kind"), expected) {
             ("", Items::Of(kind)) => Some(kind),
@@ -176,7 +206,7 @@ fn kind_of(api_version: &str, name: &str) -> Option<Kind> {
 }
 
 /// The item at the start of `json`, and how many bytes it took.
-fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, usize)> {
+fn item(json: &[u8], items: Items, digests: Digests) -> serde_json::Result<(Item, usize)> {
     let kind = match items {
         Items::Of(kind) => Some(kind),
         Items::Irrelevant => None,
@@ -191,7 +221,7 @@ fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, u
     let Some(kind) = kind else {
         return first_value(json).map(|(IgnoredAny, length)| (Item::Irrelevant, length));
     };
-    if !(digests && Kind::WORKLOADS.contains(&kind)) {
+    if !digests.are_taken_of(kind) {
         match kind.decode(json) {
             // Most likely a null, which only the slow way below reads as absent.
             Err(error) if !error.is_eof() => {}
@@ -202,25 +232,29 @@ fn item(json: &[u8], items: Items, digests: bool) -> serde_json::Result<(Item, u
     Ok((Item::Known(decode_value(kind, value, digests).map_err(de::Error::custom)?), length))
 }
 
-/// A manifest of a kind that the model holds, with its template's digest.
+/// A manifest of a kind that the model holds, with its digests and the Secrets that its pods name.
 pub fn decode_manifest(json: Value) -> Option<Object> {
     let kind = Kind::of(json["apiVersion"].as_str()?, json["kind"].as_str()?)?;
-    decode_value(kind, json, true).ok()
+    let pod = digest::template_of(&json).unwrap_or(&json);
+    let names = Some(secret_names::of(&pod["spec"]).into());
+    let mut object = decode_value(kind, json, Digests::All).ok()?;
+    if let Object::Pod(pod) = &mut object {
+        Arc::make_mut(pod).spec_mut().secret_names = names;
+    } else if let Some(workload) = object.workload_mut() {
+        Arc::make_mut(&mut Arc::make_mut(workload).template_mut().spec).secret_names = names;
+    }
+    Some(object)
 }
 
-fn decode_value(kind: Kind, value: Value, digests: bool) -> Result<Object, String> {
-    let template = value.pointer("/spec/template").or(value.pointer("/spec/jobTemplate/spec/template"));
-    let digest = template.filter(|_| digests).map(digest::of_template);
+fn decode_value(kind: Kind, value: Value, digests: Digests) -> Result<Object, String> {
+    let digest = if digests.are_taken_of(kind) { digest::of(kind, &value) } else { None };
     let name = value["metadata"]["name"].clone();
     let mut object = kind
         .decode_value(value)
         .map_err(|error| format!("{} {name}: {}", kind.name(), without_position(&error)))?;
-    if let (Some(digest), Some(workload)) = (digest, object.workload_mut()) {
-        let annotations = &mut Arc::make_mut(workload).metadata.annotations;
-        // A saved snapshot has the digest of the whole template, and only part of the template.
-        if !annotations.has(annotation::TEMPLATE_DIGEST) {
-            annotations.set(annotation::TEMPLATE_DIGEST, digest.into());
-        }
+    // A saved snapshot has the digest of the whole template, and only part of the template.
+    if let Some((key, digest)) = digest.filter(|(key, _)| !object.metadata().annotations.has(key)) {
+        object.metadata_mut().annotations.set(key, digest.into());
     }
     Ok(object)
 }

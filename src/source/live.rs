@@ -180,6 +180,6 @@ fn request(kind: Kind, scope: &ListScope, coverage: &Coverage) -> ListRequest {
         path: collection_path(kind, namespace),
         field_selector: (!others.is_empty()).then_some(others),
         label_selector: None,
-        metadata_only: matches!(kind, Kind::Namespace | Kind::ServiceAccount | Kind::ConfigMap),
+        metadata_only: matches!(kind, Kind::Namespace | Kind::ConfigMap),
     }
 }

@@ -19,6 +19,7 @@ mod publish;
 pub mod repo;
 pub mod save;
 mod schema_location;
+mod secret_names;
 mod share;
 pub mod spinner;
 #[cfg(test)]
@@ -163,7 +164,11 @@ impl Source {
 
     /// Makes sure that these have been read, as far as they can be. `coverage` says how far that is.
     pub fn require(&mut self, wanted: impl IntoIterator<Item = (Kind, ListScope)>) -> Result<()> {
-        let wanted: Vec<_> = wanted.into_iter().collect();
+        let mut wanted: Vec<_> = wanted.into_iter().collect();
+        // RBAC would refuse the list even where the server has no such kind.
+        if !self.version().has(Behaviour::DeviceTaintRules) {
+            wanted.retain(|(kind, _)| *kind != Kind::DeviceTaintRule);
+        }
         if let Backend::Live(live) = &mut self.backend
             && live.read(wanted.clone(), &mut self.contents)?
         {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Raised when a rule starts to read a field, whose absence from an older file then means nothing.
-const FORMAT_VERSION: u64 = 2;
+const FORMAT_VERSION: u64 = 3;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -98,7 +98,11 @@ impl Snapshot<'_> {
         let source = self.source;
         let header = serde_json::to_string(&Header {
             // Saving an old file again does not bring back what it left out.
-            format_version: if source.coverage().lacks_security_fields() { 1 } else { FORMAT_VERSION },
+            format_version: match source.coverage() {
+                coverage if coverage.lacks_security_fields() => 1,
+                coverage if coverage.lacks_volume_sources => 2,
+                _ => FORMAT_VERSION,
+            },
             dumped_namespaces: self.source.coverage().dumped_namespaces.clone(),
             time: source.time(),
             kubernetes_version: source.version().to_string(),

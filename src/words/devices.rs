@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Blocker, count, name_from, node_names, quoted, the_ones_that_exist, truncated_list};
 use crate::{
     admission::Refusal,
-    cluster::{Cluster, NodeSet, spelling},
+    cluster::{ADMIN_ACCESS, Cluster, NodeSet, spelling},
     escape::BREAK,
     model::{Kind, Meta, PODS, Pod, ResourceClaim},
     scheduler::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally},
@@ -40,6 +40,10 @@ pub(super) fn blocker(
         DeviceProblem::OverQuota(exceeded) => {
             return super::refusal(cluster, pod, &Refusal::QuotaExceeded((**exceeded).clone()));
         }
+        DeviceProblem::AdminAccessRefused => {
+            blamed.push(Kind::Namespace.reference("", home));
+            format!("no claim can be made from {subject}: {}", admin_access(home))
+        }
         DeviceProblem::Deleting => format!("{subject} is being deleted"),
         DeviceProblem::FullyReserved(pods) => {
             format!("{subject} is reserved by {pods} pods, the most that can share one")
@@ -67,6 +71,7 @@ pub(super) fn blocker(
             blamed.extend(tallies.iter().map(|tally| Kind::DeviceClass.reference("", &tally.class)));
             let holders = tallies.iter().flat_map(|tally| &tally.holders);
             blamed.extend(holders.map(|claim| claim.metadata.reference()));
+            blamed.extend(tallies.iter().flat_map(|tally| tally.taint_rules.clone()));
             let mut described = tallies.iter().map(|tally| too_few(cluster, nodes, home, tally));
             let resource = if entry.is_none() { format!(" {}", tallies[0].request) } else { String::new() };
             format!("{subject}{resource} wants {}", described.join(&format!("{BREAK}or ")))
@@ -87,6 +92,10 @@ pub(super) fn blocker(
         Some(entry) => blocker.at(format!("spec.resourceClaims[{entry}]")),
         None => blocker,
     }
+}
+
+pub fn admin_access(namespace: &str) -> String {
+    format!("adminAccess needs the label {ADMIN_ACCESS}=true on namespace {namespace}")
 }
 
 /// The pods that reserve a claim, or else the claim itself.
@@ -118,7 +127,9 @@ fn too_few(cluster: &Cluster, nodes: &NodeSet, home: &str, tally: &DeviceTally) 
     }
     if !taints.is_empty() {
         let names = truncated_list(taints.iter().unique(), 2);
-        lines.push(format!("{} tainted {names}, which the request does not tolerate", taints.len()));
+        let rules = truncated_list(tally.taint_rules.iter().map(|rule| &rule.name).unique(), 2);
+        let by = if rules.is_empty() { rules } else { format!(" by DeviceTaintRule {rules}") };
+        lines.push(format!("{} tainted {names}{by}, which the request does not tolerate", taints.len()));
     }
     lines.join(BREAK.as_str())
 }

@@ -14,21 +14,22 @@ mod resources;
 mod scale_up;
 pub mod short_names;
 mod stuck;
+mod unsupported;
 mod volumes;
 mod waiting;
 
-pub use devices::device_gap;
+pub use devices::{admin_access, device_gap};
 pub use eviction::Evicting;
 use itertools::Itertools;
 pub use keeps::{keeps, last_to_reach};
 pub use new_nodes::{MoreNodes, more_nodes};
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
-pub use refusal::{dead_webhook, refusal};
+pub use refusal::{dead_webhook, refusal, terminating_namespace};
 pub use resources::{room, units};
 pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
 use serde::Serialize;
-pub use stuck::{stuck_blockers, stuck_detail, stuck_scale_up, stuck_text};
+pub use stuck::{partial_outage, stuck_blockers, stuck_detail, stuck_scale_up, stuck_text};
 pub use waiting::waiting;
 
 use crate::{

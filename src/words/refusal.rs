@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     admission::{
-        self, Bound, Bounded, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side, Standing,
+        self, Bound, Bounded, ClassField, NEEDS_SCOPED_QUOTA, OutOfRange, QuotaExceeded, Refusal, Side,
+        Standing,
         pod_security::{ENFORCE, Violations},
         webhooks::DeadWebhook,
     },
@@ -43,6 +44,24 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         ))
         .blaming([range.clone()])
         .at(resource_path(*slot, Side::Limit, resource)),
+        Refusal::DefaultAbovePodLevel { range, container, resource, amount, pod_level } => {
+            let (side, subject, figure) = match container {
+                Some(slot) => (Side::Limit, container_name(pod, *slot), format!("a default {resource} limit of {amount}")),
+                None => (Side::Request, "the containers".into(), format!("default {resource} requests that bring them to {amount}")),
+            };
+            let field = format!("resources.{}.{resource}", side.field());
+            say(format!("LimitRange {} gives {subject} {figure}, above the pod's own {pod_level}{BREAK}set {field} in {subject}, or raise the pod's", range.name))
+                .blaming([range.clone()])
+                .at(format!("spec.{field}"))
+        }
+        Refusal::NamespaceTerminating => say(terminating_namespace(namespace)).blaming([Kind::Namespace.reference("", namespace)]),
+        Refusal::SecretNotListed { account, list, secret } => say(format!(
+            "ServiceAccount {account} does not list Secret {secret}, and its annotation {} bars any other{BREAK}add the Secret to its {list}",
+            annotation::ENFORCE_MOUNTABLE_SECRETS
+        ))
+        .blaming([Kind::ServiceAccount.reference(namespace, account)])
+        .at("spec.serviceAccountName"),
+        Refusal::DiffersFromClass { field, class, written, expected } => differs_from_class(*field, class, written, expected, say),
         Refusal::Policy(denial) => super::policy::denial(denial, "denies the pod"),
         Refusal::NoServiceAccount { name } => say(no_service_account(cluster, namespace, name)).blaming([Kind::ServiceAccount.reference(namespace, name)]).at("spec.serviceAccountName"),
         Refusal::NoPriorityClass { name } => no_class(cluster, rule, Kind::PriorityClass, name, &cluster.priority_classes.names()).at("spec.priorityClassName"),
@@ -88,6 +107,29 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         blocker.managed_by = blocker.objects.first().and_then(|object| cluster.managed_by(object));
     }
     blocker
+}
+
+pub fn terminating_namespace(namespace: &str) -> String {
+    format!("namespace {namespace} is being deleted, and takes no new object")
+}
+
+fn differs_from_class(
+    field: ClassField,
+    class: &str,
+    written: &str,
+    expected: &str,
+    say: impl Fn(String) -> Blocker,
+) -> Blocker {
+    let (name, kind) = (field.name(), field.class_kind());
+    let admitted = match (class, expected) {
+        ("", "") => format!("it has no {} to take one from", kind.name()),
+        ("", _) => format!("without a {} it must be {expected}", kind.name()),
+        (_, "") => format!("{} {class} has none", kind.name()),
+        _ => format!("{} {class} gives {expected}", kind.name()),
+    };
+    say(format!("the pod sets {name} {written}, but {admitted}{BREAK}remove spec.{name}: admission takes it from the {}", kind.name()))
+        .blaming((!class.is_empty()).then(|| kind.reference("", class)))
+        .at(format!("spec.{name}"))
 }
 
 fn suspended(cluster: &Cluster, name: &Ref) -> String {

@@ -34,6 +34,16 @@ pub(super) fn rejection(cluster: &Cluster, pod: &Pod, rejection: &Rejection) -> 
             "its container runtime does not support supplementalGroupsPolicy: Strict".into(),
             Some("spec.securityContext.supplementalGroupsPolicy".into()),
         ),
+        Rejection::PodLevelResourcesOnWindows => (
+            format!(
+                "Windows does not support pod-level resources{BREAK}move them to the containers, or keep the pod on Linux nodes"
+            ),
+            Some("spec.resources".into()),
+        ),
+        Rejection::UndeclaredFeature(feature) => (
+            format!("the node does not declare the feature {feature}, which the pod needs"),
+            Some("spec.nodeName".into()),
+        ),
         Rejection::Pressure(condition) => (format!("the node has {condition}"), None),
     };
     let message = format!("the kubelet of {node} rejects the pod with {}: {why}", rejection.reason());

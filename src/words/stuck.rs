@@ -14,7 +14,7 @@ use crate::{
     escape::BREAK,
     model::{DEFAULT_SCHEDULER, Kind},
     scheduler::{Group, Reason},
-    simulation::{Stuck, StuckCause, WaitingCause},
+    simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
 };
 
 /// A large cluster can have a group for every node.
@@ -35,6 +35,9 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::NotStarting(why) => {
             if let WaitingCause::Rejected(rejection) = &why.cause {
                 return vec![super::rejection::rejection(cluster, pod, rejection)];
+            }
+            if let WaitingCause::Unsupported(lack) = &why.cause {
+                return vec![super::unsupported::unsupported(cluster, pod, lack)];
             }
             let WaitingCause::DiskHeld { claim, holder, .. } = &why.cause else {
                 return vec![
@@ -66,6 +69,14 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
             let message = format!("it is not replaced until the old pod is gone, which {why}");
             vec![Blocker::new("Terminating", message).blaming([old.metadata.reference()])]
         }
+        StuckCause::NotEvicted(outage) => {
+            let message = format!(
+                "with {} down, the node controller stops evicting, so the pod is not replaced{BREAK}\
+                 once the nodes are surely off, delete them or taint them node.kubernetes.io/out-of-service:NoExecute",
+                partial_outage(outage)
+            );
+            vec![Blocker::new("NodeLifecycle", message)]
+        }
         StuckCause::Unschedulable(groups, _) => {
             let mut described = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
@@ -77,6 +88,11 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
                 .collect()
         }
     }
+}
+
+pub fn partial_outage(PartialOutage { zone, unready, nodes }: &PartialOutage) -> String {
+    let place = zone.as_ref().map_or_else(|| "without a zone".into(), |zone| format!("in zone {zone}"));
+    format!("{unready} of the {nodes} nodes {place}")
 }
 
 pub fn stuck_scale_up(cluster: &Cluster, stuck: &Stuck) -> Option<ScaleUpData> {

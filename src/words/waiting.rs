@@ -1,4 +1,4 @@
-//! Sentences for a pod that has a node but has not started.
+//! Sentences for a pod for which a node was chosen, but that has not started.
 
 use super::{duration, quoted, typed_name};
 use crate::{
@@ -74,6 +74,28 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 holder.metadata.name, holder.node
             )
         }
+        WaitingCause::Unsupported(lack) => super::unsupported::unsupported(cluster, pod, lack).message,
+        WaitingCause::Provisioning { claim, node, provisioner, failure } => {
+            let provisioner = provisioner
+                .as_ref()
+                .map_or_else(|| "its provisioner".into(), |name| format!("provisioner {name}"));
+            let [namespace, claim_argument] = [namespace, claim].map(|word| argument(word));
+            let (what, next) = match failure {
+                Some(event) => {
+                    (format!("fails to make the volume of claim {claim}{}", quoted(&event.message)), "see")
+                }
+                None => (format!("has not made the volume of claim {claim}"), "check that it runs, and see"),
+            };
+            format!(
+                "{provisioner} {what}{BREAK}the pod is bound to {node} once it has; {next} \
+                 kubectl describe pvc -n {namespace} {claim_argument}"
+            )
+        }
+        WaitingCause::BindingCondition { claim, device, condition } => format!(
+            "driver {} has not reported {condition} for device {} of resource claim {claim}{BREAK}\
+             the pod is bound once it has; check that the driver's controller runs",
+            device.driver, device.device
+        ),
         WaitingCause::SetUp(event) => {
             let what = match event.reason.as_str() {
                 "FailedAttachVolume" => "attach a volume",

@@ -39,7 +39,9 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
     let mut pod = with_sidecars(pod, sibling, siblings_template);
     // Under another controller, an extra label may be one that the template has since dropped.
     if pod.metadata.controller() == sibling.metadata.controller() {
-        let labels = sibling.metadata.labels.iter().filter(|(key, _)| !OWN_LABELS.contains(&key.as_str()));
+        let is_shared =
+            |key: &str| !OWN_LABELS.contains(&key) && !cluster.pod_topology_labels().contains(&key);
+        let labels = sibling.metadata.labels.iter().filter(|(key, _)| is_shared(key));
         pod.metadata.labels.fill_from(&labels.map(|(key, value)| (key.clone(), value.clone())).collect());
     }
     if *sibling.spec == *siblings_template {

@@ -21,6 +21,7 @@ pub use replicas::ReplicasFrom;
 pub use stateful_set::first_updated;
 
 use crate::{
+    admission,
     cluster::Cluster,
     model::{Kind, Meta, Pod, Ref, Workload},
 };
@@ -129,10 +130,18 @@ pub fn replacement(cluster: &Cluster, old: &Pod) -> Replacement {
         {
             next_pod(cluster, owner, &PodSlot::of(owner, old))
         }
-        None if old.is_active() && reference.known_kind() != Some(Kind::DaemonSet) => old.unscheduled(),
+        None if old.is_active() && reference.known_kind() != Some(Kind::DaemonSet) => copy_of(cluster, old),
         _ => return Replacement::NotWanted,
     };
     Replacement::Wanted(NewPod { owner, pod }.into())
+}
+
+/// The pod as its owner presumably sent it, before admission and binding added to it.
+fn copy_of(cluster: &Cluster, old: &Pod) -> Pod {
+    let mut copy = old.unscheduled();
+    admission::forget_class_values(cluster, copy.spec_mut());
+    cluster.pod_topology_labels().iter().for_each(|key| copy.metadata.labels.remove(key));
+    copy
 }
 
 /// Whether the owner creates no replacement until the kubelet has confirmed the old pod's end.

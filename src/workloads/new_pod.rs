@@ -48,6 +48,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
         let siblings = cluster.pod_index.owned_by(&owner.metadata.reference());
         if let Some(old) = previous.into_iter().chain(siblings).find(|old| cluster.is_stale(old)) {
             let mut set = owner.clone();
+            let old = super::copy_of(cluster, old);
             let metadata = TemplateMeta::of(&old.metadata);
             (set.spec.template, set.status) =
                 (PodTemplate { metadata, spec: old.spec.clone() }, <_>::default());

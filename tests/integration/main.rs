@@ -5,6 +5,9 @@
 #![cfg(unix)]
 
 mod decoding;
+mod differential;
+#[path = "../generator/mod.rs"]
+mod generator;
 mod kinds;
 mod layers;
 mod live;

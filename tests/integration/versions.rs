@@ -157,3 +157,66 @@ fn a_driver_can_keep_pods_off_the_nodes_that_lack_it() {
     check("1.37", &cluster("other", false), &db).exits(0);
     check("1.36", &cluster("other", true), &db).exits(0);
 }
+
+#[test]
+fn containers_that_trade_cpu_hold_their_largest_total_from_1_37() {
+    let amounts = |cpu: &str| json!({"requests": {"cpu": cpu}});
+    let container = |name, cpu| json!({"name": name, "image": "app", "resources": amounts(cpu)});
+    let status = |name, cpu: &str| json!({"name": name, "resources": amounts(cpu), "allocatedResources": {"cpu": cpu}});
+    let trading = [pod("old")
+        .on("a")
+        .pod_spec(json!({"containers": [container("a", "500m"), container("b", "1500m")]}))
+        .with(json!({"status": {"phase": "Running", "containerStatuses": [status("a", "1500m"), status("b", "500m")]}}))];
+    check("1.36", &trading, &pod("new").cpu("2")).exits(1);
+    check("1.37", &trading, &pod("new").cpu("2")).exits(0);
+}
+
+#[test]
+fn a_node_with_the_first_choice_of_device_scores_higher_from_1_35() {
+    let devices = |kind, name: &str| object("resource.k8s.io/v1", kind, name);
+    let mut world = World::of_nodes(&["a", "b"]);
+    for name in ["a", "b"] {
+        let is_own = json!([{"cel": {"expression": format!("device.driver == '{name}.example.com'")}}]);
+        let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
+        let slice = json!({"driver": format!("{name}.example.com"), "nodeName": name, "pool": pool, "devices": [{"name": "card"}]});
+        world.0.extend([
+            devices("DeviceClass", name).spec(json!({"selectors": is_own})),
+            devices("ResourceSlice", name).spec(slice),
+        ]);
+    }
+    let choices = ["b", "a"].map(|name| json!({"name": name, "deviceClassName": name}));
+    world.put(
+        devices("ResourceClaim", "card")
+            .spec(json!({"devices": {"requests": [{"name": "card", "firstAvailable": choices}]}})),
+    );
+    world
+        .put(pod("web").pod_spec(json!({"resourceClaims": [{"name": "card", "resourceClaimName": "card"}]})));
+    let explained =
+        |version| world.explain(&format!("web --kubernetes-version {version}")).json()["pods"][0].take();
+    assert_eq!(explained("1.34")["likelyNodes"], json!(["a", "b"]));
+    let newer = explained("1.35");
+    assert_eq!(newer["likelyNodes"], json!(["b"]));
+    // The second choice earns 7 of the first one's 8 points, and the weight is 2.
+    assert_eq!(["a", "b"].map(|node| &newer["scores"][node]["DynamicResources"]), [174, 200]);
+}
+
+#[test]
+fn the_alpha_fields_of_the_newest_version_are_dropped() {
+    let sandbox = Sandbox::offline();
+    let web = pod("web")
+        .pod_spec(json!({"volumes": [{"name": "v", "configMap": {"name": "c", "defaultUser": 1, "items": [{"key": "k", "path": "p", "user": 1}]}}]}))
+        .container(json!({
+            "volumeMounts": [{"name": "v", "mountPath": "/v", "bindMountOptions": ["noexec"]}],
+            "livenessProbe": {"httpGet": {"port": 80, "protocol": "HTTP2"}},
+            "readinessProbe": {"grpc": {"port": 80, "mode": "TLS"}},
+        }));
+    sandbox.write("pod.json", web.0.to_string());
+    let report = sandbox
+        .placement("check-manifest pod.json --offline --kubernetes-version 1.37 -o json")
+        .exits(0)
+        .json();
+    let mut fields: Vec<_> =
+        dropped(&report).into_iter().filter_map(|path| path.rsplit('.').next()).collect();
+    fields.sort_unstable();
+    assert_eq!(fields, ["bindMountOptions", "defaultUser", "mode", "protocol", "user"]);
+}

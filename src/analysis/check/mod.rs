@@ -129,7 +129,7 @@ impl Question for CheckQuestion<'_> {
     fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> CheckAnswer {
         let (context, files, cluster) = (&self.context, &mut *self.files, &*cluster);
         let real = (context.basis != Basis::Files).then_some(cluster);
-        let mut not_checked = Vec::from_iter(context.compare_with_stored(files, cluster));
+        let mut not_checked = context.compare_with_stored(files, cluster);
         context.drop_ignored(files);
         let documents = context.judge_by_policies(files, cluster, &mut not_checked);
         not_checked.extend(context.judge_by_webhooks(files, cluster));

@@ -13,6 +13,11 @@ use crate::{
 const SIZE: &str = "spec.resources.requests.storage";
 
 pub fn problem(cluster: &Cluster, manifest: &Manifest, problem: &Problem, basis: Basis) -> Diagnostic {
+    let denied = |path: &str, message: String, help: String| {
+        let mut diagnostic = manifest.finding(Severity::Error, path, Code::AdmissionDenied, message);
+        diagnostic.help(help);
+        diagnostic
+    };
     match problem {
         Problem::OverQuota(over) => over_quota(manifest, over),
         Problem::OutOfRange(refusal) => {
@@ -21,6 +26,19 @@ pub fn problem(cluster: &Cluster, manifest: &Manifest, problem: &Problem, basis:
         }
         Problem::PortTaken(taken) => port_taken(manifest, taken, basis),
         Problem::Resize(refusal) => resize(manifest, refusal),
+        Problem::NamespaceTerminating(namespace) => denied(
+            "metadata.namespace",
+            words::terminating_namespace(namespace),
+            "wait until it is gone and create it again, or choose another namespace".into(),
+        ),
+        Problem::AdminAccess { namespace, path } => {
+            denied(path, words::admin_access(namespace), "label the namespace, or remove adminAccess".into())
+        }
+        Problem::SecondDefault(other) => denied(
+            "globalDefault",
+            format!("PriorityClass {other} is the global default already, and there can be only one"),
+            format!("set globalDefault to false in {other} first"),
+        ),
     }
 }
 

@@ -66,14 +66,15 @@ impl CheckContext<'_> {
 
     /// The kinds that could refuse the input, and that the server kept back.
     fn withheld(&self, cluster: &Cluster, input: &[Submitted]) -> Vec<Finding> {
-        // Placement names the quotas that it could not read, and a dry run finds a port that is taken.
+        // Placement names the quotas and namespaces that it could not read, and a dry run has the last word on the others here.
         let targets = input.iter().map(|submitted| &submitted.target);
         let workloads =
             targets.filter(|target| target.known_kind().is_some_and(|kind| Kind::WORKLOADS.contains(&kind)));
         let placed: BTreeSet<_> = workloads.map(|target| &target.namespace).collect();
         let needs = needs::to_store(input).into_iter().filter(|(kind, home)| match kind {
             Kind::ResourceQuota => home.as_ref().is_none_or(|home| !placed.contains(home)),
-            Kind::Service => self.basis != Basis::Server,
+            Kind::Namespace => self.basis != Basis::Server && placed.is_empty(),
+            Kind::Service | Kind::PriorityClass => self.basis != Basis::Server,
             _ => true,
         });
         let needs = needs.chain(needs::to_count(cluster, input)).map(|need| (need, Bearing::Caveat));
@@ -87,9 +88,11 @@ impl CheckContext<'_> {
         });
         let accepted =
             all.filter(|(_, manifest)| is_accepted(manifest) && manifest.kind() != "Pod").collect_vec();
-        // Without a cluster or a quota, only a LimitRange or a node port can be in the way.
+        // Without a cluster, only one of these or a node port can be in the way.
         let counts = self.basis != Basis::Files
-            || accepted.iter().any(|(_, manifest)| matches!(manifest.kind(), "ResourceQuota" | "LimitRange"));
+            || accepted.iter().any(|(_, manifest)| {
+                matches!(manifest.kind(), "ResourceQuota" | "LimitRange" | "PriorityClass")
+            });
         let has_node_ports = |manifest: &Manifest| {
             matches!(manifest.at().path("spec.type").str(), "NodePort" | "LoadBalancer")
         };

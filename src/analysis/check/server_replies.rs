@@ -17,6 +17,7 @@ pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
     manifest
         .diagnostics
         .retain(|found| found.severity != Severity::Error || stops_pods(found, is_stateful_set));
+    manifest.diagnostics.retain(|found| !matches!(found.code, Code::SchemaOnly | Code::CelNotChecked));
     if manifest.standing == Standing::NoSchema {
         manifest.standing = Standing::Checked;
     }

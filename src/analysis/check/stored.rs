@@ -20,10 +20,7 @@ impl CheckContext<'_> {
         let kind = kind_of(manifest).filter(|kind| immutable::KINDS.contains(kind))?;
         // A namespace that is reported as invalid cannot be listed.
         let has_bad_namespace = manifest.diagnostics.iter().any(|found| found.path == "metadata.namespace");
-        (self.compares_with_stored
-            && is_submitted(manifest)
-            && !immutable::is_recreated(manifest)
-            && !has_bad_namespace)
+        (self.compares_with_stored && may_update(manifest) && !has_bad_namespace)
             .then(|| (kind, kind.reference(manifest.namespace_or(self.namespace), manifest.name())))
     }
 
@@ -33,13 +30,17 @@ impl CheckContext<'_> {
     }
 
     /// Returns what could not be checked.
-    pub(super) fn compare_with_stored(&self, files: &mut [File], cluster: &Cluster) -> Option<Finding> {
+    pub(super) fn compare_with_stored(&self, files: &mut [File], cluster: &Cluster) -> Vec<Finding> {
         if !self.compares_with_stored {
-            return None;
+            return Vec::new();
         }
-        let mut unread = Vec::new();
+        let (mut unread, mut not_compared) = (Vec::new(), Vec::new());
         for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
-            let Some((kind, target)) = self.updated_by(manifest) else { continue };
+            let Some((kind, target)) = self.updated_by(manifest) else {
+                let part = immutable::never_compared(manifest).filter(|_| may_update(manifest));
+                not_compared.extend(part.map(|part| format!("{part} of {}", typed_name(manifest))));
+                continue;
+            };
             let live = cluster.find(&target);
             if let Some(live) = &live {
                 gates::keep_used(manifest, || Node::from(&live.to_json()));
@@ -48,13 +49,27 @@ impl CheckContext<'_> {
                 (Some(Object::Service(live)), _) if live.is_selector_only() => {
                     unread.push(typed_name(manifest))
                 }
-                (Some(live), Some(new)) => immutable::check(manifest, &new, &live),
+                (Some(live), Some(new)) => {
+                    let parts = immutable::check(manifest, &new, &live, self.version);
+                    not_compared
+                        .extend(parts.into_iter().map(|part| format!("{part} of {}", typed_name(manifest))));
+                }
                 _ if !cluster.coverage.knows(kind, &target.namespace) => unread.push(typed_name(manifest)),
                 _ => {}
             }
         }
-        about(immutable::CODE, truncated_list(unread, 3), |names| {
-            format!("immutable fields of {names}: the cluster's objects could not be read")
-        })
+        let entries = [
+            about(immutable::CODE, truncated_list(unread, 3), |names| {
+                format!("immutable fields of {names}: the cluster's objects could not be read")
+            }),
+            about(immutable::CODE, truncated_list(not_compared, 3), |parts| {
+                format!("whether an update changes what is immutable, which only a dry run shows: {parts}")
+            }),
+        ];
+        entries.into_iter().flatten().collect()
     }
+}
+
+fn may_update(manifest: &Manifest) -> bool {
+    is_submitted(manifest) && !immutable::is_recreated(manifest)
 }

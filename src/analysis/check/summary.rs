@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// These notes say that a check was left out.
-const UNCHECKED: [Code; 3] = [Code::CelNotChecked, Code::NoSchema, Code::SchemaNotChecked];
+const UNCHECKED: [Code; 4] = [Code::SchemaOnly, Code::CelNotChecked, Code::NoSchema, Code::SchemaNotChecked];
 
 pub struct Summary<'a> {
     pub gate: &'a Gate,

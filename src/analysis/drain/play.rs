@@ -132,7 +132,13 @@ fn alone(cluster: &Cluster, nodes: &[NodeId], label: Option<&Text>) -> Vec<(Opti
     batches.into_iter().sorted().map(|(value, nodes)| (value.ok(), nodes)).collect()
 }
 
-/// The Pending pods that this maintenance could let in. Most are barred by what it does not change.
+/// The pods that some scheduler is trying to place.
+pub(super) fn pending_pods(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
+    let unbound = cluster.pod_index.on_node("").iter();
+    unbound.filter(|pod| pod.is_active() && cluster.has_scheduler(pod.spec.scheduler()))
+}
+
+/// The Pending pods that this maintenance could let in, unless it leads to a preemption. Most are barred by what it does not change.
 pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
     let nodes_come_back = matches!(plan.pace, Pace::Rolling { .. });
     let may_lift = |pod: &Pod, reason: &Reason| match reason {
@@ -149,9 +155,7 @@ pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
         }
         _ => false,
     };
-    let unbound = cluster.pod_index.on_node("").iter();
-    let pending = unbound.filter(|pod| pod.is_active() && cluster.has_scheduler(pod.spec.scheduler()));
-    let alike = pending.into_group_map_by(|pod| Shape::of(pod)).into_values().collect_vec();
+    let alike = pending_pods(cluster).into_group_map_by(|pod| Shape::of(pod)).into_values().collect_vec();
     let hopeful = alike.into_par_iter().filter(|pods| {
         if !cluster.limits.uses_shortcuts {
             return true;

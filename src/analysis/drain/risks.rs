@@ -6,7 +6,7 @@ use super::{Disruption, DrainResult, DrainStep, Outage, Plan, PodOutcome, PodRes
 use crate::{
     cluster::{Cluster, NodeId},
     model::{Effect, Pod, Ref, Taint, Text, annotation},
-    simulation::{Ending, Simulation, Stuck},
+    simulation::{Ending, PartialOutage, Simulation, Stuck},
 };
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -25,6 +25,8 @@ pub enum Risk<'a> {
     Finalizers(Vec<&'a Pod>),
     /// No kubelet is there to confirm that their pods have ended.
     DeadNodes(Vec<NodeId>),
+    /// The node controller takes this many seconds to get to every lost node of a large zone.
+    SlowEviction(PartialOutage, usize),
     TimeoutTooShort {
         timeout: i64,
         grace: i64,
@@ -127,7 +129,17 @@ pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<
             risks.push(Risk::TimeoutTooShort { timeout, grace, pod });
         }
     }
-    if plan.event != Disruption::Outage {
+    if plan.event == Disruption::Outage {
+        let outages = found
+            .steps
+            .iter()
+            .flat_map(|step| step.nodes.iter().filter_map(|node| PartialOutage::around(&step.after, *node)));
+        risks.extend(
+            outages
+                .unique()
+                .filter_map(|outage| Some(Risk::SlowEviction(outage.clone(), outage.seconds_to_evict()?))),
+        );
+    } else {
         risks.extend(listing(ended(|pod| opt_out(pod).is_some()), Risk::OptedOut));
     }
     risks.extend(found.steps.iter().any(|step| step.order_decides).then_some(Risk::OrderDecides));

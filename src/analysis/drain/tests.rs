@@ -95,7 +95,12 @@ fn a_drain_is_played_to_its_end() {
         ("a DaemonSet", app("DaemonSet", "a", &["n1"], ""), Refused, "stays"),
         ("overdue", overdue.into(), Blocked, "blocked"),
         ("a quota that was lowered", twice + quota, Strands, "moves pending"),
-        ("preemption", full + &web(&["n1"], &format!("priority: 9, {}", cpu("1"))), Strands, "moves pending"),
+        (
+            "preemption",
+            full + &web(&["n1"], &format!("priorityClassName: system-node-critical, {}", cpu("1"))),
+            Strands,
+            "moves pending",
+        ),
     ];
     for (name, objects, verdict, expected) in cases {
         let found = simulate(&three_nodes(&objects), &first_node());

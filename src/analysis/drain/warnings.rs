@@ -118,6 +118,14 @@ impl Warnings<'_> {
                     nodes.iter().map(|node| self.cluster.node(*node).metadata.reference()),
                 )
             }
+            Risk::SlowEviction(outage, seconds) => {
+                let message = format!(
+                    "with {} down, the node controller evicts from one node at a time, so the last pods move after {}",
+                    words::partial_outage(&outage),
+                    duration(seconds as i64)
+                );
+                Finding::warning(Code::SlowEviction, message, [])
+            }
             Risk::TimeoutTooShort { timeout, grace, pod } => {
                 let (timeout, grace) = (duration(timeout), duration(grace));
                 let message = format!(

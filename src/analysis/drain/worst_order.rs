@@ -9,7 +9,7 @@ use crate::{
     admission::{self, webhooks},
     cluster::{Cluster, NodeId, PodInteractions, pod_request},
     model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
-    simulation::{NodeSupply, Order, Policy, Rank, Simulation},
+    simulation::{self, NodeSupply, Order, Policy, Rank, Simulation},
 };
 
 /// The cost of moving a pod, beyond looking at nodes, in the unit of `Limits::order_search_effort`.
@@ -50,16 +50,32 @@ impl OrderSearch<'_> {
                 close(&mut disrupted, node);
             }
         }
-        let play = |order: &Order, skips_scoring| {
+        let play_with = |contenders: &[Arc<Pod>], order: &Order, skips_scoring| {
             let policy =
                 Policy { order: order.clone(), skips_scoring, uses_visible_nodes: true, ..Policy::default() };
             let mut simulation = Simulation::with(&disrupted, policy, self.supply);
-            simulation.enqueue_bystanders(&self.contenders);
+            simulation.enqueue_bystanders(contenders);
             let mut batch = Batch::play(self.plan, before, nodes, simulation);
             if let Pace::Rolling { replace, .. } = self.plan.pace {
                 batch.bring_back(replace);
             }
             Played { fewest_choices: batch.simulation.fewest_choices, step: batch.into_step() }
+        };
+        let play = |order: &Order, skips_scoring| {
+            let played = play_with(&self.contenders, order, skips_scoring);
+            if played.step.preempted.is_empty() {
+                return played;
+            }
+            // A victim can leave more room than its preemptor takes, and any Pending pod may get that.
+            let pending = super::play::pending_pods(before)
+                .cloned()
+                .sorted_by_key(|pod| pod.metadata.reference())
+                .collect_vec();
+            if pending.len() == self.contenders.len() {
+                played
+            } else {
+                play_with(&pending, order, skips_scoring)
+            }
         };
         let is_settled =
             |played: &Played| before.limits.uses_shortcuts && self.order_cannot_matter(before, played);
@@ -94,6 +110,11 @@ impl OrderSearch<'_> {
         }
         let replacements = leaving.iter().map(|result| result.outcome.replacement().unwrap_or(&result.pod));
         let moving = replacements.chain(&self.contenders).collect_vec();
+        if moving.iter().any(|pod| simulation::may_depend_on_kubelet(before, pod))
+            || leaving.iter().any(|result| has_budget_by_topology(before, &result.pod))
+        {
+            return false;
+        }
         let may_be_affected =
             moving.iter().filter(|pod| !PodInteractions::of(pod).competes_only_for_room(before));
         !may_be_affected.into_iter().any(|pod| {
@@ -151,6 +172,15 @@ impl OrderSearch<'_> {
         worst.assumptions.has_untried_orders = !untried.is_empty() && verdict == Verdict::Completes;
         worst
     }
+}
+
+/// Whether a budget of this pod counts its replacement only if that lands in certain zones or regions.
+fn has_budget_by_topology(cluster: &Cluster, pod: &Pod) -> bool {
+    let keys = cluster.pod_topology_labels();
+    !keys.is_empty()
+        && admission::budgets_of(cluster, pod).flat_map(|budget| &budget.spec.selector).any(|selector| {
+            selector.requirements().any(|requirement| keys.contains(&requirement.key.as_str()))
+        })
 }
 
 fn leaving(step: &DrainStep) -> impl Iterator<Item = &PodResult> {

@@ -57,7 +57,7 @@ pub struct Fit {
 pub struct PodFinding {
     pub pod: Arc<Pod>,
     pub verdict: Verdict,
-    /// None for a pod that is starting, or where permissions hide nodes or pods.
+    /// None for a bound pod that is starting, or where permissions hide nodes or pods.
     pub fit: Option<Arc<Fit>>,
     /// What is wrong with its claims, whatever the node. Empty once it is bound.
     pub claim_problems: Vec<Reason>,
@@ -237,6 +237,15 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         _ if refused || !claim_problems.is_empty() => Verdict::Blocked,
         _ => Verdict::Unknown,
     };
+    let may_have_node =
+        matches!(verdict, Verdict::Fits | Verdict::Unknown) || (served && verdict == Verdict::NoScheduler);
+    let before_binding = if may_have_node { simulation::awaited_before_binding(cluster, pod) } else { None };
+    // A wait that has only just begun is the ordinary way of a pod that fits.
+    let waiting = match before_binding.filter(|waiting| waiting.is_error) {
+        None if verdict == Verdict::Starting => Some(simulation::waiting(cluster, pod)),
+        before_binding => before_binding,
+    };
+    let verdict = if waiting.is_some() { Verdict::Starting } else { verdict };
     let is_under_way = fit.as_ref().and_then(|fit| fit.plan()).is_some_and(|plan| plan.under_way);
     let refused_since = unscheduled(pod).and_then(|condition| condition.last_transition_time);
     PodFinding {
@@ -248,7 +257,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
             && is_old(refused_since.or(pod.metadata.creation_timestamp)),
         awaits_node: false,
         scale_up: None,
-        waiting: (verdict == Verdict::Starting).then(|| simulation::waiting(cluster, pod)),
+        waiting,
         verdict,
         fit,
         claim_problems,

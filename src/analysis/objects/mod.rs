@@ -6,7 +6,7 @@ mod node_ports;
 mod quotas;
 mod resize;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use node_ports::NodePorts;
 pub use node_ports::PortTaken;
@@ -23,7 +23,10 @@ use crate::{
 };
 
 /// The kinds whose contents are read. Any other is only counted.
-pub const READ_KINDS: [Kind; 7] = [
+pub const READ_KINDS: [Kind; 10] = [
+    Kind::Namespace,
+    Kind::PriorityClass,
+    Kind::ResourceClaimTemplate,
     Kind::Service,
     Kind::PersistentVolumeClaim,
     Kind::ResourceClaim,
@@ -61,6 +64,14 @@ pub enum Problem {
     OutOfRange(Refusal),
     PortTaken(PortTaken),
     Resize(Resize),
+    NamespaceTerminating(Text),
+    /// The namespace lacks the label for it. `path` is that of the request.
+    AdminAccess {
+        namespace: Text,
+        path: String,
+    },
+    /// This other PriorityClass is the global default already.
+    SecondDefault(Text),
 }
 
 /// What could not be decided about an object.
@@ -94,12 +105,12 @@ impl Findings {
     }
 }
 
-/// The cluster with the input's quotas, LimitRanges and classes, which hold for all of the input.
+/// The cluster with the input's namespaces, quotas, LimitRanges and classes, which hold for all of the input.
 pub fn with_rules(cluster: &Cluster, input: &[Submitted]) -> Cluster {
     let rules = input.iter().filter_map(|one| one.object.as_ref()).filter(|object| {
         matches!(
             object.kind(),
-            Kind::ResourceQuota | Kind::LimitRange | Kind::StorageClass | Kind::DeviceClass
+            Kind::ResourceQuota | Kind::LimitRange | Kind::StorageClass | Kind::DeviceClass | Kind::Namespace
         )
     });
     Input { objects: rules.cloned().collect(), ..Input::default() }.split(cluster).0
@@ -111,10 +122,23 @@ pub fn admit(cluster: &Cluster, input: &[Submitted], basis: Basis) -> Findings {
     let (mut ledger, mut ports) =
         (Ledger::new(cluster, &rules, input, basis), NodePorts::new(cluster, input));
     let mut found = Findings::default();
+    let stored_defaults = cluster.priority_classes.iter().filter(|class| class.global_default);
+    let mut default_classes: BTreeSet<_> = stored_defaults.map(|class| class.metadata.name.clone()).collect();
     for (at, one) in input.iter().enumerate() {
         let (before, live) = (found.problems.len(), cluster.find(&one.target));
         let mut object = one.object.clone();
+        if live.is_none() {
+            found.problems.extend(refused_by_namespace(&rules, one).map(|problem| (at, problem)));
+        }
         match (&one.object, live.as_ref().filter(|_| !one.is_recreated)) {
+            (Some(Object::PriorityClass(class)), _) => {
+                default_classes.remove(&one.target.name);
+                match default_classes.first() {
+                    _ if !class.global_default => {}
+                    Some(other) => found.problems.push((at, Problem::SecondDefault(other.clone()))),
+                    None => _ = default_classes.insert(one.target.name.clone()),
+                }
+            }
             (Some(Object::Service(service)), _) => ports.check(service, at, basis, &mut found),
             (Some(Object::PersistentVolumeClaim(claim)), Some(Object::PersistentVolumeClaim(live))) => {
                 if basis != Basis::Server
@@ -145,6 +169,21 @@ pub fn admit(cluster: &Cluster, input: &[Submitted], basis: Basis) -> Findings {
     }
     ledger.fill_in_totals(&mut found);
     found
+}
+
+/// For an object that does not exist yet.
+fn refused_by_namespace(rules: &Cluster, submitted: &Submitted) -> Option<Problem> {
+    let namespace = submitted.target.namespace.clone();
+    if rules.is_namespace_terminating(&namespace) {
+        return Some(Problem::NamespaceTerminating(namespace));
+    }
+    let (spec, path) = match submitted.object.as_ref()? {
+        Object::ResourceClaim(claim) => (&claim.spec, "spec"),
+        Object::ResourceClaimTemplate(template) => (&template.spec.spec, "spec.spec"),
+        _ => return None,
+    };
+    let path = format!("{path}.devices.requests[{}].exactly.adminAccess", spec.admin_request()?);
+    rules.refuses_admin_access(&namespace).then_some(Problem::AdminAccess { namespace, path })
 }
 
 fn out_of_range(rules: &Cluster, claim: &Claim, at: usize, found: &mut Findings) {

@@ -8,6 +8,7 @@ pub use unread::{failed_lists, unread};
 use super::needs::{self, Need};
 use crate::{
     admission::{
+        self,
         matching::Request,
         pod_security,
         policy::{self, Gap},
@@ -16,7 +17,7 @@ use crate::{
     cluster::{Cluster, NodeId, Version},
     findings::{Bearing, Code, Finding},
     model::{DEFAULT_SCHEDULER, Pod, PodSpec, Text},
-    simulation::{Assumptions, ScaleUp, Stage, UnknownInput},
+    simulation::{Assumptions, RuntimeFeature, ScaleUp, Stage, UnknownInput, runtime_features},
     words::{self, device_gap, truncated_list, typed_name},
 };
 
@@ -25,6 +26,7 @@ pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, 
     let needs = needs::of_assumptions(cluster, assumptions).into_iter().map(|need| (need, Bearing::Decisive));
     let mut entries = unread(&cluster.coverage, needs.chain(also_needed));
     entries.extend(in_scheduling(cluster, &assumptions.pods_at(Stage::Scheduling)));
+    entries.extend(in_kubelets(cluster, &assumptions.pods_at(Stage::Scheduling)));
     entries.extend(in_webhooks_and_policies(cluster, assumptions));
     entries.extend(in_built_in_admission(cluster, &assumptions.pods_at(Stage::Admission)));
 
@@ -136,7 +138,24 @@ fn in_built_in_admission(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
             && selector.is_some_and(|wanted| !pod.spec.selects_nodes_by(&wanted))
     };
     let sysctls = pods.iter().flat_map(|pod| pod_security::unsafe_sysctls(&pod.spec, cluster.version.minor));
+    let unasked = || pods.iter().filter(|pod| !needs::is_answered(cluster, Stage::Admission, pod));
+    let limiting_accounts = unasked()
+        .filter(|pod| pod.spec.secret_names.is_none())
+        .filter_map(|pod| Some(&admission::account_limiting_secrets(cluster, pod)?.metadata.name));
+    let untolerated = cluster.extended_resource_taints().filter(|taint| {
+        cluster.tolerates_extended_resources.is_none()
+            && unasked()
+                .any(|pod| pod.spec.extended_resources().contains(&taint.key) && !pod.spec.tolerates(taint))
+    });
     let entries = [
+        about(Code::MountableSecrets, truncated_list(limiting_accounts.unique(), 3), |names| {
+            format!("whether ServiceAccount {names}, which enforces its lists of Secrets, has all that its pods name")
+        }),
+        // The plugin can only open more nodes.
+        about(Code::ExtendedResourceToleration, truncated_list(untolerated.map(|taint| &taint.key).unique(), 2), |keys| {
+            format!("whether admission adds a toleration of {keys}: no pod shows that the ExtendedResourceToleration plugin is on")
+        })
+        .map(|entry| entry.with_bearing(Bearing::Detail)),
         about(Code::PodSecurity, namespaces(&|pod| pod_security::is_unchecked(cluster, pod)), |names| {
             format!(
                 "the Pod Security level of namespace {names}: the snapshot has no securityContext, so save a new one"
@@ -177,6 +196,36 @@ fn in_scheduling(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
         entries.push(Finding::not_checked(Code::Version, message));
     }
     entries
+}
+
+/// What could keep a kubelet from starting these pods, and cannot be seen.
+fn in_kubelets(cluster: &Cluster, pods: &[&Pod]) -> impl Iterator<Item = Finding> {
+    let has_silent_node =
+        |pod: &Pod| cluster.nodes.iter().any(|node| runtime_features(cluster, node, pod).is_none());
+    let features =
+        pods.iter().flat_map(|pod| RuntimeFeature::needed_by(pod).filter(|_| has_silent_node(pod)));
+    let in_runtimes = about(
+        Code::NodeSupport,
+        features.unique().map(RuntimeFeature::setting).join(" and "),
+        |settings| {
+            format!(
+                "whether every container runtime supports {settings}: some nodes show no status.runtimeHandlers for it"
+            )
+        },
+    );
+    let volumes = pods.iter().flat_map(|pod| {
+        pod.claim_names().filter_map(|claim| cluster.volume_of_claim(&pod.metadata.namespace, &claim))
+    });
+    let of_unknown_type = volumes.filter(|volume| {
+        cluster.coverage.lacks_volume_sources && volume.attachment().is_none() && !volume.is_node_local()
+    });
+    let names = truncated_list(of_unknown_type.map(|volume| &volume.metadata.name).unique(), 3);
+    let in_volumes = about(Code::NodeSupport, names, |names| {
+        format!(
+            "whether the kubelets can mount PersistentVolume {names}: the snapshot does not have its type, so save a new one"
+        )
+    });
+    in_runtimes.into_iter().chain(in_volumes)
 }
 
 /// For pods that fit no node, where an autoscaler's objects were not read.

@@ -151,6 +151,7 @@ impl CheckRun<'_> {
                     namespace,
                     deploy: &deploy,
                     field_manager: request.field_manager.as_deref(),
+                    version,
                 };
                 let (basis, unjudged) = server::ask(api, &mut files, &options);
                 self.not_checked.extend(unjudged);

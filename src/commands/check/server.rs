@@ -8,6 +8,7 @@ use crate::{
         check::{is_submitted, server_replies, typed_name},
         objects::Basis,
     },
+    cluster::Version,
     error::Result,
     findings::{Code, Finding},
     manifest::{
@@ -27,6 +28,7 @@ pub struct ApplyOptions<'a> {
     pub deploy: &'a Deploy,
     /// The deployer's own, if none is given.
     pub field_manager: Option<&'a str>,
+    pub version: Version,
 }
 
 /// Why the server gave no verdict on an object.
@@ -91,7 +93,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> (Basis, Vec
     );
     for ((manifest, own), result) in sent.into_iter().zip(results) {
         let outcome = result.map_err(|error| failure(&error));
-        match outcome.and_then(|applied| record(manifest, own, applied, &written)) {
+        match outcome.and_then(|applied| record(manifest, own, applied, &written, options.version)) {
             Ok(()) => judged = true,
             Err(why) => unjudged.push((why, own)),
         }
@@ -163,13 +165,14 @@ fn record(
     own: &Manifest,
     applied: Applied,
     input: &[Manifest],
+    version: Version,
 ) -> Result<(), Unjudged> {
     // The server may blame a whole spec, where this names the field.
     if let Some(live) = applied.live.and_then(decode_manifest)
         && matches!(applied.answer, Answer::NotPermitted { .. } | Answer::Refused { code: 422, .. })
         && let Some(new) = decode_manifest(own.root.to_json())
     {
-        immutable::check(manifest, &new, &live);
+        immutable::check(manifest, &new, &live, version);
     }
     match applied.answer {
         Answer::Accepted { object, warnings } => {

@@ -43,6 +43,12 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
             ]
             .concat()
         }
+        Refusal::DefaultAbovePodLevel { container: Some(slot), resource, pod_level, .. } => {
+            let limited = container(pod, *slot)
+                .map(|container| room::figure(container, Side::Limit, resource, pod_level.clone()));
+            amounts(Why::Bounded, limited.map(|figure| vec![figure]))
+        }
+        Refusal::DiffersFromClass { field, .. } => vec![Action::Spec(SpecEdit::LeaveToClass(*field))],
         // An expression does not say what would satisfy it.
         Refusal::Policy(_) => Vec::new(),
         Refusal::NoServiceAccount { name } => {
@@ -75,6 +81,9 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
         }
         Refusal::Kubelet(_) => Vec::new(),
         Refusal::DeadWebhook(_)
+        | Refusal::DefaultAbovePodLevel { container: None, .. }
+        | Refusal::NamespaceTerminating
+        | Refusal::SecretNotListed { .. }
         | Refusal::Suspended(_)
         | Refusal::BehindUnreadyPod { .. }
         | Refusal::Recorded { .. } => Vec::new(),

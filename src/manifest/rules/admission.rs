@@ -1,7 +1,9 @@
-//! Webhook configurations and admission policies. Their CEL expressions are not compiled.
+//! Webhook configurations and admission policies.
 
 use http::Uri;
+use itertools::Itertools;
 
+use super::expression::expressions;
 use super::syntax::{DNS_SUBDOMAIN, Format, IDENTIFIER, PATH_SEGMENT, QUALIFIED_NAME, SERVICE_NAME};
 use crate::{
     findings::Code,
@@ -25,9 +27,50 @@ const SERVICE_PATH: Format = Format {
     },
 };
 
+const VARIABLE_NAME: Format = Format {
+    help: "use letters, digits and '_', and neither start with a digit nor take a word that CEL reserves",
+    shape: |text| IDENTIFIER.matches(text) && !RESERVED_IN_CEL.split(' ').contains(&text),
+    ..IDENTIFIER
+};
+
+const RESERVED_IN_CEL: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
+
+const AUDIT_KEY: Format = Format {
+    noun: "audit annotation key",
+    help: "use up to 63 letters, digits, '-', '_' and '.'; the policy's name becomes its prefix",
+    shape: |text| !text.contains('/') && QUALIFIED_NAME.matches(text),
+    ..QUALIFIED_NAME
+};
+
+const API_VERSION: Format = Format {
+    noun: "API version",
+    help: "write a version, after its group if it has one, such as example.com/v1",
+    shape: |text| match text.split_once('/') {
+        Some((group, version)) => {
+            (group.is_empty() || DNS_SUBDOMAIN.matches(group)) && SERVICE_NAME.matches(version)
+        }
+        None => SERVICE_NAME.matches(text),
+    },
+    longest: usize::MAX,
+    ..DNS_SUBDOMAIN
+};
+
+const KIND: Format = Format {
+    noun: "kind",
+    help: "use letters, digits and '-', starting with a letter",
+    shape: |text| SERVICE_NAME.matches(&text.to_lowercase()),
+    ..SERVICE_NAME
+};
+
+/// One field of each item of a list.
+fn each<'a>(holder: At<'a>, list: &'a str, field: &'a str) -> impl Iterator<Item = At<'a>> {
+    holder.get(list).items().map(move |item| item.get(field))
+}
+
 pub fn webhooks(c: &mut Checker, root: At) {
     let hooks = root.get("webhooks").items();
     c.unique("webhook name", hooks.clone().map(|hook| hook.get("name")));
+    expressions(c, hooks.clone().flat_map(|hook| each(hook, "matchConditions", "expression")));
     for hook in hooks {
         c.required_format(hook.get("name"), WEBHOOK_NAME);
         c.required_one_of(hook.get("sideEffects"), &["None", "NoneOnDryRun"]);
@@ -88,7 +131,6 @@ fn conditions(c: &mut Checker, at: At) {
     c.unique("condition name", conditions.items().map(|condition| condition.get("name")));
     for condition in conditions.items() {
         c.required_format(condition.get("name"), QUALIFIED_NAME);
-        c.required(condition.get("expression"));
     }
 }
 
@@ -137,41 +179,78 @@ fn resources(c: &mut Checker, at: At) {
     }
 }
 
-pub fn policy(c: &mut Checker, root: At) {
-    let spec = root.get("spec");
+/// What both kinds of policy have. Returns its expressions.
+fn any_policy<'a>(c: &mut Checker, spec: At<'a>) -> Vec<At<'a>> {
     conditions(c, spec);
     c.required(spec.path("matchConstraints.resourceRules"));
     resources(c, spec.get("matchConstraints"));
     if spec.get("paramKind").is_set() {
-        c.required(spec.path("paramKind.apiVersion"));
-        c.required(spec.path("paramKind.kind"));
+        c.required_format(spec.path("paramKind.apiVersion"), API_VERSION);
+        c.required_format(spec.path("paramKind.kind"), KIND);
     }
-    for variable in spec.get("variables").items() {
-        c.required_format(variable.get("name"), IDENTIFIER);
-        c.required(variable.get("expression"));
-    }
+    each(spec, "variables", "name").for_each(|name| c.required_format(name, VARIABLE_NAME));
+    each(spec, "matchConditions", "expression").chain(each(spec, "variables", "expression")).collect()
+}
+
+pub fn policy(c: &mut Checker, root: At) {
+    let spec = root.get("spec");
+    let mut all = any_policy(c, spec);
     let (validations, audits) = (spec.get("validations"), spec.get("auditAnnotations"));
     if !validations.is_filled() && !audits.is_filled() {
         c.error(validations, Code::MissingField, "a policy needs validations or auditAnnotations");
     }
     for validation in validations.items() {
-        c.required(validation.get("expression"));
         c.one_of_if_set(validation.get("reason"), &["Forbidden", "Invalid", "RequestEntityTooLarge"]);
         let message = validation.get("message");
         if message.str().trim().contains('\n') {
             c.field_error(message, Code::UnsupportedValue, "must be a single line");
+        } else if message.is_filled() && message.str().trim().is_empty() {
+            c.field_error(message, Code::MissingField, "cannot be blank");
         }
     }
     c.at_most(audits, 20);
-    c.unique("key", audits.items().map(|audit| audit.get("key")));
-    for audit in audits.items() {
-        c.required_format(audit.get("key"), QUALIFIED_NAME);
-        c.required(audit.get("valueExpression"));
+    c.unique("key", each(spec, "auditAnnotations", "key"));
+    each(spec, "auditAnnotations", "key").for_each(|key| c.required_format(key, AUDIT_KEY));
+    all.extend(each(spec, "validations", "expression"));
+    all.extend(each(spec, "validations", "messageExpression").filter(|at| at.is_filled()));
+    all.extend(each(spec, "auditAnnotations", "valueExpression"));
+    expressions(c, all);
+}
+
+pub fn mutating_policy(c: &mut Checker, root: At) {
+    let spec = root.get("spec");
+    let mut all = any_policy(c, spec);
+    no_deletions(c, spec.get("matchConstraints"));
+    c.required_one_of(spec.get("reinvocationPolicy"), &["Never", "IfNeeded"]);
+    c.required(spec.get("mutations"));
+    for mutation in spec.get("mutations").items() {
+        let patch_type = mutation.get("patchType");
+        c.required_one_of(patch_type, &["ApplyConfiguration", "JSONPatch"]);
+        let (field, other) = match patch_type.str() {
+            "ApplyConfiguration" => ("applyConfiguration", "jsonPatch"),
+            "JSONPatch" => ("jsonPatch", "applyConfiguration"),
+            _ => continue,
+        };
+        c.forbidden(mutation.get(other), &format!("when patchType is {}", patch_type.str()));
+        all.push(mutation.get(field).get("expression"));
+    }
+    expressions(c, all);
+}
+
+fn no_deletions(c: &mut Checker, matched: At) {
+    for operation in each(matched, "resourceRules", "operations").flat_map(At::items) {
+        if operation.str() == "DELETE" {
+            c.error(operation, Code::UnsupportedValue, "a mutating policy cannot match DELETE");
+        }
     }
 }
 
-pub fn binding(c: &mut Checker, root: At) {
-    let spec = root.get("spec");
+pub fn mutating_binding(c: &mut Checker, root: At) {
+    any_binding(c, root.get("spec"));
+    no_deletions(c, root.path("spec.matchResources"));
+}
+
+fn any_binding(c: &mut Checker, spec: At) {
     c.required_format(spec.get("policyName"), DNS_SUBDOMAIN);
     resources(c, spec.get("matchResources"));
     let parameters = spec.get("paramRef");
@@ -185,6 +264,11 @@ pub fn binding(c: &mut Checker, root: At) {
         }
         c.required_one_of(parameters.get("parameterNotFoundAction"), &["Allow", "Deny"]);
     }
+}
+
+pub fn binding(c: &mut Checker, root: At) {
+    let spec = root.get("spec");
+    any_binding(c, spec);
     let actions = spec.get("validationActions");
     c.required(actions);
     c.unique("action", actions.items());

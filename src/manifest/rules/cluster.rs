@@ -43,7 +43,10 @@ pub fn runtime_class(c: &mut Checker, root: At) {
         c.non_negative_quantity(amount);
     }
     c.labels(root.path("scheduling.nodeSelector"));
-    c.tolerations(root.path("scheduling.tolerations"));
+    let tolerations = root.path("scheduling.tolerations");
+    c.tolerations(tolerations);
+    let fields = ["key", "operator", "value", "effect"];
+    c.unique_by("toleration", tolerations.items().map(|at| (at, fields.map(|field| at.get(field).str()))));
 }
 
 pub fn namespace(c: &mut Checker, root: At) {

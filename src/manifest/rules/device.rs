@@ -1,19 +1,33 @@
-//! DeviceClasses, ResourceClaims and their templates. Their CEL expressions are not compiled.
+//! DeviceClasses, ResourceClaims and their templates.
 
 use rustc_hash::FxHashSet;
 
 use super::{
+    expression::expressions,
     metadata,
-    syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format, IDENTIFIER, LABEL_KEY, LABEL_VALUE},
+    syntax::{
+        DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format, IDENTIFIER, LABEL_KEY, LABEL_VALUE, QUALIFIED_NAME,
+    },
 };
 use crate::{
     findings::Code,
     manifest::{At, Checker},
+    model::is_extended,
 };
 
 const MAX_ITEMS: usize = 32;
+/// Of a selector's expression, and of a driver's parameters.
+const MAX_BYTES: usize = 10 * 1024;
 
-const ATTRIBUTE: Format = Format {
+const EXTENDED_RESOURCE: Format = Format {
+    code: Code::InvalidResource,
+    noun: "extended resource name",
+    help: "write a name in a domain other than kubernetes.io, such as example.com/gpu",
+    shape: |text| QUALIFIED_NAME.matches(text) && is_extended(text),
+    ..QUALIFIED_NAME
+};
+
+pub(super) const ATTRIBUTE: Format = Format {
     noun: "attribute name",
     help: "write a domain and a name of up to 32 letters, digits and '_', such as gpu.example.com/model",
     longest: 63 + 1 + 32,
@@ -28,7 +42,9 @@ const ATTRIBUTE: Format = Format {
 pub fn class(c: &mut Checker, root: At) {
     let spec = root.get("spec");
     selectors(c, spec.get("selectors"));
+    expressions(c, selector_expressions(spec));
     configuration(c, spec.get("config"));
+    c.format_if_set(spec.get("extendedResourceName"), EXTENDED_RESOURCE);
 }
 
 pub fn claim(c: &mut Checker, root: At) {
@@ -36,7 +52,7 @@ pub fn claim(c: &mut Checker, root: At) {
 }
 
 pub fn template(c: &mut Checker, root: At) {
-    metadata::labels_and_annotations(c, root.path("spec.metadata"));
+    metadata::of_unnamed_template(c, root.path("spec.metadata"));
     devices(c, root, root.path("spec.spec.devices"));
 }
 
@@ -65,6 +81,10 @@ fn devices(c: &mut Checker, root: At, at: At) {
             c.error(request, Code::MissingField, "a request needs exactly or firstAvailable");
         }
     }
+    let ways = at.get("requests").items().flat_map(|request| {
+        [request, request.get("exactly")].into_iter().chain(request.get("firstAvailable").items())
+    });
+    expressions(c, ways.flat_map(selector_expressions));
 
     let constraints = at.get("constraints");
     c.at_most(constraints, MAX_ITEMS);
@@ -119,8 +139,18 @@ fn wanted(c: &mut Checker, at: At) {
 
 fn selectors(c: &mut Checker, at: At) {
     c.at_most(at, MAX_ITEMS);
-    for selector in at.items() {
-        c.required(selector.path("cel.expression"));
+    for expression in at.items().map(|selector| selector.path("cel.expression")) {
+        at_most_max_bytes(c, expression, expression.str().len());
+    }
+}
+
+fn selector_expressions(holder: At<'_>) -> impl Iterator<Item = At<'_>> {
+    holder.get("selectors").items().map(|selector| selector.path("cel.expression"))
+}
+
+fn at_most_max_bytes(c: &mut Checker, at: At, bytes: usize) {
+    if bytes > MAX_BYTES {
+        c.field_error(at, Code::TooLong, format!("takes {bytes} bytes, but {MAX_BYTES} is the most"));
     }
 }
 
@@ -129,7 +159,14 @@ fn configuration(c: &mut Checker, at: At) {
     for opaque in at.items().map(|config| config.get("opaque")) {
         if c.required(opaque) {
             c.required_format(opaque.get("driver"), DRIVER_NAME);
-            c.required(opaque.get("parameters"));
+            let parameters = opaque.get("parameters");
+            match parameters.node().map(|node| node.to_json()) {
+                None => _ = c.required(parameters),
+                Some(object) if object.is_object() => {
+                    at_most_max_bytes(c, parameters, object.to_string().len())
+                }
+                Some(_) => _ = c.field_error(parameters, Code::WrongType, "must be a mapping"),
+            }
         }
     }
 }

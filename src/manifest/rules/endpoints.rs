@@ -7,6 +7,7 @@ use super::{
     syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, IP, LABEL_VALUE, QUALIFIED_NAME},
 };
 use crate::{
+    cluster::Behaviour,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -38,6 +39,18 @@ pub fn endpoints(c: &mut Checker, root: At) {
     }
 }
 
+fn slice_address(c: &mut Checker, at: At, family: &str) {
+    let Some(ip) = address::reachable_ip(c, at) else { return };
+    if ip.is_ipv4() != (family == "IPv4") {
+        c.error(at, IP.code, format!("{} is not {family}, as addressType says", at.str()));
+    } else if ip.is_ipv6()
+        && c.version.has(Behaviour::CanonicalEndpointAddresses)
+        && ip.to_string() != at.str()
+    {
+        c.error(at, IP.code, format!("{} is not in canonical form", at.str())).help(format!("write {ip}"));
+    }
+}
+
 pub fn slice(c: &mut Checker, root: At) {
     let (family, ports) = (root.get("addressType"), root.get("ports"));
     c.required_one_of(family, &["IPv4", "IPv6", "FQDN"]);
@@ -49,11 +62,7 @@ pub fn slice(c: &mut Checker, root: At) {
         for at in addresses.items() {
             match family.str() {
                 "FQDN" => c.format_if_set(at, DOMAIN),
-                family @ ("IPv4" | "IPv6")
-                    if address::reachable_ip(c, at).is_some_and(|ip| ip.is_ipv4() != (family == "IPv4")) =>
-                {
-                    c.error(at, IP.code, format!("{} is not {family}, as addressType says", at.str()));
-                }
+                family @ ("IPv4" | "IPv6") => slice_address(c, at, family),
                 _ => {}
             }
         }
@@ -63,6 +72,12 @@ pub fn slice(c: &mut Checker, root: At) {
         c.at_most(zones, 8);
         c.unique("zone", zones.items().map(|zone| zone.get("name")));
         zones.items().for_each(|zone| c.format(zone.get("name"), LABEL_VALUE));
+        if c.version.has(Behaviour::PreferSameTraffic) {
+            let nodes = endpoint.get("hints").get("forNodes");
+            c.at_most(nodes, 8);
+            c.unique("node", nodes.items().map(|node| node.get("name")));
+            nodes.items().for_each(|node| c.required_format(node.get("name"), DNS_SUBDOMAIN));
+        }
     }
     c.unique_by("port name", ports.items().map(|port| (port.get("name"), port.get("name").str())));
     for port in ports.items() {

@@ -16,7 +16,7 @@ const ANNOTATION_KEY: Format = Format {
 };
 
 /// Elsewhere a finalizer without a domain only earns a warning.
-const GROUPS_WITH_STRICT_FINALIZERS: [&str; 8] = [
+const GROUPS_WITH_STRICT_FINALIZERS: [&str; 10] = [
     "",
     "apps",
     "autoscaling",
@@ -24,6 +24,8 @@ const GROUPS_WITH_STRICT_FINALIZERS: [&str; 8] = [
     "discovery.k8s.io",
     "networking.k8s.io",
     "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
     "storage.k8s.io",
 ];
 
@@ -44,13 +46,21 @@ pub fn object(c: &mut Checker, group: &str, kind: &str, name_format: Format) {
 /// The server drops the namespace of a cluster-scoped object unread.
 fn ignores_namespace(group: &str, kind: &str) -> bool {
     kind.starts_with("Cluster")
-        || matches!(group, "admissionregistration.k8s.io" | "apiextensions.k8s.io" | "apiregistration.k8s.io")
+        || matches!(
+            group,
+            "admissionregistration.k8s.io"
+                | "apiextensions.k8s.io"
+                | "apiregistration.k8s.io"
+                | "flowcontrol.apiserver.k8s.io"
+        )
         || matches!(
             (group, kind),
             ("", "Namespace" | "Node" | "PersistentVolume")
-                | ("storage.k8s.io", "StorageClass" | "CSIDriver")
+                | ("storage.k8s.io", "StorageClass" | "CSIDriver" | "CSINode")
+                | ("resource.k8s.io", "DeviceClass" | "ResourceSlice")
+                | ("certificates.k8s.io", "CertificateSigningRequest")
                 | ("scheduling.k8s.io", "PriorityClass")
-                | ("networking.k8s.io", "IngressClass")
+                | ("networking.k8s.io", "IngressClass" | "ServiceCIDR")
                 | ("node.k8s.io", _)
         )
 }
@@ -110,5 +120,13 @@ fn owners(c: &mut Checker, owners: At) {
     }
     for second in owners.items().map(|owner| owner.get("controller")).filter(|it| it.is_true()).skip(1) {
         c.error(second, Code::ConflictingFields, "only one owner can be the controller");
+    }
+}
+
+/// For the template of an object that a controller names itself.
+pub fn of_unnamed_template(c: &mut Checker, metadata: At) {
+    labels_and_annotations(c, metadata);
+    for field in ["name", "generateName", "namespace", "finalizers", "ownerReferences"] {
+        c.forbidden(metadata.get(field), "here: only labels and annotations reach the claim");
     }
 }

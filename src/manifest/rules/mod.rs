@@ -5,19 +5,24 @@
 mod address;
 mod admission;
 mod autoscaler;
+mod certificate;
 mod claim;
 mod cluster;
 mod common;
 mod config;
 mod device;
 mod endpoints;
+mod expression;
+mod flow_control;
 mod ingress;
 mod job;
 mod metadata;
 mod network_policy;
+mod node;
 mod pod;
 mod quota;
 mod rbac;
+mod resource_slice;
 mod schedule;
 mod selector;
 mod service;
@@ -28,8 +33,11 @@ mod workload;
 pub use metadata::{MAX_ANNOTATION_BYTES, labels_and_annotations};
 use syntax::{DNS_LABEL, DNS_SUBDOMAIN, Format, PATH_SEGMENT, SERVICE_NAME};
 
-use super::{At, Checker, Manifest};
-use crate::cluster::{Behaviour, Version};
+use super::{At, Checker, Manifest, Severity, schema};
+use crate::{
+    cluster::{Behaviour, Version},
+    findings::Code,
+};
 
 type Rule = fn(&mut Checker, At);
 
@@ -81,6 +89,18 @@ fn rules_of(group: &str, kind: &str) -> Option<Rule> {
         ("resource.k8s.io", "DeviceClass") => device::class,
         ("resource.k8s.io", "ResourceClaim") => device::claim,
         ("resource.k8s.io", "ResourceClaimTemplate") => device::template,
+        ("resource.k8s.io", "ResourceSlice") => resource_slice::slice,
+        ("admissionregistration.k8s.io", "MutatingAdmissionPolicy") => admission::mutating_policy,
+        ("admissionregistration.k8s.io", "MutatingAdmissionPolicyBinding") => admission::mutating_binding,
+        ("flowcontrol.apiserver.k8s.io", "FlowSchema") => flow_control::schema,
+        ("flowcontrol.apiserver.k8s.io", "PriorityLevelConfiguration") => flow_control::priority_level,
+        ("networking.k8s.io", "ServiceCIDR") => address::service_cidr,
+        ("", "Node") => node::node,
+        ("storage.k8s.io", "CSINode") => storage::node_drivers,
+        ("storage.k8s.io", "CSIStorageCapacity") => storage::capacity,
+        ("certificates.k8s.io", "CertificateSigningRequest") => certificate::signing_request,
+        // The API server checks nothing of it but its metadata.
+        ("", "ServiceAccount") => |_, _| {},
         _ => return None,
     })
 }
@@ -109,6 +129,12 @@ pub fn check(manifest: &mut Manifest, version: Version) {
     metadata::object(&mut checker, group, kind, name_format(group, kind, version));
     if let Some(rule) = rules_of(group, kind) {
         rule(&mut checker, root);
+    } else if schema::is_built_in(manifest.api_version(), kind, version) {
+        let message =
+            format!("only the schema of this {kind} was checked, and the API server has more rules for it");
+        checker
+            .report(Severity::Note, root.get("kind"), Code::SchemaOnly, message)
+            .help("check against a cluster to have them applied");
     }
     let found = checker.finish();
     manifest.diagnostics.extend(found);

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::syntax::{CONTAINER_RESOURCE, Format, QUALIFIED_NAME, is_extended};
+use super::syntax::{CONTAINER_RESOURCE, Format, QUALIFIED_NAME};
 use crate::{
     findings::Code,
     manifest::{At, Checker},
-    model::Quantity,
+    model::{Quantity, is_extended},
 };
 
 const COMPUTE: [&str; 6] =

@@ -124,6 +124,7 @@ pub fn class(c: &mut Checker, root: At) {
     let terms = root.get("allowedTopologies");
     for term in terms.items() {
         let expressions = term.get("matchLabelExpressions");
+        c.required(expressions);
         c.unique("key", expressions.items().map(|expression| expression.get("key")));
         for expression in expressions.items() {
             c.required_format(expression.get("key"), LABEL_KEY);
@@ -172,4 +173,25 @@ pub fn driver(c: &mut Checker, root: At) {
     c.unique_by("audience", tokens.clone().map(|token| (token.get("audience"), token.get("audience").str())));
     tokens.for_each(|token| c.in_range(token.get("expirationSeconds"), 600..=1 << 32));
     c.in_range(spec.get("nodeAllocatableUpdatePeriodSeconds"), 10..=i64::MAX);
+}
+
+pub fn node_drivers(c: &mut Checker, root: At) {
+    let drivers = root.path("spec.drivers").items();
+    c.unique("driver", drivers.clone().map(|driver| driver.get("name")));
+    for driver in drivers {
+        c.required_format(driver.get("name"), DRIVER_NAME);
+        let id = driver.get("nodeID");
+        if c.required(id) && id.str().len() > 256 {
+            c.field_error(id, Code::TooLong, "has more than 256 characters");
+        }
+        c.non_negative(driver.path("allocatable.count"));
+        c.unique("topology key", driver.get("topologyKeys").items());
+        driver.get("topologyKeys").items().for_each(|key| c.format_if_set(key, LABEL_KEY));
+    }
+}
+
+pub fn capacity(c: &mut Checker, root: At) {
+    c.required_format(root.get("storageClassName"), DNS_SUBDOMAIN);
+    c.label_selector(root.get("nodeTopology"));
+    c.non_negative_quantity(root.get("capacity"));
 }

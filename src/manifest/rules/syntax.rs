@@ -1,7 +1,8 @@
 //! The shapes that names, labels and addresses must have.
 
-use crate::findings::Code;
 use std::net::{IpAddr, Ipv4Addr};
+
+use crate::{findings::Code, model::is_extended};
 
 /// A shape of text, with the words to report a mismatch.
 #[derive(Clone, Copy)]
@@ -136,11 +137,6 @@ pub const CONTAINER_RESOURCE: Format = Format {
     },
     ..QUALIFIED_NAME
 };
-
-/// Whether a resource is one that Kubernetes does not define, which comes in whole units.
-pub fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
-}
 
 pub const IP: Format = Format {
     code: Code::InvalidAddress,

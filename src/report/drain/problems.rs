@@ -38,6 +38,7 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
             StuckCause::Gated
             | StuckCause::NoScheduler
             | StuckCause::OldPodLingers(_)
+            | StuckCause::NotEvicted(_)
             | StuckCause::NotStarting(_) => Vec::new(),
         }
     };

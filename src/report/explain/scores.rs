@@ -21,6 +21,7 @@ fn described(plugin: Plugin) -> (&'static str, &'static str) {
         Plugin::NodeAffinity => ("NODE AFFINITY", "preferred node affinity"),
         Plugin::PodTopologySpread => ("SPREAD", "ScheduleAnyway constraints, or the default spread"),
         Plugin::InterPodAffinity => ("POD AFFINITY", "preferred pod affinity and anti-affinity"),
+        Plugin::DynamicResources => ("DEVICES", "an early choice in a claim's firstAvailable"),
         Plugin::NodeResourcesFit => ("ROOM", "free cpu and memory"),
         Plugin::NodeResourcesBalancedAllocation => ("BALANCE", "cpu and memory used alike"),
         Plugin::ImageLocality => ("IMAGES", "images already pulled"),

@@ -188,6 +188,9 @@ fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
     let text = match (found.verdict, &found.waiting) {
         (_, Some(waiting)) => match &waiting.cause {
             WaitingCause::Image { image, .. } => Some(format!("cannot pull {image}")),
+            WaitingCause::Provisioning { provisioner: Some(name), .. } => {
+                Some(format!("no volume from provisioner {name}"))
+            }
             WaitingCause::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
             _ => None,
         },

@@ -18,8 +18,10 @@ mod volume_zone;
 use std::sync::Arc;
 
 pub use dynamic_resources::{
-    DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, reserve_devices, unmade_device_claims,
+    DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_choice_points, device_gap, reserve_devices,
+    unmade_device_claims,
 };
+pub use node_declared_features::needed_features;
 pub use pod_topology_spread::{Spread, spread_counts};
 pub use volume_binding::{
     Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,

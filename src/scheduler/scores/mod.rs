@@ -1,6 +1,7 @@
 //! One file per scoring plugin. Each gives every feasible node 0 to 100, or has nothing to say.
 
 mod balanced_allocation;
+mod dynamic_resources;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
@@ -21,12 +22,13 @@ pub const ALWAYS_SCORED: usize = 100;
 
 const MAX_SCORE: i64 = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub enum Plugin {
     TaintToleration,
     NodeAffinity,
     PodTopologySpread,
     InterPodAffinity,
+    DynamicResources,
     NodeResourcesFit,
     NodeResourcesBalancedAllocation,
     ImageLocality,
@@ -36,11 +38,12 @@ pub enum Plugin {
 type Scorer = fn(Subject, &[NodeId]) -> Option<Vec<i64>>;
 
 /// The default profile, with its weights.
-const PLUGINS: [(Plugin, i64, Scorer); 7] = [
+const PLUGINS: [(Plugin, i64, Scorer); 8] = [
     (Plugin::TaintToleration, 3, taint_toleration::score),
     (Plugin::NodeAffinity, 2, node_affinity::score),
     (Plugin::PodTopologySpread, 2, pod_topology_spread::score),
     (Plugin::InterPodAffinity, 2, inter_pod_affinity::score),
+    (Plugin::DynamicResources, 2, dynamic_resources::score),
     (Plugin::NodeResourcesFit, 1, node_resources_fit::score),
     (Plugin::NodeResourcesBalancedAllocation, 1, balanced_allocation::score),
     (Plugin::ImageLocality, 1, image_locality::score),

@@ -51,6 +51,7 @@ impl Survey {
         if self.headers.iter().any(|header| header.format_version < 2) {
             coverage.set_lacks_security_fields();
         }
+        coverage.lacks_volume_sources = self.headers.iter().any(|header| header.format_version < 3);
         coverage.dumped_namespaces =
             self.headers.iter().flat_map(|header| header.dumped_namespaces.clone()).collect();
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());

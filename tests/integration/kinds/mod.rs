@@ -5,18 +5,25 @@
 
 use crate::support::Verdict;
 
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 7] = [
     include_str!("service.txt"),
     include_str!("network.txt"),
     include_str!("storage.txt"),
     include_str!("policy.txt"),
     include_str!("config.txt"),
     include_str!("extension.txt"),
+    include_str!("system.txt"),
 ];
 
-/// Cases whose verdict is the same in every version that serves the kind.
+/// Cases with their verdicts in 1.34.
 pub fn cases() -> Vec<Verdict> {
     TABLES.into_iter().flat_map(parse).collect()
+}
+
+/// Cases for the newest version, which an older one judges alike once its gates are open. That one serves mutating
+/// policies in a beta `policy_version`.
+pub fn gated_cases(policy_version: &str) -> Vec<Verdict> {
+    parse(include_str!("gated.txt").replace("VERSION", policy_version).leak())
 }
 
 /// Cases that are valid on one side of a minor version, and get their code on the other.

@@ -49,7 +49,7 @@ fn what_has_drifted_does_not_come_back_until_it_is_mended() {
     // One namespace is enough to see what admission refuses.
     let own = lab.user(User::Tenant).placement("audit -o json").json();
     assert_eq!(named(&own["workloads"], "open")["evictable"], true);
-    assert_ne!(named(&own["workloads"], "open")["comesBack"], true);
+    assert_eq!(named(&own["workloads"], "open").get("comesBack"), Some(&Value::Null));
     assert!(items(&own["notChecked"]).iter().any(|gap| gap["code"] == "forbidden"), "{own}");
 
     admin.shell("kubectl delete pods -A -l app").exits(0);

@@ -5,8 +5,6 @@ use crate::{kinds, support::*};
 #[test]
 fn the_server_agrees_on_every_kind() {
     let Some(lab) = Lab::start() else { return };
-    let version = lab.user(User::Admin).shell("kubectl version -o json").json();
-    let minor = text(&version["serverVersion"]["minor"]).parse().unwrap();
     assert_server_verdicts(&lab, &kinds::cases());
-    assert_server_verdicts(&lab, &kinds::versioned_cases(minor));
+    assert_server_verdicts(&lab, &kinds::versioned_cases(lab.minor()));
 }

@@ -78,9 +78,6 @@ impl Scene<'_> {
         if !old_pods_go_first {
             let pods = wait_for(self.name, || {
                 let pods = self.pods();
-                if verdict == "completes" {
-                    self.retry_unschedulable(&pods);
-                }
                 let is_over = *replicas == new_and_ready(&pods) || (verdict != "completes" && is_hindered());
                 if is_over { Ok(pods) } else { Err(format!("{} new pods are ready", new_and_ready(&pods))) }
             });
@@ -97,17 +94,7 @@ impl Scene<'_> {
                 "{}: {peak} pods",
                 self.name
             );
-            // One that has finished while the old pods stayed has shown that it need not wait for them.
-            if old_pods_go_first || verdict == "delayed" {
-                assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
-            }
-        }
-    }
-
-    /// A new pod can reach the scheduler before an old one is marked as terminating. Its replacement cannot.
-    fn retry_unschedulable(&self, pods: &[Value]) {
-        for pod in pods.iter().filter(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable") {
-            self.kubectl(&format!("delete pod {} --ignore-not-found", text(&pod["metadata"]["name"])));
+            assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
         }
     }
 
@@ -286,7 +273,7 @@ const SCENES: [(&str, Play); 11] = [
 
 #[test]
 fn rollouts_go_as_predicted() {
-    let Some(mut lab) = Lab::start() else { return };
+    let Some(mut lab) = Lab::start_with(&Flags::for_rollouts()) else { return };
     for (name, _) in SCENES {
         lab.create(["a", "b"].map(|letter| node(&format!("{name}-{letter}")).label("scene", name)));
         lab.create([namespace(name)]);

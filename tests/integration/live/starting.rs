@@ -54,3 +54,23 @@ fn pods_with_a_node_say_what_they_wait_for() {
     lab.wait_until(&db, |db| db["status"]["observedGeneration"] == 2);
     admin.placement("explain db-0").exits(1).prints(&["template"]);
 }
+
+#[test]
+fn a_pod_waits_in_silence_for_its_provisioner() {
+    let Some(mut lab) = Lab::start() else { return };
+    let class = object("storage.k8s.io/v1", "StorageClass", "disks")
+        .with(json!({"provisioner": "disks.example.com", "volumeBindingMode": "WaitForFirstConsumer"}));
+    let (data, db) = (claim("data", "disks"), pod("db").mounts("data"));
+    lab.create([node("n1"), class, data.clone()]);
+    lab.sync_scheduler();
+    lab.create([db.clone()]);
+    lab.wait_for_event(&data, "ExternalProvisioning");
+    assert_eq!(items(&lab.wait_until(&db, |_| true)["status"]["conditions"]).len(), 0);
+
+    let admin = lab.user(User::Admin);
+    admin.placement("explain db").exits(0);
+    let uid = lab.wait_until(&data, |_| true)["metadata"]["uid"].take();
+    let on_claim = json!({"involvedObject": {"kind": "PersistentVolumeClaim", "uid": uid}});
+    lab.create([warning("data", "ProvisioningFailed", "the account has no disks left").with(on_claim)]);
+    admin.placement("explain db").exits(1).prints(&["disks.example.com", "the account has no disks left"]);
+}

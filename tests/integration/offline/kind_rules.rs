@@ -5,6 +5,20 @@ use crate::{kinds, support::*};
 #[test]
 fn each_mistake_gets_its_code_and_its_twin_passes() {
     assert_offline_verdicts(&Sandbox::offline(), "--kubernetes-version 1.34", &kinds::cases());
+    assert_offline_verdicts(&Sandbox::offline(), "--kubernetes-version 1.37", &kinds::gated_cases("v1"));
+}
+
+#[test]
+fn a_kind_without_rules_says_that_only_its_schema_was_checked() {
+    let sandbox = Sandbox::offline();
+    sandbox.write(
+        "revision.yaml",
+        "{apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: a}, revision: 1}",
+    );
+    sandbox
+        .placement("check-manifest revision.yaml --offline")
+        .exits(0)
+        .prints(&["only the schema of this ControllerRevision"]);
 }
 
 #[test]

@@ -106,3 +106,18 @@ fn the_scheduler_has_stopped_if_it_has_answered_no_pod_for_five_minutes() {
         assert_eq!(run.json()["pods"][0]["fixes"], json!([]), "{run}");
     }
 }
+
+#[test]
+fn a_pod_waiting_for_its_provisioner_is_not_blamed_on_the_scheduler() {
+    let selected = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}});
+    for (now, verdict, exit) in [("10:04", "fits", 0), ("10:06", "starting", 1)] {
+        let mut world = World(vec![created(node("a"), now)]);
+        world
+            .disk_class()
+            .put(claim("data", "disks").with(selected.clone()))
+            .put(created(pod("db").mounts("data"), "10:00"));
+        let run = world.explain("").exits(exit);
+        assert_eq!(run.json()["pods"][0]["verdict"], verdict, "{run}");
+        assert_eq!(run.stdout.contains("provisioner disks.example.com has not made"), exit == 1, "{run}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Tests that need no control plane.
 
 mod action;
+mod admission_plugins;
 mod advice;
 mod any_name;
 mod audit;
@@ -27,7 +28,9 @@ mod kubelet;
 mod manifest_schemas;
 mod manual;
 mod missing_data;
+mod node_support;
 mod one_screen;
+mod outages;
 mod page;
 mod picker;
 mod placement;
@@ -35,6 +38,7 @@ mod pod_security;
 mod policies;
 mod pre_commit;
 mod properties;
+mod replay;
 mod repository;
 mod saving;
 mod schema_location;

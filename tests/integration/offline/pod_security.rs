@@ -140,7 +140,7 @@ fn a_drain_strands_a_pod_that_predates_the_level_and_a_saved_snapshot_knows() {
     for (web, verdict) in [(deployment("web", 1), "strands"), (hardened(deployment("web", 1)), "completes")] {
         let sandbox = cluster(&web, enforcing("restricted"));
         sandbox.placement("snapshot saved.json --snapshot cluster.json").exits(0);
-        assert!(sandbox.read("saved.json").contains("\"formatVersion\":2"));
+        assert!(sandbox.read("saved.json").contains("\"formatVersion\":3"));
         for file in ["cluster.json", "saved.json"] {
             let run = sandbox.placement(&format!("drain-simulate a --snapshot {file} -o json"));
             assert_eq!(run.json()["verdict"], verdict, "{run}");
@@ -161,7 +161,7 @@ fn what_a_webhook_gave_the_running_pod_counts() {
 fn format_1_neither_refuses_nor_passes_its_own_pods_but_judges_a_manifest() {
     let sandbox = cluster(&deployment("web", 1), enforcing("restricted"));
     let saved = sandbox.placement("snapshot --snapshot cluster.json").exits(0).stdout;
-    sandbox.write("old.json", saved.replace("\"formatVersion\":2", "\"formatVersion\":1"));
+    sandbox.write("old.json", saved.replace("\"formatVersion\":3", "\"formatVersion\":1"));
     sandbox.placement("snapshot again.json --snapshot old.json").exits(0);
     for file in ["old.json", "again.json"] {
         let run = sandbox.placement(&format!("drain-simulate a --snapshot {file}"));

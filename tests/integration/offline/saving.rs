@@ -44,7 +44,7 @@ fn only_a_snapshot_or_an_empty_file_is_replaced() {
     }
     sandbox.write(
         "later.json",
-        sandbox.read("empty.json").replace(r#""formatVersion":2"#, r#""formatVersion":99"#),
+        sandbox.read("empty.json").replace(r#""formatVersion":3"#, r#""formatVersion":99"#),
     );
     save("later.json").gives_up(&["upgrade"]);
 }

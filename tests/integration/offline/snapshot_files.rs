@@ -178,3 +178,18 @@ fn the_autoscalers_objects_of_format_2_open_whole() {
     let again = sandbox.placement("snapshot --snapshot 2.json").exits(0).json();
     assert_eq!(again["items"], serde_json::from_str::<Value>(saved).unwrap()["items"]);
 }
+
+#[test]
+fn a_snapshot_of_format_3_opens_whole() {
+    let (sandbox, saved) = (Sandbox::offline(), include_str!("formats/3.json"));
+    sandbox.write("3.json", saved);
+    sandbox.placement("explain -A -o wide --snapshot 3.json").exits(1).prints(&[
+        "PersistentVolume files is of type cephfs",
+        "does not support recursiveReadOnly",
+        "by DeviceTaintRule recall",
+    ]);
+    sandbox.write("class.yaml", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disks}, provisioner: disks.example.com, parameters: {type: hdd}}");
+    sandbox.placement("check-manifest class.yaml --snapshot 3.json").exits(1).prints(&["immutable-field"]);
+    let again = sandbox.placement("snapshot --snapshot 3.json").exits(0).json();
+    assert_eq!(again["items"], serde_json::from_str::<Value>(saved).unwrap()["items"]);
+}

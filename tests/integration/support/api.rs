@@ -1,5 +1,10 @@
 //! The harness's own client, which shares no code with the plugin's.
 
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
 use serde_json::Value;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -16,6 +21,8 @@ pub fn token(user: &str) -> String {
 pub struct Api {
     pub agent: ureq::Agent,
     pub server: String,
+    /// The resources of each API version, by its path.
+    discovered: Arc<Mutex<HashMap<String, Value>>>,
 }
 
 impl Api {
@@ -30,7 +37,11 @@ impl Api {
             .tls_config(
                 TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build(),
             );
-        Self { agent: config.build().into(), server: format!("https://127.0.0.1:{port}") }
+        Self {
+            agent: config.build().into(),
+            server: format!("https://127.0.0.1:{port}"),
+            discovered: Arc::default(),
+        }
     }
 
     pub fn get(&self, path: &str) -> Result<Value, String> {
@@ -63,7 +74,12 @@ impl Api {
             "v1" => "/api/v1".to_owned(),
             group => format!("/apis/{group}"),
         };
-        let discovery = self.get(&root)?;
+        let known = self.discovered.lock().unwrap().get(&root).cloned();
+        let has_kind = |known: &Value| {
+            items(&known["resources"]).iter().any(|resource| resource["kind"] == object["kind"])
+        };
+        let discovery = known.filter(has_kind).map_or_else(|| self.get(&root), Ok)?;
+        self.discovered.lock().unwrap().insert(root.clone(), discovery.clone());
         let resource = items(&discovery["resources"])
             .iter()
             .find(|resource| resource["kind"] == object["kind"] && !text(&resource["name"]).contains('/'))

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-const VERSION: &str = "1.34.3";
+/// `LAB_KUBERNETES_VERSION` chooses another of those that conda-forge has.
+const DEFAULT_VERSION: &str = "1.34.3";
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
@@ -63,8 +64,9 @@ fn locate() -> Result<PathBuf, String> {
             &PROGRAMS,
         );
     }
-    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={VERSION}"));
-    installed(VERSION, &[&server, &client, "etcd"], &PROGRAMS)
+    let version = env::var("LAB_KUBERNETES_VERSION").unwrap_or(DEFAULT_VERSION.into());
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+    installed(&version, &[&server, &client, "etcd"], &PROGRAMS)
 }
 
 /// The folder of programs in the cache's environment of this name.

@@ -18,9 +18,32 @@ const MOST_AT_ONCE: usize = 2;
 const START_ATTEMPTS: usize = 5;
 const SCHEDULER: &str = "kube-scheduler";
 
+/// Flags for each component, beyond those that every lab has.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub api_server: String,
+    pub controllers: String,
+    pub scheduler: String,
+}
+
+impl Flags {
+    /// With one worker, an old ReplicaSet has marked its pod as terminating before the new one creates the next.
+    /// Otherwise the scheduler may meet the new pod first, and still count the old one in a spread.
+    pub fn for_rollouts() -> Self {
+        Self { controllers: "--concurrent-replicaset-syncs=1".into(), ..Self::default() }
+    }
+
+    /// Opens these feature gates in every component.
+    pub fn with_gates(gates: &[&str]) -> Self {
+        let flag = format!("--feature-gates={}=true", gates.join("=true,"));
+        Self { api_server: flag.clone(), controllers: flag.clone(), scheduler: flag }
+    }
+}
+
 pub struct ControlPlane {
     pub api: Api,
     assets: &'static Path,
+    flags: Flags,
     // Dropped in this order: the processes die before their files go and their slot is freed.
     processes: Vec<Process>,
     folder: TempDir,
@@ -28,10 +51,10 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub fn start(assets: &'static Path) -> Self {
+    pub fn start(assets: &'static Path, flags: &Flags) -> Self {
         let mut failure = String::new();
         for _ in 0..START_ATTEMPTS {
-            match Self::try_start(assets) {
+            match Self::try_start(assets, flags) {
                 Ok(plane) => return plane,
                 Err(log) => failure = log,
             }
@@ -39,13 +62,14 @@ impl ControlPlane {
         panic!("the control plane did not start: {failure}");
     }
 
-    fn try_start(assets: &'static Path) -> Result<Self, String> {
+    fn try_start(assets: &'static Path, flags: &Flags) -> Result<Self, String> {
         let slot = Slot::take();
         let folder = TempDir::with_prefix("placement-lab-").unwrap();
         let authority = write_keys(folder.path());
         let [client_port, peer_port, api_port] = free_ports();
         let api = Api::new(api_port, &authority);
-        let mut plane = Self { api, assets, processes: Vec::new(), folder, _slot: slot };
+        let mut plane =
+            Self { api, assets, flags: flags.clone(), processes: Vec::new(), folder, _slot: slot };
         plane.write_configuration();
 
         let (store, peer) =
@@ -69,15 +93,19 @@ impl ControlPlane {
                  --disable-admission-plugins=TaintNodesByCondition --enable-priority-and-fairness=false
                  --audit-policy-file=audit-policy.json --audit-log-path=audit.log
                  --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
-                 --service-account-issuer=https://127.0.0.1"
+                 --service-account-issuer=https://127.0.0.1 {}",
+                flags.api_server
             ),
         );
         plane.wait_until_served("/readyz")?;
         // No kubelet sends heartbeats, so the grace periods must outlast any test.
         plane.spawn(
             "kube-controller-manager",
-            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
-             --node-monitor-grace-period=1000h --node-startup-grace-period=1000h --flex-volume-plugin-dir=flex",
+            &format!(
+                "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
+                 --node-monitor-grace-period=1000h --node-startup-grace-period=1000h --flex-volume-plugin-dir=flex {}",
+                flags.controllers
+            ),
         );
         plane.restart_scheduler();
         plane.wait_until_served("/api/v1/namespaces/default/serviceaccounts/default")?;
@@ -85,11 +113,20 @@ impl ControlPlane {
     }
 
     pub fn restart_scheduler(&mut self) {
+        self.replace_scheduler(&format!(
+            "--kubeconfig=kubeconfig --leader-elect=false --kube-api-qps=500 {}",
+            self.flags.scheduler
+        ));
+    }
+
+    /// Runs a scheduler with these flags alone, and a new log.
+    pub fn replace_scheduler(&mut self, flags: &str) {
+        self.stop_scheduler();
+        self.spawn(SCHEDULER, &format!("--secure-port=0 {flags}"));
+    }
+
+    pub fn stop_scheduler(&mut self) {
         self.processes.retain(|process| process.name != SCHEDULER);
-        self.spawn(
-            SCHEDULER,
-            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500",
-        );
     }
 
     pub fn file(&self, name: &str) -> PathBuf {

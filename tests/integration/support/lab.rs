@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::control_plane::ControlPlane;
+use super::control_plane::{ControlPlane, Flags};
 use super::kubelet::Kubelet;
 use super::objects::{Object, namespace, object};
 use super::proxy::Proxy;
@@ -34,20 +34,34 @@ impl User {
 pub struct Lab {
     // Declared first so that it stops before the API server does.
     _kubelet: Kubelet,
-    plane: ControlPlane,
+    pub plane: ControlPlane,
     assets: &'static std::path::Path,
 }
 
 impl Lab {
     /// `None` if there are no binaries to start, which has then been announced as a skip.
     pub fn start() -> Option<Self> {
+        Self::start_with(&Flags::default())
+    }
+
+    pub fn start_with(flags: &Flags) -> Option<Self> {
         let assets = assets::folder()?;
-        let plane = ControlPlane::start(assets);
+        let plane = ControlPlane::start(assets, flags);
         let lab = Self { _kubelet: Kubelet::start(plane.api.clone()), plane, assets };
         lab.create([namespace(TENANT_NAMESPACE)]);
         lab.allow_reading(User::Viewer, &["*"], None);
         lab.allow_reading(User::Tenant, &["*"], Some(TENANT_NAMESPACE));
         Some(lab)
+    }
+
+    /// Such as `1.34.3`.
+    pub fn version(&self) -> String {
+        let version = self.plane.api.get("/version").unwrap();
+        text(&version["gitVersion"]).trim_start_matches('v').split(['-', '+']).next().unwrap().into()
+    }
+
+    pub fn minor(&self) -> u32 {
+        self.version().split('.').nth(1).unwrap().parse().unwrap()
     }
 
     /// Lets a user read resources in one namespace, or in all. Returns once that has taken effect.
@@ -104,6 +118,13 @@ impl Lab {
             let stored = self.plane.api.get(&path)?;
             if holds(&stored) { Ok(stored) } else { Err(stored.to_string()) }
         })
+    }
+
+    /// Sends a merge patch to an object, or to a subresource such as `/status`.
+    #[track_caller]
+    pub fn patch(&self, object: &Value, subresource: &str, patch: &Value) {
+        let api = &self.plane.api;
+        api.send("PATCH", &format!("{}{subresource}", api.path(object).unwrap()), patch).unwrap();
     }
 
     /// The objects of a core resource, such as `pods`, in a namespace.

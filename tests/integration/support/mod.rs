@@ -14,6 +14,8 @@ mod verdicts;
 mod world;
 
 pub use assets::{browser, tool};
+pub use control_plane::Flags;
+pub use kubelet::STOP_SECONDS;
 pub use lab::{Lab, TENANT_NAMESPACE, User};
 pub use objects::*;
 pub use proxy::{Fault, Proxy};

@@ -33,15 +33,17 @@ pub fn findings(report: &Value) -> Value {
     json!({"pods": report["pods"], "together": report["together"], "workloads": report["workloads"]})
 }
 
-/// Checks a computed `schedulerMessage` against the real one, which adds a tail on claims and preemption.
+/// The real scheduler's message without its tail on claims and preemption, which `schedulerMessage` leaves out.
+pub fn without_tail(real: &str) -> &str {
+    let starts = [" no new claims to deallocate,", " still not schedulable,", " preemption: "];
+    match starts.into_iter().filter_map(|start| real.find(start)).min() {
+        Some(end) => &real[..end],
+        // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.
+        None => real.strip_suffix(" not found").unwrap_or(real),
+    }
+}
+
 #[track_caller]
 pub fn assert_scheduler_message(pod: &Value, real: &str) {
-    let head =
-        match real.split_once(" no new claims to deallocate,").or(real.split_once(" still not schedulable,"))
-        {
-            Some((head, _)) => head,
-            // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.
-            None => real.strip_suffix(" not found").unwrap_or(real),
-        };
-    assert_eq!(pod["schedulerMessage"], head, "for pod {}", pod["name"]);
+    assert_eq!(pod["schedulerMessage"], without_tail(real), "for pod {}", pod["name"]);
 }

@@ -9,9 +9,9 @@ use crate::{
     findings::Code,
     manifest::{
         At, Checker, Severity,
-        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME, is_extended},
+        rules::syntax::{DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME},
     },
-    model::{self, CPU, MEMORY, Quantity},
+    model::{self, CPU, MEMORY, Quantity, is_extended},
 };
 
 const STANDARD: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];

@@ -16,6 +16,7 @@ use crate::{
     manifest::{
         At, Checker,
         rules::{
+            certificate::SIGNER_NAME,
             claim::claim_spec,
             metadata,
             syntax::{DNS_LABEL, DNS_SUBDOMAIN, DRIVER_NAME, Format},
@@ -230,10 +231,32 @@ fn projected(c: &mut Checker, volume: At) {
                 file_path(c, bundle.get("path"));
                 paths.push(bundle.get("path"));
             }
+            Some(("podCertificate", certificate)) => paths.extend(pod_certificate(c, certificate)),
             _ => {}
         }
     }
     c.unique("path", paths);
+}
+
+/// Returns the paths of the files that it writes.
+fn pod_certificate<'a>(c: &mut Checker, at: At<'a>) -> Vec<At<'a>> {
+    let signer = at.get("signerName");
+    c.required_format(signer, SIGNER_NAME);
+    c.required_one_of(
+        at.get("keyType"),
+        &["RSA3072", "RSA4096", "ECDSAP256", "ECDSAP384", "ECDSAP521", "ED25519"],
+    );
+    let domain = format!(".{}", signer.str().split('/').next().unwrap_or_default());
+    let most_days = if domain.ends_with(".kubernetes.io") { 1 } else { 91 };
+    c.in_range(at.get("maxExpirationSeconds"), 3600..=most_days * 24 * 3600);
+    let fields = ["credentialBundlePath", "keyPath", "certificateChainPath"];
+    let paths: Vec<_> =
+        fields.into_iter().map(|field| at.get(field)).filter(|path| path.is_filled()).collect();
+    if paths.is_empty() {
+        c.field_error(at, Code::MissingField, format!("needs at least one of: {}", fields.join(", ")));
+    }
+    paths.iter().for_each(|path| file_path(c, *path));
+    paths
 }
 
 fn flex_options(c: &mut Checker, options: At) {
@@ -253,11 +276,7 @@ fn claim_template(c: &mut Checker, template: At) {
     if !template.is_set() {
         return;
     }
-    let metadata = template.get("metadata");
-    metadata::labels_and_annotations(c, metadata);
-    for field in ["name", "generateName", "namespace", "finalizers", "ownerReferences"] {
-        c.forbidden(metadata.get(field), "here: only labels and annotations reach the claim");
-    }
+    metadata::of_unnamed_template(c, template.get("metadata"));
     claim_spec(c, template.get("spec"));
 }
 

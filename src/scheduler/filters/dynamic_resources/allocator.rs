@@ -15,6 +15,8 @@ use crate::{
 };
 
 const MAX_PER_CLAIM: usize = 32;
+/// What the first choice of a `firstAvailable` earns. Each later one earns a point less.
+const FIRST_CHOICE_POINTS: i64 = 8;
 
 /// A device given to a claim. Both are indexes into what `allocate` was given.
 #[derive(Clone, Copy)]
@@ -27,7 +29,8 @@ pub struct AllocatedDevice {
 }
 
 pub enum Outcome {
-    Allocated(Vec<AllocatedDevice>),
+    /// With the points that its `firstAvailable` choices earn the node.
+    Allocated(Vec<AllocatedDevice>, i64),
     /// The claim to blame, and why.
     Refused(usize, DeviceProblem),
     Unsure,
@@ -39,6 +42,7 @@ struct Alternative {
     tally: DeviceTally,
     admin_access: bool,
     constraints: u64,
+    points: i64,
 }
 
 impl Alternative {
@@ -51,6 +55,7 @@ struct Search<'a> {
     claims: &'a [&'a PodClaim],
     offers: &'a [&'a PublishedDevice],
     picks: Vec<AllocatedDevice>,
+    points: i64,
     steps: usize,
     max_steps: usize,
     /// What is not modelled about a device that might serve.
@@ -65,8 +70,16 @@ pub fn allocate(
     offers: &[&PublishedDevice],
     max_steps: usize,
 ) -> (Outcome, Option<DeviceGap>) {
-    let mut search =
-        Search { claims, offers, picks: Vec::new(), steps: 0, max_steps, doubt: None, error: None };
+    let mut search = Search {
+        claims,
+        offers,
+        picks: Vec::new(),
+        points: 0,
+        steps: 0,
+        max_steps,
+        doubt: None,
+        error: None,
+    };
     let mut requests = Vec::new();
     for (claim, wanted) in claims.iter().enumerate() {
         for (request, selectors) in wanted.claim.spec.devices.requests.iter().zip(&wanted.selectors) {
@@ -79,7 +92,7 @@ pub fn allocate(
     let found = short.is_none() && search.satisfy(&requests);
     let failing = search.error.as_ref().map(|_| DeviceGap::SelectorError);
     let outcome = match (search.doubt, search.error, short) {
-        _ if found => Outcome::Allocated(search.picks),
+        _ if found => Outcome::Allocated(search.picks, search.points),
         (Some(doubt), ..) => return (Outcome::Unsure, Some(doubt)),
         _ if search.steps > max_steps => return (Outcome::Unsure, Some(DeviceGap::Search)),
         (_, Some((claim, error)), _) => Outcome::Refused(claim, error),
@@ -139,10 +152,12 @@ impl Search<'_> {
             }
             tally.matching += 1;
             let tolerated = |taint: &Taint| one.tolerations.iter().any(|own| own.tolerates(taint));
-            if let Some(taint) =
-                device.taints.iter().find(|taint| taint.bars_scheduling() && !tolerated(taint))
-            {
+            let bars = |taint: &Taint| taint.bars_scheduling() && !tolerated(taint);
+            if let Some(taint) = device.taints.iter().find(|taint| bars(taint)) {
                 tally.taints.push(taint.clone());
+            } else if let Some(rule) = offer.taint_rules.iter().find(|rule| bars(&rule.spec.taint)) {
+                tally.taints.push(rule.spec.taint.clone());
+                tally.taint_rules.push(rule.metadata.reference());
             } else if device.allow_multiple_allocations {
                 self.doubt = Some(DeviceGap::SharedCapacity);
             } else if let Some(holder) = holder {
@@ -162,14 +177,18 @@ impl Search<'_> {
         };
         let constraints = self.claims[claim].claim.spec.devices.constraints.iter().take(64).positions(covers);
         let constraints = constraints.fold(0, |bits, at| bits | 1 << at);
-        Alternative { usable, tally, admin_access: one.admin_access, constraints }
+        let choice = request.first_available.iter().position(|choice| choice.name == one.name);
+        let points = choice.map_or(0, |index| FIRST_CHOICE_POINTS - index as i64);
+        Alternative { usable, tally, admin_access: one.admin_access, constraints, points }
     }
 
     fn satisfy(&mut self, requests: &[(usize, Vec<Alternative>)]) -> bool {
         let Some(((claim, alternatives), later)) = requests.split_first() else { return true };
         let room = MAX_PER_CLAIM - self.picks.iter().filter(|pick| pick.claim == *claim).count();
         let mut possible = alternatives.iter().filter(|one| one.tally.wanted <= room);
-        possible.any(|one| self.choose(*claim, one, &one.usable, one.tally.wanted, later))
+        let chosen = possible.find(|one| self.choose(*claim, one, &one.usable, one.tally.wanted, later));
+        self.points += chosen.map_or(0, |chosen| chosen.points);
+        chosen.is_some()
     }
 
     /// Picks `left` more devices out of `from`, and then those of the later requests.

@@ -114,6 +114,12 @@ impl Claims {
             let refused = cluster.latest_event(&pod.metadata, refusal).filter(|event| !is_simulated(event));
             match (cluster.resource_claim_templates.get(namespace, name), refused) {
                 (None, _) => Err(DeviceProblem::Missing),
+                (Some(template), _)
+                    if template.spec.spec.admin_request().is_some()
+                        && cluster.refuses_admin_access(namespace) =>
+                {
+                    Err(DeviceProblem::AdminAccessRefused)
+                }
                 // An event about a template that has since been created is out of date.
                 (_, Some(event)) if !event.message.contains("not found") => {
                     Err(DeviceProblem::NotCreated(event.message.clone()))
@@ -213,6 +219,10 @@ impl Claims {
         {
             self.gap = Some(DeviceGap::Request);
             return false;
+        }
+        // An unread rule can only take devices away, so a node without any is still ruled out.
+        if cluster.version.has(Behaviour::DeviceTaintRules) {
+            self.knows(cluster, Kind::DeviceTaintRule, "");
         }
         // Claims of any namespace may hold a device.
         self.knows(cluster, Kind::ResourceSlice, "") && self.knows(cluster, Kind::ResourceClaim, "")

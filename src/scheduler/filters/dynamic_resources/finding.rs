@@ -23,6 +23,8 @@ pub enum DeviceProblem {
     NotCreated(Text),
     /// A quota has no room for the claims that the pod's templates ask for.
     OverQuota(Box<QuotaExceeded>),
+    /// The template asks for `adminAccess`, which its namespace does not allow.
+    AdminAccessRefused,
     Deleting,
     FullyReserved(usize),
     ClassMissing {
@@ -71,6 +73,8 @@ pub struct DeviceTally {
     pub holders: Vec<Arc<ResourceClaim>>,
     /// One for each matching device that a taint bars.
     pub taints: Vec<Taint>,
+    /// The DeviceTaintRules that some of those taints come from.
+    pub taint_rules: Vec<Ref>,
 }
 
 impl DeviceTally {

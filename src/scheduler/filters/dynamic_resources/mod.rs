@@ -107,6 +107,20 @@ pub fn device_gap(cluster: &Cluster, pod: &Pod) -> Option<DeviceGap> {
     claims.gap.or(first.filter(|_| passes))
 }
 
+/// For each node, the points for how early in each `firstAvailable` it can serve the pod. None if there is no choice.
+pub fn device_choice_points(cluster: &Cluster, pod: &Pod, nodes: &[NodeId]) -> Option<Vec<i64>> {
+    if pod.spec.resource_claims.is_empty() {
+        return None;
+    }
+    let mut points = vec![0; nodes.len()];
+    Claims::of(cluster, pod).try_nodes(cluster, |node, answer| {
+        if let (Ok(at), Outcome::Allocated(_, earned)) = (nodes.binary_search(&node), &answer.0) {
+            points[at] = *earned;
+        }
+    });
+    points.iter().any(|earned| *earned > 0).then_some(points)
+}
+
 /// The claims that are still to be made for a pod from its templates.
 pub fn unmade_device_claims(cluster: &Cluster, pod: &Pod) -> Vec<Object> {
     if pod.spec.resource_claims.is_empty() {
@@ -124,7 +138,7 @@ pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     let claims = Claims::of(&before, pod);
     let (unallocated, offers) = (claims.unallocated_on(node), Inventory::of(&before).on(node));
     let picks = match allocate(&unallocated, &offers, before.limits.device_steps).0 {
-        Outcome::Allocated(picks) => picks,
+        Outcome::Allocated(picks, _) => picks,
         _ => Vec::new(),
     };
     for wanted in &claims.wanted {
@@ -167,7 +181,7 @@ fn allocation(devices: &[(&PublishedDevice, bool)]) -> Allocation {
         }
         let ResourceSliceSpec { driver, pool, .. } = &offer.slice.spec;
         let (driver, pool, device) = (driver.clone(), pool.name.clone(), offer.device().name.clone());
-        results.push(AllocatedDevice { driver, pool, device, admin_access });
+        results.push(AllocatedDevice { driver, pool, device, admin_access, ..AllocatedDevice::default() });
     }
     let node_selector =
         (term != NodeSelectorTerm::default()).then(|| NodeSelector { node_selector_terms: vec![term] });

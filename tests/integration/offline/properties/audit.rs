@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::{generated::app_of, holds};
-use crate::support::*;
+use crate::{generator::Unplaced, support::*};
 
 #[test]
 fn what_is_not_evictable_blocks_a_drain() {
-    holds(&["held", "free"], |dice, seen| {
-        let world = dice.world(false);
+    holds(&["held", "free"], |generator, seen| {
+        let world = generator.world(Unplaced::IsLeftOut);
         for workload in
             items(&world.audit("").json()["workloads"]).iter().filter(|one| one["evictable"].is_boolean())
         {
@@ -24,9 +24,9 @@ fn what_is_not_evictable_blocks_a_drain() {
 
 #[test]
 fn what_does_not_come_back_is_what_explain_reports_once_the_pod_is_gone() {
-    holds(&["back", "ResourceQuota", "TaintToleration", "PodTopologySpread"], |dice, seen| {
-        let mut world = dice.world(false);
-        if dice.one_in(2) {
+    holds(&["back", "ResourceQuota", "TaintToleration", "PodTopologySpread"], |generator, seen| {
+        let mut world = generator.world(Unplaced::IsLeftOut);
+        if generator.dice.one_in(2) {
             world.edit("Node", "n0", |node| {
                 node.spec(json!({"taints": [{"key": "drift", "effect": "NoSchedule"}]}))
             });

@@ -5,10 +5,13 @@ mod generated;
 
 use std::{collections::BTreeSet, env, thread};
 
-use generated::{Dice, PROXY_MILLICORES, app_of, inject_proxy, millicores_on, parallel_job};
+use generated::{PROXY_MILLICORES, app_of, inject_proxy, millicores_on, parallel_job};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{
+    generator::{Generator, Unplaced, Variety},
+    support::*,
+};
 
 /// The interesting cases that have occurred.
 type Seen = BTreeSet<String>;
@@ -17,7 +20,7 @@ const MIN_SEEDS: u64 = 3;
 const MAX_SEEDS: u64 = 100;
 
 /// Tries a property on one seed after another until each of `cases` has occurred. `PROPERTY_SEEDS` asks for more.
-fn holds(cases: &[&str], property: impl Fn(&mut Dice, &mut Seen)) {
+fn holds(cases: &[&str], property: impl Fn(&mut Generator, &mut Seen)) {
     struct Trying(u64);
     impl Drop for Trying {
         fn drop(&mut self) {
@@ -34,7 +37,7 @@ fn holds(cases: &[&str], property: impl Fn(&mut Dice, &mut Seen)) {
         }
         assert!(seed < seeds.max(MAX_SEEDS), "wanted {cases:?}, but saw {seen:?}");
         let _trying = Trying(seed);
-        property(&mut Dice::new(seed), &mut seen);
+        property(&mut Generator::new(seed, Variety::CpuOnly), &mut seen);
     }
 }
 
@@ -66,8 +69,8 @@ fn after_drain(world: &World, report: &Value) -> World {
 
 #[test]
 fn a_replacement_that_moves_is_one_that_explain_says_fits() {
-    holds(&["Deployment", "StatefulSet", "Job", "spread"], |dice, seen| {
-        let world = dice.world(false);
+    holds(&["Deployment", "StatefulSet", "Job", "spread"], |generator, seen| {
+        let world = generator.world(Unplaced::IsLeftOut);
         let report = world.drain("n0").json();
         for moved in with_outcome(&report, "moves") {
             let name = text(&moved["name"]);
@@ -96,8 +99,8 @@ fn a_replacement_that_moves_is_one_that_explain_says_fits() {
 fn a_stranded_replacement_has_the_reasons_that_explain_gives() {
     let cases =
         ["NodeResourcesFit", "InterPodAffinity", "PodTopologySpread", "VolumeBinding", "ResourceQuota"];
-    holds(&cases, |dice, seen| {
-        let world = dice.world(false);
+    holds(&cases, |generator, seen| {
+        let world = generator.world(Unplaced::IsLeftOut);
         let report = world.drain("n0").json();
         if with_outcome(&report, "pending").next().is_none() {
             return;
@@ -121,10 +124,11 @@ fn a_stranded_replacement_has_the_reasons_that_explain_gives() {
 /// A quota that is just enough, or one millicore short, measures the pod that each command makes.
 #[test]
 fn every_command_makes_and_admits_the_same_pod() {
-    holds(&["Deployment", "StatefulSet", "Job"], |dice, seen| {
-        let mut world = dice.world(false);
+    holds(&["Deployment", "StatefulSet", "Job"], |generator, seen| {
+        let mut world = generator.world(Unplaced::IsLeftOut);
         let kind = [deployment, stateful_set, parallel_job][seen.len() % 3];
-        let workload = dice.template(kind("subject", 2)).pod_spec(json!({"topologySpreadConstraints": null}));
+        let workload =
+            generator.template(kind("subject", 2)).pod_spec(json!({"topologySpreadConstraints": null}));
         for name in ["stays", "leaves", "spare"] {
             world.put(node(name).label(ZONE, "z0"));
         }
@@ -145,11 +149,11 @@ fn every_command_makes_and_admits_the_same_pod() {
 
 #[test]
 fn check_manifest_places_as_many_replicas_as_explain() {
-    holds(&["none", "some", "all"], |dice, seen| {
-        let (mut world, replicas) = (dice.world(false), 1 + dice.below(6));
+    holds(&["none", "some", "all"], |generator, seen| {
+        let (mut world, replicas) = (generator.world(Unplaced::IsLeftOut), 1 + generator.dice.below(6));
         // Pods that exist have passed admission.
         world.remove("ResourceQuota", "cpu");
-        let new = dice.template(deployment("new", replicas as u32));
+        let new = generator.template(deployment("new", replicas as u32));
         let placed = world.check(&new, "").json()["workloads"][0]["placed"].clone();
         assert_eq!(world.run(&new, &vec![""; replicas]).explain("").json()["together"]["placed"], placed);
         seen.insert(
@@ -189,8 +193,8 @@ fn assert_rolls_out(world: &World, fix: &Value, seen: &mut Seen) {
 
 #[test]
 fn a_fix_for_a_pending_pod_opens_the_nodes_that_it_names() {
-    holds(&["template", "add-nodes", "lower-request", "tolerate", "move-pods"], |dice, seen| {
-        let world = dice.world(true);
+    holds(&["template", "add-nodes", "lower-request", "tolerate", "move-pods"], |generator, seen| {
+        let world = generator.world(Unplaced::StaysPending);
         let report = world.explain("").json();
         let Some(pod) = items(&report["pods"]).iter().find(|pod| pod["verdict"] == "blocked") else { return };
         let name = text(&pod["name"]);
@@ -199,6 +203,10 @@ fn a_fix_for_a_pending_pod_opens_the_nodes_that_it_names() {
             let mut fixed = world.with_fix(fix);
             let mut next = world.get("Pod", name);
             for new in new_templates(&fixed, fix) {
+                if new.kind() == "Job" {
+                    // A Job is replaced, and its pods end with it.
+                    fixed.0.retain(|old| old.0["metadata"]["ownerReferences"][0]["name"] != new.name());
+                }
                 // The pod keeps its claims, and what was injected.
                 let old = std::mem::replace(&mut next.0["spec"], new.0["spec"]["template"]["spec"].clone());
                 next.0["spec"]["containers"]
@@ -217,8 +225,8 @@ fn a_fix_for_a_pending_pod_opens_the_nodes_that_it_names() {
 
 #[test]
 fn a_fix_for_a_drain_or_a_manifest_gives_the_result_that_it_promises() {
-    holds(&["template", "drain", "manifest"], |dice, seen| {
-        let world = dice.world(false);
+    holds(&["template", "drain", "manifest"], |generator, seen| {
+        let world = generator.world(Unplaced::IsLeftOut);
         for fix in items(&world.drain("n0").json()["fixes"]) {
             assert_rolls_out(&world, fix, seen);
             // The others take a controller's work or another flag to have their effect.
@@ -232,7 +240,7 @@ fn a_fix_for_a_drain_or_a_manifest_gives_the_result_that_it_promises() {
                 seen.insert("drain".into());
             }
         }
-        let (new, mut with_input) = (dice.template(deployment("new", 4)), world.clone());
+        let (new, mut with_input) = (generator.template(deployment("new", 4)), world.clone());
         with_input.put(new.clone());
         for fix in items(&world.check(&new, "").json()["workloads"][0]["fixes"]) {
             let mut fixed = with_input.with_fix(fix);
@@ -251,9 +259,10 @@ fn autoscaled_blocks_exactly_when_the_reported_nodes_do() {
         items(needed).iter().map(flag).collect::<String>()
     };
     let cases = ["explain 0", "explain 1", "drain 0", "drain 1", "check 0", "check 1"];
-    holds(&cases, |dice, seen| {
-        let (mut crowded, world) = (dice.world(true), dice.world(false));
-        if dice.one_in(3) {
+    holds(&cases, |generator, seen| {
+        let (mut crowded, world) =
+            (generator.world(Unplaced::StaysPending), generator.world(Unplaced::IsLeftOut));
+        if generator.dice.one_in(3) {
             crowded.put(pod("giant").cpu("5"));
         }
         let run = crowded.explain("--autoscaled");
@@ -267,7 +276,7 @@ fn autoscaled_blocks_exactly_when_the_reported_nodes_do() {
         seen.extend((!nodes.is_empty()).then(|| format!("drain {}", run.code)));
 
         // Its report has the nodes only in a sentence.
-        let new = dice.template(deployment("new", 5));
+        let new = generator.template(deployment("new", 5));
         let run = world.check(&new, "--autoscaled");
         let pattern = regex::Regex::new(r"(\d+) (?:more )?(?:nodes? )?like (n\d)").unwrap();
         let report = run.json();
@@ -281,8 +290,8 @@ fn autoscaled_blocks_exactly_when_the_reported_nodes_do() {
 
 #[test]
 fn no_drain_overfills_a_node_exceeds_a_quota_or_breaks_a_budget() {
-    holds(&["full node", "quota", "budget", "never allows"], |dice, seen| {
-        let world = dice.world(false);
+    holds(&["full node", "quota", "budget", "never allows"], |generator, seen| {
+        let world = generator.world(Unplaced::IsLeftOut);
         let report = world.drain("n0").json();
         let after = after_drain(&world, &report);
         for moved in with_outcome(&report, "moves") {
@@ -324,8 +333,9 @@ fn no_drain_overfills_a_node_exceeds_a_quota_or_breaks_a_budget() {
 
 #[test]
 fn no_more_replicas_are_placed_than_nodes_and_quota_hold() {
-    holds(&["nodes", "quota"], |dice, seen| {
-        let (world, size) = (dice.world(false), 10 * PROXY_MILLICORES + dice.below(1000) as i64);
+    holds(&["nodes", "quota"], |generator, seen| {
+        let (world, size) =
+            (generator.world(Unplaced::IsLeftOut), 10 * PROXY_MILLICORES + generator.dice.below(1000) as i64);
         let new = deployment("new", 40)
             .cpu(&format!("{size}m"))
             .pod_spec(json!({"tolerations": [{"operator": "Exists"}]}));
@@ -343,18 +353,18 @@ const COMMANDS: [&str; 3] = ["explain", "drain-simulate n0 --ignore-daemonsets",
 
 #[test]
 fn the_exit_code_is_the_same_in_any_format_order_or_copy() {
-    holds(&["0 0", "0 1", "1 0", "1 1", "2 0", "2 1"], |dice, seen| {
-        let pending = dice.one_in(2);
-        let (world, input) = (dice.world(pending), [dice.template(deployment("new", 2))]);
+    holds(&["0 0", "0 1", "1 0", "1 1", "2 0", "2 1"], |generator, seen| {
+        let unplaced = generator.dice.pick(&[Unplaced::StaysPending, Unplaced::IsLeftOut]);
+        let (world, input) = (generator.world(unplaced), [generator.template(deployment("new", 2))]);
         let mut shuffled = world.clone();
-        shuffled.0.sort_by_cached_key(|_| dice.below(1000));
+        shuffled.0.sort_by_cached_key(|_| generator.dice.below(1000));
         let sandbox = Sandbox::offline();
         sandbox.write("cluster.json", world.snapshot().to_string());
         sandbox.write("app.yaml", documents(input.clone()));
         sandbox.placement("snapshot --snapshot cluster.json saved.json").exits(0);
         for (at, command) in COMMANDS.iter().enumerate() {
             let code = world.ask(command, &input).code;
-            let format = dice.pick(&["json", "wide", "yaml", "markdown"]);
+            let format = generator.dice.pick(&["json", "wide", "yaml", "markdown"]);
             world.ask(&format!("{command} -o {format}"), &input).exits(code);
             shuffled.ask(command, &input).exits(code);
             sandbox.placement(&format!("{command} --snapshot saved.json")).exits(code);
@@ -365,13 +375,15 @@ fn the_exit_code_is_the_same_in_any_format_order_or_copy() {
 
 #[test]
 fn hiding_a_kind_never_lifts_a_block_in_silence() {
-    holds(&["ResourceQuota", "PodDisruptionBudget"], |dice, seen| {
-        let (world, input) = (dice.world(false), [dice.template(deployment("new", 2))]);
+    holds(&["ResourceQuota", "PodDisruptionBudget"], |generator, seen| {
+        let (world, input) =
+            (generator.world(Unplaced::IsLeftOut), [generator.template(deployment("new", 2))]);
         for command in COMMANDS.map(|command| format!("{command} -o json")) {
             if world.ask(&command, &input).code != 1 {
                 continue;
             }
-            let (kinds, any) = (world.0.iter().map(Object::kind), world.0[dice.below(world.0.len())].kind());
+            let (kinds, any) =
+                (world.0.iter().map(Object::kind), world.0[generator.dice.below(world.0.len())].kind());
             let kinds = kinds.filter(|kind| ["ResourceQuota", "PodDisruptionBudget", any].contains(kind));
             for kind in kinds.collect::<BTreeSet<_>>() {
                 let hidden = World(world.0.iter().filter(|object| object.kind() != kind).cloned().collect());
