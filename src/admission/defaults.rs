@@ -94,13 +94,7 @@ pub fn tolerate_extended_resources(cluster: &Cluster, spec: &mut PodSpec) {
     if cluster.tolerates_extended_resources != Some(true) {
         return;
     }
-    for key in spec.extended_resources().cloned().collect::<Vec<_>>() {
-        let toleration = Toleration {
-            key,
-            operator: TolerationOperator::Exists,
-            effect: Effect::NoSchedule,
-            ..Toleration::default()
-        };
+    for toleration in spec.extended_resources().map(Toleration::of_extended_resource).collect::<Vec<_>>() {
         if !spec.tolerations.contains(&toleration) {
             spec.tolerations.push(toleration);
         }

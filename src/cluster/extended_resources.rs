@@ -1,10 +1,22 @@
 //! Whether the ExtendedResourceToleration plugin is on. It is off by default, and no API says so.
 
 use super::Cluster;
-use crate::model::{Effect, Pod, Taint, is_extended};
+use crate::model::{Effect, Pod, Taint, Text, Toleration, TolerationOperator, is_extended};
 
 /// AKS always runs the plugin, and gives its nodes this label.
 const AKS_CLUSTER: &str = "kubernetes.azure.com/cluster";
+
+impl Toleration {
+    /// What the plugin adds to a pod that asks for this resource.
+    pub fn of_extended_resource(resource: &Text) -> Self {
+        Self {
+            key: resource.clone(),
+            operator: TolerationOperator::Exists,
+            effect: Effect::NoSchedule,
+            ..Self::default()
+        }
+    }
+}
 
 impl Cluster {
     /// The nodes' taints that the plugin would let a pod tolerate, if the pod asked for the resource of that name.
@@ -13,15 +25,21 @@ impl Cluster {
         taints.filter(|taint| taint.effect == Effect::NoSchedule && is_extended(&taint.key))
     }
 
-    /// A pod shows that the plugin is on if it has the toleration and its template does not, and off if it lacks it.
+    /// A pod shows that the plugin is on if it has the very toleration and neither its template nor its RuntimeClass
+    /// does. It shows that the plugin is off if it lacks it.
     pub(super) fn shows_extended_resource_tolerations(&self) -> Option<bool> {
         let shown_by = |pod: &Pod| {
-            let taint = Taint::new(pod.spec.extended_resources().next()?, Effect::NoSchedule);
-            if !pod.spec.tolerates(&taint) {
+            let added = Toleration::of_extended_resource(pod.spec.extended_resources().next()?);
+            if !pod.spec.tolerations.contains(&added) {
                 return Some(false);
             }
             let template = &self.controller_of(&pod.metadata)?.spec.template.spec;
-            (!template.tolerates(&taint) && !self.is_stale(pod)).then_some(true)
+            let is_from_class = !pod.spec.runtime_class_name.is_empty()
+                && self
+                    .runtime_classes
+                    .named(&pod.spec.runtime_class_name)
+                    .is_none_or(|class| class.scheduling.tolerations.contains(&added));
+            (!template.tolerations.contains(&added) && !is_from_class && !self.is_stale(pod)).then_some(true)
         };
         // Most clusters have no such taint, and then their pods need not be looked at.
         let pods = self.extended_resource_taints().next().into_iter().flat_map(|_| self.pods.iter());

@@ -94,7 +94,7 @@ behaviours! {
     /// A node scores higher the earlier the `firstAvailable` choice that it can serve.
     DeviceChoiceScored: (35, 0);
     NodeDeclaredFeatures: (36, 0);
-    /// A device's `bindingConditions`, its partitions, and its capacity that several claims share.
+    /// Three gates that opened together: DRADeviceBindingConditions, DRAPartitionableDevices and DRAConsumableCapacity.
     DeviceSharingAndBinding: (36, 0);
     SuspendedJobResourcesMutable: (36, 0);
     /// Balance is scored by how much the pod changes it.

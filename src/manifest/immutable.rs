@@ -124,6 +124,8 @@ pub fn check(manifest: &mut Manifest, new: &Object, live: &Object, version: Vers
             changes.text("provisioner", &class.provisioner);
             changes.text("volumeBindingMode", or(&class.volume_binding_mode, "Immediate"));
             changes.text_if_read("reclaimPolicy", &class.reclaim_policy);
+            changes.may_be_reset("reclaimPolicy", class.reclaim_policy == "Retain");
+            changes.may_be_reset("volumeBindingMode", class.volume_binding_mode == "WaitForFirstConsumer");
             changes.by_digest("parameters", new, live);
         }
         (Object::RuntimeClass(_), Object::RuntimeClass(live)) => {
@@ -188,6 +190,11 @@ impl Changes<'_> {
         self.not_compared.extend(self.checker.root.path(path).is_set().then_some(path));
     }
 
+    /// For a stored value that is not the default. An apply that leaves the field out resets it, if an earlier apply set it.
+    fn may_be_reset(&mut self, path: &'static str, is_unusual: bool) {
+        self.not_compared.extend((is_unusual && !self.checker.root.path(path).is_set()).then_some(path));
+    }
+
     fn by_digest(&mut self, path: &'static str, new: &Object, live: &Object) {
         match [new, live].map(|object| object.metadata().annotations.get(annotation::IMMUTABLE_DIGEST)) {
             [Some(new), Some(live)] if new == live => {}
@@ -244,7 +251,7 @@ impl Changes<'_> {
         if live.spec.scheduling_gates.is_empty() && !live.spec.selects_nodes_by(&new.spec.node_selector) {
             self.refuse("spec.nodeSelector", "the cluster's differs");
         }
-        self.not_compared.push("the commands, environment, volumes and affinity");
+        self.not_compared.push("the rest of the spec");
     }
 
     fn selector(&mut self, new: &Workload, live: &Workload) {
@@ -296,7 +303,10 @@ impl Changes<'_> {
             &number(theirs.completions),
         );
         self.text_if_read("spec.completionMode", &theirs.completion_mode);
+        self.may_be_reset("spec.completions", theirs.completions.is_some_and(|count| count != 1));
+        self.may_be_reset("spec.completionMode", theirs.completion_mode == "Indexed");
         let per_index = theirs.backoff_limit_per_index;
+        self.may_be_reset("spec.backoffLimitPerIndex", per_index.is_some());
         self.field(
             "spec.backoffLimitPerIndex",
             ours.backoff_limit_per_index != per_index,

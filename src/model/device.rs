@@ -85,6 +85,7 @@ api_structs! {
     }
 
     pub struct Allocation {
+        pub allocation_timestamp: Option<super::Timestamp>,
         pub devices: AllocatedDevices,
         pub node_selector: Option<NodeSelector>,
     }

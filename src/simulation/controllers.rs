@@ -210,7 +210,7 @@ impl Simulation {
     }
 
     /// A pod that runs keeps all that it holds until `reap`.
-    fn terminate(&mut self, pod: &Pod) {
+    pub(super) fn terminate(&mut self, pod: &Pod) {
         if !pod.is_bound() || pod.is_finished() {
             return self.remove(pod);
         }

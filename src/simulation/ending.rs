@@ -117,16 +117,26 @@ impl Simulation {
     }
 
     /// Puts back a pod that has ended, as one that is still within its grace period.
-    pub fn let_linger(&mut self, pod: &Pod) {
+    pub fn let_linger(&mut self, pod: &Pod) -> Ref {
         admission::charge(&mut self.cluster, &pod.metadata.namespace, Some(pod), &[], 1);
-        self.put_terminating(pod);
+        self.put_terminating(pod)
+    }
+
+    /// Ends the grace period that `let_linger` began.
+    pub fn stop_lingering(&mut self, name: &Ref) {
+        if let Some(pod) = self.pod(name).cloned() {
+            admission::charge(&mut self.cluster, &name.namespace, Some(&pod), &[], -1);
+            self.cluster.delete(name);
+        }
     }
 
     /// Under another name, since its replacement takes its own.
-    fn put_terminating(&mut self, pod: &Pod) {
+    fn put_terminating(&mut self, pod: &Pod) -> Ref {
         let name = format_smolstr!("{}-old", pod.metadata.name);
         let metadata = Meta { name, deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..pod.metadata.clone() };
+        let name = metadata.reference();
         self.cluster.put_pod(Pod { metadata, ..pod.clone() });
+        name
     }
 
     fn fails_job(&self, job: &Workload, ending: Ending) -> bool {

@@ -115,7 +115,7 @@ pub fn may_depend_on_kubelet(cluster: &Cluster, pod: &Pod) -> bool {
     rejection::may_lack_support(cluster, pod) || unsupported::is_possible(cluster, pod)
 }
 
-pub(super) fn cannot_run(cluster: &Cluster, node: &Node, pod: &Pod) -> bool {
+pub fn cannot_run(cluster: &Cluster, node: &Node, pod: &Pod) -> bool {
     rejection::for_lack_of_support(cluster, node, pod).is_some()
         || unsupported::on(cluster, node, pod).is_some()
 }

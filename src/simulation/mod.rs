@@ -33,7 +33,7 @@ pub use autoscalers::{
 use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
-pub use kubelet::{Waiting, WaitingCause, may_depend_on_kubelet, waiting};
+pub use kubelet::{Waiting, WaitingCause, cannot_run, may_depend_on_kubelet, waiting};
 pub use node_controller::PartialOutage;
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};

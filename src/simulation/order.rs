@@ -14,6 +14,8 @@ pub struct Order {
     pub rank: Rank,
     /// Pods that win the race to be evicted.
     pub evicted_first: BTreeSet<Ref>,
+    /// Evicted pods are still terminating when their replacements reach the scheduler, so pod affinity still counts them.
+    pub evicted_pods_linger: bool,
 }
 
 #[derive(Clone, Default)]

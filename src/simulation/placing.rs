@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
-use super::{Ending, Simulation, Stage, Stuck, StuckCause, Waiting, kubelet, rejection};
+use super::{Ended, Ending, Sequel, Simulation, Stage, Stuck, StuckCause, Waiting, kubelet, rejection};
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
@@ -171,9 +171,20 @@ impl Simulation {
                 NoPreemption::Stuck(_) => NotBound::VictimLingers,
                 _ => NotBound::NoNode,
             })?;
-            preemption.victims.iter().for_each(|victim| self.end(&victim.pod, Ending::Preempted));
             self.fewest_choices = 0;
-            return Ok(preemption.node);
+            // An applied workload's pods take as long to stop as when their controller deletes them.
+            let victims = preemption.victims.into_iter().map(|victim| victim.pod);
+            let (slow, prompt): (Vec<_>, Vec<_>) = victims.partition(|victim| self.is_controlled(victim));
+            prompt.iter().for_each(|victim| self.end(victim, Ending::Preempted));
+            for victim in slow.iter().filter(|victim| victim.is_active()) {
+                self.terminate(victim);
+                self.ended.push(Ended {
+                    pod: victim.clone(),
+                    ending: Ending::Preempted,
+                    sequel: Sequel::NotWanted,
+                });
+            }
+            return if slow.is_empty() { Ok(preemption.node) } else { Err(NotBound::VictimLingers) };
         }
         self.fewest_choices = self.fewest_choices.min(feasible.len());
         self.turn += 1;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    Kind, POD_TEMPLATE_HASH, Quantity, annotation,
+    Kind, Objects, POD_TEMPLATE_HASH, Quantity, annotation,
     template_defaults::{self, default, is_resource_list, is_string_map, is_unset},
 };
 
@@ -47,6 +47,14 @@ pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
     };
     part.sort_all_objects();
     Some((annotation::IMMUTABLE_DIGEST, sha256(&part)))
+}
+
+pub fn forget_immutable_parts(objects: &mut Objects) {
+    let digested: Vec<_> = KINDS_WITH_IMMUTABLE_PART.iter().flat_map(|kind| objects.of_kind(*kind)).collect();
+    for mut object in digested {
+        object.metadata_mut().annotations.remove(annotation::IMMUTABLE_DIGEST);
+        objects.insert(object);
+    }
 }
 
 pub fn of_template(template: &Value) -> String {

@@ -82,18 +82,20 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             let [namespace, claim_argument] = [namespace, claim].map(|word| argument(word));
             let (what, next) = match failure {
                 Some(event) => {
-                    (format!("fails to make the volume of claim {claim}{}", quoted(&event.message)), "see")
+                    (format!("fails to make the volume of claim {claim}{}", quoted(&event.message)), "")
                 }
-                None => (format!("has not made the volume of claim {claim}"), "check that it runs, and see"),
+                None => {
+                    (format!("has not made the volume of claim {claim}"), "; check that the provisioner runs")
+                }
             };
             format!(
-                "{provisioner} {what}{BREAK}the pod is bound to {node} once it has; {next} \
+                "{provisioner} {what}{BREAK}the pod goes to {node} once the volume exists{next}{BREAK}\
                  kubectl describe pvc -n {namespace} {claim_argument}"
             )
         }
         WaitingCause::BindingCondition { claim, device, condition } => format!(
             "driver {} has not reported {condition} for device {} of resource claim {claim}{BREAK}\
-             the pod is bound once it has; check that the driver's controller runs",
+             the pod gets its node only after that; check that the driver's controller runs",
             device.driver, device.device
         ),
         WaitingCause::SetUp(event) => {

@@ -165,7 +165,7 @@ impl Auditor<'_> {
             .controller_of(&pod.metadata)
             .is_some_and(|owner| owner.kind() != Kind::DaemonSet && !workloads::awaits_termination(owner));
         if rivals.is_empty()
-            || (is_made_at_once && self.delete(pod, |simulation| simulation.let_linger(pod)).is_ok())
+            || (is_made_at_once && self.delete(pod, |simulation| _ = simulation.let_linger(pod)).is_ok())
         {
             return None;
         }

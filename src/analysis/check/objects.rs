@@ -91,7 +91,14 @@ impl CheckContext<'_> {
         // Without a cluster, only one of these or a node port can be in the way.
         let counts = self.basis != Basis::Files
             || accepted.iter().any(|(_, manifest)| {
-                matches!(manifest.kind(), "ResourceQuota" | "LimitRange" | "PriorityClass")
+                matches!(
+                    manifest.kind(),
+                    "ResourceQuota"
+                        | "LimitRange"
+                        | "PriorityClass"
+                        | "ResourceClaim"
+                        | "ResourceClaimTemplate"
+                )
             });
         let has_node_ports = |manifest: &Manifest| {
             matches!(manifest.at().path("spec.type").str(), "NodePort" | "LoadBalancer")

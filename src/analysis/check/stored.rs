@@ -6,9 +6,9 @@ use super::{
 };
 use crate::{
     analysis::{needs::Need, unknowns::about},
-    cluster::Cluster,
+    cluster::{Cluster, KindCoverage},
     findings::Finding,
-    manifest::{File, Manifest, Node, gates, immutable, validate},
+    manifest::{File, Manifest, Node, gates, immutable, schema, validate},
     model::{Kind, Object, Ref},
     source::decode_manifest,
     words::truncated_list,
@@ -24,6 +24,12 @@ impl CheckContext<'_> {
             .then(|| (kind, kind.reference(manifest.namespace_or(self.namespace), manifest.name())))
     }
 
+    fn is_in_new_namespace(&self, manifest: &Manifest, cluster: &Cluster) -> bool {
+        schema::is_namespaced(manifest.api_version(), manifest.kind(), self.version)
+            && *cluster.coverage.reach(Kind::Namespace) == KindCoverage::All
+            && cluster.namespaces.named(manifest.namespace_or(self.namespace)).is_none()
+    }
+
     pub(super) fn needs_for_updates(&self, files: &[File]) -> Vec<Need> {
         let updated = validate::manifests(files).filter_map(|manifest| self.updated_by(manifest));
         updated.map(|(kind, target)| (kind, kind.is_namespaced().then_some(target.namespace))).collect()
@@ -37,7 +43,8 @@ impl CheckContext<'_> {
         let (mut unread, mut not_compared) = (Vec::new(), Vec::new());
         for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
             let Some((kind, target)) = self.updated_by(manifest) else {
-                let part = immutable::never_compared(manifest).filter(|_| may_update(manifest));
+                let part = immutable::never_compared(manifest)
+                    .filter(|_| may_update(manifest) && !self.is_in_new_namespace(manifest, cluster));
                 not_compared.extend(part.map(|part| format!("{part} of {}", typed_name(manifest))));
                 continue;
             };
@@ -63,7 +70,9 @@ impl CheckContext<'_> {
                 format!("immutable fields of {names}: the cluster's objects could not be read")
             }),
             about(immutable::CODE, truncated_list(not_compared, 3), |parts| {
-                format!("whether an update changes what is immutable, which only a dry run shows: {parts}")
+                format!(
+                    "whether this changes an immutable part of an existing object, which only a dry run shows: {parts}"
+                )
             }),
         ];
         entries.into_iter().flatten().collect()

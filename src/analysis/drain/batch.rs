@@ -14,6 +14,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     model::{Kind, Object, Pod, Ref},
     simulation::{Ending, Sequel, Simulation, Stage, Stuck},
+    workloads,
 };
 
 pub(super) struct Batch<'a> {
@@ -64,6 +65,7 @@ impl<'a> Batch<'a> {
         loop {
             let (mut evictions, mut blocks, left) =
                 (Evictions::ignoring(&self.plan.released), Vec::new(), due.len());
+            let ended_before = self.simulation.ended.len();
             due.retain(|(name, node)| {
                 // It may have been preempted meanwhile.
                 let Some(pod) = self.simulation.pod(name).filter(|pod| pod.node == *node).cloned() else {
@@ -80,6 +82,9 @@ impl<'a> Batch<'a> {
                 }
                 true
             });
+            if self.simulation.policy.order.evicted_pods_linger {
+                self.place_beside_evicted(ended_before);
+            }
             self.place();
             if due.is_empty() || (due.len() == left && !self.wait()) {
                 for (name, block) in blocks {
@@ -126,6 +131,23 @@ impl<'a> Batch<'a> {
         self.note_outages();
         while self.simulation.schedule() | self.simulation.replace() {}
         self.note_outages();
+    }
+
+    /// Places replacements while the pods that have ended since `first` are still terminating.
+    fn place_beside_evicted(&mut self, first: usize) {
+        self.note_outages();
+        let evicted = self.simulation.ended[first..].iter().map(|ended| ended.pod.clone());
+        let is_replaced_at_once = |pod: &Arc<Pod>| {
+            pod.is_active()
+                && !self
+                    .before
+                    .controller_of(&pod.metadata)
+                    .is_some_and(|owner| workloads::awaits_termination(owner))
+        };
+        let evicted = evicted.filter(is_replaced_at_once).collect_vec();
+        let lingering = evicted.iter().map(|pod| self.simulation.let_linger(pod)).collect_vec();
+        self.place();
+        lingering.iter().for_each(|name| self.simulation.stop_lingering(name));
     }
 
     /// Lets time pass, and says whether that changed anything.

@@ -8,7 +8,7 @@ use crate::{
     admission::EvictionBlock,
     cluster::{Cluster, NodeId},
     model::{Pod, Ref, Text},
-    simulation::{AddedNodes, Assumptions, Stuck},
+    simulation::{AddedNodes, Assumptions, Stuck, StuckCause},
     words::truncated_list,
 };
 
@@ -127,6 +127,11 @@ impl PodOutcome {
     }
 
     /// Why the replacement does not run, or did not at first.
+    /// Whether the node controller leaves the pod on its lost node.
+    pub fn is_never_evicted(&self) -> bool {
+        self.stuck().is_some_and(|stuck| matches!(stuck.cause, StuckCause::NotEvicted(_)))
+    }
+
     pub fn stuck(&self) -> Option<&Stuck> {
         match self {
             Self::Pending(stuck) | Self::Waits(_, stuck) => Some(stuck),

@@ -8,7 +8,7 @@ use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, PodResult, Verdict, b
 use crate::{
     admission::{self, webhooks},
     cluster::{Cluster, NodeId, PodInteractions, pod_request},
-    model::{CPU, Condition, Effect, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
+    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
     simulation::{self, NodeSupply, Order, Policy, Rank, Simulation},
 };
 
@@ -140,6 +140,24 @@ impl OrderSearch<'_> {
         }
     }
 
+    fn other_orders(&self, plain: &DrainStep) -> Vec<Order> {
+        // A terminating pod on a closed node matters only through pod affinity that reaches beyond that node.
+        let can_linger_matter = self.plan.event != Disruption::Outage
+            && leaving(plain).any(|result| {
+                result.pod.spec.affinity().pod_terms().any(|(_, term)| term.topology_key != HOSTNAME)
+            });
+        let ranked =
+            other_ranks(plain).into_iter().map(|rank| Order { rank, ..Order::default() }).collect_vec();
+        let lingering =
+            |order: &Order| can_linger_matter.then(|| Order { evicted_pods_linger: true, ..order.clone() });
+        let later = ranked
+            .iter()
+            .filter(|order| !matches!(order.rank, Rank::Shuffled(_)))
+            .filter_map(lingering)
+            .collect_vec();
+        lingering(&Order::default()).into_iter().chain(ranked).chain(later).collect()
+    }
+
     /// The effort depends on this step alone, so that `--each` agrees with a drain of the same nodes.
     fn search_orders(
         &self,
@@ -150,9 +168,9 @@ impl OrderSearch<'_> {
         let cost = leaving(&first).count() * (before.all_nodes().len() + MOVE_COST);
         let affordable = before.limits.order_search_effort / cost.max(1);
         let worst_possible = self.worst_possible(before, &first, affordable > 0);
-        let mut ranks = other_ranks(&first);
-        let untried = ranks.split_off(ranks.len().min(affordable.max(1)));
-        let mut others = ranks.into_iter().map(|rank| Order { rank, ..Order::default() });
+        let mut orders = self.other_orders(&first);
+        let untried = orders.split_off(orders.len().min(affordable.max(1)));
+        let mut others = orders.into_iter();
 
         let (mut best, mut worst) = (first.verdict_with_flags(), first);
         let (mut worst_order, mut has_led_with_stranded) = (Order::default(), false);

@@ -160,7 +160,10 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
     let judged = pods.iter().map(|pod| {
         let fit = fits.get(&Shape::of(pod)).filter(|_| has_fit(pod)).cloned();
         let mut found = judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()));
-        if is_overlooked(cluster, &found) && *last_answered <= pod.metadata.creation_timestamp {
+        if is_overlooked(cluster, &found)
+            && *last_answered <= pod.metadata.creation_timestamp
+            && simulation::awaited_before_binding(cluster, pod).is_none()
+        {
             found.verdict = Verdict::NoScheduler;
         }
         found
@@ -241,12 +244,15 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         matches!(verdict, Verdict::Fits | Verdict::Unknown) || (served && verdict == Verdict::NoScheduler);
     let before_binding = if may_have_node { simulation::awaited_before_binding(cluster, pod) } else { None };
     // A wait that has only just begun is the ordinary way of a pod that fits.
+    let has_node_chosen = before_binding.is_some();
+    let verdict = if has_node_chosen && verdict == Verdict::NoScheduler { Verdict::Fits } else { verdict };
     let waiting = match before_binding.filter(|waiting| waiting.is_error) {
         None if verdict == Verdict::Starting => Some(simulation::waiting(cluster, pod)),
         before_binding => before_binding,
     };
     let verdict = if waiting.is_some() { Verdict::Starting } else { verdict };
-    let is_under_way = fit.as_ref().and_then(|fit| fit.plan()).is_some_and(|plan| plan.under_way);
+    let is_under_way =
+        has_node_chosen || fit.as_ref().and_then(|fit| fit.plan()).is_some_and(|plan| plan.under_way);
     let refused_since = unscheduled(pod).and_then(|condition| condition.last_transition_time);
     PodFinding {
         pod: pod.clone(),

@@ -17,7 +17,8 @@ use crate::{
     cluster::{Cluster, NodeId, Version},
     findings::{Bearing, Code, Finding},
     model::{DEFAULT_SCHEDULER, Pod, PodSpec, Text},
-    simulation::{Assumptions, RuntimeFeature, ScaleUp, Stage, UnknownInput, runtime_features},
+    scheduler::Filtered,
+    simulation::{self, Assumptions, RuntimeFeature, ScaleUp, Stage, UnknownInput, runtime_features},
     words::{self, device_gap, truncated_list, typed_name},
 };
 
@@ -225,7 +226,19 @@ fn in_kubelets(cluster: &Cluster, pods: &[&Pod]) -> impl Iterator<Item = Finding
             "whether the kubelets can mount PersistentVolume {names}: the snapshot does not have its type, so save a new one"
         )
     });
-    in_runtimes.into_iter().chain(in_volumes)
+    // The best score only makes a node likely.
+    let choosy = pods.iter().filter(|pod| !pod.is_bound() && simulation::may_depend_on_kubelet(cluster, pod));
+    let traps = choosy.filter_map(|pod| {
+        let feasible = Filtered::run(cluster, pod).feasible;
+        let unable = feasible.clone().filter(|node| simulation::cannot_run(cluster, cluster.node(node), pod));
+        let owner = cluster.owner_or_self(&pod.metadata);
+        let node = cluster.node_name(unable.first().filter(|_| unable.len() < feasible.len())?);
+        Some(format!("{} to {node}", typed_name(&owner)))
+    });
+    let by_chance = about(Code::NodeSupport, truncated_list(traps.unique(), 2), |moves| {
+        format!("whether the scheduler sends a pod to a node that fits it but cannot start it: {moves}")
+    });
+    in_runtimes.into_iter().chain(in_volumes).chain(by_chance)
 }
 
 /// For pods that fit no node, where an autoscaler's objects were not read.

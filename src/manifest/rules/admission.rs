@@ -28,7 +28,7 @@ const SERVICE_PATH: Format = Format {
 };
 
 const VARIABLE_NAME: Format = Format {
-    help: "use letters, digits and '_', and neither start with a digit nor take a word that CEL reserves",
+    help: "avoid the words that CEL reserves, such as namespace; use letters, digits and '_', and no digit first",
     shape: |text| IDENTIFIER.matches(text) && !RESERVED_IN_CEL.split(' ').contains(&text),
     ..IDENTIFIER
 };

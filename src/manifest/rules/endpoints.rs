@@ -72,6 +72,7 @@ pub fn slice(c: &mut Checker, root: At) {
         c.at_most(zones, 8);
         c.unique("zone", zones.items().map(|zone| zone.get("name")));
         zones.items().for_each(|zone| c.format(zone.get("name"), LABEL_VALUE));
+        // These hints came with the same feature gate.
         if c.version.has(Behaviour::PreferSameTraffic) {
             let nodes = endpoint.get("hints").get("forNodes");
             c.at_most(nodes, 8);

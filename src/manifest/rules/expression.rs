@@ -25,6 +25,6 @@ pub fn expressions<'a>(c: &mut Checker, all: impl IntoIterator<Item = At<'a>>) {
         let message =
             "its CEL expressions were checked for their syntax, but not for their types or their cost";
         c.report(Severity::Note, at, Code::CelNotChecked, message)
-            .help("check against a cluster to have them compiled");
+            .help("check against a live cluster to have them compiled");
     }
 }

@@ -136,13 +136,13 @@ fn hand_of_queues(c: &mut Checker, queuing: At) {
         c.error(
             hand,
             Code::OutOfRange,
-            format!("a hand of {hand_size} needs as many queues, but there are {queue_count}"),
+            format!("handSize is {hand_size}, which is more than queues, {queue_count}"),
         );
     } else if (queue_count as f64).log2() * hand_size as f64 > 60.0 {
         c.error(
             hand,
             Code::OutOfRange,
-            format!("dealing {hand_size} of {queue_count} queues takes more than 60 bits of a hash"),
+            format!("handSize {hand_size} is too large for {queue_count} queues: handSize × log2(queues) can be at most 60"),
         )
         .help("lower handSize or queues");
     }

@@ -134,7 +134,7 @@ pub fn check(manifest: &mut Manifest, version: Version) {
             format!("only the schema of this {kind} was checked, and the API server has more rules for it");
         checker
             .report(Severity::Note, root.get("kind"), Code::SchemaOnly, message)
-            .help("check against a cluster to have them applied");
+            .help("check against a live cluster to have them applied");
     }
     let found = checker.finish();
     manifest.diagnostics.extend(found);

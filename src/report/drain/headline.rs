@@ -11,10 +11,11 @@ use crate::{
 };
 
 /// Each outcome, and what one pod and what several do in it.
-const VERBS: [(&str, &str, &str); 7] = [
+const VERBS: [(&str, &str, &str); 8] = [
     ("moves", "moves", "move"),
     ("waits", "waits for its node", "wait for their nodes"),
     ("pending", "stays Pending", "stay Pending"),
+    ("not-evicted", "is not replaced", "are not replaced"),
     ("lost", "is lost", "are lost"),
     ("blocked", "cannot be evicted", "cannot be evicted"),
     ("removed", "is removed", "are removed"),
@@ -105,7 +106,10 @@ impl DrainReport<'_> {
     }
 
     fn tally(&self) -> String {
-        let counts = self.found.results().counts_by(|one| one.outcome.name());
+        let counts = self
+            .found
+            .results()
+            .counts_by(|one| if one.outcome.is_never_evicted() { "not-evicted" } else { one.outcome.name() });
         let present = VERBS.iter().filter_map(|(outcome, one, many)| {
             counts.get(outcome).map(|&n| (n, if n == 1 { one } else { many }))
         });

@@ -259,6 +259,7 @@ fn timing(report: &DrainReport) -> Vec<String> {
         )],
         Disruption::Outage => {
             let more = delays(&Taint::new(UNREACHABLE, Effect::NoExecute))
+                .filter(|_| !report.found.results().any(|result| result.outcome.is_never_evicted()))
                 .map(|(span, _)| format!(", and pods are evicted {span} after that (tolerationSeconds)"));
             vec![format!("A silent node is noticed within a minute{}.", more.unwrap_or_default())]
         }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason},
     model::{Kind, Object, Objects, Timestamp},
-    source::{Contents, save::Header},
+    source::{Contents, digest, save::Header},
 };
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Survey {
         !self.headers.is_empty()
     }
 
-    pub(super) fn describe(self, objects: Objects) -> Contents {
+    pub(super) fn describe(self, mut objects: Objects) -> Contents {
         let mut coverage = Coverage::default();
         for &kind in Kind::ALL {
             let stated = self.headers.iter().filter_map(|header| header.coverage.get(kind.name()).cloned());
@@ -52,6 +52,10 @@ impl Survey {
             coverage.set_lacks_security_fields();
         }
         coverage.lacks_volume_sources = self.headers.iter().any(|header| header.format_version < 3);
+        if coverage.lacks_volume_sources {
+            // These formats have no such digest. One that was taken before the header came is of a stripped object.
+            digest::forget_immutable_parts(&mut objects);
+        }
         coverage.dumped_namespaces =
             self.headers.iter().flat_map(|header| header.dumped_namespaces.clone()).collect();
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());

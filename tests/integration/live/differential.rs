@@ -29,7 +29,7 @@ fn the_plugin_agrees_with_the_control_plane() {
 #[test]
 #[ignore = "it rewrites the answers that offline::replay reads"]
 fn record_answers() {
-    for_each_seed(RECORDED_SEEDS, |case| {
+    for_each_seed(generator::seeds("DIFFERENTIAL_SEEDS", RECORDED_SEEDS), |case| {
         case.save(&recorded_folder());
         case.check()
     });

@@ -56,7 +56,7 @@ fn claim_and_pod(name: &str) -> [Object; 2] {
     ]
 }
 
-/// Runs a command on a dump of the cluster, in which every pod is ten minutes older.
+/// Runs a command on a dump of the cluster, in which every pod and allocation is ten minutes older.
 fn ask(lab: &Lab, command: &str) -> Run {
     let admin = lab.user(User::Admin);
     let kinds =
@@ -66,6 +66,9 @@ fn ask(lab: &Lab, command: &str) -> Run {
     for object in dump["items"].as_array_mut().unwrap() {
         match text(&object["kind"]) {
             "Pod" => object["metadata"]["creationTimestamp"] = earlier.as_str().into(),
+            "ResourceClaim" if object["status"]["allocation"].is_object() => {
+                object["status"]["allocation"]["allocationTimestamp"] = earlier.as_str().into();
+            }
             "DeviceTaintRule" => object["apiVersion"] = DEVICES.into(),
             _ => {}
         }

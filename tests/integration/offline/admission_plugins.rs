@@ -49,5 +49,9 @@ fn a_gpu_toleration_is_added_only_where_something_shows_that_plugin() {
     let added = json!({"tolerations": [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]});
     world.run(&asking("old"), &["gpu"]).edit("Pod", "old-0", |pod| pod.pod_spec(added));
     world.check(&asking("new"), "").exits(0);
+    // A RuntimeClass or a webhook can add a toleration too.
+    for other in [json!({"runtimeClassName": "unread"}), json!({"tolerations": [{"operator": "Exists"}]})] {
+        world.clone().edit("Pod", "old-0", |pod| pod.pod_spec(other)).check(&asking("new"), "").exits(1);
+    }
     World(vec![gpu_node.label("kubernetes.azure.com/cluster", "group")]).check(&asking("new"), "").exits(0);
 }

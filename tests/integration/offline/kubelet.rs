@@ -110,8 +110,11 @@ fn the_scheduler_has_stopped_if_it_has_answered_no_pod_for_five_minutes() {
 #[test]
 fn a_pod_waiting_for_its_provisioner_is_not_blamed_on_the_scheduler() {
     let selected = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}});
-    for (now, verdict, exit) in [("10:04", "fits", 0), ("10:06", "starting", 1)] {
-        let mut world = World(vec![created(node("a"), now)]);
+    // The wait cannot have begun before the node came.
+    for (node_came, now, verdict, exit) in
+        [("09:00", "10:04", "fits", 0), ("09:00", "10:06", "starting", 1), ("10:05", "10:06", "fits", 0)]
+    {
+        let mut world = World(vec![created(node("a"), node_came), created(node("b"), now)]);
         world
             .disk_class()
             .put(claim("data", "disks").with(selected.clone()))

@@ -105,3 +105,14 @@ fn a_named_node_must_declare_the_features_that_the_pod_needs() {
         assert_eq!(run.stdout.contains("PodFeatureUnsupported"), is_rejected, "{run}");
     }
 }
+
+#[test]
+fn a_node_that_cannot_start_the_pod_is_named_though_another_scores_higher() {
+    let mut world = World(vec![of_version("old", "1.30"), of_version("other", "1.30")]);
+    world.put(of_version("new", "1.31").allocatable(json!({"cpu": "2"})));
+    world.run(
+        &deployment("web", 1).cpu("1").pod_spec(json!({"volumes": [{"name": "files", "cephfs": {}}]})),
+        &["old"],
+    );
+    world.drain("old").exits(0).prints(&["cannot start it: deployment/web to new"]);
+}

@@ -320,3 +320,27 @@ fn replicas_should_not_overwrite_an_autoscaler() {
     finds(&scaled, &[web.clone().spec(json!({"replicas": null}))], &[], &[]);
     finds(&running(&web, &["a", "b"]), &[deployment("web", 1)], &[], &[]);
 }
+
+#[test]
+fn an_immutable_part_that_is_not_compared_is_named() {
+    let class = object("storage.k8s.io/v1", "StorageClass", "fast")
+        .with(json!({"provisioner": "a.b", "parameters": {"a": "b"}}));
+    let retaining = cluster([class.clone().with(json!({"reclaimPolicy": "Retain"}))]);
+    assert!(is_unchecked(
+        &finds(&retaining, std::slice::from_ref(&class), &[], &[]),
+        "reclaimPolicy of storageclass/fast"
+    ));
+
+    // Format 2 has no parameters, and with its keys sorted its header comes last.
+    let mut saved = list(cluster([class.clone().with(json!({"parameters": null}))]));
+    saved["placementSnapshot"] =
+        json!({"formatVersion": 2, "kubernetesVersion": "1.34.3", "coverage": {"StorageClass": "all"}});
+    saved.sort_all_objects();
+    let sandbox = Sandbox::offline();
+    sandbox.write("saved.json", saved.to_string());
+    sandbox.write("app.yaml", documents([class]));
+    sandbox
+        .placement("check-manifest app.yaml --snapshot saved.json")
+        .exits(0)
+        .prints(&["parameters of storageclass/fast"]);
+}

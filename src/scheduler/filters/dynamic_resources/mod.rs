@@ -185,5 +185,5 @@ fn allocation(devices: &[(&PublishedDevice, bool)]) -> Allocation {
     }
     let node_selector =
         (term != NodeSelectorTerm::default()).then(|| NodeSelector { node_selector_terms: vec![term] });
-    Allocation { devices: AllocatedDevices { results }, node_selector }
+    Allocation { devices: AllocatedDevices { results }, node_selector, ..Allocation::default() }
 }
