@@ -26,12 +26,13 @@ impl Cluster {
     }
 
     /// A pod shows that the plugin is on if it has the very toleration and neither its template nor its RuntimeClass
-    /// does. It shows that the plugin is off if it lacks it.
+    /// does. It shows that the plugin is off if it does not tolerate that taint at all.
     pub(super) fn shows_extended_resource_tolerations(&self) -> Option<bool> {
         let shown_by = |pod: &Pod| {
             let added = Toleration::of_extended_resource(pod.spec.extended_resources().next()?);
             if !pod.spec.tolerations.contains(&added) {
-                return Some(false);
+                // A RuntimeClass's merge drops it where a wider toleration covers it.
+                return (!pod.spec.tolerates(&Taint::new(&added.key, Effect::NoSchedule))).then_some(false);
             }
             let template = &self.controller_of(&pod.metadata)?.spec.template.spec;
             let is_from_class = !pod.spec.runtime_class_name.is_empty()
