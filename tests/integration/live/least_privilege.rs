@@ -72,7 +72,9 @@ fn the_roles_are_enough_for_every_command() {
     });
     lab.create(pools);
     admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
-    assert_eq!(asked_for(&lab), allowed_by_the_read_role());
+    let mut allowed = allowed_by_the_read_role();
+    allowed.retain(|[.., resource]| resource != "devicetaintrules" || lab.minor() >= 37);
+    assert_eq!(asked_for(&lab), allowed);
 
     grant("placement-dry-run-pods", "create pods");
     grant("placement-dry-run-evictions", "create pods --subresource eviction");

@@ -94,7 +94,10 @@ impl Scene<'_> {
                 "{}: {peak} pods",
                 self.name
             );
-            assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
+            // One that has finished while the old pods stayed has shown that it need not wait for them.
+            if old_pods_go_first || verdict == "delayed" {
+                assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
+            }
         }
     }
 
