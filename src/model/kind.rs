@@ -194,6 +194,15 @@ impl Kind {
         Kind::ReplicationController,
     ];
 
+    /// The JSON pointer to where this kind has the metadata and spec of its pods.
+    pub fn template_pointer(self) -> Option<&'static str> {
+        match self {
+            Kind::Pod => Some(""),
+            Kind::CronJob => Some("/spec/jobTemplate/spec/template"),
+            _ => Kind::WORKLOADS.contains(&self).then_some("/spec/template"),
+        }
+    }
+
     /// Custom resources, which most clusters do not serve.
     pub const KARPENTER: [Kind; 5] =
         [Kind::NodePool, Kind::NodeClaim, Kind::EC2NodeClass, Kind::AKSNodeClass, Kind::NodeClass];

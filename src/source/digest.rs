@@ -23,10 +23,6 @@ const ADDED_LABELS: [&str; 5] = [
 pub const KINDS_WITH_IMMUTABLE_PART: [Kind; 3] =
     [Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::StorageClass];
 
-pub fn template_of(workload: &Value) -> Option<&Value> {
-    workload.pointer("/spec/template").or(workload.pointer("/spec/jobTemplate/spec/template"))
-}
-
 /// The object's digest, with the annotation that keeps it.
 pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
     let mut part = match kind {
@@ -43,7 +39,12 @@ pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
             reduce("claim", &mut spec);
             spec
         }
-        _ => return Some((annotation::TEMPLATE_DIGEST, of_template(template_of(object)?))),
+        _ => {
+            return Some((
+                annotation::TEMPLATE_DIGEST,
+                of_template(object.pointer(kind.template_pointer()?)?),
+            ));
+        }
     };
     part.sort_all_objects();
     Some((annotation::IMMUTABLE_DIGEST, sha256(&part)))

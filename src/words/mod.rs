@@ -96,9 +96,12 @@ pub fn sentence(words: &str) -> String {
         .unwrap_or_default()
 }
 
+/// The most that a table's column gives to a list of nodes.
+pub const MAX_NAMES_WIDTH: usize = 22;
+
 /// How many of these nodes' names fit a table's column.
 pub fn names_in_column(cluster: &Cluster, nodes: &NodeSet) -> usize {
-    (22 / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2)).max(1)
+    (MAX_NAMES_WIDTH / nodes.first().map_or(1, |node| cluster.node_name(node).len() + 2)).max(1)
 }
 
 /// As many names as fit a table's column, or all.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Bound, Judgement, applying, evaluate,
     object::owner_reference,
-    stored::{decode, each, fill, fill_template, job_labels, mark_unknown, template_pointer},
+    stored::{decode, each, fill, fill_template, job_labels, mark_unknown},
 };
 use crate::{
     admission::matching::Request,
@@ -132,7 +132,7 @@ fn pod_json(cluster: &Cluster, Question { metadata, top_owner, node, spec, .. }:
     let mut admitted = json!(PodSpec { node_name: node.clone(), ..PodSpec::clone(spec) });
     decode("spec", &mut admitted);
     let written =
-        cluster.documents.input.get(top_owner).zip(top_owner.known_kind().and_then(template_pointer));
+        cluster.documents.input.get(top_owner).zip(top_owner.known_kind().and_then(Kind::template_pointer));
     let template = written.and_then(|(written, pointer)| written.pointer(pointer));
     let (mut own, mut spec) = match template {
         Some(template) => {

@@ -229,15 +229,6 @@ pub(super) fn fill_template(name: &str, value: &mut Value) {
     }
 }
 
-/// Where a kind has the metadata and spec of its pods.
-pub(super) fn template_pointer(kind: Kind) -> Option<&'static str> {
-    match kind {
-        Kind::Pod => Some(""),
-        Kind::CronJob => Some("/spec/jobTemplate/spec/template"),
-        _ => Kind::WORKLOADS.contains(&kind).then_some("/spec/template"),
-    }
-}
-
 pub(super) fn job_labels(job: &str) -> [(&'static str, &str); 4] {
     let uid = "00000000-0000-0000-0000-000000000000";
     [
@@ -250,7 +241,7 @@ pub(super) fn job_labels(job: &str) -> [(&'static str, &str); 4] {
 
 fn fill_in(name: &Ref, object: &mut Value) {
     let kind = name.known_kind();
-    if let Some(pointer) = kind.and_then(template_pointer) {
+    if let Some(pointer) = kind.and_then(Kind::template_pointer) {
         each(object, pointer, &mut |pod| {
             pod.entry("metadata").or_insert(json!({}));
             let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) else { return };

@@ -126,12 +126,12 @@ impl PodOutcome {
         }
     }
 
-    /// Why the replacement does not run, or did not at first.
     /// Whether the node controller leaves the pod on its lost node.
     pub fn is_never_evicted(&self) -> bool {
         self.stuck().is_some_and(|stuck| matches!(stuck.cause, StuckCause::NotEvicted(_)))
     }
 
+    /// Why the replacement does not run, or did not at first.
     pub fn stuck(&self) -> Option<&Stuck> {
         match self {
             Self::Pending(stuck) | Self::Waits(_, stuck) => Some(stuck),

@@ -148,14 +148,16 @@ impl OrderSearch<'_> {
             });
         let ranked =
             other_ranks(plain).into_iter().map(|rank| Order { rank, ..Order::default() }).collect_vec();
-        let lingering =
-            |order: &Order| can_linger_matter.then(|| Order { evicted_pods_linger: true, ..order.clone() });
+        if !can_linger_matter {
+            return ranked;
+        }
+        let lingering = |order: &Order| Order { evicted_pods_linger: true, ..order.clone() };
         let later = ranked
             .iter()
             .filter(|order| !matches!(order.rank, Rank::Shuffled(_)))
-            .filter_map(lingering)
+            .map(lingering)
             .collect_vec();
-        lingering(&Order::default()).into_iter().chain(ranked).chain(later).collect()
+        [lingering(&Order::default())].into_iter().chain(ranked).chain(later).collect()
     }
 
     /// The effort depends on this step alone, so that `--each` agrees with a drain of the same nodes.

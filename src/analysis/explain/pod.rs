@@ -159,10 +159,13 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
     let last_answered = LazyCell::new(|| last_answered(cluster));
     let judged = pods.iter().map(|pod| {
         let fit = fits.get(&Shape::of(pod)).filter(|_| has_fit(pod)).cloned();
-        let mut found = judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()));
+        let before_binding = simulation::awaited_before_binding(cluster, pod);
+        // The scheduler is at work on a pod that waits for its volumes or devices to be bound.
+        let has_node_chosen = before_binding.is_some();
+        let mut found = judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()), before_binding);
         if is_overlooked(cluster, &found)
             && *last_answered <= pod.metadata.creation_timestamp
-            && simulation::awaited_before_binding(cluster, pod).is_none()
+            && !has_node_chosen
         {
             found.verdict = Verdict::NoScheduler;
         }
@@ -216,7 +219,13 @@ fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
     answered.filter_map(|pod| pod.metadata.creation_timestamp).max()
 }
 
-fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool) -> PodFinding {
+fn judge(
+    cluster: &Cluster,
+    pod: &Arc<Pod>,
+    fit: Option<Arc<Fit>>,
+    served: bool,
+    before_binding: Option<Waiting>,
+) -> PodFinding {
     let observed = observed(cluster, pod).filter(|_| !pod.is_bound());
     let refused = observed.as_ref().is_some_and(Observed::is_refusal);
     let is_old =
@@ -229,6 +238,7 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         _ if is_starting(pod) => Verdict::Starting,
         _ if pod.is_bound() => Verdict::Placed,
         _ if !pod.spec.scheduling_gates.is_empty() => Verdict::Gated,
+        _ if served && ignored && before_binding.is_some() => Verdict::Fits,
         _ if !served || ignored => Verdict::NoScheduler,
         Some(fit) if fit.plan().is_some() && scheduler::volumes_known(cluster, pod) => Verdict::Preempts,
         Some(fit) if fit.feasible.is_empty() => Verdict::Blocked,
@@ -240,12 +250,9 @@ fn judge(cluster: &Cluster, pod: &Arc<Pod>, fit: Option<Arc<Fit>>, served: bool)
         _ if refused || !claim_problems.is_empty() => Verdict::Blocked,
         _ => Verdict::Unknown,
     };
-    let may_have_node =
-        matches!(verdict, Verdict::Fits | Verdict::Unknown) || (served && verdict == Verdict::NoScheduler);
-    let before_binding = if may_have_node { simulation::awaited_before_binding(cluster, pod) } else { None };
-    // A wait that has only just begun is the ordinary way of a pod that fits.
+    let before_binding = before_binding.filter(|_| matches!(verdict, Verdict::Fits | Verdict::Unknown));
     let has_node_chosen = before_binding.is_some();
-    let verdict = if has_node_chosen && verdict == Verdict::NoScheduler { Verdict::Fits } else { verdict };
+    // A wait that has only just begun is the ordinary way of a pod that fits.
     let waiting = match before_binding.filter(|waiting| waiting.is_error) {
         None if verdict == Verdict::Starting => Some(simulation::waiting(cluster, pod)),
         before_binding => before_binding,

@@ -19,6 +19,17 @@ use serde_json::{Value, json};
 use super::{Scheduled, setup::all_pods};
 use crate::{generator::name_of, support::*};
 
+/// The last three exist up to Kubernetes 1.30. A later scheduler ignores that they are disabled.
+const VOLUME_PLUGINS: &[&str] = &[
+    "VolumeRestrictions",
+    "NodeVolumeLimits",
+    "VolumeBinding",
+    "VolumeZone",
+    "EBSLimits",
+    "GCEPDLimits",
+    "AzureDiskLimits",
+];
+
 /// The filters, by rule. The volume plugins are one rule, since each of them objects to a claim that is missing.
 pub const RULES: [(&str, &[&str]); 9] = [
     ("cordon", &["NodeUnschedulable"]),
@@ -26,7 +37,7 @@ pub const RULES: [(&str, &[&str]); 9] = [
     ("node-affinity", &["NodeAffinity", "NodeName"]),
     ("ports", &["NodePorts"]),
     ("resources", &["NodeResourcesFit"]),
-    ("volumes", &["VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"]),
+    ("volumes", VOLUME_PLUGINS),
     ("spread", &["PodTopologySpread"]),
     ("pod-affinity", &["InterPodAffinity"]),
     ("devices", &["DynamicResources"]),
