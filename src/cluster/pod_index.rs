@@ -250,7 +250,7 @@ impl PodIndex {
         if *peers == 0 {
             self.priorities.remove(&pod.spec.priority());
         }
-        for (resource, amount) in pod_total(pod, Counting::Scoring).in_scheduler_units() {
+        for (resource, amount) in super::requests::scored_on_node(pod, self.version).in_scheduler_units() {
             self.scored.add(resource, node, sign * amount);
         }
     }

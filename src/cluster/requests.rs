@@ -1,5 +1,6 @@
 //! What a pod asks of its node, once init containers, sidecars, overhead and resizes are counted.
 
+use super::{Behaviour, Version};
 use crate::model::{
     CPU, Condition, Container, ContainerStatus, MEMORY, Object, Objects, PODS, Pod, ResourceList, Resources,
     Text, scheduler_units,
@@ -36,6 +37,15 @@ impl Amounts {
 
     pub fn add(&mut self, other: &Self) {
         other.iter().for_each(|(name, amount)| *self.entry(name) += amount);
+    }
+
+    fn with_assumed_requests(mut self) -> Self {
+        for (resource, assumed) in [(CPU, 100), (MEMORY, (200 << 20) * 1000)] {
+            if self.get(resource).is_none() {
+                *self.entry(resource) = assumed;
+            }
+        }
+        self
     }
 
     fn raise_to(&mut self, other: &Self) {
@@ -109,7 +119,7 @@ fn one_container(
 ) -> Amounts {
     let status = statuses.iter().find(|status| status.name == container.name);
     let status = status.and_then(|status| Some((status.resources.as_ref()?, &status.allocated_resources)));
-    let mut amounts = match (reading, status) {
+    let amounts = match (reading, status) {
         (Reading::Largest, _) => held(pod, &container.resources, status, counting),
         (Reading::Allocated, Some((_, allocated)))
             if counting != Counting::Limits && !allocated.is_empty() =>
@@ -119,14 +129,7 @@ fn one_container(
         (Reading::Allocated | Reading::Actual, Some((actual, _))) => counting.of(actual).into(),
         _ => counting.of(&container.resources).into(),
     };
-    if counting == Counting::Scoring {
-        for (resource, assumed) in [(CPU, 100), (MEMORY, (200 << 20) * 1000)] {
-            if amounts.get(resource).is_none() {
-                *amounts.entry(resource) = assumed;
-            }
-        }
-    }
-    amounts
+    if counting == Counting::Scoring { amounts.with_assumed_requests() } else { amounts }
 }
 
 fn total_by(pod: &Pod, counting: Counting, reading: Reading) -> Amounts {
@@ -195,6 +198,28 @@ pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
             *total.entry(resource) += overhead.milli();
         }
     }
+    total
+}
+
+/// What a pod that is on a node weighs in that node's score.
+pub(super) fn scored_on_node(pod: &Pod, version: Version) -> Amounts {
+    if version.has(Behaviour::SidecarsScored) || !pod.spec.init_containers.iter().any(Container::is_sidecar) {
+        return pod_total(pod, Counting::Scoring);
+    }
+    // The larger of the containers alone and the start-up, in which a missing request is assumed only for a sum.
+    let (mut sidecars, mut total) = (Amounts::default(), Amounts::default());
+    for container in &pod.spec.containers {
+        total.add(&Amounts::from(&container.resources.requests).with_assumed_requests());
+    }
+    for container in &pod.spec.init_containers {
+        let mut running = Amounts::from(&container.resources.requests);
+        running.add(&sidecars);
+        total.raise_to(&running.clone().with_assumed_requests());
+        if container.is_sidecar() {
+            sidecars = running;
+        }
+    }
+    total.add(&(&pod.spec.overhead).into());
     total
 }
 

@@ -34,6 +34,8 @@ behaviours! {
     AffinityLabelKeys: (31, 0);
     /// A Service's `trafficDistribution` is kept, and so checked.
     TrafficDistribution: (31, 0);
+    /// A node's score counts the sidecars of its pods on top of their containers, and no longer as init containers.
+    SidecarsScored: (31, 0);
     RecursiveReadOnlyMounts: (31, 0);
     JobSuccessPolicy: (31, 0);
     /// The kubelet no longer mounts `cephfs` and `rbd` volumes.

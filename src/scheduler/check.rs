@@ -69,13 +69,22 @@ pub struct Check<'a> {
     unresolvable: bool,
     /// The resource and the amount, where all that it asks is that so much be free.
     wants: Option<(Text, i64)>,
+    /// The nodes that pass only thanks to one of their pods, so that they may fail once that pod is preempted.
+    passes_thanks_to_pod: Option<Box<dyn Fn(NodeId) -> bool + 'a>>,
     /// Only called for what gets reported, with some of the rejected nodes.
     reason: Box<dyn Fn(&NodeSet) -> Reason + 'a>,
 }
 
 impl<'a> Check<'a> {
     pub fn rejecting(rejected: NodeSet, reason: impl Fn(&NodeSet) -> Reason + 'a) -> Self {
-        Self { rejected, recheck: None, unresolvable: true, wants: None, reason: Box::new(reason) }
+        Self {
+            rejected,
+            recheck: None,
+            unresolvable: true,
+            wants: None,
+            passes_thanks_to_pod: None,
+            reason: Box::new(reason),
+        }
     }
 
     pub fn asking(
@@ -97,6 +106,7 @@ impl<'a> Check<'a> {
             recheck: Some(Box::new(rejects)),
             unresolvable: false,
             wants: None,
+            passes_thanks_to_pod: None,
             reason: Box::new(reason),
         }
     }
@@ -107,6 +117,15 @@ impl<'a> Check<'a> {
 
     pub fn wanting(self, resource: Text, amount: i64) -> Self {
         Self { wants: Some((resource, amount)), ..self }
+    }
+
+    pub fn passing_thanks_to_pod(self, on: impl Fn(NodeId) -> bool + 'a) -> Self {
+        Self { passes_thanks_to_pod: Some(Box::new(on)), ..self }
+    }
+
+    /// Whether it has a say in which of the node's pods are preempted.
+    fn bears_on_victims(&self, node: NodeId) -> bool {
+        self.rejected.contains(node) || self.passes_thanks_to_pod.as_ref().is_some_and(|on| on(node))
     }
 
     fn passes(&self, node: NodeId, nominated: &[Arc<Pod>], removed: &[Arc<Pod>]) -> bool {
@@ -172,17 +191,17 @@ impl<'a> Filtered<'a> {
         let Subject { cluster, pod } = self.subject;
         let is_simple = pod.spec.affinity().pod_affinity.required.is_empty()
             && self.subject.nominated().all(|(other, _)| other != node);
-        let failed = self.checks.iter().filter(|check| check.rejected.contains(node));
+        let failed = self.checks.iter().filter(|check| check.bears_on_victims(node));
         let lacks = failed.map(|check| {
             check.wants.as_ref().map(|(resource, amount)| (resource, amount - cluster.free(resource)(node)))
         });
         is_simple.then(|| lacks.collect())?
     }
 
-    /// Like `fits_without`, but asks only the checks that bar the node now.
+    /// Like `fits_without`, but asks only the checks that bear on the victims.
     pub(super) fn cure(&self, node: NodeId) -> impl Fn(&[Arc<Pod>]) -> bool {
         let nominated = self.subject.nominated_on(node);
-        let failed: Vec<_> = self.checks.iter().filter(|check| check.rejected.contains(node)).collect();
+        let failed: Vec<_> = self.checks.iter().filter(|check| check.bears_on_victims(node)).collect();
         move |removed| failed.iter().all(|check| check.passes(node, &nominated, removed))
     }
 

@@ -91,22 +91,26 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             })
             .into_group_map();
         let usage = Rc::new(Usage { cluster, driver, wanted: handles.into_iter().collect(), attached });
-        let told = usage.clone();
-        checks.push(Check::asking(
-            cluster.all_nodes(),
-            move |node, delta| {
-                usage.limit(node).is_some_and(|limit| {
-                    let (held, new) = usage.counts(node, delta);
-                    new > 0 && held + new > limit
-                })
-            },
-            move |nodes| {
-                let node = nodes.first().unwrap_or_default();
-                let (attached, wanted) =
-                    told.counts(node, Delta { added: &subject.nominated_on(node), removed: &[] });
-                let limit = told.limit(node).unwrap_or_default();
-                Reason::AttachLimit { driver: told.driver.clone(), node, limit, attached, wanted }
-            },
-        ));
+        let (told, shared) = (usage.clone(), usage.clone());
+        checks.push(
+            Check::asking(
+                cluster.all_nodes(),
+                move |node, delta| {
+                    usage.limit(node).is_some_and(|limit| {
+                        let (held, new) = usage.counts(node, delta);
+                        new > 0 && held + new > limit
+                    })
+                },
+                move |nodes| {
+                    let node = nodes.first().unwrap_or_default();
+                    let (attached, wanted) =
+                        told.counts(node, Delta { added: &subject.nominated_on(node), removed: &[] });
+                    let limit = told.limit(node).unwrap_or_default();
+                    Reason::AttachLimit { driver: told.driver.clone(), node, limit, attached, wanted }
+                },
+            )
+            // A volume that another pod has attached there costs nothing.
+            .passing_thanks_to_pod(move |node| shared.counts(node, Delta::default()).1 < shared.wanted.len()),
+        );
     }
 }
