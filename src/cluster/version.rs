@@ -34,8 +34,6 @@ behaviours! {
     AffinityLabelKeys: (31, 0);
     /// A Service's `trafficDistribution` is kept, and so checked.
     TrafficDistribution: (31, 0);
-    /// A node's score counts the sidecars of its pods on top of their containers, and no longer as init containers.
-    SidecarsScored: (31, 0);
     RecursiveReadOnlyMounts: (31, 0);
     JobSuccessPolicy: (31, 0);
     /// The kubelet no longer mounts `cephfs` and `rbd` volumes.
@@ -44,6 +42,8 @@ behaviours! {
     NarrowedNodesCounted: (32, 0);
     /// A VolumeAttachment with no pod still counts against the attach limit.
     LeftoverAttachmentsCount: (32, 0);
+    /// A node's score counts the sidecars of its pods on top of their containers, and no longer as init containers.
+    SidecarsScored: (32, 0);
     RelaxedEnvNames: (32, 0);
     /// A claim's request can be lowered again, to anything above its capacity.
     ClaimExpansionRecovery: (32, 0);
