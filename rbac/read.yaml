@@ -18,6 +18,10 @@ rules:
       - serviceaccounts
       - services
     verbs: [list]
+  # For wait
+  - apiGroups: [""]
+    resources: [events, pods]
+    verbs: [watch]
   # Other ConfigMaps may hold what this role's users should not see. configmaps.yaml has a role for them.
   - apiGroups: [""]
     resources: [configmaps]
@@ -32,13 +36,16 @@ rules:
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list]
   - apiGroups: [batch]
-    resources: [cronjobs, jobs]
+    resources: [cronjobs]
     verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list]

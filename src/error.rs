@@ -30,6 +30,11 @@ pub fn warn(message: &str) {
     say(AnsiColor::Yellow, "warning", message);
 }
 
+/// A line of progress.
+pub fn tell(line: &str) {
+    let _ = writeln!(anstream::stderr(), "{}", shown(line));
+}
+
 fn say(colour: AnsiColor, label: &str, message: &str) {
     let style = Style::new().bold().fg_color(Some(colour.into()));
     // There is nowhere left to report a failure to write here.

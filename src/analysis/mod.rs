@@ -7,9 +7,11 @@ pub mod dry_runs;
 pub mod explain;
 pub mod needs;
 pub mod objects;
+pub mod peak;
 pub mod rollout;
 pub mod shrink;
 pub mod unknowns;
+pub mod wait;
 
 use dry_runs::{DryRunPlan, DryRuns};
 use needs::Need;

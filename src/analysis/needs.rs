@@ -97,7 +97,11 @@ fn selects_namespaces(pod: &Pod) -> bool {
 /// The table's kinds, less those of a phase that the question does not play.
 fn to_fetch(skipped: Phase, namespace: Option<&Text>) -> impl Iterator<Item = Need> {
     let rows = KINDS.iter().filter(move |(_, phase, ..)| *phase != skipped);
-    rows.map(move |&(kind, _, fetch, _)| (kind, if fetch == Fetch::Own { namespace.cloned() } else { None }))
+    rows.map(move |row| need(row, namespace))
+}
+
+fn need(&(kind, _, fetch, _): &Row, namespace: Option<&Text>) -> Need {
+    (kind, if fetch == Fetch::Own { namespace.cloned() } else { None })
 }
 
 /// The table's kinds that these phases read for this pod.
@@ -142,10 +146,17 @@ fn unseen_owners<'a>(cluster: &Cluster, pods: impl Iterator<Item = &'a Pod>) -> 
     unseen.unique().collect()
 }
 
-/// Beyond the pods and workloads in scope: nothing, unless one of them is in trouble.
+/// Beyond the pods and workloads in scope: only what shows whether one of them is in trouble, until one is.
 pub fn to_explain(cluster: &Cluster, scope: &Scope) -> Vec<Need> {
     if !explain::has_trouble(cluster, scope) {
-        return Vec::new();
+        let is_next_run_due = explain::due_cron_jobs(cluster, scope).next().is_some();
+        let has_unready_pod = explain::has_unready_pod(cluster, scope);
+        let rows = KINDS.iter().filter(|(kind, phase, ..)| match kind {
+            Kind::Event => is_next_run_due || has_unready_pod,
+            Kind::Node => has_unready_pod,
+            _ => is_next_run_due && *phase == Phase::Admit,
+        });
+        return rows.map(|row| need(row, scope.namespace.as_ref())).collect();
     }
     to_fetch(Phase::Scale, scope.namespace.as_ref())
         .chain(devices(explain::needs_devices(cluster, scope)))
@@ -214,6 +225,9 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
             _ => (if has_choice { &[Phase::Score] } else { &[] }, Bearing::Detail),
         };
         lesser.extend(read_for(phases, &finding.pod).chain([(Kind::Node, None)]).map(|need| (need, bearing)));
+    }
+    if found.unready.iter().flat_map(|one| &one.pods).any(|one| !one.why.is_error) {
+        lesser.push(((Kind::Node, None), Bearing::Caveat));
     }
     // Only its owner shows that a pod is missing.
     let is_left_out = |kind: &Kind| *cluster.coverage.reach(*kind) == KindCoverage::AssumedEmpty;

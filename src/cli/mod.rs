@@ -10,6 +10,7 @@ mod shrink;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod what_if;
 
 use std::{ffi::OsString, path::PathBuf};
@@ -26,6 +27,8 @@ pub use request::{ExplainRequest, Request, Settings, SnapshotRequest};
 use shrink::ShrinkArguments;
 pub use shrink::ShrinkRequest;
 pub use subject::{Selection, SubjectName};
+use wait::WaitArguments;
+pub use wait::{Awaited, WaitRequest};
 pub use what_if::{AddNode, NodeModel, WhatIf};
 
 use crate::{cluster::Version, report::Format, source::ConnectionFlags};
@@ -34,6 +37,7 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl placement explain --demo             Try it on a built-in cluster
   kubectl placement explain -A                 Why are pods not running?
+  kubectl placement wait deploy/web            Will this rollout finish?
   kubectl placement drain-simulate worker-1    Would this drain finish?
   kubectl placement check-manifest app.yaml    Would this fit and roll out?
   kubectl placement audit -A                   What would not come back?
@@ -79,9 +83,12 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Say why pods are Pending or were never created
+    /// Say why pods are Pending, were never created, or do not serve
     #[command(visible_alias = "explain", help_template = HELP, before_help = EXPLAIN_EXAMPLES)]
     ExplainPending(ExplainFlags),
+    /// Wait for rollouts to finish, and give up early, with the reason, on one that will not
+    #[command(help_template = HELP, before_help = wait::EXAMPLES)]
+    Wait(WaitArguments),
     /// Play a drain, a taint, an outage or an upgrade to its end, without doing it
     #[command(help_template = HELP, before_help = drain::EXAMPLES)]
     DrainSimulate(Box<DrainArguments>),
@@ -107,7 +114,7 @@ enum Command {
 
 #[derive(Debug, Args)]
 struct ExplainFlags {
-    /// Pods, workloads or their owners to explain [default: all in the namespace that are not running]
+    /// Pods, workloads or their owners to explain [default: all in the namespace that do not serve]
     #[arg(value_name = "POD | TYPE/NAME")]
     subjects: Vec<String>,
     #[command(flatten)]
@@ -137,6 +144,9 @@ struct CommonFlags {
     /// Count on the nodes that the autoscaler would add: a shortage that they would cure is only a warning
     #[arg(long, global = true, help_heading = SOURCE)]
     autoscaled: bool,
+    /// Pretend that every HorizontalPodAutoscaler is at its maximum, all at once
+    #[arg(long, global = true, help_heading = SOURCE)]
+    peak: bool,
     /// Take no shortcut, and try every known order of evictions however long that takes
     #[arg(long, global = true, help_heading = SOURCE)]
     exact: bool,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Arguments, AuditRequest, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt,
-    Selection, ShrinkRequest, WhatIf, completion::CompletionRequest,
+    Selection, ShrinkRequest, WaitRequest, WhatIf, completion::CompletionRequest,
 };
 use crate::{
     error::{Error, Result},
@@ -19,6 +19,7 @@ const MAX_WIDTH: usize = 100;
 
 pub enum Request {
     Explain(Box<ExplainRequest>),
+    Wait(Box<WaitRequest>),
     Drain(Box<DrainRequest>),
     Check(Box<CheckRequest>),
     Audit(Box<AuditRequest>),
@@ -66,6 +67,7 @@ impl Arguments {
         match self.command {
             Command::Audit(flags) => Ok(Request::Audit(flags.check(self.common, source, shell)?.into())),
             Command::Shrink(flags) => Ok(Request::Shrink(flags.check(self.common, source, shell)?.into())),
+            Command::Wait(flags) => Ok(Request::Wait(flags.check(self.common, source, shell)?.into())),
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(|request| Request::Explain(request.into()))
             }
@@ -79,10 +81,12 @@ impl Arguments {
             Command::Snapshot { .. } if !matches!(self.common.output, Format::Text | Format::Json) => {
                 Err(Error::new("a snapshot is saved as JSON only", "leave out -o; YAML tools read JSON too"))
             }
-            Command::Snapshot { .. } if !self.common.add_node.is_empty() => Err(Error::new(
-                "a snapshot saves the cluster as it is, without pretended nodes",
-                "give --add-node to the command that reads the snapshot",
-            )),
+            Command::Snapshot { .. } if !self.common.add_node.is_empty() || self.common.peak => {
+                Err(Error::new(
+                    "a snapshot saves the cluster as it is, without pretended nodes or pods",
+                    "give --add-node or --peak to the command that reads the snapshot",
+                ))
+            }
             Command::Snapshot { file } => Ok(Request::Snapshot(SnapshotRequest {
                 source: SourceOptions { digests: true, ..source },
                 file: file.filter(|file| file != "-"),
@@ -122,8 +126,12 @@ fn shell(flags: &CommonFlags, connection: &ConnectionFlags) -> Shell {
 
 /// The flags that say which cluster is meant, beyond kubectl's.
 fn own_flags(flags: &CommonFlags) -> Vec<String> {
-    let switches =
-        [(flags.demo, "--demo"), (flags.autoscaled, "--autoscaled"), (flags.reads_only, "--reads-only")];
+    let switches = [
+        (flags.demo, "--demo"),
+        (flags.autoscaled, "--autoscaled"),
+        (flags.peak, "--peak"),
+        (flags.reads_only, "--reads-only"),
+    ];
     (flags.snapshot.iter().map(|file| format!("--snapshot={}", file.display())))
         .chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned()))
         .chain(flags.add_node.iter().map(|added| format!("--add-node={}", added.text)))

@@ -1,4 +1,4 @@
-//! The flags that change what is simulated: `--add-node`, `--autoscaled` and `--exact`.
+//! The flags that change what is simulated: `--add-node`, `--autoscaled`, `--peak` and `--exact`.
 
 use std::{
     path::PathBuf,
@@ -17,6 +17,7 @@ pub(super) const MAX_NODES: usize = 5000;
 pub struct WhatIf {
     pub add_nodes: Vec<AddNode>,
     pub autoscaled: bool,
+    pub peak: bool,
     pub exact: bool,
 }
 
@@ -69,6 +70,11 @@ impl WhatIf {
             let cause = format!("--add-node asks for {total} nodes in all");
             return Err(Error::new(cause, format!("add {MAX_NODES} at most")));
         }
-        Ok(Self { add_nodes: add_nodes.to_vec(), autoscaled: common.autoscaled, exact: common.exact })
+        Ok(Self {
+            add_nodes: add_nodes.to_vec(),
+            autoscaled: common.autoscaled,
+            peak: common.peak,
+            exact: common.exact,
+        })
     }
 }

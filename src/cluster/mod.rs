@@ -11,9 +11,11 @@ mod devices;
 mod disks;
 mod documents;
 mod extended_resources;
+mod failed_pulls;
 mod images;
 mod interactions;
 mod multimap;
+mod mutations;
 mod namespaces;
 mod node_groups;
 mod node_index;
@@ -38,9 +40,11 @@ pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
 pub use device_index::{DeviceIndex, Devices, PublishedDevice};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
+pub use failed_pulls::FailedPull;
 pub use interactions::{HardRule, PodInteractions, RuleKind};
 use multimap::Multimap;
 pub use multimap::SharedMap;
+pub use mutations::Mutation;
 pub use namespaces::ADMIN_ACCESS;
 pub use node_groups::{AutoscalerStatus, NodeGroup};
 pub use node_index::{NodeIndex, Topology};
@@ -88,6 +92,8 @@ pub struct Cluster {
     pub eviction_answers: SharedMap<Ref, Option<EvictionDenial>>,
     /// The custom schedulers that showed signs of running when the cluster was read.
     custom_schedulers: Arc<BTreeSet<Text>>,
+    /// As the cluster was read, so that they outlast the pods that show them.
+    pub failed_pulls: failed_pulls::FailedPulls,
     pub limits: Arc<Limits>,
     /// The workloads whose pods a dry run has shown to be above their namespace's level.
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
@@ -158,6 +164,7 @@ impl Cluster {
             tried_in_dry_run: SharedMap::default(),
             eviction_answers: SharedMap::default(),
             custom_schedulers: Arc::default(),
+            failed_pulls: SharedMap::default(),
             limits: Arc::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
@@ -175,6 +182,7 @@ impl Cluster {
         }
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
         cluster.tolerates_extended_resources = cluster.shows_extended_resource_tolerations();
+        cluster.failed_pulls = cluster.find_failed_pulls();
         cluster.custom_schedulers = cluster.find_custom_schedulers().into();
         cluster
     }

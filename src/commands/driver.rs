@@ -52,7 +52,17 @@ pub trait Command: Question<Answer: Send + 'static> {
 }
 
 pub fn run(mut source: Source, mut command: impl Command, settings: &Settings) -> Result<Outcome> {
-    let mut asked = ask(&mut source, &mut command, settings)?;
+    let asked = ask(&mut source, &mut command, settings)?;
+    report(source, command, asked, settings)
+}
+
+/// The steps that follow `ask`.
+pub fn report<C: Command>(
+    source: Source,
+    command: C,
+    mut asked: Asked<C::Answer>,
+    settings: &Settings,
+) -> Result<Outcome> {
     let (fixes, cut_short) =
         spinner::during("Searching for fixes", || command.search_fixes(&asked, settings));
     let mut findings = std::mem::take(&mut asked.findings);
@@ -71,7 +81,7 @@ pub fn run(mut source: Source, mut command: impl Command, settings: &Settings) -
     conclusion.into_outcome()
 }
 
-/// Reads all that the question needs, and returns the cluster with the nodes of `--add-node`.
+/// Reads all that the question needs, and returns the cluster with what `--add-node` and `--peak` pretend.
 pub fn read(
     source: &mut Source,
     question: &impl Question,
@@ -118,6 +128,7 @@ pub fn ask<Q: Question>(
             let mut findings = question.findings(&cluster, &answer);
             let is_every_dry_run_answered = sent.is_some() && dry_runs.not_checked.is_empty();
             findings.entries.extend(dry_runs.not_checked);
+            findings.entries.extend(pretended.not_checked.iter().cloned());
             let is_any_dry_run_answered = dry_runs.is_any_answered;
             return Ok(Asked {
                 cluster,

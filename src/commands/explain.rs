@@ -62,7 +62,7 @@ impl Command for ExplainQuestion {
     }
 }
 
-fn report<'a>(
+pub fn report<'a>(
     question: &'a ExplainQuestion,
     asked: &'a Asked<Explanation>,
     fixes: &'a ExplanationFixes,

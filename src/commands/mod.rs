@@ -1,6 +1,7 @@
 //! One file per subcommand. Each builds its question, and hands it to the one driver.
 
 mod audit;
+mod awaited;
 mod check;
 mod completion;
 mod drain;
@@ -12,6 +13,7 @@ mod pick;
 mod shrink;
 mod snapshot;
 mod subjects;
+mod wait;
 mod what_if;
 
 use std::io::{self, ErrorKind};
@@ -30,6 +32,7 @@ const RETRY: &str =
 pub fn run(request: Request) -> Result<Outcome> {
     match request {
         Request::Explain(request) => explain::run(*request),
+        Request::Wait(request) => wait::run(*request),
         Request::Drain(request) => drain::run(*request),
         Request::Check(request) => check::run(*request),
         Request::Audit(request) => audit::run(*request),

@@ -39,6 +39,12 @@ pub fn scope(source: &mut Source, request: &Selection) -> Result<Scope> {
     Ok(Scope { namespace, selector: request.selector.clone(), subjects })
 }
 
+/// Reads the pods and workloads in the namespaces of these objects.
+pub fn require_namespaces(source: &mut Source, objects: &[Ref]) -> Result<()> {
+    let mut homes = objects.iter().map(|object| &object.namespace).unique();
+    homes.try_for_each(|home| require(source, &ListScope::Namespace(home.clone())))
+}
+
 fn require(source: &mut Source, scope: &ListScope) -> Result<()> {
     source.require(scope.of([Kind::Pod]).chain(scope.of(Kind::WORKLOADS)))
 }

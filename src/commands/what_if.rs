@@ -1,7 +1,8 @@
-//! The cluster that a question is asked of: the one that was read, and the nodes of `--add-node`.
+//! The cluster that a question is asked of: the one that was read, with the nodes of `--add-node` and the pods of `--peak`.
 
-use super::lookup;
+use super::{driver, lookup};
 use crate::{
+    analysis::{needs, peak},
     cli::{AddNode, NodeModel, WhatIf},
     cluster::{Cluster, Counting, pod_total},
     error::{Error, Result},
@@ -12,12 +13,20 @@ use crate::{
     source::{ListScope, Source, read_node},
 };
 
-/// The cluster with the added nodes, and what the report says of them.
+/// The cluster with what is pretended, and what the report says of that.
 pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIfSummary)> {
     let mut counts = AddedNodes::new();
     if !what_if.add_nodes.is_empty() {
         source.require(ListScope::Cluster.of([Kind::Node, Kind::DaemonSet, Kind::CSINode]))?;
         lookup::require_nodes(source)?;
+    }
+    if what_if.peak {
+        driver::fetch(source, needs::to_drain())?;
+        lookup::require_nodes(source)?;
+        lookup::readable(source, Kind::Pod, &ListScope::Cluster)?;
+        source.require(ListScope::Cluster.of(Kind::WORKLOADS))?;
+        let needs = needs::to_move_any(&source.cluster());
+        driver::fetch(source, needs)?;
     }
     let mut real = source.cluster();
     if what_if.exact {
@@ -32,7 +41,8 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
             cluster.pretended.insert(node);
         }
     }
-    let pretended = WhatIfSummary::new(&real, &counts, what_if.autoscaled);
+    let peak = what_if.peak.then(|| peak::reach(&mut cluster, what_if.autoscaled));
+    let pretended = WhatIfSummary::new(&cluster, &counts, what_if.autoscaled, peak);
     Ok((cluster, pretended))
 }
 

@@ -44,6 +44,15 @@ pub enum Action {
     },
     /// After a cordon, so that the new pod starts elsewhere before the old one goes.
     Restart,
+    /// `kubectl rollout undo`. What it changes is not known in full, since no environment value or command is read.
+    Undo {
+        revision: Option<u64>,
+    },
+    /// Taints a dead node, so that the control plane deletes its pods and detaches their disks.
+    OutOfService(Text),
+    RemoveFinalizers(Ref),
+    /// Deletes a pod, so that its controller starts it afresh.
+    RestartPod(Ref),
     Budget(Loosen),
     DrainFlags(Vec<MissingFlag>),
     SkipOverdue,
@@ -191,7 +200,10 @@ impl Action {
                 SpecEdit::Spread { .. } => "relax-spread",
                 SpecEdit::PreferPods { .. } => "soften-pod-affinity",
             },
-            Self::Renew(_) | Self::DeleteUnready(_) => "renew-pod",
+            Self::Renew(_) | Self::DeleteUnready(_) | Self::RestartPod(_) => "renew-pod",
+            Self::Undo { .. } => "undo-rollout",
+            Self::OutOfService(_) => "out-of-service",
+            Self::RemoveFinalizers(_) => "remove-finalizers",
             Self::OneUnavailable | Self::NoSurge { .. } | Self::Recreate => "change-strategy",
             Self::Scale { .. } => "scale",
             Self::Restart => "restart",

@@ -10,8 +10,9 @@ use crate::{
     analysis::rollout::StuckAt,
     cluster::Cluster,
     model::{
-        AccessMode, Claim, ClaimSpec, IntOrPercent, Kind, Labels, Meta, Object, Pod, Ref, ResourceList,
-        Resources, ServiceAccount, Strategy, Text, UNSCHEDULABLE, Workload, annotation,
+        AccessMode, Claim, ClaimSpec, Effect, IntOrPercent, Kind, Labels, Meta, OUT_OF_SERVICE, Object, Pod,
+        Ref, ResourceList, Resources, ServiceAccount, Strategy, Taint, Text, UNSCHEDULABLE, Workload,
+        annotation,
     },
     scheduler,
     simulation::{
@@ -205,7 +206,21 @@ impl CandidateFix {
                 pods.iter().for_each(|pod| self.delete_pod(pod));
             }
             Action::Move(pods) => pods.iter().for_each(|pod| self.delete_pod(pod)),
-            Action::DeleteBare(pod) | Action::DeleteUnready(pod) | Action::Await(pod) => self.delete_pod(pod),
+            Action::DeleteBare(pod)
+            | Action::DeleteUnready(pod)
+            | Action::Await(pod)
+            | Action::RestartPod(pod) => self.delete_pod(pod),
+            Action::OutOfService(node) => self.edit(&Kind::Node.reference("", node), |object| {
+                let Object::Node(node) = object else { return None };
+                let taint =
+                    Taint { value: "nodeshutdown".into(), ..Taint::new(OUT_OF_SERVICE, Effect::NoExecute) };
+                (!node.spec.taints.contains(&taint)).then(|| Arc::make_mut(node).taint(taint))
+            })?,
+            Action::RemoveFinalizers(pod) => self.edit(pod, |object| {
+                object.metadata_mut().finalizers = Default::default();
+                Some(())
+            })?,
+            Action::Undo { .. } => {}
             Action::Ungate { pods, .. } => pods.iter().try_for_each(|name| {
                 self.edit(name, |object| {
                     let Object::Pod(pod) = object else { return None };

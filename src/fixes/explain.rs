@@ -5,21 +5,22 @@ use std::{collections::HashMap, sync::Arc};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{BlockedPods, Fixes, for_pods};
+use super::{Action, BlockedPods, Fix, Fixes, failing, for_pods};
 use crate::{
     admission::{Refusal, Standing},
     analysis::explain::{Explanation, PodFinding, Scope, Shortfall, Verdict},
-    cluster::Cluster,
+    cluster::{Cluster, KindCoverage, UnreadReason},
     findings::Finding,
-    model::{DEFAULT_SCHEDULER, Ref},
+    model::{DEFAULT_SCHEDULER, Kind, Ref},
     scheduler::Shape,
     words,
 };
 
-/// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads`.
+/// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads` and `unready`.
 pub struct Wanted<'a> {
     pub pods: Vec<Vec<&'a PodFinding>>,
     pub workloads: Vec<usize>,
+    pub failing: Vec<usize>,
 }
 
 impl<'a> Wanted<'a> {
@@ -30,7 +31,11 @@ impl<'a> Wanted<'a> {
             (Shape::of(&finding.pod), finding.verdict, lone)
         });
         let workloads = found.workloads.iter().positions(Shortfall::is_explained).collect();
-        Self { pods: alike.into_values().collect(), workloads }
+        Self {
+            pods: alike.into_values().collect(),
+            workloads,
+            failing: found.unready.iter().positions(|one| one.is_failing).collect(),
+        }
     }
 }
 
@@ -38,6 +43,7 @@ impl<'a> Wanted<'a> {
 pub struct ExplanationFixes {
     pub pods: HashMap<Ref, Arc<Fixes>>,
     pub workloads: HashMap<usize, Fixes>,
+    pub failing: HashMap<usize, Fixes>,
 }
 
 impl ExplanationFixes {
@@ -53,12 +59,49 @@ impl ExplanationFixes {
 }
 
 pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -> ExplanationFixes {
+    // Going back is offered where the user has nothing better to apply.
+    let with_undo = |mut fixes: Fixes, owner: &Ref, is_of_rollout: bool| {
+        let is_open = |fix: &Fix| fix.risk.is_none() && !fix.needs_administrator(cluster);
+        if is_of_rollout && !fixes.found.iter().any(is_open) {
+            fixes
+                .found
+                .extend(found.history.get(owner).and_then(|history| failing::undo(cluster, owner, history)));
+        }
+        fixes.found.sort_by_key(|fix| (fix.risk.is_some(), fix.needs_administrator(cluster)));
+        fixes
+    };
     let pods = wanted.pods.into_par_iter().flat_map_iter(|pods| {
-        let fixes = Arc::new(for_group(cluster, &pods));
+        let (first, owner) = (pods[0], cluster.owner_or_self(&pods[0].pod.metadata));
+        let is_of_rollout =
+            first.blocks() && !cluster.is_stale(&first.pod) && first.unprepared_node().is_none();
+        let fixes = Arc::new(with_undo(for_group(cluster, &pods), &owner, is_of_rollout));
         pods.into_iter().map(move |finding| (finding.pod.metadata.reference(), fixes.clone()))
     });
-    let workloads = wanted.workloads.into_iter().map(|at| (at, for_shortfall(cluster, &found.workloads[at])));
-    ExplanationFixes { pods: pods.collect(), workloads: workloads.collect() }
+    let workloads = wanted.workloads.into_iter().map(|at| {
+        let short = &found.workloads[at];
+        (at, with_undo(for_shortfall(cluster, short), &short.owner, true))
+    });
+    let failing = wanted.failing.into_par_iter().map(|at| {
+        let unready = &found.unready[at];
+        (at, failing::for_failing(cluster, unready, found.history.get(&unready.owner)))
+    });
+    ExplanationFixes { pods: pods.collect(), workloads: workloads.collect(), failing: failing.collect() }
+}
+
+impl Fix {
+    /// Whether a user who is kept to some namespaces could not apply it. Neither `edit` nor `admin` may change a quota.
+    pub fn needs_administrator(&self, cluster: &Cluster) -> bool {
+        let is_confined = matches!(
+            cluster.coverage.reach(Kind::Pod),
+            KindCoverage::Only { gap: UnreadReason::Forbidden, .. }
+        );
+        is_confined
+            && self
+                .edits
+                .iter()
+                .filter_map(|edit| edit.target().known_kind())
+                .any(|kind| !kind.is_namespaced() || matches!(kind, Kind::ResourceQuota | Kind::LimitRange))
+    }
 }
 
 fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
@@ -75,10 +118,19 @@ fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
         return Fixes::default();
     }
     let pods = pods.iter().map(|finding| finding.pod.clone()).collect();
-    for_pods(
+    let mut fixes = for_pods(
         cluster,
         &BlockedPods { pods, uncreated: 0, lacks_scheduler: first.verdict == Verdict::NoScheduler },
-    )
+    );
+    if let Some(unprepared) = first.unprepared_node() {
+        // The node is there already, and a new one may well have the same fault.
+        let misses_the_point = |action: &Action| {
+            action.is_destructive() || matches!(action, Action::AddNodes(_) | Action::Pool(_))
+        };
+        fixes.found.retain(|fix| !fix.steps.iter().any(|step| misses_the_point(&step.action)));
+        fixes.found.splice(..0, failing::restart_daemon(cluster, unprepared));
+    }
+    fixes
 }
 
 fn for_shortfall(cluster: &Cluster, short: &Shortfall) -> Fixes {

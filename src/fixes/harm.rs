@@ -49,9 +49,11 @@ impl Action {
             | Self::DrainFlags(_)
             | Self::Reclass { is_typo: true, .. }
             | Self::SetQuota { is_typo: true, .. } => Harm::CorrectsMistake,
-            Self::Uncordon(_) | Self::DeleteUnready(_) | Self::NoSurge { is_only_replica: false } => {
-                Harm::UndoesCause
-            }
+            Self::Uncordon(_)
+            | Self::Undo { .. }
+            | Self::RestartPod(_)
+            | Self::DeleteUnready(_)
+            | Self::NoSurge { is_only_replica: false } => Harm::UndoesCause,
             Self::Scale { from, to } if to > from => Harm::GivesUpNothing,
             Self::Await(_) | Self::Restart | Self::SkipOverdue | Self::CreateServiceAccount(_) => {
                 Harm::GivesUpNothing
@@ -70,7 +72,9 @@ impl Action {
             Self::Move(pods) if pods.len() <= 2 => Harm::MovesOtherPods,
             Self::AddNodes(new) if new.is_plain_copy() => Harm::AddsNodes,
             Self::Move(_) | Self::Scale { .. } => Harm::EndangersWorkload,
-            Self::AddNodes(_) | Self::ReuseVolume(_) => Harm::LastResort,
+            Self::AddNodes(_) | Self::OutOfService(_) | Self::RemoveFinalizers(_) | Self::ReuseVolume(_) => {
+                Harm::LastResort
+            }
             Self::DeleteBare(_) => Harm::DeletesPodForGood,
         }
     }

@@ -10,6 +10,7 @@ mod cost;
 mod draft;
 mod drain;
 mod explain;
+mod failing;
 mod harm;
 mod manifest;
 mod pods;
@@ -99,6 +100,8 @@ pub enum Benefit {
     Rollout(analysis::rollout::Verdict),
     /// How many of the nodes that one cause keeps could then go, and of how many.
     Nodes(usize, usize),
+    /// The objects point to it, but no simulation can show that it helps: only running the container would.
+    Unproved,
     /// The audit no longer finds this.
     Audit(Code),
 }
@@ -124,7 +127,11 @@ impl Fixes {
                 !is_unfinished && placed.is_none_or(|(placed, wanted)| placed == wanted)
             }
             Benefit::Drain { verdict, .. } => verdict == analysis::drain::Verdict::Completes,
-            Benefit::Replicas(_) | Benefit::Rollout(_) | Benefit::Nodes(..) | Benefit::Audit(_) => true,
+            Benefit::Replicas(_)
+            | Benefit::Rollout(_)
+            | Benefit::Nodes(..)
+            | Benefit::Audit(_)
+            | Benefit::Unproved => true,
         };
         self.is_cut_short && !self.found.iter().any(is_complete)
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, FixStep, Fixes,
+    Action, Benefit, BlockedPods, FixStep, Fixes, SpecEdit,
     candidate::CandidateFix,
     draft::Draft,
     harm, pools,
@@ -14,8 +14,8 @@ use super::{
 use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
-    cluster::Cluster,
-    model::{Kind, Pod, Ref},
+    cluster::{Cluster, Mutation},
+    model::{Kind, Pod, Ref, SpecSetting},
     scheduler::Filtered,
     simulation::{NodeSupply, Simulation, StuckCause, WaitingCause},
     workloads,
@@ -23,12 +23,14 @@ use crate::{
 
 pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
     let (subject, start) = (blocked.subject(cluster), blocked.start(cluster));
+    let mutations = cluster.mutations(&blocked.pods[0]);
     let find = |volumes| {
         let proposals = propose(cluster, blocked, volumes);
         let is_unplaced = blocked.uncreated == 0 && !blocked.pods[0].is_bound() && !blocked.lacks_scheduler;
         let lists = (proposals.lists.into_iter())
             .chain(is_unplaced.then(|| pools::remedies(cluster, &blocked.pods[0])).into_iter().flatten())
             .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
+            .filter(|actions| !actions.iter().any(|action| is_overridden(action, &mutations)))
             .sorted_by_key(|actions| harm::of_all(actions));
         let candidates = lists.map(|actions| FixStep::all(&subject, actions));
         let fixes = search(&start, candidates, &PodsRun { cluster, blocked });
@@ -37,6 +39,16 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
     let fixes = find(BoundVolumes::Keep);
     let is_tied = fixes.found.is_empty() && blocked.pods[0].claim_names().next().is_some();
     if is_tied { find(BoundVolumes::MayDrop) } else { fixes }
+}
+
+/// Whether it edits a request in the template that a webhook sets anyway.
+fn is_overridden(action: &Action, mutations: &[Mutation]) -> bool {
+    let Action::Spec(SpecEdit::Amounts { figures, .. }) = action else { return false };
+    figures.iter().any(|figure| {
+        let container = figure.container.clone().unwrap_or_default();
+        let setting = SpecSetting::Request { container, resource: figure.resource.clone() };
+        mutations.iter().any(|mutation| mutation.difference.setting == setting)
+    })
 }
 
 /// For the new pod of a rollout that keeps every old pod until a new one is ready. They may hold what it needs.

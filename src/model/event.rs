@@ -1,9 +1,9 @@
 //! Events, in which controllers and kubelets say what went wrong.
 
-use super::{Meta, Text, Timestamp};
+use super::{Meta, Text, Timestamp, probe};
 
 /// The reasons under which the scheduler, a controller or an autoscaler says what became of a pod.
-const DECISIONS: [&str; 8] = [
+const DECISIONS: [&str; 9] = [
     "FailedBinding",
     "FailedCreate",
     "FailedResourceClaimCreation",
@@ -11,6 +11,7 @@ const DECISIONS: [&str; 8] = [
     "FailedScheduling",
     "Nominated",
     "NotTriggerScaleUp",
+    "Preempted",
     "TriggeredScaleUp",
 ];
 
@@ -33,7 +34,10 @@ api_structs! {
         pub involved_object: InvolvedObject,
         pub r#type: Text,
         pub reason: Text,
+        #[serde(deserialize_with = "probe::without_output")]
         pub message: Text,
+        /// For a preemption, the pod that took the room.
+        pub related: Option<Box<InvolvedObject>>,
         pub source: EventSource,
         pub reporting_component: Text,
         pub last_timestamp: Option<Timestamp>,
@@ -85,11 +89,16 @@ impl Event {
         self.is_warning() && SET_UP_FAILURES.contains(&self.reason.as_str())
     }
 
-    /// Whether a rule reads it. No other event is kept: a message can hold anything, such as a probe's command.
+    pub fn is_probe_failure(&self) -> bool {
+        self.reason == "Unhealthy" && probe::named_by(&self.message).is_some()
+    }
+
+    /// Whether a rule reads it. No other event is kept, since a message can hold anything.
     pub fn is_read(&self) -> bool {
         self.involved_object.kind == "PersistentVolumeClaim"
             || DECISIONS.contains(&self.reason.as_str())
             || self.is_set_up_failure()
+            || self.is_probe_failure()
             || self.message.starts_with(FAILED_PULL)
     }
 }

@@ -30,6 +30,7 @@ pub mod annotation {
         DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod",
         SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled",
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
+        VPA_UPDATES = "vpaUpdates",
         HELM_RELEASE = "meta.helm.sh/release-name",
         ARGO_CD_TRACKING_ID = "argocd.argoproj.io/tracking-id",
         IGNORE = "kubectl-placement/ignore",

@@ -76,12 +76,14 @@ mod node;
 mod pod;
 mod pod_spec;
 mod policy;
+mod probe;
 mod quantity;
 mod schedule;
 mod security;
 mod selector;
 mod service;
 mod service_account;
+mod settings;
 mod storage;
 mod table;
 pub mod template_defaults;
@@ -108,6 +110,7 @@ pub use security::*;
 pub use selector::*;
 pub use service::*;
 pub use service_account::*;
+pub use settings::*;
 pub use storage::*;
 pub use table::*;
 pub use webhook::*;
@@ -120,6 +123,16 @@ pub use jiff::Timestamp;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// For a field that most objects have, though with nothing in it that is read. Those then take no room.
+fn unless_empty<'de, D, T>(deserializer: D) -> Result<Option<Box<T>>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de> + Default + PartialEq,
+{
+    let read: Option<T> = serde::Deserialize::deserialize(deserializer)?;
+    Ok(read.filter(|read| !is_default(read)).map(Box::new))
 }
 
 /// Removes null fields, which the API server reads as absent.

@@ -14,6 +14,7 @@ pub const REGION: &str = "topology.kubernetes.io/region";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 /// The keys of both the label and the taint that mark a control-plane node.
 const CONTROL_PLANE: [&str; 4] = [
@@ -24,20 +25,17 @@ const CONTROL_PLANE: [&str; 4] = [
 ];
 
 /// Key prefixes of the taints that controllers put on a node that is starting, failing or leaving.
-const PASSING: [&str; 16] = [
+const PASSING: [&str; 13] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
     "status-taint.cluster-autoscaler.kubernetes.io/",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "karpenter.sh/disrupt",
     "karpenter.sh/unregistered",
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",
-    "readiness.k8s.io/",
     "weave.works/kured",
     "kubevirt.io/drain",
     "medik8s.io/",
@@ -133,6 +131,15 @@ impl Node {
     pub fn failure(&self) -> Option<&Condition> {
         Condition::find(&self.status.conditions, "Ready").filter(|ready| ready.status != "True")
     }
+
+    /// The condition under which its kubelet evicts pods.
+    pub fn pressure(&self) -> Option<&Condition> {
+        let is_pressure = |kind: &str| matches!(kind, "MemoryPressure" | "DiskPressure" | "PIDPressure");
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.status == "True" && is_pressure(&condition.r#type))
+    }
 }
 
 impl Taint {
@@ -147,7 +154,15 @@ impl Taint {
 
     /// Whether the taint reflects the node's current state, so that a new node of the same pool lacks it.
     pub fn is_passing(&self) -> bool {
-        PASSING.iter().any(|start| self.key.starts_with(start)) || self.key.ends_with("/agent-not-ready")
+        PASSING.iter().any(|start| self.key.starts_with(start)) || self.is_startup()
+    }
+
+    /// Whether a new node is given it, for an agent on that node to lift.
+    pub fn is_startup(&self) -> bool {
+        ["/agent-not-ready", "cni.istio.io/not-ready"].iter().any(|end| self.key.ends_with(end))
+            || ["startup-taint.cluster-autoscaler.", "ignore-taint.cluster-autoscaler.", "readiness.k8s.io/"]
+                .iter()
+                .any(|start| self.key.starts_with(start))
     }
 
     /// A control-plane, node-condition or autoscaler taint, which nobody should be told to tolerate or remove.

@@ -9,6 +9,9 @@ use super::{
     Timestamp, annotation,
 };
 
+/// How the uid of a pod begins that was created in a simulation.
+pub const SIMULATED_UID: &str = "simulated-";
+
 open_enum!(Phase { Pending, Running, Succeeded, Failed });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,12 @@ api_structs! {
     pub struct ContainerStatus {
         pub name: Text,
         pub state: ContainerState,
+        /// Boxed, since only a container that has restarted has one.
+        #[serde(deserialize_with = "super::unless_empty")]
+        pub last_state: Option<Box<ContainerState>>,
+        pub restart_count: i32,
+        pub ready: Option<bool>,
+        pub started: Option<bool>,
         pub resources: Option<Resources>,
         pub allocated_resources: ResourceList,
     }
@@ -76,6 +85,8 @@ api_structs! {
 
     pub struct Terminated {
         pub exit_code: i32,
+        pub reason: Text,
+        pub finished_at: Option<Timestamp>,
     }
 }
 
@@ -86,7 +97,7 @@ impl From<StoredPod> for Pod {
             "Ready" | "PodScheduled" if condition.status == "True" => {
                 Some(Condition { last_transition_time: None, ..condition.clone() })
             }
-            "Ready" | "PodScheduled" | "PodResizePending" => Some(condition.clone()),
+            "Ready" | "PodScheduled" | "PodResizePending" | "DisruptionTarget" => Some(condition.clone()),
             "PodReadyToStartContainers" if status.phase == Phase::Pending => Some(condition.clone()),
             _ => None,
         });
@@ -104,7 +115,17 @@ impl From<Pod> for StoredPod {
     }
 }
 
+impl Terminated {
+    pub fn is_out_of_memory(&self) -> bool {
+        self.reason == "OOMKilled"
+    }
+}
+
 impl Pod {
+    pub fn is_simulated(&self) -> bool {
+        self.metadata.uid.starts_with(SIMULATED_UID)
+    }
+
     pub fn is_bound(&self) -> bool {
         !self.node.is_empty()
     }
@@ -128,6 +149,13 @@ impl Pod {
         *phase == Phase::Failed
             && (message.as_ref().is_some_and(|message| message.starts_with("Pod was rejected"))
                 || reason.as_ref().is_some_and(|reason| is_admission(reason)))
+    }
+
+    /// Whether its kubelet ended it to reclaim memory, disk or process ids.
+    pub fn is_evicted_by_kubelet(&self) -> bool {
+        self.status.reason.as_deref().is_some_and(|reason| reason == "Evicted")
+            && self.is_finished()
+            && !self.is_rejected()
     }
 
     /// Whether its controller counts it as a replica.

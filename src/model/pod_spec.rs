@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     Attachment, Claim, Disk, Effect, Handler, LabelSelector, Labels, Lifecycle, NodeSelector,
-    NodeSelectorTerm, Operator, Present, ResourceList, SecurityContext, Taint, Text, security,
+    NodeSelectorTerm, Operator, Present, ResourceList, SecurityContext, Taint, Text,
 };
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -73,13 +73,13 @@ api_structs! {
         pub restart_policy: Text,
         pub restart_policy_rules: Box<[RestartRule]>,
         pub security_context: Option<Box<SecurityContext>>,
-        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        #[serde(deserialize_with = "super::unless_empty")]
         pub liveness_probe: Option<Box<Handler>>,
-        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        #[serde(deserialize_with = "super::unless_empty")]
         pub readiness_probe: Option<Box<Handler>>,
-        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        #[serde(deserialize_with = "super::unless_empty")]
         pub startup_probe: Option<Box<Handler>>,
-        #[serde(deserialize_with = "security::if_it_names_a_host")]
+        #[serde(deserialize_with = "super::unless_empty")]
         pub lifecycle: Option<Box<Lifecycle>>,
         /// Only the mounts with `recursiveReadOnly: Enabled`, which not every runtime supports.
         #[serde(deserialize_with = "recursive_mounts")]

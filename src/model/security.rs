@@ -1,7 +1,5 @@
 //! What a pod may do to its node, as far as Pod Security and the kubelet judge it.
 
-use serde::{Deserialize, Deserializer};
-
 use super::{Container, PodSpec, Text};
 
 api_structs! {
@@ -40,7 +38,7 @@ api_structs! {
         pub host_process: Option<bool>,
     }
 
-    /// A probe or a lifecycle hook.
+    /// A probe or a lifecycle hook. Nearly none names a host, and the others are not kept.
     pub struct Handler {
         pub http_get: HostOnly,
         pub tcp_socket: HostOnly,
@@ -70,15 +68,6 @@ static UNSET: SecurityContext = SecurityContext {
     supplemental_groups_policy: None,
     sysctls: Vec::new(),
 };
-
-/// Nearly every container has probes and nearly none names a host, so the others take no room.
-pub(super) fn if_it_names_a_host<'de, D, T>(deserializer: D) -> Result<Option<Box<T>>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default + PartialEq,
-{
-    Ok(Option::<T>::deserialize(deserializer)?.filter(|read| !super::is_default(read)).map(Box::new))
-}
 
 impl PodSpec {
     pub fn security(&self) -> &SecurityContext {

@@ -88,6 +88,12 @@ api_structs! {
     pub struct WorkloadStatus {
         pub observed_generation: i64,
         pub replicas: i32,
+        pub updated_replicas: i32,
+        pub ready_replicas: i32,
+        pub available_replicas: i32,
+        pub updated_number_scheduled: i32,
+        pub number_available: i32,
+        pub current_revision: Text,
         pub desired_number_scheduled: i32,
         pub current_number_scheduled: i32,
         pub update_revision: Text,
@@ -202,10 +208,17 @@ impl Workload {
         smol_str::format_smolstr!("{}-{ordinal}", self.metadata.name)
     }
 
+    /// Whether a Job has completed or failed.
+    pub fn has_ended(&self) -> bool {
+        ["Complete", "Failed"].iter().any(|end| Condition::holds(&self.status.conditions, end))
+    }
+
     /// How many pods a Job runs at once from here on.
     pub fn job_pods(&self) -> usize {
-        let over = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
-        if self.spec.suspend || over.iter().any(|end| Condition::holds(&self.status.conditions, end)) {
+        let is_ending = ["FailureTarget", "SuccessCriteriaMet"]
+            .iter()
+            .any(|end| Condition::holds(&self.status.conditions, end));
+        if self.spec.suspend || is_ending || self.has_ended() {
             return 0;
         }
         let left = match self.spec.completions {
@@ -225,6 +238,15 @@ impl Workload {
     pub fn replica_set_failure(&self) -> Option<&Condition> {
         Condition::find(&self.status.conditions, "Progressing")
             .filter(|progress| progress.reason == "ReplicaSetCreateError")
+    }
+
+    /// The condition which says that a Deployment's rollout has passed its deadline, or that a Job has failed.
+    pub fn failure(&self) -> Option<&Condition> {
+        let is_current = self.status.observed_generation >= self.metadata.generation;
+        self.status.conditions.iter().find(|condition| match condition.r#type.as_str() {
+            "Progressing" => condition.reason == "ProgressDeadlineExceeded" && is_current,
+            other => other == "Failed" && condition.status == "True",
+        })
     }
 
     /// The revision that a Deployment gave this ReplicaSet.

@@ -3,6 +3,7 @@
 mod agreement;
 mod fixes;
 mod hidden_kinds;
+mod serving;
 mod shortcuts;
 
 use std::{collections::BTreeSet, ops::Range, panic};

@@ -94,6 +94,23 @@ pub(super) fn of_nodes(
         n if n == cluster.all_nodes().len() => format!("all {n} nodes"),
         n => cluster.pool_or_zone(&nodes).unwrap_or_else(|| count(n, "node")),
     };
+    if let Some(mutation) = words::mutation_behind(cluster, pod, reason) {
+        let by = mutation
+            .vertical_autoscaler
+            .map_or("a webhook".into(), |by| format!("VerticalPodAutoscaler {}", by.name));
+        // An injected sidecar is seldom why a node is full.
+        if mutation.difference.from.is_some()
+            || !matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small)
+        {
+            let setting = match reason {
+                Reason::Insufficient(shortage) => {
+                    format!("{} {}", words::units(&shortage.resource, shortage.wanted), shortage.resource)
+                }
+                _ => "nodes".into(),
+            };
+            return Some(format!("{by} makes it ask for {setting} that it cannot get").into());
+        }
+    }
     let text = match reason {
         Reason::Insufficient(shortage) if shortage.resource == PODS => {
             format!("pod limit reached on {place}")
@@ -232,6 +249,10 @@ pub(super) fn order(fix: &Fix) -> String {
         Action::Budget(Loosen::Delete) => format!("delete budget {}", step.subject.name),
         Action::Budget(_) => "loosen the budget".into(),
         Action::LabelNode { node, .. } => format!("label {node}"),
+        Action::Undo { .. } => "undo the rollout".into(),
+        Action::OutOfService(_) => "if the node is off, mark it out of service".into(),
+        Action::RemoveFinalizers(_) => "remove the finalizer".into(),
+        Action::RestartPod(pod) => format!("delete pod {}", pod.name),
         Action::OneUnavailable => "set maxUnavailable 1".into(),
         Action::NoSurge { .. } => "set maxSurge 0".into(),
         _ => clipped(&fix_summary::order(step).0),

@@ -38,6 +38,12 @@ impl Undone {
         })
     }
 
+    /// For a change to a workload's template as a whole.
+    pub fn of_template(cluster: &Cluster, target: &Ref) -> Option<Self> {
+        let by = Deployer::of(cluster.find(target)?.metadata())?;
+        Some(Self { by, target: target.clone(), fields: vec!["the template".into()] })
+    }
+
     /// The tool, and what it calls its source.
     fn names(&self) -> (&'static str, String) {
         let (tool, source) = match self.by.tool {

@@ -49,6 +49,24 @@ pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<St
             "check that the workload can run that many pods at once",
         ),
         Action::Restart => (format!("cordon, then restart {} before draining", full_title(subject)), None),
+        Action::Undo { revision } => (
+            format!(
+                "go back to {}",
+                revision.map_or("the last revision".into(), |number| format!("revision {number}"))
+            ),
+            None,
+        ),
+        Action::OutOfService(node) => costing(
+            format!("once {node} is surely powered off, mark it out of service"),
+            "if the node still runs, two pods may write to one disk and corrupt it; remove the taint when the node is back",
+        ),
+        Action::RemoveFinalizers(pod) => costing(
+            format!("remove the finalizers of pod {}", pod.name),
+            "that skips their clean-up, so first check whether their controller runs",
+        ),
+        Action::RestartPod(pod) => {
+            (format!("delete pod {}, so that it starts afresh", name_from("", pod)), None)
+        }
         Action::DrainFlags(missing) => {
             (format!("add {}", missing.iter().map(|flag| flag.name()).join(" ")), None)
         }
@@ -391,6 +409,7 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             });
             opens.into_iter().chain(placed).chain(disk.or(unfinished)).join("; ")
         }
+        Benefit::Unproved => String::new(),
         Benefit::Nodes(0, _) => "that lifts this cause, though it frees no node by itself".into(),
         Benefit::Nodes(_, 1) => "the node could then go".into(),
         Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),

@@ -74,7 +74,11 @@ impl Input {
             charge_if_new(&mut cluster, object);
         }
         let workloads = latest.into_iter().rev().filter_map(as_workload);
-        let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect();
+        let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect_vec();
+        // The new template may have the pull secret that the old one lacks.
+        for changed in applied.iter().filter(|applied| applied.is_changed) {
+            cluster.failed_pulls.remove(&changed.name());
+        }
         (cluster, applied)
     }
 

@@ -105,6 +105,14 @@ impl Simulation {
         &self.controlled(name).child_refusals
     }
 
+    /// Why admission refused an applied workload's last pod.
+    pub fn refusals(&self, name: &Ref) -> &[Refusal] {
+        match &self.controlled(name).refused {
+            Some(Stuck { cause: StuckCause::Refused(refusals), .. }) => refusals,
+            _ => &[],
+        }
+    }
+
     /// Whether an applied workload wants more pods than were simulated.
     pub fn is_cut_short(&self, name: &Ref) -> bool {
         self.controlled(name).is_cut_short

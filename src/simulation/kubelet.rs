@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Rejection, Unsupported, rejection, unsupported};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, FailedPull},
     model::{
         AllocatedDevice, Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, Node, Phase,
-        Pod, PodStatus, Ref, StateDetail, Text, Timestamp,
+        Pod, PodStatus, Ref, StateDetail, Terminated, Text, Timestamp,
     },
 };
 
@@ -47,9 +47,31 @@ pub enum WaitingCause {
     Failing {
         container: Text,
         init: bool,
-        exit_code: Option<i32>,
+        /// How it last ended.
+        ended: Option<Terminated>,
+        restarts: i32,
+        /// It has been started again, and has not failed yet this time.
+        is_running: bool,
         detail: Text,
     },
+    /// The node does not have an image that a sibling of the pod cannot pull.
+    SiblingCannotPull(Arc<FailedPull>),
+    /// A container runs and is not ready, with the kubelet's last word on a probe.
+    Probe {
+        container: Text,
+        has_started: bool,
+        failure: Option<Arc<Event>>,
+    },
+    /// The pod's Ready condition, which names the gate.
+    ReadinessGate(Condition),
+    /// Its containers were ready when the node controller marked it otherwise. The node itself was not read.
+    NodeSilent,
+    /// It is not ready, and its status does not say why.
+    Unready,
+    /// It should have been gone by now.
+    Terminating,
+    /// Its kubelet has ended it, to reclaim a resource.
+    Evicted,
     /// A single-node disk in use elsewhere. `rollout` is the Deployment whose old pod holds it.
     DiskHeld {
         claim: Text,
@@ -79,6 +101,9 @@ pub enum WaitingCause {
     Ordinary,
 }
 
+/// A pod that has taken longer than this to turn ready is not merely starting. It is a Deployment's default deadline.
+pub const START_SECONDS: i64 = 600;
+
 /// How container runtimes say that an image is built for another platform.
 const PLATFORM_ERRORS: [&str; 5] = [
     "no match for platform",
@@ -89,7 +114,7 @@ const PLATFORM_ERRORS: [&str; 5] = [
 ];
 
 impl Waiting {
-    fn of(cluster: &Cluster, pod: &Pod, (reason, cause): (Text, WaitingCause)) -> Self {
+    pub(super) fn of(cluster: &Cluster, pod: &Pod, (reason, cause): (Text, WaitingCause)) -> Self {
         Self { reason, is_error: is_error(cluster, &cause), stale: cluster.is_stale(pod), cause }
     }
 
@@ -112,12 +137,23 @@ pub(super) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
 
 /// Whether the pod uses something that one kubelet supports and another may not, unseen by the scheduler.
 pub fn may_depend_on_kubelet(cluster: &Cluster, pod: &Pod) -> bool {
-    rejection::may_lack_support(cluster, pod) || unsupported::is_possible(cluster, pod)
+    rejection::may_lack_support(cluster, pod)
+        || cluster.failed_pull_for(pod).is_some()
+        || unsupported::is_possible(cluster, pod)
 }
 
 pub fn cannot_run(cluster: &Cluster, node: &Node, pod: &Pod) -> bool {
     rejection::for_lack_of_support(cluster, node, pod).is_some()
         || unsupported::on(cluster, node, pod).is_some()
+        || uncached_image(cluster, &node.metadata.name, pod).is_some()
+}
+
+fn uncached_image(cluster: &Cluster, node: &Text, pod: &Pod) -> Option<Arc<FailedPull>> {
+    let failure = cluster.failed_pull_for(pod).filter(|failure| !failure.cached_on.contains(node))?;
+    // Another node may well be of the image's platform.
+    let mut causes = statuses(&failure.pod)
+        .filter_map(|(init, status)| container_trouble(cluster, &failure.pod, init, status));
+    causes.any(|(_, cause)| matches!(cause, WaitingCause::Image { .. })).then(|| failure.clone())
 }
 
 pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
@@ -127,7 +163,16 @@ pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
 }
 
 pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
-    Waiting::of(cluster, pod, cause(cluster, pod))
+    let mut waiting = Waiting::of(cluster, pod, cause(cluster, pod));
+    // A Job's init container may take as long as its work does.
+    let is_of_job = pod.metadata.controller().is_some_and(|owner| owner.kind == "Job");
+    waiting.is_error |=
+        match waiting.cause {
+            WaitingCause::Ordinary => true,
+            WaitingCause::InitRunning { .. } => !is_of_job,
+            _ => false,
+        } && pod.status.start_time.is_some_and(|time| cluster.seconds_since(time) > START_SECONDS);
+    waiting
 }
 
 fn cause(cluster: &Cluster, pod: &Pod) -> (Text, WaitingCause) {
@@ -136,6 +181,11 @@ fn cause(cluster: &Cluster, pod: &Pod) -> (Text, WaitingCause) {
         .or_else(|| rejection::of(cluster, pod).map(|why| (why.reason(), WaitingCause::Rejected(why.into()))))
         .or_else(|| statuses(pod).find_map(|(init, status)| container_trouble(cluster, pod, init, status)))
         .or_else(|| set_up_trouble(cluster, pod))
+        .or_else(|| {
+            let failure =
+                uncached_image(cluster, &pod.node, pod).filter(|_| pod.status.start_time.is_none())?;
+            Some(("ErrImagePull".into(), WaitingCause::SiblingCannotPull(failure)))
+        })
         .unwrap_or_else(|| progress(pod))
 }
 
@@ -151,12 +201,12 @@ fn is_error(cluster: &Cluster, cause: &WaitingCause) -> bool {
 }
 
 /// Init containers first, each marked as such.
-fn statuses(pod: &Pod) -> impl Iterator<Item = (bool, &ContainerStatus)> {
+pub(super) fn statuses(pod: &Pod) -> impl Iterator<Item = (bool, &ContainerStatus)> {
     let init = pod.status.init_container_statuses.iter().map(|status| (true, status));
     init.chain(pod.status.container_statuses.iter().map(|status| (false, status)))
 }
 
-fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
+pub(super) fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
     match cluster.nodes.named(&pod.node) {
         Some(node) => {
             node.failure().map(|ready| ("NodeNotReady".into(), WaitingCause::NodeDown(ready.clone())))
@@ -167,23 +217,35 @@ fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
     }
 }
 
-fn container_trouble(
+pub(super) fn container_trouble(
     cluster: &Cluster,
     pod: &Pod,
     init: bool,
     status: &ContainerStatus,
 ) -> Option<(Text, WaitingCause)> {
     let container = status.name.clone();
+    let failing = |ended: Option<&Terminated>, is_running, detail| WaitingCause::Failing {
+        container: status.name.clone(),
+        init,
+        ended: ended.cloned(),
+        restarts: status.restart_count,
+        is_running,
+        detail,
+    };
     if let Some(ended) = status.state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
-        return Some((
-            "Error".into(),
-            WaitingCause::Failing {
-                container,
-                init,
-                exit_code: Some(ended.exit_code),
-                detail: Text::default(),
-            },
-        ));
+        return Some(("Error".into(), failing(Some(ended), false, Text::default())));
+    }
+    let last = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+    // Between two crashes, a container shows no more than that it runs.
+    let has_just_ended = last
+        .and_then(|ended| ended.finished_at)
+        .is_some_and(|time| cluster.seconds_since(time) <= START_SECONDS);
+    if status.state.running.is_some()
+        && status.ready != Some(true)
+        && status.restart_count > 1
+        && has_just_ended
+    {
+        return Some(("CrashLoopBackOff".into(), failing(last, true, Text::default())));
     }
     let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
     let own = pod.spec.all_containers().find(|(_, own)| own.name == container);
@@ -202,7 +264,9 @@ fn container_trouble(
             }
         }
         _ if is_platform(&detail) => WaitingCause::WrongPlatform { container, image, detail },
-        _ => WaitingCause::Failing { container, init, exit_code: None, detail },
+        // That message only repeats the pod's name and the time of the back-off.
+        "CrashLoopBackOff" => failing(last, false, Text::default()),
+        _ => failing(None, false, detail),
     };
     Some((reason, cause))
 }

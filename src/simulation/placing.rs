@@ -10,7 +10,7 @@ use super::{Ended, Ending, Sequel, Simulation, Stage, Stuck, StuckCause, Waiting
 use crate::{
     admission::{self, Refusal},
     cluster::{Cluster, NodeId, NodeSet},
-    model::{Claim, Object, Pod, Ref},
+    model::{Claim, Object, Pod, Ref, SIMULATED_UID},
     scheduler::{self, Filtered, NoPreemption, Shape},
     workloads::{self, NewPod},
 };
@@ -95,7 +95,7 @@ impl Simulation {
         pod.spec = self.specs.entry(pod.spec.clone()).or_insert(pod.spec).clone();
         // A uid of its own keeps it apart from the events of an earlier pod of the same name.
         self.serial += 1;
-        pod.metadata.uid = format_smolstr!("simulated-{}", self.serial);
+        pod.metadata.uid = format_smolstr!("{SIMULATED_UID}{}", self.serial);
         pod.metadata.creation_timestamp = Some(self.cluster.now);
         // A copy of an old pod gets resource claims of its own.
         pod.status.resource_claim_statuses = Default::default();

@@ -1,6 +1,6 @@
 //! Lists kinds from an API server, each at most once, and records how much of each could be read.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -34,7 +34,7 @@ pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
 }
 
 pub struct Live {
-    pub api: Api,
+    pub api: Arc<Api>,
     pub has_read_params: bool,
     pub has_read_status: bool,
     digests: bool,
@@ -44,7 +44,7 @@ pub struct Live {
 
 impl Live {
     pub fn connect(flags: &ConnectionFlags, digests: bool) -> Result<Self> {
-        let api = Api::connect(flags)?;
+        let api = Api::connect(flags)?.into();
         Ok(Self {
             api,
             has_read_params: false,

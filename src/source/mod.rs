@@ -26,6 +26,7 @@ pub mod spinner;
 mod tests;
 mod text_file;
 pub mod variables;
+mod watch;
 mod window;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
@@ -38,6 +39,7 @@ use live::Live;
 pub use live::collection_path;
 pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
+pub use watch::Watching;
 
 use crate::{
     cluster::{Behaviour, Cluster, Coverage, Documents, KindCoverage, UnreadReason, Version},
@@ -110,6 +112,11 @@ pub fn drop_in_background(value: impl Send + 'static) {
     let _ = std::thread::Builder::new().spawn(move || drop(value));
 }
 
+/// In whole seconds, like the times in objects.
+fn now() -> Option<Timestamp> {
+    Timestamp::from_second(Timestamp::now().as_second()).ok()
+}
+
 impl Drop for Source {
     fn drop(&mut self) {
         drop_in_background((std::mem::take(&mut self.contents), self.indexed.take()));
@@ -144,8 +151,7 @@ impl Source {
             }
             Location::Live(flags) => {
                 let live = Live::connect(flags, options.digests)?;
-                let now = Timestamp::from_second(Timestamp::now().as_second()).ok();
-                let contents = Contents { version: live.version()?, time: now, ..Contents::default() };
+                let contents = Contents { version: live.version()?, time: now(), ..Contents::default() };
                 let namespace = live.api.namespace().into();
                 (Backend::Live(Box::new(live)), contents, namespace)
             }
@@ -282,7 +288,7 @@ impl Source {
 
     pub fn api(&self) -> Option<&Api> {
         match &self.backend {
-            Backend::Live(live) => Some(&live.api),
+            Backend::Live(live) => Some(&*live.api),
             Backend::Files(_) => None,
         }
     }

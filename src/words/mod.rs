@@ -1,10 +1,12 @@
 //! Sentences for what the rules and the simulation return. Findings and every output format share them.
 
 mod devices;
+mod differences;
 mod eviction;
 pub mod intended_nodes;
 mod keeps;
 mod new_nodes;
+pub mod node_setup;
 pub mod policy;
 mod pools;
 mod reason;
@@ -19,10 +21,11 @@ mod volumes;
 mod waiting;
 
 pub use devices::{admin_access, device_gap};
+pub use differences::{difference, mutation_behind};
 pub use eviction::Evicting;
 use itertools::Itertools;
 pub use keeps::{keeps, last_to_reach};
-pub use new_nodes::{MoreNodes, more_nodes};
+pub use new_nodes::{MoreNodes, more_nodes, more_nodes_by_pool};
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::{dead_webhook, refusal, terminating_namespace};
@@ -30,7 +33,7 @@ pub use resources::{room, units};
 pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
 use serde::Serialize;
 pub use stuck::{partial_outage, stuck_blockers, stuck_detail, stuck_scale_up, stuck_text};
-pub use waiting::waiting;
+pub use waiting::{node_trouble, waiting, waiting_in_brief};
 
 use crate::{
     cluster::{Cluster, NodeSet},

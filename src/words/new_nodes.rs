@@ -65,3 +65,19 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
         truncated_list(parts, 3)
     }
 }
+
+/// `3 more nodes in pool general, 1 like web-1`. A node without a pool is named by its model.
+pub fn more_nodes_by_pool(cluster: &Cluster, nodes: &AddedNodes) -> String {
+    let places = MoreNodes::list(cluster, nodes).into_iter().map(|more| {
+        let pool = more.pool.or_else(|| cluster.nodes.named(&more.like)?.pool().cloned());
+        (pool.map_or_else(|| format!("like {}", more.like), |pool| format!("in pool {pool}")), more.count)
+    });
+    let parts =
+        places.into_grouping_map().sum().into_iter().sorted().enumerate().map(|(index, (place, nodes))| {
+            format!(
+                "{} {place}",
+                if index == 0 { super::count(nodes, "more node") } else { nodes.to_string() }
+            )
+        });
+    truncated_list(parts, 6)
+}

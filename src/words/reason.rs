@@ -173,7 +173,7 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
     blocker.managed_by = (blocker.objects.iter())
         .find(|object| !matches!(object.known_kind(), Some(Kind::Node | Kind::CSINode)))
         .and_then(|object| cluster.managed_by(object));
-    blocker
+    super::differences::blame_mutation(cluster, pod, reason, blocker)
 }
 
 /// Blames the namespace for a key of `nodeSelector` that it added.

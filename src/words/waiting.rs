@@ -1,11 +1,11 @@
-//! Sentences for a pod for which a node was chosen, but that has not started.
+//! Sentences for a pod for which a node was chosen, but that has not started or does not serve.
 
-use super::{duration, quoted, typed_name};
+use super::{duration, quoted, truncated_list, typed_name};
 use crate::{
     cluster::Cluster,
     escape::{BREAK, argument},
-    model::{ARCH, Kind, Meta, OS, Pod, Text, Timestamp},
-    simulation::{Waiting, WaitingCause},
+    model::{ARCH, Condition, Kind, MEMORY, Meta, OS, Pod, Terminated, Text, Timestamp},
+    simulation::{Waiting, WaitingCause, unready_since},
 };
 
 pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
@@ -21,9 +21,16 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
     let mut text = match &waiting.cause {
         WaitingCause::NodeGone => format!("its node {node} does not exist, and a pod never moves to another"),
         WaitingCause::NodeDown(ready) => format!(
-            "its node {node} has not been Ready{}{}",
-            since(ready.last_transition_time),
-            quoted(&ready.message)
+            "its {}{}{}",
+            node_trouble(cluster, node),
+            quoted(&ready.message),
+            if pod.metadata.is_terminating() {
+                format!(
+                    "{BREAK}the pod stays Terminating until that node confirms its end, or is marked out of service"
+                )
+            } else {
+                String::new()
+            }
         ),
         WaitingCause::Rejected(rejection) => super::rejection::rejection(cluster, pod, rejection).message,
         WaitingCause::WrongPlatform { container, image, detail } => {
@@ -46,16 +53,71 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
         WaitingCause::Configuration { container, detail } => {
             format!("container {container} cannot be configured{}", quoted(detail))
         }
-        WaitingCause::Failing { container, init, exit_code, detail } => {
-            let how =
-                exit_code.map_or_else(|| "keeps failing".into(), |code| format!("exited with code {code}"));
+        WaitingCause::Failing { container, init, ended, restarts, detail, .. } => {
+            let times = match restarts {
+                ..=0 => String::new(),
+                1 => ", and has restarted once".into(),
+                n => format!(", and has restarted {n} times"),
+            };
+            let liveness = cluster.latest_event(&pod.metadata, |event| {
+                event.is_probe_failure() && !event.message.starts_with("Readiness")
+            });
+            let probe = liveness.filter(|_| !ended.as_ref().is_some_and(Terminated::is_out_of_memory));
             format!(
-                "{}container {container} {how}{}{BREAK}{}",
+                "{}container {container} {}{times}{}{}{BREAK}{}{}",
                 if *init { "init " } else { "" },
+                how_it_ends(pod, container, ended.as_ref()),
                 quoted(detail),
-                logs(container)
+                probe
+                    .map(|event| format!("{BREAK}the kubelet stops it after this: {}", event.message))
+                    .unwrap_or_default(),
+                logs(container),
+                if *restarts > 0 { " --previous" } else { "" }
             )
         }
+        WaitingCause::SiblingCannotPull(failure) => format!(
+            "{node} does not have image {}, and pod {} shows that it cannot be pulled",
+            failure.image, failure.pod.metadata.name
+        ),
+        WaitingCause::Probe { container, has_started, failure } => format!(
+            "container {container} has not passed its {} probe{}{}{BREAK}{}",
+            if *has_started { "readiness" } else { "startup" },
+            since(unready_since(pod)),
+            failure.as_ref().map(|event| format!(" ({})", event.message)).unwrap_or_default(),
+            logs(container)
+        ),
+        WaitingCause::ReadinessGate(ready) => format!(
+            "its containers are ready, but readiness gate {} has been unmet{}{BREAK}{}",
+            unmet_gate(ready),
+            since(unready_since(pod)),
+            if ready.message.contains("does not exist") {
+                "no controller has reported on that gate: check that what it names still exists"
+            } else {
+                "the controller behind that gate reports the pod as not ready"
+            }
+        ),
+        WaitingCause::NodeSilent => format!(
+            "its containers were ready, but the pod has not been{}: its node {node} seems to have stopped answering",
+            since(unready_since(pod))
+        ),
+        WaitingCause::Unready => format!(
+            "pod {name} has not been ready{}{BREAK}see kubectl describe pod -n {} {}",
+            since(unready_since(pod)),
+            argument(namespace),
+            argument(name)
+        ),
+        WaitingCause::Terminating => {
+            let late = pod.metadata.deletion_timestamp.map_or(0, |due| cluster.seconds_since(due));
+            let holder = match &*pod.metadata.finalizers {
+                [] => format!("the kubelet on {node} has not confirmed its end"),
+                finalizers => format!("finalizer {} holds it", truncated_list(finalizers, 3)),
+            };
+            format!("pod {name} should have been gone {} ago: {holder}", duration(late))
+        }
+        WaitingCause::Evicted => format!(
+            "node {node} evicted pod {name}{}",
+            quoted(pod.status.message.as_deref().map_or("", |message| message.as_str()))
+        ),
         WaitingCause::DiskHeld { claim, holder, rollout } => {
             let next = match rollout {
                 _ if holder.metadata.is_terminating() => {
@@ -118,7 +180,8 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             since(pod.status.start_time.or(*creation_timestamp))
         ),
     };
-    if let Some(owner) = cluster.top_owner(&pod.metadata).filter(|_| waiting.stale && waiting.is_error) {
+    let may_be_mended = waiting.stale && waiting.is_error && pod.is_active() && !waiting.cause.is_dead_node();
+    if let Some(owner) = cluster.top_owner(&pod.metadata).filter(|_| may_be_mended) {
         // A Deployment's old ReplicaSet would only make the same pod again.
         let next = match owner.known_kind() {
             Some(Kind::StatefulSet | Kind::DaemonSet) => "delete the pod to get one from the new template",
@@ -127,4 +190,74 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
         text += &format!("{BREAK}the pod is older than the template of {}: {next}", typed_name(&owner));
     }
     text
+}
+
+/// What is wrong with a node that is down or under pressure.
+pub fn node_trouble(cluster: &Cluster, name: &Text) -> String {
+    let since = |condition: &Condition| {
+        let seconds = condition.last_transition_time.map(|time| cluster.seconds_since(time));
+        seconds.map(|seconds| format!(" for {}", duration(seconds))).unwrap_or_default()
+    };
+    let node = cluster.nodes.named(name);
+    match (node.and_then(|node| node.failure()), node.and_then(|node| node.pressure())) {
+        (Some(ready), _) => format!("node {name} has not been Ready{}", since(ready)),
+        (None, Some(pressure)) => {
+            format!("node {name} has been under {}{}", pressure.r#type, since(pressure))
+        }
+        (None, None) if cluster.coverage.knows_all(Kind::Node) => format!("node {name} does not exist"),
+        (None, None) => format!("node {name} seems to have stopped answering"),
+    }
+}
+
+/// The kubelet quotes the gate in its message.
+fn unmet_gate(ready: &Condition) -> &str {
+    ready.message.split('"').nth(1).unwrap_or("of the pod")
+}
+
+fn how_it_ends(pod: &Pod, container: &Text, ended: Option<&Terminated>) -> String {
+    let own = pod.spec.all_containers().find(|(_, own)| own.name == *container);
+    let limit =
+        own.and_then(|(_, own)| own.resources.limits.get(MEMORY)).or(pod.spec.resources.limits.get(MEMORY));
+    match (ended, limit) {
+        (None, _) => "keeps failing".into(),
+        (Some(ended), Some(limit)) if ended.is_out_of_memory() => {
+            format!("is OOMKilled at its limit of {limit}")
+        }
+        (Some(ended), None) if ended.is_out_of_memory() => {
+            "is OOMKilled by its node, having no memory limit".into()
+        }
+        (Some(Terminated { exit_code, reason, .. }), _) => match reason.as_str() {
+            "" | "Error" | "Completed" => format!("exits with code {exit_code}"),
+            _ => format!("exits with code {exit_code} ({reason})"),
+        },
+    }
+}
+
+/// The cause in a few words, which the pods that share it have in common.
+pub fn waiting_in_brief(cluster: &Cluster, pod: &Pod, why: &Waiting) -> String {
+    match &why.cause {
+        WaitingCause::Image { image, .. } => format!("cannot pull {image}"),
+        WaitingCause::Provisioning { provisioner: Some(name), .. } => {
+            format!("no volume from provisioner {name}")
+        }
+        WaitingCause::NodeDown(_) | WaitingCause::NodeSilent => format!("its node {} is not Ready", pod.node),
+        WaitingCause::Failing { container, ended: Some(ended), .. } => {
+            format!("container {container} {}", how_it_ends(pod, container, Some(ended)))
+        }
+        WaitingCause::Probe { container, has_started, .. } => {
+            format!(
+                "container {container} fails its {} probe",
+                if *has_started { "readiness" } else { "startup" }
+            )
+        }
+        WaitingCause::ReadinessGate(ready) => format!("unmet readiness gate {}", unmet_gate(ready)),
+        WaitingCause::Terminating if !pod.metadata.finalizers.is_empty() => {
+            format!("finalizer {} holds pod {}", pod.metadata.finalizers[0], pod.metadata.name)
+        }
+        WaitingCause::Evicted => match cluster.nodes.named(&pod.node).and_then(|node| node.pressure()) {
+            Some(pressure) => format!("evicted from {} for {}", pod.node, pressure.r#type),
+            None => format!("evicted from {}", pod.node),
+        },
+        _ => super::first_line(&waiting(cluster, pod, why)),
+    }
 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Scope, Shortfall, Subject, shortfall::missing_pods};
+use super::{
+    Scope, Shortfall,
+    shortfall::{missing_pods, recorded},
+};
 use crate::{
     admission::{self, Refusal},
     cluster::Cluster,
@@ -67,6 +70,17 @@ fn refused_job(cluster: &Cluster, workload: &Workload) -> Vec<Refusal> {
     admission::check_objects(cluster, job.as_slice()).into_iter().map(Refusal::QuotaExceeded).collect()
 }
 
+/// A CronJob's own word on a Job that it could not create, unless it has created one since.
+fn last_refused_job(cluster: &Cluster, cron_job: &Arc<Workload>) -> Option<Refusal> {
+    let newest = cluster.pod_owners(cron_job).iter().filter_map(|job| job.metadata.creation_timestamp).max();
+    let refusal = cluster
+        .latest_event(&cron_job.metadata, |event| event.reason == "FailedCreate" && event.time() > newest);
+    // A quota's refusal was computed afresh, and a Job that "already exists" was not refused.
+    refusal
+        .and(recorded(cluster, cron_job))
+        .filter(|said| matches!(said.rule(), "AdmissionWebhook" | "ValidatingAdmissionPolicy"))
+}
+
 /// How many pods it would start if it were not suspended.
 fn pods_once_resumed(workload: &Workload) -> usize {
     let mut resumed = workload.clone();
@@ -84,14 +98,19 @@ pub fn suspended_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc
     owners.into_iter().filter(|job| job.kind() == Kind::Job && is_suspended(job)).collect()
 }
 
-/// What holds the Jobs and CronJobs that were asked for by name.
+/// Whether the CronJob is going to start a Job, and has none now.
+pub(super) fn is_due(cluster: &Cluster, workload: &Arc<Workload>) -> bool {
+    workload.kind() == Kind::CronJob
+        && !workload.spec.suspend
+        && !workload.metadata.is_terminating()
+        && is_between_runs(cluster, workload)
+}
+
+/// What refuses a CronJob's next run, and what holds the Jobs and CronJobs that were asked for by name.
 pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
-    let named = if scope.subjects.iter().all(|subject| matches!(subject, Subject::Pod(_))) {
-        Vec::new()
-    } else {
-        scope.pod_owners(cluster)
-    };
-    let found = named.into_iter().filter_map(|workload| {
+    let mut owners = scope.pod_owners(cluster);
+    owners.retain(|workload| !scope.subjects.is_empty() || is_due(cluster, workload));
+    let found = owners.into_iter().filter_map(|workload| {
         let name = workload.metadata.reference();
         let is_refused = workload.kind() == Kind::CronJob
             && is_between_runs(cluster, workload)
@@ -102,6 +121,9 @@ pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
         let wanted = pods_once_resumed(workload);
         let (pod, mut refusals) = admission::admit(cluster, next_pod(cluster, workload), &[], wanted);
         refusals.extend(refused_job(cluster, workload));
+        if refusals.is_empty() {
+            refusals.extend(last_refused_job(cluster, workload));
+        }
         if workload.spec.suspend {
             refusals.insert(0, Refusal::Suspended(name));
         }

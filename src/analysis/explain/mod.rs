@@ -1,5 +1,7 @@
 //! Why are these pods not running?
 
+mod failing;
+mod history;
 mod jobs;
 mod pod;
 mod question;
@@ -9,22 +11,25 @@ mod shortfall;
 #[cfg(test)]
 mod tests;
 mod together;
+mod warnings;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+pub use failing::{Unready, UnreadyPod, readiness};
+pub use history::{History, NewRevision, Preempted};
 use itertools::Itertools;
 pub use jobs::is_next_run;
 pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
 pub use question::ExplainQuestion;
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
-pub use shortfall::Shortfall;
+pub use shortfall::{Shortfall, missing_pods};
 
 pub use together::Together;
 
 use crate::{
     cluster::Cluster,
-    model::{Kind, Workload},
+    model::{Kind, Ref, Workload},
 };
 
 pub struct Explanation {
@@ -32,13 +37,29 @@ pub struct Explanation {
     pub together: Together,
     /// Also those for which no cause was found: a controller may simply not have got to them yet.
     pub workloads: Vec<Shortfall>,
+    pub unready: Vec<Unready>,
+    /// For each workload in trouble.
+    pub history: BTreeMap<Ref, History>,
     /// Workload kinds in scope that could not be listed.
     pub unread: Vec<Kind>,
 }
 
-/// Whether there is anything to explain. Needs only the pods and workloads in scope.
+/// Whether there is anything to explain, by what has been read so far.
 pub fn has_trouble(cluster: &Cluster, scope: &Scope) -> bool {
-    !scope.pods(cluster).is_empty() || awaited(cluster, scope).next().is_some()
+    !scope.pods(cluster).is_empty()
+        || awaited(cluster, scope).next().is_some()
+        || failing::find(cluster, scope).iter().any(|one| one.is_failing)
+        || !jobs::shortfalls(cluster, scope).is_empty()
+}
+
+/// Whether a pod is not ready. Only its node and its events show whether that is trouble.
+pub fn has_unready_pod(cluster: &Cluster, scope: &Scope) -> bool {
+    scope.all_pods(cluster).any(|pod| !pod.is_ready() && (!pod.is_finished() || pod.is_evicted_by_kubelet()))
+}
+
+/// The CronJobs whose next run is put through admission.
+pub fn due_cron_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Workload>> {
+    scope.pod_owners(cluster).into_iter().filter(|workload| jobs::is_due(cluster, workload))
 }
 
 /// The workloads whose next pod is at issue.
@@ -67,8 +88,12 @@ pub fn explain(cluster: &Cluster, scope: &Scope, autoscaled: bool) -> Explanatio
         together: together::place(cluster, &pods, autoscaled),
         pods,
         workloads: shortfalls(cluster, scope),
+        unready: failing::find(cluster, scope),
+        history: BTreeMap::new(),
         unread: scope.unread_owners(cluster),
     };
+    let history = history::of(cluster);
+    found.history = found.troubled(cluster).unique().map(|owner| (owner.clone(), history(&owner))).collect();
     if autoscaled {
         found.count_on_autoscaler();
     }
@@ -90,8 +115,30 @@ impl Explanation {
         together.awaiting_nodes = together.helped;
     }
 
+    pub fn failing(&self) -> impl Iterator<Item = &Unready> {
+        self.unready.iter().filter(|one| one.is_failing)
+    }
+
+    /// Whether a pod of this workload is stuck Pending, or was refused.
+    pub fn lacks_started_pods(&self, cluster: &Cluster, owner: &Ref) -> bool {
+        self.workloads.iter().any(|short| short.owner == *owner && short.is_explained())
+            || self.pods.iter().any(|one| {
+                one.pod.metadata.namespace == owner.namespace
+                    && one.blocks()
+                    && cluster.owner_or_self(&one.pod.metadata) == *owner
+            })
+    }
+
+    fn troubled(&self, cluster: &Cluster) -> impl Iterator<Item = Ref> {
+        let pending =
+            self.pods.iter().filter(|one| one.blocks()).map(|one| cluster.owner_or_self(&one.pod.metadata));
+        let refused = self.workloads.iter().map(|short| short.owner.clone());
+        pending.chain(refused).chain(self.failing().map(|one| one.owner.clone()))
+    }
+
     pub fn blocks(&self) -> bool {
         self.workloads.iter().any(Shortfall::is_explained)
+            || self.failing().next().is_some()
             || self.pods.iter().any(PodFinding::blocks)
             || self.together.pending > self.together.awaiting_nodes
     }

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::{Condition, DEFAULT_SCHEDULER, Event, Pod, Text, Timestamp},
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
-    simulation::{self, Autoscalers, ScaleUp, ScaleUpVerdict, Waiting},
+    simulation::{self, Autoscalers, ScaleUp, ScaleUpVerdict, UnpreparedNode, Waiting},
 };
 
 /// The scheduler retries a pod at least this often.
@@ -52,6 +52,8 @@ pub struct Fit {
     pub groups: Vec<Group>,
     /// None where a node fits.
     pub preemption: Option<Result<Preemption, NoPreemption>>,
+    /// None where a node fits.
+    pub unprepared: Option<UnpreparedNode>,
 }
 
 pub struct PodFinding {
@@ -103,6 +105,11 @@ impl PodFinding {
         self.fit.as_ref()?.plan().filter(|_| self.verdict == Verdict::Preempts)
     }
 
+    /// The node that would take it, if that had been prepared.
+    pub fn unprepared_node(&self) -> Option<&UnpreparedNode> {
+        self.fit.as_ref()?.unprepared.as_ref().filter(|_| self.verdict == Verdict::Blocked)
+    }
+
     /// Whether it fits no node, and no autoscaler would add one.
     pub fn gets_no_node(&self) -> bool {
         self.scale_up.as_ref().is_some_and(|answer| answer.verdict() == ScaleUpVerdict::No)
@@ -136,8 +143,13 @@ impl Fit {
         let (cluster, pod) = Self::setting(cluster, pod);
         let filtered = Filtered::run(&cluster, &pod);
         let feasible = filtered.feasible.clone();
+        let groups = filtered.groups();
         Self {
-            groups: filtered.groups(),
+            unprepared: feasible
+                .is_empty()
+                .then(|| simulation::unprepared_node(&cluster, &pod, &groups))
+                .flatten(),
+            groups,
             likely: scheduler::likely_nodes(&cluster, &pod, &feasible),
             preemption: feasible.is_empty().then(|| scheduler::preempt(&cluster, &pod)),
             feasible,

@@ -59,6 +59,7 @@ impl Question for ExplainQuestion {
 
     fn findings(&self, cluster: &Cluster, found: &Explanation) -> Findings {
         let mut entries = Vec::from_iter(self.awaited_nodes(cluster, found));
+        entries.extend(super::warnings::of(cluster, &self.scope, found));
         entries.extend(suspended(cluster, &self.scope));
         entries.extend(self.unknowns(cluster, found));
         entries.extend(unknowns::autoscalers(
@@ -85,6 +86,7 @@ impl ExplainQuestion {
 
         // A pod that runs does so whatever is unknown about the other nodes that it could go to.
         let all_run = found.workloads.is_empty()
+            && found.unready.is_empty()
             && !found.pods.is_empty()
             && found.pods.iter().all(|finding| finding.verdict == Verdict::Placed)
             && self.scope.subjects.iter().all(|subject| matches!(subject, Subject::Pod(_)));

@@ -119,13 +119,19 @@ impl Scope {
         Either::Right(named.sorted_by_key(|pod| pod.metadata.reference()).dedup_by(|a, b| a.is_same(b)))
     }
 
+    pub(super) fn names(&self, object: &Ref) -> bool {
+        self.subjects.iter().any(|subject| subject.reference() == *object)
+    }
+
+    pub(super) fn names_pod(&self, pod: &Pod) -> bool {
+        self.subjects.iter().any(|subject| matches!(subject, Subject::Pod(named) if named.is_same(pod)))
+    }
+
     /// The Pending pods, and any that was asked for by name.
     pub(super) fn pods<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Pod>> {
-        let is_named =
-            |pod: &Pod| self.subjects.iter().any(|s| matches!(s, Subject::Pod(named) if named.is_same(pod)));
         // The scheduler has given up an unbound pod that is being deleted.
         let waits = |pod: &Pod| pod.is_pending() && (pod.is_bound() || pod.is_active());
-        self.all_pods(cluster).filter(|pod| waits(pod) || is_named(pod)).collect()
+        self.all_pods(cluster).filter(|pod| waits(pod) || self.names_pod(pod)).collect()
     }
 
     /// The workloads that should be creating pods.

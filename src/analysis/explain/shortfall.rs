@@ -36,7 +36,7 @@ fn status_is_current(workload: &Workload) -> bool {
     workload.status.observed_generation >= workload.metadata.generation.max(1)
 }
 
-fn wanted_pods(cluster: &Cluster, workload: &Workload) -> usize {
+pub(super) fn wanted_pods(cluster: &Cluster, workload: &Workload) -> usize {
     match workload.kind() {
         Kind::DaemonSet if status_is_current(workload) || !cluster.coverage.knows_all(Kind::Node) => {
             count(workload.status.desired_number_scheduled)
@@ -52,7 +52,10 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
     }
     let (wanted, pods) = (wanted_pods(cluster, workload), own_pods(cluster, workload));
     let sees_pods = cluster.coverage.was_listed(Kind::Pod, &workload.metadata.namespace);
-    let admitted = || pods.iter().filter(|pod| !pod.is_rejected());
+    // A pod that has ended fills no slot, except while its controller waits for it to be gone.
+    let admitted = || {
+        pods.iter().filter(|pod| !pod.is_finished() || (pod.metadata.is_terminating() && !pod.is_rejected()))
+    };
     let present = match workload.kind() {
         Kind::Deployment if workload.replica_set_failure().is_some() => 0,
         // Its ReplicaSets speak for it, where they are known.
@@ -106,7 +109,7 @@ fn awaited_pod<'a>(cluster: &'a Cluster, workload: &Workload) -> Option<&'a Arc<
 }
 
 /// The controller's own last word on why it could not create.
-fn recorded(cluster: &Cluster, workload: &Workload) -> Option<Refusal> {
+pub(super) fn recorded(cluster: &Cluster, workload: &Workload) -> Option<Refusal> {
     let failure = Condition::find(&workload.status.conditions, "ReplicaFailure")
         .filter(|failure| failure.status == "True" && failure.reason != "FailedDelete");
     let condition = workload
@@ -204,9 +207,11 @@ fn stops_next_pod(refusal: &Refusal) -> bool {
         Refusal::QuotaExceeded(exceeded) => exceeded.charged == Kind::Pod && exceeded.admitted() == 0,
         Refusal::OutOfRange(out) => !matches!(out.subject, Bounded::Claim(_)),
         Refusal::BehindUnreadyPod { .. } | Refusal::Kubelet(_) | Refusal::Suspended(_) => false,
-        Refusal::Recorded { message, .. } => !["replica set", "create Claim", "failed to create PVC"]
-            .iter()
-            .any(|other| message.contains(other)),
+        Refusal::Recorded { message, .. } => {
+            !["replica set", "Error creating job", "create Claim", "failed to create PVC"]
+                .iter()
+                .any(|other| message.contains(other))
+        }
         _ => true,
     }
 }

@@ -51,7 +51,8 @@ impl Line {
             let names = subject::kind_of(written).into_iter().flat_map(|kind| self.objects(kind));
             return names.map(|name| format!("{written}/{name}")).collect();
         }
-        let first = self.words.iter().skip_while(|word| !word.starts_with("explain")).nth(1);
+        let first =
+            self.words.iter().skip_while(|word| !word.starts_with("explain") && *word != "wait").nth(1);
         if let Some(kind) = first.filter(|word| *word != typed).and_then(|word| subject::kind_of(word)) {
             return self.objects(kind);
         }

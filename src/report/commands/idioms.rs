@@ -18,6 +18,9 @@ type Edit<'a> = (Vec<String>, Option<&'a Value>);
 /// None unless verbs can say the whole patch.
 pub fn calls(cluster: &Cluster, target: &Ref, patch: &[PatchOperation]) -> Option<Vec<Call>> {
     let before = cluster.find(target)?.to_json();
+    if let Some(call) = added_taint(target, patch) {
+        return Some(vec![call]);
+    }
     let mut edits = Vec::new();
     for operation in patch {
         let path = operation.path().tokens().map(|token| token.decoded().into_owned()).collect();
@@ -97,6 +100,17 @@ fn node(node: &Node, edits: &[Edit]) -> Option<Vec<Call>> {
         calls.insert(0, [call(&["label", "node", name]), labels].concat());
     }
     (!calls.is_empty()).then_some(calls)
+}
+
+fn added_taint(target: &Ref, patch: &[PatchOperation]) -> Option<Call> {
+    let [PatchOperation::Add(AddOperation { path, value })] = patch else { return None };
+    let taint = match (path.as_str(), value) {
+        ("/spec/taints/-", taint) => taint,
+        ("/spec/taints", Value::Array(taints)) => taints.iter().exactly_one().ok()?,
+        _ => return None,
+    };
+    let [key, value, effect] = ["key", "value", "effect"].map(|field| plain(taint[field].as_str()?));
+    Some(call(&["taint", "node", plain(&target.name)?, &format!("{}={}:{}", key?, value?, effect?)]))
 }
 
 fn scale(target: &Ref, edits: &[Edit]) -> Option<Call> {

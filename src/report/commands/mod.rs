@@ -13,7 +13,23 @@ use serde_json::{Value, json};
 pub use shell::Shell;
 use shell::{json, subject};
 
-use crate::{cluster::Cluster, escape::shell_word, fixes::Change, model::Ref};
+use crate::{
+    cluster::Cluster,
+    escape::shell_word,
+    fixes::{Action, Change, Fix},
+    model::Ref,
+};
+
+/// `commands` for a fix's changes, led by the step that no change stands for.
+pub fn of_fix(cluster: &Cluster, shell: &Shell, fix: &Fix, changes: &[Change]) -> Vec<String> {
+    let undo = fix.steps.iter().filter_map(|step| {
+        let Action::Undo { revision } = step.action else { return None };
+        let call = ["rollout".into(), "undo".into(), subject(&step.subject)].into_iter();
+        let call = call.chain(revision.map(|number| format!("--to-revision={number}"))).collect_vec();
+        shell.kubectl(&step.subject.namespace, &call)
+    });
+    undo.chain(commands(cluster, shell, changes)).collect()
+}
 
 /// `cluster` is the state before the changes. Half a fix can do harm, so if one command cannot be
 /// written there are none.

@@ -8,6 +8,7 @@ use crate::{
     fixes::Fixes,
     report::{Document, fixes::FixData},
     scheduler::Reason,
+    words,
 };
 
 impl Explained<'_> {
@@ -23,8 +24,17 @@ impl Explained<'_> {
         let Some(fixes) = self.pod_fixes(first) else { return };
         crate::report::fixes::render(document, self.worded(Some(fixes)), wide);
         let nearest = first.fit.as_ref().and_then(|fit| fit.groups.first());
-        if let Some(nearest) = nearest.filter(|_| fixes.found.is_empty() && first.verdict == Verdict::Blocked)
-        {
+        if let Some(nearest) = nearest.filter(|_| {
+            fixes.found.is_empty() && first.verdict == Verdict::Blocked && first.unprepared_node().is_none()
+        }) {
+            // The cause already says what to change.
+            if nearest
+                .reasons
+                .iter()
+                .any(|reason| words::mutation_behind(self.cluster, &first.pod, reason).is_some())
+            {
+                return;
+            }
             let decisions = nearest.reasons.iter().filter_map(decision).unique().take(2).join(", and ");
             let decisions =
                 if decisions.is_empty() { "which of these rules may give way" } else { &decisions };

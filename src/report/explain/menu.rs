@@ -19,7 +19,8 @@ impl Explained<'_> {
         let refused = (self.found.workloads.iter()).map(|short| {
             (short.owner.clone(), format!("{} never created", words::count(short.missing, "pod")))
         });
-        let rows = pending.chain(refused).unique_by(|(subject, _)| subject.clone());
+        let failing = self.found.failing().map(|one| (one.owner.clone(), self.failing_gist(one)));
+        let rows = pending.chain(refused).chain(failing).unique_by(|(subject, _)| subject.clone());
         aligned(rows.map(|(subject, gist)| (subject.clone(), self.title(&subject), gist)).collect())
     }
 

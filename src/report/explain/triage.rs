@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Explained, pods::Section, text::Item};
 use crate::{
-    analysis::explain::Verdict,
+    analysis::explain::{Explanation, Verdict, readiness},
     cluster::{Cluster, NodeSet, Scaling},
     findings::Mark,
     model::{Kind, Ref},
@@ -18,7 +18,6 @@ use crate::{
     scheduler,
     simulation::WaitingCause,
     words::{self, count, truncated_list, typed_name},
-    workloads::controller,
 };
 
 /// Each row costs a search for fixes.
@@ -31,8 +30,10 @@ pub(super) struct Troubled<'a> {
     cause: BriefCause,
     ready: usize,
     wanted: usize,
-    /// Its pods that wait, or were never created.
+    /// Its pods that wait, do not serve, or were never created.
     lacking: usize,
+    /// Its cause is a dead node, which is told once for all its workloads.
+    is_on_dead_node: bool,
 }
 
 /// Workloads that share a line. Never empty, and the first stands for the others.
@@ -40,7 +41,7 @@ pub(super) type Row<'a> = Vec<&'a Troubled<'a>>;
 
 /// Worst first. `items` has the worst first too.
 pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> Vec<Troubled<'a>> {
-    let (cluster, workloads) = (report.cluster, &report.found.workloads);
+    let (cluster, Explanation { workloads, unready, .. }) = (report.cluster, report.found);
     let by_subject = items.iter().into_group_map_by(|item| item.subject(report).clone());
     let all = by_subject.into_values().map(|own| {
         let (item, subject) = (own[0], own[0].subject(report));
@@ -50,15 +51,27 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
                 Item::Pods(section) if section.first().verdict == Verdict::Placed => {}
                 Item::Pods(section) => waiting += section.pods.len(),
                 Item::Refused(at) => uncreated += workloads[*at].missing,
+                Item::Failing(at) => {
+                    waiting += unready[*at].pods.iter().filter(|one| !one.is_replaced).count().max(1)
+                }
             }
         }
-        let (ready, wanted) = readiness(cluster, subject, uncreated);
+        let (ready, wanted) = readiness(cluster, subject);
         let cause = match item {
-            Item::Pods(section) => cause_of_pods(cluster, section),
+            Item::Pods(section) => with_origin(report, subject, cause_of_pods(cluster, section)),
+            Item::Failing(at) => report.failing_gist(&unready[*at]).into(),
             Item::Refused(at) => brief::of_refusals(cluster, &workloads[*at].pod, &workloads[*at].refusals),
         };
         let lacking = waiting + uncreated;
-        Troubled { item, subject, cause, ready, wanted: wanted.max(ready + lacking), lacking }
+        let why = match item {
+            Item::Pods(section) => section.first().waiting.as_ref(),
+            Item::Failing(at) => unready[*at].telling_pods().first().map(|one| &one.why),
+            Item::Refused(_) => None,
+        };
+        let is_on_dead_node = why.is_some_and(|why| why.cause.is_dead_node());
+        // A rollout's new pods come on top of the replicas, and a CronJob between two runs has none.
+        let wanted = if wanted == 0 { ready + lacking } else { wanted };
+        Troubled { item, subject, cause, ready: ready.min(wanted), wanted, lacking, is_on_dead_node }
     });
     let mut all = all.collect_vec();
     all.sort_by_cached_key(|one| {
@@ -70,27 +83,37 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
     all
 }
 
-/// How many pods are ready, and how many there should be.
-fn readiness(cluster: &Cluster, subject: &Ref, uncreated: usize) -> (usize, usize) {
-    let pods = match cluster.pods.get(&subject.namespace, &subject.name) {
-        Some(pod) if subject.kind == "Pod" => vec![pod],
-        _ => cluster.active_pods_under(subject),
+/// Puts before the cause of a Pending pod what ended the pod that it replaces.
+fn with_origin(report: &Explained, subject: &Ref, cause: BriefCause) -> BriefCause {
+    let preempted = report.found.history.get(subject).and_then(|history| history.preempted.as_ref());
+    let origin = preempted.map(|preempted| match &preempted.by {
+        Some(by) => format!("preempted by {}", words::name_from("", by)),
+        None => "preempted".into(),
+    });
+    let evicted = || {
+        let mut pods = report.found.failing().filter(|one| one.owner == *subject).flat_map(|one| &one.pods);
+        let evicted = pods.find(|one| matches!(one.why.cause, WaitingCause::Evicted))?;
+        Some(words::waiting_in_brief(report.cluster, &evicted.pod, &evicted.why))
     };
-    // A StatefulSet creates no pod after one that is stuck.
-    let set = cluster.workload(subject).filter(|workload| workload.kind() == Kind::StatefulSet);
-    let desired = set.map_or(0, |set| controller(set).desired_pods(cluster, set));
-    (pods.iter().filter(|pod| pod.is_ready()).count(), desired.max(pods.len() + uncreated))
+    match origin.or_else(evicted) {
+        Some(origin) => BriefCause { text: format!("{origin}; now {}", cause.text), ..cause },
+        None => cause,
+    }
 }
 
 /// A row for each workload, or for each cause where that would be too many.
 pub(super) fn rows<'a>(troubled: &'a [Troubled<'a>], wide: bool) -> Vec<Row<'a>> {
-    if wide || troubled.len() <= MAX_ROWS {
+    if wide {
         return troubled.iter().map(|one| vec![one]).collect();
     }
     let (mut rows, mut places) = (Vec::<Row>::new(), FxHashMap::default());
     for one in troubled {
-        let key = one.cause.key(&one.subject.namespace);
-        let at = *places.entry(key).or_insert(rows.len());
+        let is_shared = one.is_on_dead_node || troubled.len() > MAX_ROWS;
+        let at = if is_shared {
+            *places.entry(one.cause.key(&one.subject.namespace)).or_insert(rows.len())
+        } else {
+            rows.len()
+        };
         match rows.get_mut(at) {
             Some(row) => row.push(one),
             None => rows.push(vec![one]),
@@ -125,6 +148,7 @@ impl Troubled<'_> {
                 report.pod_fixes(section.first())?
             }
             Item::Refused(at) => report.fixes.workloads.get(at)?,
+            Item::Failing(at) => report.fixes.failing.get(at)?,
         };
         fixes.found.iter().find(|fix| fix.risk.is_none()).map(brief::order)
     }
@@ -135,8 +159,8 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
     let short = rows.iter().flatten().filter(|one| one.lacking > 0).collect_vec();
     let down = match short.iter().filter(|one| one.ready == 0).count() {
         0 => String::new(),
-        1 => " 1 has none running.".into(),
-        n => format!(" {n} have none running."),
+        1 => " 1 has none ready.".into(),
+        n => format!(" {n} have none ready."),
     };
     let is_bad = short.iter().any(|one| one.item.mark() == Mark::Bad);
     document.headline(
@@ -176,7 +200,7 @@ fn cells(report: &Explained, row: &[&Troubled]) -> [String; 4] {
         n => (
             format!("{name} +{} more", n - 1),
             &first.cause.shared,
-            fix.map(|fix| format!("for the first, {fix}")),
+            fix.map(|fix| if first.is_on_dead_node { fix } else { format!("for the first, {fix}") }),
         ),
     };
     [name, format!("{ready}/{wanted}"), cause.clone(), fix.unwrap_or_else(|| "-".into())]
@@ -186,14 +210,8 @@ fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
     let found = section.first();
     let pod = &*found.pod;
     let text = match (found.verdict, &found.waiting) {
-        (_, Some(waiting)) => match &waiting.cause {
-            WaitingCause::Image { image, .. } => Some(format!("cannot pull {image}")),
-            WaitingCause::Provisioning { provisioner: Some(name), .. } => {
-                Some(format!("no volume from provisioner {name}"))
-            }
-            WaitingCause::NodeDown(_) => Some(format!("its node {} is not Ready", pod.node)),
-            _ => None,
-        },
+        (_, Some(waiting)) => Some(words::waiting_in_brief(cluster, pod, waiting)),
+        _ if let Some(node) = found.unprepared_node() => Some(words::node_setup::lack(cluster, node)),
         (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
         (Verdict::Gated, _) => Some(format!(
             "gate {}",

@@ -15,6 +15,7 @@ mod secret;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod watch;
 
 pub use apply::{Applied, Apply};
 pub use discovery::Served;
@@ -22,6 +23,7 @@ pub use dry_run::{Answer, DryRun, StatusCause};
 pub use error::ApiError;
 pub use flags::ConnectionFlags;
 pub use list::ListRequest;
+pub use watch::Change;
 
 use std::sync::OnceLock;
 

@@ -1,6 +1,8 @@
-//! Sends one request and reads its whole answer, with deadlines and retries.
+//! Sends one request and reads its answer, with deadlines and retries.
 
+use std::future::poll_fn;
 use std::io::{self, Read, Write};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -9,7 +11,8 @@ use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
-use kube::core::Status;
+use hyper::body::Body as _;
+use kube::{client::Body, core::Status};
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::time::timeout;
 
@@ -24,6 +27,7 @@ const MAX_RENEWALS: u32 = 3;
 const REQUEST_LOG_LEVEL: u32 = 6;
 /// Retries of a failure for which the server named no time to come back.
 const RETRIES: u32 = 5;
+const MAX_LINE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Limits {
@@ -112,6 +116,49 @@ impl Transport {
         }
     }
 
+    /// Hands over each line of the answer as it comes, until `take` returns false. Says whether the answer ended first.
+    pub fn read_lines(
+        &self,
+        request: &Request<Vec<u8>>,
+        limit: Duration,
+        take: impl Fn(&[u8]) -> Result<bool, ApiError>,
+    ) -> Result<bool, ApiError> {
+        let (session, sent) = (self.credentials.session(None)?, Instant::now());
+        let read = async {
+            let (parts, mut body) = self.head(&session, request.clone()).await?.into_parts();
+            let is_success = parts.status.is_success();
+            let rest = if is_success {
+                Bytes::new()
+            } else {
+                std::mem::replace(&mut body, Vec::new().into()).collect_bytes().await.unwrap_or_default()
+            };
+            let head = Ok(Response::from_parts(parts, rest));
+            if self.logs {
+                log(request, &head, sent.elapsed());
+            }
+            if !is_success {
+                return Err(failure(&head?));
+            }
+            let mut unread = Vec::new();
+            while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+                unread.extend(frame.map_err(|error| self.broken(&error))?.into_data().unwrap_or_default());
+                let whole = memchr::memrchr(b'\n', &unread).map_or(0, |end| end + 1);
+                for line in unread[..whole].split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+                    if !take(line)? {
+                        return Ok(false);
+                    }
+                }
+                if unread.drain(..whole).len() == 0 && unread.len() > MAX_LINE_BYTES {
+                    return Err(ApiError::decode(request.uri().path(), "a line is longer than any object"));
+                }
+            }
+            Ok(true)
+        };
+        self.handle
+            .block_on(async { timeout(limit, read).await })
+            .unwrap_or_else(|_| Err(self.timed_out(limit)))
+    }
+
     /// The deadline starts here, so that the time a login takes does not count.
     fn send_as(
         &self,
@@ -149,22 +196,12 @@ impl Transport {
         session: &Session,
         request: &Request<Vec<u8>>,
     ) -> Result<Response<Bytes>, ApiError> {
-        let broken = |error| explain_tls_failure(ApiError::from_transport(&error, &self.server));
         let mut request = request.clone();
-        request.headers_mut().extend(session.authorization.clone().map(|value| (AUTHORIZATION, value)));
         if self.compresses {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let head = session.client.send(request.map(Into::into));
-        let response = if self.contacted.load(Ordering::Relaxed) {
-            head.await
-        } else {
-            let limit = self.limits.first_contact;
-            timeout(limit, head).await.map_err(|_| self.timed_out(limit))?
-        };
-        let (parts, body) = response.map_err(broken)?.into_parts();
-        self.contacted.store(true, Ordering::Relaxed);
-        let mut body = body.collect_bytes().await.map_err(broken)?;
+        let (parts, body) = self.head(session, request).await?.into_parts();
+        let mut body = body.collect_bytes().await.map_err(|error| self.broken(&error))?;
         if parts.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") && !body.is_empty()
         {
             let mut plain = Vec::new();
@@ -175,6 +212,29 @@ impl Transport {
             body = plain.into();
         }
         Ok(Response::from_parts(parts, body))
+    }
+
+    /// The answer, with its body still to come.
+    async fn head(
+        &self,
+        session: &Session,
+        mut request: Request<Vec<u8>>,
+    ) -> Result<Response<Body>, ApiError> {
+        request.headers_mut().extend(session.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        let head = session.client.send(request.map(Into::into));
+        let response = if self.contacted.load(Ordering::Relaxed) {
+            head.await
+        } else {
+            let limit = self.limits.first_contact;
+            timeout(limit, head).await.map_err(|_| self.timed_out(limit))?
+        };
+        let response = response.map_err(|error| self.broken(&error))?;
+        self.contacted.store(true, Ordering::Relaxed);
+        Ok(response)
+    }
+
+    fn broken(&self, error: &kube::Error) -> ApiError {
+        explain_tls_failure(ApiError::from_transport(error, &self.server))
     }
 
     fn timed_out(&self, after: Duration) -> ApiError {

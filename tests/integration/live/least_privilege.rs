@@ -63,6 +63,14 @@ fn the_roles_are_enough_for_every_command() {
     grant("placement-read-configmaps", "list configmaps");
     check_needy("--reads-only --as on-call").prints(&["missing-reference"]);
     definitions_are_read(&lab, &admin);
+    let others = [stateful_set("db", 0), daemon_set("agent"), job("migrate")];
+    lab.create(others.clone());
+    admin
+        .placement("wait deploy/web sts/db ds/agent job/migrate --timeout 2s --reads-only --as on-call")
+        .exits(1);
+    others
+        .iter()
+        .for_each(|one| _ = admin.shell(&format!("kubectl delete {} {}", one.kind(), one.name())).exits(0));
     super::autoscalers::install_karpenter(&lab);
     let classes = super::autoscalers::CLASSES
         .map(|(group, _, kind)| json!({"group": group, "kind": kind, "name": "default"}));

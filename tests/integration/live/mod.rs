@@ -31,3 +31,4 @@ mod rollouts;
 mod scheduler_messages;
 mod snapshot;
 mod starting;
+mod wait;

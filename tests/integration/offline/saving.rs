@@ -159,5 +159,8 @@ fn no_probes_or_hooks_command_or_address_is_saved() {
     assert!(!text.contains(DECOY), "{text}");
     let snapshot: Value = serde_json::from_str(&text).unwrap();
     let events = items(&snapshot["items"]).iter().filter(|item| item["kind"] == "Event");
-    assert_eq!(events.map(|event| &event["reason"]).collect::<Vec<_>>(), ["FailedMount"]);
+    assert_eq!(
+        events.map(|event| &event["reason"]).collect::<Vec<_>>(),
+        ["Unhealthy", "Unhealthy", "FailedMount"]
+    );
 }

@@ -30,7 +30,7 @@ fn the_table_leads_with_what_has_nothing_running() {
     }
     world.run(&deployment("z", 2).pod_spec(typo), &["", ""]);
     let run = explain(&world, "-A").prints(&[
-        "4 workloads are short of 5 pods. 1 has none running.",
+        "4 workloads are short of 5 pods. 1 has none ready.",
         "FIRST FIX default/z 0/2 no node has pool=wbe drop the selector default/a 1/2",
         "kubectl placement explain -n default deployment/z --snapshot=cluster.json",
         "kubectl placement explain -A -o wide --snapshot=cluster.json",

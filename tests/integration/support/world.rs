@@ -210,7 +210,7 @@ impl Object {
         self.container(json!({"image": "example.com/app:2"}))
     }
 
-    fn owned_by(self, owner: &Object) -> Self {
+    pub fn owned_by(self, owner: &Object) -> Self {
         let (version, kind, name) = (&owner.0["apiVersion"], owner.kind(), owner.name());
         let reference = json!({"apiVersion": version, "kind": kind, "name": name, "controller": true});
         self.with(json!({"metadata": {"ownerReferences": [reference]}}))
