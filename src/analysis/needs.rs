@@ -226,7 +226,7 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
         };
         lesser.extend(read_for(phases, &finding.pod).chain([(Kind::Node, None)]).map(|need| (need, bearing)));
     }
-    if found.unready.iter().flat_map(|one| &one.pods).any(|one| !one.why.is_error) {
+    if found.unready.iter().flat_map(|one| &one.pods).any(|one| !one.why.is_error && !one.pod.is_ready()) {
         lesser.push(((Kind::Node, None), Bearing::Caveat));
     }
     // Only its owner shows that a pod is missing.

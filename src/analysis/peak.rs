@@ -20,7 +20,9 @@ pub struct Peak {
     pub added: usize,
     /// The pods that find no node, among them the replacements of any that the added pods preempt.
     pub pending: usize,
-    /// How many of those would run on `nodes_needed`.
+    /// The workloads whose pods the added ones preempt.
+    pub preempted: Vec<Ref>,
+    /// How many Pending pods would run on `nodes_needed`.
     pub helped: usize,
     pub nodes_needed: AddedNodes,
     /// Each quota that refuses pods, with the limit that it reaches first.
@@ -63,6 +65,8 @@ pub fn reach(cluster: &mut Cluster, autoscaled: bool) -> Peak {
         Finding::not_checked(Code::LimitReached, "the pods of a maximum that is past the limit of replicas")
     }));
 
+    let preempted =
+        simulation.ended.iter().map(|ended| cluster.owner_or_self(&ended.pod.metadata)).unique().collect();
     *cluster = simulation.cluster;
     let pending = cluster.pod_index.on_node("").iter().filter(|pod| pod.is_simulated()).collect_vec();
     let supply = || if autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
@@ -83,6 +87,7 @@ pub fn reach(cluster: &mut Cluster, autoscaled: bool) -> Peak {
         autoscalers: scaled.len(),
         added,
         pending: pending.len(),
+        preempted,
         helped,
         nodes_needed,
         quotas,
@@ -115,6 +120,11 @@ fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, Vec<Ref>) {
         };
         let replicas = (autoscaler.spec.max_replicas.max(0) as usize)
             .saturating_sub(sets.iter().map(|set| set.replicas()).sum());
+        // An autoscaler leaves alone a workload that was scaled to zero, unless that is its own or KEDA's doing.
+        let is_kedas = autoscaler.metadata.controller().is_some_and(|owner| owner.kind == "ScaledObject");
+        if applied.replicas == 0 && autoscaler.spec.min_replicas != Some(0) && !is_kedas {
+            continue;
+        }
         if let Some(added @ 1..) = replicas.checked_sub(applied.replicas) {
             scaled.push((AppliedWorkload { replicas, ..applied }, added));
         }

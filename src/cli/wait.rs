@@ -23,7 +23,7 @@ Exit status: 0 once all have rolled out, 1 if one will not or the time is up, 2 
 
 #[derive(Debug, Args)]
 pub struct WaitArguments {
-    /// Deployments, StatefulSets, DaemonSets or Jobs [default: all in the namespace, but for Jobs]
+    /// Deployments, StatefulSets, DaemonSets or Jobs [default: all in the namespace, except Jobs]
     #[arg(value_name = "TYPE/NAME")]
     subjects: Vec<String>,
     /// Wait for the workloads with these labels, such as app=web

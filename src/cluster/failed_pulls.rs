@@ -15,7 +15,7 @@ pub struct FailedPull {
     pub image: Text,
     /// The newest pod that cannot pull it.
     pub pod: Arc<Pod>,
-    /// The nodes that run it, or list it among their images.
+    /// The nodes that run it, or list it among their images. None helps a pod whose `imagePullPolicy` is `Always`.
     pub cached_on: BTreeSet<Text>,
 }
 
@@ -57,6 +57,11 @@ impl Cluster {
             let listing = self.node_index.image(image).into_iter().flat_map(|image| &image.nodes);
             let cached_on =
                 listing.map(|node| self.node_name(*node)).chain(running.iter().map(|pod| &pod.node));
+            let always_pulls = pod
+                .spec
+                .all_containers()
+                .any(|(_, own)| own.image == *image && own.image_pull_policy == "Always");
+            let cached_on = cached_on.filter(|_| !always_pulls);
             let failure = FailedPull {
                 image: image.clone(),
                 pod: pod.clone(),

@@ -67,6 +67,7 @@ use crate::{
 };
 
 pub const OVERDUE_SECONDS: i64 = 30;
+const NODE_SET_UP_SECONDS: i64 = 300;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -277,6 +278,11 @@ impl Cluster {
     /// Whether a terminating pod is still there so long after its `deletionTimestamp` that it is not going by itself.
     pub fn is_overdue(&self, pod: &Pod) -> bool {
         pod.metadata.deletion_timestamp.is_some_and(|due| self.seconds_since(due) > OVERDUE_SECONDS)
+    }
+
+    /// Whether a node may still be getting ready.
+    pub fn is_new(&self, node: &Node) -> bool {
+        node.metadata.creation_timestamp.is_some_and(|time| self.seconds_since(time) <= NODE_SET_UP_SECONDS)
     }
 
     pub fn is_on_failed_node(&self, pod: &Pod) -> bool {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     analysis::{
         explain::{ExplainQuestion, Explanation, Scope, Subject},
-        wait::{self, EachProgress, Progress, Stage, WaitOutcome, WaitQuestion},
+        wait::{self, Blamed, EachProgress, Patience, Progress, Stage, WaitOutcome, WaitQuestion},
     },
     cli::{Settings, WaitRequest},
     cluster::Cluster,
@@ -40,14 +40,14 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
         request: &request,
         started: Instant::now(),
         workloads,
-        since: BTreeMap::new(),
-        told: BTreeMap::new(),
+        patience: Patience::new(request.patience),
+        told: BTreeSet::new(),
         finished: BTreeMap::new(),
     };
     let mut watching = Watching::start(source, &waiter.workloads);
     let (mut pause, mut next_question, mut cluster) = (PAUSES.0, Instant::now(), watching.cluster());
     loop {
-        let (progress, ripe) = waiter.look_at(&cluster)?;
+        let (progress, outlasting) = waiter.look_at(&cluster)?;
         let failed = progress
             .iter()
             .filter(|(_, own)| own.stage == Stage::Failed)
@@ -62,8 +62,8 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
         }
         let is_late = request.timeout.is_some_and(|timeout| waiter.started.elapsed() >= timeout);
         let is_over = is_late || !failed.is_empty();
-        if is_over || (!ripe.is_empty() && Instant::now() >= next_question) {
-            match waiter.explain(&unfinished, progress, &failed, &ripe) {
+        if is_over || (!outlasting.is_empty() && Instant::now() >= next_question) {
+            match waiter.explain(&unfinished, progress, &failed, &outlasting) {
                 Ok((source, question, asked)) if is_over || question.outcome == WaitOutcome::Failed => {
                     return driver::report(source, question, asked, &request.settings);
                 }
@@ -72,7 +72,7 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
                 Err(error) => waiter.tell(&format!("the cause could not be looked into: {}", error.cause)),
             }
             (next_question, pause) = (Instant::now() + pause, (pause * 2).min(PAUSES.1));
-        } else if waiter.since.is_empty() {
+        } else if !waiter.patience.has_suspects() {
             (next_question, pause) = (Instant::now(), PAUSES.0);
         }
         watching.follow(TICK, |news| waiter.tell(news))?;
@@ -80,17 +80,13 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
     }
 }
 
-/// A workload, and one of its suspects.
-type Blamed = (Ref, Ref);
-
 struct Waiter<'a> {
     request: &'a WaitRequest,
     started: Instant,
     workloads: Vec<Ref>,
-    /// When each of the present suspects became one.
-    since: BTreeMap<Blamed, Instant>,
-    /// By workload, what the lines so far have said of its present state.
-    told: BTreeMap<Ref, Vec<String>>,
+    patience: Patience,
+    /// The lines that tell the present state, each with its workload.
+    told: BTreeSet<(Ref, String)>,
     /// What becomes of a workload after it has finished is no part of this wait.
     finished: BTreeMap<Ref, Progress>,
 }
@@ -103,13 +99,12 @@ impl Waiter<'_> {
 
     /// Tells what has changed. Returns each workload's progress, and the suspects that have outlasted the patience.
     fn look_at(&mut self, cluster: &Cluster) -> Result<(EachProgress, Vec<Blamed>)> {
-        let (mut all, mut ripe, earlier) = (Vec::new(), Vec::new(), std::mem::take(&mut self.since));
+        let (mut all, mut suspects, mut is_any_moving) = (Vec::new(), Vec::new(), false);
         for name in &self.workloads {
             if let Some(progress) = self.finished.get(name) {
                 all.push((name.clone(), *progress));
                 continue;
             }
-            let was_told = self.told.remove(name).unwrap_or_default();
             let Some(workload) = cluster.workload(name) else {
                 let cause = format!("{} was deleted during the wait", typed_name(name));
                 return Err(Error::new(
@@ -118,31 +113,33 @@ impl Waiter<'_> {
                 ));
             };
             let progress = Progress::of(workload);
-            let suspects = if progress.stage == Stage::UnderWay {
+            let own = if progress.stage == Stage::UnderWay {
                 wait::suspects(cluster, workload)
             } else {
                 Vec::new()
             };
-            let mut lines = vec![format!("{} {}", typed_name(name), report::wait::progress(name, &progress))];
-            let mut causes = BTreeSet::new();
-            for suspect in suspects {
-                let key = (name.clone(), suspect.object.clone());
-                let since = earlier.get(&key).copied().unwrap_or_else(Instant::now);
-                // Every new pod is missing or without a node for a moment.
-                if since.elapsed() >= TICK && causes.insert(suspect.cause.clone()) {
-                    lines.push(format!("{}: {}", typed_name(&suspect.object), suspect.cause));
-                }
-                ripe.extend(
-                    (suspect.is_certain && since.elapsed() >= self.request.patience).then(|| key.clone()),
-                );
-                self.since.insert(key, since);
-            }
-            lines.iter().filter(|line| !was_told.contains(line)).for_each(|line| self.tell(line));
-            self.told.insert(name.clone(), lines);
+            is_any_moving |= progress.stage != Stage::Finished && own.is_empty();
             self.finished.extend((progress.stage == Stage::Finished).then(|| (name.clone(), progress)));
+            suspects.extend(own.into_iter().map(|suspect| (name.clone(), suspect)));
             all.push((name.clone(), progress));
         }
-        Ok((all, ripe))
+        let now = self.started.elapsed();
+        let outlasting = self.patience.update(now, &suspects, is_any_moving);
+
+        // Every new pod is missing or without a node for a moment.
+        suspects.retain(|(name, suspect)| {
+            self.patience.first_seen(name, suspect).is_some_and(|time| now - time >= TICK)
+        });
+        let causes = suspects.iter().unique_by(|(name, suspect)| (name, &suspect.cause));
+        let causes = causes
+            .map(|(name, suspect)| (name, format!("{}: {}", typed_name(&suspect.object), suspect.cause)));
+        let states = all.iter().map(|(name, so_far)| {
+            (name, format!("{} {}", typed_name(name), report::wait::progress(name, so_far)))
+        });
+        let lines = states.chain(causes).map(|(name, line)| (name.clone(), line)).collect_vec();
+        lines.iter().filter(|line| !self.told.contains(line)).for_each(|(_, line)| self.tell(line));
+        self.told = lines.into_iter().collect();
+        Ok((all, outlasting))
     }
 
     /// Reads the cluster afresh, since only the workloads' own objects are watched.
@@ -151,7 +148,7 @@ impl Waiter<'_> {
         unfinished: &[Ref],
         progress: EachProgress,
         failed: &[Ref],
-        ripe: &[Blamed],
+        outlasting: &[Blamed],
     ) -> Result<(Source, WaitQuestion, Asked<Explanation>)> {
         let (mut source, settings) = (Source::open(&self.request.source)?, &self.request.settings);
         subjects::require_namespaces(&mut source, unfinished)?;
@@ -164,7 +161,7 @@ impl Waiter<'_> {
         };
         question.hopeless = failed
             .iter()
-            .chain(ripe.iter().filter(is_hopeless).map(|(name, _)| name))
+            .chain(outlasting.iter().filter(is_hopeless).map(|(name, _)| name))
             .unique()
             .cloned()
             .collect();

@@ -65,6 +65,7 @@ codes! {
     PodsPending "pods-pending", PodsRefused "pods-refused", Preempts "preempts", QuotaUse "quota-use",
     RecentScaleUp "recent-scale-up", RejectedKind "rejected-kind", Removable "removable",
     RemovedApi "removed-api", RequestAndLimit "request-and-limit", ResetsReplicas "resets-replicas",
+    Restarting "restarting",
     RolloutDelayed "rollout-delayed", RolloutStuck "rollout-stuck", RolloutUneven "rollout-uneven",
     SchemaAlternatives "schema-alternatives", SchemaNotChecked "schema-not-checked", SchemaOnly "schema-only",
     SelectorMismatch "selector-mismatch", SelectsNothing "selects-nothing", ServerRefused "server-refused",

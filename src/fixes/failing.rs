@@ -16,6 +16,9 @@ use crate::{
     simulation::{DaemonState, Ending, Simulation, UnpreparedNode, WaitingCause},
 };
 
+/// How long a pod tolerates an unreachable node by default.
+const EVICTION_SECONDS: i64 = 300;
+
 pub(super) fn for_failing(cluster: &Cluster, failing: &Unready, history: Option<&History>) -> Fixes {
     let (start, owner) = (CandidateFix::new(cluster), &failing.owner);
     let at_fault = || failing.pods.iter().filter(|one| one.is_at_fault());
@@ -37,7 +40,16 @@ pub(super) fn for_failing(cluster: &Cluster, failing: &Unready, history: Option<
     };
     let found = match &why.cause {
         WaitingCause::NodeDown(_) => {
-            let nodes = at_fault().filter(|one| matches!(one.why.cause, WaitingCause::NodeDown(_)));
+            // Until its pods are due for eviction, the node may well come back.
+            let nodes = at_fault().filter(|one| match &one.why.cause {
+                WaitingCause::NodeDown(ready) => {
+                    !one.pod.is_active()
+                        || ready
+                            .last_transition_time
+                            .is_none_or(|time| cluster.seconds_since(time) > EVICTION_SECONDS)
+                }
+                _ => false,
+            });
             let is_replaceable = !matches!(owner.known_kind(), Some(Kind::DaemonSet | Kind::Pod));
             let nodes = nodes.filter(|_| is_replaceable).map(|one| one.pod.node.clone()).unique();
             prove(nodes.map(Action::OutOfService).collect())

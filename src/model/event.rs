@@ -99,6 +99,7 @@ impl Event {
             || DECISIONS.contains(&self.reason.as_str())
             || self.is_set_up_failure()
             || self.is_probe_failure()
+            || self.reason == "Pulling"
             || self.message.starts_with(FAILED_PULL)
     }
 }

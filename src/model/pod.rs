@@ -115,6 +115,13 @@ impl From<Pod> for StoredPod {
     }
 }
 
+impl ContainerStatus {
+    /// How it ended before its latest restart.
+    pub fn last_end(&self) -> Option<&Terminated> {
+        self.last_state.as_ref()?.terminated.as_ref()
+    }
+}
+
 impl Terminated {
     pub fn is_out_of_memory(&self) -> bool {
         self.reason == "OOMKilled"

@@ -68,6 +68,7 @@ api_structs! {
     pub struct Container {
         pub name: Text,
         pub image: Text,
+        pub image_pull_policy: Text,
         pub resources: Resources,
         pub ports: Box<[ContainerPort]>,
         pub restart_policy: Text,

@@ -227,6 +227,7 @@ pub(super) fn order(fix: &Fix) -> String {
             format!("set {}={to}", without_prefix(key))
         }
         Action::Spec(SpecEdit::Rename { to, .. }) if !to.is_empty() => format!("use {to}"),
+        Action::Spec(SpecEdit::Rename { from, .. }) => format!("remove {from}"),
         Action::CreateServiceAccount(_) => "create the account".into(),
         Action::Spec(SpecEdit::Tolerate { taint, .. }) => format!("tolerate {}", taint.key),
         Action::Spec(SpecEdit::Secure(_)) => "set securityContext".into(),
@@ -250,9 +251,10 @@ pub(super) fn order(fix: &Fix) -> String {
         Action::Budget(_) => "loosen the budget".into(),
         Action::LabelNode { node, .. } => format!("label {node}"),
         Action::Undo { .. } => "undo the rollout".into(),
-        Action::OutOfService(_) => "if the node is off, mark it out of service".into(),
+        Action::OutOfService(_) => "taint it, once it is off".into(),
         Action::RemoveFinalizers(_) => "remove the finalizer".into(),
-        Action::RestartPod(pod) => format!("delete pod {}", pod.name),
+        Action::RestartPod(_) if step.subject.kind == "DaemonSet" => "restart its daemon".into(),
+        Action::RestartPod(_) => "delete the pod".into(),
         Action::OneUnavailable => "set maxUnavailable 1".into(),
         Action::NoSurge { .. } => "set maxSurge 0".into(),
         _ => clipped(&fix_summary::order(step).0),

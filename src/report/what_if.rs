@@ -33,6 +33,7 @@ pub struct WhatIfSummary {
 struct PeakData {
     added_pods: usize,
     pending: usize,
+    preempted: Vec<Ref>,
     nodes_needed: Vec<MoreNodes>,
     quotas: Vec<ReachedQuota>,
 }
@@ -52,6 +53,7 @@ impl WhatIfSummary {
         let data = peak.as_ref().map(|peak| PeakData {
             added_pods: peak.added,
             pending: peak.pending,
+            preempted: peak.preempted.clone(),
             nodes_needed: MoreNodes::list(cluster, &peak.nodes_needed),
             quotas: (peak.quotas.iter())
                 .map(|one| ReachedQuota {
@@ -81,6 +83,8 @@ fn sentences(cluster: &Cluster, peak: &Peak) -> impl Iterator<Item = String> {
         count(added, "pod"),
         count(autoscalers, "workload")
     );
+    let victims = truncated_list(peak.preempted.iter().map(|workload| name_from("", workload)), 4);
+    let preempted = (!victims.is_empty()).then(|| format!("They preempt pods of {victims}."));
     let stay = format!("{} in the cluster would stay Pending", count(pending, "pod"));
     let nodes = || more_nodes_by_pool(cluster, &peak.nodes_needed);
     let room = match helped {
@@ -97,8 +101,10 @@ fn sentences(cluster: &Cluster, peak: &Peak) -> impl Iterator<Item = String> {
         format!("{} (at {} {})", name_from("", &one.quota.metadata.reference()), one.hard, one.resource)
     });
     let quotas = (!peak.quotas.is_empty()).then(|| {
-        let these = if peak.quotas.len() == 1 { "This quota is" } else { "These quotas are" };
-        format!("{these} reached first: {}.", truncated_list(quotas, MAX_QUOTAS))
+        format!(
+            "Some pods are not even created, since a quota is reached first: {}.",
+            truncated_list(quotas, MAX_QUOTAS)
+        )
     });
-    [pretence].into_iter().chain(room).chain(quotas)
+    [pretence].into_iter().chain(preempted).chain(room).chain(quotas)
 }

@@ -209,12 +209,35 @@ pub(super) fn statuses(pod: &Pod) -> impl Iterator<Item = (bool, &ContainerStatu
 pub(super) fn node_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> {
     match cluster.nodes.named(&pod.node) {
         Some(node) => {
-            node.failure().map(|ready| ("NodeNotReady".into(), WaitingCause::NodeDown(ready.clone())))
+            // A node that has just joined reports that it is not Ready until its network is up.
+            let is_joining = |ready: &Condition| ready.status == "False" && cluster.is_new(node);
+            node.failure()
+                .filter(|ready| !is_joining(ready))
+                .map(|ready| ("NodeNotReady".into(), WaitingCause::NodeDown(ready.clone())))
         }
         None => {
             cluster.coverage.knows_all(Kind::Node).then(|| ("NodeNotFound".into(), WaitingCause::NodeGone))
         }
     }
+}
+
+pub(super) fn failing(
+    init: bool,
+    status: &ContainerStatus,
+    ended: Option<&Terminated>,
+    is_running: bool,
+    detail: Text,
+) -> WaitingCause {
+    let (container, restarts) = (status.name.clone(), status.restart_count);
+    WaitingCause::Failing { container, init, ended: ended.cloned(), restarts, is_running, detail }
+}
+
+/// Between two crashes, a container's state shows no more than that it runs.
+pub(super) fn keeps_restarting(cluster: &Cluster, status: &ContainerStatus) -> bool {
+    let ended = status.last_end().and_then(|ended| ended.finished_at);
+    status.state.running.is_some()
+        && status.restart_count > 1
+        && ended.is_some_and(|time| cluster.seconds_since(time) <= START_SECONDS)
 }
 
 pub(super) fn container_trouble(
@@ -224,27 +247,12 @@ pub(super) fn container_trouble(
     status: &ContainerStatus,
 ) -> Option<(Text, WaitingCause)> {
     let container = status.name.clone();
-    let failing = |ended: Option<&Terminated>, is_running, detail| WaitingCause::Failing {
-        container: status.name.clone(),
-        init,
-        ended: ended.cloned(),
-        restarts: status.restart_count,
-        is_running,
-        detail,
-    };
+    let failing = |ended, is_running, detail| failing(init, status, ended, is_running, detail);
     if let Some(ended) = status.state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
         return Some(("Error".into(), failing(Some(ended), false, Text::default())));
     }
-    let last = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
-    // Between two crashes, a container shows no more than that it runs.
-    let has_just_ended = last
-        .and_then(|ended| ended.finished_at)
-        .is_some_and(|time| cluster.seconds_since(time) <= START_SECONDS);
-    if status.state.running.is_some()
-        && status.ready != Some(true)
-        && status.restart_count > 1
-        && has_just_ended
-    {
+    let last = status.last_end();
+    if keeps_restarting(cluster, status) && status.ready != Some(true) {
         return Some(("CrashLoopBackOff".into(), failing(last, true, Text::default())));
     }
     let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
@@ -291,6 +299,13 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> 
     let event = cluster
         .latest_event(&pod.metadata, specific)
         .or_else(|| cluster.latest_event(&pod.metadata, Event::is_set_up_failure))?;
+    // A kubelet pulls images only once the volumes and the sandbox are there.
+    if cluster
+        .latest_event(&pod.metadata, |later| later.reason == "Pulling" && later.time() > event.time())
+        .is_some()
+    {
+        return None;
+    }
     Some((event.reason.clone(), WaitingCause::SetUp(event.clone())))
 }
 

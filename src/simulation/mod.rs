@@ -37,7 +37,7 @@ pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{START_SECONDS, Waiting, WaitingCause, cannot_run, may_depend_on_kubelet, waiting};
 pub use node_controller::PartialOutage;
-pub use node_setup::{Daemon, DaemonState, Lack, UnpreparedNode, is_new, unprepared_node};
+pub use node_setup::{Daemon, DaemonState, Lack, UnpreparedNode, unprepared_node};
 pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
 pub use order::{Order, Rank};
 pub use pre_bind::awaited_before_binding;

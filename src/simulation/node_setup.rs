@@ -11,9 +11,6 @@ use crate::{
     workloads::{self, PodSlot},
 };
 
-/// A node that is younger than this may still be getting ready.
-const SET_UP_SECONDS: i64 = 300;
-
 /// Labels by which clouds and node discovery say that a node has an NVIDIA GPU.
 const GPU_LABELS: [&str; 7] = [
     "nvidia.com/gpu.present",
@@ -72,14 +69,6 @@ pub enum DaemonState {
     Misses(Box<Pod>, Group),
     /// Its pod for the node, if it has one.
     Covers(Option<Arc<Pod>>),
-}
-
-pub fn is_new(cluster: &Cluster, node: NodeId) -> bool {
-    cluster
-        .node(node)
-        .metadata
-        .creation_timestamp
-        .is_some_and(|time| cluster.seconds_since(time) <= SET_UP_SECONDS)
 }
 
 /// The first node that nothing but such a lack keeps from the pod.

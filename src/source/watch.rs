@@ -63,9 +63,9 @@ impl Watching {
         Self { source, updates, is_cut_off: false }
     }
 
-    /// Takes in the next changes, or returns after `patience` without any. `tell` hears of the connection.
-    pub fn follow(&mut self, patience: Duration, tell: impl Fn(&str)) -> Result<()> {
-        let mut deadline = Instant::now() + patience;
+    /// Takes in the next changes, or returns after `timeout` without any. `tell` hears of the connection.
+    pub fn follow(&mut self, timeout: Duration, tell: impl Fn(&str)) -> Result<()> {
+        let mut deadline = Instant::now() + timeout;
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && let Ok((kind, namespace, update)) = self.updates.recv_timeout(left)
         {

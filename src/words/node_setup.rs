@@ -14,7 +14,7 @@ pub fn lack(cluster: &Cluster, UnpreparedNode { node, lack, .. }: &UnpreparedNod
     let (name, node) = (cluster.node_name(*node), cluster.node(*node));
     match lack {
         Lack::UnhealthyDevice(resource) => format!(
-            "{name} has {} {resource}, of which it can allocate {}",
+            "{name} can allocate {1} of its {0} {resource}",
             node.capacity().get(resource).map(ToString::to_string).unwrap_or_default(),
             node.status
                 .allocatable

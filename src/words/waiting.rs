@@ -76,7 +76,7 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             )
         }
         WaitingCause::SiblingCannotPull(failure) => format!(
-            "{node} does not have image {}, and pod {} shows that it cannot be pulled",
+            "{node} would have to pull image {}, and pod {} shows that it cannot be pulled",
             failure.image, failure.pod.metadata.name
         ),
         WaitingCause::Probe { container, has_started, failure } => format!(
@@ -87,8 +87,8 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
             logs(container)
         ),
         WaitingCause::ReadinessGate(ready) => format!(
-            "its containers are ready, but readiness gate {} has been unmet{}{BREAK}{}",
-            unmet_gate(ready),
+            "its containers are ready, but {} has been unmet{}{BREAK}{}",
+            unmet_gate(ready).map_or("a readiness gate".into(), |gate| format!("readiness gate {gate}")),
             since(unready_since(pod)),
             if ready.message.contains("does not exist") {
                 "no controller has reported on that gate: check that what it names still exists"
@@ -210,8 +210,8 @@ pub fn node_trouble(cluster: &Cluster, name: &Text) -> String {
 }
 
 /// The kubelet quotes the gate in its message.
-fn unmet_gate(ready: &Condition) -> &str {
-    ready.message.split('"').nth(1).unwrap_or("of the pod")
+fn unmet_gate(ready: &Condition) -> Option<&str> {
+    ready.message.split('"').nth(1)
 }
 
 fn how_it_ends(pod: &Pod, container: &Text, ended: Option<&Terminated>) -> String {
@@ -250,7 +250,10 @@ pub fn waiting_in_brief(cluster: &Cluster, pod: &Pod, why: &Waiting) -> String {
                 if *has_started { "readiness" } else { "startup" }
             )
         }
-        WaitingCause::ReadinessGate(ready) => format!("unmet readiness gate {}", unmet_gate(ready)),
+        WaitingCause::ReadinessGate(ready) => {
+            let gate = unmet_gate(ready).unwrap_or_default();
+            format!("unmet readiness gate {}", gate.rsplit('/').next().unwrap_or(gate))
+        }
         WaitingCause::Terminating if !pod.metadata.finalizers.is_empty() => {
             format!("finalizer {} holds pod {}", pod.metadata.finalizers[0], pod.metadata.name)
         }

@@ -105,8 +105,14 @@ fn has_no_replica_set(cluster: &Cluster, workload: &Workload) -> bool {
 pub fn find(cluster: &Cluster, scope: &Scope) -> Vec<Unready> {
     let mut by_owner = BTreeMap::<Ref, Vec<UnreadyPod>>::new();
     let all_nodes_answer = cluster.node_index.unready().is_empty();
-    for pod in scope.all_pods(cluster).filter(|pod| !(all_nodes_answer && pod.is_ready() && pod.is_active()))
-    {
+    let is_plainly_well = |pod: &Pod| {
+        let mut statuses = pod.status.container_statuses.iter().chain(&*pod.status.init_container_statuses);
+        all_nodes_answer
+            && pod.is_ready()
+            && pod.is_active()
+            && statuses.all(|status| status.last_state.is_none())
+    };
+    for pod in scope.all_pods(cluster).filter(|pod| !is_plainly_well(pod)) {
         let is_named = scope.names_pod(pod);
         let why = simulation::unready(cluster, pod);
         if let Some(why) =

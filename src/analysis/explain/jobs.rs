@@ -106,6 +106,16 @@ pub(super) fn is_due(cluster: &Cluster, workload: &Arc<Workload>) -> bool {
         && is_between_runs(cluster, workload)
 }
 
+/// Pods that run once, or are leaving, will have given their quota back by the time of a later run.
+fn without_passing_pods(cluster: &Cluster, namespace: &str) -> Cluster {
+    let mut simulation = Simulation::new(cluster);
+    let is_passing = |pod: &&Arc<Pod>| {
+        pod.metadata.is_terminating() || pod.metadata.controller().is_some_and(|owner| owner.kind == "Job")
+    };
+    cluster.pods.within(namespace).filter(is_passing).for_each(|pod| simulation.remove(pod));
+    simulation.cluster
+}
+
 /// What refuses a CronJob's next run, and what holds the Jobs and CronJobs that were asked for by name.
 pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
     let mut owners = scope.pod_owners(cluster);
@@ -120,6 +130,17 @@ pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
         }
         let wanted = pods_once_resumed(workload);
         let (pod, mut refusals) = admission::admit(cluster, next_pod(cluster, workload), &[], wanted);
+        if scope.subjects.is_empty()
+            && refusals.iter().any(|refusal| matches!(refusal, Refusal::QuotaExceeded(_)))
+        {
+            refusals = admission::admit(
+                &without_passing_pods(cluster, &name.namespace),
+                next_pod(cluster, workload),
+                &[],
+                wanted,
+            )
+            .1;
+        }
         refusals.extend(refused_job(cluster, workload));
         if refusals.is_empty() {
             refusals.extend(last_refused_job(cluster, workload));

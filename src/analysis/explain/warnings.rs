@@ -32,6 +32,18 @@ pub(super) fn of(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<F
         Finding::warning(Code::Finalizer, message, held.iter().map(|one| one.pod.metadata.reference()))
     }));
 
+    let restarting = found.unready.iter().filter(|one| !one.is_failing).filter_map(|one| {
+        let is_restarting = |own: &&UnreadyPod| matches!(own.why.cause, WaitingCause::Failing { .. });
+        let UnreadyPod { pod, why, .. } = one.pods.iter().find(is_restarting)?;
+        Some((one.owner.clone(), first_line(&words::waiting(cluster, pod, why))))
+    });
+    warnings.extend(first_in_full(
+        scope,
+        Code::Restarting,
+        "serves, but keeps restarting",
+        restarting.collect(),
+    ));
+
     let is_told = |owner: &Ref| found.workloads.iter().any(|short| short.owner == *owner);
     let short =
         found.unready.iter().filter(|one| !one.is_failing && one.ready < one.wanted && !is_told(&one.owner));
@@ -51,13 +63,18 @@ pub(super) fn of(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<F
         (cluster.owner_or_self(&one.pod.metadata), "a pod has been Pending for over ten minutes".to_owned())
     });
     let short = short.chain(slow).unique_by(|(owner, _)| owner.clone()).collect_vec();
-    warnings.extend(short.first().map(|(first, cause)| {
-        let others = truncated_list(short[1..].iter().map(|(owner, _)| title(owner)), 3);
-        let others = if others.is_empty() { others } else { format!("; also short are {others}") };
-        let message = format!("{} is short of ready pods: {cause}{others}", title(first));
-        Finding::warning(Code::NotReady, message, short.iter().map(|(owner, _)| owner.clone()))
-    }));
+    warnings.extend(first_in_full(scope, Code::NotReady, "is short of ready pods", short));
     warnings
+}
+
+/// One warning for workloads in the same state, with the cause of the first.
+fn first_in_full(scope: &Scope, code: Code, state: &str, causes: Vec<(Ref, String)>) -> Option<Finding> {
+    let title = |owner: &Ref| words::title(scope.namespace.is_none(), owner);
+    let ((first, cause), others) = causes.split_first()?;
+    let others = truncated_list(others.iter().map(|(owner, _)| title(owner)), 3);
+    let others = if others.is_empty() { others } else { format!("; the same goes for {others}") };
+    let message = format!("{} {state}: {cause}{others}", title(first));
+    Some(Finding::warning(code, message, causes.into_iter().map(|(owner, _)| owner)))
 }
 
 fn cause_so_far(cluster: &Cluster, Unready { owner, pods, .. }: &Unready) -> Option<String> {
@@ -65,20 +82,34 @@ fn cause_so_far(cluster: &Cluster, Unready { owner, pods, .. }: &Unready) -> Opt
         let is_paused = cluster.workload(owner).is_some_and(|workload| workload.spec.paused);
         return Some(format!("it has no ReplicaSet{}", if is_paused { ", since it is paused" } else { "" }));
     }
-    let UnreadyPod { pod, why, .. } = pods.iter().find(|one| !one.why.is_error)?;
+    let UnreadyPod { pod, why, .. } = pods.iter().find(|one| !one.why.is_error && !one.pod.is_ready())?;
     Some(first_line(&words::waiting(cluster, pod, why)))
+}
+
+/// A workload with a pod on a dead or pressured node.
+struct Affected {
+    owner: Ref,
+    is_short: bool,
+    is_failing: bool,
 }
 
 /// Each dead or pressured node once, with its workloads. One failing workload alone tells of its node itself.
 fn nodes(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Finding> {
     let started =
-        found.unready.iter().flat_map(|all| all.pods.iter().map(move |one| (&one.pod, &one.why, all)));
-    let started =
-        started.map(|(pod, why, all)| (pod, why, all.owner.clone(), all.ready < all.wanted, all.is_failing));
+        found.unready.iter().flat_map(|Unready { owner, ready, wanted, pods, is_failing, .. }| {
+            let affected =
+                move || Affected { owner: owner.clone(), is_short: ready < wanted, is_failing: *is_failing };
+            pods.iter().map(move |one| (&one.pod, &one.why, affected()))
+        });
     let starting = found.pods.iter().filter_map(|one| {
-        Some((&one.pod, one.waiting.as_ref()?, words::workload_of(cluster, &one.pod), true, true))
+        let why = one.waiting.as_ref()?;
+        Some((
+            &one.pod,
+            why,
+            Affected { owner: words::workload_of(cluster, &one.pod), is_short: true, is_failing: true },
+        ))
     });
-    let affected = started.chain(starting).filter_map(|(pod, why, owner, is_short, is_failing)| {
+    let affected = started.chain(starting).filter_map(|(pod, why, affected)| {
         let code = match &why.cause {
             cause if cause.is_dead_node() => Code::DeadNode,
             WaitingCause::Evicted if cluster.nodes.named(&pod.node)?.pressure().is_some() => {
@@ -86,29 +117,31 @@ fn nodes(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Finding> 
             }
             _ => return None,
         };
-        Some(((code, pod.node.clone()), (owner, is_short, is_failing)))
+        Some(((code, pod.node.clone()), affected))
     });
-    let by_node = affected.into_group_map().into_iter().sorted();
-    let told = by_node.filter_map(|((code, node), owners): ((Code, Text), Vec<_>)| {
-        let owners = owners.into_iter().unique_by(|(owner, ..)| owner.clone()).collect_vec();
-        if matches!(owners[..], [(_, _, true)]) {
+    let by_node = affected.into_group_map().into_iter().sorted_by(|(a, _), (b, _)| a.cmp(b));
+    let told = by_node.filter_map(|((code, node), all): ((Code, Text), Vec<Affected>)| {
+        let all = all.into_iter().unique_by(|one| one.owner.clone());
+        let all = all.sorted_by_key(|one| (!one.is_short, one.owner.kind == "DaemonSet")).collect_vec();
+        if matches!(all[..], [Affected { is_failing: true, .. }]) {
             return None;
         }
-        let names = |short: bool| {
-            let own = owners.iter().filter(|(_, is_short, _)| *is_short == short);
-            let home = scope.namespace.as_deref().unwrap_or_default();
-            truncated_list(own.map(|(owner, ..)| words::name_from(home, owner)), MAX_NAMED)
+        let (effect, only_short) = match code {
+            Code::DeadNode if all[0].is_short => ("takes down", true),
+            Code::DeadNode => ("still holds", false),
+            _ => ("has evicted", false),
         };
-        let effect = match (code, names(true)) {
-            (Code::DeadNode, short) if short.is_empty() => format!("it still holds pods of {}", names(false)),
-            (Code::DeadNode, short) => format!("it takes down pods of {short}"),
-            (_, short) => format!(
-                "it has evicted pods of {}",
-                [short, names(false)].iter().filter(|own| !own.is_empty()).join(", ")
-            ),
-        };
-        let objects = owners.iter().map(|(owner, ..)| owner.clone());
-        let message = format!("{}, and {effect}", words::node_trouble(cluster, &node));
+        let home = scope.namespace.as_deref().unwrap_or_default();
+        let named = all
+            .iter()
+            .filter(|one| one.is_short || !only_short)
+            .map(|one| words::name_from(home, &one.owner));
+        let message = format!(
+            "{}, and it {effect} pods of {}",
+            words::node_trouble(cluster, &node),
+            truncated_list(named, MAX_NAMED)
+        );
+        let objects = all.into_iter().map(|one| one.owner);
         Some(Finding::warning(code, message, [Kind::Node.reference("", &node)].into_iter().chain(objects)))
     });
     let mut told = told.collect_vec();

@@ -8,7 +8,7 @@ use crate::{
     admission::{Refusal, Standing},
     analysis::explain::{Explanation, PodFinding, Shortfall, missing_pods},
     cluster::{Cluster, NodeId, Scaling},
-    model::{Condition, Effect, Kind, Pod, Ref, Taint, UNREACHABLE, Workload},
+    model::{Condition, Effect, Kind, Pod, Ref, Taint, Terminated, UNREACHABLE, Workload},
     scheduler::{self, ClaimProblem, Group, Reason},
     simulation::{self, ScaleUpVerdict, Waiting, WaitingCause},
     words, workloads,
@@ -23,6 +23,10 @@ pub struct Suspect {
     pub cause: String,
     /// False while a container that has crashed runs again, and may stay up this time.
     pub is_certain: bool,
+    /// Another rollout could lift it: by bringing up what a container needs, or by freeing room or quota.
+    pub may_depend_on_others: bool,
+    /// Of a container that crashes.
+    pub restarts: Option<i32>,
 }
 
 pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
@@ -34,7 +38,13 @@ pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
         false => why.is_none(),
     }) || workload.status.ready_replicas > workload.status.available_replicas
         || (workload.kind() == Kind::Job && pods.iter().any(|(pod, why, _)| pod.is_bound() && why.is_none()));
-    let suspect = |object: Ref, cause: String| Suspect { object, cause, is_certain: true };
+    let suspect = |object: Ref, cause: String| Suspect {
+        object,
+        cause,
+        is_certain: true,
+        may_depend_on_others: true,
+        restarts: None,
+    };
 
     let mut found = Vec::new();
     for (pod, why, is_stale) in &pods {
@@ -47,10 +57,22 @@ pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
             Some(why)
                 if is_moving
                     && matches!(why.cause, WaitingCause::DiskHeld { .. } | WaitingCause::SetUp(_)) => {}
-            Some(why) => found.push(Suspect {
-                is_certain: !matches!(why.cause, WaitingCause::Failing { is_running: true, .. }),
-                ..suspect(name, words::waiting_in_brief(cluster, pod, why))
-            }),
+            Some(why) => {
+                let plain = suspect(name, words::waiting_in_brief(cluster, pod, why));
+                found.push(match &why.cause {
+                    WaitingCause::Failing { is_running, restarts, ended, .. } => Suspect {
+                        // A Job's `backoffLimit` says how often it may crash.
+                        is_certain: !is_running && workload.kind() != Kind::Job,
+                        may_depend_on_others: !ended.as_ref().is_some_and(Terminated::is_out_of_memory),
+                        restarts: Some(*restarts),
+                        ..plain
+                    },
+                    WaitingCause::Image { .. } | WaitingCause::WrongPlatform { .. } => {
+                        Suspect { may_depend_on_others: false, ..plain }
+                    }
+                    _ => plain,
+                })
+            }
             None if !pod.is_bound() && !is_moving => found.push(suspect(name, without_node(pod))),
             None => {}
         }
@@ -96,7 +118,7 @@ pub fn is_hopeless(cluster: &Cluster, found: &Explanation, workload: &Workload, 
             .workloads
             .iter()
             .filter(|short| short.owner == *suspect || short.pod_owner.metadata.reference() == *suspect);
-        return workload.spec.paused || own.any(|short| stays_refused(workload, short));
+        return workload.spec.paused || own.any(|short| stays_refused(cluster, workload, short));
     }
     let is_it = |pod: &Pod| pod.metadata.reference() == *suspect;
     let mut started =
@@ -109,14 +131,23 @@ pub fn is_hopeless(cluster: &Cluster, found: &Explanation, workload: &Workload, 
         })
 }
 
-fn stays_refused(workload: &Workload, short: &Shortfall) -> bool {
+fn stays_refused(cluster: &Cluster, workload: &Workload, short: &Shortfall) -> bool {
     short.refusals.iter().any(|refusal| match refusal {
         Refusal::Recorded { standing, .. } => matches!(standing, Standing::Reported | Standing::Confirmed),
         // That pod is a suspect itself, if anything is wrong with it.
         Refusal::BehindUnreadyPod { .. } => false,
+        Refusal::QuotaExceeded(_)
+            if cluster.pods.within(&short.owner.namespace).any(|pod| is_leaving(cluster, pod)) =>
+        {
+            false
+        }
         Refusal::Suspended(_) => workload.queue().is_none(),
         _ => !workload.spec.suspend,
     })
+}
+
+fn is_leaving(cluster: &Cluster, pod: &Pod) -> bool {
+    pod.metadata.is_terminating() && !cluster.is_overdue(pod)
 }
 
 fn lasts(cluster: &Cluster, pod: &Pod, why: &Waiting) -> bool {
@@ -162,21 +193,18 @@ fn may_get_a_node(cluster: &Cluster, found: &PodFinding) -> bool {
         group.reasons.iter().all(|reason| match reason {
             Reason::Taint(taint) => {
                 taint.is_passing()
-                    && simulation::is_new(cluster, node)
+                    && cluster.is_new(cluster.node(node))
                     && !cluster.node(node).spec.unschedulable
             }
             _ => {
-                reason.yields_to_fewer_pods()
-                    && cluster
-                        .pods_on(node)
-                        .any(|other| other.metadata.is_terminating() && !cluster.is_overdue(other))
+                reason.yields_to_fewer_pods() && cluster.pods_on(node).any(|other| is_leaving(cluster, other))
             }
         })
     };
     let mut groups = found.fit.iter().flat_map(|fit| &fit.groups);
     is_node_coming
         || (!found.claim_problems.is_empty() && found.claim_problems.iter().all(is_volume_coming))
-        || found.unprepared_node().is_some_and(|unprepared| simulation::is_new(cluster, unprepared.node))
+        || found.unprepared_node().is_some_and(|unprepared| cluster.is_new(cluster.node(unprepared.node)))
         || !pod.status.nominated_node_name.is_empty()
         // Kueue lifts its gate once the pod is admitted.
         || pod.spec.scheduling_gates.iter().any(|gate| gate.name.starts_with("kueue.x-k8s.io/"))

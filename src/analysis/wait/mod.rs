@@ -1,9 +1,11 @@
 //! Has a rollout finished, and if not, is it still worth waiting for?
 
 mod causes;
+mod patience;
 mod progress;
 
-pub use causes::{is_hopeless, suspects};
+pub use causes::{Suspect, is_hopeless, suspects};
+pub use patience::{Blamed, Patience};
 pub use progress::{Progress, Stage};
 use serde::Serialize;
 

@@ -83,11 +83,14 @@ impl Explained<'_> {
         let state = match owner.known_kind() {
             Some(Kind::Job) if failing.failure.is_some() => "it has failed".into(),
             Some(Kind::Pod) => "it does not serve".into(),
-            _ if ready >= wanted => format!("it has {} ready, but not all is well", count(*ready, "pod")),
+            _ if ready >= wanted => format!(
+                "it has the {} that it wants, and another that does not serve",
+                count(*wanted, "ready pod")
+            ),
             _ => format!(
                 "{ready} of {} {} ready",
                 count(*wanted, "pod"),
-                if *ready == 1 { "is" } else { "are" }
+                if *ready == 1 || *wanted == 1 { "is" } else { "are" }
             ),
         };
         let state = match &failing.failure {

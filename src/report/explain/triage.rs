@@ -59,6 +59,9 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
         let (ready, wanted) = readiness(cluster, subject);
         let cause = match item {
             Item::Pods(section) => with_origin(report, subject, cause_of_pods(cluster, section)),
+            Item::Failing(at) if unready[*at].failure.is_some() && !unready[*at].pods.is_empty() => {
+                format!("rollout is stuck: {}", report.failing_gist(&unready[*at])).into()
+            }
             Item::Failing(at) => report.failing_gist(&unready[*at]).into(),
             Item::Refused(at) => brief::of_refusals(cluster, &workloads[*at].pod, &workloads[*at].refusals),
         };
@@ -184,7 +187,10 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
         document.paragraph(format!("Not listed: {}.", truncated_list(names, 3)));
     }
     let together = &report.found.together;
-    if listed.iter().any(|row| row.len() > 1) && together.crowded_out.is_empty() && together.helped > 0 {
+    if listed.iter().any(|row| row.len() > 1 && !row[0].is_on_dead_node)
+        && together.crowded_out.is_empty()
+        && together.helped > 0
+    {
         let nodes = words::more_nodes(report.cluster, &together.nodes_needed);
         document.paragraph(format!("{} would run with {nodes}.", count(together.helped, "Pending pod")));
     }
@@ -192,8 +198,10 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
 
 fn cells(report: &Explained, row: &[&Troubled]) -> [String; 4] {
     let first = row[0];
+    // A DaemonSet's many pods would hide how little is left of the first.
+    let counted = if first.is_on_dead_node { &row[..1] } else { row };
     let (ready, wanted) =
-        row.iter().fold((0, 0), |(ready, wanted), one| (ready + one.ready, wanted + one.wanted));
+        counted.iter().fold((0, 0), |(ready, wanted), one| (ready + one.ready, wanted + one.wanted));
     let (name, fix) = (first.name(report), first.first_fix(report));
     let (name, cause, fix) = match row.len() {
         1 => (name, &first.cause.text, fix),

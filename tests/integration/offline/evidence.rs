@@ -46,7 +46,7 @@ fn a_moved_pod_cannot_pull_what_its_sibling_cannot() {
     world.edit("Pod", "web-1", |pod| {
         unready(pod, "11:00", backing_off).with(json!({"status": {"phase": "Pending"}}))
     });
-    world.drain("a").exits(1).prints(&["b does not have image example.com/app:1, and pod web-1 shows"]);
+    world.drain("a").exits(1).prints(&["b would have to pull image example.com/app:1, and pod web-1 shows"]);
 
     let mut cordoned = world.clone();
     cordoned.edit("Node", "a", |node| node.spec(json!({"unschedulable": true})));
@@ -61,6 +61,7 @@ fn a_moved_pod_cannot_pull_what_its_sibling_cannot() {
 
     let cached = json!({"status": {"images": [{"names": ["example.com/app:1"], "sizeBytes": 500_000_000}]}});
     world.put(node("c").with(cached)).drain("a").exits(0).prints(&["cannot start it"]);
+    world.edit("Pod", "web-1", |pod| pod.container(json!({"imagePullPolicy": "Always"}))).drain("a").exits(1);
 }
 
 #[test]
@@ -72,7 +73,7 @@ fn a_node_that_was_not_prepared_leads_and_no_new_one_is_offered() {
     let plugin = daemon_set("example-device-plugin");
     let unhealthy = node("a").with(json!({"status": {"capacity": {gpu: "2"}, "allocatable": {gpu: "0"}}}));
     for (node, runs_there, phrase, fixes) in [
-        (unhealthy, true, "a has 2 example.com/gpu, of which it can allocate none", &["renew-pod"][..]),
+        (unhealthy, true, "a can allocate none of its 2 example.com/gpu", &["renew-pod"][..]),
         (
             node("a").taint(gpu, "true"),
             false,

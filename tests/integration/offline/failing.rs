@@ -51,6 +51,12 @@ fn a_container_says_why_it_does_not_serve() {
         ),
         ("11:59", crashing("Error", 3), 1, "kubectl logs -n default web-0 -c app --previous"),
         ("11:59", between_crashes, 1, "exits with code 2"),
+        (
+            "11:59",
+            json!({"restartCount": 40, "state": {"running": null, "terminated": {"exitCode": 0}}}),
+            1,
+            "exits with code 0",
+        ),
         ("11:40", json!({}), 1, "has not passed its readiness probe for 20m"),
         ("11:40", json!({"started": false}), 1, "startup probe"),
         ("11:58", json!({}), 0, "Warning (not-ready): deployment/web is short of ready pods"),
@@ -85,6 +91,35 @@ fn a_probes_failure_is_told_and_saved_without_its_output() {
         let run = world.ask(command, &[]).exits(exit).prints(&["Readiness probe failed: connection refused"]);
         assert!(!run.stdout.contains("hunter2"), "{run}");
     }
+}
+
+#[test]
+fn a_container_that_is_ready_between_its_crashes_gets_no_tick() {
+    for (ended, warnings) in [(NOW, 1), ("2026-01-01T11:00:00Z", 0)] {
+        let last = json!({"terminated": {"exitCode": 1, "finishedAt": ended}});
+        let status = json!({"name": "app", "ready": true, "restartCount": 9, "state": {"running": {}}, "lastState": last});
+        let mut world = world();
+        world
+            .run(&deployment("web", 1), &["a"])
+            .edit("Pod", "web-0", |pod| pod.with(json!({"status": {"containerStatuses": [status]}})));
+        assert_eq!(items(&world.explain("").exits(0).json()["warnings"]).len(), warnings);
+    }
+}
+
+#[test]
+fn a_start_that_is_under_way_is_no_failure() {
+    let mut world = world();
+    world
+        .run(&daemon_set("agent"), &["a", "b"])
+        .edit("Pod", "agent-1", |pod| pod.with(json!({"status": {"phase": "Pending", "conditions": null}})));
+    world.edit("Node", "b", |node| with_condition(node, "Ready", "False")).explain("").exits(0);
+
+    let event = |reason: &str, time: &str| {
+        warning("agent-1", reason, "")
+            .with(json!({"metadata": {"name": reason}, "lastTimestamp": format!("2026-01-01T{time}:00Z")}))
+    };
+    world.put(event("FailedCreatePodSandBox", "11:58")).explain("").exits(1);
+    world.put(event("Pulling", "11:59")).explain("").exits(0);
 }
 
 #[test]
@@ -172,6 +207,7 @@ fn a_cron_job_whose_next_pod_would_be_refused_is_listed_unasked() {
         .exits(1)
         .prints(&["cronjob/nightly: its next pod would not be created", "quota cpu"]);
     world.cpu_quota(2000).explain("").exits(0);
+    world.clone().run(&job("other").cpu("1"), &["a"]).explain("").exits(0);
 
     let denial = warning(
         "nightly",

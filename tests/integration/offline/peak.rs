@@ -28,6 +28,8 @@ fn world(most: u32) -> World {
 fn all_maxima_have_to_fit_together() {
     world(4).explain("--peak").exits(0);
     world(6).explain("").exits(0);
+    let stopped = |workload: Object| workload.spec(json!({"replicas": 0}));
+    world(6).edit("StatefulSet", "search", stopped).remove("Pod", "search-0").explain("--peak").exits(0);
     let run = world(6).explain("--peak").exits(1);
     let peak = &run.json()["whatIf"]["peak"];
     assert_eq!(
@@ -46,7 +48,7 @@ fn a_quota_that_is_reached_first_is_named() {
         .cpu_quota(3000)
         .ask("explain --peak", &[])
         .exits(1)
-        .prints(&["This quota is reached first: default/cpu (at 5000m requests.cpu)"]);
+        .prints(&["a quota is reached first: default/cpu (at 5000m requests.cpu)"]);
 }
 
 #[test]
