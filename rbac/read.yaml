@@ -67,6 +67,13 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
+  # Read only where a drain meets a pod of Longhorn or of KubeVirt
+  - apiGroups: [longhorn.io]
+    resources: [replicas, settings]
+    verbs: [list]
+  - apiGroups: [kubevirt.io]
+    resources: [kubevirts, virtualmachineinstances, virtualmachines]
+    verbs: [list]
   # Karpenter, also as EKS Auto Mode and AKS run it
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    BudgetState, budgets_of,
+    BudgetState, Inaction, budgets_of,
     matching::Request,
     policy, selected,
     webhooks::{self, DeadWebhook},
@@ -24,7 +24,11 @@ pub enum EvictionBlock {
         state: BudgetState,
         /// The pods that the budget would have to see ready.
         waits_for: Vec<Ref>,
+        /// Why the operator that could open the budget does not.
+        inaction: Option<Inaction>,
     },
+    /// An operator's webhook denies it.
+    Operator(Inaction),
     SeveralBudgets(Vec<Ref>),
     /// It is still there long after its `deletionTimestamp`.
     Overdue,
@@ -50,6 +54,14 @@ impl EvictionBlock {
                 .collect();
         }
         self
+    }
+
+    pub fn inaction(&self) -> Option<&Inaction> {
+        match self {
+            Self::Budget { inaction, .. } => inaction.as_ref(),
+            Self::Operator(inaction) => Some(inaction),
+            _ => None,
+        }
     }
 
     /// The webhook or policy that denies the eviction.
@@ -93,16 +105,35 @@ impl Evictions {
         Self { released: released.clone(), budgets: FxHashMap::default() }
     }
 
-    /// Counts the pod's budget down if it may go.
-    pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), Box<EvictionBlock>> {
+    pub(super) fn is_released(&self, webhook_or_policy: &str) -> bool {
+        self.released.admission.iter().any(|name| name == webhook_or_policy)
+    }
+
+    /// Forgets the budgets' counts, which an operator has changed.
+    pub fn recount(&mut self) {
+        self.budgets.clear();
+    }
+
+    /// Asks the webhooks and policies, but for the denial of one whose operator is simulated.
+    pub(super) fn pass_admission(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        simulated: Option<&str>,
+    ) -> Result<(), Box<EvictionBlock>> {
         if let Some(dead) = webhooks::dead(cluster, &Request::evict(&pod.metadata)) {
             return Err(EvictionBlock::DeadWebhook(dead).into());
         }
-        let is_released = |name: &Text| self.released.admission.contains(name);
+        let is_passed = |name: &Text| self.is_released(name) || simulated == Some(name);
         let mut denials = eviction_denials(cluster, pod).into_iter();
-        if let Some(denial) = denials.find(|denial| !denial.denied_by().is_some_and(is_released)) {
-            return Err(denial.into());
-        }
+        denials
+            .find(|denial| !denial.denied_by().is_some_and(is_passed))
+            .map_or(Ok(()), |denial| Err(denial.into()))
+    }
+
+    /// Counts the pod's budget down if it may go. No operator steps in.
+    pub fn admit(&mut self, cluster: &Cluster, pod: &Pod) -> Result<(), Box<EvictionBlock>> {
+        self.pass_admission(cluster, pod, None)?;
         if pod.is_pending() || !pod.is_active() {
             return Ok(());
         }
@@ -115,7 +146,13 @@ impl Evictions {
                     self.budgets.entry(name.clone()).or_insert_with(|| BudgetState::of(cluster, budget));
                 if !state.lets_go(budget, pod) {
                     let (budget, state) = (Arc::clone(budget), state.clone());
-                    return Err(EvictionBlock::Budget { budget, state, waits_for: Vec::new() }.into());
+                    return Err(EvictionBlock::Budget {
+                        budget,
+                        state,
+                        waits_for: Vec::new(),
+                        inaction: None,
+                    }
+                    .into());
                 }
                 state.healthy -= usize::from(pod.is_ready());
                 Ok(())

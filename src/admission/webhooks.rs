@@ -59,6 +59,13 @@ pub fn is_backend(cluster: &Cluster, pod: &Pod) -> bool {
     })
 }
 
+/// Whether the Service of the webhook with this name is known to have no endpoints.
+pub fn lacks_backend(cluster: &Cluster, name: &str) -> bool {
+    let named = all(cluster).filter(|(_, webhook)| webhook.name == name);
+    let mut services = named.filter_map(|(_, webhook)| webhook.client_config.service.as_ref());
+    services.any(|service| outage(cluster, service).is_some())
+}
+
 /// The pods that a Service selects, ready or not.
 pub fn backends<'a>(cluster: &'a Cluster, namespace: &'a Text, name: &str) -> Vec<Arc<Pod>> {
     let Some(service) = cluster.services.get(namespace, name) else { return Vec::new() };

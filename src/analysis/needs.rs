@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::webhooks,
-    cluster::{Cluster, KindCoverage, UnreadReason},
+    cluster::{Cluster, KindCoverage, UnreadReason, owner_table::ComesBack},
     findings::Bearing,
     model::{Kind, Object, Objects, Pod, Text},
     scheduler::{self, DeviceGap},
@@ -176,6 +176,10 @@ pub fn is_answered(cluster: &Cluster, stage: Stage, pod: &Pod) -> bool {
 pub fn of_assumptions(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Need> {
     let replaced = assumptions.pods_at(Stage::Replacement);
     let mut needs = unseen_owners(cluster, replaced.iter().copied());
+    needs.extend(for_operators(assumptions.pods_at(Stage::Eviction).into_iter()));
+    // A pod that belongs to its node is not replaced, whatever its operator's resources say.
+    let may_return = replaced.iter().filter(|pod| pod.comes_back() != Some(ComesBack::WithItsNode));
+    needs.extend(for_operators(may_return.copied()));
     if !replaced.is_empty() {
         // A Pending pod may take a replacement's room, if its volumes let it.
         let rivals = cluster.pod_index.on_node("").iter().filter(|pod| pod.is_active() && has_claims(pod));
@@ -250,7 +254,18 @@ pub fn to_drain() -> Vec<Need> {
 
 /// For a question that moves pods of any namespace.
 pub fn to_move_any(cluster: &Cluster) -> Vec<Need> {
-    [to_drain(), to_replace(cluster, &cluster.pods.namespaces().cloned().collect())].concat()
+    let for_operators = for_operators(cluster.pods.iter().map(|pod| &**pod));
+    [to_drain(), to_replace(cluster, &cluster.pods.namespaces().cloned().collect()), for_operators].concat()
+}
+
+/// The custom resources that decide what these pods' operators do.
+pub fn for_operators<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<Need> {
+    let of_pod = |pod: &'a Pod| {
+        let kinds = pod.known_operator().into_iter().flat_map(|operator| operator.reads);
+        // KubeVirt's own settings are in its namespace, not in that of a machine.
+        kinds.map(|&kind| (kind, (kind != Kind::KubeVirt).then(|| pod.metadata.namespace.clone())))
+    };
+    pods.flat_map(of_pod).unique().collect()
 }
 
 /// The owners of all pods in the evicted pods' namespaces, since a budget counts pods on other nodes too.

@@ -22,6 +22,7 @@ mod node_index;
 mod node_names;
 mod node_set;
 pub mod operators;
+pub mod owner_table;
 mod owners;
 mod pod_index;
 mod rejections;

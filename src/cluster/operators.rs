@@ -1,62 +1,29 @@
 //! Recognises the budgets and pods that an operator keeps, with or without an owner reference.
 
-use super::Cluster;
-use crate::model::{Budget, Meta, Pod, Ref, Text};
+use std::sync::Arc;
 
-/// Whether an operator lets a pod go that its budget holds, once the pod's node is drained.
-#[derive(Clone, Copy, PartialEq)]
+use super::{
+    Cluster,
+    owner_table::{KnownOperator, known_operators},
+};
+use crate::model::{Budget, LabelSelector, Labels, Meta, Pod, Ref, Text};
+
+/// What is known of whether an operator lets a pod go that its budget holds.
+#[derive(Clone, Copy)]
 pub enum Release {
-    /// It may, while all the other members are ready.
-    WhenHealthy,
-    /// It lets all the members on one host or in one zone go, if no other was down to begin with.
-    OneDomain,
-    /// It does once every volume on the node has a healthy replica elsewhere, which no pod shows.
-    WhenCopied,
+    /// It has a row in the table of owners, so the simulation has played what it does.
+    Known(&'static KnownOperator),
+    /// It made the budget, and has no row.
+    Perhaps,
     Never,
     /// It runs the pods, and nothing shows whether it made their budget too.
     Unknown,
 }
 
-struct KnownOperator {
-    name: &'static str,
-    /// How the API groups of its kinds end.
-    group: &'static str,
-    /// The label by which it groups its pods, which its budgets have or select.
-    label: &'static str,
-    /// The `apiVersion` and `kind` of the object that the label names.
-    named: Option<(&'static str, &'static str)>,
-    release: Release,
-}
-
-const fn known(
-    name: &'static str,
-    group: &'static str,
-    label: &'static str,
-    release: Release,
-) -> KnownOperator {
-    KnownOperator { name, group, label, named: None, release }
-}
-
-const KNOWN: [KnownOperator; 8] = [
-    KnownOperator {
-        named: Some(("postgresql.cnpg.io/v1", "Cluster")),
-        ..known("CloudNativePG", "cnpg.io", "cnpg.io/cluster", Release::WhenHealthy)
-    },
-    known("Rook", "rook.io", "rook_cluster", Release::OneDomain),
-    known("Strimzi", "strimzi.io", "strimzi.io/cluster", Release::WhenHealthy),
-    known("Longhorn", "longhorn.io", "longhorn.io/component", Release::WhenCopied),
-    known("Zalando's Postgres operator", "acid.zalan.do", "spilo-role", Release::WhenHealthy),
-    known("ECK", "k8s.elastic.co", "elasticsearch.k8s.elastic.co/cluster-name", Release::Never),
-    known("KubeVirt", "kubevirt.io", "kubevirt.io/created-by", Release::WhenHealthy),
-    known("Argo Workflows", "workflows.argoproj.io", "workflows.argoproj.io/workflow", Release::Never),
-];
-
 /// The controllers of these API groups replace pods as a Deployment does, and leave budgets to their users.
 const WITHOUT_BUDGETS: [&str; 2] = ["argoproj.io", "apps.kruise.io"];
 const DEPLOYER_LABELS: [&str; 3] =
     ["app.kubernetes.io/managed-by", "kustomize.toolkit.fluxcd.io/name", "argocd.argoproj.io/instance"];
-/// The labels that name a set of members, of which a budget may select only some, such as the primary.
-const MEMBERSHIP: [&str; 3] = ["cnpg.io/cluster", "strimzi.io/name", "cluster-name"];
 
 pub struct Operator {
     /// None for one that is not known by name.
@@ -66,31 +33,27 @@ pub struct Operator {
     pub release: Release,
 }
 
-fn group(object: &Ref) -> &str {
-    object.api_version.split('/').next().unwrap_or_default()
-}
-
 fn is_operators(owner: &Ref) -> bool {
-    owner.known_kind().is_none() && !WITHOUT_BUDGETS.contains(&group(owner))
+    owner.is_custom() && !WITHOUT_BUDGETS.contains(&Ref::group_of(&owner.api_version))
 }
 
 fn of_owner(owner: Ref) -> Operator {
-    let known = KNOWN.iter().find(|known| group(&owner).ends_with(known.group));
-    let release = known.map_or(Release::WhenHealthy, |known| known.release);
+    let known = known_operators().find(|known| Ref::group_of(&owner.api_version).ends_with(known.group));
+    let release = known.map_or(Release::Perhaps, Release::Known);
     Operator { name: known.map(|known| known.name.into()), object: Some(owner), release }
 }
 
 fn of_labels(meta: &Meta) -> Option<Operator> {
     let (known, name) =
-        KNOWN.iter().find_map(|known| Some((known, meta.labels.get(known.label)?.clone())))?;
+        known_operators().find_map(|known| Some((known, meta.labels.get(known.label)?.clone())))?;
     let named = known.named.map(|(api_version, kind)| Ref {
         api_version: api_version.into(),
         kind: kind.into(),
         namespace: meta.namespace.clone(),
         name,
     });
-    let owner = meta.controller_ref().filter(|owner| owner.known_kind().is_none());
-    Some(Operator { name: Some(known.name.into()), object: named.or(owner), release: known.release })
+    let owner = meta.controller_ref().filter(|owner| owner.is_custom());
+    Some(Operator { name: Some(known.name.into()), object: named.or(owner), release: Release::Known(known) })
 }
 
 impl Cluster {
@@ -131,20 +94,33 @@ impl Cluster {
         owner.map(of_owner).or_else(|| of_labels(meta)).or_else(by_pods).or_else(by_manager)
     }
 
-    /// Another pod of the same database or broker cluster that is not ready.
-    pub fn unready_peer(&self, pod: &Pod) -> Option<&Pod> {
-        let labels = &pod.metadata.labels;
-        let membership = MEMBERSHIP.into_iter().find(|key| labels.has(key));
-        let is_peer = |other: &Pod| match membership {
-            Some(key) => other.metadata.labels.get(key) == labels.get(key),
-            None => pod.metadata.controller().is_some() && other.metadata.has_controller_of(&pod.metadata),
+    pub fn pods_labelled(&self, namespace: &Text, key: &str, value: &str) -> Vec<&Arc<Pod>> {
+        let mut labels = Labels::default();
+        labels.set(key, value.into());
+        let selector = LabelSelector::of(&labels);
+        let members = self.pod_index.select(namespace, &selector);
+        members.filter_map(|member| self.pods.get(namespace, &member.pod.metadata.name)).collect()
+    }
+
+    /// The other active pods of the same database or broker cluster or, failing that, of the same controller.
+    pub fn peers<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let (meta, operator) = (&pod.metadata, pod.known_operator());
+        let set = operator.and_then(|known| Some((known.members, meta.labels.get(known.members)?)));
+        let mut members = match (set, meta.controller_ref()) {
+            (Some((key, value)), _) => self.pods_labelled(&meta.namespace, key, value),
+            (None, Some(owner)) => self.pod_index.owned_by(&owner).iter().collect(),
+            (None, None) => Vec::new(),
         };
-        let mut others = self.pods.within(&pod.metadata.namespace).map(|other| &**other);
-        others.find(|other| {
-            !other.is_ready()
-                && other.is_active()
-                && other.metadata.name != pod.metadata.name
-                && is_peer(other)
+        members.sort_by_key(|member| &member.metadata.name);
+        // A connection pooler or a backup has the label of the set too.
+        members.into_iter().filter(move |other| {
+            other.is_active()
+                && other.metadata.name != meta.name
+                && other.known_operator().map(|known| known.name) == operator.map(|known| known.name)
         })
+    }
+
+    pub fn unready_peer<'a>(&'a self, pod: &'a Pod) -> Option<&'a Arc<Pod>> {
+        self.peers(pod).find(|peer| !peer.is_ready())
     }
 }

@@ -41,7 +41,7 @@ impl Cluster {
         let object = self.find(target)?;
         let meta = object.metadata();
         let owner = meta.controller().or(meta.owner_references.first())?.reference(&meta.namespace);
-        owner.known_kind().is_none().then_some(owner)
+        owner.is_custom().then_some(owner)
     }
 
     /// Whether an operator would undo an edit to an object. Some keep a budget without owning it.

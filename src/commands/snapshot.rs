@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{RETRY, lookup, printed};
 use crate::{
-    analysis::unknowns::failed_lists,
+    analysis::{needs, unknowns::failed_lists},
     cli::SnapshotRequest,
     cluster::{KindCoverage, UnreadReason},
     error::{Error, Result, warn},
@@ -22,7 +22,9 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     let earlier = request.file.as_deref().map(save::to_be_replaced).transpose()?.flatten();
     let (mut source, only) = (Source::open(&request.source)?, request.source.namespace.as_ref());
     let scope = only.cloned().map_or(ListScope::Cluster, ListScope::Namespace);
-    source.require(scope.of(Kind::ALL.iter().copied().filter(|kind| !Kind::KARPENTER.contains(kind))))?;
+    source.require(scope.of(Kind::ALL.iter().copied().filter(|kind| !kind.is_custom())))?;
+    let for_operators = needs::for_operators(source.objects().pods.iter().map(|pod| &**pod));
+    source.require(scope.of(for_operators.into_iter().map(|(kind, _)| kind).unique()))?;
     source.require_policies()?;
     source.require_autoscalers()?;
     lookup::namespace(&mut source, &scope)?;

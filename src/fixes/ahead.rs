@@ -21,7 +21,7 @@ pub(super) fn for_eviction(cluster: &Cluster, pod: &Pod, block: &EvictionBlock) 
             .rev()
             .map(|budget| FixStep::all(budget, [Action::Budget(Loosen::Delete)]))
             .collect(),
-        EvictionBlock::Budget { budget, state, waits_for } => {
+        EvictionBlock::Budget { budget, state, waits_for, .. } => {
             for_budget(cluster, pod, budget, state, waits_for)
         }
         _ => Vec::new(),

@@ -4,8 +4,8 @@ pub use k8s_openapi::api::{
     admissionregistration, apps, autoscaling, batch, core, node, policy, resource, scheduling, storage,
 };
 
-macro_rules! cluster_scoped {
-    ($($module:ident = $group:literal / $version:ident { $($kind:ident: $plural:literal),+ })+) => {$(
+macro_rules! custom_resources {
+    ($($scope:ident $module:ident = $group:literal / $version:ident { $($kind:ident: $plural:literal),+ })+) => {$(
         pub mod $module {
             pub mod $version {$(
                 pub enum $kind {}
@@ -16,16 +16,20 @@ macro_rules! cluster_scoped {
                     const KIND: &'static str = stringify!($kind);
                     const VERSION: &'static str = stringify!($version);
                     const URL_PATH_SEGMENT: &'static str = $plural;
-                    type Scope = k8s_openapi::ClusterResourceScope;
+                    type Scope = k8s_openapi::$scope;
                 }
             )+}
         }
     )+};
 }
 
-cluster_scoped! {
-    karpenter = "karpenter.sh" / v1 { NodePool: "nodepools", NodeClaim: "nodeclaims" }
-    karpenter_aws = "karpenter.k8s.aws" / v1 { EC2NodeClass: "ec2nodeclasses" }
-    karpenter_azure = "karpenter.azure.com" / v1beta1 { AKSNodeClass: "aksnodeclasses" }
-    eks = "eks.amazonaws.com" / v1 { NodeClass: "nodeclasses" }
+custom_resources! {
+    ClusterResourceScope karpenter = "karpenter.sh" / v1 { NodePool: "nodepools", NodeClaim: "nodeclaims" }
+    ClusterResourceScope karpenter_aws = "karpenter.k8s.aws" / v1 { EC2NodeClass: "ec2nodeclasses" }
+    ClusterResourceScope karpenter_azure = "karpenter.azure.com" / v1beta1 { AKSNodeClass: "aksnodeclasses" }
+    ClusterResourceScope eks = "eks.amazonaws.com" / v1 { NodeClass: "nodeclasses" }
+    NamespaceResourceScope longhorn = "longhorn.io" / v1beta2 { Replica: "replicas", Setting: "settings" }
+    NamespaceResourceScope kubevirt = "kubevirt.io" / v1 {
+        VirtualMachineInstance: "virtualmachineinstances", VirtualMachine: "virtualmachines", KubeVirt: "kubevirts"
+    }
 }

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::{
     AdmissionPolicy, Budget, Claim, ConfigMap, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Event,
-    HorizontalPodAutoscaler, LimitRange, Meta, Named, Node, NodeClaim, NodeClass, NodePool, PersistentVolume,
-    Pod, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
-    ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass, Table, Text,
-    VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
+    HorizontalPodAutoscaler, KubeVirt, LimitRange, LonghornReplica, LonghornSetting, MachineInstance, Meta,
+    Named, Node, NodeClaim, NodeClass, NodePool, PersistentVolume, Pod, PolicyBinding, PriorityClass, Ref,
+    ResourceClaim, ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service,
+    ServiceAccount, StorageCapacity, StorageClass, Table, Text, VirtualMachine, VolumeAttachment,
+    WebhookConfiguration, Workload, drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -168,6 +169,11 @@ kinds! {
     karpenter_aws::v1::EC2NodeClass => ec2_node_classes: NodeClass,
     karpenter_azure::v1beta1::AKSNodeClass => aks_node_classes: NodeClass,
     eks::v1::NodeClass => auto_mode_node_classes: NodeClass,
+    longhorn::v1beta2::Replica => longhorn_replicas: LonghornReplica,
+    longhorn::v1beta2::Setting => longhorn_settings: LonghornSetting,
+    kubevirt::v1::VirtualMachineInstance => machine_instances: MachineInstance,
+    kubevirt::v1::VirtualMachine => virtual_machines: VirtualMachine,
+    kubevirt::v1::KubeVirt => kubevirts: KubeVirt,
 }
 
 /// The JSON value at the start of `json`, and how many bytes it took.
@@ -203,13 +209,15 @@ impl Kind {
         }
     }
 
-    /// Custom resources, which most clusters do not serve.
-    pub const KARPENTER: [Kind; 5] =
-        [Kind::NodePool, Kind::NodeClaim, Kind::EC2NodeClass, Kind::AKSNodeClass, Kind::NodeClass];
+    /// Whether it is a custom resource, which most clusters do not serve.
+    pub fn is_custom(self) -> bool {
+        let group = self.names().group;
+        group.contains('.') && !group.ends_with(".k8s.io")
+    }
 
     /// The group must match too: operators define their own `Service`, `Node` and `StatefulSet`.
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {
-        let group = || api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = || Ref::group_of(api_version);
         Kind::named(name).filter(|kind| kind.api_version() == api_version || kind.names().group == group())
     }
 

@@ -159,6 +159,16 @@ impl Ref {
     pub fn known_kind(&self) -> Option<Kind> {
         Kind::of(&self.api_version, &self.kind)
     }
+
+    /// Whether it is of an operator's kind, held by the model or not.
+    pub fn is_custom(&self) -> bool {
+        self.known_kind().is_none_or(Kind::is_custom)
+    }
+
+    /// The API group, which is empty for the core kinds.
+    pub fn group_of(api_version: &str) -> &str {
+        api_version.split_once('/').map_or("", |(group, _)| group)
+    }
 }
 
 impl Condition {

@@ -11,6 +11,15 @@ use super::{
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum RestartPolicy {
+    Never,
+    OnFailure,
+    #[default]
+    #[serde(other)]
+    Always,
+}
+
 open_enum!(TolerationOperator { Equal, Exists, Gt, Lt });
 open_enum!(WhenUnsatisfiable { DoNotSchedule, ScheduleAnyway });
 open_enum!(InclusionPolicy { Honor, Ignore });
@@ -19,6 +28,7 @@ api_structs! {
     pub struct PodSpec {
         /// Set in templates only: a pod's node is in `Pod::node`, so that replicas can share a spec.
         pub node_name: Text,
+        pub restart_policy: RestartPolicy,
         pub containers: Box<[Container]>,
         pub init_containers: Box<[Container]>,
         pub resources: Resources,

@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use super::{PartialOutage, Simulation, Stage, Stuck, StuckCause, placing::Unschedulable};
 use crate::{
-    admission::{self, EvictionBlock, Evictions, Refusal},
+    admission::{self, Refusal},
     model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
     scheduler::{self, Shape},
     workloads::{self, NewPod, PodSlot, Replacement},
@@ -21,6 +21,8 @@ pub enum Ending {
     Preempted,
     /// Its node has stopped answering, and never confirms the end.
     NodeLost,
+    /// Its virtual machine runs on in a new pod.
+    Migrated,
 }
 
 #[derive(Clone)]
@@ -84,10 +86,9 @@ impl Simulation {
                 Some(job) if job.kind() == Kind::Job && self.fails_job(job, ending) => {
                     Sequel::JobFails(job.metadata.reference())
                 }
-                owner
-                    if lingers
-                        && (owner.is_some_and(workloads::awaits_termination)
-                            || !pod.is_evicted_by(&Taint::new(UNREACHABLE, Effect::NoExecute))) =>
+                _ if lingers
+                    && (workloads::awaits_termination(&self.cluster, pod)
+                        || !pod.is_evicted_by(&Taint::new(UNREACHABLE, Effect::NoExecute))) =>
                 {
                     Sequel::Withheld(Stuck {
                         pod: new.pod.into(),
@@ -95,7 +96,10 @@ impl Simulation {
                     })
                 }
                 owner => {
-                    let is_copy = owner.is_none();
+                    let is_unread = pod.metadata.controller_ref().is_some_and(|own| {
+                        own.known_kind().is_some_and(|kind| Kind::WORKLOADS.contains(&kind))
+                    });
+                    let is_copy = owner.is_none() && (is_unread || pod.comes_back().is_none());
                     self.unhealthy.extend(is_unhealthy.then_some(name));
                     self.replacements.push((new, None));
                     Sequel::Replaced { is_copy }
@@ -106,14 +110,6 @@ impl Simulation {
             *self.job_failures.entry(pod.metadata.controller_ref().unwrap_or_default()).or_default() += 1;
         }
         self.ended.push(Ended { pod: pod.clone(), ending, sequel });
-    }
-
-    /// Asks the Eviction API to end a pod.
-    pub fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
-        self.assumptions.record(Stage::Eviction, pod);
-        evictions.admit(&self.cluster, pod)?;
-        self.end(pod, Ending::Evicted);
-        Ok(())
     }
 
     /// Puts back a pod that has ended, as one that is still within its grace period.

@@ -7,6 +7,7 @@ mod assumptions;
 mod autoscalers;
 mod controllers;
 mod deployer;
+mod draining;
 mod ending;
 mod kubelet;
 mod node_controller;
@@ -48,6 +49,7 @@ pub use stuck::{Stuck, StuckCause};
 pub use unsupported::{RuntimeFeature, Unsupported, runtime_features};
 
 use crate::{
+    admission::Intervention,
     cluster::{Changes, Cluster, SharedMap},
     model::{Pod, PodSpec, Ref},
     workloads::{NewPod, Ties},
@@ -82,6 +84,8 @@ pub struct Simulation {
     /// The fewest nodes that a new or newly placed pod had to choose from.
     pub fewest_choices: usize,
     pub assumptions: Assumptions,
+    /// What operators did so that these pods could leave.
+    pub interventions: BTreeMap<Ref, Intervention>,
     /// The workloads whose controllers run. Other owners only replace pods that end.
     controlled: Vec<Controlled>,
     /// Replacements that are not created yet, with the last refusal of each.
@@ -119,6 +123,7 @@ impl Simulation {
             ended: Vec::new(),
             fewest_choices: usize::MAX,
             assumptions: Assumptions::default(),
+            interventions: BTreeMap::new(),
             controlled: Vec::new(),
             replacements: Vec::new(),
             queue: Queue::default(),

@@ -111,7 +111,7 @@ impl Live {
 
     /// Whether discovery says that the server has no such kind. A 404 alone may come from a proxy.
     fn is_absent(&self, kind: Kind) -> bool {
-        if Kind::KARPENTER.contains(&kind) {
+        if kind.is_custom() {
             return true;
         }
         let version = kind.api_version();

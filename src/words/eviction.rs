@@ -51,8 +51,16 @@ impl Evicting<'_> {
 
     /// Its message already names any operator.
     pub fn blocker(&self, pod: &Pod, hold: &EvictionBlock) -> Blocker {
+        let inaction = hold.inaction().zip(pod.known_operator());
+        let inaction = inaction.map(|(why, operator)| super::operators::inaction(operator, pod, why));
         match hold {
-            EvictionBlock::Budget { budget, state, waits_for } => self.budget(pod, budget, state, waits_for),
+            EvictionBlock::Budget { budget, state, waits_for, .. } => {
+                self.budget(pod, budget, state, waits_for, inaction)
+            }
+            EvictionBlock::Operator(_) => Blocker {
+                managed_by: pod.metadata.controller_ref(),
+                ..Blocker::new("AdmissionWebhook", inaction.unwrap_or_default())
+            },
             EvictionBlock::SeveralBudgets(budgets) => {
                 let names = truncated_list(budgets.iter().map(|budget| &budget.name), 4);
                 let kept = budgets.iter().find_map(|name| {
@@ -88,10 +96,18 @@ impl Evicting<'_> {
         }
     }
 
-    fn budget(&self, pod: &Pod, budget: &Budget, state: &BudgetState, waits_for: &[Ref]) -> Blocker {
+    fn budget(
+        &self,
+        pod: &Pod,
+        budget: &Budget,
+        state: &BudgetState,
+        waits_for: &[Ref],
+        inaction: Option<String>,
+    ) -> Blocker {
         let (target, operator) = (budget.metadata.reference(), self.before.operator_of_budget(budget));
         let (cause, advice) = self.spent(pod, budget, state, waits_for);
         let next = match &operator {
+            _ if inaction.is_some() => inaction,
             Some(operator) => Some(self.left_to(operator, pod, budget, waits_for)),
             None if !pod.is_ready() && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" => Some(
                 "to lift it, set unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not ready anyway"
@@ -113,24 +129,20 @@ impl Evicting<'_> {
         // Rook makes a budget for each other host or zone only while an OSD is down.
         let is_held_for_other_domain = budget.metadata.name.starts_with("rook-ceph-osd-");
         match (operator.release, self.before.unready_peer(pod)) {
-            (Release::WhenCopied, _) => {
-                format!(
-                    "{who} keeps it until each volume on the node is detached, and has a healthy replica elsewhere"
-                )
-            }
             (_, Some(peer)) if !was_short => {
                 format!("{who} keeps it; bring {} back first", peer.metadata.name)
             }
-            (release, _)
-                if was_short || is_held_for_other_domain || (release != Release::OneDomain && is_short) =>
-            {
+            _ if was_short || is_held_for_other_domain || is_short => {
                 format!("{who} keeps it while a member is down; bring that member back first")
             }
             (Release::Unknown, _) => {
                 format!("{who} runs its pods, so check its settings before you change the budget")
             }
             (Release::Never, _) => format!("{who} keeps it, and would undo an edit"),
-            _ => {
+            (Release::Known(known), _) => {
+                format!("{who} keeps it, and no drain opens it; see {}", known.setting)
+            }
+            (Release::Perhaps, _) => {
                 let flag = self.plays_on(&name_from("", &budget.metadata.reference()));
                 format!(
                     "{who} may release the block itself{}",

@@ -22,7 +22,7 @@ pub use stateful_set::first_updated;
 
 use crate::{
     admission,
-    cluster::Cluster,
+    cluster::{Cluster, owner_table::ComesBack},
     model::{Kind, Meta, Pod, Ref, Workload},
 };
 
@@ -114,6 +114,7 @@ pub enum Replacement {
     /// It has the old pod's name, so that the two are reported as one.
     Wanted(Box<NewPod>),
     NotWanted,
+    /// It has no owner, or one that never creates a pod twice.
     NoOwner,
 }
 
@@ -121,32 +122,38 @@ pub enum Replacement {
 pub fn replacement(cluster: &Cluster, old: &Pod) -> Replacement {
     let reference = old.metadata.controller_ref();
     let owner = reference.as_ref().and_then(|reference| cluster.workload(reference)).cloned();
-    let Some(reference) = reference.filter(|reference| owner.is_some() || !cluster.is_gone(reference)) else {
+    if owner.is_none() && reference.is_none_or(|reference| cluster.is_gone(&reference)) {
         return if old.is_active() { Replacement::NoOwner } else { Replacement::NotWanted };
-    };
+    }
     let pod = match &owner {
         Some(owner)
             if !owner.metadata.is_terminating() && controller(owner).replaces(cluster, owner, old) =>
         {
             next_pod(cluster, owner, &PodSlot::of(owner, old))
         }
-        None if old.is_active() && reference.known_kind() != Some(Kind::DaemonSet) => copy_of(cluster, old),
+        None if old.is_active() => match old.comes_back() {
+            Some(ComesBack::WithItsNode) => return Replacement::NotWanted,
+            Some(ComesBack::Never) => return Replacement::NoOwner,
+            _ if admission::stays_stopped(cluster, old) => return Replacement::NoOwner,
+            _ => copy_of(cluster, old),
+        },
         _ => return Replacement::NotWanted,
     };
     Replacement::Wanted(NewPod { owner, pod }.into())
 }
 
 /// The pod as its owner presumably sent it, before admission and binding added to it.
-fn copy_of(cluster: &Cluster, old: &Pod) -> Pod {
+pub fn copy_of(cluster: &Cluster, old: &Pod) -> Pod {
     let mut copy = old.unscheduled();
     admission::forget_class_values(cluster, copy.spec_mut());
     cluster.pod_topology_labels().iter().for_each(|key| copy.metadata.labels.remove(key));
     copy
 }
 
-/// Whether the owner creates no replacement until the kubelet has confirmed the old pod's end.
-pub fn awaits_termination(owner: &Workload) -> bool {
-    owner.kind() == Kind::StatefulSet
-        || owner.spec.pod_replacement_policy == "Failed"
-        || owner.spec.pod_failure_policy.is_some()
+/// Whether a pod's owner creates no replacement until the kubelet has confirmed the pod's end.
+pub fn awaits_termination(cluster: &Cluster, pod: &Pod) -> bool {
+    pod.comes_back() == Some(ComesBack::SameName)
+        || cluster.controller_of(&pod.metadata).is_some_and(|owner| {
+            owner.spec.pod_replacement_policy == "Failed" || owner.spec.pod_failure_policy.is_some()
+        })
 }

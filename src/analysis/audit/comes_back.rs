@@ -8,7 +8,10 @@ use super::{Auditor, Check};
 use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
-    cluster::{Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, pod_total},
+    cluster::{
+        Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, owner_table::ComesBack,
+        pod_total,
+    },
     model::{HOSTNAME, Kind, Labels, OwnerReference, Pod, PodSpec, Ref, Text},
     scheduler::{Filtered, Reason, Shape},
     simulation::{Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
@@ -64,7 +67,7 @@ impl<'a> ReplicaEquivalence<'a> {
         let controller = pod
             .metadata
             .controller()
-            .filter(|owner| !matches!(owner.kind.as_str(), "StatefulSet" | "DaemonSet"))?;
+            .filter(|_| pod.comes_back().is_none_or(|how| how == ComesBack::NewName))?;
         let interactions = PodInteractions::of(pod);
         let is_particular = |rule: &HardRule| {
             rule.kind == RuleKind::Affinity
@@ -161,9 +164,8 @@ impl Auditor<'_> {
         });
         let rivals = rivals.map(|rival| rival.pod.clone()).collect_vec();
         // A ReplicaSet makes the new pod at once, which wins if it fits beside the terminating one.
-        let is_made_at_once = cluster
-            .controller_of(&pod.metadata)
-            .is_some_and(|owner| owner.kind() != Kind::DaemonSet && !workloads::awaits_termination(owner));
+        let is_made_at_once =
+            pod.comes_back() == Some(ComesBack::NewName) && !workloads::awaits_termination(cluster, pod);
         if rivals.is_empty()
             || (is_made_at_once && self.delete(pod, |simulation| _ = simulation.let_linger(pod)).is_ok())
         {

@@ -20,7 +20,7 @@ use super::{
     rollout::{self, Rollout, StuckAt, Verdict},
 };
 use crate::{
-    admission::{self, EvictionBlock, Evictions, pod_security},
+    admission::{self, EvictionBlock, Evictions, Inaction, pod_security},
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
     progress, scheduler,
@@ -185,16 +185,16 @@ impl<'a> Auditor<'a> {
 
     /// Where no pod is ready, the others are asked about.
     pub fn evictable(&self, owner: &Ref, pods: &[Arc<Pod>]) -> Check<(Arc<Pod>, EvictionBlock)> {
+        // kubectl leaves a DaemonSet's pods where they are.
         if owner.known_kind() == Some(Kind::DaemonSet) {
             return Check::NotAsked;
         }
         let mut assumptions = Assumptions::default();
         pods.iter().for_each(|pod| assumptions.record(Stage::Eviction, pod));
         self.record(&assumptions);
-        let (has_ready, mut evictions) = (pods.iter().any(|pod| pod.is_ready()), Evictions::default());
+        let has_ready = pods.iter().any(|pod| pod.is_ready());
         let asked = pods.iter().filter(|pod| pod.is_ready() || !has_ready);
-        let blocks: Option<Vec<_>> =
-            asked.map(|pod| Some((pod.clone(), *evictions.admit(self.cluster, pod).err()?))).collect();
+        let blocks: Option<Vec<_>> = asked.map(|pod| Some((pod.clone(), self.lasting_block(pod)?))).collect();
         let first =
             blocks.into_iter().flatten().next().map(|(pod, block)| (pod, block.with_cause(self.cluster, [])));
         Check::of(first, self.cluster.coverage.knows(Kind::PodDisruptionBudget, &owner.namespace))
@@ -203,7 +203,13 @@ impl<'a> Auditor<'a> {
     /// Each pod is asked about as the first to go. Replicas with the same labels are under the same budgets.
     fn held_pod(&self, pods: &[Arc<Pod>]) -> Option<Arc<Pod>> {
         let mut ready = pods.iter().filter(|pod| pod.is_ready()).unique_by(|pod| &pod.metadata.labels);
-        ready.find(|pod| Evictions::default().admit(self.cluster, pod).is_err()).cloned()
+        ready.find(|pod| self.lasting_block(pod).is_some()).cloned()
+    }
+
+    /// What would hold this pod for good, were it the first that a drain evicts.
+    fn lasting_block(&self, pod: &Pod) -> Option<EvictionBlock> {
+        let block = *Evictions::default().admit_in_drain(self.cluster, pod, false).err()?;
+        (!block.inaction().is_some_and(Inaction::is_passing)).then_some(block)
     }
 
     fn next_rollout(

@@ -10,10 +10,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Disruption, DrainStep, MissingFlag, Outage, Plan, PodOutcome, PodResult, filters};
 use crate::{
-    admission::{EvictionBlock, Evictions},
-    cluster::{Cluster, NodeId},
-    model::{Kind, Object, Pod, Ref},
-    simulation::{Ending, Sequel, Simulation, Stage, Stuck},
+    admission::{EvictionBlock, Evictions, Inaction},
+    cluster::{Cluster, NodeId, owner_table::ComesBack},
+    model::{Object, Pod, Ref},
+    simulation::{Ended, Ending, Sequel, Simulation, Stage, Stuck},
     workloads,
 };
 
@@ -73,8 +73,11 @@ impl<'a> Batch<'a> {
                 };
                 match self.evict(&pod, &mut evictions).map_err(|block| *block) {
                     Ok(()) => return false,
-                    // kubectl retries only what a budget refuses.
-                    Err(block @ EvictionBlock::DeadWebhook(_)) => {
+                    // kubectl retries only a denial with status 429.
+                    Err(
+                        block @ (EvictionBlock::DeadWebhook(_)
+                        | EvictionBlock::Operator(Inaction::DeniesFirst(_))),
+                    ) => {
                         self.remaining.insert(name.clone(), PodOutcome::Blocked(block));
                         return false;
                     }
@@ -86,7 +89,8 @@ impl<'a> Batch<'a> {
                 self.place_beside_evicted(ended_before);
             }
             self.place();
-            if due.is_empty() || (due.len() == left && !self.wait()) {
+            let has_ended_any = due.len() < left || self.simulation.ended.len() > ended_before;
+            if due.is_empty() || (!has_ended_any && !self.wait()) {
                 for (name, block) in blocks {
                     self.remaining.insert(
                         name,
@@ -120,7 +124,11 @@ impl<'a> Batch<'a> {
                 self.simulation.assumptions.record(Stage::Deletion, pod);
                 Ending::Deleted
             }
-            Disruption::Drain => return self.simulation.evict(pod, evictions),
+            Disruption::Drain => {
+                let was_cordoned =
+                    self.before.nodes.named(&pod.node).is_some_and(|node| node.spec.unschedulable);
+                return self.simulation.evict(pod, evictions, was_cordoned);
+            }
         };
         self.simulation.end(pod, ending);
         Ok(())
@@ -137,13 +145,8 @@ impl<'a> Batch<'a> {
     fn place_beside_evicted(&mut self, first: usize) {
         self.note_outages();
         let evicted = self.simulation.ended[first..].iter().map(|ended| ended.pod.clone());
-        let is_replaced_at_once = |pod: &Arc<Pod>| {
-            pod.is_active()
-                && !self
-                    .before
-                    .controller_of(&pod.metadata)
-                    .is_some_and(|owner| workloads::awaits_termination(owner))
-        };
+        let is_replaced_at_once =
+            |pod: &Arc<Pod>| pod.is_active() && !workloads::awaits_termination(self.before, pod);
         let evicted = evicted.filter(is_replaced_at_once).collect_vec();
         let lingering = evicted.iter().map(|pod| self.simulation.let_linger(pod)).collect_vec();
         self.place();
@@ -162,7 +165,10 @@ impl<'a> Batch<'a> {
     fn note_outages(&mut self) {
         let ended =
             &self.simulation.ended[std::mem::replace(&mut self.checked, self.simulation.ended.len())..];
-        let served = ended.iter().filter(|ended| ended.pod.is_ready() && ended.pod.is_active());
+        let served = ended.iter().filter(|Ended { pod, ending, .. }| {
+            let serves = !pod.runs_once() && pod.comes_back() != Some(ComesBack::WithItsNode);
+            serves && pod.is_ready() && pod.is_active() && *ending != Ending::Migrated
+        });
         // Mostly a sibling is ready, which is quicker to see than all the pods under the top owner.
         let is_alone = |controller: Ref| {
             let siblings = self.simulation.cluster.pod_index.owned_by(&controller);
@@ -171,8 +177,7 @@ impl<'a> Batch<'a> {
         let served = served.map(|ended| &ended.pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
         let alone = served.filter(|pod| pod.controller_ref().is_some_and(is_alone));
         for owner in alone.filter_map(|pod| self.before.top_owner(pod)).unique() {
-            let serves = !matches!(owner.known_kind(), Some(Kind::Job | Kind::CronJob | Kind::DaemonSet));
-            if serves && ready_pods(&self.simulation.cluster, &owner).next().is_none() {
+            if ready_pods(&self.simulation.cluster, &owner).next().is_none() {
                 let had = ready_pods(self.before, &owner).count();
                 self.outages.extend((had > 0).then_some(Outage::NoneReady(owner, had)));
             }
@@ -235,6 +240,7 @@ impl<'a> Batch<'a> {
                 outcome,
                 needs: self.needs.remove(&name).unwrap_or_default(),
                 like_for_like,
+                intervention: simulation.interventions.get(&name).cloned(),
             }
         };
         let own = self.nodes.iter().flat_map(|node| {

@@ -8,7 +8,7 @@ use super::{
     Disruption, DrainResult, Pace, Plan, Verdict, filters, play::ask_autoscalers, simulate, warnings,
 };
 use crate::{
-    admission::eviction_denials,
+    admission::{EvictionBlock, Evictions, Inaction, eviction_denials},
     analysis::{
         Question,
         dry_runs::{DryRunPlan, DryRuns},
@@ -26,7 +26,8 @@ impl Question for Plan {
 
     fn needs(&self, cluster: &Cluster) -> Vec<Need> {
         let namespaces = self.pods(cluster).map(|pod| pod.metadata.namespace.clone()).collect();
-        [needs::to_drain(), needs::to_replace(cluster, &namespaces)].concat()
+        let for_operators = needs::for_operators(self.pods(cluster).map(|pod| &**pod));
+        [needs::to_drain(), needs::to_replace(cluster, &namespaces), for_operators].concat()
     }
 
     /// Only a plain drain evicts from the cluster as it stands, which is all that the server can judge.
@@ -89,7 +90,12 @@ impl Plan {
             denials.filter_map(|denial| Some((denial.denied_by()?.clone(), pod.metadata.reference())))
         });
         let (own, others): (Vec<_>, Vec<_>) = denials.partition(|(by, _)| by == name);
-        let pods = own.into_iter().map(|(_, pod)| pod).sorted().dedup().collect_vec();
+        let is_denied_by_operator = |pod: &&Arc<Pod>| {
+            let answer = Evictions::default().admit_in_drain(cluster, pod, false).map_err(|block| *block);
+            matches!(answer, Err(EvictionBlock::Operator(Inaction::DeniesFirst(by))) if by == name)
+        };
+        let foreseen = self.pods(cluster).filter(is_denied_by_operator).map(|pod| pod.metadata.reference());
+        let pods = own.into_iter().map(|(_, pod)| pod).chain(foreseen).sorted().dedup().collect_vec();
         let message = if pods.is_empty() {
             let meant = spelling::closest(name, others.iter().map(|(by, _)| by));
             let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();

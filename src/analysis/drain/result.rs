@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::{
-    admission::EvictionBlock,
+    admission::{EvictionBlock, Intervention},
     cluster::{Cluster, NodeId},
     model::{Pod, Ref, Text},
     simulation::{AddedNodes, Assumptions, Stuck, StuckCause},
@@ -62,6 +62,8 @@ pub struct PodResult {
     pub needs: Vec<MissingFlag>,
     /// Its owner is of a kind that is not modelled, or was not read, so a copy of the pod stood in.
     pub like_for_like: bool,
+    /// What its operator did so that it could leave.
+    pub intervention: Option<Intervention>,
 }
 
 #[derive(Clone)]

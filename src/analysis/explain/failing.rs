@@ -79,7 +79,7 @@ fn is_replaced(cluster: &Cluster, pod: &Pod) -> bool {
     });
     let is_awaited = match owner.kind() {
         Kind::StatefulSet | Kind::DaemonSet => true,
-        _ => recreates || (workloads::awaits_termination(owner) && !pod.is_finished()),
+        _ => recreates || (workloads::awaits_termination(cluster, pod) && !pod.is_finished()),
     };
     !pod.is_active() && !is_awaited
 }

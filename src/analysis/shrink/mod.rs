@@ -71,9 +71,11 @@ fn by_autoscalers(
         let (mut removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
         // An autoscaler does not foresee a denied eviction, but it cannot empty the node.
         for pod in movable_pods(cluster, node) {
-            let refusal = Evictions::default().admit(cluster, pod).err().map(|block| *block);
-            let denial = refusal.filter(|block| {
-                block.denied_by().is_some() || matches!(block, EvictionBlock::DeadWebhook(_))
+            let refusal = Evictions::default().admit_in_drain(cluster, pod, false).err().map(|block| *block);
+            let denial = refusal.filter(|block| match block {
+                // An autoscaler retries any error.
+                EvictionBlock::Operator(why) => !why.is_passing(),
+                _ => block.denied_by().is_some() || matches!(block, EvictionBlock::DeadWebhook(_)),
             });
             removal.keeps.extend(denial.map(|block| RemovalBlocker::Eviction(pod.clone(), block)));
         }

@@ -31,10 +31,9 @@ pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, 
     entries.extend(in_webhooks_and_policies(cluster, assumptions));
     entries.extend(in_built_in_admission(cluster, &assumptions.pods_at(Stage::Admission)));
 
-    let owners =
-        assumptions.pods_at(Stage::Replacement).into_iter().filter_map(|pod| pod.metadata.controller_ref());
+    let copied = assumptions.pods_at(Stage::Replacement).into_iter().filter(|pod| pod.has_unknown_operator());
     let foreign = truncated_list(
-        owners.filter(|owner| owner.known_kind().is_none()).map(|owner| typed_name(&owner)),
+        copied.filter_map(|pod| pod.metadata.controller_ref()).map(|owner| typed_name(&owner)),
         2,
     );
     entries.extend(about(Code::LikeForLike, foreign, |owners| {

@@ -156,9 +156,8 @@ fn lasts(cluster: &Cluster, pod: &Pod, why: &Waiting) -> bool {
         // The garbage collector deletes the pods of a node that is gone.
         WaitingCause::NodeGone => false,
         cause if cause.is_dead_node() => {
-            let is_replaced_on_eviction = cluster
-                .controller_of(&pod.metadata)
-                .is_some_and(|owner| !workloads::awaits_termination(owner));
+            let is_replaced_on_eviction = cluster.controller_of(&pod.metadata).is_some()
+                && !workloads::awaits_termination(cluster, pod);
             !(pod.is_active()
                 && is_replaced_on_eviction
                 && pod.is_evicted_by(&Taint::new(UNREACHABLE, Effect::NoExecute)))

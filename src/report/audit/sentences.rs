@@ -16,6 +16,9 @@ fn plain_cause(problem: Problem) -> Option<Blocker> {
     let (rule, message) = match problem {
         Problem::NotComingBack(NoReturn { pod, why: WhyNot::NoOwner }) => match pod.metadata.controller_ref()
         {
+            Some(owner) if owner.is_custom() => {
+                ("Controller", format!("{} would not recreate it", typed_name(&owner)))
+            }
             Some(owner) => {
                 ("Controller", format!("its {} is gone, so nothing recreates it", typed_name(&owner)))
             }

@@ -57,6 +57,8 @@ struct PodData<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome_with_flags: Option<&'static str>,
     to: Option<&'a Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operator_action: Option<String>,
     blockers: Vec<Blocker>,
     scale_up: Option<words::ScaleUpData>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -114,6 +116,7 @@ fn pod<'a>(report: &DrainReport, step: &DrainStep, one: &'a PodResult, index: Op
         needs: needs.iter().copied().map(|flag| flag.name()).collect(),
         outcome_with_flags: is_refused.then(|| outcome.name()),
         to: destination(outcome),
+        operator_action: one.intervention.as_ref().map(|what| words::intervention(pod, what)),
         blockers: match outcome {
             PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => {
                 words::stuck_blockers(&step.after, stuck)

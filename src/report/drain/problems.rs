@@ -9,7 +9,7 @@ use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     admission::EvictionBlock,
     analysis::drain::{DrainStep, MissingFlag, Pace, PodOutcome, PodResult, Stay},
-    cluster::NodeSet,
+    cluster::{NodeSet, owner_table::ComesBack},
     escape::BREAK,
     simulation::{Stuck, StuckCause},
     words::{self, count, intended_nodes, truncated_list},
@@ -48,6 +48,7 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
         PodOutcome::Blocked(EvictionBlock::Denied(denial)) => (2, vec![&denial.by]),
         PodOutcome::Blocked(EvictionBlock::Policy(denial)) => (2, vec![&denial.policy]),
         PodOutcome::Blocked(EvictionBlock::DeadWebhook(dead)) => (2, vec![&dead.name]),
+        PodOutcome::Blocked(EvictionBlock::Operator(_)) => (2, Vec::new()),
         PodOutcome::Blocked(EvictionBlock::Overdue) => (3, Vec::new()),
         PodOutcome::Pending(stuck) => (4, rules(stuck)),
         PodOutcome::Lost => (5, Vec::new()),
@@ -132,6 +133,9 @@ impl DrainReport<'_> {
             }
             PodOutcome::Blocked(hold) => self.eviction_blocker(step, pod, hold).message,
             PodOutcome::Lost => match pod.metadata.controller_ref() {
+                Some(owner) if pod.runs_once() && owner.is_custom() => {
+                    format!("the run of {} fails, unless it is set to retry", words::typed_name(&owner))
+                }
                 Some(owner) => format!("{} would not recreate it", words::typed_name(&owner)),
                 None => "it has no controller, so nothing recreates it".into(),
             },
@@ -142,6 +146,9 @@ impl DrainReport<'_> {
             PodOutcome::Stays(Stay::Tolerates) => "the taint does not evict it".into(),
             PodOutcome::Removed if pod.is_finished() => "it had finished".into(),
             PodOutcome::Removed if pod.metadata.is_terminating() => "it was leaving anyway".into(),
+            PodOutcome::Removed if pod.comes_back() == Some(ComesBack::WithItsNode) => {
+                "it belongs to its node, and runs nowhere else".into()
+            }
             PodOutcome::Removed => "its owner wants no replacement".into(),
         }
     }

@@ -97,7 +97,7 @@ fn a_budget_is_told_by_its_root_cause() {
     let job = app("Job", "nightly", &["n3"], "").replace("app: nightly", "app: a");
     let marked =
         |metadata: &str| budget("b", "minAvailable: 2").replace("name: b", &format!("name: b, {metadata}"));
-    let owner = "ownerReferences: [{apiVersion: ceph.rook.io/v1, kind: CephCluster, name: store}]";
+    let owner = "ownerReferences: [{apiVersion: example.com/v1, kind: Database, name: store}]";
     for (case, objects, expected) in [
         (
             "no slack",
@@ -121,8 +121,8 @@ fn a_budget_is_told_by_its_root_cause() {
                 + &budget("b", "maxUnavailable: 1"),
             "it waits for the replacement of a-0 (Pending)",
         ),
-        ("an owner", pair.clone() + &marked(owner), "Rook (cephcluster/store) may release the block itself"),
-        ("a label", pair.clone() + &marked("labels: {strimzi.io/cluster: k}"), "Strimzi may release"),
+        ("an owner", pair.clone() + &marked(owner), "database/store may release the block itself"),
+        ("a label", pair.clone() + &marked("labels: {strimzi.io/cluster: k}"), "Strimzi keeps it"),
         ("the way on", pair.clone() + &marked(owner), "--assume-released default/b"),
     ] {
         let text = text(&three_nodes(&objects), &first_node());

@@ -20,6 +20,7 @@ use crate::{
 const MAX_PROBLEMS: usize = 5;
 const MAX_WARNINGS_PER_CODE: usize = 3;
 const MAX_MOVES: usize = 5;
+const MAX_INTERVENTIONS: usize = 3;
 const MAX_BARS: usize = 3;
 const MAX_STEP_NAMES: usize = 6;
 /// The lines that problems may take, at about this many characters of cause a line.
@@ -135,7 +136,18 @@ fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail
         let rows = capacity::rows(report.cluster, step).take(limit(MAX_BARS));
         document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
     }
-    let notes = timing(report).into_iter().chain(shortage(report)).join(BREAK.as_str());
+    let interventions = report
+        .found
+        .results()
+        .filter_map(|one| Some(words::intervention(&one.pod, one.intervention.as_ref()?)));
+    let interventions =
+        capped(interventions.unique().collect_vec().into_iter(), limit(MAX_INTERVENTIONS), |line| [line]);
+    let notes = interventions
+        .into_iter()
+        .flatten()
+        .chain(timing(report))
+        .chain(shortage(report))
+        .join(BREAK.as_str());
     if !notes.is_empty() {
         document.paragraph(notes);
     }

@@ -169,7 +169,8 @@ impl RemovalBlocker {
         let (state, budget) = (BudgetState::of(cluster, budget), budget.clone());
         Self::Eviction(
             pod.clone(),
-            EvictionBlock::Budget { budget, state, waits_for: Vec::new() }.with_cause(cluster, []),
+            EvictionBlock::Budget { budget, state, waits_for: Vec::new(), inaction: None }
+                .with_cause(cluster, []),
         )
     }
 }

@@ -204,19 +204,12 @@ fn a_budget_over_a_custom_resources_stateful_set_is_left_alone_unless_a_deployer
 #[test]
 fn nothing_invites_playing_past_a_budget_while_a_member_is_down() {
     let invites = |world: &World| world.drain("n1").exits(1).stdout.contains("--assume-released");
-    let strimzi = json!({"strimzi.io/cluster": "bus"});
-    assert!(invites(&guarded(strimzi.clone(), &["n1", "n2"], json!({}))));
-    let down = pod("db-2").label("app", "db").label("strimzi.io/cluster", "bus").cpu("64");
-    assert!(!invites(guarded(strimzi, &["n1", "n2"], json!({})).put(down)));
-    assert!(!invites(&guarded(
-        json!({"longhorn.io/component": "instance-manager"}),
-        &["n1", "n2"],
-        json!({})
-    )));
-    // The budget of a primary does not select the standby that would have to take over.
-    let mut postgres = guarded(json!({"cnpg.io/cluster": "orders"}), &["n1", "n2"], json!({}));
-    assert!(invites(&postgres));
-    assert!(!invites(postgres.put(pod("standby").label("cnpg.io/cluster", "orders").cpu("64"))));
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "controller": true});
+    let mut world = guarded(json!({}), &["n1", "n2"], json!({"ownerReferences": [owner]}));
+    assert!(invites(&world));
+    assert!(!invites(world.put(pod("db-2").label("app", "db").cpu("64"))));
+    // The simulation has played what a known operator does.
+    assert!(!invites(&guarded(json!({"strimzi.io/cluster": "bus"}), &["n1", "n2"], json!({}))));
 }
 
 #[test]

@@ -32,6 +32,7 @@ mod manual;
 mod missing_data;
 mod node_support;
 mod one_screen;
+mod operators;
 mod outages;
 mod page;
 mod peak;

@@ -1,0 +1,33 @@
+//! Strimzi's Drain Cleaner is a webhook that marks an evicted pod, which the operator then restarts.
+
+use super::{Inaction, Intervention, Reaction, was_denied_by};
+use crate::{
+    admission::{BudgetState, budgets_of, matching::Request, webhooks},
+    cluster::Cluster,
+    model::Pod,
+};
+
+/// The webhook is ignored when it fails, so without a backend it marks nothing.
+fn is_cleaned(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
+    webhooks::maybe_called(cluster, &Request::evict(&pod.metadata)).iter().any(|name| *name == webhook)
+        && !webhooks::lacks_backend(cluster, webhook)
+}
+
+/// Its mode is an environment variable, which is not read. Without a dry run, a shut budget shows that it allows.
+pub(super) fn denies(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
+    was_denied_by(cluster, pod, webhook).unwrap_or_else(|| {
+        let is_shut = budgets_of(cluster, pod).any(|budget| {
+            let members = BudgetState::of(cluster, budget).expected;
+            BudgetState::never_allows(&budget.spec, members)
+        });
+        is_cleaned(cluster, pod, webhook) && !is_shut
+    })
+}
+
+/// No object shows whether a partition would fall below `min.insync.replicas`, so ready peers stand for that.
+pub(super) fn react(cluster: &Cluster, pod: &Pod, webhook: &str) -> Reaction {
+    is_cleaned(cluster, pod, webhook).then(|| match cluster.unready_peer(pod) {
+        Some(peer) => Err(Inaction::UnreadyMember(peer.metadata.name.clone())),
+        None => Ok(Intervention::Deletes),
+    })
+}

@@ -1,0 +1,44 @@
+//! A database operator hands the primary's role to a standby when the primary's node is cordoned.
+
+use itertools::Itertools;
+
+use super::{Inaction, Intervention, Reaction, is_open};
+use crate::{
+    cluster::{Cluster, owner_table::Roles},
+    model::{Pod, Taint},
+};
+
+pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cordoned: bool) -> Reaction {
+    pod.metadata.labels.get(roles.label).filter(|role| *role == roles.primary)?;
+    let peers = cluster.peers(pod).collect_vec();
+    let is_elsewhere = |node: &str| node != pod.node && is_open(cluster, node);
+    let standby = peers.iter().find(|peer| peer.is_ready() && is_elsewhere(&peer.node));
+    let switchover = standby.map(|peer| Intervention::SwitchesOver((*peer).clone(), roles));
+    let unready = peers.iter().find(|peer| !peer.is_ready());
+    let lack =
+        unready.map_or(Inaction::NoStandby, |peer| Inaction::UnreadyMember(peer.metadata.name.clone()));
+    if roles.is_forceful {
+        // A standby whose replacement has landed on a cordoned node again is not moved twice.
+        let misplaced = peers
+            .iter()
+            .find(|peer| peer.is_ready() && !(peer.is_simulated() && peer.spec.tolerates(&Taint::cordon())));
+        return Some(match () {
+            _ if was_cordoned => Err(Inaction::WasCordoned),
+            _ if peers.is_empty() && wants_one(cluster, pod) => Ok(Intervention::Deletes),
+            _ => switchover.or(misplaced.map(|peer| Intervention::MovesStandby((*peer).clone()))).ok_or(lack),
+        });
+    }
+    // It does not wait for a member that has no node, since that may never get one.
+    let waits = peers.iter().all(|peer| peer.is_bound());
+    Some(match peers.iter().find(|peer| peer.node == pod.node) {
+        _ if peers.is_empty() => Err(Inaction::Alone),
+        _ if waits && unready.is_some() => Err(lack),
+        Some(peer) if waits => Err(Inaction::SharesNode(peer.metadata.name.clone())),
+        _ => switchover.ok_or(lack),
+    })
+}
+
+/// A standby that was evicted a moment ago has no pod yet, but the primary is not alone.
+fn wants_one(cluster: &Cluster, pod: &Pod) -> bool {
+    cluster.controller_of(&pod.metadata).is_none_or(|set| set.replicas() == 1)
+}
