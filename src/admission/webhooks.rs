@@ -52,11 +52,18 @@ pub fn maybe_called<'a>(cluster: &'a Cluster, request: &Request) -> Vec<&'a Text
 
 /// Whether a webhook that fails closed depends on this pod.
 pub fn is_backend(cluster: &Cluster, pod: &Pod) -> bool {
-    let mut services = all(cluster).filter_map(|(_, webhook)| webhook.required_service());
-    services.any(|wanted| {
+    served_by(cluster, pod).is_some()
+}
+
+/// A webhook that fails closed and depends on this pod. One that is called for new pods comes first.
+pub fn served_by<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Text> {
+    let is_served = |wanted: &ServiceName| {
         wanted.namespace == pod.metadata.namespace
             && cluster.services_of(pod).any(|service| service.metadata.name == wanted.name)
-    })
+    };
+    let served =
+        all(cluster).map(|(_, webhook)| webhook).filter(|own| own.required_service().is_some_and(is_served));
+    Some(&served.min_by_key(|webhook| !has_rule(webhook, &Request::create(&pod.metadata)))?.name)
 }
 
 /// Whether the Service of the webhook with this name is known to have no endpoints.

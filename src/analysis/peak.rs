@@ -96,16 +96,10 @@ pub fn reach(cluster: &mut Cluster, autoscaled: bool) -> Peak {
 }
 
 /// Each workload that grows, with the pods that it gains; and the targets of a kind that is not modelled.
-fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, Vec<Ref>) {
+pub(super) fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, Vec<Ref>) {
     let (mut scaled, mut unmodelled) = (Vec::new(), Vec::new());
     for autoscaler in cluster.pod_autoscalers.iter() {
-        let mut target = Ref {
-            namespace: autoscaler.metadata.namespace.clone(),
-            ..autoscaler.spec.scale_target_ref.clone()
-        };
-        if let Some(kind) = Kind::named(&target.kind).filter(|_| target.api_version.is_empty()) {
-            target.api_version = kind.api_version().into();
-        }
+        let target = autoscaler.target();
         // An operator such as Argo Rollouts scales the largest of its ReplicaSets, and the others keep their pods.
         let is_own = |set: &&Arc<Workload>| set.metadata.controller_ref().as_ref() == Some(&target);
         let sets = cluster

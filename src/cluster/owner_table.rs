@@ -208,6 +208,28 @@ static OWNERS: &[OwnerBehaviour] = {
     ]
 };
 
+/// By API group, the kinds whose operator creates pods though the object need hold no pod template.
+const POD_MAKERS: [(&str, &[&str]); 14] = [
+    ("acid.zalan.do", &["postgresql"]),
+    ("actions.github.com", &["AutoscalingRunnerSet"]),
+    ("argoproj.io", &["Rollout", "Workflow", "CronWorkflow"]),
+    ("ceph.rook.io", &["CephCluster", "CephFilesystem", "CephObjectStore"]),
+    ("elasticsearch.k8s.elastic.co", &["Elasticsearch"]),
+    ("kafka.strimzi.io", &["Kafka", "KafkaNodePool", "KafkaConnect", "KafkaMirrorMaker2", "KafkaBridge"]),
+    ("kibana.k8s.elastic.co", &["Kibana"]),
+    ("kubevirt.io", &["VirtualMachine", "VirtualMachineInstance"]),
+    ("monitoring.coreos.com", &["Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler"]),
+    ("postgresql.cnpg.io", &["Cluster", "Pooler"]),
+    ("rabbitmq.com", &["RabbitmqCluster"]),
+    ("ray.io", &["RayCluster", "RayJob", "RayService"]),
+    ("sparkoperator.k8s.io", &["SparkApplication", "ScheduledSparkApplication"]),
+    ("tekton.dev", &["TaskRun", "PipelineRun"]),
+];
+
+pub fn makes_pods(group: &str, kind: &str) -> bool {
+    POD_MAKERS.iter().any(|(own, kinds)| *own == group && kinds.contains(&kind))
+}
+
 pub fn known_operators() -> impl Iterator<Item = &'static KnownOperator> {
     OWNERS.iter().filter_map(|row| row.operator)
 }

@@ -73,3 +73,7 @@ impl Finding {
         matches!(self.code, Code::Forbidden | Code::ListFailed)
     }
 }
+
+/// The warnings of an audit that are not answers about a running workload, so that a baseline has them in `warnings`.
+pub const OUTLOOK_CODES: [Code; 4] =
+    [Code::NeverRuns, Code::AutoscalerMaximum, Code::NoRoomToMove, Code::LoneReplicas];

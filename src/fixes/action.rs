@@ -42,6 +42,11 @@ pub enum Action {
         from: usize,
         to: usize,
     },
+    /// Raises the minimum of the subject's HorizontalPodAutoscaler, and its maximum if that is lower.
+    MinReplicas {
+        autoscaler: Text,
+        to: usize,
+    },
     /// After a cordon, so that the new pod starts elsewhere before the old one goes.
     Restart,
     /// `kubectl rollout undo`. What it changes is not known in full, since no environment value or command is read.
@@ -206,6 +211,7 @@ impl Action {
             Self::RemoveFinalizers(_) => "remove-finalizers",
             Self::OneUnavailable | Self::NoSurge { .. } | Self::Recreate => "change-strategy",
             Self::Scale { .. } => "scale",
+            Self::MinReplicas { .. } => "raise-min-replicas",
             Self::Restart => "restart",
             Self::Budget(Loosen::Delete) => "delete-budget",
             Self::Budget(_) => "loosen-budget",

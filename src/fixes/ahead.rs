@@ -6,11 +6,12 @@ use super::{
     Action, BlockedPods, FixStep, Loosen,
     harm::Harm,
     propose::{BoundVolumes, propose},
+    replicas::more_replicas,
 };
 use crate::{
     admission::{BudgetState, EvictionBlock, lacks_member},
     cluster::Cluster,
-    model::{Budget, Kind, Pod, Ref},
+    model::{Budget, Pod, Ref},
     simulation::Stuck,
 };
 
@@ -51,15 +52,9 @@ fn for_budget(
         return vec![loosen(Loosen::MinAvailable(state.healthy.saturating_sub(1)))];
     }
     let name = cluster.owner_or_self(&pod.metadata);
-    let scalable = cluster.workload(&name).filter(|owner| {
-        !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet)
-            && cluster.hpa_of(&name).is_none()
-    });
-    let scaled = scalable.and_then(|owner| {
-        let more = (1..=3)
-            .find(|more| state.healthy + more > BudgetState::desired(&budget.spec, state.expected + more))?;
-        Some(FixStep::all(&name, [Action::Scale { from: owner.replicas(), to: owner.replicas() + more }]))
-    });
+    let more =
+        (1..=3).find(|more| state.healthy + more > BudgetState::desired(&budget.spec, state.expected + more));
+    let scaled = more.and_then(|more| more_replicas(cluster, &name, more));
     [scaled, Some(loosen(Loosen::OneUnavailable))].into_iter().flatten().collect()
 }
 

@@ -12,6 +12,7 @@ use super::{
     cut_short, for_manifest, harm, limit_reached, pools,
     proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
+    replicas::more_replicas,
     search::search,
 };
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
     },
     cluster::Cluster,
     findings::Finding,
-    model::{Kind, Object, Pod, Ref},
+    model::{Object, Pod},
     simulation::{AppliedWorkload, Simulation},
     words::{count, typed_name},
 };
@@ -75,7 +76,7 @@ fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
         Problem::NotComingBack(_) => Vec::new(),
         Problem::NotEvictable(pod, block) => for_eviction(cluster, pod, block),
         Problem::Loss(_, loss) => match &loss.harm {
-            LossEffect::GoesDown(_) => Vec::from_iter(one_more_replica(cluster, owner)),
+            LossEffect::GoesDown(_) => Vec::from_iter(more_replicas(cluster, owner, 1)),
             LossEffect::Stranded(stuck) => {
                 let mut after = loss.grown.as_deref().unwrap_or(cluster).clone();
                 loss.nodes.iter().for_each(|node| drain::disrupt_node(&mut after, node, &Disruption::Outage));
@@ -117,14 +118,6 @@ fn relabel(cluster: &Cluster, pod: &Pod) -> Option<Vec<FixStep>> {
         value: value.clone(),
     });
     Some(FixStep::all(&cluster.owner_or_self(&pod.metadata), labels))
-}
-
-fn one_more_replica(cluster: &Cluster, name: &Ref) -> Option<Vec<FixStep>> {
-    let from = cluster
-        .workload(name)
-        .filter(|owner| !matches!(owner.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet))?
-        .replicas();
-    Some(FixStep::all(name, [Action::Scale { from, to: from + 1 }]))
 }
 
 fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {

@@ -200,6 +200,15 @@ impl CandidateFix {
                 })?;
                 self.applied(subject)?.replicas = *to;
             }
+            Action::MinReplicas { autoscaler, to } => {
+                self.edit(&in_namespace(Kind::HorizontalPodAutoscaler, autoscaler), |object| {
+                    let Object::HorizontalPodAutoscaler(autoscaler) = object else { return None };
+                    let (spec, least) = (&mut Arc::make_mut(autoscaler).spec, (*to).try_into().ok()?);
+                    (spec.min_replicas, spec.max_replicas) = (Some(least), spec.max_replicas.max(least));
+                    Some(())
+                })?;
+                self.applied(subject)?.replicas = *to;
+            }
             Action::Restart => self.editable(subject)?.is_changed = true,
             Action::Renew(pods) => {
                 self.editable(subject)?;

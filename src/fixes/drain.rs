@@ -263,8 +263,10 @@ impl DrainCompletes<'_> {
         // A template edit may have a second step. A scale or a restart that cannot roll out is no remedy.
         let works = |steps: &Vec<FixStep>| {
             fix.with_all(steps).is_some_and(|next| {
-                !matches!(steps[0].action, Action::Scale { .. } | Action::Restart)
-                    || roll_out(self, &next).is_ok()
+                !matches!(
+                    steps[0].action,
+                    Action::Scale { .. } | Action::MinReplicas { .. } | Action::Restart
+                ) || roll_out(self, &next).is_ok()
             })
         };
         let problems = for_pods.chain(outages).take(room);

@@ -54,6 +54,7 @@ impl Action {
             | Self::RestartPod(_)
             | Self::DeleteUnready(_)
             | Self::NoSurge { is_only_replica: false } => Harm::UndoesCause,
+            Self::MinReplicas { .. } => Harm::GivesUpNothing,
             Self::Scale { from, to } if to > from => Harm::GivesUpNothing,
             Self::Await(_) | Self::Restart | Self::SkipOverdue | Self::CreateServiceAccount(_) => {
                 Harm::GivesUpNothing

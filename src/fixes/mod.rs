@@ -18,6 +18,7 @@ mod pools;
 mod proof;
 mod propose;
 mod remedies;
+mod replicas;
 mod reserved;
 mod risk;
 mod search;

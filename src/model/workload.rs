@@ -114,6 +114,19 @@ api_structs! {
     }
 }
 
+impl HorizontalPodAutoscaler {
+    /// The workload that it scales, under the API version that the model has for its kind.
+    pub fn target(&self) -> Ref {
+        let (target, namespace) = (&self.spec.scale_target_ref, &self.metadata.namespace);
+        let kind =
+            if target.api_version.is_empty() { Kind::named(&target.kind) } else { target.known_kind() };
+        kind.map_or_else(
+            || Ref { namespace: namespace.clone(), ..target.clone() },
+            |kind| kind.reference(namespace, &target.name),
+        )
+    }
+}
+
 impl TemplateMeta {
     pub fn of(pod: &Meta) -> Self {
         Self { labels: pod.labels.clone(), annotations: pod.annotations.clone() }

@@ -15,6 +15,8 @@ use crate::{
     model::{HOSTNAME, Ref, Text},
 };
 
+const OWNERS_CALL: &str = "whether it can run that many pods at once is its owner's call";
+
 /// How many of the workloads that a partial fix helps, or does not help, are named.
 const MAX_NAMED_WORKLOADS: usize = 6;
 
@@ -44,10 +46,10 @@ pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<St
             costing("use the Recreate strategy".into(), "every rollout is then a short outage")
         }
         Action::Scale { from, to } if to < from => (format!("scale down to {}", count(*to, "replica")), None),
-        Action::Scale { to, .. } => costing(
-            format!("scale {} to {to}", full_title(subject)),
-            "check that the workload can run that many pods at once",
-        ),
+        Action::Scale { to, .. } => costing(format!("scale {} to {to}", full_title(subject)), OWNERS_CALL),
+        Action::MinReplicas { autoscaler, to } => {
+            costing(format!("raise minReplicas of HorizontalPodAutoscaler {autoscaler} to {to}"), OWNERS_CALL)
+        }
         Action::Restart => (format!("cordon, then restart {} before draining", full_title(subject)), None),
         Action::Undo { revision } => (
             format!(

@@ -28,7 +28,7 @@ fn subject(code: Code) -> &'static str {
         Code::DryRun | Code::SchemaOnly => "what the server would say",
         Code::Autoscaler => "what the autoscaler does",
         Code::CustomScheduler => "a custom scheduler's rules",
-        Code::LikeForLike | Code::UnreadOwner => "what an operator does",
+        Code::LikeForLike | Code::UnreadOwner | Code::NotPlaced => "what an operator does",
         Code::LimitReached => "what lies past a limit",
         Code::MissingPods => "why pods are missing",
         Code::Devices => "which devices are free",

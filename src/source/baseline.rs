@@ -8,9 +8,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::text_file;
 use crate::{
     error::{Error, Result},
-    findings::{AuditBaseline, Code, Severity},
+    findings::{AuditBaseline, Code, OUTLOOK_CODES, Severity},
     manifest::{self, baseline::Recorded},
-    model::Text,
+    model::{Ref, Text},
 };
 
 const MAX_MEBIBYTES: u64 = 256;
@@ -18,6 +18,15 @@ const MAX_MEBIBYTES: u64 = 256;
 #[derive(Deserialize)]
 struct Audit {
     workloads: Vec<Workload>,
+    #[serde(default)]
+    warnings: Vec<Warning>,
+}
+
+#[derive(Deserialize)]
+struct Warning {
+    code: String,
+    #[serde(default)]
+    objects: Vec<Ref>,
 }
 
 #[derive(Deserialize)]
@@ -70,7 +79,12 @@ pub fn of_audit(path: &Path) -> Result<AuditBaseline> {
             .filter(|(_, answer)| *answer == Some(false))
             .map(move |(code, _)| (code, name.clone()))
     };
-    Ok(read::<Audit>(path, "audit")?.workloads.into_iter().flat_map(of_one).collect())
+    let Audit { workloads, warnings } = read(path, "audit")?;
+    let outlook = warnings.into_iter().filter_map(|Warning { code, objects }| {
+        let (code, Ref { kind, namespace, name, .. }) = (Code::named(&code)?, objects.into_iter().next()?);
+        OUTLOOK_CODES.contains(&code).then_some((code, [kind, namespace, name]))
+    });
+    Ok(workloads.into_iter().flat_map(of_one).chain(outlook).collect())
 }
 
 #[derive(Deserialize)]

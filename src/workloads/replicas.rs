@@ -16,7 +16,8 @@ pub enum ReplicasFrom {
 }
 
 impl ReplicasFrom {
-    /// The first source that has a count. `field` reads a number from the manifest's spec, or its Job template's.
+    /// The first source that has a count, raised to the autoscaler's minimum.
+    /// `field` reads a number from the manifest's spec, or its Job template's.
     pub fn resolve(
         kind: Kind,
         flag: Option<usize>,
@@ -38,6 +39,13 @@ impl ReplicasFrom {
             (live, Self::Cluster),
             (autoscaler_minimum.map(count), Self::Autoscaler),
         ];
-        sources.into_iter().find_map(|(count, from)| Some((count?, from))).unwrap_or((1, Self::Default))
+        let first = sources.into_iter().find_map(|(count, from)| Some((count?, from)));
+        match (first.unwrap_or((1, Self::Default)), autoscaler_minimum.map(count)) {
+            // An autoscaler leaves a workload at zero alone.
+            ((own @ 1.., from), Some(least)) if own < least && from != Self::Flag => {
+                (least, Self::Autoscaler)
+            }
+            (resolved, _) => resolved,
+        }
     }
 }

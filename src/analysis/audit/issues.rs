@@ -10,7 +10,7 @@ use crate::{
     admission::EvictionBlock,
     analysis::rollout::StuckAt,
     cluster::Cluster,
-    findings::{AuditBaseline, Code, Severity},
+    findings::{AuditBaseline, Code, OUTLOOK_CODES, Severity},
     model::{Kind, Pod, Ref, Text, annotation},
     simulation::Stuck,
 };
@@ -31,6 +31,9 @@ pub enum Standing {
     Known,
     /// By the annotation.
     Accepted,
+    /// It is about work that runs once, and that was not asked for by name.
+    #[serde(rename = "runs-once")]
+    RunsOnce,
 }
 
 pub struct Issue<'a> {
@@ -66,11 +69,17 @@ impl<'a> Problem<'a> {
         }
     }
 
-    pub fn severity(self) -> Severity {
-        if matches!(self, Self::NotComingBack(_) | Self::NotEvictable(..)) {
-            Severity::Error
-        } else {
-            Severity::Warning
+    /// Whether a loss leaves the workload a ready pod.
+    pub fn keeps_serving(self) -> bool {
+        matches!(self, Self::Loss(_, loss) if !matches!(loss.harm, LossEffect::GoesDown(_)))
+    }
+
+    /// What is said of this many workloads with this problem.
+    pub fn predicate(self, workloads: usize) -> &'static str {
+        match (self.code(), self.keeps_serving()) {
+            (Code::NodeLoss, true) => "would keep serving, but could not replace the pods of a lost node",
+            (Code::ZoneLoss, true) => "would keep serving, but could not replace the pods of a lost zone",
+            (code, _) => predicate(code, workloads),
         }
     }
 }
@@ -81,8 +90,8 @@ pub fn predicate(code: Code, workloads: usize) -> &'static str {
         (Code::NotComingBack, _) => "would not come back",
         (Code::NotEvictable, 1) => "blocks every drain",
         (Code::NotEvictable, _) => "block every drain",
-        (Code::NodeLoss, _) => "would not survive a lost node",
-        (Code::ZoneLoss, _) => "would not survive a lost zone",
+        (Code::NodeLoss, _) => "would go down with one node",
+        (Code::ZoneLoss, _) => "would go down with one zone",
         (_, 1) => "would hang in its next rollout",
         _ => "would hang in their next rollout",
     }
@@ -90,7 +99,20 @@ pub fn predicate(code: Code, workloads: usize) -> &'static str {
 
 impl Issue<'_> {
     pub fn blocks(&self) -> bool {
-        self.standing == Standing::New && self.problem.severity() == Severity::Error
+        self.standing == Standing::New && self.severity() == Severity::Error
+    }
+
+    pub fn severity(&self) -> Severity {
+        let is_grave = matches!(self.problem, Problem::NotComingBack(_) | Problem::NotEvictable(..));
+        if is_grave && !self.workload.runs_once() { Severity::Error } else { Severity::Warning }
+    }
+
+    /// Whether the default text lists it. The others are counted.
+    pub fn is_pressing(&self) -> bool {
+        match self.problem {
+            Problem::Loss(..) => !self.problem.keeps_serving() && self.workload.stake.is_high(),
+            _ => true,
+        }
     }
 }
 
@@ -109,11 +131,11 @@ fn problems(workload: &Audited) -> impl Iterator<Item = Problem<'_>> {
 }
 
 /// The words of the annotation on the workload, on its namespace, and on its pods, which serves for a kind that is not read.
-fn accepted(cluster: &Cluster, workload: &Audited) -> Vec<Text> {
-    let holders = [workload.owner.clone(), Kind::Namespace.reference("", &workload.owner.namespace)]
-        .map(|name| cluster.find(&name));
+fn accepted(cluster: &Cluster, owner: &Ref, pod: Option<&Pod>) -> Vec<Text> {
     let holders =
-        holders.iter().flatten().map(|object| object.metadata()).chain([&workload.pods[0].metadata]);
+        [owner.clone(), Kind::Namespace.reference("", &owner.namespace)].map(|name| cluster.find(&name));
+    let holders =
+        holders.iter().flatten().map(|object| object.metadata()).chain(pod.map(|pod| &pod.metadata));
     let lists = holders.filter_map(|meta| meta.annotations.get(annotation::IGNORE));
     lists
         .flat_map(|list| list.split([',', ' ', '\n']))
@@ -124,31 +146,66 @@ fn accepted(cluster: &Cluster, workload: &Audited) -> Vec<Text> {
 
 /// The words in those annotations that are no code of an audit, each with a workload that it would apply to.
 pub fn unknown_codes<'a>(cluster: &Cluster, all: &'a [Audited]) -> Vec<(Text, &'a Ref)> {
-    let words = all
-        .iter()
-        .flat_map(|workload| accepted(cluster, workload).into_iter().map(|word| (word, &workload.owner)));
+    let words = all.iter().flat_map(|workload| {
+        accepted(cluster, &workload.owner, Some(&workload.pods[0]))
+            .into_iter()
+            .map(|word| (word, &workload.owner))
+    });
     words
-        .filter(|(word, _)| Problem::CODES.iter().all(|code| code.name() != word))
+        .filter(|(word, _)| acceptable_codes().all(|code| code.name() != word))
         .unique_by(|(word, _)| word.clone())
         .collect()
 }
 
-/// The gravest first.
-pub fn issues<'a>(cluster: &Cluster, all: &'a [Audited], baseline: &AuditBaseline) -> Vec<Issue<'a>> {
+pub fn acceptable_codes() -> impl Iterator<Item = Code> {
+    Problem::CODES.into_iter().chain(OUTLOOK_CODES)
+}
+
+/// `pod` is one of the subject's, if it has any.
+pub fn standing(
+    cluster: &Cluster,
+    baseline: &AuditBaseline,
+    code: Code,
+    subject: &Ref,
+    pod: Option<&Pod>,
+) -> Standing {
+    let Ref { kind, namespace, name, .. } = subject.clone();
+    if accepted(cluster, subject, pod).iter().any(|word| word == code.name()) {
+        Standing::Accepted
+    } else if baseline.contains(&(code, [kind, namespace, name])) {
+        Standing::Known
+    } else {
+        Standing::New
+    }
+}
+
+/// By code, and then by what would be hurt. `are_named` says whether the workloads were asked for by name.
+pub fn issues<'a>(
+    cluster: &Cluster,
+    all: &'a [Audited],
+    baseline: &AuditBaseline,
+    are_named: bool,
+) -> Vec<Issue<'a>> {
     let issues = all.iter().flat_map(|workload| {
         problems(workload).map(move |problem| {
-            let (code, Ref { kind, namespace, name, .. }) = (problem.code(), workload.owner.clone());
-            let standing = if accepted(cluster, workload).iter().any(|word| word == code.name()) {
-                Standing::Accepted
-            } else if baseline.contains(&(code, [kind, namespace, name])) {
-                Standing::Known
-            } else {
-                Standing::New
-            };
+            let standing =
+                match standing(cluster, baseline, problem.code(), &workload.owner, Some(&workload.pods[0])) {
+                    Standing::New if workload.runs_once() && !are_named => Standing::RunsOnce,
+                    standing => standing,
+                };
             Issue { workload, problem, standing }
         })
     });
     let rank = |issue: &Issue| Problem::CODES.iter().position(|code| *code == issue.problem.code());
     // That a bare pod is not replaced is seldom news.
-    issues.sorted_by_key(|issue| (rank(issue), issue.workload.owner.kind == "Pod")).collect()
+    issues
+        .sorted_by_key(|issue: &Issue<'a>| {
+            (
+                rank(issue),
+                issue.problem.keeps_serving(),
+                issue.workload.owner.kind == "Pod",
+                &issue.workload.stake,
+            )
+        })
+        .collect()
 }

@@ -2,7 +2,9 @@
 
 mod comes_back;
 mod issues;
+mod outlook;
 mod question;
+mod stake;
 mod survives;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -12,6 +14,7 @@ pub use issues::{Issue, Problem, Standing, predicate};
 use itertools::Itertools;
 pub use question::{Audit, AuditQuestion};
 use rayon::prelude::*;
+pub use stake::Stake;
 pub use survives::{Domain, Loss, LossEffect};
 
 use super::{
@@ -42,6 +45,7 @@ pub struct Audited {
     pub owner: Ref,
     /// Those that run. Never empty.
     pub pods: Vec<Arc<Pod>>,
+    pub stake: Stake,
     pub comes_back: Check<NoReturn>,
     pub evictable: Check<(Arc<Pod>, EvictionBlock)>,
     /// A ready pod that may not be evicted, though another may.
@@ -86,6 +90,18 @@ impl<T> Check<T> {
     }
 }
 
+impl Audited {
+    /// Whether it is work that nobody expects back, such as a CI job.
+    pub fn runs_once(&self) -> bool {
+        self.pods[0].runs_once()
+    }
+}
+
+/// The order of audited workloads.
+fn order(owner: &Ref) -> [&str; 3] {
+    [&owner.namespace, &owner.name, &owner.kind]
+}
+
 fn is_running(pod: &Pod) -> bool {
     pod.status.phase == Phase::Running && pod.is_active() && pod.is_bound() && !pod.is_mirror()
 }
@@ -97,8 +113,7 @@ pub fn running_workloads(cluster: &Cluster, scope: &Scope) -> Vec<(Ref, Vec<Arc<
         a.metadata.controller().is_some() && a.metadata.controller_ref() == b.metadata.controller_ref()
     });
     let owners = direct.map(|pod| cluster.owner_or_self(&pod.metadata)).unique();
-    let owners =
-        owners.sorted_by(|a, b| (&a.namespace, &a.name, &a.kind).cmp(&(&b.namespace, &b.name, &b.kind)));
+    let owners = owners.sorted_by(|a, b| order(a).cmp(&order(b)));
     owners
         .map(|owner| {
             let pods = running_pods(cluster, &owner);
@@ -135,7 +150,8 @@ impl<'a> Auditor<'a> {
             let next_rollout = self.next_rollout(&owner, &pods, &comes_back);
             let (evictable, node, zone) = (self.evictable(&owner, &pods), Check::NotAsked, Check::NotAsked);
             let held_pod = if evictable.answer() == Some(true) { self.held_pod(&pods) } else { None };
-            Audited { owner, pods, comes_back, evictable, held_pod, node, zone, next_rollout }
+            let stake = Stake::of(self.cluster, &pods);
+            Audited { owner, pods, stake, comes_back, evictable, held_pod, node, zone, next_rollout }
         };
         progress::expect(workloads.len());
         let subjects = workloads.iter().map(|(owner, pods)| (owner, &pods[..])).collect_vec();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Audited, Auditor, Issue, Problem, Standing, issues, predicate, running_workloads};
+use super::{Audited, Auditor, Issue, Standing, issues, running_workloads};
 use crate::{
     admission::{matching::Request, policy, webhooks},
     analysis::{
@@ -32,20 +32,31 @@ pub struct AuditQuestion<'a> {
 
 pub struct Audit {
     pub workloads: Vec<Audited>,
+    outlook: Vec<Finding>,
     assumptions: Assumptions,
 }
 
 impl AuditQuestion<'_> {
     /// The gravest first.
     pub fn issues<'a>(&self, cluster: &Cluster, audit: &'a Audit) -> Vec<Issue<'a>> {
-        let mut issues = issues::issues(cluster, &audit.workloads, &self.baseline);
+        let mut issues =
+            issues::issues(cluster, &audit.workloads, &self.baseline, !self.scope.subjects.is_empty());
         issues.retain(|issue| !self.gate.ignores(issue.problem.code()));
         issues
     }
 
+    /// The warnings that are not answers about a running workload.
+    pub fn outlook<'a>(&self, cluster: &Cluster, audit: &'a Audit) -> Vec<(&'a Finding, Standing)> {
+        let standing = |warning: &Finding| {
+            issues::standing(cluster, &self.baseline, warning.code, &warning.objects[0], None)
+        };
+        let heeded = audit.outlook.iter().filter(|warning| !self.gate.ignores(warning.code));
+        heeded.map(|warning| (warning, standing(warning))).collect()
+    }
+
     fn misspelt_codes(&self, cluster: &Cluster, audit: &Audit) -> Vec<Finding> {
         let misspelt = issues::unknown_codes(cluster, &audit.workloads).into_iter().map(|(word, owner)| {
-            let meant = spelling::closest(&word, Problem::CODES.map(Code::name));
+            let meant = spelling::closest(&word, issues::acceptable_codes().map(Code::name));
             let hint = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
             let workload = words::title(self.scope.namespace.is_none(), owner);
             let message = format!("{} has no code {word:?}, for {workload}{hint}", annotation::IGNORE);
@@ -60,7 +71,7 @@ impl Question for AuditQuestion<'_> {
 
     /// A lost node takes other namespaces' pods with it, and they compete for what room is left.
     fn needs(&self, cluster: &Cluster) -> Vec<Need> {
-        needs::to_move_any(cluster)
+        [needs::to_move_any(cluster), vec![(Kind::CronJob, self.scope.namespace.clone())]].concat()
     }
 
     /// Only for the workloads whose admission cannot be simulated.
@@ -79,21 +90,33 @@ impl Question for AuditQuestion<'_> {
     fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> Audit {
         let auditor = Auditor::new(cluster, self.autoscaled);
         let workloads = auditor.audit(running_workloads(cluster, &self.scope));
-        Audit { workloads, assumptions: auditor.into_assumptions() }
+        let outlook = auditor.outlook(&self.scope, &workloads);
+        Audit { workloads, outlook, assumptions: auditor.into_assumptions() }
     }
 
     fn findings(&self, cluster: &Cluster, audit: &Audit) -> Findings {
         let issues = self.issues(cluster, audit);
         let minor = issues.iter().filter(|issue| issue.standing == Standing::New && !issue.blocks());
         let mut entries = Vec::new();
-        for (code, alike) in &minor.chunk_by(|issue| issue.problem.code()) {
-            let owners = alike.map(|issue| issue.workload.owner.clone()).collect_vec();
-            let message = format!("{} {}", count(owners.len(), "workload"), predicate(code, owners.len()));
-            entries.push(Finding::warning(code, message, owners));
+        for ((code, _), alike) in
+            &minor.chunk_by(|issue| (issue.problem.code(), issue.problem.keeps_serving()))
+        {
+            let alike = alike.collect_vec();
+            let message =
+                format!("{} {}", count(alike.len(), "workload"), alike[0].problem.predicate(alike.len()));
+            entries.push(Finding::warning(
+                code,
+                message,
+                alike.iter().map(|issue| issue.workload.owner.clone()),
+            ));
         }
+        let outlook =
+            self.outlook(cluster, audit).into_iter().filter(|(_, standing)| *standing == Standing::New);
+        entries.extend(outlook.map(|(warning, _)| warning.clone()));
         let held = audit
             .workloads
             .iter()
+            .filter(|workload| !workload.runs_once())
             .flat_map(|workload| &workload.held_pod)
             .map(|pod| pod.metadata.reference());
         let held = held.collect_vec();

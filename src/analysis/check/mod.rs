@@ -12,6 +12,7 @@ pub mod server_replies;
 mod stored;
 mod summary;
 mod timeline;
+mod unplaced;
 mod webhooks;
 mod workload_diagnostics;
 
@@ -139,6 +140,7 @@ impl Question for CheckQuestion<'_> {
         not_checked.extend(real.into_iter().flat_map(|cluster| context.unread_for_advice(files, cluster)));
         let placement = context.place(files, cluster, documents);
         not_checked.extend(placement.not_checked(real.is_some()));
+        not_checked.extend(real.and_then(|_| unplaced::not_checked(files)));
         advice::advise(files, context.setting(real));
         validate::drop_missing_namespaces(files, context.namespace, context.namespaces_to_come);
         CheckAnswer { placement, not_checked }

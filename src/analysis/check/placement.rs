@@ -33,6 +33,10 @@ pub struct Placement {
     pub workloads: Vec<CheckedWorkload>,
     /// The objects of the input that were applied in simulation.
     pub positions: BTreeMap<Ref, Position>,
+    /// The cluster's workloads that an autoscaler of the input scales.
+    scaled: Vec<WorkloadResult>,
+    /// The targets of the input's autoscalers that were not read, or are of an operator's kind.
+    unseen_targets: Vec<Ref>,
 }
 
 pub struct CheckedWorkload {
@@ -112,7 +116,20 @@ fn without_own_references(workload: &Accepted, new: &BTreeSet<&Ref>) -> serde_js
 }
 
 fn namespaces_with_pods<'a>(objects: &'a [Accepted]) -> BTreeSet<&'a Text> {
-    objects.iter().filter(|object| object.makes_pods()).map(|object| &object.target.namespace).collect()
+    let with_pods =
+        objects.iter().filter(|object| object.makes_pods() || object.kind == Kind::HorizontalPodAutoscaler);
+    with_pods.map(|object| &object.target.namespace).collect()
+}
+
+/// The input's HorizontalPodAutoscalers whose target is not in the input, each with that target.
+fn outside_targets<'a>(objects: &'a [Accepted]) -> Vec<(&'a Accepted<'a>, Ref)> {
+    let own: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
+    let autoscalers = objects.iter().filter(|object| object.kind == Kind::HorizontalPodAutoscaler);
+    let targets = autoscalers.filter_map(|autoscaler| match autoscaler.decoded()? {
+        Object::HorizontalPodAutoscaler(decoded) => Some((autoscaler, decoded.target())),
+        _ => None,
+    });
+    targets.filter(|(_, target)| !own.contains(target)).collect()
 }
 
 /// Without a cluster or a policy, only a quota, LimitRange or Namespace of the input can stand in a pod's way.
@@ -160,7 +177,9 @@ impl CheckContext<'_> {
         documents: Option<Documents>,
     ) -> Placement {
         let objects = accepted(files, self.namespace);
-        let results = self.simulate(files, &objects, cluster, documents);
+        let outside = if self.basis == Basis::Files { Vec::new() } else { outside_targets(&objects) };
+        let live = outside.iter().filter_map(|(_, target)| cluster.workload(target)?.to_object());
+        let results = self.simulate(files, &objects, live.collect(), cluster, documents);
         let mut results: BTreeMap<_, _> =
             results.into_iter().map(|result| (result.applied.name(), result)).collect();
         let positions: BTreeMap<_, _> =
@@ -190,22 +209,37 @@ impl CheckContext<'_> {
             };
             let code = worst.as_ref().map(|diagnostic| diagnostic.code);
             workloads.push(CheckedWorkload { name: target.clone(), replicas, result, worst: code });
-            diagnostics.push((*at, worst.into_iter().chain(others)));
+            diagnostics.push((*at, worst.into_iter().chain(others).collect_vec()));
+        }
+        let (mut scaled, mut unseen_targets) = (Vec::new(), Vec::new());
+        for (autoscaler, target) in outside {
+            match results.remove(&target) {
+                Some(result) => {
+                    let found = workload_diagnostics::of_autoscaler(&result, autoscaler.manifest);
+                    diagnostics.push((autoscaler.at, Vec::from_iter(found)));
+                    scaled.push(result);
+                }
+                None if cluster.workload(&target).is_none() && !cluster.is_gone(&target) => {
+                    unseen_targets.push(target)
+                }
+                None => {}
+            }
         }
         for ((file, index), found) in diagnostics {
             files[file].manifests[index].diagnostics.extend(found);
         }
-        Placement { workloads, positions }
+        Placement { workloads, positions, scaled, unseen_targets }
     }
 
     fn simulate(
         &self,
         files: &[File],
         objects: &[Accepted],
+        scaled: Vec<Object>,
         cluster: &Cluster,
         documents: Option<Documents>,
     ) -> Vec<WorkloadResult> {
-        if !objects.iter().any(Accepted::makes_pods) {
+        if !objects.iter().any(Accepted::makes_pods) && scaled.is_empty() {
             return Vec::new();
         }
         let turns = objects
@@ -214,7 +248,7 @@ impl CheckContext<'_> {
         let input = Input {
             objects: match (self.basis, &documents) {
                 (Basis::Files, None) => constrained_by_input(objects),
-                _ => objects.iter().filter_map(Accepted::decoded).collect(),
+                _ => objects.iter().filter_map(Accepted::decoded).chain(scaled).collect(),
             },
             replicas: self.replicas,
             turns: turns.filter(|(_, turn)| *turn != Turn::default()).collect(),
@@ -264,11 +298,16 @@ fn least_replicas<'a>(objects: &'a [Accepted]) -> BTreeMap<[&'a str; 3], i64> {
 impl Placement {
     /// What the simulation rests on, but could not be read or is not modelled.
     pub(super) fn not_checked(&self, has_cluster: bool) -> Vec<Finding> {
-        let results = || self.workloads.iter().filter_map(|workload| workload.result.as_ref());
+        let results =
+            || self.workloads.iter().filter_map(|workload| workload.result.as_ref()).chain(&self.scaled);
         let with_pods = results().filter(|result| result.replicas > 0);
         let mut entries = unknowns::undecided_policies(with_pods.flat_map(|result| {
             let pods = words::policy::pods_of(&result.applied.name());
             result.policies.gaps.iter().map(move |gap| (gap.clone(), pods.clone()))
+        }));
+        let unseen = words::truncated_list(self.unseen_targets.iter().map(words::typed_name), 3);
+        entries.extend(unknowns::about(Code::NotPlaced, unseen, |names| {
+            format!("whether the pods that an autoscaler wants of {names} would run, since that is not a workload that was read")
         }));
         // This cluster has the input's namespaces and classes too.
         let Some(cluster) = results().next().filter(|_| has_cluster).map(|first| &first.before) else {

@@ -12,6 +12,7 @@ use crate::{
     model::{CONTROLLER_REVISION_HASH, Kind, POD_TEMPLATE_HASH},
     simulation::StuckCause,
     words::{self, short_names, truncated_list},
+    workloads::ReplicasFrom,
 };
 
 /// The diagnostic for what keeps its pods or its rollout stuck, and the others.
@@ -23,6 +24,20 @@ pub(super) fn of(outcome: &WorkloadResult, manifest: &Manifest) -> (Option<Diagn
         workload.worst(manifest),
         remarks.into_iter().flatten().chain(workload.policy_warnings(manifest)).collect(),
     )
+}
+
+/// What an autoscaler's bounds do to a workload that is only in the cluster. Its other faults are not this file's.
+pub(super) fn of_autoscaler(outcome: &WorkloadResult, manifest: &Manifest) -> Option<Diagnostic> {
+    let workload = Workload { outcome };
+    let is_raised = outcome.applied.replicas_from == ReplicasFrom::Autoscaler && outcome.shortfall.is_some();
+    let (found, field) = match is_raised {
+        true => (workload.worst(manifest)?, "spec.minReplicas"),
+        false => (workload.maximum(manifest)?, "spec.maxReplicas"),
+    };
+    let message = format!("{}: {}", words::typed_name(&outcome.applied.name()), found.message);
+    let mut located = manifest.finding(found.severity, field, found.code, message);
+    (located.pods, located.detail) = (found.pods, found.detail);
+    Some(located)
 }
 
 struct Workload<'a> {

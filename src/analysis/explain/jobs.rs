@@ -106,12 +106,18 @@ pub(super) fn is_due(cluster: &Cluster, workload: &Arc<Workload>) -> bool {
         && is_between_runs(cluster, workload)
 }
 
-/// Pods that run once, or are leaving, will have given their quota back by the time of a later run.
-fn without_passing_pods(cluster: &Cluster, namespace: &str) -> Cluster {
-    let mut simulation = Simulation::new(cluster);
-    let is_passing = |pod: &&Arc<Pod>| {
-        pod.metadata.is_terminating() || pod.metadata.controller().is_some_and(|owner| owner.kind == "Job")
+/// The CronJobs in scope that are going to start a Job, whether or not one runs now.
+pub fn scheduled_cron_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<Workload>> {
+    let is_scheduled = |workload: &&Arc<Workload>| {
+        workload.kind() == Kind::CronJob && !workload.spec.suspend && !workload.metadata.is_terminating()
     };
+    scope.pod_owners(cluster).into_iter().filter(is_scheduled).collect()
+}
+
+/// Pods that run once, or are leaving, will have given their quota back by the time of a later run.
+pub fn without_passing_pods(cluster: &Cluster, namespace: &str) -> Cluster {
+    let mut simulation = Simulation::new(cluster);
+    let is_passing = |pod: &&Arc<Pod>| pod.metadata.is_terminating() || pod.runs_once();
     cluster.pods.within(namespace).filter(is_passing).for_each(|pod| simulation.remove(pod));
     simulation.cluster
 }

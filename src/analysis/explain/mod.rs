@@ -18,7 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use failing::{Unready, UnreadyPod, readiness};
 pub use history::{History, NewRevision, Preempted};
 use itertools::Itertools;
-pub use jobs::is_next_run;
+pub use jobs::{is_next_run, scheduled_cron_jobs, without_passing_pods};
 pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
 pub use question::ExplainQuestion;
 use rustc_hash::FxHashSet;

@@ -203,7 +203,7 @@ impl CheckRun<'_> {
     }
 
     /// Searches for each workload's fixes, and makes them the help of its worst diagnostic.
-    fn describe(&mut self, files: &mut [File], Placement { workloads, positions }: &Placement) {
+    fn describe(&mut self, files: &mut [File], Placement { workloads, positions, .. }: &Placement) {
         let Settings { ref shell, view, .. } = self.request.settings;
         let locate = |target: &Ref, path: &str| {
             let (file, index) = *positions.get(target)?;

@@ -69,13 +69,14 @@ struct Summary {
     zone_loss: usize,
     known: usize,
     accepted: usize,
+    runs_once: usize,
     unknown: usize,
 }
 
 pub(super) fn of<'a>(report: &'a AuditReport) -> impl Serialize + 'a {
     let by_owner = report.issues.iter().enumerate().into_group_map_by(|(_, issue)| &issue.workload.owner);
     let new = |code| report.count(code, Standing::New);
-    let all = |standing| report.issues.iter().filter(|issue| issue.standing == standing).count();
+    let all = |standing| report.with_standing(standing);
     let summary = Summary {
         workloads: report.workloads.len(),
         not_coming_back: new(Code::NotComingBack),
@@ -85,6 +86,7 @@ pub(super) fn of<'a>(report: &'a AuditReport) -> impl Serialize + 'a {
         zone_loss: new(Code::ZoneLoss),
         known: all(Standing::Known),
         accepted: all(Standing::Accepted),
+        runs_once: all(Standing::RunsOnce),
         unknown: report.unknown(),
     };
     let issues = report.workloads.iter().map(|one| by_owner.get(&one.owner).cloned().unwrap_or_default());
@@ -99,7 +101,7 @@ pub(super) fn of<'a>(report: &'a AuditReport) -> impl Serialize + 'a {
 fn workload<'a>(report: &AuditReport, one: &'a Audited, issues: &[(usize, &Issue)]) -> WorkloadData<'a> {
     let finding = |(_, issue): &(usize, &Issue)| FindingData {
         code: issue.problem.code(),
-        severity: issue.problem.severity(),
+        severity: issue.severity(),
         state: issue.standing,
         message: report.detail(issue),
     };

@@ -35,6 +35,8 @@ pub struct AuditReport<'a> {
     pub scope: &'a Scope,
     pub workloads: &'a [Audited],
     pub issues: Vec<Issue<'a>>,
+    /// The standing of each warning that is not an issue of a running workload.
+    pub outlook: Vec<Standing>,
     /// By the issue's index.
     pub fixes: &'a BTreeMap<usize, Fixes>,
     pub shell: &'a Shell,
@@ -80,7 +82,7 @@ impl Answer for AuditReport<'_> {
             Format::Sarif => {
                 let entry = |(at, issue): (usize, &Issue)| {
                     let owner = &issue.workload.owner;
-                    let level = if issue.problem.severity() == Severity::Error { "error" } else { "warning" };
+                    let level = if issue.severity() == Severity::Error { "error" } else { "warning" };
                     let file = escaped(&format!("{}/{}", owner.namespace, typed_name(owner)));
                     sarif::Entry {
                         code: issue.problem.code(),
@@ -105,6 +107,11 @@ impl<'a> AuditReport<'a> {
 
     fn count(&self, code: Code, standing: Standing) -> usize {
         self.issues.iter().filter(|issue| issue.problem.code() == code && issue.standing == standing).count()
+    }
+
+    fn with_standing(&self, standing: Standing) -> usize {
+        let all = self.issues.iter().map(|issue| &issue.standing).chain(&self.outlook);
+        all.filter(|own| **own == standing).count()
     }
 
     fn unknown(&self) -> usize {

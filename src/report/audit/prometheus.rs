@@ -16,7 +16,8 @@ type Sample = (Vec<(&'static str, String)>, i64);
 pub(super) fn render(report: &Report<AuditReport>) -> String {
     let audit = &report.answer;
     let state = |standing: Standing| ("state", format!("{standing:?}").to_lowercase());
-    let each = audit.issues.iter().map(|issue| {
+    // Work that runs once has a new name each time, which would make series without end.
+    let each = audit.issues.iter().filter(|issue| issue.standing != Standing::RunsOnce).map(|issue| {
         let owner = &issue.workload.owner;
         let names = [("kind", &owner.kind), ("namespace", &owner.namespace), ("workload", &owner.name)];
         let labels = [("code", issue.problem.code().to_string()), state(issue.standing)];

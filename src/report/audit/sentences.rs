@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::AuditReport;
 use crate::{
-    analysis::audit::{Domain, Issue, Loss, LossEffect, NoReturn, Problem, WhyNot, predicate},
+    analysis::audit::{Domain, Issue, Loss, LossEffect, NoReturn, Problem, Stake, WhyNot},
     cluster::NodeSet,
     escape::{BREAK, escaped},
     report::brief::{self, BriefCause},
@@ -54,6 +54,20 @@ fn plain_cause(problem: Problem) -> Option<Blocker> {
     Some(Blocker::new(rule, message))
 }
 
+/// What else is hurt while a workload is down.
+fn at_stake(issue: &Issue) -> Option<String> {
+    if !matches!(issue.problem, Problem::Loss(..)) || issue.problem.keeps_serving() {
+        return None;
+    }
+    match &issue.workload.stake {
+        Stake::Webhook(name) => Some(format!("webhook {name} fails closed without it")),
+        Stake::Exposed(name) => Some(format!("Service {name} takes outside traffic")),
+        Stake::Quorum => Some("all its members are lost at once".into()),
+        Stake::Data => Some("it holds data".into()),
+        Stake::Service(_) | Stake::Nothing => None,
+    }
+}
+
 impl AuditReport<'_> {
     pub(super) fn cause(&self, issue: &Issue) -> BriefCause {
         match (plain_cause(issue.problem), issue.problem.stuck(self.cluster)) {
@@ -64,7 +78,11 @@ impl AuditReport<'_> {
                 let cause = brief::of_stuck(cluster, stuck, &loss.nodes);
                 BriefCause { text: format!("without {}: {}", loss.of, cause.text), ..cause }
             }
-            _ => self.blockers(issue).into_iter().next().map(BriefCause::from).unwrap_or_default(),
+            _ => {
+                let cause = self.blockers(issue).into_iter().next().map(BriefCause::from).unwrap_or_default();
+                // Workloads with different stakes do not share a row.
+                at_stake(issue).map(|stake| format!("{}; {stake}", cause.text).into()).unwrap_or(cause)
+            }
         }
     }
 
@@ -82,7 +100,8 @@ impl AuditReport<'_> {
     /// The root cause, in as many lines as it takes.
     pub(super) fn detail(&self, issue: &Issue) -> String {
         let Some((cluster, stuck)) = issue.problem.stuck(self.cluster) else {
-            return self.blockers(issue).into_iter().map(|blocker| blocker.message).join(BREAK.as_str());
+            let causes = self.blockers(issue).into_iter().map(|blocker| blocker.message);
+            return causes.chain(at_stake(issue)).join(BREAK.as_str());
         };
         let (setting, cause) = match issue.problem {
             Problem::Loss(_, loss) => {
@@ -99,7 +118,7 @@ impl AuditReport<'_> {
     /// The finding, its cause and its first fix on one line, escaped.
     pub(super) fn in_full(&self, at: usize) -> String {
         let issue = &self.issues[at];
-        let (owner, what) = (words::title(true, &issue.workload.owner), predicate(issue.problem.code(), 1));
+        let (owner, what) = (words::title(true, &issue.workload.owner), issue.problem.predicate(1));
         let fix =
             self.fixes_for(at).find(|fix| fix.risk.is_none()).map(|fix| format!(" Fix: {}", fix.text()));
         escaped(&format!("{owner} {what}: {}.{}", self.detail(issue), fix.unwrap_or_default()))

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::AuditReport;
 use crate::{
     analysis::audit::{Issue, Problem, Standing, predicate},
-    findings::{Code, Finding, Mark},
+    findings::{Code, Finding, Mark, OUTLOOK_CODES},
     report::{
         brief,
         document::{Document, OnPage},
@@ -24,22 +24,22 @@ const MAX_IN_FULL: usize = 2;
 /// The indexes of issues that share a code and a cause. Never empty, and the first stands for the others.
 type Row = Vec<usize>;
 
-/// Those that the default text lists. The warnings of a workload that was not asked for by name are only counted.
+/// Those that the text lists. What is not pressing is only counted, unless its workload was asked for by name.
 fn listed(report: &AuditReport, wide: bool) -> Vec<usize> {
-    let is_listed = |issue: &Issue| wide || issue.blocks() || !report.scope.subjects.is_empty();
+    let is_listed = |issue: &Issue| wide || issue.is_pressing() || !report.scope.subjects.is_empty();
     report.new_issues().filter(|(_, issue)| is_listed(issue)).map(|(at, _)| at).collect()
 }
 
-/// For each code that has some, the rows.
-fn tables(report: &AuditReport, listed: &[usize]) -> Vec<(Code, Vec<Row>)> {
+/// The title and the rows of each table.
+fn tables(report: &AuditReport, listed: &[usize]) -> Vec<(&'static str, Vec<Row>)> {
     let by_code =
-        listed.chunk_by(|a, b| report.issues[*a].problem.code() == report.issues[*b].problem.code());
+        listed.chunk_by(|a, b| title(report.issues[*a].problem) == title(report.issues[*b].problem));
     let table = |issues: &[usize]| {
         let alike = issues.iter().copied().into_group_map_by(|at| {
             let issue = &report.issues[*at];
             report.cause(issue).key(&issue.workload.owner.namespace)
         });
-        (report.issues[issues[0]].problem.code(), alike.into_values().sorted().collect())
+        (title(report.issues[issues[0]].problem), alike.into_values().sorted().collect())
     };
     by_code.map(table).collect()
 }
@@ -51,23 +51,23 @@ pub(super) fn shown_with_fixes(report: &AuditReport) -> Vec<usize> {
     }
     tables(report, &listed)
         .iter()
-        .flat_map(|(_, rows)| rows.iter().take(MAX_ROWS).map(|row| row[0]))
+        .flat_map(|(_, rows)| rows.iter().take(MAX_ROWS + 1).map(|row| row[0]))
         .collect()
 }
 
 pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Document {
     let listed = listed(report, wide);
-    let (counted, others): (Vec<_>, Vec<_>) =
-        warnings.iter().partition(|one| Problem::CODES.contains(&one.code));
+    let others = warnings.iter().copied().filter(|one| !Problem::CODES.contains(&one.code));
+    let (outlook, others): (Vec<_>, Vec<_>) = others.partition(|one| OUTLOOK_CODES.contains(&one.code));
+    let outlook = outlook_rows(&outlook, wide || listed.len() + outlook.len() <= MAX_IN_FULL);
+    let counts = unlisted(report, &listed);
     let compose = |body: &dyn Fn(&mut Document)| {
         let mut document = Document::default();
         lead(report, &mut document);
         body(&mut document);
-        if !counted.is_empty() && !wide && report.scope.subjects.is_empty() {
-            let counts = counted.iter().map(|one: &&Finding| {
-                format!("{} {}", one.objects.len(), predicate(one.code, one.objects.len()))
-            });
-            document.headline(Mark::Doubt, format!("{}: -o wide", joined(counts)));
+        document.table(["WARNING", "BECAUSE"], outlook.clone());
+        if !counts.is_empty() {
+            document.headline(Mark::Doubt, format!("Less pressing, {counts}: -o wide"));
         }
         render_warnings(&mut document, &others);
         document
@@ -93,13 +93,42 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
     let in_full = (listed.len() <= MAX_IN_FULL).then(|| compose(&sections));
     let shorter = (1..=MAX_ROWS).rev().map(|most| {
         let mut document = compose(&|document| {
-            tables.iter().for_each(|(code, rows)| table(report, *code, rows, most, document))
+            tables.iter().for_each(|(title, rows)| table(report, title, rows, most, document))
         });
         let worst = listed.first().map(|at| &report.issues[*at].workload.owner);
         document.steps("In full", the_rest(report.shell, "audit", report.scope, None, worst));
         document
     });
     terminal::first_that_fits(in_full.into_iter().chain(shorter))
+}
+
+/// In full each warning has a row with its cause. Otherwise those of one code share a row.
+fn outlook_rows(warnings: &[&Finding], is_in_full: bool) -> Vec<[String; 2]> {
+    let rows = warnings.chunk_by(|a, b| !is_in_full && a.code == b.code).map(|alike| {
+        let (first, others) = (alike[0], alike[1..].iter().map(|one| &one.objects[0].name));
+        let message = match truncated_list(others, 2) {
+            _ if is_in_full => first.message.clone(),
+            names if names.is_empty() => words::first_line(&first.message).into(),
+            names => format!("{}; likewise {names}", words::first_line(&first.message)),
+        };
+        [first.code.to_string(), message]
+    });
+    rows.collect()
+}
+
+/// Counts the new issues that are not listed.
+fn unlisted(report: &AuditReport, listed: &[usize]) -> String {
+    let unlisted = report.new_issues().filter(|(at, _)| listed.binary_search(at).is_err());
+    let (short, down): (Vec<_>, Vec<_>) =
+        unlisted.map(|(_, issue)| issue.problem).partition(|one| one.keeps_serving());
+    let down = down
+        .into_iter()
+        .map(Problem::code)
+        .dedup_with_count()
+        .map(|(n, code)| format!("{n} {}", predicate(code, n)));
+    let short = (!short.is_empty())
+        .then(|| format!("{} would keep serving but could not replace a lost pod", short.len()));
+    joined(down.chain(short))
 }
 
 /// `a`, `a and b`, or `a, b and c`.
@@ -113,17 +142,22 @@ fn joined(parts: impl Iterator<Item = String>) -> String {
 /// The verdict, and what it leaves out.
 fn lead(report: &AuditReport, document: &mut Document) {
     let (all, unknown) = (report.workloads.len(), report.unknown());
-    let errors =
-        [Code::NotComingBack, Code::NotEvictable].map(|code| (code, report.count(code, Standing::New)));
+    let errors = [Code::NotComingBack, Code::NotEvictable].map(|code| {
+        (code, report.issues.iter().filter(|issue| issue.blocks() && issue.problem.code() == code).count())
+    });
     let errors = joined(
         errors.into_iter().filter(|(_, n)| *n > 0).map(|(code, n)| format!("{n} {}", predicate(code, n))),
     );
-    let set_aside = [(Standing::Known, "in the baseline"), (Standing::Accepted, "accepted by annotation")]
-        .into_iter()
-        .filter_map(|(standing, how)| {
-            let n = report.issues.iter().filter(|issue| issue.standing == standing).count();
-            (n > 0).then(|| format!("{} {how}", count(n, "finding")))
-        });
+    let set_aside = [
+        (Standing::Known, "in the baseline"),
+        (Standing::Accepted, "accepted by annotation"),
+        (Standing::RunsOnce, "about work that runs once"),
+    ]
+    .into_iter()
+    .filter_map(|(standing, how)| {
+        let n = report.with_standing(standing);
+        (n > 0).then(|| format!("{} {how}", count(n, "finding")))
+    });
     let (set_aside, running) = (joined(set_aside), count(all, "running workload"));
     let has_failed = report
         .workloads
@@ -144,7 +178,7 @@ fn lead(report: &AuditReport, document: &mut Document) {
             Mark::Doubt,
             format!("Nothing was found in {running}, but too little could be read to be sure of {unknown}."),
         ),
-        _ if has_failed => (Mark::Good, format!("Nothing else was found in {running}.")),
+        _ if has_failed => (Mark::Good, format!("No new error was found in {running}.")),
         _ if report.workloads.iter().any(|workload| workload.held_pod.is_some()) => {
             (Mark::Good, format!("{running} would come back, but not every pod can be evicted."))
         }
@@ -157,15 +191,21 @@ fn lead(report: &AuditReport, document: &mut Document) {
     }
 }
 
-fn table(report: &AuditReport, code: Code, rows: &[Row], most: usize, document: &mut Document) {
-    let title = match code {
-        Code::NotComingBack => "WOULD NOT COME BACK",
-        Code::NotEvictable => "BLOCKS EVERY DRAIN",
-        Code::NodeLoss => "HURT BY A LOST NODE",
-        Code::ZoneLoss => "HURT BY A LOST ZONE",
+fn title(problem: Problem) -> &'static str {
+    match (problem.code(), problem.keeps_serving()) {
+        (Code::NotComingBack, _) => "WOULD NOT COME BACK",
+        (Code::NotEvictable, _) => "BLOCKS EVERY DRAIN",
+        (Code::NodeLoss, false) => "GOES DOWN WITH A NODE",
+        (Code::NodeLoss, true) => "SHORT AFTER A LOST NODE",
+        (Code::ZoneLoss, false) => "GOES DOWN WITH A ZONE",
+        (Code::ZoneLoss, true) => "SHORT AFTER A LOST ZONE",
         _ => "NEXT ROLLOUT HANGS",
-    };
-    let (shown, rest) = rows.split_at(most.min(rows.len()));
+    }
+}
+
+fn table(report: &AuditReport, title: &'static str, rows: &[Row], most: usize, document: &mut Document) {
+    // One more row takes no more room than the line that would name it.
+    let (shown, rest) = rows.split_at(if rows.len() > most + 1 { most } else { rows.len() });
     document.table([title, "BECAUSE", "FIRST FIX"], shown.iter().map(|row| cells(report, row)));
     if !rest.is_empty() {
         document.paragraph(format!(
@@ -200,7 +240,7 @@ fn section(report: &AuditReport, at: usize, wide: bool, document: &mut Document)
         Problem::NotComingBack(gone) if issue.workload.pods.len() > 1 => {
             format!("once deleted, pod {} would not come back", gone.pod.metadata.name)
         }
-        other => format!("it {}", predicate(other.code(), 1)),
+        other => format!("it {}", other.predicate(1)),
     };
     let mark = if issue.blocks() { Mark::Bad } else { Mark::Doubt };
     document.headline_about(

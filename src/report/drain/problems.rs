@@ -109,6 +109,10 @@ impl DrainReport<'_> {
                     1 if first.pod.ordinal().is_some() && workload.kind != "Deployment" => {
                         pod_name(&first.pod)
                     }
+                    // Such an owner is named by a long hash, which leaves the cause no room.
+                    1 if workload.is_custom() && first.pod.comes_back() == Some(ComesBack::WithItsNode) => {
+                        format!("{}{BREAK}on {}", workload.kind, first.pod.node)
+                    }
                     1 => full_name(workload),
                     n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };

@@ -201,3 +201,102 @@ fn prometheus_gets_no_series_twice() {
     let run = world.ask("audit -o prometheus", &[]).exits(1);
     assert_eq!(run.stdout.matches(r#"workload="db""#).count(), 1, "{run}");
 }
+
+fn service(name: &str, r#type: &str) -> Object {
+    object("v1", "Service", name).spec(json!({"selector": {"app": name}, "type": r#type}))
+}
+
+fn autoscaler(name: &str, least: u32, most: u32) -> Object {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    object("autoscaling/v2", "HorizontalPodAutoscaler", name)
+        .spec(json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}))
+}
+
+fn warning_codes(world: &World) -> Vec<String> {
+    items(&world.audit("").json()["warnings"]).iter().map(|warning| text(&warning["code"]).into()).collect()
+}
+
+#[test]
+fn work_that_runs_once_is_counted_and_never_fails() {
+    let mut world = healthy();
+    world
+        .put(pod("runner").spec(json!({"restartPolicy": "Never"})).running_on("a2"))
+        .run(&job("train").spec(json!({"backoffLimit": 0})), &["b2"]);
+    let run =
+        world.ask("audit --fail-on warning", &[]).exits(0).prints(&["2 findings about work that runs once"]);
+    assert!(!run.stdout.contains("runner"), "{run}");
+    assert_eq!(answers(&world, "runner")[0], false);
+    world.ask("audit job/train", &[]).exits(0).prints(&["no retry left"]);
+    world.put(pod("server").running_on("a2")).ask("audit", &[]).exits(1);
+}
+
+#[test]
+fn an_outage_is_ranked_by_what_it_hurts() {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+    let client = json!({"service": {"namespace": "default", "name": "warden"}});
+    let webhook = json!({"name": "warden.example.com", "rules": [rule], "clientConfig": client, "failurePolicy": "Fail"});
+    let mut world = healthy();
+    world.0.push(
+        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "warden")
+            .with(json!({"webhooks": [webhook]})),
+    );
+    for (name, r#type) in [("inner", "ClusterIP"), ("gateway", "LoadBalancer"), ("warden", "ClusterIP")] {
+        world.run(&deployment(name, 1), &["a2"]).put(service(name, r#type));
+    }
+    world.run(&stateful_set("queue", 2), &["a1", "b1"]);
+    let run = world.ask("audit", &[]).exits(0).prints(&[
+        "webhook warden.example.com fails closed",
+        "Service gateway takes outside traffic",
+        "1 would go down with one node and 1 would keep serving",
+    ]);
+    assert!(run.stdout.find("warden") < run.stdout.find("gateway") && !run.stdout.contains("inner"), "{run}");
+}
+
+#[test]
+fn more_replicas_are_offered_only_where_they_may_be_safe() {
+    let lone = |workload: Object| healthy().run(&workload, &["a2"]).clone();
+    let fixes = |world: &World| named(&world.audit("").json()["workloads"], "api")["fixes"].to_string();
+    assert!(fixes(&lone(deployment("api", 1))).contains("its owner's call"));
+    assert_eq!(fixes(&lone(deployment("api", 1).spec(json!({"strategy": {"type": "Recreate"}})))), "[]");
+    let scaled = fixes(lone(deployment("api", 1)).put(autoscaler("api", 1, 1)));
+    assert!(scaled.contains("raise-min-replicas") && scaled.contains("maxReplicas"), "{scaled}");
+}
+
+#[test]
+fn trouble_that_no_pod_shows_is_found() {
+    let cron_job = |cpu| {
+        let template = json!({"spec": job("month-end").cpu(cpu).0["spec"]});
+        object("batch/v1", "CronJob", "month-end")
+            .spec(json!({"schedule": "@monthly", "jobTemplate": template}))
+    };
+    assert_eq!(warning_codes(healthy().put(cron_job("64"))), ["never-runs"]);
+    assert_eq!(warning_codes(healthy().put(autoscaler("web", 2, 40))), ["autoscaler-maximum"]);
+    assert_eq!(warning_codes(healthy().put(autoscaler("web", 2, 4)).cpu_quota(1500)), ["autoscaler-maximum"]);
+    assert!(warning_codes(healthy().put(cron_job("1")).put(autoscaler("web", 2, 4))).is_empty());
+
+    let mut crowded = healthy();
+    (0..5).for_each(|at| _ = crowded.run(&deployment(&format!("app{at}"), 1), &["a2"]));
+    crowded.ask("audit", &[]).prints(&["node a2 has the only pod of 5 workloads"]);
+
+    let mut stateful = healthy();
+    stateful.disk("data", Some("a")).run(&stateful_set("db", 1).cpu("3500m").mounts("data"), &["a2"]);
+    stateful.ask("audit deploy/web sts/db", &[]).prints(&["no room to move within its zones"]);
+
+    let (sandbox, world) = (Sandbox::offline(), healthy().put(cron_job("64")).clone());
+    sandbox.write("last.json", world.audit("--fail-on never-runs").exits(1).stdout);
+    sandbox.write("cluster.json", world.snapshot().to_string());
+    let again = sandbox.placement("audit --snapshot cluster.json --baseline last.json --fail-on warning");
+    again.exits(0).prints(&["1 finding in the baseline"]);
+}
+
+#[test]
+fn an_autoscalers_minimum_counts_in_check_manifest() {
+    let (world, web) = (healthy(), deployment("web", 2).cpu("1"));
+    let check = |input: &[Object]| world.ask("check-manifest app.yaml", input);
+    check(&[web, autoscaler("web", 50, 60)]).exits(1).prints(&["of its 50 pods would stay Pending"]);
+    check(&[autoscaler("web", 50, 60)])
+        .exits(1)
+        .prints(&["deployment/web: 34 of its 50 pods", "minReplicas"]);
+    check(&[autoscaler("web", 3, 60)]).exits(0).prints(&["autoscaler-maximum"]);
+    check(&[autoscaler("web", 3, 4)]).exits(0);
+}
