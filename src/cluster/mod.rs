@@ -317,6 +317,10 @@ impl Cluster {
         self.pod_index.on_node(self.node_name(id)).iter().filter(|pod| !pod.is_finished())
     }
 
+    pub fn is_on_cordoned_node(&self, pod: &Pod) -> bool {
+        self.nodes.named(&pod.node).is_some_and(|node| node.spec.unschedulable)
+    }
+
     pub fn volume_of_claim(&self, namespace: &str, claim: &str) -> Option<&Arc<PersistentVolume>> {
         self.volumes.named(&self.claims.get(namespace, claim)?.spec.volume_name)
     }

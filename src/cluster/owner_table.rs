@@ -160,7 +160,10 @@ const KUBEVIRT: KnownOperator = KnownOperator {
     ..operator("KubeVirt", "kubevirt.io", "kubevirt.io/created-by")
 };
 
-const ECK: KnownOperator = operator("ECK", "k8s.elastic.co", "elasticsearch.k8s.elastic.co/cluster-name");
+const ECK: KnownOperator = KnownOperator {
+    setting: "status.health, since it allows an eviction only while Elasticsearch is green",
+    ..operator("ECK", "k8s.elastic.co", "elasticsearch.k8s.elastic.co/cluster-name")
+};
 
 const ARGO_WORKFLOWS: KnownOperator =
     operator("Argo Workflows", "workflows.argoproj.io", "workflows.argoproj.io/workflow");

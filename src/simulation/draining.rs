@@ -41,7 +41,10 @@ impl Simulation {
             Intervention::FreesDomain(_) | Intervention::FreesNode => self.end(pod, Ending::Evicted),
             Intervention::Migrates => self.migrate(pod)?,
             Intervention::MovesStandby(standby) => {
-                self.end(standby, Ending::Deleted);
+                // A standby that has landed on a cordoned node again is not moved twice.
+                if self.interventions.insert(standby.metadata.reference(), intervention.clone()).is_none() {
+                    self.end(standby, Ending::Deleted);
+                }
                 return evictions.admit(&self.cluster, pod).map(|()| self.end(pod, Ending::Evicted));
             }
             Intervention::SwitchesOver(standby, roles) => {

@@ -49,7 +49,7 @@ pub(super) fn inaction(
         }
         Inaction::NotListed(kind) => (
             format!(
-                "{who} keeps it while the node has a volume's last replica, and the snapshot has no {}",
+                "{who} may hold it, and the snapshot has no {} to show that it would not",
                 kind.resource()
             ),
             "ask the live cluster, or save it with kubectl placement snapshot".into(),
@@ -57,6 +57,16 @@ pub(super) fn inaction(
         Inaction::UnreadyMember(peer) => {
             (format!("{who} does nothing while {peer} is not ready"), format!("bring {peer} back first"))
         }
+        Inaction::MissingMember => (
+            format!("{who} does nothing while one of its members has no pod"),
+            "bring that member back first".into(),
+        ),
+        Inaction::VolumeOfDaemon(user) => (
+            format!(
+                "{who} keeps it while {user} has a volume attached to the node, and no drain evicts that pod"
+            ),
+            format!("keep the DaemonSet of {user} off this node first"),
+        ),
         Inaction::Alone => (
             format!("{who} has no standby to promote"),
             format!(
@@ -75,7 +85,7 @@ pub(super) fn inaction(
             "uncordon the node, and then drain it".into(),
         ),
         Inaction::OtherDomainDown(osd) => (
-            format!("{who} lets only one host's OSDs be down, and {osd} of another host is"),
+            format!("{who} lets only one host's OSDs be down at a time, and {osd} on another host is down"),
             "bring that host back first, and wait until Ceph is clean".into(),
         ),
         Inaction::VolumeAttached(user) => (
@@ -84,14 +94,14 @@ pub(super) fn inaction(
         ),
         Inaction::LastReplica(volumes) => (
             format!(
-                "{who} keeps it, since no other open node has a healthy replica of {}",
+                "{who} keeps it, since no other uncordoned node has a healthy replica of {}",
                 truncated_list(volumes, 3)
             ),
             format!("raise spec.numberOfReplicas of the Volume, or change {setting}"),
         ),
         Inaction::NowhereToCopy(volumes) => (
             format!(
-                "{who} copies the replica of {} first, and no other open node can take it",
+                "{who} copies the replica of {} first, and no other uncordoned node can take it",
                 truncated_list(volumes, 3)
             ),
             format!("add a node, or change {setting}"),

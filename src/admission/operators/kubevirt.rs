@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Inaction, Intervention, Reaction};
+use super::{Inaction, Intervention, Reaction, require_listed};
 use crate::{
     cluster::Cluster,
     model::{Condition, EvictionStrategy, Kind, MachineInstance, Pod},
@@ -16,11 +16,17 @@ fn instance_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Arc<MachineIns
 
 /// None for a machine that an eviction shuts down.
 pub(super) fn react(cluster: &Cluster, pod: &Pod) -> Reaction {
-    let instance = instance_of(cluster, pod)?;
+    let unless_listed = |kind| require_listed(cluster, kind, &pod.metadata.namespace).err().map(Err);
+    let Some(instance) = instance_of(cluster, pod) else {
+        return unless_listed(Kind::VirtualMachineInstance);
+    };
     let installed = cluster.kubevirts.iter().map(|own| &own.spec.configuration);
     let mut strategies = [&instance.spec].into_iter().chain(installed).map(|own| &own.eviction_strategy);
     let condition = Condition::find(&instance.status.conditions, "LiveMigratable");
-    match strategies.find(|strategy| **strategy != EvictionStrategy::Unset)? {
+    let Some(strategy) = strategies.find(|strategy| **strategy != EvictionStrategy::Unset) else {
+        return unless_listed(Kind::KubeVirt).filter(|_| cluster.kubevirts.is_empty());
+    };
+    match strategy {
         EvictionStrategy::LiveMigrate | EvictionStrategy::LiveMigrateIfPossible
             if condition.is_some_and(|condition| condition.status == "True") =>
         {

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Inaction, Intervention, is_open};
+use super::{Inaction, Intervention, is_open, require_listed};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, owner_table::ComesBack},
     model::{AccessMode, DrainPolicy, Kind, LonghornReplica, Pod, Text},
 };
 
@@ -14,15 +14,16 @@ pub(super) fn react(cluster: &Cluster, manager: &Pod) -> Result<Intervention, In
     let namespace = &manager.metadata.namespace;
     let policy = cluster.longhorn_settings.get(namespace, "node-drain-policy").map(|setting| setting.value);
     if policy != Some(DrainPolicy::AlwaysAllow) {
-        // Where the list was refused, "not checked" says so and the verdict is unknown.
-        let coverage = &cluster.coverage;
-        if coverage.knows(Kind::Replica, namespace) && !coverage.was_listed(Kind::Replica, namespace) {
-            return Err(Inaction::NotListed(Kind::Replica));
-        }
+        require_listed(cluster, Kind::Replica, namespace)?;
         keeps_every_volume(cluster, manager, policy.unwrap_or_default())?;
     }
-    let mut on_node = cluster.pod_index.on_node(&manager.node).iter();
-    match on_node.find(|pod| !pod.is_finished() && attaches_volume(cluster, pod)) {
+    let on_node = cluster.pod_index.on_node(&manager.node).iter();
+    let stays = |pod: &Pod| pod.comes_back() == Some(ComesBack::WithItsNode) || pod.is_mirror();
+    match on_node
+        .filter(|pod| !pod.is_finished() && attaches_volume(cluster, pod))
+        .max_by_key(|pod| stays(pod))
+    {
+        Some(user) if stays(user) => Err(Inaction::VolumeOfDaemon(user.metadata.name.clone())),
         Some(user) => Err(Inaction::VolumeAttached(user.metadata.name.clone())),
         None => Ok(Intervention::FreesNode),
     }
@@ -62,13 +63,16 @@ fn keeps_every_volume(cluster: &Cluster, manager: &Pod, policy: DrainPolicy) -> 
         let mut open = managers.filter(|peer| is_open(cluster, &peer.node));
         open.any(|peer| others(volume).all(|other| other.node_id != peer.node))
     };
-    let (is_stuck, why): (&dyn Fn(&Text) -> bool, fn(_) -> _) = match policy {
-        DrainPolicy::BlockForEviction => (&|volume| !has_target(volume), Inaction::NowhereToCopy),
+    let (is_stuck, copies): (&dyn Fn(&Text) -> bool, _) = match policy {
+        DrainPolicy::BlockForEviction => (&|volume| !has_target(volume), true),
         DrainPolicy::BlockForEvictionIfContainsLastReplica => {
-            (&|volume| is_last(volume) && !has_target(volume), Inaction::NowhereToCopy)
+            (&|volume| is_last(volume) && !has_target(volume), true)
         }
-        _ => (&is_last, Inaction::LastReplica),
+        _ => (&is_last, false),
     };
-    let stuck = held.iter().copied().filter(|volume| is_stuck(volume)).cloned().collect_vec();
-    if stuck.is_empty() { Ok(()) } else { Err(why(stuck)) }
+    match held.iter().copied().filter(|volume| is_stuck(volume)).cloned().collect_vec() {
+        stuck if stuck.is_empty() => Ok(()),
+        stuck if copies => Err(Inaction::NowhereToCopy(stuck)),
+        stuck => Err(Inaction::LastReplica(stuck)),
+    }
 }

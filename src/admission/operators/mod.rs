@@ -42,6 +42,8 @@ pub enum Inaction {
     /// The snapshot is a plain list without this kind.
     NotListed(Kind),
     UnreadyMember(Text),
+    /// The budget wants more members than have a pod.
+    MissingMember,
     /// The primary is the only member.
     Alone,
     /// Every standby is on a cordoned node, or is not ready.
@@ -54,6 +56,8 @@ pub enum Inaction {
     OtherDomainDown(Text),
     /// This pod keeps a volume attached to the node.
     VolumeAttached(Text),
+    /// This pod keeps a volume attached to the node, and no drain evicts it.
+    VolumeOfDaemon(Text),
     /// The node has the last healthy replica of these volumes.
     LastReplica(Vec<Text>),
     /// The replicas of these volumes have to be copied first, and no node can take them.
@@ -92,8 +96,10 @@ impl Evictions {
         };
         let at_webhook = match operator.opens {
             Opens::Migrates { webhook } => kubevirt::react(cluster, pod).map(|reaction| (webhook, reaction)),
-            Opens::Deletes { webhook } => strimzi::denies(cluster, pod, webhook)
-                .then_some((webhook, Err(Inaction::DeniesFirst(webhook)))),
+            Opens::Deletes { webhook } => strimzi::denies(cluster, pod, webhook).then(|| {
+                let later = if_running(strimzi::restarts(cluster, pod));
+                (webhook, later.and(Err(Inaction::DeniesFirst(webhook))))
+            }),
             _ => None,
         };
         if let Some((webhook, reaction)) = at_webhook
@@ -133,6 +139,13 @@ fn is_running(cluster: &Cluster, operator: &KnownOperator) -> bool {
         own.any(|pod| pod.is_active() && pod.is_ready())
     };
     !cluster.coverage.knows_all(Kind::Pod) || cluster.pods.namespaces().any(has_ready_pod)
+}
+
+/// Fails for a plain list that has none of a kind. A list that was refused is "not checked", and makes the verdict unknown.
+fn require_listed(cluster: &Cluster, kind: Kind, namespace: &str) -> Result<(), Inaction> {
+    let is_left_out =
+        cluster.coverage.knows(kind, namespace) && !cluster.coverage.was_listed(kind, namespace);
+    if is_left_out { Err(Inaction::NotListed(kind)) } else { Ok(()) }
 }
 
 /// Whether a node exists, answers and is not cordoned.

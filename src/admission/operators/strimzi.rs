@@ -4,12 +4,14 @@ use super::{Inaction, Intervention, Reaction, was_denied_by};
 use crate::{
     admission::{BudgetState, budgets_of, matching::Request, webhooks},
     cluster::Cluster,
-    model::Pod,
+    model::{Pod, Text},
 };
 
-/// The webhook is ignored when it fails, so without a backend it marks nothing.
+/// The webhook marks only brokers and ZooKeeper. It is ignored when it fails, so without a backend it marks nothing.
 fn is_cleaned(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
-    webhooks::maybe_called(cluster, &Request::evict(&pod.metadata)).iter().any(|name| *name == webhook)
+    let is_marked = |set: &Text| set.ends_with("-kafka") || set.ends_with("-zookeeper");
+    pod.metadata.labels.get("strimzi.io/name").is_some_and(is_marked)
+        && webhooks::maybe_called(cluster, &Request::evict(&pod.metadata)).iter().any(|name| *name == webhook)
         && !webhooks::lacks_backend(cluster, webhook)
 }
 
@@ -24,10 +26,16 @@ pub(super) fn denies(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
     })
 }
 
-/// No object shows whether a partition would fall below `min.insync.replicas`, so ready peers stand for that.
 pub(super) fn react(cluster: &Cluster, pod: &Pod, webhook: &str) -> Reaction {
-    is_cleaned(cluster, pod, webhook).then(|| match cluster.unready_peer(pod) {
+    is_cleaned(cluster, pod, webhook).then(|| restarts(cluster, pod))
+}
+
+/// No object shows whether a partition would fall below `min.insync.replicas`, so ready peers stand for that.
+pub(super) fn restarts(cluster: &Cluster, pod: &Pod) -> Result<Intervention, Inaction> {
+    let mut budgets = budgets_of(cluster, pod).map(|budget| BudgetState::of(cluster, budget));
+    match cluster.unready_peer(pod) {
         Some(peer) => Err(Inaction::UnreadyMember(peer.metadata.name.clone())),
+        None if budgets.any(|state| state.expected < state.desired) => Err(Inaction::MissingMember),
         None => Ok(Intervention::Deletes),
-    })
+    }
 }

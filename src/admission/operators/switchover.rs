@@ -11,17 +11,18 @@ use crate::{
 pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cordoned: bool) -> Reaction {
     pod.metadata.labels.get(roles.label).filter(|role| *role == roles.primary)?;
     let peers = cluster.peers(pod).collect_vec();
-    let is_elsewhere = |node: &str| node != pod.node && is_open(cluster, node);
+    let is_elsewhere = |node: &str| {
+        let is_doomed =
+            cluster.nodes.named(node).is_some_and(|node| node.spec.taints.iter().any(marks_for_removal));
+        node != pod.node && is_open(cluster, node) && (roles.is_forceful || !is_doomed)
+    };
     let standby = peers.iter().find(|peer| peer.is_ready() && is_elsewhere(&peer.node));
     let switchover = standby.map(|peer| Intervention::SwitchesOver((*peer).clone(), roles));
     let unready = peers.iter().find(|peer| !peer.is_ready());
     let lack =
         unready.map_or(Inaction::NoStandby, |peer| Inaction::UnreadyMember(peer.metadata.name.clone()));
     if roles.is_forceful {
-        // A standby whose replacement has landed on a cordoned node again is not moved twice.
-        let misplaced = peers
-            .iter()
-            .find(|peer| peer.is_ready() && !(peer.is_simulated() && peer.spec.tolerates(&Taint::cordon())));
+        let misplaced = peers.iter().find(|peer| peer.is_ready());
         return Some(match () {
             _ if was_cordoned => Err(Inaction::WasCordoned),
             _ if peers.is_empty() && wants_one(cluster, pod) => Ok(Intervention::Deletes),
@@ -36,6 +37,12 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
         Some(peer) if waits => Err(Inaction::SharesNode(peer.metadata.name.clone())),
         _ => switchover.ok_or(lack),
     })
+}
+
+/// The taints by which Karpenter and cluster-autoscaler announce a drain.
+fn marks_for_removal(taint: &Taint) -> bool {
+    ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"]
+        .contains(&taint.key.as_str())
 }
 
 /// A standby that was evicted a moment ago has no pod yet, but the primary is not alone.

@@ -190,6 +190,8 @@ pub fn issues<'a>(
         problems(workload).map(move |problem| {
             let standing =
                 match standing(cluster, baseline, problem.code(), &workload.owner, Some(&workload.pods[0])) {
+                    // A budget that holds such a pod stops the drain of its node all the same.
+                    Standing::New if matches!(problem, Problem::NotEvictable(..)) => Standing::New,
                     Standing::New if workload.runs_once() && !are_named => Standing::RunsOnce,
                     standing => standing,
                 };

@@ -224,7 +224,9 @@ impl<'a> Auditor<'a> {
 
     /// What would hold this pod for good, were it the first that a drain evicts.
     fn lasting_block(&self, pod: &Pod) -> Option<EvictionBlock> {
-        let block = *Evictions::default().admit_in_drain(self.cluster, pod, false).err()?;
+        let block = *Evictions::default()
+            .admit_in_drain(self.cluster, pod, self.cluster.is_on_cordoned_node(pod))
+            .err()?;
         (!block.inaction().is_some_and(Inaction::is_passing)).then_some(block)
     }
 

@@ -70,7 +70,7 @@ impl Auditor<'_> {
         let mut at = StuckAt::of(simulation, Some(stuck))?;
         at.ask(self.autoscalers());
         let may_get_node = at.stuck.scale_up().is_some_and(|answer| answer.verdict() != ScaleUpVerdict::No);
-        (!may_get_node).then(|| first_line(&words::stuck_text(&at.cluster, &at.stuck, closed)).into())
+        (!may_get_node).then(|| first_line(&words::stuck_text(&at.cluster, &at.stuck, closed)))
     }
 
     fn never_runs(&self, cron_job: &Arc<Workload>) -> Option<String> {

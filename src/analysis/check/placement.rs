@@ -35,7 +35,7 @@ pub struct Placement {
     pub positions: BTreeMap<Ref, Position>,
     /// The cluster's workloads that an autoscaler of the input scales.
     scaled: Vec<WorkloadResult>,
-    /// The targets of the input's autoscalers that were not read, or are of an operator's kind.
+    /// The targets of the input's autoscalers that do not exist, were not read, or are of an operator's kind.
     unseen_targets: Vec<Ref>,
 }
 
@@ -219,9 +219,7 @@ impl CheckContext<'_> {
                     diagnostics.push((autoscaler.at, Vec::from_iter(found)));
                     scaled.push(result);
                 }
-                None if cluster.workload(&target).is_none() && !cluster.is_gone(&target) => {
-                    unseen_targets.push(target)
-                }
+                None if cluster.workload(&target).is_none() => unseen_targets.push(target),
                 None => {}
             }
         }
@@ -307,7 +305,7 @@ impl Placement {
         }));
         let unseen = words::truncated_list(self.unseen_targets.iter().map(words::typed_name), 3);
         entries.extend(unknowns::about(Code::NotPlaced, unseen, |names| {
-            format!("whether the pods that an autoscaler wants of {names} would run, since that is not a workload that was read")
+            format!("whether the pods that an autoscaler wants of {names} would run, since neither the input nor what was read has that workload")
         }));
         // This cluster has the input's namespaces and classes too.
         let Some(cluster) = results().next().filter(|_| has_cluster).map(|first| &first.before) else {

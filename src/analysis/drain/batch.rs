@@ -125,9 +125,7 @@ impl<'a> Batch<'a> {
                 Ending::Deleted
             }
             Disruption::Drain => {
-                let was_cordoned =
-                    self.before.nodes.named(&pod.node).is_some_and(|node| node.spec.unschedulable);
-                return self.simulation.evict(pod, evictions, was_cordoned);
+                return self.simulation.evict(pod, evictions, self.before.is_on_cordoned_node(pod));
             }
         };
         self.simulation.end(pod, ending);

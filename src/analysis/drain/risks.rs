@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Disruption, DrainResult, DrainStep, Outage, Plan, PodOutcome, PodResult};
 use crate::{
+    admission::Intervention,
     cluster::{Cluster, NodeId},
     model::{Effect, Pod, Ref, Taint, Text, annotation},
     simulation::{Ending, PartialOutage, Simulation, Stuck},
@@ -62,7 +63,9 @@ impl DrainResult {
         self.steps
             .iter()
             .flat_map(|step| &step.pods)
-            .filter(|result| result.is_ended())
+            .filter(|result| {
+                result.is_ended() && !matches!(result.intervention, Some(Intervention::Migrates))
+            })
             .map(|result| &*result.pod)
     }
 

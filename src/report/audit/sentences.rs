@@ -81,7 +81,9 @@ impl AuditReport<'_> {
             _ => {
                 let cause = self.blockers(issue).into_iter().next().map(BriefCause::from).unwrap_or_default();
                 // Workloads with different stakes do not share a row.
-                at_stake(issue).map(|stake| format!("{}; {stake}", cause.text).into()).unwrap_or(cause)
+                let Some(stake) = at_stake(issue) else { return cause };
+                let text = format!("{}, and {stake}", cause.text);
+                BriefCause { text: text.clone(), shared: text, ..BriefCause::default() }
             }
         }
     }

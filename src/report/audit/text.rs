@@ -67,7 +67,7 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
         body(&mut document);
         document.table(["WARNING", "BECAUSE"], outlook.clone());
         if !counts.is_empty() {
-            document.headline(Mark::Doubt, format!("Less pressing, {counts}: -o wide"));
+            document.headline(Mark::Doubt, format!("Also, {counts}. -o wide lists them."));
         }
         render_warnings(&mut document, &others);
         document
@@ -108,8 +108,10 @@ fn outlook_rows(warnings: &[&Finding], is_in_full: bool) -> Vec<[String; 2]> {
         let (first, others) = (alike[0], alike[1..].iter().map(|one| &one.objects[0].name));
         let message = match truncated_list(others, 2) {
             _ if is_in_full => first.message.clone(),
-            names if names.is_empty() => words::first_line(&first.message).into(),
-            names => format!("{}; likewise {names}", words::first_line(&first.message)),
+            names if names.is_empty() => words::first_line(&first.message),
+            names => {
+                format!("{}; there is such a warning for {names} too", words::first_line(&first.message))
+            }
         };
         [first.code.to_string(), message]
     });
@@ -125,9 +127,10 @@ fn unlisted(report: &AuditReport, listed: &[usize]) -> String {
         .into_iter()
         .map(Problem::code)
         .dedup_with_count()
-        .map(|(n, code)| format!("{n} {}", predicate(code, n)));
-    let short = (!short.is_empty())
-        .then(|| format!("{} would keep serving but could not replace a lost pod", short.len()));
+        .map(|(n, code)| format!("{} {}", count(n, "workload"), predicate(code, n)));
+    let short = (!short.is_empty()).then(|| {
+        format!("{} would keep serving but could not replace a lost pod", count(short.len(), "workload"))
+    });
     joined(down.chain(short))
 }
 
@@ -178,7 +181,7 @@ fn lead(report: &AuditReport, document: &mut Document) {
             Mark::Doubt,
             format!("Nothing was found in {running}, but too little could be read to be sure of {unknown}."),
         ),
-        _ if has_failed => (Mark::Good, format!("No new error was found in {running}.")),
+        _ if has_failed => (Mark::Good, format!("Nothing in {running} fails the audit.")),
         _ if report.workloads.iter().any(|workload| workload.held_pod.is_some()) => {
             (Mark::Good, format!("{running} would come back, but not every pod can be evicted."))
         }

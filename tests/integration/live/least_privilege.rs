@@ -98,14 +98,6 @@ fn the_roles_are_enough_for_every_command() {
     all_is_checked("", "server");
 
     lab.create([object("v1", "ConfigMap", "cluster-autoscaler-status").namespace("kube-system")]);
-    // Their pods alone make it ask for these operators' resources.
-    let operated = [("longhorn.io/v1beta2", "InstanceManager"), ("kubevirt.io/v1", "VirtualMachineInstance")]
-        .map(|(version, kind)| {
-            let owner =
-                json!({"apiVersion": version, "kind": kind, "name": "own", "uid": kind, "controller": true});
-            pod(&kind.to_lowercase()).cpu("5").with(json!({"metadata": {"ownerReferences": [owner]}}))
-        });
-    lab.create(operated);
     admin.placement("snapshot --as on-call").exits(0).prints(&["cluster-autoscaler-status"]);
     admin.shell("kubectl get secrets -n kube-system --as on-call").exits(1).complains(&["forbidden"]);
 }

@@ -247,7 +247,7 @@ fn an_outage_is_ranked_by_what_it_hurts() {
     let run = world.ask("audit", &[]).exits(0).prints(&[
         "webhook warden.example.com fails closed",
         "Service gateway takes outside traffic",
-        "1 would go down with one node and 1 would keep serving",
+        "1 workload would go down with one node and 1 workload would keep serving",
     ]);
     assert!(run.stdout.find("warden") < run.stdout.find("gateway") && !run.stdout.contains("inner"), "{run}");
 }

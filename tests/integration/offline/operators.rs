@@ -49,7 +49,8 @@ fn postgres(nodes: &[&str]) -> World {
     let labels = |role| json!({"cnpg.io/cluster": "db", "cnpg.io/instanceRole": role});
     for (at, node) in nodes.iter().enumerate() {
         let role = if at == 0 { "primary" } else { "replica" };
-        world.put(owned(&format!("db-{}", at + 1), node, &cluster, labels(role)));
+        let request = if node.is_empty() { "64" } else { "100m" };
+        world.put(owned(&format!("db-{}", at + 1), node, &cluster, labels(role)).cpu(request));
     }
     world.put(guard("db-primary", labels("primary"), 1)).clone()
 }
@@ -68,7 +69,7 @@ fn cloud_native_pg_switches_over_where_it_has_a_standby() {
     drains(&pair, "n1 n2", "blocked", "no ready standby on a node that is not cordoned");
     drains(&postgres(&["n1", ""]), "n1", "blocked", "while db-2 is not ready");
     drains(&postgres(&["n1", "n2", ""]), "n1", "completes", "switches over to db-2");
-    let stopped = pair.clone().edit("Pod", "operator-0", |pod| pod.running_on("")).cpu_quota(0).clone();
+    let stopped = pair.clone().remove("Pod", "operator-0").clone();
     drains(&stopped, "n1", "blocked", "bring the operator back first");
 }
 
@@ -91,6 +92,14 @@ fn zalando_moves_a_standby_and_deletes_a_lone_master() {
     let mut cordoned = zalando(&["n1", "n2"]);
     cordoned.edit("Node", "n1", |node| node.spec(json!({"unschedulable": true})));
     drains(&cordoned, "n1", "blocked", "one switchover for each cordon");
+    cordoned.audit("").prints(&["pod-not-evictable"]);
+    let mut pinned = zalando(&["n1", "n2"]);
+    drains(
+        pinned.edit("StatefulSet", "db", |set| set.pod_spec(json!({"nodeName": "n2"}))),
+        "n1 n2",
+        "blocked",
+        "db-0",
+    );
 }
 
 fn kafka(nodes: &[&str], least: u32) -> World {
@@ -123,6 +132,15 @@ fn strimzi_opens_its_budget_only_with_drain_cleaner() {
     drains(&denying, "n1", "blocked", "kubectl does not retry");
     drains(&denying, &format!("n1 --assume-released {CLEANER}"), "completes", "is assumed to allow it later");
     denying.audit("").exits(0);
+    denying.clone().remove("Pod", "operator-0").audit("").exits(1).prints(&["bring the operator back"]);
+    drains(&cleaned(kafka(&["n1", "n2"], 3)), "n1", "blocked", "has no pod");
+    let mut connect = cleaned(kafka(&["n1"], 0));
+    drains(
+        connect.edit("Pod", "bus-0", |pod| pod.label("strimzi.io/name", "bus-connect")),
+        "n1",
+        "completes",
+        "moves",
+    );
 }
 
 #[test]
@@ -172,12 +190,28 @@ fn longhorn_keeps_the_node_of_a_last_replica() {
     {
         drains(&longhorn(&["n1"], policy), "n1", "completes", "Longhorn deletes the budget");
     }
-    drains(&longhorn(&["n1", "n2"], "block-for-eviction"), "n1", "blocked", "no other open node can take it");
+    drains(
+        &longhorn(&["n1", "n2"], "block-for-eviction"),
+        "n1",
+        "blocked",
+        "no other uncordoned node can take it",
+    );
     drains(&longhorn(&[], DEFAULT), "n1", "blocked", "the snapshot has no replicas.longhorn.io");
 
     let saved = longhorn(&["n1"], "always-allow").ask("snapshot", &[]).exits(0);
     assert!(!saved.stdout.contains("s3://private"), "{saved}");
     saved.prints(&["always-allow", r#""volumeName":"pages""#]);
+}
+
+#[test]
+fn a_custom_resource_that_may_not_be_listed_is_an_unknown() {
+    let mut saved = longhorn(&[], "").ask("snapshot", &[]).exits(0).json();
+    saved["placementSnapshot"]["coverage"]["Replica"] =
+        json!({"only": {"namespaces": [], "gap": "forbidden"}});
+    let sandbox = Sandbox::offline();
+    sandbox.write("saved.json", saved.to_string());
+    sandbox.placement("drain-simulate n1 --snapshot saved.json").exits(2).prints(&["replicas.longhorn.io"]);
+    sandbox.placement("drain-simulate n3 --snapshot saved.json").exits(0);
 }
 
 fn machine(strategy: &str, can_migrate: &str, run_strategy: &str) -> World {
@@ -202,6 +236,14 @@ fn kubevirt_follows_the_eviction_strategy() {
     let restarted = drains(&machine("LiveMigrateIfPossible", "False", "Always"), "n1", "completes", "moves");
     assert_eq!(names(&restarted["outages"]), ["payroll"]);
     drains(&machine("None", "True", "Manual"), "n1", "strands", "lost");
+
+    let mut unlisted = machine("None", "True", "Always");
+    drains(
+        unlisted.remove("VirtualMachineInstance", "payroll"),
+        "n1",
+        "blocked",
+        "no virtualmachineinstances",
+    );
 
     let mut by_default = machine("", "False", "Always");
     let settings = json!({"configuration": {"evictionStrategy": "LiveMigrate"}});
