@@ -133,7 +133,12 @@ impl Question for AuditQuestion<'_> {
         if !audit.workloads.is_empty() {
             needs.extend([(Kind::Node, None), (Kind::Pod, None)]);
         }
-        let needs = needs.into_iter().map(|need| (need, Bearing::Decisive)).collect();
+        // These kinds only add warnings, and a dump that has none of them is taken at its word.
+        let for_outlook = [Kind::CronJob, Kind::HorizontalPodAutoscaler]
+            .into_iter()
+            .filter(|kind| !cluster.coverage.knows_all(*kind))
+            .map(|kind| ((kind, self.scope.namespace.clone()), Bearing::Detail));
+        let needs = needs.into_iter().map(|need| (need, Bearing::Decisive)).chain(for_outlook).collect();
         entries.extend(unknowns::of(cluster, &audit.assumptions, needs));
         let failure = self.scope.selector.as_ref().filter(|_| audit.workloads.is_empty()).map(|selector| {
             Error::new(
