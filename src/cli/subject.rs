@@ -123,6 +123,6 @@ pub(super) fn kind_of(written: &str) -> Option<Kind> {
     let written = written.to_lowercase();
     let (word, group) = written.split_once('.').unwrap_or((&written, ""));
     let (_, kind) = spellings().find(|(spelling, _)| spelling == word)?;
-    let own_group = kind.api_version().split_once('/').map_or("", |(group, _)| group);
+    let own_group = Ref::group_of(kind.api_version());
     (group.is_empty() || group.trim_start_matches("v1.") == own_group).then_some(kind)
 }

@@ -321,6 +321,11 @@ impl Cluster {
         self.nodes.named(&pod.node).is_some_and(|node| node.spec.unschedulable)
     }
 
+    /// The PersistentVolumes that a pod's claims are bound to.
+    pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<PersistentVolume>> {
+        pod.claim_names().filter_map(|claim| self.volume_of_claim(&pod.metadata.namespace, &claim))
+    }
+
     pub fn volume_of_claim(&self, namespace: &str, claim: &str) -> Option<&Arc<PersistentVolume>> {
         self.volumes.named(&self.claims.get(namespace, claim)?.spec.volume_name)
     }

@@ -4,7 +4,11 @@ use super::{
     At, Checker, Diagnostic, Node, Severity, Span, Value, deploy::Unknown, gates::Dropped, pasted, schema,
     trace::Sources, yaml,
 };
-use crate::{cluster::Version, findings::Code, model::Text};
+use crate::{
+    cluster::Version,
+    findings::Code,
+    model::{Ref, Text},
+};
 
 const BARE_LIST: &str = "this is a bare list of objects, which kubectl refuses";
 
@@ -247,7 +251,7 @@ impl Manifest {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        Ref::group_of(self.api_version())
     }
 
     /// A diagnostic at a path such as `spec.replicas`.

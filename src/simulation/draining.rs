@@ -18,23 +18,13 @@ impl Simulation {
         was_cordoned: bool,
     ) -> Result<(), Box<EvictionBlock>> {
         self.assumptions.record(Stage::Eviction, pod);
-        // An operator does not act on a set of which a member has just ended, and is not created again yet.
-        let is_in_flux = pod.known_operator().is_some_and(|operator| {
-            let set = |pod: &Pod| {
-                (pod.metadata.namespace.clone(), pod.metadata.labels.get(operator.members).cloned())
-            };
-            self.due().any(|new| new.known_operator().is_some() && set(new) == set(pod))
-        });
-        let intervention = match evictions.admit_in_drain(&self.cluster, pod, was_cordoned)? {
-            Some(intervention) if !is_in_flux || matches!(intervention, Intervention::Migrates) => {
-                intervention
-            }
-            withheld => {
-                withheld.map_or(Ok(()), |_| evictions.admit(&self.cluster, pod))?;
-                self.end(pod, Ending::Evicted);
-                return Ok(());
-            }
+        let Some(intervention) = evictions.admit_in_drain(&self.cluster, pod, was_cordoned)? else {
+            self.end(pod, Ending::Evicted);
+            return Ok(());
         };
+        if self.is_in_flux(pod) && !matches!(intervention, Intervention::Migrates) {
+            return self.evict_unaided(pod, evictions);
+        }
         evictions.recount();
         match &intervention {
             Intervention::Deletes => self.end(pod, Ending::Deleted),
@@ -45,7 +35,7 @@ impl Simulation {
                 if self.interventions.insert(standby.metadata.reference(), intervention.clone()).is_none() {
                     self.end(standby, Ending::Deleted);
                 }
-                return evictions.admit(&self.cluster, pod).map(|()| self.end(pod, Ending::Evicted));
+                return self.evict_unaided(pod, evictions);
             }
             Intervention::SwitchesOver(standby, roles) => {
                 for (member, role) in [(standby, roles.primary), (pod, roles.standby)] {
@@ -61,6 +51,22 @@ impl Simulation {
         }
         self.interventions.insert(pod.metadata.reference(), intervention);
         Ok(())
+    }
+
+    fn evict_unaided(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
+        evictions.admit(&self.cluster, pod)?;
+        self.end(pod, Ending::Evicted);
+        Ok(())
+    }
+
+    /// Whether a member of the pod's set has just ended, and is not created again yet. An operator waits for that.
+    fn is_in_flux(&self, pod: &Pod) -> bool {
+        let Some(operator) = pod.known_operator() else { return false };
+        self.due().any(|new| {
+            new.known_operator().is_some()
+                && new.metadata.namespace == pod.metadata.namespace
+                && new.metadata.labels.get(operator.members) == pod.metadata.labels.get(operator.members)
+        })
     }
 
     /// The new pod needs a node, and its share of quota, while the old one still runs.

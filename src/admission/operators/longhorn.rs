@@ -31,8 +31,7 @@ pub(super) fn react(cluster: &Cluster, manager: &Pod) -> Result<Intervention, In
 
 /// A ReadWriteMany volume is attached to the node of its share manager instead.
 fn attaches_volume(cluster: &Cluster, pod: &Pod) -> bool {
-    let mut volumes =
-        pod.claim_names().filter_map(|claim| cluster.volume_of_claim(&pod.metadata.namespace, &claim));
+    let mut volumes = cluster.volumes_of(pod);
     volumes.any(|volume| {
         volume.spec.csi.as_ref().is_some_and(|csi| csi.driver == DRIVER)
             && !volume.spec.access_modes.contains(&AccessMode::ReadWriteMany)
@@ -63,16 +62,15 @@ fn keeps_every_volume(cluster: &Cluster, manager: &Pod, policy: DrainPolicy) -> 
         let mut open = managers.filter(|peer| is_open(cluster, &peer.node));
         open.any(|peer| others(volume).all(|other| other.node_id != peer.node))
     };
-    let (is_stuck, copies): (&dyn Fn(&Text) -> bool, _) = match policy {
-        DrainPolicy::BlockForEviction => (&|volume| !has_target(volume), true),
-        DrainPolicy::BlockForEvictionIfContainsLastReplica => {
-            (&|volume| is_last(volume) && !has_target(volume), true)
-        }
-        _ => (&is_last, false),
+    let blocks = |is_stuck: &dyn Fn(&Text) -> bool, why: fn(Vec<Text>) -> Inaction| {
+        let stuck = held.iter().copied().filter(|volume| is_stuck(volume)).cloned().collect_vec();
+        if stuck.is_empty() { Ok(()) } else { Err(why(stuck)) }
     };
-    match held.iter().copied().filter(|volume| is_stuck(volume)).cloned().collect_vec() {
-        stuck if stuck.is_empty() => Ok(()),
-        stuck if copies => Err(Inaction::NowhereToCopy(stuck)),
-        stuck => Err(Inaction::LastReplica(stuck)),
+    match policy {
+        DrainPolicy::BlockForEviction => blocks(&|volume| !has_target(volume), Inaction::NowhereToCopy),
+        DrainPolicy::BlockForEvictionIfContainsLastReplica => {
+            blocks(&|volume| is_last(volume) && !has_target(volume), Inaction::NowhereToCopy)
+        }
+        _ => blocks(&is_last, Inaction::LastReplica),
     }
 }

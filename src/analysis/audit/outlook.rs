@@ -44,8 +44,10 @@ impl Auditor<'_> {
             let at =
                 audited.binary_search_by_key(&super::order(&owner), |one| super::order(&one.owner)).ok()?;
             // That its next pod would not run is told already.
-            let (running, cause) =
-                self.below_maximum(&applied).filter(|_| audited[at].comes_back.failure().is_none())?;
+            if audited[at].comes_back.failure().is_some() {
+                return None;
+            }
+            let (running, cause) = self.below_maximum(&applied)?;
             let (name, most) = (title(&owner), applied.replicas);
             let message = format!(
                 "the autoscaler of {name} allows {most} replicas, but only {running} would run{BREAK}{cause}"
@@ -107,8 +109,7 @@ impl Auditor<'_> {
     /// For a member of a stateful set whose volumes keep it in a zone. One on a local disk was never meant to move.
     fn has_no_room_to_move(&self, pod: &Arc<Pod>) -> Option<String> {
         let cluster = self.cluster;
-        let volumes =
-            pod.claim_names().filter_map(|claim| cluster.volume_of_claim(&pod.metadata.namespace, &claim));
+        let volumes = cluster.volumes_of(pod);
         let pinned = volumes.filter(|volume| volume.spec.node_affinity.required.is_some()).collect_vec();
         if pod.comes_back() != Some(ComesBack::SameName)
             || pinned.is_empty()

@@ -94,17 +94,13 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
 /// A dry run would stop at an account or class that only the input has, before policies had their say.
 fn without_own_references(workload: &Accepted, new: &BTreeSet<&Ref>) -> serde_json::Value {
     let mut whole = workload.manifest.root.to_json();
-    let pointer = if workload.kind == Kind::CronJob {
-        "/spec/jobTemplate/spec/template/spec"
-    } else {
-        "/spec/template/spec"
-    };
+    let pointer = format!("{}/spec", workload.kind.template_pointer().unwrap_or_default());
     let references = [
         ("serviceAccountName", Kind::ServiceAccount),
         ("serviceAccount", Kind::ServiceAccount),
         ("priorityClassName", Kind::PriorityClass),
     ];
-    if let Some(spec) = whole.pointer_mut(pointer).and_then(|spec| spec.as_object_mut()) {
+    if let Some(spec) = whole.pointer_mut(&pointer).and_then(|spec| spec.as_object_mut()) {
         for (field, kind) in references {
             let name = spec.get(field).and_then(|name| name.as_str()).unwrap_or_default();
             if new.contains(&kind.reference(&workload.target.namespace, name)) {

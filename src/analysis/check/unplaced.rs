@@ -5,7 +5,6 @@ use crate::{
     cluster::owner_table,
     findings::{Code, Finding},
     manifest::{File, Manifest, Node, validate},
-    model::Ref,
     words::truncated_list,
 };
 
@@ -27,7 +26,7 @@ fn has_pod_template(node: &Node, is_in_template: bool) -> bool {
 }
 
 fn makes_pods(manifest: &Manifest) -> bool {
-    let group = Ref::group_of(manifest.api_version());
+    let group = manifest.group();
     let may_hold_template = kind_of(manifest).is_none()
         && !group.ends_with(".k8s.io")
         && !POLICY_GROUPS.iter().any(|policies| group.ends_with(policies));

@@ -98,20 +98,19 @@ pub fn suspended_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc
     owners.into_iter().filter(|job| job.kind() == Kind::Job && is_suspended(job)).collect()
 }
 
+/// Whether it is a CronJob that is going to start a Job.
+fn is_scheduled(workload: &Workload) -> bool {
+    workload.kind() == Kind::CronJob && !workload.spec.suspend && !workload.metadata.is_terminating()
+}
+
 /// Whether the CronJob is going to start a Job, and has none now.
 pub(super) fn is_due(cluster: &Cluster, workload: &Arc<Workload>) -> bool {
-    workload.kind() == Kind::CronJob
-        && !workload.spec.suspend
-        && !workload.metadata.is_terminating()
-        && is_between_runs(cluster, workload)
+    is_scheduled(workload) && is_between_runs(cluster, workload)
 }
 
 /// The CronJobs in scope that are going to start a Job, whether or not one runs now.
 pub fn scheduled_cron_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<Workload>> {
-    let is_scheduled = |workload: &&Arc<Workload>| {
-        workload.kind() == Kind::CronJob && !workload.spec.suspend && !workload.metadata.is_terminating()
-    };
-    scope.pod_owners(cluster).into_iter().filter(is_scheduled).collect()
+    scope.pod_owners(cluster).into_iter().filter(|workload| is_scheduled(workload)).collect()
 }
 
 /// Pods that run once, or are leaving, will have given their quota back by the time of a later run.

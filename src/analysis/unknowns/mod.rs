@@ -213,9 +213,7 @@ fn in_kubelets(cluster: &Cluster, pods: &[&Pod]) -> impl Iterator<Item = Finding
             )
         },
     );
-    let volumes = pods.iter().flat_map(|pod| {
-        pod.claim_names().filter_map(|claim| cluster.volume_of_claim(&pod.metadata.namespace, &claim))
-    });
+    let volumes = pods.iter().flat_map(|pod| cluster.volumes_of(pod));
     let of_unknown_type = volumes.filter(|volume| {
         cluster.coverage.lacks_volume_sources && volume.attachment().is_none() && !volume.is_node_local()
     });

@@ -9,6 +9,7 @@ use crate::{
     cluster::spelling::closest,
     findings::Code,
     manifest::{At, Checker},
+    model::Ref,
 };
 
 /// Versions that went before the bundled schemas begin: the kinds that they held (all of the group's, if
@@ -54,15 +55,11 @@ const REMOVED: [(&str, &[&str], u32); 27] = [
 /// The last beta version that was on by default. Every later one needs a flag.
 const DEFAULT_BETA: &str = "flowcontrol.apiserver.k8s.io/v1beta3";
 
-fn group(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
 /// Whether a CRD could serve it. Its group needs a dot, and is no typo for that of a built-in kind.
 pub fn is_custom(api_version: &str, kind: &str) -> bool {
-    let written = group(api_version);
+    let written = Ref::group_of(api_version);
     let is_meant = |known: &Kind| {
-        let own = group(known.api_version);
+        let own = Ref::group_of(known.api_version);
         own == written || (known.name == kind && strsim::osa_distance(own, &written.to_lowercase()) <= 1)
     };
     written.contains('.') && !kind.is_empty() && !KINDS.iter().any(is_meant)
@@ -75,7 +72,9 @@ fn is_stable(kind: &Kind) -> bool {
 /// The most mature version of a kind, in the group that was written if it has one.
 fn best(name: &str, written: &str, minor: u32) -> Option<&'static Kind> {
     let served = KINDS.iter().filter(|kind| kind.name == name && kind.minors.contains(&minor));
-    served.max_by_key(|kind| (is_stable(kind), group(kind.api_version) == group(written), kind.api_version))
+    served.max_by_key(|kind| {
+        (is_stable(kind), Ref::group_of(kind.api_version) == Ref::group_of(written), kind.api_version)
+    })
 }
 
 /// Warns of a kind that is deprecated, due for removal, or off by default.
@@ -117,8 +116,11 @@ pub fn refuse(checker: &mut Checker) {
 
     let is_known = KINDS.iter().any(|kind| kind.name == name);
     let exact = KINDS.iter().find(|kind| kind.name == name && kind.api_version == api_version);
-    let in_group =
-        || KINDS.iter().any(|kind| kind.name == name && group(kind.api_version) == group(api_version));
+    let in_group = || {
+        KINDS
+            .iter()
+            .any(|kind| kind.name == name && Ref::group_of(kind.api_version) == Ref::group_of(api_version))
+    };
     let long_gone = REMOVED.iter().find(|(removed, kinds, _)| {
         *removed == api_version && (kinds.contains(&name) || (kinds.is_empty() && in_group()))
     });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Answer, Api, ApiError, DryRun, batch, dry_run::Verb, patch, path};
 use crate::{
     manifest::{deploy::Method, last_applied::ANNOTATION as LAST_APPLIED},
-    model::drop_nulls,
+    model::{Ref, drop_nulls},
     source::spinner,
 };
 
@@ -142,8 +142,7 @@ fn client_side_patch(object: &Value, live: &Value) -> (Verb, Value) {
 
 fn three_way_patch(last: &Value, object: &Value, live: &Value) -> (Verb, Value) {
     // A custom resource's group has a dot. Of the built-in groups with one, only this has lists that merge.
-    let group =
-        object["apiVersion"].as_str().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group);
+    let group = Ref::group_of(object["apiVersion"].as_str().unwrap_or_default());
     let strategic = !group.contains('.') || group == "admissionregistration.k8s.io";
     let verb = if strategic { Verb::StrategicMerge } else { Verb::Merge };
     (verb, patch::three_way(last, object, live, strategic))
