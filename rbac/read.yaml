@@ -74,6 +74,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [kubevirts, virtualmachineinstances, virtualmachines]
     verbs: [list]
+  # Read only in a namespace where a ReplicaSet belongs to one
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list]
   # Karpenter, also as EKS Auto Mode and AKS run it
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]

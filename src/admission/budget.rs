@@ -81,22 +81,31 @@ pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item 
     cluster.budget_index.selecting(pod).into_iter()
 }
 
+/// Whether it is of a built-in kind that has no replicas to count.
+pub fn has_no_scale(owner: &Ref) -> bool {
+    owner.known_kind() == Some(Kind::Node)
+        || (!owner.is_custom()
+            && owner.known_kind().is_some_and(Kind::is_workload)
+            && !owner.behaviour().has_replicas())
+}
+
 /// The sum of the owners' replicas, or the owner that has none.
 fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize, Ref> {
     let controlled = pods.iter().map(|pod| &pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
     let owners = controlled.filter_map(|metadata| {
         let direct = metadata.controller_ref()?;
         let above = cluster.workload(&direct).and_then(|owner| cluster.controller_of(&owner.metadata));
+        // The disruption controller looks past a ReplicaSet only for a Deployment, and not for a Rollout.
         Some(
             above
-                .filter(|above| above.kind() == Kind::Deployment)
+                .filter(|above| above.behaviour().rolls_replica_sets() && !above.kind().is_custom())
                 .map_or(direct, |above| above.metadata.reference()),
         )
     });
     let (mut sum, mut unknown) = (0, None);
     for owner in owners.unique_with_hasher(FxBuildHasher) {
         match (owner.known_kind(), cluster.workload(&owner)) {
-            (Some(Kind::Job | Kind::DaemonSet | Kind::Node), _) => return Err(owner),
+            _ if has_no_scale(&owner) => return Err(owner),
             (_, Some(workload)) => sum += workload.replicas(),
             (Some(kind), None) if cluster.coverage.was_listed(kind, &owner.namespace) => return Err(owner),
             _ => unknown = Some(owner),

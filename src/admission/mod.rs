@@ -17,7 +17,7 @@ mod tests;
 mod usage;
 pub mod webhooks;
 
-pub use budget::{BudgetState, budgets_of, lacks_member, selected};
+pub use budget::{BudgetState, budgets_of, has_no_scale, lacks_member, selected};
 pub use classes::{SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted};
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
 pub use limit_ranger::check_claim;

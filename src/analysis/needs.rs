@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     admission::webhooks,
-    cluster::{Cluster, KindCoverage, UnreadReason, owner_table::ComesBack},
+    cluster::{Cluster, KindCoverage, UnreadReason},
     findings::Bearing,
-    model::{Kind, Object, Objects, Pod, Text},
+    model::{ComesBack, Kind, Object, Objects, Pod, Text},
     scheduler::{self, DeviceGap},
     simulation::{Assumptions, Stage},
 };
@@ -140,7 +140,8 @@ fn unseen_owners<'a>(cluster: &Cluster, pods: impl Iterator<Item = &'a Pod>) -> 
         pods.unique_by_with_hasher(|pod| (&pod.metadata.namespace, pod.metadata.controller()), FxBuildHasher);
     let unseen = pods.filter_map(|pod| {
         let owner = cluster.top_owner(&pod.metadata).filter(|owner| cluster.workload(owner).is_none())?;
-        let kind = owner.known_kind().filter(|kind| Kind::WORKLOADS.contains(kind))?;
+        // A Rollout's ReplicaSets replace its pods without it.
+        let kind = owner.known_kind().filter(|kind| kind.is_workload() && !kind.is_custom())?;
         Some((kind, Some(pod.metadata.namespace.clone())))
     });
     unseen.unique().collect()
@@ -235,13 +236,15 @@ pub fn of_explanation(cluster: &Cluster, scope: &Scope, found: &Explanation) -> 
     }
     // Only its owner shows that a pod is missing.
     let is_left_out = |kind: &Kind| *cluster.coverage.reach(*kind) == KindCoverage::AssumedEmpty;
-    if scope.subjects.is_empty() && Kind::WORKLOADS.iter().any(is_left_out) {
+    if scope.subjects.is_empty() && Kind::built_in_workloads().any(|kind| is_left_out(&kind)) {
         let owners = unseen_owners(cluster, scope.all_pods(cluster).map(|pod| &**pod));
         needs.extend(owners.into_iter().filter(|(kind, _)| is_left_out(kind)));
         // A workload that has no pod at all leaves no other trace.
         if !found.blocks() {
-            let tops = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::Job];
-            needs.extend(tops.into_iter().filter(is_left_out).map(|kind| (kind, None)));
+            let tops = Kind::built_in_workloads().filter(|kind| {
+                !kind.behaviour().only_keeps_replicas() && !kind.behaviour().runs_on_schedule()
+            });
+            needs.extend(tops.filter(is_left_out).map(|kind| (kind, None)));
         }
     }
     needs.into_iter().map(|need| (need, Bearing::Decisive)).chain(lesser).collect()
@@ -275,6 +278,9 @@ pub fn to_replace(cluster: &Cluster, namespaces: &BTreeSet<Text>) -> Vec<Need> {
         let kinds = cluster.pods.within(namespace).flat_map(|pod| owner_kinds(pod)).unique();
         kinds.map(move |kind| (kind, Some(namespace.clone())))
     });
+    let custom = custom_workloads(cluster, None).into_iter();
+    let owners =
+        owners.chain(custom.filter(|(_, home)| home.as_ref().is_some_and(|home| namespaces.contains(home))));
     let owners = owners.into_group_map().into_iter().flat_map(|(kind, homes)| {
         (if homes.len() > limit { vec![None] } else { homes }).into_iter().map(move |home| (kind, home))
     });
@@ -302,12 +308,20 @@ pub fn to_replace_victims<'a>(cluster: &Cluster, victims: impl Iterator<Item = &
 
 fn owner_kinds(pod: &Pod) -> impl Iterator<Item = Kind> + use<> {
     let direct = pod.metadata.controller_ref().and_then(|owner| owner.known_kind());
-    let above = match direct {
-        Some(Kind::ReplicaSet) => Some(Kind::Deployment),
-        Some(Kind::Job) => Some(Kind::CronJob),
-        _ => None,
-    };
-    direct.filter(|kind| Kind::WORKLOADS.contains(kind)).into_iter().chain(above)
+    direct.filter(|kind| kind.is_workload()).into_iter().chain(direct.and_then(Kind::parent))
+}
+
+/// The kinds of workload that are custom resources, in each namespace where a ReplicaSet belongs to one.
+pub fn custom_workloads(objects: &Objects, namespace: Option<&Text>) -> Vec<Need> {
+    let sets =
+        objects.replica_sets.iter().filter(|set| namespace.is_none_or(|own| set.metadata.namespace == *own));
+    let needs = sets.filter_map(|set| {
+        let owner = set.metadata.controller()?;
+        let kind = Kind::of(&owner.api_version, &owner.kind)
+            .filter(|kind| kind.is_workload() && kind.is_custom())?;
+        Some((kind, Some(set.metadata.namespace.clone())))
+    });
+    needs.unique().collect()
 }
 
 /// Whether the server kept back a kind that decides whether this pod's replacement runs. Webhooks and policies are
@@ -327,7 +341,8 @@ pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Obje
         other => other.workload().is_some_and(|workload| cluster.may_use_devices(&workload.template().spec)),
     });
     let own = namespaces.iter().flat_map(|&home| {
-        to_fetch(Phase::Start, Some(home)).chain(Kind::WORKLOADS.map(|kind| (kind, Some(home.clone()))))
+        let workloads = Kind::built_in_workloads().map(|kind| (kind, Some(home.clone())));
+        to_fetch(Phase::Start, Some(home)).chain(workloads).chain(custom_workloads(cluster, Some(home)))
     });
     own.chain(devices(uses_devices)).collect()
 }
@@ -367,14 +382,27 @@ pub fn to_count(cluster: &Cluster, input: &[Submitted]) -> Vec<Need> {
 pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need> {
     let mut needs = results.iter().flat_map(|result| read_for(&[Phase::Scale], &result.pod)).collect_vec();
     let own = results.iter().map(|result| &result.applied.workload.metadata);
-    let unread = own.filter(|meta| !cluster.coverage.knows(meta.kind, &meta.namespace));
-    needs.extend(unread.map(|meta| (meta.kind, Some(meta.namespace.clone()))));
+    // A Rollout that runs has a ReplicaSet, so that kind is the one that shows whether it is new.
+    let own = own.map(|meta| {
+        (meta.kind.behaviour().child.filter(|_| meta.kind.is_custom()).unwrap_or(meta.kind), &meta.namespace)
+    });
+    let unread = own.filter(|(kind, home)| !cluster.coverage.knows(*kind, home));
+    needs.extend(unread.map(|(kind, home)| (kind, Some(home.clone()))));
+    // A Rollout that was not read may have other replicas, or take its template from a workload of the input.
+    let workloads = results.iter().map(|result| &result.applied.workload);
+    let may_concern_rollout =
+        workloads.filter(|workload| workload.kind().is_custom() || workload.behaviour().rolls_replica_sets());
+    let homes = may_concern_rollout.map(|workload| &workload.metadata.namespace).unique();
+    needs.extend(homes.flat_map(|home| custom_workloads(cluster, Some(home))));
     // A workload that runs already would pass for a new one.
     let homes = results.iter().map(|result| &result.pod.metadata.namespace).unique();
     let owners = unseen_owners(cluster, homes.flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod));
     let kinds = results.iter().map(|result| result.applied.workload.kind()).unique().collect_vec();
-    let is_in_input =
-        |kind: Kind| kinds.contains(&if kind == Kind::ReplicaSet { Kind::Deployment } else { kind });
+    let is_in_input = |kind: Kind| {
+        kinds.iter().any(|own| {
+            *own == kind || (own.behaviour().rolls_replica_sets() && own.behaviour().child == Some(kind))
+        })
+    };
     needs.extend(owners.into_iter().filter(|(kind, _)| is_in_input(*kind)));
     needs
 }

@@ -100,12 +100,12 @@ pub(super) fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, V
     let (mut scaled, mut unmodelled) = (Vec::new(), Vec::new());
     for autoscaler in cluster.pod_autoscalers.iter() {
         let target = autoscaler.target();
-        // An operator such as Argo Rollouts scales the largest of its ReplicaSets, and the others keep their pods.
+        // An operator whose object was not read scales the largest of its ReplicaSets, and the others keep their pods.
         let is_own = |set: &&Arc<Workload>| set.metadata.controller_ref().as_ref() == Some(&target);
         let sets = cluster
             .replica_sets
             .within(&target.namespace)
-            .filter(|set| target.known_kind().is_none() && is_own(set));
+            .filter(|set| cluster.workload(&target).is_none() && target.is_custom() && is_own(set));
         let mut sets = sets.sorted_by_key(|set| set.replicas()).collect_vec();
         let object = cluster.find(&target).or_else(|| sets.pop()?.to_object());
         let Some(applied) = object.and_then(|object| AppliedWorkload::unchanged(cluster, &object)) else {

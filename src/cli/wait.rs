@@ -77,7 +77,8 @@ impl WaitArguments {
             }
             // A namespace may keep failed Jobs as history.
             [] => {
-                let kinds = KINDS.into_iter().filter(|kind| *kind != Kind::Job || self.selector.is_some());
+                let kinds =
+                    KINDS.into_iter().filter(|kind| !kind.behaviour().runs_once || self.selector.is_some());
                 Awaited::Listed(kinds.collect(), self.selector)
             }
             [word] if let Some(kind) = subject::kind_of(word) => Awaited::Listed(vec![kind], self.selector),

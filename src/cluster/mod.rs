@@ -22,7 +22,6 @@ mod node_index;
 mod node_names;
 mod node_set;
 pub mod operators;
-pub mod owner_table;
 mod owners;
 mod pod_index;
 mod rejections;
@@ -32,6 +31,7 @@ mod schedulers;
 pub mod spelling;
 mod version;
 mod volumes;
+mod workload_refs;
 
 use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
@@ -58,6 +58,7 @@ pub use sample::{EvictionDenial, Sample};
 pub use version::{Behaviour, Version};
 pub use volumes::IndexedVolume;
 use volumes::VolumeIndex;
+pub use workload_refs::with_template_of;
 
 use crate::{
     limits::Limits,
@@ -182,6 +183,7 @@ impl Cluster {
         for kind in unindexed.iter().chain(&others) {
             objects.of_kind(*kind).for_each(|object| cluster.index(&object));
         }
+        cluster.follow_workload_refs();
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
         cluster.tolerates_extended_resources = cluster.shows_extended_resource_tolerations();
         cluster.failed_pulls = cluster.find_failed_pulls();

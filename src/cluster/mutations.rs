@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Cluster;
-use crate::model::{Difference, Kind, NODE_AFFINITY, Pod, Ref, SpecSetting, annotation};
+use crate::model::{Difference, NODE_AFFINITY, Pod, Ref, SpecSetting, annotation};
 
 pub struct Mutation {
     /// From the template to the pod.
@@ -21,10 +21,12 @@ impl Cluster {
         let Some(owner) = self.controller_of(&pod.metadata).filter(|_| is_real) else { return Vec::new() };
         let (template, autoscaler) = (&owner.spec.template.spec, vertical_autoscaler(pod));
         // Only these are known to have made the pod from the template that they have now.
-        let is_its_template = match owner.kind() {
-            Kind::ReplicaSet => owner.metadata.controller().is_some(),
-            Kind::StatefulSet => !owner.status.update_revision.is_empty() && !self.is_stale(pod),
-            kind => kind == Kind::Job,
+        let is_its_template = match owner.behaviour() {
+            behaviour if behaviour.only_keeps_replicas() => owner.metadata.controller().is_some(),
+            behaviour if behaviour.numbers_pods => {
+                !owner.status.update_revision.is_empty() && !self.is_stale(pod)
+            }
+            behaviour => behaviour.runs_to_completion(),
         };
         let mutations = template.differences(&pod.spec).into_iter().filter_map(|difference| {
             let is_request = matches!(difference.setting, SpecSetting::Request { .. });

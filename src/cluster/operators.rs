@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{
-    Cluster,
-    owner_table::{KnownOperator, known_operators},
-};
-use crate::model::{Budget, LabelSelector, Labels, Meta, Pod, Ref, Text};
+use super::Cluster;
+use crate::model::{Budget, KnownOperator, LabelSelector, Labels, Meta, Pod, Ref, Text, known_operators};
 
 /// What is known of whether an operator lets a pod go that its budget holds.
 #[derive(Clone, Copy)]

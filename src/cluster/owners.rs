@@ -11,7 +11,7 @@ use crate::model::{
 pub const SIMULATED_REVISION: &str = "revision-";
 
 impl Cluster {
-    /// The workload that controls an object, if it is of a built-in kind and still exists.
+    /// The workload that controls an object, if the model holds its kind and it still exists.
     pub fn controller_of(&self, meta: &Meta) -> Option<&Arc<Workload>> {
         self.workload(&meta.controller_ref()?)
     }
@@ -20,9 +20,7 @@ impl Cluster {
     pub fn top_owner(&self, meta: &Meta) -> Option<Ref> {
         let direct = meta.controller_ref()?;
         let above = self.workload(&direct).and_then(|workload| workload.metadata.controller_ref());
-        let through =
-            matches!(direct.known_kind(), Some(Kind::ReplicaSet | Kind::Job | Kind::ReplicationController));
-        Some(above.filter(|_| through).unwrap_or(direct))
+        Some(above.filter(|_| direct.behaviour().has_one_revision()).unwrap_or(direct))
     }
 
     /// The top owner, or the object itself where it has none.
@@ -68,12 +66,21 @@ impl Cluster {
         names.iter().filter_map(|name| self.replica_sets.get(&deployment.metadata.namespace, name))
     }
 
+    /// The ReplicaSet that is to have all the replicas: the newest, unless a Rollout was aborted.
+    pub fn current_replica_set<'a>(&'a self, workload: &'a Workload) -> Option<&'a Arc<Workload>> {
+        let is_stable = |set: &Workload| {
+            let hash = set.spec.template.metadata.labels.get(workload.behaviour().revision_label);
+            hash.is_some() && hash == workload.aborted_to()
+        };
+        self.replica_sets_of(workload).max_by_key(|set| (is_stable(set), set.revision()))
+    }
+
     /// The workloads that create this one's pods: a Deployment's ReplicaSets, a CronJob's Jobs, or itself.
     pub fn pod_owners<'a>(&'a self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
         let own = Some(workload.metadata.reference());
-        match workload.kind() {
-            Kind::Deployment => self.replica_sets_of(workload).collect(),
-            Kind::CronJob => {
+        match workload.behaviour() {
+            behaviour if behaviour.rolls_replica_sets() => self.replica_sets_of(workload).collect(),
+            behaviour if behaviour.runs_on_schedule() => {
                 let jobs = self.jobs.within(&workload.metadata.namespace);
                 jobs.filter(|job| job.metadata.controller_ref() == own).collect()
             }
@@ -102,17 +109,19 @@ impl Cluster {
     /// Whether a pod was made from a template that its owner has since changed.
     pub fn is_stale(&self, pod: &Pod) -> bool {
         let Some(owner) = self.controller_of(&pod.metadata) else { return false };
-        if let Some(deployment) =
-            self.controller_of(&owner.metadata).filter(|top| top.kind() == Kind::Deployment)
+        if let Some(top) =
+            self.controller_of(&owner.metadata).filter(|top| top.behaviour().rolls_replica_sets())
         {
-            return self.replica_sets_of(deployment).any(|set| set.revision() > owner.revision());
+            return self
+                .current_replica_set(top)
+                .is_some_and(|current| current.revision() != owner.revision());
         }
         let (own, latest) =
             (pod.metadata.labels.get(CONTROLLER_REVISION_HASH), &owner.status.update_revision);
-        match owner.kind() {
+        match owner.behaviour().numbers_pods {
             _ if latest.starts_with(SIMULATED_REVISION) => own != Some(latest),
-            Kind::StatefulSet => !latest.is_empty() && own.is_some_and(|own| own != latest),
-            _ => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
+            true => !latest.is_empty() && own.is_some_and(|own| own != latest),
+            false => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
                 let same = |running: &Container| {
                     running.name == wanted.name && is_same_image(&running.image, &wanted.image)
                 };

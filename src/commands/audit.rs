@@ -68,7 +68,7 @@ fn report<'a>(
         scope: &question.scope,
         workloads: &answer.workloads,
         issues,
-        outlook: question.outlook(cluster, answer).into_iter().map(|(_, standing)| standing).collect(),
+        outlook: question.outlook(cluster, answer),
         shell: &settings.shell,
     }
 }

@@ -28,7 +28,7 @@ pub fn find(source: &mut Source, awaited: &Awaited) -> Result<Vec<Ref>> {
             let objects = kinds.iter().flat_map(|kind| source.objects().of_kind_within(*kind, &home));
             let selected = objects.map(|object| object.metadata()).filter(|meta| {
                 selector.as_ref().is_none_or(|selector| selector.matches(&meta.labels))
-                    && meta.controller().is_none_or(|owner| owner.kind != "CronJob")
+                    && meta.controller().is_none_or(|owner| !owner.behaviour().runs_on_schedule())
             });
             selected.map(|meta| meta.reference()).collect()
         }
@@ -53,7 +53,7 @@ pub fn find(source: &mut Source, awaited: &Awaited) -> Result<Vec<Ref>> {
             ));
         };
         let scope = ListScope::Namespace(name.namespace.clone());
-        let owned = (kind == Kind::Deployment).then_some(Kind::ReplicaSet);
+        let owned = kind.behaviour().child;
         [kind, Kind::Pod]
             .into_iter()
             .chain(owned)

@@ -23,7 +23,8 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     let (mut source, only) = (Source::open(&request.source)?, request.source.namespace.as_ref());
     let scope = only.cloned().map_or(ListScope::Cluster, ListScope::Namespace);
     source.require(scope.of(Kind::ALL.iter().copied().filter(|kind| !kind.is_custom())))?;
-    let for_operators = needs::for_operators(source.objects().pods.iter().map(|pod| &**pod));
+    let mut for_operators = needs::for_operators(source.objects().pods.iter().map(|pod| &**pod));
+    for_operators.extend(needs::custom_workloads(source.objects(), only));
     source.require(scope.of(for_operators.into_iter().map(|(kind, _)| kind).unique()))?;
     source.require_policies()?;
     source.require_autoscalers()?;

@@ -4,7 +4,10 @@ use itertools::Itertools;
 
 use super::lookup::{self, readable};
 use crate::{
-    analysis::explain::{Scope, Subject},
+    analysis::{
+        explain::{Scope, Subject},
+        needs,
+    },
     cli::{Selection, SubjectName},
     cluster::spelling,
     error::{Error, Result},
@@ -45,8 +48,11 @@ pub fn require_namespaces(source: &mut Source, objects: &[Ref]) -> Result<()> {
     homes.try_for_each(|home| require(source, &ListScope::Namespace(home.clone())))
 }
 
-fn require(source: &mut Source, scope: &ListScope) -> Result<()> {
-    source.require(scope.of([Kind::Pod]).chain(scope.of(Kind::WORKLOADS)))
+/// Reads the pods and the workloads of every kind.
+pub fn require(source: &mut Source, scope: &ListScope) -> Result<()> {
+    source.require(scope.of([Kind::Pod]).chain(scope.of(Kind::built_in_workloads())))?;
+    let custom = needs::custom_workloads(source.objects(), scope.namespace());
+    source.require(scope.of(custom.into_iter().map(|(kind, _)| kind).unique()))
 }
 
 /// Across all namespaces, several may have one name.

@@ -24,7 +24,7 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
         driver::fetch(source, needs::to_drain())?;
         lookup::require_nodes(source)?;
         lookup::readable(source, Kind::Pod, &ListScope::Cluster)?;
-        source.require(ListScope::Cluster.of(Kind::WORKLOADS))?;
+        super::subjects::require(source, &ListScope::Cluster)?;
         let needs = needs::to_move_any(&source.cluster());
         driver::fetch(source, needs)?;
     }

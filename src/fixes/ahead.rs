@@ -11,7 +11,7 @@ use super::{
 use crate::{
     admission::{BudgetState, EvictionBlock, lacks_member},
     cluster::Cluster,
-    model::{Budget, Pod, Ref},
+    model::{Budget, Pod, Ref, Updates},
     simulation::Stuck,
 };
 
@@ -64,7 +64,9 @@ pub(super) fn for_stranded(after: &Cluster, stuck: &Stuck) -> Vec<Vec<FixStep>> 
     let subject = after.owner_or_self(&stuck.pod.metadata);
     let can_prepare = |action: &Action| match action {
         Action::Spec(_) => {
-            matches!(subject.kind.as_str(), "Deployment" | "StatefulSet") && action.harm() < Harm::AddsNodes
+            subject.behaviour().has_replicas()
+                && subject.behaviour().updates != Updates::Never
+                && action.harm() < Harm::AddsNodes
         }
         _ => matches!(action, Action::SetQuota { .. }),
     };

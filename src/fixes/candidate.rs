@@ -12,7 +12,7 @@ use crate::{
     model::{
         AccessMode, Claim, ClaimSpec, Effect, IntOrPercent, Kind, Labels, Meta, OUT_OF_SERVICE, Object, Pod,
         Ref, ResourceList, Resources, ServiceAccount, Strategy, Taint, Text, UNSCHEDULABLE, Workload,
-        annotation,
+        WorkloadSpec, annotation,
     },
     scheduler,
     simulation::{
@@ -89,7 +89,7 @@ impl CandidateFix {
             StuckCause::Refused(refusals) => {
                 let actions = refusals.iter().filter_map(|refusal| match refusal {
                     Refusal::QuotaExceeded(exceeded) => Some(Action::raise_quota(exceeded)),
-                    Refusal::BehindUnreadyPod { pod } if name.kind == "StatefulSet" => {
+                    Refusal::BehindUnreadyPod { pod } if name.behaviour().numbers_pods => {
                         Some(Action::DeleteUnready(pod.clone()))
                     }
                     _ => None,
@@ -168,30 +168,24 @@ impl CandidateFix {
                 }
             }
             Action::OneUnavailable => self.edit_workload(subject, |workload| {
-                let (kind, spec) = (workload.kind(), &mut workload.spec);
-                let strategy = match kind {
-                    Kind::Deployment => &mut spec.strategy,
-                    Kind::DaemonSet => &mut spec.update_strategy,
-                    _ => return None,
-                };
-                let bounds = &mut strategy.get_or_insert_default().rolling_update;
-                bounds.max_unavailable = Some(IntOrPercent::Int(1));
+                let is_daemon = workload.behaviour().runs_on_each_node();
+                let [surge, unavailable] = workload.rolling_bounds_mut()?;
+                *unavailable = Some(IntOrPercent::Int(1));
                 // A DaemonSet may have only one of the two.
-                if kind == Kind::DaemonSet && bounds.max_surge.is_some() {
-                    bounds.max_surge = Some(IntOrPercent::Int(0));
+                if is_daemon && surge.is_some() {
+                    *surge = Some(IntOrPercent::Int(0));
                 }
                 Some(())
             })?,
             Action::NoSurge { .. } => self.edit_workload(subject, |workload| {
-                let bounds = &mut workload.spec.strategy.get_or_insert_default().rolling_update;
-                (bounds.max_surge, bounds.max_unavailable) =
-                    (Some(IntOrPercent::Int(0)), Some(IntOrPercent::Int(1)));
+                let [surge, unavailable] = workload.rolling_bounds_mut()?;
+                (*surge, *unavailable) = (Some(IntOrPercent::Int(0)), Some(IntOrPercent::Int(1)));
                 Some(())
             })?,
             Action::Recreate => self.edit_workload(subject, |workload| {
                 workload.spec.strategy =
                     Some(Strategy { r#type: "Recreate".into(), ..Strategy::default() }.into());
-                (workload.kind() == Kind::Deployment).then_some(())
+                workload.has_deployment_strategy().then_some(())
             })?,
             Action::Scale { to, .. } => {
                 self.edit_workload(subject, |workload| {
@@ -373,9 +367,15 @@ impl CandidateFix {
         let applied = self.editable(name)?;
         let before = applied.workload.clone();
         change(Arc::make_mut(&mut applied.workload))?;
-        applied.is_changed |= applied.workload.template() != before.template();
+        let has_new_template = applied.workload.template() != before.template();
+        applied.is_changed |= has_new_template;
+        let holder = before.template_holder().filter(|_| has_new_template);
+        let edited = |workload: &Workload| match &holder {
+            Some(holder) => as_template_holder(holder, workload),
+            None => object(workload),
+        };
         let edit = (applied.workload != before)
-            .then(|| Edit { before: object(&before), after: object(&applied.workload) })?;
+            .then(|| Edit { before: edited(&before), after: edited(&applied.workload) })?;
         edit.merge_into(&mut self.edits);
         Some(())
     }
@@ -383,10 +383,10 @@ impl CandidateFix {
     /// Some controllers leave a Pending pod as it is when its template changes, or even wait for it.
     fn delete_pending_pods(&mut self, name: &Ref) {
         let Some(workload) = self.cluster.workload(name).cloned() else { return };
-        let replaces_them = match workload.kind() {
-            Kind::Job | Kind::CronJob | Kind::Deployment => true,
-            kind => kind == Kind::DaemonSet && workloads::rolls(&workload),
-        };
+        let behaviour = workload.behaviour();
+        let replaces_them = behaviour.runs_once
+            || behaviour.rolls_replica_sets()
+            || (behaviour.runs_on_each_node() && workloads::rolls(&workload));
         for pod in workloads::pods(&self.cluster, &workload) {
             if !replaces_them && pod.is_pending() && pod.is_active() {
                 self.delete_pod(&pod.metadata.reference());
@@ -439,4 +439,12 @@ impl CandidateFix {
         }
         edit.merge_into(&mut self.edits);
     }
+}
+
+/// The workload that a `workloadRef` names, as far as an edit to the template shows it.
+fn as_template_holder(holder: &Ref, user: &Workload) -> Option<Object> {
+    let Ref { name, namespace, .. } = holder.clone();
+    let metadata = Meta { kind: holder.known_kind()?, name, namespace, ..Meta::default() };
+    let spec = WorkloadSpec { template: user.spec.template.clone(), ..WorkloadSpec::default() };
+    Workload { metadata, spec, ..Workload::default() }.to_object()
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Action, Edit, FixStep};
 use crate::{
     cluster::Cluster,
-    model::{Kind, Meta, Object, Pod, Ref, Text, annotation},
+    model::{Kind, Meta, Object, Pod, Ref, Text, Updates, annotation},
     workloads,
 };
 
@@ -25,9 +25,11 @@ pub(super) fn restarts(cluster: &Cluster, steps: &[FixStep], edits: &[Edit]) -> 
             continue;
         };
         // A Job's template is immutable, so the Job is made anew.
-        if old.template() != new.template() && (workloads::rolls(&new) || new.kind() == Kind::Job) {
+        if old.template() != new.template()
+            && (workloads::rolls(&new) || new.behaviour().updates == Updates::ByRecreation)
+        {
             let rolls = |pod: &Arc<Pod>| {
-                new.kind() != Kind::StatefulSet
+                !new.behaviour().numbers_pods
                     || pod.ordinal().is_none_or(|at| at >= workloads::first_updated(&new))
             };
             ended.extend(pods_of(&new.metadata.reference()).into_iter().filter(rolls));

@@ -39,7 +39,7 @@ impl BlockedPods {
     pub(super) fn subject(&self, cluster: &Cluster) -> Ref {
         let pod = &self.pods[0].metadata;
         let top = Some(cluster.owner_or_self(pod))
-            .filter(|top| top.kind == "Deployment" && cluster.workload(top).is_some());
+            .filter(|top| top.behaviour().rolls_replica_sets() && cluster.workload(top).is_some());
         top.or(pod.controller_ref()).unwrap_or_else(|| pod.reference())
     }
 

@@ -16,7 +16,7 @@ use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
     analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
-    model::{Kind, Ref},
+    model::Ref,
     simulation::{Simulation, Stuck, StuckCause},
 };
 
@@ -279,7 +279,7 @@ impl DrainCompletes<'_> {
 /// Only a Deployment that surges starts the new pod before the old one goes.
 fn restart(cluster: &Cluster, name: &Ref) -> Option<Vec<FixStep>> {
     let owner =
-        cluster.workload(name).filter(|owner| owner.kind() == Kind::Deployment && !owner.spec.paused)?;
+        cluster.workload(name).filter(|owner| owner.has_deployment_strategy() && !owner.spec.paused)?;
     let (surge, unavailable) = owner.rolling_bounds(owner.replicas())?;
     (surge > 0 && unavailable < owner.replicas()).then(|| FixStep::all(name, [Action::Restart]))
 }

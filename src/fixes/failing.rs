@@ -50,7 +50,8 @@ pub(super) fn for_failing(cluster: &Cluster, failing: &Unready, history: Option<
                 }
                 _ => false,
             });
-            let is_replaceable = !matches!(owner.known_kind(), Some(Kind::DaemonSet | Kind::Pod));
+            let is_replaceable =
+                !owner.behaviour().runs_on_each_node() && owner.known_kind() != Some(Kind::Pod);
             let nodes = nodes.filter(|_| is_replaceable).map(|one| one.pod.node.clone()).unique();
             prove(nodes.map(Action::OutOfService).collect())
         }
@@ -60,7 +61,7 @@ pub(super) fn for_failing(cluster: &Cluster, failing: &Unready, history: Option<
             prove(held.map(|one| Action::RemoveFinalizers(one.pod.metadata.reference())).collect())
         }
         WaitingCause::NodeGone | WaitingCause::NodeSilent | WaitingCause::Evicted => Vec::new(),
-        _ if why.stale && matches!(owner.known_kind(), Some(Kind::StatefulSet | Kind::DaemonSet)) => {
+        _ if why.stale && owner.behaviour().updates_pod_by_pod() => {
             Vec::from_iter(restart(cluster, owner, pod))
         }
         _ if why.stale => Vec::new(),

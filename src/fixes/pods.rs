@@ -15,7 +15,7 @@ use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
     cluster::{Cluster, Mutation},
-    model::{Kind, Pod, Ref, SpecSetting},
+    model::{Pod, Ref, SpecSetting},
     scheduler::Filtered,
     simulation::{NodeSupply, Simulation, StuckCause, WaitingCause},
     workloads,
@@ -53,8 +53,9 @@ fn is_overridden(action: &Action, mutations: &[Mutation]) -> bool {
 
 /// For the new pod of a rollout that keeps every old pod until a new one is ready. They may hold what it needs.
 fn no_surge(cluster: &Cluster, blocked: &BlockedPods) -> Option<Action> {
-    let owner =
-        cluster.workload(&blocked.subject(cluster)).filter(|workload| workload.kind() == Kind::Deployment)?;
+    let owner = cluster
+        .workload(&blocked.subject(cluster))
+        .filter(|workload| workload.behaviour().rolls_replica_sets())?;
     let (_, unavailable) = owner.rolling_bounds(owner.replicas())?;
     let has_old =
         || cluster.pods_of(owner).any(|pod| pod.is_bound() && pod.is_active() && cluster.is_stale(pod));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, harm, remedies};
 use crate::{
     cluster::{Cluster, NodeId},
-    model::{DEFAULT_SCHEDULER, Kind},
+    model::DEFAULT_SCHEDULER,
     scheduler::{self, Filtered, Reason},
 };
 
@@ -63,8 +63,8 @@ fn starts(mut draft: Draft) -> Vec<Draft> {
         })));
     }
     // A Deployment's old ReplicaSet would only make the same pod again.
-    let owner = draft.cluster.controller_of(&pod.metadata).map(|owner| owner.kind());
-    let can_renew = matches!(owner, Some(Kind::StatefulSet | Kind::DaemonSet)) && *uncreated == 0;
+    let owner = draft.cluster.controller_of(&pod.metadata);
+    let can_renew = owner.is_some_and(|owner| owner.behaviour().updates_pod_by_pod()) && *uncreated == 0;
     let renewed =
         (can_renew && draft.cluster.is_stale(pod)).then(|| draft.with(Action::Renew(names()))).flatten();
     renewed.into_iter().chain((!pod.is_bound()).then_some(draft)).collect()

@@ -3,7 +3,7 @@
 use super::{Action, FixStep};
 use crate::{
     cluster::Cluster,
-    model::{AccessMode, Kind, Ref, Workload},
+    model::{AccessMode, Ref, Workload},
 };
 
 /// The Recreate strategy and a claim that only one node can mount both say that two pods must not run at once.
@@ -22,10 +22,9 @@ fn may_replicate(cluster: &Cluster, workload: &Workload) -> bool {
 
 /// Under a HorizontalPodAutoscaler its minimum rises, since it would undo a change to the workload.
 pub(super) fn more_replicas(cluster: &Cluster, name: &Ref, more: usize) -> Option<Vec<FixStep>> {
-    let workload = cluster.workload(name).filter(|workload| {
-        !matches!(workload.kind(), Kind::Job | Kind::CronJob | Kind::DaemonSet)
-            && may_replicate(cluster, workload)
-    })?;
+    let workload = cluster
+        .workload(name)
+        .filter(|workload| workload.behaviour().has_replicas() && may_replicate(cluster, workload))?;
     let (from, to) = (workload.replicas(), workload.replicas() + more);
     let action = match cluster.hpa_of(name) {
         Some(autoscaler) => Action::MinReplicas { autoscaler: autoscaler.metadata.name.clone(), to },

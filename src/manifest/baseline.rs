@@ -136,10 +136,8 @@ impl Baseline {
 fn left_unchecked<'a>(known: impl Iterator<Item = &'a Occurrence<'a>>, has_cluster: bool) -> Vec<Finding> {
     let errors = known.filter(|own| own.found.severity == Severity::Error);
     let messages = errors.filter_map(|Occurrence { file, manifest, found }| {
-        let makes_pods = |own: &&Manifest| {
-            Kind::of(own.api_version(), own.kind())
-                .is_some_and(|kind| kind == Kind::Pod || Kind::WORKLOADS.contains(&kind))
-        };
+        let makes_pods =
+            |own: &&Manifest| Kind::of(own.api_version(), own.kind()).is_some_and(Kind::makes_pods);
         let subject = match manifest.filter(makes_pods) {
             _ if HIDING_OBJECTS.contains(&found.code) => format!("the objects of {}", file.name),
             Some(own) if has_cluster && !FROM_SIMULATION.contains(&found.code) => {

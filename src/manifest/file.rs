@@ -34,6 +34,8 @@ pub struct Manifest {
     pub dropped: Option<Box<Dropped>>,
     /// The API server has accepted it.
     pub passed_dry_run: bool,
+    /// It is `Skipped` only under `--ignore-missing-schemas`, which says nothing about its pods.
+    pub lacks_schema: bool,
     /// The values that are known only when it is deployed.
     pub unknown: Vec<(Span, Unknown)>,
 }
@@ -177,6 +179,7 @@ impl File {
                 standing: Standing::default(),
                 dropped: None,
                 passed_dry_run: false,
+                lacks_schema: false,
                 unknown: Vec::new(),
             }),
             Value::List(items)

@@ -151,7 +151,7 @@ fn no_schema(manifest: &mut Manifest, policy: &Policy) {
         manifest.kind()
     );
     if policy.ignore_missing_schemas {
-        manifest.standing = Standing::Skipped;
+        (manifest.standing, manifest.lacks_schema) = (Standing::Skipped, true);
         manifest.report(Severity::Note, "kind", Code::NoSchema, message);
         return;
     }

@@ -28,6 +28,7 @@ custom_resources! {
     ClusterResourceScope karpenter_aws = "karpenter.k8s.aws" / v1 { EC2NodeClass: "ec2nodeclasses" }
     ClusterResourceScope karpenter_azure = "karpenter.azure.com" / v1beta1 { AKSNodeClass: "aksnodeclasses" }
     ClusterResourceScope eks = "eks.amazonaws.com" / v1 { NodeClass: "nodeclasses" }
+    NamespaceResourceScope argo = "argoproj.io" / v1alpha1 { Rollout: "rollouts" }
     NamespaceResourceScope longhorn = "longhorn.io" / v1beta2 { Replica: "replicas", Setting: "settings" }
     NamespaceResourceScope kubevirt = "kubevirt.io" / v1 {
         VirtualMachineInstance: "virtualmachineinstances", VirtualMachine: "virtualmachines", KubeVirt: "kubevirts"

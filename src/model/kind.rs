@@ -174,6 +174,7 @@ kinds! {
     kubevirt::v1::VirtualMachineInstance => machine_instances: MachineInstance,
     kubevirt::v1::VirtualMachine => virtual_machines: VirtualMachine,
     kubevirt::v1::KubeVirt => kubevirts: KubeVirt,
+    argo::v1alpha1::Rollout => rollouts: Workload,
 }
 
 /// The JSON value at the start of `json`, and how many bytes it took.
@@ -190,7 +191,7 @@ pub fn from_json<T: serde::de::DeserializeOwned>(json: &Value) -> serde_json::Re
 }
 
 impl Kind {
-    pub const WORKLOADS: [Kind; 7] = [
+    pub const WORKLOADS: [Kind; 8] = [
         Kind::Deployment,
         Kind::ReplicaSet,
         Kind::StatefulSet,
@@ -198,16 +199,8 @@ impl Kind {
         Kind::Job,
         Kind::CronJob,
         Kind::ReplicationController,
+        Kind::Rollout,
     ];
-
-    /// The JSON pointer to where this kind has the metadata and spec of its pods.
-    pub fn template_pointer(self) -> Option<&'static str> {
-        match self {
-            Kind::Pod => Some(""),
-            Kind::CronJob => Some("/spec/jobTemplate/spec/template"),
-            _ => Kind::WORKLOADS.contains(&self).then_some("/spec/template"),
-        }
-    }
 
     /// Whether it is a custom resource, which most clusters do not serve.
     pub fn is_custom(self) -> bool {
@@ -278,7 +271,8 @@ impl Object {
             | Object::DaemonSet(workload)
             | Object::Job(workload)
             | Object::CronJob(workload)
-            | Object::ReplicationController(workload) => Some(workload),
+            | Object::ReplicationController(workload)
+            | Object::Rollout(workload) => Some(workload),
             _ => None,
         }
     }
@@ -321,6 +315,7 @@ impl Objects {
             Kind::Job => Some(&self.jobs),
             Kind::CronJob => Some(&self.cron_jobs),
             Kind::ReplicationController => Some(&self.replication_controllers),
+            Kind::Rollout => Some(&self.rollouts),
             _ => None,
         }
     }

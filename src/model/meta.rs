@@ -23,6 +23,7 @@ pub mod annotation {
         MIRROR_POD = "kubernetes.io/config.mirror",
         LIMIT_RANGER = "kubernetes.io/limit-ranger",
         REVISION = "deployment.kubernetes.io/revision",
+        ROLLOUT_REVISION = "rollout.argoproj.io/revision",
         DELETION_COST = "controller.kubernetes.io/pod-deletion-cost",
         NAMESPACE_NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector",
         SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Claim, Condition, IntOrPercent, Kind, LabelSelector, Labels, Meta, Object, Operator, Pod, PodSpec, Ref,
-    Rounding, Text, annotation, meta,
+    RolloutStrategy, Rounding, Text, annotation, argo_rollout, meta,
 };
 
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
@@ -38,6 +38,7 @@ api_structs! {
         pub pod_replacement_policy: Text,
         pub suspend: bool,
         pub job_template: Option<Box<JobTemplate>>,
+        pub workload_ref: Option<Box<Ref>>,
     }
 
     pub struct PodTemplate {
@@ -58,6 +59,8 @@ api_structs! {
     pub struct Strategy {
         pub r#type: Text,
         pub rolling_update: RollingUpdate,
+        pub canary: Option<RolloutStrategy>,
+        pub blue_green: Option<RolloutStrategy>,
     }
 
     pub struct RollingUpdate {
@@ -86,6 +89,7 @@ api_structs! {
     }
 
     pub struct WorkloadStatus {
+        #[serde(deserialize_with = "argo_rollout::generation")]
         pub observed_generation: i64,
         pub replicas: i32,
         pub updated_replicas: i32,
@@ -100,6 +104,9 @@ api_structs! {
         pub succeeded: i32,
         pub failed: i32,
         pub conditions: Box<[Condition]>,
+        pub abort: bool,
+        #[serde(rename = "stableRS")]
+        pub stable_rs: Text,
     }
 
     pub struct HorizontalPodAutoscaler {
@@ -149,6 +156,7 @@ impl Workload {
             Kind::Job => Object::Job(own),
             Kind::CronJob => Object::CronJob(own),
             Kind::ReplicationController => Object::ReplicationController(own),
+            Kind::Rollout => Object::Rollout(own),
             Kind::Pod => Object::Pod(
                 Pod {
                     metadata: self.metadata.clone(),
@@ -180,36 +188,51 @@ impl Workload {
 
     /// `maxSurge` and `maxUnavailable` as pod counts, for a rolling update of this many pods.
     pub fn rolling_bounds(&self, total: usize) -> Option<(usize, usize)> {
-        let strategy = self
-            .spec
-            .strategy
-            .as_deref()
-            .or(self.spec.update_strategy.as_deref())
-            .cloned()
-            .unwrap_or_default();
-        let RollingUpdate { max_surge, max_unavailable, .. } = strategy.rolling_update;
-        let quarter = || IntOrPercent::Percent("25%".into());
-        let (surge, unavailable, rounding) = match self.kind() {
-            Kind::Deployment => {
-                (max_surge.unwrap_or_else(quarter), max_unavailable.unwrap_or_else(quarter), Rounding::Down)
-            }
-            kind => {
-                let rounding = if kind == Kind::DaemonSet { Rounding::Up } else { Rounding::Down };
-                (
-                    max_surge.unwrap_or(IntOrPercent::Int(0)),
-                    max_unavailable.unwrap_or(IntOrPercent::Int(1)),
-                    rounding,
-                )
-            }
+        if self.switches_traffic() {
+            return Some((total, 0));
+        }
+        let strategy = self.spec.strategy.as_deref().or(self.spec.update_strategy.as_deref());
+        let written = match self.canary() {
+            Some(canary) => Some((&canary.max_surge, &canary.max_unavailable)),
+            None => strategy.map(|own| (&own.rolling_update.max_surge, &own.rolling_update.max_unavailable)),
         };
-        let (surge, unavailable) = (surge.of(total, Rounding::Up), unavailable.of(total, rounding));
-        matches!(strategy.r#type.as_str(), "" | "RollingUpdate")
+        let (surge, unavailable) = written.unwrap_or((&None, &None));
+        let behaviour = self.behaviour();
+        let defaults = match behaviour.rolls_replica_sets() {
+            true => ["25%", "25%"].map(|share| IntOrPercent::Percent(share.into())),
+            false => [0, 1].map(IntOrPercent::Int),
+        };
+        let rounding = if behaviour.runs_on_each_node() { Rounding::Up } else { Rounding::Down };
+        let surge = surge.as_ref().unwrap_or(&defaults[0]).of(total, Rounding::Up);
+        let unavailable = unavailable.as_ref().unwrap_or(&defaults[1]).of(total, rounding);
+        strategy
+            .is_none_or(|strategy| matches!(strategy.r#type.as_str(), "" | "RollingUpdate"))
             .then_some((surge, if surge == 0 { unavailable.max(1) } else { unavailable }))
+    }
+
+    /// Its `maxSurge` and `maxUnavailable`, where it has both.
+    pub fn rolling_bounds_mut(&mut self) -> Option<[&mut Option<IntOrPercent>; 2]> {
+        let strategy = match self.kind() {
+            Kind::Deployment => &mut self.spec.strategy,
+            Kind::DaemonSet => &mut self.spec.update_strategy,
+            Kind::Rollout if !self.switches_traffic() => {
+                let canary = self.spec.strategy.as_mut()?.canary.as_mut()?;
+                return Some([&mut canary.max_surge, &mut canary.max_unavailable]);
+            }
+            _ => return None,
+        };
+        let bounds = &mut strategy.get_or_insert_default().rolling_update;
+        Some([&mut bounds.max_surge, &mut bounds.max_unavailable])
+    }
+
+    /// Whether it is a Deployment, which alone has the Recreate strategy and whose restart starts new pods first.
+    pub fn has_deployment_strategy(&self) -> bool {
+        self.kind() == Kind::Deployment
     }
 
     /// Whether a StatefulSet creates a pod only once those before it are ready.
     pub fn is_ordered(&self) -> bool {
-        self.kind() == Kind::StatefulSet && self.spec.pod_management_policy != "Parallel"
+        self.behaviour().numbers_pods && self.spec.pod_management_policy != "Parallel"
     }
 
     pub fn ordinals(&self) -> std::ops::Range<usize> {
@@ -262,8 +285,21 @@ impl Workload {
         })
     }
 
-    /// The revision that a Deployment gave this ReplicaSet.
+    /// The revision that a Deployment or a Rollout gave this ReplicaSet.
     pub fn revision(&self) -> u64 {
-        self.metadata.annotations.get(annotation::REVISION).and_then(|text| text.parse().ok()).unwrap_or(0)
+        let keys = [annotation::REVISION, annotation::ROLLOUT_REVISION];
+        keys.iter().find_map(|key| self.metadata.annotations.get(key)?.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn template_digest(&self) -> Option<&Text> {
+        self.metadata.annotations.get(annotation::TEMPLATE_DIGEST)
+    }
+
+    /// The selector of its pods. A ReplicationController's has a shape of its own, and defaults to these labels.
+    pub fn pod_selector(&self) -> Option<LabelSelector> {
+        match self.kind() {
+            Kind::ReplicationController => Some(LabelSelector::of(&self.spec.template.metadata.labels)),
+            _ => self.spec.selector.clone(),
+        }
     }
 }

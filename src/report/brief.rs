@@ -255,7 +255,7 @@ pub(super) fn order(fix: &Fix) -> String {
         Action::Undo { .. } => "undo the rollout".into(),
         Action::OutOfService(_) => "taint it, once it is off".into(),
         Action::RemoveFinalizers(_) => "remove the finalizer".into(),
-        Action::RestartPod(_) if step.subject.kind == "DaemonSet" => "restart its daemon".into(),
+        Action::RestartPod(_) if step.subject.behaviour().runs_on_each_node() => "restart its daemon".into(),
         Action::RestartPod(_) => "delete the pod".into(),
         Action::OneUnavailable => "set maxUnavailable 1".into(),
         Action::NoSurge { .. } => "set maxSurge 0".into(),

@@ -7,7 +7,7 @@ use super::{Answer, Block, Document, Explained, Figures};
 use crate::{
     analysis::wait::{Progress, Stage, WaitOutcome, WaitQuestion},
     findings::{Finding, Mark},
-    model::{Kind, Ref},
+    model::Ref,
     words::{count, sentence, truncated_list, typed_name},
 };
 
@@ -28,13 +28,13 @@ struct Data<D> {
 /// What follows a workload's name.
 pub fn progress(workload: &Ref, Progress { stage, wanted, done, available, old }: &Progress) -> String {
     let pods = |n: i32, noun| count(n.max(0) as usize, noun);
-    match (stage, workload.known_kind()) {
+    match (stage, workload.behaviour().runs_to_completion()) {
         (Stage::Unobserved, _) => "has a change that its controller has not seen yet".into(),
-        (Stage::Finished, Some(Kind::Job)) => "has completed".into(),
+        (Stage::Finished, true) => "has completed".into(),
         (Stage::Finished, _) => "has rolled out".into(),
-        (Stage::Failed, Some(Kind::Job)) => "has failed".into(),
+        (Stage::Failed, true) => "has failed".into(),
         (Stage::Failed, _) => "has passed its deadline".into(),
-        (_, Some(Kind::Job)) => format!("has {done} of {}", pods(*wanted, "completion")),
+        (_, true) => format!("has {done} of {}", pods(*wanted, "completion")),
         _ if done >= wanted && *old > 0 => {
             format!("has all its new pods, and {} left", pods(*old, "old one"))
         }

@@ -8,10 +8,10 @@ use smol_str::{ToSmolStr, format_smolstr};
 use super::{Simulation, Turn, placing::create_claims};
 use crate::{
     admission,
-    cluster::{Cluster, SIMULATED_REVISION},
+    cluster::{Cluster, SIMULATED_REVISION, with_template_of},
     model::{
-        Claim, Kind, Meta, Object, POD_TEMPLATE_HASH, PodSpec, PodTemplate, QuotaStatus, Ref, TemplateMeta,
-        Workload, WorkloadSpec, WorkloadStatus, annotation,
+        Claim, HOSTNAME, Kind, LabelSelector, Labels, Meta, Object, PodAffinityTerm, PodSpec, PodTemplate,
+        QuotaStatus, Ref, TemplateMeta, Workload, WorkloadSpec, WorkloadStatus, annotation,
     },
     workloads::{self, ReplicasFrom},
 };
@@ -60,7 +60,7 @@ impl AppliedWorkload {
 }
 
 impl Input {
-    /// The cluster with all but the workloads applied, and those.
+    /// The cluster with all but the workloads applied, and those. One whose `workloadRef` leads nowhere is left out.
     pub fn split(&self, cluster: &Cluster) -> (Cluster, Vec<AppliedWorkload>) {
         let mut cluster = self.without_deleted(cluster);
         let latest =
@@ -70,11 +70,20 @@ impl Input {
         for object in others.sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
             put(&mut cluster, object);
         }
-        for object in latest.iter().filter(|object| matches!(object.kind(), Kind::ReplicaSet | Kind::Job)) {
+        for object in latest.iter().filter(|object| object.kind().parent().is_some()) {
             charge_if_new(&mut cluster, object);
         }
-        let workloads = latest.into_iter().rev().filter_map(as_workload);
-        let applied = workloads.map(|workload| self.applied(&cluster, workload)).collect_vec();
+        let workloads = latest.into_iter().rev().filter_map(as_workload).collect_vec();
+        let with_template = |workload: &Arc<Workload>| {
+            let Some(holder) = workload.template_holder() else { return Some(workload.clone()) };
+            let written = workloads.iter().find(|other| other.metadata.reference() == holder);
+            Some(with_template_of(workload, written.or(cluster.workload(&holder))?))
+        };
+        let applied = workloads
+            .iter()
+            .filter_map(with_template)
+            .map(|workload| self.applied(&cluster, workload))
+            .collect_vec();
         // The new template may have the pull secret that the old one lacks.
         for changed in applied.iter().filter(|applied| applied.is_changed) {
             cluster.failed_pulls.remove(&changed.name());
@@ -108,13 +117,14 @@ impl Input {
             cluster.hpa_of(&name).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
         let (replicas, replicas_from) =
             ReplicasFrom::resolve(kind, self.replicas, field, live.map(|live| live.replicas()), minimum);
-        let digest =
-            |workload: &Workload| workload.metadata.annotations.get(annotation::TEMPLATE_DIGEST).cloned();
-        let is_changed = live.is_some_and(|live| digest(live) != digest(&workload));
+        // Where the workload itself was not read, its ReplicaSet shows that it runs.
+        let running = live.or_else(|| cluster.current_replica_set(&workload));
+        let is_changed =
+            running.is_some_and(|running| running.template_digest() != workload.template_digest());
         AppliedWorkload {
             replicas: match live {
                 // A Job that exists runs only the pods that it still needs. One with a new template is created anew.
-                Some(job) if kind == Kind::Job && !is_changed => job.job_pods(),
+                Some(job) if kind.behaviour().runs_to_completion() && !is_changed => job.job_pods(),
                 _ => replicas,
             },
             replicas_from,
@@ -193,9 +203,10 @@ pub(super) fn store(cluster: &mut Cluster, applied: &AppliedWorkload) -> Arc<Wor
         let sample = workloads::sample(cluster, &applied.workload, None);
         cluster.samples.insert(top, sample);
     }
-    let live = cluster.workload(&name).cloned();
-    let newest = live.as_ref().map(|live| workloads::pod_owner(cluster, live).clone());
-    let revision = newest.as_ref().map_or(0, |newest| newest.revision()) + u64::from(applied.is_changed);
+    let (live, behaviour) = (cluster.workload(&name).cloned(), kind.behaviour());
+    let current_set = cluster.current_replica_set(live.as_ref().unwrap_or(&applied.workload)).cloned();
+    let revisions = cluster.replica_sets_of(&applied.workload).chain(&live).map(|owner| owner.revision());
+    let revision = revisions.max().unwrap_or(0) + u64::from(applied.is_changed);
     let hash = format_smolstr!("{SIMULATED_REVISION}{revision}");
     let replicas = Some(applied.replicas.try_into().unwrap_or(i32::MAX));
 
@@ -207,7 +218,8 @@ pub(super) fn store(cluster: &mut Cluster, applied: &AppliedWorkload) -> Arc<Wor
         workload.status.conditions = Box::default();
     }
     workload.spec.replicas = replicas;
-    if applied.is_changed && matches!(kind, Kind::StatefulSet | Kind::DaemonSet) {
+    workload.status.abort &= !applied.is_changed;
+    if applied.is_changed && behaviour.updates_pod_by_pod() {
         workload.status.update_revision = hash.clone();
     }
     let below = |kind, suffix: &str| {
@@ -225,22 +237,33 @@ pub(super) fn store(cluster: &mut Cluster, applied: &AppliedWorkload) -> Arc<Wor
         (job.spec.parallelism, job.spec.completions, job.spec.suspend) = (replicas, None, false);
         Workload { status: WorkloadStatus::default(), ..job }
     };
-    match (kind, newest.filter(|newest| newest.kind() == Kind::ReplicaSet && !applied.is_changed)) {
-        (Kind::Job, _) => return put(running(workload)),
-        (Kind::CronJob, _) => {
+    match (behaviour.child, current_set) {
+        (None, _) if behaviour.runs_to_completion() => return put(running(workload)),
+        (None, _) => {}
+        (Some(child), _) if behaviour.runs_on_schedule() => {
             put(workload.clone());
-            return put(running(below(Kind::Job, "next")));
+            return put(running(below(child, "next")));
         }
-        (Kind::Deployment, Some(set)) => {
+        (Some(_), Some(set)) if !applied.is_changed => {
             put(Workload { spec: WorkloadSpec { replicas, ..set.spec.clone() }, ..Workload::clone(&set) });
         }
-        (Kind::Deployment, None) => {
-            let mut set = below(Kind::ReplicaSet, &hash);
-            set.spec.template.metadata.labels.set(POD_TEMPLATE_HASH, hash.clone());
-            set.spec.selector.get_or_insert_default().match_labels.set(POD_TEMPLATE_HASH, hash);
+        (Some(child), old_set) => {
+            let (mut set, label) = (below(child, &hash), behaviour.revision_label);
+            set.spec.template.metadata.labels.set(label, hash.clone());
+            set.spec.selector.get_or_insert_default().match_labels.set(label, hash);
+            if let Some(old_set) = old_set.filter(|_| workload.avoids_old_pods()) {
+                keep_apart(&mut set.spec.template, &old_set.spec.template.metadata.labels);
+            }
             put(set);
         }
-        _ => {}
     }
     put(workload)
+}
+
+/// Adds the rule that Argo Rollouts gives new pods for `antiAffinity`.
+fn keep_apart(template: &mut PodTemplate, old_labels: &Labels) {
+    let label_selector = Some(LabelSelector::of(old_labels));
+    let term =
+        PodAffinityTerm { topology_key: HOSTNAME.into(), label_selector, ..PodAffinityTerm::default() };
+    Arc::make_mut(&mut template.spec).affinity.get_or_insert_default().pod_anti_affinity.required.push(term);
 }

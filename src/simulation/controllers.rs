@@ -8,7 +8,7 @@ use smol_str::format_smolstr;
 use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
-    model::{Kind, Meta, PODS, Pod, Ref, Text, Workload},
+    model::{Kind, Meta, PODS, Pod, Ref, Text, Updates, Workload},
     workloads::{self, NewPod, Operations, PodSlot},
 };
 
@@ -49,7 +49,10 @@ impl Simulation {
             }
         }
         // The template of these cannot change: they are deleted and created anew.
-        if applied.is_changed && matches!(applied.workload.kind(), Kind::Pod | Kind::Job) {
+        if applied.is_changed
+            && (applied.workload.kind() == Kind::Pod
+                || applied.workload.behaviour().updates == Updates::ByRecreation)
+        {
             self.pods(&name).iter().for_each(|pod| self.remove(pod));
         }
         let (bound, unbound): (Vec<_>, Vec<_>) =
@@ -170,7 +173,7 @@ impl Simulation {
         let mut unschedulable = Unschedulable::default();
         for slot in slots.by_ref().take(room) {
             let mut pod = workloads::next_pod(&self.cluster, &owner, &slot);
-            if !matches!(workload.kind(), Kind::StatefulSet | Kind::Pod) {
+            if !workload.behaviour().numbers_pods && workload.kind() != Kind::Pod {
                 pod.metadata.name = self.generate_name(&name);
             }
             match self.create(&NewPod { owner: Some(owner.clone()), pod }, &mut unschedulable) {

@@ -83,7 +83,7 @@ impl Simulation {
                 Sequel::Withheld(Stuck { pod: new.pod.into(), cause: StuckCause::NotEvicted(outage) })
             }
             Replacement::Wanted(new) => match new.owner.as_deref() {
-                Some(job) if job.kind() == Kind::Job && self.fails_job(job, ending) => {
+                Some(job) if job.behaviour().runs_to_completion() && self.fails_job(job, ending) => {
                     Sequel::JobFails(job.metadata.reference())
                 }
                 _ if lingers
@@ -96,9 +96,10 @@ impl Simulation {
                     })
                 }
                 owner => {
-                    let is_unread = pod.metadata.controller_ref().is_some_and(|own| {
-                        own.known_kind().is_some_and(|kind| Kind::WORKLOADS.contains(&kind))
-                    });
+                    let is_unread = pod
+                        .metadata
+                        .controller_ref()
+                        .is_some_and(|own| own.known_kind().is_some_and(Kind::is_workload));
                     let is_copy = owner.is_none() && (is_unread || pod.comes_back().is_none());
                     self.unhealthy.extend(is_unhealthy.then_some(name));
                     self.replacements.push((new, None));
@@ -106,7 +107,7 @@ impl Simulation {
                 }
             },
         };
-        if pod.is_active() && pod.metadata.controller().is_some_and(|owner| owner.kind == "Job") {
+        if pod.is_active() && pod.owner_behaviour().runs_to_completion() {
             *self.job_failures.entry(pod.metadata.controller_ref().unwrap_or_default()).or_default() += 1;
         }
         self.ended.push(Ended { pod: pod.clone(), ending, sequel });

@@ -165,7 +165,7 @@ pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
 pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let mut waiting = Waiting::of(cluster, pod, cause(cluster, pod));
     // A Job's init container may take as long as its work does.
-    let is_of_job = pod.metadata.controller().is_some_and(|owner| owner.kind == "Job");
+    let is_of_job = pod.owner_behaviour().runs_to_completion();
     waiting.is_error |=
         match waiting.cause {
             WaitingCause::Ordinary => true,
@@ -312,7 +312,7 @@ fn set_up_trouble(cluster: &Cluster, pod: &Pod) -> Option<(Text, WaitingCause)> 
 fn held_disk(cluster: &Cluster, pod: &Pod) -> Option<WaitingCause> {
     let (claim, holder) = cluster.disk_holder(pod)?;
     let rollout = cluster.top_owner(&pod.metadata).filter(|owner| {
-        owner.known_kind() == Some(Kind::Deployment)
+        owner.behaviour().rolls_replica_sets()
             && cluster.top_owner(&holder.metadata).as_ref() == Some(owner)
             && holder.metadata.controller() != pod.metadata.controller()
     });

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    model::{Condition, ContainerStatus, Event, Kind, Pod, Text, Timestamp},
+    model::{Condition, ContainerStatus, Event, Pod, Text, Timestamp},
 };
 
 /// None for a pod that serves, is Pending, has done its work, or is leaving on time.
@@ -41,7 +41,7 @@ pub fn unready(cluster: &Cluster, pod: &Pod) -> Option<Waiting> {
     let completed = pod.status.container_statuses.iter().find(|status| status.state.terminated.is_some());
     match completed {
         // Work that runs once is not meant to be ready, or is no longer once its first container has completed.
-        _ if owner == Some(Kind::Job) => return None,
+        _ if pod.owner_behaviour().runs_to_completion() => return None,
         Some(status) if status.restart_count == 0 && owner.is_none() => return None,
         Some(status) if status.restart_count > 1 => {
             let cause = failing(false, status, status.state.terminated.as_ref(), false, Text::default());

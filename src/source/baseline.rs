@@ -16,10 +16,13 @@ use crate::{
 const MAX_MEBIBYTES: u64 = 256;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Audit {
     workloads: Vec<Workload>,
     #[serde(default)]
     warnings: Vec<Warning>,
+    #[serde(default)]
+    known_warnings: Vec<Warning>,
 }
 
 #[derive(Deserialize)]
@@ -79,8 +82,8 @@ pub fn of_audit(path: &Path) -> Result<AuditBaseline> {
             .filter(|(_, answer)| *answer == Some(false))
             .map(move |(code, _)| (code, name.clone()))
     };
-    let Audit { workloads, warnings } = read(path, "audit")?;
-    let outlook = warnings.into_iter().filter_map(|Warning { code, objects }| {
+    let Audit { workloads, warnings, known_warnings } = read(path, "audit")?;
+    let outlook = warnings.into_iter().chain(known_warnings).filter_map(|Warning { code, objects }| {
         let (code, Ref { kind, namespace, name, .. }) = (Code::named(&code)?, objects.into_iter().next()?);
         OUTLOOK_CODES.contains(&code).then_some((code, [kind, namespace, name]))
     });

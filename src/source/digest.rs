@@ -6,13 +6,14 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    Kind, Objects, POD_TEMPLATE_HASH, Quantity, annotation,
+    Kind, Objects, POD_TEMPLATE_HASH, Quantity, ROLLOUTS_POD_TEMPLATE_HASH, annotation,
     template_defaults::{self, default, is_resource_list, is_string_map, is_unset},
 };
 
 /// Labels that a controller or the server adds to a template.
-const ADDED_LABELS: [&str; 5] = [
+const ADDED_LABELS: [&str; 6] = [
     POD_TEMPLATE_HASH,
+    ROLLOUTS_POD_TEMPLATE_HASH,
     "controller-uid",
     "job-name",
     "batch.kubernetes.io/controller-uid",
@@ -42,7 +43,7 @@ pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
         _ => {
             return Some((
                 annotation::TEMPLATE_DIGEST,
-                of_template(object.pointer(kind.template_pointer()?)?),
+                of_template(object.pointer(&kind.template_pointer()?)?),
             ));
         }
     };

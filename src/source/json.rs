@@ -66,7 +66,7 @@ impl Digests {
     }
 
     fn are_taken_of(self, kind: Kind) -> bool {
-        (self != Self::None && Kind::WORKLOADS.contains(&kind))
+        (self != Self::None && kind.is_workload())
             || (self == Self::All && digest::KINDS_WITH_IMMUTABLE_PART.contains(&kind))
     }
 }
@@ -235,7 +235,7 @@ fn item(json: &[u8], items: Items, digests: Digests) -> serde_json::Result<(Item
 /// A manifest of a kind that the model holds, with its digests and the Secrets that its pods name.
 pub fn decode_manifest(json: Value) -> Option<Object> {
     let kind = Kind::of(json["apiVersion"].as_str()?, json["kind"].as_str()?)?;
-    let pod = kind.template_pointer().and_then(|pointer| json.pointer(pointer)).unwrap_or(&json);
+    let pod = kind.template_pointer().and_then(|pointer| json.pointer(&pointer)).unwrap_or(&json);
     let names = Some(secret_names::of(&pod["spec"]).into());
     let mut object = decode_value(kind, json, Digests::All).ok()?;
     if let Object::Pod(pod) = &mut object {

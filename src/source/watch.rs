@@ -38,12 +38,7 @@ impl Watching {
         let (sender, updates) = sync_channel(BACKLOG);
         let collections = workloads.iter().flat_map(|name| {
             let own = name.known_kind();
-            let kinds = [
-                own,
-                own.filter(|own| *own == Kind::Deployment).and(Some(Kind::ReplicaSet)),
-                Some(Kind::Pod),
-                Some(Kind::Event),
-            ];
+            let kinds = [own, name.behaviour().child, Some(Kind::Pod), Some(Kind::Event)];
             kinds.into_iter().flatten().map(|kind| (kind, name.namespace.clone()))
         });
         for (kind, namespace) in collections.unique() {

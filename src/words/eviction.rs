@@ -8,7 +8,7 @@ use crate::{
         operators::{Operator, Release},
     },
     escape::{BREAK, argument},
-    model::{Budget, BudgetSpec, IntOrPercent, Kind, Pod, Ref},
+    model::{Budget, BudgetSpec, IntOrPercent, Pod, Ref},
     simulation::waiting,
 };
 
@@ -166,8 +166,7 @@ impl Evicting<'_> {
             return ("sets neither minAvailable nor maxUnavailable, so it allows nothing".into(), None);
         };
         if let Some(owner) = unscalable {
-            let is_gone =
-                !matches!(owner.known_kind(), None | Some(Kind::Job | Kind::DaemonSet | Kind::Node));
+            let is_gone = owner.known_kind().is_some() && !crate::admission::has_no_scale(owner);
             let why = if is_gone { "is gone" } else { "has no scale" };
             let cause = format!(
                 "selects a pod of {}, which {why}: it cannot work out {setting}, and allows nothing",

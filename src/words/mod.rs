@@ -34,7 +34,9 @@ pub use refusal::{dead_webhook, refusal, terminating_namespace};
 pub use resources::{room, units};
 pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
 use serde::Serialize;
-pub use stuck::{partial_outage, stuck_blockers, stuck_detail, stuck_scale_up, stuck_text};
+pub use stuck::{
+    partial_outage, stuck_blockers, stuck_detail, stuck_scale_up, stuck_text, why_old_pods_stay,
+};
 pub use waiting::{node_trouble, waiting, waiting_in_brief};
 
 use crate::{

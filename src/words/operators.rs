@@ -3,9 +3,8 @@
 use super::{quoted, truncated_list, typed_name};
 use crate::{
     admission::{Inaction, Intervention},
-    cluster::owner_table::KnownOperator,
     escape::BREAK,
-    model::Pod,
+    model::{KnownOperator, Pod},
 };
 
 pub fn intervention(pod: &Pod, intervention: &Intervention) -> String {

@@ -134,7 +134,8 @@ fn differs_from_class(
 
 fn suspended(cluster: &Cluster, name: &Ref) -> String {
     let title = typed_name(name);
-    let queue = cluster.workload(name).filter(|job| job.kind() == Kind::Job).and_then(|job| job.queue());
+    let queue =
+        cluster.workload(name).filter(|job| job.behaviour().runs_to_completion()).and_then(|job| job.queue());
     match (queue, cluster.managed_by(name)) {
         (Some(queue), _) => format!(
             "{title} is suspended until Kueue admits it from queue {queue}{BREAK}its Workload says why it waits: \
@@ -189,8 +190,16 @@ fn quota_exceeded(
     let (side, resource) = Side::of_quota_key(key);
     let show = |milli: i128| amount(key, milli);
     let need = match (exceeded.charged, copies) {
-        (Kind::ReplicaSet, _) => "the Deployment needs a new ReplicaSet".into(),
-        (Kind::Job, _) => "the CronJob needs a new Job".into(),
+        (child, _) if let Some(parent) = child.parent() => {
+            // A Rollout creates ReplicaSets too.
+            let owner =
+                cluster.top_owner(&pod.metadata).filter(|owner| owner.behaviour().child == Some(child));
+            format!(
+                "the {} needs a new {}",
+                owner.map_or(parent.name().into(), |owner| owner.kind),
+                child.name()
+            )
+        }
         (Kind::ResourceClaim, 1) => format!("the pod's resource claims need {}", show(*each)),
         (_, 1) => format!("the pod needs {}", show(*each)),
         _ => format!("{} need {} each", count(*copies, "pod"), show(*each)),
@@ -234,9 +243,13 @@ fn quota_exceeded(
             truncated_list(users.terminating.iter().map(|(user, _)| typed_name(user)), 2)
         ));
     }
-    match exceeded.charged {
-        Kind::ReplicaSet => details.push("old ones count, up to each revisionHistoryLimit".into()),
-        Kind::Job => details.push("finished ones count until they are deleted".into()),
+    match exceeded.charged.behaviour() {
+        charged if charged.only_keeps_replicas() => {
+            details.push("old ones count, up to each revisionHistoryLimit".into())
+        }
+        charged if charged.runs_to_completion() => {
+            details.push("finished ones count until they are deleted".into())
+        }
         _ => {}
     }
     details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));

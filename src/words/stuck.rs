@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeSet, spelling},
     escape::BREAK,
-    model::{DEFAULT_SCHEDULER, Kind},
+    model::{DEFAULT_SCHEDULER, Kind, Workload},
     scheduler::{Group, Reason},
     simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
 };
@@ -188,4 +188,26 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
         format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
     });
     with_scale_up(cluster, stuck, described.chain(others).join(BREAK.as_str()))
+}
+
+/// What in a workload's strategy keeps its old pods from making room for new ones.
+pub fn why_old_pods_stay(workload: &Workload, replicas: usize) -> Option<&'static str> {
+    match workload.canary() {
+        None if workload.switches_traffic() => {
+            Some("a blue-green update keeps every old pod until all new ones are ready")
+        }
+        Some(canary) if workload.switches_traffic() => Some(match canary.dynamic_stable_scale {
+            true => "each step keeps the old pods until its new ones are ready",
+            false => {
+                "a canary with trafficRouting keeps every old pod until all new ones are ready, unless it sets dynamicStableScale"
+            }
+        }),
+        _ if matches!(workload.rolling_bounds(replicas), Some((_, 0))) => {
+            Some("maxUnavailable comes to 0, so no old pod goes before a new one is ready")
+        }
+        Some(canary) if !canary.steps.is_empty() => {
+            Some("a step keeps the old pods that its weight leaves until its new ones are ready")
+        }
+        _ => None,
+    }
 }

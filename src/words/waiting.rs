@@ -183,9 +183,9 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
     let may_be_mended = waiting.stale && waiting.is_error && pod.is_active() && !waiting.cause.is_dead_node();
     if let Some(owner) = cluster.top_owner(&pod.metadata).filter(|_| may_be_mended) {
         // A Deployment's old ReplicaSet would only make the same pod again.
-        let next = match owner.known_kind() {
-            Some(Kind::StatefulSet | Kind::DaemonSet) => "delete the pod to get one from the new template",
-            _ => "its replacement may not have this problem",
+        let next = match owner.behaviour().updates_pod_by_pod() {
+            true => "delete the pod to get one from the new template",
+            false => "its replacement may not have this problem",
         };
         text += &format!("{BREAK}the pod is older than the template of {}: {next}", typed_name(&owner));
     }

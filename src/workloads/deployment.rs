@@ -10,6 +10,13 @@ use crate::{
 
 pub struct Deployment;
 
+/// A rollout goes no further until this many new pods are ready, and keeps this many old ones until then.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stage {
+    pub new: usize,
+    pub old: usize,
+}
+
 impl Controller for Deployment {
     /// Its ReplicaSets do.
     fn replaces(&self, _: &Cluster, _: &Workload, _: &Pod) -> bool {
@@ -21,6 +28,18 @@ impl Controller for Deployment {
     }
 
     fn reconcile(&self, cluster: &Cluster, deployment: &Arc<Workload>, ties: Ties) -> Operations {
+        self.reconcile_in_stages(cluster, deployment, ties, &[])
+    }
+}
+
+impl Deployment {
+    pub(super) fn reconcile_in_stages(
+        &self,
+        cluster: &Cluster,
+        deployment: &Arc<Workload>,
+        ties: Ties,
+        stages: &[Stage],
+    ) -> Operations {
         let (active, terminating): (Vec<_>, Vec<_>) =
             pods(cluster, deployment).into_iter().partition(|pod| pod.is_active());
         let (old, new): (Vec<_>, Vec<_>) =
@@ -40,13 +59,16 @@ impl Controller for Deployment {
             let create = self.free_slots(cluster, deployment).take(missing);
             return Operations { create: Some(Box::new(create)), delete: old, waits_for };
         };
-        let allowed = replicas.min((replicas + surge).saturating_sub(old.len()));
-        let create = self.free_slots(cluster, deployment).take(allowed.saturating_sub(new.len()));
-
         let ready = |pods: &[Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
         let (new_ready, mut old_ready) = (ready(&new), ready(&old));
+        let is_ahead = |stage: &Stage| !old.is_empty() && (new_ready < stage.new || old.len() > stage.old);
+        let stage = stages.iter().copied().find(is_ahead).unwrap_or(Stage { new: replicas, old: 0 });
+        let allowed = stage.new.min((replicas + surge).saturating_sub(old.len()));
+        let create = self.free_slots(cluster, deployment).take(allowed.saturating_sub(new.len()));
+
         let (mut kept, mut delete) = (keep_first(cluster, old, &new, ties), Vec::new());
         while let Some(next) = kept.last()
+            && kept.len() > stage.old
             && new_ready + if next.is_ready() { old_ready } else { kept.len() }
                 > replicas.saturating_sub(unavailable)
         {

@@ -1,4 +1,4 @@
-//! The built-in controllers, one per kind. Each reads the cluster and says what it would do; none changes it.
+//! The controllers, one per workload kind. Each reads the cluster and says what it would do; none changes it.
 
 mod child;
 mod daemon_set;
@@ -8,6 +8,7 @@ mod job;
 mod new_pod;
 mod replica_set;
 mod replicas;
+mod rollout;
 mod stateful_set;
 
 use std::sync::Arc;
@@ -22,8 +23,8 @@ pub use stateful_set::first_updated;
 
 use crate::{
     admission,
-    cluster::{Cluster, owner_table::ComesBack},
-    model::{Kind, Meta, Pod, Ref, Workload},
+    cluster::Cluster,
+    model::{ComesBack, Kind, Meta, Pod, Ref, Updates, Workload},
 };
 
 pub trait Controller: Sync {
@@ -77,16 +78,17 @@ pub fn controller(workload: &Workload) -> &'static dyn Controller {
         Kind::StatefulSet => &stateful_set::StatefulSet,
         Kind::DaemonSet => &daemon_set::DaemonSet,
         Kind::Job => &job::Job,
+        Kind::Rollout => &rollout::Rollout,
         _ => &replica_set::ReplicaSet,
     }
 }
 
 /// Whether a changed template makes the controller replace its pods.
 pub fn rolls(workload: &Workload) -> bool {
-    match workload.kind() {
-        Kind::Deployment => !workload.spec.paused,
-        Kind::StatefulSet | Kind::DaemonSet => workload.rolling_bounds(1).is_some(),
-        _ => false,
+    match workload.behaviour().updates {
+        Updates::ThroughReplicaSets => !workload.spec.paused,
+        Updates::PodByPod => workload.rolling_bounds(1).is_some(),
+        Updates::Never | Updates::ByRecreation => false,
     }
 }
 
@@ -99,7 +101,11 @@ pub fn pods(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Arc<Pod>> {
 
 /// What owns a workload's new pods: a Deployment's newest ReplicaSet, or else the workload itself.
 pub fn pod_owner<'a>(cluster: &'a Cluster, workload: &'a Arc<Workload>) -> &'a Arc<Workload> {
-    cluster.pod_owners(workload).into_iter().max_by_key(|owner| owner.revision()).unwrap_or(workload)
+    let owner = match workload.behaviour().rolls_replica_sets() {
+        true => cluster.current_replica_set(workload),
+        false => cluster.pod_owners(workload).pop(),
+    };
+    owner.unwrap_or(workload)
 }
 
 /// A pod as its controller sends it to the API server.

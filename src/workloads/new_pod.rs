@@ -57,7 +57,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
     }
     let known = cluster.sample_for(&pod.metadata).cloned();
     match known.unwrap_or_else(|| sample(cluster, owner, previous)) {
-        Sample::Admitted { pod: sample, template } if owner.kind() != Kind::DaemonSet => {
+        Sample::Admitted { pod: sample, template } if !owner.behaviour().runs_on_each_node() => {
             injected::with_injected(cluster, pod, &sample, &template)
         }
         // A DaemonSet's pod does not show whether its requests or tolerations predate the template.
@@ -70,11 +70,11 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
 
 /// What admission made of `previous`, or else of the workload's newest pod.
 pub fn sample(cluster: &Cluster, workload: &Workload, previous: Option<&Arc<Pod>>) -> Sample {
-    let top = cluster.controller_of(&workload.metadata).filter(|top| top.kind() == Kind::Deployment);
+    let top = cluster.controller_of(&workload.metadata).filter(|top| top.behaviour().rolls_replica_sets());
     let top = top.or_else(|| cluster.workload(&workload.metadata.reference()));
     // Only a ReplicaSet keeps the template that an outdated pod was made from.
     let has_template =
-        |pod: &Pod| top.is_some_and(|top| top.kind() == Kind::Deployment) || !cluster.is_stale(pod);
+        |pod: &Pod| top.is_some_and(|top| top.behaviour().rolls_replica_sets()) || !cluster.is_stale(pod);
     let newest = || {
         let pods = top.into_iter().flat_map(|top| cluster.pods_of(top)).filter(|pod| pod.is_active());
         pods.max_by_key(|pod| (has_template(pod), pod.metadata.creation_timestamp))

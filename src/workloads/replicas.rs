@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::Kind;
+use crate::model::{Kind, PodCount};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,12 +25,12 @@ impl ReplicasFrom {
         live: Option<usize>,
         autoscaler_minimum: Option<i64>,
     ) -> (usize, Self) {
-        let (written, live) = match kind {
-            Kind::Pod | Kind::DaemonSet => return (1, Self::Default),
-            Kind::Job | Kind::CronJob => {
+        let (written, live) = match kind.behaviour().count {
+            PodCount::OnePerNode | PodCount::Unknown => return (1, Self::Default),
+            PodCount::Parallelism => {
                 (field("parallelism").map(|most| most.min(field("completions").unwrap_or(most))), None)
             }
-            _ => (field("replicas"), live),
+            PodCount::Replicas => (field("replicas"), live),
         };
         let count = |figure: i64| figure.max(0) as usize;
         let sources = [

@@ -32,6 +32,12 @@ fn imports(source: &str, depth: usize) -> Vec<&str> {
     found
 }
 
+/// A test may use any layer.
+fn without_tests(file: &Path) -> String {
+    let source = fs::read_to_string(file).unwrap().replace('\r', "");
+    source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default().into()
+}
+
 fn first_word(text: &str) -> &str {
     text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
 }
@@ -57,9 +63,7 @@ fn no_layer_imports_a_later_one() {
             continue;
         }
         let own = rank(modules[0]).unwrap_or_else(|| panic!("add {} to docs/architecture.md", modules[0]));
-        let source = fs::read_to_string(&file).unwrap().replace('\r', "");
-        // A test may use any layer.
-        let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        let product = &without_tests(&file);
         for import in imports(product, modules.len()).into_iter().filter(|it| rank(it) > Some(own)) {
             faults.push(format!("{} imports {import}", file.display()));
         }
@@ -93,8 +97,7 @@ fn reports_make_no_finding_and_call_no_rule() {
         .filter(|file| file.is_file() && !file.ends_with("tests.rs"));
     let mut faults = Vec::new();
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")) {
-        let source = fs::read_to_string(&file).unwrap().replace('\r', "");
-        let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        let product = &without_tests(&file);
         for (pattern, example) in NOT_FOR_REPORTS {
             let pattern = Regex::new(pattern).unwrap();
             assert!(pattern.is_match(example), "{pattern} misses {example}");
@@ -104,4 +107,40 @@ fn reports_make_no_finding_and_call_no_rule() {
         }
     }
     assert!(faults.is_empty(), "move this to `analysis`:\n{}", faults.join("\n"));
+}
+
+/// These define the kinds, or state what the API server itself does to each one's fields.
+const MAY_TEST_A_KIND: [&str; 9] = [
+    "model",
+    "workloads",
+    "manifest/rules",
+    "manifest/gates.rs",
+    "manifest/immutable.rs",
+    "admission/policy/stored.rs",
+    "source/api/patch.rs",
+    "property_tests",
+    "testing.rs",
+];
+
+#[test]
+fn only_the_table_of_owners_tells_workload_kinds_apart() {
+    let names = "Deployment|ReplicaSet|StatefulSet|DaemonSet|Job|CronJob|ReplicationController|Rollout";
+    let kind = format!(r#"(Kind::({names})\b|"({names})")"#);
+    let comparison = format!(r"[=!]=\s*(Some\()?{kind}|{kind}[^;,\n]*(=>|\| )|matches!\([^;{{]*{kind}");
+    let comparison = Regex::new(&comparison).unwrap();
+    for example in ["kind == Some(Kind::Job)", "\"DaemonSet\" => 1", "matches!(kind, Kind::CronJob)"] {
+        assert!(comparison.is_match(example), "{example}");
+    }
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let is_checked = |file: &Path| {
+        file.extension().is_some_and(|extension| extension == "rs")
+            && !file.ends_with("tests.rs")
+            && !MAY_TEST_A_KIND.iter().any(|exempt| file.starts_with(src.join(exempt)))
+    };
+    let files = WalkDir::new(&src).into_iter().map(|entry| entry.unwrap().into_path());
+    let faults = files.filter(|file| is_checked(file)).filter_map(|file| {
+        Some(format!("{} has {}", file.display(), comparison.find(&without_tests(&file))?.as_str()))
+    });
+    let faults: Vec<_> = faults.collect();
+    assert!(faults.is_empty(), "ask `model/owner_table.rs` instead:\n{}", faults.join("\n"));
 }

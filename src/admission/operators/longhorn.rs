@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Inaction, Intervention, is_open, require_listed};
 use crate::{
-    cluster::{Cluster, owner_table::ComesBack},
-    model::{AccessMode, DrainPolicy, Kind, LonghornReplica, Pod, Text},
+    cluster::Cluster,
+    model::{AccessMode, ComesBack, DrainPolicy, Kind, LonghornReplica, Pod, Text},
 };
 
 const DRIVER: &str = "driver.longhorn.io";

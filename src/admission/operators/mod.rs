@@ -12,11 +12,8 @@ pub use kubevirt::stays_stopped;
 
 use super::{EvictionBlock, Evictions, eviction_denials};
 use crate::{
-    cluster::{
-        Cluster,
-        owner_table::{KnownOperator, Opens, Roles},
-    },
-    model::{Kind, Pod, Text},
+    cluster::Cluster,
+    model::{Kind, KnownOperator, Opens, Pod, Roles, Text},
 };
 
 /// What an operator does so that a pod can leave.

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Inaction, Intervention, Reaction, is_open};
 use crate::{
-    cluster::{Cluster, owner_table::Roles},
-    model::{Pod, Taint},
+    cluster::Cluster,
+    model::{Pod, Roles, Taint},
 };
 
 pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cordoned: bool) -> Reaction {

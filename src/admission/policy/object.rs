@@ -7,7 +7,7 @@ use crate::{
     admission::matching::Request,
     cel,
     cluster::{Cluster, SIMULATED_REVISION, labels_of},
-    model::{Kind, POD_TEMPLATE_HASH, Ref},
+    model::{Kind, Ref},
 };
 
 /// An object that a controller creates. Its name is empty where the controller makes one up.
@@ -81,20 +81,21 @@ pub fn offspring(owner: &Ref, object: &Value) -> Vec<Made> {
         let object = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, "spec": spec});
         Made { kind, object: stored(&name, object, true), name }
     };
-    match owner.known_kind() {
-        Some(Kind::Deployment) => {
+    let behaviour = owner.behaviour();
+    match behaviour.child {
+        Some(child) if behaviour.rolls_replica_sets() && spec["template"].is_object() => {
             let (mut template, mut selector) = (spec["template"].clone(), spec["selector"].clone());
-            template["metadata"]["labels"][POD_TEMPLATE_HASH] = SIMULATED_REVISION.into();
-            selector["matchLabels"][POD_TEMPLATE_HASH] = SIMULATED_REVISION.into();
+            template["metadata"]["labels"][behaviour.revision_label] = SIMULATED_REVISION.into();
+            selector["matchLabels"][behaviour.revision_label] = SIMULATED_REVISION.into();
             let mut from = json!({"labels": template["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});
             from["annotations"]["deployment.kubernetes.io/revision"] = "1".into();
             let spec = json!({"replicas": spec["replicas"], "selector": selector, "template": template});
-            vec![made(Kind::ReplicaSet, "", &from, spec)]
+            vec![made(child, "", &from, spec)]
         }
-        Some(Kind::CronJob) => {
-            vec![made(Kind::Job, "", &spec["jobTemplate"]["metadata"], spec["jobTemplate"]["spec"].clone())]
+        Some(child) if behaviour.runs_on_schedule() => {
+            vec![made(child, "", &spec["jobTemplate"]["metadata"], spec["jobTemplate"]["spec"].clone())]
         }
-        Some(Kind::StatefulSet) if spec["replicas"] != 0 => {
+        None if behaviour.numbers_pods && spec["replicas"] != 0 => {
             let templates = spec["volumeClaimTemplates"].as_array().into_iter().flatten();
             let claims = templates.map(|template| {
                 let mut from = template["metadata"].clone();

@@ -116,10 +116,10 @@ pub fn of_pod(cluster: &Cluster, pod: &Pod) -> Judgement {
 fn as_sent(pod: &Meta) -> Meta {
     let Meta { namespace, mut name, mut labels, owner_references, .. } = pod.clone();
     if let Some(owner) = pod.controller() {
-        if owner.kind != "StatefulSet" {
+        if !owner.behaviour().numbers_pods {
             name = Text::default();
         }
-        if owner.kind == "Job" {
+        if owner.behaviour().runs_to_completion() {
             labels.fill_from(
                 &job_labels(&owner.name).into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
             );
@@ -133,7 +133,7 @@ fn pod_json(cluster: &Cluster, Question { metadata, top_owner, node, spec, .. }:
     decode("spec", &mut admitted);
     let written =
         cluster.documents.input.get(top_owner).zip(top_owner.known_kind().and_then(Kind::template_pointer));
-    let template = written.and_then(|(written, pointer)| written.pointer(pointer));
+    let template = written.and_then(|(written, pointer)| written.pointer(&pointer));
     let (mut own, mut spec) = match template {
         Some(template) => {
             (template["metadata"].clone(), whole_spec(cluster, metadata, &template["spec"], &admitted))

@@ -241,8 +241,8 @@ pub(super) fn job_labels(job: &str) -> [(&'static str, &str); 4] {
 
 fn fill_in(name: &Ref, object: &mut Value) {
     let kind = name.known_kind();
-    if let Some(pointer) = kind.and_then(Kind::template_pointer) {
-        each(object, pointer, &mut |pod| {
+    if let Some(pointer) = kind.filter(|kind| !kind.is_custom()).and_then(Kind::template_pointer) {
+        each(object, &pointer, &mut |pod| {
             pod.entry("metadata").or_insert(json!({}));
             let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) else { return };
             fill_template("spec", spec);

@@ -8,11 +8,8 @@ use super::{Auditor, Check};
 use crate::{
     admission::{self, Refusal},
     analysis::rollout::StuckAt,
-    cluster::{
-        Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, owner_table::ComesBack,
-        pod_total,
-    },
-    model::{HOSTNAME, Kind, Labels, OwnerReference, Pod, PodSpec, Ref, Text},
+    cluster::{Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, pod_total},
+    model::{ComesBack, HOSTNAME, Labels, OwnerReference, Pod, PodSpec, Ref, Text},
     scheduler::{Filtered, Reason, Shape},
     simulation::{Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
     workloads::{self, PodSlot},
@@ -202,7 +199,7 @@ fn competing_pods(cluster: &Cluster) -> Vec<CompetingPendingPod> {
 fn off_limits(cluster: &Cluster, old: &Pod) -> Option<Stuck> {
     let set = cluster
         .controller_of(&old.metadata)
-        .filter(|owner| owner.kind() == Kind::DaemonSet && !owner.metadata.is_terminating())?;
+        .filter(|owner| owner.behaviour().runs_on_each_node() && !owner.metadata.is_terminating())?;
     let pod = workloads::next_pod(cluster, set, &PodSlot::of(set, old));
     let node = NodeSet::from_iter([cluster.node_index.id(&old.node)?]);
     let group = Filtered::run(cluster, &workloads::unpinned_pod(set, &pod)).group(node);

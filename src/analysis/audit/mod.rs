@@ -202,7 +202,7 @@ impl<'a> Auditor<'a> {
     /// Where no pod is ready, the others are asked about.
     pub fn evictable(&self, owner: &Ref, pods: &[Arc<Pod>]) -> Check<(Arc<Pod>, EvictionBlock)> {
         // kubectl leaves a DaemonSet's pods where they are.
-        if owner.known_kind() == Some(Kind::DaemonSet) {
+        if owner.is_built_in_daemon() {
             return Check::NotAsked;
         }
         let mut assumptions = Assumptions::default();
@@ -242,7 +242,7 @@ impl<'a> Auditor<'a> {
             return None;
         }
         // Such a DaemonSet deletes and replaces each pod in turn, which `comes_back` has just simulated.
-        let replaces_pod_by_pod = applied.workload.kind() == Kind::DaemonSet
+        let replaces_pod_by_pod = applied.workload.behaviour().runs_on_each_node()
             && applied.workload.rolling_bounds(applied.replicas).is_some_and(|(surge, _)| surge == 0)
             && [pods.len(), workloads::pods(cluster, &applied.workload).len()] == [applied.replicas; 2]
             && pods.iter().all(|pod| !cluster.is_stale(pod) && !cluster.is_on_failed_node(pod));

@@ -13,10 +13,10 @@ use crate::{
         peak,
         rollout::{self, StuckAt},
     },
-    cluster::{NodeSet, owner_table::ComesBack},
+    cluster::NodeSet,
     escape::BREAK,
     findings::{Code, Finding},
-    model::{Kind, Pod, Ref, Text, Workload},
+    model::{ComesBack, Kind, Pod, Ref, Text, Workload},
     simulation::{AppliedWorkload, Ending, Policy, ScaleUpVerdict, Simulation, Stuck, StuckCause},
     words::{self, first_line, truncated_list},
 };
@@ -39,8 +39,11 @@ impl Auditor<'_> {
         });
         let maxima = peak::at_maximum(cluster).0.into_par_iter().filter_map(|(applied, _)| {
             let meta = &applied.workload.metadata;
-            let owner =
-                if meta.kind == Kind::ReplicaSet { cluster.owner_or_self(meta) } else { applied.name() };
+            let owner = if meta.kind.behaviour().only_keeps_replicas() {
+                cluster.owner_or_self(meta)
+            } else {
+                applied.name()
+            };
             let at =
                 audited.binary_search_by_key(&super::order(&owner), |one| super::order(&one.owner)).ok()?;
             // That its next pod would not run is told already.

@@ -138,7 +138,22 @@ impl Question for AuditQuestion<'_> {
             .into_iter()
             .filter(|kind| !cluster.coverage.knows_all(*kind))
             .map(|kind| ((kind, self.scope.namespace.clone()), Bearing::Detail));
-        let needs = needs.into_iter().map(|need| (need, Bearing::Decisive)).chain(for_outlook).collect();
+        // Only a Rollout itself shows how its next rollout would go.
+        let unread_owners = audit
+            .workloads
+            .iter()
+            .map(|one| &one.owner)
+            .filter(|owner| owner.is_custom() && cluster.workload(owner).is_none());
+        let for_rollouts = unread_owners.filter_map(|owner| {
+            let kind = owner.known_kind().filter(|kind| kind.is_workload())?;
+            Some(((kind, Some(owner.namespace.clone())), Bearing::Caveat))
+        });
+        let needs = needs
+            .into_iter()
+            .map(|need| (need, Bearing::Decisive))
+            .chain(for_outlook)
+            .chain(for_rollouts)
+            .collect();
         entries.extend(unknowns::of(cluster, &audit.assumptions, needs));
         let failure = self.scope.selector.as_ref().filter(|_| audit.workloads.is_empty()).map(|selector| {
             Error::new(

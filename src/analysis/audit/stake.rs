@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     admission::webhooks,
-    cluster::{Cluster, owner_table::ComesBack},
-    model::{Pod, Service, Text},
+    cluster::Cluster,
+    model::{ComesBack, Pod, Service, Text},
 };
 
 /// The least number of members that can vote.

@@ -64,7 +64,7 @@ impl Domain {
         let moves = |pod: &Pod| {
             pod.metadata
                 .controller()
-                .is_some_and(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
+                .is_some_and(|owner| !owner.behaviour().runs_on_each_node() && owner.kind != "Node")
         };
         let outranking =
             cluster.pods.iter().filter(|pod| pod.spec.priority() > lowest && pod.is_active() && moves(pod));

@@ -28,7 +28,7 @@ pub fn is_submitted(manifest: &Manifest) -> bool {
 }
 
 pub(super) fn makes_pods(manifest: &Manifest) -> bool {
-    kind_of(manifest).is_some_and(|kind| kind == Kind::Pod || Kind::WORKLOADS.contains(&kind))
+    kind_of(manifest).is_some_and(Kind::makes_pods)
 }
 
 /// Which of `kinds` could not be read, unless the input has pods to place: placement then says the same.

@@ -68,8 +68,7 @@ impl CheckContext<'_> {
     fn withheld(&self, cluster: &Cluster, input: &[Submitted]) -> Vec<Finding> {
         // Placement names the quotas and namespaces that it could not read, and a dry run has the last word on the others here.
         let targets = input.iter().map(|submitted| &submitted.target);
-        let workloads =
-            targets.filter(|target| target.known_kind().is_some_and(|kind| Kind::WORKLOADS.contains(&kind)));
+        let workloads = targets.filter(|target| target.known_kind().is_some_and(Kind::is_workload));
         let placed: BTreeSet<_> = workloads.map(|target| &target.namespace).collect();
         let needs = needs::to_store(input).into_iter().filter(|(kind, home)| match kind {
             Kind::ResourceQuota => home.as_ref().is_none_or(|home| !placed.contains(home)),

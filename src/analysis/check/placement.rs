@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{CheckContext, policies, workload_diagnostics};
+use super::{CheckContext, admission, policies, unplaced, workload_diagnostics};
 use crate::{
     admission::pod_security,
     analysis::{
@@ -33,7 +33,7 @@ pub struct Placement {
     pub workloads: Vec<CheckedWorkload>,
     /// The objects of the input that were applied in simulation.
     pub positions: BTreeMap<Ref, Position>,
-    /// The cluster's workloads that an autoscaler of the input scales.
+    /// The cluster's workloads that an autoscaler of the input scales, or whose template the input holds.
     scaled: Vec<WorkloadResult>,
     /// The targets of the input's autoscalers that do not exist, were not read, or are of an operator's kind.
     unseen_targets: Vec<Ref>,
@@ -58,7 +58,7 @@ struct Accepted<'a> {
 
 impl Accepted<'_> {
     fn makes_pods(&self) -> bool {
-        self.kind == Kind::Pod || Kind::WORKLOADS.contains(&self.kind)
+        self.kind.makes_pods()
     }
 
     fn enforces_pod_security(&self) -> bool {
@@ -82,7 +82,10 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
     let all = files.iter().enumerate().flat_map(|(at, file)| {
         file.manifests.iter().enumerate().map(move |(index, object)| ((at, index), object))
     });
-    let valid = all.filter(|(_, manifest)| manifest.standing == Standing::Checked && !manifest.has_error());
+    let valid = all.filter(|(_, manifest)| {
+        let is_placed_without_schema = manifest.lacks_schema && admission::makes_pods(manifest);
+        (manifest.standing == Standing::Checked || is_placed_without_schema) && !manifest.has_error()
+    });
     let known = valid.filter_map(|(at, manifest)| {
         let kind = Kind::of(manifest.api_version(), manifest.kind())?;
         let name = manifest.name_or_prefix();
@@ -128,6 +131,15 @@ fn outside_targets<'a>(objects: &'a [Accepted]) -> Vec<(&'a Accepted<'a>, Ref)> 
     targets.filter(|(_, target)| !own.contains(target)).collect()
 }
 
+/// The input's workloads that a Rollout outside it takes its template from, each with that Rollout.
+fn outside_template_users<'a>(objects: &'a [Accepted], cluster: &Cluster) -> Vec<(&'a Accepted<'a>, Ref)> {
+    let own: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
+    let users = objects.iter().filter(|object| object.makes_pods()).flat_map(|holder| {
+        cluster.template_users(&holder.target).map(move |user| (holder, user.metadata.reference()))
+    });
+    users.filter(|(_, user)| !own.contains(user)).collect()
+}
+
 /// Without a cluster or a policy, only a quota, LimitRange or Namespace of the input can stand in a pod's way.
 fn constrained_by_input(objects: &[Accepted]) -> Vec<Object> {
     let limits =
@@ -156,7 +168,7 @@ impl CheckContext<'_> {
         let targets = objects.iter().map(|object| &object.target);
         let new: BTreeSet<&Ref> = targets.filter(|target| cluster.find(target).is_none()).collect();
         let trials = objects.iter().filter_map(|object| {
-            let owner = object.decoded()?.workload()?;
+            let owner = object.decoded()?.workload().filter(|owner| owner.template_holder().is_none())?;
             let manifest = Some(without_own_references(object, &new));
             Some(PodTrial { name: object.target.clone(), owner, manifest, old_pod: None })
         });
@@ -175,6 +187,8 @@ impl CheckContext<'_> {
         let objects = accepted(files, self.namespace);
         let outside = if self.basis == Basis::Files { Vec::new() } else { outside_targets(&objects) };
         let live = outside.iter().filter_map(|(_, target)| cluster.workload(target)?.to_object());
+        let users = outside_template_users(&objects, cluster);
+        let live = live.chain(users.iter().filter_map(|(_, user)| cluster.find(user)));
         let results = self.simulate(files, &objects, live.collect(), cluster, documents);
         let mut results: BTreeMap<_, _> =
             results.into_iter().map(|result| (result.applied.name(), result)).collect();
@@ -193,11 +207,7 @@ impl CheckContext<'_> {
             let replicas = match &result {
                 Some(result) => (result.replicas, result.applied.replicas_from),
                 None => {
-                    let spec = manifest.at().path(if *kind == Kind::CronJob {
-                        "spec.jobTemplate.spec"
-                    } else {
-                        "spec"
-                    });
+                    let spec = manifest.at().path(kind.behaviour().spec_path);
                     let least =
                         least_replicas.get(&[target.namespace.as_str(), kind.name(), &target.name]).copied();
                     ReplicasFrom::resolve(*kind, self.replicas, |field| spec.get(field).int(), None, least)
@@ -208,6 +218,11 @@ impl CheckContext<'_> {
             diagnostics.push((*at, worst.into_iter().chain(others).collect_vec()));
         }
         let (mut scaled, mut unseen_targets) = (Vec::new(), Vec::new());
+        for (holder, user) in users {
+            let Some(result) = results.get(&user) else { continue };
+            let found = workload_diagnostics::of_template_holder(result, holder.manifest);
+            diagnostics.push((holder.at, Vec::from_iter(found)));
+        }
         for (autoscaler, target) in outside {
             match results.remove(&target) {
                 Some(result) => {
@@ -219,6 +234,7 @@ impl CheckContext<'_> {
                 None => {}
             }
         }
+        scaled.extend(results.into_values());
         for ((file, index), found) in diagnostics {
             files[file].manifests[index].diagnostics.extend(found);
         }
@@ -303,6 +319,9 @@ impl Placement {
         entries.extend(unknowns::about(Code::NotPlaced, unseen, |names| {
             format!("whether the pods that an autoscaler wants of {names} would run, since neither the input nor what was read has that workload")
         }));
+        if has_cluster {
+            entries.extend(unplaced::of_workloads(&self.workloads));
+        }
         // This cluster has the input's namespaces and classes too.
         let Some(cluster) = results().next().filter(|_| has_cluster).map(|first| &first.before) else {
             return entries;

@@ -63,7 +63,7 @@ impl CheckContext<'_> {
             let valid =
                 validate::manifests(files).filter(|manifest| !manifest.has_error() && is_checked(manifest));
             needs.extend(valid.filter_map(|manifest| {
-                let kind = kind_of(manifest).filter(|kind| Kind::WORKLOADS.contains(kind))?;
+                let kind = kind_of(manifest).filter(|kind| kind.is_workload())?;
                 Some((kind, Some(manifest.namespace_or(self.namespace).into())))
             }));
             needs.extend([(Kind::Namespace, None), (Kind::ValidatingAdmissionPolicyBinding, None)]);
@@ -172,11 +172,11 @@ impl CheckContext<'_> {
 /// Whether its controller has nothing new to make.
 fn is_at_rest(live: Option<Object>, manifest: &Manifest) -> bool {
     let digest = |object: &Object| object.metadata().annotations.get(annotation::TEMPLATE_DIGEST).cloned();
-    live.is_some_and(|live| match live.kind() {
-        Kind::Deployment => {
+    live.is_some_and(|live| match live.kind().behaviour() {
+        behaviour if behaviour.rolls_replica_sets() => {
             decode_manifest(manifest.root.to_json()).is_some_and(|new| digest(&new) == digest(&live))
         }
-        kind => kind != Kind::CronJob,
+        behaviour => !behaviour.runs_on_schedule(),
     })
 }
 

@@ -13,7 +13,8 @@ const WHOLE_OBJECT: &str = "metadata.name";
 
 pub fn accepted(manifest: &mut Manifest, warnings: &[String]) {
     manifest.passed_dry_run = true;
-    let is_stateful_set = manifest.kind() == "StatefulSet";
+    let is_stateful_set =
+        super::admission::kind_of(manifest).is_some_and(|kind| kind.behaviour().numbers_pods);
     manifest
         .diagnostics
         .retain(|found| found.severity != Severity::Error || stops_pods(found, is_stateful_set));

@@ -2,13 +2,16 @@
 
 use crate::{
     analysis::unknowns::about,
-    cluster::owner_table,
     findings::{Code, Finding},
     manifest::{File, Manifest, Node, validate},
-    words::truncated_list,
+    model,
+    words::{self, truncated_list},
 };
 
-use super::admission::{is_submitted, kind_of, typed_name};
+use super::{
+    CheckedWorkload,
+    admission::{is_submitted, kind_of, typed_name},
+};
 
 /// Their policies have patterns in the shape of a pod template.
 const POLICY_GROUPS: [&str; 2] = ["kyverno.io", "gatekeeper.sh"];
@@ -30,14 +33,38 @@ fn makes_pods(manifest: &Manifest) -> bool {
     let may_hold_template = kind_of(manifest).is_none()
         && !group.ends_with(".k8s.io")
         && !POLICY_GROUPS.iter().any(|policies| group.ends_with(policies));
-    owner_table::makes_pods(group, manifest.kind())
+    model::operator_makes_pods(group, manifest.kind())
         || (may_hold_template && manifest.root.get("spec").is_some_and(|spec| has_pod_template(spec, false)))
 }
 
 pub(super) fn not_checked(files: &[File]) -> Option<Finding> {
-    let unplaced =
-        validate::manifests(files).filter(|manifest| is_submitted(manifest) && makes_pods(manifest));
+    let unplaced = validate::manifests(files)
+        .filter(|manifest| (is_submitted(manifest) || manifest.lacks_schema) && makes_pods(manifest));
     about(Code::NotPlaced, truncated_list(unplaced.map(typed_name), 3), |names| {
         format!("whether the pods of {names} would be admitted and fit, since an operator creates them")
     })
+}
+
+/// The workloads that could not be simulated, and those that were simulated only in part.
+pub(super) fn of_workloads(workloads: &[CheckedWorkload]) -> impl Iterator<Item = Finding> {
+    let names = |is_meant: fn(&CheckedWorkload) -> bool| {
+        truncated_list(
+            workloads.iter().filter(|one| is_meant(one)).map(|one| words::typed_name(&one.name)),
+            3,
+        )
+    };
+    let without_template = names(|one| one.result.is_none() && one.name.is_custom());
+    let with_more_pods =
+        names(|one| one.result.iter().any(|result| result.applied.workload.has_steps_with_more_pods()));
+    let entries = [
+        about(Code::NotPlaced, without_template, |names| {
+            format!(
+                "whether the pods of {names} would run, since its pod template is not valid, or is in a workload that was not found"
+            )
+        }),
+        about(Code::NotPlaced, with_more_pods, |names| {
+            format!("whether the pods would fit that a step of {names} runs beyond its replicas")
+        }),
+    ];
+    entries.into_iter().flatten()
 }

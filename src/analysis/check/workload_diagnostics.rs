@@ -9,7 +9,7 @@ use crate::{
     escape::BREAK,
     findings::Code,
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
-    model::{CONTROLLER_REVISION_HASH, Kind, POD_TEMPLATE_HASH},
+    model::Kind,
     simulation::StuckCause,
     words::{self, short_names, truncated_list},
     workloads::ReplicasFrom,
@@ -24,6 +24,13 @@ pub(super) fn of(outcome: &WorkloadResult, manifest: &Manifest) -> (Option<Diagn
         workload.worst(manifest),
         remarks.into_iter().flatten().chain(workload.policy_warnings(manifest)).collect(),
     )
+}
+
+/// What a changed template does to a Rollout that is only in the cluster, and refers to this manifest for it.
+pub(super) fn of_template_holder(outcome: &WorkloadResult, manifest: &Manifest) -> Option<Diagnostic> {
+    let mut found = Workload { outcome }.worst(manifest).filter(|_| outcome.applied.is_changed)?;
+    found.message = format!("{}: {}", words::typed_name(&outcome.applied.name()), found.message);
+    Some(found)
 }
 
 /// What an autoscaler's bounds do to a workload that is only in the cluster. Its other faults are not this file's.
@@ -82,8 +89,7 @@ impl Workload<'_> {
     fn in_template(&self, path: &str) -> String {
         match self.outcome.applied.workload.kind() {
             Kind::Pod => path.into(),
-            Kind::CronJob => format!("spec.jobTemplate.spec.template.{path}"),
-            _ => format!("spec.template.{path}"),
+            kind => format!("{}.template.{path}", kind.behaviour().spec_path),
         }
     }
 
@@ -161,26 +167,24 @@ impl Workload<'_> {
                 "its next rollout would wait for old pods to go",
             ),
         };
-        let is_deployment = workload.kind() == Kind::Deployment;
+        let rolls_replica_sets = workload.behaviour().rolls_replica_sets();
         let over_quota = rollout.quota_needed.iter().map(|QuotaNeed { quota, resource, hard, needed }| {
             format!(
                 "quota {quota} allows {resource} {hard}; old, terminating and new pods together need {needed}"
             )
         });
         let mut lines = over_quota.collect_vec();
-        if let Some((_, 0)) =
-            workload.rolling_bounds(self.outcome.replicas).filter(|_| rollout.verdict == Verdict::Stuck)
-        {
-            lines.push("maxUnavailable comes to 0, so no old pod goes before a new one is ready".into());
+        if rollout.verdict == Verdict::Stuck {
+            lines.extend(words::why_old_pods_stay(workload, self.outcome.replicas).map(String::from));
         }
-        if rollout.verdict == Verdict::Delayed && !rollout.quota_needed.is_empty() && is_deployment {
+        if rollout.verdict == Verdict::Delayed && !rollout.quota_needed.is_empty() && rolls_replica_sets {
             let deadline = workload.spec.progress_deadline_seconds.unwrap_or(600);
             lines.push(format!(
                 "the controller retries with back-off, which can outlast progressDeadlineSeconds ({deadline})"
             ));
         }
         lines.extend(timeline::of(&rollout.frames));
-        let strategy = if is_deployment { "spec.strategy" } else { "spec.updateStrategy" };
+        let strategy = if rolls_replica_sets { "spec.strategy" } else { "spec.updateStrategy" };
         let written = [strategy, "spec.replicas"]
             .into_iter()
             .find(|path| manifest.at().path(path).is_set())
@@ -207,11 +211,7 @@ impl Workload<'_> {
         let message =
             format!("the spread counts old pods too, so the new ones can end up uneven: {distribution}");
         let mut diagnostic = manifest.finding(Severity::Warning, &path, Code::RolloutUneven, message);
-        let key = if self.outcome.applied.workload.kind() == Kind::Deployment {
-            POD_TEMPLATE_HASH
-        } else {
-            CONTROLLER_REVISION_HASH
-        };
+        let key = self.outcome.applied.workload.behaviour().revision_label;
         diagnostic.help(format!("add matchLabelKeys: [{key}], so that each revision is spread by itself"));
         Some(diagnostic)
     }

@@ -11,8 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{Disruption, DrainStep, MissingFlag, Outage, Plan, PodOutcome, PodResult, filters};
 use crate::{
     admission::{EvictionBlock, Evictions, Inaction},
-    cluster::{Cluster, NodeId, owner_table::ComesBack},
-    model::{Object, Pod, Ref},
+    cluster::{Cluster, NodeId},
+    model::{ComesBack, Object, Pod, Ref},
     simulation::{Ended, Ending, Sequel, Simulation, Stage, Stuck},
     workloads,
 };

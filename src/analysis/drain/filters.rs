@@ -3,7 +3,7 @@
 use super::{Disruption, DrainFlags, MissingFlag, Plan, Stay};
 use crate::{
     cluster::Cluster,
-    model::{Kind, Pod, Ref},
+    model::{Pod, Ref},
 };
 
 /// The flags that kubectl demands on account of a pod, and why the pod stays, if it does.
@@ -18,7 +18,7 @@ pub(super) fn judge(cluster: &Cluster, plan: &Plan, pod: &Pod) -> (Vec<MissingFl
 }
 
 fn daemon_set(pod: &Pod) -> Option<Ref> {
-    pod.metadata.controller_ref().filter(|owner| owner.known_kind() == Some(Kind::DaemonSet))
+    pod.metadata.controller_ref().filter(Ref::is_built_in_daemon)
 }
 
 /// Unlike kubectl, which stops at the first, this finds every flag that is missing.

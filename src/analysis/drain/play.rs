@@ -145,9 +145,7 @@ pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
         Reason::Skew(_) | Reason::PodAffinity { has_key: true, .. } | Reason::ClaimInUse { .. } => true,
         Reason::PodAntiAffinity { holder: Some(holder), .. }
         | Reason::Repelled(Some((holder, _)))
-        | Reason::Port { holder: Some(holder), .. } => {
-            holder.metadata.controller().is_none_or(|owner| owner.kind != "DaemonSet")
-        }
+        | Reason::Port { holder: Some(holder), .. } => !holder.owner_behaviour().runs_on_each_node(),
         Reason::Insufficient(shortage) => {
             let may_preempt =
                 cluster.pod_index.lowest_priority().is_some_and(|lowest| lowest < pod.spec.priority());

@@ -54,7 +54,7 @@ pub fn readiness(cluster: &Cluster, owner: &Ref) -> (usize, usize) {
             && !cluster.is_on_failed_node(pod)
     };
     let wanted = match cluster.workload(owner) {
-        Some(cron_job) if cron_job.kind() == Kind::CronJob => {
+        Some(cron_job) if cron_job.behaviour().runs_on_schedule() => {
             cluster.pod_owners(cron_job).iter().map(|job| job.job_pods()).sum::<usize>().max(pods.len())
         }
         Some(workload) => wanted_pods(cluster, workload),
@@ -72,15 +72,14 @@ fn is_replaced(cluster: &Cluster, pod: &Pod) -> bool {
         return pod.is_finished() && !pod.metadata.is_terminating();
     };
     let recreates = cluster.controller_of(&owner.metadata).is_some_and(|top| {
-        top.kind() == Kind::Deployment
+        top.behaviour().rolls_replica_sets()
             && top.rolling_bounds(1).is_none()
             && cluster.is_stale(pod)
             && !pod.is_finished()
     });
-    let is_awaited = match owner.kind() {
-        Kind::StatefulSet | Kind::DaemonSet => true,
-        _ => recreates || (workloads::awaits_termination(cluster, pod) && !pod.is_finished()),
-    };
+    let is_awaited = owner.behaviour().updates_pod_by_pod()
+        || recreates
+        || (workloads::awaits_termination(cluster, pod) && !pod.is_finished());
     !pod.is_active() && !is_awaited
 }
 
@@ -96,7 +95,7 @@ fn is_news(cluster: &Cluster, pod: &Pod) -> bool {
 
 /// Whether a Deployment's controller has made nothing of it, as while it is paused from the start.
 fn has_no_replica_set(cluster: &Cluster, workload: &Workload) -> bool {
-    workload.kind() == Kind::Deployment
+    workload.behaviour().rolls_replica_sets()
         && workload.replicas() > 0
         && cluster.coverage.was_listed(Kind::ReplicaSet, &workload.metadata.namespace)
         && cluster.replica_sets_of(workload).next().is_none()
@@ -127,7 +126,9 @@ pub fn find(cluster: &Cluster, scope: &Scope) -> Vec<Unready> {
     let failure = |workload: &Workload| {
         workload
             .failure()
-            .filter(|_| workload.kind() != Kind::Job || scope.names(&workload.metadata.reference()))
+            .filter(|_| {
+                !workload.behaviour().runs_to_completion() || scope.names(&workload.metadata.reference())
+            })
             .cloned()
     };
     let mut failures = BTreeMap::new();

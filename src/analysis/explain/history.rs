@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     cluster::Cluster,
-    model::{CLAIMS, Condition, Difference, Event, Kind, Pod, Ref, SpecSetting, Text, Workload},
+    model::{CLAIMS, Condition, Difference, Event, Kind, Pod, Ref, SpecSetting, Text, Updates, Workload},
     words::workload_of,
 };
 
@@ -79,8 +79,9 @@ fn new_revision(cluster: &Cluster, workload: &Arc<Workload>) -> Option<NewRevisi
     let (old, new): (Vec<&Arc<Pod>>, Vec<_>) =
         cluster.pods_of(workload).filter(|pod| pod.is_active()).partition(|pod| cluster.is_stale(pod));
     let old_ready = old.iter().filter(|pod| pod.is_ready()).count();
-    match workload.kind() {
-        Kind::Deployment => {
+    match workload.behaviour().updates {
+        // An aborted Rollout is back on its stable revision.
+        Updates::ThroughReplicaSets if workload.aborted_to().is_none() => {
             let progress = Condition::find(&workload.status.conditions, "Progressing");
             let is_unfinished =
                 progress.is_some_and(|own| own.reason != "NewReplicaSetAvailable") || !old.is_empty();
@@ -96,7 +97,7 @@ fn new_revision(cluster: &Cluster, workload: &Arc<Workload>) -> Option<NewRevisi
                 old_ready,
             })
         }
-        Kind::StatefulSet | Kind::DaemonSet => {
+        Updates::PodByPod => {
             let status = &workload.status;
             let is_updating =
                 !status.current_revision.is_empty() && status.current_revision != status.update_revision;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     admission::{self, Refusal},
     cluster::Cluster,
-    model::{Kind, Pod, Workload},
+    model::{Pod, Workload},
     simulation::{Policy, Simulation},
     workloads::{self, NewPod, PodSlot},
 };
@@ -24,7 +24,8 @@ pub fn with_next_runs(cluster: Cluster, scope: &Scope) -> Cluster {
         return cluster;
     }
     // Whatever else was named has to be judged as it stands.
-    let may_end_runs = scope.subjects.iter().all(|subject| subject.reference().kind == "CronJob");
+    let may_end_runs =
+        scope.subjects.iter().all(|subject| subject.reference().behaviour().runs_on_schedule());
     let mut simulation = Simulation::with(&cluster, Policy::default(), None);
     for cron_job in named.into_iter().filter(|cron_job| !is_in_trouble(&cluster, cron_job)) {
         for job in cluster.pod_owners(cron_job).into_iter().filter(|_| may_end_runs) {
@@ -48,7 +49,7 @@ pub fn with_next_runs(cluster: Cluster, scope: &Scope) -> Cluster {
 
 /// Whether `with_next_runs` made this pod up: a real one belongs to a Job.
 pub fn is_next_run(pod: &Pod) -> bool {
-    pod.metadata.uid.is_empty() && pod.metadata.controller().is_some_and(|owner| owner.kind == "CronJob")
+    pod.metadata.uid.is_empty() && pod.owner_behaviour().runs_on_schedule()
 }
 
 fn is_in_trouble(cluster: &Cluster, cron_job: &Arc<Workload>) -> bool {
@@ -95,12 +96,12 @@ pub(super) fn is_suspended(workload: &Workload) -> bool {
 /// The suspended Jobs in a scope without names. They block nothing: somebody means them to wait.
 pub fn suspended_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<Workload>> {
     let owners = if scope.subjects.is_empty() { scope.pod_owners(cluster) } else { Vec::new() };
-    owners.into_iter().filter(|job| job.kind() == Kind::Job && is_suspended(job)).collect()
+    owners.into_iter().filter(|job| job.behaviour().runs_to_completion() && is_suspended(job)).collect()
 }
 
 /// Whether it is a CronJob that is going to start a Job.
 fn is_scheduled(workload: &Workload) -> bool {
-    workload.kind() == Kind::CronJob && !workload.spec.suspend && !workload.metadata.is_terminating()
+    workload.behaviour().runs_on_schedule() && !workload.spec.suspend && !workload.metadata.is_terminating()
 }
 
 /// Whether the CronJob is going to start a Job, and has none now.
@@ -127,7 +128,7 @@ pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
     owners.retain(|workload| !scope.subjects.is_empty() || is_due(cluster, workload));
     let found = owners.into_iter().filter_map(|workload| {
         let name = workload.metadata.reference();
-        let is_refused = workload.kind() == Kind::CronJob
+        let is_refused = workload.behaviour().runs_on_schedule()
             && is_between_runs(cluster, workload)
             && cluster.pod_index.owned_by(&name).is_empty();
         if !is_refused && !is_suspended(workload) {

@@ -66,7 +66,8 @@ pub fn due_cron_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> impl Iterato
 fn awaited<'a>(cluster: &'a Cluster, scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Workload>> {
     scope.pod_owners(cluster).into_iter().filter(move |owner| {
         shortfall::missing_pods(cluster, owner) > 0
-            || (!scope.subjects.is_empty() && (owner.kind() == Kind::CronJob || jobs::is_suspended(owner)))
+            || (!scope.subjects.is_empty()
+                && (owner.behaviour().runs_on_schedule() || jobs::is_suspended(owner)))
     })
 }
 

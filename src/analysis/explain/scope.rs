@@ -73,14 +73,10 @@ impl Scope {
     pub fn linking_kinds(&self) -> Vec<Kind> {
         let links = |kind: Kind, subject: &Subject| match subject {
             Subject::Pod(_) => false,
-            Subject::Workload(top) => matches!(
-                (top.kind(), kind),
-                (Kind::Deployment, Kind::ReplicaSet) | (Kind::CronJob, Kind::Job)
-            ),
-            Subject::Owner(_) => kind != Kind::CronJob,
+            Subject::Workload(top) => top.behaviour().child == Some(kind),
+            Subject::Owner(_) => !kind.behaviour().runs_on_schedule(),
         };
-        Kind::WORKLOADS
-            .into_iter()
+        Kind::built_in_workloads()
             .filter(|kind| self.subjects.iter().any(|subject| links(*kind, subject)))
             .collect()
     }
@@ -88,7 +84,7 @@ impl Scope {
     /// The kinds of workload that were not read, and that could hide a missing pod.
     pub(super) fn unread_owners(&self, cluster: &Cluster) -> Vec<Kind> {
         let mut kinds = if self.subjects.is_empty() {
-            Kind::WORKLOADS.into_iter().filter(|kind| *kind != Kind::CronJob).collect()
+            Kind::built_in_workloads().filter(|kind| !kind.behaviour().runs_on_schedule()).collect()
         } else {
             self.linking_kinds()
         };
@@ -98,7 +94,7 @@ impl Scope {
 
     pub fn named_cron_jobs(&self) -> impl Iterator<Item = &Arc<Workload>> {
         self.subjects.iter().filter_map(|subject| match subject {
-            Subject::Workload(workload) if workload.kind() == Kind::CronJob => Some(workload),
+            Subject::Workload(workload) if workload.behaviour().runs_on_schedule() => Some(workload),
             _ => None,
         })
     }

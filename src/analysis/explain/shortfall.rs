@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     admission::{self, Bounded, Refusal, Standing},
     cluster::Cluster,
-    model::{Condition, Kind, Phase, Pod, Ref, Workload},
+    model::{Condition, Kind, Phase, Pod, PodCount, Ref, Workload},
     workloads::{self, PodSlot, controller},
 };
 
@@ -37,17 +37,16 @@ fn status_is_current(workload: &Workload) -> bool {
 }
 
 pub(super) fn wanted_pods(cluster: &Cluster, workload: &Workload) -> usize {
-    match workload.kind() {
-        Kind::DaemonSet if status_is_current(workload) || !cluster.coverage.knows_all(Kind::Node) => {
-            count(workload.status.desired_number_scheduled)
-        }
-        _ => controller(workload).desired_pods(cluster, workload),
+    let trusts_status = status_is_current(workload) || !cluster.coverage.knows_all(Kind::Node);
+    if workload.behaviour().runs_on_each_node() && trusts_status {
+        return count(workload.status.desired_number_scheduled);
     }
+    controller(workload).desired_pods(cluster, workload)
 }
 
 /// How many pods a controller should have created by now, and has not.
 pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
-    if workload.metadata.is_terminating() || workload.kind() == Kind::CronJob {
+    if workload.metadata.is_terminating() || workload.behaviour().runs_on_schedule() {
         return 0;
     }
     let (wanted, pods) = (wanted_pods(cluster, workload), own_pods(cluster, workload));
@@ -56,33 +55,32 @@ pub fn missing_pods(cluster: &Cluster, workload: &Arc<Workload>) -> usize {
     let admitted = || {
         pods.iter().filter(|pod| !pod.is_finished() || (pod.metadata.is_terminating() && !pod.is_rejected()))
     };
-    let present = match workload.kind() {
-        Kind::Deployment if workload.replica_set_failure().is_some() => 0,
-        // Its ReplicaSets speak for it, where they are known.
-        Kind::Deployment if cluster.replica_sets_of(workload).next().is_some() => wanted,
-        Kind::Deployment | Kind::Job
-            if (workload.kind() == Kind::Deployment || !sees_pods)
-                && recorded(cluster, workload).is_none() =>
-        {
-            wanted
-        }
-        Kind::Deployment => count(workload.status.replicas),
-        Kind::DaemonSet if !sees_pods => count(workload.status.current_number_scheduled),
-        _ if !sees_pods => count(workload.status.replicas),
-        Kind::DaemonSet => admitted().filter_map(|pod| pod.daemon_node()).unique().count(),
+    let (behaviour, status) = (workload.behaviour(), &workload.status);
+    let present = match behaviour.count {
+        _ if behaviour.rolls_replica_sets() => match workload.replica_set_failure() {
+            Some(_) => 0,
+            // Its ReplicaSets speak for it, where they are known.
+            None if cluster.replica_sets_of(workload).next().is_some()
+                || recorded(cluster, workload).is_none() =>
+            {
+                wanted
+            }
+            None => count(status.replicas),
+        },
+        PodCount::Parallelism if !sees_pods && recorded(cluster, workload).is_none() => wanted,
+        PodCount::OnePerNode if !sees_pods => count(status.current_number_scheduled),
+        _ if !sees_pods => count(status.replicas),
+        PodCount::OnePerNode => admitted().filter_map(|pod| pod.daemon_node()).unique().count(),
+        PodCount::Parallelism => return missing_job_pods(cluster, workload, pods),
+        _ if !behaviour.numbers_pods => pods.iter().filter(|pod| pod.is_active()).count(),
         // A Pending pod is explained on its own, and one that is leaving on time holds nothing up for long.
-        Kind::StatefulSet
-            if awaited_pod(cluster, workload)
-                .is_some_and(|pod| pod.is_pending() || (!pod.is_active() && !cluster.is_overdue(pod)))
-                && admitted().count() == pods.len() =>
+        _ if awaited_pod(cluster, workload)
+            .is_some_and(|pod| pod.is_pending() || (!pod.is_active() && !cluster.is_overdue(pod)))
+            && admitted().count() == pods.len() =>
         {
             wanted
         }
-        Kind::StatefulSet => {
-            admitted().filter_map(|pod| pod.ordinal()).filter(|at| workload.ordinals().contains(at)).count()
-        }
-        Kind::Job => return missing_job_pods(cluster, workload, pods),
-        _ => pods.iter().filter(|pod| pod.is_active()).count(),
+        _ => admitted().filter_map(|pod| pod.ordinal()).filter(|at| workload.ordinals().contains(at)).count(),
     };
     wanted.saturating_sub(present)
 }
@@ -134,7 +132,7 @@ pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortf
     }
     let merged = by_owner.into_values().filter_map(|parts| {
         // A Deployment's own entry already covers all its replicas.
-        if let Some(whole) = parts.iter().find(|part| part.pod_owner.kind() == Kind::Deployment) {
+        if let Some(whole) = parts.iter().find(|part| part.pod_owner.behaviour().rolls_replica_sets()) {
             return Some(whole.clone());
         }
         let (wanted, missing) =
@@ -142,7 +140,8 @@ pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortf
         let newest = parts.into_iter().max_by_key(|part| {
             (part.is_explained(), part.pod_owner.revision(), part.pod_owner.metadata.creation_timestamp)
         })?;
-        let deployment = cluster.workload(&newest.owner).filter(|owner| owner.kind() == Kind::Deployment);
+        let deployment =
+            cluster.workload(&newest.owner).filter(|owner| owner.behaviour().rolls_replica_sets());
         Some(Shortfall {
             wanted: deployment.map_or(wanted, |owner| owner.replicas().max(missing)),
             missing,

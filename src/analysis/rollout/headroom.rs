@@ -32,7 +32,7 @@ pub(super) fn of(
     supply: Option<&NodeSupply>,
 ) -> Headroom {
     let workload = &result.applied.workload;
-    if result.shortfall.is_some() || workload.kind() == Kind::DaemonSet || result.pod.is_bound() {
+    if result.shortfall.is_some() || workload.behaviour().runs_on_each_node() || result.pod.is_bound() {
         return Headroom::default();
     }
     let autoscaler = cluster.hpa_of(&workload.metadata.reference());
@@ -74,7 +74,7 @@ pub(super) fn by_arithmetic(cluster: &Cluster, result: &WorkloadResult) -> Optio
             _ => 0,
         });
     // A CronJob's own pods are not in the cluster.
-    let own = if result.applied.workload.kind() == Kind::CronJob { result.replicas } else { 0 };
+    let own = if result.applied.workload.behaviour().runs_on_schedule() { result.replicas } else { 0 };
     Some(admitted.fold(room, usize::min).saturating_sub(own))
 }
 

@@ -75,8 +75,9 @@ fn apply_all(
         results.push((at, result));
         added = after.added_nodes;
         // A CronJob's or a hook's pods come and go, and keep nobody out for long.
-        let has_ended = one.turn.is_hook && matches!(one.workload.kind(), Kind::Job | Kind::Pod);
-        if one.workload.kind() != Kind::CronJob && !has_ended {
+        let has_ended = one.turn.is_hook
+            && (one.workload.behaviour().runs_to_completion() || one.workload.kind() == Kind::Pod);
+        if !one.workload.behaviour().runs_on_schedule() && !has_ended {
             cluster = after.cluster;
         }
     }

@@ -15,7 +15,7 @@ pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 use crate::{
     admission::policy::Judgement,
     cluster::Cluster,
-    model::{Kind, Pod},
+    model::Pod,
     simulation::{AddedNodes, AppliedWorkload, Assumptions, Autoscalers, Simulation, Stuck},
 };
 
@@ -72,8 +72,7 @@ impl WorkloadResult {
 
     /// A Job's pods can take turns.
     pub fn never_runs(&self) -> bool {
-        let takes_turns =
-            matches!(self.applied.workload.kind(), Kind::Job | Kind::CronJob) && self.placed > 0;
+        let takes_turns = self.applied.workload.behaviour().runs_once && self.placed > 0;
         self.shortfall.is_some() && !takes_turns
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{StuckAt, manifest_simulation};
 use crate::{
     cluster::{Cluster, PodInteractions},
-    model::{Kind, Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
+    model::{Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
     simulation::{AppliedWorkload, NodeSupply, Simulation, StuckCause},
     workloads::Ties,
 };
@@ -84,7 +84,7 @@ pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option
 pub(super) fn roll(start: &Simulation, applied: &AppliedWorkload) -> (Rollout, Simulation) {
     let (mut rollout, mut simulation) = watch(start.clone(), applied, |_| {});
     // Where new pods wait for room, it matters which of two equal old pods goes first.
-    if rollout.verdict == Verdict::Delayed && applied.workload.kind() == Kind::Deployment {
+    if rollout.verdict == Verdict::Delayed && applied.workload.behaviour().rolls_replica_sets() {
         let mut other = start.clone();
         other.policy.ties = Ties::FirstName;
         let other = watch(other, applied, |_| {});

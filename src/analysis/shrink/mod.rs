@@ -86,10 +86,7 @@ fn by_autoscalers(
                     .filter(|own| own.is_node_local())
                     .map(RemovalBlocker::LastToReach),
             );
-            if cluster
-                .pods_on(node)
-                .any(|pod| pod.metadata.controller().is_some_and(|owner| owner.kind == "Job"))
-            {
+            if cluster.pods_on(node).any(|pod| pod.owner_behaviour().runs_to_completion()) {
                 losses
                     .extend(drain::play(cluster, &removal_plan(&[node]), None).iter().flat_map(failing_jobs));
             }

@@ -37,7 +37,8 @@ pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
         true => pod.is_bound() && !pod.is_ready() && !is_stale && why.is_none(),
         false => why.is_none(),
     }) || workload.status.ready_replicas > workload.status.available_replicas
-        || (workload.kind() == Kind::Job && pods.iter().any(|(pod, why, _)| pod.is_bound() && why.is_none()));
+        || (workload.behaviour().runs_to_completion()
+            && pods.iter().any(|(pod, why, _)| pod.is_bound() && why.is_none()));
     let suspect = |object: Ref, cause: String| Suspect {
         object,
         cause,
@@ -50,7 +51,7 @@ pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
     for (pod, why, is_stale) in &pods {
         // The other controllers replace an old pod whatever state it is in.
         let is_in_the_way =
-            !pod.is_active() || !is_stale || (workload.kind() == Kind::StatefulSet && !is_moving);
+            !pod.is_active() || !is_stale || (workload.behaviour().numbers_pods && !is_moving);
         let name = pod.metadata.reference();
         match why {
             _ if !is_in_the_way => {}
@@ -62,7 +63,7 @@ pub fn suspects(cluster: &Cluster, workload: &Arc<Workload>) -> Vec<Suspect> {
                 found.push(match &why.cause {
                     WaitingCause::Failing { is_running, restarts, ended, .. } => Suspect {
                         // A Job's `backoffLimit` says how often it may crash.
-                        is_certain: !is_running && workload.kind() != Kind::Job,
+                        is_certain: !is_running && !workload.behaviour().runs_to_completion(),
                         may_depend_on_others: !ended.as_ref().is_some_and(Terminated::is_out_of_memory),
                         restarts: Some(*restarts),
                         ..plain

@@ -1,7 +1,7 @@
 //! How far a rollout has come, by the status that `kubectl rollout status` reads.
 
 use crate::{
-    model::{Condition, Kind, Workload},
+    model::{Condition, PodCount, Workload},
     workloads,
 };
 
@@ -31,26 +31,26 @@ pub struct Progress {
 impl Progress {
     pub fn of(workload: &Workload) -> Self {
         let (status, replicas) = (&workload.status, workload.replicas() as i32);
-        let (all, wanted, done, available) = match workload.kind() {
-            Kind::Job => (0, workload.spec.completions.unwrap_or(1), status.succeeded, 0),
-            Kind::DaemonSet => {
+        let behaviour = workload.behaviour();
+        let (all, wanted, done, available) = match behaviour.count {
+            PodCount::Parallelism => (0, workload.spec.completions.unwrap_or(1), status.succeeded, 0),
+            PodCount::OnePerNode => {
                 let all = status.desired_number_scheduled;
                 (all, all, status.updated_number_scheduled, status.number_available)
             }
-            Kind::StatefulSet => {
+            _ if behaviour.numbers_pods => {
                 let kept = (workloads::first_updated(workload) - workload.ordinals().start) as i32;
                 (replicas, (replicas - kept).max(0), status.updated_replicas, status.ready_replicas)
             }
             _ => (replicas, replicas, status.updated_replicas, status.available_replicas),
         };
-        let old = if workload.kind() == Kind::Deployment { status.replicas - done } else { 0 };
+        let old = if behaviour.rolls_replica_sets() { status.replicas - done } else { 0 };
         // Under `OnDelete` no pod is replaced until somebody deletes it.
-        let is_updated =
-            done >= wanted || (workload.kind() != Kind::Deployment && !workloads::rolls(workload));
-        let stage = match workload.kind() {
+        let is_updated = done >= wanted || (behaviour.updates_pod_by_pod() && !workloads::rolls(workload));
+        let stage = match behaviour.count {
             _ if workload.failure().is_some() => Stage::Failed,
-            Kind::Job if Condition::holds(&status.conditions, "Complete") => Stage::Finished,
-            Kind::Job => Stage::UnderWay,
+            PodCount::Parallelism if Condition::holds(&status.conditions, "Complete") => Stage::Finished,
+            PodCount::Parallelism => Stage::UnderWay,
             _ if status.observed_generation < workload.metadata.generation.max(1) => Stage::Unobserved,
             _ if is_updated && old <= 0 && available >= all => Stage::Finished,
             _ => Stage::UnderWay,

@@ -56,7 +56,7 @@ impl Line {
         if let Some(kind) = first.filter(|word| *word != typed).and_then(|word| subject::kind_of(word)) {
             return self.objects(kind);
         }
-        let types = Kind::WORKLOADS.map(|kind| format!("{}/", kind.name().to_lowercase()));
+        let types = Kind::built_in_workloads().map(|kind| format!("{}/", kind.name().to_lowercase()));
         self.objects(Kind::Pod).into_iter().chain(types).collect()
     }
 

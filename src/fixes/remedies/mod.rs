@@ -48,10 +48,8 @@ pub(super) fn node_to_measure(draft: &Draft, like: NodeId, reasons: &[Reason]) -
         let wanted = match reason {
             Reason::Insufficient(shortage) if shortage.too_small => {
                 let resource = &shortage.resource;
-                let daemons = draft
-                    .cluster
-                    .pods_on(like)
-                    .filter(|pod| pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet"));
+                let daemons =
+                    draft.cluster.pods_on(like).filter(|pod| pod.owner_behaviour().runs_on_each_node());
                 let held: i64 = daemons.map(|pod| pod_total(pod, Counting::Requests).units(resource)).sum();
                 new.resources
                     .set(resource.clone(), Quantity::from_scheduler_units(resource, shortage.wanted + held));
@@ -211,7 +209,7 @@ fn meet(draft: &Draft, node: NodeId, wanted: &Requirement) -> Vec<Action> {
 
 fn node_affinity(draft: &Draft, node: NodeId, terms: &[Vec<Unmet>]) -> Vec<Action> {
     // Each pod of a DaemonSet is made for one node.
-    if draft.pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet") {
+    if draft.pod.owner_behaviour().runs_on_each_node() {
         return Vec::new();
     }
     let on_labels = terms.iter().flatten().filter(|unmet| unmet.expression.is_some());

@@ -9,7 +9,7 @@ use crate::{
     admission::{Evictions, Side},
     cluster::{Counting, NodeId, container_total, pod_request, pod_total, spelling},
     fixes::{Figure, Why},
-    model::{CPU, Container, Kind, PODS, Pod, Quantity, is_bytes},
+    model::{CPU, Container, PODS, Pod, Quantity, is_bytes},
     scheduler::{Filtered, Shortage},
 };
 
@@ -155,10 +155,8 @@ fn may_remove(draft: &Draft, pod: &Pod) -> bool {
         && pod.spec.priority() <= draft.pod.spec.priority()
         && !pod.is_mirror()
         && owner.as_ref().is_none_or(|owner| {
-            matches!(
-                owner.known_kind(),
-                Some(Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController)
-            ) && cluster.managed_by(owner).is_none()
+            owner.behaviour().has_replicas()
+                && cluster.managed_by(owner).is_none()
                 && cluster.top_owner(&draft.pod.metadata).as_ref() != Some(owner)
         })
         && Evictions::default().admit(cluster, pod).is_ok()

@@ -42,7 +42,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         let (daemons, workloads): (Vec<_>, Vec<_>) = input
             .selected(budget.namespace, selector)
             .take(MAX_WORKLOADS + 1)
-            .partition(|one| one.kind == Some(Kind::DaemonSet));
+            .partition(|one| one.behaviour().runs_on_each_node());
         let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
         let pods = pods.unwrap_or_default();
         let Some(blamed) = budget.written.or(workloads.iter().copied().find(|one| one.is_valid)) else {
@@ -80,7 +80,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             warn("spec.selector", "metadata.name", Code::OverlappingBudgets, message, help);
         }
 
-        let is_passing = |one: &&Subject| matches!(one.kind, Some(Kind::Job | Kind::CronJob));
+        let is_passing = |one: &&Subject| one.behaviour().runs_once;
         let expected = pods.len() + workloads.iter().map(|one| input.replicas(one)).sum::<usize>();
         let blocks = |count| BudgetState::never_allows(&budget.spec, count);
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
@@ -150,7 +150,7 @@ fn staying<'a>(
         let owner = cluster.controller_of(&pod.metadata);
         let above = owner.as_ref().and_then(|owner| cluster.controller_of(&owner.metadata));
         pod.is_active()
-            && pod.metadata.controller_ref().is_none_or(|owner| owner.kind != "DaemonSet")
+            && !pod.owner_behaviour().runs_on_each_node()
             && !is_replaced(&pod.metadata)
             && !owner.iter().chain(&above).any(|owner| is_replaced(&owner.metadata))
     };

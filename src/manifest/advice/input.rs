@@ -11,7 +11,7 @@ use crate::{
     cluster::Version,
     findings::Code,
     manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
-    model::{Kind, LabelSelector, Labels, PodSpec, drop_nulls},
+    model::{Kind, LabelSelector, Labels, OwnerBehaviour, PodSpec, WITHOUT_ROW, drop_nulls},
     workloads::ReplicasFrom,
 };
 
@@ -47,15 +47,20 @@ impl<'a> Subject<'a> {
     pub fn template(&self) -> Option<At<'a>> {
         match self.kind? {
             Kind::Pod => Some(self.manifest.at()),
-            kind if Kind::WORKLOADS.contains(&kind) => Some(self.spec().get("template")),
+            kind if kind.is_workload() && !self.spec().get("workloadRef").is_set() => {
+                Some(self.spec().get("template"))
+            }
             _ => None,
         }
     }
 
     /// A CronJob's is that of its Jobs.
     pub fn spec(&self) -> At<'a> {
-        let spec = self.manifest.at().get("spec");
-        if self.kind == Some(Kind::CronJob) { spec.get("jobTemplate").get("spec") } else { spec }
+        self.manifest.at().path(self.behaviour().spec_path)
+    }
+
+    pub fn behaviour(&self) -> &'static OwnerBehaviour {
+        self.kind.map_or(&WITHOUT_ROW, Kind::behaviour)
     }
 
     pub fn pod_spec(&self) -> Option<At<'a>> {

@@ -25,7 +25,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, cluster: &Cluster) {
     for (at, term) in preferred.items().zip(&rules.affinity().node_affinity.preferred) {
         unmet_preference(c, at.get("preference"), &term.preference, cluster);
     }
-    if one.kind != Some(Kind::DaemonSet) && !has_other_node_constraints(pod, &rules) {
+    if !one.behaviour().runs_on_each_node() && !has_other_node_constraints(pod, &rules) {
         tolerations(c, pod, &rules, cluster);
     }
 }

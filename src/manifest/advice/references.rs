@@ -39,8 +39,7 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
     }
     let is_new_claim = one.kind == Some(Kind::PersistentVolumeClaim)
         && cluster.claims.get(one.namespace, one.manifest.name()).is_none();
-    let templates =
-        one.spec().get("volumeClaimTemplates").items().filter(|_| one.kind == Some(Kind::StatefulSet));
+    let templates = one.spec().get("volumeClaimTemplates").items().filter(|_| one.behaviour().numbers_pods);
     for claim in templates.map(|claim| claim.get("spec")).chain(is_new_claim.then(|| one.spec())) {
         let class = claim.get("storageClassName");
         // A class needs no object of its own to pair a claim with a volume made by hand.

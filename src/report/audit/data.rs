@@ -9,15 +9,19 @@ use crate::{
         audit::{Audited, Issue, Standing},
         rollout::Verdict,
     },
-    findings::{Code, Severity},
+    findings::{Code, Finding, Severity},
     model::Text,
     report::{Lazily, fixes::FixData},
     words::{self, Blocker, ScaleUpData},
 };
 
 #[derive(Serialize)]
-struct Data<W> {
+#[serde(rename_all = "camelCase")]
+struct Data<'a, W> {
     workloads: W,
+    /// The warnings that the baseline has, so that this report can be the next baseline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    known_warnings: Vec<&'a Finding>,
     summary: Summary,
 }
 
@@ -95,7 +99,8 @@ pub(super) fn of<'a>(report: &'a AuditReport) -> impl Serialize + 'a {
         let issues = issues.clone();
         report.workloads.iter().enumerate().map(move |(at, one)| workload(report, one, &issues[at]))
     });
-    Data { workloads, summary }
+    let known = report.outlook.iter().filter(|(_, standing)| *standing == Standing::Known);
+    Data { workloads, known_warnings: known.map(|(warning, _)| *warning).collect(), summary }
 }
 
 fn workload<'a>(report: &AuditReport, one: &'a Audited, issues: &[(usize, &Issue)]) -> WorkloadData<'a> {

@@ -36,7 +36,7 @@ pub struct AuditReport<'a> {
     pub workloads: &'a [Audited],
     pub issues: Vec<Issue<'a>>,
     /// The standing of each warning that is not an issue of a running workload.
-    pub outlook: Vec<Standing>,
+    pub outlook: Vec<(&'a Finding, Standing)>,
     /// By the issue's index.
     pub fixes: &'a BTreeMap<usize, Fixes>,
     pub shell: &'a Shell,
@@ -110,7 +110,11 @@ impl<'a> AuditReport<'a> {
     }
 
     fn with_standing(&self, standing: Standing) -> usize {
-        let all = self.issues.iter().map(|issue| &issue.standing).chain(&self.outlook);
+        let all = self
+            .issues
+            .iter()
+            .map(|issue| &issue.standing)
+            .chain(self.outlook.iter().map(|(_, standing)| standing));
         all.filter(|own| **own == standing).count()
     }
 

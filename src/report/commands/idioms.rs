@@ -41,6 +41,8 @@ pub fn calls(cluster: &Cluster, target: &Ref, patch: &[PatchOperation]) -> Optio
     match target.known_kind()? {
         Kind::Node => node(cluster.nodes.named(&target.name)?, &edits),
         Kind::Pod => None,
+        // `kubectl set` knows only the built-in kinds.
+        kind if kind.is_custom() => scale(target, &edits).map(|call| vec![call]),
         _ => scale(target, &edits).or_else(|| set_resources(target, &before, &edits)).map(|call| vec![call]),
     }
 }

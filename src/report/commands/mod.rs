@@ -24,9 +24,14 @@ use crate::{
 pub fn of_fix(cluster: &Cluster, shell: &Shell, fix: &Fix, changes: &[Change]) -> Vec<String> {
     let undo = fix.steps.iter().filter_map(|step| {
         let Action::Undo { revision } = step.action else { return None };
-        let call = ["rollout".into(), "undo".into(), subject(&step.subject)].into_iter();
-        let call = call.chain(revision.map(|number| format!("--to-revision={number}"))).collect_vec();
-        shell.kubectl(&step.subject.namespace, &call)
+        let (Ref { namespace, name, .. }, typed) = (&step.subject, subject(&step.subject));
+        let to_revision = revision.map(|number| format!("--to-revision={number}"));
+        let with_revision =
+            |call: &[&str]| call.iter().map(|word| word.to_string()).chain(to_revision.clone()).collect_vec();
+        match step.subject.is_custom() {
+            true => shell.plugin(&with_revision(&["argo", "rollouts", "undo", name, "-n", namespace])),
+            false => shell.kubectl(namespace, &with_revision(&["rollout", "undo", &typed])),
+        }
     });
     undo.chain(commands(cluster, shell, changes)).collect()
 }

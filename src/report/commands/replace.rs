@@ -60,7 +60,7 @@ pub fn pipeline(cluster: &Cluster, shell: &Shell, target: &Ref, mut patch: Vec<V
     }
     patch.push(json!({"op": "move", "from": "/metadata/name", "path": "/metadata/generateName"}));
     // A StatefulSet's running pods stay, and with them any claims that are deleted along with their pods.
-    let orphan = (target.kind == "StatefulSet").then_some("--cascade=orphan");
+    let orphan = target.behaviour().numbers_pods.then_some("--cascade=orphan");
     let replace: Vec<_> = ["replace", "--force"].into_iter().chain(orphan).chain(["-f-"]).collect();
     let stages: [&[&str]; 5] = [
         &["get", &subject(target), "-ojson"],

@@ -27,9 +27,14 @@ impl Shell {
 
     /// Another question to this plugin, about the same cluster.
     pub fn placement(&self, arguments: &[&str]) -> Option<String> {
-        let flags = self.own_flags.iter().chain(&self.flags).map(String::as_str);
-        let words = arguments.iter().copied().chain(flags).map(escape::shell_word);
-        Some(format!("kubectl placement {}", words.collect::<Option<Vec<_>>>()?.join(" ")))
+        let words = ["placement"].into_iter().chain(arguments.iter().copied());
+        self.plugin(&words.chain(self.own_flags.iter().map(String::as_str)).collect::<Vec<_>>())
+    }
+
+    /// kubectl takes no flag before the name of a plugin.
+    pub fn plugin(&self, arguments: &[impl AsRef<str>]) -> Option<String> {
+        let words = arguments.iter().map(AsRef::as_ref).chain(self.flags.iter().map(String::as_str));
+        Some(format!("kubectl {}", words.map(escape::shell_word).collect::<Option<Vec<_>>>()?.join(" ")))
     }
 
     /// None if a word cannot be both shown safely and passed on unchanged. No valid name is like that.

@@ -9,8 +9,9 @@ use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     admission::EvictionBlock,
     analysis::drain::{DrainStep, MissingFlag, Pace, PodOutcome, PodResult, Stay},
-    cluster::{NodeSet, owner_table::ComesBack},
+    cluster::NodeSet,
     escape::BREAK,
+    model::ComesBack,
     simulation::{Stuck, StuckCause},
     words::{self, count, intended_nodes, truncated_list},
 };
@@ -106,7 +107,7 @@ impl DrainReport<'_> {
                         because = format!("{}, for one: {because}", full_name(workload));
                         format!("{}{BREAK}({})", count(sizes.len(), "workload"), count(n, "pod"))
                     }
-                    1 if first.pod.ordinal().is_some() && workload.kind != "Deployment" => {
+                    1 if first.pod.ordinal().is_some() && !workload.behaviour().rolls_replica_sets() => {
                         pod_name(&first.pod)
                     }
                     // Such an owner is named by a long hash, which leaves the cause no room.

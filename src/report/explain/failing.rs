@@ -17,7 +17,7 @@ const MAX_DIFFERENCES: usize = 3;
 const MAX_CAUSES: usize = 3;
 
 fn failure(owner: &Ref, failure: &Condition) -> Blocker {
-    let blocker = if owner.known_kind() == Some(Kind::Job) {
+    let blocker = if owner.behaviour().runs_to_completion() {
         let logs =
             format!("see kubectl logs -n {} {}", argument(&owner.namespace), argument(&typed_name(owner)));
         Blocker::new(
@@ -81,7 +81,9 @@ impl Explained<'_> {
         let failing = &self.found.unready[at];
         let Unready { owner, ready, wanted, .. } = failing;
         let state = match owner.known_kind() {
-            Some(Kind::Job) if failing.failure.is_some() => "it has failed".into(),
+            _ if owner.behaviour().runs_to_completion() && failing.failure.is_some() => {
+                "it has failed".into()
+            }
             Some(Kind::Pod) => "it does not serve".into(),
             _ if ready >= wanted => format!(
                 "it has the {} that it wants, and another that does not serve",
@@ -94,7 +96,7 @@ impl Explained<'_> {
             ),
         };
         let state = match &failing.failure {
-            Some(_) if owner.known_kind() == Some(Kind::Deployment) => {
+            Some(_) if owner.behaviour().rolls_replica_sets() => {
                 format!(
                     "its rollout has passed its deadline, with {ready} of {} ready",
                     count(*wanted, "pod")
@@ -103,7 +105,7 @@ impl Explained<'_> {
             _ => state,
         };
         document.headline_about(owner, Mark::Bad, format!("{}: {state}.", self.title(owner)));
-        if let Some(condition) = failing.failure.as_ref().filter(|_| owner.known_kind() == Some(Kind::Job)) {
+        if let Some(condition) = failing.failure.as_ref().filter(|_| owner.behaviour().runs_to_completion()) {
             document.paragraph(words::sentence(&failure(owner, condition).message));
         }
         let groups = if wide {

@@ -10,7 +10,7 @@ use crate::{
     analysis::explain::{Explanation, Verdict, readiness},
     cluster::{Cluster, NodeSet, Scaling},
     findings::Mark,
-    model::{Kind, Ref},
+    model::Ref,
     report::{
         brief::{self, BriefCause},
         document::{Document, OnPage},
@@ -128,7 +128,7 @@ pub(super) fn rows<'a>(troubled: &'a [Troubled<'a>], wide: bool) -> Vec<Row<'a>>
 impl Troubled<'_> {
     /// Batch work and placeholders are made to queue.
     fn can_wait(&self) -> bool {
-        matches!(self.subject.known_kind(), Some(Kind::Job | Kind::CronJob))
+        self.subject.behaviour().runs_once
             || matches!(self.item, Item::Pods(section) if section.first().pod.spec.priority() < 0)
     }
 

@@ -19,6 +19,8 @@ use crate::{
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadData {
+    #[serde(skip)]
+    can_scale: bool,
     kind: Text,
     namespace: Text,
     name: Text,
@@ -59,12 +61,11 @@ impl From<&Rollout> for RolloutData {
 
 impl WorkloadData {
     /// For a workload that nothing was simulated for.
-    pub fn unplaced(
-        Ref { kind, namespace, name, .. }: Ref,
-        (replicas, replicas_from): (usize, ReplicasFrom),
-    ) -> Self {
+    pub fn unplaced(workload: Ref, (replicas, replicas_from): (usize, ReplicasFrom)) -> Self {
+        let (behaviour, Ref { kind, namespace, name, .. }) = (workload.behaviour(), workload);
         Self {
-            replicas: (kind != "DaemonSet").then_some(replicas),
+            can_scale: !behaviour.runs_on_each_node() && kind != "Pod",
+            replicas: (!behaviour.runs_on_each_node()).then_some(replicas),
             kind,
             namespace,
             name,
@@ -98,8 +99,8 @@ impl WorkloadData {
     /// Its name, its pods and its rollout, if it was placed.
     pub(super) fn row(&self) -> Option<[String; 4]> {
         let name = format!("{}/{}", self.kind.to_lowercase(), self.name);
-        let room = match (self.headroom?, self.kind.as_str()) {
-            (_, "DaemonSet" | "Pod") => String::new(),
+        let room = match (self.headroom?, self.can_scale) {
+            (_, false) => String::new(),
             (0, _) if !self.headroom_at_least => "no more".into(),
             (more, _) => format!("{more}{} more", if self.headroom_at_least { "+" } else { "" }),
         };

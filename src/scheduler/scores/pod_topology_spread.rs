@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{MAX_SCORE, Subject, percent};
 use crate::{
     cluster::{NodeId, Topology},
-    model::{HOSTNAME, Kind, LabelSelector, SpreadConstraint, WhenUnsatisfiable, ZONE},
+    model::{HOSTNAME, LabelSelector, SpreadConstraint, WhenUnsatisfiable, ZONE},
     scheduler::filters::Spread,
 };
 
@@ -17,12 +17,9 @@ const DEFAULTS: [(&str, i32); 2] = [(HOSTNAME, 3), (ZONE, 5)];
 /// The pods that share all of this one's Services, and its controller.
 fn siblings(Subject { cluster, pod }: Subject) -> LabelSelector {
     let owner = cluster.controller_of(&pod.metadata);
-    let of_owner = owner.and_then(|owner| match owner.kind() {
-        Kind::ReplicaSet | Kind::StatefulSet => owner.spec.selector.clone(),
-        // Its selector has a shape of its own, and defaults to these labels.
-        Kind::ReplicationController => Some(LabelSelector::of(&owner.spec.template.metadata.labels)),
-        _ => None,
-    });
+    let of_owner = owner
+        .filter(|owner| owner.behaviour().has_replicas() && owner.behaviour().child.is_none())
+        .and_then(|owner| owner.pod_selector());
     let mut selector = of_owner.unwrap_or_default();
     cluster.services_of(pod).for_each(|service| selector.match_labels.fill_from(&service.spec.selector));
     selector

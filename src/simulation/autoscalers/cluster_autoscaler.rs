@@ -231,7 +231,10 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
     let mut keeps = closed.map(|budget| RemovalBlocker::budget(cluster, pod, budget)).collect_vec();
 
     let owner = pod.metadata.controller_ref().filter(|owner| {
-        matches!(owner.kind.as_str(), "ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job")
+        // It goes by the name of the kind alone, whatever the API group.
+        Kind::named(&owner.kind)
+            .map(Kind::behaviour)
+            .is_some_and(|own| own.has_one_revision() || own.numbers_pods)
     });
     let is_gone = owner.as_ref().is_some_and(|owner| {
         let was_listed = |kind: Kind| cluster.coverage.was_listed(kind, &owner.namespace);

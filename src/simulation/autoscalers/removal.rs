@@ -9,7 +9,7 @@ use super::{PoolBlock, ScaleUp, UnknownInput};
 use crate::{
     admission::{BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
-    model::{Budget, CPU, Kind, MEMORY, PersistentVolume, Pod, Ref, Text},
+    model::{Budget, CPU, MEMORY, PersistentVolume, Pod, Ref, Text},
     scheduler::Filtered,
     simulation::{Stuck, StuckCause},
 };
@@ -176,7 +176,7 @@ impl RemovalBlocker {
 }
 
 pub(super) fn is_daemon(pod: &Pod) -> bool {
-    pod.metadata.controller_ref().is_some_and(|owner| owner.known_kind() == Some(Kind::DaemonSet))
+    pod.metadata.controller_ref().is_some_and(|owner| owner.is_built_in_daemon())
 }
 
 /// The pods that need another node once theirs is gone.

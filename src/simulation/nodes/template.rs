@@ -272,7 +272,7 @@ fn daemon_pods(cluster: &Cluster, sibling: Option<NodeId>, fresh: Node) -> Vec<P
     let sets = cluster.daemon_sets.iter().filter(|set| !daemon_nodes(&alone, set).is_empty());
     let made = sets.filter_map(|set| next_daemon_pod(cluster, set, PodSlot::OnNode(name.clone())));
     let copied = on_model().filter(|pod| match pod.metadata.controller_ref() {
-        Some(owner) if owner.kind == "DaemonSet" => cluster.workload(&owner).is_none(),
+        Some(owner) if owner.behaviour().runs_on_each_node() => cluster.workload(&owner).is_none(),
         _ => {
             pod.metadata.annotations.has(annotation::MIRROR_POD)
                 && *cluster.coverage.reach(Kind::DaemonSet) != KindCoverage::All

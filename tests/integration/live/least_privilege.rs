@@ -87,6 +87,9 @@ fn the_roles_are_enough_for_every_command() {
             pod(&kind.to_lowercase()).cpu("5").with(json!({"metadata": {"ownerReferences": [owner]}}))
         });
     lab.create(operated);
+    let rollout = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "own", "uid": "r", "controller": true});
+    lab.create([deployment("rolled", 0)
+        .with(json!({"kind": "ReplicaSet", "metadata": {"ownerReferences": [rollout]}}))]);
     admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
     let mut allowed = allowed_by_the_read_role();
     allowed.retain(|[.., resource]| resource != "devicetaintrules" || lab.minor() >= 37);

@@ -4,6 +4,7 @@ mod action;
 mod admission_plugins;
 mod advice;
 mod any_name;
+mod argo_rollouts;
 mod audit;
 mod bad_input;
 mod baselines;

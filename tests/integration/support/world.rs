@@ -52,8 +52,8 @@ impl World {
     pub fn run(&mut self, workload: &Object, nodes: &[&str]) -> &mut Self {
         let (name, mut owner) = (workload.name(), workload.clone());
         self.put(workload.clone());
-        if workload.kind() == "Deployment" {
-            let set = json!({"kind": "ReplicaSet", "metadata": {"name": format!("{name}-set")}});
+        if matches!(workload.kind(), "Deployment" | "Rollout") {
+            let set = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": format!("{name}-set")}});
             owner = owner.with(set).owned_by(workload);
             self.put(owner.clone());
         }
