@@ -287,6 +287,10 @@ fn trouble_that_no_pod_shows_is_found() {
     sandbox.write("cluster.json", world.snapshot().to_string());
     let again = sandbox.placement("audit --snapshot cluster.json --baseline last.json --fail-on warning");
     again.exits(0).prints(&["1 finding in the baseline"]);
+    // A report that was made with a baseline serves as the next one.
+    let chained = sandbox.placement("audit --snapshot cluster.json --baseline last.json -o json");
+    sandbox.write("next.json", chained.stdout);
+    sandbox.placement("audit --snapshot cluster.json --baseline next.json --fail-on warning").exits(0);
 }
 
 #[test]
