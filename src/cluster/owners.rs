@@ -20,7 +20,7 @@ impl Cluster {
     pub fn top_owner(&self, meta: &Meta) -> Option<Ref> {
         let direct = meta.controller_ref()?;
         let above = self.workload(&direct).and_then(|workload| workload.metadata.controller_ref());
-        Some(above.filter(|_| direct.behaviour().has_one_revision()).unwrap_or(direct))
+        Some(above.filter(|_| direct.behaviour().leaves_updates_to_owner()).unwrap_or(direct))
     }
 
     /// The top owner, or the object itself where it has none.

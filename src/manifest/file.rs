@@ -34,7 +34,7 @@ pub struct Manifest {
     pub dropped: Option<Box<Dropped>>,
     /// The API server has accepted it.
     pub passed_dry_run: bool,
-    /// It is `Skipped` only under `--ignore-missing-schemas`, which says nothing about its pods.
+    /// No schema was found for it, and `--ignore-missing-schemas` let that pass.
     pub lacks_schema: bool,
     /// The values that are known only when it is deployed.
     pub unknown: Vec<(Span, Unknown)>,
@@ -218,6 +218,16 @@ fn has_template_action(text: &str) -> bool {
 }
 
 impl Manifest {
+    /// Whether it is a pod, or a workload of a kind that the simulation runs.
+    pub fn makes_pods(&self) -> bool {
+        crate::model::Kind::of(self.api_version(), self.kind()).is_some_and(|kind| kind.makes_pods())
+    }
+
+    /// A workload without a schema is still held to the rules for its pods.
+    pub fn was_checked(&self) -> bool {
+        self.standing == Standing::Checked || (self.lacks_schema && self.makes_pods())
+    }
+
     pub fn at(&self) -> At<'_> {
         At::new(&self.root)
     }

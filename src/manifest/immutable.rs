@@ -316,7 +316,7 @@ impl Changes<'_> {
             .into_iter()
             .for_each(|path| self.cannot_compare(path));
 
-        let digests = [new, live].map(|job| job.metadata.annotations.get(annotation::TEMPLATE_DIGEST));
+        let digests = [new, live].map(|job| job.template_digest());
         if !matches!(digests, [Some(new), Some(live)] if new != live) {
             return;
         }

@@ -109,13 +109,13 @@ fn check(manifest: &mut Manifest, definitions: &Definitions, policy: &Policy, ve
 }
 
 /// What can be said only once every definition has been looked for, and of the input as a whole.
-pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str) {
+pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str, version: Version) {
     let mut seen = FxHashMap::<_, usize>::default();
     for at in 0..files.len() {
         for index in 0..files[at].manifests.len() {
             let manifest = &mut files[at].manifests[index];
             if manifest.standing == Standing::NoSchema {
-                no_schema(manifest, policy);
+                no_schema(manifest, policy, version);
             }
             for found in manifest
                 .diagnostics
@@ -144,12 +144,14 @@ pub fn conclude(files: &mut [File], policy: &Policy, namespace: &str) {
     }
 }
 
-fn no_schema(manifest: &mut Manifest, policy: &Policy) {
-    let message = format!(
-        "there is no schema for {} {}, so it was not checked",
-        manifest.api_version(),
-        manifest.kind()
-    );
+fn no_schema(manifest: &mut Manifest, policy: &Policy, version: Version) {
+    let is_placed = policy.ignore_missing_schemas && manifest.makes_pods();
+    let outcome = if is_placed { "only its pods were checked" } else { "it was not checked" };
+    let message =
+        format!("there is no schema for {} {}, so {outcome}", manifest.api_version(), manifest.kind());
+    if is_placed {
+        rules::check(manifest, version);
+    }
     if policy.ignore_missing_schemas {
         (manifest.standing, manifest.lacks_schema) = (Standing::Skipped, true);
         manifest.report(Severity::Note, "kind", Code::NoSchema, message);

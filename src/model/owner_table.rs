@@ -230,7 +230,7 @@ impl OwnerBehaviour {
     }
 
     /// Whether it creates pods itself and has no revisions, which leaves a change to the owner above it.
-    pub fn has_one_revision(&self) -> bool {
+    pub fn leaves_updates_to_owner(&self) -> bool {
         self.count != PodCount::Unknown
             && self.child.is_none()
             && !self.runs_on_each_node()
@@ -239,7 +239,7 @@ impl OwnerBehaviour {
 
     /// Whether it only keeps a number of interchangeable pods, as a ReplicaSet does.
     pub fn only_keeps_replicas(&self) -> bool {
-        self.has_replicas() && self.has_one_revision()
+        self.has_replicas() && self.leaves_updates_to_owner()
     }
 }
 

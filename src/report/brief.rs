@@ -51,10 +51,12 @@ impl From<String> for BriefCause {
 fn clipped(text: &str) -> String {
     let line = first_line(text);
     match line.char_indices().nth(MAX_CHARACTERS) {
-        Some((end, _)) => match line[..end].rfind("; ") {
-            Some(clause) => line[..clause].into(),
-            None => format!("{} ...", &line[..line[..end].rfind(' ').unwrap_or(end)]),
-        },
+        Some((end, _)) => {
+            match line[..end].rfind("; ").or_else(|| line[..end].rfind(": ").filter(|at| *at > end / 2)) {
+                Some(clause) => line[..clause].into(),
+                None => format!("{} ...", &line[..line[..end].rfind(' ').unwrap_or(end)]),
+            }
+        }
         None => line,
     }
 }

@@ -79,10 +79,14 @@ impl Input {
             let written = workloads.iter().find(|other| other.metadata.reference() == holder);
             Some(with_template_of(workload, written.or(cluster.workload(&holder))?))
         };
+        // `--replicas` is meant for a Rollout, and not for the workload that only holds its template.
+        let holders = workloads.iter().filter_map(|workload| workload.template_holder()).collect_vec();
+        let wanted =
+            |workload: &Workload| self.replicas.filter(|_| !holders.contains(&workload.metadata.reference()));
         let applied = workloads
             .iter()
             .filter_map(with_template)
-            .map(|workload| self.applied(&cluster, workload))
+            .map(|workload| self.applied(&cluster, wanted(&workload), workload))
             .collect_vec();
         // The new template may have the pull secret that the old one lacks.
         for changed in applied.iter().filter(|applied| applied.is_changed) {
@@ -101,7 +105,12 @@ impl Input {
         simulation.cluster
     }
 
-    fn applied(&self, cluster: &Cluster, mut workload: Arc<Workload>) -> AppliedWorkload {
+    fn applied(
+        &self,
+        cluster: &Cluster,
+        wanted: Option<usize>,
+        mut workload: Arc<Workload>,
+    ) -> AppliedWorkload {
         if cluster.coverage.lacks_security_fields() {
             let spec = Arc::make_mut(&mut Arc::make_mut(&mut workload).template_mut().spec);
             spec.all_containers_mut().for_each(|container| container.is_from_manifest = true);
@@ -116,7 +125,7 @@ impl Input {
         let minimum =
             cluster.hpa_of(&name).map(|autoscaler| autoscaler.spec.min_replicas.unwrap_or(1).into());
         let (replicas, replicas_from) =
-            ReplicasFrom::resolve(kind, self.replicas, field, live.map(|live| live.replicas()), minimum);
+            ReplicasFrom::resolve(kind, wanted, field, live.map(|live| live.replicas()), minimum);
         // Where the workload itself was not read, its ReplicaSet shows that it runs.
         let running = live.or_else(|| cluster.current_replica_set(&workload));
         let is_changed =

@@ -40,6 +40,7 @@ pub use live::collection_path;
 pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
 pub use watch::Watching;
+pub use window::without_position;
 
 use crate::{
     cluster::{Behaviour, Cluster, Coverage, Documents, KindCoverage, UnreadReason, Version},

@@ -14,7 +14,7 @@ pub fn intervention(pod: &Pod, intervention: &Intervention) -> String {
             format!("{who} switches over to {} first, and then {name} is evicted.", standby.metadata.name)
         }
         Intervention::MovesStandby(standby) => format!("{who} moves {} first.", standby.metadata.name),
-        Intervention::Deletes => format!("{who} deletes {name} itself, past its budget."),
+        Intervention::Deletes => format!("{who} deletes {name} itself, whatever its budget allows."),
         Intervention::FreesDomain(host) => {
             format!("{who} lets every OSD of {host} go once the first is down.")
         }

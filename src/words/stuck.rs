@@ -205,9 +205,9 @@ pub fn why_old_pods_stay(workload: &Workload, replicas: usize) -> Option<&'stati
         _ if matches!(workload.rolling_bounds(replicas), Some((_, 0))) => {
             Some("maxUnavailable comes to 0, so no old pod goes before a new one is ready")
         }
-        Some(canary) if !canary.steps.is_empty() => {
-            Some("a step keeps the old pods that its weight leaves until its new ones are ready")
-        }
+        Some(canary) if !canary.steps.is_empty() => Some(
+            "a canary step removes old pods only down to its weight, and then waits for its new pods to be ready",
+        ),
         _ => None,
     }
 }

@@ -123,6 +123,10 @@ pub fn waiting(cluster: &Cluster, pod: &Pod, waiting: &Waiting) -> String {
                 _ if holder.metadata.is_terminating() => {
                     "that pod is terminating, and the disk moves once it is gone".into()
                 }
+                Some(rollout) if rollout.is_custom() => format!(
+                    "{} keeps that old pod until this one is ready: use a canary with maxSurge 0 and no trafficRouting",
+                    typed_name(rollout)
+                ),
                 Some(deployment) => format!(
                     "{} keeps that old pod until this one is ready: set spec.strategy.type to Recreate",
                     typed_name(deployment)

@@ -61,8 +61,9 @@ impl Deployment {
         };
         let ready = |pods: &[Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
         let (new_ready, mut old_ready) = (ready(&new), ready(&old));
-        let is_ahead = |stage: &Stage| !old.is_empty() && (new_ready < stage.new || old.len() > stage.old);
-        let stage = stages.iter().copied().find(is_ahead).unwrap_or(Stage { new: replicas, old: 0 });
+        let is_unreached =
+            |stage: &Stage| !old.is_empty() && (new_ready < stage.new || old.len() > stage.old);
+        let stage = stages.iter().copied().find(is_unreached).unwrap_or(Stage { new: replicas, old: 0 });
         let allowed = stage.new.min((replicas + surge).saturating_sub(old.len()));
         let create = self.free_slots(cluster, deployment).take(allowed.saturating_sub(new.len()));
 

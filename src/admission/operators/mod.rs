@@ -23,7 +23,7 @@ pub enum Intervention {
     SwitchesOver(Arc<Pod>, &'static Roles),
     /// It deletes this standby first, to have one on a node that is not cordoned.
     MovesStandby(Arc<Pod>),
-    /// It deletes the pod, past its budget.
+    /// It deletes the pod, whatever its budget allows.
     Deletes,
     /// It deletes the budget, since the other pods that are down share this failure domain.
     FreesDomain(Text),

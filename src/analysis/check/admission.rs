@@ -27,17 +27,13 @@ pub fn is_submitted(manifest: &Manifest) -> bool {
         && !manifest.kind().is_empty()
 }
 
-pub(super) fn makes_pods(manifest: &Manifest) -> bool {
-    kind_of(manifest).is_some_and(Kind::makes_pods)
-}
-
 /// Which of `kinds` could not be read, unless the input has pods to place: placement then says the same.
 pub(super) fn unread_configuration<'a>(
     cluster: &Cluster,
     kinds: &[Kind],
     mut input: impl Iterator<Item = &'a Manifest>,
 ) -> Vec<Finding> {
-    if input.any(|manifest| makes_pods(manifest) && !manifest.has_error()) {
+    if input.any(|manifest| manifest.makes_pods() && !manifest.has_error()) {
         return Vec::new();
     }
     unknowns::unread(&cluster.coverage, kinds.iter().map(|kind| ((*kind, None), Bearing::Caveat)))

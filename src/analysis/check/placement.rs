@@ -1,10 +1,10 @@
 //! Joins the manifests to the cluster: applies them in simulation.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use itertools::Itertools;
 
-use super::{CheckContext, admission, policies, unplaced, workload_diagnostics};
+use super::{CheckContext, policies, unplaced, workload_diagnostics};
 use crate::{
     admission::pod_security,
     analysis::{
@@ -16,10 +16,10 @@ use crate::{
     },
     cluster::{Cluster, Documents},
     findings::{Bearing, Code, Finding},
-    manifest::{File, Manifest, Standing, immutable, validate},
+    manifest::{File, Manifest, immutable, validate},
     model::{Kind, Meta, Object, Ref, Text},
     simulation::{Input, Turn},
-    source::decode_manifest,
+    source::{decode_manifest, without_position},
     words,
     workloads::ReplicasFrom,
 };
@@ -33,14 +33,18 @@ pub struct Placement {
     pub workloads: Vec<CheckedWorkload>,
     /// The objects of the input that were applied in simulation.
     pub positions: BTreeMap<Ref, Position>,
-    /// The cluster's workloads that an autoscaler of the input scales, or whose template the input holds.
-    scaled: Vec<WorkloadResult>,
+    /// The cluster's workloads that an autoscaler of the input scales, or whose unchanged template the input holds.
+    outside_input: Vec<WorkloadResult>,
     /// The targets of the input's autoscalers that do not exist, were not read, or are of an operator's kind.
     unseen_targets: Vec<Ref>,
 }
 
 pub struct CheckedWorkload {
     pub name: Ref,
+    /// The manifest that has its pod template.
+    pub at: Position,
+    /// Why its manifest could not be read as a workload.
+    pub(super) unreadable: Option<String>,
     pub replicas: (usize, ReplicasFrom),
     /// None where nothing could stand in its pods' way, as without a cluster.
     pub result: Option<WorkloadResult>,
@@ -82,10 +86,7 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
     let all = files.iter().enumerate().flat_map(|(at, file)| {
         file.manifests.iter().enumerate().map(move |(index, object)| ((at, index), object))
     });
-    let valid = all.filter(|(_, manifest)| {
-        let is_placed_without_schema = manifest.lacks_schema && admission::makes_pods(manifest);
-        (manifest.standing == Standing::Checked || is_placed_without_schema) && !manifest.has_error()
-    });
+    let valid = all.filter(|(_, manifest)| manifest.was_checked() && !manifest.has_error());
     let known = valid.filter_map(|(at, manifest)| {
         let kind = Kind::of(manifest.api_version(), manifest.kind())?;
         let name = manifest.name_or_prefix();
@@ -214,14 +215,36 @@ impl CheckContext<'_> {
                 }
             };
             let code = worst.as_ref().map(|diagnostic| diagnostic.code);
-            workloads.push(CheckedWorkload { name: target.clone(), replicas, result, worst: code });
+            let unreadable =
+                result.is_none().then(|| kind.decode_value(manifest.root.to_json()).err()).flatten();
+            let unreadable = unreadable.map(|error| without_position(&error));
+            workloads.push(CheckedWorkload {
+                name: target.clone(),
+                at: *at,
+                unreadable,
+                replicas,
+                result,
+                worst: code,
+            });
             diagnostics.push((*at, worst.into_iter().chain(others).collect_vec()));
         }
         let (mut scaled, mut unseen_targets) = (Vec::new(), Vec::new());
         for (holder, user) in users {
-            let Some(result) = results.get(&user) else { continue };
-            let found = workload_diagnostics::of_template_holder(result, holder.manifest);
-            diagnostics.push((holder.at, Vec::from_iter(found)));
+            let Entry::Occupied(found) = results.entry(user) else { continue };
+            if !found.get().applied.is_changed {
+                continue;
+            }
+            let (name, result) = found.remove_entry();
+            let (worst, others) = workload_diagnostics::of_template_holder(&result, holder.manifest);
+            workloads.push(CheckedWorkload {
+                name,
+                at: holder.at,
+                unreadable: None,
+                replicas: (result.replicas, result.applied.replicas_from),
+                result: Some(result),
+                worst: worst.as_ref().map(|diagnostic| diagnostic.code),
+            });
+            diagnostics.push((holder.at, worst.into_iter().chain(others).collect()));
         }
         for (autoscaler, target) in outside {
             match results.remove(&target) {
@@ -238,7 +261,7 @@ impl CheckContext<'_> {
         for ((file, index), found) in diagnostics {
             files[file].manifests[index].diagnostics.extend(found);
         }
-        Placement { workloads, positions, scaled, unseen_targets }
+        Placement { workloads, positions, outside_input: scaled, unseen_targets }
     }
 
     fn simulate(
@@ -308,8 +331,9 @@ fn least_replicas<'a>(objects: &'a [Accepted]) -> BTreeMap<[&'a str; 3], i64> {
 impl Placement {
     /// What the simulation rests on, but could not be read or is not modelled.
     pub(super) fn not_checked(&self, has_cluster: bool) -> Vec<Finding> {
-        let results =
-            || self.workloads.iter().filter_map(|workload| workload.result.as_ref()).chain(&self.scaled);
+        let results = || {
+            self.workloads.iter().filter_map(|workload| workload.result.as_ref()).chain(&self.outside_input)
+        };
         let with_pods = results().filter(|result| result.replicas > 0);
         let mut entries = unknowns::undecided_policies(with_pods.flat_map(|result| {
             let pods = words::policy::pods_of(&result.applied.name());

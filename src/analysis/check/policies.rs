@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     CheckContext,
-    admission::{kind_of, makes_pods, report_blocker, unread_configuration},
+    admission::{kind_of, report_blocker, unread_configuration},
 };
 use crate::{
     admission::policy::{self, Denial, Judgement},
@@ -14,7 +14,7 @@ use crate::{
     cluster::{Cluster, Documents},
     findings::Finding,
     manifest::{File, Manifest, Refused, RefusedAt, Standing, schema, validate},
-    model::{Kind, Object, Ref, annotation},
+    model::{Kind, Object, Ref},
     source::decode_manifest,
     words,
 };
@@ -51,7 +51,7 @@ fn is_due(manifest: &Manifest, brings_policies: bool) -> bool {
 fn meets_policies(files: &[File]) -> bool {
     let brings_policies = brings_policies(files);
     validate::manifests(files)
-        .any(|manifest| !manifest.has_error() && (makes_pods(manifest) || is_due(manifest, brings_policies)))
+        .any(|manifest| !manifest.has_error() && (manifest.makes_pods() || is_due(manifest, brings_policies)))
 }
 
 impl CheckContext<'_> {
@@ -171,7 +171,7 @@ impl CheckContext<'_> {
 
 /// Whether its controller has nothing new to make.
 fn is_at_rest(live: Option<Object>, manifest: &Manifest) -> bool {
-    let digest = |object: &Object| object.metadata().annotations.get(annotation::TEMPLATE_DIGEST).cloned();
+    let digest = |object: &Object| object.workload()?.template_digest().cloned();
     live.is_some_and(|live| match live.kind().behaviour() {
         behaviour if behaviour.rolls_replica_sets() => {
             decode_manifest(manifest.root.to_json()).is_some_and(|new| digest(&new) == digest(&live))

@@ -53,18 +53,27 @@ pub(super) fn of_workloads(workloads: &[CheckedWorkload]) -> impl Iterator<Item 
             3,
         )
     };
-    let without_template = names(|one| one.result.is_none() && one.name.is_custom());
+    let without_template =
+        names(|one| one.result.is_none() && one.name.is_custom() && one.unreadable.is_none());
     let with_more_pods =
         names(|one| one.result.iter().any(|result| result.applied.workload.has_steps_with_more_pods()));
     let entries = [
         about(Code::NotPlaced, without_template, |names| {
             format!(
-                "whether the pods of {names} would run, since its pod template is not valid, or is in a workload that was not found"
+                "whether the pods of {names} would run, since the workload that its workloadRef names by apiVersion, kind and name was not found"
             )
         }),
         about(Code::NotPlaced, with_more_pods, |names| {
-            format!("whether the pods would fit that a step of {names} runs beyond its replicas")
+            format!(
+                "whether there is room for the extra pods of {names}, which has a step that runs pods beyond its replicas"
+            )
         }),
     ];
-    entries.into_iter().flatten()
+    let unreadable = workloads.iter().filter_map(|one| {
+        let (name, why) = (words::typed_name(&one.name), one.unreadable.as_ref()?);
+        let message =
+            format!("whether the pods of {name} would run, since one of its fields is not valid: {why}");
+        Some(Finding::not_checked(Code::NotPlaced, message))
+    });
+    entries.into_iter().flatten().chain(unreadable)
 }

@@ -27,10 +27,15 @@ pub(super) fn of(outcome: &WorkloadResult, manifest: &Manifest) -> (Option<Diagn
 }
 
 /// What a changed template does to a Rollout that is only in the cluster, and refers to this manifest for it.
-pub(super) fn of_template_holder(outcome: &WorkloadResult, manifest: &Manifest) -> Option<Diagnostic> {
-    let mut found = Workload { outcome }.worst(manifest).filter(|_| outcome.applied.is_changed)?;
-    found.message = format!("{}: {}", words::typed_name(&outcome.applied.name()), found.message);
-    Some(found)
+pub(super) fn of_template_holder(
+    outcome: &WorkloadResult,
+    manifest: &Manifest,
+) -> (Option<Diagnostic>, Vec<Diagnostic>) {
+    let (mut worst, mut others) = of(outcome, manifest);
+    for found in worst.iter_mut().chain(&mut others) {
+        found.message = format!("{}: {}", words::typed_name(&outcome.applied.name()), found.message);
+    }
+    (worst, others)
 }
 
 /// What an autoscaler's bounds do to a workload that is only in the cluster. Its other faults are not this file's.

@@ -141,7 +141,7 @@ impl CheckRun<'_> {
         }
         let api = self.source.as_ref().and_then(Source::api);
         let definitions = schemas.validate(&mut files, api, version, &mut self.not_checked)?;
-        validate::conclude(&mut files, &request.policy, namespace);
+        validate::conclude(&mut files, &request.policy, namespace, version);
         deploy.set_aside(&mut files);
 
         let (basis, compares_with_stored) = match (&self.source, api) {
@@ -238,7 +238,7 @@ impl CheckRun<'_> {
             searches.map(|(workload, (_, fixes))| (words::typed_name(&workload.name), fixes)),
         ));
         for (workload, ((data, help), _)) in workloads.iter().zip(described) {
-            let (file, index) = positions[&workload.name];
+            let (file, index) = workload.at;
             let mut diagnostics = files[file].manifests[index].diagnostics.iter_mut();
             if let Some(worst) = diagnostics.find(|diagnostic| Some(diagnostic.code) == workload.worst) {
                 worst.help = help;

@@ -10,7 +10,7 @@ use super::Setting;
 use crate::{
     cluster::Version,
     findings::Code,
-    manifest::{At, Diagnostic, File, Manifest, Severity, Standing, schema},
+    manifest::{At, Diagnostic, File, Manifest, Severity, schema},
     model::{Kind, LabelSelector, Labels, OwnerBehaviour, PodSpec, WITHOUT_ROW, drop_nulls},
     workloads::ReplicasFrom,
 };
@@ -128,7 +128,7 @@ impl<'a> Input<'a> {
                         Some(kind) if !kind.is_namespaced() => "",
                         _ => manifest.namespace_or(setting.namespace),
                     },
-                    is_valid: manifest.standing == Standing::Checked && errors.all(is_of_placement),
+                    is_valid: manifest.was_checked() && errors.all(is_of_placement),
                 }
             })
         });

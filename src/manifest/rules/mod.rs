@@ -53,6 +53,7 @@ fn rules_of(group: &str, kind: &str) -> Option<Rule> {
         ("apps", "StatefulSet") => workload::stateful_set,
         ("batch", "Job") => job::job,
         ("batch", "CronJob") => job::cron_job,
+        ("argoproj.io", "Rollout") => workload::argo_rollout,
 
         // Everything else.
         ("apiextensions.k8s.io", "CustomResourceDefinition") => |c, _| super::custom::check_definition(c),

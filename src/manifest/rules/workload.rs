@@ -40,6 +40,13 @@ pub fn replica_set(c: &mut Checker, root: At) {
     long_running(c, root.get("spec"), &[]);
 }
 
+/// The API server stores such a Rollout, and then refuses the ReplicaSet that its controller makes of it.
+pub fn argo_rollout(c: &mut Checker, root: At) {
+    if !root.path("spec.workloadRef").is_set() {
+        replica_set(c, root);
+    }
+}
+
 pub fn replication_controller(c: &mut Checker, root: At) {
     let spec = root.get("spec");
     let (selector, labels) = (spec.get("selector"), spec.path("template.metadata.labels"));

@@ -35,7 +35,7 @@ pub struct AuditReport<'a> {
     pub scope: &'a Scope,
     pub workloads: &'a [Audited],
     pub issues: Vec<Issue<'a>>,
-    /// The standing of each warning that is not an issue of a running workload.
+    /// Each warning that is not an issue of a running workload, with its standing.
     pub outlook: Vec<(&'a Finding, Standing)>,
     /// By the issue's index.
     pub fixes: &'a BTreeMap<usize, Fixes>,

@@ -105,12 +105,12 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
 /// In full each warning has a row with its cause. Otherwise those of one code share a row.
 fn outlook_rows(warnings: &[&Finding], is_in_full: bool) -> Vec<[String; 2]> {
     let rows = warnings.chunk_by(|a, b| !is_in_full && a.code == b.code).map(|alike| {
-        let (first, others) = (alike[0], alike[1..].iter().map(|one| &one.objects[0].name));
+        let (first, others) = (alike[0], alike[1..].iter().map(|one| words::name_from("", &one.objects[0])));
         let message = match truncated_list(others, 2) {
             _ if is_in_full => first.message.clone(),
             names if names.is_empty() => words::first_line(&first.message),
             names => {
-                format!("{}; there is such a warning for {names} too", words::first_line(&first.message))
+                format!("{}; likewise {names}", words::first_line(&first.message))
             }
         };
         [first.code.to_string(), message]
@@ -154,7 +154,7 @@ fn lead(report: &AuditReport, document: &mut Document) {
     let set_aside = [
         (Standing::Known, "in the baseline"),
         (Standing::Accepted, "accepted by annotation"),
-        (Standing::RunsOnce, "about work that runs once"),
+        (Standing::RunsOnce, "about work that runs once (-o json has those)"),
     ]
     .into_iter()
     .filter_map(|(standing, how)| {
@@ -185,7 +185,7 @@ fn lead(report: &AuditReport, document: &mut Document) {
         _ if report.workloads.iter().any(|workload| workload.held_pod.is_some()) => {
             (Mark::Good, format!("{running} would come back, but not every pod can be evicted."))
         }
-        [one] => (Mark::Good, format!("{} would come back, and blocks no drain.", report.title(&one.owner))),
+        [one] => (Mark::Good, format!("{} would come back, and can be evicted.", report.title(&one.owner))),
         _ => (Mark::Good, format!("All {running} would come back, and none blocks a drain.")),
     };
     document.headline(mark, text);
@@ -199,9 +199,9 @@ fn title(problem: Problem) -> &'static str {
         (Code::NotComingBack, _) => "WOULD NOT COME BACK",
         (Code::NotEvictable, _) => "BLOCKS EVERY DRAIN",
         (Code::NodeLoss, false) => "GOES DOWN WITH A NODE",
-        (Code::NodeLoss, true) => "SHORT AFTER A LOST NODE",
+        (Code::NodeLoss, true) => "NOT REPLACED IF A NODE IS LOST",
         (Code::ZoneLoss, false) => "GOES DOWN WITH A ZONE",
-        (Code::ZoneLoss, true) => "SHORT AFTER A LOST ZONE",
+        (Code::ZoneLoss, true) => "NOT REPLACED IF A ZONE IS LOST",
         _ => "NEXT ROLLOUT HANGS",
     }
 }

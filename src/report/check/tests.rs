@@ -37,7 +37,7 @@ const INSERTS: [&str; 24] = [
 fn checked(text: &str) -> Vec<File> {
     let (mut files, policy) = (vec![File::read("a.yaml".into(), text.into())], Policy::default());
     validate::validate(&mut files, &Definitions::default(), &policy, Version::NEWEST, false);
-    validate::conclude(&mut files, &policy, "default");
+    validate::conclude(&mut files, &policy, "default", Version::NEWEST);
     files
 }
 

@@ -234,7 +234,7 @@ fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
         // It goes by the name of the kind alone, whatever the API group.
         Kind::named(&owner.kind)
             .map(Kind::behaviour)
-            .is_some_and(|own| own.has_one_revision() || own.numbers_pods)
+            .is_some_and(|own| own.leaves_updates_to_owner() || own.numbers_pods)
     });
     let is_gone = owner.as_ref().is_some_and(|owner| {
         let was_listed = |kind: Kind| cluster.coverage.was_listed(kind, &owner.namespace);

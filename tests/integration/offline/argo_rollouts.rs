@@ -30,7 +30,11 @@ fn a_rollout_whose_pods_fit_no_node_fails_the_gate() {
     assert_eq!(named(&report["workloads"], "pay")["placed"], 3);
     check(&world, &[pay.clone().cpu("64")], "").exits(1).prints(&["all 3 of its pods would stay Pending"]);
     check(&world, &[pay.clone().cpu("64")], "--skip Rollout").exits(0);
-    check(&world, &[pay.cpu("lots")], "").exits(0).prints(&["its pod template is not valid"]);
+    let misspelt = pay.clone().spec(json!({"strategy": {"canary": {"steps": [{"setWeight": "20"}]}}}));
+    check(&world, &[misspelt], "--fail-on not-placed").exits(1).prints(&["one of its fields is not valid"]);
+    let never = pay.clone().pod_spec(json!({"restartPolicy": "Never"}));
+    check(&world, &[never], "").exits(1).prints(&["must be Always in a Rollout"]);
+    check(&world, &[pay.spec(json!({"template": null}))], "").exits(1);
 }
 
 #[test]
@@ -94,13 +98,16 @@ fn a_workload_ref_is_followed_from_either_end() {
 
     let empty = World::of_nodes(&["n1"]);
     check(&empty, &[pay.clone(), holder.clone()], "").exits(0).prints(&["4 of 4"]);
+    check(&empty, &[pay.clone(), holder.clone()], "--replicas 3").exits(0).prints(&["3 of 3"]);
     check(&empty, &[pay.clone(), huge.clone()], "").exits(1);
     check(&empty, std::slice::from_ref(&pay), "--fail-on not-placed").exits(1).prints(&["was not found"]);
 
     let mut world = running(&inline, 1);
     world.put(pay).put(holder.clone());
     check(&world, &[holder], "").exits(0);
-    check(&world, &[huge], "").exits(1).prints(&["rollout/pay: all 4 of its pods would stay Pending"]);
+    check(&world, &[huge], "")
+        .exits(1)
+        .prints(&["rollout/pay: all 4 of its pods would stay Pending", "0 of 4"]);
 }
 
 #[test]
