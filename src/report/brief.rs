@@ -52,7 +52,7 @@ fn clipped(text: &str) -> String {
     let line = first_line(text);
     match line.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => {
-            match line[..end].rfind("; ").or_else(|| line[..end].rfind(": ").filter(|at| *at > end / 2)) {
+            match line[..end].rfind("; ").or_else(|| line[..end].rfind(": ").filter(|at| *at > end / 3)) {
                 Some(clause) => line[..clause].into(),
                 None => format!("{} ...", &line[..line[..end].rfind(' ').unwrap_or(end)]),
             }
