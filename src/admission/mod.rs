@@ -4,6 +4,7 @@ mod budget;
 mod classes;
 mod defaults;
 mod eviction;
+mod fargate;
 mod limit_ranger;
 pub mod matching;
 mod node_selector;
@@ -20,6 +21,7 @@ pub mod webhooks;
 pub use budget::{BudgetState, budgets_of, has_no_scale, lacks_member, selected};
 pub use classes::{SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted};
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
+pub use fargate::{FargateLimit, fargate_limit};
 pub use limit_ranger::check_claim;
 pub use operators::{Inaction, Intervention, stays_stopped};
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
@@ -72,6 +74,9 @@ pub fn admit_claims(cluster: &Cluster, claims: &[Claim]) -> Vec<Refusal> {
 fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
     let shared = pod.spec.clone();
     defaults::apply(cluster, &mut pod);
+    if let Some(name) = cluster.scheduler_by_webhook(&pod) {
+        pod.spec_mut().scheduler_name = name.into();
+    }
     let is_terminating = cluster.is_namespace_terminating(&pod.metadata.namespace);
     let mut refusals = Vec::from_iter(is_terminating.then_some(Refusal::NamespaceTerminating));
     refusals.extend(limit_ranger::admit(cluster, &mut pod));

@@ -1,6 +1,6 @@
 //! The ResourceQuota plugin.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
@@ -30,7 +30,7 @@ pub fn check(
     copies: usize,
 ) -> Vec<Refusal> {
     let mut refusals = Vec::new();
-    for quota in cluster.quotas.within(namespace).filter(|_| copies > 0) {
+    for quota in &cluster.quotas_of(namespace).filter(|_| copies > 0).collect_vec() {
         let covered = pod.filter(|pod| covers_pod(quota, &pod.spec));
         let unset = covered.map(|pod| unset_values(quota, &pod.spec)).unwrap_or_default();
         if !unset.is_empty() {
@@ -62,8 +62,9 @@ pub fn check(
 /// Every quota that new objects of one kind and namespace would break together. Pods go to `check`.
 pub fn check_objects(cluster: &Cluster, objects: &[Object]) -> Vec<QuotaExceeded> {
     let Some(first) = objects.first() else { return Vec::new() };
-    let quotas = cluster.quotas.within(&first.metadata().namespace);
-    let limits = quotas.flat_map(|quota| quota.spec.hard.iter().map(move |(key, hard)| (quota, key, hard)));
+    let quotas = cluster.quotas_of(&first.metadata().namespace).collect_vec();
+    let limits =
+        quotas.iter().flat_map(|quota| quota.spec.hard.iter().map(move |(key, hard)| (quota, key, hard)));
     let charged = limits.filter_map(|(quota, key, hard)| {
         let each: i128 = objects.iter().map(|object| object_charge(cluster, quota, key, object)).sum();
         (each > 0).then(|| QuotaExceeded {
@@ -99,14 +100,14 @@ pub fn charge_objects(cluster: &mut Cluster, objects: &[Object], sign: i128) {
 }
 
 fn book(cluster: &mut Cluster, namespace: &str, amount: impl Fn(&Cluster, &ResourceQuota, &str) -> i128) {
-    let quotas = cluster.quotas.within(namespace).map(|quota| ResourceQuota::clone(quota)).collect_vec();
+    let quotas = cluster.quotas_of(namespace).map(Arc::unwrap_or_clone).collect_vec();
     for mut quota in quotas {
         let used = quota.spec.hard.iter().map(|(key, _)| {
             let total = used(cluster, &quota, key) + amount(cluster, &quota, key);
             (key.clone(), Quantity::from_milli(key, total.max(0)))
         });
         quota.status.used = used.collect();
-        cluster.put(Object::ResourceQuota(quota.into()));
+        cluster.put_quota(quota);
     }
 }
 
@@ -174,7 +175,18 @@ fn charges<'a>(
     quota: &'a ResourceQuota,
     resource: &'a str,
 ) -> impl Iterator<Item = (&'a Meta, i128)> {
-    let namespace = &quota.metadata.namespace;
+    cluster
+        .namespaces_under(quota)
+        .into_iter()
+        .flat_map(move |namespace| charges_in(cluster, quota, namespace, resource))
+}
+
+fn charges_in<'a>(
+    cluster: &'a Cluster,
+    quota: &'a ResourceQuota,
+    namespace: &'a str,
+    resource: &'a str,
+) -> impl Iterator<Item = (&'a Meta, i128)> {
     let counts = move |pod: &Pod| {
         let Meta { deletion_timestamp, deletion_grace_period_seconds: grace, .. } = &pod.metadata;
         let written_off = deletion_timestamp.is_some_and(|at| cluster.seconds_since(at) > *grace);

@@ -73,6 +73,7 @@ pub enum Refusal {
         own: Text,
     },
     PodSecurity(Box<Violations>),
+    Fargate(super::FargateLimit),
     /// The pods are created, but a kubelet fails each one.
     Kubelet(Box<Rejections>),
     DeadWebhook(Box<super::webhooks::DeadWebhook>),
@@ -313,6 +314,7 @@ impl Refusal {
             Self::NoRuntimeClass { .. } | Self::RuntimeSelectorConflict { .. } => "RuntimeClass",
             Self::NamespaceSelectorConflict { .. } => "PodNodeSelector",
             Self::PodSecurity(_) => "PodSecurity",
+            Self::Fargate(_) => "Fargate",
             Self::Kubelet(_) => "Kubelet",
             Self::DeadWebhook(_) => "AdmissionWebhook",
             Self::BehindUnreadyPod { .. } => "StatefulSet",

@@ -161,6 +161,7 @@ pub fn to_explain(cluster: &Cluster, scope: &Scope) -> Vec<Need> {
     }
     to_fetch(Phase::Scale, scope.namespace.as_ref())
         .chain(devices(explain::needs_devices(cluster, scope)))
+        .chain(groups_of(scope.pods(cluster).into_iter().map(|pod| &**pod)))
         .collect()
 }
 
@@ -405,4 +406,36 @@ pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need>
     };
     needs.extend(owners.into_iter().filter(|(kind, _)| is_in_input(*kind)));
     needs
+}
+
+/// The custom resources with which AKS and OpenShift change scheduling and admission, given the other needs.
+pub fn of_vendor(objects: &Objects, needs: &[Need]) -> Vec<Need> {
+    let has = |kind| needs.iter().any(|(own, _)| *own == kind);
+    let (places, admits) = (has(Kind::Node), has(Kind::ResourceQuota));
+    let kinds = [
+        (Kind::SchedulerConfiguration, places && objects.is_aks()),
+        (Kind::Scheduler, (places || admits) && objects.is_openshift()),
+        (Kind::ClusterResourceQuota, admits && objects.is_openshift()),
+    ];
+    kinds.into_iter().filter(|(_, is_needed)| *is_needed).map(|(kind, _)| (kind, None)).collect()
+}
+
+/// Those of them on which a simulation rests.
+pub fn of_vendor_assumptions(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Need> {
+    let (admitted, placed) = (assumptions.pods_at(Stage::Admission), assumptions.pods_at(Stage::Scheduling));
+    let is_placing = !placed.is_empty() && !cluster.profiles.are_given;
+    let stages = [(Kind::ResourceQuota, !admitted.is_empty()), (Kind::Node, is_placing)];
+    let stages = stages.into_iter().filter(|(_, is_played)| *is_played).map(|(kind, _)| (kind, None));
+    let mut needs = of_vendor(cluster, &stages.collect_vec());
+    // A project's admin reads the same quotas under another name.
+    let is_applied =
+        |pod: &&Pod| cluster.coverage.was_listed(Kind::AppliedClusterResourceQuota, &pod.metadata.namespace);
+    needs.retain(|(kind, _)| *kind != Kind::ClusterResourceQuota || !admitted.iter().all(is_applied));
+    needs
+}
+
+/// The groups of these pods, where those are objects with a queue and a word of their scheduler.
+pub fn groups_of<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<Need> {
+    let waiting = pods.filter(|pod| !pod.is_bound());
+    waiting.filter_map(|pod| Some((pod.group()?.1?, Some(pod.metadata.namespace.clone())))).unique().collect()
 }

@@ -31,7 +31,7 @@ pub struct Peak {
 }
 
 /// Scales the workloads up, and places the pods that this adds. Those left over stay Pending in `cluster`.
-pub fn reach(cluster: &mut Cluster, autoscaled: bool) -> Peak {
+pub fn reach(cluster: &mut Cluster) -> Peak {
     let (scaled, unmodelled) = at_maximum(cluster);
     let mut simulation = Simulation::new(cluster);
     scaled.iter().for_each(|(applied, _)| simulation.apply(applied));
@@ -69,9 +69,8 @@ pub fn reach(cluster: &mut Cluster, autoscaled: bool) -> Peak {
         simulation.ended.iter().map(|ended| cluster.owner_or_self(&ended.pod.metadata)).unique().collect();
     *cluster = simulation.cluster;
     let pending = cluster.pod_index.on_node("").iter().filter(|pod| pod.is_simulated()).collect_vec();
-    let supply = || if autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
     let grown = (!pending.is_empty()).then(|| {
-        with_enough_nodes(cluster, &supply(), |larger, supply| {
+        with_enough_nodes(cluster, &NodeSupply::for_estimate(cluster), |larger, supply| {
             let mut simulation = Simulation::with(larger, Policy::default(), Some(supply));
             simulation.enqueue(pending.iter().copied());
             while simulation.schedule() || simulation.add_nodes() {}

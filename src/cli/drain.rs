@@ -161,13 +161,7 @@ impl DrainArguments {
         Ok(DrainRequest {
             source,
             nodes: self.node_choice(&pace)?,
-            plan: Plan {
-                event,
-                pace,
-                flags: self.kubectl.into(),
-                autoscaled: common.autoscaled,
-                ..Plan::default()
-            },
+            plan: Plan { event, pace, flags: self.kubectl.into(), ..Plan::default() },
             releases: self.assume_released,
             settings: Settings { require: Require::mode(self.require), ..common.settings(shell)? },
         })

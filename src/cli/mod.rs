@@ -141,9 +141,13 @@ struct CommonFlags {
     /// Pretend that there are more nodes like this one, or like the Node in @FILE, empty but for DaemonSet pods; a KEY sets an allocatable resource or else a label
     #[arg(long, global = true, help_heading = SOURCE, value_name = "NODE[=COUNT][,KEY=VALUE]...")]
     add_node: Vec<AddNode>,
-    /// Count on the nodes that the autoscaler would add: a shortage that they would cure is only a warning
-    #[arg(long, global = true, help_heading = SOURCE)]
-    autoscaled: bool,
+    /// Count on new nodes even where it is not known that they would come, or with =false on none [default: those that an autoscaler is known to add]
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    autoscaled: Option<bool>,
+    /// The cluster's KubeSchedulerConfiguration [default: what the cluster shows of it, else upstream's]
+    #[arg(long, global = true, help_heading = SOURCE, value_name = "FILE")]
+    scheduler_config: Option<PathBuf>,
     /// Pretend that every HorizontalPodAutoscaler is at its maximum, all at once
     #[arg(long, global = true, help_heading = SOURCE)]
     peak: bool,

@@ -128,7 +128,8 @@ fn shell(flags: &CommonFlags, connection: &ConnectionFlags) -> Shell {
 fn own_flags(flags: &CommonFlags) -> Vec<String> {
     let switches = [
         (flags.demo, "--demo"),
-        (flags.autoscaled, "--autoscaled"),
+        (flags.autoscaled == Some(true), "--autoscaled"),
+        (flags.autoscaled == Some(false), "--autoscaled=false"),
         (flags.peak, "--peak"),
         (flags.reads_only, "--reads-only"),
     ];
@@ -136,6 +137,7 @@ fn own_flags(flags: &CommonFlags) -> Vec<String> {
         .chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned()))
         .chain(flags.add_node.iter().map(|added| format!("--add-node={}", added.text)))
         .chain(flags.instance_types.iter().map(|file| format!("--instance-types={}", file.display())))
+        .chain(flags.scheduler_config.iter().map(|file| format!("--scheduler-config={}", file.display())))
         .chain(flags.kubernetes_version.map(|version| format!("--kubernetes-version={version}")))
         .collect()
 }
@@ -161,6 +163,7 @@ fn source(flags: &CommonFlags, mut connection: ConnectionFlags) -> Result<Source
         version: flags.kubernetes_version,
         digests: false,
         instance_types: flags.instance_types.clone(),
+        scheduler_config: flags.scheduler_config.clone(),
     })
 }
 

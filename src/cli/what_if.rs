@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::{
+    cluster::NodeGrowth,
     error::{Error, Result},
     model::{Node, Text},
 };
@@ -16,7 +17,7 @@ pub(super) const MAX_NODES: usize = 5000;
 
 pub struct WhatIf {
     pub add_nodes: Vec<AddNode>,
-    pub autoscaled: bool,
+    pub node_growth: NodeGrowth,
     pub peak: bool,
     pub exact: bool,
 }
@@ -72,7 +73,11 @@ impl WhatIf {
         }
         Ok(Self {
             add_nodes: add_nodes.to_vec(),
-            autoscaled: common.autoscaled,
+            node_growth: match common.autoscaled {
+                None => NodeGrowth::Known,
+                Some(true) => NodeGrowth::Assumed,
+                Some(false) => NodeGrowth::Off,
+            },
             peak: common.peak,
             exact: common.exact,
         })

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::{AUTOSCALER_STATUS, Event, NODE_POOL, Pod};
+use crate::model::{AUTOSCALER_STATUS, Container, Event, NODE_POOL, Objects, Pod, Ref, annotation};
 
 /// Both autoscalers give up on a node that has not registered after this long.
 pub const PROVISIONING_SECONDS: i64 = 15 * 60;
@@ -16,6 +16,17 @@ pub const PROVISIONING_SECONDS: i64 = 15 * 60;
 pub enum Autoscaler {
     ClusterAutoscaler,
     Karpenter,
+}
+
+/// Which new nodes an answer counts on. `--autoscaled` chooses.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum NodeGrowth {
+    Off,
+    /// Those that an autoscaler is known to add.
+    #[default]
+    Known,
+    /// Those, and copies of existing nodes where it cannot be known.
+    Assumed,
 }
 
 /// In order of importance for the report.
@@ -49,7 +60,50 @@ fn announced(event: &Event) -> Option<(Autoscaler, Option<Scaling>)> {
     })
 }
 
+/// The pods in which cluster-autoscaler runs. A hosted one has none.
+pub fn cluster_autoscaler_pods(objects: &Objects) -> impl Iterator<Item = &Arc<Pod>> {
+    let own =
+        objects.pods.iter().filter(|pod| pod.spec.containers.iter().any(Container::is_cluster_autoscaler));
+    own.filter(|pod| pod.is_active())
+        .sorted_by_key(|pod| (!pod.is_ready(), std::cmp::Reverse(pod.metadata.creation_timestamp)))
+}
+
+/// The value of a flag of cluster-autoscaler's pod. Of two, the last counts.
+pub fn autoscaler_flag<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
+    let mut flags = pod.metadata.annotations.get(annotation::AUTOSCALER_FLAGS)?.rsplit(' ');
+    flags.find_map(|flag| flag.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('='))
+}
+
 impl Cluster {
+    pub(super) fn find_autoscaler_pods(&self) -> Arc<[(Autoscaler, Arc<Pod>)]> {
+        let is_karpenter = |pod: &&Arc<Pod>| {
+            pod.metadata.labels.get("app.kubernetes.io/name").is_some_and(|name| name == "karpenter")
+                && pod.is_active()
+                && !pod.runs_once()
+        };
+        let karpenter = self.pods.iter().filter(is_karpenter).map(|pod| (Autoscaler::Karpenter, pod.clone()));
+        karpenter
+            .chain(cluster_autoscaler_pods(self).map(|pod| (Autoscaler::ClusterAutoscaler, pod.clone())))
+            .collect()
+    }
+
+    /// An autoscaler's own pods, as the cluster was read.
+    pub fn pods_of_autoscaler(&self, by: Autoscaler) -> impl Iterator<Item = &Arc<Pod>> {
+        self.autoscaler_pods.iter().filter(move |(own, _)| *own == by).map(|(_, pod)| pod)
+    }
+
+    /// The workload of an autoscaler that runs in the cluster, if that has no ready pod, as when a drain strands it.
+    pub fn stopped_autoscaler(&self, by: Autoscaler) -> Option<Ref> {
+        let owners = self
+            .pods_of_autoscaler(by)
+            .filter_map(|pod| self.top_owner(&pod.metadata))
+            .unique()
+            .collect_vec();
+        let serves = |pod: &&Arc<Pod>| pod.is_ready() && !self.is_on_failed_node(pod);
+        let runs = owners.iter().any(|owner| self.active_pods_under(owner).iter().any(serves));
+        owners.into_iter().next().filter(|_| !runs)
+    }
+
     pub fn autoscaler(&self) -> Option<Autoscaler> {
         self.autoscalers().next()
     }
@@ -62,8 +116,15 @@ impl Cluster {
             .any(|(taint, nodes)| taint.key.ends_with("ClusterAutoscaler") && !nodes.is_empty());
         let has_pools =
             !self.node_pools.is_empty() || !self.node_index.topology(NODE_POOL).labelled.is_empty();
-        let signs =
-            [(Autoscaler::Karpenter, has_pools), (Autoscaler::ClusterAutoscaler, has_status || has_tainted)];
+        let signs = [
+            (Autoscaler::Karpenter, has_pools),
+            (
+                Autoscaler::ClusterAutoscaler,
+                has_status
+                    || has_tainted
+                    || self.pods_of_autoscaler(Autoscaler::ClusterAutoscaler).next().is_some(),
+            ),
+        ];
         let seen = signs.into_iter().filter_map(|(by, is_seen)| is_seen.then_some(by));
         seen.chain(self.events.iter().filter_map(|event| Some(announced(event)?.0))).unique()
     }

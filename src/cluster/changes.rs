@@ -80,7 +80,12 @@ impl Changes {
             ) => {
                 self.touch(Topic::Storage);
             }
-            Some(Object::ResourceQuota(_)) | None => {}
+            Some(
+                Object::ResourceQuota(_)
+                | Object::ClusterResourceQuota(_)
+                | Object::AppliedClusterResourceQuota(_),
+            )
+            | None => {}
             Some(_) => self.sweeping = self.now,
         }
     }

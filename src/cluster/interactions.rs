@@ -31,27 +31,30 @@ impl HardRule<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub struct PodInteractions<'a>(&'a PodSpec);
+pub struct PodInteractions<'a> {
+    cluster: &'a Cluster,
+    spec: &'a PodSpec,
+}
 
 impl<'a> PodInteractions<'a> {
-    pub fn of(pod: &'a Pod) -> Self {
-        Self(&pod.spec)
+    pub fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        Self::of_template(cluster, &pod.spec)
     }
 
-    pub fn of_template(spec: &'a PodSpec) -> Self {
-        Self(spec)
+    pub fn of_template(cluster: &'a Cluster, spec: &'a PodSpec) -> Self {
+        Self { cluster, spec }
     }
 
     /// Whether placing any other pod can close no node to it but the one on which that pod lands.
-    pub fn is_node_local(self, cluster: &Cluster) -> bool {
-        self.hard_rules().all(|rule| rule.is_node_local()) && !self.uses_storage_or_devices(cluster)
+    pub fn is_node_local(self) -> bool {
+        self.hard_rules().all(|rule| rule.is_node_local()) && !self.uses_storage_or_devices()
     }
 
     pub fn hard_rules(self) -> impl Iterator<Item = HardRule<'a>> {
-        let spreads = self.0.topology_spread_constraints.iter();
+        let spreads = self.cluster.spread_constraints(self.spec).iter();
         let spreads = spreads.filter(|spread| spread.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
         let spreads = spreads.map(|spread| (RuleKind::Spread, &spread.topology_key, &spread.label_selector));
-        let affinity = self.0.affinity();
+        let affinity = self.spec.affinity();
         let sides = [
             (RuleKind::Affinity, &affinity.pod_affinity),
             (RuleKind::AntiAffinity, &affinity.pod_anti_affinity),
@@ -70,38 +73,35 @@ impl<'a> PodInteractions<'a> {
         self.hard_rules().any(|rule| rule.kind == kind)
     }
 
-    /// Whether each replica gets volume or device claims of its own when it is placed.
-    pub fn has_own_claims(self) -> bool {
-        !self.0.resource_claims.is_empty() || self.0.volumes.iter().any(|volume| volume.ephemeral.is_some())
-    }
-
     /// Whether it needs a volume or a device, for which other pods may compete.
-    pub fn uses_storage_or_devices(self, cluster: &Cluster) -> bool {
+    pub fn uses_storage_or_devices(self) -> bool {
         let is_storage = |volume: &Volume| {
             let is_disk = volume.attachment().is_some() || volume.iscsi.is_some() || volume.rbd.is_some();
             is_disk || volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
         };
-        self.0.volumes.iter().any(is_storage) || cluster.may_use_devices(self.0)
+        self.spec.volumes.iter().any(is_storage) || self.cluster.may_use_devices(self.spec)
     }
 
     /// Whether its replicas affect each other only by taking up room and quota.
-    pub fn competes_only_for_room(self, cluster: &Cluster) -> bool {
+    pub fn competes_only_for_room(self) -> bool {
         self.hard_rules().next().is_none()
-            && host_ports(self.0, cluster.version).next().is_none()
-            && !self.uses_storage_or_devices(cluster)
+            && self.cluster.profile(self.spec).checks_all_requests()
+            && !self.spec.is_for_fargate()
+            && host_ports(self.spec, self.cluster.version).next().is_none()
+            && !self.uses_storage_or_devices()
     }
 
     /// Whether placing `other` can close a node to this pod that is not the one on which `other` lands.
-    pub fn is_affected_at_a_distance(self, cluster: &Cluster, other: &Pod) -> bool {
+    pub fn is_affected_at_a_distance(self, other: &Pod) -> bool {
         // Volumes that are yet to be bound, and devices, may come from a pool that several nodes share.
-        let draws_on_pool = |spec| PodInteractions(spec).has_own_claims() || cluster.may_use_devices(spec);
+        let draws_on_pool = |spec: &PodSpec| spec.has_own_claims() || self.cluster.may_use_devices(spec);
         let claims = |spec: &'a PodSpec| {
             spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref())
         };
         let shares_claim =
-            claims(self.0).any(|claim| other.claim_names().any(|name| name == claim.claim_name));
+            claims(self.spec).any(|claim| other.claim_names().any(|name| name == claim.claim_name));
         self.hard_rules().any(|rule| !rule.is_node_local() && rule.may_select(other))
             || shares_claim
-            || (draws_on_pool(self.0) && draws_on_pool(&other.spec))
+            || (draws_on_pool(self.spec) && draws_on_pool(&other.spec))
     }
 }

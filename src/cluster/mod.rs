@@ -24,6 +24,9 @@ mod node_set;
 pub mod operators;
 mod owners;
 mod pod_index;
+mod profile;
+mod profiles;
+mod quotas;
 mod rejections;
 mod requests;
 mod sample;
@@ -33,9 +36,11 @@ mod version;
 mod volumes;
 mod workload_refs;
 
-use std::{collections::BTreeSet, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
-pub use autoscaler::{Autoscaler, Decision, PROVISIONING_SECONDS, Scaling};
+pub use autoscaler::{
+    Autoscaler, Decision, NodeGrowth, PROVISIONING_SECONDS, Scaling, autoscaler_flag, cluster_autoscaler_pods,
+};
 use budgets::BudgetIndex;
 pub use changes::{Changes, Revision, Topic, Watch};
 pub use coverage::{Coverage, KindCoverage, UnreadReason};
@@ -46,15 +51,18 @@ pub use interactions::{HardRule, PodInteractions, RuleKind};
 use multimap::Multimap;
 pub use multimap::SharedMap;
 pub use mutations::Mutation;
-pub use namespaces::ADMIN_ACCESS;
+pub use namespaces::{ADMIN_ACCESS, NamespaceSelector};
 pub use node_groups::{AutoscalerStatus, NodeGroup};
 pub use node_index::{NodeIndex, Topology};
 pub use node_set::{NodeId, NodeSet};
 pub use owners::SIMULATED_REVISION;
 pub use pod_index::{IndexedPod, PodIndex, Stance, host_ports};
+pub use profile::{Plugin, Profile, ProfileSource, Strategy};
+pub use profiles::Profiles;
 pub use rejections::Rejections;
 pub use requests::{Amounts, Counting, container_total, pod_request, pod_total};
 pub use sample::{EvictionDenial, Sample};
+pub use schedulers::RETRY_SECONDS;
 pub use version::{Behaviour, Version};
 pub use volumes::IndexedVolume;
 use volumes::VolumeIndex;
@@ -93,15 +101,18 @@ pub struct Cluster {
     pub tried_in_dry_run: SharedMap<Ref, ()>,
     /// By pod: what a dry run of its eviction met, apart from disruption budgets.
     pub eviction_answers: SharedMap<Ref, Option<EvictionDenial>>,
-    /// The custom schedulers that showed signs of running when the cluster was read.
-    custom_schedulers: Arc<BTreeSet<Text>>,
+    /// As the cluster was read, like the two below.
+    scheduler_signs: Arc<schedulers::SchedulerSigns>,
+    autoscaler_pods: Arc<[(Autoscaler, Arc<Pod>)]>,
+    pub profiles: Arc<Profiles>,
     /// As the cluster was read, so that they outlast the pods that show them.
     pub failed_pulls: failed_pulls::FailedPulls,
     pub limits: Arc<Limits>,
+    pub node_growth: NodeGrowth,
     /// The workloads whose pods a dry run has shown to be above their namespace's level.
     pub exempt_from_pod_security: SharedMap<Ref, ()>,
     /// Whether the PodNodeSelector plugin is known to be on.
-    pub applies_namespace_selectors: bool,
+    applies_namespace_selectors: bool,
     /// Whether the ExtendedResourceToleration plugin is on. None where nothing shows it.
     pub tolerates_extended_resources: Option<bool>,
     /// All that an autoscaler may launch, where the user has listed it.
@@ -166,9 +177,12 @@ impl Cluster {
             samples: SharedMap::default(),
             tried_in_dry_run: SharedMap::default(),
             eviction_answers: SharedMap::default(),
-            custom_schedulers: Arc::default(),
+            scheduler_signs: Arc::default(),
+            autoscaler_pods: Arc::default(),
+            profiles: Profiles::shown_by(&objects).into(),
             failed_pulls: SharedMap::default(),
             limits: Arc::default(),
+            node_growth: NodeGrowth::default(),
             exempt_from_pod_security: SharedMap::default(),
             applies_namespace_selectors: false,
             tolerates_extended_resources: None,
@@ -187,7 +201,8 @@ impl Cluster {
         cluster.applies_namespace_selectors = cluster.shows_namespace_selectors();
         cluster.tolerates_extended_resources = cluster.shows_extended_resource_tolerations();
         cluster.failed_pulls = cluster.find_failed_pulls();
-        cluster.custom_schedulers = cluster.find_custom_schedulers().into();
+        cluster.scheduler_signs = cluster.find_scheduler_signs().into();
+        cluster.autoscaler_pods = cluster.find_autoscaler_pods();
         cluster
     }
 

@@ -40,7 +40,7 @@ impl Cluster {
                     pod.spec.runtime_class_name.is_empty()
                         && self
                             .namespace_selector(&pod.metadata.namespace)
-                            .is_none_or(|added| !added.has(key))
+                            .is_none_or(|added| !added.labels.has(key))
                 }
                 SpecSetting::Field(name) => *name == NODE_AFFINITY,
                 _ => false,

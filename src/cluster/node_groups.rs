@@ -24,6 +24,14 @@ pub struct NodeGroup {
     pub name: Text,
     pub health: GroupHealth,
     pub scale_up: GroupScaleUp,
+    scale_down: GroupScaleDown,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct GroupScaleDown {
+    status: Text,
+    candidates: usize,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -40,6 +48,7 @@ pub struct GroupHealth {
 pub struct GroupScaleUp {
     status: Text,
     pub backoff_info: BackoffInfo,
+    pub last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -78,6 +87,10 @@ impl AutoscalerStatus {
             match key {
                 "Name" => status.node_groups.push(NodeGroup { name: word, ..NodeGroup::default() }),
                 "ScaleUp" => group.scale_up.status = word,
+                "ScaleDown" => {
+                    group.scale_down =
+                        GroupScaleDown { status: word, candidates: figure("candidates=").unwrap_or(0) };
+                }
                 "Health" => {
                     let [cloud_provider_target, min_size, max_size] =
                         ["cloudProviderTarget=", "minSize=", "maxSize="]
@@ -100,6 +113,12 @@ impl AutoscalerStatus {
 impl NodeGroup {
     pub fn is_unhealthy(&self) -> bool {
         self.health.status == "Unhealthy"
+    }
+
+    /// How many of its nodes the autoscaler finds unneeded. None where the status does not say.
+    pub fn candidates(&self) -> Option<usize> {
+        matches!(self.scale_down.status.as_str(), "NoCandidates" | "CandidatesPresent")
+            .then_some(self.scale_down.candidates)
     }
 
     pub fn is_in_backoff(&self) -> bool {

@@ -1,40 +1,148 @@
-//! Decides whether any scheduler answers to the name that a pod asks for.
+//! Which scheduler a new pod gets, and whether any answers to the name that a pod asks for.
 
 use std::collections::BTreeSet;
 
-use super::{Cluster, spelling};
-use crate::model::{Condition, DEFAULT_SCHEDULER, Kind, Pod, Text};
+use super::{Cluster, ProfileSource, spelling};
+use crate::model::{
+    Condition, DEFAULT_SCHEDULER, FARGATE_SCHEDULER, GKE_PACKING_SCHEDULER, Kind, Pod, PodGroup, PodSpec,
+    Text,
+};
+
+/// A scheduler retries a pod at least this often, so after so long it has had a word for each.
+pub const RETRY_SECONDS: i64 = 300;
 
 /// These are part of a control plane, so no pod has to show that they run.
-const BUILT_IN: [&str; 2] = [DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler"];
+const BUILT_IN: [&str; 4] = [DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, FARGATE_SCHEDULER, "aks-system"];
+
+/// What the pods show of the schedulers.
+#[derive(Default)]
+pub(super) struct SchedulerSigns {
+    /// The other names that a scheduler has answered to, by binding or refusing a pod.
+    answered: BTreeSet<Text>,
+    /// The other names under which a pod has waited too long for any word.
+    silent: BTreeSet<Text>,
+    is_gke_packing: bool,
+    /// The namespaces all of whose pods are on Fargate.
+    fargate_namespaces: BTreeSet<Text>,
+}
 
 impl Cluster {
-    /// The names that a scheduler has answered to, by binding or refusing a pod.
-    pub(super) fn find_custom_schedulers(&self) -> BTreeSet<Text> {
-        let is_refused = |pod: &Pod| match Condition::find(&pod.status.conditions, "PodScheduled") {
-            Some(condition) => condition.status == "False" && condition.reason != "SchedulingGated",
-            None => self
-                .latest_event(&pod.metadata, |event| {
-                    event.reason == "FailedScheduling" && !event.is_karpenters()
-                })
-                .is_some(),
+    pub(super) fn find_scheduler_signs(&self) -> SchedulerSigns {
+        let mut signs = SchedulerSigns::default();
+        let others = self.pods.iter().filter(|pod| pod.spec.scheduler() != DEFAULT_SCHEDULER);
+        let (mut has_gke_name, mut on_fargate) = (false, BTreeSet::new());
+        for pod in others {
+            match pod.spec.scheduler() {
+                GKE_PACKING_SCHEDULER => has_gke_name = true,
+                FARGATE_SCHEDULER => _ = on_fargate.insert(&pod.metadata.namespace),
+                _ if !pod.is_active() => {}
+                name if pod.is_bound() || self.is_refused_by_scheduler(pod) => {
+                    _ = signs.answered.insert(name.into())
+                }
+                name if self.has_waited_long(pod) && pod.spec.scheduling_gates.is_empty() => {
+                    _ = signs.silent.insert(name.into())
+                }
+                _ => {}
+            }
+        }
+        let is_ordinary = |pod: &Pod| !pod.is_mirror() && !pod.owner_behaviour().runs_on_each_node();
+        // Pods keep the name after the profile has been switched off, so the newest decides.
+        signs.is_gke_packing = has_gke_name && {
+            let named = self.pods.iter().filter(|pod| {
+                is_ordinary(pod) && [DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER].contains(&pod.spec.scheduler())
+            });
+            let newest = named
+                .map(|pod| (pod.metadata.creation_timestamp, pod.spec.scheduler() == GKE_PACKING_SCHEDULER))
+                .max();
+            newest.is_some_and(|(_, has_name)| has_name)
         };
-        let custom = self.pods.iter().filter(|pod| !BUILT_IN.contains(&pod.spec.scheduler()));
-        let answered = custom.filter(|pod| pod.is_active() && (pod.is_bound() || is_refused(pod)));
-        answered.map(|pod| pod.spec.scheduler().into()).collect()
+        let is_whole =
+            |home: &&Text| self.pods.within(home).all(|pod| pod.spec.is_for_fargate() || !is_ordinary(pod));
+        signs.fargate_namespaces = on_fargate.into_iter().filter(is_whole).cloned().collect();
+        signs
     }
 
-    /// Whether a pod with this `schedulerName` would be scheduled. A scheduler that has no pod to its credit yet is
-    /// recognised by a workload of its name, such as `volcano-scheduler` for `volcano`.
-    pub fn has_scheduler(&self, name: &str) -> bool {
-        if BUILT_IN.contains(&name) || self.custom_schedulers.contains(name) {
-            return true;
+    fn is_refused_by_scheduler(&self, pod: &Pod) -> bool {
+        match Condition::find(&pod.status.conditions, "PodScheduled") {
+            Some(condition) => condition.status == "False" && condition.reason != "SchedulingGated",
+            None => {
+                self.latest_event(&pod.metadata, |event| {
+                    event.reason == "FailedScheduling" && !event.is_karpenters()
+                })
+                .is_some()
+                    || self.group_of(pod).is_some_and(|group| group.refusal().is_some())
+            }
         }
-        let is_misspelt = spelling::closest(name, [DEFAULT_SCHEDULER]).is_some();
+    }
+
+    pub fn has_waited_long(&self, pod: &Pod) -> bool {
+        pod.metadata.creation_timestamp.is_some_and(|time| self.seconds_since(time) > RETRY_SECONDS)
+    }
+
+    /// The pod's group, where that is an object that was read.
+    pub fn group_of(&self, pod: &Pod) -> Option<&PodGroup> {
+        let (name, kind) = pod.group()?;
+        let groups = if kind? == Kind::VolcanoPodGroup { &self.volcano_groups } else { &self.kai_groups };
+        groups.get(&pod.metadata.namespace, name).map(|group| &**group)
+    }
+
+    /// The batch scheduler's queue, as the pod's group or else the pod names it.
+    pub fn queue_of<'a>(&'a self, pod: &'a Pod) -> Option<&'a Text> {
+        self.group_of(pod)
+            .map(|group| &group.spec.queue)
+            .filter(|queue| !queue.is_empty())
+            .or(pod.batch_queue())
+    }
+
+    /// The name that the cloud's webhook would give a new pod that asks for the default scheduler, going by other pods.
+    pub fn scheduler_by_webhook(&self, pod: &Pod) -> Option<&'static str> {
+        let SchedulerSigns { is_gke_packing, fargate_namespaces, .. } = &*self.scheduler_signs;
+        let is_for_fargate = fargate_namespaces.contains(&pod.metadata.namespace)
+            && !pod.owner_behaviour().runs_on_each_node();
+        let name =
+            is_for_fargate.then_some(FARGATE_SCHEDULER).or(is_gke_packing.then_some(GKE_PACKING_SCHEDULER))?;
+        (pod.spec.scheduler() == DEFAULT_SCHEDULER && !self.has_dry_run_of(&pod.metadata)).then_some(name)
+    }
+
+    fn scheduler_names(&self) -> impl Iterator<Item = &str> {
+        BUILT_IN
+            .into_iter()
+            .chain(self.profiles.names())
+            .chain(self.scheduler_signs.answered.iter().map(Text::as_str))
+    }
+
+    /// Whether a scheduler of this name is known to run. One that has no pod to its credit yet is recognised by a
+    /// workload of its name, such as `volcano-scheduler` for `volcano`.
+    pub fn shows_scheduler(&self, name: &str) -> bool {
         let is_its_own = |pod: &Pod| {
             pod.is_ready() && pod.metadata.name.starts_with(name) && pod.metadata.name.contains("scheduler")
         };
-        // Where pods are hidden, so may be the signs of a scheduler.
-        self.pods.iter().any(|pod| is_its_own(pod)) || (!is_misspelt && !self.coverage.knows_all(Kind::Pod))
+        self.scheduler_names().any(|known| known == name) || self.pods.iter().any(|pod| is_its_own(pod))
+    }
+
+    /// The scheduler of which this name is a near miss.
+    pub fn scheduler_meant(&self, name: &str) -> Option<&str> {
+        spelling::closest(name, self.scheduler_names())
+    }
+
+    /// False only where the name is a near miss, or where its scheduler has long had no word for any pod.
+    pub fn has_scheduler(&self, name: &str) -> bool {
+        self.scheduler_names().any(|known| known == name)
+            || (!self.scheduler_signs.silent.contains(name) && self.scheduler_meant(name).is_none())
+            || self.shows_scheduler(name)
+    }
+
+    /// Whether its scheduler has rules of its own that are not modelled.
+    pub fn has_unknown_scheduler(&self, spec: &PodSpec) -> bool {
+        match self.profile(spec).source {
+            ProfileSource::Upstream => !BUILT_IN.contains(&spec.scheduler()),
+            ProfileSource::BatchScheduler => true,
+            _ => false,
+        }
+    }
+
+    /// Whether a gang or a queue can hold the pod even though it fits a node.
+    pub fn may_be_held_back(&self, pod: &Pod) -> bool {
+        pod.group().is_some() || self.has_unknown_scheduler(&pod.spec)
     }
 }

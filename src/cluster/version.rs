@@ -64,6 +64,10 @@ behaviours! {
     CanonicalEndpointAddresses: (33, 0);
     /// The kubelet no longer mounts `gitRepo` volumes.
     GitRepoVolumesOff: (33, 0);
+    /// cluster-autoscaler's default expander is no longer `random`.
+    LeastWasteExpander: (33, 0);
+    /// cluster-autoscaler evicts a kube-system pod without a budget once that is an hour old.
+    OldSystemPodsEvicted: (33, 0);
     SidecarHostPorts: (33, 5);
     ReadWriteOncePodWording: (34, 0);
     /// `resource.k8s.io/v1` is served.
@@ -113,6 +117,8 @@ behaviours! {
     InitResizeRestartRefused: (36, 0);
     /// A Service's name can start with a digit.
     RelaxedServiceNames: (36, 0);
+    /// cluster-autoscaler knows `safe-to-evict: on-completion`.
+    EvictedOnCompletion: (36, 0);
     MutatingPolicies: (36, 0);
     ScaleToZero: (37, 0);
     DeviceTaintRules: (37, 0);

@@ -23,12 +23,7 @@ pub fn run(request: AuditRequest) -> Result<Outcome> {
     // With all pods read first, those in scope need no list of their own.
     driver::fetch(&mut source, needs::to_drain())?;
     let scope = subjects::scope(&mut source, &request.selection)?;
-    let question = AuditQuestion {
-        scope,
-        baseline,
-        autoscaled: request.settings.what_if.autoscaled,
-        gate: &request.settings.gate,
-    };
+    let question = AuditQuestion { scope, baseline, gate: &request.settings.gate };
     driver::run(source, question, &request.settings)
 }
 
@@ -40,7 +35,7 @@ impl Command for AuditQuestion<'_> {
         let none = BTreeMap::new();
         let unfixed = report(self, asked, &none, settings);
         let shown = unfixed.shown_with_fixes(settings.view.format);
-        fixes::for_audit(&asked.cluster, &asked.answer, &unfixed.issues, shown, self.autoscaled)
+        fixes::for_audit(&asked.cluster, &asked.answer, &unfixed.issues, shown)
     }
 
     fn report<'a>(

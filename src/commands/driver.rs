@@ -145,7 +145,7 @@ pub fn ask<Q: Question>(
 
 /// Reads what a question needs. With the nodes comes any sign of an autoscaler that could add some.
 pub fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
-    let (whole, own): (Vec<_>, Vec<_>) = needs.into_iter().unique().partition(|(_, home)| home.is_none());
+    let (whole, own): (Vec<_>, Vec<_>) = needs.iter().cloned().unique().partition(|(_, home)| home.is_none());
     let whole = whole.into_iter().map(|(kind, _)| kind).collect_vec();
     let own = own.into_iter().filter(|(kind, _)| !whole.contains(kind));
     let own = own.filter_map(|(kind, home)| Some((kind, ListScope::Namespace(home?))));
@@ -157,7 +157,24 @@ pub fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
         let backends = needs::webhook_backends(source.objects());
         fetch(source, backends)?;
     }
+    fetch_for_vendor(source, &needs)?;
     if whole.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
+}
+
+/// Only the nodes and pods that have been read tell whose cluster it is.
+pub fn fetch_for_vendor(source: &mut Source, needs: &[Need]) -> Result<()> {
+    let kinds = needs::of_vendor(source.objects(), needs).into_iter().map(|(kind, _)| kind).collect_vec();
+    source.require(ListScope::Cluster.of(kinds.iter().copied()))?;
+    if kinds.contains(&Kind::ClusterResourceQuota) && !source.coverage().knows_all(Kind::ClusterResourceQuota)
+    {
+        let homes = needs.iter().filter(|(kind, _)| *kind == Kind::ResourceQuota);
+        let homes =
+            homes.map(|(_, home)| home.as_ref().unwrap_or(source.namespace()).clone()).unique().collect_vec();
+        source.require(
+            homes.into_iter().map(|home| (Kind::AppliedClusterResourceQuota, ListScope::Namespace(home))),
+        )?;
+    }
+    Ok(())
 }
 
 /// Adds what went wrong in reaching the server, and applies the rule. `reached` is held against `--require`.

@@ -15,7 +15,7 @@ use crate::{
 pub fn run(request: ExplainRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
     let scope = subjects::scope(&mut source, &request.selection)?;
-    let mut question = ExplainQuestion { scope, node: None, autoscaled: request.settings.what_if.autoscaled };
+    let mut question = ExplainQuestion { scope, node: None };
     if let Some(name) = &request.node {
         lookup::require_nodes(&mut source)?;
         question.node =

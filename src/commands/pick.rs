@@ -15,7 +15,7 @@ pub fn narrow(
     scope: Scope,
     node: Option<NodeId>,
 ) -> Result<Option<(Scope, Option<NodeId>)>> {
-    let found = explain::explain(cluster, &scope, false);
+    let found = explain::explain(cluster, &scope);
     let report = Explained {
         entries: &[],
         width: usize::MAX,

@@ -4,7 +4,7 @@ use std::{io::stdout, path::Path};
 
 use itertools::Itertools;
 
-use super::{RETRY, lookup, printed};
+use super::{RETRY, driver, lookup, printed};
 use crate::{
     analysis::{needs, unknowns::failed_lists},
     cli::SnapshotRequest,
@@ -25,7 +25,9 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     source.require(scope.of(Kind::ALL.iter().copied().filter(|kind| !kind.is_custom())))?;
     let mut for_operators = needs::for_operators(source.objects().pods.iter().map(|pod| &**pod));
     for_operators.extend(needs::custom_workloads(source.objects(), only));
+    for_operators.extend(needs::groups_of(source.objects().pods.iter().map(|pod| &**pod)));
     source.require(scope.of(for_operators.into_iter().map(|(kind, _)| kind).unique()))?;
+    driver::fetch_for_vendor(&mut source, &[(Kind::Node, None), (Kind::ResourceQuota, only.cloned())])?;
     source.require_policies()?;
     source.require_autoscalers()?;
     lookup::namespace(&mut source, &scope)?;

@@ -56,8 +56,7 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
         let unfinished =
             waiter.workloads.iter().filter(|name| !waiter.finished.contains_key(name)).cloned().collect_vec();
         if unfinished.is_empty() {
-            let question =
-                question(&cluster, &waiter.workloads, WaitOutcome::Finished, progress, &request.settings);
+            let question = question(&cluster, &waiter.workloads, WaitOutcome::Finished, progress);
             return driver::run(watching.into_source(), question, &request.settings);
         }
         let is_late = request.timeout.is_some_and(|timeout| waiter.started.elapsed() >= timeout);
@@ -152,7 +151,7 @@ impl Waiter<'_> {
     ) -> Result<(Source, WaitQuestion, Asked<Explanation>)> {
         let (mut source, settings) = (Source::open(&self.request.source)?, &self.request.settings);
         subjects::require_namespaces(&mut source, unfinished)?;
-        let mut question = question(&source.cluster(), unfinished, WaitOutcome::TimedOut, progress, settings);
+        let mut question = question(&source.cluster(), unfinished, WaitOutcome::TimedOut, progress);
         let asked = driver::ask(&mut source, &mut question, settings)?;
         let is_hopeless = |(name, suspect): &&Blamed| {
             let workload = asked.cluster.workload(name);
@@ -172,13 +171,7 @@ impl Waiter<'_> {
     }
 }
 
-fn question(
-    cluster: &Cluster,
-    names: &[Ref],
-    outcome: WaitOutcome,
-    progress: EachProgress,
-    settings: &Settings,
-) -> WaitQuestion {
+fn question(cluster: &Cluster, names: &[Ref], outcome: WaitOutcome, progress: EachProgress) -> WaitQuestion {
     let subject = |name: &Ref| {
         cluster.workload(name).cloned().map_or_else(|| Subject::Owner(name.clone()), Subject::Workload)
     };
@@ -187,7 +180,7 @@ fn question(
         selector: None,
         subjects: names.iter().map(subject).collect(),
     };
-    let explain = ExplainQuestion { scope, node: None, autoscaled: settings.what_if.autoscaled };
+    let explain = ExplainQuestion { scope, node: None };
     WaitQuestion { explain, outcome, progress, hopeless: Vec::new() }
 }
 

@@ -29,6 +29,7 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
         driver::fetch(source, needs)?;
     }
     let mut real = source.cluster();
+    real.node_growth = what_if.node_growth;
     if what_if.exact {
         real.limits = Limits::exact().into();
     }
@@ -41,8 +42,8 @@ pub fn cluster(source: &mut Source, what_if: &WhatIf) -> Result<(Cluster, WhatIf
             cluster.pretended.insert(node);
         }
     }
-    let peak = what_if.peak.then(|| peak::reach(&mut cluster, what_if.autoscaled));
-    let pretended = WhatIfSummary::new(&cluster, &counts, what_if.autoscaled, peak);
+    let peak = what_if.peak.then(|| peak::reach(&mut cluster));
+    let pretended = WhatIfSummary::new(&cluster, &counts, peak);
     Ok((cluster, pretended))
 }
 

@@ -75,5 +75,5 @@ impl Finding {
 }
 
 /// The warnings of an audit that are not answers about a running workload, so that a baseline has them in `warnings`.
-pub const OUTLOOK_CODES: [Code; 4] =
-    [Code::NeverRuns, Code::AutoscalerMaximum, Code::NoRoomToMove, Code::LoneReplicas];
+pub const OUTLOOK_CODES: [Code; 5] =
+    [Code::NeverRuns, Code::AutoscalerMaximum, Code::NoRoomToMove, Code::LoneReplicas, Code::NeedsNodes];

@@ -37,7 +37,6 @@ pub fn for_audit(
     audit: &Audit,
     issues: &[Issue],
     mut wanted: Vec<usize>,
-    autoscaled: bool,
 ) -> (BTreeMap<usize, Fixes>, Vec<Finding>) {
     let (shown, mut effort) = (wanted.len(), 0);
     wanted.retain(|at| {
@@ -52,8 +51,7 @@ pub fn for_audit(
             count(shown - wanted.len(), "more finding")
         ))
     });
-    let fixes: BTreeMap<_, _> =
-        wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at], autoscaled))).collect();
+    let fixes: BTreeMap<_, _> = wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at]))).collect();
     let stopped = cut_short(fixes.iter().map(|(at, fixes)| (typed_name(&issues[*at].workload.owner), fixes)));
     (fixes, unsearched.into_iter().chain(stopped).collect())
 }
@@ -66,12 +64,12 @@ fn search_cost(cluster: &Cluster, issue: &Issue) -> usize {
     base + lost.iter().map(|node| cluster.pod_index.on_node(cluster.node_name(node)).len()).sum::<usize>()
 }
 
-fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
+fn for_issue(cluster: &Cluster, issue: &Issue) -> Fixes {
     let owner = &issue.workload.owner;
     let candidates = match issue.problem {
         Problem::RolloutStuck(_) => return for_rollout(cluster, issue).unwrap_or_default(),
         Problem::NotComingBack(NoReturn { pod, why: WhyNot::Stuck(at, _) }) => {
-            relabel(cluster, pod).into_iter().chain(for_replacement(at, autoscaled)).collect()
+            relabel(cluster, pod).into_iter().chain(for_replacement(at)).collect()
         }
         Problem::NotComingBack(_) => Vec::new(),
         Problem::NotEvictable(pod, block) => for_eviction(cluster, pod, block),
@@ -86,17 +84,16 @@ fn for_issue(cluster: &Cluster, issue: &Issue, autoscaled: bool) -> Fixes {
             LossEffect::Lost => Vec::new(),
         },
     };
-    search(&CandidateFix::new(cluster), candidates, &Passes { issue, autoscaled })
+    search(&CandidateFix::new(cluster), candidates, &Passes { issue })
 }
 
 /// What explain-pending would suggest for the replacement, short of touching the pods that run.
-fn for_replacement(StuckAt { stuck, cluster }: &StuckAt, autoscaled: bool) -> Vec<Vec<FixStep>> {
+fn for_replacement(StuckAt { stuck, cluster }: &StuckAt) -> Vec<Vec<FixStep>> {
     let Some(blocked) = BlockedPods::of(stuck, 1) else { return Vec::new() };
-    let of_pools = (autoscaled && stuck.is_unschedulable()).then(|| pools::remedies(cluster, &stuck.pod));
     let lists = propose(cluster, &blocked, BoundVolumes::Keep)
         .lists
         .into_iter()
-        .chain(of_pools.into_iter().flatten());
+        .chain(pools::remedies_if_counted_on(cluster, stuck));
     let lists = lists
         .filter(|actions| !actions.iter().any(|action| action.touches_pods() || action.is_destructive()));
     let subject = blocked.subject(cluster);
@@ -130,13 +127,12 @@ fn for_rollout(cluster: &Cluster, issue: &Issue) -> Option<Fixes> {
 /// The goal that the workload passes the check that it failed.
 struct Passes<'a> {
     issue: &'a Issue<'a>,
-    autoscaled: bool,
 }
 
 impl Goal for Passes<'_> {
     fn ask_again(&self, _: &CandidateFix, Simulation { cluster, .. }: &Simulation) -> Proof {
-        let Self { issue, autoscaled } = *self;
-        let (owner, auditor) = (&issue.workload.owner, Auditor::new(cluster, autoscaled));
+        let Self { issue } = *self;
+        let (owner, auditor) = (&issue.workload.owner, Auditor::new(cluster));
         let pods = audit::running_pods(cluster, owner);
         let mut further = Vec::new();
         let passes = !pods.is_empty()
@@ -148,7 +144,7 @@ impl Goal for Passes<'_> {
                 _ => {
                     let now = auditor.comes_back(&pods);
                     if let Some(NoReturn { why: WhyNot::Stuck(at, _), .. }) = now.failure() {
-                        further.extend(for_replacement(at, autoscaled).into_iter().take(1));
+                        further.extend(for_replacement(at).into_iter().take(1));
                     }
                     now.failure().is_none()
                 }

@@ -287,6 +287,15 @@ impl CandidateFix {
                     Arc::make_mut(volume).spec.claim_ref.take().map(drop)
                 })?
             }
+            Action::SetQuota { quota, resource, to, .. }
+                if self.cluster.find(&in_namespace(Kind::ResourceQuota, quota)).is_none() =>
+            {
+                self.edit(&Kind::ClusterResourceQuota.reference("", quota), |object| {
+                    let Object::ClusterResourceQuota(quota) = object else { return None };
+                    Arc::make_mut(quota).spec.quota.hard.set(resource.clone(), to.clone());
+                    Some(())
+                })?
+            }
             Action::SetQuota { quota, resource, to, .. } => {
                 self.edit(&in_namespace(Kind::ResourceQuota, quota), |object| {
                     let Object::ResourceQuota(quota) = object else { return None };

@@ -105,7 +105,7 @@ impl DrainCompletes<'_> {
     fn more_nodes(&self, emptied: &EmptiedZones, found: &DrainResult, stuck: &Stuck) -> Vec<Vec<FixStep>> {
         let cluster = self.cluster;
         let needed =
-            found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && !found.counted_on_growth);
+            found.nodes_needed.iter().filter(|_| stuck.is_unschedulable() && found.is_short_of_nodes());
         let needed = needed.filter_map(|(template, count)| Some((template.like?, *count)));
         let needed = needed.filter(|(like, _)| cluster.all_nodes().contains(*like)).collect_vec();
         let stranded = found.results().filter_map(|result| match &result.outcome {
@@ -237,12 +237,8 @@ impl DrainCompletes<'_> {
                 )
             }
             PodOutcome::Pending(stuck) => {
-                // Only `--autoscaled` counts on the nodes that a pool may add.
-                let of_pools = (self.plan.autoscaled && stuck.is_unschedulable())
-                    .then(|| pools::remedies(&step.after, &stuck.pod));
-                let mut remedies = of_pools
+                let mut remedies = pools::remedies_if_counted_on(&step.after, stuck)
                     .into_iter()
-                    .flatten()
                     .map(|actions| FixStep::all(&Ref::default(), actions))
                     .collect_vec();
                 remedies.extend(self.more_nodes(&fix.emptied_zones, found, stuck));

@@ -11,7 +11,7 @@ use crate::{
     analysis::explain::{Explanation, PodFinding, Scope, Shortfall, Verdict},
     cluster::{Cluster, KindCoverage, UnreadReason},
     findings::Finding,
-    model::{DEFAULT_SCHEDULER, Kind, Ref},
+    model::{Kind, Ref},
     scheduler::Shape,
     words,
 };
@@ -106,8 +106,9 @@ impl Fix {
 
 fn for_group(cluster: &Cluster, pods: &[&PodFinding]) -> Fixes {
     let first = pods[0];
-    // No change to a pod starts the default scheduler.
-    let is_stopped = first.verdict == Verdict::NoScheduler && first.pod.spec.scheduler() == DEFAULT_SCHEDULER;
+    // No change to a pod starts a scheduler that has stopped.
+    let is_stopped =
+        first.verdict == Verdict::NoScheduler && cluster.has_scheduler(first.pod.spec.scheduler());
     if !first.blocks()
         || first.overdue
         || is_stopped

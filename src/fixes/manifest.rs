@@ -105,11 +105,14 @@ impl Goal for Deploys<'_> {
             }
             rollout::judge(&start, applied)
         };
-        let (now, after) = judge(fix.supply().as_ref());
+        // A workload that only lacks new nodes gets the fixes that do without them.
+        let counted_on = || was.once_grown.is_none().then(|| NodeSupply::counted_on(&fix.cluster)).flatten();
+        let supply = fix.supply().or_else(counted_on);
+        let (now, after) = judge(supply.as_ref());
         let rollout = match (&was.next_rollout, &now.shortfall) {
             // The rollout that the fix starts comes first, and the old pods' rules still hold for it.
             (Some(_), None) if now.rollout.verdict != Verdict::Stuck => {
-                rollout::next_rollout(&after.cluster, applied, fix.supply().as_ref())
+                rollout::next_rollout(&after.cluster, applied, supply.as_ref())
             }
             _ => now.rollout,
         };

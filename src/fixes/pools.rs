@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::{Action, FixStep, candidate::CandidateFix};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, NodeGrowth},
     model::{ARCH, NodePool, OS, Object, Operator, Pod, Quantity, ResourceList, Text},
-    simulation::{AddedNodes, Autoscalers, NoNode, NodeSupply, ScaleUpVerdict, Values, is_type_label},
+    simulation::{AddedNodes, Autoscalers, NoNode, NodeSupply, ScaleUpVerdict, Stuck, Values, is_type_label},
 };
 
 /// A pool that needs more rounds of edits was not meant for the pod.
@@ -98,6 +98,12 @@ pub(super) fn remedies(cluster: &Cluster, pod: &Pod) -> Vec<Vec<Action>> {
         .filter(|answer| answer.verdict() != ScaleUpVerdict::Yes)
         .flat_map(|answer| answer.blocks);
     blocks.filter_map(|block| open(cluster, pod, &block.pool?, block.cause)).collect()
+}
+
+/// For a question that gains from a pool's nodes only if it counts on new ones.
+pub(super) fn remedies_if_counted_on(cluster: &Cluster, stuck: &Stuck) -> Vec<Vec<Action>> {
+    let would_count = cluster.node_growth != NodeGrowth::Off && stuck.is_unschedulable();
+    if would_count { remedies(cluster, &stuck.pod) } else { Vec::new() }
 }
 
 fn open(cluster: &Cluster, pod: &Pod, pool: &Text, mut cause: NoNode) -> Option<Vec<Action>> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, harm, remedies};
 use crate::{
-    cluster::{Cluster, NodeId},
+    cluster::{Cluster, NodeId, ProfileSource},
     model::DEFAULT_SCHEDULER,
     scheduler::{self, Filtered, Reason},
 };
@@ -55,7 +55,13 @@ fn starts(mut draft: Draft) -> Vec<Draft> {
         draft = ungated;
     }
     if *lacks_scheduler {
-        let (from, to) = (pod.spec.scheduler_name.clone(), DEFAULT_SCHEDULER.into());
+        // Under the default scheduler, a pod would slip out of its gang and past its queue.
+        let is_batch_work = pod.group().is_some()
+            || pod.batch_queue().is_some()
+            || draft.cluster.profile(&pod.spec).source == ProfileSource::BatchScheduler;
+        let meant = draft.cluster.scheduler_meant(pod.spec.scheduler());
+        let Some(to) = meant.or((!is_batch_work).then_some(DEFAULT_SCHEDULER)) else { return Vec::new() };
+        let (from, to) = (pod.spec.scheduler_name.clone(), to.into());
         return Vec::from_iter(draft.with(Action::Spec(SpecEdit::Rename {
             field: Field::Scheduler,
             from,
@@ -107,6 +113,9 @@ impl Proposer {
 
     fn schedule(&mut self, draft: &Draft) {
         let cluster = &draft.cluster;
+        if draft.pod.spec.is_for_fargate() {
+            return self.keep(draft, 0);
+        }
         let filtered = Filtered::run(cluster, &draft.pod);
         if !filtered.feasible.is_empty() || !cluster.coverage.sees_placement() {
             if draft.blocked.uncreated > 0 || cluster.coverage.sees_placement() {
@@ -133,7 +142,12 @@ impl Proposer {
         }
         // A new node like one that only its present pods keep closed.
         let workers = groups.iter().filter_map(|group| {
-            Some((group, group.nodes.iter().find(|node| !cluster.node(*node).is_control_plane())?))
+            Some((
+                group,
+                group.nodes.iter().find(|node| {
+                    !cluster.node(*node).is_control_plane() && !cluster.node(*node).is_serverless()
+                })?,
+            ))
         });
         let crowded =
             workers.clone().filter(|(group, _)| group.reasons.iter().all(remedies::yields_to_new_node));

@@ -56,7 +56,7 @@ fn candidates(cluster: &Cluster, cause: &RemovalCause) -> Vec<Vec<FixStep>> {
             ]
         }
         RemovalBlocker::PodAnnotation(_, key) => annotate_pods(cluster, cause, key, None),
-        RemovalBlocker::SystemPod(_) | RemovalBlocker::LocalStorage { .. } => {
+        RemovalBlocker::SystemPod(..) | RemovalBlocker::LocalStorage { .. } => {
             annotate_pods(cluster, cause, annotation::SAFE_TO_EVICT, Some("true"))
         }
         RemovalBlocker::Eviction(pod, block) => for_eviction(cluster, pod, block),

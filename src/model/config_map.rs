@@ -1,4 +1,4 @@
-//! ConfigMaps. Only cluster-autoscaler's status keeps any of its data.
+//! ConfigMaps. Only cluster-autoscaler's status and its priorities keep any of their data.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -6,16 +6,18 @@ use serde_json::Value;
 use super::{Meta, Text};
 
 pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
+pub const AUTOSCALER_PRIORITIES: &str = "cluster-autoscaler-priority-expander";
 
 api_structs! {
     #[serde(from = "StoredConfigMap")]
     pub struct ConfigMap {
         pub metadata: Meta,
-        pub data: StatusData,
+        pub data: AutoscalerData,
     }
 
-    pub struct StatusData {
+    pub struct AutoscalerData {
         pub status: Text,
+        pub priorities: Text,
     }
 }
 
@@ -30,11 +32,18 @@ struct StoredConfigMap {
 #[serde(default)]
 struct StoredData {
     status: Value,
+    priorities: Value,
 }
 
 impl From<StoredConfigMap> for ConfigMap {
     fn from(StoredConfigMap { metadata, data }: StoredConfigMap) -> Self {
-        let status = data.status.as_str().filter(|_| metadata.name == AUTOSCALER_STATUS);
-        Self { metadata, data: StatusData { status: status.unwrap_or_default().into() } }
+        let only_in = |name: &str, value: Value| {
+            value.as_str().filter(|_| metadata.name == name).unwrap_or_default().into()
+        };
+        let data = AutoscalerData {
+            status: only_in(AUTOSCALER_STATUS, data.status),
+            priorities: only_in(AUTOSCALER_PRIORITIES, data.priorities),
+        };
+        Self { metadata, data }
     }
 }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AdmissionPolicy, Budget, Claim, ConfigMap, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Event,
-    HorizontalPodAutoscaler, KubeVirt, LimitRange, LonghornReplica, LonghornSetting, MachineInstance, Meta,
-    Named, Node, NodeClaim, NodeClass, NodePool, PersistentVolume, Pod, PolicyBinding, PriorityClass, Ref,
-    ResourceClaim, ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service,
-    ServiceAccount, StorageCapacity, StorageClass, Table, Text, VirtualMachine, VolumeAttachment,
-    WebhookConfiguration, Workload, drop_nulls, table,
+    AdmissionPolicy, AksScheduler, Budget, Claim, ClusterQuota, ConfigMap, CsiDriver, CsiNode, DeviceClass,
+    DeviceTaintRule, Event, HorizontalPodAutoscaler, KubeVirt, LimitRange, LonghornReplica, LonghornSetting,
+    MachineInstance, Meta, Named, Node, NodeClaim, NodeClass, NodePool, OpenShiftScheduler, PersistentVolume,
+    Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
+    ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass, Table, Text,
+    VirtualMachine, VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -50,6 +50,13 @@ macro_rules! kinds {
             pub const ALL: &[Kind] = &[$(Kind::$kind),+];
 
             pub fn name(self) -> &'static str {
+                match self {
+                    $(Kind::$kind => <super::api::$group::$version::$kind as Resource>::KIND,)+
+                }
+            }
+
+            /// Its name, with a prefix where kinds of several API groups share that.
+            pub fn unique_name(self) -> &'static str {
                 match self {
                     $(Kind::$kind => stringify!($kind),)+
                 }
@@ -175,6 +182,12 @@ kinds! {
     kubevirt::v1::VirtualMachine => virtual_machines: VirtualMachine,
     kubevirt::v1::KubeVirt => kubevirts: KubeVirt,
     argo::v1alpha1::Rollout => rollouts: Workload,
+    aks::v1alpha1::SchedulerConfiguration => aks_schedulers: AksScheduler,
+    openshift_config::v1::Scheduler => openshift_schedulers: OpenShiftScheduler,
+    openshift_quota::v1::ClusterResourceQuota => cluster_quotas: ClusterQuota,
+    openshift_project::v1::AppliedClusterResourceQuota => applied_cluster_quotas: ClusterQuota,
+    volcano::v1beta1::VolcanoPodGroup => volcano_groups: PodGroup,
+    kai::v2alpha2::KaiPodGroup => kai_groups: PodGroup,
 }
 
 /// The JSON value at the start of `json`, and how many bytes it took.
@@ -211,7 +224,11 @@ impl Kind {
     /// The group must match too: operators define their own `Service`, `Node` and `StatefulSet`.
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {
         let group = || Ref::group_of(api_version);
-        Kind::named(name).filter(|kind| kind.api_version() == api_version || kind.names().group == group())
+        let is_in_group = |kind: &Kind| kind.api_version() == api_version || kind.names().group == group();
+        match name {
+            "PodGroup" => [Kind::VolcanoPodGroup, Kind::KaiPodGroup].into_iter().find(is_in_group),
+            _ => Kind::named(name).filter(is_in_group),
+        }
     }
 
     pub fn api_version(self) -> &'static str {

@@ -16,6 +16,10 @@ pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
+/// The key of both the label and the taint that mark a Fargate node, with the value `fargate`.
+pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+const VIRTUAL_KUBELET: &str = "virtual-kubelet.io/provider";
+
 /// The keys of both the label and the taint that mark a control-plane node.
 const CONTROL_PLANE: [&str; 4] = [
     "node-role.kubernetes.io/control-plane",
@@ -124,7 +128,21 @@ impl Node {
 
     pub fn is_control_plane(&self) -> bool {
         CONTROL_PLANE.iter().any(|key| self.metadata.labels.has(key))
-            || self.spec.taints.iter().any(|taint| taint.is_system() && !taint.is_passing())
+            || self.spec.taints.iter().any(|taint| CONTROL_PLANE.contains(&taint.key.as_str()))
+    }
+
+    pub fn is_fargate(&self) -> bool {
+        self.metadata.labels.get(COMPUTE_TYPE).is_some_and(|compute| compute == "fargate")
+    }
+
+    /// Whether it only stands for a service that gives each of its pods a machine.
+    pub fn is_virtual(&self) -> bool {
+        self.metadata.labels.get("type").is_some_and(|own| own == "virtual-kubelet")
+            || self.spec.taints.iter().any(|taint| taint.key == VIRTUAL_KUBELET)
+    }
+
+    pub fn is_serverless(&self) -> bool {
+        self.is_fargate() || self.is_virtual()
     }
 
     /// The Ready condition, where it says that the kubelet is down or unhealthy.
@@ -165,9 +183,11 @@ impl Taint {
                 .any(|start| self.key.starts_with(start))
     }
 
-    /// A control-plane, node-condition or autoscaler taint, which nobody should be told to tolerate or remove.
+    /// A control-plane, node-condition, autoscaler or Fargate taint, which nobody should be told to tolerate or remove.
     pub fn is_system(&self) -> bool {
-        self.is_passing() || CONTROL_PLANE.contains(&self.key.as_str())
+        self.is_passing()
+            || CONTROL_PLANE.contains(&self.key.as_str())
+            || (self.key == COMPUTE_TYPE && self.value == "fargate")
     }
 
     pub fn bars_scheduling(&self) -> bool {

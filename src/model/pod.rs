@@ -91,7 +91,8 @@ api_structs! {
 }
 
 impl From<StoredPod> for Pod {
-    fn from(StoredPod { metadata, mut spec, mut status }: StoredPod) -> Self {
+    fn from(StoredPod { mut metadata, mut spec, mut status }: StoredPod) -> Self {
+        super::autoscaler_flags::move_to_annotation(&mut metadata, &mut spec);
         // A true condition drops its transition time, so that healthy replicas share one list.
         let kept = status.conditions.iter().filter_map(|condition| match condition.r#type.as_str() {
             "Ready" | "PodScheduled" if condition.status == "True" => {

@@ -10,6 +10,10 @@ use super::{
 };
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// GKE gives every new pod this name under its `optimize-utilization` autoscaling profile.
+pub const GKE_PACKING_SCHEDULER: &str = "gke.io/optimize-utilization-scheduler";
+/// EKS gives this name to a new pod that a Fargate profile selects.
+pub const FARGATE_SCHEDULER: &str = "fargate-scheduler";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum RestartPolicy {
@@ -41,8 +45,8 @@ api_structs! {
         pub volumes: Vec<Volume>,
         pub resource_claims: Vec<PodResourceClaim>,
         pub scheduling_gates: Vec<NameOnly>,
-        pub scheduling_group: Option<Present>,
-        pub workload_ref: Option<Present>,
+        pub scheduling_group: Option<Box<GroupRef>>,
+        pub workload_ref: Option<Box<GroupRef>>,
         pub scheduler_name: Text,
         pub priority: Option<i32>,
         pub priority_class_name: Text,
@@ -71,6 +75,12 @@ api_structs! {
         pub image_pull: Vec<Text>,
     }
 
+    /// A pod's gang, by `workloadRef.name` or by `schedulingGroup.podGroupName`.
+    pub struct GroupRef {
+        pub name: Text,
+        pub pod_group_name: Text,
+    }
+
     pub struct NameOnly {
         pub name: Text,
     }
@@ -79,6 +89,11 @@ api_structs! {
         pub name: Text,
         pub image: Text,
         pub image_pull_policy: Text,
+        /// This and `args` hold only cluster-autoscaler's flags. They are emptied once the spec has been decoded.
+        #[serde(deserialize_with = "super::autoscaler_flags::among_words", skip_serializing)]
+        pub command: Option<Box<Text>>,
+        #[serde(deserialize_with = "super::autoscaler_flags::among_words", skip_serializing)]
+        pub args: Option<Box<Text>>,
         pub resources: Resources,
         pub ports: Box<[ContainerPort]>,
         pub restart_policy: Text,
@@ -310,6 +325,15 @@ impl PodSpec {
 
     pub fn scheduler(&self) -> &str {
         if self.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &self.scheduler_name }
+    }
+
+    /// Whether each replica gets volume or device claims of its own when it is placed.
+    pub fn has_own_claims(&self) -> bool {
+        !self.resource_claims.is_empty() || self.volumes.iter().any(|volume| volume.ephemeral.is_some())
+    }
+
+    pub fn is_for_fargate(&self) -> bool {
+        self.scheduler_name == FARGATE_SCHEDULER
     }
 
     /// The only nodes that the affinity can match, where every term names some, as a DaemonSet pod's does.

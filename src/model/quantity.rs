@@ -9,6 +9,7 @@ use super::{Map, Text};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
+pub const GPU: &str = "nvidia.com/gpu";
 pub const PODS: &str = "pods";
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];

@@ -43,7 +43,8 @@ api_structs! {
 
     pub struct PodTemplate {
         pub metadata: TemplateMeta,
-        pub spec: Arc<PodSpec>,
+        #[serde(deserialize_with = "super::autoscaler_flags::without_flags")]
+ pub spec: Arc<PodSpec>,
     }
 
     pub struct TemplateMeta {

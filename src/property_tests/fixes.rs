@@ -164,7 +164,7 @@ fn a_fix_of_an_audit_removes_its_finding() {
     holds(&["not-coming-back", "not-evictable", "node-loss"], |World { cluster, .. }, seen| {
         let (found, gate) = (audit(cluster).0, Gate::default());
         let issues = audit_question(&gate).issues(cluster, &found);
-        for (at, fixes) in fixes::for_audit(cluster, &found, &issues, (0..issues.len()).collect(), false).0 {
+        for (at, fixes) in fixes::for_audit(cluster, &found, &issues, (0..issues.len()).collect()).0 {
             let (owner, code) = (&issues[at].workload.owner, issues[at].problem.code());
             for fix in &fixes.found {
                 let after = after(cluster, fix, None);

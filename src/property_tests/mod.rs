@@ -103,11 +103,11 @@ fn drain_of(node: NodeId) -> Plan {
 }
 
 fn explain(cluster: &Cluster) -> (Explanation, Mark) {
-    ask(ExplainQuestion { scope: everything(), node: None, autoscaled: false }, cluster)
+    ask(ExplainQuestion { scope: everything(), node: None }, cluster)
 }
 
 fn audit_question(gate: &Gate) -> AuditQuestion<'_> {
-    AuditQuestion { scope: everything(), baseline: BTreeSet::new(), autoscaled: false, gate }
+    AuditQuestion { scope: everything(), baseline: BTreeSet::new(), gate }
 }
 
 fn audit(cluster: &Cluster) -> (Audit, Mark) {
@@ -126,7 +126,7 @@ fn check(cluster: &Cluster, manifest: &str) -> (CheckAnswer, Mark) {
         namespaces_to_come: &BTreeSet::new(),
         version: cluster.version,
         replicas: None,
-        autoscaled: false,
+
         basis: Basis::Cluster,
         compares_with_stored: true,
         gate: &Gate::default(),

@@ -49,15 +49,7 @@ fn a_workload_that_has_long_been_short_gets_no_tick() {
         let kinds = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet];
         for workload in kinds.iter().flat_map(|kind| cluster.workloads(*kind).unwrap().iter()) {
             let mark = |cluster: &Cluster, subjects| {
-                ask(
-                    ExplainQuestion {
-                        scope: Scope { subjects, ..everything() },
-                        node: None,
-                        autoscaled: false,
-                    },
-                    cluster,
-                )
-                .1
+                ask(ExplainQuestion { scope: Scope { subjects, ..everything() }, node: None }, cluster).1
             };
             let named = || vec![Subject::Workload(workload.clone())];
             let Some(pod) = cluster

@@ -9,6 +9,7 @@ use crate::{
     fixes::{Action, Field, Fix, Loosen, PoolEdit, SpecEdit},
     model::{Kind, PODS, Pod, Text},
     scheduler::{Group, NoVolume, Reason},
+    simulation::ScaleUpVerdict,
     simulation::{ScaleUp, Stuck, StuckCause},
     words::{self, Blocker, count, first_line, intended_nodes, truncated_list},
 };
@@ -76,6 +77,16 @@ pub(super) fn of_nodes(
     if let Some(halted) = scale_up.and_then(words::halted_pool) {
         return Some(halted.into());
     }
+    let cause = of_existing_nodes(cluster, pod, groups)?;
+    // A drain or a rollout hangs on the autoscaler first. A pod that is Pending now has no node either way.
+    if !pod.is_simulated() || scale_up.is_none_or(|answer| answer.verdict() != ScaleUpVerdict::Unknown) {
+        return Some(cause);
+    }
+    let lead = |text: String| format!("a new node may or may not come; {text}");
+    Some(BriefCause { text: lead(cause.text), shared: lead(cause.shared), ..cause })
+}
+
+fn of_existing_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<BriefCause> {
     let (groups, _) = intended_nodes::split_groups(groups.iter(), false);
     let nearest = groups.first()?;
     let reasons = nearest.reasons.iter();
@@ -149,8 +160,8 @@ pub(super) fn of_nodes(
                 is_namespaced: false,
             });
         }
-        Reason::Skew(skew) => {
-            let key = &pod.spec.topology_spread_constraints[skew.constraint].topology_key;
+        Reason::Skew(skew) if !reason.is_from_profile(pod) => {
+            let key = &cluster.spread_constraints(&pod.spec)[skew.constraint].topology_key;
             format!("spread by {}", without_prefix(key))
         }
         _ => return Some(words::blocker(cluster, pod, &nearest.nodes, reason).into()),

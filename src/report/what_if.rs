@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     analysis::peak::Peak,
-    cluster::Cluster,
+    cluster::{Cluster, NodeGrowth},
     findings::Finding,
     model::{Ref, Text},
     simulation::AddedNodes,
@@ -45,7 +45,7 @@ struct ReachedQuota {
 }
 
 impl WhatIfSummary {
-    pub fn new(cluster: &Cluster, added: &AddedNodes, autoscaled: bool, peak: Option<Peak>) -> Self {
+    pub fn new(cluster: &Cluster, added: &AddedNodes, peak: Option<Peak>) -> Self {
         let of_nodes = (!added.is_empty())
             .then(|| format!("Pretending that the cluster has {}.", more_nodes(cluster, added)));
         let sentence =
@@ -64,7 +64,7 @@ impl WhatIfSummary {
         });
         Self {
             added_nodes: MoreNodes::list(cluster, added),
-            autoscaled,
+            autoscaled: cluster.node_growth == NodeGrowth::Assumed,
             peak: data,
             sentence: (!sentence.is_empty()).then_some(sentence),
             not_checked: peak.map(|peak| peak.not_checked).unwrap_or_default(),

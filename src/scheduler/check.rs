@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Reason, filters::FILTERS};
+use super::{
+    Reason,
+    filters::{self, FILTERS},
+};
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
+    cluster::{Cluster, NodeId, NodeSet, Plugin, Profile},
     model::{Pod, Text},
 };
 
@@ -34,9 +37,14 @@ impl Delta<'_> {
 pub struct Subject<'a> {
     pub cluster: &'a Cluster,
     pub pod: &'a Pod,
+    pub profile: &'a Profile,
 }
 
 impl<'a> Subject<'a> {
+    pub fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        Self { cluster, pod, profile: cluster.profile(&pod.spec) }
+    }
+
     /// Pods that are not bound yet, but for which the scheduler keeps room ahead of this one.
     fn nominated(self) -> impl Iterator<Item = (NodeId, &'a Arc<Pod>)> {
         let ahead = move |other: &&Arc<Pod>| {
@@ -152,9 +160,23 @@ pub struct Filtered<'a> {
 
 impl<'a> Filtered<'a> {
     pub fn run(cluster: &'a Cluster, pod: &'a Pod) -> Self {
-        let subject = Subject { cluster, pod };
-        let mut checks = Vec::new();
-        FILTERS.iter().for_each(|filter| filter(subject, &mut checks));
+        Self::under(cluster.profile(&pod.spec), cluster, pod)
+    }
+
+    /// A kubelet and a DaemonSet's controller go by upstream's rules, whatever the scheduler's profile.
+    pub fn without_profile(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        Self::under(Profile::upstream(), cluster, pod)
+    }
+
+    fn under(profile: &'a Profile, cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        let (subject, mut checks) = (Subject { cluster, pod, profile }, Vec::new());
+        for (plugin, filter) in FILTERS {
+            if profile.filters(plugin) {
+                filter(subject, &mut checks);
+            } else if plugin == Plugin::NodeAffinity && profile.pre_filters(plugin) {
+                filters::only_named_nodes(subject, &mut checks);
+            }
+        }
         // A node must pass both with and without the pods nominated to it.
         for node in subject.nominated().map(|(node, _)| node).collect::<NodeSet>().iter() {
             let delta = Delta { added: &subject.nominated_on(node), removed: &[] };
@@ -188,7 +210,7 @@ impl<'a> Filtered<'a> {
 
     /// How much of each resource has to come free, where that is all that bars the node and no removal could bar it.
     pub(super) fn lack(&self, node: NodeId) -> Option<Vec<(&Text, i64)>> {
-        let Subject { cluster, pod } = self.subject;
+        let Subject { cluster, pod, .. } = self.subject;
         let is_simple = pod.spec.affinity().pod_affinity.required.is_empty()
             && self.subject.nominated().all(|(other, _)| other != node);
         let failed = self.checks.iter().filter(|check| check.bears_on_victims(node));

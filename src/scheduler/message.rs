@@ -225,6 +225,7 @@ fn words(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
         Reason::NodeName(_) => "didn't match the requested node name",
         Reason::Taint(_) => "had untolerated taint(s)",
         Reason::NodeSelector(_) | Reason::NodeAffinity(_) => "didn't match Pod's node affinity/selector",
+        Reason::AddedAffinity(_) => "didn't match scheduler-enforced node affinity",
         Reason::Port { .. } => "didn't have free ports for the requested pod ports",
         Reason::DiskInUse { .. } => "had no available disk",
         Reason::AttachLimit { .. } => "exceed max volume count",

@@ -1,4 +1,4 @@
-//! The default kube-scheduler, except that it reports every objection to a node and not just the first.
+//! kube-scheduler under a profile, except that it reports every objection to a node and not just the first.
 
 mod bind;
 mod check;
@@ -18,5 +18,5 @@ pub use message::{same_reasons, scheduler_message, without_frame, without_tail};
 pub use parked::Parked;
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};
 pub use reason::*;
-pub use scores::{ALWAYS_SCORED, Plugin, Scores, likely_nodes, sample};
+pub use scores::{ALWAYS_SCORED, Scores, likely_nodes, sample};
 pub use shape::Shape;

@@ -32,7 +32,7 @@ impl Parked {
         let mut triggers = Vec::<Vec<Watch>>::new();
         let mut on =
             |all: Vec<Topic>| triggers.push(all.into_iter().map(|topic| changes.watch(topic)).collect());
-        let interactions = PodInteractions::of(pod);
+        let interactions = PodInteractions::of(cluster, pod);
         interactions.hard_rules().filter_map(|rule| rule.selector).for_each(|selector| on(topics(selector)));
         for (held, _) in cluster.pod_index.terms_near(&pod.metadata.labels) {
             if held.stance == Stance::Forbids && cluster.term_matches(&held.term, &held.namespace, pod) {
@@ -44,14 +44,14 @@ impl Parked {
             on(vec![Topic::AnyPod]);
         }
         pod.claim_names().for_each(|claim| on(vec![Topic::Claim(&pod.metadata.namespace, &claim)]));
-        if interactions.uses_storage_or_devices(cluster) {
+        if interactions.uses_storage_or_devices() {
             on(vec![Topic::Storage]);
         }
         if pod.spec.tolerates(&Taint::cordon()) {
             on(vec![Topic::CordonedRoom]);
         }
         cluster.changes = changes;
-        Self { since: cluster.changes.now(), triggers, room: Room::needed_by(pod) }
+        Self { since: cluster.changes.now(), triggers, room: Room::needed_by(cluster, pod) }
     }
 
     /// Whether the pod is sure to fail again. Once it is not, this has to be dropped.

@@ -21,6 +21,8 @@ pub enum Reason {
     NodeSelector(Requirement),
     /// Per term of the required node affinity, what the first node of the group fails.
     NodeAffinity(Vec<Vec<Unmet>>),
+    /// The same for the affinity that the scheduler's profile adds.
+    AddedAffinity(Vec<Vec<Unmet>>),
     Port {
         container: ContainerSlot,
         index: usize,
@@ -136,6 +138,7 @@ pub enum NoVolume {
 
 #[derive(Clone, Debug)]
 pub struct Skew {
+    /// Its index in `Cluster::spread_constraints`.
     pub constraint: usize,
     /// The least crowded domain among the rejected nodes, and its pods.
     pub domain: Text,
@@ -170,7 +173,7 @@ impl Reason {
             Self::Cordoned => "NodeUnschedulable",
             Self::NodeName(_) => "NodeName",
             Self::Taint(_) => "TaintToleration",
-            Self::NodeSelector(_) | Self::NodeAffinity(_) => "NodeAffinity",
+            Self::NodeSelector(_) | Self::NodeAffinity(_) | Self::AddedAffinity(_) => "NodeAffinity",
             Self::Port { .. } => "NodePorts",
             Self::Insufficient(_) => "NodeResourcesFit",
             Self::DiskInUse { .. } | Self::ClaimInUse { .. } => "VolumeRestrictions",
@@ -182,6 +185,15 @@ impl Reason {
             Self::Devices(DeviceBlock { problem: super::DeviceProblem::OverQuota(_), .. }) => "ResourceQuota",
             Self::Devices(_) => "DynamicResources",
             Self::UndeclaredFeature(_) => "NodeDeclaredFeatures",
+        }
+    }
+
+    /// Whether its rule is the scheduler profile's, so that no field of the pod shows it.
+    pub fn is_from_profile(&self, pod: &Pod) -> bool {
+        match self {
+            Self::AddedAffinity(_) => true,
+            Self::SpreadLabel { .. } | Self::Skew(_) => pod.spec.topology_spread_constraints.is_empty(),
+            _ => false,
         }
     }
 
@@ -222,7 +234,7 @@ impl Reason {
             Self::NodeAffinity(terms) if terms.iter().flatten().any(|unmet| unmet.expression.is_none()) => {
                 100
             }
-            Self::VolumeAffinity { .. } | Self::VolumeZone { .. } => 6,
+            Self::VolumeAffinity { .. } | Self::VolumeZone { .. } | Self::AddedAffinity(_) => 6,
             Self::NodeSelector(_) | Self::NodeAffinity(_) => 4,
             Self::Insufficient(shortage) if shortage.too_small => 4,
             Self::Taint(_) => 3,

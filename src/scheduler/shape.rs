@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{
-    cluster::PodInteractions,
-    model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text},
-};
+use crate::model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text};
 
 /// All that the scheduler reads of a pod. Pods of one shape get one answer.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -21,9 +18,8 @@ pub struct Shape {
 impl Shape {
     pub fn of(pod: &Pod) -> Self {
         let Meta { namespace, labels, owner_references, name, .. } = &pod.metadata;
-        let is_particular = pod.is_bound()
-            || !pod.status.nominated_node_name.is_empty()
-            || PodInteractions::of(pod).has_own_claims();
+        let is_particular =
+            pod.is_bound() || !pod.status.nominated_node_name.is_empty() || pod.spec.has_own_claims();
         Self {
             namespace: namespace.clone(),
             labels: labels.clone(),

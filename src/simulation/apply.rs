@@ -177,6 +177,11 @@ fn put(cluster: &mut Cluster, object: &Object) {
         (Some(Object::ResourceQuota(live)), Object::ResourceQuota(quota)) => {
             Arc::make_mut(quota).status = live.status.clone();
         }
+        (Some(Object::ClusterResourceQuota(live)), Object::ClusterResourceQuota(quota)) => {
+            // Under another selector, it counts other namespaces.
+            let is_same = live.spec.selector == quota.spec.selector;
+            Arc::make_mut(quota).status = if is_same { live.status.clone() } else { Default::default() };
+        }
         (_, Object::ResourceQuota(quota)) => Arc::make_mut(quota).status = QuotaStatus::default(),
         (_, Object::PersistentVolume(volume)) => Arc::make_mut(volume).status.phase = "Available".into(),
         (_, Object::PersistentVolumeClaim(claim)) => {

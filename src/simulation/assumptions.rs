@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
+use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
-use crate::model::{Pod, Ref};
+use super::AddedNodes;
+use crate::model::{Pod, Ref, Text};
 
 /// Something that the control plane was simulated doing to a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +26,8 @@ pub struct Assumptions {
     pods: BTreeMap<(Stage, Ref, u64), Arc<Pod>>,
     /// A limit stopped the search for an order of evictions that ends worse.
     pub has_untried_orders: bool,
+    /// By pool, the most new nodes that any one simulation counted on.
+    pub awaited_nodes: BTreeMap<Text, usize>,
 }
 
 impl Assumptions {
@@ -42,6 +46,19 @@ impl Assumptions {
             }
         }
         self.has_untried_orders |= other.has_untried_orders;
+        other.awaited_nodes.iter().for_each(|(pool, count)| self.await_from(pool, *count));
+    }
+
+    /// A copy that only stands in for a pool's node goes by the name of its model.
+    pub fn await_nodes(&mut self, nodes: &AddedNodes) {
+        let counts =
+            nodes.iter().map(|(template, count)| (template.pool.as_ref().unwrap_or(&template.stem), *count));
+        counts.into_grouping_map().sum().into_iter().for_each(|(pool, count)| self.await_from(pool, count));
+    }
+
+    fn await_from(&mut self, pool: &Text, count: usize) {
+        let most = self.awaited_nodes.entry(pool.clone()).or_default();
+        *most = count.max(*most);
     }
 
     pub fn pods_at(&self, stage: Stage) -> Vec<&Pod> {

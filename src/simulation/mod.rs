@@ -9,6 +9,7 @@ mod controllers;
 mod deployer;
 mod draining;
 mod ending;
+mod fargate;
 mod kubelet;
 mod node_controller;
 mod node_setup;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet, pod_request},
+    model::GPU,
     model::{INSTANCE_TYPE, Node, Pod, Taint, Text, Workload, is_extended},
     scheduler::{Filtered, Group, Reason},
     workloads::{self, PodSlot},
@@ -134,7 +135,7 @@ fn should_have(cluster: &Cluster, node: &Node, resource: &str) -> bool {
     };
     node.spec.taints.iter().any(|taint| taint.key == resource)
         || node.capacity().has(resource)
-        || (resource == "nvidia.com/gpu"
+        || (resource == GPU
             && GPU_LABELS.iter().any(|key| labels.get(key).is_some_and(|value| value != "false")))
         || cluster.nodes.iter().any(|other| is_twin(other) && capacity(other, resource) > 0)
 }

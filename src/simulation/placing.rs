@@ -49,6 +49,7 @@ pub(super) fn binding_refusals(cluster: &Cluster, pod: &Pod) -> Vec<Refusal> {
     let exceeded = admission::check_objects(cluster, &scheduler::unmade_device_claims(cluster, pod));
     refusals.extend(exceeded.into_iter().map(Refusal::QuotaExceeded));
     refusals.extend(admission::admit_binding(cluster, pod));
+    refusals.extend(admission::fargate_limit(cluster, pod).map(Refusal::Fargate));
     refusals
 }
 
@@ -162,6 +163,9 @@ impl Simulation {
 
     /// Preempts if it must.
     fn choose_node(&mut self, pod: &Pod) -> Result<NodeId, NotBound> {
+        if pod.spec.is_for_fargate() {
+            return Ok(self.add_fargate_node(pod));
+        }
         let feasible = Filtered::run(&self.cluster, pod).feasible;
         if self.policy.first_fit {
             return feasible.first().ok_or(NotBound::NoNode);

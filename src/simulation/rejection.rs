@@ -60,7 +60,8 @@ fn is_critical(pod: &Pod) -> bool {
 pub(super) fn of_named_node(cluster: &Cluster, pod: &Pod) -> Option<Rejection> {
     let node = cluster.node_index.id(&pod.node).filter(|node| cluster.node(*node).failure().is_none())?;
     let unbound = pod.unscheduled();
-    let Group { nodes, reasons } = Filtered::run(cluster, &unbound).group([node].into_iter().collect());
+    let Group { nodes, reasons } =
+        Filtered::without_profile(cluster, &unbound).group([node].into_iter().collect());
     let counts = |reason: &Reason| match reason {
         // An extended resource that the node lacks altogether is taken for one of the whole cluster.
         Reason::Insufficient(shortage) if shortage.allocatable == 0 && shortage.resource.contains('/') => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{PartialOutage, Policy, ScaleUp, Waiting, kubelet, placing::binding_refusals};
+use super::{PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, kubelet, placing::binding_refusals};
 use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet},
@@ -76,6 +76,11 @@ impl Stuck {
         if let StuckCause::Unschedulable(_, scale_up) = &mut self.cause {
             *scale_up = Some(autoscalers(&self.pod));
         }
+    }
+
+    /// Whether the autoscalers were asked, and it is unknown whether a node would come.
+    pub fn may_get_node(&self) -> bool {
+        self.scale_up().is_some_and(|answer| answer.verdict() == ScaleUpVerdict::Unknown)
     }
 
     pub fn scale_up(&self) -> Option<&ScaleUp> {

@@ -43,14 +43,8 @@ pub fn read(path: &Path) -> Result<Arc<[InstanceType]>> {
     let refusal = |cause: String| {
         Error::new(format!("could not read the instance types in {}: {cause}", path.display()), SHAPE)
     };
-    let text = text_file::read(path, MAX_MEBIBYTES).map_err(|error| refusal(error.to_string()))?;
     let mut types = Vec::new();
-    for document in serde_yaml::Deserializer::from_str(&text) {
-        let merged = serde_yaml::Value::deserialize(document).and_then(|mut yaml| {
-            yaml.apply_merge()?;
-            Value::deserialize(yaml)
-        });
-        let document = merged.map_err(|error| refusal(error.to_string()))?;
+    for document in text_file::documents(path, MAX_MEBIBYTES).map_err(refusal)? {
         types.extend(parse(&document).map_err(refusal)?);
     }
     if types.is_empty() { Err(refusal("it lists none".into())) } else { Ok(types.into()) }

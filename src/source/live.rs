@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason, Version},
     error::{Error, Result},
-    model::{AUTOSCALER_STATUS, Kind, Object, Text},
+    model::{AUTOSCALER_PRIORITIES, AUTOSCALER_STATUS, Kind, Object, Text},
 };
 
 impl From<ApiError> for Error {
@@ -36,7 +36,8 @@ pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
 pub struct Live {
     pub api: Arc<Api>,
     pub has_read_params: bool,
-    pub has_read_status: bool,
+    /// The ConfigMaps that were asked for by namespace and name.
+    pub asked_by_name: FxHashSet<(Text, &'static str)>,
     digests: bool,
     shared: Mutex<Shared>,
     unread: FxHashSet<(Kind, ListScope)>,
@@ -48,7 +49,7 @@ impl Live {
         Ok(Self {
             api,
             has_read_params: false,
-            has_read_status: false,
+            asked_by_name: FxHashSet::default(),
             digests,
             shared: Mutex::default(),
             unread: FxHashSet::default(),
@@ -123,7 +124,7 @@ impl Live {
         }
     }
 
-    /// The objects with this name, or why they were not read. Only cluster-autoscaler's status is read whole.
+    /// The objects with this name, or why they were not read. Only cluster-autoscaler's two ConfigMaps are read whole.
     pub fn named(
         &self,
         kind: Kind,
@@ -133,7 +134,7 @@ impl Live {
         let request = ListRequest {
             path: collection_path(kind, namespace),
             field_selector: Some(format!("metadata.name={name}")),
-            metadata_only: name != AUTOSCALER_STATUS,
+            metadata_only: ![AUTOSCALER_STATUS, AUTOSCALER_PRIORITIES].contains(&name),
             ..ListRequest::default()
         };
         match self.api.list(&[request], |_, page| self.decode(kind, page)).remove(0) {

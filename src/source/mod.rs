@@ -18,6 +18,7 @@ mod params;
 mod publish;
 pub mod repo;
 pub mod save;
+mod scheduler_config;
 mod schema_location;
 mod secret_names;
 mod share;
@@ -43,9 +44,16 @@ pub use watch::Watching;
 pub use window::without_position;
 
 use crate::{
-    cluster::{Behaviour, Cluster, Coverage, Documents, KindCoverage, UnreadReason, Version},
+    cluster::{
+        Behaviour, Cluster, Coverage, Documents, KindCoverage, Profiles, UnreadReason, Version,
+        autoscaler_flag, cluster_autoscaler_pods,
+    },
     error::Result,
-    model::{AUTOSCALER_STATUS, InstanceType, Kind, Objects, Text, Timestamp},
+    manifest::rules::syntax::DNS_LABEL,
+    model::{
+        AUTOSCALER_PRIORITIES, AUTOSCALER_STATUS, InstanceType, Kind, Objects, SchedulerConfig, Text,
+        Timestamp,
+    },
 };
 
 pub enum Location {
@@ -61,6 +69,7 @@ pub struct SourceOptions {
     /// Whether each workload gets a digest of its whole pod template, which is slow.
     pub digests: bool,
     pub instance_types: Option<PathBuf>,
+    pub scheduler_config: Option<PathBuf>,
 }
 
 /// Where objects of a kind are wanted from.
@@ -105,6 +114,7 @@ pub struct Source {
     indexed: Option<Cluster>,
     has_read_more: bool,
     instance_types: Option<Arc<[InstanceType]>>,
+    scheduler_config: Option<SchedulerConfig>,
 }
 
 /// Freeing a large cluster takes a tenth of a run. A process that is about to end does not wait for this.
@@ -127,6 +137,7 @@ impl Drop for Source {
 impl Source {
     pub fn open(options: &SourceOptions) -> Result<Self> {
         let instance_types = options.instance_types.as_deref().map(instance_types::read).transpose()?;
+        let scheduler_config = options.scheduler_config.as_deref().map(scheduler_config::read).transpose()?;
         let from_files = |inputs: Vec<file::Input>| -> Result<_> {
             let backend = Backend::Files(file::names(&inputs));
             let namespace = options.namespace.clone().unwrap_or("default".into());
@@ -158,7 +169,15 @@ impl Source {
             }
         };
         contents.version = options.version.or(contents.version);
-        Ok(Self { backend, contents, namespace, indexed: None, has_read_more: false, instance_types })
+        Ok(Self {
+            backend,
+            contents,
+            namespace,
+            indexed: None,
+            has_read_more: false,
+            instance_types,
+            scheduler_config,
+        })
     }
 
     /// None where a live cluster is meant, but nothing says which.
@@ -191,7 +210,7 @@ impl Source {
         }
     }
 
-    /// Reads Karpenter's NodePools with, if there are any, what they refer to, and cluster-autoscaler's status.
+    /// Reads Karpenter's NodePools with, if there are any, what they refer to, and cluster-autoscaler's ConfigMaps.
     pub fn require_autoscalers(&mut self) -> Result<()> {
         self.require(ListScope::Cluster.of([Kind::NodePool]))?;
         let classes = self.objects().node_pools.iter().map(|pool| &pool.spec.template.spec.node_class_ref);
@@ -199,10 +218,23 @@ impl Source {
             .flat_map(|class| [Some(Kind::NodeClaim), Kind::of(&format!("{}/", class.group), &class.kind)]);
         let kinds: BTreeSet<_> = kinds.flatten().collect();
         self.require(ListScope::Cluster.of(kinds))?;
+        let own_pod = cluster_autoscaler_pods(self.objects()).next();
+        let flag = |name| own_pod.and_then(|pod| autoscaler_flag(pod, name));
+        let home =
+            Text::from(flag("namespace").filter(|home| DNS_LABEL.matches(home)).unwrap_or("kube-system"));
+        let has_priorities = flag("expander").is_some_and(|expanders| expanders.contains("priority"));
+        self.require_config_map(&home, AUTOSCALER_STATUS)?;
+        if has_priorities {
+            self.require_config_map(&home, AUTOSCALER_PRIORITIES)?;
+        }
+        Ok(())
+    }
+
+    fn require_config_map(&mut self, namespace: &Text, name: &'static str) -> Result<()> {
         if let Backend::Live(live) = &mut self.backend
-            && !std::mem::replace(&mut live.has_read_status, true)
+            && live.asked_by_name.insert((namespace.clone(), name))
         {
-            match live.named(Kind::ConfigMap, Some("kube-system"), AUTOSCALER_STATUS)? {
+            match live.named(Kind::ConfigMap, Some(namespace), name)? {
                 Ok(found) => {
                     for object in found {
                         self.contents.objects.insert(object);
@@ -213,7 +245,7 @@ impl Source {
                 Err(gap) => self.contents.coverage.set_gap(Kind::ConfigMap, gap),
             }
         }
-        self.need(Kind::ConfigMap, Some("kube-system"));
+        self.need(Kind::ConfigMap, Some(namespace));
         Ok(())
     }
 
@@ -260,6 +292,9 @@ impl Source {
         };
         (self.indexed, self.has_read_more) = (Some(cluster.clone()), false);
         cluster.instance_types = self.instance_types.clone();
+        if let Some(config) = &self.scheduler_config {
+            cluster.profiles = Profiles::given(config).into();
+        }
         cluster.documents = self.contents.documents.clone();
         cluster
     }

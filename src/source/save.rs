@@ -76,7 +76,7 @@ impl Snapshot<'_> {
 
     /// The kinds of which an earlier snapshot has a part that this one could not read.
     pub fn lacks_of(&self, earlier: &Header) -> Vec<Kind> {
-        let is_lost = |kind: &Kind| match (earlier.coverage.get(kind.name()), self.reach(*kind)) {
+        let is_lost = |kind: &Kind| match (earlier.coverage.get(kind.unique_name()), self.reach(*kind)) {
             // No answer needs all ConfigMaps, and the role that lists them is optional.
             _ if *kind == Kind::ConfigMap => false,
             // Such a kind, unless it is pods, is one that this cluster or dump does without.
@@ -106,7 +106,10 @@ impl Snapshot<'_> {
             dumped_namespaces: self.source.coverage().dumped_namespaces.clone(),
             time: source.time(),
             kubernetes_version: source.version().to_string(),
-            coverage: Kind::ALL.iter().map(|kind| (kind.name().to_owned(), self.reach(*kind))).collect(),
+            coverage: Kind::ALL
+                .iter()
+                .map(|kind| (kind.unique_name().to_owned(), self.reach(*kind)))
+                .collect(),
             params: SavedParams::of(source.objects(), &source.contents.documents, self.only),
         })?;
         let mut to = JsonWriter(BufWriter::with_capacity(1 << 16, to));

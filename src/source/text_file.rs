@@ -7,6 +7,8 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytes;
+use serde::Deserialize;
+use serde_json::Value;
 
 /// Without its byte-order mark.
 pub fn read(path: &Path, max_mebibytes: u64) -> io::Result<String> {
@@ -15,4 +17,15 @@ pub fn read(path: &Path, max_mebibytes: u64) -> io::Result<String> {
         return Err(io::Error::other(format!("it is larger than {max_mebibytes} MiB")));
     }
     Ok(text)
+}
+
+/// The documents of a YAML or JSON file, or why it cannot be read. An empty document is null.
+pub fn documents(path: &Path, max_mebibytes: u64) -> Result<Vec<Value>, String> {
+    let text = read(path, max_mebibytes).map_err(|error| error.to_string())?;
+    let merged = serde_yaml::Deserializer::from_str(&text).map(|document| {
+        let mut yaml = serde_yaml::Value::deserialize(document)?;
+        yaml.apply_merge()?;
+        Value::deserialize(yaml)
+    });
+    merged.collect::<Result<_, _>>().map_err(|error| error.to_string())
 }

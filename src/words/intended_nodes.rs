@@ -17,6 +17,7 @@ pub fn points_elsewhere(reason: &Reason) -> bool {
             Reason::NodeName(_)
                 | Reason::NodeSelector(_)
                 | Reason::NodeAffinity(_)
+                | Reason::AddedAffinity(_)
                 | Reason::VolumeAffinity { .. }
                 | Reason::VolumeZone { .. }
         ),

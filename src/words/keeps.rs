@@ -1,7 +1,8 @@
 //! Sentences for what keeps a node from being removed.
 
 use super::{
-    Blocker, Evicting, count, name_from, pool_name, stuck_blockers, stuck_text, title, truncated_list,
+    Blocker, Evicting, count, duration, name_from, pool_name, stuck_blockers, stuck_text, title,
+    truncated_list,
 };
 use crate::{
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
@@ -106,11 +107,26 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
         RemovalBlocker::MinSize(least) => {
             of_node(format!("pool {pool} is at its minimum of {least}, which is set in the cloud"))
         }
-        RemovalBlocker::Utilization { resource, percent } => of_node(format!(
-            "it is at least half full: {percent}% of {resource} is requested on {}",
+        RemovalBlocker::Utilization { resource, percent, threshold } => of_node(format!(
+            "it is more than {threshold}% full: {percent}% of {resource} is requested on {}",
             own.metadata.name
         )),
-        RemovalBlocker::RecentScaleUp => of_node("the cluster grew in the last 10 minutes".into()),
+        RemovalBlocker::RecentScaleUp(seconds) => {
+            of_node(format!("the cluster grew in the last {}", duration(*seconds)))
+        }
+        RemovalBlocker::ScaleDownOff => {
+            of_node("cluster-autoscaler runs with --scale-down-enabled=false".into())
+        }
+        RemovalBlocker::TooDisruptive { saved, disrupted } => of_pool(
+            format!(
+                "has consolidationPolicy: Balanced, and removing {} would save {saved}% of the pool's cost for {disrupted}% of its disruption",
+                own.metadata.name
+            ),
+            "spec.disruption.consolidationPolicy",
+        ),
+        RemovalBlocker::Serverless => {
+            of_node("it is serverless, so its pods pay only for what they request".into())
+        }
         RemovalBlocker::ClusterUnhealthy => {
             of_node("cluster-autoscaler has halted, since too many nodes are not Ready".into())
         }
@@ -118,9 +134,14 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
             of_pod(pod, "has no controller that cluster-autoscaler knows".into())
         }
         RemovalBlocker::Unreplicated(pod) => of_pod(pod, "would be lost: nothing recreates it".into()),
-        RemovalBlocker::SystemPod(pod) => {
-            of_pod(pod, "has no budget, so its new pods are not evicted for an hour".into())
-        }
+        RemovalBlocker::SystemPod(pod, Some(seconds)) => of_pod(
+            pod,
+            format!("has no budget, so its pods are not evicted until they are {} old", duration(*seconds)),
+        ),
+        RemovalBlocker::SystemPod(pod, None) => of_pod(
+            pod,
+            "has no budget, and before 1.33 cluster-autoscaler never evicts such a pod of kube-system".into(),
+        ),
         RemovalBlocker::LocalStorage { pod, volume } => {
             of_pod(pod, format!("has the local volume {volume}, and no {}", annotation::SAFE_TO_EVICT))
         }

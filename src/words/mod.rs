@@ -15,6 +15,7 @@ mod refusal;
 mod rejection;
 mod resources;
 mod scale_up;
+mod schedulers;
 pub mod short_names;
 mod stuck;
 mod unsupported;
@@ -26,13 +27,14 @@ pub use differences::{difference, mutation_behind};
 pub use eviction::Evicting;
 use itertools::Itertools;
 pub use keeps::{keeps, last_to_reach};
-pub use new_nodes::{MoreNodes, more_nodes, more_nodes_by_pool};
+pub use new_nodes::{CLOUD_MAY_REFUSE, MoreNodes, more_nodes, more_nodes_by_pool};
 pub use operators::intervention;
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
 pub use refusal::{dead_webhook, refusal, terminating_namespace};
 pub use resources::{room, units};
 pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
+pub use schedulers::{fargate_limit, group_and_queue, held_back, no_scheduler, scored_by};
 use serde::Serialize;
 pub use stuck::{
     partial_outage, stuck_blockers, stuck_detail, stuck_scale_up, stuck_text, why_old_pods_stay,

@@ -3,12 +3,15 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::truncated_list;
+use super::{pool_name, truncated_list};
 use crate::{
     cluster::Cluster,
     model::{INSTANCE_TYPE, Text},
     simulation::{AddedNodes, NodeTemplate},
 };
+
+/// Said wherever an answer counts on new nodes, since no object tells of a stock-out or of an account's quota.
+pub const CLOUD_MAY_REFUSE: &str = "a cloud can run out of machines";
 
 #[derive(Serialize)]
 pub struct MoreNodes {
@@ -52,7 +55,10 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
     let parts = MoreNodes::list(cluster, nodes).into_iter().enumerate().map(|(index, more)| {
         let how_many =
             if index == 0 { super::count(more.count, "more node") } else { more.count.to_string() };
-        match more.pool.filter(|_| !more.is_copy) {
+        match more.pool {
+            Some(pool) if more.is_copy => {
+                format!("{how_many} like {} from pool {}", more.like, pool_name(&pool))
+            }
             Some(pool) => format!("{how_many} of type {} from pool {pool}", more.like),
             None => format!("{how_many} like {}", more.like),
         }

@@ -51,8 +51,18 @@ pub fn pool_blocker(cluster: &Cluster, pod: &Pod, block: &PoolBlock) -> Blocker 
             Blocker::new("DynamicResources", "Karpenter adds no node for a pod that has resourceClaims")
                 .at("spec.resourceClaims")
         }
-        NoNode::Expendable => say(&format!(
-            "its priority of {} is below cluster-autoscaler's --expendable-pods-priority-cutoff",
+        NoNode::FitsWithoutExpendablePods(cutoff) => say(&format!(
+            "cluster-autoscaler finds room for it in place of pods below priority {cutoff}, and leaves that to preemption"
+        )),
+        NoNode::Stopped(own) => {
+            say(&format!("the autoscaler itself, {}, has no ready pod", super::title(true, own)))
+                .blaming([own.clone()])
+        }
+        NoNode::ClusterLimit { flag, most } => {
+            say(&format!("one more node would pass cluster-autoscaler's --{flag} of {most}"))
+        }
+        NoNode::Expendable(cutoff) => say(&format!(
+            "its priority of {} is below cluster-autoscaler's --expendable-pods-priority-cutoff of {cutoff}",
             pod.spec.priority()
         ))
         .at("spec.priorityClassName"),
@@ -230,6 +240,9 @@ pub fn doubt_among<'a>(pools: impl IntoIterator<Item = &'a Text>, doubt: &Unknow
             format!(
                 "neither names nor labels tell which nodes are in {pools}, so a new one cannot be foreseen"
             )
+        }
+        UnknownInput::UnreadableFlag(name) => {
+            format!("cluster-autoscaler's pod sets --{name}, but does not show its value")
         }
         UnknownInput::UnseenPods => "the pods and their budgets could not all be read".into(),
         UnknownInput::UnseenVolumes => "the volumes could not be read, and one may exist only there".into(),

@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::{Blocker, count, devices, name_from, resources, truncated_list, typed_name, volumes};
 use crate::{
-    cluster::{Cluster, NodeSet, spelling},
+    cluster::{Cluster, NamespaceSelector, NodeSet, spelling},
     escape::BREAK,
     model::{
         Effect, HOSTNAME, Kind, LabelSelector, Operator, Pod, PodAffinityTerm, Requirement, SpreadConstraint,
-        Taint, UNSCHEDULABLE, annotation,
+        Taint, UNSCHEDULABLE,
     },
     scheduler::{Barred, Floor, Group, Reason, Skew, Unmet},
 };
@@ -64,6 +64,7 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
         }
         Reason::NodeAffinity(terms) => on_nodes(node_affinity(cluster, nodes, terms))
             .at(format!("spec.affinity.nodeAffinity.{REQUIRED}")),
+        Reason::AddedAffinity(terms) => on_nodes(node_affinity(cluster, nodes, terms)),
         Reason::Port { container, index, port, holder } => {
             let host_network =
                 if pod.spec.host_network { " (with hostNetwork, every containerPort is one)" } else { "" };
@@ -125,13 +126,12 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
             volumes::about(pod, claim, say(message).blaming([volume.metadata.reference()]))
         }
         Reason::SpreadLabel { constraint } => {
-            let key = &pod.spec.topology_spread_constraints[*constraint].topology_key;
+            let key = &cluster.spread_constraints(&pod.spec)[*constraint].topology_key;
             on_nodes(format!("the spread is by {key}; {}", lacking(cluster, nodes, key)))
                 .at(format!("spec.topologySpreadConstraints[{constraint}].topologyKey"))
         }
-        Reason::Skew(skew) => {
-            say(skewed(pod, nodes, skew)).at(format!("spec.topologySpreadConstraints[{}]", skew.constraint))
-        }
+        Reason::Skew(skew) => say(skewed(cluster, pod, nodes, skew))
+            .at(format!("spec.topologySpreadConstraints[{}]", skew.constraint)),
         Reason::PodAffinity { term: index, has_key, matches } => say(pod_affinity(
             cluster,
             pod,
@@ -170,6 +170,9 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
             on_nodes(format!("the kubelet does not declare {feature}, which the pod needs"))
         }
     };
+    if reason.is_from_profile(pod) {
+        return super::schedulers::blame_profile(cluster, pod, blocker);
+    }
     blocker.managed_by = (blocker.objects.iter())
         .find(|object| !matches!(object.known_kind(), Some(Kind::Node | Kind::CSINode)))
         .and_then(|object| cluster.managed_by(object));
@@ -179,20 +182,23 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
 /// Blames the namespace for a key of `nodeSelector` that it added.
 fn from_namespace(cluster: &Cluster, pod: &Pod, key: &str, mut blocker: Blocker) -> Blocker {
     let namespace = &pod.metadata.namespace;
-    let is_added = cluster.namespace_selector(namespace).is_some_and(|selector| {
-        selector.get(key) == pod.spec.node_selector.get(key)
+    let added = cluster.namespace_selector(namespace).filter(|selector| {
+        selector.labels.get(key) == pod.spec.node_selector.get(key)
             && cluster
                 .controller_of(&pod.metadata)
                 .is_none_or(|own| !own.spec.template.spec.node_selector.has(key))
     });
-    if !is_added {
-        return blocker;
+    let Some(added) = added else { return blocker };
+    blocker.message +=
+        &format!("{BREAK}{} adds that to every new pod, by its {}", selector_owner(&added), added.setting);
+    blocker.blaming([added.source])
+}
+
+pub(super) fn selector_owner(selector: &NamespaceSelector) -> String {
+    match selector.source.known_kind() {
+        Some(Kind::Namespace) => format!("namespace {}", selector.source.name),
+        _ => format!("OpenShift's {}", typed_name(&selector.source)),
     }
-    blocker.message += &format!(
-        "{BREAK}namespace {namespace} adds that to every new pod, by its annotation {}",
-        annotation::NAMESPACE_NODE_SELECTOR
-    );
-    blocker.blaming([Kind::Namespace.reference("", namespace)])
 }
 
 /// The pod in the way. For several nodes it is one example.
@@ -306,12 +312,13 @@ fn node_affinity(cluster: &Cluster, nodes: &NodeSet, terms: &[Vec<Unmet>]) -> St
 }
 
 fn skewed(
+    cluster: &Cluster,
     pod: &Pod,
     nodes: &NodeSet,
     Skew { constraint, domain, count: pods, minimum, floor }: &Skew,
 ) -> String {
     let SpreadConstraint { topology_key, max_skew, min_domains, .. } =
-        &pod.spec.topology_spread_constraints[*constraint];
+        &cluster.spread_constraints(&pod.spec)[*constraint];
     let least = if nodes.len() > 1 && topology_key == HOSTNAME { "e.g. " } else { "" };
     let head = format!(
         "the spread by {topology_key} allows a skew of {max_skew}: {least}{domain} has {}",

@@ -72,10 +72,13 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
                 .at("spec.nodeSelector")
         }
         Refusal::NamespaceSelectorConflict { key, required, own } => {
-            say(format!("namespace {namespace} selects nodes with {key}={required}, by its annotation {}, but the pod's nodeSelector has {key}={own}", annotation::NAMESPACE_NODE_SELECTOR))
-                .blaming([Kind::Namespace.reference("", namespace)])
+            let selector = cluster.namespace_selector(namespace);
+            let (owner, setting) = selector.as_ref().map(|own| (super::reason::selector_owner(own), &own.setting[..])).unwrap_or_default();
+            say(format!("{owner} selects nodes with {key}={required}, by its {setting}, but the pod's nodeSelector has {key}={own}"))
+                .blaming(selector.map(|own| own.source))
                 .at("spec.nodeSelector")
         }
+        Refusal::Fargate(limit) => say(super::fargate_limit(limit)),
         Refusal::PodSecurity(found) => pod_security(namespace, found, say),
         Refusal::Suspended(workload) => say(suspended(cluster, workload)).blaming([workload.clone()]),
         Refusal::Kubelet(earlier) => super::rejection::rejections(earlier),
@@ -207,8 +210,12 @@ fn quota_exceeded(
     let fit = Some(exceeded.admitted())
         .filter(|fit| *fit > 0)
         .map_or_else(String::new, |fit| format!(", with room for {fit}"));
+    let (kind, place) = match quota.metadata.kind {
+        Kind::ResourceQuota => ("quota", ""),
+        _ => ("ClusterResourceQuota", " in all its projects"),
+    };
     let head = format!(
-        "quota {} allows {key} {hard}, {} is used, and {need}{fit}",
+        "{kind} {} allows {key} {hard}, {} is used{place}, and {need}{fit}",
         quota.metadata.name,
         show(*used)
     );

@@ -10,9 +10,9 @@ use super::{
     node_names, refusal, scale_up_text, truncated_list, waiting,
 };
 use crate::{
-    cluster::{Cluster, NodeSet, spelling},
+    cluster::{Cluster, NodeSet},
     escape::BREAK,
-    model::{DEFAULT_SCHEDULER, Kind, Workload},
+    model::{Kind, Workload},
     scheduler::{Group, Reason},
     simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
 };
@@ -25,11 +25,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
     match cause {
         StuckCause::Refused(refusals) => refusals.iter().map(|one| refusal(cluster, pod, one)).collect(),
         StuckCause::NoScheduler => {
-            let name = pod.spec.scheduler();
-            let meant =
-                spelling::closest(name, [DEFAULT_SCHEDULER]).map(|meant| format!("; did you mean {meant}?"));
-            let message = format!("no scheduler answers to the name {name}{}", meant.unwrap_or_default());
-            vec![Blocker::new("SchedulerName", message).at("spec.schedulerName")]
+            vec![Blocker::new("SchedulerName", super::no_scheduler(cluster, pod)).at("spec.schedulerName")]
         }
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::NotStarting(why) => {

@@ -19,6 +19,12 @@ pub struct DaemonSet;
 pub fn daemon_nodes(cluster: &Cluster, set: &Workload) -> NodeSet {
     let mut spec = PodSpec::clone(&set.spec.template.spec);
     add_tolerations(&mut spec);
+    // OpenShift's controller also heeds the project's selector, where upstream's makes pods that never run.
+    if let Some(selector) =
+        cluster.applied_selector(&set.metadata.namespace).filter(|_| cluster.is_openshift())
+    {
+        spec.node_selector.fill_from(&selector.labels);
+    }
     let nodes = cluster.node_index.allowed_for(&spec).minus(&cluster.node_index.tainted_against(&spec));
     nodes.filter(|node| spec.node_name.is_empty() || *cluster.node_name(node) == spec.node_name)
 }

@@ -47,11 +47,14 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
     if *sibling.spec == *siblings_template {
         return pod;
     }
+    let of_namespace = cluster.applied_selector(&pod.metadata.namespace);
     let spec = pod.spec_mut();
     // What came with a RuntimeClass goes with it.
     if spec.runtime_class_name == siblings_template.runtime_class_name {
         for (key, value) in sibling.spec.node_selector.iter() {
-            if !siblings_template.node_selector.has(key) && !spec.node_selector.has(key) {
+            // Admission adds the namespace's selector afresh, which may have changed since.
+            let is_namespaces = of_namespace.as_ref().is_some_and(|selector| selector.labels.has(key));
+            if !siblings_template.node_selector.has(key) && !spec.node_selector.has(key) && !is_namespaces {
                 spec.node_selector.set(key.clone(), value.clone());
             }
         }

@@ -65,14 +65,14 @@ impl<'a> ReplicaEquivalence<'a> {
             .metadata
             .controller()
             .filter(|_| pod.comes_back().is_none_or(|how| how == ComesBack::NewName))?;
-        let interactions = PodInteractions::of(pod);
+        let interactions = PodInteractions::of(cluster, pod);
         let is_particular = |rule: &HardRule| {
             rule.kind == RuleKind::Affinity
                 || (rule.kind == RuleKind::Spread && rule.topology_key == HOSTNAME)
         };
         if !cluster.limits.uses_shortcuts
             || interactions.hard_rules().any(|rule| is_particular(&rule))
-            || interactions.uses_storage_or_devices(cluster)
+            || interactions.uses_storage_or_devices()
         {
             return None;
         }
@@ -202,7 +202,7 @@ fn off_limits(cluster: &Cluster, old: &Pod) -> Option<Stuck> {
         .filter(|owner| owner.behaviour().runs_on_each_node() && !owner.metadata.is_terminating())?;
     let pod = workloads::next_pod(cluster, set, &PodSlot::of(set, old));
     let node = NodeSet::from_iter([cluster.node_index.id(&old.node)?]);
-    let group = Filtered::run(cluster, &workloads::unpinned_pod(set, &pod)).group(node);
+    let group = Filtered::without_profile(cluster, &workloads::unpinned_pod(set, &pod)).group(node);
     (!group.reasons.is_empty())
         .then(|| Stuck { pod: pod.into(), cause: StuckCause::Unschedulable([group].into(), None) })
 }

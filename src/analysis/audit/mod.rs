@@ -59,7 +59,7 @@ pub struct Audited {
 /// Asks the questions of one cluster.
 pub struct Auditor<'a> {
     cluster: &'a Cluster,
-    /// With `--autoscaled`.
+    /// The new nodes that its answers count on.
     supply: Option<NodeSupply>,
     autoscalers: OnceLock<Option<Autoscalers>>,
     /// What its simulations have relied on so far.
@@ -131,13 +131,10 @@ pub fn running_pods(cluster: &Cluster, owner: &Ref) -> Vec<Arc<Pod>> {
 }
 
 impl<'a> Auditor<'a> {
-    /// With `autoscaled`, the nodes that would come count.
-    pub fn new(cluster: &'a Cluster, autoscaled: bool) -> Self {
-        let supply =
-            (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(cluster));
+    pub fn new(cluster: &'a Cluster) -> Self {
         Self {
             cluster,
-            supply,
+            supply: NodeSupply::counted_on(cluster),
             autoscalers: OnceLock::new(),
             competing_pods: OnceLock::new(),
             assumptions: Mutex::default(),
@@ -258,6 +255,9 @@ impl<'a> Auditor<'a> {
         };
         if rollout.verdict != Verdict::Stuck {
             rollout.stuck_at = None;
+            let mut assumptions = Assumptions::default();
+            assumptions.await_nodes(&rollout.added_nodes);
+            self.record(&assumptions);
         }
         rollout.stuck_at.iter_mut().for_each(|at| at.ask(self.autoscalers()));
         (rollout.verdict == Verdict::Stuck || self.sees_replacement(&pods[0])).then(|| rollout.into())

@@ -17,7 +17,9 @@ use crate::{
     escape::BREAK,
     findings::{Code, Finding},
     model::{ComesBack, Kind, Pod, Ref, Text, Workload},
-    simulation::{AppliedWorkload, Ending, Policy, ScaleUpVerdict, Simulation, Stuck, StuckCause},
+    simulation::{
+        AppliedWorkload, Assumptions, Ending, Policy, ScaleUpVerdict, Simulation, Stuck, StuckCause,
+    },
     words::{self, first_line, truncated_list},
 };
 
@@ -74,7 +76,8 @@ impl Auditor<'_> {
     fn lasting_cause(&self, simulation: &Simulation, stuck: Stuck, closed: &NodeSet) -> Option<String> {
         let mut at = StuckAt::of(simulation, Some(stuck))?;
         at.ask(self.autoscalers());
-        let may_get_node = at.stuck.scale_up().is_some_and(|answer| answer.verdict() != ScaleUpVerdict::No);
+        let may_get_node = self.supply.is_some()
+            && at.stuck.scale_up().is_some_and(|answer| answer.verdict() != ScaleUpVerdict::No);
         (!may_get_node).then(|| first_line(&words::stuck_text(&at.cluster, &at.stuck, closed)))
     }
 
@@ -128,6 +131,18 @@ impl Auditor<'_> {
         let stuck = simulation.outcome(&pod.metadata.reference())?.err().filter(Stuck::is_unschedulable)?;
         self.lasting_cause(&simulation, stuck, &NodeSet::from_iter([node]))
     }
+}
+
+/// One warning for each pool whose new nodes the answers count on.
+pub(super) fn awaited_nodes(assumptions: &Assumptions) -> impl Iterator<Item = Finding> {
+    assumptions.awaited_nodes.iter().map(|(pool, most)| {
+        let (nodes, pool) = (words::count(*most, "node"), words::pool_name(pool));
+        let message = format!(
+            "these answers count on the autoscaler to add up to {nodes} to pool {pool}; {}",
+            words::CLOUD_MAY_REFUSE
+        );
+        Finding::warning(Code::NeedsNodes, message, [Kind::NodePool.reference("", pool)])
+    })
 }
 
 fn lone_replicas(audited: &[Audited]) -> Vec<Finding> {

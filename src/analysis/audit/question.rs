@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Audited, Auditor, Issue, Standing, issues, running_workloads};
+use super::{Audited, Auditor, Issue, Standing, issues, outlook, running_workloads};
 use crate::{
     admission::{matching::Request, policy, webhooks},
     analysis::{
@@ -25,7 +25,6 @@ use crate::{
 pub struct AuditQuestion<'a> {
     pub scope: Scope,
     pub baseline: AuditBaseline,
-    pub autoscaled: bool,
     /// An issue that `--ignore` lists is neither shown nor searched a fix for.
     pub gate: &'a Gate,
 }
@@ -88,10 +87,12 @@ impl Question for AuditQuestion<'_> {
     }
 
     fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> Audit {
-        let auditor = Auditor::new(cluster, self.autoscaled);
+        let auditor = Auditor::new(cluster);
         let workloads = auditor.audit(running_workloads(cluster, &self.scope));
-        let outlook = auditor.outlook(&self.scope, &workloads);
-        Audit { workloads, outlook, assumptions: auditor.into_assumptions() }
+        let mut outlook = auditor.outlook(&self.scope, &workloads);
+        let assumptions = auditor.into_assumptions();
+        outlook.extend(outlook::awaited_nodes(&assumptions));
+        Audit { workloads, outlook, assumptions }
     }
 
     fn findings(&self, cluster: &Cluster, audit: &Audit) -> Findings {

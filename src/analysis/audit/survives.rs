@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Auditor, Check};
 use crate::{
-    analysis::drain::{self, Disruption, DrainStep, Outage, Plan, PodOutcome},
-    cluster::{Cluster, NodeSet},
+    analysis::drain::{self, Disruption, DrainStep, Outage, Plan, PodOutcome, PodResult},
+    cluster::{Cluster, NodeId, NodeSet},
     model::{Pod, Ref, Text, ZONE},
     simulation::{Assumptions, Stuck},
 };
@@ -90,18 +90,30 @@ impl Auditor<'_> {
         if !domain.has_several(cluster) {
             return subjects.iter().map(|_| Check::NotAsked).collect();
         }
-        let nodes = domain.at_stake(cluster, subjects.iter().flat_map(|(_, pods)| *pods)).iter().collect();
-        let plan =
-            Plan { nodes, event: Disruption::Outage, autoscaled: self.supply.is_some(), ..Plan::default() };
+        // The pods of a virtual node share no machine, so they are not lost together.
+        let is_shared = |node: &NodeId| domain == Domain::Zone || !cluster.node(*node).is_virtual();
+        let nodes = domain
+            .at_stake(cluster, subjects.iter().flat_map(|(_, pods)| *pods))
+            .iter()
+            .filter(is_shared)
+            .collect();
+        let plan = Plan { nodes, event: Disruption::Outage, ..Plan::default() };
         let places: FxHashMap<&Ref, usize> = subjects.iter().map(|(owner, _)| *owner).zip(0..).collect();
         let losses = drain::survey(cluster, &plan, domain.label().as_ref(), |step| {
-            // The step also moves pods that are not audited, so only its limit is recorded.
+            // The step also moves pods that are not audited, so only its limit and its new nodes are recorded.
             let mut assumptions = Assumptions::default();
             assumptions.has_untried_orders = step.assumptions.has_untried_orders;
+            let is_audited =
+                |result: &PodResult| places.contains_key(&cluster.owner_or_self(&result.pod.metadata));
+            let has_new_node = |result: &&PodResult| matches!(&result.outcome, PodOutcome::Moves(new) if cluster.nodes.named(&new.node).is_none());
+            if step.results().filter(has_new_node).any(is_audited) {
+                assumptions.awaited_nodes = step.assumptions.awaited_nodes.clone();
+            }
             self.record(&assumptions);
             losses(cluster, &step, subjects, &places)
         });
-        let mut worst: Vec<Option<Loss>> = subjects.iter().map(|_| None).collect();
+        let mut worst: Vec<Option<Loss>> =
+            subjects.iter().map(|(_, pods)| alone_on_virtual_node(cluster, pods, domain)).collect();
         for (at, loss) in losses.into_iter().flatten() {
             let goes_down = |loss: &Loss| matches!(loss.harm, LossEffect::GoesDown(_));
             if worst[at].as_ref().is_none_or(|known| goes_down(&loss) && !goes_down(known)) {
@@ -114,6 +126,18 @@ impl Auditor<'_> {
             .map(|(loss, (_, pods))| Check::of(loss, self.sees_replacement(&pods[0])))
             .collect()
     }
+}
+
+fn alone_on_virtual_node(cluster: &Cluster, pods: &[Arc<Pod>], domain: Domain) -> Option<Loss> {
+    let only =
+        pods.iter().filter(|pod| pod.is_ready()).exactly_one().ok().filter(|_| domain == Domain::Node)?;
+    let node = cluster.node_index.id(&only.node).filter(|node| cluster.node(*node).is_virtual())?;
+    Some(Loss {
+        of: only.node.clone(),
+        nodes: NodeSet::from_iter([node]),
+        harm: LossEffect::GoesDown(1),
+        grown: None,
+    })
 }
 
 /// Even without the nodes, it shows where all the ready pods share one.

@@ -46,7 +46,6 @@ pub struct CheckContext<'a> {
     pub namespaces_to_come: &'a BTreeSet<Text>,
     pub version: Version,
     pub replicas: Option<usize>,
-    pub autoscaled: bool,
     pub basis: Basis,
     /// There is a cluster, but no dry run has shown whether an update is allowed.
     pub compares_with_stored: bool,

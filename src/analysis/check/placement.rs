@@ -295,7 +295,7 @@ impl CheckContext<'_> {
             }
             cluster.documents = documents.into();
         }
-        rollout::apply(&cluster, &input, self.autoscaled)
+        rollout::apply(&cluster, &input)
     }
 
     /// The hooks that are made anew, and what the release had and the upgrade drops.

@@ -11,7 +11,7 @@ use crate::{
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
     model::Kind,
     simulation::StuckCause,
-    words::{self, short_names, truncated_list},
+    words::{self, CLOUD_MAY_REFUSE, short_names, truncated_list},
     workloads::ReplicasFrom,
 };
 
@@ -64,10 +64,29 @@ impl Workload<'_> {
             Some(stuck_at) => self.shortfall(manifest, stuck_at),
             None => self.held_up(manifest, rollout, rollout.stuck_at.as_ref()?),
         };
-        if !awaited_nodes.is_empty() {
+        if let Some(next) = next_rollout
+            .as_ref()
+            .filter(|next| next.verdict == Verdict::Delayed && !next.added_nodes.is_empty())
+        {
+            let nodes = words::more_nodes(before, &next.added_nodes);
+            diagnostic.code = Code::NeedsNodes;
+            diagnostic.message =
+                format!("its next rollout counts on the autoscaler to add {nodes}; {CLOUD_MAY_REFUSE}");
+        }
+        let nodes = || words::more_nodes(before, awaited_nodes);
+        if self.outcome.once_grown.is_some() {
             (diagnostic.severity, diagnostic.code) = (Severity::Warning, Code::NeedsNodes);
-            let nodes = words::more_nodes(before, awaited_nodes);
-            diagnostic.message += &format!(" without {nodes}, which --autoscaled counts on");
+            diagnostic.message += &format!(
+                " without {}, which the autoscaler is counted on to add; {CLOUD_MAY_REFUSE}",
+                nodes()
+            );
+        } else if !awaited_nodes.is_empty() {
+            diagnostic.message += &format!(", even with {}", nodes());
+        } else if self.outcome.stuck().next().is_some_and(|at| at.stuck.may_get_node()) {
+            diagnostic.message = format!(
+                "whether the autoscaler would add a node is unknown; without one, {}",
+                diagnostic.message
+            );
         }
         Some(diagnostic)
     }

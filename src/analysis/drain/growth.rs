@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict, play::play};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, NodeGrowth},
     simulation::{AddedNodes, Grown, NodeSupply, with_enough_nodes},
 };
 
@@ -16,36 +16,43 @@ pub(super) fn lacks_nodes(step: &DrainStep) -> bool {
         && step.results().any(|result| result.outcome.stuck().is_some_and(|stuck| stuck.is_unschedulable()))
 }
 
-/// The nodes, and whether a limit cut their count short. With `--autoscaled`, the steps become those played with them.
-pub(super) fn nodes_needed(
-    cluster: &Cluster,
-    plan: &Plan,
-    steps: &mut Vec<DrainStep>,
-) -> Option<(AddedNodes, bool)> {
-    if !steps.iter().any(lacks_nodes) {
+/// Some nodes, and whether a limit cut their count short.
+type Count = (AddedNodes, bool);
+
+/// The nodes that a maintenance counts on. Whoever removes nodes does not want new ones in their place.
+pub(super) fn supply(cluster: &Cluster, plan: &Plan) -> Option<NodeSupply> {
+    (!plan.removes_nodes).then(|| NodeSupply::counted_on(cluster)).flatten()
+}
+
+/// Plays the steps again with the nodes that would come, if those help.
+pub(super) fn await_nodes(cluster: &Cluster, plan: &Plan, steps: &mut Vec<DrainStep>) -> Option<Count> {
+    let supply = &steps.iter().any(lacks_nodes).then(|| supply(cluster, plan))??;
+    if !matches!(plan.pace, Pace::Each(_)) {
+        let grown = grow(cluster, plan, supply, steps)?;
+        *steps = grown.answer;
+        return Some((grown.nodes, grown.is_cut_short));
+    }
+    // An autoscaler adds nodes for each step as it comes, so the count is that of the neediest.
+    let needs = steps.par_iter_mut().filter(|step| lacks_nodes(step)).filter_map(|step| {
+        let grown = grow_alone(cluster, plan, supply, step)?;
+        *step = grown.answer;
+        Some((grown.nodes, grown.is_cut_short))
+    });
+    needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
+}
+
+/// How many nodes like the existing ones it takes, where the steps still lack some.
+pub(super) fn nodes_needed(cluster: &Cluster, plan: &Plan, steps: &[DrainStep]) -> Option<Count> {
+    // Under `--autoscaled`, copies have already stood in wherever a node could come.
+    if cluster.node_growth == NodeGrowth::Assumed || !steps.iter().any(lacks_nodes) {
         return None;
     }
-    let supply = &if plan.autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
+    let supply = &NodeSupply::copies(cluster);
     match &plan.pace {
-        // An autoscaler adds nodes for each step as it comes, so the count is that of the neediest.
-        Pace::Each(_) if plan.autoscaled => {
-            let needs = steps.par_iter_mut().filter(|step| lacks_nodes(step)).filter_map(|step| {
-                let grown = grow_alone(cluster, plan, supply, step)?;
-                *step = grown.answer;
-                Some((grown.nodes, grown.is_cut_short))
-            });
-            needs.max_by_key(|(nodes, _)| (nodes.values().sum::<usize>(), nodes.clone()))
-        }
         Pace::Each(_) => {
             for_every_step(cluster, plan, supply, steps).map(|grown| (grown.nodes, grown.is_cut_short))
         }
-        _ => {
-            let grown = grow(cluster, plan, supply, steps)?;
-            if plan.autoscaled {
-                *steps = grown.answer;
-            }
-            Some((grown.nodes, grown.is_cut_short))
-        }
+        _ => grow(cluster, plan, supply, steps).map(|grown| (grown.nodes, grown.is_cut_short)),
     }
 }
 
@@ -97,12 +104,9 @@ pub(super) fn grow_alone(
     let alone = Plan { nodes: step.nodes.clone(), pace: Pace::AtOnce, ..plan.clone() };
     let Grown { mut answer, cluster, nodes, is_cut_short } =
         grow(cluster, &alone, supply, std::slice::from_ref(step))?;
-    Some(Grown {
-        answer: DrainStep { domain: step.domain.clone(), ..answer.pop()? },
-        cluster,
-        nodes,
-        is_cut_short,
-    })
+    let mut answer = DrainStep { domain: step.domain.clone(), ..answer.pop()? };
+    answer.assumptions.await_nodes(&nodes);
+    Some(Grown { answer, cluster, nodes, is_cut_short })
 }
 
 /// None if more nodes do not help.

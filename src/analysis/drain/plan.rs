@@ -14,7 +14,6 @@ pub struct Plan {
     pub pace: Pace,
     pub flags: DrainFlags,
     pub released: Released,
-    pub autoscaled: bool,
     /// The nodes are deleted afterwards, so not even a pod that tolerates the cordon can return to one.
     pub removes_nodes: bool,
 }

@@ -24,10 +24,10 @@ const MAX_KEPT_STEPS: usize = 100;
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
-    let needed = growth::nodes_needed(cluster, plan, &mut steps);
-    let counted_on_growth = plan.autoscaled && needed.is_some();
-    let (nodes_needed, may_need_more) = needed.unwrap_or_default();
-    DrainResult { steps, nodes_needed, may_need_more, counted_on_growth }
+    let awaited = growth::await_nodes(cluster, plan, &mut steps).unwrap_or_default();
+    let (nodes_needed, may_need_more) =
+        growth::nodes_needed(cluster, plan, &steps).unwrap_or_else(|| awaited.clone());
+    DrainResult { steps, nodes_needed, may_need_more, awaited_nodes: awaited.0 }
 }
 
 /// Records for each pod that is stranded for want of a node whether one would come.
@@ -99,7 +99,7 @@ pub fn survey<T: Send>(
     label: Option<&Text>,
     keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
-    let supply = plan.autoscaled.then(|| NodeSupply::autoscaled(cluster));
+    let supply = growth::supply(cluster, plan);
     let search =
         OrderSearch { plan, supply: None, contenders: contenders(cluster, plan), detail: Detail::Verdict };
     each(cluster, label, search, |step| match &supply {

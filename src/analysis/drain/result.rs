@@ -29,8 +29,8 @@ pub struct DrainResult {
     pub nodes_needed: AddedNodes,
     /// A limit stopped the count of those nodes.
     pub may_need_more: bool,
-    /// The steps were played with those nodes added, as `--autoscaled` asks.
-    pub counted_on_growth: bool,
+    /// The nodes that an autoscaler is counted on to add. The steps were played with them.
+    pub awaited_nodes: AddedNodes,
 }
 
 #[derive(Clone)]
@@ -180,9 +180,19 @@ impl DrainStep {
 }
 
 impl DrainResult {
+    /// Whether it takes nodes that no autoscaler is counted on to add.
+    pub fn is_short_of_nodes(&self) -> bool {
+        self.nodes_needed != self.awaited_nodes
+    }
+
     /// For steps that need no more nodes.
     pub fn of(steps: Vec<DrainStep>) -> Self {
-        Self { steps, nodes_needed: AddedNodes::new(), may_need_more: false, counted_on_growth: false }
+        Self {
+            steps,
+            nodes_needed: AddedNodes::new(),
+            may_need_more: false,
+            awaited_nodes: AddedNodes::new(),
+        }
     }
 
     pub fn verdict_with_flags(&self) -> Verdict {

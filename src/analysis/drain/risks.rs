@@ -147,7 +147,7 @@ pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<
     }
     risks.extend(found.steps.iter().any(|step| step.order_decides).then_some(Risk::OrderDecides));
     risks.extend(listing(copied.unique(), Risk::LikeForLike));
-    risks.extend(found.counted_on_growth.then_some(Risk::CountsOnNodes));
+    risks.extend((!found.awaited_nodes.is_empty()).then_some(Risk::CountsOnNodes));
     risks.extend((!plan.released.budgets.is_empty()).then_some(Risk::Released));
     risks
 }

@@ -115,10 +115,9 @@ fn the_worse_order_is_reported() {
     let found = simulate(&three_nodes(&objects), &first_node());
     assert_eq!((results(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
     assert_eq!(found.nodes_needed.values().sum::<usize>(), 1);
-    assert_eq!(
-        simulate(&three_nodes(&objects), &Plan { autoscaled: true, ..first_node() }).verdict(),
-        Verdict::Completes
-    );
+    let mut growing = three_nodes(&objects);
+    growing.node_growth = crate::cluster::NodeGrowth::Assumed;
+    assert_eq!(simulate(&growing, &first_node()).verdict(), Verdict::Completes);
 }
 
 #[test]

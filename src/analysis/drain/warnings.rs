@@ -153,10 +153,10 @@ impl Warnings<'_> {
                 Finding::warning(Code::LikeForLike, message, owners)
             }
             Risk::CountsOnNodes => {
-                let nodes = words::more_nodes(self.cluster, &self.found.nodes_needed);
+                let nodes = words::more_nodes(self.cluster, &self.found.awaited_nodes);
                 Finding::warning(
                     Code::NeedsNodes,
-                    format!("this counts on the autoscaler to add {nodes}"),
+                    format!("this counts on the autoscaler to add {nodes}; {}", words::CLOUD_MAY_REFUSE),
                     [],
                 )
             }

@@ -116,10 +116,10 @@ impl OrderSearch<'_> {
             return false;
         }
         let may_be_affected =
-            moving.iter().filter(|pod| !PodInteractions::of(pod).competes_only_for_room(before));
+            moving.iter().filter(|pod| !PodInteractions::of(before, pod).competes_only_for_room());
         !may_be_affected.into_iter().any(|pod| {
             let mut others = moving.iter().filter(|other| !Arc::ptr_eq(other, pod));
-            others.any(|other| PodInteractions::of(pod).is_affected_at_a_distance(before, other))
+            others.any(|other| PodInteractions::of(before, pod).is_affected_at_a_distance(other))
         })
     }
 

@@ -28,7 +28,7 @@ pub use shortfall::{Shortfall, missing_pods};
 pub use together::Together;
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, NodeGrowth},
     model::{Kind, Ref, Workload},
 };
 
@@ -81,12 +81,12 @@ fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
     [shortfall::shortfalls(cluster, &scope.pod_owners(cluster)), jobs::shortfalls(cluster, scope)].concat()
 }
 
-/// With `autoscaled`, a shortage that new nodes would cure does not block.
-pub fn explain(cluster: &Cluster, scope: &Scope, autoscaled: bool) -> Explanation {
+/// A pod that is Pending now blocks even if a node would come for it, unless the user counts on new nodes.
+pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
     let mut pods = pod::judge_all(cluster, &scope.pods(cluster));
     pod::ask_autoscalers(cluster, &mut pods);
     let mut found = Explanation {
-        together: together::place(cluster, &pods, autoscaled),
+        together: together::place(cluster, &pods),
         pods,
         workloads: shortfalls(cluster, scope),
         unready: failing::find(cluster, scope),
@@ -95,7 +95,7 @@ pub fn explain(cluster: &Cluster, scope: &Scope, autoscaled: bool) -> Explanatio
     };
     let history = history::of(cluster);
     found.history = found.troubled(cluster).unique().map(|owner| (owner.clone(), history(&owner))).collect();
-    if autoscaled {
+    if cluster.node_growth == NodeGrowth::Assumed {
         found.count_on_autoscaler();
     }
     found

@@ -8,14 +8,12 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
+    admission::{self, FargateLimit},
+    cluster::{Cluster, NodeId, NodeSet, RETRY_SECONDS},
     model::{Condition, DEFAULT_SCHEDULER, Event, Pod, Text, Timestamp},
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
     simulation::{self, Autoscalers, ScaleUp, ScaleUpVerdict, UnpreparedNode, Waiting},
 };
-
-/// The scheduler retries a pod at least this often.
-const RETRY_SECONDS: i64 = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -59,13 +57,14 @@ pub struct Fit {
 pub struct PodFinding {
     pub pod: Arc<Pod>,
     pub verdict: Verdict,
-    /// None for a bound pod that is starting, or where permissions hide nodes or pods.
+    /// None for a bound pod that is starting, for a pod on Fargate, or where permissions hide nodes or pods.
     pub fit: Option<Arc<Fit>>,
     /// What is wrong with its claims, whatever the node. Empty once it is bound.
     pub claim_problems: Vec<Reason>,
+    pub fargate_limit: Option<FargateLimit>,
     pub observed: Option<Observed>,
     pub waiting: Option<Waiting>,
-    /// It fits or could preempt, yet the scheduler has refused it for longer than it takes to retry.
+    /// It fits or could preempt, yet the scheduler has refused it or passed over it for longer than it takes to retry.
     pub overdue: bool,
     /// It needs a new node, and the user counts on an autoscaler to add one.
     pub awaits_node: bool,
@@ -162,7 +161,8 @@ impl Fit {
 }
 
 pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding> {
-    let has_fit = |pod: &Pod| cluster.coverage.sees_placement() && !is_starting(pod);
+    let has_fit =
+        |pod: &Pod| cluster.coverage.sees_placement() && !is_starting(pod) && !pod.spec.is_for_fargate();
     let distinct = pods.iter().filter(|pod| has_fit(pod)).unique_by(|pod| Shape::of(pod)).collect_vec();
     let fits: FxHashMap<_, _> =
         distinct.par_iter().map(|pod| (Shape::of(pod), Arc::new(Fit::of(cluster, pod)))).collect();
@@ -175,11 +175,15 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
         // The scheduler is at work on a pod that waits for its volumes or devices to be bound.
         let has_node_chosen = before_binding.is_some();
         let mut found = judge(cluster, pod, fit, served.contains(&pod.spec.scheduler()), before_binding);
-        if is_overlooked(cluster, &found)
-            && *last_answered <= pod.metadata.creation_timestamp
-            && !has_node_chosen
-        {
-            found.verdict = Verdict::NoScheduler;
+        if is_overlooked(cluster, &found) && !has_node_chosen {
+            // A gang or a queue holds its pods without a word, and so does not show that its scheduler has stopped.
+            if cluster.may_be_held_back(pod) || pod.spec.is_for_fargate() {
+                found.overdue = true;
+            } else if *last_answered <= pod.metadata.creation_timestamp {
+                found.verdict = Verdict::NoScheduler;
+            } else {
+                found.overdue |= pod.spec.scheduler() != DEFAULT_SCHEDULER;
+            }
         }
         found
     });
@@ -210,14 +214,10 @@ fn is_overlooked(cluster: &Cluster, found: &PodFinding) -> bool {
     matches!(found.verdict, Verdict::Fits | Verdict::Preempts | Verdict::Unknown)
         && found.observed.is_none()
         && !found.fit.as_ref().is_some_and(|fit| fit.is_pretended(cluster))
-        && found
-            .pod
-            .metadata
-            .creation_timestamp
-            .is_some_and(|time| cluster.seconds_since(time) > RETRY_SECONDS)
+        && cluster.has_waited_long(&found.pod)
 }
 
-/// When the newest pod was created that the default scheduler has placed or refused.
+/// When the newest pod was created that kube-scheduler has placed or refused.
 fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
     let names_node = |pod: &Pod| {
         pod.is_mirror()
@@ -226,7 +226,10 @@ fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
                 .is_some_and(|own| !own.spec.template.spec.node_name.is_empty())
     };
     let is_refused = |pod: &Pod| unscheduled(pod).is_some_and(|said| said.reason != "SchedulingGated");
-    let own = cluster.pods.iter().filter(|pod| pod.spec.scheduler() == DEFAULT_SCHEDULER);
+    let own = cluster
+        .pods
+        .iter()
+        .filter(|pod| !cluster.has_unknown_scheduler(&pod.spec) && !pod.spec.is_for_fargate());
     let answered = own.filter(|pod| if pod.is_bound() { !names_node(pod) } else { is_refused(pod) });
     answered.filter_map(|pod| pod.metadata.creation_timestamp).max()
 }
@@ -242,16 +245,17 @@ fn judge(
     let refused = observed.as_ref().is_some_and(Observed::is_refusal);
     let is_old =
         |time: Option<Timestamp>| time.is_some_and(|time| cluster.seconds_since(time) > RETRY_SECONDS);
-    // A scheduler that once placed pods may since have stopped.
-    let ignored =
-        pod.spec.scheduler() != DEFAULT_SCHEDULER && !refused && is_old(pod.metadata.creation_timestamp);
     let claim_problems = if pod.is_bound() { Vec::new() } else { scheduler::claim_problems(cluster, pod) };
+    let fargate_limit = admission::fargate_limit(cluster, pod);
     let verdict = match &fit {
         _ if is_starting(pod) => Verdict::Starting,
         _ if pod.is_bound() => Verdict::Placed,
         _ if !pod.spec.scheduling_gates.is_empty() => Verdict::Gated,
-        _ if served && ignored && before_binding.is_some() => Verdict::Fits,
-        _ if !served || ignored => Verdict::NoScheduler,
+        _ if !served => Verdict::NoScheduler,
+        _ if pod.spec.is_for_fargate() => {
+            let is_barred = refused || !claim_problems.is_empty() || fargate_limit.is_some();
+            if is_barred { Verdict::Blocked } else { Verdict::Fits }
+        }
         Some(fit) if fit.plan().is_some() && scheduler::volumes_known(cluster, pod) => Verdict::Preempts,
         Some(fit) if fit.feasible.is_empty() => Verdict::Blocked,
         Some(_)
@@ -286,6 +290,7 @@ fn judge(
         verdict,
         fit,
         claim_problems,
+        fargate_limit,
         observed,
     }
 }

@@ -20,7 +20,6 @@ pub struct ExplainQuestion {
     pub scope: Scope,
     /// The one node to show in full.
     pub node: Option<NodeId>,
-    pub autoscaled: bool,
 }
 
 impl Question for ExplainQuestion {
@@ -48,7 +47,7 @@ impl Question for ExplainQuestion {
 
     fn ask(&mut self, cluster: &mut Cluster, dry_runs: &DryRuns) -> Explanation {
         *cluster = jobs::with_next_runs(cluster.clone(), &self.scope);
-        let mut found = explain(cluster, &self.scope, self.autoscaled);
+        let mut found = explain(cluster, &self.scope);
         for short in &mut found.workloads {
             if let Some(refusal) = dry_runs.pods.get(&short.owner) {
                 short.record_dry_run(cluster, refusal.clone());

@@ -124,7 +124,7 @@ impl Scope {
     }
 
     /// The Pending pods, and any that was asked for by name.
-    pub(super) fn pods<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Pod>> {
+    pub fn pods<'a>(&'a self, cluster: &'a Cluster) -> Vec<&'a Arc<Pod>> {
         // The scheduler has given up an unbound pod that is being deleted.
         let waits = |pod: &Pod| pod.is_pending() && (pod.is_bound() || pod.is_active());
         self.all_pods(cluster).filter(|pod| waits(pod) || self.names_pod(pod)).collect()

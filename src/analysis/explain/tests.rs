@@ -5,7 +5,7 @@ const NODE: &str = "- {kind: Node, metadata: {name: n1}}\n";
 const OLD: &str = "2026-01-01T00:00:00Z";
 
 fn explained(objects: &str) -> Explanation {
-    explain(&cluster(&format!("{NODE}{objects}")), &Scope::default(), false)
+    explain(&cluster(&format!("{NODE}{objects}")), &Scope::default())
 }
 
 fn refused(since: &str) -> String {
@@ -73,7 +73,7 @@ fn a_running_pod_is_not_in_its_own_way() {
     let pod = "- {kind: Pod, spec: {nodeName: n1, containers: [{resources: {requests: {cpu: 4}}}]}, status: {phase: Running}}";
     let cluster = cluster(&format!("{NODE}{pod}"));
     let subjects = cluster.pods.iter().cloned().map(Subject::Pod).collect();
-    let found = explain(&cluster, &Scope { subjects, ..Scope::default() }, false);
+    let found = explain(&cluster, &Scope { subjects, ..Scope::default() });
     assert_eq!(
         (found.pods[0].verdict, found.pods[0].fit.as_ref().unwrap().feasible.len()),
         (Verdict::Placed, 1)

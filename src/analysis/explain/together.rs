@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{PodFinding, Verdict};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, NodeGrowth},
     model::Pod,
     scheduler::{self, Reason},
     simulation::{AddedNodes, NodeSupply, Policy, Simulation, with_enough_nodes},
@@ -53,7 +53,8 @@ fn schedule<'a>(
     simulation
 }
 
-pub(super) fn place(cluster: &Cluster, findings: &[PodFinding], autoscaled: bool) -> Together {
+pub(super) fn place(cluster: &Cluster, findings: &[PodFinding]) -> Together {
+    let autoscaled = cluster.node_growth == NodeGrowth::Assumed;
     let is_hopeful = |found: &&PodFinding| matches!(found.verdict, Verdict::Fits | Verdict::Preempts);
     let is_blocked = |found: &&PodFinding| found.verdict == Verdict::Blocked;
     let is_held = |found: &&PodFinding| matches!(found.verdict, Verdict::Gated | Verdict::NoScheduler);
@@ -74,7 +75,7 @@ pub(super) fn place(cluster: &Cluster, findings: &[PodFinding], autoscaled: bool
     });
     let left = judged.clone().filter(|found| !has_node(&after, &found.pod)).collect_vec();
     let grown = (!left.is_empty()).then(|| {
-        let supply = if autoscaled { NodeSupply::autoscaled(cluster) } else { NodeSupply::copies(cluster) };
+        let supply = NodeSupply::for_estimate(cluster);
         with_enough_nodes(cluster, &supply, |larger, supply| {
             let simulation = schedule(larger, Some(supply), judged.clone());
             (simulation.cluster, simulation.added_nodes)

@@ -23,7 +23,8 @@ use crate::{
 };
 
 /// The kinds whose contents are read. Any other is only counted.
-pub const READ_KINDS: [Kind; 10] = [
+pub const READ_KINDS: [Kind; 11] = [
+    Kind::ClusterResourceQuota,
     Kind::Namespace,
     Kind::PriorityClass,
     Kind::ResourceClaimTemplate,
@@ -110,7 +111,12 @@ pub fn with_rules(cluster: &Cluster, input: &[Submitted]) -> Cluster {
     let rules = input.iter().filter_map(|one| one.object.as_ref()).filter(|object| {
         matches!(
             object.kind(),
-            Kind::ResourceQuota | Kind::LimitRange | Kind::StorageClass | Kind::DeviceClass | Kind::Namespace
+            Kind::ResourceQuota
+                | Kind::ClusterResourceQuota
+                | Kind::LimitRange
+                | Kind::StorageClass
+                | Kind::DeviceClass
+                | Kind::Namespace
         )
     });
     Input { objects: rules.cloned().collect(), ..Input::default() }.split(cluster).0

@@ -62,8 +62,8 @@ fn charge(
 
 /// Whether any quota charges for the object.
 pub fn charges(rules: &Cluster, one: &Submitted) -> bool {
-    rules.quotas.within(&one.target.namespace).any(|quota| {
-        quota.spec.hard.iter().any(|(key, _)| charge(rules, quota, key, one, one.object.as_ref()) > 0)
+    rules.quotas_of(&one.target.namespace).any(|quota| {
+        quota.spec.hard.iter().any(|(key, _)| charge(rules, &quota, key, one, one.object.as_ref()) > 0)
     })
 }
 
@@ -111,7 +111,7 @@ impl<'a> Ledger<'a> {
             return;
         }
         let (mut bookings, mut is_refused) = (Vec::new(), false);
-        for quota in rules.quotas.within(&one.target.namespace) {
+        for quota in &rules.quotas_of(&one.target.namespace).collect::<Vec<_>>() {
             for (key, hard) in quota.spec.hard.iter() {
                 if self.may_count(quota, key, one) {
                     found.gap(Gap::Plural { quota: quota.metadata.name.clone(), key: key.clone() }, at);

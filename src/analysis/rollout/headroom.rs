@@ -40,6 +40,8 @@ pub(super) fn of(
     let beyond = maximum.saturating_sub(result.replicas);
     let affordable = (cluster.limits.headroom_effort / (cluster.all_nodes().len() * share).max(1))
         .clamp(MIN_TRIED, MAX_TRIED);
+    // Fargate has no end of room, so there is none to look for.
+    let affordable = if result.pod.spec.is_for_fargate() { MIN_TRIED } else { affordable };
     let (count, at_least, stuck_at) = match by_arithmetic(cluster, result) {
         Some(count) if count >= beyond => (count, false, None),
         _ => {
@@ -57,7 +59,7 @@ pub(super) fn of(
 /// For replicas that affect each other only by taking up room and quota.
 pub(super) fn by_arithmetic(cluster: &Cluster, result: &WorkloadResult) -> Option<usize> {
     let pod = &result.pod;
-    if !cluster.limits.uses_shortcuts || !PodInteractions::of(pod).competes_only_for_room(cluster) {
+    if !cluster.limits.uses_shortcuts || !PodInteractions::of(cluster, pod).competes_only_for_room() {
         return None;
     }
     let requests = pod_total(pod, Counting::Requests);

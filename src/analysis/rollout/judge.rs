@@ -26,9 +26,9 @@ pub fn manifest_simulation(cluster: &Cluster, supply: Option<&NodeSupply>) -> Si
 }
 
 /// In the input's order.
-pub fn apply(cluster: &Cluster, input: &Input, autoscaled: bool) -> Vec<WorkloadResult> {
+pub fn apply(cluster: &Cluster, input: &Input) -> Vec<WorkloadResult> {
     let (cluster, applied) = input.split(cluster);
-    let supply = (autoscaled && cluster.coverage.sees_placement()).then(|| NodeSupply::autoscaled(&cluster));
+    let supply = NodeSupply::counted_on(&cluster);
     let (mut results, after, _) = apply_all(&cluster, &applied, None);
     look_ahead(&after, &mut results, supply.as_ref());
     let grown = supply.as_ref().filter(|_| results.iter().any(WorkloadResult::blocks)).and_then(|supply| {
@@ -41,7 +41,16 @@ pub fn apply(cluster: &Cluster, input: &Input, autoscaled: bool) -> Vec<Workload
         grown.map(|grown| (grown.answer, grown.nodes, grown.is_cut_short)).unwrap_or_default();
     for (result, with_nodes) in results.iter_mut().zip(answers) {
         match (result.blocks(), with_nodes.blocks()) {
-            (true, false) => result.awaited_nodes = nodes.clone(),
+            (true, false) => {
+                result.awaited_nodes = nodes.clone();
+                result.once_grown = Some((with_nodes.placed, with_nodes.rollout));
+            }
+            // What still holds it once the nodes have come is the cause, such as a quota or a pool's limit.
+            (true, true) if with_nodes.placed > result.placed => {
+                let (headroom, awaited_nodes) = (result.headroom.take(), nodes.clone());
+                let (before, is_cut_short) = (result.before.clone(), is_cut_short || with_nodes.is_cut_short);
+                *result = WorkloadResult { headroom, awaited_nodes, before, is_cut_short, ..with_nodes };
+            }
             (false, true) => *result = with_nodes,
             (true, true) => result.is_cut_short |= is_cut_short,
             (false, false) => {}
@@ -92,7 +101,7 @@ fn look_ahead(cluster: &Cluster, results: &mut [WorkloadResult], supply: Option<
             cluster.coverage.sees_placement().then(|| headroom::of(cluster, result, share, supply));
         let is_at_rest = result.shortfall.is_none() && result.rollout.verdict == Verdict::None;
         if is_at_rest && workloads::rolls(&result.applied.workload) && result.replicas > 0 {
-            result.next_rollout = Some(next_rollout(cluster, &result.applied, None));
+            result.next_rollout = Some(next_rollout(cluster, &result.applied, supply));
         }
     }
 }
@@ -138,6 +147,7 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
         policies: admission::policy::of_pod(&simulation.cluster, &pod),
         pod,
         awaited_nodes: AddedNodes::new(),
+        once_grown: None,
     };
     (result, simulation)
 }

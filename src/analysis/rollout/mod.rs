@@ -60,8 +60,10 @@ pub struct WorkloadResult {
     /// What admission policies say of that pod.
     pub policies: Judgement,
     pub assumptions: Assumptions,
-    /// Under `--autoscaled`, the nodes for the whole input, with which this workload no longer blocks.
+    /// The new nodes for the whole input, if this workload counts on them.
     pub awaited_nodes: AddedNodes,
+    /// How many pods run and how the rollout goes once those nodes have come, where that ends the block.
+    pub once_grown: Option<(usize, Rollout)>,
 }
 
 impl WorkloadResult {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{StuckAt, manifest_simulation};
 use crate::{
     cluster::{Cluster, PodInteractions},
-    model::{Object, Pod, Quantity, ResourceQuota, Text, WhenUnsatisfiable},
+    model::{Pod, Quantity, Text, WhenUnsatisfiable},
+    simulation::AddedNodes,
     simulation::{AppliedWorkload, NodeSupply, Simulation, StuckCause},
     workloads::Ties,
 };
@@ -46,6 +47,7 @@ pub struct Rollout {
     pub quota_needed: Vec<QuotaNeed>,
     /// A hard spread that the new pods end up breaking, since it counted the old ones.
     pub spread_violation: Option<SpreadViolation>,
+    pub added_nodes: AddedNodes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +71,7 @@ pub fn next_rollout(cluster: &Cluster, applied: &AppliedWorkload, supply: Option
     // With a node to spare for every pod, old or new, it does not matter which each takes.
     let enough = applied.replicas.saturating_mul(2);
     let is_node_local =
-        PodInteractions::of_template(&applied.workload.template().spec).is_node_local(cluster);
+        PodInteractions::of_template(cluster, &applied.workload.template().spec).is_node_local();
     if cluster.limits.uses_shortcuts && enough < cluster.all_nodes().len() && is_node_local {
         let mut unscored = start.clone();
         unscored.policy.skips_scoring = true;
@@ -136,21 +138,22 @@ fn watch(
         (None, None) => (Verdict::Completes, None),
     };
     frames.dedup();
-    (Rollout { verdict, peak_pods, frames, stuck_at, ..Rollout::default() }, simulation)
+    let added_nodes = simulation.added_nodes.clone();
+    (Rollout { verdict, peak_pods, frames, stuck_at, added_nodes, ..Rollout::default() }, simulation)
 }
 
 /// The highest use of each quota when the same rollout meets no limit.
 fn quota_needed(start: &Simulation, applied: &AppliedWorkload) -> Vec<QuotaNeed> {
     let (mut unlimited, namespace) = (start.clone(), &applied.workload.metadata.namespace);
-    for quota in start.cluster.quotas.within(namespace) {
-        let mut quota = ResourceQuota::clone(quota);
+    for quota in start.cluster.quotas_of(namespace) {
+        let mut quota = Arc::unwrap_or_clone(quota);
         let endless = |resource: &Text| (resource.clone(), Quantity::from_milli(resource, i64::MAX.into()));
         quota.spec.hard = quota.spec.hard.iter().map(|(resource, _)| endless(resource)).collect();
-        unlimited.cluster.put(Object::ResourceQuota(quota.into()));
+        unlimited.cluster.put_quota(quota);
     }
     let mut peaks = BTreeMap::<(Text, Text), i128>::new();
     watch(unlimited, applied, |cluster| {
-        for quota in cluster.quotas.within(namespace) {
+        for quota in cluster.quotas_of(namespace) {
             for (resource, used) in quota.status.used.iter() {
                 let peak = peaks.entry((quota.metadata.name.clone(), resource.clone())).or_default();
                 *peak = used.milli().max(*peak);
@@ -158,7 +161,7 @@ fn quota_needed(start: &Simulation, applied: &AppliedWorkload) -> Vec<QuotaNeed>
         }
     });
     let needs = peaks.into_iter().filter_map(|((quota, resource), peak)| {
-        let own = start.cluster.quotas.get(namespace, &quota)?;
+        let own = start.cluster.quotas_of(namespace).find(|own| own.metadata.name == quota)?;
         let is_raised = own.status.used.get(&resource).is_none_or(|used| used.milli() < peak);
         let hard = own.spec.hard.get(&resource).filter(|hard| hard.milli() < peak && is_raised)?.clone();
         Some(QuotaNeed { needed: Quantity::from_milli(&resource, peak), quota, resource, hard })

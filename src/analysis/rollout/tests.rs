@@ -28,7 +28,7 @@ fn two_nodes(objects: &str) -> Cluster {
 }
 
 fn applied(cluster: &Cluster, objects: Vec<Object>) -> Vec<WorkloadResult> {
-    apply(cluster, &Input { objects, ..Input::default() }, false)
+    apply(cluster, &Input { objects, ..Input::default() })
 }
 
 /// The outcome of a second revision, once the first has been rolled out.

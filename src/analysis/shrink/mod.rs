@@ -1,5 +1,6 @@
 //! Which nodes could go, and what keeps the others?
 
+mod candidates;
 mod causes;
 mod question;
 mod together;
@@ -55,7 +56,10 @@ pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
     } else {
         (!coverage.knows_all(Kind::PersistentVolume)).then_some(UnknownInput::UnseenVolumes)
     };
-    for NodeFinding { removal, .. } in &mut findings {
+    for NodeFinding { node, removal, .. } in &mut findings {
+        if cluster.node(*node).is_serverless() {
+            *removal = Removal { keeps: vec![RemovalBlocker::Serverless], ..Removal::default() };
+        }
         removal.doubt = removal.doubt.take().or(doubt.clone());
     }
     findings

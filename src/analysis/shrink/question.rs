@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{NodeFinding, Shrinking, judge, together};
+use super::{NodeFinding, Shrinking, candidates, judge, together};
 use crate::{
     analysis::{
         Question, drain,
@@ -87,6 +87,7 @@ fn not_checked(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {
         let message = format!("what the autoscaler would remove: {}", words::doubt(None, cause));
         Finding::not_checked(Code::Autoscaler, message)
     }));
+    entries.extend(candidates::differences(cluster, &found.nodes));
     if found.together.is_cut_short {
         let message = "whether still more nodes can go together: the search stopped at its limit";
         entries.push(Finding::not_checked(Code::LimitReached, message));

@@ -1,5 +1,6 @@
 //! Turns what a simulation relied on into "not checked" entries. Every question gets its entries here.
 
+mod schedulers;
 mod unread;
 
 use itertools::Itertools;
@@ -16,7 +17,7 @@ use crate::{
     },
     cluster::{Cluster, NodeId, Version},
     findings::{Bearing, Code, Finding},
-    model::{DEFAULT_SCHEDULER, Pod, PodSpec, Text},
+    model::{Pod, Text},
     scheduler::Filtered,
     simulation::{self, Assumptions, RuntimeFeature, ScaleUp, Stage, UnknownInput, runtime_features},
     words::{self, device_gap, truncated_list, typed_name},
@@ -25,7 +26,10 @@ use crate::{
 /// `also_needed` has the kinds that the question reads by itself, outside the simulation.
 pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, Bearing)>) -> Vec<Finding> {
     let needs = needs::of_assumptions(cluster, assumptions).into_iter().map(|need| (need, Bearing::Decisive));
-    let mut entries = unread(&cluster.coverage, needs.chain(also_needed));
+    let of_vendor =
+        needs::of_vendor_assumptions(cluster, assumptions).into_iter().map(|need| (need, Bearing::Caveat));
+    let mut entries = unread(&cluster.coverage, needs.chain(of_vendor).chain(also_needed));
+    entries.extend(schedulers::of_fargate_profiles(cluster, &assumptions.pods_at(Stage::Admission)));
     entries.extend(in_scheduling(cluster, &assumptions.pods_at(Stage::Scheduling)));
     entries.extend(in_kubelets(cluster, &assumptions.pods_at(Stage::Scheduling)));
     entries.extend(in_webhooks_and_policies(cluster, assumptions));
@@ -134,8 +138,7 @@ fn in_built_in_admission(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
     };
     let lacks_selector = |pod: &Pod| {
         let selector = cluster.namespace_selector(&pod.metadata.namespace);
-        !cluster.applies_namespace_selectors
-            && selector.is_some_and(|wanted| !pod.spec.selects_nodes_by(&wanted))
+        selector.is_some_and(|wanted| !wanted.is_applied && !pod.spec.selects_nodes_by(&wanted.labels))
     };
     let sysctls = pods.iter().flat_map(|pod| pod_security::unsafe_sysctls(&pod.spec, cluster.version.minor));
     let unasked = || pods.iter().filter(|pod| !needs::is_answered(cluster, Stage::Admission, pod));
@@ -179,16 +182,7 @@ fn in_scheduling(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
     let messages = gaps.map(|(gap, names)| device_gap(&gap, &truncated_list(names, 2))).sorted();
     let mut entries = messages.map(|message| Finding::not_checked(Code::Devices, message)).collect_vec();
 
-    let is_in_gang = |spec: &PodSpec| spec.scheduling_group.is_some() || spec.workload_ref.is_some();
-    let in_gangs = pods.iter().filter(|pod| is_in_gang(&pod.spec)).map(|pod| &pod.metadata.name);
-    entries.extend(about(Code::Gang, truncated_list(in_gangs, 2), |pods| {
-        format!("whether the whole scheduling group of {pods} fits at once")
-    }));
-    let schedulers = pods.iter().map(|pod| pod.spec.scheduler()).unique();
-    let custom = schedulers.filter(|name| *name != DEFAULT_SCHEDULER && cluster.has_scheduler(name));
-    entries.extend(about(Code::CustomScheduler, truncated_list(custom, 3), |names| {
-        format!("the rules of scheduler {names}; the default scheduler's were used")
-    }));
+    entries.extend(schedulers::of(cluster, pods));
     if !pods.is_empty() && !cluster.version.is_modelled() {
         let (version, oldest, newest) = (cluster.version, Version::OLDEST, Version::NEWEST);
         let message =

@@ -15,6 +15,7 @@ use crate::{
 /// Most clusters do without these, or they only sway a detail, so a file that has none is not worth a remark.
 const OFTEN_ABSENT: &[Kind] = &[
     Kind::Service,
+    Kind::SchedulerConfiguration,
     Kind::CSIDriver,
     Kind::CSIStorageCapacity,
     Kind::VolumeAttachment,
@@ -37,7 +38,8 @@ fn could_hide(kind: Kind) -> &'static str {
     match kind {
         Kind::Pod => "Pending pods and full nodes",
         Kind::PodDisruptionBudget => "a budget that forbids an eviction",
-        Kind::ResourceQuota | Kind::LimitRange => "a refusal to create pods",
+        Kind::Scheduler => "a default node selector",
+        Kind::ResourceQuota | Kind::ClusterResourceQuota | Kind::LimitRange => "a refusal to create pods",
         Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::StorageClass | Kind::CSINode => {
             "a volume that rules out nodes"
         }

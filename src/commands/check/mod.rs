@@ -174,7 +174,7 @@ impl CheckRun<'_> {
             namespaces_to_come: &self.namespaces_to_come,
             version,
             replicas: request.replicas,
-            autoscaled: request.settings.what_if.autoscaled,
+
             basis,
             compares_with_stored,
             gate: &request.settings.gate,

@@ -22,7 +22,10 @@ use crate::{
 pub(super) fn may_exist(reason: &Reason) -> bool {
     match reason {
         Reason::Taint(taint) => taint.key == UNSCHEDULABLE || !taint.is_system(),
-        Reason::NodeName(_) | Reason::VolumeAffinity { .. } | Reason::VolumeZone { .. } => false,
+        Reason::NodeName(_)
+        | Reason::AddedAffinity(_)
+        | Reason::VolumeAffinity { .. }
+        | Reason::VolumeZone { .. } => false,
         _ => true,
     }
 }
@@ -87,6 +90,7 @@ pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Ac
     let clear =
         |holder: Option<&Pod>| Vec::from_iter(holder.and_then(|holder| room::clear_away(draft, &[holder])));
     match reason {
+        _ if reason.is_from_profile(&draft.pod) => Vec::new(),
         Reason::Devices(DeviceBlock { problem: DeviceProblem::OverQuota(exceeded), .. }) => {
             let copies = draft.blocked.pods.len().max(draft.blocked.uncreated);
             vec![Action::raise_quota(&QuotaExceeded { copies, ..(**exceeded).clone() })]

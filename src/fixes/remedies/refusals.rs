@@ -79,7 +79,7 @@ pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Act
             let settings: Option<Vec<_>> = found.failed.iter().map(|violation| violation.cure).collect();
             Vec::from_iter(settings.map(|settings| Action::Spec(SpecEdit::Secure(settings))))
         }
-        Refusal::Kubelet(_) => Vec::new(),
+        Refusal::Kubelet(_) | Refusal::Fargate(_) => Vec::new(),
         Refusal::DeadWebhook(_)
         | Refusal::DefaultAbovePodLevel { container: None, .. }
         | Refusal::NamespaceTerminating

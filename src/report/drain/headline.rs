@@ -4,11 +4,13 @@ use itertools::Itertools;
 
 use super::DrainReport;
 use crate::{
-    analysis::drain::{Disruption, Outage, Pace, Verdict},
+    analysis::drain::{Disruption, Outage, Pace, PodOutcome, Verdict},
     escape::BREAK,
     findings::Mark,
     words::{count, truncated_list},
 };
+
+const UNKNOWN_NODE: &str = "Whether the autoscaler would add a node is unknown.";
 
 /// Each outcome, and what one pod and what several do in it.
 const VERBS: [(&str, &str, &str); 8] = [
@@ -33,7 +35,16 @@ impl DrainReport<'_> {
             _ if is_unsure && with_flags == Verdict::Completes => {
                 format!("{} may or may not go well: too little could be read.", self.action())
             }
+            Pace::Each(label) if self.hangs_on_unknown_nodes() => {
+                format!("{UNKNOWN_NODE} Without one, {}", self.how_many_can_go(label.as_deref()))
+            }
             Pace::Each(label) => self.how_many_can_go(label.as_deref()),
+            _ if self.hangs_on_unknown_nodes() => {
+                let action = self.action();
+                let (first, rest) = action.split_at(1);
+                let (first, ending) = (first.to_lowercase(), self.ending(with_flags));
+                format!("{UNKNOWN_NODE} Without one, {first}{rest} {ending}. {}", self.tally())
+            }
             _ => format!("{} {}. {}", self.action(), self.ending(with_flags), self.tally()),
         };
         let answer = match outages {
@@ -53,6 +64,16 @@ impl DrainReport<'_> {
             }
         };
         (mark, text)
+    }
+
+    /// Whether pods stay Pending, and each only for want of a node that may or may not come.
+    fn hangs_on_unknown_nodes(&self) -> bool {
+        let mut pending = self.found.results().filter_map(|one| match &one.outcome {
+            PodOutcome::Pending(stuck) => Some(stuck.may_get_node()),
+            PodOutcome::Lost => Some(false),
+            _ => None,
+        });
+        self.found.is_short_of_nodes() && pending.all(|may| may)
     }
 
     fn action(&self) -> String {

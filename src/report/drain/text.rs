@@ -279,15 +279,14 @@ fn timing(report: &DrainReport) -> Vec<String> {
 }
 
 fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<String> {
-    if found.nodes_needed.is_empty() || found.counted_on_growth {
+    if !found.is_short_of_nodes() {
         return None;
     }
     let mut answers = found.results().filter_map(|one| one.outcome.stuck()?.scale_up());
     let may_grow = answers.any(|answer| answer.verdict() != ScaleUpVerdict::No);
-    let helper = cluster
-        .autoscaler()
-        .filter(|_| may_grow)
-        .map(|present| format!(" {} runs here; --autoscaled counts on it.", autoscaler::name(present)));
+    let helper = cluster.autoscaler().filter(|_| may_grow).map(|present| {
+        format!(" {} runs here; --autoscaled assumes that it adds them.", autoscaler::name(present))
+    });
     let emptied = EmptiedZones::of(cluster, plan);
     let nodes = if found
         .nodes_needed

@@ -78,6 +78,8 @@ fn why_not(cluster: &Cluster, pod: &Pod, reason: &NoPreemption) -> Option<String
     let why = match reason {
         NoPreemption::NoneLower => return None,
         NoPreemption::Never => "its preemptionPolicy is Never".into(),
+        NoPreemption::Disabled if cluster.has_unknown_scheduler(&pod.spec) => return None,
+        NoPreemption::Disabled => "its scheduler's profile has DefaultPreemption disabled".into(),
         NoPreemption::NotHelpful => "removing pods would open no node".into(),
         NoPreemption::NoVictims => {
             format!("the nodes that it could use have no pod below priority {priority}")

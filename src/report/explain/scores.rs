@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use crate::{
     analysis::explain::{Fit, PodFinding, Verdict},
-    cluster::{Cluster, NodeId, NodeSet},
+    cluster::{Cluster, NodeId, NodeSet, Plugin},
     escape::BREAK,
     model::Pod,
     report::document::{Block, Document, OnPage},
-    scheduler::{ALWAYS_SCORED, Plugin, Scores},
+    scheduler::{ALWAYS_SCORED, Scores},
     words::{self, truncated_list},
 };
 
@@ -22,9 +22,10 @@ fn described(plugin: Plugin) -> (&'static str, &'static str) {
         Plugin::PodTopologySpread => ("SPREAD", "ScheduleAnyway constraints, or the default spread"),
         Plugin::InterPodAffinity => ("POD AFFINITY", "preferred pod affinity and anti-affinity"),
         Plugin::DynamicResources => ("DEVICES", "an early choice in a claim's firstAvailable"),
-        Plugin::NodeResourcesFit => ("ROOM", "free cpu and memory"),
+        Plugin::NodeResourcesFit => ("ROOM", "how full the node would be"),
         Plugin::NodeResourcesBalancedAllocation => ("BALANCE", "cpu and memory used alike"),
         Plugin::ImageLocality => ("IMAGES", "images already pulled"),
+        _ => ("OTHER", "another plugin"),
     }
 }
 
@@ -56,6 +57,7 @@ fn likely(cluster: &Cluster, pod: &Pod, fit: &Fit) -> String {
         1 => format!("It would likely land on {names}, which scores best."),
         _ => format!("It would likely land on one of {names}, which tie for the best score."),
     };
+    let choice = [choice].into_iter().chain(words::scored_by(cluster, pod)).join(" ");
     if fit.feasible.len() <= ALWAYS_SCORED {
         return choice;
     }

@@ -35,7 +35,7 @@ pub struct WorkloadData {
     blockers: Vec<Blocker>,
     scale_up: Option<words::ScaleUpData>,
     fixes: Vec<FileFix>,
-    /// Under `--autoscaled`, the nodes that the whole input counts on, if this workload does.
+    /// The new nodes that the whole input counts on, if this workload does.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     nodes_needed: Vec<words::MoreNodes>,
     rollout: RolloutData,
@@ -138,6 +138,8 @@ impl WorkloadReport<'_> {
         let WorkloadResult { applied, before, replicas, placed, rollout, next_rollout, headroom, .. } =
             self.outcome;
         let troubled = next_rollout.as_ref().unwrap_or(rollout);
+        let (placed, rollout) =
+            self.outcome.once_grown.as_ref().map_or((placed, rollout), |(placed, rollout)| (placed, rollout));
         let awaited_nodes = &self.outcome.awaited_nodes;
         let worded = self.fixes.found.iter().map(|fix| FileFix::of(self, fix)).collect_vec();
 

@@ -56,7 +56,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     others_anti_affinity(subject, checks);
 }
 
-fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+fn affinity<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let (terms, home) = (&pod.spec.affinity().pod_affinity.required, &pod.metadata.namespace);
     let Some(first) = terms.first() else { return };
     // Only a pod that matches every term counts for any of them.
@@ -88,7 +88,7 @@ fn affinity<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a
 }
 
 fn anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     let home = &pod.metadata.namespace;
     for (index, term) in pod.spec.affinity().pod_anti_affinity.required.iter().enumerate() {
         let topology = cluster.node_index.topology(&term.topology_key);
@@ -121,7 +121,7 @@ fn repelling<'p>(
 }
 
 fn others_anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     let held = (cluster.pod_index.terms_near(&pod.metadata.labels))
         .filter(|(held, _)| {
             held.stance == Stance::Forbids && cluster.term_matches(&held.term, &held.namespace, pod)

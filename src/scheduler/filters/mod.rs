@@ -21,8 +21,9 @@ pub use dynamic_resources::{
     DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_choice_points, device_gap, reserve_devices,
     unmade_device_claims,
 };
+pub use node_affinity::only_named_nodes;
 pub use node_declared_features::needed_features;
-pub use pod_topology_spread::{Spread, spread_counts};
+pub use pod_topology_spread::{Spread, constraints as spread_constraints, spread_counts};
 pub use volume_binding::{
     Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,
 };
@@ -31,26 +32,29 @@ use super::{
     ClaimUse,
     check::{Check, Subject},
 };
-use crate::model::{Claim, Pod};
+use crate::{
+    cluster::Plugin,
+    model::{Claim, Pod},
+};
 
 type Filter = for<'a> fn(Subject<'a>, &mut Vec<Check<'a>>);
 
 /// In the scheduler's order, which decides the failure that its message reports.
-pub const FILTERS: [Filter; 14] = [
-    taint_toleration::node_unschedulable,
-    node_affinity::node_name,
-    taint_toleration::filter,
-    node_affinity::filter,
-    node_ports::filter,
-    node_resources_fit::filter,
-    volume_restrictions::filter,
-    volume_limits::filter,
-    volume_binding::filter,
-    volume_zone::filter,
-    pod_topology_spread::filter,
-    inter_pod_affinity::filter,
-    dynamic_resources::filter,
-    node_declared_features::filter,
+pub const FILTERS: [(Plugin, Filter); 14] = [
+    (Plugin::NodeUnschedulable, taint_toleration::node_unschedulable),
+    (Plugin::NodeName, node_affinity::node_name),
+    (Plugin::TaintToleration, taint_toleration::filter),
+    (Plugin::NodeAffinity, node_affinity::filter),
+    (Plugin::NodePorts, node_ports::filter),
+    (Plugin::NodeResourcesFit, node_resources_fit::filter),
+    (Plugin::VolumeRestrictions, volume_restrictions::filter),
+    (Plugin::NodeVolumeLimits, volume_limits::filter),
+    (Plugin::VolumeBinding, volume_binding::filter),
+    (Plugin::VolumeZone, volume_zone::filter),
+    (Plugin::PodTopologySpread, pod_topology_spread::filter),
+    (Plugin::InterPodAffinity, inter_pod_affinity::filter),
+    (Plugin::DynamicResources, dynamic_resources::filter),
+    (Plugin::NodeDeclaredFeatures, node_declared_features::filter),
 ];
 
 impl<'a> Subject<'a> {

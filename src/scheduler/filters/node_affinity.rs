@@ -2,12 +2,12 @@
 
 use super::{Check, Subject};
 use crate::{
-    cluster::NodeSet,
-    model::{LabelSelector, Meta, Node, NodeSelectorTerm},
+    cluster::Cluster,
+    model::{LabelSelector, Meta, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement},
     scheduler::{Reason, Unmet},
 };
 
-pub fn node_name<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+pub fn node_name<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let wanted = &pod.spec.node_name;
     if !wanted.is_empty() {
         let others = cluster.all_nodes().clone().minus(&cluster.node_index.id(wanted).into_iter().collect());
@@ -15,18 +15,40 @@ pub fn node_name<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Che
     }
 }
 
-pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let all_but = |nodes: &NodeSet| cluster.all_nodes().clone().minus(nodes);
+pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let Subject { cluster, pod, profile } = subject;
+    if let Some(added) = &profile.added_affinity.required {
+        require(cluster, added, Reason::AddedAffinity, checks);
+    }
     for wanted in LabelSelector::of(&pod.spec.node_selector).requirements() {
-        let rejected = all_but(&cluster.node_index.meeting(&wanted));
+        let rejected = cluster.all_nodes().clone().minus(&cluster.node_index.meeting(&wanted));
         checks.push(Check::rejecting(rejected, move |_| Reason::NodeSelector(wanted.clone())));
     }
-    let Some(selector) = &pod.spec.affinity().node_affinity.required else { return };
+    if let Some(selector) = &pod.spec.affinity().node_affinity.required {
+        require(cluster, selector, Reason::NodeAffinity, checks);
+    }
+}
+
+/// What is left of the plugin where only its filter is disabled: it still narrows the nodes to those that a pod names.
+pub fn only_named_nodes<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+    let Some(names) = pod.spec.named_nodes() else { return };
+    let requirement = Requirement::new("metadata.name", Operator::In, names.into_iter().cloned());
+    let others = cluster.all_nodes().clone().minus(&cluster.node_index.meeting_field(&requirement));
+    let unmet = Unmet { requirement, expression: None };
+    checks.push(Check::rejecting(others, move |_| Reason::NodeAffinity(vec![vec![unmet.clone()]])));
+}
+
+fn require<'a>(
+    cluster: &'a Cluster,
+    selector: &'a NodeSelector,
+    reason: fn(Vec<Vec<Unmet>>) -> Reason,
+    checks: &mut Vec<Check<'a>>,
+) {
     let unmet_on =
         move |node| selector.node_selector_terms.iter().map(|term| unmet(term, cluster.node(node))).collect();
 
     // Nodes are grouped by the requirement that they fail, so that a group's reason holds for each node.
-    let mut parts = vec![all_but(&cluster.node_index.matching(selector))];
+    let mut parts = vec![cluster.all_nodes().clone().minus(&cluster.node_index.matching(selector))];
     for wanted in selector.node_selector_terms.iter().flat_map(|term| &term.match_expressions) {
         let meeting = cluster.node_index.meeting(wanted);
         let halves = parts.into_iter().flat_map(|part| [part.clone().and(&meeting), part.minus(&meeting)]);
@@ -34,7 +56,7 @@ pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<
     }
     for part in parts {
         checks.push(Check::rejecting(part, move |nodes| {
-            Reason::NodeAffinity(nodes.first().map(unmet_on).unwrap_or_default())
+            reason(nodes.first().map(unmet_on).unwrap_or_default())
         }));
     }
 }

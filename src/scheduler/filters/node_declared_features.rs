@@ -13,7 +13,7 @@ pub fn needed_features(pod: &Pod) -> impl Iterator<Item = &'static str> + use<> 
     needs.into_iter().filter(|(_, needed)| *needed).map(|(feature, _)| feature)
 }
 
-pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+pub fn filter<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     if !cluster.version.has(Behaviour::NodeDeclaredFeatures) {
         return;
     }

@@ -6,7 +6,7 @@ use super::{Check, Subject};
 use crate::{cluster::host_ports, model::Pod, scheduler::Reason};
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     for (container, index, port) in host_ports(&pod.spec, cluster.version) {
         let holds = move |other: &Pod| {
             host_ports(&other.spec, cluster.version).any(|(_, _, held)| held.conflicts_with(port))

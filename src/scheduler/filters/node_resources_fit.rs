@@ -10,9 +10,10 @@ use crate::{
 static SLOT: Text = Text::new_inline(PODS);
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, profile } = subject;
     let requests = pod_total(pod, Counting::Requests);
-    let wanted = requests.in_scheduler_units().filter(|(_, amount)| *amount > 0);
+    let wanted =
+        requests.in_scheduler_units().filter(|(resource, amount)| *amount > 0 && !profile.ignores(resource));
     for (resource, wanted) in [(&SLOT, 1)].into_iter().chain(wanted) {
         let allocatable = cluster.node_index.allocatable(resource);
         let (free, name) = (cluster.free(resource), resource.clone());

@@ -25,9 +25,11 @@ pub struct Spread<'a> {
 impl<'a> Spread<'a> {
     /// `nodes` are those that have the keys which the pod's constraints demand.
     pub fn count(subject: Subject<'a>, constraint: &'a SpreadConstraint, nodes: &NodeSet) -> Self {
-        let Subject { cluster, pod } = subject;
+        let Subject { cluster, pod, .. } = subject;
         let mut selector = constraint.label_selector.clone();
-        if let Some(selector) = &mut selector {
+        if pod.spec.topology_spread_constraints.is_empty() {
+            selector = Some(cluster.siblings_of(pod));
+        } else if let Some(selector) = &mut selector {
             selector.merge_label_keys(&constraint.match_label_keys, &Operator::In, &pod.metadata.labels);
         }
         let mut included = nodes.clone();
@@ -64,9 +66,25 @@ impl<'a> Spread<'a> {
 /// Each domain that a constraint looks at, with the pods that it counts there.
 pub fn spread_counts(cluster: &Cluster, pod: &Pod, constraint: &SpreadConstraint) -> Vec<(Text, i64)> {
     let Spread { topology, included, counts, .. } =
-        Spread::count(Subject { cluster, pod }, constraint, cluster.all_nodes());
+        Spread::count(Subject::of(cluster, pod), constraint, cluster.all_nodes());
     let domains = included.iter().filter_map(|node| topology.domain(node)).unique();
     domains.map(|domain| (topology.value(domain).clone(), counts[domain])).collect()
+}
+
+/// The hard or the soft constraints, each with its index. A profile's apply to a pod that has siblings, and none of its own.
+pub fn constraints<'a>(
+    Subject { cluster, pod, profile }: Subject<'a>,
+    when: WhenUnsatisfiable,
+) -> Vec<(usize, &'a SpreadConstraint)> {
+    let own = &pod.spec.topology_spread_constraints;
+    let all = if own.is_empty() { &profile.default_spread } else { own };
+    let found =
+        all.iter().enumerate().filter(|(_, constraint)| constraint.when_unsatisfiable == when).collect_vec();
+    if own.is_empty() && !found.is_empty() && cluster.siblings_of(pod).is_empty() {
+        Vec::new()
+    } else {
+        found
+    }
 }
 
 /// A hard constraint, ready to judge nodes.
@@ -136,7 +154,7 @@ impl<'a> Limit<'a> {
     }
 
     fn barred(&self, domain: usize) -> Option<Barred> {
-        let Spread { subject: Subject { cluster, pod }, topology, included, .. } = &self.spread;
+        let Spread { subject: Subject { cluster, pod, .. }, topology, included, .. } = &self.spread;
         let nodes = included.filter(|node| topology.domain(node) == Some(domain));
         let allowed = nodes.and(&cluster.node_index.allowed_for(&pod.spec));
         if allowed.is_empty() {
@@ -147,10 +165,8 @@ impl<'a> Limit<'a> {
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
-    let constraints = pod.spec.topology_spread_constraints.iter().enumerate();
-    let hard = constraints
-        .filter(|(_, constraint)| constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
+    let cluster = subject.cluster;
+    let hard = constraints(subject, WhenUnsatisfiable::DoNotSchedule).into_iter();
     let labelled =
         |constraint: &SpreadConstraint| &cluster.node_index.topology(&constraint.topology_key).labelled;
     let with_every_key = hard

@@ -27,7 +27,7 @@ pub fn claim_problems(cluster: &Cluster, pod: &Pod) -> Vec<Reason> {
     if !cluster.coverage.knows(Kind::PersistentVolumeClaim, &pod.metadata.namespace) {
         return Vec::new();
     }
-    let problems = Subject { cluster, pod }.claims().filter_map(|(used, claim)| {
+    let problems = Subject::of(cluster, pod).claims().filter_map(|(used, claim)| {
         let ephemeral = pod.spec.volumes[used.volume].ephemeral.is_some();
         let problem = match claim {
             None if ephemeral => ClaimProblem::EphemeralMissing,
@@ -214,7 +214,7 @@ pub fn volumes_to_bind(
     pod: &Pod,
     node: NodeId,
 ) -> Vec<(Arc<Claim>, Option<Arc<PersistentVolume>>)> {
-    let claims = waiting_claims(Subject { cluster, pod }, &NodeSet::from_iter([node]));
+    let claims = waiting_claims(Subject::of(cluster, pod), &NodeSet::from_iter([node]));
     claims
         .iter()
         .map(|waiting| (waiting.claim.clone(), waiting.takes.first().map(|volume| Arc::clone(volume))))
@@ -222,7 +222,7 @@ pub fn volumes_to_bind(
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     let all = cluster.all_nodes();
     for problem in claim_problems(cluster, pod) {
         checks.push(Check::rejecting(all.clone(), move |_| problem.clone()));

@@ -74,7 +74,7 @@ fn lacking(cluster: &Cluster, driver: &Text) -> Option<NodeSet> {
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     let by_driver =
         attachments(cluster, pod).map(|volume| (volume.driver, volume.volume_handle)).into_group_map();
     for (driver, handles) in by_driver.into_iter().sorted() {

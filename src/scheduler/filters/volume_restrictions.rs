@@ -24,7 +24,7 @@ fn conflict<'a>(mine: &'a Volume, theirs: &Volume) -> Option<&'a Disk> {
 }
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
         let disks =
             [&volume.aws_elastic_block_store, &volume.gce_persistent_disk, &volume.iscsi, &volume.rbd];

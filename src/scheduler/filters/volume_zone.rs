@@ -16,7 +16,7 @@ const LABELS: [(&str, &str); 4] = [
 ];
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
-    let Subject { cluster, pod } = subject;
+    let Subject { cluster, pod, .. } = subject;
     let topology = |key| cluster.node_index.topology(key);
     for (claim, object) in
         subject.claims().filter(|(claim, _)| pod.spec.volumes[claim.volume].ephemeral.is_none())

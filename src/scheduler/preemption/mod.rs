@@ -42,6 +42,8 @@ pub enum NoPreemption {
     NoneLower,
     /// Its `preemptionPolicy` is `Never`.
     Never,
+    /// Its scheduler's profile has no preemption.
+    Disabled,
     /// Every node is barred by something that removing pods does not change.
     NotHelpful,
     /// The nodes on which preemption could help have no pod of lower priority.
@@ -63,6 +65,9 @@ pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption>
     }
     if !may_preempt(pod) {
         return Err(NoPreemption::Never);
+    }
+    if !cluster.profile(&pod.spec).preempts {
+        return Err(NoPreemption::Disabled);
     }
     let search = Search { cluster, pod, filtered: Filtered::run(cluster, pod) };
     let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
@@ -113,7 +118,7 @@ impl Search<'_> {
         let nodes = self.filtered.curable();
         let enough = MIN_CANDIDATES.max(nodes.len() / 10);
         let mut failure = if nodes.is_empty() { NoPreemption::NotHelpful } else { NoPreemption::NoVictims };
-        let has_room = Room::needed_by(self.pod).may_be_on(self.cluster);
+        let has_room = Room::needed_by(self.cluster, self.pod).may_be_on(self.cluster);
         let (mut best, mut candidates) = (None::<(Harm, Preemption)>, 0);
         for node in nodes.iter() {
             if matches!(failure, NoPreemption::NotEnough) && !has_room(node) {

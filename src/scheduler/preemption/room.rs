@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::may_preempt;
 use crate::{
-    cluster::{Cluster, Counting, NodeId, pod_total},
+    cluster::{Cluster, Counting, NodeId, Plugin, pod_total},
     model::{CPU, MEMORY, PODS, Pod},
 };
 
@@ -18,10 +18,11 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn needed_by(pod: &Pod) -> Self {
+    pub fn needed_by(cluster: &Cluster, pod: &Pod) -> Self {
         let requests = pod_total(pod, Counting::Requests);
+        let has_to_fit = cluster.profile(&pod.spec).filters(Plugin::NodeResourcesFit);
         Self {
-            wanted: [requests.units(CPU), requests.units(MEMORY), 1],
+            wanted: if has_to_fit { [requests.units(CPU), requests.units(MEMORY), 1] } else { [0; 3] },
             outranks: if may_preempt(pod) { pod.spec.priority() } else { i32::MIN },
         }
     }

@@ -1,33 +1,48 @@
-//! NodeResourcesBalancedAllocation: cpu and memory should fill up alike.
+//! NodeResourcesBalancedAllocation: a node's resources should fill up alike.
 
-use super::{MAX_SCORE, Subject};
-use crate::{
-    cluster::{Behaviour, Counting, NodeId, pod_total},
-    model::{CPU, MEMORY},
-};
+use itertools::Itertools;
 
-pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
+use super::{MAX_SCORE, Subject, is_scored};
+use crate::cluster::{Behaviour, Counting, NodeId, pod_total};
+
+pub fn score(Subject { cluster, pod, profile }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let requests = pod_total(pod, Counting::Requests);
-    let wanted = [CPU, MEMORY].map(|resource| requests.units(resource));
-    if wanted == [0, 0] && cluster.version.has(Behaviour::BalanceSkipsBestEffort) {
+    let wanted = profile.balanced_resources.iter().map(|resource| (resource, requests.units(resource)));
+    if wanted.clone().all(|(_, wanted)| wanted == 0) && cluster.version.has(Behaviour::BalanceSkipsBestEffort)
+    {
         return None;
     }
-    let [cpu, memory] = [CPU, MEMORY].map(|resource| {
-        let (allocatable, used) =
-            (cluster.node_index.allocatable(resource), cluster.pod_index.requested(resource));
-        move |node, more: i64| {
-            let whole = allocatable.at(node);
-            (whole > 0).then(|| (used.at(node).saturating_add(more) as f64 / whole as f64).clamp(0.0, 1.0))
+    let columns =
+        wanted.filter(|(resource, wanted)| is_scored(resource, *wanted)).map(|(resource, wanted)| {
+            (cluster.node_index.allocatable(resource), cluster.pod_index.requested(resource), wanted)
+        });
+    let (columns, mut shares) = (columns.collect_vec(), Vec::new());
+    let mut balance = |node: NodeId, with_pod: bool| {
+        shares.clear();
+        for (allocatable, held, wanted) in &columns {
+            let (whole, used) =
+                (allocatable.at(node), held.at(node).saturating_add(wanted * i64::from(with_pod)));
+            shares.extend((whole > 0).then(|| (used as f64 / whole as f64).clamp(0.0, 1.0)));
         }
-    });
-    let balance = |node, more: [i64; 2]| match (cpu(node, more[0]), memory(node, more[1])) {
-        (Some(cpu), Some(memory)) => ((1.0 - ((cpu - memory) / 2.0).abs()) * MAX_SCORE as f64) as i64,
-        _ => MAX_SCORE,
+        ((1.0 - standard_deviation(&shares)) * MAX_SCORE as f64) as i64
     };
     let (by_change, half) = (cluster.version.has(Behaviour::BalanceScoresChange), MAX_SCORE / 2);
     let score = |node: &NodeId| {
-        let after = balance(*node, wanted);
-        if by_change { half + (half + after - balance(*node, [0, 0])) / 2 } else { after }
+        let after = balance(*node, true);
+        if by_change { half + (half + after - balance(*node, false)) / 2 } else { after }
     };
     Some(nodes.iter().map(score).collect())
+}
+
+fn standard_deviation(shares: &[f64]) -> f64 {
+    match shares {
+        [] | [_] => 0.0,
+        // The general formula would round differently from the scheduler.
+        [first, second] => ((first - second) / 2.0).abs(),
+        _ => {
+            let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+            (shares.iter().map(|share| (share - mean) * (share - mean)).sum::<f64>() / shares.len() as f64)
+                .sqrt()
+        }
+    }
 }

@@ -6,7 +6,7 @@ use crate::{
     scheduler::filters::device_choice_points,
 };
 
-pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
+pub fn score(Subject { cluster, pod, .. }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     if !cluster.version.has(Behaviour::DeviceChoiceScored) {
         return None;
     }

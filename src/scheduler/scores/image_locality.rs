@@ -13,7 +13,7 @@ fn tagged(image: &Text) -> Text {
     if image.rfind(':') <= image.rfind('/') { format_smolstr!("{image}:latest") } else { image.clone() }
 }
 
-pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
+pub fn score(Subject { cluster, pod, .. }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let (all, slots) = (cluster.all_nodes(), nodes.last()? + 1);
     let (mut held, mut most) = (Vec::<i64>::new(), 0);
     for (_, container) in pod.spec.all_containers() {

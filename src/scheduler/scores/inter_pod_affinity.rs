@@ -8,9 +8,6 @@ use crate::{
     model::Text,
 };
 
-/// What a placed pod's required affinity is worth to a pod that it selects.
-const HARD_WEIGHT: i32 = 1;
-
 /// Per topology key, the sum of the term weights in each domain.
 struct DomainWeights<'a> {
     cluster: &'a Cluster,
@@ -35,17 +32,20 @@ impl<'a> DomainWeights<'a> {
     }
 }
 
-pub fn score(Subject { cluster, pod }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
+pub fn score(Subject { cluster, pod, profile }: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let mut pulls = DomainWeights { cluster, by_key: Vec::new() };
     for (stance, term) in pod.spec.affinity().pod_terms() {
         if let Stance::Prefers(weight) = stance {
             pulls.add(&term.topology_key, weight, cluster.selected_by(term, &pod.metadata.namespace));
         }
     }
+    if profile.ignores_preferences_of_others && pulls.by_key.is_empty() {
+        return None;
+    }
     for (held, members) in cluster.pod_index.terms_near(&pod.metadata.labels) {
         let weight = match held.stance {
             Stance::Prefers(weight) => weight,
-            Stance::Requires => HARD_WEIGHT,
+            Stance::Requires => profile.hard_pod_affinity_weight,
             Stance::Forbids => continue,
         };
         if cluster.term_matches(&held.term, &held.namespace, pod) {

@@ -13,8 +13,8 @@ mod tests;
 
 use super::check::Subject;
 use crate::{
-    cluster::{Cluster, NodeId, NodeSet},
-    model::Pod,
+    cluster::{Cluster, NodeId, NodeSet, Plugin},
+    model::{CPU, MEMORY, Pod},
 };
 
 /// The scheduler stops looking for more feasible nodes at some number, which is never below this.
@@ -22,31 +22,18 @@ pub const ALWAYS_SCORED: usize = 100;
 
 const MAX_SCORE: i64 = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub enum Plugin {
-    TaintToleration,
-    NodeAffinity,
-    PodTopologySpread,
-    InterPodAffinity,
-    DynamicResources,
-    NodeResourcesFit,
-    NodeResourcesBalancedAllocation,
-    ImageLocality,
-}
-
 /// Takes nodes in rising order, and answers in the same order.
 type Scorer = fn(Subject, &[NodeId]) -> Option<Vec<i64>>;
 
-/// The default profile, with its weights.
-const PLUGINS: [(Plugin, i64, Scorer); 8] = [
-    (Plugin::TaintToleration, 3, taint_toleration::score),
-    (Plugin::NodeAffinity, 2, node_affinity::score),
-    (Plugin::PodTopologySpread, 2, pod_topology_spread::score),
-    (Plugin::InterPodAffinity, 2, inter_pod_affinity::score),
-    (Plugin::DynamicResources, 2, dynamic_resources::score),
-    (Plugin::NodeResourcesFit, 1, node_resources_fit::score),
-    (Plugin::NodeResourcesBalancedAllocation, 1, balanced_allocation::score),
-    (Plugin::ImageLocality, 1, image_locality::score),
+const PLUGINS: [(Plugin, Scorer); 8] = [
+    (Plugin::TaintToleration, taint_toleration::score),
+    (Plugin::NodeAffinity, node_affinity::score),
+    (Plugin::PodTopologySpread, pod_topology_spread::score),
+    (Plugin::InterPodAffinity, inter_pod_affinity::score),
+    (Plugin::DynamicResources, dynamic_resources::score),
+    (Plugin::NodeResourcesFit, node_resources_fit::score),
+    (Plugin::NodeResourcesBalancedAllocation, balanced_allocation::score),
+    (Plugin::ImageLocality, image_locality::score),
 ];
 
 /// Weighted scores. Every list runs parallel to `nodes`.
@@ -62,8 +49,10 @@ impl Scores {
         let mut nodes = Vec::with_capacity(feasible.len());
         nodes.extend(feasible.iter());
         let (mut by_plugin, mut totals) = (Vec::new(), vec![0; nodes.len()]);
-        for (plugin, weight, scorer) in PLUGINS {
-            let Some(mut scores) = scorer(Subject { cluster, pod }, &nodes) else { continue };
+        let subject = Subject::of(cluster, pod);
+        for (plugin, scorer) in PLUGINS {
+            let weight = subject.profile.weight(plugin);
+            let Some(mut scores) = (weight > 0).then(|| scorer(subject, &nodes)).flatten() else { continue };
             for (score, total) in scores.iter_mut().zip(&mut totals) {
                 *score *= weight;
                 *total += *score;
@@ -84,7 +73,10 @@ impl Scores {
 /// In a large cluster the scheduler scores only so many of the feasible nodes, and others on each turn.
 pub fn sample(cluster: &Cluster, pod: &Pod, feasible: NodeSet, turn: usize) -> NodeSet {
     let nodes = cluster.all_nodes().len();
-    let percent = 50usize.saturating_sub(nodes / 125).max(5);
+    let percent = match cluster.profile(&pod.spec).percentage_to_score {
+        0 => 50usize.saturating_sub(nodes / 125).max(5),
+        stated => stated,
+    };
     let (wanted, found) = ((nodes * percent / 100).max(ALWAYS_SCORED), feasible.len());
     if found <= wanted || !pod.status.nominated_node_name.is_empty() {
         return feasible;
@@ -105,6 +97,11 @@ pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet
         _ if feasible.len() <= 1 => feasible.clone(),
         _ => Scores::of(cluster, pod, feasible).best(),
     }
+}
+
+/// Whether a resource has a part in a score. An extended one or huge pages do only for a pod that requests them.
+fn is_scored(resource: &str, wanted: i64) -> bool {
+    wanted > 0 || matches!(resource, CPU | MEMORY | "ephemeral-storage")
 }
 
 /// `100 * part / whole`, truncated. Floats divide faster, cannot overflow, and are exact up to 80Ti.

@@ -1,4 +1,4 @@
-//! PodTopologySpread: `ScheduleAnyway` constraints, or the defaults for a pod that has none at all.
+//! PodTopologySpread: `ScheduleAnyway` constraints, or the profile's for a pod that has none at all.
 
 use std::borrow::Cow;
 
@@ -7,35 +7,9 @@ use itertools::Itertools;
 use super::{MAX_SCORE, Subject, percent};
 use crate::{
     cluster::{NodeId, Topology},
-    model::{HOSTNAME, LabelSelector, SpreadConstraint, WhenUnsatisfiable, ZONE},
-    scheduler::filters::Spread,
+    model::{HOSTNAME, WhenUnsatisfiable},
+    scheduler::filters::{Spread, spread_constraints},
 };
-
-/// Topology keys with their `maxSkew`.
-const DEFAULTS: [(&str, i32); 2] = [(HOSTNAME, 3), (ZONE, 5)];
-
-/// The pods that share all of this one's Services, and its controller.
-fn siblings(Subject { cluster, pod }: Subject) -> LabelSelector {
-    let owner = cluster.controller_of(&pod.metadata);
-    let of_owner = owner
-        .filter(|owner| owner.behaviour().has_replicas() && owner.behaviour().child.is_none())
-        .and_then(|owner| owner.pod_selector());
-    let mut selector = of_owner.unwrap_or_default();
-    cluster.services_of(pod).for_each(|service| selector.match_labels.fill_from(&service.spec.selector));
-    selector
-}
-
-fn defaults(subject: Subject) -> Vec<SpreadConstraint> {
-    let selector = siblings(subject);
-    let constraint = |(key, max_skew): (&str, i32)| SpreadConstraint {
-        topology_key: key.into(),
-        max_skew,
-        when_unsatisfiable: WhenUnsatisfiable::ScheduleAnyway,
-        label_selector: Some(selector.clone()),
-        ..SpreadConstraint::default()
-    };
-    if selector.is_empty() { Vec::new() } else { DEFAULTS.map(constraint).into() }
-}
 
 /// Nodes without the label form one more domain.
 fn domains_among(topology: &Topology, nodes: &[NodeId]) -> usize {
@@ -45,19 +19,16 @@ fn domains_among(topology: &Topology, nodes: &[NodeId]) -> usize {
 }
 
 pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
-    let Subject { cluster, pod } = subject;
-    let own = &pod.spec.topology_spread_constraints;
-    let defaults = if own.is_empty() { defaults(subject) } else { Vec::new() };
-    let is_soft =
-        |constraint: &&SpreadConstraint| constraint.when_unsatisfiable == WhenUnsatisfiable::ScheduleAnyway;
-    let soft = own.iter().chain(&defaults).filter(is_soft).collect_vec();
+    let Subject { cluster, pod, profile } = subject;
+    let soft = spread_constraints(subject, WhenUnsatisfiable::ScheduleAnyway);
     if soft.is_empty() {
         return None;
     }
-    // A node must have every key that the pod names itself, but none of the default ones.
-    let eligible = own.iter().filter(is_soft).fold(cluster.all_nodes().clone(), |nodes, constraint| {
-        nodes.and(&cluster.node_index.topology(&constraint.topology_key).labelled)
-    });
+    let needs_keys = !pod.spec.topology_spread_constraints.is_empty() || !profile.has_built_in_spread;
+    let eligible =
+        soft.iter().filter(|_| needs_keys).fold(cluster.all_nodes().clone(), |nodes, (_, constraint)| {
+            nodes.and(&cluster.node_index.topology(&constraint.topology_key).labelled)
+        });
     let is_everywhere = eligible.len() == cluster.all_nodes().len();
     let ranked: Cow<[NodeId]> = if is_everywhere {
         nodes.into()
@@ -66,7 +37,7 @@ pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     };
 
     let mut crowding = vec![0.0; ranked.len()];
-    for constraint in soft {
+    for (_, constraint) in soft {
         let Spread { topology, counts, .. } = Spread::count(subject, constraint, &eligible);
         let domains =
             if constraint.topology_key == HOSTNAME { ranked.len() } else { domains_among(topology, &ranked) };

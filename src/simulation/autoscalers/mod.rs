@@ -54,7 +54,7 @@ impl Autoscalers {
         answer
     }
 
-    /// What its autoscaler would do with one node now, asked alone.
+    /// What its autoscaler would do with one node now, asked alone. This is the one question that takes no what-if.
     pub fn removal(&self, cluster: &Cluster, node: NodeId) -> Removal {
         let pool = cluster.node(node).metadata.labels.get(NODE_POOL);
         let known = match pool {
@@ -90,7 +90,9 @@ impl Autoscalers {
                 let hides_nodes = |doubt: &UnknownInput| {
                     matches!(doubt, UnknownInput::Unread(_) | UnknownInput::UnmatchedNodes)
                 };
-                let is_stale = |doubt: &UnknownInput| matches!(doubt, UnknownInput::StaleStatus(_));
+                let is_stale = |doubt: &UnknownInput| {
+                    matches!(doubt, UnknownInput::StaleStatus(_) | UnknownInput::UnreadableFlag(_))
+                };
                 answer.doubts.iter().any(|(_, doubt)| is_stale(doubt) || (hides_nodes(doubt) && !is_in_group))
             }
         }

@@ -64,13 +64,24 @@ pub enum RemovalBlocker {
     Utilization {
         resource: Text,
         percent: i64,
+        threshold: i64,
     },
-    RecentScaleUp,
+    /// The cluster grew within this many seconds.
+    RecentScaleUp(i64),
+    /// cluster-autoscaler has `--scale-down-enabled=false`.
+    ScaleDownOff,
+    /// Under Karpenter's Balanced policy, the percentages of the pool's cost that it saves and of its pods that it disrupts.
+    TooDisruptive {
+        saved: i64,
+        disrupted: i64,
+    },
+    /// It is a Fargate or virtual node, which holds no machine that is idle.
+    Serverless,
     ClusterUnhealthy,
     /// Nothing would recreate it, or no controller that cluster-autoscaler knows.
     Unreplicated(Arc<Pod>),
-    /// It is in kube-system, and has no budget.
-    SystemPod(Arc<Pod>),
+    /// It is in kube-system, and has no budget. With the age in seconds from which it keeps nothing, if there is one.
+    SystemPod(Arc<Pod>, Option<i64>),
     LocalStorage {
         pod: Arc<Pod>,
         volume: Text,
@@ -99,7 +110,7 @@ impl RemovalBlocker {
             Self::PodAnnotation(pod, _)
             | Self::Eviction(pod, _)
             | Self::Unreplicated(pod)
-            | Self::SystemPod(pod)
+            | Self::SystemPod(pod, _)
             | Self::LocalStorage { pod, .. } => Some(pod),
             Self::Stranded(stuck) => Some(&stuck.pod),
             _ => None,
@@ -108,7 +119,7 @@ impl RemovalBlocker {
 
     /// Whether it passes by itself.
     pub fn is_a_wait(&self) -> bool {
-        matches!(self, Self::ConsolidateAfter(_) | Self::RecentScaleUp | Self::Uninitialized)
+        matches!(self, Self::ConsolidateAfter(_) | Self::RecentScaleUp(_) | Self::Uninitialized)
     }
 
     /// Whether somebody's setting keeps the node, rather than its use, its price or time.
@@ -117,6 +128,7 @@ impl RemovalBlocker {
             Self::Stranded(stuck) => stuck.merely_full().next().is_none(),
             Self::NodeAnnotation(_)
             | Self::ConsolidateNever
+            | Self::ScaleDownOff
             | Self::WhenEmpty
             | Self::PoolBudget { .. }
             | Self::MinSize(_) => true,
@@ -127,7 +139,7 @@ impl RemovalBlocker {
     /// Its name in reports.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Unmanaged => "unmanaged",
+            Self::Unmanaged | Self::Serverless => "unmanaged",
             Self::Uninitialized => "uninitialized",
             Self::NodeAnnotation(_) => "node-do-not-disrupt",
             Self::PodAnnotation(..) => "pod-do-not-disrupt",
@@ -147,10 +159,12 @@ impl RemovalBlocker {
             Self::SpotToSpot => "spot-to-spot",
             Self::MinSize(_) => "min-size",
             Self::Utilization { .. } => "utilization",
-            Self::RecentScaleUp => "recent-scale-up",
+            Self::ScaleDownOff => "scale-down-disabled",
+            Self::TooDisruptive { .. } => "too-disruptive",
+            Self::RecentScaleUp(_) => "recent-scale-up",
             Self::ClusterUnhealthy => "cluster-unhealthy",
             Self::Unreplicated(_) => "unreplicated-pod",
-            Self::SystemPod(_) => "system-pod",
+            Self::SystemPod(..) => "system-pod",
             Self::LocalStorage { .. } => "local-storage",
             Self::LastToReach(_) => "local-volume",
             Self::JobFails(_) => "job-fails",

@@ -54,8 +54,17 @@ pub enum NoNode {
     AvoidsPools,
     Claim(Reason),
     DeviceClaims,
-    /// Its priority is below cluster-autoscaler's cutoff.
-    Expendable,
+    /// Its priority is below cluster-autoscaler's cutoff, which is this.
+    Expendable(i32),
+    /// It would fit a node if the pods below that cutoff were gone, and cluster-autoscaler leaves that to preemption.
+    FitsWithoutExpendablePods(i32),
+    /// The autoscaler runs in this workload, which has no ready pod.
+    Stopped(Ref),
+    /// One more node would pass this flag of cluster-autoscaler.
+    ClusterLimit {
+        flag: &'static str,
+        most: i64,
+    },
     /// cluster-autoscaler halts while too many nodes are unready.
     ClusterUnhealthy,
     /// With the condition's message, and the node class if that is to blame.
@@ -143,6 +152,8 @@ pub enum UnknownInput {
     UnmatchedNodes,
     /// The status is this many seconds old, so cluster-autoscaler may not be running.
     StaleStatus(i64),
+    /// cluster-autoscaler's pod has this flag, but does not show its value.
+    UnreadableFlag(&'static str),
     /// The pods or the budgets were not all read.
     UnseenPods,
     /// The PersistentVolumes were not read, and a node may hold the only copy of one.

@@ -268,14 +268,21 @@ fn pending(count: usize, name: &str, spec: &str) -> String {
         .join("")
 }
 
+fn assuming(cluster: &Cluster) -> Cluster {
+    let mut cluster = cluster.clone();
+    cluster.node_growth = crate::cluster::NodeGrowth::Assumed;
+    cluster
+}
+
 /// With the nodes that `--autoscaled` counts on there from the start.
 fn grown(cluster: &Cluster) -> Cluster {
-    let grown = with_enough_nodes(cluster, &NodeSupply::autoscaled(cluster), |larger, supply| {
-        let mut simulation = Simulation::with(larger, Policy::default(), Some(supply));
-        simulation.enqueue(larger.pod_index.on_node(""));
-        simulation.settle();
-        (simulation.cluster, simulation.added_nodes)
-    });
+    let grown =
+        with_enough_nodes(cluster, &NodeSupply::for_estimate(&assuming(cluster)), |larger, supply| {
+            let mut simulation = Simulation::with(larger, Policy::default(), Some(supply));
+            simulation.enqueue(larger.pod_index.on_node(""));
+            simulation.settle();
+            (simulation.cluster, simulation.added_nodes)
+        });
     grown.map_or(cluster.clone(), |grown| grown.answer)
 }
 

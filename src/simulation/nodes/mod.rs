@@ -13,8 +13,8 @@ pub(super) use template::next_daemon_pod;
 
 use super::Autoscalers;
 use crate::{
-    cluster::{Cluster, NodeSet},
-    model::{HOSTNAME, Pod, Text, ZONE},
+    cluster::{Cluster, NodeGrowth, NodeSet},
+    model::{HOSTNAME, Pod, SpreadConstraint, Text, ZONE},
     scheduler::Filtered,
 };
 
@@ -36,8 +36,27 @@ impl NodeSupply {
         Self::of(template::node_shapes(cluster).into_iter().map(|like| NodeTemplate::of(cluster, like)))
     }
 
+    /// The nodes that an answer about this cluster counts on, if any.
+    pub fn counted_on(cluster: &Cluster) -> Option<Self> {
+        match cluster.node_growth {
+            _ if !cluster.coverage.sees_placement() => None,
+            NodeGrowth::Off => None,
+            NodeGrowth::Known => Some(Self::certain(cluster)).filter(|supply| supply.autoscalers.is_some()),
+            NodeGrowth::Assumed => Some(Self::assumed(cluster)),
+        }
+    }
+
+    /// The nodes by which a lack of room is measured.
+    pub fn for_estimate(cluster: &Cluster) -> Self {
+        if cluster.node_growth == NodeGrowth::Assumed {
+            Self::assumed(cluster)
+        } else {
+            Self::copies(cluster)
+        }
+    }
+
     /// The nodes that the cluster's autoscalers would add or, where that cannot be known, copies.
-    pub fn autoscaled(cluster: &Cluster) -> Self {
+    fn assumed(cluster: &Cluster) -> Self {
         Self { autoscalers: Autoscalers::of(cluster).map(Arc::new), ..Self::copies(cluster) }
     }
 
@@ -75,13 +94,14 @@ impl NodeSupply {
             // These rules bar a node now and allow it later, as pods are placed.
             let mut relaxed = pod.clone();
             let spec = relaxed.spec_mut();
-            spec.topology_spread_constraints.clear();
+            // A constraint that does nothing keeps the profile's away.
+            spec.topology_spread_constraints = vec![SpreadConstraint::default()];
             spec.affinity.iter_mut().for_each(|affinity| affinity.pod_affinity.required.clear());
             let feasible = Filtered::run(&probed, &relaxed).feasible;
 
             // Fresh nodes in the same domains fare alike under those rules, so one of them is enough to try.
             let spreads =
-                pod.spec.topology_spread_constraints.iter().map(|spread| spread.topology_key.as_str());
+                probed.spread_constraints(&pod.spec).iter().map(|spread| spread.topology_key.as_str());
             let terms = pod.spec.affinity().pod_terms().map(|(_, term)| term.topology_key.as_str());
             let keys = spreads.chain(terms).chain([ZONE]).filter(|key| *key != HOSTNAME).unique();
             let topologies = keys.map(|key| probed.node_index.topology(key)).collect_vec();

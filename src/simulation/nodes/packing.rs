@@ -128,6 +128,7 @@ impl Simulation {
             return None;
         }
         *self.added_nodes.entry(template.clone()).or_default() += 1;
+        self.assumptions.await_nodes(&self.added_nodes);
         Some(node)
     }
 }

@@ -106,6 +106,18 @@ impl NodeTemplate {
         }
     }
 
+    /// Adds the static pods of the node that it copies, which a node of the same group runs too.
+    pub(in crate::simulation) fn with_static_pods(self, cluster: &Cluster) -> Self {
+        let lacks = |pod: &Pod| self.daemon_pods.iter().all(|own| !own.is_same(pod));
+        let on_model = self.like.into_iter().flat_map(|node| cluster.pods_on(node));
+        let copies = on_model.filter(|pod| pod.is_mirror() && pod.is_active() && lacks(pod)).map(|pod| {
+            let mut copy = Pod::clone(pod);
+            copy.metadata.uid = Text::default();
+            copy
+        });
+        Self { daemon_pods: self.daemon_pods.iter().cloned().chain(copies).collect(), ..self.clone() }
+    }
+
     /// A node of one of Karpenter's pools.
     pub(in crate::simulation) fn launched(
         cluster: &Cluster,
@@ -207,7 +219,11 @@ impl NodeTemplate {
 /// One node of each kind that could be added. Untainted kinds come first, then the commonest, then the largest.
 pub fn node_shapes(cluster: &Cluster) -> Vec<NodeId> {
     let mut shapes = FxHashMap::<_, Vec<NodeId>>::default();
-    for id in cluster.all_nodes().iter().filter(|id| !cluster.node(*id).is_control_plane()) {
+    for id in cluster
+        .all_nodes()
+        .iter()
+        .filter(|id| !cluster.node(*id).is_control_plane() && !cluster.node(*id).is_serverless())
+    {
         let node = cluster.node(id);
         let shape = (pool_labels(cluster, node), lasting_taints(node), rough_size(node));
         shapes.entry(shape).or_default().push(id);

@@ -41,7 +41,8 @@ impl Survey {
     pub(super) fn describe(self, mut objects: Objects) -> Contents {
         let mut coverage = Coverage::default();
         for &kind in Kind::ALL {
-            let stated = self.headers.iter().filter_map(|header| header.coverage.get(kind.name()).cloned());
+            let stated =
+                self.headers.iter().filter_map(|header| header.coverage.get(kind.unique_name()).cloned());
             let present = self.kinds.contains(&kind);
             let inferred = (present || !self.has_header()).then(|| infer(kind, present, &objects));
             if let Some(reach) = stated.chain(inferred).reduce(wider) {

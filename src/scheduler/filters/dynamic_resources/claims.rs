@@ -107,7 +107,7 @@ impl Claims {
             let refusal = |event: &Event| event.reason == "FailedResourceClaimCreation";
             // A quota that was read is judged as it stands now.
             let is_simulated = |event: &Event| {
-                let mut quotas = cluster.quotas.within(namespace);
+                let mut quotas = cluster.quotas_of(namespace);
                 quotas
                     .any(|quota| event.message.contains(&format!("exceeded quota: {},", quota.metadata.name)))
             };

@@ -40,7 +40,7 @@ impl Claims {
     }
 }
 
-pub fn filter<'a>(Subject { cluster, pod }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
+pub fn filter<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     if !cluster.may_use_devices(&pod.spec) {
         return;
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Karpenter, PlannedNode,
+    Karpenter, PlannedNode, balanced,
     demands::{Demands, relaxations},
     pool::Pool,
     topology,
@@ -47,7 +47,7 @@ impl Karpenter {
             None => removal.doubt = Some(UnknownInput::Unread(Autoscaler::Karpenter)),
             Some(_) => {}
         }
-        let is_empty = movable_pods(cluster, id).next().is_none();
+        let is_empty = balanced::is_empty(cluster, id);
         let keeps = &mut removal.keeps;
         keeps.extend((!is_initialized(node)).then_some(RemovalBlocker::Uninitialized));
         if node.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true") {
@@ -56,14 +56,17 @@ impl Karpenter {
         keeps.extend(cluster.pods_on(id).filter(|pod| pod.is_active()).flat_map(|pod| holds(cluster, pod)));
         keeps.extend(settings(pool, claim.filter(|_| is_initialized(node)), is_empty));
         keeps.extend(closed_budget(cluster, pool, if is_empty { "Empty" } else { "Underutilized" }));
-        if !is_empty {
-            self.repack(cluster, id, &mut removal);
+        if let Some(new_price) = (!is_empty).then(|| self.repack(cluster, id, &mut removal)).flatten() {
+            match balanced::weigh(cluster, pool, id, new_price) {
+                Ok(keeps) => removal.keeps.extend(keeps),
+                Err(doubt) => removal.doubt = Some(doubt),
+            }
         }
         Some(removal)
     }
 
-    /// Places the node's pods on the other nodes, and on new ones where they must.
-    fn repack(&self, cluster: &Cluster, id: NodeId, removal: &mut Removal) {
+    /// Places the node's pods on the other nodes, and on new ones where they must. If that works, it gives their price.
+    fn repack(&self, cluster: &Cluster, id: NodeId, removal: &mut Removal) -> Option<f64> {
         let (mut rest, pods) = vacate(cluster, id, movable_pods(cluster, id));
         let starting = without_startup_taints(&mut rest);
         let mut new = Vec::<PlannedNode>::new();
@@ -97,40 +100,43 @@ impl Karpenter {
                     continue 'pods;
                 }
             }
-            return removal.keeps.push(RemovalBlocker::fits_nowhere(&rest, &pod, blocks));
+            removal.keeps.push(RemovalBlocker::fits_nowhere(&rest, &pod, blocks));
+            return None;
         }
         match (new.iter().find_map(|node| node.doubt.clone()), &new[..]) {
             (Some(doubt), _) => removal.doubt = Some(doubt),
-            (None, []) => {}
-            (None, [node]) => node.replace(cluster.node(id), removal),
+            (None, []) => return Some(0.0),
+            (None, [node]) => return node.replace(cluster.node(id), removal),
             (None, _) => removal.keeps.push(RemovalBlocker::SeveralNodes),
         }
+        None
     }
 }
 
 impl PlannedNode {
-    fn replace(&self, old: &Node, removal: &mut Removal) {
+    /// Gives the price of the replacement, if there is one.
+    fn replace(&self, old: &Node, removal: &mut Removal) -> Option<f64> {
         let label = |key| old.metadata.labels.get(key).map_or("", Text::as_str);
         if label(CAPACITY_TYPE) == SPOT && self.requirements.values(CAPACITY_TYPE).has(SPOT) {
-            return removal.keeps.push(RemovalBlocker::SpotToSpot);
+            removal.keeps.push(RemovalBlocker::SpotToSpot);
+            return None;
         }
-        let paid = self.pool.catalogue.named(label(INSTANCE_TYPE)).and_then(|own| {
-            let mut offerings = own.offerings.iter();
-            offerings.find(|one| one.zone == label(ZONE) && one.capacity_type == label(CAPACITY_TYPE))?.price
-        });
+        let paid = price_of(&self.pool, old);
         let priced: Option<Vec<_>> =
             self.types.iter().map(|one| Some((self.worst_price(one)?, one))).collect();
         let Some((paid, priced)) = paid.zip(priced) else {
             removal.doubt = Some(UnknownInput::Prices);
-            return;
+            return None;
         };
         let cheaper =
             priced.into_iter().filter(|(price, _)| *price < paid).sorted_by(|a, b| a.0.total_cmp(&b.0));
         let cheaper = cheaper.map(|(_, one)| one.clone()).collect_vec();
-        match cheaper.first().filter(|_| self.check_min_values(&cheaper).is_ok()) {
-            Some(one) => removal.replacement = Some(one.name.clone()),
-            None => removal.keeps.push(RemovalBlocker::NothingCheaper),
-        }
+        let Some(one) = cheaper.first().filter(|_| self.check_min_values(&cheaper).is_ok()) else {
+            removal.keeps.push(RemovalBlocker::NothingCheaper);
+            return None;
+        };
+        removal.replacement = Some(one.name.clone());
+        self.offerings(one).filter_map(|offering| offering.price).min_by(f64::total_cmp)
     }
 
     /// The dearest zone, at the capacity type that would be asked for first.
@@ -141,6 +147,12 @@ impl PlannedNode {
         let mut alike = self.offerings(one).filter(|own| own.capacity_type == first);
         alike.try_fold(0.0, |most, offering| Some(offering.price?.max(most)))
     }
+}
+
+pub(super) fn price_of(pool: &Pool, node: &Node) -> Option<f64> {
+    let label = |key| node.metadata.labels.get(key).map_or("", Text::as_str);
+    let mut offerings = pool.catalogue.named(label(INSTANCE_TYPE))?.offerings.iter();
+    offerings.find(|one| one.zone == label(ZONE) && one.capacity_type == label(CAPACITY_TYPE))?.price
 }
 
 fn is_initialized(node: &Node) -> bool {

@@ -1,5 +1,6 @@
 //! Karpenter with its default settings: it launches whatever node a NodePool allows and the pods need.
 
+mod balanced;
 mod catalogue;
 mod consolidation;
 mod demands;
@@ -121,7 +122,8 @@ impl Karpenter {
             (answer.node, answer.is_launching) = (Some(node.clone()), true);
             return;
         }
-        if let Some(cause) = demands::refusal(cluster, pod) {
+        let stopped = || cluster.stopped_autoscaler(Autoscaler::Karpenter).map(NoNode::Stopped);
+        if let Some(cause) = demands::refusal(cluster, pod).or_else(stopped) {
             return answer.blocks.push(block(None, cause));
         }
         let (mut blocks, mut may_launch_in_vain) = (Vec::new(), false);

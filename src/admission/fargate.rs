@@ -1,0 +1,61 @@
+//! The pods that Fargate does not run.
+
+use crate::{
+    cluster::{Cluster, Counting, pod_total},
+    model::{CPU, MEMORY, Pod, Text},
+};
+
+/// In thousandths. Of its 120 GiB, Fargate keeps 256 MiB for itself.
+const LARGEST: [(&str, i128); 2] = [(CPU, 16_000), (MEMORY, ((120 << 30) - (256 << 20)) * 1000)];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FargateLimit {
+    /// In thousandths.
+    TooLarge {
+        resource: &'static str,
+        wanted: i128,
+        most: i128,
+    },
+    /// An extended resource, such as a GPU.
+    Resource(Text),
+    Setting(&'static str),
+}
+
+/// None for a pod that Fargate runs, and for one that is not meant for it.
+pub fn fargate_limit(cluster: &Cluster, pod: &Pod) -> Option<FargateLimit> {
+    if !pod.spec.is_for_fargate() {
+        return None;
+    }
+    let (requests, spec) = (pod_total(pod, Counting::Requests), &pod.spec);
+    let too_large = LARGEST.into_iter().find_map(|(resource, most)| {
+        let wanted = requests.get(resource).filter(|wanted| *wanted > most)?;
+        Some(FargateLimit::TooLarge { resource, wanted, most })
+    });
+    let containers = || spec.all_containers().map(|(_, container)| container);
+    let is_ebs = |driver: &str| driver.starts_with("ebs.csi.") || driver == "kubernetes.io/aws-ebs";
+    let mut claims = pod.claim_names().filter_map(|name| cluster.claims.get(&pod.metadata.namespace, &name));
+    let settings = [
+        (spec.host_network, "hostNetwork"),
+        (containers().flat_map(|own| &own.ports).any(|port| port.host_port > 0), "a hostPort"),
+        (containers().any(|own| own.security().privileged == Some(true)), "a privileged container"),
+        (spec.volumes.iter().any(|volume| volume.host_path.is_some()), "a hostPath volume"),
+        (
+            claims.any(|claim| {
+                cluster.storage_classes.named(claim.class()).is_some_and(|class| is_ebs(&class.provisioner))
+            }),
+            "an EBS volume",
+        ),
+    ];
+    too_large
+        .or_else(|| {
+            spec.extended_resources()
+                .find(|resource| !resource.starts_with("vpc.amazonaws.com/"))
+                .cloned()
+                .map(FargateLimit::Resource)
+        })
+        .or_else(|| {
+            settings
+                .into_iter()
+                .find_map(|(is_set, setting)| is_set.then_some(FargateLimit::Setting(setting)))
+        })
+}
