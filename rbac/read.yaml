@@ -25,7 +25,7 @@ rules:
   # Other ConfigMaps may hold what this role's users should not see. configmaps.yaml has a role for them.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status]
+    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources:
@@ -90,4 +90,19 @@ rules:
     verbs: [list]
   - apiGroups: [eks.amazonaws.com]
     resources: [nodeclasses]
+    verbs: [list]
+  # Read only on AKS
+  - apiGroups: [aks.azure.com]
+    resources: [schedulerconfigurations]
+    verbs: [list]
+  # Read only on OpenShift
+  - apiGroups: [config.openshift.io]
+    resources: [schedulers]
+    verbs: [list]
+  - apiGroups: [quota.openshift.io]
+    resources: [clusterresourcequotas]
+    verbs: [list]
+  # Read only where a Pending pod is in a group of Volcano or of KAI
+  - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
+    resources: [podgroups]
     verbs: [list]

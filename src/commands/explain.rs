@@ -26,7 +26,7 @@ pub fn run(request: ExplainRequest) -> Result<Outcome> {
         let Some((scope, node)) = pick::narrow(prompt, &cluster, question.scope, question.node)? else {
             return Ok(Outcome::Clear);
         };
-        question = ExplainQuestion { scope, node, ..question };
+        question = ExplainQuestion { scope, node };
     }
     driver::run(source, question, &request.settings)
 }

@@ -32,6 +32,7 @@ const DEFAULT_SEEDS: Range<u64> = 0..12;
 const MAX_FURTHER_SEEDS: u64 = 300;
 
 struct World {
+    seed: u64,
     cluster: Cluster,
     /// A workload to check against it, as JSON. It may be one that the cluster has.
     manifest: String,
@@ -53,7 +54,7 @@ impl World {
             ),
         };
         let objects = drawn.settled();
-        Self { cluster: testing::cluster_of(&objects), manifest: manifest.to_string(), objects }
+        Self { seed, cluster: testing::cluster_of(&objects), manifest: manifest.to_string(), objects }
     }
 }
 

@@ -3,7 +3,13 @@
 use itertools::Itertools;
 
 use super::*;
-use crate::{analysis::drain::Verdict, limits::Limits, model::ZONE};
+use crate::{
+    analysis::drain::Verdict,
+    cluster::Profiles,
+    generator::profiles,
+    limits::Limits,
+    model::{SchedulerConfig, ZONE},
+};
 
 fn with(cluster: &Cluster, limits: Limits) -> Cluster {
     let mut cluster = cluster.clone();
@@ -65,6 +71,19 @@ fn a_shortcut_never_changes_a_verdict() {
             assert_eq!(fast, exact);
             seen.extend(fast.rsplit(' ').next().map(String::from));
         }
+    });
+}
+
+#[test]
+fn a_shortcut_never_changes_a_verdict_under_a_profile() {
+    holds(&["Completes", "Strands"], |world, seen| {
+        let config =
+            SchedulerConfig::decode(profiles::configuration(&profiles::profile(world.seed))).unwrap();
+        let mut cluster = world.cluster.clone();
+        cluster.profiles = Profiles::given(&config).into();
+        let fast = verdicts(&cluster, &world.manifest);
+        assert_eq!(fast, verdicts(&with(&cluster, Limits::exact()), &world.manifest));
+        seen.extend(fast.iter().filter_map(|line| line.rsplit(' ').next().map(String::from)));
     });
 }
 

@@ -6,7 +6,10 @@ use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use super::AddedNodes;
-use crate::model::{Pod, Ref, Text};
+use crate::{
+    cluster::Cluster,
+    model::{Meta, Pod, Ref, Text},
+};
 
 /// Something that the control plane was simulated doing to a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +62,24 @@ impl Assumptions {
     fn await_from(&mut self, pool: &Text, count: usize) {
         let most = self.awaited_nodes.entry(pool.clone()).or_default();
         *most = count.max(*most);
+    }
+
+    /// Gives a workload's pods that workload for a controller, in place of a ReplicaSet or Job that only the simulation has.
+    pub fn attribute_to(&mut self, workload: &Meta, simulated: &Cluster) {
+        let name = workload.reference();
+        let is_below = |pod: &Pod| {
+            simulated
+                .controller_of(&pod.metadata)
+                .is_some_and(|own| own.metadata.controller_ref().as_ref() == Some(&name))
+        };
+        for pod in self
+            .pods
+            .values_mut()
+            .filter(|pod| pod.is_simulated() || pod.metadata.uid.is_empty())
+            .filter(|pod| is_below(pod))
+        {
+            Arc::make_mut(pod).metadata.owner_references = [workload.as_controller()].into();
+        }
     }
 
     pub fn pods_at(&self, stage: Stage) -> Vec<&Pod> {

@@ -219,12 +219,14 @@ impl Source {
         let kinds: BTreeSet<_> = kinds.flatten().collect();
         self.require(ListScope::Cluster.of(kinds))?;
         let own_pod = cluster_autoscaler_pods(self.objects()).next();
-        let flag = |name| own_pod.and_then(|pod| autoscaler_flag(pod, name));
-        let home =
-            Text::from(flag("namespace").filter(|home| DNS_LABEL.matches(home)).unwrap_or("kube-system"));
-        let has_priorities = flag("expander").is_some_and(|expanders| expanders.contains("priority"));
+        let home = Text::from(
+            own_pod
+                .and_then(|pod| autoscaler_flag(pod, "namespace"))
+                .filter(|home| DNS_LABEL.matches(home))
+                .unwrap_or("kube-system"),
+        );
         self.require_config_map(&home, AUTOSCALER_STATUS)?;
-        if has_priorities {
+        if self.objects().config_maps.get(&home, AUTOSCALER_STATUS).is_some() {
             self.require_config_map(&home, AUTOSCALER_PRIORITIES)?;
         }
         Ok(())

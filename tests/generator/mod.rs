@@ -7,6 +7,7 @@
 mod dice;
 mod placement;
 pub mod probes;
+pub mod profiles;
 mod settled;
 
 use std::{env, ops::Range};

@@ -9,7 +9,7 @@ use super::{
     storage_class, workload,
 };
 
-const GPU: &str = "example.com/gpu";
+pub(super) const GPU: &str = "example.com/gpu";
 const DEVICES: &str = "resource.k8s.io/v1";
 const PODS_TO_SCHEDULE: usize = 24;
 const PODS_TO_ADMIT: usize = 12;

@@ -132,6 +132,7 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
     // A workload whose pods all exist creates none now, but its headroom and next rollout rest on the same facts.
     let mut assumptions = simulation.assumptions.clone();
     [Stage::Admission, Stage::Scheduling].into_iter().for_each(|stage| assumptions.record(stage, &pod));
+    assumptions.attribute_to(&applied.workload.metadata, &simulation.cluster);
     let result = WorkloadResult {
         assumptions,
         applied: applied.clone(),

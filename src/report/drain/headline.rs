@@ -68,12 +68,12 @@ impl DrainReport<'_> {
 
     /// Whether pods stay Pending, and each only for want of a node that may or may not come.
     fn hangs_on_unknown_nodes(&self) -> bool {
-        let mut pending = self.found.results().filter_map(|one| match &one.outcome {
+        let pending = self.found.results().filter_map(|one| match &one.outcome {
             PodOutcome::Pending(stuck) => Some(stuck.may_get_node()),
             PodOutcome::Lost => Some(false),
             _ => None,
         });
-        self.found.is_short_of_nodes() && pending.all(|may| may)
+        self.found.is_short_of_nodes() && pending.reduce(|all, may| all && may) == Some(true)
     }
 
     fn action(&self) -> String {

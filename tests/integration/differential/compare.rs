@@ -8,7 +8,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{Case, Drain, Rollout, Scheduled, Submission, scheduler::RULES};
-use crate::{generator::name_of, support::*};
+use crate::{
+    generator::{name_of, profiles},
+    support::*,
+};
 
 /// How the API server words each plugin's refusals.
 const REFUSALS: [(&str, &[&str]); 10] = [
@@ -157,12 +160,16 @@ fn scheduling(plugin: &Plugin, case: &Case, found: &mut Disagreements) {
                 .push((written, stored, real));
         }
     }
+    let flag = case.profile.as_ref().map_or("", |profile| {
+        plugin.sandbox.write("scheduler.json", profiles::configuration(profile).to_string());
+        "--scheduler-config scheduler.json"
+    });
     let nodes = items(&case.cluster["items"]).iter().filter(|object| object["kind"] == "Node");
     let nodes: BTreeSet<_> = nodes.map(|node| name_of(node).to_owned()).collect();
     for (namespace, pods) in by_namespace {
         let objects = pods.iter().flat_map(|(written, stored, _)| [(*stored).clone(), cron_job_of(written)]);
         let names = pods.iter().map(|(written, ..)| format!("pod/{0} cronjob/{0}", name_of(written)));
-        let command = format!("explain -n {namespace} {}", names.collect::<Vec<_>>().join(" "));
+        let command = format!("explain -n {namespace} {flag} {}", names.collect::<Vec<_>>().join(" "));
         let report = plugin.ask(&command, &format!("pods-in-{namespace}"), &case.cluster, objects);
         for (written, _, real) in pods {
             let name = name_of(written);

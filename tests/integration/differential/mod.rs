@@ -30,6 +30,9 @@ pub struct Case {
     pub version: String,
     /// As it was for `submissions`.
     cluster: Value,
+    /// The profile under which `submissions` were scheduled, unless it was the default one.
+    #[serde(default)]
+    pub profile: Option<Value>,
     pub submissions: Vec<Submission>,
     pub drain: Drain,
     /// None where the drain has left no workload whole.

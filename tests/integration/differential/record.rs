@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Case, Drain, Rollout, Submission, compare::Plugin, disruptions, scheduler, setup};
 use crate::{
-    generator::{Generator, Unplaced, Variety, name_of, probes},
+    generator::{Generator, Unplaced, Variety, name_of, probes, profiles},
     support::*,
 };
 
@@ -31,6 +31,8 @@ pub fn record(seed: u64) -> Option<Case> {
         .dice
         .pick(&drawn.workloads.iter().flat_map(|placed| placed.nodes.clone()).collect::<Vec<_>>());
     let probes = generator.probes(&mut drawn, lab.minor());
+    let profile = (seed % 2 == 1).then(|| profiles::profile(seed));
+    drawn.surroundings.extend(profiles::services().filter(|_| profile.is_some()));
     setup::bring_about(&mut lab, &drawn);
 
     let cluster = setup::snapshot(&lab);
@@ -42,8 +44,11 @@ pub fn record(seed: u64) -> Option<Case> {
     let mut submissions: Vec<_> = probes.to_schedule.iter().chain(&probes.to_admit).map(submit).collect();
     let to_schedule = submissions[..probes.to_schedule.len()].iter_mut();
     let admitted: Vec<_> = to_schedule.filter(|submission| submission.admitted.is_ok()).collect();
-    let answers =
-        scheduler::ask(&mut lab, &admitted.iter().map(|submission| &submission.written).collect::<Vec<_>>());
+    let answers = scheduler::ask(
+        &mut lab,
+        profile.as_ref(),
+        &admitted.iter().map(|submission| &submission.written).collect::<Vec<_>>(),
+    );
     admitted.into_iter().zip(answers).for_each(|(submission, answer)| submission.scheduled = Some(answer));
 
     setup::restrict(&lab, &drawn);
@@ -67,7 +72,7 @@ pub fn record(seed: u64) -> Option<Case> {
         (rollout.verdict, rollout.peak_pods) = (verdict.into(), peak_pods);
         rollout
     });
-    Some(Case { seed, version, cluster, submissions, drain, rollout })
+    Some(Case { seed, version, cluster, profile, submissions, drain, rollout })
 }
 
 /// The default scheduler, but with a back-off that does not grow.

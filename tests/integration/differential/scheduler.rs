@@ -47,10 +47,10 @@ pub const RULES: [(&str, &[&str]); 9] = [
 type Offered = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
 
 /// The scheduler's answer for each pod, alone in the cluster as it stands. It leaves no scheduler running.
-pub fn ask(lab: &mut Lab, pods: &[&Value]) -> Vec<Scheduled> {
+pub fn ask(lab: &mut Lab, profile: Option<&Value>, pods: &[&Value]) -> Vec<Scheduled> {
     let copies: Vec<_> = pods.iter().flat_map(|pod| RULES.map(|(rule, _)| for_profile(pod, rule))).collect();
     lab.create(copies.iter().cloned());
-    let offered = start(lab);
+    let offered = start(lab, profile.cloned().unwrap_or(json!({"schedulerName": "default-scheduler"})));
     let failure = Regex::new(r#"(?m)"(?:Unable to schedule pod; no fit; waiting|Error scheduling pod; retrying)".* pod="\w+/([\w-]+)".*\n"#).unwrap();
     let log = || fs::read_to_string(lab.plane.file("kube-scheduler.log")).unwrap();
     wait_for("an answer for each rule", || {
@@ -132,15 +132,16 @@ fn decision(lines: &str, running: &[Value]) -> Scheduled {
     answer
 }
 
-fn start(lab: &mut Lab) -> Offered {
+fn start(lab: &mut Lab, profile: Value) -> Offered {
     let (listener, offered) = (TcpListener::bind("127.0.0.1:0").unwrap(), Offered::default());
     let only = |(rule, kept): (&str, &[&str])| {
         let others = RULES.iter().flat_map(|(_, plugins)| *plugins).filter(|plugin| !kept.contains(plugin));
         let disabled: Vec<_> = others.map(|plugin| json!({"name": plugin})).collect();
-        json!({"schedulerName": rule, "plugins": {"multiPoint": {"disabled": disabled}, "postFilter": {"disabled": [{"name": "*"}]}}})
+        let (all, filter) = (json!({"disabled": [{"name": "*"}]}), &profile["plugins"]["filter"]);
+        let plugins = json!({"multiPoint": {"disabled": disabled}, "filter": filter, "postFilter": all});
+        json!({"schedulerName": rule, "plugins": plugins, "pluginConfig": profile["pluginConfig"]})
     };
-    let profiles: Vec<_> =
-        RULES.map(only).into_iter().chain([json!({"schedulerName": "default-scheduler"})]).collect();
+    let profiles: Vec<_> = RULES.map(only).into_iter().chain([profile.clone()]).collect();
     // With so long a back-off, it tries each pod once.
     let configuration = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",

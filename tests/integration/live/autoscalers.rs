@@ -11,29 +11,29 @@ pub const CLASSES: [(&str, &str, &str); 3] = [
     ("eks.amazonaws.com", "v1", "NodeClass"),
 ];
 
-/// Definitions that take any spec and status.
 pub fn install_karpenter(lab: &Lab) {
-    for (group, version, kind) in
-        [("karpenter.sh", "v1", "NodePool"), ("karpenter.sh", "v1", "NodeClaim")].into_iter().chain(CLASSES)
-    {
-        let plural = format!("{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" });
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition =
-            object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).spec(
-                json!({
-                    "group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural},
-                    "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-                }),
-            );
-        lab.create([definition.clone()]);
-        lab.wait_for_condition(&definition, "Established", "True");
-        let admin = lab.user(User::Admin);
-        wait_for(kind, || {
-            let run = admin.shell(&format!("kubectl get --raw /apis/{group}/{version}"));
-            if run.stdout.contains(&plural) { Ok(()) } else { Err(run.to_string()) }
-        });
-    }
+    let own = [("karpenter.sh", "v1", "NodePool"), ("karpenter.sh", "v1", "NodeClaim")];
+    own.into_iter().chain(CLASSES).for_each(|names| define(lab, names, "Cluster"));
+}
+
+/// Installs a definition that takes any spec and status.
+pub fn define(lab: &Lab, (group, version, kind): (&str, &str, &str), scope: &str) {
+    let plural = format!("{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" });
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).spec(
+            json!({
+                "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+            }),
+        );
+    lab.create([definition.clone()]);
+    lab.wait_for_condition(&definition, "Established", "True");
+    let admin = lab.user(User::Admin);
+    wait_for(kind, || {
+        let run = admin.shell(&format!("kubectl get --raw /apis/{group}/{version}"));
+        if run.stdout.contains(&plural) { Ok(()) } else { Err(run.to_string()) }
+    });
 }
 
 #[test]

@@ -90,10 +90,17 @@ fn the_roles_are_enough_for_every_command() {
     let rollout = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "own", "uid": "r", "controller": true});
     lab.create([deployment("rolled", 0)
         .with(json!({"kind": "ReplicaSet", "metadata": {"ownerReferences": [rollout]}}))]);
+    let in_group =
+        |name: &str, key: &str| pod(name).cpu("5").with(json!({"metadata": {"annotations": {key: "own"}}}));
+    lab.create([in_group("volcano", "scheduling.k8s.io/group-name"), in_group("kai", "pod-group-name")]);
+    lab.create([node("vendor")
+        .label("kubernetes.azure.com/cluster", "own")
+        .label("node.openshift.io/os_id", "rhcos")]);
     admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
     let mut allowed = allowed_by_the_read_role();
     allowed.retain(|[.., resource]| resource != "devicetaintrules" || lab.minor() >= 37);
     assert_eq!(asked_for(&lab), allowed);
+    admin.shell("kubectl delete node/vendor pod/volcano pod/kai").exits(0);
 
     grant("placement-dry-run-pods", "create pods");
     grant("placement-dry-run-evictions", "create pods --subresource eviction");

@@ -22,6 +22,7 @@ mod manifest_schemas;
 mod manifests;
 mod node_controller;
 mod open_gates;
+mod openshift;
 mod operators;
 mod packaging;
 mod permissions;

@@ -102,7 +102,7 @@ fn a_shortage_is_an_error_until_nodes_are_added_or_expected() {
     expect(with(""), json!({"placed": 2, "headroom": 6}), &[], 0);
     expect(with("--replicas 9"), json!({"placed": 8, "headroom": 0}), &["pods-pending"], 1);
     expect(with("--replicas 9 --add-node a=3"), json!({"placed": 9, "headroom": 11}), &[], 0);
-    expect(with("--replicas 9 --autoscaled"), json!({"placed": 8}), &["needs-nodes"], 0);
+    expect(with("--replicas 9 --autoscaled"), json!({"placed": 9}), &["needs-nodes"], 0);
     let too_big = check(&two_nodes(), &[deployment("web", 1).cpu("5")], "-o json --autoscaled");
     expect(too_big, json!({"placed": 0}), &["pods-pending"], 1);
 }

@@ -16,6 +16,7 @@ fn the_plugin_agrees_with_the_recorded_answers() {
     let rollouts: BTreeSet<_> =
         cases.iter().flat_map(|case| &case.rollout).map(|rollout| rollout.verdict.as_str()).collect();
     assert_eq!(Vec::from_iter(rollouts), ["completes", "delayed", "stuck"]);
+    assert!(cases.iter().any(|case| case.profile.is_some()));
     let submissions = || cases.iter().flat_map(|case| &case.submissions);
     assert!(submissions().any(|submission| submission.admitted.is_err()));
     assert!(

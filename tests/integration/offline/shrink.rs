@@ -84,7 +84,7 @@ fn cluster_autoscaler_keeps_a_node_for_its_own_reasons() {
     let snapshot = |least: usize| {
         let old = json!({"metadata": {"creationTimestamp": "2025-01-01T00:00:00Z"}});
         let mut world = World(nodes.map(|name| node(name).with(old.clone())).into());
-        world.run(&deployment("busy", 1).cpu("2"), &nodes[..1]);
+        world.run(&deployment("busy", 1).cpu("2100m"), &nodes[..1]);
         world.run(
             &deployment("cache", 1).pod_spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})),
             &nodes[1..2],

@@ -141,6 +141,15 @@ impl Object {
         self.with(json!({"metadata": {"labels": {key: value}}}))
     }
 
+    pub fn annotation(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    /// Created after every object that states no time, which makes those ten minutes old.
+    pub fn ten_minutes_later(self) -> Self {
+        self.with(json!({"metadata": {"creationTimestamp": "2026-01-01T00:10:00Z"}}))
+    }
+
     fn merge_at(mut self, pointer: &str, patch: Value) -> Self {
         json_patch::merge(self.0.pointer_mut(pointer).unwrap(), &patch);
         self

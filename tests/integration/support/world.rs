@@ -23,9 +23,17 @@ impl World {
                 | "PriorityClass"
                 | "NodePool"
                 | "NodeClaim"
+                | "Scheduler"
+                | "SchedulerConfiguration"
+                | "ClusterResourceQuota"
         );
         self.remove(object.kind(), object.name());
         self.0.push(if is_global { object } else { object.namespace("default") });
+        self
+    }
+
+    pub fn put_in(&mut self, namespace: &str, object: Object) -> &mut Self {
+        self.0.push(object.namespace(namespace));
         self
     }
 
@@ -119,7 +127,14 @@ impl World {
     /// Runs a command on the snapshot. `app.yaml` holds `input`.
     #[track_caller]
     pub fn ask(&self, command: &str, input: &[Object]) -> Run {
+        self.ask_with(command, input, &[])
+    }
+
+    /// As `ask`, with more files by their names.
+    #[track_caller]
+    pub fn ask_with(&self, command: &str, input: &[Object], files: &[(&str, &str)]) -> Run {
         let sandbox = Sandbox::offline();
+        files.iter().for_each(|(name, contents)| sandbox.write(name, contents));
         sandbox.write("cluster.json", self.snapshot().to_string());
         sandbox.write("app.yaml", documents(input.to_vec()));
         sandbox.placement(&format!("{command} --snapshot cluster.json"))

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::{
     cluster::{Autoscaler, Behaviour, Cluster, Version, autoscaler_flag},
-    model::{CPU, MEMORY, Node, Pod, Text, parse_duration},
+    model::{AUTOSCALER_PRIORITIES, CPU, MEMORY, Node, Pod, Text, parse_duration},
 };
 
 #[derive(Clone)]
@@ -74,8 +74,12 @@ impl Settings {
         // Its releases are numbered like those of Kubernetes, and a hosted one follows the control plane.
         let version = pod.and_then(image_version).unwrap_or(cluster.version);
         let (is_gke, is_aks) = (pod.is_none() && cluster.is_gke(), pod.is_none() && cluster.is_aks());
-        let expander =
-            if is_aks || !version.has(Behaviour::LeastWasteExpander) { "random" } else { "least-waste" };
+        let expander = match pod {
+            // A hosted one does not show its expander, but nobody writes that ConfigMap for another.
+            None if cluster.config_maps.get("kube-system", AUTOSCALER_PRIORITIES).is_some() => "priority",
+            _ if is_aks || !version.has(Behaviour::LeastWasteExpander) => "random",
+            _ => "least-waste",
+        };
 
         let mut flags = Flags { pod, unreadable: None };
         let limits = [("max-nodes-total", None), ("cores-total", Some(CPU)), ("memory-total", Some(MEMORY))];
