@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Cluster, Counting, pod_total},
-    model::{CPU, MEMORY, Pod, Text},
+    model::{ARCH, COMPUTE_TYPE, CPU, LabelSelector, MEMORY, OS, Pod, PodSpec, Requirement, Text},
 };
 
 /// In thousandths. Of its 120 GiB, Fargate keeps 256 MiB for itself.
@@ -19,6 +19,38 @@ pub enum FargateLimit {
     /// An extended resource, such as a GPU.
     Resource(Text),
     Setting(&'static str),
+    /// A label by which the pod's node selector or affinity rules Fargate's nodes out.
+    NodeLabel(Text),
+}
+
+/// The labels that all of Fargate's nodes have alike.
+pub const FARGATE_LABELS: [(&str, &str); 5] = [
+    (COMPUTE_TYPE, "fargate"),
+    (OS, "linux"),
+    (ARCH, "amd64"),
+    ("beta.kubernetes.io/os", "linux"),
+    ("beta.kubernetes.io/arch", "amd64"),
+];
+
+fn unmet_node_label(spec: &PodSpec) -> Option<Text> {
+    let is_unmet = |wanted: &Requirement| {
+        // Where the node comes up is not known, so any place will do.
+        let is_place = ["/zone", "/region", "/zone-id"].iter().any(|end| wanted.key.ends_with(end));
+        let value =
+            FARGATE_LABELS.iter().find(|(key, _)| wanted.key == *key).map(|(_, value)| Text::from(*value));
+        !is_place && !wanted.accepts(value.as_ref())
+    };
+    let of_affinity = || {
+        let terms = &spec.affinity().node_affinity.required.as_ref()?.node_selector_terms;
+        let unmet = terms.iter().map(|term| term.match_expressions.iter().find(|wanted| is_unmet(wanted)));
+        // One term that is met is enough.
+        unmet.collect::<Option<Vec<_>>>()?.first().map(|wanted| wanted.key.clone())
+    };
+    LabelSelector::of(&spec.node_selector)
+        .requirements()
+        .find(is_unmet)
+        .map(|wanted| wanted.key)
+        .or_else(of_affinity)
 }
 
 /// None for a pod that Fargate runs, and for one that is not meant for it.
@@ -58,4 +90,5 @@ pub fn fargate_limit(cluster: &Cluster, pod: &Pod) -> Option<FargateLimit> {
                 .into_iter()
                 .find_map(|(is_set, setting)| is_set.then_some(FargateLimit::Setting(setting)))
         })
+        .or_else(|| unmet_node_label(spec).map(FargateLimit::NodeLabel))
 }

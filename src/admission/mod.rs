@@ -21,7 +21,7 @@ pub mod webhooks;
 pub use budget::{BudgetState, budgets_of, has_no_scale, lacks_member, selected};
 pub use classes::{SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted};
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
-pub use fargate::{FargateLimit, fargate_limit};
+pub use fargate::{FARGATE_LABELS, FargateLimit, fargate_limit};
 pub use limit_ranger::check_claim;
 pub use operators::{Inaction, Intervention, stays_stopped};
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};

@@ -141,7 +141,7 @@ struct CommonFlags {
     /// Pretend that there are more nodes like this one, or like the Node in @FILE, empty but for DaemonSet pods; a KEY sets an allocatable resource or else a label
     #[arg(long, global = true, help_heading = SOURCE, value_name = "NODE[=COUNT][,KEY=VALUE]...")]
     add_node: Vec<AddNode>,
-    /// Count on new nodes even where it is not known that they would come, or with =false on none [default: those that an autoscaler is known to add]
+    /// Also count on new nodes that are not known to come. With =false, count on no autoscaler [default: count on the nodes that are known to come]
     #[arg(long, global = true, help_heading = SOURCE, value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     autoscaled: Option<bool>,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::{AUTOSCALER_STATUS, Container, Event, NODE_POOL, Objects, Pod, Ref, annotation};
+use crate::model::{AUTOSCALER_STATUS, Container, Event, Labels, NODE_POOL, Objects, Pod, Ref, annotation};
 
 /// Both autoscalers give up on a node that has not registered after this long.
 pub const PROVISIONING_SECONDS: i64 = 15 * 60;
@@ -60,6 +60,10 @@ fn announced(event: &Event) -> Option<(Autoscaler, Option<Scaling>)> {
     })
 }
 
+fn is_karpenter(labels: &Labels) -> bool {
+    labels.get("app.kubernetes.io/name").is_some_and(|name| name == "karpenter")
+}
+
 /// The pods in which cluster-autoscaler runs. A hosted one has none.
 pub fn cluster_autoscaler_pods(objects: &Objects) -> impl Iterator<Item = &Arc<Pod>> {
     let own =
@@ -76,15 +80,25 @@ pub fn autoscaler_flag<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
 
 impl Cluster {
     pub(super) fn find_autoscaler_pods(&self) -> Arc<[(Autoscaler, Arc<Pod>)]> {
-        let is_karpenter = |pod: &&Arc<Pod>| {
-            pod.metadata.labels.get("app.kubernetes.io/name").is_some_and(|name| name == "karpenter")
-                && pod.is_active()
-                && !pod.runs_once()
-        };
-        let karpenter = self.pods.iter().filter(is_karpenter).map(|pod| (Autoscaler::Karpenter, pod.clone()));
+        let is_own =
+            |pod: &&Arc<Pod>| is_karpenter(&pod.metadata.labels) && pod.is_active() && !pod.runs_once();
+        let karpenter = self.pods.iter().filter(is_own).map(|pod| (Autoscaler::Karpenter, pod.clone()));
         karpenter
             .chain(cluster_autoscaler_pods(self).map(|pod| (Autoscaler::ClusterAutoscaler, pod.clone())))
             .collect()
+    }
+
+    /// The Deployments that run an autoscaler, even if they have no pod.
+    pub(super) fn find_autoscaler_workloads(&self) -> Arc<[(Autoscaler, Ref)]> {
+        let found = self.deployments.iter().filter_map(|own| {
+            let template = &own.spec.template;
+            let by = match template.spec.containers.iter().any(Container::is_cluster_autoscaler) {
+                true => Autoscaler::ClusterAutoscaler,
+                false => is_karpenter(&template.metadata.labels).then_some(Autoscaler::Karpenter)?,
+            };
+            Some((by, own.metadata.reference()))
+        });
+        found.collect()
     }
 
     /// An autoscaler's own pods, as the cluster was read.
@@ -97,6 +111,9 @@ impl Cluster {
         let owners = self
             .pods_of_autoscaler(by)
             .filter_map(|pod| self.top_owner(&pod.metadata))
+            .chain(
+                self.autoscaler_workloads.iter().filter(|(own, _)| *own == by).map(|(_, name)| name.clone()),
+            )
             .unique()
             .collect_vec();
         let serves = |pod: &&Arc<Pod>| pod.is_ready() && !self.is_on_failed_node(pod);

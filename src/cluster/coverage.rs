@@ -40,6 +40,8 @@ pub struct Coverage {
     lacks_security_fields: bool,
     /// Whether PersistentVolumes were saved without the sources that a kubelet no longer mounts.
     pub lacks_volume_sources: bool,
+    /// Whether the files do not say when they were saved, so that their newest time stands in for the present.
+    pub lacks_time: bool,
     /// The namespaces of a `kubectl cluster-info dump`, which takes only two unless it is told otherwise.
     pub dumped_namespaces: Vec<Text>,
 }

@@ -101,9 +101,10 @@ pub struct Cluster {
     pub tried_in_dry_run: SharedMap<Ref, ()>,
     /// By pod: what a dry run of its eviction met, apart from disruption budgets.
     pub eviction_answers: SharedMap<Ref, Option<EvictionDenial>>,
-    /// As the cluster was read, like the two below.
+    /// As the cluster was read: no simulation changes the signs, the autoscalers or the profiles.
     scheduler_signs: Arc<schedulers::SchedulerSigns>,
     autoscaler_pods: Arc<[(Autoscaler, Arc<Pod>)]>,
+    autoscaler_workloads: Arc<[(Autoscaler, Ref)]>,
     pub profiles: Arc<Profiles>,
     /// As the cluster was read, so that they outlast the pods that show them.
     pub failed_pulls: failed_pulls::FailedPulls,
@@ -179,6 +180,7 @@ impl Cluster {
             eviction_answers: SharedMap::default(),
             scheduler_signs: Arc::default(),
             autoscaler_pods: Arc::default(),
+            autoscaler_workloads: Arc::default(),
             profiles: Profiles::shown_by(&objects).into(),
             failed_pulls: SharedMap::default(),
             limits: Arc::default(),
@@ -203,6 +205,7 @@ impl Cluster {
         cluster.failed_pulls = cluster.find_failed_pulls();
         cluster.scheduler_signs = cluster.find_scheduler_signs().into();
         cluster.autoscaler_pods = cluster.find_autoscaler_pods();
+        cluster.autoscaler_workloads = cluster.find_autoscaler_workloads();
         cluster
     }
 

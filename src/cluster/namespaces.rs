@@ -29,8 +29,8 @@ impl Cluster {
 
     /// The node selector that new pods of a namespace get, or would get if the PodNodeSelector plugin were on.
     pub fn namespace_selector(&self, namespace: &str) -> Option<NamespaceSelector> {
-        let namespace = &self.namespaces.named(namespace)?.metadata;
         let annotated = |key: &str, is_applied| {
+            let namespace = &self.namespaces.named(namespace)?.metadata;
             Some((namespace.annotations.get(key)?, namespace, format!("annotation {key}"), is_applied))
         };
         let of_cluster = || {

@@ -10,7 +10,7 @@ use crate::model::{
     ProfileConfig, Ref, SchedulerConfig, SpreadConstraint, Text, from_json,
 };
 
-const BATCH_SCHEDULERS: [&str; 3] = ["volcano", "yunikorn", "kai-scheduler"];
+pub(super) const BATCH_SCHEDULERS: [&str; 3] = ["volcano", "yunikorn", "kai-scheduler"];
 
 static UPSTREAM: LazyLock<Profile> =
     LazyLock::new(|| Profile::of(&ProfileConfig::default(), ProfileSource::Upstream));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Cluster, ProfileSource, spelling};
+use super::{Cluster, ProfileSource, profiles::BATCH_SCHEDULERS, spelling};
 use crate::model::{
     Condition, DEFAULT_SCHEDULER, FARGATE_SCHEDULER, GKE_PACKING_SCHEDULER, Kind, Pod, PodGroup, PodSpec,
     Text,
@@ -11,8 +11,10 @@ use crate::model::{
 /// A scheduler retries a pod at least this often, so after so long it has had a word for each.
 pub const RETRY_SECONDS: i64 = 300;
 
-/// These are part of a control plane, so no pod has to show that they run.
-const BUILT_IN: [&str; 4] = [DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, FARGATE_SCHEDULER, "aks-system"];
+/// These are part of a control plane, so none of them is ever called missing.
+const BUILT_IN: [&str; 4] = [DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, FARGATE_SCHEDULER, AKS_SCHEDULER];
+
+const AKS_SCHEDULER: &str = "aks-system";
 
 /// What the pods show of the schedulers.
 #[derive(Default)]
@@ -39,13 +41,12 @@ impl Cluster {
                 name if pod.is_bound() || self.is_refused_by_scheduler(pod) => {
                     _ = signs.answered.insert(name.into())
                 }
-                name if self.has_waited_long(pod) && pod.spec.scheduling_gates.is_empty() => {
-                    _ = signs.silent.insert(name.into())
-                }
+                name if self.shows_silence(pod) => _ = signs.silent.insert(name.into()),
                 _ => {}
             }
         }
-        let is_ordinary = |pod: &Pod| !pod.is_mirror() && !pod.owner_behaviour().runs_on_each_node();
+        let is_ordinary =
+            |pod: &Pod| pod.is_active() && !pod.is_mirror() && !pod.owner_behaviour().runs_on_each_node();
         // Pods keep the name after the profile has been switched off, so the newest decides.
         signs.is_gke_packing = has_gke_name && {
             let named = self.pods.iter().filter(|pod| {
@@ -60,6 +61,26 @@ impl Cluster {
             |home: &&Text| self.pods.within(home).all(|pod| pod.spec.is_for_fargate() || !is_ordinary(pod));
         signs.fargate_namespaces = on_fargate.into_iter().filter(is_whole).cloned().collect();
         signs
+    }
+
+    /// Whether a pod for which its scheduler has had no word shows that no such scheduler runs.
+    fn shows_silence(&self, pod: &Pod) -> bool {
+        let sees_all_pods = self.coverage.knows_all(Kind::Pod);
+        // The newest object in files without a time may be of any age.
+        let is_of_unknown_age = self.coverage.lacks_time && pod.metadata.creation_timestamp == Some(self.now);
+        pod.spec.scheduling_gates.is_empty()
+            && match self.is_batch_work(pod) {
+                // A queue holds pods without a word, and the signs of its scheduler may be in another namespace.
+                true => sees_all_pods && self.has_waited_long(pod),
+                false => self.has_waited_long(pod) || (sees_all_pods && is_of_unknown_age),
+            }
+    }
+
+    /// Whether the pod is in a gang or a queue, or asks for a scheduler that has them.
+    pub fn is_batch_work(&self, pod: &Pod) -> bool {
+        pod.group().is_some()
+            || pod.batch_queue().is_some()
+            || BATCH_SCHEDULERS.contains(&pod.spec.scheduler())
     }
 
     fn is_refused_by_scheduler(&self, pod: &Pod) -> bool {
@@ -117,7 +138,21 @@ impl Cluster {
         let is_its_own = |pod: &Pod| {
             pod.is_ready() && pod.metadata.name.starts_with(name) && pod.metadata.name.contains("scheduler")
         };
-        self.scheduler_names().any(|known| known == name) || self.pods.iter().any(|pod| is_its_own(pod))
+        let is_shown_by_name = match name {
+            FARGATE_SCHEDULER => self.has_provider("aws:") || self.has_bound_pod_of(name),
+            GKE_PACKING_SCHEDULER => self.is_gke() || self.has_bound_pod_of(name),
+            AKS_SCHEDULER => self.is_aks() || self.has_bound_pod_of(name),
+            // A scheduler that has placed pods may have stopped since.
+            _ => {
+                self.scheduler_names().any(|known| known == name)
+                    && !self.scheduler_signs.silent.contains(name)
+            }
+        };
+        is_shown_by_name || self.pods.iter().any(|pod| is_its_own(pod))
+    }
+
+    fn has_bound_pod_of(&self, scheduler: &str) -> bool {
+        self.pods.iter().any(|pod| pod.is_bound() && !pod.is_simulated() && pod.spec.scheduler() == scheduler)
     }
 
     /// The scheduler of which this name is a near miss.

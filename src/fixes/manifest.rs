@@ -24,7 +24,7 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     start.workloads.push(result.applied.clone());
 
     let raises = rollout.quota_needed.iter().cloned().map(|QuotaNeed { quota, resource, hard, needed }| {
-        Action::SetQuota { quota, resource, from: hard, to: needed, is_typo: false }
+        Action::SetQuota { quota: quota.name, resource, from: hard, to: needed, is_typo: false }
     });
     let (mut lists, mut is_cut_short) = (vec![raises.collect_vec()], false);
     let waits_for_quota = result.shortfall.is_none() && !rollout.quota_needed.is_empty();

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, harm, remedies};
 use crate::{
-    cluster::{Cluster, NodeId, ProfileSource},
+    cluster::{Cluster, NodeId},
     model::DEFAULT_SCHEDULER,
     scheduler::{self, Filtered, Reason},
 };
@@ -56,9 +56,7 @@ fn starts(mut draft: Draft) -> Vec<Draft> {
     }
     if *lacks_scheduler {
         // Under the default scheduler, a pod would slip out of its gang and past its queue.
-        let is_batch_work = pod.group().is_some()
-            || pod.batch_queue().is_some()
-            || draft.cluster.profile(&pod.spec).source == ProfileSource::BatchScheduler;
+        let is_batch_work = draft.cluster.is_batch_work(pod);
         let meant = draft.cluster.scheduler_meant(pod.spec.scheduler());
         let Some(to) = meant.or((!is_batch_work).then_some(DEFAULT_SCHEDULER)) else { return Vec::new() };
         let (from, to) = (pod.spec.scheduler_name.clone(), to.into());

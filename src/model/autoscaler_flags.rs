@@ -10,10 +10,9 @@ use serde::{
 use super::{Container, Meta, PodSpec, Text, annotation};
 
 /// Each with whether it needs a value, which may then be the next word.
-const FLAGS: [(&str, bool); 17] = [
+const FLAGS: [(&str, bool); 16] = [
     // Upstream spells it so.
     ("blocking-system-pod-distruption-timeout", true),
-    ("cloud-provider", true),
     ("cores-total", true),
     ("expander", true),
     ("expendable-pods-priority-cutoff", true),

@@ -12,7 +12,7 @@ impl Objects {
             .any(|node| node.metadata.labels.has(key))
     }
 
-    fn has_provider(&self, prefix: &str) -> bool {
+    pub fn has_provider(&self, prefix: &str) -> bool {
         self.nodes.iter().take(SAMPLE).any(|node| node.spec.provider_id.starts_with(prefix))
     }
 

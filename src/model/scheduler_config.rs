@@ -16,6 +16,22 @@ const CONFIGURABLE: [&str; 5] = [
     "PodTopologySpread",
 ];
 
+const TOP_FIELDS: [&str; 13] = [
+    "apiVersion",
+    "kind",
+    "profiles",
+    "extenders",
+    "percentageOfNodesToScore",
+    "parallelism",
+    "leaderElection",
+    "clientConnection",
+    "enableProfiling",
+    "enableContentionProfiling",
+    "podInitialBackoffSeconds",
+    "podMaxBackoffSeconds",
+    "delayCacheUntilActive",
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, Deserialize)]
 pub enum ScoringType {
     #[default]
@@ -116,12 +132,22 @@ struct StoredPluginConfig {
     args: Value,
 }
 
+/// The types that the arguments share with pods pass over fields that they do not know.
+fn without_unknown_fields(args: Value) -> Result<PluginArgs, String> {
+    let mut unknown = None;
+    let args = serde_ignored::deserialize(args, |path| unknown = Some(path.to_string().replace(".?", "")));
+    match unknown {
+        Some(path) => Err(format!("unknown field `{path}`")),
+        None => args.map_err(|error| error.to_string()),
+    }
+}
+
 impl TryFrom<StoredPluginConfig> for PluginConfig {
     type Error = String;
 
     fn try_from(StoredPluginConfig { name, args }: StoredPluginConfig) -> Result<Self, String> {
         let is_read = CONFIGURABLE.contains(&name.as_str()) && !args.is_null();
-        let args = if is_read { PluginArgs::deserialize(args) } else { Ok(PluginArgs::default()) };
+        let args = if is_read { without_unknown_fields(args) } else { Ok(PluginArgs::default()) };
         Ok(Self { args: args.map_err(|error| format!("in the arguments of {name}, {error}"))?, name })
     }
 }
@@ -152,6 +178,10 @@ impl From<StoredAksSpec> for AksSchedulerSpec {
 impl SchedulerConfig {
     pub fn decode(mut written: Value) -> serde_json::Result<Self> {
         drop_nulls(&mut written);
+        let mut keys = written.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(key) = keys.find(|key| !TOP_FIELDS.contains(&key.as_str())) {
+            return Err(serde::de::Error::unknown_field(key, &TOP_FIELDS));
+        }
         from_json(&written)
     }
 }

@@ -44,7 +44,7 @@ api_structs! {
     pub struct PodTemplate {
         pub metadata: TemplateMeta,
         #[serde(deserialize_with = "super::autoscaler_flags::without_flags")]
- pub spec: Arc<PodSpec>,
+        pub spec: Arc<PodSpec>,
     }
 
     pub struct TemplateMeta {

@@ -207,6 +207,7 @@ fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
                 Field::ServiceAccount => "serviceAccountName",
                 Field::PriorityClass => "priorityClassName",
                 Field::RuntimeClass => "runtimeClassName",
+                Field::Scheduler if to != crate::model::DEFAULT_SCHEDULER => "schedulerName",
                 Field::Scheduler => {
                     return (
                         "use the default scheduler".into(),

@@ -27,7 +27,7 @@ fn subject(code: Code) -> &'static str {
         Code::ImmutableField => "whether an immutable field changes",
         Code::DryRun | Code::SchemaOnly => "what the server would say",
         Code::Autoscaler => "what the autoscaler does",
-        Code::CustomScheduler => "a custom scheduler's rules",
+        Code::CustomScheduler => "another scheduler's rules",
         Code::LikeForLike | Code::UnreadOwner | Code::NotPlaced => "what an operator does",
         Code::LimitReached => "what lies past a limit",
         Code::MissingPods => "why pods are missing",

@@ -4,9 +4,10 @@ use smol_str::format_smolstr;
 
 use super::Simulation;
 use crate::{
+    admission::FARGATE_LABELS,
     cluster::{Counting, NodeId, pod_total},
     model::{
-        COMPUTE_TYPE, Condition, Effect, HOSTNAME, Kind, Meta, Node, OS, Object, PODS, Pod, Quantity, Taint,
+        COMPUTE_TYPE, Condition, Effect, HOSTNAME, Kind, Meta, Node, Object, PODS, Pod, Quantity, Taint,
     },
 };
 
@@ -16,8 +17,8 @@ impl Simulation {
         let mut names =
             (self.cluster.all_nodes().len()..).map(|serial| format_smolstr!("fargate-new-{serial}"));
         let name = names.find(|name| self.cluster.nodes.named(name).is_none()).unwrap_or_default();
-        let labels = [(COMPUTE_TYPE, "fargate"), (HOSTNAME, &name), (OS, "linux")];
-        let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let labels = FARGATE_LABELS.into_iter().chain([(HOSTNAME, name.as_str())]);
+        let labels = labels.map(|(key, value)| (key.into(), value.into())).collect();
         let mut node = Node {
             metadata: Meta { kind: Kind::Node, name: name.clone(), labels, ..Meta::default() },
             ..Node::default()

@@ -164,7 +164,8 @@ impl Simulation {
     /// Preempts if it must.
     fn choose_node(&mut self, pod: &Pod) -> Result<NodeId, NotBound> {
         if pod.spec.is_for_fargate() {
-            return Ok(self.add_fargate_node(pod));
+            let has_its_claims = scheduler::claim_problems(&self.cluster, pod).is_empty();
+            return has_its_claims.then(|| self.add_fargate_node(pod)).ok_or(NotBound::NoNode);
         }
         let feasible = Filtered::run(&self.cluster, pod).feasible;
         if self.policy.first_fit {

@@ -79,7 +79,7 @@ impl Stuck {
     }
 
     /// Whether the autoscalers were asked, and it is unknown whether a node would come.
-    pub fn may_get_node(&self) -> bool {
+    pub fn is_scale_up_unknown(&self) -> bool {
         self.scale_up().is_some_and(|answer| answer.verdict() == ScaleUpVerdict::Unknown)
     }
 

@@ -125,7 +125,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
             "spec.disruption.consolidationPolicy",
         ),
         RemovalBlocker::Serverless => {
-            of_node("it is serverless, so its pods pay only for what they request".into())
+            of_node("it is a Fargate or virtual node, which no autoscaler removes".into())
         }
         RemovalBlocker::ClusterUnhealthy => {
             of_node("cluster-autoscaler has halted, since too many nodes are not Ready".into())

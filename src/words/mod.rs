@@ -31,7 +31,7 @@ pub use new_nodes::{CLOUD_MAY_REFUSE, MoreNodes, more_nodes, more_nodes_by_pool}
 pub use operators::intervention;
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
-pub use refusal::{dead_webhook, refusal, terminating_namespace};
+pub use refusal::{dead_webhook, quota_name, refusal, terminating_namespace};
 pub use resources::{room, units};
 pub use scale_up::{ScaleUpData, halted_pool, scale_up_text};
 pub use schedulers::{fargate_limit, group_and_queue, held_back, no_scheduler, scored_by};

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Said wherever an answer counts on new nodes, since no object tells of a stock-out or of an account's quota.
-pub const CLOUD_MAY_REFUSE: &str = "a cloud can run out of machines";
+pub const CLOUD_MAY_REFUSE: &str = "that fails if the cloud has run out of machines";
 
 #[derive(Serialize)]
 pub struct MoreNodes {

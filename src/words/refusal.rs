@@ -210,13 +210,13 @@ fn quota_exceeded(
     let fit = Some(exceeded.admitted())
         .filter(|fit| *fit > 0)
         .map_or_else(String::new, |fit| format!(", with room for {fit}"));
-    let (kind, place) = match quota.metadata.kind {
-        Kind::ResourceQuota => ("quota", ""),
-        _ => ("ClusterResourceQuota", " in all its projects"),
+    let (place, field) = match quota.metadata.kind {
+        Kind::ResourceQuota => ("", "spec.hard"),
+        _ => (" in all its projects", "spec.quota.hard"),
     };
     let head = format!(
-        "{kind} {} allows {key} {hard}, {} is used{place}, and {need}{fit}",
-        quota.metadata.name,
+        "{} allows {key} {hard}, {} is used{place}, and {need}{fit}",
+        quota_name(&quota.metadata.reference()),
         show(*used)
     );
 
@@ -259,8 +259,14 @@ fn quota_exceeded(
         }
         _ => {}
     }
-    details.push(format!("spec.hard would have to be {}", Quantity::from_milli(key, exceeded.needed())));
+    details.push(format!("{field} would have to be {}", Quantity::from_milli(key, exceeded.needed())));
     say(format!("{head}{BREAK}{}", details.join("; ")))
+}
+
+/// `quota compute`, or `ClusterResourceQuota team`, which `kubectl get quota` would not find.
+pub fn quota_name(quota: &Ref) -> String {
+    let kind = if quota.kind == Kind::ResourceQuota.name() { "quota" } else { "ClusterResourceQuota" };
+    format!("{kind} {}", quota.name)
 }
 
 fn out_of_range(pod: &Pod, out: &OutOfRange, say: impl Fn(String) -> Blocker) -> Blocker {

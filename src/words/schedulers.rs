@@ -62,8 +62,11 @@ pub fn held_back(cluster: &Cluster, pod: &Pod) -> String {
     let name = pod.spec.scheduler();
     let setting = match group_and_queue(cluster, pod) {
         Some(places) => format!(
-            "It is in {places}. Scheduler {name} places it only when that allows, even if a node fits."
+            "It is in {places}. Even if a node fits, {name} waits until the group or queue lets the pod start."
         ),
+        None if !cluster.shows_scheduler(name) => {
+            format!("Nothing shows that scheduler {name} runs now. Check that it does.")
+        }
         None => format!("Scheduler {name} has rules of its own, so a node that fits may not be enough."),
     };
     let said = cluster.group_of(pod).and_then(|group| group.refusal());
@@ -89,6 +92,9 @@ pub fn fargate_limit(limit: &FargateLimit) -> String {
             )
         }
         FargateLimit::Resource(resource) => format!("Fargate has no {resource}"),
+        FargateLimit::NodeLabel(key) => {
+            format!("no node of Fargate's has the label {key} as the pod selects it")
+        }
         FargateLimit::Setting(setting) => format!("Fargate runs no pod with {setting}"),
     }
 }

@@ -53,8 +53,9 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
     if spec.runtime_class_name == siblings_template.runtime_class_name {
         for (key, value) in sibling.spec.node_selector.iter() {
             // Admission adds the namespace's selector afresh, which may have changed since.
-            let is_namespaces = of_namespace.as_ref().is_some_and(|selector| selector.labels.has(key));
-            if !siblings_template.node_selector.has(key) && !spec.node_selector.has(key) && !is_namespaces {
+            let is_from_namespace = of_namespace.as_ref().is_some_and(|selector| selector.labels.has(key));
+            if !siblings_template.node_selector.has(key) && !spec.node_selector.has(key) && !is_from_namespace
+            {
                 spec.node_selector.set(key.clone(), value.clone());
             }
         }

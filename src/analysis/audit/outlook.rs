@@ -13,7 +13,7 @@ use crate::{
         peak,
         rollout::{self, StuckAt},
     },
-    cluster::NodeSet,
+    cluster::{Cluster, NodeSet},
     escape::BREAK,
     findings::{Code, Finding},
     model::{ComesBack, Kind, Pod, Ref, Text, Workload},
@@ -134,14 +134,18 @@ impl Auditor<'_> {
 }
 
 /// One warning for each pool whose new nodes the answers count on.
-pub(super) fn awaited_nodes(assumptions: &Assumptions) -> impl Iterator<Item = Finding> {
+pub(super) fn awaited_nodes<'a>(
+    cluster: &'a Cluster,
+    assumptions: &'a Assumptions,
+) -> impl Iterator<Item = Finding> + 'a {
     assumptions.awaited_nodes.iter().map(|(pool, most)| {
+        let object = cluster.node_pools.named(pool).map(|own| own.metadata.reference());
         let (nodes, pool) = (words::count(*most, "node"), words::pool_name(pool));
         let message = format!(
             "these answers count on the autoscaler to add up to {nodes} to pool {pool}; {}",
             words::CLOUD_MAY_REFUSE
         );
-        Finding::warning(Code::NeedsNodes, message, [Kind::NodePool.reference("", pool)])
+        Finding::warning(Code::NeedsNodes, message, object)
     })
 }
 

@@ -91,7 +91,7 @@ impl Question for AuditQuestion<'_> {
         let workloads = auditor.audit(running_workloads(cluster, &self.scope));
         let mut outlook = auditor.outlook(&self.scope, &workloads);
         let assumptions = auditor.into_assumptions();
-        outlook.extend(outlook::awaited_nodes(&assumptions));
+        outlook.extend(outlook::awaited_nodes(cluster, &assumptions));
         Audit { workloads, outlook, assumptions }
     }
 

@@ -51,8 +51,8 @@ fn over_quota(manifest: &Manifest, over: &OverQuota) -> Diagnostic {
         _ => "metadata.name",
     };
     let message = format!(
-        "quota {} allows {key} {hard}, and this would make {}",
-        quota.name,
+        "{} allows {key} {hard}, and this would make {}",
+        words::quota_name(quota),
         show(used + earlier + own)
     );
     let mut note = format!("{} is used now", show(*used));
@@ -66,7 +66,7 @@ fn over_quota(manifest: &Manifest, over: &OverQuota) -> Diagnostic {
     let mut diagnostic = manifest.finding(severity, path, Code::AdmissionDenied, message);
     (diagnostic.objects, diagnostic.detail) = (vec![quota.clone()], Some(Detail::of(note)));
     let needed = Quantity::from_milli(key, *needed);
-    diagnostic.help(format!("raise {key} of quota {} to {needed}, or free some of it", quota.name));
+    diagnostic.help(format!("raise {key} of {} to {needed}, or free some of it", words::quota_name(quota)));
     diagnostic
 }
 

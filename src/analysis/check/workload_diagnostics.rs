@@ -82,7 +82,7 @@ impl Workload<'_> {
             );
         } else if !awaited_nodes.is_empty() {
             diagnostic.message += &format!(", even with {}", nodes());
-        } else if self.outcome.stuck().next().is_some_and(|at| at.stuck.may_get_node()) {
+        } else if self.outcome.stuck().next().is_some_and(|at| at.stuck.is_scale_up_unknown()) {
             diagnostic.message = format!(
                 "whether the autoscaler would add a node is unknown; without one, {}",
                 diagnostic.message
@@ -194,7 +194,8 @@ impl Workload<'_> {
         let rolls_replica_sets = workload.behaviour().rolls_replica_sets();
         let over_quota = rollout.quota_needed.iter().map(|QuotaNeed { quota, resource, hard, needed }| {
             format!(
-                "quota {quota} allows {resource} {hard}; old, terminating and new pods together need {needed}"
+                "{} allows {resource} {hard}; old, terminating and new pods together need {needed}",
+                words::quota_name(quota)
             )
         });
         let mut lines = over_quota.collect_vec();

@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::{StuckAt, manifest_simulation};
 use crate::{
     cluster::{Cluster, PodInteractions},
-    model::{Pod, Quantity, Text, WhenUnsatisfiable},
-    simulation::AddedNodes,
-    simulation::{AppliedWorkload, NodeSupply, Simulation, StuckCause},
+    model::{Pod, Quantity, Ref, Text, WhenUnsatisfiable},
+    simulation::{AddedNodes, AppliedWorkload, NodeSupply, Simulation, StuckCause},
     workloads::Ties,
 };
 
@@ -52,7 +51,7 @@ pub struct Rollout {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QuotaNeed {
-    pub quota: Text,
+    pub quota: Ref,
     pub resource: Text,
     pub hard: Quantity,
     pub needed: Quantity,
@@ -164,7 +163,12 @@ fn quota_needed(start: &Simulation, applied: &AppliedWorkload) -> Vec<QuotaNeed>
         let own = start.cluster.quotas_of(namespace).find(|own| own.metadata.name == quota)?;
         let is_raised = own.status.used.get(&resource).is_none_or(|used| used.milli() < peak);
         let hard = own.spec.hard.get(&resource).filter(|hard| hard.milli() < peak && is_raised)?.clone();
-        Some(QuotaNeed { needed: Quantity::from_milli(&resource, peak), quota, resource, hard })
+        Some(QuotaNeed {
+            needed: Quantity::from_milli(&resource, peak),
+            quota: own.metadata.reference(),
+            resource,
+            hard,
+        })
     });
     needs.collect()
 }

@@ -6,7 +6,7 @@ use super::about;
 use crate::{
     cluster::{Cluster, Plugin},
     findings::{Code, Finding},
-    model::Pod,
+    model::{Pod, PodSpec},
     words::{self, truncated_list, typed_name},
 };
 
@@ -20,9 +20,11 @@ pub(super) fn of(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
         .filter_map(|pod| words::group_and_queue(cluster, pod));
     let specs = pods.iter().map(|pod| &*pod.spec).unique_by(|spec| spec.scheduler());
     let specs = specs.filter(|spec| cluster.has_scheduler(spec.scheduler())).collect_vec();
-    let unknown =
-        specs.iter().filter(|spec| cluster.has_unknown_scheduler(spec)).map(|spec| spec.scheduler());
-    let (running, unseen): (Vec<_>, Vec<_>) = unknown.partition(|name| cluster.shows_scheduler(name));
+    let (shown, unseen): (Vec<&&PodSpec>, Vec<_>) =
+        specs.iter().partition(|spec| cluster.shows_scheduler(spec.scheduler()));
+    let running =
+        shown.iter().filter(|spec| cluster.has_unknown_scheduler(spec)).map(|spec| spec.scheduler());
+    let unseen = unseen.iter().map(|spec| spec.scheduler());
     let profiles = || specs.iter().map(|spec| cluster.profile(spec));
     let plugins = profiles().flat_map(|profile| &profile.foreign_plugins).unique();
     let disabled =
@@ -38,9 +40,7 @@ pub(super) fn of(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
             format!("the rules of scheduler {names}; the default scheduler's were used")
         }),
         about(Code::CustomScheduler, truncated_list(unseen, 3), |names| {
-            format!(
-                "whether scheduler {names} runs, which no pod shows; the default scheduler's rules were used"
-            )
+            format!("whether scheduler {names} runs, which no pod shows, and what rules it has")
         }),
         about(Code::CustomScheduler, truncated_list(plugins, 3), |names| {
             format!("the rules of scheduler plugin {names}")
@@ -71,8 +71,6 @@ pub(super) fn of_fargate_profiles(cluster: &Cluster, new: &[&Pod]) -> Option<Fin
     let guessed =
         owners.map(|pod| cluster.owner_or_self(&pod.metadata)).unique().filter(|owner| !has_run(owner));
     about(Code::CustomScheduler, truncated_list(guessed.map(|owner| typed_name(&owner)), 3), |names| {
-        format!(
-            "whether a Fargate profile selects {names}, as it does the other pods of its namespace; only AWS or a dry run shows that"
-        )
+        format!("whether a Fargate profile selects {names}; only AWS or a dry run shows that")
     })
 }

@@ -45,7 +45,7 @@ fn could_hide(kind: Kind) -> &'static str {
         }
         _ if DYNAMIC_ADMISSION.contains(&kind) => "a denied request",
         Kind::Event => "why a pod does not start",
-        Kind::Namespace => "labels that Pod Security or an affinity reads",
+        Kind::Namespace => "a node selector, or labels that Pod Security or an affinity reads",
         Kind::PriorityClass | Kind::RuntimeClass | Kind::DeviceClass => "what a class gives its pods",
         _ if kind.is_workload() => "missing pods and changed templates",
         _ => "a block",

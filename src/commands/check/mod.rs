@@ -174,7 +174,6 @@ impl CheckRun<'_> {
             namespaces_to_come: &self.namespaces_to_come,
             version,
             replicas: request.replicas,
-
             basis,
             compares_with_stored,
             gate: &request.settings.gate,

@@ -69,7 +69,7 @@ impl DrainReport<'_> {
     /// Whether pods stay Pending, and each only for want of a node that may or may not come.
     fn hangs_on_unknown_nodes(&self) -> bool {
         let pending = self.found.results().filter_map(|one| match &one.outcome {
-            PodOutcome::Pending(stuck) => Some(stuck.may_get_node()),
+            PodOutcome::Pending(stuck) => Some(stuck.is_scale_up_unknown()),
             PodOutcome::Lost => Some(false),
             _ => None,
         });

@@ -23,7 +23,7 @@ pub use dynamic_resources::{
 };
 pub use node_affinity::only_named_nodes;
 pub use node_declared_features::needed_features;
-pub use pod_topology_spread::{Spread, constraints as spread_constraints, spread_counts};
+pub use pod_topology_spread::{Spread, constraints as applied_spread_constraints, spread_counts};
 pub use volume_binding::{
     Mismatch, claim_problems, matching_volumes, volume_reach, volumes_known, volumes_to_bind,
 };

@@ -73,11 +73,11 @@ pub fn spread_counts(cluster: &Cluster, pod: &Pod, constraint: &SpreadConstraint
 
 /// The hard or the soft constraints, each with its index. A profile's apply to a pod that has siblings, and none of its own.
 pub fn constraints<'a>(
-    Subject { cluster, pod, profile }: Subject<'a>,
+    Subject { cluster, pod, .. }: Subject<'a>,
     when: WhenUnsatisfiable,
 ) -> Vec<(usize, &'a SpreadConstraint)> {
     let own = &pod.spec.topology_spread_constraints;
-    let all = if own.is_empty() { &profile.default_spread } else { own };
+    let all = cluster.spread_constraints(&pod.spec);
     let found =
         all.iter().enumerate().filter(|(_, constraint)| constraint.when_unsatisfiable == when).collect_vec();
     if own.is_empty() && !found.is_empty() && cluster.siblings_of(pod).is_empty() {

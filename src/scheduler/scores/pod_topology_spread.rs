@@ -8,7 +8,7 @@ use super::{MAX_SCORE, Subject, percent};
 use crate::{
     cluster::{NodeId, Topology},
     model::{HOSTNAME, WhenUnsatisfiable},
-    scheduler::filters::{Spread, spread_constraints},
+    scheduler::filters::{Spread, applied_spread_constraints},
 };
 
 /// Nodes without the label form one more domain.
@@ -20,7 +20,7 @@ fn domains_among(topology: &Topology, nodes: &[NodeId]) -> usize {
 
 pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let Subject { cluster, pod, profile } = subject;
-    let soft = spread_constraints(subject, WhenUnsatisfiable::ScheduleAnyway);
+    let soft = applied_spread_constraints(subject, WhenUnsatisfiable::ScheduleAnyway);
     if soft.is_empty() {
         return None;
     }

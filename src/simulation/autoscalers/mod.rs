@@ -54,7 +54,7 @@ impl Autoscalers {
         answer
     }
 
-    /// What its autoscaler would do with one node now, asked alone. This is the one question that takes no what-if.
+    /// What its autoscaler would do with one node now, asked alone. `cluster` must be the one that it was read from.
     pub fn removal(&self, cluster: &Cluster, node: NodeId) -> Removal {
         let pool = cluster.node(node).metadata.labels.get(NODE_POOL);
         let known = match pool {
@@ -90,10 +90,13 @@ impl Autoscalers {
                 let hides_nodes = |doubt: &UnknownInput| {
                     matches!(doubt, UnknownInput::Unread(_) | UnknownInput::UnmatchedNodes)
                 };
-                let is_stale = |doubt: &UnknownInput| {
+                let doubts_every_group = |doubt: &UnknownInput| {
                     matches!(doubt, UnknownInput::StaleStatus(_) | UnknownInput::UnreadableFlag(_))
                 };
-                answer.doubts.iter().any(|(_, doubt)| is_stale(doubt) || (hides_nodes(doubt) && !is_in_group))
+                answer
+                    .doubts
+                    .iter()
+                    .any(|(_, doubt)| doubts_every_group(doubt) || (hides_nodes(doubt) && !is_in_group))
             }
         }
     }

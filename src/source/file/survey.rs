@@ -57,6 +57,7 @@ impl Survey {
             // These formats have no such digest. One that was taken before the header came is of a stripped object.
             digest::forget_immutable_parts(&mut objects);
         }
+        coverage.lacks_time = self.headers.iter().all(|header| header.time.is_none());
         coverage.dumped_namespaces =
             self.headers.iter().flat_map(|header| header.dumped_namespaces.clone()).collect();
         let version = self.headers.iter().find_map(|header| header.kubernetes_version.parse().ok());

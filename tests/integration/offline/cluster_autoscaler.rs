@@ -58,7 +58,7 @@ fn a_drain_counts_on_a_node_that_is_known_to_come() {
     let drained = full(3)
         .drain("web-1")
         .exits(0)
-        .prints(&["1 more node like web-1 from pool web", "a cloud can run out"]);
+        .prints(&["1 more node like web-1 from pool web", "the cloud has run out"]);
     assert_eq!(warning_codes(&drained.json()), ["needs-nodes"]);
     assert_eq!(full(3).drain("web-1 --autoscaled=false").exits(1).json()["verdict"], "strands");
     full(2).drain("web-1").exits(1).prints(&["at its maximum of 2"]);
@@ -130,6 +130,15 @@ fn its_flags_decide_whether_a_node_comes_and_from_which_group() {
     {
         assert_eq!(scale_up(&world(&[limit], 0))["verdict"], verdict, "{limit}");
     }
+    for (hidden, verdict) in [("--expander=$(NAME)", "unknown"), ("--scale-down-enabled=$(ON)", "yes")] {
+        assert_eq!(scale_up(&world(&[hidden], 0))["verdict"], verdict, "{hidden}");
+    }
+}
+
+#[test]
+fn one_that_is_scaled_to_zero_is_not_counted_on() {
+    full(3).drain("web-1").exits(0);
+    full(3).put(autoscaler(&[]).spec(json!({"replicas": 0}))).drain("web-1").exits(1);
 }
 
 #[test]
@@ -150,7 +159,7 @@ fn its_flags_and_its_cloud_decide_what_keeps_a_node() {
     assert_eq!(causes(&world, ""), json!(["utilization", "local-storage"]));
     let with = |flags| causes(world.clone().run(&autoscaler(flags), &["web-2"]), "");
     assert_eq!(
-        with(&["--skip-nodes-with-local-storage=false", "--scale-down-utilization-threshold=0.55"]),
+        with(&["--skip-nodes-with-local-storage=0", "--scale-down-utilization-threshold=0.55"]),
         json!([])
     );
     assert_eq!(with(&["--scale-down-enabled=false"])[0], "scale-down-disabled");

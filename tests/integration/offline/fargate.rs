@@ -70,6 +70,20 @@ fn a_pod_that_fargate_does_not_run_is_blocked() {
 }
 
 #[test]
+fn a_node_selector_and_a_missing_claim_count_on_fargate_too() {
+    let selecting = |key: &str, value: &str| app().pod_spec(json!({"nodeSelector": {key: value}}));
+    world()
+        .check(&selecting("kubernetes.io/arch", "arm64"), "")
+        .exits(1)
+        .prints(&["label kubernetes.io/arch"]);
+    world().check(&selecting("kubernetes.io/os", "linux"), "").exits(0);
+    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "gone"}});
+    let mut world = world();
+    world.put(object("v1", "PersistentVolumeClaim", "other"));
+    world.check(&app().pod_spec(json!({"volumes": [volume]})), "").exits(1).prints(&["gone"]);
+}
+
+#[test]
 fn a_pending_pod_waits_for_its_node_until_fargate_refuses_it_or_is_late() {
     let mut world = world();
     world.put(on_fargate(pod("new"))).ask("explain", &[]).exits(0).prints(&["Fargate starts a node for it"]);

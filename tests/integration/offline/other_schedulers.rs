@@ -11,7 +11,8 @@ fn under(scheduler: &str, object: Object) -> Object {
 /// The workload `app` has one Pending pod, which is ten minutes old if `is_old`.
 fn waiting(scheduler: &str, is_old: bool) -> World {
     let mut world = World::of_nodes(&["n1"]);
-    world.0.extend(is_old.then(|| namespace("later").ten_minutes_later()));
+    let soon = json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:30Z"}});
+    world.put(if is_old { namespace("later").ten_minutes_later() } else { namespace("later").with(soon) });
     world.run(&under(scheduler, deployment("app", 1)), &[""]).clone()
 }
 
@@ -29,6 +30,24 @@ fn a_scheduler_is_missing_only_after_five_minutes_of_silence() {
     let other = under("packer", deployment("other", 1));
     waiting("packer", false).check(&other, "").exits(0).prints(&["whether scheduler packer runs"]);
     waiting("packer", true).check(&other, "").exits(1).prints(&["no scheduler answers to the name packer"]);
+}
+
+#[test]
+fn the_newest_pod_of_a_dump_may_have_waited_for_any_time() {
+    let newest = |name| World::of_nodes(&["n1"]).run(&under(name, deployment("app", 1)), &[""]).clone();
+    assert_eq!(explained(&newest("packer"), 1)["verdict"], "no-scheduler");
+    assert_eq!(explained(&newest("volcano"), 0)["verdict"], "fits");
+}
+
+#[test]
+fn a_scheduler_that_may_not_run_is_named() {
+    let mut stopped = waiting("packer", true);
+    stopped.put(under("packer", pod("other")).running_on("n1"));
+    stopped.ask("explain", &[]).exits(1).prints(&["Nothing shows that scheduler packer runs now"]);
+    for name in ["aks-system", "fargate-scheduler"] {
+        let expected = format!("whether scheduler {name} runs");
+        World::of_nodes(&["n1"]).check(&under(name, deployment("app", 1)), "").prints(&[&expected]);
+    }
 }
 
 #[test]

@@ -153,6 +153,11 @@ fn a_file_is_read_as_people_save_it_or_refused_with_its_fault() {
     for (text, cause) in [
         (yaml.replace("scoringStrategy", "scoringStratgy"), "unknown field `scoringStratgy`"),
         (yaml.replace("MostAllocated", "Most"), "unknown variant `Most`"),
+        (yaml.replace("profiles", "profile"), "unknown field `profile`"),
+        (
+            config("NodeAffinity", json!({"addedAffinity": {"requird": {}}})).to_string(),
+            "addedAffinity.requird",
+        ),
         (no_shape.to_string(), "a shape needs points"),
         ("kind: ConfigMap".into(), "its kind is not KubeSchedulerConfiguration"),
         (String::new(), "exactly one document"),

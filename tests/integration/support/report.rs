@@ -35,7 +35,7 @@ pub fn findings(report: &Value) -> Value {
 
 /// The real scheduler's message without its tail on claims and preemption, which `schedulerMessage` leaves out.
 pub fn without_tail(real: &str) -> &str {
-    let starts = [" no new claims to deallocate,", " still not schedulable,", " preemption: "];
+    let starts = [" no new claims to deallocate", " still not schedulable", " preemption: "];
     match starts.into_iter().filter_map(|start| real.find(start)).min() {
         Some(end) => &real[..end],
         // When a PreFilter plugin has refused the pod, 1.34 appends this lookup error instead.

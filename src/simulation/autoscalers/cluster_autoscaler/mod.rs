@@ -32,7 +32,7 @@ pub(super) struct ClusterAutoscaler {
     doubt: Option<UnknownInput>,
     has_just_grown: bool,
     /// The cluster that it was read from, without the expendable pods.
-    as_read: Arc<OnceLock<Cluster>>,
+    without_expendable: Arc<OnceLock<Cluster>>,
 }
 
 #[derive(Clone)]
@@ -71,14 +71,14 @@ impl ClusterAutoscaler {
         let age = status.time().map(|time| cluster.seconds_since(time));
         let stale = age.filter(|age| *age > MAX_STATUS_AGE_SECONDS).map(UnknownInput::StaleStatus);
         Some(Self {
-            doubt: stale.or(settings.unreadable_flag.map(UnknownInput::UnreadableFlag)),
+            doubt: stale.or(settings.unreadable_scale_up_flag.map(UnknownInput::UnreadableFlag)),
             priorities: expander::priorities(cluster, &status.source.namespace),
             status: status.into(),
             settings,
             groups,
             counted,
             has_just_grown,
-            as_read: Arc::default(),
+            without_expendable: Arc::default(),
         })
     }
 
@@ -147,7 +147,7 @@ impl ClusterAutoscaler {
         let claim_problem = scheduler::claim_problems(cluster, pod).into_iter().next();
         let outright = match claim_problem {
             Some(problem) => Some(NoNode::Claim(problem)),
-            None if scale_down::is_daemon(pod) => Some(NoNode::DaemonPod),
+            None if scale_down::counts_as_daemon(pod) => Some(NoNode::DaemonPod),
             None if self.settings.is_expendable(pod) => {
                 Some(NoNode::Expendable(self.settings.priority_cutoff))
             }

@@ -11,7 +11,7 @@ use crate::{
     model::{CPU, GPU, Kind, MEMORY, Pod, Text, annotation},
     scheduler::{self, Filtered},
     simulation::{
-        Removal, RemovalBlocker,
+        Removal, RemovalBlocker, UnknownInput,
         autoscalers::removal::{movable_pods, vacate},
     },
 };
@@ -21,7 +21,7 @@ impl ClusterAutoscaler {
     pub fn removal(&self, cluster: &Cluster, id: NodeId) -> Option<Removal> {
         let (node, group) = (cluster.node(id), self.groups.iter().find(|group| group.nodes.contains(id))?);
         let (cluster, settings) =
-            (self.as_read.get_or_init(|| self.without_expendable_pods(cluster)), &self.settings);
+            (self.without_expendable.get_or_init(|| self.without_expendable_pods(cluster)), &self.settings);
         let min_size = group.status.health.min_size;
         let spare = self.size(cluster, group).0.saturating_sub(min_size);
         let is_disabled =
@@ -36,7 +36,7 @@ impl ClusterAutoscaler {
         ];
         let mut keeps = of_node.into_iter().flatten().collect_vec();
 
-        let moving = movable_pods(cluster, id).filter(|pod| !is_daemon(pod)).collect_vec();
+        let moving = movable_pods(cluster, id).filter(|pod| !counts_as_daemon(pod)).collect_vec();
         keeps.extend(moving.iter().flat_map(|pod| holds(cluster, settings, pod)));
         let (mut rest, pods) = vacate(cluster, id, moving.into_iter());
         for pod in pods {
@@ -48,7 +48,8 @@ impl ClusterAutoscaler {
             scheduler::bind(&mut rest, &pod, node);
         }
         let (by, pool) = (Some(Autoscaler::ClusterAutoscaler), Some(group.status.name.clone()));
-        Some(Removal { by, pool, keeps, replacement: None, doubt: self.doubt.clone(), spare: Some(spare) })
+        let doubt = self.doubt.clone().or(settings.unreadable_flag.map(UnknownInput::UnreadableFlag));
+        Some(Removal { by, pool, keeps, replacement: None, doubt, spare: Some(spare) })
     }
 }
 
@@ -57,7 +58,7 @@ fn owner_kind(pod: &Pod) -> Option<Kind> {
     Kind::named(&pod.metadata.controller()?.kind)
 }
 
-pub(super) fn is_daemon(pod: &Pod) -> bool {
+pub(super) fn counts_as_daemon(pod: &Pod) -> bool {
     owner_kind(pod).is_some_and(|kind| kind.behaviour().runs_on_each_node())
         || pod.metadata.annotations.get(annotation::DAEMON_SET_POD).is_some_and(|on| on == "true")
 }
@@ -69,7 +70,8 @@ fn utilization(cluster: &Cluster, settings: &Settings, node: NodeId) -> Option<R
         _ => (&[GPU], settings.gpu_utilization_threshold),
     };
     let is_ignored = |pod: &Pod| {
-        (settings.ignores_daemon_pods && is_daemon(pod)) || (settings.ignores_mirror_pods && pod.is_mirror())
+        (settings.ignores_daemon_pods && counts_as_daemon(pod))
+            || (settings.ignores_mirror_pods && pod.is_mirror())
     };
     let shares = resources.iter().map(|resource| {
         let requested = |counts: &dyn Fn(&Pod) -> bool| {

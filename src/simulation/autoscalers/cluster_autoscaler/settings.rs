@@ -27,6 +27,8 @@ pub(super) struct Settings {
     pub system_pod_seconds: Option<i64>,
     /// A flag whose value is not shown, such as one that comes from an environment variable.
     pub unreadable_flag: Option<&'static str>,
+    /// The same, among the flags that a scale-up heeds.
+    pub unreadable_scale_up_flag: Option<&'static str>,
 }
 
 /// The most that all nodes may have together.
@@ -54,13 +56,23 @@ struct Flags<'a> {
 
 impl Flags<'_> {
     fn read<T>(&mut self, name: &'static str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let value = parse(autoscaler_flag(self.pod?, name)?.trim_matches(['"', '\'']));
+        let written = autoscaler_flag(self.pod?, name)?.trim_matches(['"', '\'']);
+        let value = parse(written).filter(|_| !written.contains('$'));
         self.unreadable = self.unreadable.or(value.is_none().then_some(name));
         value
     }
 
     fn value<T: FromStr>(&mut self, name: &'static str, default: T) -> T {
         self.read(name, |text| text.to_lowercase().parse().ok()).unwrap_or(default)
+    }
+
+    fn is_on(&mut self, name: &'static str, default: bool) -> bool {
+        let parse = |text: &str| match text.to_lowercase().as_str() {
+            "1" | "t" | "true" => Some(true),
+            "0" | "f" | "false" => Some(false),
+            _ => None,
+        };
+        self.read(name, parse).unwrap_or(default)
     }
 
     fn seconds(&mut self, name: &'static str, default: i64) -> i64 {
@@ -89,21 +101,25 @@ impl Settings {
             (most > 0).then_some(ClusterLimit { flag, most, resource })
         });
         let limits = limits.collect();
+        let priority_cutoff = flags.value("expendable-pods-priority-cutoff", -10);
+        let expanders = flags.value("expander", expander.to_owned()).split(',').map(Text::from).collect();
+        let unreadable_scale_up_flag = flags.unreadable;
         let system_pod_seconds = flags.seconds("blocking-system-pod-distruption-timeout", 60 * 60);
         Self {
             version,
             limits,
-            priority_cutoff: flags.value("expendable-pods-priority-cutoff", -10),
-            expanders: flags.value("expander", expander.to_owned()).split(',').map(Text::from).collect(),
-            scales_down: flags.value("scale-down-enabled", true),
+            priority_cutoff,
+            expanders,
+            unreadable_scale_up_flag,
+            scales_down: flags.is_on("scale-down-enabled", true),
             seconds_after_scale_up: flags.seconds("scale-down-delay-after-add", 10 * 60),
             utilization_threshold: flags.value("scale-down-utilization-threshold", 0.5),
             gpu_utilization_threshold: flags.value("scale-down-gpu-utilization-threshold", 0.5),
-            ignores_daemon_pods: flags.value("ignore-daemonsets-utilization", false),
-            ignores_mirror_pods: flags.value("ignore-mirror-pods-utilization", false),
-            spares_local_storage: flags.value("skip-nodes-with-local-storage", !is_gke && !is_aks),
-            spares_custom_controllers: flags.value("skip-nodes-with-custom-controller-pods", true),
-            spares_system_pods: flags.value("skip-nodes-with-system-pods", true),
+            ignores_daemon_pods: flags.is_on("ignore-daemonsets-utilization", false),
+            ignores_mirror_pods: flags.is_on("ignore-mirror-pods-utilization", false),
+            spares_local_storage: flags.is_on("skip-nodes-with-local-storage", !is_gke && !is_aks),
+            spares_custom_controllers: flags.is_on("skip-nodes-with-custom-controller-pods", true),
+            spares_system_pods: flags.is_on("skip-nodes-with-system-pods", true),
             system_pod_seconds: version.has(Behaviour::OldSystemPodsEvicted).then_some(system_pod_seconds),
             unreadable_flag: flags.unreadable,
         }
