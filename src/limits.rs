@@ -32,6 +32,9 @@ limits! {
     device_steps: 20_000, "Devices tried for one pod on one node";
     headroom_effort: 2_000_000, "Nodes looked at to count the headroom of all workloads";
     shrink_evictions: 10_000, "Evictions spent on enlarging the set of nodes that can go together";
+    upgrade_effort: 100_000_000, "Nodes looked at to play one pool's upgrade in other orders and at other paces";
+    upgrade_futures: 24, "Tie-breaks under which waves for a drain by hand are played";
+    upgrade_fix_proofs: 60, "Candidates proved for one upgrade";
     fix_proofs: 60, "Candidates proved in one search for fixes";
     fixes: 6, "Fixes kept from one search";
     fix_extensions: 3, "Further steps added to one candidate";

@@ -11,6 +11,7 @@ pub mod peak;
 pub mod rollout;
 pub mod shrink;
 pub mod unknowns;
+pub mod upgrade;
 pub mod wait;
 
 use dry_runs::{DryRunPlan, DryRuns};

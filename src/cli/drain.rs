@@ -11,7 +11,7 @@ use crate::{
     cluster::spelling,
     error::{Error, Result},
     model::parse_duration,
-    model::{Effect, LabelSelector, Taint, Text},
+    model::{Effect, IntOrPercent, LabelSelector, Rounding, Taint, Text},
     report::Shell,
     source::SourceOptions,
 };
@@ -56,14 +56,14 @@ pub struct DrainArguments {
     /// Try each node alone, or each value of a label alone [default nodes: all]
     #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "LABEL", require_equals = true)]
     each: Option<Option<String>>,
-    /// Simulate an upgrade of N nodes at a time [default nodes: all]
+    /// Drain each pool in batches of N nodes, such as 2 or 25% [default nodes: all]
     #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "N", allow_negative_numbers = true)]
-    #[arg(value_parser = count::<1>)]
-    rolling: Option<usize>,
-    /// With --rolling: M spare nodes are added first
+    #[arg(value_parser = count_or_percent::<1>)]
+    rolling: Option<IntOrPercent>,
+    /// With --rolling: each pool first gets M spare nodes, such as 1 or 10%
     #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING, value_name = "M", allow_negative_numbers = true)]
-    #[arg(value_parser = count::<0>)]
-    surge: Option<usize>,
+    #[arg(value_parser = count_or_percent::<0>)]
+    surge: Option<IntOrPercent>,
     /// With --rolling: new nodes come instead, without the old names and local volumes
     #[arg(long, help_heading = OTHER_DISRUPTIONS_HEADING)]
     replace: bool,
@@ -191,14 +191,16 @@ impl DrainArguments {
     }
 
     fn pace(&self) -> Result<Pace> {
-        match (&self.each, self.rolling) {
+        match (&self.each, self.rolling.clone()) {
             (Some(_), Some(_)) => Err(Error::new(
                 "--each tries every node alone, and --rolling one batch after another",
                 CONFLICTING_FLAGS_HELP,
             )),
-            (None, Some(batch)) => {
-                Ok(Pace::Rolling { batch, surge: self.surge.unwrap_or(0), replace: self.replace })
-            }
+            (None, Some(batch)) => Ok(Pace::Rolling {
+                batch,
+                surge: self.surge.clone().unwrap_or(IntOrPercent::Int(0)),
+                replace: self.replace,
+            }),
             _ if self.surge.is_some() || self.replace => Err(Error::new(
                 "--surge and --replace describe a rolling upgrade",
                 "add --rolling N, or use --add-node for spare nodes in one drain",
@@ -264,9 +266,15 @@ pub(super) fn node_name(word: &str) -> Result<String> {
     }
 }
 
-fn count<const MIN: usize>(text: &str) -> Result<usize, String> {
-    let count = text.parse().ok().filter(|count| (MIN..=MAX_NODES).contains(count));
-    count.ok_or_else(|| format!("write a number of nodes from {MIN} to {MAX_NODES}"))
+pub(super) fn count_or_percent<const MIN: usize>(text: &str) -> Result<IntOrPercent, String> {
+    let is_in_range = |count: &IntOrPercent| match count {
+        IntOrPercent::Int(nodes) => (MIN as i64..=MAX_NODES as i64).contains(nodes),
+        percent => (MIN..=100).contains(&percent.of(100, Rounding::Up)),
+    };
+    let count = text.parse().ok().filter(is_in_range);
+    count.ok_or_else(|| {
+        format!("write a number of nodes from {MIN} to {MAX_NODES}, or a percentage such as 25%")
+    })
 }
 
 fn release(text: &str) -> Result<Release, String> {

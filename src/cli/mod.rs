@@ -10,6 +10,7 @@ mod shrink;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod wait;
 mod what_if;
 
@@ -27,6 +28,8 @@ pub use request::{ExplainRequest, Request, Settings, SnapshotRequest};
 use shrink::ShrinkArguments;
 pub use shrink::ShrinkRequest;
 pub use subject::{Selection, SubjectName};
+use upgrade::UpgradeArguments;
+pub use upgrade::UpgradeRequest;
 use wait::WaitArguments;
 pub use wait::{Awaited, WaitRequest};
 pub use what_if::{AddNode, NodeModel, WhatIf};
@@ -39,6 +42,7 @@ Examples:
   kubectl placement explain -A                 Why are pods not running?
   kubectl placement wait deploy/web            Will this rollout finish?
   kubectl placement drain-simulate worker-1    Would this drain finish?
+  kubectl placement plan-upgrade               Would a node upgrade finish?
   kubectl placement check-manifest app.yaml    Would this fit and roll out?
   kubectl placement audit -A                   What would not come back?
   kubectl placement shrink                     Which nodes could go?
@@ -89,9 +93,12 @@ enum Command {
     /// Wait for rollouts to finish, and give up early, with the reason, on one that will not
     #[command(help_template = HELP, before_help = wait::EXAMPLES)]
     Wait(WaitArguments),
-    /// Play a drain, a taint, an outage or an upgrade to its end, without doing it
+    /// Play a drain, a taint or an outage to its end, without doing it
     #[command(help_template = HELP, before_help = drain::EXAMPLES)]
     DrainSimulate(Box<DrainArguments>),
+    /// Plan a node upgrade: whether it finishes, what to fix first, how fast it can go, and what goes down
+    #[command(help_template = HELP, before_help = upgrade::EXAMPLES)]
+    PlanUpgrade(UpgradeArguments),
     /// Say whether manifests would be accepted, their pods fit, and their rollouts finish
     #[command(help_template = HELP, before_help = check::EXAMPLES)]
     CheckManifest(Box<CheckArguments>),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Arguments, AuditRequest, CheckRequest, Command, CommonFlags, DrainRequest, ExplainFlags, Prompt,
-    Selection, ShrinkRequest, WaitRequest, WhatIf, completion::CompletionRequest,
+    Selection, ShrinkRequest, UpgradeRequest, WaitRequest, WhatIf, completion::CompletionRequest,
 };
 use crate::{
     error::{Error, Result},
@@ -24,6 +24,7 @@ pub enum Request {
     Check(Box<CheckRequest>),
     Audit(Box<AuditRequest>),
     Shrink(Box<ShrinkRequest>),
+    Upgrade(Box<UpgradeRequest>),
     Snapshot(SnapshotRequest),
     Completion(CompletionRequest),
 }
@@ -67,6 +68,9 @@ impl Arguments {
         match self.command {
             Command::Audit(flags) => Ok(Request::Audit(flags.check(self.common, source, shell)?.into())),
             Command::Shrink(flags) => Ok(Request::Shrink(flags.check(self.common, source, shell)?.into())),
+            Command::PlanUpgrade(flags) => {
+                Ok(Request::Upgrade(flags.check(self.common, source, shell)?.into()))
+            }
             Command::Wait(flags) => Ok(Request::Wait(flags.check(self.common, source, shell)?.into())),
             Command::ExplainPending(flags) => {
                 explain(flags, self.common, source, shell).map(|request| Request::Explain(request.into()))

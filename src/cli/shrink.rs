@@ -44,20 +44,25 @@ impl ShrinkArguments {
         source: SourceOptions,
         shell: Shell,
     ) -> Result<ShrinkRequest> {
-        let selector = self.selector.filter(|selector| !selector.is_empty());
-        let chosen = self.nodes.iter().cloned().chain(selector.iter().map(|own| format!("--selector={own}")));
+        let (nodes, chosen) = chosen_nodes(&self.nodes, self.selector)?;
         let question = ["shrink".into()].into_iter().chain(chosen).collect();
-        let nodes = match (&self.nodes[..], selector) {
-            ([], None) => NodeChoice::All,
-            ([], Some(selector)) => NodeChoice::Labelled(selector),
-            (words, None) => NodeChoice::Named(words.iter().map(|word| node_name(word)).try_collect()?),
-            _ => {
-                return Err(Error::new(
-                    "names and --selector each choose the nodes",
-                    "leave out one of them",
-                ));
-            }
-        };
         Ok(ShrinkRequest { source, nodes, question, settings: common.settings(shell)? })
     }
+}
+
+/// All nodes, unless names or a selector choose some. Also returns the arguments that choose them again.
+pub(super) fn chosen_nodes(
+    names: &[String],
+    selector: Option<LabelSelector>,
+) -> Result<(NodeChoice, Vec<String>)> {
+    let selector = selector.filter(|selector| !selector.is_empty());
+    let arguments =
+        names.iter().cloned().chain(selector.iter().map(|own| format!("--selector={own}"))).collect();
+    let nodes = match (names, selector) {
+        ([], None) => NodeChoice::All,
+        ([], Some(selector)) => NodeChoice::Labelled(selector),
+        (words, None) => NodeChoice::Named(words.iter().map(|word| node_name(word)).try_collect()?),
+        _ => return Err(Error::new("names and --selector each choose the nodes", "leave out one of them")),
+    };
+    Ok((nodes, arguments))
 }

@@ -13,6 +13,7 @@ mod pick;
 mod shrink;
 mod snapshot;
 mod subjects;
+mod upgrade;
 mod wait;
 mod what_if;
 
@@ -37,6 +38,7 @@ pub fn run(request: Request) -> Result<Outcome> {
         Request::Check(request) => check::run(*request),
         Request::Audit(request) => audit::run(*request),
         Request::Shrink(request) => shrink::run(*request),
+        Request::Upgrade(request) => upgrade::run(*request),
         Request::Snapshot(request) => snapshot::run(request),
         Request::Completion(request) => completion::run(request),
     }

@@ -28,6 +28,9 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     for_operators.extend(needs::groups_of(source.objects().pods.iter().map(|pod| &**pod)));
     source.require(scope.of(for_operators.into_iter().map(|(kind, _)| kind).unique()))?;
     driver::fetch_for_vendor(&mut source, &[(Kind::Node, None), (Kind::ResourceQuota, only.cloned())])?;
+    if source.objects().has_machine_configs() {
+        source.require(ListScope::Cluster.of([Kind::MachineConfigPool]))?;
+    }
     source.require_policies()?;
     source.require_autoscalers()?;
     lookup::namespace(&mut source, &scope)?;

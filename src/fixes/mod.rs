@@ -26,6 +26,7 @@ mod shrink;
 mod spec_edit;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod zones;
 
 pub use action::{Action, FixStep, Loosen, NewNodes};
@@ -43,6 +44,7 @@ pub use reserved::Reserved;
 pub use risk::Risk;
 pub use shrink::for_shrink;
 pub use spec_edit::{Field, Figure, Relax, SpecEdit, Why};
+pub use upgrade::{UpgradeFix, UpgradeFixes, for_upgrade};
 pub use zones::EmptiedZones;
 
 use crate::{
@@ -96,6 +98,10 @@ pub enum Benefit {
         /// Those that are still stuck or, if none is, that still go down.
         uncured: Vec<Ref>,
     },
+    /// These workloads no longer hold the upgrade up.
+    Upgrade {
+        cured: Vec<Ref>,
+    },
     /// All these replicas run, where some did not.
     Replicas(usize),
     Rollout(analysis::rollout::Verdict),
@@ -131,6 +137,7 @@ impl Fixes {
             Benefit::Replicas(_)
             | Benefit::Rollout(_)
             | Benefit::Nodes(..)
+            | Benefit::Upgrade { .. }
             | Benefit::Audit(_)
             | Benefit::Unproved => true,
         };

@@ -30,6 +30,7 @@ custom_resources! {
     ClusterResourceScope eks = "eks.amazonaws.com" / v1 { NodeClass: "nodeclasses" }
     ClusterResourceScope aks = "aks.azure.com" / v1alpha1 { SchedulerConfiguration: "schedulerconfigurations" }
     ClusterResourceScope openshift_config = "config.openshift.io" / v1 { Scheduler: "schedulers" }
+    ClusterResourceScope openshift_machines = "machineconfiguration.openshift.io" / v1 { MachineConfigPool: "machineconfigpools" }
     ClusterResourceScope openshift_quota = "quota.openshift.io" / v1 { ClusterResourceQuota: "clusterresourcequotas" }
     NamespaceResourceScope openshift_project = "quota.openshift.io" / v1 {
         AppliedClusterResourceQuota: "appliedclusterresourcequotas"

@@ -61,6 +61,7 @@ api_structs! {
         pub taints: Vec<Taint>,
         pub startup_taints: Vec<Taint>,
         pub node_class_ref: NodeClassRef,
+        pub termination_grace_period: Text,
     }
 
     pub struct PoolRequirement {

@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::{
     AdmissionPolicy, AksScheduler, Budget, Claim, ClusterQuota, ConfigMap, CsiDriver, CsiNode, DeviceClass,
     DeviceTaintRule, Event, HorizontalPodAutoscaler, KubeVirt, LimitRange, LonghornReplica, LonghornSetting,
-    MachineInstance, Meta, Named, Node, NodeClaim, NodeClass, NodePool, OpenShiftScheduler, PersistentVolume,
-    Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceQuota,
-    ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass, Table, Text,
-    VirtualMachine, VolumeAttachment, WebhookConfiguration, Workload, drop_nulls, table,
+    MachineConfigPool, MachineInstance, Meta, Named, Node, NodeClaim, NodeClass, NodePool,
+    OpenShiftScheduler, PersistentVolume, Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim,
+    ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service, ServiceAccount,
+    StorageCapacity, StorageClass, Table, Text, VirtualMachine, VolumeAttachment, WebhookConfiguration,
+    Workload, drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -184,6 +185,7 @@ kinds! {
     argo::v1alpha1::Rollout => rollouts: Workload,
     aks::v1alpha1::SchedulerConfiguration => aks_schedulers: AksScheduler,
     openshift_config::v1::Scheduler => openshift_schedulers: OpenShiftScheduler,
+    openshift_machines::v1::MachineConfigPool => machine_config_pools: MachineConfigPool,
     openshift_quota::v1::ClusterResourceQuota => cluster_quotas: ClusterQuota,
     openshift_project::v1::AppliedClusterResourceQuota => applied_cluster_quotas: ClusterQuota,
     volcano::v1beta1::VolcanoPodGroup => volcano_groups: PodGroup,

@@ -40,6 +40,7 @@ pub mod annotation {
         DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod",
         SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled",
         DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt",
+        MACHINE_CONFIG = "machineconfiguration.openshift.io/currentConfig",
         VPA_UPDATES = "vpaUpdates",
         HELM_RELEASE = "meta.helm.sh/release-name",
         ARGO_CD_TRACKING_ID = "argocd.argoproj.io/tracking-id",
@@ -207,6 +208,26 @@ pub enum IntOrPercent {
 pub enum Rounding {
     Up,
     Down,
+}
+
+impl std::fmt::Display for IntOrPercent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Int(count) => count.fmt(f),
+            Self::Percent(text) => text.fmt(f),
+        }
+    }
+}
+
+impl std::str::FromStr for IntOrPercent {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_suffix('%') {
+            Some(figure) => figure.parse::<u32>().map(|_| Self::Percent(text.into())),
+            None => text.parse().map(Self::Int),
+        }
+    }
 }
 
 impl IntOrPercent {

@@ -1,6 +1,6 @@
-//! OpenShift's scheduler settings, and its quotas that span projects.
+//! OpenShift's scheduler settings, its pools of nodes, and its quotas that span projects.
 
-use super::{LabelSelector, Labels, Meta, QuotaSpec, QuotaStatus, Text};
+use super::{IntOrPercent, LabelSelector, Labels, Meta, QuotaSpec, QuotaStatus, Text};
 
 api_structs! {
     pub struct OpenShiftScheduler {
@@ -11,6 +11,16 @@ api_structs! {
     pub struct OpenShiftSchedulerSpec {
         pub profile: Text,
         pub default_node_selector: Text,
+    }
+
+    pub struct MachineConfigPool {
+        pub metadata: Meta,
+        pub spec: MachineConfigPoolSpec,
+    }
+
+    pub struct MachineConfigPoolSpec {
+        pub max_unavailable: Option<IntOrPercent>,
+        pub paused: bool,
     }
 
     /// A ClusterResourceQuota, or the AppliedClusterResourceQuota as which a project's admin reads it.

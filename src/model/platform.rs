@@ -27,6 +27,10 @@ impl Objects {
             || (self.has_provider("azure:") && self.has_node_label("agentpool"))
     }
 
+    pub fn has_machine_configs(&self) -> bool {
+        self.nodes.iter().take(SAMPLE).any(|node| node.metadata.annotations.has(annotation::MACHINE_CONFIG))
+    }
+
     /// A user of one project sees no node, but OpenShift marks each pod.
     pub fn is_openshift(&self) -> bool {
         self.has_node_label("node.openshift.io/os_id")

@@ -53,6 +53,8 @@ api_structs! {
         /// This and the next are kept only for a pod with pod-level resources.
         pub resources: Option<Arc<Resources>>,
         pub allocated_resources: ResourceList,
+        /// From its binding until it turned ready. None after a restart, which resets that time. Only a snapshot has it written.
+        pub seconds_to_ready: Option<u32>,
         /// The cluster sets this on a pod that is being resized, in a version with `ResizeCountedByTotals`.
         #[serde(skip)]
         pub is_resize_counted_by_totals: bool,
@@ -93,6 +95,7 @@ api_structs! {
 impl From<StoredPod> for Pod {
     fn from(StoredPod { mut metadata, mut spec, mut status }: StoredPod) -> Self {
         super::autoscaler_flags::move_to_annotation(&mut metadata, &mut spec);
+        status.seconds_to_ready = status.seconds_to_ready.or_else(|| status.measure_start());
         // A true condition drops its transition time, so that healthy replicas share one list.
         let kept = status.conditions.iter().filter_map(|condition| match condition.r#type.as_str() {
             "Ready" | "PodScheduled" if condition.status == "True" => {
@@ -107,6 +110,19 @@ impl From<StoredPod> for Pod {
             (status.resources, status.allocated_resources) = (None, ResourceList::default());
         }
         Self { metadata, node: std::mem::take(&mut spec.node_name), spec: Arc::new(spec), status }
+    }
+}
+
+impl PodStatus {
+    fn measure_start(&self) -> Option<u32> {
+        let since = |name| {
+            Condition::find(&self.conditions, name).filter(|own| own.status == "True")?.last_transition_time
+        };
+        let seconds = since("Ready")?.as_second() - since("PodScheduled")?.as_second();
+        // A pod that seems to have taken over an hour has more likely failed a probe since.
+        let is_sound =
+            (1..=3600).contains(&seconds) && self.container_statuses.iter().all(|own| own.restart_count == 0);
+        seconds.try_into().ok().filter(|_| is_sound)
     }
 }
 

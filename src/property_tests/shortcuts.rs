@@ -23,7 +23,7 @@ fn plans(cluster: &Cluster) -> Vec<Plan> {
     plans.extend([
         plan(&nodes[..2], Disruption::Drain, Pace::AtOnce),
         plan(&nodes, Disruption::Outage, Pace::Each(Some(ZONE.into()))),
-        plan(&nodes[..3], Disruption::Drain, Pace::Rolling { batch: 1, surge: 0, replace: false }),
+        plan(&nodes[..3], Disruption::Drain, crate::analysis::drain::tests::one_at_a_time(0, false)),
     ]);
     plans
 }

@@ -340,7 +340,7 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     }
     // These reports are about many workloads, so an edit has to say whose it is.
     let edits = orders.iter_mut().zip(&fix.steps).filter(|(_, step)| {
-        matches!(fix.benefit, Benefit::Drain { .. } | Benefit::Nodes(..))
+        matches!(fix.benefit, Benefit::Drain { .. } | Benefit::Upgrade { .. } | Benefit::Nodes(..))
             && matches!(step.action, Action::Spec(_) | Action::SetQuota { .. })
     });
     for (order, step) in edits.unique_by(|(_, step)| step.subject.clone()) {
@@ -413,6 +413,13 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             opens.into_iter().chain(placed).chain(disk.or(unfinished)).join("; ")
         }
         Benefit::Unproved => String::new(),
+        Benefit::Upgrade { cured } if cured.len() > 1 => {
+            format!(
+                "that clears the way for {}",
+                truncated_list(cured.iter().map(|own| name_from("", own)), MAX_NAMED_WORKLOADS)
+            )
+        }
+        Benefit::Upgrade { .. } => String::new(),
         Benefit::Nodes(0, _) => "that lifts this cause, though it frees no node by itself".into(),
         Benefit::Nodes(_, 1) => "the node could then go".into(),
         Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),

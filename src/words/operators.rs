@@ -83,6 +83,10 @@ pub(super) fn inaction(
             format!("{who} tries one switchover for each cordon, and {} is cordoned already", pod.node),
             "uncordon the node, and then drain it".into(),
         ),
+        Inaction::NotCordoned => (
+            format!("{who} acts only on a cordon, and an autoscaler taints {} without one", pod.node),
+            "cordon the node once it has the taint".into(),
+        ),
         Inaction::OtherDomainDown(osd) => (
             format!("{who} lets only one host's OSDs be down at a time, and {osd} on another host is down"),
             "bring that host back first, and wait until Ceph is clean".into(),

@@ -49,6 +49,8 @@ pub enum Inaction {
     SharesNode(Text),
     /// The operator acts on a new cordon only, and the node had one before.
     WasCordoned,
+    /// The operator acts on a cordon only, and Karpenter taints the node instead.
+    NotCordoned,
     /// This pod of another failure domain is down.
     OtherDomainDown(Text),
     /// This pod keeps a volume attached to the node.
@@ -107,7 +109,13 @@ impl Evictions {
         }
         let Err(mut block) = self.admit(cluster, pod) else { return Ok(None) };
         let EvictionBlock::Budget { budget, state, inaction, .. } = &mut *block else { return Err(block) };
+        let is_only_tainted = cluster.nodes.named(&pod.node).is_some_and(|node| {
+            !node.spec.unschedulable && node.spec.taints.iter().any(switchover::marks_for_removal)
+        });
         let reaction = match &operator.opens {
+            Opens::HandsOver(Roles { is_forceful: true, .. }) | Opens::WhenCopied if is_only_tainted => {
+                Some(Err(Inaction::NotCordoned))
+            }
             Opens::HandsOver(roles) => switchover::react(cluster, pod, roles, was_cordoned),
             Opens::Deletes { webhook } => strimzi::react(cluster, pod, webhook),
             Opens::OneDomain { budget: own, domain } if budget.metadata.name == *own => {

@@ -40,7 +40,7 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
 }
 
 /// The taints by which Karpenter and cluster-autoscaler announce a drain.
-fn marks_for_removal(taint: &Taint) -> bool {
+pub(super) fn marks_for_removal(taint: &Taint) -> bool {
     ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"]
         .contains(&taint.key.as_str())
 }

@@ -139,13 +139,17 @@ pub(super) fn awaited_nodes<'a>(
     assumptions: &'a Assumptions,
 ) -> impl Iterator<Item = Finding> + 'a {
     assumptions.awaited_nodes.iter().map(|(pool, most)| {
+        // A node group has no object of its own, and a copy goes by the node that it is like.
         let object = cluster.node_pools.named(pool).map(|own| own.metadata.reference());
+        let object = object
+            .or_else(|| Some(cluster.autoscaler_status()?.source))
+            .unwrap_or(Kind::Node.reference("", pool));
         let (nodes, pool) = (words::count(*most, "node"), words::pool_name(pool));
         let message = format!(
             "these answers count on the autoscaler to add up to {nodes} to pool {pool}; {}",
             words::CLOUD_MAY_REFUSE
         );
-        Finding::warning(Code::NeedsNodes, message, object)
+        Finding::warning(Code::NeedsNodes, message, [object])
     })
 }
 

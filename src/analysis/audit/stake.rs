@@ -33,7 +33,7 @@ fn is_for_metrics(service: &Service) -> bool {
 }
 
 impl Stake {
-    pub(super) fn of(cluster: &Cluster, pods: &[Arc<Pod>]) -> Self {
+    pub fn of(cluster: &Cluster, pods: &[Arc<Pod>]) -> Self {
         let pod = &pods[0];
         let services = cluster.services_of(pod).filter(|service| !is_for_metrics(service)).map(|service| {
             let name = service.metadata.name.clone();
@@ -50,6 +50,18 @@ impl Stake {
                 .then_some(Self::Data),
         ];
         services.chain(others.into_iter().flatten()).min().unwrap_or(Self::Nothing)
+    }
+
+    /// Sorts by the kind of stake alone, the gravest first.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Webhook(_) => 0,
+            Self::Exposed(_) => 1,
+            Self::Quorum => 2,
+            Self::Data => 3,
+            Self::Service(_) => 4,
+            Self::Nothing => 5,
+        }
     }
 
     /// Whether an outage reaches beyond the workload's own callers, or its data.

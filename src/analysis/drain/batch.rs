@@ -28,6 +28,7 @@ pub(super) struct Batch<'a> {
     /// Why replacements did not run while the nodes were out.
     waited: BTreeMap<Ref, Stuck>,
     outages: BTreeSet<Outage>,
+    forced: Vec<PodResult>,
     /// How many of the pods that ended have been checked for an outage.
     checked: usize,
 }
@@ -35,15 +36,41 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// The simulation is of `before`, with the nodes cordoned, tainted or lost.
     pub fn play(plan: &'a Plan, before: &'a Cluster, nodes: &'a [NodeId], simulation: Simulation) -> Self {
-        let (needs, remaining, waited, outages) = Default::default();
+        let (needs, remaining, waited, outages, forced) = Default::default();
         let mut batch =
-            Self { plan, before, nodes, simulation, needs, remaining, waited, outages, checked: 0 };
+            Self { plan, before, nodes, simulation, needs, remaining, waited, outages, forced, checked: 0 };
         match plan.event {
-            Disruption::Drain => nodes.chunks(1).for_each(|node| batch.empty(node)),
+            Disruption::Drain if plan.wave.is_none() => nodes.chunks(1).for_each(|node| batch.empty(node)),
             _ => batch.empty(nodes),
         }
         while batch.wait() {}
+        if plan.wave.as_ref().is_some_and(|wave| wave.forces) {
+            batch.force();
+        }
         batch
+    }
+
+    /// Deletes the pods that could not be evicted, and returns them.
+    fn delete_blocked(&mut self) -> Vec<Arc<Pod>> {
+        let blocked = self.remaining.iter().filter(|(_, outcome)| matches!(outcome, PodOutcome::Blocked(_)));
+        let pods = blocked.filter_map(|(name, _)| self.simulation.pod(name).cloned()).collect_vec();
+        pods.iter().for_each(|pod| self.simulation.end(pod, Ending::Deleted));
+        self.place();
+        while self.wait() {}
+        pods
+    }
+
+    fn force(&mut self) {
+        for pod in self.delete_blocked() {
+            let Some(outcome) = self.remaining.remove(&pod.metadata.reference()) else { continue };
+            self.forced.push(PodResult {
+                pod,
+                outcome,
+                needs: Vec::new(),
+                like_for_like: false,
+                intervention: None,
+            });
+        }
     }
 
     /// Evicts what can be evicted, and waits for replacements only when a budget leaves no other way.
@@ -125,7 +152,12 @@ impl<'a> Batch<'a> {
                 Ending::Deleted
             }
             Disruption::Drain => {
-                return self.simulation.evict(pod, evictions, self.before.is_on_cordoned_node(pod));
+                let is_own_cordon = plan.wave.as_ref().is_some_and(|wave| wave.is_closed_already);
+                return self.simulation.evict(
+                    pod,
+                    evictions,
+                    !is_own_cordon && self.before.is_on_cordoned_node(pod),
+                );
             }
         };
         self.simulation.end(pod, ending);
@@ -191,18 +223,26 @@ impl<'a> Batch<'a> {
         let names = self.simulation.ended.iter().map(|ended| ended.pod.metadata.reference());
         self.waited =
             names.filter_map(|name| Some((name.clone(), self.simulation.outcome(&name)?.err()?))).collect();
+        let not_returning = self.plan.wave.as_ref().map_or(&[][..], |wave| &wave.not_returning);
+        if self.plan.wave.is_some() && (replace || !not_returning.is_empty()) {
+            // The upgrade stops here. It is played on as if it did not, to find what else would stop it.
+            let outages = self.outages.clone();
+            self.delete_blocked();
+            self.outages = outages;
+        }
         for &node in self.nodes {
             let was = self.before.node(node);
             let left = self.simulation.cluster.pod_index.on_node(&was.metadata.name).to_vec();
             let is_blocked = |pod: &Arc<Pod>| {
                 matches!(self.remaining.get(&pod.metadata.reference()), Some(PodOutcome::Blocked(_)))
             };
-            if replace && !left.iter().any(is_blocked) {
+            let returns = !not_returning.contains(&node);
+            if (replace || !returns) && !left.iter().any(is_blocked) {
                 // Its local volumes go with the machine.
                 left.iter().for_each(|pod| self.simulation.remove(pod));
                 self.simulation.cluster.delete(&was.metadata.reference());
                 crate::simulation::NodeTemplate::of(self.before, node)
-                    .add_to(&mut self.simulation.cluster, 1);
+                    .add_to(&mut self.simulation.cluster, returns.into());
             } else {
                 self.simulation.cluster.put(Object::Node(was.clone()));
             }
@@ -263,6 +303,7 @@ impl<'a> Batch<'a> {
                     .sum(),
             ),
             pods,
+            forced: self.forced,
             outages: self.outages.into_iter().collect(),
             order_decides: false,
             assumptions: simulation.assumptions,

@@ -8,14 +8,18 @@ mod play;
 mod question;
 mod result;
 mod risks;
+mod rolling;
+mod series;
 #[cfg(test)]
 pub mod tests;
 mod warnings;
 mod worst_order;
 
 pub use plan::*;
-pub use play::{play, simulate, survey};
+pub use play::{ask_autoscalers, play, simulate, survey};
 pub use result::*;
-pub use risks::{Risk, lasting_finalizers, opt_out, risks};
+pub use risks::{DEFAULT_GRACE_SECONDS, Risk, lasting_finalizers, opt_out, risks};
+pub use rolling::{add_spares, by_zone, grouped_by, spare_placements};
+pub use series::Series;
 pub use warnings::warnings;
-pub use worst_order::disrupt_node;
+pub use worst_order::{MOVE_COST, disrupt_node};

@@ -3,7 +3,7 @@
 use crate::{
     admission::Released,
     cluster::NodeId,
-    model::{LabelSelector, Taint, Text},
+    model::{IntOrPercent, LabelSelector, Taint, Text},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,23 @@ pub struct Plan {
     pub released: Released,
     /// The nodes are deleted afterwards, so not even a pod that tolerates the cordon can return to one.
     pub removes_nodes: bool,
+    /// Set for a wave of an upgrade, whose nodes are drained at the same time and then come back.
+    pub wave: Option<WaveRules>,
+}
+
+/// How an upgrader treats the nodes of one wave.
+#[derive(Clone, Debug, Default)]
+pub struct WaveRules {
+    /// It is set in place of a cordon.
+    pub taint: Option<Taint>,
+    /// The upgrader cordoned them when it began, so operators have seen a new cordon.
+    pub is_closed_already: bool,
+    /// Pods that cannot be evicted are deleted in the end.
+    pub forces: bool,
+    /// New nodes come in their place, without their names and local volumes.
+    pub replaces: bool,
+    /// These are deleted, and no further node comes for them.
+    pub not_returning: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,8 +50,8 @@ pub enum Pace {
     AtOnce,
     /// Each node alone, or each value of this label alone, and always from the cluster as it stands.
     Each(Option<Text>),
-    /// `batch` is at least one.
-    Rolling { batch: usize, surge: usize, replace: bool },
+    /// A pool at a time. A percentage is of the pool's chosen nodes, rounded up.
+    Rolling { batch: IntOrPercent, surge: IntOrPercent, replace: bool },
 }
 
 /// Those of kubectl drain's flags that bear on the outcome.

@@ -16,11 +16,8 @@ use crate::{
     model::{Pod, Taint, Text},
     progress,
     scheduler::{Filtered, Reason, Shape},
-    simulation::{Autoscalers, NodeSupply, NodeTemplate},
+    simulation::{Autoscalers, NodeSupply},
 };
-
-/// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
-const MAX_KEPT_STEPS: usize = 100;
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
     let mut steps = play(cluster, plan, None);
@@ -31,7 +28,7 @@ pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
 }
 
 /// Records for each pod that is stranded for want of a node whether one would come.
-pub(super) fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) {
+pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) {
     let Some(all) = found.steps.iter().any(lacks_nodes).then(|| Autoscalers::of(cluster)).flatten() else {
         return;
     };
@@ -63,32 +60,7 @@ pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<
             let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
             if is_shown { step } else { step.without_after(cluster) }
         }),
-        Pace::Rolling { batch, surge, .. } => {
-            let (mut search, count) = (search(Detail::BetterOrders), plan.nodes.len().div_ceil(*batch));
-            let (start, mut cluster) = (cluster, cluster.clone());
-            let is_long = count > MAX_KEPT_STEPS && plan.event == Disruption::Drain;
-            progress::expect(count);
-            let workers = plan.nodes.iter().filter(|node| !cluster.node(**node).is_control_plane());
-            for like in workers.copied().collect_vec().into_iter().cycle().take(*surge) {
-                NodeTemplate::of(&cluster, like).add_to(&mut cluster, 1);
-            }
-            let steps = plan.nodes.chunks(*batch).map(|nodes| {
-                let step = search.step(&cluster, nodes);
-                let before = std::mem::replace(&mut cluster, step.after.clone());
-                let contends = |pod: &&Arc<Pod>| {
-                    let was = before.pods.get(&pod.metadata.namespace, &pod.metadata.name);
-                    was.is_none_or(|was| was.is_bound())
-                        || search.contenders.iter().any(|known| Arc::ptr_eq(known, pod))
-                };
-                search.contenders = cluster.pod_index.on_node("").iter().filter(contends).cloned().collect();
-                progress::advance();
-                let is_eventful = step.results().any(|result| {
-                    result.outcome.stuck().is_some() || result.outcome.verdict() > Verdict::Completes
-                });
-                if is_long && !is_eventful { step.without_after(start) } else { step }
-            });
-            steps.collect()
-        }
+        Pace::Rolling { batch, surge, .. } => super::rolling::play(cluster, plan, batch, surge, supply),
     }
 }
 
@@ -140,7 +112,7 @@ pub(super) fn pending_pods(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>>
 
 /// The Pending pods that this maintenance could let in, unless it leads to a preemption. Most are barred by what it does not change.
 pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
-    let nodes_come_back = matches!(plan.pace, Pace::Rolling { .. });
+    let nodes_come_back = matches!(plan.pace, Pace::Rolling { .. }) || plan.wave.is_some();
     let may_lift = |pod: &Pod, reason: &Reason| match reason {
         Reason::Skew(_) | Reason::PodAffinity { has_key: true, .. } | Reason::ClaimInUse { .. } => true,
         Reason::PodAntiAffinity { holder: Some(holder), .. }

@@ -42,6 +42,8 @@ pub struct DrainStep {
     pub pods: Vec<PodResult>,
     /// Pods elsewhere that a replacement preempts.
     pub preempted: Vec<PodResult>,
+    /// Pods that an upgrader deleted, each with what blocked its eviction.
+    pub forced: Vec<PodResult>,
     pub outages: Vec<Outage>,
     /// Another order of evictions or placements ended better.
     pub order_decides: bool,
@@ -151,7 +153,13 @@ impl PodOutcome {
 }
 
 impl DrainStep {
-    pub(super) fn without_after(self, before: &Cluster) -> Self {
+    /// Whether a pod does not simply move, so that a report has something to word against `after`.
+    pub fn is_eventful(&self) -> bool {
+        self.results()
+            .any(|result| result.outcome.stuck().is_some() || result.outcome.verdict() > Verdict::Completes)
+    }
+
+    pub fn without_after(self, before: &Cluster) -> Self {
         Self { after: before.clone(), is_after_dropped: true, ..self }
     }
 
@@ -183,6 +191,14 @@ impl DrainResult {
     /// Whether it takes nodes that no autoscaler is counted on to add.
     pub fn is_short_of_nodes(&self) -> bool {
         self.nodes_needed != self.awaited_nodes
+    }
+
+    /// For steps that took nodes from a supply as they went.
+    pub fn count_awaited_nodes(&mut self) {
+        for (template, count) in self.steps.iter().flat_map(|step| &step.added_nodes) {
+            *self.awaited_nodes.entry(template.clone()).or_default() += count;
+        }
+        self.nodes_needed = self.awaited_nodes.clone();
     }
 
     /// For steps that need no more nodes.

@@ -10,7 +10,7 @@ use crate::{
     simulation::{Ending, PartialOutage, Simulation, Stuck},
 };
 
-const DEFAULT_GRACE_SECONDS: i64 = 30;
+pub const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// The Job controller removes it as soon as it has counted the pod.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 

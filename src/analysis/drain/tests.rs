@@ -129,10 +129,15 @@ fn kubectl_does_not_wait_for_replacements_unless_a_budget_makes_it() {
     assert_eq!((outages(""), outages(&budget("b", "minAvailable: 1"))), (1, 0));
 }
 
+pub fn one_at_a_time(surge: i64, replace: bool) -> Pace {
+    use crate::model::IntOrPercent::Int;
+    Pace::Rolling { batch: Int(1), surge: Int(surge), replace }
+}
+
 #[test]
 fn other_maintenance() {
     let taint = |effect| Plan { event: Disruption::Taint(Taint::new("k", effect)), ..first_node() };
-    let rolling = |surge, replace| Plan { pace: Pace::Rolling { batch: 1, surge, replace }, ..first_node() };
+    let rolling = |surge, replace| Plan { pace: one_at_a_time(surge, replace), ..first_node() };
     let guarded = web(&["n1"], "") + &budget("b", "maxUnavailable: 0");
     let tolerant =
         |seconds: &str| web(&["n1"], &format!("tolerations: [{{key: k, operator: Exists, {seconds}}}]"));
@@ -169,7 +174,7 @@ fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
         // Few orders are enough here.
         cluster.limits = crate::limits::Limits { order_search_effort: 1, ..Default::default() }.into();
         let pending = cluster.pod_index.on_node("");
-        for pace in [Pace::AtOnce, Pace::Rolling { batch: 1, surge: 0, replace: false }] {
+        for pace in [Pace::AtOnce, one_at_a_time(0, false)] {
             let plan = Plan { pace, ..first_node() };
             let hopeful = play::contenders(&cluster, &plan);
             left_out += pending.len() - hopeful.len();

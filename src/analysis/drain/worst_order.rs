@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The cost of moving a pod, beyond looking at nodes, in the unit of `Limits::order_search_effort`.
-const MOVE_COST: usize = 1000;
+pub const MOVE_COST: usize = 1000;
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
 
 /// What the caller wants to know of a step. The verdict is the same for each.
@@ -43,9 +43,15 @@ struct Played {
 
 impl OrderSearch<'_> {
     pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> DrainStep {
+        self.step_in(before, nodes, None)
+    }
+
+    /// With an order, no other is tried.
+    pub fn step_in(&self, before: &Cluster, nodes: &[NodeId], only: Option<&Order>) -> DrainStep {
         let mut disrupted = before.clone();
+        let taint = self.plan.wave.as_ref().and_then(|wave| wave.taint.clone()).map(Disruption::Taint);
         for &node in nodes {
-            disrupt_node(&mut disrupted, node, &self.plan.event);
+            disrupt_node(&mut disrupted, node, taint.as_ref().unwrap_or(&self.plan.event));
             if self.plan.removes_nodes {
                 close(&mut disrupted, node);
             }
@@ -56,8 +62,10 @@ impl OrderSearch<'_> {
             let mut simulation = Simulation::with(&disrupted, policy, self.supply);
             simulation.enqueue_bystanders(contenders);
             let mut batch = Batch::play(self.plan, before, nodes, simulation);
-            if let Pace::Rolling { replace, .. } = self.plan.pace {
-                batch.bring_back(replace);
+            match (&self.plan.pace, &self.plan.wave) {
+                (_, Some(wave)) => batch.bring_back(wave.replaces),
+                (Pace::Rolling { replace, .. }, _) => batch.bring_back(*replace),
+                _ => {}
             }
             Played { fewest_choices: batch.simulation.fewest_choices, step: batch.into_step() }
         };
@@ -77,6 +85,9 @@ impl OrderSearch<'_> {
                 play_with(&pending, order, skips_scoring)
             }
         };
+        if let Some(order) = only {
+            return play(order, false).step;
+        }
         let is_settled =
             |played: &Played| before.limits.uses_shortcuts && self.order_cannot_matter(before, played);
 

@@ -21,7 +21,7 @@ fn a_pod_gets_the_verdict_of_what_holds_it_first() {
         ("fits", "spec: {}".to_owned(), Verdict::Fits, false),
         ("too large", format!("spec: {{{big}}}"), Verdict::Blocked, true),
         ("gated", format!("spec: {{schedulingGates: [{{name: g}}], {big}}}"), Verdict::Gated, true),
-        ("unknown scheduler", "spec: {schedulerName: other}".into(), Verdict::NoScheduler, true),
+        ("misspelt scheduler", "spec: {schedulerName: default-schedular}".into(), Verdict::NoScheduler, true),
         (
             "scheduler that answers",
             format!("spec: {{schedulerName: other, {big}}}, {}", refused(OLD)),

@@ -81,8 +81,10 @@ impl DrainReport<'_> {
             1..=3 => truncated_list(self.plan.nodes.iter().map(|node| self.cluster.node_name(*node)), 3),
             n => count(n, "node"),
         };
-        let pace = match self.plan.pace {
-            Pace::Rolling { batch, surge: 0, .. } => format!(", {batch} at a time,"),
+        let pace = match &self.plan.pace {
+            Pace::Rolling { batch, surge: crate::model::IntOrPercent::Int(0), .. } => {
+                format!(", {batch} at a time,")
+            }
             Pace::Rolling { batch, surge, .. } => format!(", {batch} at a time with {surge} spare,"),
             _ => String::new(),
         };

@@ -14,6 +14,7 @@ mod text;
 
 use itertools::Itertools;
 pub use menu::drain_menu;
+pub use problems::outcome_text;
 use serde::Serialize;
 
 use super::{Answer, Document, Shell, fixes::FixData};

@@ -9,7 +9,7 @@ use super::{DrainReport, closed, full_name, pod_name};
 use crate::{
     admission::EvictionBlock,
     analysis::drain::{DrainStep, MissingFlag, Pace, PodOutcome, PodResult, Stay},
-    cluster::NodeSet,
+    cluster::{Cluster, NodeSet},
     escape::BREAK,
     model::ComesBack,
     simulation::{Stuck, StuckCause},
@@ -126,35 +126,41 @@ impl DrainReport<'_> {
         })
     }
 
-    pub(super) fn outcome_text(
-        &self,
-        step: &DrainStep,
-        PodResult { pod, outcome, .. }: &PodResult,
-    ) -> String {
-        match outcome {
-            PodOutcome::Moves(new) => format!("to {}", new.node),
-            PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => {
-                words::stuck_text(&step.after, stuck, &closed(step))
-            }
-            PodOutcome::Blocked(hold) => self.eviction_blocker(step, pod, hold).message,
-            PodOutcome::Lost => match pod.metadata.controller_ref() {
-                Some(owner) if pod.runs_once() && owner.is_custom() => {
-                    format!("the run of {} fails, unless it is set to retry", words::typed_name(&owner))
-                }
-                Some(owner) => format!("{} would not recreate it", words::typed_name(&owner)),
-                None => "it has no controller, so nothing recreates it".into(),
-            },
-            PodOutcome::Stays(Stay::DaemonSet) => "a DaemonSet's pod".into(),
-            PodOutcome::Stays(Stay::Mirror) => "a static pod".into(),
-            PodOutcome::Stays(Stay::NotSelected) => "--pod-selector leaves it out".into(),
-            PodOutcome::Stays(Stay::NotAwaited) => "terminating, and not waited for".into(),
-            PodOutcome::Stays(Stay::Tolerates) => "the taint does not evict it".into(),
-            PodOutcome::Removed if pod.is_finished() => "it had finished".into(),
-            PodOutcome::Removed if pod.metadata.is_terminating() => "it was leaving anyway".into(),
-            PodOutcome::Removed if pod.comes_back() == Some(ComesBack::WithItsNode) => {
-                "it belongs to its node, and runs nowhere else".into()
-            }
-            PodOutcome::Removed => "its owner wants no replacement".into(),
+    pub(super) fn outcome_text(&self, step: &DrainStep, result: &PodResult) -> String {
+        outcome_text(self.cluster, &step.after, &closed(step), result)
+    }
+}
+
+/// Where a pod of the `closed` nodes goes, or why it does not.
+pub fn outcome_text(
+    before: &Cluster,
+    after: &Cluster,
+    closed: &NodeSet,
+    PodResult { pod, outcome, .. }: &PodResult,
+) -> String {
+    match outcome {
+        PodOutcome::Moves(new) => format!("to {}", new.node),
+        PodOutcome::Pending(stuck) | PodOutcome::Waits(_, stuck) => words::stuck_text(after, stuck, closed),
+        PodOutcome::Blocked(hold) => {
+            words::Evicting { before, after, is_drain: true }.blocker(pod, hold).message
         }
+        PodOutcome::Lost => match pod.metadata.controller_ref() {
+            Some(owner) if pod.runs_once() && owner.is_custom() => {
+                format!("the run of {} fails, unless it is set to retry", words::typed_name(&owner))
+            }
+            Some(owner) => format!("{} would not recreate it", words::typed_name(&owner)),
+            None => "it has no controller, so nothing recreates it".into(),
+        },
+        PodOutcome::Stays(Stay::DaemonSet) => "a DaemonSet's pod".into(),
+        PodOutcome::Stays(Stay::Mirror) => "a static pod".into(),
+        PodOutcome::Stays(Stay::NotSelected) => "--pod-selector leaves it out".into(),
+        PodOutcome::Stays(Stay::NotAwaited) => "terminating, and not waited for".into(),
+        PodOutcome::Stays(Stay::Tolerates) => "the taint does not evict it".into(),
+        PodOutcome::Removed if pod.is_finished() => "it had finished".into(),
+        PodOutcome::Removed if pod.metadata.is_terminating() => "it was leaving anyway".into(),
+        PodOutcome::Removed if pod.comes_back() == Some(ComesBack::WithItsNode) => {
+            "it belongs to its node, and runs nowhere else".into()
+        }
+        PodOutcome::Removed => "its owner wants no replacement".into(),
     }
 }

@@ -1,0 +1,189 @@
+//! Waves for nodes that are drained by hand.
+//!
+//! Where a wave's pods land decides what the later waves meet. So the upgrade is played in several futures at once,
+//! each with its own order of evictions and its own tie-breaks, and a wave must hold in all of them.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{
+    DownCause, Pool, Seconds,
+    exposure::{exposed, nodes_of},
+    landings::Landings,
+    margin::leaves_room_to_spare,
+    run::{Run, Setting, affordable_runs, nth_order, obstacle_kind, wave_plan},
+};
+use crate::{
+    analysis::drain::{DrainStep, Outage, Plan, Series, add_spares, by_zone, spare_placements},
+    cluster::{NodeId, NodeSet},
+    model::{CPU, MEMORY, PODS},
+    progress,
+};
+
+/// Finding the waves drains each node about this often in each future.
+const RUNS_PER_FUTURE: usize = 8;
+/// With no more nodes left than this, each is tried in each wave.
+const FEW_NODES: usize = 24;
+/// A first guess at a large wave fills this share of the free room elsewhere.
+const FILL_PERCENT: i128 = 80;
+
+pub(super) struct Planned {
+    pub run: Run,
+    pub after: Series,
+    pub is_cut_short: bool,
+}
+
+struct Planner<'a> {
+    setting: &'a Setting<'a>,
+    pool: &'a Pool,
+    plan: Plan,
+    futures: Vec<Series>,
+    /// The nodes that are in no wave yet.
+    left: Vec<NodeId>,
+    landings: Landings,
+}
+
+pub(super) fn plan(setting: &Setting, pool: &Pool, start: &Series) -> Planned {
+    let wanted = setting.cluster.limits.upgrade_futures;
+    let count = (affordable_runs(setting.cluster, &pool.nodes) / RUNS_PER_FUTURE).clamp(1, wanted);
+    let placements = spare_placements(&start.cluster, &pool.nodes, pool.pace.surge);
+    let futures = placements.iter().cycle().take(count).map(|models| {
+        let mut future = start.clone();
+        add_spares(&mut future.cluster, models);
+        future
+    });
+    let mut planner = Planner {
+        setting,
+        pool,
+        plan: wave_plan(pool),
+        futures: futures.collect(),
+        left: pool.nodes.clone(),
+        landings: Landings::new(exposed(&start.cluster, &pool.nodes)),
+    };
+    progress::expect(pool.nodes.len());
+    let mut run = Run::default();
+    while !planner.left.is_empty() {
+        let widest = run.waves.last().map_or(usize::MAX, |last| last.nodes.len() * 2);
+        let steps = planner.next_wave(widest);
+        planner.take(steps, &mut run);
+    }
+    Planned { run, after: planner.futures.swap_remove(0), is_cut_short: count < wanted }
+}
+
+impl Planner<'_> {
+    fn play(&self, future: usize, nodes: &[NodeId]) -> DrainStep {
+        let order = nth_order(future, self.left.len());
+        // A new node is counted on only where even one node at a time needs it.
+        let supply = self.setting.supply.as_ref().filter(|_| nodes.len() == 1);
+        self.futures[future].in_order(&self.plan, nodes, supply, &order)
+    }
+
+    /// The wave as each future plays it, if it holds in all of them.
+    fn try_wave(&self, nodes: &[NodeId]) -> Option<Vec<DrainStep>> {
+        let play = |future| {
+            let step = self.play(future, nodes);
+            (nodes.len() == 1 || self.holds(future, &step)).then_some(step)
+        };
+        (0..self.futures.len()).into_par_iter().map(play).collect()
+    }
+
+    /// Whether the wave does no harm that its nodes would not do one at a time.
+    fn holds(&self, future: usize, step: &DrainStep) -> bool {
+        let before = &self.futures[future].cluster;
+        let is_avoidable = |outage: &Outage| match outage {
+            Outage::NoneReady(workload, _) => !nodes_of(before, workload).iter().all_equal(),
+            Outage::JobFails(_) => false,
+        };
+        let to_come = self.left.iter().copied().filter(|node| !step.nodes.contains(node)).collect();
+        if step.outages.iter().any(is_avoidable) || self.landings.gathers(before, step, &to_come) {
+            return false;
+        }
+        let mut alone = FxHashMap::default();
+        let mut troubled =
+            step.results().filter_map(|result| Some((obstacle_kind(self.pool, result)?, &result.pod)));
+        let is_unavoidable = troubled.all(|(kind, pod)| {
+            let Some(node) = before.node_index.id(&pod.node).filter(|node| step.nodes.contains(node)) else {
+                return false;
+            };
+            let alone: &mut DrainStep = alone.entry(node).or_insert_with(|| self.play(future, &[node]));
+            alone.results().any(|own| own.pod.is_same(pod) && obstacle_kind(self.pool, own) == Some(kind))
+        });
+        is_unavoidable && step.preempted.is_empty() && leaves_room_to_spare(step)
+    }
+
+    /// The nodes that are left, with the zones taking turns. Those come first that put the fewest workloads at risk.
+    fn candidates(&self) -> Vec<NodeId> {
+        let (cluster, at_risk) = (&self.futures[0].cluster, self.landings.unmoved_by_node());
+        let sorted = self.left.iter().copied().sorted_by_key(|node| at_risk.get(node)).collect_vec();
+        let zones = by_zone(cluster, &sorted).into_iter().sorted_by_key(|zone| Reverse(zone.len()));
+        let turns = zones.flat_map(|zone| {
+            let size = zone.len();
+            zone.into_iter().enumerate().map(move |(at, node)| (at * self.left.len() / size, node))
+        });
+        turns.sorted_by_key(|(turn, _)| *turn).map(|(_, node)| node).collect()
+    }
+
+    fn next_wave(&self, widest: usize) -> Vec<DrainStep> {
+        let (candidates, most) = (self.candidates(), self.pool.pace.max_unavailable);
+        let alone = || {
+            (0..self.futures.len())
+                .into_par_iter()
+                .map(|future| self.play(future, &candidates[..1]))
+                .collect()
+        };
+        if candidates.len() > FEW_NODES {
+            let apart = self.landings.keep_apart(&candidates);
+            let first = self.likely_to_fit(&apart).min(most).min(widest);
+            let sizes =
+                std::iter::successors(Some(first), |size| Some(size * 2 / 3)).take_while(|size| *size > 1);
+            return sizes.into_iter().find_map(|size| self.try_wave(&apart[..size])).unwrap_or_else(alone);
+        }
+        let (mut wave, mut steps) = (vec![candidates[0]], None);
+        for node in &candidates[1..] {
+            let wider = [&wave[..], &[*node]].concat();
+            if let Some(held) = (wider.len() <= most).then(|| self.try_wave(&wider)).flatten() {
+                (wave, steps) = (wider, Some(held));
+            }
+        }
+        steps.unwrap_or_else(alone)
+    }
+
+    /// How many of these nodes, from the first on, the others have room for by the sums.
+    fn likely_to_fit(&self, nodes: &[NodeId]) -> usize {
+        let cluster = &self.futures[0].cluster;
+        let is_open =
+            |node: NodeId| !cluster.node(node).spec.unschedulable && !cluster.node(node).is_control_plane();
+        let open: NodeSet = cluster.all_nodes().filter(is_open);
+        let fitting = [CPU, MEMORY, PODS].map(|resource| {
+            let (free, allocatable) = (cluster.free(resource), cluster.node_index.allocatable(resource));
+            let (mut room, mut moving) = (open.iter().map(|node| i128::from(free(node))).sum::<i128>(), 0);
+            let fits = |node: &&NodeId| {
+                room -= i128::from(free(**node));
+                moving += i128::from(allocatable.at(**node) - free(**node));
+                moving * 100 <= room * FILL_PERCENT
+            };
+            nodes.iter().take_while(fits).count()
+        });
+        fitting.into_iter().min().unwrap_or(0)
+    }
+
+    fn take(&mut self, mut steps: Vec<DrainStep>, run: &mut Run) {
+        let nodes = steps[0].nodes.clone();
+        self.left.retain(|node| !nodes.contains(node));
+        nodes.iter().for_each(|_| progress::advance());
+        let mut down = self.landings.advance(self.setting.cluster, &steps);
+        down.iter().for_each(|workload| run.note_outage(workload, DownCause::Landing, Seconds::default()));
+        self.futures.iter_mut().zip(&steps).for_each(|(future, step)| future.advance(step));
+        let troubles =
+            |step: &DrainStep| step.results().filter_map(|result| obstacle_kind(self.pool, result)).min();
+        let worst =
+            steps.iter().position_min_by_key(|step| (troubles(step).is_none(), troubles(step))).unwrap_or(0);
+        let shown = steps.swap_remove(worst);
+        down.extend(steps.iter().flat_map(|step| run.note(self.setting, self.pool, step)));
+        run.push(self.setting, self.pool, shown, false);
+        run.waves.last_mut().into_iter().for_each(|wave| wave.outages.append(&mut down));
+    }
+}

@@ -1,0 +1,62 @@
+//! The workloads that no budget keeps a ready pod for, and so depend on the order of the nodes.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::{
+    admission::{self, BudgetState},
+    cluster::{Cluster, NodeId, NodeSet},
+    model::{ComesBack, Pod, Ref},
+};
+
+pub(super) struct Exposed {
+    pub workload: Ref,
+    /// The node of each ready pod.
+    pub nodes: Vec<NodeId>,
+}
+
+pub(super) fn ready_pods<'a>(cluster: &'a Cluster, workload: &Ref) -> Vec<&'a Arc<Pod>> {
+    cluster.active_pods_under(workload).into_iter().filter(|pod| pod.is_ready()).collect()
+}
+
+pub(super) fn nodes_of(cluster: &Cluster, workload: &Ref) -> Vec<NodeId> {
+    ready_pods(cluster, workload).into_iter().filter_map(|pod| cluster.node_index.id(&pod.node)).collect()
+}
+
+/// Those all of whose ready pods are on these nodes.
+pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
+    let within: NodeSet = nodes.iter().copied().collect();
+    let serves = |pod: &&Arc<Pod>| {
+        pod.is_active()
+            && pod.is_ready()
+            && !pod.is_mirror()
+            && !pod.runs_once()
+            && pod.comes_back() != Some(ComesBack::WithItsNode)
+    };
+    let pods = nodes.iter().flat_map(|node| cluster.pods_on(*node)).filter(serves);
+    let owners = pods
+        .unique_by(|pod| pod.metadata.controller_ref())
+        .filter_map(|pod| cluster.top_owner(&pod.metadata));
+    let found = owners.unique().sorted().filter_map(|workload| {
+        let (pods, nodes) = (ready_pods(cluster, &workload), nodes_of(cluster, &workload));
+        let budgets = pods.iter().flat_map(|pod| admission::budgets_of(cluster, pod));
+        // A budget that it shares may be met by the other workloads' pods alone.
+        let is_kept = budgets.unique_by(|budget| &budget.metadata.name).any(|budget| {
+            let state = BudgetState::of(cluster, budget);
+            let own = pods.iter().filter(|pod| budget.selects(pod)).count();
+            state.desired > state.healthy.saturating_sub(own)
+        });
+        // Its operator moves it, or keeps it up, in a way that the simulation plays.
+        let is_tended = pods.iter().any(|pod| pod.known_operator().is_some());
+        let is_within = !nodes.is_empty() && nodes.iter().all(|node| within.contains(*node));
+        (is_within && !is_kept && !is_tended).then_some(Exposed { workload, nodes })
+    });
+    found.collect()
+}
+
+impl Exposed {
+    pub fn distinct_nodes(&self) -> usize {
+        self.nodes.iter().unique().count()
+    }
+}

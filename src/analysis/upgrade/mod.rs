@@ -1,0 +1,191 @@
+//! Will an upgrade of these nodes finish, how fast can it go, and what goes down meanwhile?
+
+mod by_hand;
+mod exposure;
+mod landings;
+mod managed;
+mod margin;
+mod pools;
+mod question;
+mod result;
+mod run;
+mod sentences;
+mod timing;
+pub mod upgraders;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use itertools::Itertools;
+use managed::Managed;
+pub use pools::{Pool, UpgradePace};
+pub use result::*;
+pub use run::affordable_runs;
+use run::{Run, Setting, wave_plan};
+pub use sentences::span;
+use timing::StartTimes;
+pub use timing::{ASSUMED_START, Seconds};
+use upgraders::Upgrader;
+
+use super::{
+    audit::Stake,
+    drain::{DrainResult, Series, Verdict},
+};
+use crate::{
+    cluster::{Cluster, NodeId},
+    model::{IntOrPercent, Ref},
+    simulation::NodeSupply,
+};
+
+/// What the cluster cannot show.
+#[derive(Clone, Default)]
+pub struct UpgradeOptions {
+    pub upgrader: Option<&'static Upgrader>,
+    pub surge: Option<IntOrPercent>,
+    pub max_unavailable: Option<IntOrPercent>,
+    /// In seconds.
+    pub drain_timeout: Option<i64>,
+}
+
+#[derive(Clone)]
+pub struct UpgradeQuestion {
+    pub nodes: Vec<NodeId>,
+    pub options: UpgradeOptions,
+    /// The subcommand and its own arguments, to ask again.
+    pub arguments: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Today's pace in few orders of evictions, which is enough to find that a fix does not work.
+    Screening,
+    TodaysPace,
+    AlsoFasterPaces,
+}
+
+/// The pools go one after another. One that fails leaves the cluster to the next as it found it.
+pub fn plan(cluster: &Cluster, question: &UpgradeQuestion, depth: Depth) -> Upgrade {
+    let setting =
+        Setting { cluster, times: StartTimes::of(cluster), supply: NodeSupply::counted_on(cluster) };
+    let pools = pools::recognise(cluster, &question.nodes, &question.options);
+    // Workers that are drained by hand share their waves, whatever their pools.
+    let (by_hand, own): (Vec<_>, Vec<_>) =
+        pools.into_iter().partition(|pool| pool.upgrader.is_manual() && !pool.is_control_plane);
+    let groups = own.into_iter().map(|pool| vec![pool]).chain((!by_hand.is_empty()).then_some(by_hand));
+
+    let mut upgrade = Upgrade {
+        pools: Vec::new(),
+        waves: Vec::new(),
+        drains: DrainResult::of(Vec::new()),
+        outages: Vec::new(),
+        is_cut_short: false,
+        unmeasured: 0,
+    };
+    let (mut reached, mut all) = (None, Run::default());
+    for members in groups {
+        let whole = merged(&members);
+        let start = reached.take().unwrap_or_else(|| Series::new(cluster, &wave_plan(&whole)));
+        let (mut run, after, fastest) = if whole.upgrader.is_manual() {
+            let planned = by_hand::plan(&setting, &whole, &start);
+            upgrade.is_cut_short |= planned.is_cut_short;
+            (planned.run, planned.after, None)
+        } else {
+            let managed = Managed::new(&setting, &whole, &start);
+            let worst = managed.screen(whole.pace);
+            let worst = if depth == Depth::Screening { worst } else { managed.confirm(whole.pace, worst) };
+            let (fastest, is_cut_short) =
+                if depth == Depth::AlsoFasterPaces { managed.fastest(&worst.run) } else { (None, false) };
+            upgrade.is_cut_short |= worst.is_cut_short || is_cut_short;
+            (worst.run, worst.after, fastest)
+        };
+        let is_stuck = run.obstacles.keys().any(|(kind, _)| *kind < ObstacleKind::Lost);
+        reached = Some(if is_stuck { start } else { after });
+        let is_shared = members.len() > 1;
+        for (at, pool) in members.into_iter().enumerate() {
+            let owns = |obstacle: &Obstacle| {
+                // A pod that had moved to another node first counts for the first pool.
+                let node = cluster
+                    .node_index
+                    .id(&obstacle.result.pod.node)
+                    .filter(|node| whole.nodes.contains(node));
+                !is_shared || node.map_or(at == 0, |node| pool.nodes.contains(&node))
+            };
+            let obstacles = run.obstacles.values().filter(|obstacle| owns(obstacle)).cloned().collect();
+            upgrade.pools.push(outcome(pool, &run, obstacles, fastest, upgrade.waves.len()));
+        }
+        upgrade.waves.append(&mut run.waves);
+        upgrade.drains.steps.append(&mut run.steps);
+        all.absorb(run);
+    }
+    upgrade
+        .waves
+        .iter_mut()
+        .for_each(|wave| wave.outages = wave.outages.drain(..).sorted().dedup().collect());
+    upgrade.drains.count_awaited_nodes();
+    upgrade.unmeasured = all.drains.keys().filter(|workload| !setting.times.is_measured(workload)).count();
+    upgrade.outages = ranked(&setting, all.outages);
+    upgrade
+}
+
+fn merged(members: &[Pool]) -> Pool {
+    let nodes = members.iter().flat_map(|pool| pool.nodes.iter().copied()).collect_vec();
+    let mut whole = Pool { nodes, ..members[0].clone() };
+    if members.len() > 1 {
+        let widest = members.iter().map(|pool| pool.pace.max_unavailable).max().unwrap_or(1);
+        whole.pace.max_unavailable = if whole.is_pace_assumed { whole.nodes.len() } else { widest };
+    }
+    whole
+}
+
+fn outcome(
+    mut pool: Pool,
+    run: &Run,
+    obstacles: Vec<Obstacle>,
+    fastest: Option<(UpgradePace, Verdict)>,
+    first_wave: usize,
+) -> PoolOutcome {
+    let holds = run.holds(&pool);
+    let held = (!holds.is_empty()).then_some(Verdict::Blocked);
+    let verdict =
+        obstacles.iter().map(|own| own.kind.verdict()).chain(held).max().unwrap_or(Verdict::Completes);
+    let members: crate::cluster::NodeSet = pool.nodes.iter().copied().collect();
+    let shares = run
+        .waves
+        .iter()
+        .map(|wave| (wave.nodes.iter().filter(|node| members.contains(**node)).count(), wave.seconds));
+    let shares = shares.filter(|(nodes, _)| *nodes > 0).collect_vec();
+    let fastest = if pool.upgrader.is_manual() {
+        pool.pace.max_unavailable = shares.iter().map(|(nodes, _)| *nodes).max().unwrap_or(1);
+        Some((pool.pace, verdict))
+    } else {
+        fastest
+    };
+    let limit = pool.shut_budget.seconds().unwrap_or(i64::MAX);
+    let slow = run.drains.iter().filter(|(_, drain)| drain.least <= limit && drain.most > limit);
+    PoolOutcome {
+        slow: slow.map(|(workload, drain)| (workload.clone(), drain.most)).collect(),
+        seconds: shares.iter().map(|(_, seconds)| *seconds).sum(),
+        waves: first_wave..first_wave + run.waves.len(),
+        pool,
+        verdict,
+        obstacles,
+        holds,
+        fastest,
+    }
+}
+
+fn ranked(setting: &Setting, outages: BTreeMap<Ref, (DownCause, Seconds)>) -> Vec<Downtime> {
+    let all = outages.into_iter().map(|(workload, (cause, wait))| {
+        let pods = exposure::ready_pods(setting.cluster, &workload).into_iter().cloned().collect_vec();
+        Downtime {
+            stake: if pods.is_empty() { Stake::Nothing } else { Stake::of(setting.cluster, &pods) },
+            ready_pods: pods.len(),
+            seconds: setting.times.start_of(&workload) + wait,
+            workload,
+            cause,
+        }
+    });
+    let rank = |own: &Downtime| {
+        (own.cause > DownCause::Forced, own.stake.rank(), own.cause, Reverse(own.seconds.most))
+    };
+    all.sorted_by_key(rank).collect()
+}

@@ -1,0 +1,210 @@
+//! Which pools there are, who upgrades each, and at what pace.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    Hold, UpgradeOptions,
+    upgraders::{NodeOrder, ShutBudget, Sign, Spares, UPGRADERS, Upgrader},
+};
+use crate::{
+    analysis::drain::{by_zone, grouped_by},
+    cluster::{Cluster, NodeId},
+    model::{IntOrPercent, NODE_POOL, Node, NodePool, Rounding, Text, annotation, parse_duration},
+};
+
+const CONTROL_PLANE: &str = "control-plane";
+const NO_POOL: &str = "nodes";
+
+#[derive(Clone)]
+pub struct Pool {
+    pub name: Text,
+    pub upgrader: &'static Upgrader,
+    pub nodes: Vec<NodeId>,
+    pub is_control_plane: bool,
+    pub pace: UpgradePace,
+    /// Neither the cluster nor a flag has given the pace.
+    pub is_pace_assumed: bool,
+    pub shut_budget: ShutBudget,
+    /// What stops the upgrade before any drain.
+    pub holds: Vec<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UpgradePace {
+    pub surge: usize,
+    pub max_unavailable: usize,
+}
+
+impl UpgradePace {
+    pub fn nodes_at_once(self, upgrader: &Upgrader) -> usize {
+        (self.max_unavailable + if upgrader.is_paced_by_surge { self.surge } else { 0 }).max(1)
+    }
+}
+
+/// `rendered-worker-HASH` is the configuration of pool `worker`.
+fn machine_config_pool(node: &Node) -> Option<Text> {
+    let config = node.metadata.annotations.get(annotation::MACHINE_CONFIG)?;
+    let pool = config.strip_prefix("rendered-").and_then(|rest| rest.rsplit_once('-'));
+    Some(pool.map_or("worker", |(pool, _)| pool).into())
+}
+
+/// The name of a node's pool, if the node shows this sign.
+fn pool_by(cluster: &Cluster, sign: &Sign, id: NodeId) -> Option<Text> {
+    let node = cluster.node(id);
+    match sign {
+        Sign::Label(key) | Sign::Unseen(key) => node.metadata.labels.get(key).cloned(),
+        Sign::MachineConfig => machine_config_pool(node),
+        Sign::DaemonSet(name) => {
+            let mut owners = cluster.pods_on(id).filter_map(|pod| pod.metadata.controller_ref());
+            owners
+                .any(|owner| owner.is_built_in_daemon() && owner.name.ends_with(name))
+                .then(|| NO_POOL.into())
+        }
+        Sign::None => None,
+    }
+}
+
+/// The control plane first, and then by name.
+pub(super) fn recognise(cluster: &Cluster, nodes: &[NodeId], options: &UpgradeOptions) -> Vec<Pool> {
+    let key = |id: NodeId| {
+        let node = cluster.node(id);
+        let is_shown = |upgrader: &&Upgrader| match upgrader.known_by {
+            Sign::Unseen(_) => false,
+            Sign::None => true,
+            _ => pool_by(cluster, &upgrader.known_by, id).is_some(),
+        };
+        let upgrader = options.upgrader.or_else(|| UPGRADERS.iter().find(is_shown))?;
+        let otherwise = || match node.is_control_plane() {
+            true => CONTROL_PLANE.into(),
+            false => node.pool().cloned().unwrap_or(NO_POOL.into()),
+        };
+        let name = pool_by(cluster, &upgrader.known_by, id)
+            .filter(|name| !node.is_control_plane() || name != NO_POOL);
+        Some((!node.is_control_plane(), name.unwrap_or_else(otherwise), upgrader.name))
+    };
+    let pools = grouped_by(nodes, key).into_iter().sorted().filter_map(|(key, nodes)| {
+        let (is_worker, name, upgrader) = key?;
+        Some(Pool::of(cluster, name, Upgrader::named(upgrader)?, nodes, !is_worker, options))
+    });
+    pools.collect()
+}
+
+impl Pool {
+    fn of(
+        cluster: &Cluster,
+        name: Text,
+        upgrader: &'static Upgrader,
+        nodes: Vec<NodeId>,
+        is_control_plane: bool,
+        options: &UpgradeOptions,
+    ) -> Self {
+        let is_karpenter = upgrader.known_by == Sign::Label(NODE_POOL);
+        let is_openshift = upgrader.known_by == Sign::MachineConfig;
+        let node_pool = cluster.node_pools.named(&name).filter(|_| is_karpenter);
+        let config_pool = cluster.machine_config_pools.named(&name).filter(|_| is_openshift);
+        // A percentage is of the whole pool, though only some of its nodes may have been chosen.
+        let is_member = |node: &NodeId| pool_by(cluster, &upgrader.known_by, *node).as_ref() == Some(&name);
+        let size = cluster.all_nodes().iter().filter(is_member).count().max(nodes.len());
+        let count =
+            |count: &IntOrPercent| count.of(size, if is_openshift { Rounding::Down } else { Rounding::Up });
+        let default = |text: &str| text.parse().map_or(0, |own| count(&own));
+
+        let listed = node_pool
+            .and_then(|pool| drift_budget(pool, size))
+            .or_else(|| Some(config_pool?.spec.max_unavailable.as_ref().map_or(1, count).max(1)));
+        let unavailable = match options.max_unavailable.as_ref().map(count).or(listed) {
+            _ if is_control_plane => 1,
+            known => known.unwrap_or_else(|| default(upgrader.max_unavailable)),
+        };
+        let surge = options.surge.as_ref().map(count).filter(|_| !is_control_plane);
+        let mut pool = Self {
+            name: name.clone(),
+            upgrader,
+            is_control_plane,
+            pace: UpgradePace { surge: 0, max_unavailable: unavailable },
+            is_pace_assumed: listed.is_none() && surge.is_none() && options.max_unavailable.is_none(),
+            shut_budget: upgrader.shut_budget,
+            holds: Vec::new(),
+            nodes,
+        };
+        pool.pace.surge = match surge {
+            _ if is_control_plane && upgrader.is_paced_by_surge => 0,
+            Some(given) => given,
+            None if upgrader.is_paced_by_surge => default(upgrader.surge),
+            None => pool.pace_of(cluster, unavailable.max(1)).surge,
+        };
+        if pool.pace.surge == 0 || !upgrader.is_paced_by_surge {
+            pool.pace.max_unavailable = unavailable.max(1);
+        }
+
+        let grace =
+            node_pool.and_then(|pool| parse_duration(&pool.spec.template.spec.termination_grace_period).ok());
+        pool.shut_budget = match (pool.shut_budget, options.drain_timeout, grace) {
+            (_, _, Some(grace)) => ShutBudget::ForcesAfter(grace.as_secs().try_into().unwrap_or(i64::MAX)),
+            (ShutBudget::ForcesAfter(_), Some(given), _) => ShutBudget::ForcesAfter(given),
+            (_, Some(given), _) => ShutBudget::FailsAfter(given),
+            (own, ..) => own,
+        };
+        pool.holds.extend((is_karpenter && unavailable == 0).then_some(Hold::NoDisruptionAllowed));
+        pool.holds.extend(config_pool.is_some_and(|own| own.spec.paused).then_some(Hold::Paused));
+        if is_karpenter {
+            pool.holds.extend(opted_out(cluster, &pool.nodes, grace.is_some()));
+        }
+        if is_openshift {
+            let is_out = |node: &NodeId| {
+                cluster.node(*node).spec.unschedulable || cluster.node(*node).failure().is_some()
+            };
+            let out = cluster.all_nodes().iter().filter(is_member).filter(is_out).collect_vec();
+            pool.holds.extend((out.len() >= pool.pace.max_unavailable).then_some(Hold::NodesOut(out)));
+        }
+        pool
+    }
+
+    /// The settings under which its upgrader drains this many nodes at once.
+    pub(super) fn pace_of(&self, cluster: &Cluster, nodes: usize) -> UpgradePace {
+        let surge = match self.upgrader.spares {
+            _ if self.upgrader.is_paced_by_surge => return UpgradePace { surge: nodes, max_unavailable: 0 },
+            Spares::OnePerZone => nodes.max(by_zone(cluster, &self.nodes).len()),
+            Spares::WholePool => self.nodes.len(),
+            Spares::ForEachNode => nodes,
+            Spares::ByHand | Spares::InAnyZone => self.pace.surge,
+        };
+        UpgradePace { surge, max_unavailable: nodes }
+    }
+
+    /// The most nodes that one wave can have.
+    pub(super) fn widest_wave(&self, cluster: &Cluster) -> usize {
+        let together = match self.upgrader.order {
+            _ if self.is_control_plane => 1,
+            NodeOrder::ZoneByZone => by_zone(cluster, &self.nodes).iter().map(Vec::len).max().unwrap_or(1),
+            _ => self.nodes.len(),
+        };
+        together.min(self.upgrader.widest)
+    }
+}
+
+/// How many drifted nodes may be out at once. A budget with a schedule only pauses the upgrade.
+fn drift_budget(pool: &NodePool, size: usize) -> Option<usize> {
+    let budgets = pool.spec.disruption.budgets().into_iter().filter(|budget| {
+        budget.schedule.is_empty()
+            && (budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == "Drifted"))
+    });
+    budgets.map(|budget| budget.nodes().of(size, Rounding::Up)).min().or(Some(size))
+}
+
+/// The nodes and workloads for whose sake Karpenter skips a node.
+fn opted_out(cluster: &Cluster, nodes: &[NodeId], overrules_pods: bool) -> Vec<Hold> {
+    let own = nodes.iter().map(|node| &cluster.node(*node).metadata);
+    let own =
+        own.filter(|node| node.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true"));
+    let pods = nodes.iter().flat_map(|node| cluster.pods_on(*node)).filter(|pod| {
+        !overrules_pods
+            && pod.is_active()
+            && pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true")
+    });
+    let objects =
+        own.map(|node| node.reference()).chain(pods.map(|pod| cluster.owner_or_self(&pod.metadata)));
+    objects.unique().map(Hold::DoNotDisrupt).collect()
+}

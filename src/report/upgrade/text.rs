@@ -1,0 +1,283 @@
+//! The report for people: what is shown, and in which order.
+
+use itertools::Itertools;
+
+use super::{UpgradeReport, cause, held, runbook};
+use crate::{
+    analysis::{
+        drain::{PodOutcome, Verdict},
+        upgrade::{
+            ASSUMED_START, DownCause, Obstacle, ObstacleKind, PoolOutcome, Upgrade, span,
+            upgraders::ShutBudget,
+        },
+    },
+    cluster::Cluster,
+    escape::BREAK,
+    findings::{Code, Finding, Mark},
+    report::{
+        document::{Document, Instruction},
+        render_warnings, terminal,
+    },
+    words::{self, count, first_line, name_from, truncated_list},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Length {
+    Screen,
+    /// A page or two, with the runbook.
+    Ticket,
+    Whole,
+}
+
+const MOST_ROWS_ON_SCREEN: usize = 6;
+const MOST_ROWS_IN_TICKET: usize = 15;
+
+pub(super) fn of(report: &UpgradeReport, warnings: &[&Finding], length: Length) -> Document {
+    let with = |rows| with(report, warnings, length, rows);
+    match length {
+        Length::Screen => terminal::first_that_fits((2..=MOST_ROWS_ON_SCREEN).rev().map(with)),
+        Length::Ticket => with(MOST_ROWS_IN_TICKET),
+        Length::Whole => with(usize::MAX),
+    }
+}
+
+/// No list has more than `rows` entries, but for the pools and the fixes.
+fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usize) -> Document {
+    let (cluster, fixed) = report.once_fixed();
+    let is_brief = length == Length::Screen;
+    let brief = |text: String| if is_brief { first_line(&text) } else { text };
+    let mut document = Document::default();
+    let mark = if report.found.verdict() == Verdict::Completes { Mark::Good } else { Mark::Bad };
+    document.headline(mark, headline(report));
+
+    let pools = report.found.pools.iter().map(|today| {
+        let then = fixed
+            .pools
+            .iter()
+            .find(|own| own.pool.name == today.pool.name && own.pool.upgrader == today.pool.upgrader);
+        let pool = &today.pool;
+        [
+            pool.name.to_string(),
+            pool.nodes.len().to_string(),
+            pool.upgrader.title.into(),
+            outlook(today),
+            fastest(then.unwrap_or(today)),
+        ]
+    });
+    let last = if report.fixes.steps.is_empty() { "FASTEST SAFE PACE" } else { "FASTEST, ONCE FIXED" };
+    document.table(["POOL", "NODES", "UPGRADER", "AT TODAY'S PACE", last], pools);
+
+    let fixes = report.fixes.steps.iter().map(|step| {
+        let (fix, name) = (report.fix(step), name_from("", &step.obstacle.workload));
+        let why = brief(cause(&step.cluster, &step.obstacle));
+        Instruction {
+            text: format!("{name}: {}{BREAK}{}", why.trim_end_matches('.').to_owned() + ".", fix.text()),
+            commands: fix.commands,
+        }
+    });
+    document.steps("Fix first, in this order; each was tried in simulation", fixes.collect());
+    let more = |rest| [format!("{rest} more"), String::new()];
+    let title = if report.fixes.steps.is_empty() { "IN THE WAY" } else { "STILL IN THE WAY" };
+    document.table([title, "BECAUSE"], abridged(obstacles(cluster, fixed, is_brief), rows, more));
+
+    document.table(["GOES DOWN", "HOW"], outages(fixed, rows));
+    let waiting =
+        fixed.obstacles().filter(|own| own.kind == ObstacleKind::Waits).unique_by(|own| &own.workload);
+    let waiting = waiting.map(|own| [name_from("", &own.workload), brief(cause(cluster, own))]).collect_vec();
+    let is_waiting_shown = rows > 2;
+    if is_waiting_shown {
+        document.table(
+            ["WAITS FOR A NODE", "BECAUSE"],
+            abridged(waiting, if is_brief { rows / 3 } else { rows }, more),
+        );
+    }
+    if is_brief {
+        let waves = fixed
+            .pools
+            .iter()
+            .filter(|own| own.pool.upgrader.is_manual())
+            .flat_map(|own| own.waves.clone())
+            .unique();
+        let waves = waves.map(|at| {
+            let nodes = fixed.waves[at].nodes.iter().map(|node| cluster.node_name(*node));
+            [(at + 1).to_string(), truncated_list(nodes, 5)]
+        });
+        document.table(
+            ["WAVE", "DRAIN TOGETHER"],
+            abridged(waves.collect(), rows * 2, |rest| [String::new(), count(rest, "more wave")]),
+        );
+    } else {
+        document.steps("Upgrade", runbook::steps(cluster, report.shell, fixed, rows));
+    }
+
+    let others = warnings.iter().copied().filter(|warning| match warning.code {
+        Code::Outage | Code::JobFails => false,
+        code => code != Code::Waits || !is_waiting_shown,
+    });
+    let others = others
+        .sorted_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
+        .collect_vec();
+    let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
+    render_warnings(&mut document, listed);
+    let mut notes = assumptions(report.found, is_brief);
+    let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
+    notes.extend(
+        (!counted.is_empty())
+            .then(|| format!("-o wide has {}: {codes}.", count(counted.len(), "more warning"))),
+    );
+    document.paragraph(notes.join(" "));
+    if is_brief {
+        let question = report.question.iter().map(String::as_str).chain(["-o", "markdown"]).collect_vec();
+        let step = |command| Instruction {
+            text: "With every step and its commands:".into(),
+            commands: vec![command],
+        };
+        document.steps("The runbook", Vec::from_iter(report.shell.placement(&question).map(step)));
+    }
+    document.shorten_node_names(report.cluster);
+    document
+}
+
+fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<T> {
+    if rows.len() > most.saturating_add(1) {
+        let rest = rows.split_off(most).len();
+        rows.push(last(rest));
+    }
+    rows
+}
+
+fn headline(report: &UpgradeReport) -> String {
+    let (today, (_, fixed)) = (report.found, report.once_fixed());
+    let nodes = count(today.pools.iter().map(|own| own.pool.nodes.len()).sum(), "node");
+    let worst = today
+        .pools
+        .iter()
+        .filter(|own| own.verdict == today.verdict())
+        .map(|own| &own.pool.name)
+        .collect_vec();
+    let pools = format!("{} {}", if worst.len() == 1 { "pool" } else { "pools" }, truncated_list(worst, 3));
+    let is_stranded = |upgrade: &Upgrade| upgrade.obstacles().any(|own| own.kind == ObstacleKind::Stranded);
+    let harm = |upgrade| if is_stranded(upgrade) { "strand" } else { "lose" };
+    let verdict = match today.verdict() {
+        Verdict::Completes => format!("This upgrade of {nodes} would finish in {}.", today.seconds()),
+        Verdict::Strands => format!("This upgrade of {nodes} would {} pods in {pools}.", harm(today)),
+        _ => format!("This upgrade of {nodes} would not finish in {pools}."),
+    };
+    let fixes = match report.fixes.steps.len() {
+        1 => "1 fix".to_owned(),
+        steps => format!("{steps} fixes"),
+    };
+    let time = fixed.seconds();
+    let sequel = match (report.fixes.steps.is_empty(), fixed.verdict()) {
+        (true, Verdict::Completes) => String::new(),
+        (true, Verdict::Strands) => format!(" It takes {time}."),
+        (true, _) => format!(" Once the way is clear, it takes {time}."),
+        (false, Verdict::Completes) => format!(" After {fixes} it takes {time}."),
+        (false, Verdict::Strands) => {
+            format!(" After {fixes} it takes {time}, but would still {} pods.", harm(fixed))
+        }
+        (false, _) => format!(
+            " {} in simulation; once the rest is cleared too, it takes {time}.",
+            if report.fixes.steps.len() == 1 { fixes + " helps" } else { fixes + " help" }
+        ),
+    };
+    verdict + &sequel
+}
+
+fn outlook(PoolOutcome { pool, verdict, obstacles, seconds, .. }: &PoolOutcome) -> String {
+    let has = |kind| obstacles.iter().any(|own| own.kind == kind);
+    match (verdict, pool.shut_budget) {
+        (Verdict::Completes, _) if has(ObstacleKind::Forced) => "forces pods out".into(),
+        (Verdict::Completes, _) => format!("takes {seconds}"),
+        (Verdict::Strands, _) if has(ObstacleKind::Stranded) => "strands pods".into(),
+        (Verdict::Strands, _) => "loses pods".into(),
+        (_, ShutBudget::FailsAfter(limit)) if pool.holds.is_empty() => format!("fails after {}", span(limit)),
+        _ => "never finishes".into(),
+    }
+}
+
+fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome) -> String {
+    match fastest {
+        Some((pace, _)) => format!("{} at a time", pace.nodes_at_once(pool.upgrader)),
+        None => "unknown".into(),
+    }
+}
+
+/// The gravest first. Workloads whose pods are lost share a row, since no change to the cluster saves those.
+fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[String; 2]> {
+    let holds =
+        upgrade.pools.iter().flat_map(|own| own.holds.iter().map(|hold| held(cluster, &own.pool, hold)));
+    let mut rows = holds.map(<[String; 2]>::from).collect_vec();
+    let all = upgrade.obstacles().filter(|own| own.kind != ObstacleKind::Waits).sorted_by_key(|own| own.kind);
+    let (lost, others): (Vec<_>, Vec<_>) =
+        all.unique_by(|own| (own.kind, &own.workload)).partition(|own| own.kind == ObstacleKind::Lost);
+    let row = |own: &&Obstacle| {
+        let cause = cause(cluster, own);
+        let mut lines = cause.split(BREAK.as_str());
+        let why = match &own.result.outcome {
+            _ if !is_brief => cause.clone(),
+            // An operator's budget is shut on purpose. What matters is why the operator does not open it.
+            PodOutcome::Blocked(block) if block.inaction().is_some() => {
+                lines.clone().nth(1).or(lines.next()).unwrap_or_default().into()
+            }
+            _ => first_line(&cause),
+        };
+        let what = match own.kind {
+            ObstacleKind::Stranded => "a new pod stays Pending: ",
+            ObstacleKind::Forced => "a pod is deleted in the end: ",
+            ObstacleKind::Lost => "its pod is lost: ",
+            _ => "",
+        };
+        [name_from("", &own.workload), format!("{what}{why}")]
+    };
+    rows.extend(others.iter().map(row));
+    match &lost[..] {
+        [first, _, ..] if is_brief => {
+            let why = format!(
+                "nothing recreates them, so let them finish; one is {}",
+                name_from("", &first.workload)
+            );
+            rows.push([count(lost.len(), "lost workload"), why]);
+        }
+        _ => rows.extend(lost.iter().map(row)),
+    }
+    rows
+}
+
+fn outages(upgrade: &Upgrade, most: usize) -> Vec<[String; 2]> {
+    let is_abridged = upgrade.outages.len() > most.saturating_add(1);
+    let (shown, rest) = upgrade.outages.split_at(if is_abridged { most } else { upgrade.outages.len() });
+    let rows = shown.iter().map(|down| [name_from("", &down.workload), down.predicate()]);
+    let single =
+        rest.iter().filter(|down| down.cause == DownCause::AllAtOnce && down.ready_pods == 1).count();
+    let kinds = [(single, "with one pod"), (rest.len() - single, "that may lose all their pods")];
+    let kinds =
+        kinds.into_iter().filter(|(n, _)| *n > 0).map(|(n, kind)| format!("{n} {kind}")).join(", and ");
+    rows.chain(is_abridged.then(|| [format!("{} more", rest.len()), kinds])).collect()
+}
+
+/// What the cluster does not show.
+fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
+    let pools = || upgrade.pools.iter().map(|own| &own.pool);
+    let assumed =
+        pools().filter(|pool| pool.is_pace_assumed && !pool.upgrader.is_manual() && !pool.is_control_plane);
+    let paces = assumed.map(|pool| {
+        format!("{} at a time on {}", pool.pace.nodes_at_once(pool.upgrader), pool.upgrader.title)
+    });
+    let times = pools().map(|pool| pool.upgrader.node_seconds).reduce(|a, b| {
+        crate::analysis::upgrade::Seconds { least: a.least.min(b.least), most: a.most.max(b.most) }
+    });
+    let parts = [
+        Some(paces.unique().join(", "))
+            .filter(|paces| !paces.is_empty())
+            .map(|paces| format!("{paces} (see --surge and --max-unavailable)")),
+        times.map(|seconds| format!("{seconds} for a wave's nodes to come up")),
+        (upgrade.unmeasured > 0 && !is_brief).then(|| {
+            format!(
+                "{ASSUMED_START} to start for {} whose pods show no time",
+                count(upgrade.unmeasured, "workload")
+            )
+        }),
+    ];
+    vec![words::sentence(&format!("assumed: {}", parts.into_iter().flatten().join("; ")))]
+}
