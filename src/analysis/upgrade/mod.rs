@@ -10,6 +10,8 @@ mod question;
 mod result;
 mod run;
 mod sentences;
+#[cfg(test)]
+mod tests;
 mod timing;
 pub mod upgraders;
 

@@ -193,8 +193,8 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
         None => {
             let names = step.nodes.iter().map(|node| report.cluster.node_name(*node)).collect_vec();
             match &names[..] {
-                [first, .., last] if names.len() > limit / 2 => format!("{first}…{last}"),
-                _ => names.iter().join("+"),
+                [first, .., last] if names.len() > limit / 2 => format!("{first} … {last}"),
+                _ => names.iter().join(" + "),
             }
         }
     };

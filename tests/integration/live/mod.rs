@@ -33,4 +33,5 @@ mod rollouts;
 mod scheduler_messages;
 mod snapshot;
 mod starting;
+mod upgrade;
 mod wait;

@@ -11,6 +11,7 @@ fn a_report_does_not_depend_on_the_number_of_cores() {
     for (command, sign) in [
         ("audit -A --demo", "not-coming-back"),
         ("shrink --demo", "pdb"),
+        ("plan-upgrade --demo", "postgres"),
         ("drain-simulate --each --demo", "blocked"),
         ("check-manifest --offline large.yaml", "app1007"),
     ] {

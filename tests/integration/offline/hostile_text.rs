@@ -97,7 +97,7 @@ proptest! {
             sandbox.write(&file, spoiler.spoil(&cluster(), "").to_string());
             sandbox.write(&format!("{file}.yaml"), serde_yaml::to_string(&spoiler.spoil(&manifests(), "")).unwrap());
             let check = format!("check-manifest large.json {}.yaml --fail-on warning,not-checked", quoted(&file));
-            let questions = [("explain -A", 6), ("audit -A", 6), ("shrink", 6), ("drain-simulate --each", 6), (&check, FORMATS.len()), ("snapshot", 1)];
+            let questions = [("explain -A", 6), ("audit -A", 6), ("shrink", 6), ("plan-upgrade --upgrader eks", 6), ("drain-simulate --each", 6), (&check, FORMATS.len()), ("snapshot", 1)];
             for (command, formats) in questions {
                 for format in &FORMATS[..formats] {
                     let line = format!("COLUMNS={columns} kubectl-placement {command} -o {format} --snapshot {}", quoted(&file));

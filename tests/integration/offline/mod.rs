@@ -57,6 +57,7 @@ mod snapshot_files;
 mod stored_objects;
 mod triage;
 mod untrusted_repository;
+mod upgrade;
 mod usage;
 mod verdicts;
 mod webhooks;

@@ -89,6 +89,10 @@ fn zalando_moves_a_standby_and_deletes_a_lone_master() {
     assert_eq!(report["outages"], json!([]));
     let report = drains(&zalando(&["n1"]), "n1", "completes", "deletes db-0 itself");
     assert_eq!(names(&report["outages"]), ["db"]);
+    zalando(&["n1", "n2"])
+        .ask("plan-upgrade --upgrader karpenter", &[])
+        .exits(1)
+        .prints(&["acts only on a cordon"]);
     let mut cordoned = zalando(&["n1", "n2"]);
     cordoned.edit("Node", "n1", |node| node.spec(json!({"unschedulable": true})));
     drains(&cordoned, "n1", "blocked", "one switchover for each cordon");

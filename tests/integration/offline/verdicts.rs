@@ -22,10 +22,11 @@ fn evictions() -> Value {
     json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]})
 }
 
-const EVERY_EVICTING_COMMAND: [&str; 5] = [
+const EVERY_EVICTING_COMMAND: [&str; 6] = [
     "drain-simulate n1",
     "drain-simulate --each",
     "drain-simulate --rolling 1",
+    "plan-upgrade",
     "audit",
     "shrink n1 --fail-on not-evictable",
 ];
