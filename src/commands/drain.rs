@@ -18,18 +18,23 @@ use crate::{
     fixes::{self, Fixes},
     model::Kind,
     report::{Answer, DrainReport},
-    source::{ListScope, Source},
+    source::{ListScope, Source, SourceOptions},
 };
 
-pub fn run(request: DrainRequest) -> Result<Outcome> {
-    let mut source = Source::open(&request.source)?;
+/// Reads the nodes and their pods.
+pub(super) fn open(options: &SourceOptions) -> Result<Source> {
+    let mut source = Source::open(options)?;
     driver::fetch(&mut source, needs::to_drain())?;
     lookup::require_nodes(&mut source)?;
     // One namespace's pods may still show a block.
     if source.objects().pods.is_empty() {
         lookup::readable(&source, Kind::Pod, &ListScope::Cluster)?;
     }
+    Ok(source)
+}
 
+pub fn run(request: DrainRequest) -> Result<Outcome> {
+    let mut source = open(&request.source)?;
     let (cluster, _) = what_if::cluster(&mut source, &request.settings.what_if)?;
     let Some(nodes) = chosen_nodes(&cluster, &request.nodes, &request.plan.pace)? else {
         return Ok(Outcome::Clear);

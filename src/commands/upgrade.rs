@@ -3,31 +3,22 @@
 use super::{
     drain::chosen_nodes,
     driver::{self, Asked, Command},
-    lookup, what_if,
+    what_if,
 };
 use crate::{
     analysis::{
         drain::Pace,
-        needs,
         upgrade::{Upgrade, UpgradeQuestion},
     },
     cli::{Settings, UpgradeRequest},
     error::Result,
     findings::{Conclusion, Finding, Outcome},
     fixes::{self, UpgradeFixes},
-    model::Kind,
     report::{Answer, UpgradeReport},
-    source::{ListScope, Source},
 };
 
 pub fn run(request: UpgradeRequest) -> Result<Outcome> {
-    let mut source = Source::open(&request.source)?;
-    driver::fetch(&mut source, needs::to_drain())?;
-    lookup::require_nodes(&mut source)?;
-    // One namespace's pods may still show a block.
-    if source.objects().pods.is_empty() {
-        lookup::readable(&source, Kind::Pod, &ListScope::Cluster)?;
-    }
+    let mut source = super::drain::open(&request.source)?;
     let (cluster, _) = what_if::cluster(&mut source, &request.settings.what_if)?;
     let nodes = chosen_nodes(&cluster, &request.nodes, &Pace::AtOnce)?.unwrap_or_default();
     let question = UpgradeQuestion { nodes, options: request.options, arguments: request.question };

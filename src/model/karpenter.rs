@@ -132,6 +132,10 @@ impl PoolDisruption {
 }
 
 impl PoolBudget {
+    pub fn limits_drift(&self) -> bool {
+        self.reasons.is_empty() || self.reasons.iter().any(|own| own == "Drifted")
+    }
+
     pub fn nodes(&self) -> IntOrPercent {
         match self.nodes.parse() {
             Ok(count) => IntOrPercent::Int(count),

@@ -140,6 +140,7 @@ impl<'a> Batch<'a> {
 
     fn evict(&mut self, pod: &Arc<Pod>, evictions: &mut Evictions) -> Result<(), Box<EvictionBlock>> {
         let (plan, cluster) = (self.plan, &self.simulation.cluster);
+        let taint = plan.wave.as_ref().and_then(|wave| wave.taint.as_ref());
         let ending = match plan.event {
             Disruption::Outage => Ending::NodeLost,
             Disruption::Taint(_) => {
@@ -147,7 +148,10 @@ impl<'a> Batch<'a> {
                 Ending::Evicted
             }
             Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue.into()),
-            Disruption::Drain if plan.flags.disable_eviction => {
+            // Karpenter evicts no pod that tolerates its taint, so that pod ends with the node.
+            Disruption::Drain
+                if plan.flags.disable_eviction || taint.is_some_and(|taint| pod.spec.tolerates(taint)) =>
+            {
                 self.simulation.assumptions.record(Stage::Deletion, pod);
                 Ending::Deleted
             }

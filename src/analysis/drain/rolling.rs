@@ -65,7 +65,7 @@ pub(super) fn play(
                 if is_long && !step.is_eventful() { step.without_after(start) } else { step }
             });
             let steps = steps.collect_vec();
-            // The next pool cannot count on them.
+            // The next pool cannot move pods to them.
             spares.iter().for_each(|spare| disrupt_node(&mut series.cluster, *spare, &Disruption::Drain));
             (steps, series)
         };

@@ -39,6 +39,8 @@ pub(super) struct Planned {
 struct Planner<'a> {
     setting: &'a Setting<'a>,
     pool: &'a Pool,
+    /// How many nodes of each pool one wave may have.
+    caps: Vec<(NodeSet, usize)>,
     plan: Plan,
     futures: Vec<Series>,
     /// The nodes that are in no wave yet.
@@ -46,18 +48,25 @@ struct Planner<'a> {
     landings: Landings,
 }
 
-pub(super) fn plan(setting: &Setting, pool: &Pool, start: &Series) -> Planned {
+/// `pool` has the nodes of all the `members`.
+pub(super) fn plan(setting: &Setting, pool: &Pool, members: &[Pool], start: &Series) -> Planned {
     let wanted = setting.cluster.limits.upgrade_futures;
     let count = (affordable_runs(setting.cluster, &pool.nodes) / RUNS_PER_FUTURE).clamp(1, wanted);
-    let placements = spare_placements(&start.cluster, &pool.nodes, pool.pace.surge);
-    let futures = placements.iter().cycle().take(count).map(|models| {
+    let futures = (0..count).map(|number| {
         let mut future = start.clone();
-        add_spares(&mut future.cluster, models);
+        for member in members {
+            let placements = spare_placements(&start.cluster, &member.nodes, member.pace.surge);
+            add_spares(&mut future.cluster, &placements[number % placements.len()]);
+        }
         future
     });
     let mut planner = Planner {
         setting,
         pool,
+        caps: members
+            .iter()
+            .map(|own| (own.nodes.iter().copied().collect(), own.pace.max_unavailable))
+            .collect(),
         plan: wave_plan(pool),
         futures: futures.collect(),
         left: pool.nodes.clone(),
@@ -85,13 +94,13 @@ impl Planner<'_> {
     fn try_wave(&self, nodes: &[NodeId]) -> Option<Vec<DrainStep>> {
         let play = |future| {
             let step = self.play(future, nodes);
-            (nodes.len() == 1 || self.holds(future, &step)).then_some(step)
+            (nodes.len() == 1 || self.is_harmless(future, &step)).then_some(step)
         };
         (0..self.futures.len()).into_par_iter().map(play).collect()
     }
 
     /// Whether the wave does no harm that its nodes would not do one at a time.
-    fn holds(&self, future: usize, step: &DrainStep) -> bool {
+    fn is_harmless(&self, future: usize, step: &DrainStep) -> bool {
         let before = &self.futures[future].cluster;
         let is_avoidable = |outage: &Outage| match outage {
             Outage::NoneReady(workload, _) => !nodes_of(before, workload).iter().all_equal(),
@@ -126,8 +135,18 @@ impl Planner<'_> {
         turns.sorted_by_key(|(turn, _)| *turn).map(|(_, node)| node).collect()
     }
 
+    /// Leaves out the nodes that pass their pool's cap.
+    fn capped(&self, nodes: &[NodeId]) -> Vec<NodeId> {
+        let allowed = self
+            .caps
+            .iter()
+            .flat_map(|(own, most)| nodes.iter().copied().filter(|node| own.contains(*node)).take(*most));
+        let allowed: NodeSet = allowed.collect();
+        nodes.iter().copied().filter(|node| allowed.contains(*node)).collect()
+    }
+
     fn next_wave(&self, widest: usize) -> Vec<DrainStep> {
-        let (candidates, most) = (self.candidates(), self.pool.pace.max_unavailable);
+        let candidates = self.candidates();
         let alone = || {
             (0..self.futures.len())
                 .into_par_iter()
@@ -135,8 +154,8 @@ impl Planner<'_> {
                 .collect()
         };
         if candidates.len() > FEW_NODES {
-            let apart = self.landings.keep_apart(&candidates);
-            let first = self.likely_to_fit(&apart).min(most).min(widest);
+            let apart = self.capped(&self.landings.keep_apart(&candidates));
+            let first = self.likely_to_fit(&apart).min(widest);
             let sizes =
                 std::iter::successors(Some(first), |size| Some(size * 2 / 3)).take_while(|size| *size > 1);
             return sizes.into_iter().find_map(|size| self.try_wave(&apart[..size])).unwrap_or_else(alone);
@@ -144,7 +163,7 @@ impl Planner<'_> {
         let (mut wave, mut steps) = (vec![candidates[0]], None);
         for node in &candidates[1..] {
             let wider = [&wave[..], &[*node]].concat();
-            if let Some(held) = (wider.len() <= most).then(|| self.try_wave(&wider)).flatten() {
+            if let Some(held) = (self.capped(&wider) == wider).then(|| self.try_wave(&wider)).flatten() {
                 (wave, steps) = (wider, Some(held));
             }
         }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     admission::{self, BudgetState},
     cluster::{Cluster, NodeId, NodeSet},
-    model::{ComesBack, Pod, Ref},
+    model::{ComesBack, Opens, Pod, Ref},
 };
 
 pub(super) struct Exposed {
@@ -47,10 +47,11 @@ pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
             let own = pods.iter().filter(|pod| budget.selects(pod)).count();
             state.desired > state.healthy.saturating_sub(own)
         });
-        // Its operator moves it, or keeps it up, in a way that the simulation plays.
-        let is_tended = pods.iter().any(|pod| pod.known_operator().is_some());
+        let migrates = pods
+            .iter()
+            .any(|pod| pod.known_operator().is_some_and(|own| matches!(own.opens, Opens::Migrates { .. })));
         let is_within = !nodes.is_empty() && nodes.iter().all(|node| within.contains(*node));
-        (is_within && !is_kept && !is_tended).then_some(Exposed { workload, nodes })
+        (is_within && !is_kept && !migrates).then_some(Exposed { workload, nodes })
     });
     found.collect()
 }

@@ -1,6 +1,11 @@
 //! A pool under an upgrader that chooses its own order: the worst order that is found, and the fastest safe pace.
 
-use std::{cmp::Reverse, collections::BTreeSet, hash::BuildHasher, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -74,7 +79,7 @@ impl<'a> Managed<'a> {
     /// The run that ends worst, with all that the others have shown. Each course is played in one order of evictions.
     pub fn screen(&self, pace: UpgradePace) -> Worst {
         let placements = match self.pool.upgrader.spares {
-            Spares::ByHand | Spares::InAnyZone => {
+            Spares::AddedByUser | Spares::InAnyZone => {
                 spare_placements(self.cluster(), &self.pool.nodes, pace.surge)
             }
             _ => vec![Vec::new()],
@@ -88,7 +93,11 @@ impl<'a> Managed<'a> {
 
         // Least is spare at the start, so each node gets its turn at going first.
         let mut shown = Run::default();
-        if !is_cut_short && self.pool.upgrader.order != NodeOrder::ZoneThenOldest {
+        let upgrader = self.pool.upgrader;
+        if !is_cut_short
+            && upgrader.order != NodeOrder::ZoneThenOldest
+            && upgrader.spares != Spares::WholePool
+        {
             let openings = orders[0].iter().cartesian_product(&placements).map(|(first, spares)| {
                 let rest = orders[0].iter().filter(|node| *node != first);
                 Course {
@@ -161,7 +170,7 @@ impl<'a> Managed<'a> {
     }
 
     /// The old nodes whose successors come before the first drain.
-    fn succeeded_at_start(&self, pace: UpgradePace, order: &[NodeId]) -> Vec<NodeId> {
+    fn replaced_in_advance(&self, pace: UpgradePace, order: &[NodeId]) -> Vec<NodeId> {
         let last_first = order.iter().rev().copied().collect_vec();
         match self.pool.upgrader.spares {
             Spares::WholePool => last_first,
@@ -176,13 +185,13 @@ impl<'a> Managed<'a> {
     fn play(&self, pace: UpgradePace, Course { order, spares }: &Course, extent: Extent) -> (Run, Series) {
         let (setting, pool, upgrader) = (self.setting, self.pool, self.pool.upgrader);
         let (mut series, mut run, mut plan) = (self.start.clone(), Run::default(), wave_plan(pool));
-        let succeeded = self.succeeded_at_start(pace, order);
-        add_spares(&mut series.cluster, &succeeded);
+        let in_advance = self.replaced_in_advance(pace, order);
+        add_spares(&mut series.cluster, &in_advance);
         let spares = add_spares(&mut series.cluster, spares);
         let at_start = match upgrader.at_start {
             AtStart::Untouched => None,
             AtStart::Cordoned => Some(Disruption::Drain),
-            AtStart::Shunned(key) => Some(Disruption::Taint(Taint::new(key, Effect::PreferNoSchedule))),
+            AtStart::SoftlyTainted(key) => Some(Disruption::Taint(Taint::new(key, Effect::PreferNoSchedule))),
         };
         at_start
             .iter()
@@ -210,11 +219,11 @@ impl<'a> Managed<'a> {
             };
             let mut gone = nodes.iter().filter(is_awaited).take(pace.surge).copied().collect_vec();
             add_spares(&mut series.cluster, &gone);
-            gone.extend(nodes.iter().filter(|node| succeeded.contains(node)));
+            gone.extend(nodes.iter().filter(|node| in_advance.contains(node)));
             plan.wave.iter_mut().for_each(|wave| wave.not_returning = gone.clone());
             let step = drain(&series, &plan, nodes);
             series.advance(&step);
-            if let AtStart::Shunned(key) = upgrader.at_start {
+            if let AtStart::SoftlyTainted(key) = upgrader.at_start {
                 nodes.iter().for_each(|node| lift_taint(&mut series.cluster, *node, key));
             }
             run.push(setting, pool, step, false);
@@ -242,8 +251,13 @@ impl<'a> Managed<'a> {
 
     /// Adds the outages that come of time, which the simulation does not have.
     fn add_timed_outages(&self, pace: UpgradePace, run: &mut Run) {
-        for Exposed { workload, nodes } in self.not_awaited(pace) {
-            run.note_outage(workload, DownCause::NotAwaited, Seconds::default());
+        for own @ Exposed { workload, nodes } in self.not_awaited(pace) {
+            let fits_one_wave = own.distinct_nodes() <= pace.nodes_at_once(self.pool.upgrader);
+            run.note_outage(
+                workload,
+                if fits_one_wave { DownCause::AllAtOnce } else { DownCause::NotAwaited },
+                Seconds::default(),
+            );
             let last = run.waves.iter_mut().rfind(|wave| wave.nodes.iter().any(|node| nodes.contains(node)));
             last.into_iter().for_each(|wave| wave.outages.push(workload.clone()));
         }
@@ -268,7 +282,7 @@ impl<'a> Managed<'a> {
                 (self.pool.pace_of(self.cluster(), nodes), accepted.last().map(|(_, costs, _)| costs));
             // More spare nodes can help until each zone has one. Past that, a faster pace is only worse.
             let may_cure = pace.surge > 0 && nodes <= zones && last.is_some_and(|last| last.is_stuck);
-            let is_new = |own: &Exposed| last.is_some_and(|last| !last.down.contains(&own.workload));
+            let is_new = |own: &Exposed| last.is_some_and(|last| !last.down.contains_key(&own.workload));
             is_cut_short = tried > self.affordable_runs;
             if is_cut_short || (!may_cure && self.not_awaited(pace).any(is_new)) {
                 break;
@@ -296,20 +310,35 @@ impl<'a> Managed<'a> {
 struct Costs {
     is_stuck: bool,
     obstacles: BTreeSet<(ObstacleKind, Ref)>,
-    down: BTreeSet<Ref>,
+    down: BTreeMap<Ref, DownCause>,
+    may_time_out: BTreeSet<Ref>,
+    least_seconds: i64,
 }
 
 impl Costs {
     fn of(pool: &Pool, run: &Run) -> Self {
         let slow = run.too_slow(pool).map(|(workload, _)| (ObstacleKind::Blocked, workload.clone()));
         let obstacles: BTreeSet<_> = run.obstacles.keys().cloned().chain(slow).collect();
-        let is_stuck = obstacles.iter().any(|(kind, _)| *kind < ObstacleKind::Lost);
-        Self { is_stuck, obstacles, down: run.outages.keys().cloned().collect() }
+        Self {
+            is_stuck: obstacles.iter().any(|(kind, _)| kind.is_stuck()),
+            obstacles,
+            down: run.outages.iter().map(|(workload, (cause, _))| (workload.clone(), *cause)).collect(),
+            may_time_out: run.may_be_too_slow(pool).map(|(workload, _)| workload.clone()).collect(),
+            least_seconds: run.waves.iter().map(|wave| wave.seconds.least).sum(),
+        }
     }
 
+    /// While pods are stuck, only a pace that frees them is any better.
     fn are_no_worse_than(&self, other: &Self) -> bool {
-        (other.is_stuck && !self.is_stuck)
-            || (self.obstacles.is_subset(&other.obstacles) && self.down.is_subset(&other.down))
+        let is_known = |(workload, cause): (&Ref, &DownCause)| {
+            other.down.get(workload).is_some_and(|known| known <= cause)
+        };
+        !self.is_stuck
+            && (other.is_stuck
+                || (self.obstacles.is_subset(&other.obstacles)
+                    && self.down.iter().all(is_known)
+                    && self.may_time_out.is_subset(&other.may_time_out)
+                    && self.least_seconds <= other.least_seconds))
     }
 }
 

@@ -84,10 +84,11 @@ pub fn plan(cluster: &Cluster, question: &UpgradeQuestion, depth: Depth) -> Upgr
     };
     let (mut reached, mut all) = (None, Run::default());
     for members in groups {
-        let whole = merged(&members);
+        let nodes = members.iter().flat_map(|pool| pool.nodes.iter().copied()).collect();
+        let whole = Pool { nodes, ..members[0].clone() };
         let start = reached.take().unwrap_or_else(|| Series::new(cluster, &wave_plan(&whole)));
         let (mut run, after, fastest) = if whole.upgrader.is_manual() {
-            let planned = by_hand::plan(&setting, &whole, &start);
+            let planned = by_hand::plan(&setting, &whole, &members, &start);
             upgrade.is_cut_short |= planned.is_cut_short;
             (planned.run, planned.after, None)
         } else {
@@ -99,7 +100,7 @@ pub fn plan(cluster: &Cluster, question: &UpgradeQuestion, depth: Depth) -> Upgr
             upgrade.is_cut_short |= worst.is_cut_short || is_cut_short;
             (worst.run, worst.after, fastest)
         };
-        let is_stuck = run.obstacles.keys().any(|(kind, _)| *kind < ObstacleKind::Lost);
+        let is_stuck = run.obstacles.keys().any(|(kind, _)| kind.is_stuck());
         reached = Some(if is_stuck { start } else { after });
         let is_shared = members.len() > 1;
         for (at, pool) in members.into_iter().enumerate() {
@@ -128,16 +129,6 @@ pub fn plan(cluster: &Cluster, question: &UpgradeQuestion, depth: Depth) -> Upgr
     upgrade
 }
 
-fn merged(members: &[Pool]) -> Pool {
-    let nodes = members.iter().flat_map(|pool| pool.nodes.iter().copied()).collect_vec();
-    let mut whole = Pool { nodes, ..members[0].clone() };
-    if members.len() > 1 {
-        let widest = members.iter().map(|pool| pool.pace.max_unavailable).max().unwrap_or(1);
-        whole.pace.max_unavailable = if whole.is_pace_assumed { whole.nodes.len() } else { widest };
-    }
-    whole
-}
-
 fn outcome(
     mut pool: Pool,
     run: &Run,
@@ -146,9 +137,7 @@ fn outcome(
     first_wave: usize,
 ) -> PoolOutcome {
     let holds = run.holds(&pool);
-    let held = (!holds.is_empty()).then_some(Verdict::Blocked);
-    let verdict =
-        obstacles.iter().map(|own| own.kind.verdict()).chain(held).max().unwrap_or(Verdict::Completes);
+    let verdict = run::verdict(&obstacles, &holds);
     let members: crate::cluster::NodeSet = pool.nodes.iter().copied().collect();
     let shares = run
         .waves
@@ -161,10 +150,8 @@ fn outcome(
     } else {
         fastest
     };
-    let limit = pool.shut_budget.seconds().unwrap_or(i64::MAX);
-    let slow = run.drains.iter().filter(|(_, drain)| drain.least <= limit && drain.most > limit);
     PoolOutcome {
-        slow: slow.map(|(workload, drain)| (workload.clone(), drain.most)).collect(),
+        slow: run.may_be_too_slow(&pool).map(|(workload, most)| (workload.clone(), most)).collect(),
         seconds: shares.iter().map(|(_, seconds)| *seconds).sum(),
         waves: first_wave..first_wave + run.waves.len(),
         pool,

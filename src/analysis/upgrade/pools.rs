@@ -10,17 +10,20 @@ use super::{
 use crate::{
     analysis::drain::{by_zone, grouped_by},
     cluster::{Cluster, NodeId},
-    model::{IntOrPercent, NODE_POOL, Node, NodePool, Rounding, Text, annotation, parse_duration},
+    model::{IntOrPercent, Node, NodePool, Rounding, Text, annotation, parse_duration},
+    simulation::{AddedNodes, Autoscalers},
 };
 
 const CONTROL_PLANE: &str = "control-plane";
-const NO_POOL: &str = "nodes";
+const NO_POOL: &str = "workers";
 
 #[derive(Clone)]
 pub struct Pool {
     pub name: Text,
     pub upgrader: &'static Upgrader,
     pub nodes: Vec<NodeId>,
+    /// How many more nodes its upgrader counts as the pool's.
+    pub unchosen: usize,
     pub is_control_plane: bool,
     pub pace: UpgradePace,
     /// Neither the cluster nor a flag has given the pace.
@@ -100,7 +103,7 @@ impl Pool {
         is_control_plane: bool,
         options: &UpgradeOptions,
     ) -> Self {
-        let is_karpenter = upgrader.known_by == Sign::Label(NODE_POOL);
+        let is_karpenter = upgrader.is_karpenter();
         let is_openshift = upgrader.known_by == Sign::MachineConfig;
         let node_pool = cluster.node_pools.named(&name).filter(|_| is_karpenter);
         let config_pool = cluster.machine_config_pools.named(&name).filter(|_| is_openshift);
@@ -115,10 +118,11 @@ impl Pool {
             .and_then(|pool| drift_budget(pool, size))
             .or_else(|| Some(config_pool?.spec.max_unavailable.as_ref().map_or(1, count).max(1)));
         let unavailable = match options.max_unavailable.as_ref().map(count).or(listed) {
-            _ if is_control_plane => 1,
+            _ if is_control_plane => listed.unwrap_or(1),
             known => known.unwrap_or_else(|| default(upgrader.max_unavailable)),
         };
-        let surge = options.surge.as_ref().map(count).filter(|_| !is_control_plane);
+        // No wave can use more spare nodes than the pool has nodes.
+        let surge = options.surge.as_ref().map(|given| count(given).min(size)).filter(|_| !is_control_plane);
         let mut pool = Self {
             name: name.clone(),
             upgrader,
@@ -127,6 +131,7 @@ impl Pool {
             is_pace_assumed: listed.is_none() && surge.is_none() && options.max_unavailable.is_none(),
             shut_budget: upgrader.shut_budget,
             holds: Vec::new(),
+            unchosen: size - nodes.len(),
             nodes,
         };
         pool.pace.surge = match surge {
@@ -150,6 +155,9 @@ impl Pool {
         pool.holds.extend((is_karpenter && unavailable == 0).then_some(Hold::NoDisruptionAllowed));
         pool.holds.extend(config_pool.is_some_and(|own| own.spec.paused).then_some(Hold::Paused));
         if is_karpenter {
+            let passed =
+                Autoscalers::of(cluster).map(|all| all.limits_passed(cluster, &name, &AddedNodes::new()));
+            pool.holds.extend(passed.into_iter().flatten().map(|(resource, _)| Hold::OverLimit(resource)));
             pool.holds.extend(opted_out(cluster, &pool.nodes, grace.is_some()));
         }
         if is_openshift {
@@ -169,7 +177,7 @@ impl Pool {
             Spares::OnePerZone => nodes.max(by_zone(cluster, &self.nodes).len()),
             Spares::WholePool => self.nodes.len(),
             Spares::ForEachNode => nodes,
-            Spares::ByHand | Spares::InAnyZone => self.pace.surge,
+            Spares::AddedByUser | Spares::InAnyZone => self.pace.surge,
         };
         UpgradePace { surge, max_unavailable: nodes }
     }
@@ -187,10 +195,12 @@ impl Pool {
 
 /// How many drifted nodes may be out at once. A budget with a schedule only pauses the upgrade.
 fn drift_budget(pool: &NodePool, size: usize) -> Option<usize> {
-    let budgets = pool.spec.disruption.budgets().into_iter().filter(|budget| {
-        budget.schedule.is_empty()
-            && (budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == "Drifted"))
-    });
+    let budgets = pool
+        .spec
+        .disruption
+        .budgets()
+        .into_iter()
+        .filter(|budget| budget.schedule.is_empty() && budget.limits_drift());
     budgets.map(|budget| budget.nodes().of(size, Rounding::Up)).min().or(Some(size))
 }
 

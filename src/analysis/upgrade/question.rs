@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Depth, DownCause, PoolOutcome, Upgrade, UpgradeQuestion, plan,
+    Depth, DownCause, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     },
     cluster::Cluster,
     findings::{Code, Finding, Findings},
-    model::{Kind, NODE_POOL, Pod, Ref, Taint},
+    model::{Kind, Pod, Ref, Taint},
     words::{self, duration, name_from, truncated_list},
 };
 
@@ -49,12 +49,20 @@ impl Question for UpgradeQuestion {
 
     fn findings(&self, cluster: &Cluster, upgrade: &Upgrade) -> Findings {
         let mut entries = self.as_drain().findings(cluster, &upgrade.drains).entries;
-        let is_karpenters = |own: &PoolOutcome| own.pool.upgrader.known_by == Sign::Label(NODE_POOL);
+        let is_karpenters = |own: &PoolOutcome| own.pool.upgrader.is_karpenter();
         entries.retain(|entry| match entry.code {
             // These are of the one order that is shown, where the upgrade has those of all.
             Code::Outage | Code::JobFails | Code::OrderDecides => false,
             Code::DoNotDisrupt => !upgrade.pools.iter().all(is_karpenters),
             _ => true,
+        });
+        for waits in entries.iter_mut().filter(|entry| entry.code == Code::Waits) {
+            let workloads = upgrade.obstacles().filter(|own| own.kind == super::ObstacleKind::Waits);
+            let names = truncated_list(workloads.map(|own| name_from("", &own.workload)).unique(), 3);
+            waits.message = format!("a pod of {names} would be Pending until its wave's nodes are back");
+        }
+        entries.retain(|entry| {
+            entry.code != Code::Waits || upgrade.obstacles().any(|own| own.kind == super::ObstacleKind::Waits)
         });
         entries.extend(upgrade.outages.iter().map(|down| {
             let code = if down.cause == DownCause::JobFails { Code::JobFails } else { Code::Outage };
@@ -131,7 +139,7 @@ fn unknowns(cluster: &Cluster, upgrade: &Upgrade) -> Vec<Finding> {
         (
             upgrade.is_cut_short,
             Code::LimitReached,
-            "further orders of nodes, tie-breaks and paces: choose fewer nodes with -l to have them tried",
+            "further orders of nodes, tie-breaks and paces: choose one pool with -l to have more tried",
         ),
         (is_unread, Code::NotRead, "MachineConfigPools, which could be paused or set another pace"),
         (
@@ -144,5 +152,30 @@ fn unknowns(cluster: &Cluster, upgrade: &Upgrade) -> Vec<Finding> {
         .into_iter()
         .filter(|(applies, ..)| *applies)
         .map(|(_, code, message)| Finding::not_checked(code, message))
+        .chain(upgrade.pools.iter().flat_map(|own| unknowns_of_pool(cluster, &own.pool)))
         .collect()
+}
+
+fn unknowns_of_pool(cluster: &Cluster, Pool { name, upgrader, unchosen, .. }: &Pool) -> Vec<Finding> {
+    let rest = (*unchosen > 0).then(|| {
+        let nodes = words::count(*unchosen, "other node");
+        Finding::not_checked(
+            Code::LimitReached,
+            format!("{nodes} of pool {name}: {} upgrades whole pools", upgrader.title),
+        )
+    });
+    let budgets = cluster
+        .node_pools
+        .named(name)
+        .filter(|_| upgrader.is_karpenter())
+        .map(|own| own.spec.disruption.budgets());
+    let is_scheduled =
+        budgets.into_iter().flatten().any(|budget| budget.limits_drift() && !budget.schedule.is_empty());
+    let pauses = is_scheduled.then(|| {
+        Finding::not_checked(
+            Code::Autoscaler,
+            format!("for how long the budgets of pool {name} that have a schedule hold the upgrade back"),
+        )
+    });
+    rest.into_iter().chain(pauses).collect()
 }

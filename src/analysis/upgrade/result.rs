@@ -75,6 +75,8 @@ pub enum ObstacleKind {
 pub enum Hold {
     Paused,
     NoDisruptionAllowed,
+    /// The NodePool is past its limit on this resource, so Karpenter launches no node.
+    OverLimit(crate::model::Text),
     /// Nodes that are cordoned or not ready use up `maxUnavailable`.
     NodesOut(Vec<NodeId>),
     DoNotDisrupt(Ref),
@@ -95,6 +97,8 @@ pub struct Downtime {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DownCause {
+    /// No new pod of it runs.
+    Stranded,
     JobFails,
     Forced,
     /// One wave takes all its ready pods.
@@ -106,6 +110,11 @@ pub enum DownCause {
 }
 
 impl ObstacleKind {
+    /// Whether a pod can neither leave its node nor run again.
+    pub fn is_stuck(self) -> bool {
+        matches!(self, Self::Blocked | Self::Stranded)
+    }
+
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Blocked => Verdict::Blocked,

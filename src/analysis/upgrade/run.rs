@@ -100,7 +100,12 @@ impl Run {
         for (workload, cause) in &down {
             let wait =
                 if waiting.contains(workload) { pool.upgrader.node_seconds } else { Seconds::default() };
-            self.note_outage(workload, *cause, wait);
+            let is_stranded = self.obstacles.contains_key(&(ObstacleKind::Stranded, workload.clone()));
+            self.note_outage(
+                workload,
+                if is_stranded && !pool.upgrader.is_manual() { DownCause::Stranded } else { *cause },
+                wait,
+            );
         }
         down.into_iter().map(|(workload, _)| workload).collect()
     }
@@ -122,13 +127,14 @@ impl Run {
             let longest = self.drains.entry(delay.workload).or_default();
             *longest = longest.longer(delay.drain);
         }
-        if let Some(limit) = pool.shut_budget.seconds() {
+        if let ShutBudget::ForcesAfter(limit) = pool.shut_budget {
             let cut = Seconds { least: drain.least.min(limit), most: drain.most.min(limit) };
             drain = if step.forced.is_empty() { cut } else { Seconds::exactly(limit) };
         }
         // The replacements start while the nodes are being worked on.
         let rest =
             if upgrader.is_manual() { upgrader.node_seconds.longer(start) } else { upgrader.node_seconds };
+        let rest = if self.waves.is_empty() { rest + upgrader.pool_seconds } else { rest };
         match self.waves.last_mut().filter(|_| is_of_spares) {
             Some(last) => {
                 last.seconds = last.seconds + drain;
@@ -161,6 +167,13 @@ impl Run {
             .map(|(workload, drain)| (workload, drain.least))
     }
 
+    /// Those that may take longer, and how long at most.
+    pub fn may_be_too_slow(&self, pool: &Pool) -> impl Iterator<Item = (&Ref, i64)> {
+        let limit = pool.shut_budget.seconds().unwrap_or(i64::MAX);
+        let slow = self.drains.iter().filter(move |(_, drain)| drain.least <= limit && drain.most > limit);
+        slow.map(|(workload, drain)| (workload, drain.most))
+    }
+
     pub fn holds(&self, pool: &Pool) -> Vec<Hold> {
         let fails = matches!(pool.shut_budget, ShutBudget::FailsAfter(_));
         let slow = self
@@ -171,8 +184,7 @@ impl Run {
     }
 
     pub fn verdict(&self, pool: &Pool) -> Verdict {
-        let held = (!self.holds(pool).is_empty()).then_some(Verdict::Blocked);
-        self.obstacles.keys().map(|(kind, _)| kind.verdict()).chain(held).max().unwrap_or(Verdict::Completes)
+        verdict(self.obstacles.values(), &self.holds(pool))
     }
 
     /// Greater is worse.
@@ -190,4 +202,9 @@ pub(super) fn nth_order(number: usize, seed: usize) -> Order {
         _ => Rank::Shuffled((seed * 1000 + number) as u64),
     };
     Order { rank, evicted_pods_linger: number % 2 == 1, ..Order::default() }
+}
+
+pub(super) fn verdict<'a>(obstacles: impl IntoIterator<Item = &'a Obstacle>, holds: &[Hold]) -> Verdict {
+    let held = (!holds.is_empty()).then_some(Verdict::Blocked);
+    obstacles.into_iter().map(|own| own.kind.verdict()).chain(held).max().unwrap_or(Verdict::Completes)
 }

@@ -28,6 +28,7 @@ impl Downtime {
     pub fn predicate(&self) -> String {
         let (pods, time) = (self.ready_pods, self.seconds);
         let what = match self.cause {
+            DownCause::Stranded => "stays down, because no new pod of it runs".into(),
             DownCause::JobFails => {
                 return "fails, because the loss of its pod counts against its backoffLimit".into();
             }

@@ -77,7 +77,7 @@ impl<'a> StartTimes<'a> {
         });
         let by_workload = measured.into_group_map().into_iter().map(|(workload, mut all)| {
             all.sort_unstable();
-            // A probe that failed once makes a start look days long, so the slowest says nothing.
+            // A probe that has failed since makes one pod's start look long, so the slowest says nothing.
             let median = all[(all.len() - 1) / 2];
             (workload, Seconds { least: median, most: median + median / 2 + IMAGE_PULL_SECONDS })
         });
@@ -122,10 +122,12 @@ impl<'a> StartTimes<'a> {
         let turn =
             start + Seconds::exactly(RETRY_SECONDS) + if keeps_name { stop } else { Seconds::default() };
         let turns = pods.len().div_ceil(allowed) as i64 - 1;
-        // The last wave may have used up the budget with a pod that is still starting.
-        let may_be_used_up = state.healthy > pods.len() && pods.len() >= allowed;
-        let left_over =
-            pause.filter(|_| may_be_used_up).map(|pause| start.map(|seconds| (seconds - pause).max(0)));
+        // So many waves before this one may have used up the budget with pods that are still starting.
+        let earlier_waves = (allowed / pods.len()).max(1);
+        let may_be_used_up = state.healthy > earlier_waves * pods.len();
+        let left_over = pause
+            .filter(|_| may_be_used_up)
+            .map(|pause| start.map(|seconds| (seconds - pause * earlier_waves as i64).max(0)));
         Delay {
             workload,
             drain: left_over.unwrap_or_default() + turn.map(|seconds| seconds.saturating_mul(turns)) + stop,

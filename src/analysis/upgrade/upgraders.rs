@@ -24,7 +24,9 @@ pub struct Upgrader {
     pub shut_budget: ShutBudget,
     /// What a wave is assumed to take besides its drain, to bring a node up or back.
     pub node_seconds: Seconds,
-    /// Sets the pace. `{pool}` and `{nodes}` are filled in, and words in capitals are for the user.
+    /// What it is assumed to take once for each pool, besides its waves.
+    pub pool_seconds: Seconds,
+    /// Sets the pace. `{pool}`, `{nodes}` and `{budgets}` are filled in, and words in capitals are for the user.
     pub command: &'static str,
 }
 
@@ -41,8 +43,8 @@ pub enum Sign {
 
 #[derive(Debug, PartialEq)]
 pub enum Spares {
-    /// Only if the user adds some, which then stay.
-    ByHand,
+    /// The upgrader brings none. Those that the user adds stay.
+    AddedByUser,
     /// A new node in each zone comes first, and the last old ones get no successor.
     OnePerZone,
     /// A node's successor comes in its zone, before the drain.
@@ -57,7 +59,7 @@ pub enum AtStart {
     Untouched,
     Cordoned,
     /// The old nodes get a PreferNoSchedule taint with this key.
-    Shunned(&'static str),
+    SoftlyTainted(&'static str),
 }
 
 #[derive(Debug, PartialEq)]
@@ -100,13 +102,14 @@ pub const MANUAL: Upgrader = Upgrader {
     max_unavailable: "100%",
     is_paced_by_surge: false,
     widest: usize::MAX,
-    spares: Spares::ByHand,
+    spares: Spares::AddedByUser,
     at_start: AtStart::Untouched,
     taint: None,
     order: NodeOrder::Planned,
     machines: Machines::Kept,
     shut_budget: ShutBudget::Waits,
     node_seconds: REBOOT,
+    pool_seconds: Seconds { least: 0, most: 0 },
     command: "",
 };
 
@@ -155,7 +158,7 @@ pub static UPGRADERS: [Upgrader; 9] = [
         order: NodeOrder::Any,
         machines: Machines::Replaced,
         node_seconds: Seconds { least: 60, most: 180 },
-        command: r#"kubectl patch nodepool/{pool} --type=merge -p {"spec":{"disruption":{"budgets":[{"nodes":"{nodes}"}]}}}"#,
+        command: r#"kubectl patch nodepool/{pool} --type=merge -p {"spec":{"disruption":{"budgets":{budgets}}}}"#,
         ..MANUAL
     },
     EKS,
@@ -163,7 +166,7 @@ pub static UPGRADERS: [Upgrader; 9] = [
         name: "eks-minimal",
         title: "EKS minimal",
         known_by: Sign::Unseen(EKS_GROUP),
-        spares: Spares::ByHand,
+        spares: Spares::AddedByUser,
         command: "aws eks update-nodegroup-config --cluster-name CLUSTER --nodegroup-name {pool} --update-config maxUnavailable={nodes},updateStrategy=MINIMAL",
         ..EKS
     },
@@ -179,6 +182,8 @@ pub static UPGRADERS: [Upgrader; 9] = [
         at_start: AtStart::Cordoned,
         order: NodeOrder::Any,
         node_seconds: Seconds { least: 5, most: 30 },
+        // The second pool comes up, and the first is kept for an hour's soak.
+        pool_seconds: Seconds { least: NEW_NODE.least + 60 * 60, most: NEW_NODE.most + 60 * 60 },
         command: "gcloud container node-pools update {pool} --cluster=CLUSTER --enable-blue-green-upgrade --standard-rollout-policy=batch-node-count={nodes}",
         ..GKE
     },
@@ -202,7 +207,7 @@ pub static UPGRADERS: [Upgrader; 9] = [
         title: "OpenShift",
         known_by: Sign::MachineConfig,
         max_unavailable: "1",
-        at_start: AtStart::Shunned("UpdateInProgress"),
+        at_start: AtStart::SoftlyTainted("UpdateInProgress"),
         order: NodeOrder::ZoneThenOldest,
         command: r#"kubectl patch machineconfigpool/{pool} --type=merge -p {"spec":{"maxUnavailable":{nodes}}}"#,
         ..MANUAL
@@ -223,6 +228,10 @@ pub static UPGRADERS: [Upgrader; 9] = [
 impl Upgrader {
     pub fn named(name: &str) -> Option<&'static Self> {
         UPGRADERS.iter().find(|own| own.name == name)
+    }
+
+    pub fn is_karpenter(&self) -> bool {
+        self.known_by == Sign::Label(crate::model::NODE_POOL)
     }
 
     pub fn is_manual(&self) -> bool {

@@ -121,7 +121,7 @@ fn pool<'a>(cluster: &Cluster, shell: &Shell, outcome: &'a PoolOutcome) -> PoolD
         verdict: *verdict,
         pace: pool.pace,
         pace_assumed: pool.is_pace_assumed && !pool.upgrader.is_manual(),
-        commands: Vec::from_iter(best_pace.and_then(|_| runbook::pace_command(shell, outcome))),
+        commands: Vec::from_iter(best_pace.and_then(|_| runbook::pace_command(cluster, shell, outcome))),
         best_pace,
         seconds: *seconds,
         obstacles: obstacles.collect(),

@@ -97,6 +97,9 @@ fn held(cluster: &Cluster, pool: &Pool, hold: &Hold) -> (String, String) {
     match hold {
         Hold::Paused => (subject, "its MachineConfigPool has spec.paused set, so no node is upgraded".into()),
         Hold::NoDisruptionAllowed => (subject, "its disruption budgets let no drifted node go".into()),
+        Hold::OverLimit(resource) => {
+            (subject, format!("it is past its limit on {resource}, so {who} launches no new node"))
+        }
         Hold::NodesOut(nodes) => {
             let names = words::node_names(cluster, &nodes.iter().copied().collect(), false);
             let why = format!(

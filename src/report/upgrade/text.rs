@@ -61,7 +61,7 @@ fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usi
             pool.nodes.len().to_string(),
             pool.upgrader.title.into(),
             outlook(today),
-            fastest(then.unwrap_or(today)),
+            fastest(then.unwrap_or(today), pool.nodes.len()),
         ]
     });
     let last = if report.fixes.steps.is_empty() { "FASTEST SAFE PACE" } else { "FASTEST, ONCE FIXED" };
@@ -80,7 +80,10 @@ fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usi
     let title = if report.fixes.steps.is_empty() { "IN THE WAY" } else { "STILL IN THE WAY" };
     document.table([title, "BECAUSE"], abridged(obstacles(cluster, fixed, is_brief), rows, more));
 
-    document.table(["GOES DOWN", "HOW"], outages(fixed, rows));
+    document.table(
+        [if report.fixes.steps.is_empty() { "GOES DOWN" } else { "STILL GOES DOWN" }, "HOW"],
+        outages(fixed, rows),
+    );
     let waiting =
         fixed.obstacles().filter(|own| own.kind == ObstacleKind::Waits).unique_by(|own| &own.workload);
     let waiting = waiting.map(|own| [name_from("", &own.workload), brief(cause(cluster, own))]).collect_vec();
@@ -159,6 +162,12 @@ fn headline(report: &UpgradeReport) -> String {
     let is_stranded = |upgrade: &Upgrade| upgrade.obstacles().any(|own| own.kind == ObstacleKind::Stranded);
     let harm = |upgrade| if is_stranded(upgrade) { "strand" } else { "lose" };
     let verdict = match today.verdict() {
+        Verdict::Completes if today.obstacles().any(|own| own.kind == ObstacleKind::Forced) => {
+            format!(
+                "This upgrade of {nodes} would finish in {}, but only by deleting pods past their budgets.",
+                today.seconds()
+            )
+        }
         Verdict::Completes => format!("This upgrade of {nodes} would finish in {}.", today.seconds()),
         Verdict::Strands => format!("This upgrade of {nodes} would {} pods in {pools}.", harm(today)),
         _ => format!("This upgrade of {nodes} would not finish in {pools}."),
@@ -176,10 +185,7 @@ fn headline(report: &UpgradeReport) -> String {
         (false, Verdict::Strands) => {
             format!(" After {fixes} it takes {time}, but would still {} pods.", harm(fixed))
         }
-        (false, _) => format!(
-            " {} in simulation; once the rest is cleared too, it takes {time}.",
-            if report.fixes.steps.len() == 1 { fixes + " helps" } else { fixes + " help" }
-        ),
+        (false, _) => format!(" After {fixes}, something is still in the way. Without that it takes {time}."),
     };
     verdict + &sequel
 }
@@ -196,9 +202,10 @@ fn outlook(PoolOutcome { pool, verdict, obstacles, seconds, .. }: &PoolOutcome) 
     }
 }
 
-fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome) -> String {
+/// A wave may also have nodes that a fix adds, which the table does not count.
+fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome, nodes: usize) -> String {
     match fastest {
-        Some((pace, _)) => format!("{} at a time", pace.nodes_at_once(pool.upgrader)),
+        Some((pace, _)) => format!("{} at a time", pace.nodes_at_once(pool.upgrader).min(nodes)),
         None => "unknown".into(),
     }
 }
@@ -234,10 +241,10 @@ fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[Strin
     match &lost[..] {
         [first, _, ..] if is_brief => {
             let why = format!(
-                "nothing recreates them, so let them finish; one is {}",
+                "their pods are lost for good, so let them finish first; one is {}",
                 name_from("", &first.workload)
             );
-            rows.push([count(lost.len(), "lost workload"), why]);
+            rows.push([count(lost.len(), "workload"), why]);
         }
         _ => rows.extend(lost.iter().map(row)),
     }
@@ -271,7 +278,7 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
         Some(paces.unique().join(", "))
             .filter(|paces| !paces.is_empty())
             .map(|paces| format!("{paces} (see --surge and --max-unavailable)")),
-        times.map(|seconds| format!("{seconds} for a wave's nodes to come up")),
+        times.map(|seconds| format!("{seconds} for each wave besides its drain")),
         (upgrade.unmeasured > 0 && !is_brief).then(|| {
             format!(
                 "{ASSUMED_START} to start for {} whose pods show no time",
@@ -279,5 +286,9 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
             )
         }),
     ];
-    vec![words::sentence(&format!("assumed: {}", parts.into_iter().flatten().join("; ")))]
+    let assumed = words::sentence(&format!("assumed: {}", parts.into_iter().flatten().join("; ")));
+    let is_faster = |own: &PoolOutcome| own.fastest.is_some_and(|(pace, _)| pace != own.pool.pace);
+    let times = (!is_brief && upgrade.pools.iter().any(is_faster))
+        .then(|| "The times are those of today's pace.".into());
+    [assumed].into_iter().chain(times).collect()
 }

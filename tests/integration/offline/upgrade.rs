@@ -130,6 +130,10 @@ fn a_slow_start_is_held_against_the_timeout_and_survives_a_snapshot() {
     let status = json!({"status": {"conditions": [since("PodScheduled", "00"), since("Ready", "10")]}});
     world.edit("Pod", "slow-0", |pod| pod.with(status));
     plan(&world, "--drain-timeout 1h", "completes");
+    let mut spread = pool(EKS, &["a1", "a2", "a3"]);
+    spread.run(&deployment("slow", 3), &["a1", "a2", "a3"]).put(budget("slow", json!({"maxUnavailable": 2})));
+    let status = json!({"status": {"conditions": [since("PodScheduled", "00"), since("Ready", "40")]}});
+    plan(spread.edit("Pod", "slow-0", |pod| pod.with(status)), "", "blocked");
     let sandbox = Sandbox::offline();
     sandbox.write("saved.json", world.ask("snapshot", &[]).exits(0).stdout);
     sandbox.placement("plan-upgrade --snapshot saved.json").exits(1).prints(&["default/slow", "wait 20m"]);
@@ -190,6 +194,42 @@ fn waves_by_hand_begin_with_the_control_plane_and_keep_replicas_apart() {
         .ask("plan-upgrade -o markdown", &[])
         .prints(&["kubectl drain x1 --ignore-daemonsets", "kubectl uncordon x2"]);
     world.ask("plan-upgrade -o html", &[]).prints(&["The waves", "Wave 3"]);
+}
+
+#[test]
+fn a_faster_pace_is_not_safe_if_it_takes_a_workload_down_at_once() {
+    let world =
+        pool(EKS, &["a1", "a2", "a3"]).run(&deployment("pair", 2).one_per_node(), &["a1", "a2"]).clone();
+    assert_eq!(plan(&world, "", "completes")["pools"][0]["bestPace"]["maxUnavailable"], 1);
+    assert!(plan(&world, "a3", "completes")["notChecked"].to_string().contains("2 other nodes of pool main"));
+}
+
+#[test]
+fn karpenter_keeps_its_other_budgets_and_takes_tolerant_pods_with_their_node() {
+    let budgets = json!([{"nodes": "1"}, {"nodes": "0", "schedule": "0 9 * * *", "duration": "8h"}]);
+    let mut world = pool(KARPENTER, &["a1", "a2"]);
+    world
+        .put(object("karpenter.sh/v1", "NodePool", "main").spec(json!({"disruption": {"budgets": budgets}})));
+    let tolerant = deployment("tolerant", 2).pod_spec(json!({"tolerations": [{"operator": "Exists"}]}));
+    let report = plan(&guarded(&mut world, tolerant, &["a1", "a1"]), "", "completes");
+    assert_eq!(names(&report["outages"]), ["tolerant"]);
+    let command = text(&report["pools"][0]["commands"][0]);
+    assert!(["0 9 * * *", "Underutilized", "Drifted"].iter().all(|kept| command.contains(kept)), "{command}");
+    assert!(report["notChecked"].to_string().contains("that have a schedule"));
+}
+
+#[test]
+fn a_plan_by_hand_keeps_each_pools_cap_and_names_its_spares() {
+    let mut world = pool("pool", &["a1", "a2", "a3", "a4"]);
+    world.put(node("s1").label("pool", "small")).put(node("s2").label("pool", "small"));
+    let report = plan(&world, "--max-unavailable 50%", "completes");
+    assert!(
+        waves(&report).iter().all(|wave| wave.len() == 3 && wave.contains(&"s1") != wave.contains(&"s2")),
+        "{report}"
+    );
+    world
+        .ask("plan-upgrade --surge 1 -o wide", &[])
+        .prints(&["Add 1 spare node to pool small", "xargs -n 1 -P 6 kubectl drain"]);
 }
 
 #[test]
