@@ -154,7 +154,7 @@ impl Planner<'_> {
                 .collect()
         };
         if candidates.len() > FEW_NODES {
-            let apart = self.capped(&self.landings.keep_apart(&candidates));
+            let apart = self.capped(&self.landings.keep_apart(&self.futures[0].cluster, &candidates));
             let first = self.likely_to_fit(&apart).min(widest);
             let sizes =
                 std::iter::successors(Some(first), |size| Some(size * 2 / 3)).take_while(|size| *size > 1);

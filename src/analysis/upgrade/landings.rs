@@ -57,10 +57,10 @@ impl Landings {
     }
 
     /// Leaves out each node that, with those before it, has all the pods of a workload.
-    pub fn keep_apart(&self, nodes: &[NodeId]) -> Vec<NodeId> {
-        let spread = self.0.values().filter(|own| own.moved.is_empty() && !own.unmoved.iter().all_equal());
-        let by_node =
-            spread.flat_map(|own| own.unmoved.iter().map(move |node| (*node, &own.unmoved))).into_group_map();
+    pub fn keep_apart(&self, cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeId> {
+        let places = self.0.keys().map(|workload| nodes_of(cluster, workload));
+        let spread = places.filter(|own| !own.iter().all_equal()).collect_vec();
+        let by_node = spread.iter().flat_map(|own| own.iter().map(move |node| (*node, own))).into_group_map();
         let mut kept = NodeSet::default();
         let keeps = |node: &NodeId| {
             let completes =
