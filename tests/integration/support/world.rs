@@ -25,8 +25,8 @@ impl World {
                 | "NodeClaim"
                 | "Scheduler"
                 | "SchedulerConfiguration"
-                | "ClusterResourceQuota",
-            "MachineConfigPool"
+                | "ClusterResourceQuota"
+                | "MachineConfigPool"
         );
         self.remove(object.kind(), object.name());
         self.0.push(if is_global { object } else { object.namespace("default") });
