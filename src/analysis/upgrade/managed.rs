@@ -287,7 +287,16 @@ impl<'a> Managed<'a> {
             if is_cut_short || (!may_cure && self.not_awaited(pace).any(is_new)) {
                 break;
             }
-            let screened = (pace != self.pool.pace).then(|| self.screen(pace));
+            let screened = (pace != self.pool.pace).then(|| {
+                // Only what it costs is wanted, and its pods would take as much memory as the cluster does.
+                let Worst { run, is_cut_short, course, .. } = self.screen(pace);
+                Worst {
+                    run: Run { steps: Vec::new(), ..run },
+                    after: self.start.clone(),
+                    is_cut_short,
+                    course,
+                }
+            });
             let costs = Costs::of(self.pool, screened.as_ref().map_or(today, |own| &own.run));
             if last.is_none_or(|last| costs.are_no_worse_than(last)) {
                 accepted.push((pace, costs, screened));

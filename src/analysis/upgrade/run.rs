@@ -116,7 +116,7 @@ impl Run {
     }
 
     /// Adds a wave. One that drains only spare nodes counts towards the wave before it.
-    pub fn push(&mut self, setting: &Setting, pool: &Pool, step: DrainStep, is_of_spares: bool) {
+    pub fn push(&mut self, setting: &Setting, pool: &Pool, mut step: DrainStep, is_of_spares: bool) {
         let mut outages = self.note(setting, pool, &step);
         let upgrader = pool.upgrader;
         let delays =
@@ -141,6 +141,10 @@ impl Run {
                 last.outages.append(&mut outages);
             }
             None => self.waves.push(Wave { nodes: step.nodes.clone(), outages, seconds: drain + rest }),
+        }
+        // Most waves rest on the same workloads, so the first keeps one record for all.
+        if let Some(first) = self.steps.first_mut() {
+            first.assumptions.merge(&std::mem::take(&mut step.assumptions));
         }
         self.steps.push(if step.is_eventful() { step } else { step.without_after(setting.cluster) });
     }
