@@ -29,7 +29,8 @@ pub(super) fn leaves_room_to_spare(step: &DrainStep) -> bool {
         let feasible = Filtered::run(&cluster, &pod.unscheduled()).feasible.minus(&wave);
         let own = size(pod);
         let others = sizes.iter().filter(|other| **other != own);
-        let rival = |at: usize| others.clone().map(|other| other[at]).max().unwrap_or(0).min(own[at]);
+        // One large pod can fill the very gap that a small one counts on.
+        let rival = |at: usize| others.clone().map(|other| other[at]).max().unwrap_or(0);
         let places = feasible.iter().take(SPARE_PODS as usize + 1).map(|node| {
             let beside =
                 |at: usize, resource| (cluster.free(resource)(node) - own[at]).checked_div(rival(at));
