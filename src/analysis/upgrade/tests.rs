@@ -13,14 +13,14 @@ use crate::{
 const NODES: usize = 9;
 const TIE_BREAKS: u64 = 50;
 
-/// Three zones that are about half full, mostly of large pods that cannot leave their zone.
+/// Three zones that are a third to a half full, mostly of large pods that cannot leave their zone.
 fn tight_zones(seed: u64) -> Vec<Value> {
     let mut dice = Generator::new(seed, Variety::Full).dice;
     let zone = |node: usize| format!("z{}", node % 3);
     let node =
         |at| json!({"kind": "Node", "metadata": {"name": format!("n{at}"), "labels": {ZONE: zone(at)}}});
     let (mut objects, mut used) = ((0..NODES).map(node).collect_vec(), [0; NODES]);
-    let wanted = NODES * (1500 + 100 * dice.below(8));
+    let wanted = NODES * (1100 + 100 * dice.below(10));
     for name in (0..).map(|serial| format!("app{serial}")) {
         if used.iter().sum::<usize>() >= wanted {
             break;
@@ -58,7 +58,7 @@ fn tight_zones(seed: u64) -> Vec<Value> {
 #[test]
 fn on_tight_zones_a_plan_holds_under_other_tie_breaks() {
     let (mut planned, mut refused, mut shared_waves) = (0, 0, 0);
-    for seed in generator::seeds("PROPERTY_SEEDS", 0..12) {
+    for seed in generator::seeds("PROPERTY_SEEDS", 0..16) {
         let cluster = testing::cluster_of(&tight_zones(seed));
         let nodes = cluster.all_nodes().iter().collect();
         let question = UpgradeQuestion { nodes, options: UpgradeOptions::default(), arguments: Vec::new() };
