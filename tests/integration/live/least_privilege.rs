@@ -95,7 +95,8 @@ fn the_roles_are_enough_for_every_command() {
     lab.create([in_group("volcano", "scheduling.k8s.io/group-name"), in_group("kai", "pod-group-name")]);
     lab.create([node("vendor")
         .label("kubernetes.azure.com/cluster", "own")
-        .label("node.openshift.io/os_id", "rhcos")]);
+        .label("node.openshift.io/os_id", "rhcos")
+        .annotation("machineconfiguration.openshift.io/currentConfig", "rendered-worker-1f")]);
     admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
     let mut allowed = allowed_by_the_read_role();
     allowed.retain(|[.., resource]| resource != "devicetaintrules" || lab.minor() >= 37);
