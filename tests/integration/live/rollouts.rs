@@ -94,10 +94,9 @@ impl Scene<'_> {
                 "{}: {peak} pods",
                 self.name
             );
-            // One that has finished while the old pods stayed has shown that it need not wait for them.
-            if old_pods_go_first || verdict == "delayed" {
-                assert_eq!(is_hindered(), verdict == "delayed", "{}: {:?}", self.name, self.hitches());
-            }
+            // Where old pods go first, the peak shows that none was waited for. An event does not: a busy scheduler
+            // may refuse a new pod once, for a port that has only just come free.
+            assert!(verdict != "delayed" || is_hindered(), "{} was not delayed", self.name);
         }
     }
 
