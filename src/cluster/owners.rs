@@ -106,6 +106,10 @@ impl Cluster {
         pods.filter(|pod| pod.is_active()).collect()
     }
 
+    pub fn ready_pods_under<'a>(&'a self, owner: &Ref) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.active_pods_under(owner).into_iter().filter(|pod| pod.is_ready())
+    }
+
     /// Whether a pod was made from a template that its owner has since changed.
     pub fn is_stale(&self, pod: &Pod) -> bool {
         let Some(owner) = self.controller_of(&pod.metadata) else { return false };

@@ -1,6 +1,6 @@
 //! Fixes for `plan-upgrade`: one after another, each proved on the cluster that those before it leave.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{cell::Cell, collections::BTreeSet};
 
 use itertools::Itertools;
 
@@ -58,7 +58,7 @@ pub fn for_upgrade(start: &Cluster, question: &UpgradeQuestion, found: &Upgrade)
         let mut open =
             now.obstacles().filter(|own| troubled.contains(&own.workload)).sorted_by_key(|own| own.kind);
         let Some(obstacle) = open.find(|own| tried.insert((own.kind, own.workload.clone()))) else { break };
-        let goal = ClearsTheWay { start, question, troubled, obstacle, reached: Mutex::default() };
+        let goal = ClearsTheWay { start, question, troubled, obstacle, reached: Cell::default() };
         let before = CandidateFix::new(cluster);
         let mut safe =
             remedies(cluster, obstacle).into_iter().filter(|steps| Risk::of(&before, steps).is_none());
@@ -67,7 +67,7 @@ pub fn for_upgrade(start: &Cluster, question: &UpgradeQuestion, found: &Upgrade)
             proofs_left = proofs_left.checked_sub(1)?;
             let fix =
                 search(&before, [steps], &goal).found.into_iter().next().filter(|fix| fix.risk.is_none());
-            fix.zip(goal.reached.lock().ok()?.take())
+            fix.zip(goal.reached.take())
         });
         if let Some((fix, reached)) = fix {
             let step = UpgradeFix { obstacle: obstacle.clone(), cluster: cluster.clone(), fix };
@@ -136,7 +136,7 @@ struct ClearsTheWay<'a> {
     troubled: BTreeSet<Ref>,
     obstacle: &'a Obstacle,
     /// Where the last fix that met the goal leads.
-    reached: Mutex<Option<(Cluster, Upgrade)>>,
+    reached: Cell<Option<(Cluster, Upgrade)>>,
 }
 
 impl Goal for ClearsTheWay<'_> {
@@ -152,9 +152,7 @@ impl Goal for ClearsTheWay<'_> {
             return Proof::default();
         };
         let cured = self.troubled.difference(&in_the_way(&now)).cloned().collect();
-        if let Ok(mut reached) = self.reached.lock() {
-            *reached = Some((cluster.clone(), now));
-        }
+        self.reached.set(Some((cluster.clone(), now)));
         Proof { benefit: Some(Benefit::Upgrade { cured }), ..Proof::default() }
     }
 }

@@ -211,8 +211,8 @@ impl<'a> Batch<'a> {
         let served = served.map(|ended| &ended.pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
         let alone = served.filter(|pod| pod.controller_ref().is_some_and(is_alone));
         for owner in alone.filter_map(|pod| self.before.top_owner(pod)).unique() {
-            if ready_pods(&self.simulation.cluster, &owner).next().is_none() {
-                let had = ready_pods(self.before, &owner).count();
+            if self.simulation.cluster.ready_pods_under(&owner).next().is_none() {
+                let had = self.before.ready_pods_under(&owner).count();
                 self.outages.extend((had > 0).then_some(Outage::NoneReady(owner, had)));
             }
         }
@@ -245,8 +245,10 @@ impl<'a> Batch<'a> {
                 // Its local volumes go with the machine.
                 left.iter().for_each(|pod| self.simulation.remove(pod));
                 self.simulation.cluster.delete(&was.metadata.reference());
-                crate::simulation::NodeTemplate::of(self.before, node)
-                    .add_to(&mut self.simulation.cluster, returns.into());
+                if returns {
+                    crate::simulation::NodeTemplate::of(self.before, node)
+                        .add_to(&mut self.simulation.cluster, 1);
+                }
             } else {
                 self.simulation.cluster.put(Object::Node(was.clone()));
             }
@@ -316,8 +318,4 @@ impl<'a> Batch<'a> {
             is_after_dropped: false,
         }
     }
-}
-
-fn ready_pods<'a>(cluster: &'a Cluster, owner: &Ref) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-    cluster.active_pods_under(owner).into_iter().filter(|pod| pod.is_ready())
 }

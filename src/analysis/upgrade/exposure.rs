@@ -16,12 +16,8 @@ pub(super) struct Exposed {
     pub nodes: Vec<NodeId>,
 }
 
-pub(super) fn ready_pods<'a>(cluster: &'a Cluster, workload: &Ref) -> Vec<&'a Arc<Pod>> {
-    cluster.active_pods_under(workload).into_iter().filter(|pod| pod.is_ready()).collect()
-}
-
 pub(super) fn nodes_of(cluster: &Cluster, workload: &Ref) -> Vec<NodeId> {
-    ready_pods(cluster, workload).into_iter().filter_map(|pod| cluster.node_index.id(&pod.node)).collect()
+    cluster.ready_pods_under(workload).filter_map(|pod| cluster.node_index.id(&pod.node)).collect()
 }
 
 /// Those all of whose ready pods are on these nodes.
@@ -39,7 +35,7 @@ pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
         .unique_by(|pod| pod.metadata.controller_ref())
         .filter_map(|pod| cluster.top_owner(&pod.metadata));
     let found = owners.unique().sorted().filter_map(|workload| {
-        let (pods, nodes) = (ready_pods(cluster, &workload), nodes_of(cluster, &workload));
+        let (pods, nodes) = (cluster.ready_pods_under(&workload).collect_vec(), nodes_of(cluster, &workload));
         let budgets = pods.iter().flat_map(|pod| admission::budgets_of(cluster, pod));
         // A budget that it shares may be met by the other workloads' pods alone.
         let is_kept = budgets.unique_by(|budget| &budget.metadata.name).any(|budget| {

@@ -164,7 +164,7 @@ fn outcome(
 
 fn ranked(setting: &Setting, outages: BTreeMap<Ref, (DownCause, Seconds)>) -> Vec<Downtime> {
     let all = outages.into_iter().map(|(workload, (cause, wait))| {
-        let pods = exposure::ready_pods(setting.cluster, &workload).into_iter().cloned().collect_vec();
+        let pods = setting.cluster.ready_pods_under(&workload).cloned().collect_vec();
         Downtime {
             stake: if pods.is_empty() { Stake::Nothing } else { Stake::of(setting.cluster, &pods) },
             ready_pods: pods.len(),

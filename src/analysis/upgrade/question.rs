@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Depth, DownCause, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
+    Depth, DownCause, ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
 };
 use crate::{
@@ -50,20 +50,18 @@ impl Question for UpgradeQuestion {
     fn findings(&self, cluster: &Cluster, upgrade: &Upgrade) -> Findings {
         let mut entries = self.as_drain().findings(cluster, &upgrade.drains).entries;
         let is_karpenters = |own: &PoolOutcome| own.pool.upgrader.is_karpenter();
+        let waiting = upgrade.obstacles().filter(|own| own.kind == ObstacleKind::Waits);
+        let waiting = truncated_list(waiting.map(|own| name_from("", &own.workload)).unique(), 3);
         entries.retain(|entry| match entry.code {
             // These are of the one order that is shown, where the upgrade has those of all.
             Code::Outage | Code::JobFails | Code::OrderDecides => false,
             Code::DoNotDisrupt => !upgrade.pools.iter().all(is_karpenters),
+            Code::Waits => !waiting.is_empty(),
             _ => true,
         });
         for waits in entries.iter_mut().filter(|entry| entry.code == Code::Waits) {
-            let workloads = upgrade.obstacles().filter(|own| own.kind == super::ObstacleKind::Waits);
-            let names = truncated_list(workloads.map(|own| name_from("", &own.workload)).unique(), 3);
-            waits.message = format!("a pod of {names} would be Pending until its wave's nodes are back");
+            waits.message = format!("a pod of {waiting} would be Pending until its wave's nodes are back");
         }
-        entries.retain(|entry| {
-            entry.code != Code::Waits || upgrade.obstacles().any(|own| own.kind == super::ObstacleKind::Waits)
-        });
         entries.extend(upgrade.outages.iter().map(|down| {
             let code = if down.cause == DownCause::JobFails { Code::JobFails } else { Code::Outage };
             let message = format!("{} {}", words::title(true, &down.workload), down.predicate());
