@@ -25,7 +25,7 @@ rules:
   # Other ConfigMaps may hold what this role's users should not see. configmaps.yaml has a role for them.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander]
+    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander, kueue-manager-config]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources:
@@ -108,4 +108,9 @@ rules:
   # Read only where a Pending pod is in a group of Volcano or of KAI
   - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
+    verbs: [list]
+  # Read only where Kueue is installed
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, workloadpriorityclasses, workloads]
     verbs: [list]

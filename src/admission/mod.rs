@@ -19,10 +19,13 @@ mod usage;
 pub mod webhooks;
 
 pub use budget::{BudgetState, budgets_of, has_no_scale, lacks_member, selected};
-pub use classes::{SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted};
+pub use classes::{
+    SYSTEM_PRIORITIES, account_limiting_secrets, forget_class_values, names_unlisted,
+    priority as apply_priority_class,
+};
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
 pub use fargate::{FARGATE_LABELS, FargateLimit, fargate_limit};
-pub use limit_ranger::check_claim;
+pub use limit_ranger::{admit as apply_limit_ranges, check_claim};
 pub use operators::{Inaction, Intervention, stays_stopped};
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
 pub use refusal::*;

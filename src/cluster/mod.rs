@@ -14,6 +14,7 @@ mod extended_resources;
 mod failed_pulls;
 mod images;
 mod interactions;
+mod kueue;
 mod multimap;
 mod mutations;
 mod namespaces;
@@ -48,6 +49,7 @@ pub use device_index::{DeviceIndex, Devices, PublishedDevice};
 pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 pub use failed_pulls::FailedPull;
 pub use interactions::{HardRule, PodInteractions, RuleKind};
+pub use kueue::{has_kueue, kueue_namespace};
 use multimap::Multimap;
 pub use multimap::SharedMap;
 pub use mutations::Mutation;
@@ -91,6 +93,8 @@ pub struct Cluster {
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
     replica_sets_by_owner: Multimap<Ref, Text>,
+    /// The names of Kueue's Workloads, by the kind, namespace and name of each owner.
+    kueue_workloads_by_owner: Multimap<(Text, Text, Text), Text>,
     /// Services by their namespace and the first label that they select.
     services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
     /// The nodes that exist only because the user asked to pretend so.
@@ -173,6 +177,7 @@ impl Cluster {
             changes: Changes::default(),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
+            kueue_workloads_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
@@ -194,8 +199,14 @@ impl Cluster {
             version,
             now,
         };
-        let others =
-            [Kind::Event, Kind::Service, Kind::ReplicaSet, Kind::PodDisruptionBudget, Kind::PersistentVolume];
+        let others = [
+            Kind::Event,
+            Kind::Service,
+            Kind::ReplicaSet,
+            Kind::PodDisruptionBudget,
+            Kind::PersistentVolume,
+            Kind::KueueWorkload,
+        ];
         for kind in unindexed.iter().chain(&others) {
             objects.of_kind(*kind).for_each(|object| cluster.index(&object));
         }
@@ -250,6 +261,11 @@ impl Cluster {
                 self.device_index = DeviceIndex::of(&self.objects)
             }
             Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
+            Object::KueueWorkload(workload) => {
+                for key in kueue::owner_keys(workload) {
+                    self.kueue_workloads_by_owner.push(key, workload.metadata.name.clone());
+                }
+            }
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
                     self.services_by_label.push(key, service.clone());
@@ -278,6 +294,11 @@ impl Cluster {
                 self.device_index = DeviceIndex::of(&self.objects)
             }
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
+            Object::KueueWorkload(workload) => {
+                for key in kueue::owner_keys(workload) {
+                    self.kueue_workloads_by_owner.remove(&key, |name| *name == workload.metadata.name);
+                }
+            }
             Object::Service(service) => {
                 if let Some(key) = service_key(service) {
                     self.services_by_label.remove(&key, |other| Arc::ptr_eq(other, service));

@@ -157,6 +157,9 @@ pub fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
         let backends = needs::webhook_backends(source.objects());
         fetch(source, backends)?;
     }
+    if whole.contains(&Kind::ResourceFlavor) {
+        source.require_kueue_settings()?;
+    }
     fetch_for_vendor(source, &needs)?;
     if whole.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
 }

@@ -31,6 +31,8 @@ pub fn run(request: SnapshotRequest) -> Result<Outcome> {
     if source.objects().has_machine_configs() {
         source.require(ListScope::Cluster.of([Kind::MachineConfigPool]))?;
     }
+    source.require(scope.of(Kind::KUEUE))?;
+    source.require_kueue_settings()?;
     source.require_policies()?;
     source.require_autoscalers()?;
     lookup::namespace(&mut source, &scope)?;

@@ -58,7 +58,12 @@ pub fn require(source: &mut Source, scope: &ListScope) -> Result<()> {
 /// Across all namespaces, several may have one name.
 fn find(source: &mut Source, wanted: &SubjectName, scope: &ListScope) -> Result<Vec<Subject>> {
     let is_of_type = |one: &Ref| wanted.is_type_of(one);
-    let found = called(source, &wanted.name, scope, &is_of_type);
+    let mut found = called(source, &wanted.name, scope, &is_of_type);
+    if found.is_empty() && wanted.kind.is_none() {
+        // A Ray job that Kueue holds owns nothing but its Workload.
+        source.require(scope.of([Kind::KueueWorkload]))?;
+        found = called(source, &wanted.name, scope, &is_of_type);
+    }
     if !found.is_empty() {
         return Ok(found);
     }
@@ -96,7 +101,11 @@ fn within<'a>(source: &'a Source, scope: &'a ListScope) -> impl Iterator<Item = 
 
 /// The controllers that pods and workloads name, and that were not read themselves.
 fn owners<'a>(source: &'a Source, scope: &'a ListScope) -> impl Iterator<Item = Ref> + 'a {
-    let owners = within(source, scope).filter_map(|object| object.metadata().controller_ref());
+    let queued =
+        source.objects().kueue_workloads.iter().filter_map(|workload| workload.metadata.controller_ref());
+    let queued = queued
+        .filter(|owner| owner.is_custom() && scope.namespace().is_none_or(|own| owner.namespace == *own));
+    let owners = within(source, scope).filter_map(|object| object.metadata().controller_ref()).chain(queued);
     owners.filter(move |owner| source.objects().workload(owner).is_none()).unique()
 }
 

@@ -1,6 +1,6 @@
 //! One thing that an operator could do to make a pod run or a drain finish.
 
-use super::{PoolEdit, SpecEdit, Why};
+use super::{PoolEdit, QueueEdit, SpecEdit, Why};
 use crate::{
     admission::QuotaExceeded,
     analysis::drain::MissingFlag,
@@ -98,6 +98,7 @@ pub enum Action {
     },
     CreateServiceAccount(Text),
     Pool(PoolEdit),
+    Queue(QueueEdit),
     /// Sets or removes an annotation: of a node, of a pod, or of the pods that a workload makes.
     Annotate {
         key: &'static str,
@@ -167,6 +168,7 @@ impl Action {
                 Self::Pool(PoolEdit::Limit { pool, resource, to, .. }),
                 Self::Pool(PoolEdit::Limit { pool: same, resource: key, to: higher, .. }),
             ) if pool == same && resource == key => *to = higher.clone(),
+            (Self::Queue(own), Self::Queue(later)) => return own.absorb(later),
             _ => return false,
         }
         true
@@ -232,6 +234,7 @@ impl Action {
             Self::Pool(PoolEdit::Limit { .. }) => "raise-pool-limit",
             Self::Pool(PoolEdit::Allow { .. }) => "widen-pool",
             Self::Pool(_) => "allow-consolidation",
+            Self::Queue(edit) => edit.kind(),
             Self::Annotate { .. } => "annotate",
         }
     }

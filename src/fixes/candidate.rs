@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, Risk, cost};
+use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, QueueEdit, Risk, cost};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -17,7 +17,7 @@ use crate::{
     scheduler,
     simulation::{
         AddedNodes, AppliedWorkload, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause,
-        WaitingCause,
+        WaitingCause, kueue,
     },
     workloads,
 };
@@ -161,11 +161,7 @@ impl CandidateFix {
                 };
                 self.edit_workload(subject, edit)?;
                 self.delete_pending_pods(subject);
-                // The CronJob would go on making Jobs from its own template.
-                let above = self.cluster.workload(subject).and_then(|job| job.metadata.controller_ref());
-                if let Some(cron_job) = above.filter(|above| self.cluster.workload(above).is_some()) {
-                    self.edit(&cron_job, |object| edit(Arc::make_mut(object.workload_mut()?)))?;
-                }
+                self.edit_cron_job_above(subject, edit)?;
             }
             Action::OneUnavailable => self.edit_workload(subject, |workload| {
                 let is_daemon = workload.behaviour().runs_on_each_node();
@@ -323,6 +319,13 @@ impl CandidateFix {
                 let Object::NodePool(pool) = object else { return None };
                 edit.apply_to(Arc::make_mut(pool))
             })?,
+            Action::Queue(edit) => match edit.target() {
+                Some(target) => {
+                    self.edit(&target, |object| edit.apply_to(object))?;
+                    self.cluster = kueue::admit_waiting(&self.cluster, Some(subject));
+                }
+                None => self.edit_queued_job(subject, edit)?,
+            },
             Action::Annotate { key, value } => {
                 let change = |annotations: &mut Labels| match value {
                     Some(value) => annotations.set(*key, Text::from(*value)),
@@ -344,6 +347,27 @@ impl CandidateFix {
             Action::DrainFlags(_) | Action::SkipOverdue => {}
         }
         Some(())
+    }
+
+    fn edit_queued_job(&mut self, subject: &Ref, edit: &QueueEdit) -> Option<()> {
+        self.edit_workload(subject, |job| edit.apply_to_job(job))?;
+        if let QueueEdit::Parallelism { to, .. } = edit {
+            self.applied(subject)?.replicas = *to;
+        }
+        self.edit_cron_job_above(subject, |cron_job| edit.apply_to_job(cron_job))
+    }
+
+    /// The CronJob would go on making Jobs from its own template.
+    fn edit_cron_job_above(
+        &mut self,
+        job: &Ref,
+        change: impl FnOnce(&mut Workload) -> Option<()>,
+    ) -> Option<()> {
+        let above = self.cluster.workload(job).and_then(|job| job.metadata.controller_ref());
+        match above.filter(|above| self.cluster.workload(above).is_some()) {
+            Some(cron_job) => self.edit(&cron_job, |object| change(Arc::make_mut(object.workload_mut()?))),
+            None => Some(()),
+        }
     }
 
     /// Lets a workload's controller run when the fix is played.
@@ -368,9 +392,14 @@ impl CandidateFix {
     fn edit_workload(&mut self, name: &Ref, change: impl FnOnce(&mut Workload) -> Option<()>) -> Option<()> {
         let live = self.cluster.find(name);
         let object = |workload: &Workload| match &live {
-            Some(Object::Pod(pod)) => {
-                Some(Object::Pod(Pod { spec: workload.template().spec.clone(), ..Pod::clone(pod) }.into()))
-            }
+            Some(Object::Pod(pod)) => Some(Object::Pod(
+                Pod {
+                    metadata: workload.metadata.clone(),
+                    spec: workload.template().spec.clone(),
+                    ..Pod::clone(pod)
+                }
+                .into(),
+            )),
             _ => workload.to_object(),
         };
         let applied = self.editable(name)?;

@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Action, BlockedPods, Fix, Fixes, failing, for_pods};
+use super::{
+    Action, BlockedPods, Fix, Fixes, failing, for_pods,
+    queued::{Held, for_held},
+};
 use crate::{
     admission::{Refusal, Standing},
     analysis::explain::{Explanation, PodFinding, Scope, Shortfall, Verdict},
@@ -16,10 +19,11 @@ use crate::{
     words,
 };
 
-/// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads` and `unready`.
+/// What to search for: groups of pods that share a cause, and indices into `Explanation::workloads`, `queued` and `unready`.
 pub struct Wanted<'a> {
     pub pods: Vec<Vec<&'a PodFinding>>,
     pub workloads: Vec<usize>,
+    pub queued: Vec<usize>,
     pub failing: Vec<usize>,
 }
 
@@ -34,6 +38,7 @@ impl<'a> Wanted<'a> {
         Self {
             pods: alike.into_values().collect(),
             workloads,
+            queued: (0..found.queued.len()).collect(),
             failing: found.unready.iter().positions(|one| one.is_failing).collect(),
         }
     }
@@ -43,6 +48,7 @@ impl<'a> Wanted<'a> {
 pub struct ExplanationFixes {
     pub pods: HashMap<Ref, Arc<Fixes>>,
     pub workloads: HashMap<usize, Fixes>,
+    pub queued: HashMap<usize, Fixes>,
     pub failing: HashMap<usize, Fixes>,
 }
 
@@ -54,7 +60,8 @@ impl ExplanationFixes {
             Some((title(&cluster.owner_or_self(&pod.metadata)), &**fixes))
         });
         let workloads = self.workloads.iter().map(|(at, fixes)| (title(&found.workloads[*at].owner), fixes));
-        super::cut_short(pods.chain(workloads))
+        let queued = self.queued.iter().map(|(at, fixes)| (title(&found.queued[*at].owner), fixes));
+        super::cut_short(pods.chain(workloads).chain(queued))
     }
 }
 
@@ -85,7 +92,24 @@ pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -
         let unready = &found.unready[at];
         (at, failing::for_failing(cluster, unready, found.history.get(&unready.owner)))
     });
-    ExplanationFixes { pods: pods.collect(), workloads: workloads.collect(), failing: failing.collect() }
+    let queued = wanted.queued.into_par_iter().enumerate().map(|(turn, at)| {
+        let one = &found.queued[at];
+        if turn >= cluster.limits.queued_fix_searches {
+            return (at, Fixes { found: Vec::new(), is_cut_short: true });
+        }
+        let held = Held {
+            decision: &one.decision,
+            applied: one.applied(cluster),
+            once_admitted: one.once_admitted.as_ref(),
+        };
+        (at, with_undo(for_held(cluster, &held), &one.owner, false))
+    });
+    ExplanationFixes {
+        pods: pods.collect(),
+        workloads: workloads.collect(),
+        queued: queued.collect(),
+        failing: failing.collect(),
+    }
 }
 
 impl Fix {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Action, Field, Relax, SpecEdit, Why, risk::keeps_system_nodes};
+use super::{Action, Field, QueueEdit, Relax, SpecEdit, Why, risk::keeps_system_nodes};
 use crate::model::DEFAULT_SCHEDULER;
 
 /// From least to most.
@@ -45,6 +45,14 @@ impl Action {
     pub fn harm(&self) -> Harm {
         match self {
             Self::Spec(edit) => of_spec_edit(edit),
+            Self::Queue(edit) => match edit {
+                QueueEdit::Submit { is_typo: true, .. }
+                | QueueEdit::PriorityClass { .. }
+                | QueueEdit::Relabel { .. } => Harm::CorrectsMistake,
+                QueueEdit::Parallelism { .. } => Harm::ChangesThisWorkload,
+                QueueEdit::Submit { .. } => Harm::WidensPlacement,
+                QueueEdit::Cover { .. } | QueueEdit::Raise { .. } => Harm::AffectsOthers,
+            },
             Self::Renew(_)
             | Self::DrainFlags(_)
             | Self::Reclass { is_typo: true, .. }

@@ -3,23 +3,31 @@
 use itertools::Itertools;
 
 use super::{
-    Action, Benefit, BlockedPods, FixStep, Fixes, Relax, SpecEdit,
+    Action, Benefit, BlockedPods, FixStep, Fixes, QueueEdit, Relax, SpecEdit,
     candidate::CandidateFix,
     harm, pools,
     proof::{Goal, Proof, Remaining},
     propose::{BoundVolumes, propose},
+    queued::{Held, for_held},
     search::search,
 };
 use crate::{
     analysis::rollout::{self, QuotaNeed, StuckAt, Verdict, WorkloadResult},
     model::Ref,
-    simulation::{AddedNodes, Ending, NodeSupply, Policy, Simulation},
+    simulation::{AddedNodes, Ending, NodeSupply, Policy, Simulation, StuckCause},
 };
 
 /// For the worst that is wrong with a workload, its next rollout included.
 pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     let rollout = result.next_rollout.as_ref().unwrap_or(&result.rollout);
     let Some(at) = result.shortfall.as_ref().or(rollout.stuck_at.as_ref()) else { return Fixes::default() };
+    if let Some(decision) = result.queue.as_ref().filter(|decision| decision.holds()) {
+        let once_admitted = Some(at).filter(|at| !matches!(at.stuck.cause, StuckCause::Queued(_)));
+        return for_held(
+            &result.before,
+            &Held { decision, applied: Some(result.applied.clone()), once_admitted },
+        );
+    }
     let (name, mut start) = (result.applied.name(), CandidateFix::new(&result.before));
     start.workloads.push(result.applied.clone());
 
@@ -32,7 +40,7 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     if let Some(blocked) = BlockedPods::of(&at.stuck, missing).filter(|_| !waits_for_quota) {
         let proposals = propose(&at.cluster, &blocked, BoundVolumes::Keep);
         is_cut_short = proposals.is_cut_short;
-        lists.extend(proposals.lists.into_iter().filter(|actions| !actions.iter().any(Action::touches_pods)));
+        lists.extend(for_files(proposals.lists));
         lists.extend(
             at.stuck
                 .is_unschedulable()
@@ -65,6 +73,21 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
     });
     let fixes = search(&start, candidates, &Deploys { was: result, was_verdict: rollout.verdict });
     Fixes { is_cut_short: fixes.is_cut_short || is_cut_short, ..fixes }
+}
+
+/// The proposals that suit a template as it is written. It has no pods yet, and no selector of a flavor.
+pub(super) fn for_files(lists: Vec<Vec<Action>>) -> Vec<Vec<Action>> {
+    let lists = lists.into_iter().filter(|actions| !actions.iter().any(Action::touches_pods));
+    // A flavor's correction is followed by the same correction to the pod.
+    let corrects_flavor = |action: &Action| matches!(action, Action::Queue(QueueEdit::Relabel { .. }));
+    let without_renames = |actions: Vec<Action>| {
+        let pairs = actions.iter().enumerate();
+        pairs
+            .filter(|(at, _)| *at == 0 || !corrects_flavor(&actions[at - 1]))
+            .map(|(_, action)| action.clone())
+            .collect()
+    };
+    lists.map(without_renames).collect()
 }
 
 /// Rules about a pod's own siblings. One pod's best remedy may not hold for the whole rollout, where these always do.
@@ -124,7 +147,8 @@ impl Goal for Deploys<'_> {
         };
         let grow = |supply| judge(Some(&supply)).1.added_nodes;
         let further = stuck_at.map(|at| fix.further_steps(&at, &applied.name(), grow));
-        let preempts = now.preempted.iter().map(|pod| pod.metadata.reference()).collect();
+        let victims = now.queue.iter().flat_map(|decision| &decision.victims).map(|victim| victim.owner());
+        let preempts = now.preempted.iter().map(|pod| pod.metadata.reference()).chain(victims).collect();
         Proof { benefit, remaining: Remaining::default(), preempts, further: further.unwrap_or_default() }
     }
 }

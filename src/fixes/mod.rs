@@ -17,6 +17,8 @@ mod pods;
 mod pools;
 mod proof;
 mod propose;
+mod queue_edit;
+mod queued;
 mod remedies;
 mod replicas;
 mod reserved;
@@ -40,6 +42,7 @@ use itertools::Itertools;
 pub use manifest::for_manifest;
 pub use pods::for_pods;
 pub use pools::PoolEdit;
+pub use queue_edit::{QueueEdit, QuotaField};
 pub use reserved::Reserved;
 pub use risk::Risk;
 pub use shrink::for_shrink;
@@ -52,6 +55,7 @@ use crate::{
     cluster::NodeSet,
     findings::{Bearing, Code, Finding},
     model::{Ref, Text},
+    simulation::kueue::QueueVerdict,
     words::truncated_list,
 };
 
@@ -71,7 +75,7 @@ pub struct Fix {
     pub risk: Option<Risk>,
     /// How many running pods it replaces or deletes.
     pub restarts: usize,
-    /// The other pods that the scheduler evicts to make room, once the fix is applied.
+    /// The other pods that the scheduler evicts to make room, and the Jobs that Kueue does, once the fix is applied.
     pub preempts: Vec<Ref>,
 }
 
@@ -105,6 +109,11 @@ pub enum Benefit {
     /// All these replicas run, where some did not.
     Replicas(usize),
     Rollout(analysis::rollout::Verdict),
+    /// What Kueue then does with a workload that it held, and how many of how many pods run, where that was tried.
+    Queue {
+        verdict: QueueVerdict,
+        placed: Option<(usize, usize)>,
+    },
     /// How many of the nodes that one cause keeps could then go, and of how many.
     Nodes(usize, usize),
     /// The objects point to it, but no simulation can show that it helps: only running the container would.
@@ -136,6 +145,7 @@ impl Fixes {
             Benefit::Drain { verdict, .. } => verdict == analysis::drain::Verdict::Completes,
             Benefit::Replicas(_)
             | Benefit::Rollout(_)
+            | Benefit::Queue { .. }
             | Benefit::Nodes(..)
             | Benefit::Upgrade { .. }
             | Benefit::Audit(_)

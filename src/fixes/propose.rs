@@ -42,7 +42,9 @@ pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods, volumes: BoundVo
         .found
         .into_iter()
         .sorted_by_cached_key(|(actions, opens)| (harm::of_all(actions), Reverse(*opens)));
-    Proposals { lists: ranked.map(|(actions, _)| actions).collect(), is_cut_short }
+    let lists = ranked
+        .filter_map(|(actions, _)| remedies::queues::with_flavors_blamed(cluster, &blocked.pods[0], actions));
+    Proposals { lists: lists.collect(), is_cut_short }
 }
 
 /// Clears what keeps a pod from the scheduler altogether.
@@ -50,7 +52,11 @@ fn starts(mut draft: Draft) -> Vec<Draft> {
     let BlockedPods { pods, uncreated, lacks_scheduler } = draft.blocked;
     let (pod, names) = (&pods[0], || pods.iter().map(|pod| pod.metadata.reference()).collect());
     let gates = pod.spec.scheduling_gates.iter().map(|gate| gate.name.clone()).collect_vec();
-    if !gates.is_empty() && *uncreated == 0 {
+    // Lifting Kueue's gate would let the pod past its quota.
+    if pod.kueue_gate().is_some() && !pod.is_simulated() && *uncreated == 0 {
+        return Vec::new();
+    }
+    if !gates.is_empty() && pod.kueue_gate().is_none() && *uncreated == 0 {
         let Some(ungated) = draft.with(Action::Ungate { gates, pods: names() }) else { return Vec::new() };
         draft = ungated;
     }
@@ -100,7 +106,7 @@ impl Proposer {
     fn admit(&mut self, draft: &Draft) {
         self.tries += 1;
         let Some(refusal) = draft.refusals.first() else { return self.schedule(draft) };
-        for action in remedies::for_refusal(draft, refusal) {
+        for action in remedies::for_refusal(&draft.cluster, &draft.pod, refusal) {
             let may_go_on =
                 draft.fix.steps.len() < MAX_ACTIONS && !draft.actions().contains(&action) && !self.is_spent();
             if let Some(next) = may_go_on.then(|| draft.with(action)).flatten() {

@@ -62,6 +62,7 @@ fn is_alike(a: &FixStep, b: &FixStep) -> bool {
         | Action::SetQuota { .. }
         | Action::Budget(..)
         | Action::Pool(_)
+        | Action::Queue(_)
         | Action::OneUnavailable
         | Action::Recreate => a == b,
         _ => a.subject == b.subject && a.action.kind() == b.action.kind(),

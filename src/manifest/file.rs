@@ -223,6 +223,11 @@ impl Manifest {
         crate::model::Kind::of(self.api_version(), self.kind()).is_some_and(|kind| kind.makes_pods())
     }
 
+    /// Whether it is one of Kueue's objects, which count in the simulation with or without a schema.
+    pub fn is_for_kueue(&self) -> bool {
+        crate::model::Kind::of(self.api_version(), self.kind()).is_some_and(crate::model::Kind::is_kueues)
+    }
+
     /// A workload without a schema is still held to the rules for its pods.
     pub fn was_checked(&self) -> bool {
         self.standing == Standing::Checked || (self.lacks_schema && self.makes_pods())

@@ -320,19 +320,20 @@ impl Changes<'_> {
         if !matches!(digests, [Some(new), Some(live)] if new != live) {
             return;
         }
-        if theirs.suspend {
-            self.suspended_template(&ours.template.spec, &theirs.template.spec);
+        // Kueue adds its flavors to the template of a Job that it starts, and an apply leaves those in place.
+        if theirs.suspend || live.queue().is_some() {
+            self.suspended_template(&ours.template.spec, &theirs.template.spec, theirs.suspend);
         } else {
             self.refuse("spec.template", "the cluster's differs");
         }
     }
 
     /// While a Job is suspended, its pods' metadata and what chooses their nodes may change.
-    fn suspended_template(&mut self, new: &PodSpec, live: &PodSpec) {
+    fn suspended_template(&mut self, new: &PodSpec, live: &PodSpec, is_suspended: bool) {
         for ((slot, _), (_, stored)) in new.all_containers().zip(live.all_containers()) {
             self.text(&format!("spec.template.{slot}.image"), &stored.image);
         }
-        if !self.checker.version.has(Behaviour::SuspendedJobResourcesMutable) {
+        if !is_suspended || !self.checker.version.has(Behaviour::SuspendedJobResourcesMutable) {
             self.container_resources("spec.template.", new, live);
         }
         self.not_compared.push("the rest of spec.template");

@@ -37,6 +37,13 @@ custom_resources! {
     }
     NamespaceResourceScope volcano = "scheduling.volcano.sh" / v1beta1 { VolcanoPodGroup as "PodGroup": "podgroups" }
     NamespaceResourceScope kai = "scheduling.run.ai" / v2alpha2 { KaiPodGroup as "PodGroup": "podgroups" }
+    ClusterResourceScope kueue = "kueue.x-k8s.io" / v1beta2 {
+        ClusterQueue: "clusterqueues", Cohort: "cohorts", ResourceFlavor: "resourceflavors",
+        AdmissionCheck: "admissionchecks", WorkloadPriorityClass: "workloadpriorityclasses"
+    }
+    NamespaceResourceScope kueue_local = "kueue.x-k8s.io" / v1beta2 {
+        LocalQueue: "localqueues", KueueWorkload as "Workload": "workloads"
+    }
     NamespaceResourceScope argo = "argoproj.io" / v1alpha1 { Rollout: "rollouts" }
     NamespaceResourceScope longhorn = "longhorn.io" / v1beta2 { Replica: "replicas", Setting: "settings" }
     NamespaceResourceScope kubevirt = "kubevirt.io" / v1 {

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AdmissionPolicy, AksScheduler, Budget, Claim, ClusterQuota, ConfigMap, CsiDriver, CsiNode, DeviceClass,
-    DeviceTaintRule, Event, HorizontalPodAutoscaler, KubeVirt, LimitRange, LonghornReplica, LonghornSetting,
-    MachineConfigPool, MachineInstance, Meta, Named, Node, NodeClaim, NodeClass, NodePool,
-    OpenShiftScheduler, PersistentVolume, Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim,
-    ResourceClaimTemplate, ResourceQuota, ResourceSlice, RuntimeClass, Service, ServiceAccount,
-    StorageCapacity, StorageClass, Table, Text, VirtualMachine, VolumeAttachment, WebhookConfiguration,
-    Workload, drop_nulls, table,
+    AdmissionCheck, AdmissionPolicy, AksScheduler, Budget, Claim, ClusterQueue, ClusterQuota, ConfigMap,
+    CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Event, HorizontalPodAutoscaler, KubeVirt,
+    KueueWorkload, LimitRange, LocalQueue, LonghornReplica, LonghornSetting, MachineConfigPool,
+    MachineInstance, Meta, Named, Node, NodeClaim, NodeClass, NodePool, OpenShiftScheduler, PersistentVolume,
+    Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceFlavor,
+    ResourceQuota, ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass,
+    Table, Text, VirtualMachine, VolumeAttachment, WebhookConfiguration, Workload, WorkloadPriorityClass,
+    drop_nulls, table,
 };
 
 /// How the API names a kind.
@@ -190,6 +191,13 @@ kinds! {
     openshift_project::v1::AppliedClusterResourceQuota => applied_cluster_quotas: ClusterQuota,
     volcano::v1beta1::VolcanoPodGroup => volcano_groups: PodGroup,
     kai::v2alpha2::KaiPodGroup => kai_groups: PodGroup,
+    kueue_local::v1beta2::KueueWorkload => kueue_workloads: KueueWorkload,
+    kueue_local::v1beta2::LocalQueue => local_queues: LocalQueue,
+    kueue::v1beta2::ClusterQueue => cluster_queues: ClusterQueue,
+    kueue::v1beta2::Cohort => cohorts: ClusterQueue,
+    kueue::v1beta2::ResourceFlavor => flavors: ResourceFlavor,
+    kueue::v1beta2::AdmissionCheck => admission_checks: AdmissionCheck,
+    kueue::v1beta2::WorkloadPriorityClass => workload_priority_classes: WorkloadPriorityClass,
 }
 
 /// The JSON value at the start of `json`, and how many bytes it took.
@@ -229,6 +237,7 @@ impl Kind {
         let is_in_group = |kind: &Kind| kind.api_version() == api_version || kind.names().group == group();
         match name {
             "PodGroup" => [Kind::VolcanoPodGroup, Kind::KaiPodGroup].into_iter().find(is_in_group),
+            "Workload" => Some(Kind::KueueWorkload).filter(is_in_group),
             _ => Kind::named(name).filter(is_in_group),
         }
     }

@@ -54,6 +54,7 @@ api_structs! {
     }
 
     pub struct JobTemplate {
+        pub metadata: TemplateMeta,
         pub spec: WorkloadSpec,
     }
 
@@ -252,10 +253,15 @@ impl Workload {
 
     /// How many pods a Job runs at once from here on.
     pub fn job_pods(&self) -> usize {
+        if self.spec.suspend { 0 } else { self.pods_once_resumed() }
+    }
+
+    /// How many pods a Job would start if it were not suspended.
+    pub fn pods_once_resumed(&self) -> usize {
         let is_ending = ["FailureTarget", "SuccessCriteriaMet"]
             .iter()
             .any(|end| Condition::holds(&self.status.conditions, end));
-        if self.spec.suspend || is_ending || self.has_ended() {
+        if is_ending || self.has_ended() {
             return 0;
         }
         let left = match self.spec.completions {
@@ -264,11 +270,6 @@ impl Workload {
             None => i32::MAX,
         };
         left.min(self.spec.parallelism.unwrap_or(1)).max(0) as usize
-    }
-
-    /// The Kueue queue that decides when it starts.
-    pub fn queue(&self) -> Option<&Text> {
-        self.metadata.labels.get("kueue.x-k8s.io/queue-name")
     }
 
     /// A Deployment's record of a ReplicaSet that it could not create.

@@ -9,10 +9,11 @@ use crate::{
     cluster::Cluster,
     findings::Code,
     fixes::{
-        Action, Benefit, Field, Figure, Fix, FixStep, Loosen, NewNodes, PoolEdit, Relax, Reserved, Risk,
-        SpecEdit, Why,
+        Action, Benefit, Field, Figure, Fix, FixStep, Loosen, NewNodes, PoolEdit, QueueEdit, Relax, Reserved,
+        Risk, SpecEdit, Why,
     },
-    model::{HOSTNAME, Ref, Text},
+    model::{HOSTNAME, QUEUE_NAME, QUEUE_PRIORITY_CLASS, Ref, Text},
+    simulation::kueue::QueueVerdict,
 };
 
 const OWNERS_CALL: &str = "whether it can run that many pods at once is its owner's call";
@@ -152,6 +153,7 @@ pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<St
             costing(format!("create ServiceAccount {name}"), "it starts with no permissions")
         }
         Action::Pool(edit) => pool_edit(edit),
+        Action::Queue(edit) => queue_edit(edit),
         Action::Annotate { key, value } => {
             let of = match subject.kind.as_str() {
                 "Node" => format!("node {}", subject.name),
@@ -190,6 +192,37 @@ fn pool_edit(edit: &PoolEdit) -> (String, Option<String>) {
         }
     };
     (order, Some(cost.into()))
+}
+
+fn queue_edit(edit: &QueueEdit) -> (String, Option<String>) {
+    let (order, cost) = match edit {
+        QueueEdit::Submit { to, is_typo } => (
+            format!("set the label {QUEUE_NAME} to {to}"),
+            (!is_typo).then_some("that queue's quota may be meant for other work"),
+        ),
+        QueueEdit::PriorityClass { from, to } => {
+            (format!("correct the label {QUEUE_PRIORITY_CLASS} from {from} to {to}"), None)
+        }
+        QueueEdit::Parallelism { from, to } => (
+            format!("lower parallelism from {from} to {to}"),
+            Some("that works only if its pods can take turns"),
+        ),
+        QueueEdit::Cover { queue, resource, quota, .. } => (
+            format!("add {resource} to ClusterQueue {queue}, with a quota of {quota}"),
+            Some("that is enough for this workload alone"),
+        ),
+        QueueEdit::Raise { queue, flavor, resource, field, from, to } => (
+            format!(
+                "in ClusterQueue {queue}, raise the {} for {resource} of flavor {flavor} from {from} to {to}",
+                field.name()
+            ),
+            Some("more quota adds no nodes"),
+        ),
+        QueueEdit::Relabel { flavor, from, to } => {
+            (format!("correct {}={} to {}={} in ResourceFlavor {flavor}", from.0, from.1, to.0, to.1), None)
+        }
+    };
+    (order, cost.map(String::from))
 }
 
 fn spec_edit(edit: &SpecEdit) -> (String, Option<String>) {
@@ -358,10 +391,11 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
         format!("{} then rolls out; if it has a workloadRef, edit that instead", typed_name(&rollout))
     }));
     let victims = truncated_list(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
+    let by = if fix.preempts.iter().all(|victim| victim.kind == "Pod") { "the scheduler" } else { "Kueue" };
     sentences([
         orders.join(", and "),
         benefit(cluster, fix),
-        if victims.is_empty() { victims } else { format!("to make room, the scheduler preempts {victims}") },
+        if victims.is_empty() { victims } else { format!("to make room, {by} preempts {victims}") },
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
     ])
 }
@@ -430,6 +464,13 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             Code::ZoneLoss => "it then survives the loss of any zone",
             _ => "its pods then come back",
         }),
+        Benefit::Queue { verdict: QueueVerdict::Waits, .. } => {
+            "it can then start, though it has to wait in its queue first".into()
+        }
+        Benefit::Queue { placed: Some((placed, of)), .. } => {
+            format!("Kueue then admits it, and {}", would_run(*placed, *of))
+        }
+        Benefit::Queue { .. } => "Kueue then admits it".into(),
         Benefit::Replicas(replicas) => would_run(*replicas, *replicas),
         Benefit::Rollout(rollout::Verdict::Delayed) => {
             "the rollout then finishes, though it waits for old pods to go".into()

@@ -46,8 +46,10 @@ impl FixData {
         let changes = fix.changes();
         let replaced = changes.iter().filter_map(|change| match change {
             Change::Patch { target, .. }
-                if matches!(fix.benefit, Benefit::Pods { .. } | Benefit::Audit(_) | Benefit::Unproved)
-                    && commands::replaces(cluster, change) =>
+                if matches!(
+                    fix.benefit,
+                    Benefit::Pods { .. } | Benefit::Queue { .. } | Benefit::Audit(_) | Benefit::Unproved
+                ) && commands::replaces(cluster, change) =>
             {
                 Some(target.clone())
             }

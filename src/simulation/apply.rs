@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::{Simulation, Turn, placing::create_claims};
+use super::{Simulation, Turn, kueue, placing::create_claims};
 use crate::{
     admission,
     cluster::{Cluster, SIMULATED_REVISION, with_template_of},
     model::{
-        Claim, HOSTNAME, Kind, LabelSelector, Labels, Meta, Object, PodAffinityTerm, PodSpec, PodTemplate,
-        QuotaStatus, Ref, TemplateMeta, Workload, WorkloadSpec, WorkloadStatus, annotation,
+        Claim, ClusterQueueStatus, Condition, HOSTNAME, Kind, LabelSelector, Labels, Meta, Object,
+        PodAffinityTerm, PodSpec, PodTemplate, QuotaStatus, Ref, TemplateMeta, Workload, WorkloadSpec,
+        WorkloadStatus, annotation,
     },
     workloads::{self, ReplicasFrom},
 };
@@ -69,6 +70,9 @@ impl Input {
         // Claims come last, since they look for classes and volumes.
         for object in others.sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
             put(&mut cluster, object);
+        }
+        if latest.iter().any(|object| object.kind().is_kueues()) {
+            cluster = kueue::admit_waiting(&cluster, None);
         }
         for object in latest.iter().filter(|object| object.kind().parent().is_some()) {
             charge_if_new(&mut cluster, object);
@@ -144,7 +148,8 @@ impl Input {
     }
 }
 
-fn as_workload(object: &Object) -> Option<Arc<Workload>> {
+/// A workload as it is, and a bare pod as a workload of kind `Pod`.
+pub fn as_workload(object: &Object) -> Option<Arc<Workload>> {
     let Object::Pod(pod) = object else { return object.workload() };
     let spec = Arc::new(PodSpec { node_name: pod.node.clone(), ..PodSpec::clone(&pod.spec) });
     let template = PodTemplate { metadata: TemplateMeta::of(&pod.metadata), spec };
@@ -166,7 +171,7 @@ fn put(cluster: &mut Cluster, object: &Object) {
     }
     let mut object = object.clone();
     match (cluster.find(&object.metadata().reference()), &mut object) {
-        (_, Object::Node(_) | Object::Event(_))
+        (_, Object::Node(_) | Object::Event(_) | Object::KueueWorkload(_))
         | (None, Object::MutatingWebhookConfiguration(_) | Object::ValidatingWebhookConfiguration(_))
         | (Some(_), Object::PersistentVolume(_)) => return,
         (Some(Object::PersistentVolumeClaim(live)), Object::PersistentVolumeClaim(claim)) => {
@@ -181,6 +186,19 @@ fn put(cluster: &mut Cluster, object: &Object) {
             // Under another selector, it counts other namespaces.
             let is_same = live.spec.selector == quota.spec.selector;
             Arc::make_mut(quota).status = if is_same { live.status.clone() } else { Default::default() };
+        }
+        (Some(Object::ClusterQueue(live)), Object::ClusterQueue(queue)) => {
+            // Kueue works out afresh whether it is active.
+            Arc::make_mut(queue).status =
+                ClusterQueueStatus { conditions: Vec::new(), ..live.status.clone() };
+        }
+        (Some(Object::AdmissionCheck(live)), Object::AdmissionCheck(check)) => {
+            Arc::make_mut(check).status = live.status.clone();
+        }
+        // Its controller is taken to activate it. Whatever it applies to still waits for its answer.
+        (_, Object::AdmissionCheck(check)) => {
+            let active = Condition { r#type: "Active".into(), ..Condition::ready("True") };
+            Arc::make_mut(check).status.conditions = vec![active];
         }
         (_, Object::ResourceQuota(quota)) => Arc::make_mut(quota).status = QuotaStatus::default(),
         (_, Object::PersistentVolume(volume)) => Arc::make_mut(volume).status.phase = "Available".into(),

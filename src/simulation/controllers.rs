@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use smol_str::format_smolstr;
 
-use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, placing::Unschedulable};
+use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, kueue::Decision, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
     model::{Kind, Meta, PODS, Pod, Ref, Text, Updates, Workload},
@@ -19,6 +19,8 @@ pub(super) struct Controlled {
     workload: Arc<Workload>,
     /// Why its ReplicaSet or Job is not created, so that no pod comes or goes.
     child_refusals: Vec<Refusal>,
+    /// What Kueue did with it.
+    queue: Option<Arc<Decision>>,
     refused: Option<Stuck>,
     waits_for: Option<Arc<Pod>>,
     /// It wants more pods than are simulated.
@@ -29,6 +31,9 @@ impl Simulation {
     /// Stores a workload, and lets its controller run from the next step on.
     pub fn apply(&mut self, applied: &AppliedWorkload) {
         let child_refusals = self.admit_child(applied);
+        let (queue, started) = child_refusals.is_empty().then(|| self.submit(applied)).flatten().unzip();
+        let (applied, is_held) =
+            (started.as_ref().unwrap_or(applied), queue.as_ref().is_some_and(Decision::holds));
         let (name, workload) = (applied.name(), apply::store(&mut self.cluster, applied));
         self.controlled.retain(|known| known.name != name);
         let (refused, waits_for) = (None, None);
@@ -36,6 +41,7 @@ impl Simulation {
             name: name.clone(),
             workload,
             child_refusals,
+            queue: queue.map(Arc::new),
             refused,
             waits_for,
             is_cut_short: false,
@@ -57,7 +63,7 @@ impl Simulation {
         }
         let (bound, unbound): (Vec<_>, Vec<_>) =
             self.current_pods(&name).into_iter().partition(|pod| pod.is_bound());
-        self.enqueue(&unbound);
+        self.enqueue(unbound.iter().filter(|_| !is_held));
         let starting = bound
             .iter()
             .filter(|pod| pod.is_pending() || (self.policy.assumes_pods_recover && !pod.is_ready()));
@@ -108,6 +114,11 @@ impl Simulation {
         &self.controlled(name).child_refusals
     }
 
+    /// Kueue's decision on an applied workload, unless it leaves that alone.
+    pub fn queue_decision(&self, name: &Ref) -> Option<&Arc<Decision>> {
+        self.controlled(name).queue.as_ref()
+    }
+
     /// Why admission refused an applied workload's last pod.
     pub fn refusals(&self, name: &Ref) -> &[Refusal] {
         match &self.controlled(name).refused {
@@ -134,6 +145,12 @@ impl Simulation {
 
     /// What keeps a new pod of an applied workload from running right now.
     pub fn stuck_pod(&self, name: &Ref) -> Option<Stuck> {
+        if let Some(held) = self.queue_decision(name).filter(|decision| decision.holds()) {
+            return Some(Stuck {
+                pod: self.next_pod(name, None).pod.into(),
+                cause: StuckCause::Queued(held.clone()),
+            });
+        }
         let mut pods = self.current_pods(name).into_iter();
         let waiting = pods.find_map(|pod| Stuck::of(&self.cluster, &pod, &self.policy));
         waiting.or_else(|| self.controlled(name).refused.clone())
@@ -159,7 +176,10 @@ impl Simulation {
     }
 
     fn reconcile_one(&mut self, at: usize) -> bool {
-        let Controlled { name, workload, child_refusals, .. } = self.controlled[at].clone();
+        let Controlled { name, workload, child_refusals, queue, .. } = self.controlled[at].clone();
+        if queue.as_ref().is_some_and(|decision| decision.holds()) {
+            return false;
+        }
         if !child_refusals.is_empty() {
             let pod = self.next_pod(&name, None).pod.into();
             self.controlled[at].refused = Some(Stuck { pod, cause: StuckCause::Refused(child_refusals) });
@@ -190,7 +210,8 @@ impl Simulation {
             break;
         }
         let is_cut_short = created == room && slots.peek().is_some();
-        self.controlled[at] = Controlled { name, workload, child_refusals, refused, waits_for, is_cut_short };
+        self.controlled[at] =
+            Controlled { name, workload, child_refusals, queue, refused, waits_for, is_cut_short };
         if created == 0 {
             delete.iter().for_each(|pod| self.terminate(pod));
         }

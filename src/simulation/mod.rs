@@ -11,6 +11,7 @@ mod draining;
 mod ending;
 mod fargate;
 mod kubelet;
+pub mod kueue;
 mod node_controller;
 mod node_setup;
 mod nodes;
@@ -28,7 +29,7 @@ use std::{
     sync::Arc,
 };
 
-pub use apply::{AppliedWorkload, Input};
+pub use apply::{AppliedWorkload, Input, as_workload};
 pub use assumptions::{Assumptions, Stage};
 pub use autoscalers::{
     Autoscalers, DomainRuleKind, NoNode, PoolBlock, Removal, RemovalBlocker, RemovalVerdict, ScaleUp,
@@ -71,6 +72,19 @@ pub struct Policy {
     pub assumes_pods_recover: bool,
     /// Where nodes or pods are hidden, pods are placed by what can be seen. Otherwise room is taken for granted.
     pub uses_visible_nodes: bool,
+    pub queues: QueuePolicy,
+}
+
+/// What Kueue does with a workload that is applied.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum QueuePolicy {
+    /// It decides by the quota that is free now.
+    #[default]
+    AsTheyStand,
+    /// It admits one that only waits, with the flavors of an idle cohort.
+    WaitsAreOver,
+    /// It is not asked.
+    Bypassed,
 }
 
 #[derive(Clone)]

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, kubelet, placing::binding_refusals};
+use super::{
+    PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, kubelet, kueue::Decision,
+    placing::binding_refusals,
+};
 use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet},
@@ -22,6 +25,8 @@ pub enum StuckCause {
     Refused(Vec<Refusal>),
     /// Every node, nearest to fitting first, and whether one would come, once `ask` has been called.
     Unschedulable(Arc<[Group]>, Option<Arc<ScaleUp>>),
+    /// Kueue holds its Job, so that it is not created.
+    Queued(Arc<Decision>),
     /// Its template has scheduling gates, which only their owner removes.
     Gated,
     /// No scheduler answers to its `schedulerName`.
@@ -58,6 +63,26 @@ impl Stuck {
 
     pub fn is_unschedulable(&self) -> bool {
         matches!(self.cause, StuckCause::Unschedulable(..))
+    }
+
+    /// Whether some node would take the pod but for its taints.
+    pub fn is_only_tainted_out(&self) -> bool {
+        let StuckCause::Unschedulable(groups, _) = &self.cause else { return false };
+        groups.iter().any(|group| group.reasons.iter().all(|reason| matches!(reason, Reason::Taint(_))))
+    }
+
+    /// Whether the pod could run once other pods have ended.
+    pub fn yields_to_fewer_pods(&self) -> bool {
+        match &self.cause {
+            StuckCause::Unschedulable(groups, _) => {
+                groups.iter().any(|group| group.reasons.iter().all(Reason::yields_to_fewer_pods))
+            }
+            StuckCause::Refused(refusals) => refusals.iter().all(|refusal| {
+                matches!(refusal, Refusal::QuotaExceeded(exceeded) if exceeded.each <= exceeded.hard.milli())
+            }),
+            StuckCause::NoScheduler => false,
+            _ => true,
+        }
     }
 
     /// The nodes that would take the pod if they were emptier.

@@ -1,6 +1,9 @@
 //! Lists kinds from an API server, each at most once, and records how much of each could be read.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -14,7 +17,7 @@ use super::{
 use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason, Version},
     error::{Error, Result},
-    model::{AUTOSCALER_PRIORITIES, AUTOSCALER_STATUS, Kind, Object, Text},
+    model::{KUEUE_GROUP, Kind, Object, READ_CONFIG_MAPS, Text},
 };
 
 impl From<ApiError> for Error {
@@ -27,10 +30,18 @@ impl From<ApiError> for Error {
     }
 }
 
+/// The versions of Kueue's API that are read, the preferred one first. Only Cohort began in `v1alpha1`.
+const KUEUE_VERSIONS: [&str; 3] =
+    ["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
+
 pub fn collection_path(kind: Kind, namespace: Option<&str>) -> String {
-    let root = if kind.api_version().contains('/') { "apis" } else { "api" };
+    path_in(kind.api_version(), kind, namespace)
+}
+
+fn path_in(api_version: &str, kind: Kind, namespace: Option<&str>) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
     let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-    format!("/{root}/{}{within}/{}", kind.api_version(), kind.plural())
+    format!("/{root}/{api_version}{within}/{}", kind.plural())
 }
 
 pub struct Live {
@@ -41,6 +52,8 @@ pub struct Live {
     digests: bool,
     shared: Mutex<Shared>,
     unread: FxHashSet<(Kind, ListScope)>,
+    /// The version in which each of Kueue's kinds is served, once the server has been asked.
+    kueue_versions: Option<BTreeMap<Kind, &'static str>>,
 }
 
 impl Live {
@@ -53,6 +66,7 @@ impl Live {
             digests,
             shared: Mutex::default(),
             unread: FxHashSet::default(),
+            kueue_versions: None,
         })
     }
 
@@ -68,12 +82,25 @@ impl Live {
     /// Lists what `contents` still lacks, and says whether there was any such thing.
     pub fn read(&mut self, mut wanted: Vec<(Kind, ListScope)>, contents: &mut Contents) -> Result<bool> {
         let Contents { objects, coverage, .. } = contents;
+        let asks_for_kueue = self.kueue_versions.is_none() && wanted.iter().any(|(kind, _)| kind.is_kueues());
+        if asks_for_kueue {
+            let served = self.served_by_kueue()?;
+            let absent = Kind::KUEUE.into_iter().filter(|kind| !served.contains_key(kind));
+            absent.for_each(|kind| coverage.set(kind, KindCoverage::All));
+            self.kueue_versions = Some(served);
+        }
         wanted.retain(|want| !is_read(coverage, want) && !self.unread.contains(want));
         if wanted.is_empty() {
-            return Ok(false);
+            return Ok(asks_for_kueue);
         }
         wanted.sort_by_key(|(kind, _)| *kind);
-        let requests = wanted.iter().map(|(kind, scope)| request(*kind, scope, coverage)).collect_vec();
+        let version = |kind: Kind| self.kueue_versions.as_ref()?.get(&kind).copied();
+        let requests = wanted
+            .iter()
+            .map(|(kind, scope)| {
+                request(version(*kind).unwrap_or(kind.api_version()), *kind, scope, coverage)
+            })
+            .collect_vec();
         let lists = self.api.list(&requests, |index, page| self.decode(wanted[index].0, page));
 
         let mut fallbacks = Vec::new();
@@ -92,7 +119,7 @@ impl Live {
                 }
             };
             for object in list {
-                // cluster-autoscaler's status may have been read whole already.
+                // One of `READ_CONFIG_MAPS` may have been read whole already.
                 if kind != Kind::ConfigMap || objects.find(&object.metadata().reference()).is_none() {
                     objects.insert(object);
                 }
@@ -110,6 +137,26 @@ impl Live {
         Ok(true)
     }
 
+    /// RBAC refuses a list even of a kind that the server does not have, so only discovery shows that Kueue is absent.
+    fn served_by_kueue(&self) -> Result<BTreeMap<Kind, &'static str>> {
+        let offered = match self.api.group_versions(KUEUE_GROUP) {
+            Ok(offered) => offered,
+            Err(ApiError::NotFound) => Vec::new(),
+            Err(error) if error.affects_every_request() => return Err(error.into()),
+            // The lists themselves then say what is wrong.
+            Err(_) => return Ok(Kind::KUEUE.map(|kind| (kind, kind.api_version())).into()),
+        };
+        let versions =
+            KUEUE_VERSIONS.into_iter().filter(|own| offered.iter().any(|one| one == own)).collect_vec();
+        let served = self.api.discover(versions.iter().copied());
+        let of_kind = |kind: Kind| {
+            let may_have =
+                |version: &&&str| !matches!(served.has_resource(version, kind.plural()), Ok(false));
+            Some((kind, *versions.iter().find(may_have)?))
+        };
+        Ok(Kind::KUEUE.into_iter().filter_map(of_kind).collect())
+    }
+
     /// Whether discovery says that the server has no such kind. A 404 alone may come from a proxy.
     fn is_absent(&self, kind: Kind) -> bool {
         if kind.is_custom() {
@@ -124,7 +171,7 @@ impl Live {
         }
     }
 
-    /// The objects with this name, or why they were not read. Only cluster-autoscaler's two ConfigMaps are read whole.
+    /// The objects with this name, or why they were not read. Only `READ_CONFIG_MAPS` are read whole.
     pub fn named(
         &self,
         kind: Kind,
@@ -134,7 +181,7 @@ impl Live {
         let request = ListRequest {
             path: collection_path(kind, namespace),
             field_selector: Some(format!("metadata.name={name}")),
-            metadata_only: ![AUTOSCALER_STATUS, AUTOSCALER_PRIORITIES].contains(&name),
+            metadata_only: !READ_CONFIG_MAPS.contains(&name),
             ..ListRequest::default()
         };
         match self.api.list(&[request], |_, page| self.decode(kind, page)).remove(0) {
@@ -170,7 +217,7 @@ fn is_read(coverage: &Coverage, (kind, scope): &(Kind, ListScope)) -> bool {
     }
 }
 
-fn request(kind: Kind, scope: &ListScope, coverage: &Coverage) -> ListRequest {
+fn request(api_version: &str, kind: Kind, scope: &ListScope, coverage: &Coverage) -> ListRequest {
     let (namespace, read): (_, &[Text]) = match (scope, coverage.reach(kind)) {
         (ListScope::Namespace(namespace), _) => (Some(namespace.as_str()), &[]),
         (ListScope::Cluster, KindCoverage::Only { namespaces, .. }) => (None, namespaces),
@@ -178,7 +225,7 @@ fn request(kind: Kind, scope: &ListScope, coverage: &Coverage) -> ListRequest {
     };
     let others = read.iter().map(|namespace| format!("metadata.namespace!={namespace}")).join(",");
     ListRequest {
-        path: collection_path(kind, namespace),
+        path: path_in(api_version, kind, namespace),
         field_selector: (!others.is_empty()).then_some(others),
         label_selector: None,
         metadata_only: matches!(kind, Kind::Namespace | Kind::ConfigMap),

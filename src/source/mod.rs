@@ -46,13 +46,13 @@ pub use window::without_position;
 use crate::{
     cluster::{
         Behaviour, Cluster, Coverage, Documents, KindCoverage, Profiles, UnreadReason, Version,
-        autoscaler_flag, cluster_autoscaler_pods,
+        autoscaler_flag, cluster_autoscaler_pods, has_kueue, kueue_namespace,
     },
     error::Result,
     manifest::rules::syntax::DNS_LABEL,
     model::{
-        AUTOSCALER_PRIORITIES, AUTOSCALER_STATUS, InstanceType, Kind, Objects, SchedulerConfig, Text,
-        Timestamp,
+        AUTOSCALER_PRIORITIES, AUTOSCALER_STATUS, InstanceType, KUEUE_CONFIG, Kind, Objects, SchedulerConfig,
+        Text, Timestamp,
     },
 };
 
@@ -230,6 +230,13 @@ impl Source {
             self.require_config_map(&home, AUTOSCALER_PRIORITIES)?;
         }
         Ok(())
+    }
+
+    /// Reads Kueue's settings, if anything shows that it is installed.
+    pub fn require_kueue_settings(&mut self) -> Result<()> {
+        let home = Some(kueue_namespace(self.objects()))
+            .filter(|home| has_kueue(self.objects()) && DNS_LABEL.matches(home));
+        home.map_or(Ok(()), |home| self.require_config_map(&home, KUEUE_CONFIG))
     }
 
     fn require_config_map(&mut self, namespace: &Text, name: &'static str) -> Result<()> {

@@ -46,6 +46,10 @@ impl Shared {
                 share(&mut self.statuses, &mut status.container_statuses);
                 share(&mut self.statuses, &mut status.init_container_statuses);
             }
+            Object::KueueWorkload(workload) => {
+                let sets = Arc::make_mut(workload).spec.pod_sets.iter_mut();
+                sets.for_each(|set| share(&mut self.specs, &mut set.template.spec));
+            }
             Object::Node(node) => share(&mut self.images, &mut Arc::make_mut(node).status.images),
             _ => {}
         }

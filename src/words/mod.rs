@@ -5,6 +5,7 @@ mod differences;
 mod eviction;
 pub mod intended_nodes;
 mod keeps;
+pub mod kueue;
 mod new_nodes;
 pub mod node_setup;
 mod operators;

@@ -40,8 +40,8 @@ pub fn group_text(cluster: &Cluster, pod: &Pod, group: &Group) -> String {
 
 pub fn gates(pod: &Pod) -> Option<Blocker> {
     let names = truncated_list(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 5);
-    let message =
-        format!("scheduling gate {names} keeps the pod from the scheduler until whatever set it removes it");
+    let until = if pod.kueue_gate().is_some() { "Kueue admits it" } else { "whatever set it removes it" };
+    let message = format!("scheduling gate {names} keeps the pod from the scheduler until {until}");
     (!names.is_empty()).then(|| Blocker::new("SchedulingGates", message).at("spec.schedulingGates"))
 }
 
@@ -170,6 +170,7 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
             on_nodes(format!("the kubelet does not declare {feature}, which the pod needs"))
         }
     };
+    super::kueue::blame_flavor(cluster, pod, nodes, reason, &mut blocker);
     if reason.is_from_profile(pod) {
         return super::schedulers::blame_profile(cluster, pod, blocker);
     }

@@ -140,12 +140,14 @@ fn suspended(cluster: &Cluster, name: &Ref) -> String {
     let queue =
         cluster.workload(name).filter(|job| job.behaviour().runs_to_completion()).and_then(|job| job.queue());
     match (queue, cluster.managed_by(name)) {
-        (Some(queue), _) => format!(
-            "{title} is suspended until Kueue admits it from queue {queue}{BREAK}its Workload says why it waits: \
-             kubectl -n {} describe workloads.kueue.x-k8s.io",
-            crate::escape::argument(&name.namespace)
+        (Some(queue), _) if cluster.kueue_workload_of(name).is_some() => {
+            format!("{title} is still suspended, though Kueue has admitted it from queue {queue}")
+        }
+        (Some(queue), None) => format!(
+            "{title} is suspended and names queue {queue}, but no Kueue manages it{BREAK}\
+             it starts no pod until Kueue is installed and set to manage it"
         ),
-        (None, Some(owner)) => format!("{title} is suspended until {} resumes it", typed_name(&owner)),
+        (_, Some(owner)) => format!("{title} is suspended until {} resumes it", typed_name(&owner)),
         (None, None) => {
             format!("{title} is suspended{BREAK}it starts no pod until spec.suspend is set to false")
         }
@@ -179,7 +181,7 @@ pub fn dead_webhook(
     Blocker::new("AdmissionWebhook", message).blaming([configuration.clone(), service.clone()])
 }
 
-fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {
+pub(super) fn resource_path(slot: ContainerSlot, side: Side, resource: &str) -> String {
     format!("{slot}.resources.{}.{resource}", side.field())
 }
 
@@ -315,7 +317,13 @@ fn no_service_account(cluster: &Cluster, namespace: &Text, name: &Text) -> Strin
     format!("ServiceAccount {name} does not exist in namespace {namespace}{BREAK}{next}")
 }
 
-fn no_class(cluster: &Cluster, rule: &'static str, kind: Kind, name: &Text, existing: &[Text]) -> Blocker {
+pub(super) fn no_class(
+    cluster: &Cluster,
+    rule: &'static str,
+    kind: Kind,
+    name: &Text,
+    existing: &[Text],
+) -> Blocker {
     let message = match cluster.coverage.reach(kind) {
         KindCoverage::AssumedEmpty => {
             format!("{} {name} is not in the snapshot, which has no {}", kind.name(), kind.plural())

@@ -27,6 +27,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::NoScheduler => {
             vec![Blocker::new("SchedulerName", super::no_scheduler(cluster, pod)).at("spec.schedulerName")]
         }
+        StuckCause::Queued(decision) => super::kueue::blockers(cluster, decision),
         StuckCause::Gated => gates(pod).into_iter().collect(),
         StuckCause::NotStarting(why) => {
             if let WaitingCause::Rejected(rejection) = &why.cause {

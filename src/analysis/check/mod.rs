@@ -8,6 +8,7 @@ mod object_diagnostics;
 mod objects;
 mod placement;
 mod policies;
+mod queue_diagnostics;
 pub mod server_replies;
 mod stored;
 mod summary;

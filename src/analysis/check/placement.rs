@@ -16,7 +16,7 @@ use crate::{
     },
     cluster::{Cluster, Documents},
     findings::{Bearing, Code, Finding},
-    manifest::{File, Manifest, immutable, validate},
+    manifest::{File, Manifest, Standing, immutable, validate},
     model::{Kind, Meta, Object, Ref, Text},
     simulation::{Input, Turn},
     source::{decode_manifest, without_position},
@@ -86,7 +86,10 @@ fn accepted<'a>(files: &'a [File], namespace: &'a str) -> Vec<Accepted<'a>> {
     let all = files.iter().enumerate().flat_map(|(at, file)| {
         file.manifests.iter().enumerate().map(move |(index, object)| ((at, index), object))
     });
-    let valid = all.filter(|(_, manifest)| manifest.was_checked() && !manifest.has_error());
+    let valid = all.filter(|(_, manifest)| {
+        (manifest.was_checked() && !manifest.has_error())
+            || (manifest.is_for_kueue() && (manifest.lacks_schema || manifest.standing == Standing::NoSchema))
+    });
     let known = valid.filter_map(|(at, manifest)| {
         let kind = Kind::of(manifest.api_version(), manifest.kind())?;
         let name = manifest.name_or_prefix();
@@ -159,8 +162,11 @@ fn constrained_by_input(objects: &[Accepted]) -> Vec<Object> {
 impl CheckContext<'_> {
     pub(super) fn needs_for_placement(&self, cluster: &Cluster, files: &[File]) -> Vec<Need> {
         let objects = accepted(files, self.namespace);
-        let workloads = objects.iter().filter(|object| object.makes_pods()).filter_map(Accepted::decoded);
-        needs::to_apply(cluster, &namespaces_with_pods(&objects), &workloads.collect_vec())
+        let workloads =
+            objects.iter().filter(|object| object.makes_pods()).filter_map(Accepted::decoded).collect_vec();
+        let changes_queues = objects.iter().any(|object| object.kind.is_kueues());
+        let for_queues = needs::queues::to_submit(cluster, &workloads, changes_queues);
+        [needs::to_apply(cluster, &namespaces_with_pods(&objects), &workloads), for_queues].concat()
     }
 
     /// One pod of each workload's template.
@@ -355,6 +361,13 @@ impl Placement {
         let unknown = unknowns::of(cluster, &results().map(|result| &result.assumptions).collect(), needs);
         // The entries above are about the pods as the input writes them, which policies know more of.
         entries.extend(unknown.into_iter().filter(|entry| entry.code != Code::AdmissionPolicy));
+
+        let decisions =
+            results().filter_map(|result| Some((result.applied.name(), result.queue.as_deref()?)));
+        entries.extend(unknowns::of_queues(cluster, &decisions.collect_vec()));
+        let unqueued =
+            results().filter(|result| result.queue.is_none()).map(|result| &result.pod.metadata.namespace);
+        entries.extend(unknowns::of_default_queues(cluster, unqueued));
 
         let stuck = results().flat_map(WorkloadResult::stuck);
         entries.extend(unknowns::autoscalers(stuck.filter_map(|at| at.stuck.scale_up())));

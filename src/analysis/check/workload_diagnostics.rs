@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::timeline;
+use super::{queue_diagnostics, timeline};
 use crate::{
     analysis::rollout::{QuotaNeed, Rollout, StuckAt, Verdict, WorkloadResult},
     cluster::NodeSet,
@@ -10,7 +10,7 @@ use crate::{
     findings::Code,
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
     model::Kind,
-    simulation::StuckCause,
+    simulation::{Stuck, StuckCause},
     words::{self, CLOUD_MAY_REFUSE, short_names, truncated_list},
     workloads::ReplicasFrom,
 };
@@ -22,7 +22,12 @@ pub(super) fn of(outcome: &WorkloadResult, manifest: &Manifest) -> (Option<Diagn
         [workload.spread_violation(manifest), workload.maximum(manifest), workload.preempts(manifest)];
     (
         workload.worst(manifest),
-        remarks.into_iter().flatten().chain(workload.policy_warnings(manifest)).collect(),
+        remarks
+            .into_iter()
+            .flatten()
+            .chain(workload.policy_warnings(manifest))
+            .chain(workload.of_queue(manifest))
+            .collect(),
     )
 }
 
@@ -61,6 +66,9 @@ impl Workload<'_> {
         let WorkloadResult { before, shortfall, rollout, next_rollout, awaited_nodes, .. } = self.outcome;
         let rollout = next_rollout.as_ref().unwrap_or(rollout);
         let mut diagnostic = match shortfall {
+            Some(StuckAt { stuck: Stuck { cause: StuckCause::Queued(decision), .. }, .. }) => {
+                queue_diagnostics::held(self.outcome, decision, manifest, |path| self.in_template(path))
+            }
             Some(stuck_at) => self.shortfall(manifest, stuck_at),
             None => self.held_up(manifest, rollout, rollout.stuck_at.as_ref()?),
         };
@@ -89,6 +97,18 @@ impl Workload<'_> {
             );
         }
         Some(diagnostic)
+    }
+
+    fn of_queue(&self, manifest: &Manifest) -> Vec<Diagnostic> {
+        let Some(decision) = &self.outcome.queue else { return Vec::new() };
+        let mut found = queue_diagnostics::remarks(self.outcome, decision, manifest);
+        // Its worst diagnostic is then about what follows the wait.
+        if decision.holds() && !decision.is_never() && !self.outcome.only_waits() {
+            found.push(queue_diagnostics::held(self.outcome, decision, manifest, |path| {
+                self.in_template(path)
+            }));
+        }
+        found
     }
 
     /// Only for a bare pod, since a controller shows its warnings to nobody.
@@ -165,6 +185,8 @@ impl Workload<'_> {
             (0, _) => (Severity::Error, format!("all {replicas} of its pods would {outcome}")),
             _ => (Severity::Error, format!("{} of its {replicas} pods would {outcome}", replicas - placed)),
         };
+        let admitted = self.outcome.queue.as_ref().and_then(|decision| words::kueue::once_admitted(decision));
+        let message = admitted.into_iter().chain([message]).join(", ");
         let fallback = if *placed > 0 { "spec.replicas".into() } else { self.in_template("spec") };
         let mut diagnostic =
             manifest.finding(severity, &self.blamed(manifest, stuck_at).unwrap_or(fallback), code, message);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Scope, Shortfall,
+    Scope, Shortfall, queued,
     shortfall::{missing_pods, recorded},
 };
 use crate::{
@@ -82,21 +82,19 @@ fn last_refused_job(cluster: &Cluster, cron_job: &Arc<Workload>) -> Option<Refus
         .filter(|said| matches!(said.rule(), "AdmissionWebhook" | "ValidatingAdmissionPolicy"))
 }
 
-/// How many pods it would start if it were not suspended.
-fn pods_once_resumed(workload: &Workload) -> usize {
-    let mut resumed = workload.clone();
-    resumed.spec.suspend = false;
-    resumed.job_pods()
-}
-
 pub(super) fn is_suspended(workload: &Workload) -> bool {
-    workload.spec.suspend && !workload.metadata.is_terminating() && pods_once_resumed(workload) > 0
+    workload.spec.suspend && !workload.metadata.is_terminating() && workload.pods_once_resumed() > 0
 }
 
-/// The suspended Jobs in a scope without names. They block nothing: somebody means them to wait.
+/// The Jobs in a scope without names that are suspended, but not by Kueue. They block nothing: somebody means them to wait.
 pub fn suspended_jobs<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<Workload>> {
     let owners = if scope.subjects.is_empty() { scope.pod_owners(cluster) } else { Vec::new() };
-    owners.into_iter().filter(|job| job.behaviour().runs_to_completion() && is_suspended(job)).collect()
+    owners
+        .into_iter()
+        .filter(|job| {
+            job.behaviour().runs_to_completion() && is_suspended(job) && !queued::is_held(cluster, job)
+        })
+        .collect()
 }
 
 /// Whether it is a CronJob that is going to start a Job.
@@ -131,10 +129,10 @@ pub(super) fn shortfalls(cluster: &Cluster, scope: &Scope) -> Vec<Shortfall> {
         let is_refused = workload.behaviour().runs_on_schedule()
             && is_between_runs(cluster, workload)
             && cluster.pod_index.owned_by(&name).is_empty();
-        if !is_refused && !is_suspended(workload) {
+        if !is_refused && (!is_suspended(workload) || queued::is_held(cluster, workload)) {
             return None;
         }
-        let wanted = pods_once_resumed(workload);
+        let wanted = workload.pods_once_resumed();
         let (pod, mut refusals) = admission::admit(cluster, next_pod(cluster, workload), &[], wanted);
         if scope.subjects.is_empty()
             && refusals.iter().any(|refusal| matches!(refusal, Refusal::QuotaExceeded(_)))

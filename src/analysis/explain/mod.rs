@@ -5,6 +5,7 @@ mod history;
 mod jobs;
 mod pod;
 mod question;
+mod queued;
 mod scope;
 mod shortfall;
 
@@ -21,6 +22,7 @@ use itertools::Itertools;
 pub use jobs::{is_next_run, scheduled_cron_jobs, without_passing_pods};
 pub use pod::{Fit, NodeByNode, PodFinding, Verdict};
 pub use question::ExplainQuestion;
+pub use queued::{Queued, has_queued};
 use rustc_hash::FxHashSet;
 pub use scope::{Scope, Subject};
 pub use shortfall::{Shortfall, missing_pods};
@@ -37,6 +39,8 @@ pub struct Explanation {
     pub together: Together,
     /// Also those for which no cause was found: a controller may simply not have got to them yet.
     pub workloads: Vec<Shortfall>,
+    /// What Kueue holds, the worst off first.
+    pub queued: Vec<Queued>,
     pub unready: Vec<Unready>,
     /// For each workload in trouble.
     pub history: BTreeMap<Ref, History>,
@@ -50,6 +54,7 @@ pub fn has_trouble(cluster: &Cluster, scope: &Scope) -> bool {
         || awaited(cluster, scope).next().is_some()
         || failing::find(cluster, scope).iter().any(|one| one.is_failing)
         || !jobs::shortfalls(cluster, scope).is_empty()
+        || has_queued(cluster, scope)
 }
 
 /// Whether a pod is not ready. Only its node and its events show whether that is trouble.
@@ -89,6 +94,7 @@ pub fn explain(cluster: &Cluster, scope: &Scope) -> Explanation {
         together: together::place(cluster, &pods),
         pods,
         workloads: shortfalls(cluster, scope),
+        queued: queued::find(cluster, scope),
         unready: failing::find(cluster, scope),
         history: BTreeMap::new(),
         unread: scope.unread_owners(cluster),
@@ -139,6 +145,7 @@ impl Explanation {
 
     pub fn blocks(&self) -> bool {
         self.workloads.iter().any(Shortfall::is_explained)
+            || self.queued.iter().any(Queued::blocks)
             || self.failing().next().is_some()
             || self.pods.iter().any(PodFinding::blocks)
             || self.together.pending > self.together.awaiting_nodes

@@ -26,7 +26,7 @@ impl Question for ExplainQuestion {
     type Answer = Explanation;
 
     fn needs(&self, cluster: &Cluster) -> Vec<Need> {
-        needs::to_explain(cluster, &self.scope)
+        [needs::to_explain(cluster, &self.scope), needs::queues::to_explain(cluster, &self.scope)].concat()
     }
 
     fn dry_runs(&self, cluster: &Cluster) -> Option<DryRunPlan> {
@@ -60,6 +60,7 @@ impl Question for ExplainQuestion {
         let mut entries = Vec::from_iter(self.awaited_nodes(cluster, found));
         entries.extend(super::warnings::of(cluster, &self.scope, found));
         entries.extend(suspended(cluster, &self.scope));
+        entries.extend(self.about_queues(cluster, found));
         entries.extend(self.unknowns(cluster, found));
         entries.extend(unknowns::autoscalers(
             found.pods.iter().filter_map(|finding| finding.scale_up.as_deref()),
@@ -85,6 +86,7 @@ impl ExplainQuestion {
 
         // A pod that runs does so whatever is unknown about the other nodes that it could go to.
         let all_run = found.workloads.is_empty()
+            && found.queued.is_empty()
             && found.unready.is_empty()
             && !found.pods.is_empty()
             && found.pods.iter().all(|finding| finding.verdict == Verdict::Placed)
@@ -96,6 +98,26 @@ impl ExplainQuestion {
                 entry.bearing = Bearing::Detail;
             }
         }
+        entries
+    }
+
+    fn about_queues(&self, cluster: &Cluster, found: &Explanation) -> Vec<Finding> {
+        let decisions = found.queued.iter().map(|one| (one.owner.clone(), &*one.decision)).collect_vec();
+        let mut entries = unknowns::of_queues(cluster, &decisions);
+        if self.scope.subjects.iter().all(|subject| matches!(subject, Subject::Owner(_))) {
+            entries.extend(unknowns::of_unread_workloads(cluster, self.scope.namespace.as_ref()));
+        }
+        let waiting =
+            found.queued.iter().filter(|one| !one.blocks()).map(|one| one.owner.clone()).collect_vec();
+        let names = truncated_list(
+            waiting.iter().map(|owner| words::title(self.scope.namespace.is_none(), owner)),
+            2,
+        );
+        let message = format!(
+            "no pod is created for {names} until Kueue admits {}",
+            if waiting.len() == 1 { "it" } else { "them" }
+        );
+        entries.extend((!waiting.is_empty()).then(|| Finding::warning(Code::Suspended, message, waiting)));
         entries
     }
 
@@ -116,7 +138,12 @@ impl ExplainQuestion {
         let unexplained = found.workloads.iter().filter(|short| !short.is_explained());
         let busy = self.scope.named_cron_jobs().filter(|cron_job| !jobs::is_between_runs(cluster, cron_job));
         let busy = truncated_list(busy.map(|cron_job| typed_name(&cron_job.metadata.reference())), 3);
-        let unread = self.scope.subjects.iter().filter(|subject| matches!(subject, Subject::Owner(_)));
+        let is_held = |subject: &Subject| found.queued.iter().any(|one| one.owner == subject.reference());
+        let unread = self
+            .scope
+            .subjects
+            .iter()
+            .filter(|subject| matches!(subject, Subject::Owner(_)) && !is_held(subject));
         [
             about(
                 Code::MissingPods,
@@ -142,12 +169,7 @@ impl ExplainQuestion {
 
 fn suspended(cluster: &Cluster, scope: &Scope) -> Option<Finding> {
     let jobs = jobs::suspended_jobs(cluster, scope);
-    let names = jobs.iter().map(|job| {
-        let name = typed_name(&job.metadata.reference());
-        let place = scope.namespace.is_none().then(|| format!(" in {}", job.metadata.namespace));
-        let queue = job.queue().map(|queue| format!(" (queue {queue})"));
-        format!("{name}{}{}", place.unwrap_or_default(), queue.unwrap_or_default())
-    });
+    let names = jobs.iter().map(|job| words::title(scope.namespace.is_none(), &job.metadata.reference()));
     let message = format!("no pod is created for {} while suspended", words::truncated_list(names, 2));
     let objects = jobs.iter().map(|job| job.metadata.reference());
     (!jobs.is_empty()).then(|| Finding::warning(Code::Suspended, message, objects))

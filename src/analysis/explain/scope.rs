@@ -51,14 +51,14 @@ pub struct Scope {
 }
 
 impl Scope {
-    fn within<'a, T>(&self, table: &'a Table<T>) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+    pub(super) fn within<'a, T>(&self, table: &'a Table<T>) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
         match &self.namespace {
             Some(namespace) => Either::Left(table.within(namespace)),
             None => Either::Right(table.iter()),
         }
     }
 
-    fn selects(&self, labels: &Labels) -> bool {
+    pub(super) fn selects(&self, labels: &Labels) -> bool {
         self.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
 

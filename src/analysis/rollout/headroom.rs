@@ -8,7 +8,7 @@ use crate::{
     cluster::{Cluster, Counting, PodInteractions, pod_total},
     model::{Kind, PODS},
     scheduler::Filtered,
-    simulation::{AppliedWorkload, NodeSupply, Policy, Simulation},
+    simulation::{AppliedWorkload, NodeSupply, Policy, QueuePolicy, Simulation, kueue},
 };
 
 /// How many replicas are placed one by one at least, and at most, whatever the limit on effort.
@@ -53,6 +53,10 @@ pub(super) fn of(
         Some(_) if supply.is_some() => one_by_one(cluster, result, beyond, supply).1,
         stuck_at => stuck_at,
     };
+    let (count, at_least) = match result.queue.as_ref().map(|decision| decision.spare_pods) {
+        Some(within_quota) if within_quota <= count => (within_quota, false),
+        _ => (count, at_least),
+    };
     Headroom { count, at_least, below_maximum: stuck_at.map(|stuck_at| (maximum, stuck_at)) }
 }
 
@@ -89,6 +93,9 @@ pub(super) fn one_by_one(
 ) -> (usize, Option<StuckAt>) {
     let mut scaled =
         AppliedWorkload { replicas: result.replicas + more, is_changed: false, ..result.applied.clone() };
+    if let Some(admission) = result.queue.as_ref().and_then(|decision| decision.admission.as_ref()) {
+        scaled.workload = kueue::with_flavors(cluster, &scaled.workload, admission);
+    }
     if scaled.workload.kind() == Kind::Pod {
         (Arc::make_mut(&mut scaled.workload).metadata.kind, scaled.replicas) = (Kind::ReplicaSet, more);
     }
@@ -96,6 +103,7 @@ pub(super) fn one_by_one(
         first_fit: true,
         assumes_gates_lifted: true,
         assumes_pods_recover: true,
+        queues: QueuePolicy::Bypassed,
         ..Policy::default()
     };
     let (mut simulation, name) = (Simulation::with(cluster, policy, supply), scaled.name());

@@ -10,8 +10,8 @@ use crate::{
     cluster::Cluster,
     model::Kind,
     simulation::{
-        AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, Simulation, Stage,
-        with_enough_nodes,
+        AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, QueuePolicy, Simulation,
+        Stage, Stuck, kueue::QueueVerdict, with_enough_nodes,
     },
     workloads,
 };
@@ -125,7 +125,11 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
             (rolled.map_or(Rollout { peak_pods, ..Rollout::default() }, |(rollout, _)| rollout), simulation)
         }
     };
-    let (replicas, stuck) = (simulation.desired_pods(&name), simulation.stuck(&name));
+    let (queue, replicas) = (simulation.queue_decision(&name).cloned(), simulation.desired_pods(&name));
+    // The flavors that could not be read may tolerate a taint.
+    let is_in_doubt =
+        |stuck: &Stuck| queue.as_ref().is_some_and(|own| own.lacks_flavors()) && stuck.is_only_tainted_out();
+    let stuck = simulation.stuck(&name).filter(|stuck| !is_in_doubt(stuck));
     let running = simulation.current_pods(&name).iter().filter(|pod| !pod.is_pending()).count();
     let victims = simulation.ended.iter().filter(|one| one.ending == Ending::Preempted);
     let pod = admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0;
@@ -133,14 +137,18 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
     let mut assumptions = simulation.assumptions.clone();
     [Stage::Admission, Stage::Scheduling].into_iter().for_each(|stage| assumptions.record(stage, &pod));
     assumptions.attribute_to(&applied.workload.metadata, &simulation.cluster);
+    let is_cut_short = stuck.is_none() && simulation.is_cut_short(&name);
+    let waits = queue.as_ref().is_some_and(|own| own.verdict == QueueVerdict::Waits);
+    let shortfall = waits.then(|| once_admitted(&start.cluster, applied)).flatten();
     let result = WorkloadResult {
         assumptions,
         applied: applied.clone(),
         before: start.cluster.clone(),
         replicas,
         placed: running.min(replicas),
-        is_cut_short: stuck.is_none() && simulation.is_cut_short(&name),
-        shortfall: StuckAt::of(&simulation, stuck.filter(|_| running < replicas)),
+        is_cut_short,
+        shortfall: shortfall.or_else(|| StuckAt::of(&simulation, stuck.filter(|_| running < replicas))),
+        queue,
         rollout,
         next_rollout: None,
         headroom: None,
@@ -151,4 +159,18 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
         once_grown: None,
     };
     (result, simulation)
+}
+
+/// For a workload that waits for Kueue: what would keep all its pods from running, however many others had ended.
+pub fn once_admitted(cluster: &Cluster, applied: &AppliedWorkload) -> Option<StuckAt> {
+    let policy = Policy { queues: QueuePolicy::WaitsAreOver, ..manifest_policy() };
+    let mut simulation = Simulation::with(cluster, policy, NodeSupply::counted_on(cluster).as_ref());
+    simulation.apply(applied);
+    simulation.settle();
+    let name = applied.name();
+    let none_runs = simulation.current_pods(&name).iter().all(|pod| pod.is_pending());
+    StuckAt::of(
+        &simulation,
+        simulation.stuck(&name).filter(|stuck| none_runs && !stuck.yields_to_fewer_pods()),
+    )
 }

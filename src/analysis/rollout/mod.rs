@@ -9,14 +9,16 @@ mod tests;
 use std::sync::Arc;
 
 pub use headroom::Headroom;
-pub use judge::{apply, judge, manifest_policy, manifest_simulation};
+pub use judge::{apply, judge, manifest_policy, manifest_simulation, once_admitted};
 pub use roll::{Frame, QuotaNeed, Rollout, Verdict, next_rollout};
 
 use crate::{
     admission::policy::Judgement,
     cluster::Cluster,
     model::Pod,
-    simulation::{AddedNodes, AppliedWorkload, Assumptions, Autoscalers, Simulation, Stuck},
+    simulation::{
+        AddedNodes, AppliedWorkload, Assumptions, Autoscalers, Simulation, Stuck, StuckCause, kueue::Decision,
+    },
 };
 
 /// A pod that does not run, and the cluster at that moment.
@@ -48,6 +50,8 @@ pub struct WorkloadResult {
     pub placed: usize,
     /// Why the others would not.
     pub shortfall: Option<StuckAt>,
+    /// What Kueue does with it, unless it leaves it alone.
+    pub queue: Option<Arc<Decision>>,
     /// Not all of its pods were simulated, and nothing stopped those that were.
     pub is_cut_short: bool,
     pub rollout: Rollout,
@@ -75,7 +79,14 @@ impl WorkloadResult {
     /// A Job's pods can take turns.
     pub fn never_runs(&self) -> bool {
         let takes_turns = self.applied.workload.behaviour().runs_once && self.placed > 0;
-        self.shortfall.is_some() && !takes_turns
+        self.shortfall.is_some() && !takes_turns && !self.only_waits()
+    }
+
+    /// Whether its pods would run once Kueue has quota for them.
+    pub fn only_waits(&self) -> bool {
+        self.shortfall
+            .as_ref()
+            .is_some_and(|at| matches!(&at.stuck.cause, StuckCause::Queued(held) if !held.is_never()))
     }
 
     /// Without more nodes.

@@ -1,9 +1,11 @@
 //! Turns what a simulation relied on into "not checked" entries. Every question gets its entries here.
 
+mod queues;
 mod schedulers;
 mod unread;
 
 use itertools::Itertools;
+pub use queues::{of_default_queues, of_queues, of_unread_workloads};
 pub use unread::{failed_lists, unread};
 
 use super::needs::{self, Need};
@@ -34,6 +36,7 @@ pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, 
     entries.extend(in_kubelets(cluster, &assumptions.pods_at(Stage::Scheduling)));
     entries.extend(in_webhooks_and_policies(cluster, assumptions));
     entries.extend(in_built_in_admission(cluster, &assumptions.pods_at(Stage::Admission)));
+    entries.extend(queues::of_replacements(cluster, &assumptions.pods_at(Stage::Replacement)));
 
     let copied = assumptions.pods_at(Stage::Replacement).into_iter().filter(|pod| pod.has_unknown_operator());
     let foreign = truncated_list(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{
     admission::{Refusal, Standing},
-    analysis::explain::{Explanation, PodFinding, Shortfall, missing_pods},
+    analysis::explain::{Explanation, PodFinding, Queued, Shortfall, missing_pods},
     cluster::{Cluster, NodeId, Scaling},
     model::{Condition, Effect, Kind, Pod, Ref, Taint, Terminated, UNREACHABLE, Workload},
     scheduler::{self, ClaimProblem, Group, Reason},
@@ -119,16 +119,30 @@ pub fn is_hopeless(cluster: &Cluster, found: &Explanation, workload: &Workload, 
             .workloads
             .iter()
             .filter(|short| short.owner == *suspect || short.pod_owner.metadata.reference() == *suspect);
-        return workload.spec.paused || own.any(|short| stays_refused(cluster, workload, short));
+        let is_its = |one: &&Queued| one.decision.workload.owner() == *suspect;
+        let never_runs = found
+            .queued
+            .iter()
+            .filter(is_its)
+            .any(|one| one.decision.is_never() || one.once_admitted.is_some());
+        return workload.spec.paused
+            || never_runs
+            || own.any(|short| stays_refused(cluster, workload, short));
     }
     let is_it = |pod: &Pod| pod.metadata.reference() == *suspect;
+    let is_never_admitted = |pod: &Pod| {
+        found
+            .queued
+            .iter()
+            .any(|one| one.decision.is_never() && one.owner == cluster.owner_or_self(&pod.metadata))
+    };
     let mut started =
         found.failing().flat_map(|one| &one.pods).filter(|one| is_it(&one.pod) && one.is_at_fault());
     let mut pending = found.pods.iter().filter(|one| is_it(&one.pod) && one.blocks());
     started.any(|one| lasts(cluster, &one.pod, &one.why))
         || pending.any(|one| match &one.waiting {
             Some(why) => lasts(cluster, &one.pod, why),
-            None => !may_get_a_node(cluster, one),
+            None => is_never_admitted(&one.pod) || !may_get_a_node(cluster, one),
         })
 }
 
@@ -142,7 +156,7 @@ fn stays_refused(cluster: &Cluster, workload: &Workload, short: &Shortfall) -> b
         {
             false
         }
-        Refusal::Suspended(_) => workload.queue().is_none(),
+        Refusal::Suspended(_) => true,
         _ => !workload.spec.suspend,
     })
 }
@@ -207,6 +221,6 @@ fn may_get_a_node(cluster: &Cluster, found: &PodFinding) -> bool {
         || found.unprepared_node().is_some_and(|unprepared| cluster.is_new(cluster.node(unprepared.node)))
         || !pod.status.nominated_node_name.is_empty()
         // Kueue lifts its gate once the pod is admitted.
-        || pod.spec.scheduling_gates.iter().any(|gate| gate.name.starts_with("kueue.x-k8s.io/"))
+        || pod.kueue_gate().is_some()
         || groups.any(|group| group.nodes.iter().any(|node| is_opening(group, node)))
 }

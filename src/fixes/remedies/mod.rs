@@ -1,5 +1,6 @@
 //! What might lift each obstacle. These are only candidates: the search tries them.
 
+pub(super) mod queues;
 mod refusals;
 mod room;
 mod volumes;

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{Action, Draft, Field, SpecEdit, rename, room};
+use super::{Action, Field, SpecEdit, rename, room};
 use crate::{
     admission::{Bound, Bounded, OutOfRange, QuotaExceeded, Refusal, Side, Unset},
-    cluster::spelling,
+    cluster::{Cluster, spelling},
     fixes::{Figure, Why},
     model::{CPU, Container, ContainerSlot, Kind, MEMORY, Pod, Quantity, Requirement, Text, scheduler_units},
 };
@@ -13,8 +13,7 @@ use crate::{
 /// Where nothing hints at a figure. The summary says that they are a guess.
 const STARTING_FIGURES: [(&str, &str); 2] = [(CPU, "100m"), (MEMORY, "128Mi")];
 
-pub(in crate::fixes) fn for_refusal(draft: &Draft, refusal: &Refusal) -> Vec<Action> {
-    let (cluster, pod) = (&draft.cluster, &draft.pod);
+pub(in crate::fixes) fn for_refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Vec<Action> {
     let amounts = |why, figures: Option<Vec<Figure>>| {
         Vec::from_iter(figures.map(|figures| Action::Spec(SpecEdit::Amounts { why, figures })))
     };

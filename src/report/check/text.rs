@@ -23,11 +23,13 @@ const GUTTER: Style = AnsiColor::Blue.on_default().bold();
 const WIDEST_LABEL: usize = 100;
 
 /// The findings that one shortage gives to every workload in the input, the worst first.
-const OF_PLACEMENT: [Code; 10] = [
+const OF_PLACEMENT: [Code; 12] = [
+    Code::QueueNever,
     Code::PodsRefused,
     Code::PodsPending,
     Code::RolloutStuck,
     Code::Preempts,
+    Code::QueueWaits,
     Code::NeedsNodes,
     Code::RolloutDelayed,
     Code::NextRolloutStuck,
@@ -104,12 +106,15 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
 
 fn placed(document: &mut Document, workloads: &[WorkloadData], all: bool) {
     const MAX_LINES: usize = 10;
+    const MAX_ADMISSIONS: usize = 3;
     let mut rows = workloads.iter().filter_map(WorkloadData::row).collect_vec();
     if !all && rows.len() > MAX_LINES + 1 {
         let more = format!("+{} more with -o wide", rows.drain(MAX_LINES..).len());
         rows.push([more, String::new(), String::new(), String::new()]);
     }
     document.table(["WORKLOAD", "WOULD RUN", "ROOM FOR", "ROLLOUT"], rows);
+    let admitted = workloads.iter().filter_map(WorkloadData::admission);
+    admitted.take(if all { usize::MAX } else { MAX_ADMISSIONS }).for_each(|line| document.paragraph(line));
 }
 
 fn finding(finding: &Located) -> String {

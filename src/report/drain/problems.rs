@@ -37,6 +37,7 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
                 .sorted()
                 .collect(),
             StuckCause::Gated
+            | StuckCause::Queued(_)
             | StuckCause::NoScheduler
             | StuckCause::OldPodLingers(_)
             | StuckCause::NotEvicted(_)

@@ -23,6 +23,9 @@ use crate::{
 /// Each row costs a search for fixes.
 pub(super) const MAX_ROWS: usize = 18;
 
+/// With more causes than this among what Kueue holds, like causes in different queues share a row.
+const MAX_QUEUE_ROWS: usize = 12;
+
 /// A workload or a bare pod, with the worst of what is wrong with it.
 pub(super) struct Troubled<'a> {
     pub item: &'a Item<'a>,
@@ -41,7 +44,9 @@ pub(super) type Row<'a> = Vec<&'a Troubled<'a>>;
 
 /// Worst first. `items` has the worst first too.
 pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> Vec<Troubled<'a>> {
-    let (cluster, Explanation { workloads, unready, .. }) = (report.cluster, report.found);
+    let (cluster, Explanation { workloads, unready, queued, .. }) = (report.cluster, report.found);
+    let gists = queued.iter().map(|one| words::kueue::gist(&one.decision)).collect_vec();
+    let names_queues = gists.iter().map(|(own, _)| own).unique().nth(MAX_QUEUE_ROWS).is_none();
     let by_subject = items.iter().into_group_map_by(|item| item.subject(report).clone());
     let all = by_subject.into_values().map(|own| {
         let (item, subject) = (own[0], own[0].subject(report));
@@ -51,6 +56,7 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
                 Item::Pods(section) if section.first().verdict == Verdict::Placed => {}
                 Item::Pods(section) => waiting += section.pods.len(),
                 Item::Refused(at) => uncreated += workloads[*at].missing,
+                Item::Queued(at) => uncreated += queued[*at].missing,
                 Item::Failing(at) => {
                     waiting += unready[*at].pods.iter().filter(|one| !one.is_replaced).count().max(1)
                 }
@@ -64,12 +70,20 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
             }
             Item::Failing(at) => report.failing_gist(&unready[*at]).into(),
             Item::Refused(at) => brief::of_refusals(cluster, &workloads[*at].pod, &workloads[*at].refusals),
+            Item::Queued(at) if queued[*at].once_admitted.is_some() => {
+                "waits for Kueue, and then its pods would not run".to_owned().into()
+            }
+            Item::Queued(at) => {
+                let (own, shared) = gists[*at].clone();
+                let own = BriefCause::from(own);
+                if names_queues { own } else { BriefCause { shared, ..own } }
+            }
         };
         let lacking = waiting + uncreated;
         let why = match item {
             Item::Pods(section) => section.first().waiting.as_ref(),
             Item::Failing(at) => unready[*at].telling_pods().first().map(|one| &one.why),
-            Item::Refused(_) => None,
+            Item::Refused(_) | Item::Queued(_) => None,
         };
         let is_on_dead_node = why.is_some_and(|why| why.cause.is_dead_node());
         // A rollout's new pods come on top of the replicas, and a CronJob between two runs has none.
@@ -80,7 +94,9 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
     all.sort_by_cached_key(|one| {
         let Ref { namespace, name, kind, .. } = one.subject.clone();
         let percent = one.ready * 100 / one.wanted.max(1);
-        let urgency = (one.item.mark() != Mark::Bad, one.ready > 0, one.can_wait(), percent);
+        // Those that Kueue holds keep their order, which is that of their lines.
+        let in_queue = if let Item::Queued(at) = one.item { Some(*at) } else { None };
+        let urgency = (one.item.mark(report) != Mark::Bad, one.ready > 0, one.can_wait(), percent, in_queue);
         (urgency, Reverse(one.lacking), namespace, name, kind)
     });
     all
@@ -111,7 +127,8 @@ pub(super) fn rows<'a>(troubled: &'a [Troubled<'a>], wide: bool) -> Vec<Row<'a>>
     }
     let (mut rows, mut places) = (Vec::<Row>::new(), FxHashMap::default());
     for one in troubled {
-        let is_shared = one.is_on_dead_node || troubled.len() > MAX_ROWS;
+        let is_shared =
+            one.is_on_dead_node || matches!(one.item, Item::Queued(_)) || troubled.len() > MAX_ROWS;
         let at = if is_shared {
             *places.entry(one.cause.key(&one.subject.namespace)).or_insert(rows.len())
         } else {
@@ -129,6 +146,7 @@ impl Troubled<'_> {
     /// Batch work and placeholders are made to queue.
     fn can_wait(&self) -> bool {
         self.subject.behaviour().runs_once
+            || matches!(self.item, Item::Queued(_))
             || matches!(self.item, Item::Pods(section) if section.first().pod.spec.priority() < 0)
     }
 
@@ -151,6 +169,7 @@ impl Troubled<'_> {
                 report.pod_fixes(section.first())?
             }
             Item::Refused(at) => report.fixes.workloads.get(at)?,
+            Item::Queued(at) => report.fixes.queued.get(at)?,
             Item::Failing(at) => report.fixes.failing.get(at)?,
         };
         fixes.found.iter().find(|fix| fix.risk.is_none()).map(brief::order)
@@ -159,22 +178,24 @@ impl Troubled<'_> {
 
 /// The headline, and the first `shown` rows.
 pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &mut Document) {
-    let short = rows.iter().flatten().filter(|one| one.lacking > 0).collect_vec();
+    let mut short = rows.iter().flatten().filter(|one| one.lacking > 0).collect_vec();
+    let is_bad = short.iter().any(|one| one.item.mark(report) == Mark::Bad);
+    short.retain(|one| !matches!(one.item, Item::Queued(_)));
     let down = match short.iter().filter(|one| one.ready == 0).count() {
         0 => String::new(),
         1 => " 1 has none ready.".into(),
         n => format!(" {n} have none ready."),
     };
-    let is_bad = short.iter().any(|one| one.item.mark() == Mark::Bad);
-    document.headline(
-        if is_bad { Mark::Bad } else { Mark::Doubt },
+    let totals = (!short.is_empty() || report.found.queued.is_empty()).then(|| {
         format!(
             "{} {} short of {}.{down}",
             count(short.len(), "workload"),
             if short.len() == 1 { "is" } else { "are" },
             count(short.iter().map(|one| one.lacking).sum(), "pod")
-        ),
-    );
+        )
+    });
+    let mark = if is_bad { Mark::Bad } else { Mark::Doubt };
+    document.headline(mark, totals.into_iter().chain(report.queue_totals()).join(" "));
     let (listed, unlisted) = rows.split_at(shown.min(rows.len()));
     let workloads = listed.iter().map(|row| row[0].subject.clone()).collect();
     document.table_with(

@@ -32,6 +32,10 @@ pub struct WorkloadData {
     /// There may be room for more than `headroom`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     headroom_at_least: bool,
+    queue: Option<words::kueue::QueueData>,
+    /// A sentence for the queue and the flavors that it would be admitted with.
+    #[serde(skip)]
+    admission: Option<String>,
     blockers: Vec<Blocker>,
     scale_up: Option<words::ScaleUpData>,
     fixes: Vec<FileFix>,
@@ -73,6 +77,8 @@ impl WorkloadData {
             placed: None,
             headroom: None,
             headroom_at_least: false,
+            queue: None,
+            admission: None,
             blockers: Vec::new(),
             scale_up: None,
             fixes: Vec::new(),
@@ -85,6 +91,10 @@ impl WorkloadData {
 
     pub(super) fn commands(&self) -> impl Iterator<Item = Instruction> {
         self.fixes.iter().take(super::fixes::MAX_SHOWN).filter_map(FileFix::step)
+    }
+
+    pub(super) fn admission(&self) -> Option<&str> {
+        self.admission.as_deref()
     }
 
     pub(super) fn timeline(&self) -> Option<Timeline> {
@@ -149,6 +159,9 @@ impl WorkloadReport<'_> {
             .outcome
             .stuck()
             .flat_map(|stuck_at| words::stuck_blockers(&stuck_at.cluster, &stuck_at.stuck));
+        let queue = self.outcome.queue.as_deref();
+        let blockers =
+            queue.into_iter().flat_map(|decision| words::kueue::blockers(before, decision)).chain(blockers);
         let unplaced =
             WorkloadData::unplaced(applied.workload.metadata.reference(), (*replicas, applied.replicas_from));
         let data = WorkloadData {
@@ -156,6 +169,8 @@ impl WorkloadReport<'_> {
             placed: sees.then_some(*placed),
             headroom: headroom.as_ref().map(|room| room.count),
             headroom_at_least: headroom.as_ref().is_some_and(|room| room.at_least),
+            queue: queue.map(Into::into),
+            admission: queue.and_then(|decision| words::kueue::admission(&applied.name(), decision)),
             blockers: blockers.unique_by(|blocker| blocker.message.clone()).collect(),
             scale_up: self.outcome.stuck().find_map(|at| words::stuck_scale_up(&at.cluster, &at.stuck)),
             fixes: worded,

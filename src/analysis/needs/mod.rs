@@ -1,5 +1,7 @@
 //! The kinds that each question reads. One table decides what is fetched, and what is "not checked" if it was not.
 
+pub mod queues;
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;

@@ -1,0 +1,134 @@
+//! The Jobs, pods and other objects that Kueue holds.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{Scope, jobs::is_suspended};
+use crate::{
+    analysis::rollout::{self, StuckAt},
+    cluster::{Cluster, RETRY_SECONDS},
+    model::{Kind, KueueWorkload, Ref, Workload},
+    simulation::{
+        AppliedWorkload,
+        kueue::{self, Decision, Doubt, QueueVerdict, Queues},
+    },
+};
+
+pub struct Queued {
+    /// The top owner.
+    pub owner: Ref,
+    /// The pods that wait, in all the Workloads under that owner.
+    pub missing: usize,
+    /// For the one of those Workloads that is worst off.
+    pub decision: Arc<Decision>,
+    /// It was asked for by name, or has Pending pods, so that even a wait is a block.
+    pub is_expected: bool,
+    /// What would keep all its pods from running once its wait is over.
+    pub once_admitted: Option<StuckAt>,
+}
+
+impl Queued {
+    pub fn blocks(&self) -> bool {
+        self.is_expected || self.decision.is_never() || self.once_admitted.is_some()
+    }
+
+    /// The Job or bare pod itself. None for a kind whose pods the simulation cannot make.
+    pub fn applied(&self, cluster: &Cluster) -> Option<AppliedWorkload> {
+        let held = cluster.find(&self.decision.workload.owner())?;
+        let is_own =
+            held.kind() == Kind::Job || (held.kind() == Kind::Pod && held.metadata().controller().is_none());
+        AppliedWorkload::unchanged(cluster, &held)
+            .filter(|_| is_own && self.decision.workload.metadata.owner_references.len() == 1)
+    }
+}
+
+/// The Workload that stands for a Job, or for the JobSet or other object above it.
+fn workload_over<'a>(cluster: &'a Cluster, job: &Workload) -> Option<&'a Arc<KueueWorkload>> {
+    let owners = [Some(job.metadata.reference()), job.metadata.controller_ref()];
+    owners.iter().flatten().find_map(|owner| cluster.kueue_workload_of(owner))
+}
+
+/// Whether a Job is suspended by Kueue, and so is explained here.
+pub(super) fn is_held(cluster: &Cluster, job: &Workload) -> bool {
+    job.behaviour().runs_to_completion()
+        && is_suspended(job)
+        && match workload_over(cluster, job) {
+            Some(workload) => workload.is_held(),
+            None => job.queue().is_some() && kueue::is_queued(cluster, job),
+        }
+}
+
+fn held_workloads<'a>(cluster: &'a Cluster, scope: &'a Scope) -> Vec<&'a Arc<KueueWorkload>> {
+    if cluster.kueue_workloads.is_empty() {
+        return Vec::new();
+    }
+    let is_selected = |workload: &&Arc<KueueWorkload>| {
+        let templates = workload.spec.pod_sets.iter().map(|set| &set.template.metadata.labels);
+        scope.subjects.is_empty()
+            && templates.chain([&workload.metadata.labels]).any(|labels| scope.selects(labels))
+    };
+    let mut all = scope.within(&cluster.kueue_workloads).filter(is_selected).collect_vec();
+    if !scope.subjects.is_empty() || scope.selector.is_some() {
+        all.extend(
+            scope.subjects.iter().filter_map(|subject| cluster.kueue_workload_of(&subject.reference())),
+        );
+        all.extend(scope.pod_owners(cluster).into_iter().filter_map(|job| workload_over(cluster, job)));
+        all.extend(scope.pods(cluster).into_iter().filter_map(|pod| cluster.kueue_workload_above(pod)));
+    }
+    let held = all.into_iter().filter(|workload| workload.is_held() && !cluster.is_gone(&workload.owner()));
+    held.unique_by(|workload| Arc::as_ptr(workload)).collect()
+}
+
+fn jobs_without_workload<'a>(
+    cluster: &'a Cluster,
+    scope: &'a Scope,
+) -> impl Iterator<Item = &'a Arc<Workload>> {
+    let jobs = scope.pod_owners(cluster).into_iter().filter(|job| job.spec.suspend);
+    jobs.filter(|job| workload_over(cluster, job).is_none() && is_held(cluster, job))
+}
+
+/// Whether Kueue holds anything in scope, by what has been read so far.
+pub fn has_queued(cluster: &Cluster, scope: &Scope) -> bool {
+    !held_workloads(cluster, scope).is_empty() || jobs_without_workload(cluster, scope).next().is_some()
+}
+
+pub(super) fn find(cluster: &Cluster, scope: &Scope) -> Vec<Queued> {
+    let (workloads, jobs) =
+        (held_workloads(cluster, scope), jobs_without_workload(cluster, scope).collect_vec());
+    if workloads.is_empty() && jobs.is_empty() {
+        return Vec::new();
+    }
+    let queues = Queues::of(cluster);
+    let of_jobs = jobs.into_par_iter().filter_map(|job| {
+        let mut decision = queues.decide(kueue::submission(cluster, job, job.pods_once_resumed())?);
+        let is_old =
+            job.metadata.creation_timestamp.is_some_and(|time| cluster.seconds_since(time) > RETRY_SECONDS);
+        if is_old && cluster.coverage.was_listed(Kind::KueueWorkload, &job.metadata.namespace) {
+            decision.doubt(Doubt::NoWorkload);
+        }
+        Some(decision)
+    });
+    let decisions: Vec<_> = workloads.into_par_iter().map(|own| queues.explain(own)).chain(of_jobs).collect();
+    let by_owner = decisions.into_iter().into_group_map_by(|decision| {
+        let held = decision.workload.owner();
+        cluster.find(&held).map_or(held, |object| cluster.owner_or_self(object.metadata()))
+    });
+    let all = by_owner.into_iter().filter_map(|(owner, decisions)| {
+        let missing = decisions.iter().map(|decision| decision.workload.pods()).sum();
+        let decision = decisions.into_iter().min_by_key(|decision| (decision.verdict, decision.place))?;
+        let is_expected =
+            !scope.subjects.is_empty() || decision.workload.owner().known_kind() == Some(Kind::Pod);
+        Some(Queued { owner, missing, decision: decision.into(), is_expected, once_admitted: None })
+    });
+    let mut all = all.collect_vec();
+    all.sort_by_cached_key(|one| {
+        (one.decision.verdict, one.decision.place, one.owner.namespace.clone(), one.owner.clone())
+    });
+    let waiting = all.iter_mut().filter(|one| one.decision.verdict == QueueVerdict::Waits);
+    for one in waiting.take(cluster.limits.queued_trials) {
+        one.once_admitted = one.applied(cluster).and_then(|job| rollout::once_admitted(cluster, &job));
+    }
+    all
+}

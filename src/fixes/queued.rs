@@ -1,0 +1,111 @@
+//! Fixes for a workload that Kueue holds: does Kueue admit it once they are applied, and do its pods then run?
+
+use itertools::Itertools;
+
+use super::{
+    Action, Benefit, BlockedPods, FixStep, Fixes, QueueEdit,
+    candidate::CandidateFix,
+    harm,
+    manifest::for_files,
+    proof::{Goal, Proof, Remaining},
+    propose::{BoundVolumes, propose},
+    remedies::queues,
+    search::search,
+};
+use crate::{
+    analysis::rollout::{self, StuckAt},
+    cluster::Cluster,
+    model::Ref,
+    simulation::{
+        AppliedWorkload, NodeSupply, Policy, Simulation, StuckCause,
+        kueue::{Decision, QueueVerdict, Queues},
+    },
+};
+
+/// A held workload. Without `applied`, as for a JobSet, only the queues are edited, and only Kueue is asked again.
+pub struct Held<'a> {
+    pub decision: &'a Decision,
+    pub applied: Option<AppliedWorkload>,
+    /// What would keep its pods from running once it is admitted.
+    pub once_admitted: Option<&'a StuckAt>,
+}
+
+pub fn for_held(cluster: &Cluster, held: &Held) -> Fixes {
+    if !held.decision.holds() {
+        return Fixes::default();
+    }
+    let mut start = CandidateFix::new(cluster);
+    start.workloads.extend(held.applied.clone());
+    let mut lists = held.remedies(cluster, held.decision, held.once_admitted);
+    lists.extend(queues::other_queues(cluster, held.decision).into_iter().filter(|_| held.applied.is_some()));
+    lists.sort_by_key(|actions| harm::of_all(actions));
+    search(&start, lists.into_iter().map(|actions| FixStep::all(&held.name(), actions)), held)
+}
+
+impl Held<'_> {
+    fn name(&self) -> Ref {
+        self.applied.as_ref().map_or_else(|| self.decision.workload.owner(), AppliedWorkload::name)
+    }
+
+    /// For what holds it in its queue or, if that is given, for what holds its pods.
+    fn remedies(&self, cluster: &Cluster, decision: &Decision, stuck: Option<&StuckAt>) -> Vec<Vec<Action>> {
+        let mut lists = match stuck.and_then(|at| Some((at, BlockedPods::of(&at.stuck, 1)?))) {
+            Some((at, blocked)) => for_files(propose(&at.cluster, &blocked, BoundVolumes::Keep).lists),
+            None => queues::for_decision(cluster, decision),
+        };
+        let edits_queues = |action: &Action| matches!(action, Action::Queue(edit) if edit.target().is_some());
+        lists.retain(|actions| self.applied.is_some() || actions.iter().all(edits_queues));
+        lists.sort_by_key(|actions| harm::of_all(actions));
+        lists
+    }
+}
+
+impl Goal for Held<'_> {
+    fn subject(&self) -> Option<Ref> {
+        Some(self.name())
+    }
+
+    fn policy(&self) -> Policy {
+        rollout::manifest_policy()
+    }
+
+    fn ask_again(&self, fix: &CandidateFix, _: &Simulation) -> Proof {
+        let supply = fix.supply().or_else(|| NodeSupply::counted_on(&fix.cluster));
+        let start = rollout::manifest_simulation(&fix.cluster, supply.as_ref());
+        let result =
+            fix.workloads.first().filter(|_| self.applied.is_some()).map(|own| rollout::judge(&start, own).0);
+        let decision = match &result {
+            Some(result) => result.queue.clone(),
+            None => Some(Queues::of(&fix.cluster).decide(self.decision.workload.clone().into()).into()),
+        };
+        let Some(decision) = decision else { return Proof::default() };
+        let stuck =
+            result.as_ref().filter(|result| result.never_runs()).and_then(|result| result.shortfall.as_ref());
+        let stuck = stuck.filter(|at| !matches!(at.stuck.cause, StuckCause::Queued(_)));
+        let is_better = match decision.verdict {
+            QueueVerdict::Never | QueueVerdict::Unknown => false,
+            QueueVerdict::Waits => self.decision.is_never() || self.once_admitted.is_some(),
+            QueueVerdict::Preempts | QueueVerdict::Admitted => true,
+        } && stuck.is_none();
+        let placed = result
+            .as_ref()
+            .filter(|_| fix.cluster.coverage.sees_placement())
+            .map(|own| (own.placed, own.replicas));
+        let benefit = is_better.then(|| Benefit::Queue { verdict: decision.verdict, placed });
+        // One that only waits gets no second change, but for more of the quota that those ahead of it have taken.
+        let raises = |actions: &[Action]| {
+            actions.iter().all(|one| matches!(one, Action::Queue(QueueEdit::Raise { .. })))
+        };
+        let has_only_raised = raises(&fix.steps.iter().map(|step| step.action.clone()).collect_vec());
+        let mut further = if is_better { Vec::new() } else { self.remedies(&fix.cluster, &decision, stuck) };
+        further
+            .retain(|actions| decision.is_never() || stuck.is_some() || (has_only_raised && raises(actions)));
+        let pods = result.iter().flat_map(|result| &result.preempted).map(|pod| pod.metadata.reference());
+        Proof {
+            benefit,
+            remaining: Remaining::problems(usize::from(!is_better || decision.holds())),
+            preempts: decision.victims.iter().map(|victim| victim.owner()).chain(pods).collect(),
+            further: further.into_iter().take(2).map(|actions| FixStep::all(&self.name(), actions)).collect(),
+        }
+    }
+}
