@@ -49,6 +49,7 @@ impl Action {
                 QueueEdit::Submit { is_typo: true, .. }
                 | QueueEdit::PriorityClass { .. }
                 | QueueEdit::Relabel { .. } => Harm::CorrectsMistake,
+                QueueEdit::Parallelism { from, to } if to * 2 < *from => Harm::EndangersWorkload,
                 QueueEdit::Parallelism { .. } => Harm::ChangesThisWorkload,
                 QueueEdit::Submit { .. } => Harm::WidensPlacement,
                 QueueEdit::Cover { .. } | QueueEdit::Raise { .. } => Harm::AffectsOthers,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Action, BlockedPods, Field, NewNodes, SpecEdit, draft::Draft, harm, remedies};
 use crate::{
-    cluster::{Cluster, NodeId},
+    cluster::{Cluster, NodeId, spelling},
     model::DEFAULT_SCHEDULER,
     scheduler::{self, Filtered, Reason},
 };
@@ -136,11 +136,15 @@ impl Proposer {
         let hopeful = groups.iter().filter(|group| group.reasons.iter().all(may_yield));
         self.is_cut_short |= hopeful.clone().count() > MAX_NODES;
         for group in hopeful.take(MAX_NODES) {
-            let roomiest = group.reasons.iter().find_map(|reason| match reason {
+            let nearest = group.reasons.iter().find_map(|reason| match reason {
                 Reason::Insufficient(shortage) => Some(shortage.closest),
+                Reason::NodeSelector(wanted) => group.nodes.iter().find(|node| {
+                    let own = cluster.node(*node).metadata.labels.get(&wanted.key);
+                    wanted.values.iter().any(|value| spelling::closest_value(value, own).is_some())
+                }),
                 _ => None,
             });
-            if let Some(node) = roomiest.or(group.nodes.first()).filter(|_| !self.is_spent()) {
+            if let Some(node) = nearest.or(group.nodes.first()).filter(|_| !self.is_spent()) {
                 self.open(draft, node);
             }
         }

@@ -18,7 +18,7 @@ use crate::{
     model::Ref,
     simulation::{
         AppliedWorkload, NodeSupply, Policy, Simulation, StuckCause,
-        kueue::{Decision, QueueVerdict, Queues},
+        kueue::{Cause, Decision, QueueVerdict, Queues},
     },
 };
 
@@ -79,31 +79,44 @@ impl Goal for Held<'_> {
             None => Some(Queues::of(&fix.cluster).decide(self.decision.workload.clone().into()).into()),
         };
         let Some(decision) = decision else { return Proof::default() };
+        let was_hopeless = self.decision.is_never() || self.once_admitted.is_some();
         let stuck =
             result.as_ref().filter(|result| result.never_runs()).and_then(|result| result.shortfall.as_ref());
-        let stuck = stuck.filter(|at| !matches!(at.stuck.cause, StuckCause::Queued(_)));
+        // Nodes that are only full are a lesser matter than a Job that could never have started.
+        let stuck = stuck.filter(|at| {
+            !(matches!(at.stuck.cause, StuckCause::Queued(_))
+                || (was_hopeless && at.stuck.yields_to_fewer_pods()))
+        });
+        let is_stopped = |one: &Decision| one.causes.iter().any(|cause| matches!(cause, Cause::Stopped(_)));
         let is_better = match decision.verdict {
-            QueueVerdict::Never | QueueVerdict::Unknown => false,
-            QueueVerdict::Waits => self.decision.is_never() || self.once_admitted.is_some(),
+            QueueVerdict::Never => false,
+            QueueVerdict::Waits | QueueVerdict::Unknown => {
+                was_hopeless && (is_stopped(self.decision) || !is_stopped(&decision))
+            }
             QueueVerdict::Preempts | QueueVerdict::Admitted => true,
         } && stuck.is_none();
         let placed = result
             .as_ref()
             .filter(|_| fix.cluster.coverage.sees_placement())
             .map(|own| (own.placed, own.replicas));
-        let benefit = is_better.then(|| Benefit::Queue { verdict: decision.verdict, placed });
-        // One that only waits gets no second change, but for more of the quota that those ahead of it have taken.
+        let benefit = is_better.then_some(Benefit::Queue { verdict: decision.verdict, placed });
+        let taken = fix.steps.iter().map(|step| step.action.clone()).collect_vec();
         let raises = |actions: &[Action]| {
             actions.iter().all(|one| matches!(one, Action::Queue(QueueEdit::Raise { .. })))
         };
-        let has_only_raised = raises(&fix.steps.iter().map(|step| step.action.clone()).collect_vec());
-        let mut further = if is_better { Vec::new() } else { self.remedies(&fix.cluster, &decision, stuck) };
+        // Another team's queue is worth naming only if it takes the workload as it is.
+        let has_moved =
+            taken.iter().any(|one| matches!(one, Action::Queue(QueueEdit::Submit { is_typo: false, .. })));
+        let mut further =
+            if is_better || has_moved { Vec::new() } else { self.remedies(&fix.cluster, &decision, stuck) };
+        // One that only waits gets no second change, but for more of the quota that those ahead of it have taken.
         further
-            .retain(|actions| decision.is_never() || stuck.is_some() || (has_only_raised && raises(actions)));
+            .retain(|actions| decision.is_never() || stuck.is_some() || (raises(&taken) && raises(actions)));
+        let starts = decision.verdict > QueueVerdict::Unknown && placed.is_none_or(|(placed, _)| placed > 0);
         let pods = result.iter().flat_map(|result| &result.preempted).map(|pod| pod.metadata.reference());
         Proof {
             benefit,
-            remaining: Remaining::problems(usize::from(!is_better || decision.holds())),
+            remaining: Remaining::problems(usize::from(!starts)),
             preempts: decision.victims.iter().map(|victim| victim.owner()).chain(pods).collect(),
             further: further.into_iter().take(2).map(|actions| FixStep::all(&self.name(), actions)).collect(),
         }

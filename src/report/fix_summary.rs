@@ -467,6 +467,12 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         Benefit::Queue { verdict: QueueVerdict::Waits, .. } => {
             "it can then start, though it has to wait in its queue first".into()
         }
+        Benefit::Queue { verdict: QueueVerdict::Unknown, .. } => {
+            "that lifts this cause, though whether Kueue then admits it is unknown".into()
+        }
+        Benefit::Queue { placed: Some((0, _)), .. } => {
+            "Kueue then admits it, but its pods have to wait for room on the nodes".into()
+        }
         Benefit::Queue { placed: Some((placed, of)), .. } => {
             format!("Kueue then admits it, and {}", would_run(*placed, *of))
         }

@@ -267,7 +267,7 @@ fn in_use(decision: &Decision, shortage: &Shortage, holdings: &[Holding], queue:
             1 => Some("and 1 more holds the rest".to_owned()),
             more => Some(format!("and {more} more hold the rest")),
         };
-        message += &format!("{BREAK}{}", shares.chain(rest).join(", "));
+        message += &format!("; {}", shares.chain(rest).join(", "));
     }
     Blocker::new(RULE, message).blaming([queue].into_iter().chain(named.iter().map(|own| own.owner.clone())))
 }

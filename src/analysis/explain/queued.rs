@@ -37,8 +37,8 @@ impl Queued {
     /// The Job or bare pod itself. None for a kind whose pods the simulation cannot make.
     pub fn applied(&self, cluster: &Cluster) -> Option<AppliedWorkload> {
         let held = cluster.find(&self.decision.workload.owner())?;
-        let is_own =
-            held.kind() == Kind::Job || (held.kind() == Kind::Pod && held.metadata().controller().is_none());
+        let is_own = held.kind().behaviour().runs_to_completion()
+            || (held.kind() == Kind::Pod && held.metadata().controller().is_none());
         AppliedWorkload::unchanged(cluster, &held)
             .filter(|_| is_own && self.decision.workload.metadata.owner_references.len() == 1)
     }

@@ -7,7 +7,7 @@ use crate::{
     admission::Side,
     cluster::{Cluster, spelling},
     fixes::{QueueEdit, QuotaField, Reserved, Why},
-    model::{Pod, Quantity, scheduler_units},
+    model::{Pod, Quantity, is_bytes, scheduler_units},
     simulation::kueue::{Cause, Decision, Shortage, pod_as_read},
 };
 
@@ -137,7 +137,9 @@ fn raise(cluster: &Cluster, decision: &Decision, shortage: &Shortage, borrows: b
         true => (QuotaField::BorrowingLimit, quota.borrowing_limit.clone()?),
         false => (QuotaField::Nominal, quota.nominal_quota.clone()?),
     };
-    let to = Quantity::from_milli(&resource, from.milli() + wanted - available);
+    // Quota is written in whole cores, devices or gibibytes.
+    let step = if is_bytes(&resource) { 1000 << 30 } else { 1000 };
+    let to = Quantity::from_milli(&resource, (from.milli() + wanted - available + step - 1) / step * step);
     Some(Action::Queue(QueueEdit::Raise { queue, flavor, resource, field, from, to }))
 }
 

@@ -67,7 +67,8 @@ impl Explained<'_> {
     }
 
     fn how_held(&self, one: &Queued) -> String {
-        let (workload, pods) = (&one.decision.workload, count(one.missing, "pod"));
+        let (workload, pods) =
+            (&one.decision.workload, if one.missing == 1 { "pod".into() } else { count(one.missing, "pod") });
         let held = workload.owner();
         let pod = self.cluster.pods.get(&held.namespace, &held.name).filter(|_| held.kind == "Pod");
         let means = match pod.and_then(|pod| pod.kueue_gate()) {
@@ -88,8 +89,10 @@ impl Explained<'_> {
 
     /// How many of the workloads that Kueue holds can never start, and how many only wait.
     pub(super) fn queue_totals(&self) -> Option<String> {
-        let counts =
-            self.found.queued.iter().counts_by(|one| one.decision.verdict.min(QueueVerdict::Preempts));
+        let counts = self.found.queued.iter().counts_by(|one| match one.once_admitted {
+            Some(_) => QueueVerdict::Never,
+            None => one.decision.verdict.min(QueueVerdict::Preempts),
+        });
         let states = [
             (QueueVerdict::Never, "can never start", "can never start"),
             (QueueVerdict::Waits, "only waits", "only wait"),

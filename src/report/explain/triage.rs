@@ -71,7 +71,7 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
             Item::Failing(at) => report.failing_gist(&unready[*at]).into(),
             Item::Refused(at) => brief::of_refusals(cluster, &workloads[*at].pod, &workloads[*at].refusals),
             Item::Queued(at) if queued[*at].once_admitted.is_some() => {
-                "waits for Kueue, and then its pods would not run".to_owned().into()
+                "can never start: once admitted, its pods would not run".to_owned().into()
             }
             Item::Queued(at) => {
                 let (own, shared) = gists[*at].clone();

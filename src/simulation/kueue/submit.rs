@@ -29,12 +29,11 @@ impl From<Arc<KueueWorkload>> for Submission {
 
 /// The name of Kueue's integration for a kind, and whether that gates its pods in place of suspending it.
 fn integration(workload: &Workload) -> Option<(&'static str, bool)> {
-    match workload.kind() {
-        Kind::Job | Kind::CronJob => Some(("batch/job", false)),
-        Kind::Deployment => Some(("deployment", true)),
-        Kind::StatefulSet => Some(("statefulset", true)),
-        Kind::Pod => Some(("pod", true)),
-        _ => None,
+    match workload.behaviour() {
+        own if own.runs_once => Some(("batch/job", false)),
+        own if own.numbers_pods => Some(("statefulset", true)),
+        _ if workload.has_deployment_strategy() => Some(("deployment", true)),
+        _ => (workload.kind() == Kind::Pod).then_some(("pod", true)),
     }
 }
 
@@ -70,7 +69,7 @@ fn local_queue(cluster: &Cluster, workload: &Workload) -> Option<Text> {
     }
     // The webhook gives a Job the default queue only as it is created.
     let gets_default = gates_pods
-        || workload.kind() == Kind::CronJob
+        || workload.behaviour().runs_on_schedule()
         || cluster.find(&workload.metadata.reference()).is_none();
     let default = || {
         cluster

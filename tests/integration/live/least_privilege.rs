@@ -97,6 +97,7 @@ fn the_roles_are_enough_for_every_command() {
         .label("kubernetes.azure.com/cluster", "own")
         .label("node.openshift.io/os_id", "rhcos")
         .annotation("machineconfiguration.openshift.io/currentConfig", "rendered-worker-1f")]);
+    super::queues::install_kueue(&lab, "v1beta2");
     admin.placement("snapshot --as on-call").exits(0).prints(&["ec2nodeclass"]);
     let mut allowed = allowed_by_the_read_role();
     allowed.retain(|[.., resource]| resource != "devicetaintrules" || lab.minor() >= 37);

@@ -26,6 +26,7 @@ mod openshift;
 mod operators;
 mod packaging;
 mod permissions;
+mod queues;
 mod refusals;
 mod requests;
 mod rollout_inputs;

@@ -88,7 +88,7 @@ fn the_run_under_way_is_not_in_the_way_of_the_next() {
 fn a_suspended_job_blocks_only_when_it_is_named() {
     let suspended = || job("align").spec(json!({"suspend": true}));
     let queued = || suspended().with(json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "slow"}}}));
-    explain([node("n1"), queued()], "").exits(0).prints(&["job/align (queue slow)"]);
+    explain([node("n1"), queued()], "").exits(0).prints(&["job/align", "LocalQueue slow"]);
     explain([node("n1"), queued()], "job/align").exits(1).prints(&["suspended", "slow"]);
     explain([node("n1"), suspended()], "job/align").exits(1).prints(&["spec.suspend"]);
     let done = json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}});

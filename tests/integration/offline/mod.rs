@@ -48,6 +48,7 @@ mod policies;
 mod pre_commit;
 mod profiles;
 mod properties;
+mod queues;
 mod replay;
 mod repository;
 mod saving;

@@ -4,6 +4,7 @@ mod api;
 mod assets;
 mod control_plane;
 mod kubelet;
+pub mod kueue;
 mod lab;
 mod objects;
 mod proxy;

@@ -27,6 +27,11 @@ impl World {
                 | "SchedulerConfiguration"
                 | "ClusterResourceQuota"
                 | "MachineConfigPool"
+                | "ClusterQueue"
+                | "Cohort"
+                | "ResourceFlavor"
+                | "AdmissionCheck"
+                | "WorkloadPriorityClass"
         );
         self.remove(object.kind(), object.name());
         self.0.push(if is_global { object } else { object.namespace("default") });
