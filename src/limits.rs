@@ -42,7 +42,7 @@ limits! {
     drain_fix_problems: 4, "Problems that one fix for a drain addresses";
     audit_fix_effort: 20_000, "Pods ended to prove the fixes for an audit of several workloads";
     shrink_fix_causes: 40, "Causes that `shrink` searches fixes for";
-    queued_trials: 10, "Jobs that wait for Kueue whose pods `explain` tries on the nodes";
+    queued_trials: 20, "Jobs that wait for Kueue whose pods `explain` tries on the nodes";
     queued_fix_searches: 40, "Workloads held by Kueue that `explain` searches fixes for";
     missing_pod_dry_runs: 20, "Dry runs of pods that were never created";
     replacement_dry_runs: 100, "Dry runs of replacements";

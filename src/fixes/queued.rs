@@ -31,7 +31,7 @@ pub struct Held<'a> {
 }
 
 pub fn for_held(cluster: &Cluster, held: &Held) -> Fixes {
-    if !held.decision.holds() {
+    if !held.decision.holds() && held.once_admitted.is_none() {
         return Fixes::default();
     }
     let mut start = CandidateFix::new(cluster);
@@ -98,7 +98,7 @@ impl Goal for Held<'_> {
         let placed = result
             .as_ref()
             .filter(|_| fix.cluster.coverage.sees_placement())
-            .map(|own| (own.placed, own.replicas));
+            .map(|own| (own.placed, own.replicas.max(decision.workload.pods())));
         let benefit = is_better.then_some(Benefit::Queue { verdict: decision.verdict, placed });
         let taken = fix.steps.iter().map(|step| step.action.clone()).collect_vec();
         let raises = |actions: &[Action]| {
@@ -112,11 +112,11 @@ impl Goal for Held<'_> {
         // One that only waits gets no second change, but for more of the quota that those ahead of it have taken.
         further
             .retain(|actions| decision.is_never() || stuck.is_some() || (raises(&taken) && raises(actions)));
-        let starts = decision.verdict > QueueVerdict::Unknown && placed.is_none_or(|(placed, _)| placed > 0);
         let pods = result.iter().flat_map(|result| &result.preempted).map(|pod| pod.metadata.reference());
         Proof {
             benefit,
-            remaining: Remaining::problems(usize::from(!starts)),
+            // The mistake is what matters, so a fix after which it waits ranks with one after which it starts.
+            remaining: Remaining::default(),
             preempts: decision.victims.iter().map(|victim| victim.owner()).chain(pods).collect(),
             further: further.into_iter().take(2).map(|actions| FixStep::all(&self.name(), actions)).collect(),
         }

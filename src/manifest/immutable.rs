@@ -9,7 +9,10 @@ use crate::{
     admission::Side,
     cluster::{Behaviour, Version},
     findings::Code,
-    model::{Claim, Kind, Object, PersistentVolume, Pod, PodSpec, Quantity, Service, Workload, annotation},
+    model::{
+        Claim, Kind, Object, PersistentVolume, Pod, PodSpec, QUEUE_NAME, Quantity, Service, Workload,
+        annotation,
+    },
     simulation::{ARGO_CD_HOOK, HELM_HOOK},
 };
 
@@ -316,15 +319,24 @@ impl Changes<'_> {
             .into_iter()
             .for_each(|path| self.cannot_compare(path));
 
+        if let (Some(queue), Some(stored), false) = (new.queue(), live.queue(), theirs.suspend) {
+            // Kueue's webhook refuses this, not the API server.
+            self.field(&format!("metadata.labels[{QUEUE_NAME}]"), queue != stored, stored);
+        }
         let digests = [new, live].map(|job| job.template_digest());
         if !matches!(digests, [Some(new), Some(live)] if new != live) {
             return;
         }
         // Kueue adds its flavors to the template of a Job that it starts, and an apply leaves those in place.
-        if theirs.suspend || live.queue().is_some() {
-            self.suspended_template(&ours.template.spec, &theirs.template.spec, theirs.suspend);
-        } else {
-            self.refuse("spec.template", "the cluster's differs");
+        let (pod, stored) = (&ours.template.spec, &theirs.template.spec);
+        let is_within_stored =
+            pod.node_selector.iter().all(|(key, value)| stored.node_selector.get(key) == Some(value))
+                && pod.tolerations.iter().all(|toleration| stored.tolerations.contains(toleration));
+        match [new, live].map(|job| job.metadata.annotations.get(annotation::IMMUTABLE_DIGEST)) {
+            _ if theirs.suspend => self.suspended_template(pod, stored, true),
+            [Some(new), Some(live)] if new == live && is_within_stored => {}
+            [None, _] | [_, None] if live.queue().is_some() => self.suspended_template(pod, stored, false),
+            _ => self.refuse("spec.template", "the cluster's differs"),
         }
     }
 

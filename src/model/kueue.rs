@@ -326,7 +326,7 @@ impl FlavorQuota {
 
 impl PodSet {
     pub fn count(&self) -> usize {
-        self.count.unwrap_or(1)
+        self.count.unwrap_or(1).min(i32::MAX as usize)
     }
 }
 
@@ -392,7 +392,13 @@ impl KueueWorkload {
         let reserved = Condition::find(&self.status.conditions, "QuotaReserved");
         let checks = self.status.admission_checks.iter().filter(|check| check.state != "Ready");
         let refusal = reserved.filter(|own| own.status == "False").map(|own| &own.message);
-        refusal.into_iter().chain(checks.map(|check| &check.message)).find(|message| !message.is_empty())
+        let eviction = Condition::find(&self.status.conditions, "Evicted").filter(|_| !self.is_active());
+        eviction
+            .map(|evicted| &evicted.message)
+            .into_iter()
+            .chain(refusal)
+            .chain(checks.map(|check| &check.message))
+            .find(|message| !message.is_empty())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, kubelet, kueue::Decision,
+    PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, WaitingCause, kubelet, kueue::Decision,
     placing::binding_refusals,
 };
 use crate::{
@@ -80,6 +80,7 @@ impl Stuck {
             StuckCause::Refused(refusals) => refusals.iter().all(|refusal| {
                 matches!(refusal, Refusal::QuotaExceeded(exceeded) if exceeded.each <= exceeded.hard.milli())
             }),
+            StuckCause::NotStarting(waiting) => matches!(waiting.cause, WaitingCause::Rejected(_)),
             StuckCause::NoScheduler => false,
             _ => true,
         }

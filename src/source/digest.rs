@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    Kind, Objects, POD_TEMPLATE_HASH, Quantity, ROLLOUTS_POD_TEMPLATE_HASH, annotation,
+    Kind, Objects, POD_TEMPLATE_HASH, QUEUE_NAME, Quantity, ROLLOUTS_POD_TEMPLATE_HASH, annotation,
     template_defaults::{self, default, is_resource_list, is_string_map, is_unset},
 };
 
@@ -49,6 +49,22 @@ pub fn of(kind: Kind, object: &Value) -> Option<(&'static str, String)> {
     };
     part.sort_all_objects();
     Some((annotation::IMMUTABLE_DIGEST, sha256(&part)))
+}
+
+/// For a Job that names a queue: the digest of its template without the fields that Kueue adds to as it starts it.
+pub fn before_admission(kind: Kind, job: &Value) -> Option<(&'static str, String)> {
+    job["metadata"]["labels"].get(QUEUE_NAME).filter(|_| kind.behaviour().runs_to_completion())?;
+    let mut template = job.pointer(&kind.template_pointer()?)?.clone();
+    for field in ["nodeSelector", "tolerations", "schedulingGates"] {
+        template.get_mut("spec")?.as_object_mut()?.remove(field);
+    }
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(entries)) = template.pointer_mut(map) {
+            entries
+                .retain(|key, _| !key.contains("kueue.x-k8s.io/") && !key.contains("autoscaling.x-k8s.io/"));
+        }
+    }
+    Some((annotation::IMMUTABLE_DIGEST, of_template(&template)))
 }
 
 pub fn forget_immutable_parts(objects: &mut Objects) {

@@ -248,13 +248,16 @@ pub fn decode_manifest(json: Value) -> Option<Object> {
 
 fn decode_value(kind: Kind, value: Value, digests: Digests) -> Result<Object, String> {
     let digest = if digests.are_taken_of(kind) { digest::of(kind, &value) } else { None };
+    let before_admission = digest.as_ref().and_then(|_| digest::before_admission(kind, &value));
     let name = value["metadata"]["name"].clone();
     let mut object = kind
         .decode_value(value)
         .map_err(|error| format!("{} {name}: {}", kind.name(), without_position(&error)))?;
     // A saved snapshot has the digest of the whole template, and only part of the template.
     if let Some((key, digest)) = digest.filter(|(key, _)| !object.metadata().annotations.has(key)) {
-        object.metadata_mut().annotations.set(key, digest.into());
+        for (key, digest) in before_admission.into_iter().chain([(key, digest)]) {
+            object.metadata_mut().annotations.set(key, digest.into());
+        }
     }
     Ok(object)
 }

@@ -38,6 +38,12 @@ pub struct QueueData {
     message: Option<Text>,
 }
 
+impl QueueData {
+    pub fn is_unknown(&self) -> bool {
+        self.verdict == QueueVerdict::Unknown
+    }
+}
+
 impl From<&Decision> for QueueData {
     fn from(decision: &Decision) -> Self {
         let sets = decision.admission.iter().flat_map(|own| own.pod_set_assignments.iter().rev());
@@ -97,7 +103,12 @@ pub fn once_admitted(decision: &Decision) -> Option<String> {
 pub fn admission(workload: &Ref, decision: &Decision) -> Option<String> {
     let admission = decision.admission.as_ref().filter(|_| decision.verdict > QueueVerdict::Unknown)?;
     let with = flavors(admission).map(|flavors| format!(", with {flavors}")).unwrap_or_default();
-    Some(format!("Kueue admits {} to ClusterQueue {}{with}.", typed_name(workload), queue_name(decision)))
+    let condition = if decision.causes.is_empty() { "" } else { ", if its admission checks approve" };
+    Some(format!(
+        "Kueue admits {} to ClusterQueue {}{with}{condition}.",
+        typed_name(workload),
+        queue_name(decision)
+    ))
 }
 
 /// Another object, with its namespace if that is not the Workload's.
@@ -200,7 +211,7 @@ fn blocker(cluster: &Cluster, decision: &Decision, cause: &Cause) -> Blocker {
             say(format!("it needs {wanted}, which is not among the coveredResources of ClusterQueue {queue}"), its_queue)
         }
         Cause::FlavorTaint { flavor, taint } => {
-            of_flavor(format!("it does not tolerate {taint}, which flavor {flavor} demands"), flavor).at("spec.tolerations")
+            of_flavor(format!("flavor {flavor} has the taint {taint}, which it does not tolerate"), flavor).at("spec.tolerations")
         }
         Cause::FlavorAffinity { flavor, wanted, is_selector } => {
             let labels = cluster.flavors.named(flavor).map(|own| &own.spec.node_labels);
@@ -224,12 +235,13 @@ fn blocker(cluster: &Cluster, decision: &Decision, cause: &Cause) -> Blocker {
         Cause::Stopped(stopped) => {
             say(format!("{} {} is stopped, and admits nothing until its stopPolicy is None", stopped.kind, stopped.name), stopped.clone())
         }
-        Cause::BehindHead(head) => {
+        Cause::BehindHead { head, can_never_start } => {
             let why = match cluster.cluster_queues.named(queue).is_some_and(|own| own.is_strict()) {
                 true => "is StrictFIFO, and tries nothing else until it has admitted",
                 false => "keeps trying, in vain, to admit",
             };
-            say(format!("ClusterQueue {queue} {why} {}", other(decision, head)), head.clone()).blaming([its_queue])
+            let outlook = if *can_never_start { ", which can never start; the line stands still until that is mended or deleted" } else { "" };
+            say(format!("ClusterQueue {queue} {why} {}{outlook}", other(decision, head)), head.clone()).blaming([its_queue])
         }
         Cause::QuotaInUse(shortage, holdings) => in_use(decision, shortage, holdings, its_queue.clone()),
         Cause::KeptForHead { head, queue: theirs } => {
@@ -315,7 +327,7 @@ pub fn gist(decision: &Decision) -> (String, String) {
         Some(Cause::Stopped(stopped)) => {
             (format!("while queue {} is stopped", stopped.name), "while its queue is stopped".into())
         }
-        Some(Cause::BehindHead(head)) => {
+        Some(Cause::BehindHead { head, .. }) => {
             (format!("behind {} in queue {queue}", typed_name(head)), "behind the head of its queue".into())
         }
         Some(Cause::QuotaInUse(Shortage { resource, .. }, _)) => {
@@ -374,6 +386,9 @@ pub fn doubts(cluster: &Cluster, doubts: &[Doubt]) -> String {
             Doubt::CohortCycle => "the cohorts above its queue are each other's parents".into(),
             Doubt::InactiveQueue(said) => format!("its ClusterQueue is inactive{}", quoted(said)),
             Doubt::Overdue => "there seems to be quota for it, and yet it has been held for minutes".into(),
+            Doubt::NeedsToleration => {
+                "its pods fit only on tainted nodes, so they run only if its flavor adds a toleration".into()
+            }
             Doubt::NoWorkload => "it has no Workload, so check that Kueue's controller runs".into(),
         })
     });

@@ -196,7 +196,10 @@ impl CheckContext<'_> {
         let live = outside.iter().filter_map(|(_, target)| cluster.workload(target)?.to_object());
         let users = outside_template_users(&objects, cluster);
         let live = live.chain(users.iter().filter_map(|(_, user)| cluster.find(user)));
-        let results = self.simulate(files, &objects, live.collect(), cluster, documents);
+        let mut results = self.simulate(files, &objects, live.collect(), cluster, documents);
+        if !objects.iter().any(|object| object.kind.is_kueues()) {
+            results.iter_mut().for_each(|result| result.doubt_overdue_admission(cluster));
+        }
         let mut results: BTreeMap<_, _> =
             results.into_iter().map(|result| (result.applied.name(), result)).collect();
         let positions: BTreeMap<_, _> =

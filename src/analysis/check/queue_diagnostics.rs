@@ -7,16 +7,19 @@ use crate::{
     escape::BREAK,
     findings::Code,
     manifest::{Detail, Diagnostic, Manifest, Severity},
-    model::{QUEUE_NAME, QUEUE_PRIORITY_CLASS},
-    simulation::kueue::{Cause, Decision},
+    model::{QUEUE_NAME, QUEUE_PRIORITY_CLASS, annotation},
+    simulation::kueue::{Cause, Decision, min_parallelism},
     words::{self, Blocker},
 };
 
+/// Where the manifest has the Job.
+fn job_path(outcome: &WorkloadResult) -> &'static str {
+    if outcome.applied.workload.behaviour().runs_on_schedule() { "spec.jobTemplate." } else { "" }
+}
+
 /// The path of one of the labels that Kueue reads, or of the name if the manifest lacks it.
 fn label_path(outcome: &WorkloadResult, manifest: &Manifest, key: &str) -> String {
-    let holder =
-        if outcome.applied.workload.behaviour().runs_on_schedule() { "spec.jobTemplate." } else { "" };
-    Some(format!("{holder}metadata.labels[{key}]"))
+    Some(format!("{}metadata.labels[{key}]", job_path(outcome)))
         .filter(|path| manifest.at().path(path).is_set())
         .unwrap_or("metadata.name".into())
 }
@@ -65,5 +68,19 @@ pub(super) fn remarks(outcome: &WorkloadResult, decision: &Decision, manifest: &
         );
         warning(QUEUE_NAME, Code::QueueWaits, message, wanted - admitted)
     });
-    preempts.into_iter().chain(in_part).collect()
+    preempts.into_iter().chain(in_part).chain(bad_minimum(outcome, wanted, manifest)).collect()
+}
+
+fn bad_minimum(outcome: &WorkloadResult, pods: usize, manifest: &Manifest) -> Option<Diagnostic> {
+    let job = &outcome.applied.workload;
+    // The webhook checks this only as a Job is created.
+    let is_created =
+        job.behaviour().runs_on_schedule() || outcome.before.workload(&outcome.applied.name()).is_none();
+    min_parallelism(job, pods).filter(|_| is_created)?.err()?;
+    let path = format!("{}metadata.annotations[{}]", job_path(outcome), annotation::MIN_PARALLELISM);
+    let message = format!(
+        "Kueue refuses the Job unless its minimum is at least 1, and below its {}",
+        words::count(pods, "pod")
+    );
+    Some(manifest.finding(Severity::Error, &path, Code::InvalidValue, message))
 }

@@ -107,6 +107,11 @@ impl ExplainQuestion {
         if self.scope.subjects.iter().all(|subject| matches!(subject, Subject::Owner(_))) {
             entries.extend(unknowns::of_unread_workloads(cluster, self.scope.namespace.as_ref()));
         }
+        let untried = found.queued.iter().filter(|one| one.is_untried).count();
+        entries.extend((untried > 0).then(|| {
+            let jobs = count(untried, "Job");
+            Finding::not_checked(Code::Kueue, format!("whether the pods of {jobs} further back in line fit the nodes; name a Job to have its pods tried"))
+        }));
         let waiting =
             found.queued.iter().filter(|one| !one.blocks()).map(|one| one.owner.clone()).collect_vec();
         let names = truncated_list(

@@ -9,10 +9,10 @@ use super::{Scope, jobs::is_suspended};
 use crate::{
     analysis::rollout::{self, StuckAt},
     cluster::{Cluster, RETRY_SECONDS},
-    model::{Kind, KueueWorkload, Ref, Workload},
+    model::{Kind, KueueWorkload, Object, Ref, Workload},
     simulation::{
         AppliedWorkload,
-        kueue::{self, Decision, Doubt, QueueVerdict, Queues},
+        kueue::{self, Decision, Doubt, Queues},
     },
 };
 
@@ -24,23 +24,28 @@ pub struct Queued {
     /// For the one of those Workloads that is worst off.
     pub decision: Arc<Decision>,
     /// It was asked for by name, or has Pending pods, so that even a wait is a block.
-    pub is_expected: bool,
+    pub is_wanted_now: bool,
     /// What would keep all its pods from running once its wait is over.
     pub once_admitted: Option<StuckAt>,
+    /// Its pods were not tried on the nodes, since too many other Jobs wait.
+    pub is_untried: bool,
 }
 
 impl Queued {
     pub fn blocks(&self) -> bool {
-        self.is_expected || self.decision.is_never() || self.once_admitted.is_some()
+        self.is_wanted_now || self.decision.is_never() || self.once_admitted.is_some()
     }
 
     /// The Job or bare pod itself. None for a kind whose pods the simulation cannot make.
-    pub fn applied(&self, cluster: &Cluster) -> Option<AppliedWorkload> {
+    fn job(&self, cluster: &Cluster) -> Option<Object> {
         let held = cluster.find(&self.decision.workload.owner())?;
         let is_own = held.kind().behaviour().runs_to_completion()
             || (held.kind() == Kind::Pod && held.metadata().controller().is_none());
-        AppliedWorkload::unchanged(cluster, &held)
-            .filter(|_| is_own && self.decision.workload.metadata.owner_references.len() == 1)
+        (is_own && self.decision.workload.metadata.owner_references.len() == 1).then_some(held)
+    }
+
+    pub fn applied(&self, cluster: &Cluster) -> Option<AppliedWorkload> {
+        AppliedWorkload::unchanged(cluster, &self.job(cluster)?)
     }
 }
 
@@ -56,7 +61,7 @@ pub(super) fn is_held(cluster: &Cluster, job: &Workload) -> bool {
         && is_suspended(job)
         && match workload_over(cluster, job) {
             Some(workload) => workload.is_held(),
-            None => job.queue().is_some() && kueue::is_queued(cluster, job),
+            None => kueue::is_queued(cluster, job),
         }
 }
 
@@ -118,17 +123,27 @@ pub(super) fn find(cluster: &Cluster, scope: &Scope) -> Vec<Queued> {
     let all = by_owner.into_iter().filter_map(|(owner, decisions)| {
         let missing = decisions.iter().map(|decision| decision.workload.pods()).sum();
         let decision = decisions.into_iter().min_by_key(|decision| (decision.verdict, decision.place))?;
-        let is_expected =
+        let is_wanted_now =
             !scope.subjects.is_empty() || decision.workload.owner().known_kind() == Some(Kind::Pod);
-        Some(Queued { owner, missing, decision: decision.into(), is_expected, once_admitted: None })
+        Some(Queued {
+            owner,
+            missing,
+            decision: decision.into(),
+            is_wanted_now,
+            once_admitted: None,
+            is_untried: false,
+        })
     });
     let mut all = all.collect_vec();
     all.sort_by_cached_key(|one| {
         (one.decision.verdict, one.decision.place, one.owner.namespace.clone(), one.owner.clone())
     });
-    let waiting = all.iter_mut().filter(|one| one.decision.verdict == QueueVerdict::Waits);
-    for one in waiting.take(cluster.limits.queued_trials) {
+    // Those that are next to be admitted are tried first.
+    let hopeful = all.iter_mut().filter(|one| !one.decision.is_never() && one.job(cluster).is_some());
+    let mut tried = hopeful.sorted_by_key(|one| one.decision.place).collect_vec();
+    tried.drain(tried.len().min(cluster.limits.queued_trials)..).for_each(|one| one.is_untried = true);
+    tried.into_par_iter().for_each(|one| {
         one.once_admitted = one.applied(cluster).and_then(|job| rollout::once_admitted(cluster, &job));
-    }
+    });
     all
 }

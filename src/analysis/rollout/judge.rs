@@ -5,10 +5,14 @@ use std::cell::LazyCell;
 use itertools::Itertools;
 
 use super::{Rollout, StuckAt, Verdict, WorkloadResult, headroom, next_rollout, roll::roll};
+use std::sync::Arc;
+
 use crate::{
     admission,
     cluster::Cluster,
     model::Kind,
+    model::Ref,
+    simulation::kueue::Doubt,
     simulation::{
         AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, QueuePolicy, Simulation,
         Stage, Stuck, kueue::QueueVerdict, with_enough_nodes,
@@ -125,11 +129,11 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
             (rolled.map_or(Rollout { peak_pods, ..Rollout::default() }, |(rollout, _)| rollout), simulation)
         }
     };
-    let (queue, replicas) = (simulation.queue_decision(&name).cloned(), simulation.desired_pods(&name));
-    // The flavors that could not be read may tolerate a taint.
-    let is_in_doubt =
-        |stuck: &Stuck| queue.as_ref().is_some_and(|own| own.lacks_flavors()) && stuck.is_only_tainted_out();
-    let stuck = simulation.stuck(&name).filter(|stuck| !is_in_doubt(stuck));
+    let (mut queue, replicas) = (simulation.queue_decision(&name).cloned(), simulation.desired_pods(&name));
+    let mut stuck = simulation.stuck(&name);
+    if stuck.take_if(|stuck| may_get_toleration(&simulation, &name, stuck)).is_some() {
+        queue.iter_mut().for_each(|decision| Arc::make_mut(decision).doubt(Doubt::NeedsToleration));
+    }
     let running = simulation.current_pods(&name).iter().filter(|pod| !pod.is_pending()).count();
     let victims = simulation.ended.iter().filter(|one| one.ending == Ending::Preempted);
     let pod = admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0;
@@ -171,6 +175,14 @@ pub fn once_admitted(cluster: &Cluster, applied: &AppliedWorkload) -> Option<Stu
     let none_runs = simulation.current_pods(&name).iter().all(|pod| pod.is_pending());
     StuckAt::of(
         &simulation,
-        simulation.stuck(&name).filter(|stuck| none_runs && !stuck.yields_to_fewer_pods()),
+        simulation.stuck(&name).filter(|stuck| {
+            none_runs && !stuck.yields_to_fewer_pods() && !may_get_toleration(&simulation, &name, stuck)
+        }),
     )
+}
+
+/// Whether only a taint is in the way, which a flavor that could not be read may tolerate.
+fn may_get_toleration(simulation: &Simulation, workload: &Ref, stuck: &Stuck) -> bool {
+    simulation.queue_decision(workload).is_some_and(|decision| decision.lacks_flavors())
+        && stuck.is_only_tainted_out()
 }

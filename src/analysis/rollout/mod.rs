@@ -16,6 +16,7 @@ use crate::{
     admission::policy::Judgement,
     cluster::Cluster,
     model::Pod,
+    simulation::kueue::{Doubt, QueueVerdict, Queues},
     simulation::{
         AddedNodes, AppliedWorkload, Assumptions, Autoscalers, Simulation, Stuck, StuckCause, kueue::Decision,
     },
@@ -87,6 +88,18 @@ impl WorkloadResult {
         self.shortfall
             .as_ref()
             .is_some_and(|at| matches!(&at.stuck.cause, StuckCause::Queued(held) if !held.is_never()))
+    }
+
+    /// A Job that Kueue has long held, against all that is known, is not admitted for being applied again.
+    pub fn doubt_overdue_admission(&mut self, cluster: &Cluster) {
+        if let Some(decision) =
+            self.queue.as_mut().filter(|decision| decision.verdict > QueueVerdict::Unknown)
+            && let Some(held) =
+                cluster.kueue_workload_of(&self.applied.name()).filter(|known| known.is_held())
+            && Queues::of(cluster).explain(held).doubts.contains(&Doubt::Overdue)
+        {
+            Arc::make_mut(decision).doubt(Doubt::Overdue);
+        }
     }
 
     /// Without more nodes.

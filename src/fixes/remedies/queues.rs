@@ -111,7 +111,8 @@ fn by_flavor(cluster: &Cluster, decision: &Decision, pod: &Pod) -> Vec<Vec<Actio
         };
         let fewer = own.iter().map(|one| (pods as i128 * one.available / one.wanted.max(1)) as usize).min();
         let fewer = fewer
-            .filter(|to| *to > 0)
+            // Kueue itself cuts a Job that states a minimum, and refuses one with fewer pods than that.
+            .filter(|to| *to > 0 && decision.workload.spec.pod_sets.iter().all(|set| set.min_count.is_none()))
             .map(|to| vec![Action::Queue(QueueEdit::Parallelism { from: pods, to })]);
         let ways = [
             for_each(&lowered).filter(|_| is_plain),

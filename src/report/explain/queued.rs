@@ -32,6 +32,9 @@ impl Explained<'_> {
             QueueVerdict::Never => {
                 "can never start: Kueue would not admit it even with every queue empty".into()
             }
+            _ if one.once_admitted.is_some() => {
+                "is held by Kueue, and could not run even once it is admitted".into()
+            }
             QueueVerdict::Waits => ["waits for Kueue to admit it".into()]
                 .into_iter()
                 .chain(words::kueue::place(decision))

@@ -109,7 +109,8 @@ impl WorkloadData {
     /// Its name, its pods and its rollout, if it was placed.
     pub(super) fn row(&self) -> Option<[String; 4]> {
         let name = format!("{}/{}", self.kind.to_lowercase(), self.name);
-        let room = match (self.headroom?, self.can_scale) {
+        let is_unsure = self.queue.as_ref().is_some_and(words::kueue::QueueData::is_unknown);
+        let room = match (self.headroom?, self.can_scale && !is_unsure) {
             (_, false) => String::new(),
             (0, _) if !self.headroom_at_least => "no more".into(),
             (more, _) => format!("{more}{} more", if self.headroom_at_least { "+" } else { "" }),
@@ -125,7 +126,12 @@ impl WorkloadData {
             Verdict::Delayed => format!("delayed, with {peak} at most"),
             Verdict::Stuck => "stuck".into(),
         };
-        Some([name, format!("{} of {}", self.placed?, self.replicas?), room, rollout])
+        Some([
+            name,
+            format!("{} of {}{}", self.placed?, self.replicas?, if is_unsure { ", if admitted" } else { "" }),
+            room,
+            rollout,
+        ])
     }
 }
 

@@ -56,7 +56,7 @@ impl Queues<'_> {
         // Without these, not even what looks like a mistake is known to be one.
         let is_blind =
             [Doubt::Unread(Kind::ClusterQueue), Doubt::Integration].iter().any(|own| doubts.contains(own));
-        decision.verdict = if !is_blind && causes.iter().any(|cause| !cause.passes()) {
+        decision.verdict = if !is_blind && causes.iter().any(|cause| !cause.is_temporary()) {
             doubts.clear();
             QueueVerdict::Never
         } else if !doubts.is_empty() {
@@ -64,13 +64,14 @@ impl Queues<'_> {
             // No figure for its quota is known to hold.
             *spare_pods = usize::MAX;
             causes.retain(|cause| {
-                !cause.passes() || matches!(cause, Cause::Stopped(_) | Cause::AdmissionCheck(_))
+                !cause.is_temporary() || matches!(cause, Cause::Stopped(_) | Cause::AdmissionCheck(_))
             });
             QueueVerdict::Unknown
+        } else if !victims.is_empty() {
+            // They are evicted before any admission check is asked.
+            QueueVerdict::Preempts
         } else if !causes.is_empty() {
             QueueVerdict::Waits
-        } else if !victims.is_empty() {
-            QueueVerdict::Preempts
         } else {
             QueueVerdict::Admitted
         };
@@ -130,7 +131,7 @@ impl Queues<'_> {
         {
             decision.causes.extend(idle.objections.into_iter().dedup());
         }
-        let is_hopeless = decision.causes.iter().any(|cause| !cause.passes());
+        let is_hopeless = decision.causes.iter().any(|cause| !cause.is_temporary());
         decision.causes.extend(spec.is_stopped().then(|| Cause::Stopped(spec.metadata.reference())));
         if !is_hopeless {
             self.judge_now(Assigner { queues: self, ledger: &self.ledger(), queue, request }, decision);
@@ -149,7 +150,7 @@ impl Queues<'_> {
         }
         let mut attempts = assigner.attempts();
         let Some(success) = attempts.pop_if(|last| last.succeeds()) else {
-            let in_use = attempts.swap_remove(0).objections.into_iter().filter(Cause::passes);
+            let in_use = attempts.swap_remove(0).objections.into_iter().filter(Cause::is_temporary);
             return decision.causes.extend(in_use);
         };
         if decision.causes.is_empty() {
@@ -178,10 +179,6 @@ impl Queues<'_> {
         decision.admission = Some(admission);
         decision.causes.extend(checks);
         self.doubt_checks(decision);
-        if !decision.victims.is_empty() {
-            // Its victims are evicted before any check is asked.
-            decision.causes.clear();
-        }
     }
 
     fn doubt_checks(&self, Decision { causes, doubts, .. }: &mut Decision) {

@@ -211,7 +211,7 @@ impl Assigner<'_> {
                     _ if !is_usable => Rating { mode: Mode::RuledOut, borrowing: 0 },
                     shortage => self.rate(slot, earlier + amount, shortage.as_ref()),
                 };
-                objections.extend(shortage.filter(|cause| is_usable || !cause.passes()));
+                objections.extend(shortage.filter(|cause| is_usable || !cause.is_temporary()));
                 Grant {
                     set,
                     resource: resource.clone(),

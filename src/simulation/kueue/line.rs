@@ -66,7 +66,10 @@ impl Queues<'_> {
             };
             state.kept_out.get_or_init(find).as_ref()
         };
-        head.filter(|head| Rank::of(head) < Rank::of(workload)).map(|head| Cause::BehindHead(head.owner()))
+        let head = head.filter(|head| Rank::of(head) < Rank::of(workload))?;
+        let can_never_start =
+            *state.is_stuck_for_good.get_or_init(|| self.decide(head.clone().into()).is_never());
+        Some(Cause::BehindHead { head: head.owner(), can_never_start })
     }
 
     /// None for a Workload that is refused before it is given flavors.

@@ -21,7 +21,7 @@ pub use queues::Queues;
 pub use request::pod_as_read;
 use serde::Serialize;
 pub use stage::{admit_waiting, with_flavors};
-pub use submit::{is_queued, submission};
+pub use submit::{is_queued, min_parallelism, submission};
 
 use crate::{
     admission::Refusal,
@@ -95,7 +95,10 @@ pub enum Cause {
     /// This queue has a `stopPolicy`, or this Workload is deactivated.
     Stopped(Ref),
     /// The owner of the Workload that its queue tries in its place.
-    BehindHead(Ref),
+    BehindHead {
+        head: Ref,
+        can_never_start: bool,
+    },
     /// With the Workloads whose end would free that quota, the largest first.
     QuotaInUse(Shortage, Arc<[Holding]>),
     KeptForHead {
@@ -149,6 +152,8 @@ pub enum Doubt {
     Overdue,
     /// Kueue has had time to make a Workload for the Job, and has not.
     NoWorkload,
+    /// Its pods fit only on nodes with a taint that they do not tolerate, and its flavors are unknown.
+    NeedsToleration,
 }
 
 impl Cause {
@@ -166,7 +171,7 @@ impl Cause {
             Self::FlavorAffinity { .. } => "flavor-affinity",
             Self::OverMaximum(_) => "over-maximum",
             Self::Stopped(_) => "stopped",
-            Self::BehindHead(_) => "behind-head",
+            Self::BehindHead { .. } => "behind-head",
             Self::QuotaInUse(..) => "quota-in-use",
             Self::KeptForHead { .. } => "kept-for-head",
             Self::AdmissionCheck(_) => "admission-check",
@@ -174,11 +179,11 @@ impl Cause {
     }
 
     /// Whether it can end without a change to the Job or to the queues' quota.
-    pub fn passes(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         matches!(
             self,
             Self::Stopped(_)
-                | Self::BehindHead(_)
+                | Self::BehindHead { .. }
                 | Self::QuotaInUse(..)
                 | Self::KeptForHead { .. }
                 | Self::AdmissionCheck(_)

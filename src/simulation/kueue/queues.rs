@@ -36,6 +36,8 @@ pub(super) struct QueueState {
     /// The heads of the cohort's other queues that have quota set aside.
     pub rivals: OnceLock<Vec<Arc<Head>>>,
     pub head: OnceLock<Option<Arc<Head>>>,
+    /// Whether the head that holds up its line would not be admitted even with every queue empty.
+    pub is_stuck_for_good: OnceLock<bool>,
     /// The first in its line that one of those keeps out.
     pub kept_out: OnceLock<Option<Arc<KueueWorkload>>>,
 }

@@ -67,7 +67,7 @@ impl Simulation {
         let mut submission = submission(&self.cluster, &applied.workload, started.replicas)
             .filter(|_| started.replicas > 0)?;
         if let Some(known) = self.cluster.kueue_workload_of(&applied.name()).cloned() {
-            if stands_for(&known, &submission, applied, live.as_deref()) {
+            if keeps_workload(&known, &submission, applied, live.as_deref()) {
                 // The template of a Job that runs differs from its manifest by what Kueue has added.
                 started.is_changed &= known.is_held();
                 submission.workload = known;
@@ -138,7 +138,7 @@ impl Simulation {
 }
 
 /// Whether Kueue keeps a Job's Workload, with its quota or its place in line, when the Job is applied like this.
-fn stands_for(
+fn keeps_workload(
     known: &KueueWorkload,
     new: &Submission,
     applied: &AppliedWorkload,

@@ -57,8 +57,10 @@ fn local_queue(cluster: &Cluster, workload: &Workload) -> Option<Text> {
     }
     let (settings, has_record) =
         (cluster.kueue_settings(), cluster.kueue_workload_of(&workload.metadata.reference()));
-    let is_on =
-        settings.as_ref().is_none_or(|own| own.integrations.frameworks.iter().any(|own| own == framework));
+    let is_on = settings.as_ref().is_none_or(|settings| match &settings.integrations.frameworks[..] {
+        [] => framework == "batch/job",
+        listed => listed.iter().any(|name| name == framework),
+    });
     // The Workload of a JobSet or of a Ray job stands for the Jobs and pods below it.
     let is_part =
         workload.metadata.controller_ref().is_some_and(|owner| cluster.kueue_workload_of(&owner).is_some());
@@ -120,8 +122,7 @@ pub fn submission(cluster: &Cluster, workload: &Workload, pods: usize) -> Option
     }
     // Each pod of a Deployment is a Workload of its own.
     let count = if workload.behaviour().rolls_replica_sets() { 1 } else { pods };
-    let min_count =
-        workload.queue_annotations().get(annotation::MIN_PARALLELISM).and_then(|own| own.parse().ok());
+    let min_count = min_parallelism(workload, count).and_then(Result::ok);
     let set =
         PodSet { name: "main".into(), count: Some(count), min_count, template: workload.template().clone() };
     // It is younger than all others, also than those that the same simulation has made.
@@ -141,6 +142,12 @@ pub fn submission(cluster: &Cluster, workload: &Workload, pods: usize) -> Option
         causes,
         doubts,
     })
+}
+
+/// The fewest pods with which a Job may start. Kueue's webhook refuses a figure that is not between 0 and `pods`.
+pub fn min_parallelism(job: &Workload, pods: usize) -> Option<Result<usize, &Text>> {
+    let written = job.queue_annotations().get(annotation::MIN_PARALLELISM)?;
+    Some(written.parse().ok().filter(|least| (1..pods).contains(least)).ok_or(written))
 }
 
 fn pod_priority(cluster: &Cluster, workload: &Workload) -> i32 {

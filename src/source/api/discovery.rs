@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 use serde_json::Value;
 
 use super::{Api, ApiError, batch, path};
@@ -88,8 +88,9 @@ impl Api {
 
     /// The API versions of one group. `NotFound` if the server does not have the group.
     pub fn group_versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
-        let group = self.read_json::<APIGroup>(&format!("/apis/{group}"))?;
-        Ok(group.versions.into_iter().map(|version| version.group_version).collect())
+        let group = self.read_json::<Value>(&format!("/apis/{group}"))?;
+        let versions = group["versions"].as_array().into_iter().flatten();
+        Ok(versions.filter_map(|version| Some(version["groupVersion"].as_str()?.into())).collect())
     }
 
     /// Whether the server lists its API groups, and that of this version is not among them.

@@ -255,3 +255,54 @@ fn many_jobs_behind_one_cause_are_one_row() {
     let run = world.ask("explain", &[]).exits(0).prints(&["40 only wait", "+39 more"]);
     assert!(run.stdout.lines().count() < 25, "{run}");
 }
+
+#[test]
+fn settings_that_list_no_integration_still_manage_jobs() {
+    let world = with_settings(busy(), "waitForPodsReady: {timeout: 10m}");
+    assert_eq!(checked(&world, &queued_job("second", "main", 5, "1"), 1)["queue"]["verdict"], "never");
+}
+
+#[test]
+fn a_wait_hides_no_lasting_failure() {
+    let lost = queued_job("second", "main", 2, "1").pod_spec(json!({"nodeName": "gone"}));
+    busy().check(&lost, "").exits(1);
+    // This one has quota, and is about to be admitted.
+    let nowhere = queued_job("second", "main", 1, "1").pod_spec(json!({"nodeSelector": {"pool": "none"}}));
+    holding(busy(), nowhere).ask("explain", &[]).exits(1).prints(&["could not run even once it is admitted"]);
+}
+
+#[test]
+fn jobs_whose_pods_were_not_tried_are_counted() {
+    let world =
+        (0..23).fold(busy(), |world, n| holding(world, queued_job(&format!("late-{n}"), "main", 2, "1")));
+    world.ask("explain", &[]).exits(0).prints(&["the pods of 3 Jobs"]);
+}
+
+#[test]
+fn a_line_behind_a_hopeless_head_says_so() {
+    let world = with_queue(busy(), json!({"queueingStrategy": "StrictFIFO"}));
+    let world = holding(world, queued_job("huge", "main", 20, "1"));
+    let workload = checked(&world, &queued_job("second", "main", 1, "1"), 0);
+    assert!(
+        text(&workload["blockers"][0]["message"]).contains("job/huge, which can never start"),
+        "{workload}"
+    );
+}
+
+#[test]
+fn a_running_job_keeps_its_template_and_its_queue() {
+    let mut world = busy();
+    world.edit("Job", "first", |job| job.pod_spec(json!({"nodeSelector": {"kubernetes.io/os": "linux"}})));
+    let first = || queued_job("first", "main", 1, "3");
+    world.check(&first(), "").exits(0);
+    world.check(&first().container(json!({"command": ["other"]})), "").exits(1).prints(&["immutable-field"]);
+    world.check(&first().label(QUEUE_LABEL, "other"), "").exits(1).prints(&["immutable-field"]);
+}
+
+#[test]
+fn a_minimum_that_kueue_refuses_is_an_error() {
+    for (least, code) in [("0", 1), ("1", 0), ("4", 1), ("some", 1)] {
+        let minimum = json!({"metadata": {"annotations": {"kueue.x-k8s.io/job-min-parallelism": least}}});
+        busy().check(&queued_job("second", "main", 4, "1").with(minimum), "").exits(code);
+    }
+}
