@@ -55,8 +55,10 @@ pub struct Queues<'a> {
     /// The roots above the ClusterQueues whose status counts more holders than were read.
     pub(super) incomplete_roots: Vec<Member>,
     /// For each ClusterQueue and each root cohort.
-    holdings: OnceLock<FxHashMap<(Member, Slot), Arc<[Holding]>>>,
+    holdings: OnceLock<Holdings>,
 }
+
+type Holdings = FxHashMap<(Member, Slot), Arc<[Holding]>>;
 
 impl<'a> Queues<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
