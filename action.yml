@@ -2,10 +2,10 @@ name: kubectl placement
 description: Says whether a cluster would accept manifests, whether their pods fit, and whether their rollouts finish
 inputs:
   args:
-    description: The arguments of check-manifest, separated by white space
+    description: The arguments of check-manifest, separated by white space; quote one that has any
     default: --offline --repo .
   version:
-    description: The tag of the release to install; by default, the one at which the action is used
+    description: The tag of the release to install; by default, the version that the action's own commit has
     default: ""
 runs:
   using: composite
@@ -14,5 +14,4 @@ runs:
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
       env:
         ARGS: ${{ inputs.args }}
-        VERSION: ${{ inputs.version || github.action_ref }}
-        RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases/download
+        VERSION: ${{ inputs.version }}

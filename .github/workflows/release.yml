@@ -21,8 +21,7 @@ jobs:
   build:
     strategy:
       matrix:
-        # A Linux binary needs a glibc as new as the one that it was built on, so these are the oldest runners.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15, windows-2025]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15-intel, macos-15, windows-2025]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
@@ -31,8 +30,15 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup update stable --no-self-update
-      - run: scripts/package
-      - run: target/release/kubectl-placement explain --demo || test $? = 1
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update && sudo apt-get install --yes musl-tools
+          rustup target add "$(uname -m)-unknown-linux-musl"
+          echo "TARGET_CC=musl-gcc" >>"$GITHUB_ENV"
+      - run: scripts/package --static
+      - run: |
+          tar -C dist -xzf dist/*.tar.gz
+          dist/kubectl-placement explain --demo || test $? = 1
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -60,8 +66,8 @@ jobs:
           PRERELEASE: ${{ contains(github.ref_name, '-') }}
 
   krew-index:
-    # The bot only updates a plugin that the index has already.
-    if: vars.IN_KREW_INDEX == 'true'
+    # The bot only updates a plugin that the index has already, and fails on a pre-release.
+    if: vars.IN_KREW_INDEX == 'true' && !contains(github.ref_name, '-')
     needs: publish
     runs-on: ubuntu-24.04
     steps:
@@ -80,5 +86,4 @@ jobs:
           persist-credentials: false
       - uses: ./
         with:
-          version: ${{ github.ref_name }}
           args: --offline rbac

@@ -15,7 +15,11 @@ use crate::{
     model::Text,
     report::{CheckStyle, Mode, Shell},
     simulation::Deployer,
-    source::{Location, ManifestInput, SourceOptions, build::release::Upgrade, variables},
+    source::{
+        Location, ManifestInput, SourceOptions,
+        build::{fetch::AllowedHost, release::Upgrade},
+        repo, variables,
+    },
 };
 
 pub const EXAMPLES: &str = "\
@@ -87,6 +91,12 @@ pub struct CheckArguments {
     /// Find what this repository deploys, build each target, and check each alone
     #[arg(long, value_name = "DIR", conflicts_with_all = ["paths", "filename", "kustomize"])]
     repo: Option<PathBuf>,
+    /// Let --repo fetch charts and bases from this host, into --cache; may be repeated
+    #[arg(long, value_name = "HOST", requires = "repo", value_delimiter = ',')]
+    fetch_from: Vec<AllowedHost>,
+    /// Check only the targets of --repo that a change since this git revision can reach
+    #[arg(long, value_name = "REF", requires = "repo")]
+    changed_since: Option<String>,
     /// Accepted because kubectl has it; folders are always read whole
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
@@ -126,7 +136,7 @@ pub struct CheckArguments {
     /// Look for other kinds' JSON schemas at this path or URL, a template as in kubeconform; may be repeated
     #[arg(long, help_heading = SCHEMAS, value_name = "LOCATION")]
     schema_location: Vec<String>,
-    /// Keep downloaded schemas in this folder
+    /// Keep downloaded schemas, charts and bases in this folder
     #[arg(long, help_heading = SCHEMAS, value_name = "DIR")]
     cache: Option<PathBuf>,
     /// Skip a kind that has no schema, instead of failing
@@ -164,7 +174,7 @@ pub struct CheckArguments {
 pub enum CheckInput {
     /// Files, and folders for kustomize. Each group is checked by itself.
     Groups(Vec<(Vec<ManifestInput>, Vec<PathBuf>)>),
-    Repository(PathBuf),
+    Repository(repo::Request),
     Release(Upgrade),
 }
 
@@ -278,7 +288,12 @@ impl CheckArguments {
         }
         let ignore_missing_schemas = self.ignore_missing_schemas || self.repo.is_some();
         let input = match self.repo {
-            Some(root) => CheckInput::Repository(root),
+            Some(root) => CheckInput::Repository(repo::Request {
+                root,
+                fetch_from: self.fetch_from,
+                changed_since: self.changed_since,
+                cache: self.cache.clone(),
+            }),
             None if !self.helm_argument.is_empty() => CheckInput::Release(Upgrade(self.helm_argument)),
             None if self.separately => {
                 let built = self.kustomize.into_iter().map(|folder| (Vec::new(), vec![folder]));

@@ -3,10 +3,12 @@
 mod code;
 mod conclusion;
 mod gate;
+mod repository;
 
 pub use code::Code;
 pub use conclusion::{Conclusion, Findings, Mark, Outcome};
 pub use gate::Gate;
+pub use repository::{NotBuilt, RepositoryCoverage};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Ref, Text};

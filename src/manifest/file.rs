@@ -1,8 +1,12 @@
 //! A file's text, and the objects in it.
 
 use super::{
-    At, Checker, Diagnostic, Node, Severity, Span, Value, deploy::Unknown, gates::Dropped, pasted, schema,
-    trace::Sources, yaml,
+    At, Checker, Diagnostic, Node, Severity, Span, Value,
+    deploy::Unknown,
+    gates::Dropped,
+    pasted, schema,
+    trace::{Origin, Sources},
+    yaml,
 };
 use crate::{
     cluster::Version,
@@ -21,6 +25,8 @@ pub struct File {
     pub diagnostics: Vec<Diagnostic>,
     /// What it was built from, if it was.
     pub sources: Sources,
+    /// Where a finding is shown that cannot be traced to a file of the repository.
+    pub deployed_by: Option<Origin>,
     /// Where its objects go that name no namespace.
     pub default_namespace: Text,
 }
@@ -36,6 +42,8 @@ pub struct Manifest {
     pub passed_dry_run: bool,
     /// No schema was found for it, and `--ignore-missing-schemas` let that pass.
     pub lacks_schema: bool,
+    /// Its deployer deletes it and creates it again, where it cannot be changed.
+    pub is_forced: bool,
     /// The values that are known only when it is deployed.
     pub unknown: Vec<(Span, Unknown)>,
 }
@@ -60,6 +68,7 @@ impl File {
             manifests: Vec::new(),
             diagnostics: Vec::new(),
             sources: Sources::None,
+            deployed_by: None,
             default_namespace: Text::default(),
         };
         for document in yaml::documents(&text) {
@@ -107,7 +116,7 @@ impl File {
             && self
                 .diagnostics
                 .iter()
-                .all(|found| found.code == Code::NotAnObject && found.message != BARE_LIST)
+                .all(|found| found.code == Code::NotAnObject && !Self::is_bare_list(found))
         {
             let note = Diagnostic::new(
                 Severity::Note,
@@ -118,6 +127,11 @@ impl File {
             (self.manifests, self.diagnostics) = (Vec::new(), vec![note]);
         }
         self
+    }
+
+    /// Whether a diagnostic is about objects that are written as a list.
+    pub fn is_bare_list(found: &Diagnostic) -> bool {
+        found.message == BARE_LIST
     }
 
     /// The file and line at which a manifest's field was written.
@@ -180,6 +194,7 @@ impl File {
                 dropped: None,
                 passed_dry_run: false,
                 lacks_schema: false,
+                is_forced: false,
                 unknown: Vec::new(),
             }),
             Value::List(items)

@@ -98,6 +98,7 @@ pub fn is_recreated(manifest: &Manifest) -> bool {
         policies => policies.contains("before-hook-creation"),
     };
     manifest.name().is_empty()
+        || manifest.is_forced
         || (!manifest.annotation(HELM_HOOK).is_empty() && deletes_first)
         || !manifest.annotation(ARGO_CD_HOOK).is_empty()
         || manifest.annotation("kustomize.toolkit.fluxcd.io/force").eq_ignore_ascii_case("enabled")

@@ -11,7 +11,9 @@ const ESCAPE_BYTES: usize = 6;
 pub fn check(manifest: &mut Manifest, severity: Severity) {
     let written = manifest.root.span.end.saturating_sub(manifest.root.span.start) as usize;
     // An annotation counts twice: as itself, and in the copy.
-    if written * (ESCAPE_BYTES + 1) < MAX_ANNOTATION_BYTES || immutable::is_recreated(manifest) {
+    if written * (ESCAPE_BYTES + 1) < MAX_ANNOTATION_BYTES
+        || (immutable::is_recreated(manifest) && !manifest.is_forced)
+    {
         return;
     }
     let mut object = manifest.root.to_json();

@@ -11,12 +11,13 @@ const MAX_NESTING: usize = 8;
 pub struct Variables(pub BTreeMap<Text, Text>);
 
 impl Variables {
-    /// The text with its variables replaced, or the first that has no value. `$${NAME}` stands for `${NAME}`.
-    pub(super) fn expand(&self, text: &str) -> Result<String, Text> {
-        self.expand_within(text, MAX_NESTING)
+    /// The text with its variables replaced, or the first that has an operator which is not modelled. One without a
+    /// value becomes empty, and is added to `unset`. `$${NAME}` stands for `${NAME}`.
+    pub(super) fn expand(&self, text: &str, unset: &mut Vec<Text>) -> Result<String, Text> {
+        self.expand_within(text, MAX_NESTING, unset)
     }
 
-    fn expand_within(&self, mut rest: &str, depth: usize) -> Result<String, Text> {
+    fn expand_within(&self, mut rest: &str, depth: usize, unset: &mut Vec<Text>) -> Result<String, Text> {
         let mut expanded = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             expanded += before;
@@ -31,21 +32,25 @@ impl Variables {
                 open == 0
             });
             let Some(end) = end else { return Ok(format!("{expanded}${{{after}")) };
-            expanded += &self.value(&after[..end], depth)?;
+            expanded += &self.value(&after[..end], depth, unset)?;
             rest = &after[end + 1..];
         }
         Ok(expanded + rest)
     }
 
     /// Of the shell's operators only defaults are modelled, so any other leaves the value unknown.
-    fn value(&self, expression: &str, depth: usize) -> Result<String, Text> {
+    fn value(&self, expression: &str, depth: usize, unset: &mut Vec<Text>) -> Result<String, Text> {
         let end = expression.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
         let (name, operator) = expression.split_at(end.unwrap_or(expression.len()));
         let default = [":=", ":-", "="].iter().find_map(|sign| operator.strip_prefix(sign));
         match (self.0.get(name), default) {
             (Some(value), None) if operator.is_empty() => Ok(value.to_string()),
             (Some(value), Some(_)) if !value.is_empty() => Ok(value.to_string()),
-            (_, Some(default)) if depth > 0 => self.expand_within(default, depth - 1),
+            (_, Some(default)) if depth > 0 => self.expand_within(default, depth - 1, unset),
+            (None, None) if operator.is_empty() && !name.is_empty() => {
+                unset.push(name.into());
+                Ok(String::new())
+            }
             _ => Err(name.into()),
         }
     }
@@ -66,7 +71,13 @@ mod tests {
             ("${B:=${C}}", Err("C")),
             ("${A/a/b}", Err("A")),
         ] {
-            assert_eq!(variables.expand(text), want.map(String::from).map_err(Text::from), "{text}");
+            let mut unset = Vec::new();
+            let expanded = variables.expand(text, &mut unset);
+            assert_eq!(
+                unset.pop().map_or(expanded, Err),
+                want.map(String::from).map_err(Text::from),
+                "{text}"
+            );
         }
     }
 }

@@ -20,6 +20,8 @@ pub struct Entry {
     pub file: String,
     /// Line and column.
     pub position: Option<(usize, usize)>,
+    /// In characters.
+    pub width: usize,
 }
 
 fn rule(code: Code) -> Value {
@@ -30,12 +32,9 @@ fn rule(code: Code) -> Value {
     let own = rows.filter(|(codes, _)| codes.contains(&format!("`{code}`")));
     let mut meanings =
         own.filter_map(|(_, rest)| Some(rest.trim_end_matches('|').rsplit(" | ").next()?.trim()));
-    match meanings.next() {
-        Some(meaning) => {
-            json!({"id": code, "shortDescription": {"text": code}, "help": {"text": plain(meaning)}})
-        }
-        None => json!({"id": code}),
-    }
+    // Code scanning requires all three texts.
+    let meaning = json!({"text": meanings.next().map_or_else(|| code.to_string(), plain)});
+    json!({"id": code, "shortDescription": {"text": code}, "fullDescription": meaning, "help": meaning})
 }
 
 pub fn render(report: &Report<impl Answer>, entries: &[Entry]) -> String {
@@ -65,7 +64,7 @@ pub fn render(report: &Report<impl Answer>, entries: &[Entry]) -> String {
     format!("{log:#}\n")
 }
 
-fn result(Entry { code, level, message, file, position }: &Entry) -> Value {
+fn result(Entry { code, level, message, file, position, width }: &Entry) -> Value {
     // Code scanning wants a region even for a file as a whole.
     let (line, column) = position.unwrap_or((1, 1));
     let path = file.replace(std::path::MAIN_SEPARATOR, "/");
@@ -77,7 +76,7 @@ fn result(Entry { code, level, message, file, position }: &Entry) -> Value {
         "message": {"text": plain(message)},
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri},
-            "region": {"startLine": line, "startColumn": column},
+            "region": {"startLine": line, "startColumn": column, "endLine": line, "endColumn": column + width},
         }}],
     })
 }

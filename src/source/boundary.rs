@@ -13,6 +13,8 @@ use crate::{findings::Code, manifest::File};
 pub struct Boundary {
     /// Without links.
     root: Option<PathBuf>,
+    /// The folder with the charts and bases that were fetched for it, without links.
+    fetched: Option<PathBuf>,
 }
 
 /// A checkout's `.git` is no part of what the repository deploys, and in CI it often holds a token.
@@ -31,7 +33,20 @@ pub(super) fn resolved(path: &Path) -> PathBuf {
 
 impl Boundary {
     pub fn around(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: Some(root.canonicalize()?) })
+        Ok(Self { root: Some(root.canonicalize()?), fetched: None })
+    }
+
+    pub(super) fn with_fetched(self, folder: Option<&Path>) -> Self {
+        Self { fetched: folder.map(Into::into), ..self }
+    }
+
+    pub(super) fn fetched(&self) -> Option<&Path> {
+        self.fetched.as_deref()
+    }
+
+    /// Fetched files are always named by their absolute paths.
+    pub(super) fn is_fetched(&self, path: impl AsRef<Path>) -> bool {
+        self.fetched().is_some_and(|folder| path.as_ref().starts_with(folder))
     }
 
     pub(super) fn root(&self) -> Option<&Path> {
@@ -40,7 +55,9 @@ impl Boundary {
 
     pub fn contains(&self, path: &Path) -> bool {
         self.root.as_ref().is_none_or(|root| {
-            resolved(path).strip_prefix(root).is_ok_and(|within| !within.iter().any(is_git_folder))
+            let real = resolved(path);
+            self.is_fetched(&real)
+                || real.strip_prefix(root).is_ok_and(|within| !within.iter().any(is_git_folder))
         })
     }
 

@@ -80,7 +80,12 @@ pub fn of_template(template: &Value) -> String {
 }
 
 fn sha256(value: &Value) -> String {
-    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+    of_text(&value.to_string())
+}
+
+/// SHA-256, in hexadecimal.
+pub fn of_text(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn drop_request_defaults(value: &mut Value) {

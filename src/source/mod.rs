@@ -28,6 +28,7 @@ mod tests;
 mod text_file;
 pub mod variables;
 mod watch;
+mod web;
 mod window;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};

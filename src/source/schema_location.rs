@@ -3,21 +3,18 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    net::IpAddr,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
     time::Duration,
 };
 
-use http::Uri;
 use serde_json::Value as Json;
-use sha2::{Digest, Sha256};
-use ureq::{
-    Agent,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::Agent;
 
-use super::publish::publish;
+use super::{
+    publish::publish,
+    web::{self, is_loopback},
+};
 use crate::{
     cluster::Version,
     error::{Error, Result},
@@ -132,7 +129,7 @@ impl SchemaLocations {
     }
 
     fn fetch(&self, url: &str) -> Result<Option<Json>> {
-        let name: String = Sha256::digest(url).iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = super::digest::of_text(url);
         if let Some(cache) = &self.cache
             && let Some(schema) = read(&cache.join(&name))?
         {
@@ -154,15 +151,7 @@ impl SchemaLocations {
     }
 
     fn download(&self, url: &str) -> Result<Vec<u8>, ureq::Error> {
-        let agent = self.agent.get_or_init(|| {
-            #[expect(deprecated, reason = "the alternative, aws-lc, is a large C library to build")]
-            let provider = rustls::crypto::ring::default_provider();
-            let tls = TlsConfig::builder()
-                .unversioned_rustls_crypto_provider(Arc::new(provider))
-                .root_certs(RootCerts::PlatformVerifier)
-                .disable_verification(self.insecure);
-            Agent::config_builder().timeout_global(Some(self.timeout)).tls_config(tls.build()).build().into()
-        });
+        let agent = self.agent.get_or_init(|| web::agent(self.timeout, self.insecure));
         let request =
             if is_loopback(url) { agent.get(url).config().proxy(None).build() } else { agent.get(url) };
         request.call()?.body_mut().with_config().limit(MAX_MEBIBYTES << 20).read_to_vec()
@@ -190,14 +179,6 @@ fn is_plain_name(name: &str) -> bool {
         (1..=63).contains(&label.len())
             && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     })
-}
-
-/// Like kubectl, these never go through a proxy.
-fn is_loopback(url: &str) -> bool {
-    let is_local = |host: &str| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
-    url.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(is_local))
 }
 
 /// Without a password or a query, which may hold a token.

@@ -42,13 +42,11 @@ impl CheckContext<'_> {
     /// Runs before placement, which leaves out what is refused here. Returns what could not be checked.
     pub(super) fn admit_objects(&self, files: &mut [File], cluster: &Cluster) -> Vec<Finding> {
         let basis = self.basis;
-        if self.deploy.method == Method::ClientSide {
-            let severity = if basis == Basis::Files { Severity::Warning } else { Severity::Error };
-            let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
-            manifests
-                .filter(|manifest| is_accepted(manifest))
-                .for_each(|manifest| last_applied::check(manifest, severity));
-        }
+        let severity = if basis == Basis::Files { Severity::Warning } else { Severity::Error };
+        let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
+        manifests
+            .filter(|manifest| is_accepted(manifest) && self.deploy.method_of(manifest) == Method::ClientSide)
+            .for_each(|manifest| last_applied::check(manifest, severity));
         let (places, input): (Vec<_>, Vec<_>) = self.submitted(files).into_iter().unzip();
         let mut gaps = if basis == Basis::Files { Vec::new() } else { self.withheld(cluster, &input) };
         let found = objects::admit(cluster, &input, basis);

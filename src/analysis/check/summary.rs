@@ -17,11 +17,16 @@ use crate::{
 /// These notes say that a check was left out.
 const UNCHECKED: [Code; 4] = [Code::SchemaOnly, Code::CelNotChecked, Code::NoSchema, Code::SchemaNotChecked];
 
+/// JSON schemas for the CRDs of many operators, in the notation of `--schema-location`.
+const CATALOGUE: &str = "https://raw.githubusercontent.com/datreeio/CRDs-catalog/main/{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json";
+
 pub struct Summary<'a> {
     pub gate: &'a Gate,
     pub policy: &'a Policy,
     pub baseline: Option<Baseline>,
     pub is_repository: bool,
+    /// Some targets were left out as unchanged, so that to check nothing is no failure.
+    pub checks_only_changes: bool,
     pub has_cluster: bool,
     pub stops_at_first_error: bool,
 }
@@ -31,7 +36,7 @@ impl Summary<'_> {
     pub fn conclude(self, files: &mut Vec<File>, mut entries: Vec<Finding>) -> (Findings, usize) {
         if self.is_repository {
             // A repository whose targets could not be built is not empty.
-            if entries.iter().all(|entry| entry.code != Code::NotBuilt) {
+            if !self.checks_only_changes && entries.iter().all(|entry| entry.code != Code::NotBuilt) {
                 validate::require_objects(files, self.policy);
             }
             entries.extend(fold_missing_schemas(files));
@@ -56,7 +61,9 @@ impl Summary<'_> {
                 // An account for CI often sees one namespace only.
                 Code::Forbidden | Code::NotRead => entry.bearing = entry.bearing.min(Bearing::Caveat),
                 // A gate must not pass by checking nothing.
-                Code::NotBuilt if !is_any_checked && !self.policy.allow_empty => {
+                Code::NotBuilt
+                    if !is_any_checked && !self.policy.allow_empty && !self.checks_only_changes =>
+                {
                     entry.bearing = Bearing::Decisive
                 }
                 _ => {}
@@ -136,7 +143,7 @@ fn fold_missing_schemas(files: &mut [File]) -> Option<Finding> {
     });
     let kinds = kinds.collect_vec();
     let message = format!(
-        "{} without a schema ({}): give their CRDs with --crd or --schema-location",
+        "{} without a schema ({}): give their CRDs with --crd, or use the public catalogue with --schema-location '{CATALOGUE}'",
         count(kinds.len(), "object"),
         truncated_list(kinds.iter().unique(), 4)
     );

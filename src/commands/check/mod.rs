@@ -21,18 +21,21 @@ use crate::{
     },
     cli::{CheckInput, CheckRequest, Settings},
     cluster::Version,
-    error::Result,
-    findings::{Code, Finding, Outcome, Severity},
+    error::{Error, Result},
+    findings::{Code, Finding, Outcome, RepositoryCoverage, Severity},
     fixes::{self, Fixes},
     manifest::{File, validate},
     model::{Ref, Text},
     report::{
-        AutoscalerState, Checked, Mode, Origin, Report, WhatIfSummary,
+        AutoscalerState, Checked, Format, Mode, Origin, Report, View, WhatIfSummary,
         workloads::{WorkloadData, WorkloadReport},
     },
     source::{Source, baseline, build::Target, drop_in_background, spinner},
     words,
 };
+
+/// It names a file to which the report is added as Markdown, so that one run gives annotations and a job summary.
+const SUMMARY_VARIABLE: &str = "KUBECTL_PLACEMENT_SUMMARY";
 
 /// What the targets of one run share, and what they have come to so far.
 struct CheckRun<'a> {
@@ -61,17 +64,16 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         source.as_ref().map(|source| source.namespace().clone()).or(request.source.namespace.clone());
     let namespace = namespace.unwrap_or("default".into());
     let is_live = source.as_ref().and_then(Source::api).is_some();
-    let found = targets::read(
-        &request,
-        &Surroundings { is_live, namespace: &namespace, version: &version.to_string() },
-    )?;
-    (schemas.in_repository, schemas.boundary) = (found.definitions, found.boundary);
+    let found = targets::read(&request, &Surroundings { is_live, namespace: &namespace, version })?;
+    schemas.use_repository(found.definitions, found.boundary);
+    let mut namespaces_to_come = found.namespaces;
 
     let is_repository = matches!(request.input, CheckInput::Repository(_));
+    namespaces_to_come.extend(targets::namespaces_to_come(&found.targets, &namespace, is_repository));
     let settings = &request.settings;
     let mut run = CheckRun {
         request: &request,
-        namespaces_to_come: targets::namespaces_to_come(&found.targets, &namespace, is_repository),
+        namespaces_to_come,
         mode: if source.is_some() { Mode::Server } else { Mode::Files },
         source,
         version,
@@ -79,14 +81,24 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         is_repository,
         files: Vec::new(),
         workloads: Vec::new(),
-        not_checked: found.not_checked,
+        not_checked: found.findings,
         pretended: WhatIfSummary::default(),
         autoscaler: None,
     };
     found.targets.into_iter().try_for_each(|target| run.check(target, &schemas))?;
 
     let CheckRun { source, mut files, workloads, not_checked, pretended, autoscaler, mode, .. } = run;
+    let coverage = found.coverage.map(|coverage| RepositoryCoverage {
+        workloads_checked: validate::manifests(&files)
+            .filter(|one| one.makes_pods() && (one.was_checked() || !one.unknown.is_empty()))
+            .count(),
+        command: targets::fetching_command(&request, &coverage),
+        ..coverage
+    });
     let summary = Summary {
+        checks_only_changes: coverage
+            .as_ref()
+            .is_some_and(|coverage| coverage.targets_unchanged.is_some_and(|targets| targets > 0)),
         gate: &request.settings.gate,
         policy: &request.policy,
         baseline,
@@ -123,8 +135,23 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             workloads: &workloads,
             style: request.style,
             known,
+            coverage: coverage.as_ref(),
         },
     };
+    if let Some(path) = std::env::var_os(SUMMARY_VARIABLE).filter(|path| !path.is_empty()) {
+        let view = View { format: Format::Markdown, ..request.settings.view };
+        std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .and_then(|mut file| report.write(view, &mut file))
+            .map_err(|error| {
+                Error::new(
+                    format!("cannot add the report to {}: {error}", path.display()),
+                    format!("check {SUMMARY_VARIABLE}"),
+                )
+            })?;
+    }
     driver::print(report, request.settings.view)?;
     drop_in_background(files);
     conclusion.into_outcome()
@@ -142,6 +169,7 @@ impl CheckRun<'_> {
         let api = self.source.as_ref().and_then(Source::api);
         let definitions = schemas.validate(&mut files, api, version, &mut self.not_checked)?;
         validate::conclude(&mut files, &request.policy, namespace, version);
+        deploy.require_namespaces(&mut files, &definitions, version);
         deploy.set_aside(&mut files);
 
         let (basis, compares_with_stored) = match (&self.source, api) {

@@ -1,5 +1,8 @@
 //! Finds the schema of each kind in a target, wherever it may be, and validates the target against them.
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::server;
@@ -21,10 +24,10 @@ pub struct Schemas<'a> {
     /// The files of `--crd`.
     crds: Vec<File>,
     locations: SchemaLocations,
-    /// The definitions from anywhere in the repository.
-    pub in_repository: Vec<Value>,
+    /// The definitions from anywhere in the repository, by kind.
+    in_repository: HashMap<String, Vec<Value>>,
     /// Where a `$schema` comment may lead.
-    pub boundary: Boundary,
+    boundary: Boundary,
 }
 
 impl<'a> Schemas<'a> {
@@ -46,9 +49,14 @@ impl<'a> Schemas<'a> {
             policy: &request.policy,
             crds,
             locations,
-            in_repository: Vec::new(),
+            in_repository: HashMap::new(),
             boundary: Boundary::default(),
         })
+    }
+
+    pub fn use_repository(&mut self, definitions: Vec<Value>, boundary: Boundary) {
+        let kind = |crd: &Value| crd["spec"]["names"]["kind"].as_str().unwrap_or_default().to_owned();
+        (self.in_repository, self.boundary) = (definitions.into_iter().into_group_map_by(kind), boundary);
     }
 
     /// Returns the definitions that the files use.
@@ -60,10 +68,10 @@ impl<'a> Schemas<'a> {
         not_checked: &mut Vec<Finding>,
     ) -> Result<Definitions> {
         let mut definitions = Definitions::default();
-        let is_used = |crd: &&Value| {
-            validate::manifests(files).any(|manifest| crd["spec"]["names"]["kind"] == manifest.kind())
-        };
-        self.in_repository.iter().filter(is_used).for_each(|crd| definitions.add_crd(crd));
+        let kinds = validate::manifests(files)
+            .map(|manifest| manifest.kind())
+            .filter(|kind| self.in_repository.contains_key(*kind));
+        kinds.unique().flat_map(|kind| &self.in_repository[kind]).for_each(|crd| definitions.add_crd(crd));
         validate::add_definitions(&self.crds, &mut definitions);
         validate::add_definitions(files, &mut definitions);
         let unknown = validate::validate(files, &definitions, self.policy, version, false);

@@ -86,11 +86,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> (Basis, Vec
         }
     }
 
-    let results = api.apply(
-        &requests,
-        options.deploy.method,
-        options.field_manager.unwrap_or(options.deploy.field_manager()),
-    );
+    let results = api.apply(&requests, options.field_manager.unwrap_or(options.deploy.field_manager()));
     for ((manifest, own), result) in sent.into_iter().zip(results) {
         let outcome = result.map_err(|error| failure(&error));
         match outcome.and_then(|applied| record(manifest, own, applied, &written, options.version)) {
@@ -150,6 +146,7 @@ fn request(manifest: &Manifest, served: &Served, options: &ApplyOptions) -> Resu
     Ok(Apply {
         collection,
         object,
+        method: deploy.method_of(manifest),
         is_recreated,
         must_be_new: is_hook && !is_recreated && matches!(deploy.method, Method::FromRelease { .. }),
         deployed: deploy

@@ -6,11 +6,12 @@ use itertools::Itertools;
 
 use crate::{
     cli::{CheckInput, CheckRequest},
+    cluster::Version,
     error::Result,
+    findings::RepositoryCoverage,
     manifest::{Variables, validate},
     model::Text,
     source::{
-        Boundary,
         build::{Target, kustomize},
         read_manifests,
         repo::{self, Repository},
@@ -22,7 +23,7 @@ use crate::{
 pub(super) struct Surroundings<'a> {
     pub is_live: bool,
     pub namespace: &'a str,
-    pub version: &'a str,
+    pub version: Version,
 }
 
 pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Result<Repository> {
@@ -34,18 +35,18 @@ pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Resul
         deploy.variables = Some(Variables(from_files.into_iter().chain(given).collect()));
     }
     let Surroundings { is_live, namespace, version } = *surroundings;
-    let restrictions = kustomize::Restrictions::of(deploy.deployer);
+    let rules = kustomize::Rules::of(deploy.deployer);
     let targets = match &request.input {
-        CheckInput::Repository(root) => {
+        CheckInput::Repository(repository) => {
             return repo::read(
-                root,
+                repository,
                 &repo::Options { ignored: &request.ignored_files, deploy: &deploy, version },
             );
         }
         CheckInput::Release(upgrade) => vec![upgrade.target(is_live, namespace, version)?],
         CheckInput::Groups(groups) => {
             let targets = groups.iter().map(|(inputs, kustomizations)| {
-                let built = kustomizations.iter().map(|folder| kustomize::of_folder(folder, restrictions));
+                let built = kustomizations.iter().map(|folder| kustomize::of_folder(folder, rules));
                 let files = read_manifests(inputs, &request.ignored_files)
                     .into_iter()
                     .map(Ok)
@@ -56,12 +57,7 @@ pub(super) fn read(request: &CheckRequest, surroundings: &Surroundings) -> Resul
             targets.collect::<Result<_>>()?
         }
     };
-    Ok(Repository {
-        targets,
-        definitions: Vec::new(),
-        not_checked: Vec::new(),
-        boundary: Boundary::default(),
-    })
+    Ok(Repository { targets, ..Repository::default() })
 }
 
 /// The namespaces that a deployer makes, or one target makes for the others.
@@ -79,4 +75,22 @@ pub(super) fn namespaces_to_come(targets: &[Target], default: &Text, in_reposito
                 .map(|manifest| manifest.name().into()),
         )
         .collect()
+}
+
+/// The same question, with leave to fetch all that was not built for want of a host.
+pub(super) fn fetching_command(request: &CheckRequest, coverage: &RepositoryCoverage) -> Option<String> {
+    let CheckInput::Repository(repository) = &request.input else { return None };
+    let lacking = coverage.not_built.iter().flat_map(|target| target.hosts.iter().cloned()).collect_vec();
+    lacking.first()?;
+    let mut hosts = repository.fetch_from.iter().map(ToString::to_string).chain(lacking).sorted().dedup();
+    let flags = [
+        ("--repo", Some(repository.root.display().to_string())),
+        ("--changed-since", repository.changed_since.clone()),
+        ("--cache", repository.cache.as_ref().map(|folder| folder.display().to_string())),
+        ("--fetch-from", Some(hosts.join(","))),
+    ];
+    let flags = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
+    let words = flags.flat_map(|(flag, value)| [flag.into(), value]).collect_vec();
+    let start = ["check-manifest"].into_iter().chain(request.offline.then_some("--offline"));
+    request.settings.shell.placement(&start.chain(words.iter().map(String::as_str)).collect_vec())
 }

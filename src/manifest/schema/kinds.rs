@@ -69,6 +69,16 @@ fn is_stable(kind: &Kind) -> bool {
     !kind.api_version.contains("alpha") && !kind.api_version.contains("beta")
 }
 
+/// The API version and name of each built-in kind that a cluster serves without any flag.
+pub fn served_by_default(
+    version: crate::cluster::Version,
+) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let served = KINDS.iter().filter(move |kind| kind.minors.contains(&minor(version)));
+    served
+        .filter(|kind| is_stable(kind) || kind.api_version == DEFAULT_BETA)
+        .map(|kind| (kind.api_version, kind.name))
+}
+
 /// The most mature version of a kind, in the group that was written if it has one.
 fn best(name: &str, written: &str, minor: u32) -> Option<&'static Kind> {
     let served = KINDS.iter().filter(|kind| kind.name == name && kind.minors.contains(&minor));

@@ -15,6 +15,7 @@ mod types;
 mod values;
 mod walk;
 
+pub use kinds::{is_custom, served_by_default};
 pub use types::{Field, Object, Schema};
 pub use walk::walk;
 

@@ -48,19 +48,19 @@ impl Layer {
     }
 
     /// How much of the object's name it has, if it may bear on the object. Prefixes and suffixes come later.
-    fn likeness(&self, built: &Manifest) -> Option<usize> {
+    pub(super) fn likeness(&self, built: &Manifest) -> Option<usize> {
         let own = At::new(&self.root);
         let name = own.path("metadata.name").str();
         match &self.role {
             Role::Settings => None,
             Role::Patch(Some(kind)) => (kind.is_empty() || kind == built.kind()).then_some(0),
             _ if own.get("kind").str() != built.kind() => None,
-            // The `namespace` setting renames a Namespace.
+            // The `namespace` setting renames a Namespace, and Flux any object whose name has a variable.
             _ => built
                 .name()
                 .contains(name)
                 .then_some(name.len())
-                .or((built.kind() == "Namespace").then_some(0)),
+                .or((built.kind() == "Namespace" || name.contains("${")).then_some(0)),
         }
     }
 }

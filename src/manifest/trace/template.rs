@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Origin, Written};
+use super::{GivenValues, Origin, Written, values::Sought};
 use crate::manifest::Span;
 
 #[derive(Default)]
@@ -13,6 +13,10 @@ pub struct Chart {
     pub templates: BTreeMap<String, Arc<Written>>,
     /// The one that wins comes first.
     pub values: Vec<Arc<Written>>,
+    /// The values that it was given beyond its own, likewise.
+    pub given: Vec<GivenValues>,
+    /// Its templates are not the repository's, so no finding is shown in them.
+    pub is_remote: bool,
 }
 
 /// The template named in the comment with which `helm template` opens a document.
@@ -81,10 +85,23 @@ fn find<'a>(text: &'a str, wanted: &[Line], earlier: usize) -> Option<Line<'a>> 
 impl Chart {
     /// `document` starts at `offset` in the output.
     pub(super) fn origin(&self, document: &str, span: Span, offset: usize) -> Option<Origin> {
-        let (template, rendered) = (self.templates.get(helm_template(document)?)?, lines(document));
+        let (template, rendered) =
+            (helm_template(document).and_then(|name| self.templates.get(name)), lines(document));
         let position = span.start as usize - offset;
         let at = rendered.partition_point(|line| line.start - line.indent <= position).checked_sub(1)?;
         let wanted = ancestry(&rendered, at);
+        let end = document.floor_char_boundary(span.end as usize - offset).max(position);
+        let source = template.and_then(|template| find(&template.text, &wanted, 0)).map(|line| line.text);
+        let sought = Sought {
+            text: document.get(position..end)?,
+            is_key: document[end..].starts_with(':'),
+            keys: wanted.iter().map(|line| line.key().trim_end_matches(':')).collect(),
+            template_line: source,
+        };
+        if let Some(given) = sought.among(&self.given) {
+            return Some(given);
+        }
+        let template = template.filter(|_| !self.is_remote)?;
         let is_twin = |other: &usize| {
             rendered[*other].text == wanted[0].text
                 && ancestry(&rendered, *other)

@@ -90,6 +90,7 @@ impl Answer for AuditReport<'_> {
                         message: audit.in_full(at),
                         file,
                         position: None,
+                        width: 1,
                     }
                 };
                 Some(sarif::render(report, &audit.new_issues().map(entry).collect_vec()))

@@ -6,7 +6,7 @@ use super::{
     CheckStyle,
     results::{Located, Resource, Results, Status, Summary},
 };
-use crate::{manifest::path_steps, report::workloads::WorkloadData};
+use crate::{findings::RepositoryCoverage, manifest::path_steps, report::workloads::WorkloadData};
 
 #[derive(Serialize)]
 struct Data<'a> {
@@ -17,6 +17,8 @@ struct Data<'a> {
     summary: Option<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     known: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<&'a RepositoryCoverage>,
 }
 
 #[derive(Serialize)]
@@ -38,12 +40,18 @@ struct ValidationError {
     msg: String,
 }
 
-pub fn data(results: Results, workloads: &[WorkloadData], style: CheckStyle) -> impl Serialize {
+pub fn data<'a>(
+    results: Results,
+    workloads: &'a [WorkloadData],
+    style: CheckStyle,
+    coverage: Option<&'a RepositoryCoverage>,
+) -> impl Serialize {
     let is_listed = |resource: &&Resource| !style.kubeconform || style.verbose || resource.status.fails();
     Data {
         resources: results.resources.iter().filter(is_listed).map(|it| resource(&results, it)).collect(),
         summary: (!style.kubeconform || style.summary).then(|| Summary::of(&results.resources)),
         workloads,
+        coverage,
         known: Some(results.known).filter(|known| *known > 0),
         diagnostics: results.findings,
     }

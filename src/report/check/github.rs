@@ -17,7 +17,15 @@ pub fn render(results: &Results, report: &Report<Checked>) -> String {
         .map(|(code, message)| format!("::warning title={code}::{}\n", data(&escaped(&message))));
     let failure = report.failure().map(|sentence| format!("::error title=fail-on::{sentence}\n"));
     let ending = format!("{} {}\n", verdict(results).1, data(&escaped(&report.source.sentence())));
-    results.findings.iter().map(annotation).chain(remarks).chain(failure).chain([ending]).collect()
+    let coverage =
+        report.answer.coverage.map(|coverage| format!("{}\n", data(&super::coverage::sentence(coverage))));
+    // GitHub keeps only a step's first ten annotations of each level, and what was not checked must be among them.
+    remarks
+        .chain(failure)
+        .chain(results.findings.iter().map(annotation))
+        .chain([ending])
+        .chain(coverage)
+        .collect()
 }
 
 fn annotation(finding: &Located) -> String {

@@ -1,5 +1,6 @@
 //! The report of `check-manifest`. Every format is made from `results`, which hides what must not be shown.
 
+mod coverage;
 mod data;
 mod env;
 mod github;
@@ -17,7 +18,7 @@ use serde::Serialize;
 use super::{Answer, Document, Format, Report, View, sarif, workloads::WorkloadData};
 use crate::{
     escape::escaped,
-    findings::{Code, Finding},
+    findings::{Code, Finding, RepositoryCoverage},
     manifest::File,
 };
 
@@ -29,6 +30,8 @@ pub struct Checked<'a> {
     pub failing: &'a [Code],
     /// How many findings the baseline had, and which are left out.
     pub known: usize,
+    /// Only for a repository.
+    pub coverage: Option<&'a RepositoryCoverage>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,11 +52,12 @@ impl Answer for Checked<'_> {
     }
 
     fn data(&self) -> impl Serialize {
-        data::data(Results::of(self), self.workloads, self.style)
+        data::data(Results::of(self), self.workloads, self.style, self.coverage)
     }
 
     fn document(&self, warnings: &[&Finding], _wide: bool) -> Document {
         let mut document = text::document(&Results::of(self), self.workloads);
+        self.coverage.into_iter().for_each(|coverage| document.paragraph(coverage::sentence(coverage)));
         super::render_warnings(&mut document, warnings);
         document
     }
@@ -85,6 +89,7 @@ impl Answer for Checked<'_> {
                         message: found.in_full(),
                         file: file.into(),
                         position,
+                        width: found.width(),
                     }
                 };
                 sarif::render(report, &results().findings.iter().map(entry).collect::<Vec<_>>())

@@ -251,7 +251,7 @@ impl Results {
                     fails: fails(diagnostic),
                 };
                 if let Some(origin) = &diagnostic.origin {
-                    finding.move_to(origin, secrets.is_some());
+                    finding.move_to(origin, secrets.is_some(), matches!(file.sources, Sources::Chart(_)));
                 }
                 let findings = vec![self.findings.len()];
                 match owner {
@@ -310,7 +310,7 @@ fn document_at(starts: &[usize], span: Span) -> Range<usize> {
 
 impl Located {
     /// Its text stays as it was made safe for the built document, which `is_secret` is about.
-    fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool) {
+    fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool, is_from_chart: bool) {
         let document = document_at(&document_starts(&file.text), *span);
         let (written, mut cursor) = (&file.text[document.clone()], Cursor::new(&file.text));
         cursor.advance(file.text.floor_char_boundary(span.start as usize));
@@ -322,6 +322,10 @@ impl Located {
             let mut excerpt = cursor.excerpt(*span, &Environment::of(written).masked, document.start);
             // A chart's inline values often end just above the path of an Application or a HelmRelease.
             excerpt.above.take_if(|_| matches!(self.code, Code::BuildFailed | Code::OutsideRepository));
+            // Any other value of a chart may be a password.
+            excerpt
+                .above
+                .take_if(|above| is_from_chart && !above.ends_with(':') && !file.name.contains("templates"));
             Source::Quoted(excerpt)
         };
         self.targets = vec![std::mem::replace(&mut self.file, escaped(&file.name))];
@@ -359,6 +363,11 @@ impl Located {
             Some(template) if self.file == "stdin" => (template, None),
             _ => (&self.file, Some((self.line, self.column))),
         }
+    }
+
+    /// How many characters of its line it marks.
+    pub fn width(&self) -> usize {
+        if let Source::Quoted(excerpt) = &self.source { excerpt.marked.chars().count().max(1) } else { 1 }
     }
 
     /// SARIF's word, too.

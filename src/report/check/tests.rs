@@ -42,7 +42,7 @@ fn checked(text: &str) -> Vec<File> {
 }
 
 fn findings(files: &[File]) -> Checked<'_> {
-    Checked { files, workloads: &[], style: CheckStyle::default(), failing: &[], known: 0 }
+    Checked { files, workloads: &[], style: CheckStyle::default(), failing: &[], known: 0, coverage: None }
 }
 
 fn written(files: &[File], format: Format) -> String {

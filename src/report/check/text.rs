@@ -101,6 +101,8 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
     if style.summary {
         text += &kubeconform::summary(results);
     }
+    // It ends in a command, and so is never wrapped.
+    text.extend(report.answer.coverage.map(|coverage| super::coverage::sentence(coverage) + "\n"));
     text
 }
 

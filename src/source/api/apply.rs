@@ -15,6 +15,7 @@ pub struct Apply {
     pub collection: String,
     /// The manifest, with the namespace that it goes to.
     pub object: Value,
+    pub method: Method,
     /// Whatever deploys it makes it anew each time.
     pub is_recreated: bool,
     /// It is created even if it exists, as a hook is that Helm 3 does not delete first.
@@ -31,15 +32,10 @@ pub struct Applied {
 
 impl Api {
     /// One result per object, in order.
-    pub fn apply(
-        &self,
-        objects: &[Apply],
-        method: Method,
-        field_manager: &str,
-    ) -> Vec<Result<Applied, ApiError>> {
+    pub fn apply(&self, objects: &[Apply], field_manager: &str) -> Vec<Result<Applied, ApiError>> {
         let done = AtomicUsize::new(0);
         let apply = |index: usize| {
-            let applied = self.apply_one(&objects[index], method, field_manager);
+            let applied = self.apply_one(&objects[index], field_manager);
             done.fetch_add(1, Relaxed);
             applied
         };
@@ -47,8 +43,9 @@ impl Api {
         spinner::show(message, || batch::run(objects.len(), apply))
     }
 
-    fn apply_one(&self, apply: &Apply, method: Method, field_manager: &str) -> Result<Applied, ApiError> {
-        let Apply { collection, object, is_recreated, must_be_new, deployed } = apply;
+    fn apply_one(&self, apply: &Apply, field_manager: &str) -> Result<Applied, ApiError> {
+        let (Apply { collection, object, is_recreated, must_be_new, deployed, .. }, method) =
+            (apply, apply.method);
         let server_side = matches!(method, Method::ServerSide { .. });
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         // A Secret has no path to be read at, and nor has an object with an impossible name.

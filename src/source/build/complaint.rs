@@ -63,6 +63,15 @@ impl Complaint {
         Self(self.0.replace(&format!("{}{MAIN_SEPARATOR}", root.display()), ""))
     }
 
+    /// A build in a temporary copy is reported as if it had run in place.
+    pub fn without(self, scratch: &Path) -> Self {
+        Self(self.0.replace(&*scratch.to_string_lossy(), ""))
+    }
+
+    pub fn matches(&self, pattern: &Regex) -> bool {
+        pattern.is_match(&self.0)
+    }
+
     /// On one line, without the warnings before it, and cut where it starts to quote an object.
     pub fn shown(&self, secrets: Secrets) -> String {
         let said = ["Error: ", "error: "].iter().find_map(|start| self.0.split_once(start));

@@ -32,10 +32,11 @@ const SYSTEM: [&str; 10] = [
     "/dev/null",
 ];
 
-pub fn spawn(command: &mut Command, root: &Path, scratch: Option<&Path>) -> io::Result<Child> {
+/// The builder may read `root`, apart from its `.git`, and the folders `beside` it.
+pub fn spawn(command: &mut Command, root: &Path, beside: &[&Path]) -> io::Result<Child> {
     // Restrictions last for a thread and its children, so they get a thread of their own.
     let confined = || {
-        restrict_files(Path::new(command.get_program()), root, scratch).map_err(io::Error::other)?;
+        restrict_files(Path::new(command.get_program()), root, beside).map_err(io::Error::other)?;
         let _ = forbid_sockets();
         command.spawn()
     };
@@ -43,14 +44,14 @@ pub fn spawn(command: &mut Command, root: &Path, scratch: Option<&Path>) -> io::
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn restrict_files(program: &Path, root: &Path, scratch: Option<&Path>) -> Result<(), RulesetError> {
+fn restrict_files(program: &Path, root: &Path, beside: &[&Path]) -> Result<(), RulesetError> {
     let read_and_run = AccessFs::from_read(ABI::V1);
     // A rule for a link would be a rule for what it points at.
     let entries = fs::read_dir(root).into_iter().flatten().flatten().filter(|entry| {
         !is_git_folder(&entry.file_name())
             && entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_file())
     });
-    let inputs = entries.map(|entry| entry.path()).chain(scratch.map(PathBuf::from));
+    let inputs = entries.map(|entry| entry.path()).chain(beside.iter().map(PathBuf::from));
     let listing =
         PathFd::new(root).ok().map(|root| Ok::<_, RulesetError>(PathBeneath::new(root, AccessFs::ReadDir)));
     Ruleset::default()

@@ -1,52 +1,52 @@
 //! Builds a kustomization.
 
 use std::{
-    fs, io,
-    path::{Component, Path, PathBuf},
+    fs,
+    path::{Path, PathBuf},
 };
 
-use itertools::Itertools;
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Complaint, Failure, Parts, Programs, Secrets,
+    Complaint, Failure, Lacking, Parts, Programs, Secrets,
     complaint::Holding,
     normal,
     programs::{Call, Tool},
-    references::References,
+    references::{References, is_address},
+    stage::{self, Edit},
 };
 use crate::{
     error::{Error, Result},
     findings::Code,
-    manifest::{File, Node, trace::Sources},
+    manifest::{File, trace::Sources},
     simulation::Deployer,
     source::{Boundary, boundary::resolved, interrupt::ScratchFolder, manifests::read},
 };
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// Whether a kustomization may load files from outside its own folder. Flux allows that.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Restrictions {
-    OwnFolder,
-    None,
+/// What differs between the deployers' runs of kustomize.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// A kustomization may load files from outside its own folder.
+    pub loads_anywhere: bool,
+    pub renders_charts: bool,
 }
 
-impl Restrictions {
+impl Rules {
     pub fn of(deployer: Deployer) -> Self {
-        if deployer == Deployer::Flux { Self::None } else { Self::OwnFolder }
+        let is_flux = deployer == Deployer::Flux;
+        Self { loads_anywhere: is_flux, renders_charts: !is_flux }
     }
 }
 
-/// A deployer's own settings, over a folder.
-#[derive(Default)]
+/// A folder, as a deployer builds it.
+#[derive(Debug)]
 pub struct Overlay {
     pub folder: PathBuf,
-    /// The folder itself if it has a kustomization, and else what is in it.
-    pub resources: Vec<PathBuf>,
-    pub components: Vec<PathBuf>,
-    /// Other fields of a kustomization.
+    /// The fields that the deployer writes into the folder's kustomization, or into a new one.
     pub settings: Map<String, Json>,
+    pub rules: Rules,
 }
 
 pub fn file_in(folder: &Path) -> Option<PathBuf> {
@@ -54,33 +54,59 @@ pub fn file_in(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Overlay {
-    pub fn is_plain(&self) -> bool {
-        self.components.is_empty() && self.settings.is_empty()
+    /// All that goes into it. Without `reads_resources`, only the paths are found.
+    pub fn parts<'a>(&self, boundary: &'a Boundary, reads_resources: bool) -> Parts<'a> {
+        let mut parts = Parts::new(boundary, reads_resources);
+        if file_in(&self.folder).is_some() {
+            parts.add(&self.folder);
+        }
+        for field in ["resources", "components"] {
+            let entries = self
+                .settings
+                .get(field)
+                .and_then(Json::as_array)
+                .into_iter()
+                .flatten()
+                .filter_map(Json::as_str);
+            entries
+                .filter(|entry| !is_address(&self.folder, entry))
+                .for_each(|entry| parts.add(&normal(&self.folder.join(entry))));
+        }
+        parts
     }
 
-    /// A build that kustomize refuses comes back as a file with the errors that say why.
+    /// A build that kustomize refuses comes back as a file with the errors that say why. Remote resources that could not
+    /// be had are added to `left_out`.
     pub fn build(
         &self,
         programs: &Programs,
         parts: Parts,
-        restrictions: Restrictions,
+        left_out: &mut Vec<Lacking>,
     ) -> Result<File, Failure> {
         let (name, mut references) =
-            (self.folder.display().to_string(), References::new(programs, restrictions));
-        let said = match self.output(programs, &mut references, restrictions) {
+            (self.folder.display().to_string(), References::new(programs, self.rules));
+        let built = references.check_with(&self.folder, &self.settings).and_then(|()| {
+            left_out.extend(references.left_out.iter().cloned());
+            self.output(programs, &references)
+        });
+        let said = match built {
             Ok(built) => {
                 return Ok(File { sources: Sources::Kustomize(parts.layers), ..read(name, Ok(&built[..])) });
             }
             Err(Failure::Broken(said)) if said.mentions("external plugins disabled") => {
-                return Err(Failure::NotBuilt(
+                return Err(Failure::not_built(
                     "it needs a kustomize plugin",
                     "build it yourself, and pipe that into `check-manifest -`",
                 ));
             }
+            // A patch may be meant for what was left out.
+            Err(Failure::Broken(_)) if !references.left_out.is_empty() && parts.mistakes.is_empty() => {
+                return Err(Failure::NotBuilt(references.left_out.swap_remove(0)));
+            }
             Err(Failure::Broken(said)) => said,
             Err(other) => return Err(other),
         };
-        let mut secrets = secrets_in(references.files.iter().chain(&parts.paths), &programs.boundary);
+        let mut secrets = secrets_in(references.stage.files.iter().chain(&parts.paths), &programs.boundary);
         secrets.add_text(&Json::from(self.settings.clone()).to_string(), Holding::Manifests);
         let mut file = File::failed(
             name,
@@ -97,43 +123,56 @@ impl Overlay {
     fn output(
         &self,
         programs: &Programs,
-        references: &mut References,
-        restrictions: Restrictions,
+        References { stage, left_out, .. }: &References,
     ) -> Result<Vec<u8>, Failure> {
-        self.resources.iter().chain(&self.components).try_for_each(|path| references.check(path))?;
-        if self.is_plain() && self.resources[..] == [self.folder.clone()] {
-            return output(programs, &self.folder, restrictions, None);
+        if stage.edits.is_empty() {
+            return output(programs, &self.folder, self.rules, None);
         }
-        let scratch = self.write().map_err(Failure::broken)?;
-        references.check_settings(scratch.path(), &Node::from(&Json::from(self.settings.clone())), None)?;
-        output(programs, scratch.path(), restrictions, Some(scratch.path()))
+        let is_resource =
+            |path: &&PathBuf| path.is_file() && FILE_NAMES.iter().all(|name| !path.ends_with(name));
+        let has_charts = stage
+            .edits
+            .values()
+            .flatten()
+            .any(|edit| matches!(edit, Edit::Rendered(outputs) if !outputs.is_empty()));
+        if let Some(lacking) =
+            left_out.first().filter(|_| !has_charts && stage.files.iter().find(is_resource).is_none())
+        {
+            return Err(Failure::NotBuilt(lacking.clone()));
+        }
+        let copy = stage.write(&programs.boundary).map_err(Failure::broken)?;
+        output(
+            programs,
+            &stage::place(&copy, &resolved(&self.folder)),
+            self.rules,
+            Some(&resolved(copy.path())),
+        )
     }
+}
 
-    /// Writes a kustomization outside the repository, which applies the settings to the resources and components.
-    fn write(&self) -> io::Result<ScratchFolder> {
-        let scratch = ScratchFolder::new()?;
-        let names = |path: &Path| -> PathBuf {
-            resolved(path).components().filter(|part| matches!(part, Component::Normal(_))).collect()
-        };
-        // kustomize takes no absolute path.
-        let up: PathBuf = names(scratch.path()).iter().map(|_| Component::ParentDir).collect();
-        let mut settings = self.settings.clone();
-        for (field, paths) in [("resources", &self.resources), ("components", &self.components)] {
-            let relative = paths.iter().map(|path| up.join(names(path)).to_string_lossy().into_owned());
-            settings.insert(field.into(), relative.collect_vec().into());
-        }
-        fs::write(scratch.path().join(FILE_NAMES[0]), Json::from(settings).to_string())?;
-        Ok(scratch)
+/// Applies a kustomization's settings to rendered objects, as a HelmRelease's post-renderer does.
+pub fn post_render(
+    programs: &Programs,
+    objects: &str,
+    mut settings: Map<String, Json>,
+) -> Result<String, Failure> {
+    const OBJECTS: &str = "objects.yaml";
+    let scratch = ScratchFolder::new().map_err(Failure::broken)?;
+    settings.insert("resources".into(), vec![OBJECTS].into());
+    for (name, text) in [(OBJECTS, objects), (FILE_NAMES[0], &Json::from(settings).to_string())] {
+        fs::write(scratch.path().join(name), text).map_err(Failure::broken)?;
     }
+    let built = output(programs, scratch.path(), Rules::of(Deployer::Kubectl), Some(scratch.path()))?;
+    Ok(String::from_utf8_lossy(&built).into_owned())
 }
 
 pub(super) fn output(
     programs: &Programs,
     folder: &Path,
-    restrictions: Restrictions,
+    rules: Rules,
     scratch: Option<&Path>,
 ) -> Result<Vec<u8>, Failure> {
-    let lifted = (restrictions == Restrictions::None).then_some("--load-restrictor=LoadRestrictionsNone");
+    let lifted = rules.loads_anywhere.then_some("--load-restrictor=LoadRestrictionsNone");
     let mut call = Call { scratch, ..Call::of(lifted.into_iter().chain(["--"])) };
     // A confined builder starts in another folder. With `-k`, the folder may be a URL.
     call.arguments
@@ -148,9 +187,9 @@ fn secrets_in<'a>(paths: impl Iterator<Item = &'a PathBuf>, boundary: &Boundary)
 }
 
 /// For `-k`, which fetches what kubectl would.
-pub fn of_folder(folder: &Path, restrictions: Restrictions) -> Result<File> {
+pub fn of_folder(folder: &Path, rules: Rules) -> Result<File> {
     let programs = Programs::default();
-    let mut parts = Parts::new(&programs.boundary);
+    let mut parts = Parts::new(&programs.boundary, true);
     parts.add(folder);
     let refusal = |said: Complaint| {
         let said = said.shown(secrets_in(parts.paths.iter(), &programs.boundary));
@@ -159,7 +198,7 @@ pub fn of_folder(folder: &Path, restrictions: Restrictions) -> Result<File> {
             "mend the kustomization, and run `kubectl kustomize` on it to see the result",
         )
     };
-    let built = output(&programs, folder, restrictions, None).map_err(|failure| match failure {
+    let built = output(&programs, folder, rules, None).map_err(|failure| match failure {
         Failure::Broken(said) => refusal(said),
         _ => Error::new(
             "could not run `kubectl kustomize`",

@@ -4,25 +4,30 @@ mod chart;
 mod complaint;
 #[cfg(target_os = "linux")]
 mod confine;
+pub mod fetch;
 pub mod helm;
+mod helm_charts;
 pub mod kustomize;
 mod parts;
 mod programs;
 mod references;
 pub mod release;
+mod stage;
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
 
+pub use chart::ChartFiles;
 pub use complaint::{Complaint, Secrets};
 pub use parts::Parts;
 pub use programs::Programs;
 
 use crate::{
-    findings::Finding,
+    findings::{Bearing, Finding},
     manifest::{
         File,
         deploy::Deploy,
@@ -37,12 +42,25 @@ pub struct Target {
     pub not_checked: Vec<Finding>,
 }
 
+/// Why a target, or a part of it, is not built.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lacking {
+    pub cause: String,
+    pub remedy: &'static str,
+    pub bearing: Bearing,
+    /// The hosts that `--fetch-from` would have to name.
+    pub hosts: BTreeSet<String>,
+}
+
+impl Lacking {
+    pub(super) fn new(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self { cause: cause.into(), remedy, bearing: Bearing::Caveat, hosts: BTreeSet::new() }
+    }
+}
+
 #[derive(Clone)]
 pub enum Failure {
-    /// The build takes something that is not here: why, and what to do instead.
-    NotBuilt(&'static str, &'static str),
-    /// The same, where it is the builder that is missing.
-    NoBuilder(&'static str, &'static str),
+    NotBuilt(Lacking),
     /// The build names this path outside the repository, at this line if that is known.
     Outside(String, Option<Origin>),
     Broken(Complaint),
@@ -51,6 +69,19 @@ pub enum Failure {
 impl Failure {
     pub(super) fn broken(cause: impl Display) -> Self {
         Self::Broken(Complaint::new(cause))
+    }
+
+    pub(super) fn not_built(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::NotBuilt(Lacking::new(cause, remedy))
+    }
+
+    /// For a builder or a server that the run counted on, so that it ends without a verdict.
+    pub(super) fn unavailable(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::NotBuilt(Lacking { bearing: Bearing::Decisive, ..Lacking::new(cause, remedy) })
+    }
+
+    pub(super) fn outside(path: &Path) -> Self {
+        Self::Outside(path.display().to_string(), None)
     }
 }
 

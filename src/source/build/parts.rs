@@ -8,7 +8,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{kustomize::file_in, normal, written};
+use super::{helm_charts, kustomize::file_in, normal, references::is_address, written};
 use crate::{
     findings::Code,
     manifest::{
@@ -21,15 +21,17 @@ use crate::{
 /// All that goes into a build. It is found without running anything, so nothing is fetched.
 pub struct Parts<'a> {
     boundary: &'a Boundary,
+    reads_resources: bool,
     pub(super) layers: Vec<Layer>,
+    /// Also those that are missing.
     pub paths: BTreeSet<PathBuf>,
     /// What in them would stop kustomize, at its own line.
     pub(super) mistakes: Vec<Diagnostic>,
 }
 
 impl<'a> Parts<'a> {
-    pub fn new(boundary: &'a Boundary) -> Self {
-        Self { boundary, layers: Vec::new(), paths: BTreeSet::new(), mistakes: Vec::new() }
+    pub fn new(boundary: &'a Boundary, reads_resources: bool) -> Self {
+        Self { boundary, reads_resources, layers: Vec::new(), paths: BTreeSet::new(), mistakes: Vec::new() }
     }
 
     /// Adds a file of resources, or a folder with a kustomization.
@@ -44,8 +46,15 @@ impl<'a> Parts<'a> {
         }
     }
 
+    /// For a deployer's object as it is written. A parent may patch it, so what it names may well be missing.
+    pub fn add_deployer_settings(&mut self, folder: &Path, file: &Arc<Written>, settings: &Node) {
+        let known = self.mistakes.len();
+        self.add_settings(folder, file, settings);
+        self.mistakes.truncate(known);
+    }
+
     /// `settings` has a kustomization's fields, whose paths start at `folder`.
-    pub fn add_settings(&mut self, folder: &Path, file: &Arc<Written>, settings: &Node) {
+    fn add_settings(&mut self, folder: &Path, file: &Arc<Written>, settings: &Node) {
         let own = At::new(settings);
         for entry in ["resources", "bases", "components"].into_iter().flat_map(|field| own.get(field).items())
         {
@@ -93,23 +102,29 @@ impl<'a> Parts<'a> {
                 self.paths.insert(path);
             }
         }
+        self.paths.extend(helm_charts::inputs(folder, own));
         self.layers.push(Layer { file: file.clone(), root: settings.clone(), role: Role::Settings });
     }
 
     fn local(&mut self, folder: &Path, file: &Arc<Written>, entry: At) -> Option<PathBuf> {
-        let (text, span) = (entry.text()?, entry.node()?.span);
+        let (text, span) = (entry.text().filter(|text| !is_address(folder, text))?, entry.node()?.span);
         let path = normal(&folder.join(text));
         if path.exists() {
             return Some(path);
         }
         let message = format!("there is no {}", path.display());
+        self.paths.insert(path);
         let missing = Diagnostic::new(Severity::Error, Code::BuildFailed, Span::default(), message);
         self.mistakes.push(Diagnostic { origin: Some(Origin { file: file.clone(), span }), ..missing });
         None
     }
 
     fn add_file(&mut self, path: &Path, role: Role) {
-        let Some((file, roots)) = path.is_file().then(|| self.read(path)).flatten() else { return };
+        if !self.reads_resources || !path.is_file() {
+            self.paths.insert(path.into());
+            return;
+        }
+        let Some((file, roots)) = self.read(path) else { return };
         let whole = Node { span: Span { start: 0, end: file.text.len() as u32 }, ..Node::default() };
         match role {
             // A JSON patch is a list, and so no manifest.

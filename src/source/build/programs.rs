@@ -1,4 +1,4 @@
-//! Finds and runs `helm` and `kustomize`: confined for a repository, and else as the user would run them.
+//! Finds and runs `helm`, `kustomize` and `git`. A build is confined for a repository, and else as the user would run it.
 
 use std::{
     env,
@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Complaint, Failure};
+use super::{Complaint, Failure, fetch::Fetcher};
 use crate::source::{Boundary, interrupt, manifests::MAX_FILE_BYTES};
 
 /// For one confined build. A template can loop for ever.
@@ -26,13 +26,17 @@ const POLL: Duration = Duration::from_millis(20);
 pub enum Tool {
     Helm,
     Kustomize,
+    Git,
 }
 
 #[derive(Default)]
 pub struct Programs {
     pub boundary: Boundary,
+    pub fetcher: Fetcher,
+    /// The flags that tell Helm which version and APIs the cluster has.
+    pub capabilities: Vec<String>,
     /// By tool, once it has been looked for.
-    found: [OnceLock<Result<PathBuf, Failure>>; 2],
+    found: [OnceLock<Result<PathBuf, Failure>>; 3],
 }
 
 /// One run of a builder.
@@ -42,7 +46,6 @@ pub struct Call<'a> {
     pub arguments: Vec<OsString>,
     pub input: &'a str,
     /// A temporary folder that the builder may read, beside the repository.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub scratch: Option<&'a Path>,
 }
 
@@ -60,8 +63,8 @@ fn is_kubectl(program: &Path) -> bool {
 }
 
 impl Programs {
-    pub fn within(boundary: Boundary) -> Self {
-        Self { boundary, ..Self::default() }
+    pub fn within(boundary: Boundary, fetcher: Fetcher, capabilities: Vec<String>) -> Self {
+        Self { boundary, fetcher, capabilities, found: Default::default() }
     }
 
     /// Returns what the builder prints.
@@ -70,14 +73,26 @@ impl Programs {
         if tool == Tool::Kustomize {
             call.arguments.insert(0, if is_kubectl(&program) { "kustomize" } else { "build" }.into());
         }
-        match self.output(&program, &call) {
-            Ok(output) if output.status.success() => Ok(output.stdout),
-            Ok(output) => {
-                let said = Complaint::new(String::from_utf8_lossy(&output.stderr));
-                Err(Failure::Broken(self.boundary.root().into_iter().fold(said, Complaint::relative_to)))
-            }
-            Err(error) => Err(Failure::broken(error)),
+        self.outcome(self.output(&program, &call), call.scratch)
+    }
+
+    /// For a program that needs the network or `.git`. It must be given nothing of the repository to run.
+    pub fn run_unconfined(&self, tool: Tool, prepare: impl FnOnce(&mut Command)) -> Result<Vec<u8>, Failure> {
+        let mut command = piped(&self.found[tool as usize].get_or_init(|| self.find(tool)).clone()?);
+        prepare(&mut command);
+        self.outcome(command.spawn().and_then(|child| finish(child, "", Some(TIME_LIMIT))), None)
+    }
+
+    fn outcome(&self, output: io::Result<Output>, scratch: Option<&Path>) -> Result<Vec<u8>, Failure> {
+        let output = output.map_err(Failure::broken)?;
+        if output.status.success() {
+            return Ok(output.stdout);
         }
+        let said = scratch
+            .into_iter()
+            .fold(Complaint::new(String::from_utf8_lossy(&output.stderr)), Complaint::without);
+        let folders = self.boundary.fetched().into_iter().chain(self.boundary.root());
+        Err(Failure::Broken(folders.fold(said, Complaint::relative_to)))
     }
 
     fn find(&self, tool: Tool) -> Result<PathBuf, Failure> {
@@ -86,7 +101,7 @@ impl Programs {
             // As a Helm plugin, the program uses the Helm that called it.
             Tool::Helm => (
                 vec![env::var_os("HELM_BIN").unwrap_or("helm".into())],
-                Failure::NoBuilder("Helm is not installed", "put helm on PATH"),
+                Failure::unavailable("Helm is not installed", "put helm on PATH"),
                 "the helm on PATH is in the repository, or cannot start without other files",
             ),
             // `-k` predicts `kubectl apply -k`, and so prefers the kustomize that is built into kubectl.
@@ -94,8 +109,13 @@ impl Programs {
                 if is_confined { ["kustomize", "kubectl"] } else { ["kubectl", "kustomize"] }
                     .map(Into::into)
                     .into(),
-                Failure::NoBuilder("kustomize is not installed", "put kustomize or kubectl on PATH"),
+                Failure::unavailable("kustomize is not installed", "put kustomize or kubectl on PATH"),
                 "the kustomize on PATH is in the repository, or cannot start without other files",
+            ),
+            Tool::Git => (
+                vec!["git".into()],
+                Failure::unavailable("git is not installed", "put git on PATH"),
+                "the git on PATH is in the repository",
             ),
         };
         let installed: Vec<_> = names.iter().flat_map(which::which_all).flatten().collect();
@@ -106,29 +126,40 @@ impl Programs {
             let version = Call::of(["version"].into_iter().chain(is_kubectl(program).then_some("--client")));
             // The repository may hold the program, or a link to some other one.
             !program.ancestors().take(2).any(|path| self.boundary.contains(path))
-                && self.output(program, &version).is_ok_and(|output| output.status.success())
+                && (tool == Tool::Git
+                    || self.output(program, &version).is_ok_and(|output| output.status.success()))
         };
         let mut absolute = installed.into_iter().flat_map(std::path::absolute);
-        absolute.find(|program| !is_confined || starts_confined(program)).ok_or(Failure::NoBuilder(
+        absolute.find(|program| !is_confined || starts_confined(program)).ok_or(Failure::unavailable(
             unusable,
             "put the program itself on PATH, not a shim or a snap, in a folder outside the repository",
         ))
     }
 
     fn output(&self, program: &Path, call: &Call) -> io::Result<Output> {
-        let mut command = Command::new(program);
-        command.args(&call.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = piped(program);
+        command.args(&call.arguments);
         let Some(root) = self.boundary.root() else { return finish(command.spawn()?, call.input, None) };
         // Without PATH a builder finds no git, and without the other variables no credentials and no plugins.
         command.env_clear().envs(env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)));
         // A version manager reads the working folder's settings, which could name a program of the repository.
         command.current_dir(root.parent().unwrap_or(root));
         #[cfg(target_os = "linux")]
-        let child = super::confine::spawn(&mut command, root, call.scratch)?;
+        let child = super::confine::spawn(
+            &mut command,
+            root,
+            &Vec::from_iter(call.scratch.into_iter().chain(self.boundary.fetched())),
+        )?;
         #[cfg(not(target_os = "linux"))]
         let child = command.spawn()?;
         finish(child, call.input, Some(TIME_LIMIT))
     }
+}
+
+fn piped(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
 }
 
 /// Waits for a builder, and ends it if it runs too long, prints too much, or the user stops the run.
@@ -174,9 +205,7 @@ mod tests {
     use super::*;
 
     fn shell(line: &str) -> Child {
-        let mut command = Command::new("sh");
-        command.args(["-c", line]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.spawn().unwrap()
+        piped(Path::new("sh")).args(["-c", line]).spawn().unwrap()
     }
 
     #[test]

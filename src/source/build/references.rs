@@ -1,4 +1,5 @@
-//! Checks that a kustomization names no address, and no file outside the repository, before kustomize runs.
+//! Finds all that a kustomization names before kustomize runs, so that kustomize gets no address, and no file
+//! outside the repository.
 //!
 //! Many fields take a path, and new ones keep coming. So every string counts as one, unless its field is known to
 //! hold plain data.
@@ -10,15 +11,20 @@ use std::{
 };
 
 use regex::Regex;
+use serde_json::{Map, Value as Json};
 
 use super::{
-    Failure, Programs,
-    kustomize::{self, Restrictions},
-    normal, written,
+    Failure, Lacking, Programs,
+    fetch::git,
+    helm_charts,
+    kustomize::{self, Rules},
+    normal,
+    stage::{Edit, Stage},
+    written,
 };
 use crate::{
     findings::Code,
-    manifest::{Diagnostic, File, Node, Severity, Value, trace::Origin},
+    manifest::{At, Diagnostic, File, Node, Severity, Value, trace::Origin},
     source::{boundary::resolved, manifests::read},
 };
 
@@ -61,12 +67,13 @@ const DATA_FIELDS: [&str; 32] = [
 const PLUGIN_FIELDS: [&str; 3] = ["GENERATORS", "TRANSFORMERS", "VALIDATORS"];
 const CHART_FIELDS: [&str; 2] = ["HELMCHARTS", "HELMCHARTINFLATIONGENERATOR"];
 
-const REMOTE: Failure = Failure::NotBuilt(
-    "a base is remote",
-    "vendor it with `kustomize localize`, or check the folder with -k, which fetches it",
-);
-const CHARTS: Failure =
-    Failure::NotBuilt("it has helmCharts", "pipe `kustomize build --enable-helm` into `check-manifest -`");
+fn build_it_yourself(cause: &str) -> Failure {
+    Failure::not_built(cause, "build it yourself, and pipe that into `check-manifest -`")
+}
+
+fn remote_plugin() -> Failure {
+    build_it_yourself("the configuration of a kustomize plugin is remote, or names something remote")
+}
 
 /// A URL, or git's shorter spellings. Only the second group can also be the name of a local file.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
@@ -74,32 +81,55 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+/// Whether kustomize would take a text for an address, in this folder.
+pub(super) fn is_address(folder: &Path, text: &str) -> bool {
+    ADDRESS.captures(text).is_some_and(|found| found.get(1).is_none() || !folder.join(text).is_file())
+}
+
 pub struct References<'a> {
     programs: &'a Programs,
-    restrictions: Restrictions,
-    /// The files that the checked kustomizations name, and their own, without links.
-    pub files: BTreeSet<PathBuf>,
+    rules: Rules,
+    pub(super) stage: Stage,
+    /// Why each resource or chart is missing that the build has to do without.
+    pub left_out: Vec<Lacking>,
     /// The folders of the kustomizations that have been checked, or are being checked.
     folders: BTreeSet<PathBuf>,
+    /// Those that cannot be built in place, since they lead to an address or a chart.
+    folders_to_edit: BTreeSet<PathBuf>,
     /// The folders whose check has begun and not ended.
     open: Vec<PathBuf>,
 }
 
 impl<'a> References<'a> {
-    pub fn new(programs: &'a Programs, restrictions: Restrictions) -> Self {
-        Self { programs, restrictions, files: BTreeSet::new(), folders: BTreeSet::new(), open: Vec::new() }
+    pub fn new(programs: &'a Programs, rules: Rules) -> Self {
+        let (stage, left_out, folders, folders_to_edit, open) = Default::default();
+        Self { programs, rules, stage, left_out, folders, folders_to_edit, open }
+    }
+
+    /// Checks a folder, with the settings that a deployer writes into its kustomization.
+    pub fn check_with(&mut self, folder: &Path, settings: &Map<String, Json>) -> Result<(), Failure> {
+        if !settings.is_empty() {
+            // These come first, so that the later edits apply to them too.
+            self.stage.edits.insert(resolved(folder), vec![Edit::Settings(settings.clone())]);
+        }
+        self.check(folder)?;
+        self.check_settings(folder, &Node::from(&Json::from(settings.clone())), None)
     }
 
     /// Checks a file of resources, or a folder's kustomization with all that it leads to.
-    pub fn check(&mut self, path: &Path) -> Result<(), Failure> {
+    fn check(&mut self, path: &Path) -> Result<(), Failure> {
         let (boundary, real) = (&self.programs.boundary, resolved(path));
         let own = kustomize::file_in(path);
         if let Some(outside) = [path].into_iter().chain(own.as_deref()).find(|path| !boundary.contains(path))
         {
-            return Err(Failure::Outside(outside.display().to_string(), None));
+            return Err(Failure::outside(outside));
         }
-        self.files.insert(own.as_deref().map_or(real.clone(), resolved));
+        self.stage.files.insert(real.clone());
+        if self.folders_to_edit.contains(&real) {
+            self.folders_to_edit.extend(self.open.iter().cloned());
+        }
         let Some(own) = own.filter(|_| self.folders.insert(real.clone())) else { return Ok(()) };
+        self.note(real.join(own.file_name().unwrap_or_default()));
         let file = boundary.read(&own);
         self.open.push(real.clone());
         for manifest in &parsed(&file)?.manifests {
@@ -109,32 +139,81 @@ impl<'a> References<'a> {
         Ok(())
     }
 
+    /// Notes a file for the copy, by the absolute path at which kustomize looks for it.
+    fn note(&mut self, named: PathBuf) {
+        let real = resolved(&named);
+        if real != named {
+            self.stage.links.insert(named, real.clone());
+        }
+        self.stage.files.insert(real);
+    }
+
+    fn edit(&mut self, folder: &Path, edit: Edit) {
+        self.folders_to_edit.extend(self.open.iter().cloned());
+        self.stage.edits.entry(resolved(folder)).or_default().push(edit);
+    }
+
     /// `settings` has a kustomization's fields, whose paths start at `folder`.
-    pub fn check_settings(
-        &mut self,
-        folder: &Path,
-        settings: &Node,
-        file: Option<&File>,
-    ) -> Result<(), Failure> {
+    fn check_settings(&mut self, folder: &Path, settings: &Node, file: Option<&File>) -> Result<(), Failure> {
+        let at_its_line = |node: &Node, failure| match failure {
+            Failure::Outside(path, None) => {
+                Failure::Outside(path, file.map(|file| Origin { file: written(file), span: node.span }))
+            }
+            other => other,
+        };
         for entry in settings.entries().iter().filter(|entry| !DATA_FIELDS.contains(&entry.key.as_str())) {
             let field = entry.key.to_uppercase();
-            if CHART_FIELDS.contains(&field.as_str()) && !entry.value.items().is_empty() {
-                return Err(CHARTS);
+            if entry.key == "helmCharts" {
+                self.render_charts(folder, At::new(settings))
+                    .map_err(|failure| at_its_line(&entry.value, failure))?;
+                continue;
+            } else if CHART_FIELDS.contains(&field.as_str()) && !entry.value.items().is_empty() {
+                return Err(build_it_yourself("it names charts in another field than helmCharts"));
             }
             for (text, node) in paths(&entry.key, &entry.value) {
-                let mut checked = self.check_text(folder, text);
-                if PLUGIN_FIELDS.contains(&field.as_str()) {
-                    checked = checked.and_then(|()| self.check_plugins(folder, text));
-                }
-                checked.map_err(|failure| match failure {
-                    Failure::Outside(path, None) => Failure::Outside(
-                        path,
-                        file.map(|file| Origin { file: written(file), span: node.span }),
-                    ),
-                    other => other,
-                })?;
+                let checked = if PLUGIN_FIELDS.contains(&field.as_str()) {
+                    self.check_text(folder, text).and_then(|()| self.check_plugins(folder, text))
+                } else if is_address(folder, text) {
+                    self.fetch(folder, &field, text)
+                } else {
+                    self.check_text(folder, text)
+                };
+                checked.map_err(|failure| at_its_line(node, failure))?;
             }
         }
+        Ok(())
+    }
+
+    /// The other resources can be built without one that is not fetched. A missing patch would change them.
+    fn fetch(&mut self, folder: &Path, field: &str, address: &str) -> Result<(), Failure> {
+        let is_resource = matches!(field, "RESOURCES" | "BASES");
+        match git::base(self.programs, address, is_resource || field == "COMPONENTS") {
+            Ok(path) => {
+                self.edit(folder, Edit::Fetched(address.into(), path.clone()));
+                self.check(&path)
+            }
+            Err(Failure::NotBuilt(lacking)) if is_resource => {
+                self.left_out.push(lacking);
+                self.edit(folder, Edit::LeaveOut(address.into()));
+                Ok(())
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn render_charts(&mut self, folder: &Path, kustomization: At) -> Result<(), Failure> {
+        let mut outputs = Vec::new();
+        for chart in kustomization.get("helmCharts").items() {
+            if !self.rules.renders_charts {
+                return Err(Failure::broken("Flux does not render helmCharts; a HelmRelease does that"));
+            }
+            match helm_charts::render(self.programs, folder, kustomization, chart) {
+                Ok(output) => outputs.push(output),
+                Err(Failure::NotBuilt(lacking)) => self.left_out.push(lacking),
+                Err(failure) => return Err(failure),
+            }
+        }
+        self.edit(folder, Edit::Rendered(outputs));
         Ok(())
     }
 
@@ -142,17 +221,17 @@ impl<'a> References<'a> {
         // kustomize resolves the links in the folder's path before it goes up with `..`.
         let start = resolved(folder);
         let real = normal(&start.join(text));
-        if ADDRESS.captures(text).is_some_and(|found| found.get(1).is_none() || !real.is_file()) {
-            return Err(REMOTE);
+        if is_address(&start, text) {
+            return Err(remote_plugin());
         }
         // Some fields take a path or an inline object, which may be a Secret and is never quoted.
         let may_be_inline = text.contains(['\n', '{']);
-        // A deployer's settings lie in a folder outside the repository, and most of their strings name no file.
         let names_nothing = (may_be_inline || real.starts_with(start)) && !real.exists();
         if Path::new(text).has_root() || !(names_nothing || self.programs.boundary.contains(&real)) {
             return Err(Failure::Outside(if may_be_inline { "a path" } else { text }.into(), None));
         }
         if real.exists() {
+            self.note(real.clone());
             let named = normal(&folder.join(text));
             self.check(if resolved(&named) == resolved(&real) { &named } else { &real })?;
         }
@@ -164,8 +243,10 @@ impl<'a> References<'a> {
         let path = resolved(&normal(&resolved(folder).join(text)));
         let configurations = if self.open.contains(&path) {
             return Err(Failure::broken("a kustomization is one of its own plugins"));
+        } else if self.folders_to_edit.contains(&path) {
+            return Err(remote_plugin());
         } else if path.is_dir() {
-            read(text.into(), Ok(&kustomize::output(self.programs, &path, self.restrictions, None)?[..]))
+            read(text.into(), Ok(&kustomize::output(self.programs, &path, self.rules, None)?[..]))
         } else if path.is_file() {
             self.programs.boundary.read(&path)
         } else {
@@ -176,7 +257,7 @@ impl<'a> References<'a> {
             parsed(&configurations)?.manifests.iter().filter(|one| one.api_version().ends_with("builtin"));
         for configuration in built_in {
             if configuration.kind() == "HelmChartInflationGenerator" {
-                return Err(CHARTS);
+                return Err(build_it_yourself("it names charts in another field than helmCharts"));
             }
             paths("", &configuration.root)
                 .into_iter()

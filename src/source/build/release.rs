@@ -11,6 +11,7 @@ use super::{
     programs::Call,
 };
 use crate::{
+    cluster::Version,
     error::{Error, Result},
     findings::{Code, Finding},
     manifest::{
@@ -95,16 +96,16 @@ impl Upgrade {
     }
 
     /// Without a cluster, but for this Kubernetes version unless the arguments name another.
-    fn template(&self, version: &str) -> Result<String> {
+    fn template(&self, version: Version) -> Result<String> {
         let own =
             self.words().coalesce(|a, b| if a == "--history-max" { Ok("--install") } else { Err((a, b)) });
         let own = own.filter(|word| {
             !word.starts_with("--history-max")
                 && !UPGRADE_ONLY.contains(&word.split('=').next().unwrap_or(word))
         });
-        let call = Call::of(["--kube-version", version].into_iter().chain(own));
+        let call = Call::of(helm::capabilities(version, []).into_iter().chain(own.map(String::from)));
         template(&Programs::default(), call).map_err(|failure| match failure {
-            Failure::NotBuilt(_, how) | Failure::NoBuilder(_, how) => Error::new("could not run Helm", how),
+            Failure::NotBuilt(lacking) => Error::new("could not run Helm", lacking.remedy),
             other => Error::new(
                 format!("Helm could not render the chart: {}", self.shown(other)),
                 "mend it, and run `helm template` to see the result",
@@ -138,7 +139,7 @@ impl Upgrade {
             .map_err(|_| "its output is unreadable".into())
     }
 
-    pub fn target(&self, is_live: bool, namespace: &str, version: &str) -> Result<Target> {
+    pub fn target(&self, is_live: bool, namespace: &str, version: Version) -> Result<Target> {
         let (dry_run, operands) = (is_live.then(|| self.dry_run()), self.operands());
         let revision = dry_run.as_ref().and_then(|answer| answer.as_ref().ok());
         let name = revision

@@ -3,188 +3,288 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
+use regex::Regex;
 use serde_json::{Map, Value as Json};
 
-use super::Tree;
+use super::{
+    catalog::{Lineage, RootValues},
+    tree::Tree,
+};
 use crate::{
-    findings::{Bearing, Code},
-    manifest::{At, File, Manifest, Node, Span, deploy::Deploy, trace::Origin},
-    simulation::Deployer,
+    findings::Code,
+    manifest::{
+        At, File, Node, Span,
+        deploy::Deploy,
+        trace::{GivenValues, Origin, Sources},
+    },
     source::{
         Boundary,
         boundary::refusal,
         build::{
-            Complaint, Failure, Parts, Programs, Secrets, helm,
-            kustomize::{Overlay, Restrictions},
+            ChartFiles, Complaint, Failure, Lacking, Programs, Secrets, helm,
+            kustomize::{self, Overlay, Rules},
             written,
         },
+        manifests::read,
     },
 };
 
-/// Why a target is not built, what to do instead, and how much that weighs on the verdict.
-pub type Lacking = (&'static str, &'static str, Bearing);
-
-pub const ELSEWHERE: Lacking =
-    ("the source is another repository", "run --repo on a checkout of that", Bearing::Caveat);
-pub const REMOTE_CHART: Lacking = ("the chart is remote", "check it with `helm placement`", Bearing::Caveat);
-pub const REMOTE_VALUES: Lacking =
-    ("a values file is remote", "keep that file in the repository", Bearing::Caveat);
+/// How Helm fails for want of a value, or of an API that only a cluster could vouch for.
+static WANTS_INPUT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"execution error at|\bexecuting .\S+ at <|specifications of the schema|YAML parse error|no such file").expect("the pattern is valid")
+});
+static WANTS_API: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"execution error at \(.*?\):.*\b\w+\.[a-z.]+/v\d").expect("the pattern is valid")
+});
 
 pub struct Recipe {
     pub name: String,
-    builder: Builder,
+    pub builder: Builder,
     pub deploy: Deploy,
-    /// The field of the deployer's object that holds its kustomize settings.
-    settings_at: &'static str,
-    /// That object as it was written, and where.
-    pointer: Option<(Origin, Node)>,
+    pub pointer: Option<Pointed>,
+    pub lineage: Lineage,
+    /// `--changed-since` reaches its pointer, whatever becomes of its files.
+    pub is_changed: bool,
+    /// Why it can be built only in part.
+    pub left_out: Vec<Lacking>,
+}
+
+/// A pointer, as the repository has it.
+#[derive(Clone)]
+pub struct Pointed {
+    pub origin: Origin,
+    pub as_written: Node,
 }
 
 pub enum Builder {
-    Files(Vec<PathBuf>),
+    /// With the folder from which a deployer lists them.
+    Files(Vec<PathBuf>, Option<PathBuf>),
     Kustomize(Overlay),
-    Helm(PathBuf, helm::Options),
-    /// Its folder, which is not there.
-    Missing(PathBuf),
-    /// Its folder, which lies outside the repository.
-    Outside(PathBuf),
-    /// With the folder that it would be built from, if that is here.
-    Lacks(Lacking, Option<PathBuf>),
+    Helm(Box<Release>),
+    /// With the folder that it would be built from, if that is known.
+    Fails(Failure, Option<PathBuf>),
+}
+
+#[derive(Default)]
+pub struct Release {
+    pub chart: PathBuf,
+    pub options: helm::Options,
+    /// The kustomize settings of each post-renderer.
+    pub post_renderers: Vec<Map<String, Json>>,
+    /// Where its inline values are written.
+    pub given: Vec<GivenValues>,
+}
+
+impl Builder {
+    /// For a folder that a pointer names, unless it can be built.
+    pub fn unusable(boundary: &Boundary, folder: &Path) -> Option<Self> {
+        if !boundary.contains(folder) {
+            return Some(Self::Fails(Failure::outside(folder), None));
+        }
+        let shown = if boundary.is_fetched(folder) {
+            "of that name in the other repository".into()
+        } else {
+            folder.display().to_string()
+        };
+        (!folder.is_dir())
+            .then(|| Self::Fails(Failure::broken(format!("there is no folder {shown}")), Some(folder.into())))
+    }
 }
 
 impl Recipe {
-    pub fn new(name: String, builder: Builder, deploy: Deploy, settings_at: &'static str) -> Self {
-        let builder = match builder {
-            Builder::Kustomize(overlay)
-                if overlay.is_plain() && overlay.resources.iter().all(|path| path.is_file()) =>
-            {
-                Builder::Files(overlay.resources)
-            }
-            other => other,
-        };
-        Self { name, builder, deploy, settings_at, pointer: None }
+    pub fn new(name: String, builder: Builder, deploy: Deploy) -> Self {
+        Self {
+            name,
+            builder,
+            deploy,
+            pointer: None,
+            lineage: Lineage::default(),
+            is_changed: false,
+            left_out: Vec::new(),
+        }
     }
 
     pub fn of_files(paths: Vec<PathBuf>, deploy: &Deploy) -> Self {
-        Self::new(String::new(), Builder::Files(paths), deploy.clone(), "")
+        Self::new(String::new(), Builder::Files(paths, None), deploy.clone())
     }
 
     pub fn of_kustomization(folder: &Path, deploy: &Deploy) -> Self {
-        let overlay = Overlay { folder: folder.into(), resources: vec![folder.into()], ..Overlay::default() };
-        Self::new(folder.display().to_string(), Builder::Kustomize(overlay), deploy.clone(), "")
+        let overlay =
+            Overlay { folder: folder.into(), settings: Map::new(), rules: Rules::of(deploy.deployer) };
+        Self::new(folder.display().to_string(), Builder::Kustomize(overlay), deploy.clone())
     }
 
-    pub fn of_chart(folder: &Path, deploy: &Deploy) -> Self {
-        let own =
-            Deploy { namespace: deploy.namespace.clone(), ..Deploy::by(Deployer::Helm { is_upgrade: None }) };
-        let options = helm::Options { release: "release-name".into(), ..helm::Options::default() };
-        Self::new(folder.display().to_string(), Builder::Helm(folder.into(), options), own, "")
-    }
-
-    /// Notes where its object was written, which may be in a source of `file`.
-    pub fn written_in(mut self, tree: &Tree, file: &File, manifest: &Manifest) -> Self {
-        let index = file.manifests.iter().position(|other| std::ptr::eq(other, manifest)).unwrap_or_default();
-        let origin = file
-            .origin_of(index, "kind")
-            .unwrap_or_else(|| Origin { file: written(file), span: manifest.span_of("kind") });
-        let own =
-            tree.files.get(Path::new(&origin.file.name)).into_iter().flat_map(|source| &source.manifests);
-        let root = own.map(|one| &one.root).rfind(|root| root.span.start <= origin.span.start);
-        self.pointer = Some((origin, root.cloned().unwrap_or_default()));
-        self
-    }
-
-    pub fn place(&self) -> (String, u32) {
-        self.pointer.as_ref().map(|(at, _)| (at.file.name.clone(), at.span.start)).unwrap_or_default()
+    pub fn folder(&self) -> Option<&Path> {
+        match &self.builder {
+            Builder::Files(_, folder) | Builder::Fails(_, folder) => folder.as_deref(),
+            Builder::Kustomize(overlay) => Some(&overlay.folder),
+            Builder::Helm(release) => Some(&release.chart),
+        }
     }
 
     /// Recipes with one key give the same target.
     pub fn key(&self) -> String {
         let what = match &self.builder {
-            Builder::Files(paths) => format!("{paths:?}"),
-            Builder::Kustomize(Overlay { resources, components, settings, .. }) => {
-                format!("{:?}", (resources, components, settings))
+            Builder::Files(paths, _) => format!("{paths:?}"),
+            Builder::Kustomize(overlay) => format!("{overlay:?}"),
+            Builder::Helm(release) => {
+                format!("{:?}", (&release.chart, &release.options, &release.post_renderers))
             }
-            Builder::Helm(folder, options) => format!("{:?}", (folder, options)),
-            Builder::Missing(_) | Builder::Outside(_) | Builder::Lacks(..) => self.name.clone(),
+            Builder::Fails(failure, folder) => {
+                let lacking = if let Failure::NotBuilt(lacking) = failure { Some(lacking) } else { None };
+                format!("{:?}", (&self.name, lacking, folder, self.file()))
+            }
         };
-        format!("{what} {:?}", (&self.deploy.namespace, &self.deploy.variables))
+        let Deploy { namespace, variables, flux, sync_options, lacks_values, .. } = &self.deploy;
+        format!("{what} {:?}", (namespace, variables, flux, sync_options, lacks_values))
     }
 
-    /// The files that it reads, or its chart's folder.
-    pub fn inputs(&self, boundary: &Boundary) -> BTreeSet<PathBuf> {
+    /// The file that has its pointer, or else its folder.
+    pub fn file(&self) -> String {
+        let own = self.pointer.as_ref().map(|pointer| pointer.origin.file.name.clone());
+        own.or(self.folder().map(|folder| folder.display().to_string())).unwrap_or_default()
+    }
+
+    /// The files that it reads or would read, and its chart's folder.
+    pub fn inputs(&self, tree: &Tree, programs: &Programs) -> BTreeSet<PathBuf> {
         match &self.builder {
-            Builder::Files(paths) => paths.iter().cloned().collect(),
-            Builder::Kustomize(overlay) => self.parts(overlay, boundary).paths,
-            Builder::Helm(folder, options) => options.value_files.iter().chain([folder]).cloned().collect(),
-            Builder::Lacks(_, Some(folder)) => walkdir::WalkDir::new(folder)
-                .follow_root_links(false)
-                .into_iter()
-                .flatten()
-                .map(walkdir::DirEntry::into_path)
+            Builder::Files(paths, _) => paths.iter().cloned().collect(),
+            Builder::Kustomize(overlay) => overlay.parts(&tree.boundary, false).paths,
+            Builder::Helm(release) => {
+                let files = ChartFiles::with_dependencies(&release.chart, programs, false).ok();
+                let files = files.iter().flat_map(ChartFiles::paths);
+                release.options.value_files.iter().chain([&release.chart]).chain(files).cloned().collect()
+            }
+            Builder::Fails(_, folder) => folder
+                .iter()
+                .flat_map(|folder| {
+                    tree.walk(folder, usize::MAX, |_| true).into_iter().chain([folder.clone()])
+                })
                 .collect(),
-            Builder::Missing(_) | Builder::Outside(_) | Builder::Lacks(_, None) => BTreeSet::new(),
         }
     }
 
-    fn parts<'a>(&self, overlay: &Overlay, boundary: &'a Boundary) -> Parts<'a> {
-        let mut parts = Parts::new(boundary);
-        overlay.resources.iter().chain(&overlay.components).for_each(|path| parts.add(path));
-        if let Some((at, root)) = &self.pointer
-            && let Some(settings) = At::new(root).path(self.settings_at).node()
-        {
-            parts.add_settings(&overlay.folder, &at.file, settings);
-        }
-        parts
-    }
-
-    /// A broken build is a file with the error that says why.
-    pub fn build(&self, programs: &Programs, version: &str) -> Result<Vec<File>, Lacking> {
-        let boundary = &programs.boundary;
-        let (built, folder) = match &self.builder {
-            Builder::Files(paths) => return Ok(paths.iter().map(|path| boundary.read(path)).collect()),
-            Builder::Lacks(lacking, _) => return Err(*lacking),
-            Builder::Missing(folder) => {
-                (Err(Failure::broken(format!("there is no folder {}", folder.display()))), folder)
-            }
-            Builder::Outside(folder) => (Err(Failure::Outside(folder.display().to_string(), None)), folder),
-            Builder::Helm(folder, options) => {
-                let namespace = self.deploy.namespace.as_deref().unwrap_or("default");
-                (helm::build(programs, folder, options, namespace, version), folder)
-            }
+    /// A broken build is a file with the error that says why. Also returns why anything was not built.
+    pub fn build(&self, programs: &Programs) -> (Vec<File>, Vec<Lacking>) {
+        let (boundary, mut left_out) = (&programs.boundary, self.left_out.clone());
+        let built = match &self.builder {
+            Builder::Files(paths, _) => Ok(paths.iter().map(|path| boundary.read(path)).collect()),
+            Builder::Fails(failure, _) => Err(failure.clone()),
+            Builder::Helm(release) => release.render(programs).map(|file| vec![file]),
             Builder::Kustomize(overlay) => {
-                let restrictions = Restrictions::of(self.deploy.deployer);
-                (overlay.build(programs, self.parts(overlay, boundary), restrictions), &overlay.folder)
+                let mut parts = overlay.parts(boundary, true);
+                if let Some(Pointed { origin, as_written }) = &self.pointer {
+                    let root = At::new(as_written);
+                    let own = if root.get("kind").str() == "Kustomization" {
+                        root.get("spec")
+                    } else {
+                        root.path("spec.source.kustomize")
+                    };
+                    own.node().into_iter().for_each(|settings| {
+                        parts.add_deployer_settings(&overlay.folder, &origin.file, settings)
+                    });
+                }
+                overlay.build(programs, parts, &mut left_out).map(|file| vec![file])
             }
         };
-        let name = folder.display().to_string();
-        let (mut file, origin) = match built {
-            Ok(file) => return Ok(vec![file]),
-            Err(Failure::NotBuilt(what, how)) => return Err((what, how, Bearing::Caveat)),
-            Err(Failure::NoBuilder(what, how)) => return Err((what, how, Bearing::Decisive)),
-            Err(Failure::Outside(path, origin)) => (refusal(name, &path), origin),
-            Err(Failure::Broken(said)) => {
-                let secrets = match &self.builder {
-                    Builder::Helm(folder, options) => helm::secrets(boundary, Some(folder), options),
-                    _ => Secrets::default(),
-                };
+        let mut files = built.or_else(|failure| self.failed(failure, boundary)).unwrap_or_else(|lacking| {
+            left_out.push(lacking);
+            Vec::new()
+        });
+        files.iter_mut().for_each(|file| self.anchor(file, boundary));
+        (files, left_out)
+    }
+
+    fn failed(&self, failure: Failure, boundary: &Boundary) -> Result<Vec<File>, Lacking> {
+        let name = self.folder().map_or(self.name.clone(), |folder| folder.display().to_string());
+        let release = if let Builder::Helm(release) = &self.builder { Some(release) } else { None };
+        let (mut file, origin) = match failure {
+            Failure::NotBuilt(lacking) => return Err(lacking),
+            Failure::Outside(path, origin) => (refusal(name, &path), origin),
+            Failure::Broken(said) if said.matches(&WANTS_API) => {
+                return Err(Lacking::new(
+                    "the chart asks for an API that nothing here defines",
+                    "check it with `helm placement`",
+                ));
+            }
+            Failure::Broken(said)
+                if self.deploy.lacks_values
+                    && (said.matches(&WANTS_INPUT)
+                        || (release.is_none() && self.lineage.values == RootValues::WithBlanks)) =>
+            {
+                return Err(Lacking::new(
+                    "it needs values that are not here",
+                    "give a chart some in ci/NAME-values.yaml, or check it with `helm placement`",
+                ));
+            }
+            Failure::Broken(said) => {
+                let secrets = release.map_or_else(Secrets::default, |release| {
+                    helm::secrets(boundary, Some(&release.chart), &release.options)
+                });
                 let message = format!("{} cannot be built: {}", self.name, said.shown(secrets));
-                let help = "mend it; the other targets were checked";
-                (File::failed(name, Code::BuildFailed, message, help), line_named(&said, folder, boundary))
+                let line = release.and_then(|release| line_named(&said, &release.chart, boundary));
+                (
+                    File::failed(name, Code::BuildFailed, message, "mend it; the other targets were checked"),
+                    line,
+                )
             }
         };
-        file.diagnostics[0].origin = origin.or_else(|| self.path_field());
+        file.diagnostics[0].origin = origin;
+        file.deployed_by = self.line_that_deploys(boundary);
         Ok(vec![file])
     }
 
-    /// Where the deployer's object points at the folder.
-    fn path_field(&self) -> Option<Origin> {
-        let (at, root) = self.pointer.as_ref()?;
-        let path =
-            ["spec.path", "spec.source.path"].iter().find_map(|field| At::new(root).path(field).node());
-        Some(Origin { span: path.map_or(at.span, |node| node.span), file: at.file.clone() })
+    /// Sees that every finding in a file can be shown in a file of the repository, as a code host needs it.
+    fn anchor(&self, file: &mut File, boundary: &Boundary) {
+        let is_fetched = boundary.is_fetched(&file.name);
+        if is_fetched || !matches!(self.builder, Builder::Files(..)) {
+            file.deployed_by = self.line_that_deploys(boundary);
+        }
+        if is_fetched {
+            file.name = self.name.clone();
+        }
+        if let Sources::Kustomize(layers) = &mut file.sources {
+            layers.retain(|layer| !boundary.is_fetched(&layer.file.name));
+        }
+        file.diagnostics
+            .iter_mut()
+            .for_each(|found| _ = found.origin.take_if(|origin| boundary.is_fetched(&origin.file.name)));
+    }
+
+    /// Where its pointer names the folder or the chart. Without one, the top of its kustomization or Chart.yaml.
+    fn line_that_deploys(&self, boundary: &Boundary) -> Option<Origin> {
+        let Some(Pointed { origin, as_written }) = &self.pointer else {
+            let own = self
+                .folder()
+                .map(|folder| kustomize::file_in(folder).unwrap_or(folder.join("Chart.yaml")))?;
+            return Some(Origin { file: written(&boundary.read(&own)), span: Span::default() });
+        };
+        let fields = [
+            "spec.path",
+            "spec.chart.spec.chart",
+            "spec.chartRef.name",
+            "spec.source.chart",
+            "spec.source.path",
+        ];
+        let field = fields.iter().find_map(|field| At::new(as_written).path(field).node());
+        Some(Origin { span: field.map_or(origin.span, |node| node.span), file: origin.file.clone() })
+    }
+}
+
+impl Release {
+    fn render(&self, programs: &Programs) -> Result<File, Failure> {
+        let mut file = helm::build(programs, &self.chart, &self.options)?;
+        for settings in &self.post_renderers {
+            let text = kustomize::post_render(programs, &file.text, settings.clone())?;
+            file = File { sources: file.sources, ..read(file.name, Ok(text.as_bytes())) };
+        }
+        if let Sources::Chart(chart) = &mut file.sources {
+            chart.given.splice(..0, self.given.iter().cloned());
+        }
+        Ok(file)
     }
 }
 

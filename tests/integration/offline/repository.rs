@@ -1,23 +1,7 @@
 //! `--repo` and `-k`, with the real kustomize and Helm.
 
-use serde_json::Value;
+use crate::support::{repository::*, *};
 
-use crate::support::*;
-
-const WEB: &str = "\
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec:
-  selector: {matchLabels: {app: web}}
-  template:
-    metadata: {labels: {app: web}}
-    spec:
-      containers:
-        - name: app
-          image: app:1
-          ports: [{containerPort: 80}]
-";
 const PATCH: &str = "\
 apiVersion: apps/v1
 kind: Deployment
@@ -80,68 +64,26 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}
 ";
 
-struct Repository {
-    sandbox: Sandbox,
-    helm: String,
-}
-
-impl Repository {
-    /// A base under the overlays `prod` and `staging`, and a chart.
-    fn new() -> Option<Self> {
-        let (helm, sandbox) = (quoted(tool(HELM, "helm")?), Sandbox::with_real_kubectl()?);
-        let template = WEB.replace(": 80", ": {{ .Values.port }} ")
-            + "          resources:\n            {{- toYaml .Values.resources | nindent 12 }}\n";
-        for (name, text) in [
-            ("base/kustomization.yaml", "resources: [web.yaml]\n"),
-            ("base/web.yaml", WEB),
-            ("prod/kustomization.yaml", OVERLAY),
-            ("prod/logs.yaml", PATCH),
-            ("staging/kustomization.yaml", "resources: [../base]\n"),
-            ("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
-            ("chart/values.yaml", "port: 80\nresources: {}\n"),
-            ("chart/prod.yaml", "resources:\n  limits:\n    memory: 1Gi\n"),
-            ("chart/templates/web.yaml", &template),
-        ] {
-            sandbox.write(&format!("repo/{name}"), text);
-        }
-        Some(Self { sandbox, helm })
-    }
-
-    fn write(&self, name: &str, text: &str) -> &Self {
-        self.sandbox.write(&format!("repo/{name}"), text);
-        self
-    }
-
-    #[track_caller]
-    fn check(&self, arguments: &str) -> Run {
-        self.sandbox.shell(&format!(
-            "cd repo && HELM_BIN={} kubectl-placement check-manifest --offline {arguments}",
-            self.helm
-        ))
-    }
-
-    /// Makes a mistake, finds it as the only error and at that line, and takes it back.
-    #[track_caller]
-    fn finds(&self, name: &str, right: &str, wrong: &str) -> Value {
-        let text = self.sandbox.read(&format!("repo/{name}"));
-        let line = text[..text.find(right).unwrap()].matches('\n').count() + 1;
-        let run = self.write(name, &text.replacen(right, wrong, 1)).check("--repo . -o json").exits(1);
-        self.write(name, &text);
-        let report = run.json();
-        let errors: Vec<_> =
-            items(&report["diagnostics"]).iter().filter(|found| found["severity"] == "error").collect();
-        let places: Vec<_> = errors
-            .iter()
-            .map(|found| format!("{}:{}", found["file"].as_str().unwrap(), found["line"]))
-            .collect();
-        assert_eq!(places, [format!("{name}:{line}")], "{run}");
-        errors[0].clone()
-    }
+/// A base under the overlays `prod` and `staging`, and a chart.
+fn overlays() -> Option<Repository> {
+    let template = WEB.replace(": 80", ": {{ .Values.port }} ")
+        + "          resources:\n            {{- toYaml .Values.resources | nindent 12 }}\n";
+    Repository::of(&[
+        ("base/kustomization.yaml", "resources: [web.yaml]\n"),
+        ("base/web.yaml", WEB),
+        ("prod/kustomization.yaml", OVERLAY),
+        ("prod/logs.yaml", PATCH),
+        ("staging/kustomization.yaml", "resources: [../base]\n"),
+        ("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
+        ("chart/values.yaml", "port: 80\nresources: {}\n"),
+        ("chart/prod.yaml", "resources:\n  limits:\n    memory: 1Gi\n"),
+        ("chart/templates/web.yaml", &template),
+    ])
 }
 
 #[test]
 fn a_finding_is_shown_where_its_field_was_set() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     repo.check("--repo . --fail-on not-checked").exits(0).prints(&["3 valid"]);
     assert_eq!(
         items(&repo.finds("base/web.yaml", "containerPort: 80", "containerPort: 80800")["targets"]),
@@ -163,7 +105,7 @@ fn a_finding_is_shown_where_its_field_was_set() {
 
 #[test]
 fn flux_says_what_is_built_and_how() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     repo.write("cluster/apps.yaml", FLUX)
         .write("base/web.yaml", &WEB.replace(": 80", ": '${PORT}'"))
         .write("crds/kilns.yaml", KILNS);
@@ -183,7 +125,7 @@ fn flux_says_what_is_built_and_how() {
 
 #[test]
 fn argo_cd_says_how_a_chart_is_rendered() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     repo.write("apps/shop.yaml", ARGO_CD).check("--repo .").exits(0);
     repo.finds("chart/prod.yaml", "1Gi", "1GB");
     repo.write("apps/shop.yaml", &ARGO_CD.replace("8080", "80800"))
@@ -198,7 +140,7 @@ fn argo_cd_says_how_a_chart_is_rendered() {
 
 #[test]
 fn what_is_not_here_is_named_and_never_fetched() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     let (_held, address) = closed_port();
     repo.write("staging/kustomization.yaml", &format!("resources: ['http://{address}/base']\n"));
     repo.check("--repo .").exits(0).prints(&["staging: a base is remote"]);
@@ -210,14 +152,14 @@ fn what_is_not_here_is_named_and_never_fetched() {
 
 #[test]
 fn a_broken_build_is_not_taken_for_a_missing_plugin() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     repo.write("staging/kustomization.yaml", "resources: [../base, device-plugin.yaml]\n");
     repo.check("--repo .").exits(1).prints(&["build-failed", "device-plugin.yaml"]);
 }
 
 #[test]
 fn a_secret_is_not_quoted_from_its_source() {
-    let Some(repo) = Repository::new() else { return };
+    let Some(repo) = overlays() else { return };
     repo.write(
         "staging/kustomization.yaml",
         "kind: Kustomization\nsecretGenerator:\n  - {literals: [key=hunter2], name: Token}\n",

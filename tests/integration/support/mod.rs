@@ -9,9 +9,11 @@ mod lab;
 mod objects;
 mod proxy;
 mod report;
+pub mod repository;
 mod sandbox;
 mod terminal;
 mod verdicts;
+pub mod web;
 mod world;
 
 pub use assets::{browser, tool};

@@ -10,12 +10,12 @@ fn apply(server: &Server, collection: &str, name: &str, server_side: bool) -> Re
     let request = Apply {
         collection: collection.into(),
         object,
+        method: if server_side { Method::ServerSide { forces: true } } else { Method::ClientSide },
         is_recreated: false,
         must_be_new: false,
         deployed: None,
     };
-    let method = if server_side { Method::ServerSide { forces: true } } else { Method::ClientSide };
-    Ok(server.api(LONG_TIMEOUTS).apply(&[request], method, "ci&dryRun=").remove(0)?.answer)
+    Ok(server.api(LONG_TIMEOUTS).apply(&[request], "ci&dryRun=").remove(0)?.answer)
 }
 
 fn request_lines(server: &Server) -> Vec<String> {

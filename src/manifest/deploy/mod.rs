@@ -1,8 +1,12 @@
 //! What a deployer makes of manifests before it sends them.
 
+mod flux;
+
 use std::collections::BTreeMap;
 
-use super::{Entry, File, Manifest, Node, Severity, Span, Standing, Value, Variables, yaml};
+pub use flux::{FluxSettings, UnsetVariables};
+
+use super::{File, Manifest, Node, Severity, Span, Standing, Value, Variables, path_steps};
 use crate::{
     findings::Code,
     model::Text,
@@ -20,6 +24,12 @@ pub struct Deploy {
     /// None where nothing is substituted.
     pub variables: Option<Variables>,
     pub release: Option<Release>,
+    /// None unless the Kustomization that deploys the files is in view.
+    pub flux: Option<FluxSettings>,
+    /// Those of the Argo CD Application, such as `Replace=true`.
+    pub sync_options: Vec<Text>,
+    /// A chart was rendered without some of the values that it is deployed with.
+    pub lacks_values: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,6 +44,8 @@ pub enum Method {
     ServerSide {
         forces: bool,
     },
+    /// The object takes the place of the stored one, and no copy of it is kept.
+    Replace,
 }
 
 /// A Helm release, as far as Helm has told of it.
@@ -83,45 +95,45 @@ impl Deploy {
     pub fn prepare(&self, files: &mut [File]) {
         for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
             self.decrypt(manifest);
-            let is_exempt = ["labels", "annotations"].iter().any(|map| {
-                manifest.at().get("metadata").get(map).get("kustomize.toolkit.fluxcd.io/substitute").str()
-                    == "disabled"
-            });
-            if let Some(variables) = self.variables.as_ref().filter(|_| !is_exempt) {
-                substitute(manifest, variables);
-            }
-            if matches!(self.method, Method::ServerSide { .. }) && !manifest.group().contains('.') {
+            self.substitute(manifest);
+            manifest.is_forced = self.forces(manifest);
+            if matches!(self.method_of(manifest), Method::ServerSide { .. })
+                && !manifest.group().contains('.')
+            {
                 manifest.root.visit_mut(&mut zero_null_amounts);
             }
         }
     }
 
-    /// Only recognises what SOPS has encrypted, and leaves it unknown.
-    fn decrypt(&self, manifest: &mut Manifest) {
-        let sops = manifest.at().get("sops");
-        if !sops.get("version").is_set() && !sops.get("mac").is_set() {
-            return;
+    /// Whether an object that cannot be changed in place is deleted and created again.
+    fn forces(&self, manifest: &Manifest) -> bool {
+        self.flux.is_some_and(|flux| flux.forces)
+            || (self.has_sync_option(manifest, "Force") && self.has_sync_option(manifest, "Replace"))
+    }
+
+    /// Argo CD takes a sync option from the object's annotation, and else from its Application.
+    fn has_sync_option(&self, manifest: &Manifest, name: &str) -> bool {
+        let own = manifest.annotation("argocd.argoproj.io/sync-options").split(',');
+        let mut options = own.chain(self.sync_options.iter().map(Text::as_str));
+        self.deployer == Deployer::ArgoCd
+            && options.find_map(|option| option.trim().strip_prefix(name)?.strip_prefix('=')) == Some("true")
+    }
+
+    pub fn method_of(&self, manifest: &Manifest) -> Method {
+        if self.has_sync_option(manifest, "Replace") {
+            Method::Replace
+        } else if self.has_sync_option(manifest, "ServerSideApply") {
+            Method::ServerSide { forces: true }
+        } else {
+            self.method
         }
-        if self.deployer != Deployer::Flux {
-            let message = "it is encrypted with SOPS, and would be sent as it is";
-            let help = "pass --deployer flux if Flux decrypts it, or else check what `sops decrypt` prints";
-            manifest.report(Severity::Error, "sops", Code::SopsEncrypted, message).help(help);
-        }
-        if let Value::Map(entries) = &mut manifest.root.value {
-            entries.retain(|entry| entry.key != "sops");
-        }
-        manifest.root.visit_mut(&mut |node| {
-            if matches!(&node.value, Value::Text(text) if text.starts_with("ENC[")) {
-                manifest.unknown.push((node.span, Unknown::Encrypted));
-            }
-        });
     }
 
     /// Comes after the offline checks. What is not wholly known, or not applied now, goes no further.
     pub fn set_aside(&self, files: &mut [File]) {
         for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
             let is_applied = self.turn(manifest).is_some();
-            let Manifest { diagnostics, unknown, standing, .. } = manifest;
+            let Manifest { root, diagnostics, unknown, standing, .. } = manifest;
             if !unknown.is_empty() {
                 let is_at_unknown =
                     |at: Span| unknown.iter().any(|(span, _)| (span.start..span.end).contains(&at.start));
@@ -131,17 +143,18 @@ impl Deploy {
                         && !["${", "ENC["].iter().any(|sign| found.message.contains(sign))
                 });
             }
-            let is_lenient = |code| {
-                !is_applied
-                    || (code == Code::UnknownField && self.method == Method::FromRelease { is_strict: false })
-            };
-            for found in diagnostics
-                .iter_mut()
-                .filter(|found| found.severity == Severity::Error && is_lenient(found.code))
-            {
-                found.severity = Severity::Warning;
+            let mut lacks_value = false;
+            for found in diagnostics.iter_mut().filter(|found| found.severity == Severity::Error) {
+                let is_ignored_by_helm = found.code == Code::UnknownField
+                    && self.method == Method::FromRelease { is_strict: false };
+                if self.lacks_values && found.code != Code::UnknownField && has_blank(root, &found.path) {
+                    found.help("the chart was rendered without some of its values, which may fill this in");
+                    (found.severity, lacks_value) = (Severity::Warning, true);
+                } else if !is_applied || is_ignored_by_helm {
+                    found.severity = Severity::Warning;
+                }
             }
-            if (!unknown.is_empty() || !is_applied) && *standing != Standing::Rejected {
+            if (!unknown.is_empty() || !is_applied || lacks_value) && *standing != Standing::Rejected {
                 *standing = Standing::Skipped;
             }
         }
@@ -154,46 +167,19 @@ impl Manifest {
     }
 }
 
-/// Flux substitutes in YAML that kustomize has written, where `"${PORT}"` has lost its quotes.
-fn substitute(Manifest { root, unknown, .. }: &mut Manifest, variables: &Variables) {
-    let mut expand = |text: &Text, span: Span| {
-        let expanded = text.contains("${").then(|| variables.expand(text))?;
-        expanded.map_err(|name| unknown.push((span, Unknown::Variable(name)))).ok()
-    };
-    root.visit_mut(&mut |node| match &mut node.value {
+/// Whether a template has written a field, or one just below it, around a value that is not set.
+fn has_blank(root: &Node, path: &str) -> bool {
+    let is_blank = |node: &Node| match &node.value {
+        Value::Null | Value::Invalid => true,
         Value::Text(text) => {
-            let Some(expanded) = expand(text, node.span) else { return };
-            let is_plain = !text.contains(['\n', '#']) && !text.contains(": ");
-            let is_whole = text.starts_with("${") && expanded.starts_with(['[', '{', '"', '\'']);
-            let parsed = (is_plain && is_whole).then(|| yaml::fragment(&expanded, 0)).flatten();
-            node.value = match parsed {
-                Some(mut parsed) => {
-                    parsed.visit_mut(&mut |part| move_to(part, node.span));
-                    parsed.value
-                }
-                None if is_plain => yaml::plain_scalar(&expanded),
-                None => Value::Text(expanded.into()),
-            };
+            text.is_empty() || text.starts_with(['-', '.', ':', '/']) || text.ends_with(['-', '.', ':', '/'])
         }
-        Value::Map(entries) => {
-            for Entry { key, key_span, .. } in entries {
-                *key = expand(key, *key_span).map_or_else(|| key.clone(), Text::from);
-            }
-        }
-        _ => {}
+        _ => false,
+    };
+    let field = path_steps(path).try_fold(root, |node, step| {
+        node.get(step).or_else(|| node.items().get(step.parse::<usize>().ok()?))
     });
-}
-
-/// Also keeps a value that was substituted from being substituted again.
-fn move_to(node: &mut Node, span: Span) {
-    node.span = span;
-    match &mut node.value {
-        Value::Map(entries) => entries
-            .iter_mut()
-            .for_each(|entry| (entry.key_span, entry.key) = (span, entry.key.replace("${", "$${").into())),
-        Value::Text(text) => *text = text.replace("${", "$${").into(),
-        _ => {}
-    }
+    field.is_some_and(|node| is_blank(node) || node.entries().iter().any(|entry| is_blank(&entry.value)))
 }
 
 /// kubectl leaves a null out. Sent to server-side apply, it is an amount of zero.
