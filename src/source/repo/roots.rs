@@ -170,8 +170,12 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
             recipes.iter().filter(is_missing).map(|recipe| (recipe.name.clone(), path.to_path_buf())),
         );
     }
-    let tops =
-        tops(&candidates, &deployers).into_iter().filter(|(at, _)| !dormant.has(tree, candidates[*at].path));
+    let is_in_circle = |at: usize| {
+        deployers.get(candidates[at].path).is_some_and(|all| all.iter().any(|other| *other != at))
+    };
+    let tops = tops(&candidates, &deployers)
+        .into_iter()
+        .filter(|(at, _)| is_in_circle(*at) || !dormant.has(tree, candidates[*at].path));
     let (bootstraps, others): (Vec<_>, Vec<_>) = tops.partition(|(_, deploys_itself)| *deploys_itself);
     let bootstraps = bootstraps.into_iter().map(|(at, _)| &candidates[at]).collect_vec();
     dormant

@@ -206,7 +206,8 @@ impl<'a> Search<'a> {
         self.points_at_own_files |= recipe.pointer.is_some()
             && match &recipe.builder {
                 Builder::Files(paths, _) => is_here && !paths.is_empty(),
-                Builder::Fails(failure, _) => is_here && !matches!(failure, Failure::NotBuilt(_)),
+                Builder::Fails(Failure::NotBuilt(_), _) => false,
+                Builder::Fails(Failure::Outside(..), _) => true,
                 _ => is_here,
             };
     }

@@ -112,7 +112,7 @@ fn flux_says_what_is_built_and_how() {
     repo.write("cluster/kiln.yaml", "apiVersion: example.com/v1\nkind: Kiln\nmetadata: {name: a}\nsize: 1\n");
     let report = repo.check("--repo . -o json").exits(0).json();
     assert_eq!(named(&report["workloads"], "prod-web")["namespace"], "shop");
-    repo.check("--repo .").prints(&["1 file that nothing here deploys: crds/kilns.yaml"]);
+    repo.check("--repo .").prints(&["2 files that nothing here deploys: crds/kilns.yaml, chart"]);
     repo.finds("cluster/kiln.yaml", "size: 1", "size: large");
     repo.finds("cluster/apps.yaml", "revisionHistoryLimit: 3", "revisionHistoryLimit: -3");
     repo.finds("cluster/apps.yaml", "./prod", "./production");

@@ -114,6 +114,7 @@ fn an_unlisted_host_is_never_asked() {
     let (web, other) = (chart_repository(), chart_repository());
     let archive = format!("http://{}/charts/files/1.2.0.tgz", other.host);
     web.redirect("/moved/index.yaml", &format!("http://{}/charts/index.yaml", other.host));
+    web.redirect("/moved/files/1.2.0.tgz", &archive);
     web.serve(
         "/lists/index.yaml",
         json!({"entries": {"web": [{"version": "1.2.0", "urls": [archive]}]}}).to_string(),

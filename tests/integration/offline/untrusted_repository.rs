@@ -202,7 +202,8 @@ fn helm_is_not_tricked_into_showing_or_fetching_anything() {
     let named = |name: &str| format!("{config_map}{name}\n");
     let template = "chart/templates/a.yaml";
 
-    let run = check(&[CHART, (template, r#"{{ fail "in shop/../../outside/decoy.yaml:7" }}"#)]).exits(1);
+    let failing = (template, r#"{{ fail "in shop/../../outside/decoy.yaml:7" }}"#);
+    let run = check(&[CHART, failing, ("cluster/app.yaml", &application(json!({})))]).exits(1);
     assert!(!text(&run.json()["diagnostics"][0]["file"]).contains("outside"), "{run}");
     let comma = application(json!({"valueFiles": ["a.yaml,outside/decoy.yaml"]}));
     let from_values = named("{{ .Values.metadata.name }}");

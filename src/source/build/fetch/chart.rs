@@ -147,13 +147,12 @@ impl RemoteChart<'_> {
             let address = match address.strip_prefix("oci://") {
                 None => gateway.offer(Upstream::Archive(url.join(address).ok()?)),
                 Some(reference) => {
+                    // Helm takes no tag beside a range, and looks for the range among the tags.
                     let untagged = reference
                         .rsplit_once(':')
                         .filter(|(_, tag)| !tag.contains('/'))
                         .map_or(reference, |(path, _)| path);
                     gateway.offer(Upstream::Registry(in_registry(untagged, false)?, String::new()))
-                        + ":"
-                        + version
                 }
             };
             Some(json!({"apiVersion": "v2", "name": self.name, "version": version, "urls": [address]}))
