@@ -263,7 +263,7 @@ impl<'a> Search<'a> {
             file.manifests.iter().any(|one| one.kind() == "HelmRepository" || one.kind() == "GitRepository")
         };
         match &recipe.builder {
-            Builder::Helm(release) => tree.makes_applications(&release.chart),
+            Builder::Helm(release) => tree.makes_pointers(&release.chart),
             Builder::Fails(..) => false,
             _ => inputs.iter().any(|path| {
                 tree.boundary.is_fetched(path)

@@ -117,15 +117,19 @@ impl Tree {
         kinds
     }
 
-    pub fn makes_applications(&self, chart: &Path) -> bool {
+    pub fn makes_pointers(&self, chart: &Path) -> bool {
+        self.templates_mention(chart, &["kind: Application", "toolkit.fluxcd.io/"])
+    }
+
+    pub fn templates_mention(&self, chart: &Path, phrases: &[&str]) -> bool {
         let templates = WalkDir::new(chart.join("templates"))
             .into_iter()
             .filter_entry(|entry| self.boundary.contains(entry.path()))
             .flatten()
             .filter(|entry| entry.file_type().is_file());
-        let is_pointer =
-            |text: &str| ["kind: Application", "toolkit.fluxcd.io/"].iter().any(|sign| text.contains(sign));
-        templates.map(|entry| self.boundary.read(entry.path())).any(|file| is_pointer(&file.text))
+        templates
+            .map(|entry| self.boundary.read(entry.path()))
+            .any(|file| phrases.iter().any(|phrase| file.text.contains(phrase)))
     }
 
     /// The path may lead out of the repository.

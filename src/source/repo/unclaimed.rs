@@ -30,7 +30,7 @@ pub fn build(search: &mut Search, kustomizations: &Kustomizations, dormant: &Dor
     let (tree, deploy) = (search.catalog.tree, search.deploy);
     let charts = tree.charts.iter().filter(|chart| !is_library(tree, chart) && !dormant.has(tree, chart));
     // An app of apps goes first, as it says how to build others.
-    let (parents, others): (Vec<_>, Vec<_>) = charts.partition(|chart| tree.makes_applications(chart));
+    let (parents, others): (Vec<_>, Vec<_>) = charts.partition(|chart| tree.makes_pointers(chart));
     for charts in [parents, others] {
         let unused = charts.into_iter().filter(|chart| !search.used.contains(*chart));
         search.build_roots(unused.flat_map(|chart| of_chart(tree, chart, deploy)).collect());
@@ -80,7 +80,10 @@ fn of_chart(tree: &Tree, chart: &Path, deploy: &Deploy) -> Vec<Recipe> {
     let is_release_name =
         |name: &&str| name.len() <= 53 && crate::manifest::rules::syntax::DNS_LABEL.matches(name);
     let release = metadata["name"].as_str().filter(is_release_name).unwrap_or("app");
-    let has_blanks = has_blanks(&helm::read_json(&tree.boundary, &chart.join("values.yaml")));
+    let defaults = helm::read_json(&tree.boundary, &chart.join("values.yaml"));
+    let has_no_defaults = defaults.as_object().is_none_or(|fields| fields.is_empty());
+    let has_blanks =
+        has_blanks(&defaults) || (has_no_defaults && tree.templates_mention(chart, &[".Values"]));
     let of_values = |file: Option<PathBuf>| {
         let (name, lacks_values) = (file.as_deref().unwrap_or(chart).display().to_string(), file.is_none());
         let namespace = deploy.namespace.clone();

@@ -221,9 +221,14 @@ fn helm_is_not_tricked_into_showing_or_fetching_anything() {
     }
     let own_schema =
         json!({"$schema": "http://json-schema.org/draft-07/schema#", "required": ["port"]}).to_string();
-    check(&[CHART, (template, &named("a")), ("chart/values.schema.json", &own_schema)])
-        .exits(1)
-        .prints(&["port"]);
+    check(&[
+        CHART,
+        (template, &named("a")),
+        ("chart/values.schema.json", &own_schema),
+        ("cluster/app.yaml", &application(json!({}))),
+    ])
+    .exits(1)
+    .prints(&["port"]);
 }
 
 #[test]
