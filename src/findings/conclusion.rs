@@ -111,7 +111,7 @@ fn too_little_checked(decisive: &[Finding]) -> Option<Error> {
     let gaps = decisive.iter().map(|entry| &entry.message).join("; ");
     (!decisive.is_empty()).then(|| {
         Error::new(
-            format!("no block was found, but too little could be checked to say that there is none; {gaps}"),
+            format!("there is no verdict, because too little could be checked: {gaps}"),
             "see what the report lists as not checked",
         )
     })

@@ -119,7 +119,7 @@ impl SchemaLocations {
                 let known = variables.map(|(name, _)| format!("{{{{{name}}}}}")).join(", ");
                 let cause = format!(
                     "--schema-location {} has a variable that is unknown or not closed",
-                    public(template)
+                    without_credentials(template)
                 );
                 return Err(Error::new(cause, format!("use {known}")));
             };
@@ -169,7 +169,7 @@ impl SchemaLocations {
             true => "trust the server's authority with SSL_CERT_FILE, or pass --insecure-skip-tls-verify",
             false => "check --schema-location and HTTPS_PROXY, or give the definition with --crd",
         };
-        Error::new(format!("cannot download the schema {}: {why}", public(url)), next_step)
+        Error::new(format!("cannot download the schema {}: {why}", without_credentials(url)), next_step)
     }
 }
 
@@ -182,7 +182,7 @@ fn is_plain_name(name: &str) -> bool {
 }
 
 /// Without a password or a query, which may hold a token.
-fn public(url: &str) -> String {
+pub fn without_credentials(url: &str) -> String {
     let url = url.split('?').next().unwrap_or_default();
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let credentials = rest.split('/').next().and_then(|authority| authority.rfind('@'));

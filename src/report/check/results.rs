@@ -15,7 +15,7 @@ use crate::{
     findings::Code,
     manifest::{
         Diagnostic, File, Manifest, Refused, Severity, Span, Standing, document_starts,
-        secrets::{Values, may_hold_secret},
+        secrets::{HIDDEN, Values, may_hold_secret},
         trace::{Origin, Sources, helm_template},
     },
 };
@@ -314,18 +314,27 @@ impl Located {
         let document = document_at(&document_starts(&file.text), *span);
         let (written, mut cursor) = (&file.text[document.clone()], Cursor::new(&file.text));
         cursor.advance(file.text.floor_char_boundary(span.start as usize));
+        let is_from_values = is_from_chart && !file.name.contains("templates/");
         self.source = if *span == Span::default() {
             Source::Nowhere
-        } else if is_secret || written.contains("secretGenerator") || may_hold_secret(written) {
+        } else if is_secret
+            || (is_from_values && self.message.contains(HIDDEN))
+            || written.contains("secretGenerator")
+            || may_hold_secret(written)
+        {
             Source::Withheld
         } else {
             let mut excerpt = cursor.excerpt(*span, &Environment::of(written).masked, document.start);
             // A chart's inline values often end just above the path of an Application or a HelmRelease.
             excerpt.above.take_if(|_| matches!(self.code, Code::BuildFailed | Code::OutsideRepository));
             // Any other value of a chart may be a password.
-            excerpt
-                .above
-                .take_if(|above| is_from_chart && !above.ends_with(':') && !file.name.contains("templates"));
+            if is_from_values {
+                excerpt.above.take_if(|above| !above.ends_with(':'));
+                if let Some(start) = excerpt.before.rfind([',', '{', '[']) {
+                    excerpt.before = format!("…{}", &excerpt.before[start + 1..]);
+                }
+                excerpt.after.clear();
+            }
             Source::Quoted(excerpt)
         };
         self.targets = vec![std::mem::replace(&mut self.file, escaped(&file.name))];

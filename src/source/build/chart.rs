@@ -29,6 +29,8 @@ const MAX_ARCHIVE_DEPTH: usize = 8;
 pub struct ChartFiles {
     /// Each file, with its path within the chart.
     paths: Vec<(PathBuf, PathBuf)>,
+    /// Its own, and those of the dependencies that were added.
+    pub folders: Vec<PathBuf>,
     /// The folder lacks a dependency. Or it has `.git`, or a link to outside that `.helmignore` lists: Helm must be
     /// given a copy without them, since templates can read every file of their chart.
     pub needs_copy: bool,
@@ -37,7 +39,7 @@ pub struct ChartFiles {
 impl ChartFiles {
     /// Follows links, as Helm does, and refuses any that leads outside.
     pub fn list(folder: &Path, boundary: &Boundary) -> Result<Self, Failure> {
-        let mut files = Self { paths: Vec::new(), needs_copy: false };
+        let mut files = Self { paths: Vec::new(), folders: vec![folder.into()], needs_copy: false };
         let list = folder.join(".helmignore");
         let ignored = if boundary.contains(&list) && list.is_file() {
             Gitignore::new(list).0
@@ -130,6 +132,7 @@ impl ChartFiles {
                     files
                         .paths
                         .extend(subchart.paths.into_iter().map(|(path, within)| (path, place.join(within))));
+                    files.folders.extend(subchart.folders);
                     files.needs_copy = true;
                 }
                 Err(Failure::NotBuilt(mut lacking)) => {

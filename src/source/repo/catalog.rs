@@ -75,6 +75,8 @@ pub struct Catalog<'a> {
     pub own_sources: HashSet<Text>,
     /// The same for Argo CD's addresses.
     pub own_addresses: HashSet<String>,
+    /// The ConfigMaps that pointers take values or variables from.
+    pub named_maps: HashSet<Text>,
 }
 
 /// Whether pointers refer to such an object.
@@ -85,9 +87,9 @@ pub fn is_looked_up(manifest: &Manifest) -> bool {
 
 impl<'a> Catalog<'a> {
     pub fn new(tree: &'a Tree) -> Self {
-        let (built, index, own_sources, own_addresses) = Default::default();
+        let (built, index, own_sources, own_addresses, named_maps) = Default::default();
         let texts = tree.files.keys().map(|path| (path.as_path(), OnceLock::new())).collect();
-        let mut catalog = Self { tree, built, index, texts, own_sources, own_addresses };
+        let mut catalog = Self { tree, built, index, texts, own_sources, own_addresses, named_maps };
         for (path, file) in &tree.files {
             file.manifests
                 .iter()
@@ -114,6 +116,10 @@ impl<'a> Catalog<'a> {
         if is_looked_up(manifest) {
             self.index.entry((manifest.kind().into(), manifest.name().into())).or_default().push(place);
         }
+        let sources = ["spec.valuesFrom", "spec.postBuild.substituteFrom"]
+            .into_iter()
+            .flat_map(|list| manifest.at().path(list).items());
+        self.named_maps.extend(sources.map(|source| source.get("name").str().into()));
         self.own_sources.extend(flux::source_found_here(self.tree, manifest));
         self.own_addresses.extend(argo_cd::addresses_found_here(self.tree, manifest));
     }

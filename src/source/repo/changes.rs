@@ -5,15 +5,28 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::tree::{Tree, folders_above};
+use super::{
+    catalog::is_looked_up,
+    tree::{Tree, folders_above, has_manifests},
+};
 use crate::{
     error::{Error, Result},
-    manifest::validate,
     source::{
         boundary::resolved,
         build::{Failure, Programs, Secrets, fetch::git, helm::is_chart, normal},
+        manifests::has_manifest_suffix,
     },
 };
+
+/// A file with one of these holds a schema, or a setting of a deployer.
+const FOR_EVERY_TARGET: [&str; 6] = [
+    "CustomResourceDefinition",
+    "kustomize.buildOptions",
+    "argocd-cm",
+    "kustomize-controller",
+    "StrictPostBuildSubstitutions",
+    "  ignore:",
+];
 
 pub struct Changes {
     /// As the tree names them. Deleted files are among them.
@@ -58,27 +71,23 @@ impl Changes {
         let listed = String::from_utf8_lossy(&listed.concat()).into_owned();
         let names = || listed.split_terminator('\0');
         let (top, paths) = (resolved(&tree.root), BTreeSet::from_iter(names().map(|name| tree.path(name))));
-        let manifests =
-            || paths.iter().filter_map(|path| tree.files.get(path)).flat_map(|file| &file.manifests);
-        let reach_everything = paths.iter().any(|path| path.ends_with(".sourceignore"))
-            || paths
-                .iter()
-                .filter_map(|path| tree.files.get(path))
-                .any(|file| file.text.contains("kustomize.buildOptions"))
-            || manifests()
-                .any(|one| validate::is_definition(one) || one.name() == super::argo_cd::SETTINGS_MAP);
-        let objects =
-            manifests().filter(|one| super::catalog::is_looked_up(one)).map(|one| one.name().to_owned());
-        let other_files = paths
+        let files = paths
             .iter()
-            .filter(|path| tree.kustomization(folders_above(path).next().unwrap_or(path)).is_none());
-        let other_files =
-            other_files.filter(|path| !tree.files.get(*path).is_some_and(super::tree::has_manifests));
-        let words = objects
-            .chain(other_files.filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())));
+            .filter(|path| has_manifest_suffix(path) && path.is_file())
+            .map(|path| tree.boundary.read(path));
+        let files = files.collect::<Vec<_>>();
+        let reach_everything = paths.iter().any(|path| path.ends_with(".sourceignore"))
+            || files.iter().any(|file| FOR_EVERY_TARGET.iter().any(|phrase| file.text.contains(phrase)));
+        let manifests = files.iter().flat_map(|file| &file.manifests);
+        let objects = manifests.filter(|one| is_looked_up(one)).map(|one| one.name().to_owned());
+        // Any other file may hold values, which a release names itself or takes from a generated ConfigMap.
+        let others = paths.iter().filter(|path| !tree.files.get(*path).is_some_and(has_manifests));
+        let others = others
+            .filter_map(|path| path.file_name())
+            .flat_map(|name| [name.to_string_lossy().into_owned(), "valuesFrom".into()]);
         let is_in_chart =
             paths.iter().any(|path| folders_above(path).any(is_chart) || path.ends_with("Chart.yaml"));
-        let words = (!is_in_chart).then(|| words.collect());
+        let words = (!is_in_chart).then(|| objects.chain(others).collect());
         Ok(Self {
             absolute: names().map(|name| top.join(name)).collect(),
             reach_everything,

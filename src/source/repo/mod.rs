@@ -157,7 +157,7 @@ fn findings(search: &Search, not_deployed: &[String]) -> Vec<Finding> {
         Finding::not_checked(Code::NotBuilt, format!("{names}: {cause}; {remedy}")).with_bearing(bearing)
     });
     let message = format!(
-        "{} that nothing here deploys: {}; name them to check them",
+        "{} that nothing here deploys: {}; to check one, pass its path in place of --repo",
         count(not_deployed.len(), "file"),
         truncated_list(not_deployed, 2)
     );

@@ -1,7 +1,8 @@
 //! One object of Flux or Argo CD, with what it can look up as its recipes are made.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::HashSet,
     path::{Path, PathBuf},
 };
 
@@ -56,6 +57,8 @@ pub struct Pointer<'a> {
     may_fetch: bool,
     /// Whether `--changed-since` reaches it, or anything that it has looked up so far.
     is_changed: Cell<bool>,
+    /// The addresses from which the Applications of an ApplicationSet take a folder that is here.
+    pub own_addresses: RefCell<HashSet<String>>,
 }
 
 impl<'a> Pointer<'a> {
@@ -68,6 +71,7 @@ impl<'a> Pointer<'a> {
             place,
             lineage,
             may_fetch,
+            own_addresses: RefCell::default(),
             is_changed: Cell::new(search.changes.is_none()),
         };
         pointer.uses(place);

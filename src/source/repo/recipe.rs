@@ -34,7 +34,8 @@ use crate::{
 
 /// How Helm fails for want of a value, or of an API that only a cluster could vouch for.
 static WANTS_INPUT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"execution error at|\bexecuting .\S+ at <|specifications of the schema|YAML parse error|no such file").expect("the pattern is valid")
+    Regex::new(r"execution error at|\bexecuting .\S+ at <|specifications of the schema|no such file")
+        .expect("the pattern is valid")
 });
 static WANTS_API: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"execution error at \(.*?\):.*\b\w+\.[a-z.]+/v\d").expect("the pattern is valid")
@@ -155,7 +156,9 @@ impl Recipe {
             Builder::Kustomize(overlay) => overlay.parts(&tree.boundary, false).paths,
             Builder::Helm(release) => {
                 let files = ChartFiles::with_dependencies(&release.chart, programs, false).ok();
-                let files = files.iter().flat_map(ChartFiles::paths);
+                // A chart that cannot be listed may have lost any file.
+                let folders = files.as_ref().map_or(std::slice::from_ref(&tree.root), |files| &files.folders);
+                let files = files.iter().flat_map(ChartFiles::paths).chain(folders);
                 release.options.value_files.iter().chain([&release.chart]).chain(files).cloned().collect()
             }
             Builder::Fails(_, folder) => folder
@@ -211,13 +214,14 @@ impl Recipe {
                 ));
             }
             Failure::Broken(said)
-                if self.deploy.lacks_values
-                    && (said.matches(&WANTS_INPUT)
-                        || (release.is_none() && self.lineage.values == RootValues::WithBlanks)) =>
+                if self.deploy.lacks_values && (said.matches(&WANTS_INPUT) || self.may_be_garbled()) =>
             {
                 return Err(Lacking::new(
                     "it needs values that are not here",
-                    "give a chart some in ci/NAME-values.yaml, or check it with `helm placement`",
+                    match self.pointer {
+                        Some(_) => "check it with `helm placement`",
+                        None => "give it some in ci/NAME-values.yaml, or check it with `helm placement`",
+                    },
                 ));
             }
             Failure::Broken(said) => {
@@ -226,15 +230,24 @@ impl Recipe {
                 });
                 let message = format!("{} cannot be built: {}", self.name, said.shown(secrets));
                 let line = release.and_then(|release| line_named(&said, &release.chart, boundary));
-                (
-                    File::failed(name, Code::BuildFailed, message, "mend it; the other targets were checked"),
-                    line,
-                )
+                let help = match release {
+                    Some(_) => {
+                        "run `helm template` on the chart with these values to see Helm's whole message"
+                    }
+                    None => "correct this reference, or add what it names",
+                };
+                (File::failed(name, Code::BuildFailed, message, help), line)
             }
         };
         file.diagnostics[0].origin = origin;
         file.deployed_by = self.line_that_deploys(boundary);
         Ok(vec![file])
+    }
+
+    /// Whether its pointer was written with blanks or unknown variables, so that any failure may be theirs.
+    fn may_be_garbled(&self) -> bool {
+        self.pointer.is_some()
+            && (self.lineage.values == RootValues::WithBlanks || self.deploy.variables.is_some())
     }
 
     /// Sees that every finding in a file can be shown in a file of the repository, as a code host needs it.

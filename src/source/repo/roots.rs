@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     findings::{Code, Finding},
-    manifest::{Manifest, deploy::Deploy},
+    manifest::{File, Manifest, deploy::Deploy},
     simulation::Deployer,
     source::build::Failure,
     words::{count, truncated_list},
@@ -57,17 +57,25 @@ pub fn lacks_path(manifest: &Manifest) -> bool {
     PointerKind::of(manifest) == Some(PointerKind::Kustomization) && !manifest.at().path("spec.path").is_set()
 }
 
+/// Whether a file that cannot be parsed may hold a pointer, and so hide all that this deploys.
+fn is_broken_pointer(file: &File) -> bool {
+    !file.diagnostics.is_empty()
+        && ["kustomize.toolkit.fluxcd.io/", "kind: Application"].iter().any(|sign| file.text.contains(sign))
+}
+
 impl Dormant {
     /// Whether it lies in a folder that something else builds, or a kustomization above has commented it out.
     pub fn has(&self, tree: &Tree, path: &Path) -> bool {
         let is_commented_out = |folder: &Path| {
-            let lines = tree.kustomization(folder).into_iter().flat_map(|file| file.text.lines());
-            let mut entries = lines
-                .filter_map(|line| line.trim().strip_prefix('#'))
-                .map(|entry| entry.trim_matches([' ', '#', '-', '"', '\'']));
-            entries.any(|entry| {
-                !entry.is_empty() && within(folder, path).starts_with(entry.trim_start_matches("./"))
-            })
+            let lists_it = |line: &str| {
+                let entry = line
+                    .trim()
+                    .strip_prefix('-')
+                    .map(|entry| entry.trim_matches([' ', '"', '\'']).trim_start_matches("./"));
+                entry.is_some_and(|entry| !entry.is_empty() && within(folder, path).starts_with(entry))
+            };
+            let lines = || tree.kustomization(folder).into_iter().flat_map(|file| file.text.lines());
+            lines().filter_map(|line| line.trim().strip_prefix('#')).any(lists_it) && !lines().any(lists_it)
         };
         tree.is_hidden(path)
             || folders_above(path).any(|folder| self.claimed.contains(folder) || is_commented_out(folder))
@@ -233,6 +241,14 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
         recipes.push(Recipe::of_files(paths, &deploy_for(roots[0])));
     }
     search.build_roots(recipes);
+
+    let is_unread =
+        |path: &&PathBuf| tree.files.get(*path).is_some_and(is_broken_pointer) && !dormant.has(tree, path);
+    let unread = search
+        .unused_files()
+        .filter(is_unread)
+        .map(|path| Recipe::of_files(vec![path.clone()], search.deploy));
+    search.build_roots(unread.collect());
     dormant
 }
 

@@ -258,9 +258,15 @@ impl<'a> Search<'a> {
                     || self.changes.is_some_and(|changes| changes.may_concern(&file.text))
             })
         };
-        // A reached release may take its source from here.
+        // A pointer that a change reaches may take its source or its values from here.
         let has_source = |file: &File| {
-            file.manifests.iter().any(|one| one.kind() == "HelmRepository" || one.kind() == "GitRepository")
+            file.manifests.iter().any(|one| {
+                let generated =
+                    one.at().get("configMapGenerator").items().map(|generator| generator.get("name").str());
+                let mut maps = generated.chain((one.kind() == "ConfigMap").then(|| one.name()));
+                matches!(one.kind(), "HelmRepository" | "GitRepository")
+                    || maps.any(|name| self.catalog.named_maps.contains(name))
+            })
         };
         match &recipe.builder {
             Builder::Helm(release) => tree.makes_pointers(&release.chart),

@@ -16,8 +16,8 @@ use crate::{
     source::{
         Boundary,
         boundary::{is_git_folder, resolved},
-        build::{helm::is_chart, kustomize, normal},
-        manifests::has_manifest_suffix,
+        build::{fetch::git, helm::is_chart, kustomize, normal},
+        manifests::{has_manifest_suffix, read_path},
     },
 };
 
@@ -25,6 +25,8 @@ pub struct Tree {
     pub root: PathBuf,
     pub boundary: Boundary,
     ignored: Vec<Regex>,
+    /// The addresses of its git remotes, as `git::identity` writes them.
+    pub remotes: Vec<String>,
     /// The YAML and JSON outside charts.
     pub files: BTreeMap<PathBuf, File>,
     /// Their folders, those of Components too.
@@ -42,11 +44,30 @@ pub fn within<'a>(folder: &Path, path: &'a Path) -> &'a Path {
     path.strip_prefix(folder).unwrap_or(path)
 }
 
+/// Nothing else is taken from `.git`, and the addresses are only compared.
+fn remotes(root: &Path) -> Vec<String> {
+    let path = root.join(".git/config");
+    let settings = if path.is_file() { read_path(&path).text } else { String::new() };
+    let sections = settings.split('[').filter(|section| section.starts_with("remote "));
+    sections
+        .flat_map(str::lines)
+        .filter_map(|line| line.trim().strip_prefix("url = "))
+        .map(git::identity)
+        .collect()
+}
+
 impl Tree {
     pub fn read(root: &Path, boundary: Boundary, ignored: &[Regex]) -> Self {
         let (files, kustomizations, charts) = Default::default();
-        let mut tree =
-            Self { root: normal(root), boundary, ignored: ignored.to_vec(), files, kustomizations, charts };
+        let mut tree = Self {
+            root: normal(root),
+            boundary,
+            ignored: ignored.to_vec(),
+            remotes: remotes(root),
+            files,
+            kustomizations,
+            charts,
+        };
         let is_cache = |entry: &DirEntry| {
             entry.file_name() == "fetched" && tree.boundary.is_fetched(resolved(entry.path()))
         };

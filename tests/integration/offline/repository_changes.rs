@@ -68,3 +68,30 @@ fn a_deleted_base_breaks_its_users() {
         .prints(&["east/kustomization.yaml", "west/kustomization.yaml"]);
     repo.check("--repo . --changed-since=--output=x").gives_up(&["git cannot compare"]);
 }
+
+#[test]
+fn a_change_reaches_through_a_generated_config_map_a_library_and_a_schema() {
+    let Some(repo) = committed() else { return };
+    let generator = "configMapGenerator: [{name: shop-values, files: [values.yaml], options: {disableNameSuffixHash: true}}]";
+    repo.write("values/kustomization.yaml", generator).write("values/values.yaml", "port: 81");
+    repo.write("common/Chart.yaml", "{apiVersion: v2, name: common, version: 1.0.0, type: library}")
+        .write("common/templates/_a.tpl", "");
+    let dependencies = json!([{"name": "common", "version": "1.0.0", "repository": "file://../common"}]);
+    repo.write(
+        "chart/Chart.yaml",
+        &json!({"apiVersion": "v2", "name": "shop", "version": "1.0.0", "dependencies": dependencies})
+            .to_string(),
+    );
+    repo.commit("repo");
+    let changes = [
+        ("echo >>values/values.yaml", 1),
+        ("rm common/templates/_a.tpl", 1),
+        ("echo '# a CustomResourceDefinition' >common/crds.yaml", 4),
+    ];
+    for (change, reached) in changes {
+        repo.sandbox.shell(&format!("cd repo && git checkout -q . && {change}")).exits(0);
+        assert_eq!(repo.workloads("--changed-since HEAD").len(), reached, "{change}");
+    }
+    repo.write("values/values.yaml", "port: 0").commit("repo").write("chart/values.yaml", "resources: {}");
+    repo.check("--repo . --changed-since HEAD").exits(1);
+}

@@ -66,6 +66,10 @@ fn a_mistake_in_the_values_of_a_remote_chart_is_shown_at_its_line() {
         .check(&format!("--repo . {flags}"))
         .exits(1);
     assert!(!shown.stdout.contains("hunter2"), "{shown}");
+    let on_one_line =
+        format!("{}  values: {{password: hunter2, port: 0}}", RELEASE.split_once("  values:").unwrap().0);
+    let shown = repo.write("apps/release.yaml", &on_one_line).check(&format!("--repo . {flags}")).exits(1);
+    assert!(shown.stdout.contains("port: 0") && !shown.stdout.contains("hunter2"), "{shown}");
     assert_eq!(web.take_requests(), [""; 0], "a warm cache needs no network");
 
     repo.write("apps/release.yaml", RELEASE);

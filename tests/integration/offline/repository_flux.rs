@@ -39,7 +39,7 @@ fn a_folder_without_a_kustomization_gives_all_its_yaml_that_is_not_ignored() {
     repo.write("apps/drafts/values.yaml", "port: 80").check("--repo .").exits(1);
     repo.write(".sourceignore", "drafts/\r\n").check("--repo .").exits(0);
     repo.write("apps/kustomization.yaml", "resources: [web.yaml]").write(".sourceignore", "web.yaml");
-    repo.check("--repo .").exits(1).prints(&[".sourceignore keeps from Flux"]);
+    repo.check("--repo .").exits(1).prints(&["keeps from Flux"]);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_release_takes_values_from_config_maps_and_is_post_rendered() {
     repo.check("--repo .").exits(1).prints(&["replicas", "apps/release.yaml"]);
 
     repo.put("apps/release.yaml", [release(json!({"valuesFrom": [{"kind": "Secret", "name": "own"}]}))]);
-    repo.check("--repo .").exits(0).prints(&["without the values from a Secret", "Checked 1 workload"]);
+    repo.check("--repo .").exits(0).prints(&["values are in a Secret", "Checked 1 workload"]);
 }
 
 #[test]

@@ -142,3 +142,47 @@ fn code_hosts_get_a_file_and_a_whole_region_for_a_broken_build() {
             .contains("cannot build")
     );
 }
+
+#[test]
+fn a_root_is_hidden_neither_by_a_comment_nor_by_its_own_mistake() {
+    let files = [
+        ("argo/kustomization.yaml", "resources:\n# apps\n# - apps/shop.yaml\n- apps/shop.yaml\n"),
+        ("web/web.yaml", WEB),
+    ];
+    let Some(repo) = Repository::of(&files) else { return };
+    assert_eq!(
+        repo.put("argo/apps/shop.yaml", [argo_application("shop", json!({"path": "web"}))]).workloads(""),
+        ["web"]
+    );
+    repo.write(
+        "prod/root.yaml",
+        "apiVersion: argoproj.io/v1alpha1\nkind: Application\n metadata: {name: root}\n",
+    );
+    repo.check("--repo .").exits(1).prints(&["prod/root.yaml:3"]);
+    repo.put("prod/root.yaml", [argo_application("root", json!({"paht": "web"}))]);
+    repo.check("--repo .").exits(1).prints(&["neither a path nor a chart"]);
+}
+
+#[test]
+fn the_checkouts_remote_says_which_address_is_this_repository() {
+    let Some(repo) = Repository::of(&[("web/web.yaml", WEB)]) else { return };
+    repo.put("argo/shop.yaml", [argo_application("shop", json!({"path": "renamed"}))])
+        .check("--repo .")
+        .exits(0);
+    repo.write(".git/config", "[remote \"origin\"]\n\turl = git@example.com:shop.git\n");
+    repo.check("--repo .").exits(1).prints(&["no folder renamed"]);
+    let upstream =
+        |path: &str| argo_application(path, json!({"path": path, "repoURL": "https://example.com/other"}));
+    repo.put(
+        "argo/shop.yaml",
+        [argo_application("shop", json!({"path": "web"})), upstream("web"), upstream("absent")],
+    );
+    assert_eq!(repo.workloads(""), ["web"]);
+}
+
+#[test]
+fn a_template_that_gives_broken_yaml_is_an_error_under_any_values() {
+    let Some(repo) = Repository::of(&[]) else { return };
+    repo.chart("chart").write("chart/templates/web.yaml", &web_template().replace(" image:", "  image:"));
+    repo.check("--repo .").exits(1).prints(&["build-failed"]);
+}

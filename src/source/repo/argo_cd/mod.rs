@@ -31,8 +31,6 @@ use crate::{
     },
 };
 
-/// The ConfigMap with Argo CD's own settings.
-pub const SETTINGS_MAP: &str = "argocd-cm";
 const BUILD_IT: &str = "build it yourself, and pipe that into `check-manifest --deployer argocd -`";
 const SETTINGS: [(&str, &str); 6] = [
     ("/namePrefix", "namePrefix"),
@@ -52,11 +50,14 @@ fn sources(spec: At<'_>) -> Vec<At<'_>> {
 
 /// The addresses from which an Application takes a folder or a values file that is here.
 pub fn addresses_found_here(tree: &Tree, manifest: &Manifest) -> Vec<String> {
-    let spec = match PointerKind::of(manifest) {
-        Some(PointerKind::Application) => manifest.at().get("spec"),
-        Some(PointerKind::ApplicationSet) => manifest.at().path("spec.template.spec"),
-        _ => return Vec::new(),
-    };
+    match PointerKind::of(manifest) {
+        Some(PointerKind::Application) => found_here(tree, manifest.at().get("spec")),
+        Some(PointerKind::ApplicationSet) => found_here(tree, manifest.at().path("spec.template.spec")),
+        _ => Vec::new(),
+    }
+}
+
+fn found_here(tree: &Tree, spec: At) -> Vec<String> {
     let all = sources(spec);
     let lends_file = |source: At| {
         let files = all.iter().flat_map(|other| other.path("helm.valueFiles").items());
@@ -72,13 +73,17 @@ pub fn addresses_found_here(tree: &Tree, manifest: &Manifest) -> Vec<String> {
 /// The top of the repository at an address, in which a source wants `path`.
 fn top(pointer: &Pointer, address: &str, revision: &str, path: &str) -> Result<PathBuf, Failure> {
     let (tree, own) = (pointer.tree, &pointer.search.catalog.own_addresses);
-    let wanted = tree.path(path);
-    let is_here = own.contains(&git::identity(address))
+    let (wanted, identity) = (tree.path(path), git::identity(address));
+    let is_known = own.contains(&identity) || pointer.own_addresses.borrow().contains(&identity);
+    // Once a pointer is seen to use the checkout's own remote, a folder of the same name proves nothing.
+    let is_here = tree.remotes.contains(&identity)
         || !tree.boundary.contains(&wanted)
-        || match wanted == tree.root {
-            true => own.is_empty() && (helm::is_chart(&wanted) || kustomize::file_in(&wanted).is_some()),
-            false => wanted.exists(),
-        };
+        || tree.remotes.iter().all(|remote| !own.contains(remote))
+            && match wanted == tree.root {
+                _ if is_known => true,
+                true => own.is_empty() && (helm::is_chart(&wanted) || kustomize::file_in(&wanted).is_some()),
+                false => wanted.exists(),
+            };
     if is_here { Ok(tree.root.clone()) } else { pointer.checkout(address, revision) }
 }
 
@@ -122,10 +127,22 @@ impl Environment {
 
 /// The recipes of all the Applications that it makes.
 pub fn application_set(pointer: &Pointer) -> Vec<Recipe> {
-    let (applications, failures) = generators::applications(pointer);
-    let of_application = |generated: &Json| application(pointer, At::new(&Node::from(generated)));
-    let of_failure = |failure| {
+    let (applications, mut failures) = generators::applications(pointer);
+    let applications = applications.iter().map(Node::from).collect_vec();
+    pointer
+        .own_addresses
+        .borrow_mut()
+        .extend(applications.iter().flat_map(|one| found_here(pointer.tree, At::new(one).get("spec"))));
+    let of_application = |generated| application(pointer, At::new(generated));
+    if !failures.is_empty() {
         let _ = pointer.search.has_unexpanded_set.set(());
+    } else if applications.is_empty() {
+        failures.push(Failure::not_built(
+            "its generators make no Application",
+            "check their paths and selectors",
+        ));
+    }
+    let of_failure = |failure| {
         Recipe::new(
             format!("applicationset/{}", pointer.manifest.name()),
             Builder::Fails(failure, None),
@@ -146,10 +163,9 @@ pub fn application(pointer: &Pointer, application: At) -> Vec<Recipe> {
         sync_options,
         ..Deploy::by(Deployer::ArgoCd)
     };
-    // A source with neither only lends its files to the others.
-    let built = sources(spec)
-        .into_iter()
-        .filter(|source| source.get("path").is_set() || source.get("chart").is_set());
+    // A source with only a `ref` lends its files to the others.
+    let built =
+        sources(spec).into_iter().filter(|source| names_content(*source) || !source.get("ref").is_set());
     let of_source = |source| {
         let builder =
             builder(pointer, application, source).unwrap_or_else(|failure| Builder::Fails(failure, None));
@@ -162,10 +178,18 @@ pub fn application(pointer: &Pointer, application: At) -> Vec<Recipe> {
     built.map(of_source).collect()
 }
 
+fn names_content(source: At) -> bool {
+    source.get("path").is_set() || source.get("chart").is_set()
+}
+
 fn builder(pointer: &Pointer, application: At, source: At) -> Result<Builder, Failure> {
     let (tree, [address, revision, path]) =
         (pointer.tree, ["repoURL", "targetRevision", "path"].map(|field| source.get(field).str()));
-    if source.get("chart").is_set() || address.starts_with("oci://") {
+    if application.path("spec.sourceHydrator").is_set() {
+        return Err(Failure::not_built("a source hydrator builds it", BUILD_IT));
+    } else if !names_content(source) && !source.get("plugin").is_set() {
+        return Err(Failure::broken("its source has neither a path nor a chart"));
+    } else if source.get("chart").is_set() || address.starts_with("oci://") {
         return helm_source::remote(pointer, application, source);
     }
     let top = top(pointer, address, revision, path)?;

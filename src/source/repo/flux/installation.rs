@@ -35,6 +35,7 @@ pub struct Installation {
     pub is_strict: bool,
     /// The rules of the repository's own source.
     of_source: Gitignore,
+    has_rules_of_its_own: bool,
     /// Those of each `.sourceignore`, the innermost first.
     of_files: Vec<Gitignore>,
 }
@@ -70,7 +71,8 @@ impl Installation {
             .manifests()
             .map(|(_, one)| one)
             .find(|one| one.kind() == "GitRepository" && one.name() == OWN_SOURCE);
-        let of_source = match own_source.and_then(|source| source.at().path("spec.ignore").text()) {
+        let own_rules = own_source.and_then(|source| source.at().path("spec.ignore").text());
+        let of_source = match own_rules {
             Some(lines) => rules(&tree.root, lines.lines()),
             None => rules(&tree.root, LEFT_OUT_BY_DEFAULT),
         };
@@ -80,15 +82,12 @@ impl Installation {
         let lists = lists.filter(|(_, list)| list.is_file() && tree.boundary.contains(list));
         let of_files =
             lists.map(|(folder, list)| rules(folder, tree.boundary.read(&list).text.lines())).collect();
-        Self { is_strict, of_source, of_files }
+        Self { is_strict, has_rules_of_its_own: own_rules.is_some(), of_source, of_files }
     }
 
-    pub(super) fn has_ignore_file(&self) -> bool {
-        !self.of_files.is_empty()
-    }
-
-    pub(super) fn is_in_ignore_file(&self, path: &Path) -> bool {
-        self.of_files.iter().find_map(|rules| verdict(rules, path)).unwrap_or(false)
+    /// Whether the repository itself says what to leave out.
+    pub(super) fn has_rules(&self) -> bool {
+        self.has_rules_of_its_own || !self.of_files.is_empty()
     }
 
     pub(super) fn leaves_out(&self, path: &Path) -> bool {

@@ -92,13 +92,14 @@ fn builder(pointer: &Pointer, folder: PathBuf) -> Builder {
         settings.insert("resources".into(), resources.collect());
     }
     let overlay = Overlay { folder, settings, rules: Rules::of(Deployer::Flux) };
-    let parts = flux
-        .has_ignore_file()
-        .then(|| overlay.parts(&pointer.tree.boundary, false).paths)
-        .unwrap_or_default();
-    match parts.iter().find(|path| path.exists() && flux.is_in_ignore_file(path)) {
+    let parts =
+        flux.has_rules().then(|| overlay.parts(&pointer.tree.boundary, false).paths).unwrap_or_default();
+    match parts.iter().find(|path| path.exists() && flux.leaves_out(path)) {
         Some(path) => {
-            let cause = format!("it needs {}, which .sourceignore keeps from Flux", path.display());
+            let cause = format!(
+                "it needs {}, which .sourceignore or the source's spec.ignore keeps from Flux",
+                path.display()
+            );
             Builder::Fails(Failure::broken(cause), Some(overlay.folder))
         }
         None => Builder::Kustomize(overlay),

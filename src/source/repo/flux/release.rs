@@ -33,7 +33,8 @@ pub fn helm_release(pointer: &Pointer) -> Recipe {
     let namespace = spec.get("targetNamespace").text().unwrap_or(manifest.namespace());
     let mut release = Release::default();
     (release.options.release, release.options.namespace) = (release_name(pointer), namespace.into());
-    let has_all_values = add_values(pointer, &mut release);
+    let values = add_values(pointer, &mut release);
+    let has_all_values = !matches!(values, Ok(false));
     let post_renderers = spec.get("postRenderers").items().filter_map(|one| one.get("kustomize").node());
     // A patch with a `path` could name any file, and Flux has no such field.
     let without_paths = |mut kustomize: Json| {
@@ -48,7 +49,7 @@ pub fn helm_release(pointer: &Pointer) -> Recipe {
     release.post_renderers =
         post_renderers.map(Node::to_json).filter(Json::is_object).map(without_paths).collect();
     let is_named = !release.options.release.contains("${") && !namespace.contains("${");
-    let builder = match locate_chart(pointer, &mut release) {
+    let builder = match values.and_then(|_| locate_chart(pointer, &mut release)) {
         Err(failure) => Builder::Fails(failure, None),
         Ok(()) if !is_named => Builder::Fails(
             Failure::not_built("its name has a variable without a value", "give that with --substitute"),
@@ -71,7 +72,7 @@ pub fn helm_release(pointer: &Pointer) -> Recipe {
     let mut recipe = Recipe::new(format!("helmrelease/{}", manifest.name()), builder, deploy);
     recipe.left_out.extend((is_rendered && !has_all_values).then(|| {
         Lacking::new(
-            "it was rendered without the values from a Secret, or from a ConfigMap that is not here",
+            "some of its values are in a Secret, or in a ConfigMap that is not here",
             "check it with `helm placement`",
         )
     }));
@@ -123,7 +124,7 @@ fn locate_chart(pointer: &Pointer, release: &mut Release) -> Result<(), Failure>
 }
 
 /// Merges `valuesFrom` in its order, and then `values`. Says whether all of them could be read.
-fn add_values(pointer: &Pointer, release: &mut Release) -> bool {
+fn add_values(pointer: &Pointer, release: &mut Release) -> Result<bool, Failure> {
     let (mut layers, mut has_all) = (Vec::new(), true);
     for source in pointer.spec().get("valuesFrom").items() {
         let key = source.get("valuesKey").text().unwrap_or("values.yaml");
@@ -135,6 +136,12 @@ fn add_values(pointer: &Pointer, release: &mut Release) -> bool {
             found.and_then(|place| pointer.search.catalog.manifest(place).at().get("data").get(key).text());
         match (found.zip(text).filter(|(_, text)| !text.starts_with("ENC[")), source.get("targetPath").text())
         {
+            (None, _) if found.is_some() && text.is_none() && source.get("optional").bool() != Some(true) => {
+                return Err(Failure::broken(format!(
+                    "ConfigMap {} has no key {key}",
+                    source.get("name").str()
+                )));
+            }
             (None, _) => has_all = false,
             (Some((_, text)), Some(path)) => release.options.flags.push(format!("--set={path}={text}")),
             (Some((place, text)), None) => {
@@ -151,7 +158,7 @@ fn add_values(pointer: &Pointer, release: &mut Release) -> bool {
         pointer.written_values(pointer.place, |root| Vec::from_iter(root.path("spec.values").node())),
     );
     release.options.values = helm::merged(layers);
-    has_all
+    Ok(has_all)
 }
 
 /// Where one key of a ConfigMap is written: in the ConfigMap, or in the file from which kustomize generates it.

@@ -70,6 +70,7 @@ pub(super) fn top(pointer: &Pointer, reference: At) -> Result<PathBuf, Failure> 
     let is_own = match source.zip(bootstrap).filter(|_| is_git) {
         // A parent's patch gives it the source that it lacks.
         _ if name == OWN_SOURCE || name.is_empty() => true,
+        _ if source.is_some_and(|source| pointer.tree.remotes.contains(&address(source))) => true,
         Some((source, bootstrap)) => address(source) == address(bootstrap),
         None => catalog.own_sources.contains(name),
     };
