@@ -4,7 +4,9 @@ mod audit;
 mod check;
 pub mod completion;
 mod drain;
+mod help;
 mod prompt;
+mod repeat;
 mod request;
 mod shrink;
 mod subject;
@@ -24,6 +26,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use drain::DrainArguments;
 pub use drain::{DrainRequest, NodeChoice, Release};
 pub use prompt::Prompt;
+pub use repeat::as_asked;
 pub use request::{ExplainRequest, Request, Settings, SnapshotRequest};
 use shrink::ShrinkArguments;
 pub use shrink::ShrinkRequest;
@@ -192,7 +195,13 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arg
             words.extend(rest);
         }
     }
-    Arguments::try_parse_from(words)
+    Arguments::try_parse_from(&words).map_err(|error| {
+        if error.kind() != clap::error::ErrorKind::DisplayHelp {
+            return error;
+        }
+        let subcommand = words.iter().skip(1).find(|word| *word != "help").map(OsString::as_os_str);
+        help::of(subcommand, words.iter().all(|word| word != "-h")).unwrap_or(error)
+    })
 }
 
 fn subcommand_position(words: &[OsString]) -> Option<usize> {

@@ -101,15 +101,12 @@ impl Arguments {
 
 impl Command {
     fn check_format(&self, format: Format) -> Result<()> {
-        let own: &[Format] = match self {
-            Self::CheckManifest(_) => {
-                &[Format::Pretty, Format::Junit, Format::Tap, Format::Sarif, Format::Github]
-            }
-            Self::Audit(_) => &[Format::Junit, Format::Sarif, Format::Prometheus],
+        let offered = super::help::formats(match self {
+            Self::CheckManifest(_) => "check-manifest",
+            Self::Audit(_) => "audit",
             Self::Snapshot { .. } | Self::Completion(_) => return Ok(()),
-            _ => &[],
-        };
-        let offered = Format::COMMON.iter().chain(own);
+            _ => "",
+        });
         if offered.clone().contains(&format) {
             return Ok(());
         }

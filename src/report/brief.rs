@@ -14,6 +14,7 @@ use crate::{
     words::{self, Blocker, count, first_line, intended_nodes, truncated_list},
 };
 
+pub(super) const NO_FIX: &str = "none found";
 const MAX_CHARACTERS: usize = 76;
 
 #[derive(Default)]
@@ -146,12 +147,14 @@ fn of_existing_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<B
         Reason::Cordoned if nodes.len() == 1 && alike.len() == groups.len() => {
             format!("its only node {place} is cordoned")
         }
-        Reason::Cordoned => format!("cordon on {place}"),
-        Reason::Taint(taint) if !taint.is_passing() => format!("taint {} on {place}", taint.key),
+        Reason::Cordoned => format!("a cordon keeps it off {place}"),
+        Reason::Taint(taint) if !taint.is_passing() => format!("taint {} keeps it off {place}", taint.key),
         Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_empty() => {
             format!("no node has {}", without_prefix(&wanted.to_string()))
         }
-        Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => format!("pod anti-affinity on {place}"),
+        Reason::PodAntiAffinity { .. } | Reason::Repelled(_) => {
+            format!("pod anti-affinity keeps it off {place}")
+        }
         Reason::NoVolume(used, NoVolume::NoneMatches) => {
             let class = cluster.claims.get(&pod.metadata.namespace, &used.name)?.class();
             return Some(BriefCause {
@@ -162,7 +165,7 @@ fn of_existing_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<B
         }
         Reason::Skew(skew) if !reason.is_from_profile(pod) => {
             let key = &cluster.spread_constraints(&pod.spec)[skew.constraint].topology_key;
-            format!("spread by {}", without_prefix(key))
+            format!("its spread by {} allows no more", without_prefix(key))
         }
         _ => return Some(words::blocker(cluster, pod, &nearest.nodes, reason).into()),
     };
@@ -172,7 +175,7 @@ fn of_existing_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<B
 pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) -> BriefCause {
     let describe = |refusal: &Refusal| match refusal {
         Refusal::QuotaExceeded(exceeded) => format!(
-            "quota {}: {} of {} {} used",
+            "quota {} has no room: {} of {} {} used",
             exceeded.quota.metadata.name,
             words::amount(&exceeded.resource, exceeded.used),
             exceeded.hard,
@@ -234,7 +237,7 @@ pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> Br
 }
 
 /// The fix's first step as an order.
-pub(super) fn order(fix: &Fix) -> String {
+pub(super) fn order(cluster: &Cluster, fix: &Fix) -> String {
     let first = fix.steps.first().map(|step| match &step.action {
         Action::Spec(SpecEdit::Rename { field: Field::NodeLabelValue(key), to, .. }) => {
             format!("set {}={to}", without_prefix(key))
@@ -253,7 +256,7 @@ pub(super) fn order(fix: &Fix) -> String {
         Action::Spec(SpecEdit::PreferNodes { .. }) => "relax the affinity".into(),
         Action::Uncordon(node) => format!("uncordon {node}"),
         Action::AddNodes(new) if new.is_plain_copy() => format!("add {}", count(new.count, "node")),
-        Action::AddNodes(new) => format!("add {} of a new kind", count(new.count, "node")),
+        Action::AddNodes(new) => format!("add {} to suit it", count(new.count, "node")),
         Action::SetQuota { to, .. } => format!("set quota to {to}"),
         Action::Reclass { to, .. } => format!("use class {to}"),
         Action::Move(pods) => format!("move {}", count(pods.len(), "other pod")),
@@ -278,10 +281,10 @@ pub(super) fn order(fix: &Fix) -> String {
         Action::RestartPod(_) => "delete the pod".into(),
         Action::OneUnavailable => "set maxUnavailable 1".into(),
         Action::NoSurge { .. } => "set maxSurge 0".into(),
-        _ => clipped(&fix_summary::order(step).0),
+        _ => clipped(&fix_summary::order(cluster, step).0),
     });
     match (first.unwrap_or_default(), fix.steps.len()) {
         (first, 0 | 1) => first,
-        (first, steps) => format!("{first}, +{}", count(steps - 1, "step")),
+        (first, steps) => format!("{first}, and {}", count(steps - 1, "more step")),
     }
 }

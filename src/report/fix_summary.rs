@@ -16,7 +16,7 @@ use crate::{
     simulation::kueue::QueueVerdict,
 };
 
-const OWNERS_CALL: &str = "whether it can run that many pods at once is its owner's call";
+const OWNERS_CALL: &str = "ask its owner whether it can run that many pods at once";
 
 /// How many of the workloads that a partial fix helps, or does not help, are named.
 const MAX_NAMED_WORKLOADS: usize = 6;
@@ -26,7 +26,7 @@ fn full_title(object: &Ref) -> String {
 }
 
 /// A step as an order, and its price.
-pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
+pub(super) fn order(cluster: &Cluster, FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
     let home = &subject.namespace;
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
     match action {
@@ -71,10 +71,10 @@ pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<St
             (format!("delete pod {}, so that it starts afresh", name_from("", pod)), None)
         }
         Action::DrainFlags(missing) => {
-            (format!("add {}", missing.iter().map(|flag| flag.name()).join(" ")), None)
+            (format!("drain with {}", missing.iter().map(|flag| flag.name()).join(" ")), None)
         }
         Action::SkipOverdue => costing(
-            "add --skip-wait-for-delete-timeout=30".into(),
+            "drain with --skip-wait-for-delete-timeout=30".into(),
             "the overdue pod stays, and may still be running",
         ),
         Action::Budget(how) => {
@@ -121,8 +121,11 @@ pub(super) fn order(FixStep { subject, action }: &FixStep) -> (String, Option<St
         Action::AddNodes(NewNodes { like, count: nodes, labels, resources }) => {
             let more = resources.iter().map(|(resource, amount)| format!("{amount} {resource}"));
             let extras = more.chain(labels.iter().map(|(key, value)| format!("{key}={value}"))).join(" and ");
-            let but = if extras.is_empty() { "" } else { " but with " };
-            (format!("add {} like {like}{but}{extras}", count(*nodes, "node")), None)
+            let nodes = match extras.as_str() {
+                "" => words::copies_of(cluster, like, *nodes),
+                extras => format!("{} like {like} but with {extras}", count(*nodes, "node")),
+            };
+            (format!("add {nodes}"), None)
         }
         Action::CreateClaim { name, class } => costing(
             format!("create claim {name} with StorageClass {class}"),
@@ -361,9 +364,22 @@ fn sentences(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|words| !words.is_empty()).map(|words| words::sentence(&words)).join(" ")
 }
 
+pub struct FixWords {
+    /// One for each step, unless like steps are told as one.
+    pub orders: Vec<String>,
+    /// What it achieves, and what it gives up.
+    pub outcome: String,
+}
+
+impl FixWords {
+    pub fn summary(&self) -> String {
+        [words::sentence(&self.orders.join(", and ")), self.outcome.clone()].join(" ").trim_end().into()
+    }
+}
+
 /// `replaced` are the objects that have to be made anew, since the edited field is immutable.
-pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
-    let (mut orders, costs): (Vec<_>, Vec<_>) = fix.steps.iter().map(order).unzip();
+pub fn fix_words(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> FixWords {
+    let (mut orders, costs): (Vec<_>, Vec<_>) = fix.steps.iter().map(|step| order(cluster, step)).unzip();
     if orders.len() > 2 && fix.steps.iter().all(|step| matches!(step.action, Action::Annotate { .. })) {
         orders = vec![format!("{} and {} more", orders[0], orders.len() - 1)];
     }
@@ -392,12 +408,12 @@ pub fn fix_summary(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> String {
     }));
     let victims = truncated_list(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
     let by = if fix.preempts.iter().all(|victim| victim.kind == "Pod") { "the scheduler" } else { "Kueue" };
-    sentences([
-        orders.join(", and "),
+    let outcome = sentences([
         benefit(cluster, fix),
         if victims.is_empty() { victims } else { format!("to make room, {by} preempts {victims}") },
         costs.into_iter().flatten().unique().chain(replaced).join("; "),
-    ])
+    ]);
+    FixWords { orders, outcome }
 }
 
 pub fn fix_risk(risk: &Risk) -> String {
@@ -454,7 +470,9 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             )
         }
         Benefit::Upgrade { .. } => String::new(),
-        Benefit::Nodes(0, _) => "that lifts this cause, though it frees no node by itself".into(),
+        Benefit::Nodes(0, _) => {
+            "that removes this obstacle, though something else still keeps the node".into()
+        }
         Benefit::Nodes(_, 1) => "the node could then go".into(),
         Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),
         Benefit::Nodes(freed, of) => format!("{freed} of the {of} nodes could then go"),
@@ -485,6 +503,8 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         Benefit::Drain { verdict, cured, uncured, .. } => {
             let names =
                 |workloads: &[Ref]| truncated_list(workloads.iter().map(full_title), MAX_NAMED_WORKLOADS);
+            let briefly =
+                |workloads: &[Ref]| truncated_list(workloads.iter().map(|one| name_from("", one)), 3);
             let only_restarts = fix.steps.iter().all(|step| step.action == Action::Restart);
             match verdict {
                 drain::Verdict::Completes if only_restarts && uncured.is_empty() => {
@@ -502,10 +522,10 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
                 }
                 drain::Verdict::Completes => "it then completes".into(),
                 drain::Verdict::Strands => {
-                    format!("it then finishes, but still strands pods of {}", names(uncured))
+                    format!("it then finishes, but some pods would still not run again: {}", briefly(uncured))
                 }
                 drain::Verdict::Blocked | drain::Verdict::Refused => {
-                    format!("it is then still held up by {}", names(uncured))
+                    format!("it is then still held up by {}", briefly(uncured))
                 }
             }
         }

@@ -14,6 +14,7 @@ use crate::{
     escape::BREAK,
     fixes::{Action, Benefit, Change, Fix},
     model::{Ref, Text},
+    words,
 };
 
 /// How many the text shows without `-o wide`.
@@ -39,6 +40,65 @@ pub struct FixData {
     pub risk: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployed_by: Option<Undone>,
+    /// Empty for a fix that reads well as one sentence.
+    #[serde(skip)]
+    pub steps: Vec<(Action, Instruction)>,
+    #[serde(skip)]
+    pub outcome: String,
+}
+
+/// Each step with its commands, where a fix has more than edits to one object.
+fn steps(
+    cluster: &Cluster,
+    shell: &Shell,
+    fix: &Fix,
+    orders: &[String],
+    changes: &[Change],
+) -> Vec<(Action, Instruction)> {
+    let is_one_edit = fix
+        .steps
+        .iter()
+        .all(|step| matches!(step.action, Action::Spec(_)) && step.subject == fix.steps[0].subject);
+    if orders.len() < 2
+        || orders.len() != fix.steps.len()
+        || is_one_edit
+        || commands::of_fix(cluster, shell, fix, changes).len()
+            != commands::commands(cluster, shell, changes).len()
+    {
+        return Vec::new();
+    }
+    let mut own = vec![Vec::new(); orders.len()];
+    let changes_object = |at: &usize| {
+        !matches!(
+            fix.steps[*at].action,
+            Action::AddNodes(_) | Action::DrainFlags(_) | Action::SkipOverdue | Action::Restart
+        )
+    };
+    for change in changes {
+        let name = match change {
+            Change::Patch { target, .. } | Change::Delete { target } => target.name.as_str(),
+            Change::Create { object } => object["metadata"]["name"].as_str().unwrap_or_default(),
+        };
+        // One command makes all the edits to an object, so it stands under the last of them.
+        let candidates = (0..orders.len()).rev().filter(changes_object);
+        let is_its_step = |at: &usize| {
+            let names_it = orders[*at].split([' ', '/', ',']).any(|word| word == name);
+            let is_subject =
+                matches!(change, Change::Patch { target, .. } if *target == fix.steps[*at].subject);
+            (is_subject, names_it)
+        };
+        own[candidates.rev().max_by_key(is_its_step).unwrap_or(0)].push(change.clone());
+    }
+    let steps = fix.steps.iter().zip(orders).zip(own).map(|((step, order), changes)| {
+        (
+            step.action.clone(),
+            Instruction {
+                text: words::sentence(order),
+                commands: commands::commands(cluster, shell, &changes),
+            },
+        )
+    });
+    steps.collect()
 }
 
 impl FixData {
@@ -70,11 +130,20 @@ impl FixData {
                 .collect(),
         };
         let kinds = fix.steps.iter().map(|step| step.action.kind());
+        let (words, commands) = (
+            fix_summary::fix_words(cluster, fix, &replaced.collect_vec()),
+            commands::of_fix(cluster, shell, fix, &changes),
+        );
+        let mut steps = steps(cluster, shell, fix, &words.orders, &changes);
+        // Half a fix can do harm.
+        steps.iter_mut().filter(|_| commands.is_empty()).for_each(|(_, step)| step.commands.clear());
         Self {
+            steps,
             kind: kinds.dedup_by(|a, b| a == b && *a == "add-nodes").join("+"),
-            summary: fix_summary::fix_summary(cluster, fix, &replaced.collect_vec()),
+            summary: words.summary(),
+            outcome: words.outcome,
             opens_nodes,
-            commands: commands::of_fix(cluster, shell, fix, &changes),
+            commands,
             unproved: matches!(fix.benefit, Benefit::Unproved),
             needs_administrator: fix.needs_administrator(cluster),
             restarts: fix.restarts,
@@ -90,6 +159,10 @@ impl FixData {
 
     /// The summary and what the fix costs.
     pub fn text(&self) -> String {
+        self.with_costs(&self.summary)
+    }
+
+    fn with_costs(&self, lead: &str) -> String {
         let restarts = match self.restarts {
             0 => String::new(),
             1 => " 1 running pod restarts.".into(),
@@ -99,7 +172,7 @@ impl FixData {
             if self.needs_administrator { " This needs a cluster administrator." } else { "" };
         let risk = self.risk.as_ref().map(|risk| format!("Risk: {risk}."));
         let undone = self.deployed_by.as_ref().map(Undone::text);
-        [format!("{}{restarts}{administrator}", self.summary)]
+        [format!("{lead}{restarts}{administrator}")]
             .into_iter()
             .chain(risk)
             .chain(undone)
@@ -118,14 +191,34 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
     // The reader may be about to edit the workload anyway.
     let is_deployer_named = shown.iter().any(|fix| fix.deployed_by.is_some());
     let undone = risky.iter().find_map(|fix| fix.deployed_by.as_ref()).filter(|_| !is_deployer_named);
-    let title = match shown.len() {
-        _ if shown.iter().any(|fix| fix.unproved) => "What to try",
-        1 => "Fix, tried in simulation",
-        _ => "Fixes, each tried in simulation",
-    };
-    let steps =
-        shown.into_iter().map(|fix| Instruction { text: fix.text(), commands: fix.commands }).collect_vec();
-    document.steps(title, steps);
+    let several = shown.len() > 1;
+    for (at, (has_steps, run)) in
+        shown.into_iter().chunk_by(|fix| !fix.steps.is_empty()).into_iter().enumerate()
+    {
+        let run = run.collect_vec();
+        if has_steps {
+            for (number, mut fix) in run.into_iter().enumerate() {
+                let title = if at + number == 0 {
+                    "Fix, tried in simulation: take all these steps"
+                } else {
+                    "Another fix: take all these steps"
+                };
+                document.steps(title, fix.steps.drain(..).map(|(_, step)| step).collect());
+                document.paragraph(fix.with_costs(&fix.outcome).trim_start());
+            }
+            continue;
+        }
+        let title = match at {
+            _ if run.iter().any(|fix| fix.unproved) => "What to try",
+            0 if several => "Fixes, each tried in simulation",
+            0 => "Fix, tried in simulation",
+            _ => "Other fixes, each tried by itself",
+        };
+        document.steps(
+            title,
+            run.into_iter().map(|fix| Instruction { text: fix.text(), commands: fix.commands }).collect(),
+        );
+    }
     if let Some(line) = held_back(risky.len()) {
         document.paragraph([line].into_iter().chain(undone.map(Undone::brief)).join(" "));
     }

@@ -22,10 +22,7 @@ pub(super) fn the_rest(
         Some(Instruction { text: text.into(), commands: vec![command] })
     };
     let one = worst.and_then(|worst| {
-        step(
-            "The worst one, with the commands that fix it:",
-            &["-n", worst.namespace.as_str(), typed_name(worst).as_str()],
-        )
+        step("The first one:", &["-n", worst.namespace.as_str(), typed_name(worst).as_str()])
     });
     let mut question = match &scope.namespace {
         Some(namespace) => vec!["-n".to_owned(), namespace.to_string()],
@@ -34,7 +31,7 @@ pub(super) fn the_rest(
     question.extend(named(scope).unique());
     question.extend(scope.selector.iter().map(|selector| format!("--selector={selector}")));
     question.extend(node.map(|node| format!("--node={node}")));
-    let all = step("Everything:", &question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec());
+    let all = step("All of them:", &question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec());
     one.into_iter().chain(all).collect()
 }
 

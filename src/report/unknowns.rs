@@ -2,41 +2,43 @@
 
 use itertools::Itertools;
 
-use crate::{
-    findings::{Code, Conclusion},
-    words::truncated_list,
-};
+use crate::findings::{Code, Conclusion};
 
 pub(super) fn in_brief(conclusion: &Conclusion) -> String {
-    let of_files = conclusion.is_from_files_alone.then_some("what a cluster would say");
-    truncated_list(conclusion.unknowns.iter().map(|code| subject(*code)).chain(of_files).unique(), 2)
+    let of_files = conclusion.is_from_files_alone.then_some("no cluster was asked");
+    let mut clauses =
+        conclusion.unknowns.iter().map(|code| clause(*code)).chain(of_files).unique().collect_vec();
+    if clauses.len() > 2 {
+        clauses.splice(1.., ["more is listed below as not checked"]);
+    }
+    clauses.join(", and ")
 }
 
-fn subject(code: Code) -> &'static str {
+fn clause(code: Code) -> &'static str {
     match code {
-        Code::Forbidden => "kinds that may not be listed",
-        Code::ListFailed => "kinds whose list failed",
+        Code::Forbidden => "some objects may not be listed",
+        Code::ListFailed => "some lists failed",
         Code::NotRead
         | Code::AssumedEmpty
         | Code::OneNamespace
         | Code::ClusterInfoDump
-        | Code::PodSecurity => "what the snapshot lacks",
-        Code::Webhooks => "what webhooks answer",
-        Code::AdmissionPolicy => "what a policy answers",
-        Code::NodeSupport => "what the nodes support",
-        Code::ImmutableField => "whether an immutable field changes",
-        Code::DryRun | Code::SchemaOnly => "what the server would say",
-        Code::Autoscaler => "what the autoscaler does",
-        Code::CustomScheduler => "another scheduler's rules",
-        Code::LikeForLike | Code::UnreadOwner | Code::NotPlaced => "what an operator does",
-        Code::LimitReached => "what lies past a limit",
-        Code::MissingPods => "why pods are missing",
-        Code::Devices => "which devices are free",
-        Code::NotBuilt | Code::OutsideRepository | Code::NotDeployed => "what was not built",
-        Code::NoSchema | Code::SchemaNotChecked => "what a schema demands",
-        Code::CelNotChecked => "what the server makes of some CEL",
-        Code::NoValue | Code::SopsEncrypted => "some values",
-        Code::Baseline => "what lies behind a known error",
-        _ => "what is listed as not checked",
+        | Code::PodSecurity => "the snapshot lacks some objects",
+        Code::Webhooks => "webhooks were not asked",
+        Code::AdmissionPolicy => "a policy could not be evaluated",
+        Code::NodeSupport => "what the nodes support is unknown",
+        Code::ImmutableField => "an immutable field may change",
+        Code::DryRun | Code::SchemaOnly => "the server was not asked about everything",
+        Code::Autoscaler => "what the autoscaler does is unknown",
+        Code::CustomScheduler => "another scheduler has its own rules",
+        Code::LikeForLike | Code::UnreadOwner | Code::NotPlaced => "what an operator does is unknown",
+        Code::LimitReached => "a limit was reached",
+        Code::MissingPods => "some pods are missing for an unknown cause",
+        Code::Devices => "which devices are free is unknown",
+        Code::NotBuilt | Code::OutsideRepository | Code::NotDeployed => "not everything was built",
+        Code::NoSchema | Code::SchemaNotChecked => "a schema is missing",
+        Code::CelNotChecked => "some CEL was not evaluated",
+        Code::NoValue | Code::SopsEncrypted => "some values are unknown",
+        Code::Baseline => "a known error may hide others",
+        _ => "something below was not checked",
     }
 }

@@ -28,7 +28,7 @@ pub use differences::{difference, mutation_behind};
 pub use eviction::Evicting;
 use itertools::Itertools;
 pub use keeps::{keeps, last_to_reach};
-pub use new_nodes::{CLOUD_MAY_REFUSE, MoreNodes, more_nodes, more_nodes_by_pool};
+pub use new_nodes::{CLOUD_MAY_REFUSE, MoreNodes, copies_of, more_nodes, more_nodes_by_pool};
 pub use operators::intervention;
 pub use pools::{doubt, doubt_among, pool_name};
 pub use reason::{blocker, blockers, gates, group_text};
@@ -46,7 +46,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
     manifest::advice::wrong_unit,
-    model::{ContainerSlot, Kind, Pod, Quantity, Ref, Text, is_bytes},
+    model::{CPU, ContainerSlot, Kind, Node, Pod, Quantity, Ref, Text, ZONE, is_bytes},
 };
 
 /// For a namespace that turns out to be empty.
@@ -125,14 +125,38 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// The first few items, then how many more there are: `a, b +3 more`.
+/// The first few items, then how many more there are: `a, b and 3 more`.
 pub fn truncated_list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(limit).join(", ");
     match (items.next(), items.count()) {
         (None, _) => shown,
         (Some(last), 0) => format!("{shown}, {last}"),
-        (Some(_), rest) => format!("{shown} +{} more", rest + 1),
+        (Some(_), rest) => format!("{shown} and {} more", rest + 1),
+    }
+}
+
+/// `a`, `a and b`, or `a, b and c`.
+pub fn joined(parts: impl IntoIterator<Item = impl std::fmt::Display>, conjunction: &str) -> String {
+    match &parts.into_iter().map(|part| part.to_string()).collect_vec()[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} {conjunction} {last}", first.join(", ")),
+        only => only.concat(),
+    }
+}
+
+/// Several nodes by their pool and zone, where they share those, and else by name.
+pub fn place_of(cluster: &Cluster, nodes: &NodeSet) -> String {
+    let shared = |of: fn(&Node) -> Option<&Text>| {
+        nodes.iter().map(|node| of(cluster.node(node))).all_equal_value().ok().flatten()
+    };
+    let zone = shared(|node| node.metadata.labels.get(ZONE)).map(|zone| format!(" in {zone}"));
+    match (nodes.len(), shared(Node::pool), zone) {
+        (0..=2, ..) | (_, None, None) => node_names(cluster, nodes, false),
+        (n, pool, zone) => format!(
+            "{n} nodes{}{}",
+            pool.map(|pool| format!(" of pool {pool}")).unwrap_or_default(),
+            zone.unwrap_or_default()
+        ),
     }
 }
 
@@ -164,7 +188,7 @@ pub fn workload_of(cluster: &Cluster, pod: &Pod) -> Ref {
     owner.unwrap_or_else(|| pod.metadata.reference())
 }
 
-/// A few pods by their workloads: `shop/web, shop/db +2 more`.
+/// A few pods by their workloads: `shop/web, shop/db and 2 more`.
 pub fn workload_names<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a Pod>) -> String {
     let workloads = pods.into_iter().map(|pod| workload_of(cluster, pod)).unique();
     truncated_list(workloads.map(|workload| name_from("", &workload)), 3)
@@ -173,7 +197,12 @@ pub fn workload_names<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a 
 /// Thousandths of a resource for a person to read: exact where that is short, else bytes to a tenth.
 pub fn amount(resource: &str, milli: i128) -> String {
     let exact = Quantity::from_milli(resource, milli).to_string();
-    if !is_bytes(resource) || exact.len() <= 6 {
+    if is_cpu(resource) && milli > 1000 && milli % 10 == 0 {
+        return format!("{}.{:02}", milli / 1000, milli % 1000 / 10)
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .into();
+    } else if !is_bytes(resource) || exact.len() <= 6 {
         return exact;
     }
     let units = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
@@ -182,6 +211,23 @@ pub fn amount(resource: &str, milli: i128) -> String {
         let tenths = (milli / 100) >> shift;
         format!("{}.{}{suffix}", tenths / 10, tenths % 10)
     })
+}
+
+fn is_cpu(resource: &str) -> bool {
+    resource.rsplit('.').next() == Some(CPU)
+}
+
+/// An amount that is free or freed, rounded down to a tenth of a cpu or of a gibibyte.
+pub fn roughly(resource: &str, milli: i128) -> String {
+    const GIBIBYTE: i128 = 1000 << 30;
+    match milli {
+        1000.. if is_cpu(resource) => amount(resource, milli / 100 * 100),
+        GIBIBYTE.. if is_bytes(resource) && milli % GIBIBYTE != 0 => {
+            let tenths = milli * 10 / GIBIBYTE;
+            format!("{}.{}", tenths / 10, tenths % 10).trim_end_matches(".0").to_owned() + "Gi"
+        }
+        _ => amount(resource, milli),
+    }
 }
 
 /// A length of time in its largest unit, as kubectl shows ages.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{pool_name, truncated_list};
 use crate::{
     cluster::Cluster,
-    model::{INSTANCE_TYPE, Text},
+    model::{INSTANCE_TYPE, Text, ZONE},
     simulation::{AddedNodes, NodeTemplate},
 };
 
@@ -50,6 +50,28 @@ impl MoreNodes {
     }
 }
 
+/// `2 m5.large nodes to pool general, in eu-west-1a`, as far as the node to be copied says that.
+pub fn copies_of(cluster: &Cluster, model: &str, nodes: usize) -> String {
+    let node = cluster.nodes.named(model);
+    let label = |key| node.and_then(|node| node.metadata.labels.get(key));
+    match node.and_then(|node| node.pool()).zip(label(INSTANCE_TYPE)) {
+        Some((pool, instance_type)) => {
+            let zone = label(ZONE).map(|zone| format!(", in {zone}")).unwrap_or_default();
+            format!("{} to pool {pool}{zone}", super::count(nodes, &format!("{instance_type} node")))
+        }
+        None => format!("{} like {model}", super::count(nodes, "node")),
+    }
+}
+
+/// `of pool general in eu-west-1a`, or else `like web-1`.
+fn likeness(cluster: &Cluster, model: &str) -> String {
+    let node = cluster.nodes.named(model);
+    match node.and_then(|node| node.pool().zip(node.metadata.labels.get(ZONE))) {
+        Some((pool, zone)) => format!("of pool {pool} in {zone}"),
+        None => format!("like {model}"),
+    }
+}
+
 /// `2 more nodes like web-1, 1 of type m5.large from pool general`.
 pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
     let parts = MoreNodes::list(cluster, nodes).into_iter().enumerate().map(|(index, more)| {
@@ -60,13 +82,13 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
                 format!("{how_many} like {} from pool {}", more.like, pool_name(&pool))
             }
             Some(pool) => format!("{how_many} of type {} from pool {pool}", more.like),
-            None => format!("{how_many} like {}", more.like),
+            None => format!("{how_many} {}", likeness(cluster, &more.like)),
         }
     });
     let total: usize = nodes.values().sum();
-    // The list shows a fourth item in place of "+1 more".
+    // The list shows a fourth item in place of "and 1 more".
     if nodes.len() > 4 {
-        format!("{}, {total} nodes in all", truncated_list(parts, 3))
+        format!("{total} nodes in all: {}", more_nodes_by_pool(cluster, nodes))
     } else {
         truncated_list(parts, 3)
     }

@@ -10,6 +10,9 @@ use crate::{
     scheduler::Shortage,
 };
 
+/// Ends the line about room that is of no use to one pod.
+pub(super) const SCATTERED: &str = "is free in all, but spread over these nodes";
+
 /// An amount in the scheduler's units.
 pub fn units(resource: &str, units: i64) -> String {
     amount(resource, Quantity::from_scheduler_units(resource, units).milli())
@@ -25,6 +28,7 @@ pub(super) fn shortage(
     let Shortage { resource, wanted, too_small, closest, free, allocatable, free_in_group } = shortage;
     let (show, node, alone) = (|n: &i64| units(resource, *n), cluster.node(*closest), nodes.len() == 1);
     let name = &node.metadata.name;
+    let about = |n: &i64| super::roughly(resource, Quantity::from_scheduler_units(resource, *n).milli());
     if resource == PODS {
         let example = if alone { String::new() } else { format!(" on {name}") };
         return say(format!("no room for another pod: the limit is {allocatable}{example}"))
@@ -34,13 +38,13 @@ pub(super) fn shortage(
         (true, _) if *allocatable == 0 => none_of(cluster, resource, alone),
         (true, true) => format!("even empty, it has only {}", show(allocatable)),
         (true, false) => format!("even empty, the largest has only {} ({name})", show(allocatable)),
-        (false, true) => format!("{} of {} is free", show(free), show(allocatable)),
+        (false, true) => format!("{} of {} is free", about(free), about(allocatable)),
         (false, false) if *free == 0 => "none is free".into(),
-        (false, false) => format!("the most free on one node is {} ({name})", show(free)),
+        (false, false) => format!("no node has more than {} free", about(free)),
     };
     let mut lines = vec![format!("needs {} {resource}; {has}", show(wanted))];
     if !too_small && free_in_group >= wanted {
-        lines.push(format!("{} {resource} is free in all, but spread over these nodes", show(free_in_group)));
+        lines.push(format!("{} {resource} {SCATTERED}", about(free_in_group)));
     }
     let origin = Origin::of(cluster, pod, resource);
     lines.extend(origin.words);

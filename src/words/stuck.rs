@@ -7,12 +7,14 @@ use itertools::Itertools;
 use super::{
     Blocker, ScaleUpData, blocker, count, gates, group_text,
     intended_nodes::{is_unmet_everywhere, staying},
-    node_names, refusal, scale_up_text, truncated_list, waiting,
+    joined, place_of, refusal,
+    resources::SCATTERED,
+    scale_up_text, truncated_list, waiting,
 };
 use crate::{
     cluster::{Cluster, NodeSet},
-    escape::BREAK,
-    model::{Kind, Workload},
+    escape::{self, BREAK},
+    model::{Kind, Workload, ZONE},
     scheduler::{Group, Reason},
     simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
 };
@@ -128,31 +130,53 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     if !roots.is_empty() {
         return described(roots);
     }
-    let (names, nearest) = (node_names(cluster, nodes, false), described(reasons.to_vec()));
-    let (sizes, reasons): (Vec<_>, Vec<_>) =
-        further.iter().map(|(nodes, reasons)| (nodes.len(), *reasons)).unzip();
-    let rules = in_brief(reasons.into_iter().flatten());
-    match sizes.into_iter().sum() {
-        0 => format!("on {names}: {nearest}"),
-        others => format!("on {names}: {nearest}{BREAK}on {}: {rules}", count(others, "other node")),
-    }
+    let nearest = described(reasons.to_vec());
+    let nearest = escape::lines(&nearest).filter(|line| !line.ends_with(SCATTERED)).join(BREAK.as_str());
+    let is_of_disk =
+        |reason: &Reason| matches!(reason, Reason::VolumeAffinity { .. } | Reason::VolumeZone { .. });
+    let (elsewhere, others): (Vec<_>, Vec<_>) =
+        further.iter().partition(|(_, reasons)| reasons.iter().any(is_of_disk));
+    let zone_of = |node| cluster.node(node).metadata.labels.get(ZONE);
+    let home = nodes.first().and_then(zone_of).filter(|zone| {
+        !elsewhere.is_empty()
+            && !reasons.iter().any(is_of_disk)
+            && elsewhere.iter().flat_map(|(nodes, _)| nodes.iter()).all(|node| zone_of(node) != Some(zone))
+    });
+    let rest = if home.is_some() { others } else { further.iter().collect() };
+    let rest = ruled_out(
+        rest.iter().map(|(nodes, _)| nodes.len()).sum(),
+        rest.iter().flat_map(|(_, reasons)| reasons.iter()),
+    );
+    let disk = home.map(|zone| format!("its disk ties it to zone {zone}"));
+    disk.into_iter()
+        .chain([format!("on {}: {nearest}", place_of(cluster, nodes))])
+        .chain(rest)
+        .join(BREAK.as_str())
 }
 
-/// What bars nodes that are far from fitting, in a word or two each.
-fn in_brief<'a>(reasons: impl Iterator<Item = &'a Reason>) -> String {
+/// One line for the nodes that are far from fitting.
+fn ruled_out<'a>(nodes: usize, reasons: impl Iterator<Item = &'a Reason>) -> Option<String> {
+    let verb = if nodes == 1 { "is" } else { "are" };
+    (nodes > 0).then(|| {
+        format!("{} {verb} ruled out by {}", count(nodes, "other node"), rules_in_brief(reasons, "or"))
+    })
+}
+
+/// What bars nodes, in a few words for each rule.
+fn rules_in_brief<'a>(reasons: impl Iterator<Item = &'a Reason>, conjunction: &str) -> String {
     let brief = reasons.map(|reason| match reason.rule() {
-        "NodeUnschedulable" => "cordoned",
+        "NodeUnschedulable" => "a cordon",
         "TaintToleration" => "a taint",
-        "NodeAffinity" | "NodeName" => "not selected",
-        "NodeResourcesFit" => "no room",
+        "NodeAffinity" | "NodeName" => "its choice of nodes",
+        "NodeResourcesFit" => "lack of room",
         "NodePorts" => "a port in use",
-        "PodTopologySpread" => "its spread",
+        "PodTopologySpread" => "its spread constraint",
         "InterPodAffinity" => "pod affinity",
         "DynamicResources" => "its devices",
         "VolumeBinding" | "VolumeZone" | "VolumeRestrictions" | "NodeVolumeLimits" => "its volumes",
         other => other,
     });
-    brief.unique().join(", ")
+    joined(brief.unique(), conjunction)
 }
 
 /// As `stuck_text`, but with the few nearest groups of nodes each in its own words.
@@ -177,13 +201,13 @@ pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     let described = groups.iter().take(NEAREST).map(|group| {
         let text = group_text(cluster, &stuck.pod, group).replace(BREAK.as_str(), &format!("{BREAK}  "));
         let pool = (group.nodes.len() > 2).then(|| cluster.pool_or_zone(&group.nodes)).flatten();
-        format!("on {}: {text}", pool.unwrap_or_else(|| node_names(cluster, &group.nodes, false)))
+        format!("on {}: {text}", pool.unwrap_or_else(|| place_of(cluster, &group.nodes)))
     });
     let further = groups.get(NEAREST..).unwrap_or_default();
-    let rules = in_brief(further.iter().flat_map(|group| &group.reasons));
-    let others = (!further.is_empty()).then(|| {
-        format!("on {}: {rules}", count(further.iter().map(|group| group.nodes.len()).sum(), "other node"))
-    });
+    let others = ruled_out(
+        further.iter().map(|group| group.nodes.len()).sum(),
+        further.iter().flat_map(|group| &group.reasons),
+    );
     with_scale_up(cluster, stuck, described.chain(others).join(BREAK.as_str()))
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{DrainResult, DrainStep, Outage, Pace, Plan, Risk};
 use crate::{
-    analysis::drain,
+    analysis::{audit::Stake, drain},
     cluster::Cluster,
     escape::BREAK,
     findings::{Code, Finding},
@@ -36,7 +36,15 @@ impl Warnings<'_> {
             .iter()
             .flat_map(|step| step.outages.iter().map(move |outage| self.outage(step, outage)));
         let risks = risks.into_iter().map(|risk| self.risk(risk));
-        let outages = outages.sorted_by_key(|warning| warning.code);
+        let pods = self
+            .found
+            .results()
+            .map(|one| (words::workload_of(self.cluster, &one.pod), one.pod.clone()))
+            .into_group_map();
+        let stake = |warning: &Finding| {
+            pods.get(&warning.objects[0]).map_or(Stake::Nothing, |pods| Stake::of(self.cluster, pods)).rank()
+        };
+        let outages = outages.sorted_by_cached_key(|warning| (warning.code, stake(warning)));
         outages.chain(risks).unique_by(|warning| (warning.code, warning.objects.clone())).collect()
     }
 
@@ -44,7 +52,7 @@ impl Warnings<'_> {
         let when = if self.plan.pace == Pace::AtOnce {
             String::new()
         } else {
-            format!(" with {}", step.name(self.cluster))
+            format!(" along with {}", step.name(self.cluster))
         };
         match outage {
             Outage::NoneReady(owner, ready) => {
@@ -53,7 +61,8 @@ impl Warnings<'_> {
                     2 => "both of its ready pods".into(),
                     _ => format!("all {ready} of its ready pods"),
                 };
-                let message = format!("{} loses {pods}{when}: down until a new one is ready", title(owner));
+                let message =
+                    format!("{} loses {pods}{when}, and is down until a new one is ready", title(owner));
                 Finding::warning(Code::Outage, message, [owner.clone()])
             }
             Outage::JobFails(job) => {

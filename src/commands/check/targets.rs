@@ -11,7 +11,6 @@ use crate::{
     findings::RepositoryCoverage,
     manifest::{Variables, validate},
     model::Text,
-    report::Shell,
     source::{
         build::{Target, kustomize},
         read_manifests,
@@ -19,9 +18,6 @@ use crate::{
         variables,
     },
 };
-
-/// The flags that a suggested command replaces, or whose values may be secret.
-const NOT_REPEATED: [&str; 5] = ["--fetch-from", "--output", "-o", "--substitute", "--token"];
 
 /// What Helm needs to know of the cluster that it renders for.
 pub(super) struct Surroundings<'a> {
@@ -87,15 +83,5 @@ pub(super) fn fetching_command(request: &CheckRequest, coverage: &RepositoryCove
     let lacking = coverage.not_built.iter().flat_map(|target| target.hosts.iter().cloned()).collect_vec();
     lacking.first()?;
     let mut hosts = repository.fetch_from.iter().map(ToString::to_string).chain(lacking).sorted().dedup();
-    let mut words = vec!["placement".to_owned()];
-    let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    while let Some(word) = given.next() {
-        if NOT_REPEATED.contains(&word.as_str()) {
-            given.next();
-        } else if !NOT_REPEATED.contains(&word.split('=').next().unwrap_or_default()) {
-            words.push(if word.contains("://") { crate::source::without_credentials(&word) } else { word });
-        }
-    }
-    words.extend(["--fetch-from".into(), hosts.join(",")]);
-    Shell::default().plugin(&words)
+    crate::cli::as_asked(&["--fetch-from".into(), hosts.join(",")])
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::{
     Answer, Document, Figures, Format, Report, Shell, View,
     fixes::FixData,
-    html::{Colouring, NodeMap, Shade, Tone},
+    html::{Colouring, NodeMap, Shade, Tone, Total},
     sarif,
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     },
     cluster::{Cluster, NodeSet},
     escape::escaped,
-    findings::{Code, Finding, Severity},
+    findings::{Code, Finding, Mark, Severity},
     fixes::Fixes,
     model::Ref,
     words::{self, typed_name},
@@ -43,6 +43,8 @@ pub struct AuditReport<'a> {
 }
 
 impl Answer for AuditReport<'_> {
+    const TITLE: &'static str = "Audit";
+
     fn data(&self) -> impl Serialize {
         data::of(self)
     }
@@ -63,7 +65,7 @@ impl Answer for AuditReport<'_> {
             };
             let runs =
                 Shade { tone: Tone::Fits, meaning: "its pods run here".into(), nodes: own.minus(&nodes) };
-            let title = format!("{}: {}", self.title(&issue.workload.owner), issue.problem.code());
+            let title = format!("{} {}", self.title(&issue.workload.owner), issue.problem.predicate(1));
             Colouring {
                 title,
                 workload: Some(issue.workload.owner.clone()),
@@ -71,7 +73,19 @@ impl Answer for AuditReport<'_> {
                 shades: vec![Shade { tone: Tone::Barred(0), meaning, nodes }, runs],
             }
         });
-        Figures { node_map: NodeMap::of("Where each workload runs", colourings), ..Figures::default() }
+        let found = |code, label, mark| Total::of(self.count(code, Standing::New), label, mark);
+        let totals = vec![
+            found(Code::NotComingBack, "would not come back", Mark::Bad),
+            found(Code::NotEvictable, "would block every drain", Mark::Bad),
+            found(Code::NextRolloutStuck, "would hang in the next rollout", Mark::Doubt),
+            found(Code::NodeLoss, "would suffer if a node is lost", Mark::Doubt),
+            found(Code::ZoneLoss, "would suffer if a zone is lost", Mark::Doubt),
+        ];
+        Figures {
+            totals,
+            node_map: NodeMap::of("Where each workload runs", "none of its pods runs here", colourings),
+            ..Figures::default()
+        }
     }
 
     fn own_layout(report: &Report<Self>, view: View) -> Option<String> {

@@ -7,13 +7,13 @@ use crate::{
     analysis::audit::{Issue, Problem, Standing, predicate},
     findings::{Code, Finding, Mark, OUTLOOK_CODES},
     report::{
-        brief,
+        brief::{self, NO_FIX},
         document::{Document, OnPage},
         fixes, render_warnings,
         subjects::the_rest,
         terminal,
     },
-    words::{self, count, truncated_list, typed_name},
+    words::{self, count, joined, truncated_list, typed_name},
 };
 
 /// The rows of each table. Each costs a search for fixes.
@@ -65,7 +65,7 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
         let mut document = Document::default();
         lead(report, &mut document);
         body(&mut document);
-        document.table(["WARNING", "BECAUSE"], outlook.clone());
+        document.table(["WARNINGS"], outlook.clone());
         if !counts.is_empty() {
             document.headline(Mark::Doubt, format!("Also, {counts}. -o wide lists them."));
         }
@@ -77,8 +77,8 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
     if wide {
         return compose(&|document| {
             let row = |at: &usize| {
-                let ([name, cause, fix], code) = (cells(report, &[*at]), report.issues[*at].problem.code());
-                [name, code.to_string(), cause, fix]
+                let [name, cause, fix] = cells(report, &[*at]);
+                [name, title(report.issues[*at].problem).to_lowercase(), cause, fix]
             };
             let workloads = listed.iter().map(|at| report.issues[*at].workload.owner.clone()).collect();
             document.table_with(
@@ -96,24 +96,27 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
             tables.iter().for_each(|(title, rows)| table(report, title, rows, most, document))
         });
         let worst = listed.first().map(|at| &report.issues[*at].workload.owner);
-        document.steps("In full", the_rest(report.shell, "audit", report.scope, None, worst));
+        document.steps(
+            "For the causes in full, and the commands that fix them",
+            the_rest(report.shell, "audit", report.scope, None, worst),
+        );
         document
     });
     terminal::first_that_fits(in_full.into_iter().chain(shorter))
 }
 
 /// In full each warning has a row with its cause. Otherwise those of one code share a row.
-fn outlook_rows(warnings: &[&Finding], is_in_full: bool) -> Vec<[String; 2]> {
+fn outlook_rows(warnings: &[&Finding], is_in_full: bool) -> Vec<[String; 1]> {
     let rows = warnings.chunk_by(|a, b| !is_in_full && a.code == b.code).map(|alike| {
         let (first, others) = (alike[0], alike[1..].iter().map(|one| words::name_from("", &one.objects[0])));
         let message = match truncated_list(others, 2) {
             _ if is_in_full => first.message.clone(),
             names if names.is_empty() => words::first_line(&first.message),
             names => {
-                format!("{}; likewise {names}", words::first_line(&first.message))
+                format!("{}; the same holds for {names}", words::first_line(&first.message))
             }
         };
-        [first.code.to_string(), message]
+        [format!("{message} ({})", first.code)]
     });
     rows.collect()
 }
@@ -131,15 +134,7 @@ fn unlisted(report: &AuditReport, listed: &[usize]) -> String {
     let short = (!short.is_empty()).then(|| {
         format!("{} would keep serving but could not replace a lost pod", count(short.len(), "workload"))
     });
-    joined(down.chain(short))
-}
-
-/// `a`, `a and b`, or `a, b and c`.
-fn joined(parts: impl Iterator<Item = String>) -> String {
-    match &parts.collect_vec()[..] {
-        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-        only => only.concat(),
-    }
+    joined(down.chain(short), "and")
 }
 
 /// The verdict, and what it leaves out.
@@ -150,18 +145,19 @@ fn lead(report: &AuditReport, document: &mut Document) {
     });
     let errors = joined(
         errors.into_iter().filter(|(_, n)| *n > 0).map(|(code, n)| format!("{n} {}", predicate(code, n))),
+        "and",
     );
     let set_aside = [
         (Standing::Known, "in the baseline"),
         (Standing::Accepted, "accepted by annotation"),
-        (Standing::RunsOnce, "about work that runs once (-o json has those)"),
+        (Standing::RunsOnce, "about Jobs, CI runners and other work that runs once"),
     ]
     .into_iter()
     .filter_map(|(standing, how)| {
         let n = report.with_standing(standing);
         (n > 0).then(|| format!("{} {how}", count(n, "finding")))
     });
-    let (set_aside, running) = (joined(set_aside), count(all, "running workload"));
+    let (set_aside, running) = (joined(set_aside, "and"), count(all, "running workload"));
     let has_failed = report
         .workloads
         .iter()
@@ -226,13 +222,13 @@ fn name(report: &AuditReport, issue: usize) -> String {
 fn cells(report: &AuditReport, row: &[usize]) -> [String; 3] {
     let (name, cause) = (name(report, row[0]), report.cause(&report.issues[row[0]]));
     let mut found = report.fixes.get(&row[0]).into_iter().flat_map(|fixes| &fixes.found);
-    let fix = found.find(|fix| fix.risk.is_none()).map(brief::order);
+    let fix = found.find(|fix| fix.risk.is_none()).map(|fix| brief::order(report.cluster, fix));
     match row.len() {
-        1 => [name, cause.text, fix.unwrap_or("-".into())],
+        1 => [name, cause.text, fix.unwrap_or(NO_FIX.into())],
         n => [
-            format!("{name} +{} more", n - 1),
+            format!("{name} and {} more", n - 1),
             cause.shared,
-            fix.map_or("-".into(), |fix| format!("for the first, {fix}")),
+            fix.map_or(NO_FIX.into(), |fix| format!("for the first, {fix}")),
         ],
     }
 }

@@ -15,10 +15,12 @@ mod text;
 use results::Results;
 use serde::Serialize;
 
-use super::{Answer, Document, Format, Report, View, sarif, workloads::WorkloadData};
+use super::{
+    Answer, Document, Format, Report, View, document::Block, html::Total, sarif, workloads::WorkloadData,
+};
 use crate::{
     escape::escaped,
-    findings::{Code, Finding, RepositoryCoverage},
+    findings::{Code, Finding, Mark, RepositoryCoverage, Severity},
     manifest::File,
 };
 
@@ -43,10 +45,22 @@ pub struct CheckStyle {
 }
 
 impl Answer for Checked<'_> {
+    const TITLE: &'static str = "Manifest check";
+
     fn figures(&self) -> super::Figures {
+        let results = Results::of(self);
+        let totals = vec![
+            Total::of(results.count(Severity::Error), "errors", Mark::Bad),
+            Total::of(results.count(Severity::Warning), "warnings", Mark::Doubt),
+            Total::of(
+                results.resources.iter().filter(|resource| resource.is_object).count(),
+                "objects",
+                Mark::Good,
+            ),
+        ];
         super::Figures {
             node_map: None,
-            commands: self.workloads.iter().flat_map(WorkloadData::commands).collect(),
+            totals,
             timelines: self.workloads.iter().filter_map(WorkloadData::timeline).collect(),
         }
     }
@@ -58,6 +72,14 @@ impl Answer for Checked<'_> {
     fn document(&self, warnings: &[&Finding], _wide: bool) -> Document {
         let mut document = text::document(&Results::of(self), self.workloads);
         self.coverage.into_iter().for_each(|coverage| document.paragraph(coverage::sentence(coverage)));
+        super::render_warnings(&mut document, warnings);
+        document
+    }
+
+    fn page(&self, warnings: &[&Finding]) -> Document {
+        let mut document = text::page(&Results::of(self), self.workloads);
+        let coverage = self.coverage.map(|coverage| Block::Paragraph(coverage::sentence(coverage)));
+        document.0.splice(1..1, coverage);
         super::render_warnings(&mut document, warnings);
         document
     }

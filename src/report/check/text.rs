@@ -13,7 +13,12 @@ use crate::{
     escape::BREAK,
     findings::Code,
     manifest::Severity,
-    report::{Document, Format, Mark, Report, View, terminal, workloads::WorkloadData},
+    report::{
+        Document, Format, Mark, Report, View,
+        document::{Block, Instruction},
+        terminal,
+        workloads::WorkloadData,
+    },
     words::{count, truncated_list},
 };
 
@@ -109,9 +114,15 @@ pub fn render(results: &Results, report: &Report<Checked>, View { width, format 
 fn placed(document: &mut Document, workloads: &[WorkloadData], all: bool) {
     const MAX_LINES: usize = 10;
     const MAX_ADMISSIONS: usize = 3;
-    let mut rows = workloads.iter().filter_map(WorkloadData::row).collect_vec();
+    let spans_namespaces = !workloads.iter().map(WorkloadData::namespace).all_equal();
+    let row = |workload: &WorkloadData| {
+        let mut row = workload.row()?;
+        row[0].extend(spans_namespaces.then(|| format!(" in {}", workload.namespace())));
+        Some(row)
+    };
+    let mut rows = workloads.iter().filter_map(row).collect_vec();
     if !all && rows.len() > MAX_LINES + 1 {
-        let more = format!("+{} more with -o wide", rows.drain(MAX_LINES..).len());
+        let more = format!("and {} more with -o wide", rows.drain(MAX_LINES..).len());
         rows.push([more, String::new(), String::new(), String::new()]);
     }
     document.table(["WORKLOAD", "WOULD RUN", "ROOM FOR", "ROLLOUT"], rows);
@@ -210,5 +221,41 @@ pub fn document(results: &Results, workloads: &[WorkloadData]) -> Document {
     };
     document.table(["Severity", "Code", "Where", "Finding"], results.findings.iter().map(row));
     placed(&mut document, workloads, true);
+    document
+}
+
+/// For the page, where each finding has a section with its lines of the file.
+pub fn page(results: &Results, workloads: &[WorkloadData]) -> Document {
+    let mut document = Document::default();
+    let (mark, verdict) = verdict(results);
+    document.headline(mark, verdict);
+    placed(&mut document, workloads, true);
+    for found in results.findings.iter().sorted_by_key(|found| found.severity) {
+        let mark = if found.severity == Severity::Error { Mark::Bad } else { Mark::Doubt };
+        document.headline(mark, found.title());
+        document.paragraph(format!("{}: {} {}", found.place(), found.level(), found.code));
+        if let Source::Quoted(Excerpt { above, before, marked, after }) = &found.source {
+            let digits = found.line.to_string().len();
+            let numbered = |number: usize, line: &str| format!("{number:>digits$} | {}", line.trim_end());
+            let carets = format!(
+                "{:digits$} | {}{}",
+                "",
+                " ".repeat(display_width(before)),
+                "^".repeat(display_width(marked).max(1))
+            );
+            let lines = above.iter().map(|above| numbered(found.line - 1, above));
+            document.0.push(Block::Code(
+                lines.chain([numbered(found.line, &format!("{before}{marked}{after}")), carets]).collect(),
+            ));
+        }
+        found.detail.iter().for_each(|detail| document.paragraph(detail.replace('\n', BREAK.as_str())));
+        // An indented line is the edit or the command of the fix above it.
+        let lines = found.help.iter().flat_map(|help| help.lines()).collect_vec();
+        let fixes = lines.chunk_by(|_, next| next.starts_with(' ')).map(|fix| Instruction {
+            text: fix[0].into(),
+            commands: fix[1..].iter().map(|line| line.trim().into()).collect(),
+        });
+        document.steps("What to do", fixes.collect());
+    }
     document
 }

@@ -25,10 +25,19 @@ pub(super) fn worded(cluster: &Cluster, shell: &Shell, fix: &Fix) -> FixData {
     }
     let changes_flags =
         fix.steps.iter().any(|step| matches!(step.action, Action::DrainFlags(_) | Action::SkipOverdue));
-    if changes_flags && plan.event == Disruption::Drain && plan.pace == Pace::AtOnce {
+    let has_drain = changes_flags && plan.event == Disruption::Drain && plan.pace == Pace::AtOnce;
+    if has_drain {
         own.push(shell.kubectl("", &[vec!["drain".into()], nodes, flags(plan)].concat()));
     }
-    data.commands.extend(own.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default());
+    let mut own = own.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+    data.commands.extend(own.iter().cloned());
+    // The drain itself comes last, whatever the order in which the search found its flags.
+    let is_of_flags = |action: &Action| matches!(action, Action::DrainFlags(_) | Action::SkipOverdue);
+    data.steps.sort_by_key(|(action, _)| (is_of_flags(action), *action == Action::Restart));
+    let drain = own.pop_if(|_| has_drain);
+    let last_restart = data.steps.iter_mut().rfind(|(action, _)| *action == Action::Restart);
+    last_restart.into_iter().for_each(|(_, step)| step.commands.append(&mut own));
+    data.steps.last_mut().into_iter().for_each(|(_, step)| step.commands.extend(drain.clone()));
     data
 }
 

@@ -7,63 +7,44 @@ use crate::{
     analysis::drain::{Disruption, Outage, Pace, PodOutcome, Verdict},
     escape::BREAK,
     findings::Mark,
-    words::{count, truncated_list},
+    model::ZONE,
+    words::{count, joined, truncated_list},
 };
 
 const UNKNOWN_NODE: &str = "Whether the autoscaler would add a node is unknown.";
 
-/// Each outcome, and what one pod and what several do in it.
-const VERBS: [(&str, &str, &str); 8] = [
-    ("moves", "moves", "move"),
-    ("waits", "waits for its node", "wait for their nodes"),
-    ("pending", "stays Pending", "stay Pending"),
-    ("not-evicted", "is not replaced", "are not replaced"),
-    ("lost", "is lost", "are lost"),
-    ("blocked", "cannot be evicted", "cannot be evicted"),
-    ("removed", "is removed", "are removed"),
-    ("stays", "stays put", "stay put"),
+/// Each outcome that is counted, and what becomes of a pod in it. DaemonSet and static pods stay, and are left out.
+const VERBS: [(&str, &str); 7] = [
+    ("blocked", "could not be evicted"),
+    ("pending", "would stay Pending"),
+    ("not-evicted", "would not be replaced"),
+    ("lost", "would be lost for good"),
+    ("waits", "would wait for a drained node to return"),
+    ("moves", "would move"),
+    ("removed", "would end without need of a replacement"),
 ];
 
 impl DrainReport<'_> {
     pub(super) fn headline(&self) -> (Mark, String) {
         let with_flags = self.found.verdict_with_flags();
-        let is_unsure = self.is_inconclusive;
-        let outages =
-            self.found.steps.iter().flat_map(|step| &step.outages).map(Outage::workload).unique().count();
         let mark = if self.found.verdict() == Verdict::Completes { Mark::Good } else { Mark::Bad };
         let answer = match &self.plan.pace {
-            _ if is_unsure && with_flags == Verdict::Completes => {
+            _ if self.is_inconclusive && with_flags == Verdict::Completes => {
                 format!("{} may or may not go well: too little could be read.", self.action())
             }
-            Pace::Each(label) if self.hangs_on_unknown_nodes() => {
-                format!("{UNKNOWN_NODE} Without one, {}", self.how_many_can_go(label.as_deref()))
-            }
             Pace::Each(label) => self.how_many_can_go(label.as_deref()),
-            _ if self.hangs_on_unknown_nodes() => {
-                let action = self.action();
-                let (first, rest) = action.split_at(1);
-                let (first, ending) = (first.to_lowercase(), self.ending(with_flags));
-                format!("{UNKNOWN_NODE} Without one, {first}{rest} {ending}. {}", self.tally())
-            }
-            _ => format!("{} {}. {}", self.action(), self.ending(with_flags), self.tally()),
-        };
-        let answer = match outages {
-            0 => answer,
-            1 => format!("{answer} 1 workload becomes unavailable."),
-            n => format!("{answer} {n} workloads become unavailable."),
+            _ => format!("{} {}.", self.action(), self.ending(with_flags)),
         };
         let flags = self.missing_flags().into_iter().map(|flag| flag.name()).collect_vec();
-        let text = match flags.len() {
-            0 => answer,
-            n => {
-                let them = if n == 1 { "it" } else { "them" };
-                format!(
-                    "kubectl would refuse to start without {}. With {them}:{BREAK}{answer}",
-                    flags.join(" ")
-                )
-            }
-        };
-        (mark, text)
+        let refusal = (!flags.is_empty()).then(|| {
+            format!(
+                "kubectl would refuse to start without {}. With {}:",
+                flags.join(" "),
+                if flags.len() == 1 { "it" } else { "them" }
+            )
+        });
+        let doubt = self.hangs_on_unknown_nodes().then(|| format!("{UNKNOWN_NODE} Without one:"));
+        (mark, refusal.into_iter().chain(doubt).chain([answer]).join(BREAK.as_str()))
     }
 
     /// Whether pods stay Pending, and each only for want of a node that may or may not come.
@@ -79,7 +60,10 @@ impl DrainReport<'_> {
     fn action(&self) -> String {
         let nodes = match self.plan.nodes.len() {
             1..=3 => truncated_list(self.plan.nodes.iter().map(|node| self.cluster.node_name(*node)), 3),
-            n => count(n, "node"),
+            n => self
+                .cluster
+                .pool_or_zone(&self.plan.nodes.iter().copied().collect())
+                .map_or(count(n, "node"), |place| format!("the {n} nodes of {place}")),
         };
         let pace = match &self.plan.pace {
             Pace::Rolling { batch, surge: crate::model::IntOrPercent::Int(0), .. } => {
@@ -102,10 +86,10 @@ impl DrainReport<'_> {
         let is_drain = self.plan.event == Disruption::Drain;
         let ending = match verdict {
             Verdict::Blocked | Verdict::Refused => return "would not finish".into(),
-            Verdict::Strands if is_drain => "would finish, but strand pods",
-            Verdict::Strands => "would strand pods",
+            Verdict::Strands if is_drain => "would finish, but some pods would not run again",
+            Verdict::Strands => "would leave pods that do not run again",
             Verdict::Completes if is_drain => "would finish",
-            Verdict::Completes => "would strand no pod",
+            Verdict::Completes => "would leave every pod running",
         };
         match truncated_list(self.found.coming_back().into_iter().map(|pod| &pod.node).unique(), 2) {
             nodes if nodes.is_empty() => ending.into(),
@@ -116,30 +100,54 @@ impl DrainReport<'_> {
     fn how_many_can_go(&self, label: Option<&str>) -> String {
         let steps = &self.found.steps;
         let fine = steps.iter().filter(|step| step.verdict_with_flags() == Verdict::Completes).count();
-        let all = match label {
-            Some(label) => format!("{} of {label}", count(steps.len(), "value")),
-            None => count(steps.len(), "node"),
-        };
-        let done = match &self.plan.event {
-            Disruption::Drain => "drained".into(),
-            Disruption::Taint(taint) => format!("tainted with {taint}"),
-            Disruption::Outage => "lost".into(),
-        };
-        format!("{fine} of {all} can be {done}, each by itself, without a block or a stranded pod.")
+        let noun =
+            label.map_or(
+                "node".into(),
+                |label| if label == ZONE { "zone".into() } else { format!("{label} value") },
+            );
+        let (all, (doing, done)) = (
+            count(steps.len(), &noun),
+            match &self.plan.event {
+                Disruption::Drain => ("Draining".into(), "drained".into()),
+                Disruption::Taint(taint) => (format!("Putting {taint} on"), format!("tainted with {taint}")),
+                Disruption::Outage => ("Losing".to_owned(), "lost".to_owned()),
+            },
+        );
+        let is_any_blocked = steps.iter().any(|step| step.verdict_with_flags() > Verdict::Strands);
+        match fine {
+            0 if is_any_blocked => format!(
+                "{doing} any one of the {all} would not finish, or would leave pods that do not run again."
+            ),
+            0 => format!("{doing} any one of the {all} would leave pods that do not run again."),
+            _ => format!("{fine} of {all} can be {done}, one at a time, with every pod running again."),
+        }
     }
 
-    fn tally(&self) -> String {
+    /// How many pods have each outcome, the worst first.
+    pub(super) fn outcomes(&self) -> Vec<(usize, &'static str, &'static str)> {
         let counts = self
             .found
             .results()
             .counts_by(|one| if one.outcome.is_never_evicted() { "not-evicted" } else { one.outcome.name() });
-        let present = VERBS.iter().filter_map(|(outcome, one, many)| {
-            counts.get(outcome).map(|&n| (n, if n == 1 { one } else { many }))
-        });
-        let mut parts = present.enumerate().map(|(index, (n, verb))| match index {
-            0 => format!("{} {verb}", count(n, "pod")),
+        VERBS.iter().filter_map(|(outcome, verb)| Some((*counts.get(outcome)?, *outcome, *verb))).collect()
+    }
+
+    pub(super) fn outages(&self) -> usize {
+        self.found.steps.iter().flat_map(|step| &step.outages).map(Outage::workload).unique().count()
+    }
+
+    /// None under `--each`, whose steps never happen together.
+    pub(super) fn tally(&self) -> Option<String> {
+        let outcomes = self.outcomes();
+        let parts = outcomes.iter().enumerate().map(|(index, (n, _, verb))| match index {
+            0 => format!("{} {verb}", count(*n, "pod")),
             _ => format!("{n} {verb}"),
         });
-        if counts.is_empty() { "No pod is there.".into() } else { format!("{}.", parts.join(", ")) }
+        let pods = if outcomes.is_empty() {
+            "No pod has to move.".into()
+        } else {
+            format!("{}.", joined(parts, "and"))
+        };
+        (!matches!(self.plan.pace, Pace::Each(_))).then_some(pods)
     }
 }

@@ -17,12 +17,12 @@ pub use menu::drain_menu;
 pub use problems::outcome_text;
 use serde::Serialize;
 
-use super::{Answer, Document, Shell, fixes::FixData};
+use super::{Answer, Document, Shell, fixes::FixData, html::Total};
 use crate::{
     admission::EvictionBlock,
     analysis::drain::{DrainResult, DrainStep, MissingFlag, Plan, PodOutcome},
     cluster::{Cluster, NodeSet},
-    findings::Finding,
+    findings::{Finding, Mark},
     fixes::Fixes,
     model::{Pod, Ref, Text},
     words,
@@ -40,8 +40,29 @@ pub struct DrainReport<'a> {
 }
 
 impl Answer for DrainReport<'_> {
+    const TITLE: &'static str = "Node maintenance";
+
     fn figures(&self) -> super::Figures {
-        super::Figures { node_map: node_map::of(self), ..Default::default() }
+        let of_pods = self.outcomes().into_iter().filter(|(_, outcome, _)| *outcome != "removed").map(
+            |(pods, outcome, verb)| {
+                let mark = match outcome {
+                    "moves" => Mark::Good,
+                    "waits" => Mark::Doubt,
+                    _ => Mark::Bad,
+                };
+                Total::of(pods, format!("{} {verb}", if pods == 1 { "pod" } else { "pods" }), mark)
+            },
+        );
+        let down = Total::of(
+            self.outages(),
+            if self.outages() == 1 { "workload would go down" } else { "workloads would go down" },
+            Mark::Doubt,
+        );
+        super::Figures {
+            totals: of_pods.chain([down]).collect(),
+            node_map: node_map::of(self),
+            ..Default::default()
+        }
     }
 
     fn data(&self) -> impl Serialize {

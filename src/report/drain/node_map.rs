@@ -15,14 +15,14 @@ const LOADS: [(i64, &str); 4] =
 pub(super) fn of(report: &DrainReport) -> Option<NodeMap> {
     let steps = report.found.steps.iter().filter(|step| !step.is_after_dropped);
     let after = steps.map(|step| (format!("After {}", step.name(report.cluster)), &step.after, closed(step)));
-    let moments = [("Before".to_owned(), report.cluster, NodeSet::default())].into_iter().chain(after);
+    let moments = after.chain([("Before".to_owned(), report.cluster, NodeSet::default())]);
     let colourings = moments.collect_vec().into_iter().map(|(title, cluster, closed)| Colouring {
         workload: None,
         title,
         cluster,
         shades: shades(cluster, closed),
     });
-    NodeMap::of("Load on each node", colourings)
+    NodeMap::of("Load on each node", "not in the cluster then", colourings)
 }
 
 fn shades(cluster: &Cluster, closed: NodeSet) -> Vec<Shade> {
@@ -36,6 +36,6 @@ fn shades(cluster: &Cluster, closed: NodeSet) -> Vec<Shade> {
         shades[LOADS.iter().rposition(|(least, _)| load >= *least).unwrap_or(0)].nodes.insert(node);
     }
     let nodes = closed.and(cluster.all_nodes());
-    shades.push(Shade { tone: Tone::Closed, meaning: "under maintenance".into(), nodes });
+    shades.push(Shade { tone: Tone::Drained, meaning: "under maintenance".into(), nodes });
     shades
 }

@@ -59,30 +59,45 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
     })
 }
 
+/// The title of its table, and its cells.
+pub(super) type Problem = (&'static str, [String; 2]);
+
+fn title(outcome: &PodOutcome) -> &'static str {
+    match outcome {
+        PodOutcome::Blocked(_) => "CANNOT BE EVICTED",
+        PodOutcome::Lost => "LOST FOR GOOD",
+        PodOutcome::Waits(..) => "WAITS FOR ITS NODE",
+        _ if outcome.is_never_evicted() => "NOT REPLACED",
+        _ => "STAYS PENDING",
+    }
+}
+
 impl DrainReport<'_> {
-    pub(super) fn refusals(&self) -> impl Iterator<Item = [String; 3]> {
-        self.missing_flags().into_iter().map(|flag| {
+    pub(super) fn refusals(&self, wide: bool) -> impl Iterator<Item = [String; 2]> {
+        self.missing_flags().into_iter().map(move |flag| {
             let pods = self.found.results().filter(|one| one.needs.contains(&flag)).map(|one| &*one.pod);
             let what = match flag {
                 MissingFlag::IgnoreDaemonSets => "leaves DaemonSet pods where they are",
                 MissingFlag::DeleteEmptyDirData => "gives up emptyDir data",
                 MissingFlag::Force => "deletes pods that nothing recreates",
             };
-            ["NEEDS".into(), flag.name().into(), format!("{what}: {}", self.workload_names(pods))]
+            let workloads = pods.map(|pod| full_name(&self.workload(pod))).unique();
+            [flag.name().into(), format!("{what}: {}", truncated_list(workloads, if wide { 3 } else { 1 }))]
         })
     }
 
     /// The worst first. A row is worded only when it is taken.
-    pub(super) fn problems(&self, rows: Rows) -> impl ExactSizeIterator<Item = impl FnOnce() -> [String; 3]> {
+    pub(super) fn problems(&self, rows: Rows) -> impl ExactSizeIterator<Item = impl FnOnce() -> Problem> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for step in &self.found.steps {
             let closed = closed(step);
             for one in step.results() {
                 let Some((rank, mut cause)) = cause(&one.outcome, &closed) else { continue };
-                if let (Rows::ByCause, PodOutcome::Blocked(EvictionBlock::Budget { .. })) =
+                if let (Rows::ByCause, PodOutcome::Blocked(EvictionBlock::Budget { waits_for, .. })) =
                     (rows, &one.outcome)
                 {
-                    cause.clear();
+                    // A budget that is shut for good is another matter than one that waits for a replacement.
+                    cause = vec![if waits_for.is_empty() { "shut" } else { "waits" }];
                 }
                 let workload = (rows == Rows::ByWorkload).then(|| self.workload(&one.pod));
                 alike.entry((rank, workload, cause)).or_default().push((step, one));
@@ -92,7 +107,9 @@ impl DrainReport<'_> {
             // A pod that is never created may only be waiting for one that finds no node.
             let is_uncreated =
                 matches!(&pods[0].1.outcome, PodOutcome::Pending(stuck) if !stuck.is_unschedulable());
-            (*rank, Reverse(if rows == Rows::ByCause { pods.len() } else { 0 }), is_uncreated)
+            // A budget that waits is only the consequence of a pod that stays Pending.
+            let only_waits = matches!(&pods[0].1.outcome, PodOutcome::Blocked(EvictionBlock::Budget { waits_for, .. }) if !waits_for.is_empty());
+            (*rank, only_waits, Reverse(if rows == Rows::ByCause { pods.len() } else { 0 }), is_uncreated)
         });
         ranked.map(move |(_, pods)| {
             move || {
@@ -102,12 +119,13 @@ impl DrainReport<'_> {
                 let at =
                     workloads.iter().position_min_by_key(|workload| Reverse(sizes[workload])).unwrap_or(0);
                 let ((step, first), workload) = (pods[at], &workloads[at]);
-                let mut because = self.outcome_text(step, first);
+                let because = self.outcome_text(step, first);
                 let mut subject = match pods.len() {
-                    n if sizes.len() > 1 => {
-                        because = format!("{}, for one: {because}", full_name(workload));
-                        format!("{}{BREAK}({})", count(sizes.len(), "workload"), count(n, "pod"))
-                    }
+                    _ if sizes.len() > 1 => format!(
+                        "{}{BREAK}and {} like it",
+                        full_name(workload),
+                        count(sizes.len() - 1, "workload")
+                    ),
                     1 if first.pod.ordinal().is_some() && !workload.behaviour().rolls_replica_sets() => {
                         pod_name(&first.pod)
                     }
@@ -119,10 +137,9 @@ impl DrainReport<'_> {
                     n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };
                 if self.plan.pace != Pace::AtOnce {
-                    let steps = pods.iter().map(|(step, _)| step.name(self.cluster)).dedup();
-                    subject += &format!("{BREAK}from {}", truncated_list(steps, 1));
+                    subject += &format!("{BREAK}from {}", step.domain.as_ref().unwrap_or(&first.pod.node));
                 }
-                [first.outcome.name().to_uppercase(), subject, because]
+                (title(&first.outcome), [subject, because])
             }
         })
     }

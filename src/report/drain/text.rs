@@ -4,14 +4,21 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{DrainReport, capacity, destination, full_name, pod_name, problems::Rows};
+use super::{
+    DrainReport, capacity, destination, full_name, pod_name,
+    problems::{Problem, Rows},
+};
 use crate::{
-    analysis::drain::{Disruption, DrainStep, Pace, PodOutcome, Verdict},
+    analysis::drain::{Disruption, DrainStep, Pace, PodOutcome, Stay, Verdict},
     escape::{self, BREAK},
     findings::{Code, Finding},
-    fixes::EmptiedZones,
+    fixes::{Action, EmptiedZones},
     model::{Effect, Taint, UNREACHABLE},
-    report::{autoscaler, document::Document, fixes, terminal},
+    report::{
+        autoscaler,
+        document::{Document, OnPage},
+        fixes, terminal,
+    },
     simulation::ScaleUpVerdict,
     words::{self, count, duration, truncated_list},
 };
@@ -25,6 +32,7 @@ const MAX_BARS: usize = 3;
 const MAX_STEP_NAMES: usize = 6;
 /// The lines that problems may take, at about this many characters of cause a line.
 const MAX_PROBLEM_LINES: usize = 14;
+const MAX_CAUSE_LINES: usize = 3;
 const CAUSE_WIDTH: usize = 55;
 
 /// What is shown. Each level gives up more than the one before it.
@@ -58,7 +66,7 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
 /// Worded once for all levels of detail.
 struct Problems {
     /// The worst, and as many as any level shows.
-    first: Vec<[String; 3]>,
+    first: Vec<Problem>,
     count: usize,
     rows: Rows,
 }
@@ -81,7 +89,7 @@ impl Problems {
     /// How many fit the screen: few, where their causes are long.
     fn fitting(&self) -> usize {
         let mut lines = 0;
-        let fit = self.first.iter().take(MAX_PROBLEMS).take_while(|[.., cause]| {
+        let fit = self.first.iter().take(MAX_PROBLEMS).take_while(|(_, [_, cause])| {
             lines += escape::lines(cause).map(|line| line.len().div_ceil(CAUSE_WIDTH)).sum::<usize>();
             lines <= MAX_PROBLEM_LINES
         });
@@ -95,9 +103,13 @@ fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail
     let mut document = Document::default();
     let (mark, headline) = report.headline();
     document.headline(mark, headline);
-    if report.plan.pace != Pace::AtOnce {
-        document.table(["RESULT", "STEPS", "WHICH"], steps(report, limit(MAX_STEP_NAMES)));
+    report.tally().into_iter().for_each(|tally| document.paragraph(tally));
+    let is_each = matches!(report.plan.pace, Pace::Each(_));
+    if report.plan.pace != Pace::AtOnce && (is_each || detail < Detail::FewWarnings) {
+        let names = if detail < Detail::FewWarnings { limit(MAX_STEP_NAMES) } else { 2 };
+        document.table(["RESULT", if is_each { "COUNT" } else { "BATCHES" }, "WHICH"], steps(report, names));
     }
+    document.table(["MISSING FLAG", "WHAT IT DOES"], report.refusals(wide));
 
     let shown = match detail {
         Detail::Everything => usize::MAX,
@@ -105,28 +117,26 @@ fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail
         Detail::Least => 1,
         _ => problems.fitting(),
     };
-    let rows = capped(0..problems.count, shown, |at| problems.first[at].clone());
-    document.table(["PROBLEM", "WITH", "BECAUSE"], report.refusals().chain(rows));
-    // Pods that wait are among the problems, with their cause.
-    let by_code =
-        warnings.chunk_by(|one, next| one.code == next.code).filter(|alike| alike[0].code != Code::Waits);
-    let row = |warning: &&Finding| [warning.code.to_string(), warning.message.clone()];
-    let warned = if detail < Detail::FewWarnings {
-        by_code.flat_map(|alike| capped(alike.iter(), limit(MAX_WARNINGS_PER_CODE), row)).collect_vec()
-    } else if detail < Detail::Least {
-        let first = |alike: &[&Finding]| match row(&alike[0]) {
-            [code, message] if alike.len() > 1 => [code, format!("{message} (+{} more)", alike.len() - 1)],
-            only => only,
-        };
-        by_code.map(first).collect_vec()
+    let shown = if problems.count <= shown.saturating_add(1) && detail < Detail::TwoProblems {
+        problems.count
     } else {
-        let counts = by_code.map(|alike| format!("{} ({})", alike[0].code, alike.len())).join(", ");
-        Vec::from_iter((!counts.is_empty()).then(|| ["in all".to_owned(), counts]))
+        shown
     };
-    document.table(["WARNING", "BECAUSE"], warned);
+    let most_lines = if detail < Detail::OneFix { usize::MAX } else { MAX_CAUSE_LINES };
+    for alike in problems.first[..shown.min(problems.first.len())].chunk_by(|one, next| one.0 == next.0) {
+        let row = |(_, [subject, cause]): &Problem| {
+            [subject.clone(), escape::lines(cause).take(most_lines).join(BREAK.as_str())]
+        };
+        document.table([alike[0].0, "BECAUSE"], alike.iter().map(row));
+    }
+    render_warnings(&mut document, warnings, detail);
 
     if wide {
-        document.table(["POD", "NODE", "OUTCOME", "DETAIL"], every_pod(report));
+        document.table_with(
+            OnPage::Folded("What becomes of each pod"),
+            ["POD", "NODE", "OUTCOME", "DETAIL"],
+            every_pod(report),
+        );
     } else if detail == Detail::Usual && !matches!(report.plan.pace, Pace::Each(_)) {
         document.table(["MOVES", "PODS", "LIKELY TO"], moves(report));
     }
@@ -134,7 +144,11 @@ fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail
         && detail < Detail::FewWarnings
     {
         let rows = capacity::rows(report.cluster, step).take(limit(MAX_BARS));
-        document.table(["NODE", "CPU REQUESTED", "MEMORY REQUESTED"], rows);
+        document.table_with(
+            OnPage::Folded("The load on the remaining nodes"),
+            ["NODE", "CPU REQUESTED", "MEMORY REQUESTED"],
+            rows,
+        );
     }
     let interventions = report
         .found
@@ -142,21 +156,62 @@ fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail
         .filter_map(|one| Some(words::intervention(&one.pod, one.intervention.as_ref()?)));
     let interventions =
         capped(interventions.unique().collect_vec().into_iter(), limit(MAX_INTERVENTIONS), |line| [line]);
+    let adds_nodes = report.fixes.found.first().is_some_and(|fix| {
+        fix.risk.is_none() && fix.steps.iter().any(|step| matches!(step.action, Action::AddNodes(_)))
+    });
     let notes = interventions
         .into_iter()
         .flatten()
-        .chain(timing(report))
-        .chain(shortage(report))
+        .chain(timing(report).into_iter().filter(|_| detail < Detail::Least))
+        .chain(shortage(report).filter(|_| wide || !adds_nodes || report.cluster.autoscaler().is_some()))
         .join(BREAK.as_str());
     if !notes.is_empty() {
         document.paragraph(notes);
     }
     let offered = if detail < Detail::OneFix { usize::MAX } else { 1 };
     fixes::render(&mut document, report.fixes().into_iter().take(offered), wide);
-    if problems.rows == Rows::ByCause || detail > Detail::Usual {
-        document.paragraph("In full: the same command with -o wide");
+    if shown < problems.count {
+        let rest = problems.count - shown;
+        document.paragraph(format!(
+            "{} {} not shown. To see everything, add -o wide.",
+            count(rest, "more problem"),
+            if rest == 1 { "is" } else { "are" }
+        ));
+    } else if !wide
+        && (problems.rows == Rows::ByCause
+            || detail > Detail::Usual
+            || warnings.len() > MAX_WARNINGS_PER_CODE + 1)
+    {
+        document.paragraph("To see everything, add -o wide.");
     }
     document
+}
+
+fn render_warnings(document: &mut Document, warnings: &[&Finding], detail: Detail) {
+    let most = match detail {
+        Detail::Everything => usize::MAX,
+        Detail::Usual | Detail::NoMoves => MAX_WARNINGS_PER_CODE,
+        _ => 1,
+    };
+    // Pods that wait are among the problems, with their cause.
+    let warnings = warnings.iter().copied().filter(|warning| warning.code != Code::Waits);
+    let (outages, others): (Vec<_>, Vec<_>) = warnings.partition(|warning| warning.code == Code::Outage);
+    if most == 1 && outages.len() > 1 {
+        let names = truncated_list(
+            outages.iter().flat_map(|warning| &warning.objects).map(full_name),
+            MAX_WARNINGS_PER_CODE,
+        );
+        document.table(["OUTAGES"], [[format!("{names} have no ready pod until a new one starts")]]);
+    } else {
+        document.table(["OUTAGES"], capped(outages.iter(), most, |warning| [warning.message.clone()]));
+    }
+    let by_code = others.chunk_by(|one, next| one.code == next.code).take(if detail == Detail::Least {
+        2
+    } else {
+        usize::MAX
+    });
+    let row = |warning: &&Finding| [format!("{} ({})", warning.message, warning.code)];
+    document.table(["WARNINGS"], by_code.flat_map(|alike| capped(alike.iter(), most, row)));
 }
 
 /// The first rows, then one that counts the others.
@@ -168,9 +223,7 @@ fn capped<T, const N: usize>(
     let left_out = items.len().checked_sub(limit).filter(|n| *n > 1);
     let mut rows = items.take(left_out.map_or(usize::MAX, |_| limit)).map(row).collect_vec();
     rows.extend(left_out.map(|n| {
-        std::array::from_fn(|at| {
-            if at == N - 1 { format!("+{n} more; -o wide shows them") } else { String::new() }
-        })
+        std::array::from_fn(|at| if at == N - 1 { format!("and {n} more") } else { String::new() })
     }));
     rows
 }
@@ -180,13 +233,13 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
     let is_unsure = report.is_inconclusive;
     let ending = |step: &DrainStep| match step.verdict_with_flags() {
         Verdict::Completes if is_unsure => (0, "unknown"),
-        Verdict::Completes if !step.outages.is_empty() => (2, "with an outage"),
+        Verdict::Completes if !step.outages.is_empty() => (2, "finishes, with an outage"),
         Verdict::Completes if step.results().any(|one| matches!(one.outcome, PodOutcome::Waits(..))) => {
             (1, "pods wait")
         }
         Verdict::Completes => (0, "safe"),
-        Verdict::Strands => (3, "strands pods"),
-        Verdict::Blocked | Verdict::Refused => (4, "blocked"),
+        Verdict::Strands => (3, "pods do not run again"),
+        Verdict::Blocked | Verdict::Refused => (4, "does not finish"),
     };
     let name = |step: &DrainStep| match &step.domain {
         Some(domain) => domain.to_string(),
@@ -223,13 +276,15 @@ fn moves(report: &DrainReport) -> Vec<[String; 3]> {
 
 fn every_pod(report: &DrainReport) -> Vec<[String; 4]> {
     let results = report.found.steps.iter().flat_map(|step| step.results().map(move |one| (step, one)));
-    let rows = results.map(|(step, one)| {
-        let detail = match one.outcome {
-            PodOutcome::Blocked(_) | PodOutcome::Pending(_) | PodOutcome::Waits(..) => "see above".into(),
-            _ => report.outcome_text(step, one),
-        };
-        [pod_name(&one.pod), one.pod.node.to_string(), one.outcome.name().into(), detail]
-    });
+    let rows = results
+        .filter(|(_, one)| !matches!(one.outcome, PodOutcome::Stays(Stay::DaemonSet | Stay::Mirror)))
+        .map(|(step, one)| {
+            let detail = match one.outcome {
+                PodOutcome::Blocked(_) | PodOutcome::Pending(_) | PodOutcome::Waits(..) => "see above".into(),
+                _ => report.outcome_text(step, one),
+            };
+            [pod_name(&one.pod), one.pod.node.to_string(), one.outcome.name().into(), detail]
+        });
     rows.collect()
 }
 
@@ -252,7 +307,7 @@ fn timing(report: &DrainReport) -> Vec<String> {
             let each = if plan.nodes.len() > 1 { " a node" } else { "" };
             Vec::from_iter(longest.map(|(seconds, pod)| {
                 let (time, name) = (duration(seconds), report.workload_names([pod]));
-                format!("Allow at least {time}{each}, the longest grace period ({name}).")
+                format!("Allow at least {time}{each}: that is the longest grace period, of {name}.")
             }))
         }
         Disruption::Taint(taint) if taint.effect == Effect::NoExecute => {
@@ -299,5 +354,5 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
     } else {
         words::more_nodes(cluster, &found.nodes_needed)
     };
-    Some(format!("Making room takes {nodes}.{}", helper.unwrap_or_default()))
+    Some(format!("All pods would have room with {nodes}.{}", helper.unwrap_or_default()))
 }

@@ -172,7 +172,7 @@ impl Troubled<'_> {
             Item::Queued(at) => report.fixes.queued.get(at)?,
             Item::Failing(at) => report.fixes.failing.get(at)?,
         };
-        fixes.found.iter().find(|fix| fix.risk.is_none()).map(brief::order)
+        fixes.found.iter().find(|fix| fix.risk.is_none()).map(|fix| brief::order(report.cluster, fix))
     }
 }
 
@@ -183,19 +183,20 @@ pub(super) fn render(report: &Explained, rows: &[Row], shown: usize, document: &
     short.retain(|one| !matches!(one.item, Item::Queued(_)));
     let down = match short.iter().filter(|one| one.ready == 0).count() {
         0 => String::new(),
-        1 => " 1 has none ready.".into(),
-        n => format!(" {n} have none ready."),
+        1 => ", and 1 has no ready pod at all".into(),
+        n => format!(", and {n} have no ready pod at all"),
     };
     let totals = (!short.is_empty() || report.found.queued.is_empty()).then(|| {
         format!(
-            "{} {} short of {}.{down}",
+            "{} {} short of pods{down}.",
             count(short.len(), "workload"),
             if short.len() == 1 { "is" } else { "are" },
-            count(short.iter().map(|one| one.lacking).sum(), "pod")
         )
     });
     let mark = if is_bad { Mark::Bad } else { Mark::Doubt };
-    document.headline(mark, totals.into_iter().chain(report.queue_totals()).join(" "));
+    let mut sentences = totals.into_iter().chain(report.queue_totals());
+    document.headline(mark, sentences.next().unwrap_or_default());
+    sentences.for_each(|sentence| document.paragraph(sentence));
     let (listed, unlisted) = rows.split_at(shown.min(rows.len()));
     let workloads = listed.iter().map(|row| row[0].subject.clone()).collect();
     document.table_with(
@@ -227,12 +228,12 @@ fn cells(report: &Explained, row: &[&Troubled]) -> [String; 4] {
     let (name, cause, fix) = match row.len() {
         1 => (name, &first.cause.text, fix),
         n => (
-            format!("{name} +{} more", n - 1),
+            format!("{name} and {} more", n - 1),
             &first.cause.shared,
             fix.map(|fix| if first.is_on_dead_node { fix } else { format!("for the first, {fix}") }),
         ),
     };
-    [name, format!("{ready}/{wanted}"), cause.clone(), fix.unwrap_or_else(|| "-".into())]
+    [name, format!("{ready}/{wanted}"), cause.clone(), fix.unwrap_or_else(|| brief::NO_FIX.into())]
 }
 
 fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
@@ -243,7 +244,7 @@ fn cause_of_pods(cluster: &Cluster, section: &Section) -> BriefCause {
         _ if let Some(node) = found.unprepared_node() => Some(words::node_setup::lack(cluster, node)),
         (Verdict::Placed, _) => Some(format!("none: placed on {}", pod.node)),
         (Verdict::Gated, _) => Some(format!(
-            "gate {}",
+            "held by scheduling gate {}",
             truncated_list(pod.spec.scheduling_gates.iter().map(|gate| &gate.name), 1)
         )),
         (Verdict::Blocked, _) => {

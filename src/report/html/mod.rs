@@ -1,41 +1,61 @@
 //! Lays a document out as one page that needs no network. It can be read without its script.
 
+mod blocks;
 mod node_map;
 mod sections;
 mod timeline;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use blocks::{block, mark_class, text};
 use horrorshow::{Raw, Render, helper::doctype, html, owned_html};
+use itertools::Itertools;
 pub use node_map::{Colouring, NodeMap, Shade, Tone};
 use sections::{Section, Sections};
 use sha2::{Digest, Sha256};
 pub use timeline::Timeline;
 
-use super::document::{Block, Document, Instruction, OnPage};
+use super::{
+    Origin,
+    document::{Block, Document, OnPage},
+};
 use crate::{
     escape::{self, escaped},
     findings::Mark,
-    model::Ref,
-    words::count,
 };
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-/// With more sections than this, all but the first start closed.
+/// With more sections than this, they start closed.
 const MAX_OPEN: usize = 3;
-/// A workload's table of nodes is cut to this, or the page would grow with workloads times nodes.
-const MAX_ABRIDGED_ROWS: usize = 12;
 
 /// What a page draws beside the document.
 #[derive(Default)]
 pub struct Figures {
+    pub totals: Vec<Total>,
     pub node_map: Option<NodeMap>,
     pub timelines: Vec<Timeline>,
-    /// Fixes that the document has only within a sentence, where they cannot be copied.
-    pub commands: Vec<Instruction>,
 }
 
-pub fn render(document: &Document, figures: &Figures) -> String {
+/// A count under the verdict.
+pub struct Total {
+    count: usize,
+    label: String,
+    /// How it is coloured, unless it is zero.
+    mark: Mark,
+}
+
+impl Total {
+    pub fn of(count: usize, label: impl Into<String>, mark: Mark) -> Self {
+        Self { count, label: label.into(), mark }
+    }
+}
+
+pub struct Header<'a> {
+    pub title: &'static str,
+    pub source: &'a Origin,
+}
+
+pub fn render(document: &Document, figures: &Figures, header: &Header) -> String {
     let sections = &Sections::of(document);
     // A browser hashes the script with its line ends normalised.
     let script = SCRIPT.replace('\r', "");
@@ -43,25 +63,12 @@ pub fn render(document: &Document, figures: &Figures) -> String {
         "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'unsafe-inline'; script-src 'sha256-{}'",
         STANDARD.encode(Sha256::digest(script.as_bytes()))
     );
-    let title = sections.all.iter().find_map(|section| section.headline).map_or("", |(_, words)| words);
-    let lead = sections.all.iter().position(|section| !section.blocks.is_empty()).unwrap_or(0);
-    let content = html! {
-        @ for (at, one) in sections.all.iter().enumerate() {
-            : section(one, at, at == lead || sections.all.len() <= MAX_OPEN, sections);
-            @ if at == lead {
-                : figures.node_map.as_ref().map(|map| map.figure(sections));
-                : timeline::figures(&figures.timelines);
-                @ if !figures.commands.is_empty() {
-                    section { h3 : "Fixes outside the files"; ul { @ for one in &figures.commands { : step(one); } } }
-                }
-            }
-        }
-    };
+    let verdict = sections.all.iter().find_map(|section| section.headline).map_or("", |(_, words)| words);
     let head = html! {
         meta(charset = "utf-8");
         meta(http-equiv = "Content-Security-Policy", content = &policy);
         meta(name = "viewport", content = "width=device-width, initial-scale=1");
-        title : escaped(title);
+        title : escaped(&escape::lines(verdict).join(" "));
         style : Raw(STYLE);
     };
     let page = html! {
@@ -69,8 +76,8 @@ pub fn render(document: &Document, figures: &Figures) -> String {
         html(lang = "en") {
             head : &head;
             body {
-                header : "kubectl placement";
-                main : &content;
+                : masthead(header);
+                main : content(sections, figures);
                 script : Raw(&script);
             }
         }
@@ -78,112 +85,84 @@ pub fn render(document: &Document, figures: &Figures) -> String {
     format!("{page}\n")
 }
 
+fn masthead<'a>(Header { title, source }: &'a Header) -> impl Render {
+    let facts = [
+        source.context.as_ref().map(|context| format!("Context {context}")),
+        source.snapshot.as_ref().map(|snapshot| format!("From {snapshot}")),
+        source.time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
+        Some(format!("Kubernetes {}", source.kubernetes_version)),
+    ];
+    let facts = facts.into_iter().flatten().map(|fact| escaped(&fact)).join(" · ");
+    owned_html! {
+        header {
+            div { h1 : *title; span : &facts; }
+            @ if let Some(command) = &source.command { code : escaped(command); }
+        }
+    }
+}
+
+/// The verdict, what to do, what is wrong, the map, and last what is folded away.
+fn content<'a>(sections: &'a Sections, figures: &'a Figures) -> impl Render {
+    let lead = &sections.all[0];
+    let (summary, rest) =
+        lead.blocks.split_at(lead.blocks.iter().take_while(|one| matches!(one, Block::Paragraph(_))).count());
+    // A paragraph after a list of steps says what they achieve.
+    let cards = rest.chunk_by(|_, next| matches!(next, Block::Paragraph(_)));
+    let is_about_one = lead.workload.is_some();
+    let rank = |card: &&[Block]| match &card[0] {
+        Block::Table { on_page: OnPage::Folded(_), .. } => 3,
+        _ if is_about_one => 2,
+        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN") => 0,
+        Block::Steps(title, _) if title.starts_with("Fix") => 1,
+        _ => 2,
+    };
+    let (folded, cards): (Vec<_>, Vec<_>) = cards.sorted_by_key(rank).partition(|card| rank(card) == 3);
+    let others = (1..sections.all.len()).filter(|at| !sections.is_in_row(*at)).collect_vec();
+    let (footers, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|at| sections.all[*at].headline.is_none());
+    let are_open = others.len() <= MAX_OPEN;
+    let blocks = move |blocks: &'a [Block]| owned_html! { @ for one in blocks { : block(one, sections); } };
+    owned_html! {
+        @ if let Some((mark, words)) = lead.headline {
+            div(id = "s0", class = format!("verdict {}", mark_class(mark))) {
+                span(class = "mark") : mark.symbol();
+                div { h2 : text(words); : blocks(summary); }
+            }
+        }
+        : totals(&figures.totals);
+        @ for card in &cards { section : blocks(card); }
+        @ for at in &others { : section(&sections.all[*at], *at, are_open, sections); }
+        : figures.node_map.as_ref().map(|map| map.figure(sections));
+        : timeline::figures(&figures.timelines);
+        @ for card in &folded { : blocks(card); }
+        @ for at in &footers { : blocks(sections.all[*at].blocks); }
+    }
+}
+
+fn totals(totals: &[Total]) -> impl Render {
+    owned_html! {
+        @ if !totals.is_empty() {
+            ul(class = "totals") {
+                @ for total in totals {
+                    li(class ?= (total.count > 0).then(|| mark_class(total.mark))) { b : total.count; : escaped(&total.label); }
+                }
+            }
+        }
+    }
+}
+
 fn section<'a>(one: &'a Section, at: usize, is_open: bool, sections: &'a Sections) -> impl Render {
-    let body = owned_html! { @ for one in one.blocks { : block(one, sections); } };
+    let namespace = one.workload.map(|workload| escaped(&workload.namespace));
     owned_html! {
         @ if let Some((mark, words)) = one.headline {
             @ if one.blocks.is_empty() {
-                div(id = format!("s{at}"), class = "verdict") : headline(mark, words);
+                div(class = format!("remark {}", mark_class(mark))) { span(class = "mark") : mark.symbol(); p : text(words); }
             } else {
-                details(id = format!("s{at}"), open ?= is_open) {
-                    summary : headline(mark, words);
-                    div(class = "body") : &body;
+                details(id = format!("s{at}"), class = format!("card entry {}", mark_class(mark)), data-namespace ?= namespace.as_deref(), open ?= is_open) {
+                    summary { span(class = "mark") : mark.symbol(); h3 : text(words); }
+                    div(class = "body") { @ for one in one.blocks { : block(one, sections); } }
                 }
             }
-        } else {
-            : &body;
-        }
-    }
-}
-
-fn headline(mark: Mark, words: &str) -> impl Render {
-    let class = match mark {
-        Mark::Bad => "mark bad",
-        Mark::Doubt | Mark::Undecided => "mark doubt",
-        Mark::Good => "mark good",
-    };
-    owned_html! { span(class = class) : mark.symbol(); h2 : text(words); }
-}
-
-fn block<'a>(block: &'a Block, sections: &'a Sections) -> Box<dyn Render + 'a> {
-    match block {
-        Block::Headline(mark, words, _) => Box::new(headline(*mark, words)),
-        Block::Paragraph(words) => Box::new(owned_html! { p : text(words); }),
-        Block::Table { header, rows, on_page: OnPage::Abridged(first_cells) } => {
-            let left_out = rows.len().saturating_sub(MAX_ABRIDGED_ROWS);
-            let shown = rows.iter().zip(first_cells).take(MAX_ABRIDGED_ROWS);
-            let rows: Vec<_> =
-                shown.map(|(row, first)| [std::slice::from_ref(first), &row[1..]].concat()).collect();
-            Box::new(owned_html! {
-                : table(header, &rows, &[], sections);
-                @ if left_out > 0 { p : format!("{} left out; -o wide has them.", count(left_out, "more row")); }
-            })
-        }
-        Block::Table { header, rows, on_page: OnPage::Linked(workloads) } => {
-            Box::new(table(header, rows, workloads, sections))
-        }
-        Block::Table { header, rows, .. } => Box::new(table(header, rows, &[], sections)),
-        Block::Steps(title, steps) => {
-            Box::new(owned_html! { h3 : *title; ol { @ for one in steps { : step(one); } } })
-        }
-        Block::Footer(lines) => Box::new(owned_html! { footer { @ for line in lines { p : text(line); } } }),
-    }
-}
-
-fn step(step: &Instruction) -> impl Render {
-    owned_html! {
-        li {
-            : text(&step.text);
-            @ for command in &step.commands { div(class = "command") { pre : escaped(command); } }
-        }
-    }
-}
-
-fn table<'a>(
-    header: &'a [&str],
-    rows: &'a [Vec<String>],
-    links: &'a [Ref],
-    sections: &'a Sections,
-) -> impl Render {
-    let row = move |cells: &'a [String], link: Option<&Ref>| {
-        let section = link.and_then(|workload| sections.about(workload));
-        owned_html! {
-            @ for (at, words) in cells.iter().enumerate() {
-                : cell(header[at], words, if at == 0 { section } else { None });
-            }
-        }
-    };
-    owned_html! {
-        div(class = "table") {
-            table {
-                @ if header.iter().any(|title| !title.is_empty()) {
-                    thead { tr { @ for title in header { th(scope = "col") : *title; } } }
-                }
-                tbody { @ for (at, cells) in rows.iter().enumerate() { tr : row(cells, links.get(at)); } }
-            }
-        }
-    }
-}
-
-/// On a phone a row is a card, in which each cell shows its column's title.
-fn cell(title: &str, words: &str, section: Option<usize>) -> impl Render {
-    let drawn = words.contains(['█', '▓', '▒', '░']).then_some("drawn");
-    owned_html! {
-        td(data-title = title, class ?= drawn) {
-            @ if let Some(at) = section {
-                a(href = format!("#s{at}")) : text(words);
-            } else {
-                : text(words);
-            }
-        }
-    }
-}
-
-fn text(words: &str) -> impl Render {
-    owned_html! {
-        @ for (at, line) in escape::lines(words).enumerate() {
-            @ if at > 0 { br; }
-            : escaped(line);
         }
     }
 }

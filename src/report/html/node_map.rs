@@ -4,7 +4,7 @@ use horrorshow::{Render, owned_html};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{sections::Sections, text};
+use super::{blocks::text, sections::Sections};
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
@@ -20,6 +20,8 @@ const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 pub struct NodeMap {
     title: &'static str,
+    /// What it says of a node that no shade has.
+    otherwise: &'static str,
     /// Sorted. A legend names nodes by their positions here.
     nodes: Vec<Tile>,
     colourings: Vec<(String, Option<Ref>, Vec<Entry>)>,
@@ -58,6 +60,8 @@ pub enum Tone {
     /// From 0 to 3.
     Load(usize),
     Closed,
+    /// The node is being drained, tainted or lost.
+    Drained,
 }
 
 /// A line of a legend.
@@ -76,6 +80,7 @@ impl Tone {
             Self::Barred(rank) => format!("barred{}", rank.min(5)),
             Self::Load(level) => format!("load{level}"),
             Self::Closed => "closed".into(),
+            Self::Drained => "drained".into(),
         }
     }
 }
@@ -97,6 +102,7 @@ impl NodeMap {
     /// None where there is nothing to draw.
     pub fn of<'a>(
         title: &'static str,
+        otherwise: &'static str,
         mut colourings: impl ExactSizeIterator<Item = Colouring<'a>>,
     ) -> Option<Self> {
         let shown = colourings.by_ref().take(MAX_COLOURINGS).collect_vec();
@@ -115,19 +121,31 @@ impl NodeMap {
             });
             (title, workload, entries.collect_vec())
         });
-        let map = Self { title, left_out: colourings.len(), colourings: legends.collect(), nodes, domain };
+        let map = Self {
+            title,
+            otherwise,
+            left_out: colourings.len(),
+            colourings: legends.collect(),
+            nodes,
+            domain,
+        };
         (!map.nodes.is_empty()).then_some(map)
     }
 
     pub(super) fn figure<'a>(&'a self, sections: &'a Sections) -> impl Render {
-        let section = move |workload: &Option<Ref>| Some(format!("s{}", sections.about(workload.as_ref()?)?));
+        let section = move |at: usize| {
+            let workload = self.colourings[at].1.as_ref()?;
+            let earlier =
+                self.colourings[..at].iter().filter(|(_, other, _)| other.as_ref() == Some(workload)).count();
+            Some(format!("s{}", sections.about(workload, earlier)?))
+        };
         let choice = owned_html! {
             select(aria-label = "Colour the nodes by") {
-                @ for (title, workload, _) in &self.colourings { option(data-section ?= section(workload)) : escaped(title); }
+                @ for (at, (title, ..)) in self.colourings.iter().enumerate() { option(data-section ?= section(at)) : escaped(title); }
             }
         };
         owned_html! {
-            section(id = "map") {
+            section(id = "map", data-otherwise = self.otherwise) {
                 div(class = "tools") { h3 : self.title; : &choice; }
                 : self.grid();
                 p(id = "node", aria-live = "polite") : "Point at a node, or use the arrow keys on the map.";

@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::{
     Answer, Document, Figures, Shell,
     fixes::FixData,
-    html::{Colouring, NodeMap, Shade, Tone},
+    html::{Colouring, NodeMap, Shade, Tone, Total},
 };
 use crate::{
     analysis::shrink::{NodeFinding, RemovalCause, Shrinking},
     cluster::{Cluster, NodeSet},
-    findings::Finding,
+    findings::{Finding, Mark},
     fixes::Fixes,
     model::Quantity,
     simulation::{RemovalBlocker, RemovalVerdict},
@@ -33,6 +33,8 @@ pub struct ShrinkReport<'a> {
 }
 
 impl Answer for ShrinkReport<'_> {
+    const TITLE: &'static str = "Nodes that could go";
+
     fn data(&self) -> impl Serialize {
         data::of(self)
     }
@@ -51,7 +53,7 @@ impl Answer for ShrinkReport<'_> {
             shade(Tone::Fits, "can go, all together", together.clone()),
             shade(Tone::Load(1), "could go, if others stayed", with(RemovalVerdict::Delete).minus(&together)),
             shade(Tone::Load(2), "would be replaced by a cheaper node", with(RemovalVerdict::Replace)),
-            shade(Tone::Barred(0), "kept", with(RemovalVerdict::Keep)),
+            shade(Tone::Load(0), "has to stay", with(RemovalVerdict::Keep)),
             shade(Tone::Closed, "unknown", with(RemovalVerdict::Unknown)),
         ];
         let causes = self.causes.iter().map(|cause| {
@@ -68,7 +70,16 @@ impl Answer for ShrinkReport<'_> {
             cluster: self.cluster,
             shades,
         });
-        Figures { node_map: NodeMap::of("What becomes of each node", colourings), ..Figures::default() }
+        let totals = vec![
+            Total::of(together.len(), "can go together", Mark::Good),
+            Total::of(self.with(RemovalVerdict::Keep).count(), "must stay", Mark::Doubt),
+            Total::of(self.with(RemovalVerdict::Unknown).count(), "unknown", Mark::Doubt),
+        ];
+        Figures {
+            totals,
+            node_map: NodeMap::of("Which nodes can go", "this does not concern it", colourings),
+            ..Figures::default()
+        }
     }
 }
 

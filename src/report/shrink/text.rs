@@ -1,5 +1,7 @@
 //! The report for people: what is shown, and in which order.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::ShrinkReport;
@@ -8,14 +10,14 @@ use crate::{
     analysis::shrink::{NodeFinding, RemovalCause},
     cluster::NodeId,
     escape::BREAK,
-    findings::{Finding, Mark},
+    findings::{Code, Finding, Mark},
     model::{CPU, MEMORY},
     report::{
-        document::{Document, Instruction},
-        fixes, render_warnings, terminal,
+        document::{Document, Instruction, OnPage},
+        fixes, terminal,
     },
     simulation::{RemovalBlocker, RemovalVerdict},
-    words::{self, amount, count, truncated_list},
+    words::{self, count, truncated_list},
 };
 
 pub(super) fn of(report: &ShrinkReport, warnings: &[&Finding], wide: bool) -> Document {
@@ -28,7 +30,10 @@ pub(super) fn of(report: &ShrinkReport, warnings: &[&Finding], wide: bool) -> Do
 
 fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fixes: usize) -> Document {
     let wide = max_causes == usize::MAX;
-    let names = |nodes: &[NodeId]| words::node_names(report.cluster, &nodes.iter().copied().collect(), wide);
+    let names = |nodes: &[NodeId]| match nodes.iter().copied().collect() {
+        nodes if wide => words::node_names(report.cluster, &nodes, true),
+        nodes => words::place_of(report.cluster, &nodes),
+    };
     let mut document = Document::default();
     let (mark, headline) = headline(report);
     document.headline(mark, headline);
@@ -43,18 +48,18 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
             .split(BREAK.as_str())
             .take(if wide { usize::MAX } else { MAX_CAUSE_LINES })
             .join(BREAK.as_str());
-        [cause.nodes.len().to_string(), names(&cause.nodes), lines]
+        [names(&cause.nodes), lines]
     };
     let others = (!rest.is_empty()).then(|| {
-        let (nodes, codes) =
-            (rest.iter().flat_map(|cause| &cause.nodes), rest.iter().map(|cause| cause.keeps().code()));
+        let named: HashSet<_> = shown.iter().flat_map(|cause| &cause.nodes).collect();
+        let nodes =
+            rest.iter().flat_map(|cause| &cause.nodes).filter(|node| !named.contains(node)).unique().count();
         [
-            nodes.unique().count().to_string(),
-            String::new(),
-            format!("{}: {}", count(rest.len(), "more cause"), truncated_list(codes.unique(), 4)),
+            if nodes == 0 { "the same nodes".into() } else { count(nodes, "more node") },
+            format!("of {}", count(rest.len(), "other cause")),
         ]
     });
-    document.table(["KEPT", "WHICH", "BECAUSE"], shown.iter().map(row).chain(others));
+    document.table(["HAS TO STAY", "BECAUSE"], shown.iter().map(row).chain(others));
     let offered = (0..shown.len()).flat_map(|cause| {
         report.fixes_for(cause).filter(move |fix| wide || fix.risk.is_none()).take(if wide {
             usize::MAX
@@ -68,29 +73,36 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
     let abridged = long.into_iter().map(|mut fix| {
         fix.summary += &format!(" This is the first of {} commands.", fix.commands.len());
         fix.commands.truncate(1);
+        fix.steps.clear();
         fix
     });
     fixes::render(&mut document, brief.into_iter().chain(abridged), wide);
     if wide {
-        document.table(
+        document.table_with(
+            OnPage::Folded("What becomes of each node"),
             ["NODE", "POOL", "VERDICT", "CAUSES"],
             report.found.nodes.iter().map(|one| node_row(report, one)),
         );
     }
-    let (listed, counted) = warnings.split_at(max_causes.min(warnings.len()));
-    render_warnings(&mut document, listed);
-    if !counted.is_empty() {
-        let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
-        document
-            .headline(Mark::Doubt, format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
-    }
+    let (outages, others): (Vec<_>, Vec<_>) =
+        warnings.iter().copied().partition(|warning| !wide && warning.code == Code::Outage);
+    let down = truncated_list(
+        outages.iter().flat_map(|warning| &warning.objects).map(|workload| words::name_from("", workload)),
+        3,
+    );
+    let down = (!down.is_empty())
+        .then(|| format!("the drain leaves no ready pod, until a new one starts, to {down} (outage)"));
+    let (listed, counted) = others.split_at(max_causes.min(others.len()));
+    let listed = listed.iter().map(|warning| format!("{} ({})", warning.message, warning.code));
+    let more = (!counted.is_empty()).then(|| format!("and {} more", counted.len()));
+    document.table(["WARNINGS"], down.into_iter().chain(listed).chain(more).map(|warning| [warning]));
     if !wide && (is_abridged || !counted.is_empty() || report.found.together.removable.len() > MAX_NAMES) {
         let question = report.question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec();
-        let step = report
-            .shell
-            .placement(&question)
-            .map(|command| Instruction { text: "Every node and cause:".into(), commands: vec![command] });
-        document.steps("In full", Vec::from_iter(step));
+        let step = report.shell.placement(&question).map(|command| Instruction {
+            text: "With every node and its causes:".into(),
+            commands: vec![command],
+        });
+        document.steps("To see everything", Vec::from_iter(step));
     }
     document
 }
@@ -101,7 +113,8 @@ const MAX_CAUSE_LINES: usize = 2;
 fn headline(report: &ShrinkReport) -> (Mark, String) {
     let (removable, all) = (report.found.together.removable.len(), report.found.nodes.len());
     let unknown = report.with(RemovalVerdict::Unknown).count();
-    let [cpu, memory] = [CPU, MEMORY].map(|resource| amount(resource, report.freed(resource).milli()));
+    let [cpu, memory] =
+        [CPU, MEMORY].map(|resource| words::roughly(resource, report.freed(resource).milli()));
     let verdict = match (removable, &report.found.nodes[..]) {
         (0, _) if unknown == all => "Whether a node can go is unknown.".into(),
         (0, [one]) if !one.losses.is_empty() => {
@@ -111,11 +124,14 @@ fn headline(report: &ShrinkReport) -> (Mark, String) {
         (0, _) if unknown > 0 => format!("None of {all} nodes is known to be able to go."),
         (0, _) => format!("None of {all} nodes can go."),
         (_, [one]) => {
-            format!("{} can go, which frees {cpu} cpu and {memory}.", report.cluster.node_name(one.node))
+            format!(
+                "{} can go, which frees {cpu} cpu and {memory} of memory.",
+                report.cluster.node_name(one.node)
+            )
         }
-        _ => format!("{removable} of {all} nodes can go, which frees {cpu} cpu and {memory}."),
+        _ => format!("{removable} of {all} nodes can go, which frees {cpu} cpu and {memory} of memory."),
     };
-    let worst = report.causes.first().filter(|cause| cause.keeps().is_a_setting() && all > 1);
+    let worst = report.causes.first().filter(|cause| cause.keeps().is_a_setting() && cause.nodes.len() > 1);
     let worst = worst.map(|cause| {
         let what = match cause.keeps() {
             RemovalBlocker::NodeAnnotation(_) | RemovalBlocker::PodAnnotation(..) => "annotation",
@@ -137,7 +153,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     if report.found.nodes.len() > 1 && !removable.is_empty() {
         let names = truncated_list(removable.iter().map(|node| cluster.node_name(*node)), limit(MAX_NAMES));
         lines.push(match removable.len() {
-            1 => format!("Drained in simulation: {names}."),
+            1 => format!("That is {names}, whose drain was tried in simulation."),
             _ => format!("Cordoned together in simulation, and then drained in this order: {names}."),
         });
     }
@@ -147,8 +163,8 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
             "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
             count(more, "node")
         )),
-        1 => lines.push("One more could go alone, but not along with these.".into()),
-        more => lines.push(format!("{more} more could each go alone, but not along with these.")),
+        1 => lines.push("One other node could go instead, but not as well.".into()),
+        more => lines.push(format!("{more} other nodes could each go instead, but not as well.")),
     }
     let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {
         Some(format!("{} with a {}", cluster.node_name(one.node), one.removal.replacement.as_ref()?))

@@ -12,12 +12,12 @@ use super::{
     Answer, Document, Figures, Format, Report, Shell, View,
     drain::outcome_text,
     fixes::FixData,
-    html::{Colouring, NodeMap, Shade, Tone},
+    html::{Colouring, NodeMap, Shade, Tone, Total},
 };
 use crate::{
     analysis::upgrade::{Hold, Obstacle, Pool, Upgrade, span},
     cluster::{Cluster, NodeSet},
-    findings::{Finding, Severity},
+    findings::{Finding, Mark, Severity},
     fixes::{UpgradeFix, UpgradeFixes},
     words::{self, count, name_from},
 };
@@ -32,6 +32,8 @@ pub struct UpgradeReport<'a> {
 }
 
 impl Answer for UpgradeReport<'_> {
+    const TITLE: &'static str = "Upgrade plan";
+
     fn data(&self) -> impl Serialize {
         data::of(self)
     }
@@ -52,7 +54,7 @@ impl Answer for UpgradeReport<'_> {
             upgrade.waves.iter().map(|wave| wave.nodes.iter().copied().collect::<NodeSet>()).collect_vec();
         let shade = |tone, meaning: String, nodes| Shade { tone, meaning, nodes };
         let all = sets.iter().enumerate().map(|(at, nodes)| {
-            shade(Tone::Load(at * 4 / sets.len()), format!("wave {}", at + 1), nodes.clone())
+            shade(Tone::Load(at * 2 / sets.len()), format!("wave {}", at + 1), nodes.clone())
         });
         let union = |sets: &[NodeSet]| sets.iter().fold(NodeSet::default(), NodeSet::or);
         let each = (0..sets.len() + 1).map(|number| {
@@ -61,7 +63,7 @@ impl Answer for UpgradeReport<'_> {
                 Some(at) => {
                     let shades = vec![
                         shade(Tone::Fits, "upgraded".into(), union(&sets[..at])),
-                        shade(Tone::Closed, "being drained".into(), sets[at].clone()),
+                        shade(Tone::Drained, "being drained".into(), sets[at].clone()),
                         shade(Tone::Load(0), "still to come".into(), union(&sets[number..])),
                     ];
                     (format!("Wave {number}"), shades)
@@ -69,7 +71,16 @@ impl Answer for UpgradeReport<'_> {
             };
             Colouring { title, workload: None, cluster, shades }
         });
-        Figures { node_map: NodeMap::of("The waves", each), ..Figures::default() }
+        let totals = vec![
+            Total::of(self.fixes.steps.len(), "fixes to make first", Mark::Bad),
+            Total::of(upgrade.outages.len(), "workloads would still go down", Mark::Doubt),
+            Total::of(sets.len(), "waves", Mark::Good),
+        ];
+        Figures {
+            totals,
+            node_map: NodeMap::of("The waves", "it is not part of this upgrade", each),
+            ..Figures::default()
+        }
     }
 }
 

@@ -48,7 +48,11 @@ fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usi
     let brief = |text: String| if is_brief { first_line(&text) } else { text };
     let mut document = Document::default();
     let mark = if report.found.verdict() == Verdict::Completes { Mark::Good } else { Mark::Bad };
-    document.headline(mark, headline(report));
+    let (verdict, sequel) = headline(report);
+    document.headline(mark, verdict);
+    if !sequel.is_empty() {
+        document.paragraph(sequel.trim_start());
+    }
 
     let pools = report.found.pools.iter().map(|today| {
         let then = fixed
@@ -149,7 +153,8 @@ fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<
     rows
 }
 
-fn headline(report: &UpgradeReport) -> String {
+/// The verdict, and what holds once the fixes are made.
+fn headline(report: &UpgradeReport) -> (String, String) {
     let (today, (_, fixed)) = (report.found, report.once_fixed());
     let nodes = count(today.pools.iter().map(|own| own.pool.nodes.len()).sum(), "node");
     let worst = today
@@ -185,9 +190,15 @@ fn headline(report: &UpgradeReport) -> String {
         (false, Verdict::Strands) => {
             format!(" After {fixes} it takes {time}, but would still {} pods.", harm(fixed))
         }
-        (false, _) => format!(" After {fixes}, something is still in the way. Without that it takes {time}."),
+        (false, _) => {
+            let names = truncated_list(
+                obstacles(report.once_fixed().0, fixed, true).into_iter().map(|[name, _]| name),
+                1,
+            );
+            format!(" After {fixes} you still have to deal with {names}. Once that is done, it takes {time}.")
+        }
     };
-    verdict + &sequel
+    (verdict, sequel)
 }
 
 fn outlook(PoolOutcome { pool, verdict, obstacles, seconds, .. }: &PoolOutcome) -> String {
@@ -241,7 +252,7 @@ fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[Strin
     match &lost[..] {
         [first, _, ..] if is_brief => {
             let why = format!(
-                "their pods are lost for good, so let them finish first; one is {}",
+                "nothing replaces their pods, so let them finish first. One of them is {}",
                 name_from("", &first.workload)
             );
             rows.push([count(lost.len(), "workload"), why]);
@@ -257,7 +268,10 @@ fn outages(upgrade: &Upgrade, most: usize) -> Vec<[String; 2]> {
     let rows = shown.iter().map(|down| [name_from("", &down.workload), down.predicate()]);
     let single =
         rest.iter().filter(|down| down.cause == DownCause::AllAtOnce && down.ready_pods == 1).count();
-    let kinds = [(single, "with one pod"), (rest.len() - single, "that may lose all their pods")];
+    let kinds = [
+        (single, "restart once, since they have a single pod"),
+        (rest.len() - single, "may lose all their pods at once"),
+    ];
     let kinds =
         kinds.into_iter().filter(|(n, _)| *n > 0).map(|(n, kind)| format!("{n} {kind}")).join(", and ");
     rows.chain(is_abridged.then(|| [format!("{} more", rest.len()), kinds])).collect()
@@ -269,7 +283,11 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
     let assumed =
         pools().filter(|pool| pool.is_pace_assumed && !pool.upgrader.is_manual() && !pool.is_control_plane);
     let paces = assumed.map(|pool| {
-        format!("{} at a time on {}", pool.pace.nodes_at_once(pool.upgrader), pool.upgrader.title)
+        format!(
+            "that {1} replaces {0} at a time",
+            pool.pace.nodes_at_once(pool.upgrader),
+            pool.upgrader.title
+        )
     });
     let times = pools().map(|pool| pool.upgrader.node_seconds).reduce(|a, b| {
         crate::analysis::upgrade::Seconds { least: a.least.min(b.least), most: a.most.max(b.most) }
@@ -278,15 +296,16 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
         Some(paces.unique().join(", "))
             .filter(|paces| !paces.is_empty())
             .map(|paces| format!("{paces} (see --surge and --max-unavailable)")),
-        times.map(|seconds| format!("{seconds} for each wave besides its drain")),
+        times.map(|seconds| format!("that new nodes take {seconds} to come up")),
         (upgrade.unmeasured > 0 && !is_brief).then(|| {
             format!(
-                "{ASSUMED_START} to start for {} whose pods show no time",
+                "that {} whose pods show no time take {ASSUMED_START} to start",
                 count(upgrade.unmeasured, "workload")
             )
         }),
     ];
-    let assumed = words::sentence(&format!("assumed: {}", parts.into_iter().flatten().join("; ")));
+    let assumed =
+        words::sentence(&format!("the plan assumes {}", parts.into_iter().flatten().join(", and ")));
     let is_faster = |own: &PoolOutcome| own.fastest.is_some_and(|(pace, _)| pace != own.pool.pace);
     let times = (!is_brief && upgrade.pools.iter().any(is_faster))
         .then(|| "The times are those of today's pace.".into());

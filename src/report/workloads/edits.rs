@@ -12,7 +12,6 @@ use crate::{
     report::{
         commands,
         deployer::{self, Undone},
-        document::Instruction,
         fixes::{self, FixData},
     },
 };
@@ -56,13 +55,6 @@ impl FileFix {
         let commands = commands::commands(cluster, report.shell, &others);
         let fix = FixData { commands, deployed_by: Undone::of(cluster, &others), ..data };
         Self { fix, edits }
-    }
-
-    /// None unless commands are all that it takes, and it is not risky.
-    pub fn step(&self) -> Option<Instruction> {
-        let FixData { commands, risk, .. } = &self.fix;
-        (self.edits.is_empty() && !commands.is_empty() && risk.is_none())
-            .then(|| Instruction { text: self.fix.text(), commands: commands.clone() })
     }
 
     /// The best fixes that are not risky, and where the risky ones are. `wide` has them all.

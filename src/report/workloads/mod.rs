@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use edits::FileFix;
 
-use super::{Shell, document::Instruction, html::Timeline};
+use super::{Shell, html::Timeline};
 use crate::{
     analysis::rollout::{Frame, Rollout, Verdict, WorkloadResult},
     fixes::Fixes,
@@ -89,8 +89,8 @@ impl WorkloadData {
         }
     }
 
-    pub(super) fn commands(&self) -> impl Iterator<Item = Instruction> {
-        self.fixes.iter().take(super::fixes::MAX_SHOWN).filter_map(FileFix::step)
+    pub(super) fn namespace(&self) -> &str {
+        &self.namespace
     }
 
     pub(super) fn admission(&self) -> Option<&str> {
