@@ -1,5 +1,5 @@
 # WARNING: RBAC cannot tell a dry run from a write. These roles also allow real writes and evictions.
-# Bind them only to those who may do that anyway. The plugin works without them: see docs/permissions.md.
+# Bind them only to those who may do that anyway. The plugin works without them: see docs/access.md#permissions.
 
 # For explain-pending, check-manifest and drain-simulate, which ask whether admission would accept a workload's pod.
 apiVersion: rbac.authorization.k8s.io/v1
