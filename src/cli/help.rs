@@ -49,17 +49,22 @@ fn applies(subcommand: &str, flag: &str) -> bool {
     match subcommand {
         _ if flag == "baseline" => matches!(subcommand, "audit" | "check-manifest"),
         "snapshot" => !WHAT_IF.contains(&flag) && !OF_REPORTS.contains(&flag),
-        "wait" => !WHAT_IF[..3].contains(&flag),
+        "wait" => !WHAT_IF[..3].contains(&flag) && !matches!(flag, "snapshot" | "demo"),
         "drain-simulate" | "plan-upgrade" | "shrink" => flag != "namespace",
         _ => true,
     }
 }
 
-/// The help that was asked for, as clap's way of ending with it. None for what has subcommands of its own.
+/// The help that was asked for, as clap's way of ending with it. None where clap's own help will do.
 pub(super) fn of(subcommand: Option<&std::ffi::OsStr>, is_long: bool) -> Option<clap::Error> {
     let mut root = Arguments::command();
     root.build();
-    let own = root.find_subcommand(subcommand?).filter(|own| !own.has_subcommands())?;
+    let Some(own) = subcommand.and_then(|name| root.find_subcommand(name)) else {
+        return if is_long { None } else { overview(&root, "kubectl placement") };
+    };
+    if own.has_subcommands() {
+        return overview(own, &format!("kubectl placement {}", own.get_name()));
+    }
     let name = own.get_name();
     let shown = |flag: &Arg| {
         let long = flag.get_long().unwrap_or_default();
@@ -106,6 +111,24 @@ pub(super) fn of(subcommand: Option<&std::ffi::OsStr>, is_long: bool) -> Option<
         .disable_help_flag(true)
         .args(own.get_arguments().filter_map(shown));
     help.try_get_matches_from([name, "-h"]).err()
+}
+
+/// The subcommands and the examples, without the flags that the subcommands share.
+fn overview(command: &Command, invocation: &str) -> Option<clap::Error> {
+    let listed =
+        command.get_subcommands().filter(|own| !own.is_hide_set() && own.get_name() != "help").map(|own| {
+            let aliases = own.get_visible_aliases().map(|alias| leaked(alias.into()));
+            let about = own.get_about().cloned().unwrap_or_default();
+            Command::new(leaked(own.get_name().into())).visible_aliases(aliases).about(about)
+        });
+    let help = Command::new("kubectl-placement")
+        .bin_name(invocation)
+        .about(command.get_about().cloned().unwrap_or_default())
+        .after_help(command.get_after_help().cloned().unwrap_or_default())
+        .max_term_width(100)
+        .subcommand_required(true)
+        .subcommands(listed);
+    help.try_get_matches_from([invocation, "-h"]).err()
 }
 
 /// clap keeps names for the whole run.

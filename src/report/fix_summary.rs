@@ -16,8 +16,6 @@ use crate::{
     simulation::kueue::QueueVerdict,
 };
 
-const OWNERS_CALL: &str = "ask its owner whether it can run that many pods at once";
-
 /// How many of the workloads that a partial fix helps, or does not help, are named.
 const MAX_NAMED_WORKLOADS: usize = 6;
 
@@ -29,6 +27,7 @@ fn full_title(object: &Ref) -> String {
 pub(super) fn order(cluster: &Cluster, FixStep { subject, action }: &FixStep) -> (String, Option<String>) {
     let home = &subject.namespace;
     let costing = |order: String, cost: &str| (order, Some(cost.to_owned()));
+    let owners_call = &format!("ask the owner of {} whether it can run that many pods at once", subject.name);
     match action {
         Action::Spec(edit) => spec_edit(edit),
         Action::DeleteUnready(pod) => (format!("after applying, delete the broken pod {}", pod.name), None),
@@ -47,9 +46,9 @@ pub(super) fn order(cluster: &Cluster, FixStep { subject, action }: &FixStep) ->
             costing("use the Recreate strategy".into(), "every rollout is then a short outage")
         }
         Action::Scale { from, to } if to < from => (format!("scale down to {}", count(*to, "replica")), None),
-        Action::Scale { to, .. } => costing(format!("scale {} to {to}", full_title(subject)), OWNERS_CALL),
+        Action::Scale { to, .. } => costing(format!("scale {} to {to}", full_title(subject)), owners_call),
         Action::MinReplicas { autoscaler, to } => {
-            costing(format!("raise minReplicas of HorizontalPodAutoscaler {autoscaler} to {to}"), OWNERS_CALL)
+            costing(format!("raise minReplicas of HorizontalPodAutoscaler {autoscaler} to {to}"), owners_call)
         }
         Action::Restart => (format!("cordon, then restart {} before draining", full_title(subject)), None),
         Action::Undo { revision } => (
@@ -81,7 +80,10 @@ pub(super) fn order(cluster: &Cluster, FixStep { subject, action }: &FixStep) ->
             let name = name_from("", subject);
             let give = |setting: &str, cost| costing(format!("give budget {name} {setting}"), cost);
             match how {
-                Loosen::OneUnavailable => give("maxUnavailable: 1", "one pod is then down at a time"),
+                Loosen::OneUnavailable => give(
+                    "maxUnavailable: 1",
+                    "that budget then lets one pod go at a time, even if it is the only one",
+                ),
                 Loosen::MinAvailable(least) => {
                     give(&format!("minAvailable: {least}"), "that number does not follow scaling")
                 }
@@ -471,7 +473,7 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         }
         Benefit::Upgrade { .. } => String::new(),
         Benefit::Nodes(0, _) => {
-            "that removes this obstacle, though something else still keeps the node".into()
+            "that removes this obstacle, but its node still has to stay for another cause".into()
         }
         Benefit::Nodes(_, 1) => "the node could then go".into(),
         Benefit::Nodes(freed, of) if freed == of => format!("each of the {of} nodes could then go"),
@@ -508,7 +510,7 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
             let only_restarts = fix.steps.iter().all(|step| step.action == Action::Restart);
             match verdict {
                 drain::Verdict::Completes if only_restarts && uncured.is_empty() => {
-                    "it then completes with no outage".into()
+                    "the drain then finishes with no outage".into()
                 }
                 drain::Verdict::Completes if only_restarts && !cured.is_empty() => {
                     format!(
@@ -518,14 +520,20 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
                     )
                 }
                 drain::Verdict::Completes if !uncured.is_empty() => {
-                    format!("it then completes, but with an outage of {}", names(uncured))
+                    format!("every pod then runs again, but there is an outage of {}", names(uncured))
                 }
-                drain::Verdict::Completes => "it then completes".into(),
+                drain::Verdict::Completes => "every pod then runs again".into(),
                 drain::Verdict::Strands => {
-                    format!("it then finishes, but some pods would still not run again: {}", briefly(uncured))
+                    format!(
+                        "that is not enough for {}, whose pods would still not run again",
+                        briefly(uncured)
+                    )
                 }
                 drain::Verdict::Blocked | drain::Verdict::Refused => {
-                    format!("it is then still held up by {}", briefly(uncured))
+                    format!(
+                        "that is not enough: a drain would still not finish, and trouble remains with {}",
+                        briefly(uncured)
+                    )
                 }
             }
         }

@@ -85,7 +85,9 @@ fn steps(
             let names_it = orders[*at].split([' ', '/', ',']).any(|word| word == name);
             let is_subject =
                 matches!(change, Change::Patch { target, .. } if *target == fix.steps[*at].subject);
-            (is_subject, names_it)
+            let is_scaling = matches!(fix.steps[*at].action, Action::Scale { .. });
+            // A step that changes a quota has the workload as its subject, too.
+            (is_subject, is_subject && is_scaling, names_it)
         };
         own[candidates.rev().max_by_key(is_its_step).unwrap_or(0)].push(change.clone());
     }
@@ -210,7 +212,7 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
         }
         let title = match at {
             _ if run.iter().any(|fix| fix.unproved) => "What to try",
-            0 if several => "Fixes, each tried in simulation",
+            0 if several => "Fixes to choose from, each tried in simulation",
             0 => "Fix, tried in simulation",
             _ => "Other fixes, each tried by itself",
         };

@@ -88,7 +88,7 @@ pub fn more_nodes(cluster: &Cluster, nodes: &AddedNodes) -> String {
     let total: usize = nodes.values().sum();
     // The list shows a fourth item in place of "and 1 more".
     if nodes.len() > 4 {
-        format!("{total} nodes in all: {}", more_nodes_by_pool(cluster, nodes))
+        format!("{total} more nodes ({})", more_nodes_by_pool(cluster, nodes))
     } else {
         truncated_list(parts, 3)
     }

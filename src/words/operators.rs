@@ -11,7 +11,7 @@ pub fn intervention(pod: &Pod, intervention: &Intervention) -> String {
     let (who, name) = (pod.known_operator().map_or("An operator", |known| known.name), &pod.metadata.name);
     match intervention {
         Intervention::SwitchesOver(standby, _) => {
-            format!("{who} switches over to {} first, and then {name} is evicted.", standby.metadata.name)
+            format!("Before {name} is evicted, {who} makes {} the primary.", standby.metadata.name)
         }
         Intervention::MovesStandby(standby) => format!("{who} moves {} first.", standby.metadata.name),
         Intervention::Deletes => format!("{who} deletes {name} itself, whatever its budget allows."),

@@ -336,10 +336,12 @@ fn skewed(
         Floor::Domain { value, barred: None } => format!("{head}, {value} has {minimum}"),
         Floor::Domain { value, barred: Some(barred) } => {
             let (why, field) = match barred {
-                Barred::ByTaints => ("is tainted or cordoned", "nodeTaintsPolicy"),
+                Barred::ByTaints => ("has only cordoned, tainted or lost nodes", "nodeTaintsPolicy"),
                 Barred::ByNodeAffinity => ("is ruled out by node affinity", "nodeAffinityPolicy"),
             };
-            format!("{head}, {value} has {minimum}{BREAK}{value} {why}, but counts until {field} is Honor")
+            format!(
+                "{head}, {value} has {minimum}{BREAK}{value} {why}, yet counts toward the skew unless {field} is Honor"
+            )
         }
     }
 }

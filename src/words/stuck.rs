@@ -60,8 +60,8 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
                     format!("finalizer {} prevents", truncated_list(finalizers, 3))
                 }
                 _ => format!(
-                    "its node {} does not confirm{BREAK}\
-                     once the node is surely off, delete it or taint it node.kubernetes.io/out-of-service:NoExecute",
+                    "its node {} cannot confirm{BREAK}\
+                     once the machine is surely off, delete the Node or taint it node.kubernetes.io/out-of-service:NoExecute",
                     old.node
                 ),
             };
@@ -71,7 +71,7 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
         StuckCause::NotEvicted(outage) => {
             let message = format!(
                 "with {} down, the node controller stops evicting, so the pod is not replaced{BREAK}\
-                 once the nodes are surely off, delete them or taint them node.kubernetes.io/out-of-service:NoExecute",
+                 once the machines are surely off, delete the Nodes or taint them node.kubernetes.io/out-of-service:NoExecute",
                 partial_outage(outage)
             );
             vec![Blocker::new("NodeLifecycle", message)]

@@ -88,8 +88,8 @@ impl<'a> Problem<'a> {
 pub fn predicate(code: Code, workloads: usize) -> &'static str {
     match (code, workloads) {
         (Code::NotComingBack, _) => "would not come back",
-        (Code::NotEvictable, 1) => "blocks every drain",
-        (Code::NotEvictable, _) => "block every drain",
+        (Code::NotEvictable, 1) => "blocks every drain of its node",
+        (Code::NotEvictable, _) => "block every drain of their nodes",
         (Code::NodeLoss, _) => "would go down with one node",
         (Code::ZoneLoss, _) => "would go down with one zone",
         (_, 1) => "would hang in its next rollout",

@@ -49,14 +49,12 @@ impl Answer for Checked<'_> {
 
     fn figures(&self) -> super::Figures {
         let results = Results::of(self);
+        let total = |number: usize, noun: &str, mark| {
+            Total::of(number, format!("{noun}{}", if number == 1 { "" } else { "s" }), mark)
+        };
         let totals = vec![
-            Total::of(results.count(Severity::Error), "errors", Mark::Bad),
-            Total::of(results.count(Severity::Warning), "warnings", Mark::Doubt),
-            Total::of(
-                results.resources.iter().filter(|resource| resource.is_object).count(),
-                "objects",
-                Mark::Good,
-            ),
+            total(results.count(Severity::Error), "error", Mark::Bad),
+            total(results.count(Severity::Warning), "warning", Mark::Doubt),
         ];
         super::Figures {
             node_map: None,

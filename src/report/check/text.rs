@@ -255,7 +255,8 @@ pub fn page(results: &Results, workloads: &[WorkloadData]) -> Document {
             text: fix[0].into(),
             commands: fix[1..].iter().map(|line| line.trim().into()).collect(),
         });
-        document.steps("What to do", fixes.collect());
+        let fixes = fixes.collect_vec();
+        document.steps(if fixes.len() > 1 { "What to do: one of these" } else { "What to do" }, fixes);
     }
     document
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::DrainReport;
 use crate::{
-    analysis::drain::{Disruption, Outage, Pace, PodOutcome, Verdict},
+    analysis::drain::{Disruption, DrainStep, Outage, Pace, PodOutcome, Verdict},
     escape::BREAK,
     findings::Mark,
     model::ZONE,
@@ -99,7 +99,8 @@ impl DrainReport<'_> {
 
     fn how_many_can_go(&self, label: Option<&str>) -> String {
         let steps = &self.found.steps;
-        let fine = steps.iter().filter(|step| step.verdict_with_flags() == Verdict::Completes).count();
+        let is_fine = |step: &&DrainStep| step.verdict_with_flags() == Verdict::Completes;
+        let fine = steps.iter().filter(is_fine).count();
         let noun =
             label.map_or(
                 "node".into(),
@@ -119,7 +120,16 @@ impl DrainReport<'_> {
                 "{doing} any one of the {all} would not finish, or would leave pods that do not run again."
             ),
             0 => format!("{doing} any one of the {all} would leave pods that do not run again."),
-            _ => format!("{fine} of {all} can be {done}, one at a time, with every pod running again."),
+            _ => {
+                let with_outage =
+                    steps.iter().filter(|step| is_fine(step) && !step.outages.is_empty()).count();
+                let but = match with_outage {
+                    0 => "",
+                    some if some < fine => ", but not all without an outage",
+                    _ => ", but none without an outage",
+                };
+                format!("{fine} of {all} can be {done}, one at a time, with every pod running again{but}.")
+            }
         }
     }
 

@@ -106,6 +106,6 @@ impl Explained<'_> {
             counts.get(&verdict).map(|n| format!("{n} {}", if *n == 1 { one } else { many }))
         });
         let held = count(self.found.queued.len(), "workload");
-        (!counts.is_empty()).then(|| format!("Kueue holds {held}: {}.", told.join(", ")))
+        (!counts.is_empty()).then(|| format!("Kueue holds {held} in its queues: {}.", told.join(", ")))
     }
 }

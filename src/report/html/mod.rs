@@ -112,8 +112,8 @@ fn content<'a>(sections: &'a Sections, figures: &'a Figures) -> impl Render {
     let rank = |card: &&[Block]| match &card[0] {
         Block::Table { on_page: OnPage::Folded(_), .. } => 3,
         _ if is_about_one => 2,
-        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN") => 0,
-        Block::Steps(title, _) if title.starts_with("Fix") => 1,
+        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN") => 1,
+        Block::Steps(title, _) if title.starts_with("Fix") => 0,
         _ => 2,
     };
     let (folded, cards): (Vec<_>, Vec<_>) = cards.sorted_by_key(rank).partition(|card| rank(card) == 3);

@@ -2,9 +2,9 @@
 "use strict";
 
 /** How many rows of a list are shown until the rest is asked for. */
-const MAX_ROWS = 12;
+const MAX_ROWS = 6;
 /** The same for the list of workloads, which is what the reader came for. */
-const MAX_ENTRIES = 100;
+const MAX_ENTRIES = 20;
 /** A page with fewer rows has no filter. */
 const MIN_FILTERED_ROWS = 6;
 /** With no more nodes than this, each shows its name. */
@@ -107,7 +107,7 @@ function manage(list, number) {
     if (wanted !== sorted) {
       const [, column, way] = (sorted = wanted).split(".");
       const cell = (/** @type {HTMLElement} */ row) => sortKey((row.querySelector(":scope > summary") ?? row).children[Number(column)]);
-      for (const row of wanted ? rows.toSorted((a, b) => (way === "up" ? 1 : -1) * compare(cell(a), cell(b))) : rows) body.append(row);
+      for (const row of wanted ? [...rows].sort((a, b) => (way === "up" ? 1 : -1) * compare(cell(a), cell(b))) : rows) body.append(row);
       for (const [at, title] of titles.entries()) title.ariaSort = `${at}` !== column ? null : way === "up" ? "ascending" : "descending";
     }
     const [isFiltered, opened] = [state().has("filter") || state().has("namespace"), state().get("open")];

@@ -37,6 +37,10 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
     let mut document = Document::default();
     let (mark, headline) = headline(report);
     document.headline(mark, headline);
+    let down = warnings.iter().filter(|warning| warning.code == Code::Outage).count();
+    if down > 0 {
+        document.paragraph(format!("Draining would take down {} for a while.", count(down, "workload")));
+    }
     let outlook = outlook(report, wide);
     if !outlook.is_empty() {
         document.paragraph(outlook.join(BREAK.as_str()));
@@ -90,8 +94,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
         outages.iter().flat_map(|warning| &warning.objects).map(|workload| words::name_from("", workload)),
         3,
     );
-    let down = (!down.is_empty())
-        .then(|| format!("the drain leaves no ready pod, until a new one starts, to {down} (outage)"));
+    let down = (!down.is_empty()).then(|| format!("down until a new pod is ready: {down} (outage)"));
     let (listed, counted) = others.split_at(max_causes.min(others.len()));
     let listed = listed.iter().map(|warning| format!("{} ({})", warning.message, warning.code));
     let more = (!counted.is_empty()).then(|| format!("and {} more", counted.len()));
@@ -163,8 +166,8 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
             "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
             count(more, "node")
         )),
-        1 => lines.push("One other node could go instead, but not as well.".into()),
-        more => lines.push(format!("{more} other nodes could each go instead, but not as well.")),
+        1 => lines.push("One other node could go instead, but not in addition.".into()),
+        more => lines.push(format!("{more} other nodes could each go instead, but not in addition.")),
     }
     let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {
         Some(format!("{} with a {}", cluster.node_name(one.node), one.removal.replacement.as_ref()?))

@@ -68,7 +68,7 @@ fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usi
             fastest(then.unwrap_or(today), pool.nodes.len()),
         ]
     });
-    let last = if report.fixes.steps.is_empty() { "FASTEST SAFE PACE" } else { "FASTEST, ONCE FIXED" };
+    let last = if report.fixes.steps.is_empty() { "FASTEST SAFE PACE" } else { "SAFE PACE, ONCE FIXED" };
     document.table(["POOL", "NODES", "UPGRADER", "AT TODAY'S PACE", last], pools);
 
     let fixes = report.fixes.steps.iter().map(|step| {
@@ -191,11 +191,9 @@ fn headline(report: &UpgradeReport) -> (String, String) {
             format!(" After {fixes} it takes {time}, but would still {} pods.", harm(fixed))
         }
         (false, _) => {
-            let names = truncated_list(
-                obstacles(report.once_fixed().0, fixed, true).into_iter().map(|[name, _]| name),
-                1,
-            );
-            format!(" After {fixes} you still have to deal with {names}. Once that is done, it takes {time}.")
+            format!(
+                " After {fixes}, what is listed as still in the way is yours to clear. It then takes {time}."
+            )
         }
     };
     (verdict, sequel)

@@ -112,7 +112,7 @@ impl WorkloadData {
         let is_unsure = self.queue.as_ref().is_some_and(words::kueue::QueueData::is_unknown);
         let room = match (self.headroom?, self.can_scale && !is_unsure) {
             (_, false) => String::new(),
-            (0, _) if !self.headroom_at_least => "no more".into(),
+            (0, _) if !self.headroom_at_least => "no more pods".into(),
             (more, _) => format!("{more}{} more", if self.headroom_at_least { "+" } else { "" }),
         };
         let peak = count(self.rollout.peak_pods.unwrap_or(0), "pod");
@@ -120,7 +120,7 @@ impl WorkloadData {
             Verdict::None => match self.next_rollout.as_ref().map(|next| next.verdict) {
                 Some(Verdict::Stuck) => "none now; the next is stuck".into(),
                 Some(Verdict::Delayed) => "none now; the next is delayed".into(),
-                _ => "none".into(),
+                _ => "nothing to replace".into(),
             },
             Verdict::Completes => format!("completes, with {peak} at most"),
             Verdict::Delayed => format!("delayed, with {peak} at most"),

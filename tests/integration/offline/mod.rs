@@ -40,6 +40,7 @@ mod operators;
 mod other_schedulers;
 mod outages;
 mod page;
+mod page_in_browser;
 mod peak;
 mod picker;
 mod placement;

@@ -11,7 +11,7 @@ use crate::support::*;
 const QUESTIONS: [&str; 3] =
     ["explain -A", "drain-simulate db-1 web-1", "check-manifest checkout.yaml --replicas 14"];
 
-fn on_demo(arguments: &str) -> Run {
+pub(super) fn on_demo(arguments: &str) -> Run {
     let sandbox = Sandbox::offline();
     sandbox.write("checkout.yaml", include_str!("../../../docs/examples/checkout.yaml"));
     sandbox.placement(&format!("{arguments} --demo"))
@@ -110,12 +110,7 @@ fn markup_from_a_cluster_stays_text() {
 
 #[test]
 fn chromium_runs_the_script_under_the_policy() {
-    let Some(program) = browser().map(quoted) else { return };
-    let sandbox = Sandbox::offline();
-    sandbox.write("page.html", on_demo("explain -A -o html").stdout);
-    let flags = "--headless --disable-gpu --disable-quic --disable-sync --no-first-run --disable-background-networking \
-        --disable-component-update --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox)";
-    let run = sandbox.shell(&format!(r#"{program} {flags} --dump-dom "file://$PWD/page.html""#)).exits(0);
-    assert!(!captured(r#"<i title="[^"]*" class="(barred0)"#, &run.stdout).is_empty(), "{run}");
+    let Some(run) = browser::rendered(&on_demo("explain -A -o html").stdout, "") else { return };
+    assert!(!captured(r#"<i title="[^"]*" class="(closed)"#, &run.stdout).is_empty(), "{run}");
     run.prints(&[">Copy</button>"]);
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod assets;
+pub mod browser;
 mod control_plane;
 mod kubelet;
 pub mod kueue;
@@ -16,7 +17,7 @@ mod verdicts;
 pub mod web;
 mod world;
 
-pub use assets::{browser, tool};
+pub use assets::tool;
 pub use control_plane::Flags;
 pub use kubelet::STOP_SECONDS;
 pub use lab::{Lab, TENANT_NAMESPACE, User};
