@@ -503,10 +503,7 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
         }
         Benefit::Rollout(_) => "the rollout then finishes without waiting".into(),
         Benefit::Drain { verdict, cured, uncured, .. } => {
-            let names =
-                |workloads: &[Ref]| truncated_list(workloads.iter().map(full_title), MAX_NAMED_WORKLOADS);
-            let briefly =
-                |workloads: &[Ref]| truncated_list(workloads.iter().map(|one| name_from("", one)), 3);
+            let names = |workloads: &[Ref]| truncated_list(workloads.iter().map(|one| name_from("", one)), 3);
             let only_restarts = fix.steps.iter().all(|step| step.action == Action::Restart);
             match verdict {
                 drain::Verdict::Completes if only_restarts && uncured.is_empty() => {
@@ -524,15 +521,12 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
                 }
                 drain::Verdict::Completes => "every pod then runs again".into(),
                 drain::Verdict::Strands => {
-                    format!(
-                        "that is not enough for {}, whose pods would still not run again",
-                        briefly(uncured)
-                    )
+                    format!("that is not enough for {}, whose pods would still not run again", names(uncured))
                 }
                 drain::Verdict::Blocked | drain::Verdict::Refused => {
                     format!(
                         "that is not enough: a drain would still not finish, and trouble remains with {}",
-                        briefly(uncured)
+                        names(uncured)
                     )
                 }
             }

@@ -54,7 +54,7 @@ impl Sought<'_> {
                 return;
             }
             Value::Text(value) => value == text && !text.is_empty(),
-            _ => node.to_json().to_string() == text,
+            _ => serde_json::from_str::<serde_json::Value>(text).is_ok_and(|value| value == node.to_json()),
         };
         found.extend((is_it && !self.is_key).then(|| (self.likeness(path), node.span)));
     }

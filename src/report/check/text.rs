@@ -249,11 +249,15 @@ pub fn page(results: &Results, workloads: &[WorkloadData]) -> Document {
             ));
         }
         found.detail.iter().for_each(|detail| document.paragraph(detail.replace('\n', BREAK.as_str())));
-        // An indented line is the edit or the command of the fix above it.
+        // An indented line belongs to the fix above it, as a further sentence or as an edit or a command.
         let lines = found.help.iter().flat_map(|help| help.lines()).collect_vec();
-        let fixes = lines.chunk_by(|_, next| next.starts_with(' ')).map(|fix| Instruction {
-            text: fix[0].into(),
-            commands: fix[1..].iter().map(|line| line.trim().into()).collect(),
+        let fixes = lines.chunk_by(|_, next| next.starts_with(' ')).map(|fix| {
+            let (sentences, commands): (Vec<_>, Vec<_>) =
+                fix[1..].iter().map(|line| line.trim().to_owned()).partition(|line| line.ends_with('.'));
+            Instruction {
+                text: [fix[0].to_owned()].into_iter().chain(sentences).join(BREAK.as_str()),
+                commands,
+            }
         });
         let fixes = fixes.collect_vec();
         document.steps(if fixes.len() > 1 { "What to do: one of these" } else { "What to do" }, fixes);

@@ -128,7 +128,7 @@ impl DrainReport<'_> {
                     some if some < fine => ", but not all without an outage",
                     _ => ", but none without an outage",
                 };
-                format!("{fine} of {all} can be {done}, one at a time, with every pod running again{but}.")
+                format!("{fine} of {all} can be {done}, each by itself, with every pod running again{but}.")
             }
         }
     }

@@ -102,9 +102,6 @@ fn barred(cluster: &Cluster, pod: &Pod, group: &Group, rank: usize) -> Shade {
 
 /// Nodes that the pod was not meant for share a shade only if the same thing rules them out.
 fn barred_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group], fits_elsewhere: bool) -> Vec<Shade> {
-    if let Some(all) = intended_nodes::unmet_everywhere(cluster, groups) {
-        return vec![barred(cluster, pod, &all, 0)];
-    }
     let (meant, others) = intended_nodes::split_groups(groups.iter(), fits_elsewhere);
     let by_cause = others.into_iter().into_group_map_by(|group| intended_nodes::ruled_out(&[group]));
     let ruled_out = by_cause.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(|(meaning, groups)| Shade {

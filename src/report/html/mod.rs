@@ -85,7 +85,7 @@ pub fn render(document: &Document, figures: &Figures, header: &Header) -> String
     format!("{page}\n")
 }
 
-fn masthead<'a>(Header { title, source }: &'a Header) -> impl Render {
+fn masthead(Header { title, source }: &Header) -> impl Render {
     let facts = [
         source.context.as_ref().map(|context| format!("Context {context}")),
         source.snapshot.as_ref().map(|snapshot| format!("From {snapshot}")),

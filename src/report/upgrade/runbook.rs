@@ -135,13 +135,17 @@ fn by_hand(cluster: &Cluster, shell: &Shell, number: usize, wave: &Wave, drain: 
             vec![on(&["cordon".into()], &names), at_once]
         }
     };
+    let is_any_kept = nodes.clone().any(|node| !node.is_fargate());
     // A node that somebody had cordoned stays so, and Fargate deletes a node with its pod.
     let opened = nodes
         .filter(|node| !node.spec.unschedulable && !node.is_fargate())
         .map(|node| node.metadata.name.to_string())
         .collect_vec();
+    if is_any_kept {
+        commands.push(Some("# Upgrade these nodes now.".into()));
+    }
     if !opened.is_empty() {
-        commands.extend([Some("# Upgrade these nodes now.".into()), on(&["uncordon".into()], &opened)]);
+        commands.push(on(&["uncordon".into()], &opened));
     }
     let down = match truncated_list(wave.outages.iter().map(|workload| name_from("", workload)), 3) {
         names if names.is_empty() => names,

@@ -294,7 +294,7 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
         Some(paces.unique().join(", "))
             .filter(|paces| !paces.is_empty())
             .map(|paces| format!("{paces} (see --surge and --max-unavailable)")),
-        times.map(|seconds| format!("that new nodes take {seconds} to come up")),
+        times.map(|seconds| format!("that a node takes {seconds} to come up")),
         (upgrade.unmeasured > 0 && !is_brief).then(|| {
             format!(
                 "that {} whose pods show no time take {ASSUMED_START} to start",

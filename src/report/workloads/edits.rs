@@ -77,7 +77,7 @@ impl FileFix {
                 (_, None) => format!("  {file}:{line}: {op} {field}"),
             }
         });
-        [self.fix.text()]
+        [self.fix.text().replace(BREAK.as_str(), &format!("{}  ", BREAK.as_str()))]
             .into_iter()
             .chain(edits)
             .chain(self.fix.commands.iter().map(|command| format!("  {command}")))

@@ -157,16 +157,16 @@ impl<'a> Pointer<'a> {
 
     /// The top of another repository.
     pub fn checkout(&self, address: &str, revision: &str) -> Result<PathBuf, Failure> {
-        self.may_fetch
-            .then(|| git::checkout(self.search.programs, address, revision))
-            .unwrap_or_else(not_fetched)
+        if self.may_fetch { git::checkout(self.search.programs, address, revision) } else { not_fetched() }
     }
 
     /// Call this after all lookups, since no chart is fetched for a release that no change reaches.
     pub fn pull(&self, chart: &RemoteChart) -> Result<PathBuf, Failure> {
-        (self.may_fetch && self.is_changed.get())
-            .then(|| chart.fetch(self.search.programs))
-            .unwrap_or_else(not_fetched)
+        if self.may_fetch && self.is_changed.get() {
+            chart.fetch(self.search.programs)
+        } else {
+            not_fetched()
+        }
     }
 
     /// The values that the sources of an object have in these fields, a patch before what it patches.

@@ -46,7 +46,7 @@ fn a_drain_passes_a_primarys_budget_only_while_its_operator_runs() {
 
     run(&lab, [with_labels(deployment("operator", 1), json!({"name": "postgres-operator"}))]);
     admin.shell("kubectl uncordon n1").exits(0);
-    let report = predict().exits(0).prints(&["switches over to db-1 first"]).json();
+    let report = predict().exits(0).prints(&["makes db-1 the primary"]).json();
     assert_eq!([&report["pods"][0]["to"], &report["outages"]], [&json!("n2"), &json!([])]);
     std::thread::scope(|scope| {
         scope.spawn(|| switch_over_on_cordon(&admin));

@@ -59,6 +59,13 @@ fn it_ends_as_the_rollout_does() {
     change(&lab, &web.clone().stuck_waiting("ImagePullBackOff", "not found"));
     let run = wait("deploy/web -o json").exits(1).complains(&["cannot pull example.com/app:1"]);
     assert_eq!(run.json()["outcome"], "failed");
+    let page = wait("deploy/web -o html").exits(1).stdout;
+    std::fs::write("/tmp/pg/wait.html", &page).unwrap();
+    if let Some(seen) = browser::probed(&page, "") {
+        let report = run.json();
+        let undo = text(&report["failing"][0]["fixes"][0]["commands"][0]);
+        assert!(text(&seen["printed"]).contains(undo), "{seen}");
+    }
     // The pod of the bad revision is no reason to give up on the one that mends it.
     admin.shell("kubectl rollout undo deploy/web").exits(0);
     wait("deploy/web --patience 0s").exits(0);

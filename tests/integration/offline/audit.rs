@@ -114,7 +114,7 @@ fn a_class_that_the_file_does_not_list_is_unknown() {
 fn findings_with_one_cause_are_told_once() {
     let mut world = healthy();
     (0..30).for_each(|at| _ = world.run(&unlabelled(&format!("app{at}")), &["a2"]));
-    let run = world.ask("audit", &[]).exits(1).prints(&["+29 more"]);
+    let run = world.ask("audit", &[]).exits(1).prints(&["and 29 more"]);
     assert_eq!(run.stdout.matches("no node has").count(), 1, "{run}");
 }
 
@@ -222,8 +222,7 @@ fn work_that_runs_once_is_counted_and_never_fails() {
     world
         .put(pod("runner").spec(json!({"restartPolicy": "Never"})).running_on("a2"))
         .run(&job("train").spec(json!({"backoffLimit": 0})), &["b2"]);
-    let run =
-        world.ask("audit --fail-on warning", &[]).exits(0).prints(&["2 findings about work that runs once"]);
+    let run = world.ask("audit --fail-on warning", &[]).exits(0).prints(&["2 findings about Jobs"]);
     assert!(!run.stdout.contains("runner"), "{run}");
     assert_eq!(answers(&world, "runner")[0], false);
     world.ask("audit job/train", &[]).exits(0).prints(&["no retry left"]);
@@ -256,7 +255,7 @@ fn an_outage_is_ranked_by_what_it_hurts() {
 fn more_replicas_are_offered_only_where_they_may_be_safe() {
     let lone = |workload: Object| healthy().run(&workload, &["a2"]).clone();
     let fixes = |world: &World| named(&world.audit("").json()["workloads"], "api")["fixes"].to_string();
-    assert!(fixes(&lone(deployment("api", 1))).contains("its owner's call"));
+    assert!(fixes(&lone(deployment("api", 1))).contains("Ask the owner of api"));
     assert_eq!(fixes(&lone(deployment("api", 1).spec(json!({"strategy": {"type": "Recreate"}})))), "[]");
     let scaled = fixes(lone(deployment("api", 1)).put(autoscaler("api", 1, 1)));
     assert!(scaled.contains("raise-min-replicas") && scaled.contains("maxReplicas"), "{scaled}");

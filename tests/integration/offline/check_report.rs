@@ -90,7 +90,7 @@ fn sarif_with_hostile_names_parses() {
         result["locations"][0]["physicalLocation"],
         json!({
             "artifactLocation": {"uri": "a%2Cb%3A%20%3Cc%3E%20%26%20100%25%20%22%23%22.yaml"},
-            "region": {"startLine": 4, "startColumn": 9},
+            "region": {"startLine": 4, "startColumn": 9, "endLine": 4, "endColumn": 63},
         })
     );
 }

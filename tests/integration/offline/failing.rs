@@ -136,7 +136,7 @@ fn a_dead_node_is_told_once() {
         world.edit("Pod", name, overdue);
     }
     let run = world.ask("explain", &[]).exits(1).prints(&[
-        "statefulset/cache +1 more",
+        "statefulset/cache and 1 more",
         "node a has not been Ready for 20m, and it takes down pods of cache, db",
     ]);
     assert_eq!(run.stdout.matches("is not Ready").count(), 1, "{run}");

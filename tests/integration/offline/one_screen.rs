@@ -13,10 +13,10 @@ fn a_drain_tells_a_shared_cause_once() {
     for at in 0..30 {
         world.run(&deployment(&format!("app{at}"), 1).cpu("100m"), &["n1"]);
     }
-    let run = world.ask("drain-simulate n1", &[]).exits(1).prints(&["30 workloads", "-o wide"]);
+    let run = world.ask("drain-simulate n1", &[]).exits(1).prints(&["and 29 workloads like it", "-o wide"]);
     assert!(run.stdout.lines().count() <= MAX_LINES, "{run}");
     assert_eq!(run.stdout.matches("PENDING").count(), 1, "{run}");
-    assert_eq!(world.ask("drain-simulate n1 -o wide", &[]).stdout.matches("PENDING").count(), 30);
+    assert_eq!(world.ask("drain-simulate n1 -o wide", &[]).stdout.matches("needs 100m cpu").count(), 30);
 }
 
 #[test]

@@ -58,17 +58,17 @@ fn postgres(nodes: &[&str]) -> World {
 #[test]
 fn cloud_native_pg_switches_over_where_it_has_a_standby() {
     let pair = postgres(&["n1", "n2"]);
-    let report = drains(&pair, "n1", "completes", "CloudNativePG switches over to db-2 first");
+    let report = drains(&pair, "n1", "completes", "CloudNativePG makes db-2 the primary");
     assert_eq!(report["outages"], json!([]));
-    pair.ask("drain-simulate n1", &[]).prints(&["CloudNativePG switches over to db-2 first"]);
-    drains(&pair, "--rolling 1 n1 n2", "completes", "switches over to db-1");
-    drains(&postgres(&["n1", "n1", "n2"]), "n1", "completes", "switches over");
+    pair.ask("drain-simulate n1", &[]).prints(&["CloudNativePG makes db-2 the primary"]);
+    drains(&pair, "--rolling 1 n1 n2", "completes", "makes db-1 the primary");
+    drains(&postgres(&["n1", "n1", "n2"]), "n1", "completes", "the primary");
     assert_eq!(named(&pair.audit("").exits(0).json()["workloads"], "db")["evictable"], true);
 
     drains(&postgres(&["n1"]), "n1", "blocked", "raise spec.instances of cluster/db");
     drains(&pair, "n1 n2", "blocked", "no ready standby on a node that is not cordoned");
     drains(&postgres(&["n1", ""]), "n1", "blocked", "while db-2 is not ready");
-    drains(&postgres(&["n1", "n2", ""]), "n1", "completes", "switches over to db-2");
+    drains(&postgres(&["n1", "n2", ""]), "n1", "completes", "makes db-2 the primary");
     let stopped = pair.clone().remove("Pod", "operator-0").clone();
     drains(&stopped, "n1", "blocked", "bring the operator back first");
 }
@@ -84,8 +84,8 @@ fn zalando(nodes: &[&str]) -> World {
 
 #[test]
 fn zalando_moves_a_standby_and_deletes_a_lone_master() {
-    drains(&zalando(&["n1", "n2"]), "n1", "completes", "switches over to db-1");
-    let report = drains(&zalando(&["n1", "n2"]), "n1 n2", "completes", "switches over to db-1");
+    drains(&zalando(&["n1", "n2"]), "n1", "completes", "makes db-1 the primary");
+    let report = drains(&zalando(&["n1", "n2"]), "n1 n2", "completes", "makes db-1 the primary");
     assert_eq!(report["outages"], json!([]));
     let report = drains(&zalando(&["n1"]), "n1", "completes", "deletes db-0 itself");
     assert_eq!(names(&report["outages"]), ["db"]);

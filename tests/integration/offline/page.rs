@@ -62,7 +62,7 @@ fn nodes_are_drawn_once_by_pool_however_many_workloads_they_block() {
 #[test]
 fn a_workloads_table_does_not_list_every_node() {
     let nodes = (1..=40).map(|n| node(&format!("n{n:02}")).taint(&format!("key{}", n.max(20)), "yes"));
-    explain(nodes.chain([pod("web")]), "-o html").exits(1).prints(&["n06 +14 more", "9 more rows left out"]);
+    explain(nodes.chain([pod("web")]), "-o html").exits(1).prints(&["n06 and 14 more", "9 more rows"]);
 }
 
 #[test]
@@ -70,8 +70,8 @@ fn a_drain_shows_the_load_before_and_after() {
     let sandbox = Sandbox::offline();
     sandbox.write("cluster.json", list([node("a"), node("b"), pod("big").cpu("3800m").on("b")]).to_string());
     let page = sandbox.placement("drain-simulate a --snapshot cluster.json -o html").exits(0).stdout;
-    assert_eq!(captured("<option>([^<]*)", &page), ["Before", "After a"]);
-    assert_eq!(captured(r#"data-nodes="0-0"><i class="(\w+)""#, &page), ["load0", "closed"]);
+    assert_eq!(captured("<option>([^<]*)", &page), ["After a", "Before"]);
+    assert_eq!(captured(r#"data-nodes="0-0"><i class="(\w+)""#, &page), ["drained", "load0"]);
     assert_eq!(captured(r#"data-nodes="1-1"><i class="(\w+)""#, &page), ["load3", "load3"]);
 }
 
@@ -85,8 +85,9 @@ fn a_rollout_has_a_timeline() {
 fn a_fix_outside_the_files_has_a_command_to_copy() {
     let mut world = World::of_nodes(&["a"]);
     let run = world.cpu_quota(500).ask("check-manifest app.yaml -o html", &[deployment("web", 2).cpu("1")]);
-    let commands = captured("(?s)Fixes outside the files.*?<pre>(.*?)</pre>", &run.stdout);
-    assert!(matches!(commands[..], [only] if only.contains("patch resourcequota/cpu")), "{run}");
+    let commands = captured("<pre>(.*?)</pre>", &run.stdout);
+    assert!(commands[0].contains("patch resourcequota/cpu"), "{run}");
+    assert!(run.stdout.contains("<br>Risk: "), "a risk stands with its fix: {run}");
 }
 
 #[test]

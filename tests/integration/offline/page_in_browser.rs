@@ -16,18 +16,14 @@ fn both(question: &str) -> Option<(Value, Value)> {
     Some((report, seen))
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
 /// Every command anywhere in this part of a report.
 fn commands(part: &Value) -> Vec<&str> {
-    let within = part.as_object().into_iter().flat_map(|fields| fields.values()).chain(items(part));
-    items(&part["commands"]).iter().map(text).chain(within.flat_map(commands)).collect()
+    let within = part
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values())
+        .chain(part.as_array().into_iter().flatten());
+    part["commands"].as_array().into_iter().flatten().map(text).chain(within.flat_map(commands)).collect()
 }
 
 fn name_of(object: &Value) -> String {

@@ -252,7 +252,7 @@ fn the_settings_count_and_a_snapshot_keeps_only_those_that_are_read() {
 fn many_jobs_behind_one_cause_are_one_row() {
     let world =
         (0..40).fold(busy(), |world, at| holding(world, queued_job(&format!("late-{at}"), "main", 2, "1")));
-    let run = world.ask("explain", &[]).exits(0).prints(&["40 only wait", "+39 more"]);
+    let run = world.ask("explain", &[]).exits(0).prints(&["40 only wait", "and 39 more"]);
     assert!(run.stdout.lines().count() < 25, "{run}");
 }
 

@@ -30,7 +30,7 @@ fn the_table_leads_with_what_has_nothing_running() {
     }
     world.run(&deployment("z", 2).pod_spec(typo), &["", ""]);
     let run = explain(&world, "-A").prints(&[
-        "4 workloads are short of 5 pods. 1 has none ready.",
+        "4 workloads are short of pods, and 1 has no ready pod at all.",
         "FIRST FIX default/z 0/2 no node has pool=wbe drop the selector default/a 1/2",
         "kubectl placement explain -n default deployment/z --snapshot=cluster.json",
         "kubectl placement explain -A -o wide --snapshot=cluster.json",
@@ -46,7 +46,7 @@ fn a_shared_cause_is_told_once() {
     for at in 0..60 {
         world.put(pod(&format!("large-{at}")).cpu(&format!("{}m", 5000 + at)));
     }
-    let run = explain(&world, "").prints(&["60 workloads", "+59 more 0/60"]);
+    let run = explain(&world, "").prints(&["60 workloads", "and 59 more 0/60"]);
     assert_eq!(run.stdout.matches("more cpu than").count(), 1, "{run}");
 }
 

@@ -179,9 +179,9 @@ fn the_headline_says_which_unknown_took_the_tick() {
     sandbox
         .placement("check-manifest --offline settings.yaml")
         .exits(0)
-        .prints(&["! No errors", "Unknown: what a cluster would say."]);
+        .prints(&["! No errors", "not certain: no cluster was asked."]);
 
-    let dump = two_replicas().ask("drain-simulate n1", &[]).exits(0).prints(&["Unknown: what the snapshot"]);
+    let dump = two_replicas().ask("drain-simulate n1", &[]).exits(0).prints(&["not certain: the snapshot"]);
     assert!(dump.stdout.starts_with('!'), "{dump}");
     let accepted = two_replicas().ask("drain-simulate n1 --ignore assumed-empty,one-namespace", &[]).exits(0);
     assert!(accepted.stdout.starts_with('✓'), "{accepted}");

@@ -54,7 +54,9 @@ impl std::fmt::Display for AllowedHost {
 }
 
 /// Does each piece of work once, however many threads ask for it.
-struct Once<T>(Mutex<HashMap<String, Arc<OnceLock<Result<T, Failure>>>>>);
+struct Once<T>(Mutex<HashMap<String, SharedResult<T>>>);
+
+type SharedResult<T> = Arc<OnceLock<Result<T, Failure>>>;
 
 impl<T> Default for Once<T> {
     fn default() -> Self {

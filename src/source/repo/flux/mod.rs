@@ -92,8 +92,11 @@ fn builder(pointer: &Pointer, folder: PathBuf) -> Builder {
         settings.insert("resources".into(), resources.collect());
     }
     let overlay = Overlay { folder, settings, rules: Rules::of(Deployer::Flux) };
-    let parts =
-        flux.has_rules().then(|| overlay.parts(&pointer.tree.boundary, false).paths).unwrap_or_default();
+    let parts = if flux.has_rules() {
+        overlay.parts(&pointer.tree.boundary, false).paths
+    } else {
+        Default::default()
+    };
     match parts.iter().find(|path| path.exists() && flux.leaves_out(path)) {
         Some(path) => {
             let cause = format!(

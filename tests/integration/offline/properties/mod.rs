@@ -236,7 +236,11 @@ fn a_fix_for_a_drain_or_a_manifest_gives_the_result_that_it_promises() {
             let kinds = text(&fix["kind"]);
             if kinds.split('+').all(is_at_once) && !(has_daemons && kinds.contains("add-nodes")) {
                 let then = world.with_fix(fix).drain("n0");
-                assert_eq!(then.code == 0, text(&fix["summary"]).contains("then completes"), "{fix}\n{then}");
+                assert_eq!(
+                    then.code == 0,
+                    text(&fix["summary"]).contains("pod then runs again"),
+                    "{fix}\n{then}"
+                );
                 seen.insert("drain".into());
             }
         }
