@@ -1,5 +1,7 @@
 //! A subcommand's help, without the flags and formats that are only for others. `-h` has its main flags alone.
 
+use std::ffi::OsString;
+
 use clap::{Arg, ArgAction, Command, CommandFactory, builder::PossibleValuesParser};
 
 use super::Arguments;
@@ -56,20 +58,28 @@ fn applies(subcommand: &str, flag: &str) -> bool {
 }
 
 /// The help that was asked for, as clap's way of ending with it. None where clap's own help will do.
-pub(super) fn of(subcommand: Option<&std::ffi::OsStr>, is_long: bool) -> Option<clap::Error> {
+pub(super) fn of(words: &[OsString]) -> Option<clap::Error> {
     let mut root = Arguments::command();
     root.build();
-    let Some(own) = subcommand.and_then(|name| root.find_subcommand(name)) else {
-        return if is_long { None } else { overview(&root, "kubectl placement") };
-    };
+    let is_long = words.iter().all(|word| word != "-h");
+    let (mut own, mut invocation) = (&root, "kubectl placement".to_owned());
+    let mut names = words.iter().skip(1).filter(|word| *word != "help");
+    while let Some(next) = names.next().and_then(|name| own.find_subcommand(name)) {
+        invocation = format!("{invocation} {}", next.get_name());
+        own = next;
+    }
     if own.has_subcommands() {
-        return overview(own, &format!("kubectl placement {}", own.get_name()));
+        return if is_long && std::ptr::eq(own, &root) { None } else { overview(own, &invocation) };
     }
     let name = own.get_name();
+    let asks_no_cluster = invocation.contains(" completion ");
     let shown = |flag: &Arg| {
         let long = flag.get_long().unwrap_or_default();
-        let is_shown =
-            flag.is_positional() || (applies(name, long) && (is_long || MAIN_FLAGS.contains(&long)));
+        let is_shown = if asks_no_cluster {
+            !flag.is_global_set()
+        } else {
+            flag.is_positional() || (applies(name, long) && (is_long || MAIN_FLAGS.contains(&long)))
+        };
         // A copy has none of the relations between flags, which help does not need.
         let copy = Arg::new(flag.get_id())
             .long(flag.get_long().map(String::from).map(leaked))
@@ -103,7 +113,7 @@ pub(super) fn of(subcommand: Option<&std::ffi::OsStr>, is_long: bool) -> Option<
         (is_shown && !flag.is_hide_set()).then_some(copy)
     };
     let help = Command::new("kubectl-placement")
-        .bin_name(format!("kubectl placement {name}"))
+        .bin_name(&invocation)
         .about(own.get_about().cloned().unwrap_or_default())
         .before_help(own.get_before_help().cloned().unwrap_or_default())
         .help_template(super::HELP)

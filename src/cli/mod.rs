@@ -199,8 +199,7 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arg
         if error.kind() != clap::error::ErrorKind::DisplayHelp {
             return error;
         }
-        let subcommand = words.iter().skip(1).find(|word| *word != "help").map(OsString::as_os_str);
-        help::of(subcommand, words.iter().all(|word| word != "-h")).unwrap_or(error)
+        help::of(&words).unwrap_or(error)
     })
 }
 

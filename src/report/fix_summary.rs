@@ -510,10 +510,13 @@ fn benefit(cluster: &Cluster, fix: &Fix) -> String {
                     "the drain then finishes with no outage".into()
                 }
                 drain::Verdict::Completes if only_restarts && !cured.is_empty() => {
+                    let in_full = |workloads: &[Ref]| {
+                        truncated_list(workloads.iter().map(full_title), MAX_NAMED_WORKLOADS)
+                    };
                     format!(
                         "that spares {}, but there is still an outage of {}",
                         names(cured),
-                        names(uncured)
+                        in_full(uncured)
                     )
                 }
                 drain::Verdict::Completes if !uncured.is_empty() => {

@@ -45,6 +45,9 @@ pub struct FixData {
     pub steps: Vec<(Action, Instruction)>,
     #[serde(skip)]
     pub outcome: String,
+    /// Whether something still blocks after it.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 /// Each step with its commands, where a fix has more than edits to one object.
@@ -144,6 +147,10 @@ impl FixData {
             kind: kinds.dedup_by(|a, b| a == b && *a == "add-nodes").join("+"),
             summary: words.summary(),
             outcome: words.outcome,
+            is_partial: match &fix.benefit {
+                Benefit::Drain { verdict, .. } => *verdict != crate::analysis::drain::Verdict::Completes,
+                benefit => matches!(benefit, Benefit::Nodes(0, _)),
+            },
             opens_nodes,
             commands,
             unproved: matches!(fix.benefit, Benefit::Unproved),
@@ -200,7 +207,9 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
         let run = run.collect_vec();
         if has_steps {
             for (number, mut fix) in run.into_iter().enumerate() {
-                let title = if at + number == 0 {
+                let title = if fix.is_partial {
+                    "Fix for a part only, tried in simulation: take all these steps"
+                } else if at + number == 0 {
                     "Fix, tried in simulation: take all these steps"
                 } else {
                     "Another fix: take all these steps"
@@ -212,6 +221,7 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
         }
         let title = match at {
             _ if run.iter().any(|fix| fix.unproved) => "What to try",
+            0 if !several && run[0].is_partial => "Fix for a part only, tried in simulation",
             0 if several => "Fixes to choose from, each tried in simulation",
             0 => "Fix, tried in simulation",
             _ => "Other fixes, each tried by itself",

@@ -43,6 +43,8 @@ pub fn progress(workload: &Ref, Progress { stage, wanted, done, available, old }
 }
 
 impl Answer for Waited<'_> {
+    const TITLE: &'static str = "Rollout";
+
     fn figures(&self) -> Figures {
         self.explained.figures()
     }

@@ -40,7 +40,7 @@ pub(super) fn shortage(
         (true, false) => format!("even empty, the largest has only {} ({name})", show(allocatable)),
         (false, true) => format!("{} of {} is free", about(free), about(allocatable)),
         (false, false) if *free == 0 => "none is free".into(),
-        (false, false) => format!("no node has more than {} free", about(free)),
+        (false, false) => format!("no node has more than {} free", show(free)),
     };
     let mut lines = vec![format!("needs {} {resource}; {has}", show(wanted))];
     if !too_small && free_in_group >= wanted {

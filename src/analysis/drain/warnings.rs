@@ -52,7 +52,7 @@ impl Warnings<'_> {
         let when = if self.plan.pace == Pace::AtOnce {
             String::new()
         } else {
-            format!(" along with {}", step.name(self.cluster))
+            format!(" on losing {}", step.name(self.cluster))
         };
         match outage {
             Outage::NoneReady(owner, ready) => {

@@ -88,6 +88,10 @@ impl DrainReport<'_> {
             Verdict::Blocked | Verdict::Refused => return "would not finish".into(),
             Verdict::Strands if is_drain => "would finish, but some pods would not run again",
             Verdict::Strands => "would leave pods that do not run again",
+            Verdict::Completes if self.outages() > 0 => {
+                let start = if is_drain { "would finish" } else { "would let every pod run again" };
+                &format!("{start}, but take {} down for a while", count(self.outages(), "workload"))
+            }
             Verdict::Completes if is_drain => "would finish",
             Verdict::Completes => "would leave every pod running",
         };
@@ -126,7 +130,11 @@ impl DrainReport<'_> {
                 let but = match with_outage {
                     0 => "",
                     some if some < fine => ", but not all without an outage",
-                    _ => ", but none without an outage",
+                    _ => {
+                        return format!(
+                            "None of {all} can be {done} without harm: at best, with {fine} of them, a workload is down for a while."
+                        );
+                    }
                 };
                 format!("{fine} of {all} can be {done}, each by itself, with every pod running again{but}.")
             }

@@ -59,7 +59,8 @@ impl Answer for DrainReport<'_> {
             Mark::Doubt,
         );
         super::Figures {
-            totals: of_pods.chain([down]).collect(),
+            // The steps of `--each` never happen together, so their sum would mean nothing.
+            totals: of_pods.chain([down]).filter(|_| self.tally().is_some()).collect(),
             node_map: node_map::of(self),
             ..Default::default()
         }

@@ -150,5 +150,5 @@ fn many_workloads_still_fit_one_screen() {
     let workloads = (0..60).map(|n| app("ReplicaSet", &format!("w{n}"), &["n1"], &cpu("200m"))).join("");
     let document = reported(&three_nodes(&workloads), &first_node(), |report| report.document(&[], false));
     let text = crate::report::terminal::render(&document, 100);
-    assert!(text.lines().count() <= 40 && text.contains("more; -o wide shows them"), "{text}");
+    assert!(text.lines().count() <= 40 && text.contains("add -o wide"), "{text}");
 }

@@ -201,17 +201,24 @@ fn render_warnings(document: &mut Document, warnings: &[&Finding], detail: Detai
             outages.iter().flat_map(|warning| &warning.objects).map(full_name),
             MAX_WARNINGS_PER_CODE,
         );
-        document.table(["OUTAGES"], [[format!("{names} have no ready pod until a new one starts")]]);
+        document.table(["OUTAGES"], [[format!("{names} would have no ready pod until a new one starts")]]);
     } else {
         document.table(["OUTAGES"], capped(outages.iter(), most, |warning| [warning.message.clone()]));
     }
-    let by_code = others.chunk_by(|one, next| one.code == next.code).take(if detail == Detail::Least {
-        2
-    } else {
-        usize::MAX
-    });
+    // What is lost for good comes first, and is never left out.
+    let loses_work = |alike: &&[&Finding]| matches!(alike[0].code, Code::EmptyDir | Code::JobFails);
+    let mut by_code = others
+        .chunk_by(|one, next| one.code == next.code)
+        .sorted_by_key(|alike| !loses_work(alike))
+        .collect_vec();
+    let left_out =
+        by_code.split_off(by_code.len().min(if detail == Detail::Least { 2 } else { usize::MAX })).concat();
+    let more = (!left_out.is_empty()).then(|| [format!("and {} more", left_out.len())]);
     let row = |warning: &&Finding| [format!("{} ({})", warning.message, warning.code)];
-    document.table(["WARNINGS"], by_code.flat_map(|alike| capped(alike.iter(), most, row)));
+    document.table(
+        ["WARNINGS"],
+        by_code.into_iter().flat_map(|alike| capped(alike.iter(), most, row)).chain(more),
+    );
 }
 
 /// The first rows, then one that counts the others.
@@ -354,5 +361,5 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
     } else {
         words::more_nodes(cluster, &found.nodes_needed)
     };
-    Some(format!("All pods would have room with {nodes}.{}", helper.unwrap_or_default()))
+    Some(format!("The pods that lack only room would have it with {nodes}.{}", helper.unwrap_or_default()))
 }

@@ -30,21 +30,34 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
         let mut pods = pods.filter_map(|found| Some((&*found.pod, found.fit.as_ref()?))).peekable();
         let (title, shades) = match pods.peek().copied() {
             None => {
-                let nodes = running
+                let nodes: NodeSet = running
                     .get(&owner)
                     .into_iter()
                     .flatten()
                     .filter_map(|pod| cluster.node_index.id(&pod.node))
                     .collect();
                 let others = cluster.all_nodes().clone().minus(&nodes);
-                let here = Shade { tone: Tone::Load(1), meaning: "one of its pods is here".into(), nodes };
+                let on_failed =
+                    running.get(&owner).into_iter().flatten().filter(|pod| cluster.is_on_failed_node(pod));
+                let failed: NodeSet = on_failed.filter_map(|pod| cluster.node_index.id(&pod.node)).collect();
+                let here = Shade {
+                    tone: Tone::Load(1),
+                    meaning: "one of its pods is here".into(),
+                    nodes: nodes.minus(&failed),
+                };
+                let failed = Shade {
+                    tone: Tone::Barred(0),
+                    meaning: "one of its pods is here, and the node is not Ready".into(),
+                    nodes: failed,
+                };
                 (
                     report.title(&owner),
                     vec![
+                        failed,
                         here,
                         Shade {
                             tone: Tone::Closed,
-                            meaning: "none of its pods is here; no node is to blame".into(),
+                            meaning: "none of its pods is here".into(),
                             nodes: others,
                         },
                     ],

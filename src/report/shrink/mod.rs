@@ -72,6 +72,8 @@ impl Answer for ShrinkReport<'_> {
         });
         let totals = vec![
             Total::of(together.len(), "can go together", Mark::Good),
+            Total::of(with(RemovalVerdict::Delete).minus(&together).len(), "could go instead", Mark::Good),
+            Total::of(self.with(RemovalVerdict::Replace).count(), "would be replaced", Mark::Good),
             Total::of(self.with(RemovalVerdict::Keep).count(), "must stay", Mark::Doubt),
             Total::of(self.with(RemovalVerdict::Unknown).count(), "unknown", Mark::Doubt),
         ];

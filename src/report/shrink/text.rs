@@ -60,7 +60,7 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
             rest.iter().flat_map(|cause| &cause.nodes).filter(|node| !named.contains(node)).unique().count();
         [
             if nodes == 0 { "the same nodes".into() } else { count(nodes, "more node") },
-            format!("of {}", count(rest.len(), "other cause")),
+            count(rest.len(), "other cause"),
         ]
     });
     document.table(["HAS TO STAY", "BECAUSE"], shown.iter().map(row).chain(others));

@@ -191,9 +191,7 @@ fn headline(report: &UpgradeReport) -> (String, String) {
             format!(" After {fixes} it takes {time}, but would still {} pods.", harm(fixed))
         }
         (false, _) => {
-            format!(
-                " After {fixes}, what is listed as still in the way is yours to clear. It then takes {time}."
-            )
+            format!(" Make the {fixes} below, and clear what is still in the way. It then takes {time}.")
         }
     };
     (verdict, sequel)

@@ -59,12 +59,13 @@ fn it_ends_as_the_rollout_does() {
     change(&lab, &web.clone().stuck_waiting("ImagePullBackOff", "not found"));
     let run = wait("deploy/web -o json").exits(1).complains(&["cannot pull example.com/app:1"]);
     assert_eq!(run.json()["outcome"], "failed");
-    let page = wait("deploy/web -o html").exits(1).stdout;
-    std::fs::write("/tmp/pg/wait.html", &page).unwrap();
-    if let Some(seen) = browser::probed(&page, "") {
-        let report = run.json();
-        let undo = text(&report["failing"][0]["fixes"][0]["commands"][0]);
-        assert!(text(&seen["printed"]).contains(undo), "{seen}");
+    if let Some(seen) = browser::probed(&wait("deploy/web -o html").exits(1).stdout, "") {
+        let printed = text(&seen["printed"]);
+        let undo = printed.lines().find(|line| line.contains("rollout undo")).unwrap();
+        assert!(
+            run.stdout.contains(undo) && printed.contains(text(&run.json()["pods"][0]["name"])),
+            "{printed}"
+        );
     }
     // The pod of the bad revision is no reason to give up on the one that mends it.
     admin.shell("kubectl rollout undo deploy/web").exits(0);

@@ -141,3 +141,38 @@ fn help_shows_a_commands_examples_before_the_shared_flags() {
         assert!(at(own) < at("--kubeconfig") && at("Examples:") < at("--kubeconfig"), "{help}");
     }
 }
+
+#[test]
+fn short_help_fits_a_screen_and_no_help_has_another_commands_flags() {
+    let sandbox = Sandbox::offline();
+    let commands = [
+        "",
+        "explain",
+        "wait",
+        "drain-simulate",
+        "plan-upgrade",
+        "check-manifest",
+        "audit",
+        "shrink",
+        "snapshot",
+        "completion",
+    ];
+    for command in commands {
+        let run = sandbox.placement(&format!("{command} -h")).exits(0);
+        assert!(run.stdout.lines().count() <= 50, "{run}");
+    }
+    let strangers = [
+        ("wait", "--demo"),
+        ("shrink", "--baseline"),
+        ("explain", "sarif"),
+        ("snapshot", "--peak"),
+        ("completion install", "--context"),
+    ];
+    for (command, stranger) in strangers {
+        let run = sandbox
+            .placement(&format!("{command} --help"))
+            .exits(0)
+            .prints(&[&format!("Usage: kubectl placement {command}")]);
+        assert!(!run.stdout.contains(stranger), "{run}");
+    }
+}

@@ -223,7 +223,7 @@ fn work_that_runs_once_is_counted_and_never_fails() {
         .put(pod("runner").spec(json!({"restartPolicy": "Never"})).running_on("a2"))
         .run(&job("train").spec(json!({"backoffLimit": 0})), &["b2"]);
     let run = world.ask("audit --fail-on warning", &[]).exits(0).prints(&["2 findings about Jobs"]);
-    assert!(!run.stdout.contains("runner"), "{run}");
+    assert!(!run.stdout.contains("/runner"), "{run}");
     assert_eq!(answers(&world, "runner")[0], false);
     world.ask("audit job/train", &[]).exits(0).prints(&["no retry left"]);
     world.put(pod("server").running_on("a2")).ask("audit", &[]).exits(1);

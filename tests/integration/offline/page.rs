@@ -115,3 +115,17 @@ fn chromium_runs_the_script_under_the_policy() {
     assert!(!captured(r#"<i title="[^"]*" class="(closed)"#, &run.stdout).is_empty(), "{run}");
     run.prints(&[">Copy</button>"]);
 }
+
+#[test]
+fn the_header_repeats_the_command_without_its_credentials() {
+    for flags in [
+        "--token hunter2",
+        "--password=hunter2",
+        "-s me:hunter2@127.0.0.1:1",
+        "--server=https://me:hunter2@127.0.0.1:1",
+    ] {
+        let run =
+            on_demo(&format!("explain -A {flags} -ohtml")).prints(&["<code>kubectl placement explain -A"]);
+        assert!(!run.stdout.contains("hunter2"), "{flags}");
+    }
+}
