@@ -142,9 +142,11 @@ impl Live {
         let offered = match self.api.group_versions(KUEUE_GROUP) {
             Ok(offered) => offered,
             Err(ApiError::NotFound) => Vec::new(),
-            Err(error) if error.affects_every_request() => return Err(error.into()),
-            // The lists themselves then say what is wrong.
-            Err(_) => return Ok(Kind::KUEUE.map(|kind| (kind, kind.api_version())).into()),
+            // The lists themselves then say what this user may read.
+            Err(ApiError::Forbidden { .. }) => {
+                return Ok(Kind::KUEUE.map(|kind| (kind, kind.api_version())).into());
+            }
+            Err(error) => return Err(error.into()),
         };
         let versions =
             KUEUE_VERSIONS.into_iter().filter(|own| offered.iter().any(|one| one == own)).collect_vec();

@@ -40,7 +40,8 @@ fn requests_do_not_grow_with_the_cluster() {
     let healthy = &before["explain -n team"];
     assert!(healthy.iter().any(|request| request.contains("/pods?")), "{healthy:#?}");
     for request in healthy {
-        assert!(request == "GET /version" || request.contains("/namespaces/team/"), "{request}");
+        let is_discovery = ["GET /version", "GET /apis/kueue.x-k8s.io"].contains(&request.as_str());
+        assert!(is_discovery || request.contains("/namespaces/team/"), "{request}");
     }
 
     for name in (2..10).map(|number| format!("n{number}")) {
