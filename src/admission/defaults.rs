@@ -74,8 +74,9 @@ fn pod_level_requests(pod: &mut Pod) {
 /// The DefaultTolerationSeconds plugin.
 pub fn tolerate_node_failure(spec: &mut PodSpec) {
     for key in [NOT_READY, UNREACHABLE] {
-        let covers = |own: &Toleration| {
-            (own.key == key || own.key.is_empty()) && matches!(own.effect, Effect::NoExecute | Effect::Unset)
+        let covers = |toleration: &Toleration| {
+            (toleration.key == key || toleration.key.is_empty())
+                && matches!(toleration.effect, Effect::NoExecute | Effect::Unset)
         };
         if !spec.tolerations.iter().any(covers) {
             spec.tolerations.push(Toleration {

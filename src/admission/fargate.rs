@@ -68,8 +68,11 @@ pub fn fargate_limit(cluster: &Cluster, pod: &Pod) -> Option<FargateLimit> {
     let mut claims = pod.claim_names().filter_map(|name| cluster.claims.get(&pod.metadata.namespace, &name));
     let settings = [
         (spec.host_network, "hostNetwork"),
-        (containers().flat_map(|own| &own.ports).any(|port| port.host_port > 0), "a hostPort"),
-        (containers().any(|own| own.security().privileged == Some(true)), "a privileged container"),
+        (containers().flat_map(|container| &container.ports).any(|port| port.host_port > 0), "a hostPort"),
+        (
+            containers().any(|container| container.security().privileged == Some(true)),
+            "a privileged container",
+        ),
         (spec.volumes.iter().any(|volume| volume.host_path.is_some()), "a hostPath volume"),
         (
             claims.any(|claim| {

@@ -116,7 +116,7 @@ impl<'a> Request<'a> {
 
     /// Unless `match_policy` is `Exact`, a rule also covers a resource's other versions.
     pub fn matches_rule(&self, rule: &MatchRule, match_policy: &str) -> bool {
-        let lists = |list: &[Text], own: &str| list.iter().any(|item| item == "*" || item == own);
+        let lists = |list: &[Text], actual: &str| list.iter().any(|item| item == "*" || item == actual);
         let (group, version) = self.group_and_version();
         let covers = |pattern: &Text| {
             let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));

@@ -66,9 +66,9 @@ fn is_karpenter(labels: &Labels) -> bool {
 
 /// The pods in which cluster-autoscaler runs. A hosted one has none.
 pub fn cluster_autoscaler_pods(objects: &Objects) -> impl Iterator<Item = &Arc<Pod>> {
-    let own =
+    let pods =
         objects.pods.iter().filter(|pod| pod.spec.containers.iter().any(Container::is_cluster_autoscaler));
-    own.filter(|pod| pod.is_active())
+    pods.filter(|pod| pod.is_active())
         .sorted_by_key(|pod| (!pod.is_ready(), std::cmp::Reverse(pod.metadata.creation_timestamp)))
 }
 
@@ -80,9 +80,10 @@ pub fn autoscaler_flag<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
 
 impl Cluster {
     pub(super) fn find_autoscaler_pods(&self) -> Arc<[(Autoscaler, Arc<Pod>)]> {
-        let is_own =
+        let runs_karpenter =
             |pod: &&Arc<Pod>| is_karpenter(&pod.metadata.labels) && pod.is_active() && !pod.runs_once();
-        let karpenter = self.pods.iter().filter(is_own).map(|pod| (Autoscaler::Karpenter, pod.clone()));
+        let karpenter =
+            self.pods.iter().filter(runs_karpenter).map(|pod| (Autoscaler::Karpenter, pod.clone()));
         karpenter
             .chain(cluster_autoscaler_pods(self).map(|pod| (Autoscaler::ClusterAutoscaler, pod.clone())))
             .collect()
@@ -90,20 +91,20 @@ impl Cluster {
 
     /// The Deployments that run an autoscaler, even if they have no pod.
     pub(super) fn find_autoscaler_workloads(&self) -> Arc<[(Autoscaler, Ref)]> {
-        let found = self.deployments.iter().filter_map(|own| {
-            let template = &own.spec.template;
+        let found = self.deployments.iter().filter_map(|deployment| {
+            let template = &deployment.spec.template;
             let by = match template.spec.containers.iter().any(Container::is_cluster_autoscaler) {
                 true => Autoscaler::ClusterAutoscaler,
                 false => is_karpenter(&template.metadata.labels).then_some(Autoscaler::Karpenter)?,
             };
-            Some((by, own.metadata.reference()))
+            Some((by, deployment.metadata.reference()))
         });
         found.collect()
     }
 
     /// An autoscaler's own pods, as the cluster was read.
     pub fn pods_of_autoscaler(&self, by: Autoscaler) -> impl Iterator<Item = &Arc<Pod>> {
-        self.autoscaler_pods.iter().filter(move |(own, _)| *own == by).map(|(_, pod)| pod)
+        self.autoscaler_pods.iter().filter(move |(autoscaler, _)| *autoscaler == by).map(|(_, pod)| pod)
     }
 
     /// The workload of an autoscaler that runs in the cluster, if that has no ready pod, as when a drain strands it.
@@ -112,7 +113,10 @@ impl Cluster {
             .pods_of_autoscaler(by)
             .filter_map(|pod| self.top_owner(&pod.metadata))
             .chain(
-                self.autoscaler_workloads.iter().filter(|(own, _)| *own == by).map(|(_, name)| name.clone()),
+                self.autoscaler_workloads
+                    .iter()
+                    .filter(|(autoscaler, _)| *autoscaler == by)
+                    .map(|(_, name)| name.clone()),
             )
             .unique()
             .collect_vec();

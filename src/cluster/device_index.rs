@@ -41,7 +41,7 @@ impl PublishedDevice {
     pub fn attribute(&self, name: &str) -> Option<&DeviceAttribute> {
         let driver = &self.slice.spec.driver;
         let mut attributes = self.device().attributes.iter();
-        attributes.find(|(own, _)| qualified(driver, own) == qualified(driver, name)).map(|(_, value)| value)
+        attributes.find(|(key, _)| qualified(driver, key) == qualified(driver, name)).map(|(_, value)| value)
     }
 
     /// Where it can be used: on the named node, on the selected ones, or everywhere.
@@ -103,7 +103,7 @@ impl DeviceIndex {
             let is_it = |one: &PublishedDevice| {
                 let ResourceSliceSpec { driver, pool, .. } = &one.slice.spec;
                 (driver, &pool.name, &one.device().name) == (&held.driver, &held.pool, &held.device)
-                    && (holds || one.holder.as_ref().is_some_and(|own| Arc::ptr_eq(own, claim)))
+                    && (holds || one.holder.as_ref().is_some_and(|holder| Arc::ptr_eq(holder, claim)))
             };
             for key in self.by_pool.get(&(held.driver.clone(), held.pool.clone())).into_iter().flatten() {
                 if let Some(at) = self.by_node[key].iter().position(is_it) {

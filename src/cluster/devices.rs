@@ -31,8 +31,9 @@ impl Cluster {
     pub fn mappable_resources<'a>(&self, spec: &'a PodSpec) -> impl Iterator<Item = &'a Text> + use<'a> {
         let mappable = self.version.has(Behaviour::DeviceClassResources);
         let containers = spec.all_containers().take_while(move |_| mappable);
-        let amounts =
-            containers.flat_map(|(_, own)| own.resources.requests.iter().chain(own.resources.limits.iter()));
+        let amounts = containers.flat_map(|(_, container)| {
+            container.resources.requests.iter().chain(container.resources.limits.iter())
+        });
         amounts.map(|(resource, _)| resource).filter(|resource| resource.contains('/'))
     }
 

@@ -98,8 +98,10 @@ impl Documents {
 pub fn as_read_by(policies: &[&AdmissionPolicy], param: &Value) -> Value {
     let mut reads = cel::Reads::default();
     for AdmissionPolicy { spec, .. } in policies {
-        let named =
-            spec.variables.iter().map(|own| (format!("variables.{}", own.name), own.expression.as_str()));
+        let named = spec
+            .variables
+            .iter()
+            .map(|variable| (format!("variables.{}", variable.name), variable.expression.as_str()));
         reads.add("params", named, spec.expressions().map(Text::as_str));
     }
     ["apiVersion", "kind"].into_iter().for_each(|field| reads.add_whole(&[field]));

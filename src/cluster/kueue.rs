@@ -18,8 +18,13 @@ pub fn has_kueue(objects: &Objects) -> bool {
 
 /// The namespace of Kueue's controller.
 pub fn kueue_namespace(objects: &Objects) -> Text {
-    let webhooks = objects.mutating_webhooks.iter().filter(|own| own.metadata.name.contains("kueue"));
-    let mut services = webhooks.flat_map(|own| &own.webhooks).filter_map(|own| own.required_service());
+    let webhooks = objects
+        .mutating_webhooks
+        .iter()
+        .filter(|configuration| configuration.metadata.name.contains("kueue"));
+    let mut services = webhooks
+        .flat_map(|configuration| &configuration.webhooks)
+        .filter_map(|webhook| webhook.required_service());
     services.next().map_or(KUEUE_NAMESPACE.into(), |service| service.namespace.clone())
 }
 
@@ -33,8 +38,9 @@ impl Cluster {
     pub fn kueue_workload_of(&self, owner: &Ref) -> Option<&Arc<KueueWorkload>> {
         let key = (owner.kind.clone(), owner.namespace.clone(), owner.name.clone());
         let names = self.kueue_workloads_by_owner.get(&key).iter();
-        let own = names.filter_map(|name| self.kueue_workloads.get(&owner.namespace, name));
-        own.filter(|workload| !workload.has("Finished") && !workload.metadata.is_terminating())
+        let workloads = names.filter_map(|name| self.kueue_workloads.get(&owner.namespace, name));
+        workloads
+            .filter(|workload| !workload.has("Finished") && !workload.metadata.is_terminating())
             .max_by_key(|workload| workload.metadata.creation_timestamp)
     }
 
@@ -51,7 +57,10 @@ impl Cluster {
     /// The flavors with which a pod was admitted.
     pub fn flavors_of<'a>(&'a self, pod: &Pod) -> impl Iterator<Item = &'a Arc<ResourceFlavor>> + use<'a> {
         let admission = self.kueue_workload_above(pod).and_then(|workload| workload.reservation());
-        admission.into_iter().flat_map(|own| own.flavors()).filter_map(|name| self.flavors.named(name))
+        admission
+            .into_iter()
+            .flat_map(|admission| admission.flavors())
+            .filter_map(|name| self.flavors.named(name))
     }
 
     /// The flavor that put this key into a pod's `nodeSelector`.

@@ -34,11 +34,16 @@ impl Cluster {
             Some((namespace.annotations.get(key)?, namespace, format!("annotation {key}"), is_applied))
         };
         let of_cluster = || {
-            let own = self
+            let scheduler = self
                 .openshift_schedulers
                 .named("cluster")
-                .filter(|own| !own.spec.default_node_selector.is_empty())?;
-            Some((&own.spec.default_node_selector, &own.metadata, "spec.defaultNodeSelector".into(), true))
+                .filter(|scheduler| !scheduler.spec.default_node_selector.is_empty())?;
+            Some((
+                &scheduler.spec.default_node_selector,
+                &scheduler.metadata,
+                "spec.defaultNodeSelector".into(),
+                true,
+            ))
         };
         // Even an empty annotation sets OpenShift's default aside.
         let (written, source, setting, is_applied) = annotated(annotation::PROJECT_NODE_SELECTOR, true)

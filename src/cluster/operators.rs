@@ -87,7 +87,7 @@ impl Cluster {
             })
         };
         let owner =
-            meta.controller().or(meta.owner_references.first()).map(|own| own.reference(&meta.namespace));
+            meta.controller().or(meta.owner_references.first()).map(|owner| owner.reference(&meta.namespace));
         owner.map(of_owner).or_else(|| of_labels(meta)).or_else(by_pods).or_else(by_manager)
     }
 

@@ -77,12 +77,12 @@ impl Cluster {
 
     /// The workloads that create this one's pods: a Deployment's ReplicaSets, a CronJob's Jobs, or itself.
     pub fn pod_owners<'a>(&'a self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
-        let own = Some(workload.metadata.reference());
+        let cron_job = Some(workload.metadata.reference());
         match workload.behaviour() {
             behaviour if behaviour.rolls_replica_sets() => self.replica_sets_of(workload).collect(),
             behaviour if behaviour.runs_on_schedule() => {
                 let jobs = self.jobs.within(&workload.metadata.namespace);
-                jobs.filter(|job| job.metadata.controller_ref() == own).collect()
+                jobs.filter(|job| job.metadata.controller_ref() == cron_job).collect()
             }
             _ => vec![workload],
         }
@@ -120,11 +120,11 @@ impl Cluster {
                 .current_replica_set(top)
                 .is_some_and(|current| current.revision() != owner.revision());
         }
-        let (own, latest) =
+        let (revision, latest) =
             (pod.metadata.labels.get(CONTROLLER_REVISION_HASH), &owner.status.update_revision);
         match owner.behaviour().numbers_pods {
-            _ if latest.starts_with(SIMULATED_REVISION) => own != Some(latest),
-            true => !latest.is_empty() && own.is_some_and(|own| own != latest),
+            _ if latest.starts_with(SIMULATED_REVISION) => revision != Some(latest),
+            true => !latest.is_empty() && revision.is_some_and(|revision| revision != latest),
             false => owner.spec.template.spec.all_containers().any(|(_, wanted)| {
                 let same = |running: &Container| {
                     running.name == wanted.name && is_same_image(&running.image, &wanted.image)

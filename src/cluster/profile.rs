@@ -125,8 +125,8 @@ fn or_cpu_and_memory(resources: &[Weighted]) -> Vec<(Text, i64)> {
 }
 
 fn args_of(config: &ProfileConfig, plugin: Plugin) -> PluginArgs {
-    let own = config.plugin_config.iter().find(|own| own.name == PLUGINS[plugin as usize].0);
-    own.map(|own| own.args.clone()).unwrap_or_default()
+    let entry = config.plugin_config.iter().find(|entry| entry.name == PLUGINS[plugin as usize].0);
+    entry.map(|entry| entry.args.clone()).unwrap_or_default()
 }
 
 impl Profile {
@@ -155,7 +155,7 @@ impl Profile {
             .iter_mut()
             .for_each(|constraint| constraint.label_selector = Some(LabelSelector::default()));
         let is_foreign = |name: &&Text| {
-            !OTHER_PLUGINS.contains(&name.as_str()) && PLUGINS.iter().all(|(own, _)| name != own)
+            !OTHER_PLUGINS.contains(&name.as_str()) && PLUGINS.iter().all(|(known, _)| name != known)
         };
         let enabled = config.plugins.iter().flat_map(|(_, set)| &set.enabled).map(|plugin| &plugin.name);
         let balanced = or_cpu_and_memory(&args_of(config, Plugin::NodeResourcesBalancedAllocation).resources);
@@ -222,7 +222,7 @@ impl Profile {
     /// Whether the filter passes over a request. It does so only for an extended resource.
     pub fn ignores(&self, resource: &str) -> bool {
         let is_in_group = |group: &Text| resource.split('/').next() == Some(group);
-        (self.ignored_resources.iter().any(|own| own == resource)
+        (self.ignored_resources.iter().any(|ignored| ignored == resource)
             || self.ignored_resource_groups.iter().any(is_in_group))
             && is_extended(resource)
     }

@@ -58,17 +58,18 @@ impl Profiles {
     fn of(config: &SchedulerConfig, source: &ProfileSource) -> Self {
         let only_default = [ProfileConfig::default()];
         let listed = if config.profiles.is_empty() { &only_default[..] } else { &config.profiles };
-        let profiles = listed.iter().map(|own| {
-            let percentage = own.percentage_of_nodes_to_score.or(Some(config.percentage_of_nodes_to_score));
-            let name = if own.scheduler_name.is_empty() {
+        let profiles = listed.iter().map(|profile| {
+            let percentage =
+                profile.percentage_of_nodes_to_score.or(Some(config.percentage_of_nodes_to_score));
+            let name = if profile.scheduler_name.is_empty() {
                 DEFAULT_SCHEDULER.into()
             } else {
-                own.scheduler_name.clone()
+                profile.scheduler_name.clone()
             };
             (
                 name,
                 Profile::of(
-                    &ProfileConfig { percentage_of_nodes_to_score: percentage, ..own.clone() },
+                    &ProfileConfig { percentage_of_nodes_to_score: percentage, ..profile.clone() },
                     source.clone(),
                 ),
             )
@@ -79,7 +80,8 @@ impl Profiles {
     pub(super) fn shown_by(objects: &Objects) -> Self {
         if let Some(aks) = objects.aks_schedulers.named("upstream") {
             let (object, config) = (aks.metadata.reference(), &aks.spec.config);
-            if aks.spec.is_unreadable || config.profiles.iter().any(|own| Profile::mistake_in(own).is_some())
+            if aks.spec.is_unreadable
+                || config.profiles.iter().any(|profile| Profile::mistake_in(profile).is_some())
             {
                 return Self { unreadable: Some(object), ..Self::default() };
             }
@@ -121,7 +123,7 @@ impl Cluster {
     pub fn spread_constraints<'a>(&'a self, spec: &'a PodSpec) -> &'a [SpreadConstraint] {
         match &spec.topology_spread_constraints[..] {
             [] => &self.profile(spec).default_spread,
-            own => own,
+            written => written,
         }
     }
 

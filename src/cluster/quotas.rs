@@ -37,7 +37,7 @@ impl Cluster {
                 && LabelSelector::of(&selector.annotations).matches(&meta.annotations)
         };
         quota.status.namespaces.iter().any(|member| member.namespace == namespace)
-            || self.namespaces.named(namespace).is_some_and(|own| selects(&own.metadata))
+            || self.namespaces.named(namespace).is_some_and(|known| selects(&known.metadata))
     }
 
     /// The namespaces whose objects count against one of `quotas_of`.
@@ -47,7 +47,10 @@ impl Cluster {
             .named(&quota.metadata.name)
             .filter(|_| quota.metadata.kind != Kind::ResourceQuota);
         let others = shared.into_iter().flat_map(|shared| {
-            self.namespaces.iter().map(|own| &own.metadata.name).filter(|name| self.spans(shared, name))
+            self.namespaces
+                .iter()
+                .map(|namespace| &namespace.metadata.name)
+                .filter(|name| self.spans(shared, name))
         });
         [&quota.metadata.namespace].into_iter().chain(others).unique().collect()
     }
@@ -58,7 +61,8 @@ impl Cluster {
             return self.put(Object::ResourceQuota(quota.into()));
         }
         let copies = self.cluster_quotas.iter().chain(self.applied_cluster_quotas.iter());
-        for mut copy in copies.filter(|own| own.metadata.name == quota.metadata.name).cloned().collect_vec() {
+        for mut copy in copies.filter(|copy| copy.metadata.name == quota.metadata.name).cloned().collect_vec()
+        {
             let changed = Arc::make_mut(&mut copy);
             (changed.spec.quota, changed.status.total) = (quota.spec.clone(), quota.status.clone());
             self.put(match copy.metadata.kind {

@@ -32,14 +32,15 @@ impl Rejections {
 impl Cluster {
     /// None once the kubelet has run a later pod of the same controller.
     pub fn rejections(&self, controller: &Ref, node: &str) -> Option<Rejections> {
-        let is_own = |pod: &&Arc<Pod>| pod.metadata.controller_ref().as_ref() == Some(controller);
+        let is_controlled = |pod: &&Arc<Pod>| pod.metadata.controller_ref().as_ref() == Some(controller);
         let created = |pod: &Pod| pod.metadata.creation_timestamp;
-        let rejected = self.pod_index.rejected_on(node).iter().filter(is_own);
+        let rejected = self.pod_index.rejected_on(node).iter().filter(is_controlled);
         let recent = rejected
             .filter(|pod| created(pod).is_none_or(|time| self.seconds_since(time) <= MAX_AGE_SECONDS));
         let latest = recent.clone().max_by_key(|pod| created(pod))?;
         let pods = self.pod_index.on_node(node);
-        let mut admitted = pods.iter().filter(|pod| !pod.is_pending() && !pod.is_rejected()).filter(is_own);
+        let mut admitted =
+            pods.iter().filter(|pod| !pod.is_pending() && !pod.is_rejected()).filter(is_controlled);
         if admitted.any(|pod| created(pod) > created(latest)) {
             return None;
         }

@@ -135,7 +135,7 @@ impl Cluster {
     /// Whether a scheduler of this name is known to run. One that has no pod to its credit yet is recognised by a
     /// workload of its name, such as `volcano-scheduler` for `volcano`.
     pub fn shows_scheduler(&self, name: &str) -> bool {
-        let is_its_own = |pod: &Pod| {
+        let runs_scheduler = |pod: &Pod| {
             pod.is_ready() && pod.metadata.name.starts_with(name) && pod.metadata.name.contains("scheduler")
         };
         let is_shown_by_name = match name {
@@ -148,7 +148,7 @@ impl Cluster {
                     && !self.scheduler_signs.silent.contains(name)
             }
         };
-        is_shown_by_name || self.pods.iter().any(|pod| is_its_own(pod))
+        is_shown_by_name || self.pods.iter().any(|pod| runs_scheduler(pod))
     }
 
     fn has_bound_pod_of(&self, scheduler: &str) -> bool {

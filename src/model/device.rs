@@ -185,7 +185,7 @@ impl DeviceRequest {
     pub fn name_of(&self, alternative: &ExactDeviceRequest) -> Text {
         match alternative.name.as_str() {
             "" => self.name.clone(),
-            own => smol_str::format_smolstr!("{}/{own}", self.name),
+            subrequest => smol_str::format_smolstr!("{}/{subrequest}", self.name),
         }
     }
 }

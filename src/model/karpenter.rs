@@ -133,7 +133,7 @@ impl PoolDisruption {
 
 impl PoolBudget {
     pub fn limits_drift(&self) -> bool {
-        self.reasons.is_empty() || self.reasons.iter().any(|own| own == "Drifted")
+        self.reasons.is_empty() || self.reasons.iter().any(|reason| reason == "Drifted")
     }
 
     pub fn nodes(&self) -> IntOrPercent {

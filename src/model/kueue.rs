@@ -292,7 +292,8 @@ impl ClusterQueue {
     }
 
     pub fn quota(&self, flavor: &str, resource: &str) -> Option<&FlavorQuota> {
-        self.flavors().find(|own| own.name == flavor)?.resources.iter().find(|own| own.name == resource)
+        let quotas = self.flavors().find(|quotas| quotas.name == flavor)?;
+        quotas.resources.iter().find(|quota| quota.name == resource)
     }
 
     pub fn covers(&self, resource: &str) -> bool {
@@ -314,7 +315,7 @@ impl ClusterQueue {
 
 impl ResourceGroup {
     pub fn covers(&self, resource: &str) -> bool {
-        self.covered_resources.iter().any(|own| own == resource)
+        self.covered_resources.iter().any(|covered| covered == resource)
     }
 }
 
@@ -370,8 +371,8 @@ impl KueueWorkload {
 
     /// How many pods of a set still need quota.
     pub fn pods_left(&self, set: &PodSet) -> usize {
-        let reclaimable = self.status.reclaimable_pods.iter().find(|own| own.name == set.name);
-        set.count().saturating_sub(reclaimable.map_or(0, |own| own.count))
+        let reclaimable = self.status.reclaimable_pods.iter().find(|pods| pods.name == set.name);
+        set.count().saturating_sub(reclaimable.map_or(0, |pods| pods.count))
     }
 
     pub fn pods(&self) -> usize {
@@ -391,7 +392,8 @@ impl KueueWorkload {
     pub fn objection(&self) -> Option<&Text> {
         let reserved = Condition::find(&self.status.conditions, "QuotaReserved");
         let checks = self.status.admission_checks.iter().filter(|check| check.state != "Ready");
-        let refusal = reserved.filter(|own| own.status == "False").map(|own| &own.message);
+        let refusal =
+            reserved.filter(|reserved| reserved.status == "False").map(|reserved| &reserved.message);
         let eviction = Condition::find(&self.status.conditions, "Evicted").filter(|_| !self.is_active());
         eviction
             .map(|evicted| &evicted.message)

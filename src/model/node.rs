@@ -113,7 +113,7 @@ impl Node {
 
     /// Adds a taint, in place of any with its key and effect.
     pub fn taint(&mut self, taint: Taint) {
-        self.spec.taints.retain(|own| (&own.key, &own.effect) != (&taint.key, &taint.effect));
+        self.spec.taints.retain(|old| (&old.key, &old.effect) != (&taint.key, &taint.effect));
         self.spec.taints.push(taint);
     }
 
@@ -137,7 +137,7 @@ impl Node {
 
     /// Whether it only stands for a service that gives each of its pods a machine.
     pub fn is_virtual(&self) -> bool {
-        self.metadata.labels.get("type").is_some_and(|own| own == "virtual-kubelet")
+        self.metadata.labels.get("type").is_some_and(|value| value == "virtual-kubelet")
             || self.spec.taints.iter().any(|taint| taint.key == VIRTUAL_KUBELET)
     }
 

@@ -171,7 +171,7 @@ const POD_MAKERS: [(&str, &[&str]); 14] = [
 ];
 
 pub fn operator_makes_pods(group: &str, kind: &str) -> bool {
-    POD_MAKERS.iter().any(|(own, kinds)| *own == group && kinds.contains(&kind))
+    POD_MAKERS.iter().any(|(known_group, kinds)| *known_group == group && kinds.contains(&kind))
 }
 
 pub fn known_operators() -> impl Iterator<Item = &'static KnownOperator> {
@@ -186,7 +186,7 @@ impl OwnerBehaviour {
     pub fn of(pod: &Pod) -> Option<&'static Self> {
         let (owner, labels) = (pod.metadata.controller()?, &pod.metadata.labels);
         OWNERS.iter().find(|row| match row.pods {
-            Pods::Labelled(key, value) => labels.get(key).is_some_and(|own| own == value),
+            Pods::Labelled(key, value) => labels.get(key).is_some_and(|actual| actual == value),
             Pods::WithLabel(key) => labels.has(key),
             _ => row.is_of_type(&owner.api_version, &owner.kind),
         })
@@ -198,8 +198,8 @@ impl OwnerBehaviour {
 
     fn is_of_type(&self, api_version: &str, kind: &str) -> bool {
         match self.pods {
-            Pods::Of(own) => own.name() == kind && Kind::of(api_version, kind).is_some(),
-            Pods::OwnedBy(group, own) => own == kind && Ref::group_of(api_version) == group,
+            Pods::Of(row_kind) => row_kind.name() == kind && Kind::of(api_version, kind).is_some(),
+            Pods::OwnedBy(group, row_kind) => row_kind == kind && Ref::group_of(api_version) == group,
             _ => false,
         }
     }
@@ -245,7 +245,7 @@ impl OwnerBehaviour {
 
 impl Kind {
     pub fn behaviour(self) -> &'static OwnerBehaviour {
-        OWNERS.iter().find(|row| matches!(row.pods, Pods::Of(own) if own == self)).unwrap_or(&WITHOUT_ROW)
+        OWNERS.iter().find(|row| matches!(row.pods, Pods::Of(kind) if kind == self)).unwrap_or(&WITHOUT_ROW)
     }
 
     pub fn is_workload(self) -> bool {

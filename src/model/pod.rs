@@ -116,12 +116,14 @@ impl From<StoredPod> for Pod {
 impl PodStatus {
     fn measure_start(&self) -> Option<u32> {
         let since = |name| {
-            Condition::find(&self.conditions, name).filter(|own| own.status == "True")?.last_transition_time
+            Condition::find(&self.conditions, name)
+                .filter(|condition| condition.status == "True")?
+                .last_transition_time
         };
         let seconds = since("Ready")?.as_second() - since("PodScheduled")?.as_second();
         // A pod that seems to have taken over an hour has more likely failed a probe since.
-        let is_sound =
-            (1..=3600).contains(&seconds) && self.container_statuses.iter().all(|own| own.restart_count == 0);
+        let is_sound = (1..=3600).contains(&seconds)
+            && self.container_statuses.iter().all(|status| status.restart_count == 0);
         seconds.try_into().ok().filter(|_| is_sound)
     }
 }
@@ -199,7 +201,8 @@ impl Pod {
     /// Only the first toleration that matches is asked for how long.
     pub fn is_evicted_by(&self, taint: &Taint) -> bool {
         let toleration = self.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
-        taint.effect == Effect::NoExecute && toleration.is_none_or(|own| own.toleration_seconds.is_some())
+        taint.effect == Effect::NoExecute
+            && toleration.is_none_or(|toleration| toleration.toleration_seconds.is_some())
     }
 
     pub fn is_same(&self, other: &Pod) -> bool {

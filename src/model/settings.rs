@@ -39,7 +39,7 @@ impl PodSpec {
     pub fn differences(&self, later: &Self) -> Vec<Difference> {
         let (before, after) = (self.settings(), later.settings());
         let value = |all: &[(SpecSetting, String)], setting: &SpecSetting| {
-            all.iter().find(|(own, _)| own == setting).map(|(_, value)| value.clone())
+            all.iter().find(|(listed, _)| listed == setting).map(|(_, value)| value.clone())
         };
         let dropped = before.iter().filter(|(setting, _)| value(&after, setting).is_none());
         let compared = after.iter().chain(dropped).map(|(setting, _)| Difference {
@@ -52,21 +52,17 @@ impl PodSpec {
 
     fn settings(&self) -> Vec<(SpecSetting, String)> {
         let mut settings = Vec::new();
-        for (_, own) in self.all_containers() {
-            let container = || own.name.clone();
-            settings.extend(own.resources.requests.iter().map(|(resource, amount)| {
-                (
-                    SpecSetting::Request { container: container(), resource: resource.clone() },
-                    amount.to_string(),
-                )
-            }));
-            settings.extend(own.resources.limits.iter().map(|(resource, amount)| {
-                (
-                    SpecSetting::Limit { container: container(), resource: resource.clone() },
-                    amount.to_string(),
-                )
-            }));
-            settings.push((SpecSetting::Image { container: container() }, own.image.to_string()));
+        for (_, container) in self.all_containers() {
+            let name = || container.name.clone();
+            for (resource, amount) in container.resources.requests.iter() {
+                let setting = SpecSetting::Request { container: name(), resource: resource.clone() };
+                settings.push((setting, amount.to_string()));
+            }
+            for (resource, amount) in container.resources.limits.iter() {
+                let setting = SpecSetting::Limit { container: name(), resource: resource.clone() };
+                settings.push((setting, amount.to_string()));
+            }
+            settings.push((SpecSetting::Image { container: name() }, container.image.to_string()));
         }
         let selected = self.node_selector.iter();
         settings
@@ -75,7 +71,8 @@ impl PodSpec {
         let affinity = self.affinity();
         let terms = affinity.node_affinity.required.iter().flat_map(|selector| &selector.node_selector_terms);
         let by_key = |key: &Text| format!("by {key}");
-        let ports = self.all_containers().flat_map(|(_, own)| &own.ports).map(|port| port.host_port);
+        let ports =
+            self.all_containers().flat_map(|(_, container)| &container.ports).map(|port| port.host_port);
         let claims = self.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let fields = [
             (NODE_AFFINITY, terms.map(|term| term.match_expressions.iter().join(" and ")).join(" or ")),
@@ -89,13 +86,13 @@ impl PodSpec {
             ),
             (
                 "topologySpreadConstraints",
-                self.topology_spread_constraints.iter().map(|own| by_key(&own.topology_key)).join(", "),
+                self.topology_spread_constraints.iter().map(|spread| by_key(&spread.topology_key)).join(", "),
             ),
             (
                 "tolerations",
                 self.tolerations
                     .iter()
-                    .map(|own| if own.key.is_empty() { "any taint" } else { &own.key })
+                    .map(|toleration| if toleration.key.is_empty() { "any taint" } else { &toleration.key })
                     .join(", "),
             ),
             ("hostPort", ports.filter(|port| *port > 0).join(", ")),

@@ -236,11 +236,13 @@ impl PersistentVolume {
     pub fn is_node_local(&self) -> bool {
         let names_node =
             |key: &str| ["hostname", "node", "nodename", "nodeid"].iter().any(|end| key.ends_with(end));
-        let mut terms = self.spec.node_affinity.required.iter().flat_map(|own| &own.node_selector_terms);
+        let mut terms =
+            self.spec.node_affinity.required.iter().flat_map(|selector| &selector.node_selector_terms);
         self.spec.local.is_some()
             || self.spec.host_path.is_some()
             || terms.any(|term| {
-                !term.match_fields.is_empty() || term.match_expressions.iter().any(|own| names_node(&own.key))
+                !term.match_fields.is_empty()
+                    || term.match_expressions.iter().any(|wanted| names_node(&wanted.key))
             })
     }
 

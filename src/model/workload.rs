@@ -149,16 +149,16 @@ impl Workload {
 
     /// A workload of kind `Pod` stands for the pod that is its template.
     pub fn to_object(&self) -> Option<Object> {
-        let own = Arc::new(self.clone());
+        let workload = Arc::new(self.clone());
         Some(match self.kind() {
-            Kind::Deployment => Object::Deployment(own),
-            Kind::ReplicaSet => Object::ReplicaSet(own),
-            Kind::StatefulSet => Object::StatefulSet(own),
-            Kind::DaemonSet => Object::DaemonSet(own),
-            Kind::Job => Object::Job(own),
-            Kind::CronJob => Object::CronJob(own),
-            Kind::ReplicationController => Object::ReplicationController(own),
-            Kind::Rollout => Object::Rollout(own),
+            Kind::Deployment => Object::Deployment(workload),
+            Kind::ReplicaSet => Object::ReplicaSet(workload),
+            Kind::StatefulSet => Object::StatefulSet(workload),
+            Kind::DaemonSet => Object::DaemonSet(workload),
+            Kind::Job => Object::Job(workload),
+            Kind::CronJob => Object::CronJob(workload),
+            Kind::ReplicationController => Object::ReplicationController(workload),
+            Kind::Rollout => Object::Rollout(workload),
             Kind::Pod => Object::Pod(
                 Pod {
                     metadata: self.metadata.clone(),
@@ -196,7 +196,9 @@ impl Workload {
         let strategy = self.spec.strategy.as_deref().or(self.spec.update_strategy.as_deref());
         let written = match self.canary() {
             Some(canary) => Some((&canary.max_surge, &canary.max_unavailable)),
-            None => strategy.map(|own| (&own.rolling_update.max_surge, &own.rolling_update.max_unavailable)),
+            None => strategy.map(|strategy| {
+                (&strategy.rolling_update.max_surge, &strategy.rolling_update.max_unavailable)
+            }),
         };
         let (surge, unavailable) = written.unwrap_or((&None, &None));
         let behaviour = self.behaviour();

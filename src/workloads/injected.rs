@@ -9,7 +9,7 @@ use crate::model::{
 };
 
 /// Labels that a controller sets pod by pod.
-const OWN_LABELS: [&str; 5] = [
+const PER_POD_LABELS: [&str; 5] = [
     CONTROLLER_REVISION_HASH,
     "pod-template-generation",
     "statefulset.kubernetes.io/pod-name",
@@ -40,7 +40,7 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
     // Under another controller, an extra label may be one that the template has since dropped.
     if pod.metadata.controller() == sibling.metadata.controller() {
         let is_shared =
-            |key: &str| !OWN_LABELS.contains(&key) && !cluster.pod_topology_labels().contains(&key);
+            |key: &str| !PER_POD_LABELS.contains(&key) && !cluster.pod_topology_labels().contains(&key);
         let labels = sibling.metadata.labels.iter().filter(|(key, _)| is_shared(key));
         pod.metadata.labels.fill_from(&labels.map(|(key, value)| (key.clone(), value.clone())).collect());
     }

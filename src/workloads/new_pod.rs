@@ -28,12 +28,12 @@ pub enum PodSlot {
 impl PodSlot {
     /// The slot that `owner` fills again once this pod is gone.
     pub fn of(owner: &Workload, pod: &Pod) -> Self {
-        let own = match owner.kind() {
+        let fixed_slot = match owner.kind() {
             Kind::StatefulSet => pod.ordinal().map(Self::Ordinal),
             Kind::DaemonSet => pod.daemon_node().cloned().map(Self::OnNode),
             _ => None,
         };
-        own.unwrap_or_else(|| Self::Named(pod.metadata.name.clone()))
+        fixed_slot.unwrap_or_else(|| Self::Named(pod.metadata.name.clone()))
     }
 }
 

@@ -32,12 +32,17 @@ impl Controller for ReplicaSet {
 }
 
 /// Creates or deletes pods until there are as many as the controller wants.
-pub(super) fn scale(own: &dyn Controller, cluster: &Cluster, set: &Arc<Workload>, ties: Ties) -> Operations {
+pub(super) fn scale(
+    controller: &dyn Controller,
+    cluster: &Cluster,
+    set: &Arc<Workload>,
+    ties: Ties,
+) -> Operations {
     let active = pods(cluster, set).into_iter().filter(|pod| pod.is_active()).collect_vec();
-    let desired = own.desired_pods(cluster, set);
+    let desired = controller.desired_pods(cluster, set);
     match desired.checked_sub(active.len()) {
         Some(missing) => Operations {
-            create: Some(Box::new(own.free_slots(cluster, set).take(missing))),
+            create: Some(Box::new(controller.free_slots(cluster, set).take(missing))),
             ..Operations::default()
         },
         None => Operations::deleting(keep_first(cluster, active, &[], ties).split_off(desired)),

@@ -42,7 +42,7 @@ impl ReplicasFrom {
         let first = sources.into_iter().find_map(|(count, from)| Some((count?, from)));
         match (first.unwrap_or((1, Self::Default)), autoscaler_minimum.map(count)) {
             // An autoscaler leaves a workload at zero alone.
-            ((own @ 1.., from), Some(least)) if own < least && from != Self::Flag => {
+            ((replicas @ 1.., from), Some(least)) if replicas < least && from != Self::Flag => {
                 (least, Self::Autoscaler)
             }
             (resolved, _) => resolved,

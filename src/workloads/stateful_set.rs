@@ -18,7 +18,7 @@ pub fn first_updated(set: &Workload) -> usize {
     set.ordinals().start + partition.max(0) as usize
 }
 
-fn own_pods<'a>(cluster: &'a Cluster, set: &Workload) -> &'a [Arc<Pod>] {
+fn owned_pods<'a>(cluster: &'a Cluster, set: &Workload) -> &'a [Arc<Pod>] {
     cluster.pod_index.owned_by(&set.metadata.reference())
 }
 
@@ -32,7 +32,7 @@ fn is_wanted(set: &Workload, pod: &Pod) -> bool {
 
 impl Controller for StatefulSet {
     fn free_slots(&self, cluster: &Cluster, set: &Workload) -> Slots {
-        let taken: BTreeSet<_> = own_pods(cluster, set).iter().filter_map(|pod| pod.ordinal()).collect();
+        let taken: BTreeSet<_> = owned_pods(cluster, set).iter().filter_map(|pod| pod.ordinal()).collect();
         Box::new(
             (set.ordinals().start..).filter(move |ordinal| !taken.contains(ordinal)).map(PodSlot::Ordinal),
         )
@@ -56,8 +56,10 @@ impl Controller for StatefulSet {
     }
 
     fn reconcile(&self, cluster: &Cluster, set: &Arc<Workload>, _: Ties) -> Operations {
-        let (mut pods, unwanted): (Vec<_>, Vec<_>) =
-            own_pods(cluster, set).iter().cloned().partition(|pod| is_wanted(set, pod) && !pod.is_finished());
+        let (mut pods, unwanted): (Vec<_>, Vec<_>) = owned_pods(cluster, set)
+            .iter()
+            .cloned()
+            .partition(|pod| is_wanted(set, pod) && !pod.is_finished());
         let unwanted = unwanted.into_iter().filter(|pod| !pod.metadata.is_terminating()).collect_vec();
         if !unwanted.is_empty() {
             return Operations::deleting(unwanted);

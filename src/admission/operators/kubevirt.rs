@@ -20,8 +20,9 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod) -> Reaction {
     let Some(instance) = instance_of(cluster, pod) else {
         return unless_listed(Kind::VirtualMachineInstance);
     };
-    let installed = cluster.kubevirts.iter().map(|own| &own.spec.configuration);
-    let mut strategies = [&instance.spec].into_iter().chain(installed).map(|own| &own.eviction_strategy);
+    let installed = cluster.kubevirts.iter().map(|kubevirt| &kubevirt.spec.configuration);
+    let mut strategies =
+        [&instance.spec].into_iter().chain(installed).map(|settings| &settings.eviction_strategy);
     let condition = Condition::find(&instance.status.conditions, "LiveMigratable");
     let Some(strategy) = strategies.find(|strategy| **strategy != EvictionStrategy::Unset) else {
         return unless_listed(Kind::KubeVirt).filter(|_| cluster.kubevirts.is_empty());
@@ -32,9 +33,9 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod) -> Reaction {
         {
             Some(Ok(Intervention::Migrates))
         }
-        EvictionStrategy::LiveMigrate => {
-            Some(Err(Inaction::NotMigratable(condition.map(|own| own.reason.clone()).unwrap_or_default())))
-        }
+        EvictionStrategy::LiveMigrate => Some(Err(Inaction::NotMigratable(
+            condition.map(|condition| condition.reason.clone()).unwrap_or_default(),
+        ))),
         EvictionStrategy::External => Some(Err(Inaction::LeftToExternalController)),
         _ => None,
     }

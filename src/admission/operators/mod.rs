@@ -118,7 +118,7 @@ impl Evictions {
             }
             Opens::HandsOver(roles) => switchover::react(cluster, pod, roles, was_cordoned),
             Opens::Deletes { webhook } => strimzi::react(cluster, pod, webhook),
-            Opens::OneDomain { budget: own, domain } if budget.metadata.name == *own => {
+            Opens::OneDomain { budget: osd_budget, domain } if budget.metadata.name == *osd_budget => {
                 rook::react(cluster, pod, budget, state, domain)
             }
             Opens::WhenCopied if budget.metadata.name == pod.metadata.name => {
@@ -139,9 +139,9 @@ impl Evictions {
 /// Where pods are hidden, the verdict is in doubt anyway.
 fn is_running(cluster: &Cluster, operator: &KnownOperator) -> bool {
     let has_ready_pod = |namespace: &Text| {
-        let mut own =
+        let mut operator_pods =
             operator.runs_as.iter().flat_map(|(key, value)| cluster.pods_labelled(namespace, key, value));
-        own.any(|pod| pod.is_active() && pod.is_ready())
+        operator_pods.any(|pod| pod.is_active() && pod.is_ready())
     };
     !cluster.coverage.knows_all(Kind::Pod) || cluster.pods.namespaces().any(has_ready_pod)
 }

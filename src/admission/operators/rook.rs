@@ -17,12 +17,12 @@ pub(super) fn react(
     state: &BudgetState,
     domain: &str,
 ) -> Reaction {
-    let own = pod.metadata.labels.get(domain)?;
+    let failure_domain = pod.metadata.labels.get(domain)?;
     let down = selected(cluster, budget).filter(|osd| osd.is_active() && !osd.is_ready()).collect_vec();
-    if let Some(other) = down.iter().find(|osd| osd.metadata.labels.get(domain) != Some(own)) {
+    if let Some(other) = down.iter().find(|osd| osd.metadata.labels.get(domain) != Some(failure_domain)) {
         return Some(Err(Inaction::OtherDomainDown(other.metadata.name.clone())));
     }
     // An OSD that has no pod at all could be of any domain.
     let are_all_seen = state.healthy + down.len() >= state.expected;
-    (!down.is_empty() && are_all_seen).then(|| Ok(Intervention::FreesDomain(own.clone())))
+    (!down.is_empty() && are_all_seen).then(|| Ok(Intervention::FreesDomain(failure_domain.clone())))
 }

@@ -97,7 +97,7 @@ fn app_armor(subject: &Subject) -> Option<Violation> {
     let pod = subject.pod;
     let for_pod = unconfined(pod.spec.security().app_armor_profile.as_ref());
     let mut found = subject.containers(|container| match &container.security().app_armor_profile {
-        Some(own) => unconfined(Some(own)),
+        Some(profile) => unconfined(Some(profile)),
         // The server copies an annotation into the field, unless the pod's own profile says the same.
         None => {
             (pod.metadata.annotations.get(&format!("{}{}", annotation::APP_ARMOR_PREFIX, container.name)))
@@ -122,7 +122,7 @@ fn app_armor(subject: &Subject) -> Option<Violation> {
 /// The containers that add a capability beyond these, and the words for that.
 pub(super) fn added_capabilities(subject: &Subject, allowed: &[&str]) -> Option<(Culprits, String)> {
     let found = subject.containers(|container| {
-        let added = container.security().capabilities.iter().flat_map(|own| &own.add);
+        let added = container.security().capabilities.iter().flat_map(|capabilities| &capabilities.add);
         added.filter(|name| !allowed.contains(&name.as_str())).cloned().collect_vec()
     });
     let found = found.any()?;
@@ -183,7 +183,8 @@ fn privileged(subject: &Subject) -> Option<Violation> {
 }
 
 pub(super) fn unmasked_proc(subject: &Subject) -> Option<Violation> {
-    let found = subject.containers(|own| own.security().proc_mount.clone().filter(|kind| kind != "Default"));
+    let found = subject
+        .containers(|container| container.security().proc_mount.clone().filter(|kind| kind != "Default"));
     let found = found.any().filter(|_| subject.cluster.version.has(Behaviour::ProcMount))?;
     let values = in_quotes(found.distinct_values());
     let detail = format!("{} must not set securityContext.procMount to {values}", found.who());

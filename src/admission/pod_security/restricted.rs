@@ -22,7 +22,7 @@ fn cured_by(setting: Setting, violation: Violation) -> Violation {
 }
 
 fn escalation(subject: &Subject) -> Option<Violation> {
-    let found = subject.lacking(|own| own.allow_privilege_escalation != Some(false));
+    let found = subject.lacking(|context| context.allow_privilege_escalation != Some(false));
     let found = found.any().filter(|_| applies(subject, 8))?;
     let detail = format!("{} must set securityContext.allowPrivilegeEscalation=false", found.who());
     let violation = found.fail("allowPrivilegeEscalation != false", "securityContext", detail);
@@ -34,8 +34,10 @@ fn capabilities(subject: &Subject) -> Option<Violation> {
     if !applies(subject, 22) {
         return None;
     }
-    let keeping =
-        subject.lacking(|own| !own.capabilities.iter().flat_map(|own| &own.drop).any(|name| name == "ALL"));
+    let keeping = subject.lacking(|context| {
+        let mut dropped = context.capabilities.iter().flat_map(|capabilities| &capabilities.drop);
+        !dropped.any(|name| name == "ALL")
+    });
     let undropped = keeping.any().map(|found| {
         let detail = format!("{} must set securityContext.capabilities.drop=[\"ALL\"]", found.who());
         found.fail(CHECK, "securityContext", detail)
@@ -81,7 +83,8 @@ fn restricted_type(volume: &Volume) -> Option<&'static str> {
 
 fn volume_types(subject: &Subject) -> Option<Violation> {
     let volumes = subject.pod.spec.volumes.iter().enumerate();
-    let found = volumes.filter_map(|(at, own)| Some((at, &own.name, restricted_type(own)?))).collect_vec();
+    let found =
+        volumes.filter_map(|(at, volume)| Some((at, &volume.name, restricted_type(volume)?))).collect_vec();
     let path = format!("spec.volumes[{}]", found.first()?.0);
     let types = found.iter().map(|(_, _, source)| source).sorted().dedup().collect_vec();
     let detail = format!(
@@ -100,18 +103,18 @@ fn non_root(subject: &Subject) -> Option<Violation> {
     if subject.is_spared_by_user_namespace() {
         return None;
     }
-    if let Some(found) = subject.contexts(|own| flag(own.run_as_non_root == Some(false))).any() {
+    if let Some(found) = subject.contexts(|context| flag(context.run_as_non_root == Some(false))).any() {
         let detail = format!("{} must not set securityContext.runAsNonRoot=false", found.who());
         return Some(found.fail(CHECK, "securityContext.runAsNonRoot", detail));
     }
     let for_pod = subject.pod.spec.security().run_as_non_root;
-    let found = subject.lacking(|own| own.run_as_non_root.or(for_pod).is_none()).any()?;
+    let found = subject.lacking(|context| context.run_as_non_root.or(for_pod).is_none()).any()?;
     let detail = format!("pod or {} must set securityContext.runAsNonRoot=true", found.who());
     Some(cured_by(Setting::RunAsNonRoot, found.fail(CHECK, "securityContext", detail)))
 }
 
 fn root_user(subject: &Subject) -> Option<Violation> {
-    let found = subject.contexts(|own| flag(own.run_as_user == Some(0)));
+    let found = subject.contexts(|context| flag(context.run_as_user == Some(0)));
     let found = found.any().filter(|_| subject.minor >= 23 && !subject.is_spared_by_user_namespace())?;
     let detail = format!("{} must not set runAsUser=0", found.who());
     Some(found.fail("runAsUser=0", "securityContext.runAsUser", detail))
@@ -123,7 +126,7 @@ fn seccomp(subject: &Subject) -> Option<Violation> {
     }
     baseline::unconfined_seccomp(subject).or_else(|| {
         let has_default = subject.pod.spec.security().seccomp_profile.is_some();
-        let found = subject.lacking(|own| !has_default && own.seccomp_profile.is_none()).any()?;
+        let found = subject.lacking(|context| !has_default && context.seccomp_profile.is_none()).any()?;
         let detail = format!(
             "pod or {} must set securityContext.seccompProfile.type to \"RuntimeDefault\" or \"Localhost\"",
             found.who()

@@ -63,7 +63,7 @@ impl<'a> Subject<'a> {
 
     /// The containers that leave a setting out.
     pub fn lacking(&self, lacks: impl Fn(&SecurityContext) -> bool) -> Culprits {
-        self.containers(|own| flag(is_whole(self.cluster, own) && lacks(own.security())))
+        self.containers(|container| flag(is_whole(self.cluster, container) && lacks(container.security())))
     }
 
     /// For a field that both the pod and its containers have.

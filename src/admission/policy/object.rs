@@ -63,7 +63,7 @@ fn on_group(cluster: &Cluster, group: &str) -> Vec<Gap> {
     let covering = policies.filter(|policy| {
         let mut groups =
             policy.spec.match_constraints.resource_rules.iter().flat_map(|rule| &rule.api_groups);
-        groups.any(|own| own == "*" || own == group)
+        groups.any(|listed| listed == "*" || listed == group)
     });
     covering.map(|policy| Gap { policy: policy.metadata.name.clone(), why: GapCause::Definition }).collect()
 }

@@ -76,11 +76,11 @@ pub fn constraints<'a>(
     Subject { cluster, pod, .. }: Subject<'a>,
     when: WhenUnsatisfiable,
 ) -> Vec<(usize, &'a SpreadConstraint)> {
-    let own = &pod.spec.topology_spread_constraints;
+    let written = &pod.spec.topology_spread_constraints;
     let all = cluster.spread_constraints(&pod.spec);
     let found =
         all.iter().enumerate().filter(|(_, constraint)| constraint.when_unsatisfiable == when).collect_vec();
-    if own.is_empty() && !found.is_empty() && cluster.siblings_of(pod).is_empty() {
+    if written.is_empty() && !found.is_empty() && cluster.siblings_of(pod).is_empty() {
         Vec::new()
     } else {
         found

@@ -68,7 +68,8 @@ fn lacking(cluster: &Cluster, driver: &Text) -> Option<NodeSet> {
         && cluster.coverage.knows_all(Kind::CSINode);
     let has_driver = |node: NodeId| {
         let csi_node = cluster.csi_nodes.named(cluster.node_name(node));
-        csi_node.is_some_and(|csi_node| csi_node.spec.drivers.iter().any(|own| own.name == *driver))
+        csi_node
+            .is_some_and(|csi_node| csi_node.spec.drivers.iter().any(|installed| installed.name == *driver))
     };
     is_required.then(|| cluster.all_nodes().filter(|node| !has_driver(node)))
 }

@@ -31,9 +31,9 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             // A node with none of the labels is taken to be in a cluster of one zone.
             let zoned =
                 LABELS.iter().fold(NodeSet::default(), |nodes, (key, _)| nodes.or(&topology(key).labelled));
-            let (own, fallback) = (topology(key), topology(successor));
+            let (primary, fallback) = (topology(key), topology(successor));
             let rejected =
-                zoned.filter(|node| !wanted.accepts(own.value_of(node).or(fallback.value_of(node))));
+                zoned.filter(|node| !wanted.accepts(primary.value_of(node).or(fallback.value_of(node))));
             let claim = claim.clone();
             checks.push(Check::rejecting(rejected, move |_| Reason::VolumeZone {
                 claim: claim.clone(),

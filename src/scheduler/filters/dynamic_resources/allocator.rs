@@ -151,7 +151,8 @@ impl Search<'_> {
                 continue;
             }
             tally.matching += 1;
-            let tolerated = |taint: &Taint| one.tolerations.iter().any(|own| own.tolerates(taint));
+            let tolerated =
+                |taint: &Taint| one.tolerations.iter().any(|toleration| toleration.tolerates(taint));
             let bars = |taint: &Taint| taint.bars_scheduling() && !tolerated(taint);
             if let Some(taint) = device.taints.iter().find(|taint| bars(taint)) {
                 tally.taints.push(taint.clone());
@@ -173,7 +174,7 @@ impl Search<'_> {
         tally.wanted = if all { tally.matching } else { one.count }.max(1);
         let covers = |constraint: &DeviceConstraint| {
             constraint.requests.is_empty()
-                || constraint.requests.iter().any(|own| *own == name || *own == request.name)
+                || constraint.requests.iter().any(|covered| *covered == name || *covered == request.name)
         };
         let constraints = self.claims[claim].claim.spec.devices.constraints.iter().take(64).positions(covers);
         let constraints = constraints.fold(0, |bits, at| bits | 1 << at);

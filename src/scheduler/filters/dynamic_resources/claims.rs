@@ -160,11 +160,11 @@ impl Claims {
     }
 
     fn add(&mut self, cluster: &Cluster, pod: &Pod, mut wanted: PodClaim) {
-        let (claim, own) = (wanted.claim.clone(), Consumer::of(pod));
+        let (claim, this_pod) = (wanted.claim.clone(), Consumer::of(pod));
         if self.wanted.iter().any(|other| Arc::ptr_eq(&other.claim, &claim)) {
             return;
         }
-        let others = claim.status.reserved_for.iter().filter(|consumer| **consumer != own).count();
+        let others = claim.status.reserved_for.iter().filter(|consumer| **consumer != this_pod).count();
         if claim.metadata.is_terminating() {
             return self.blocks.push(wanted.block(DeviceProblem::Deleting));
         }

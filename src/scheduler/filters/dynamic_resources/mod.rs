@@ -143,10 +143,10 @@ pub fn reserve_devices(cluster: &mut Cluster, pod: &mut Pod, node: NodeId) {
     };
     for wanted in &claims.wanted {
         let mut claim = ResourceClaim::clone(&wanted.claim);
-        let own = picks.iter().filter(|pick| std::ptr::eq(unallocated[pick.claim], wanted));
-        let own = own.map(|pick| (offers[pick.offer], pick.admin_access)).collect_vec();
-        if !own.is_empty() {
-            claim.status.allocation = Some(allocation(&own));
+        let devices = picks.iter().filter(|pick| std::ptr::eq(unallocated[pick.claim], wanted));
+        let devices = devices.map(|pick| (offers[pick.offer], pick.admin_access)).collect_vec();
+        if !devices.is_empty() {
+            claim.status.allocation = Some(allocation(&devices));
         }
         if claim.status.allocation.is_none() {
             continue;
@@ -175,9 +175,9 @@ fn allocation(devices: &[(&PublishedDevice, bool)]) -> Allocation {
                 vec![Requirement { key: "metadata.name".into(), operator: Operator::In, values }];
         }
         // The API allows a device's selector one term only.
-        for own in selector.iter().flat_map(|selector| &selector.node_selector_terms) {
-            term.match_expressions.extend(own.match_expressions.iter().cloned());
-            term.match_fields.extend(own.match_fields.iter().cloned());
+        for device_term in selector.iter().flat_map(|selector| &selector.node_selector_terms) {
+            term.match_expressions.extend(device_term.match_expressions.iter().cloned());
+            term.match_fields.extend(device_term.match_fields.iter().cloned());
         }
         let ResourceSliceSpec { driver, pool, .. } = &offer.slice.spec;
         let (driver, pool, device) = (driver.clone(), pool.name.clone(), offer.device().name.clone());
