@@ -29,7 +29,24 @@ fn unpulled_image(pod: &Pod) -> Option<&Text> {
     };
     let status =
         pod.status.container_statuses.iter().chain(&*pod.status.init_container_statuses).find(is_unpulled)?;
-    pod.spec.all_containers().find(|(_, own)| own.name == status.name).map(|(_, own)| &own.image)
+    pod.spec.container_named(&status.name).map(|container| &container.image)
+}
+
+fn uses_image(pod: &Pod, image: &Text) -> bool {
+    pod.spec.all_containers().any(|(_, container)| container.image == *image)
+}
+
+/// Whether a later pod got the image on a node that had no earlier one. The fault then lies with the node of
+/// the `failing` pod, and not with the image.
+fn was_pulled_since(failing: &Pod, running: &[&Arc<Pod>]) -> bool {
+    let failed_at = failing.metadata.creation_timestamp;
+    let (later, earlier): (Vec<&Arc<Pod>>, Vec<&Arc<Pod>>) =
+        running.iter().copied().partition(|sibling| sibling.metadata.creation_timestamp > failed_at);
+    later.iter().any(|new| {
+        let times = new.metadata.creation_timestamp.zip(failed_at);
+        times.is_some_and(|(created, failed)| created.as_second() - failed.as_second() > SAME_BATCH_SECONDS)
+            && earlier.iter().all(|old| old.node != new.node)
+    })
 }
 
 impl Cluster {
@@ -40,34 +57,26 @@ impl Cluster {
         let by_owner = failed.map(|(image, owner, pod)| (owner, (image, pod))).into_grouping_map();
         let newest = by_owner.max_by_key(|_, (_, pod)| pod.metadata.creation_timestamp);
         let found = newest.into_iter().filter_map(|(owner, (image, pod))| {
-            let running = self.active_pods_under(&owner).into_iter().filter(|sibling| {
-                !sibling.is_pending() && sibling.spec.all_containers().any(|(_, own)| own.image == *image)
-            });
-            let running = running.collect_vec();
-            // A later pod got the image on a node that had no earlier one, so the fault is the failing pod's node's.
-            let (later, earlier): (Vec<_>, Vec<_>) = running
-                .iter()
-                .partition(|sibling| sibling.metadata.creation_timestamp > pod.metadata.creation_timestamp);
-            let was_pulled_since = later.iter().any(|new: &&&Arc<Pod>| {
-                earlier.iter().all(|old| old.node != new.node)
-                    && new.metadata.creation_timestamp.zip(pod.metadata.creation_timestamp).is_some_and(
-                        |(theirs, own)| theirs.as_second() - own.as_second() > SAME_BATCH_SECONDS,
-                    )
-            });
+            let siblings = self.active_pods_under(&owner).into_iter();
+            let running =
+                siblings.filter(|sibling| !sibling.is_pending() && uses_image(sibling, image)).collect_vec();
+            if was_pulled_since(pod, &running) {
+                return None;
+            }
             let listing = self.node_index.image(image).into_iter().flat_map(|image| &image.nodes);
             let cached_on =
                 listing.map(|node| self.node_name(*node)).chain(running.iter().map(|pod| &pod.node));
             let always_pulls = pod
                 .spec
                 .all_containers()
-                .any(|(_, own)| own.image == *image && own.image_pull_policy == "Always");
+                .any(|(_, container)| container.image == *image && container.image_pull_policy == "Always");
             let cached_on = cached_on.filter(|_| !always_pulls);
             let failure = FailedPull {
                 image: image.clone(),
                 pod: pod.clone(),
                 cached_on: cached_on.cloned().collect(),
             };
-            (!was_pulled_since).then(|| (owner, Arc::new(failure)))
+            Some((owner, Arc::new(failure)))
         });
         found.collect()
     }
@@ -78,6 +87,6 @@ impl Cluster {
             return None;
         }
         let failure = self.failed_pulls.get(&self.top_owner(&pod.metadata)?)?;
-        pod.spec.all_containers().any(|(_, own)| own.image == failure.image).then_some(failure)
+        uses_image(pod, &failure.image).then_some(failure)
     }
 }

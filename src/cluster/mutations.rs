@@ -33,8 +33,7 @@ impl Cluster {
             let vertical_autoscaler = autoscaler.clone().filter(|_| is_request);
             let is_by_webhook = match &difference.setting {
                 SpecSetting::Request { container, .. } => {
-                    difference.from.is_some()
-                        || template.all_containers().all(|(_, own)| own.name != *container)
+                    difference.from.is_some() || template.container_named(container).is_none()
                 }
                 SpecSetting::NodeSelector(key) => {
                     pod.spec.runtime_class_name.is_empty()

@@ -288,6 +288,11 @@ impl PodSpec {
         })
     }
 
+    /// The container or init container with this name.
+    pub fn container_named(&self, name: &str) -> Option<&Container> {
+        self.all_containers().map(|(_, container)| container).find(|container| container.name == name)
+    }
+
     pub fn all_containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
         self.containers.iter_mut().chain(&mut self.init_containers)
     }

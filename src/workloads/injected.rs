@@ -20,7 +20,7 @@ const PER_POD_LABELS: [&str; 5] = [
 /// Adds the containers that `sibling` has beyond the template that it was made from.
 pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     for (slot, container) in sibling.spec.all_containers() {
-        let has = |spec: &PodSpec| spec.all_containers().any(|(_, known)| known.name == container.name);
+        let has = |spec: &PodSpec| spec.container_named(&container.name).is_some();
         if !has(siblings_template) && !has(&pod.spec) {
             let spec = pod.spec_mut();
             let list = if slot.init { &mut spec.init_containers } else { &mut spec.containers };
@@ -186,10 +186,9 @@ fn copy_claims_and_ports(spec: &mut PodSpec, admitted: &PodSpec, template: &PodS
         return;
     }
     for container in spec.all_containers_mut() {
-        let namesakes = [admitted, template].map(|spec| {
-            spec.all_containers().map(|(_, other)| other).find(|other| other.name == container.name)
-        });
-        if let [Some(admitted), Some(written)] = namesakes {
+        if let Some(admitted) = admitted.container_named(&container.name)
+            && let Some(written) = template.container_named(&container.name)
+        {
             copy_field(&mut container.ports, &admitted.ports, &written.ports);
         }
     }
@@ -201,11 +200,9 @@ fn copy_security(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
         spec.security_context.clone_from(&admitted.security_context);
     }
     for container in spec.all_containers_mut() {
-        let [written, admitted] = [template, admitted].map(|spec| {
-            spec.all_containers().map(|(_, other)| other).find(|other| other.name == container.name)
-        });
-        if let Some(admitted) =
-            admitted.filter(|_| written.is_some_and(|was| was.security() == container.security()))
+        if let Some(admitted) = admitted.container_named(&container.name)
+            && let Some(written) = template.container_named(&container.name)
+            && written.security() == container.security()
         {
             container.security_context.clone_from(&admitted.security_context);
         }
@@ -213,11 +210,7 @@ fn copy_security(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
 }
 
 fn copy_resources(container: &mut Container, sibling: &Pod, template: &PodSpec) {
-    let resources = |spec: &PodSpec| {
-        spec.all_containers()
-            .find(|(_, other)| other.name == container.name)
-            .map(|(_, other)| other.resources.clone())
-    };
+    let resources = |spec: &PodSpec| Some(spec.container_named(&container.name)?.resources.clone());
     let (Some(written), Some(admitted)) = (resources(template), resources(&sibling.spec)) else { return };
     if written != container.resources {
         return;

@@ -123,7 +123,7 @@ impl Mismatch {
         let open = !volume.is_reserved_for(claim);
         let held = open && offered.claim_ref.is_some();
         let tests = [
-            (Self::Released, held && volume.status.phase == "Released"),
+            (Self::Released, held && volume.is_released()),
             (Self::Taken, held),
             (Self::Class, volume.class() != claim.class()),
             (Self::Size, milli(volume.size()) < milli(claim.size())),
