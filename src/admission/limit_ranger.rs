@@ -68,25 +68,25 @@ pub fn admit(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
     }
     refusals.extend(above_pod_level(pod, &written, &defaults));
     for (range, item) in items(cluster, &namespace, "Pod") {
-        let total = |counting, pod_level: &ResourceList| {
-            let summed = container_total(pod, counting);
-            let mut list = pod_level.clone();
-            list.fill_from(
-                &summed
-                    .iter()
-                    .map(|(name, milli)| (name.clone(), Quantity::from_milli(name, milli)))
-                    .collect(),
-            );
-            list
-        };
-        let own = &pod.spec.resources;
-        let totals = Resources {
-            requests: total(Counting::Requests, &own.requests),
-            limits: total(Counting::Limits, &own.limits),
-        };
-        refusals.extend(check(range, item, &Bounded::Pod, &totals));
+        refusals.extend(check(range, item, &Bounded::Pod, &pod_totals(pod)));
     }
     refusals
+}
+
+/// What a limit of type `Pod` bounds: the pod-level amount of each resource, or else the containers' total.
+fn pod_totals(pod: &Pod) -> Resources {
+    let total = |counting: Counting, pod_level: &ResourceList| {
+        let summed = container_total(pod, counting);
+        let summed: ResourceList =
+            summed.iter().map(|(name, milli)| (name.clone(), Quantity::from_milli(name, milli))).collect();
+        let mut list = pod_level.clone();
+        list.fill_from(&summed);
+        list
+    };
+    Resources {
+        requests: total(Counting::Requests, &pod.spec.resources.requests),
+        limits: total(Counting::Limits, &pod.spec.resources.limits),
+    }
 }
 
 /// The API server validates a pod once it has these defaults, against its pod-level resources too.

@@ -78,28 +78,36 @@ impl Controller for StatefulSet {
         let outdated = pods.iter().filter(|pod| pod.is_active() && self.is_outdated(cluster, set, pod));
         let outdated = outdated.cloned().collect_vec();
         let has_work = missing > 0 || !outdated.is_empty() || unavailable.iter().any(|pod| !pod.is_active());
-        let delete = match outdated.first() {
-            _ if missing > 0 && set.is_ordered() => Vec::new(),
-            _ if !unavailable.is_empty() && set.is_ordered() => Vec::new(),
-            _ if cluster.version.has(Behaviour::StatefulSetMaxUnavailable) => {
-                let (_, allowed) = set.rolling_bounds(set.replicas()).unwrap_or_default();
-                let room = allowed.saturating_sub(unavailable.len() + missing);
-                if cluster.version.has(Behaviour::StatefulSetReplacesUnreadyFirst) {
-                    let (ready, unready): (Vec<_>, Vec<_>) =
-                        outdated.into_iter().partition(|pod| pod.is_ready());
-                    unready.into_iter().chain(ready.into_iter().take(room)).collect()
-                } else {
-                    outdated.into_iter().take(room).collect()
-                }
-            }
-            // One at a time, and only higher ordinals hold it back.
-            Some(next) => {
-                let higher = pods.iter().take_while(|pod| !pod.is_same(next)).filter(|pod| is_available(pod));
-                let is_next = next.ordinal().is_some_and(|at| at + 1 + higher.count() == set.ordinals().end);
-                Vec::from_iter(is_next.then(|| next.clone()))
-            }
-            None => Vec::new(),
-        };
+        let delete = pods_to_update(cluster, set, &pods, outdated, unavailable.len() + missing);
         Operations { create: Some(create), delete, waits_for: lowest_unavailable.filter(|_| has_work) }
+    }
+}
+
+/// Which of the `outdated` pods a rolling update deletes now. Both lists have the highest ordinal first.
+/// `down` counts the ordinals whose pod is unavailable or missing.
+fn pods_to_update(
+    cluster: &Cluster,
+    set: &Workload,
+    pods: &[Arc<Pod>],
+    outdated: Vec<Arc<Pod>>,
+    down: usize,
+) -> Vec<Arc<Pod>> {
+    if down > 0 && set.is_ordered() {
+        return Vec::new();
+    }
+    if !cluster.version.has(Behaviour::StatefulSetMaxUnavailable) {
+        // Pods go one at a time, and only those with higher ordinals hold the next one back.
+        let Some(next) = outdated.first() else { return Vec::new() };
+        let higher = pods.iter().take_while(|pod| !pod.is_same(next)).filter(|pod| is_available(pod));
+        let is_next = next.ordinal().is_some_and(|at| at + 1 + higher.count() == set.ordinals().end);
+        return Vec::from_iter(is_next.then(|| next.clone()));
+    }
+    let (_, max_unavailable) = set.rolling_bounds(set.replicas()).unwrap_or_default();
+    let room = max_unavailable.saturating_sub(down);
+    if cluster.version.has(Behaviour::StatefulSetReplacesUnreadyFirst) {
+        let (ready, unready): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.is_ready());
+        unready.into_iter().chain(ready.into_iter().take(room)).collect()
+    } else {
+        outdated.into_iter().take(room).collect()
     }
 }

@@ -104,39 +104,15 @@ impl Claims {
         }
         let origin = kind.reference(namespace, name);
         let found = if from_template {
-            let refusal = |event: &Event| event.reason == "FailedResourceClaimCreation";
-            // A quota that was read is judged as it stands now.
-            let is_simulated = |event: &Event| {
-                let mut quotas = cluster.quotas_of(namespace);
-                quotas
-                    .any(|quota| event.message.contains(&format!("exceeded quota: {},", quota.metadata.name)))
-            };
-            let refused = cluster.latest_event(&pod.metadata, refusal).filter(|event| !is_simulated(event));
-            match (cluster.resource_claim_templates.get(namespace, name), refused) {
-                (None, _) => Err(DeviceProblem::Missing),
-                (Some(template), _)
-                    if template.spec.spec.admin_request().is_some()
-                        && cluster.refuses_admin_access(namespace) =>
-                {
-                    Err(DeviceProblem::AdminAccessRefused)
-                }
-                // An event about a template that has since been created is out of date.
-                (_, Some(event)) if !event.message.contains("not found") => {
-                    Err(DeviceProblem::NotCreated(event.message.clone()))
-                }
-                (Some(template), _) => Ok(fresh_claim(pod, &entry.name, template.spec.spec.clone())),
-            }
+            claim_from_template(cluster, pod, entry)
         } else {
             claim.cloned().ok_or(DeviceProblem::Missing)
         };
         match found {
             Ok(claim) => {
                 let fresh = from_template.then(|| entry.name.clone());
-                self.add(
-                    cluster,
-                    pod,
-                    wanted(claim, origin, Some(index), fresh, cluster.all_nodes().clone()),
-                );
+                let wanted = pod_claim(claim, origin, Some(index), fresh, cluster.all_nodes().clone());
+                self.add(cluster, pod, wanted);
             }
             Err(problem) => self.blocks.push(DeviceBlock { origin, entry: Some(index), problem }),
         }
@@ -152,11 +128,8 @@ impl Claims {
         let advertised = cluster.node_index.allocatable(resource);
         let nodes = cluster.all_nodes().filter(|node| advertised.at(node) == 0);
         let claim = fresh_claim(pod, resource, spec);
-        self.add(
-            cluster,
-            pod,
-            wanted(claim, class.metadata.reference(), None, Some(resource.clone()), nodes),
-        );
+        let wanted = pod_claim(claim, class.metadata.reference(), None, Some(resource.clone()), nodes);
+        self.add(cluster, pod, wanted);
     }
 
     fn add(&mut self, cluster: &Cluster, pod: &Pod, mut wanted: PodClaim) {
@@ -210,11 +183,11 @@ impl Claims {
             }
             wanted.selectors.push(alternatives);
         }
-        let is_new = |one: &ExactDeviceRequest| {
+        let is_unmodelled = |one: &ExactDeviceRequest| {
             one.capacity.is_some() || matches!(one.allocation_mode, AllocationMode::Other(_))
         };
         if wanted.selectors.iter().any(Vec::is_empty)
-            || requests.iter().flat_map(DeviceRequest::alternatives).any(is_new)
+            || requests.iter().flat_map(DeviceRequest::alternatives).any(is_unmodelled)
             || constraints.iter().any(|constraint| constraint.match_attribute.is_empty())
         {
             self.gap = Some(DeviceGap::Request);
@@ -229,7 +202,36 @@ impl Claims {
     }
 }
 
-fn wanted(
+/// The claim that the resource claim controller would create for an entry of `spec.resourceClaims`, or why it cannot.
+fn claim_from_template(
+    cluster: &Cluster,
+    pod: &Pod,
+    entry: &PodResourceClaim,
+) -> Result<Arc<ResourceClaim>, DeviceProblem> {
+    let namespace = &pod.metadata.namespace;
+    let Some(template) = cluster.resource_claim_templates.get(namespace, &entry.resource_claim_template_name)
+    else {
+        return Err(DeviceProblem::Missing);
+    };
+    if template.spec.spec.admin_request().is_some() && cluster.refuses_admin_access(namespace) {
+        return Err(DeviceProblem::AdminAccessRefused);
+    }
+    // A quota that was read is judged as it stands now.
+    let is_simulated = |event: &Event| {
+        let mut quotas = cluster.quotas_of(namespace);
+        quotas.any(|quota| event.message.contains(&format!("exceeded quota: {},", quota.metadata.name)))
+    };
+    let is_refusal = |event: &Event| event.reason == "FailedResourceClaimCreation";
+    match cluster.latest_event(&pod.metadata, is_refusal) {
+        // An event about a template that has since been created is out of date.
+        Some(event) if !is_simulated(event) && !event.message.contains("not found") => {
+            Err(DeviceProblem::NotCreated(event.message.clone()))
+        }
+        _ => Ok(fresh_claim(pod, &entry.name, template.spec.spec.clone())),
+    }
+}
+
+fn pod_claim(
     claim: Arc<ResourceClaim>,
     origin: Ref,
     entry: Option<usize>,

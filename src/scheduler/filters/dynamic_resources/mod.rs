@@ -21,7 +21,7 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet, PublishedDevice},
     model::{
         AllocatedDevice, AllocatedDevices, Allocation, Consumer, NodeSelector, NodeSelectorTerm, Object,
-        Operator, Pod, PodResourceClaim, Requirement, ResourceClaim, ResourceSliceSpec,
+        Operator, Pod, PodResourceClaim, Requirement, ResourceClaim, ResourceSliceSpec, Text,
     },
     scheduler::Reason,
 };
@@ -37,6 +37,19 @@ impl Claims {
         if !nodes.is_empty() && self.blocks.is_empty() {
             Inventory::of(cluster).try_nodes(&self.wanted, &nodes, each);
         }
+    }
+}
+
+/// How far the search for devices got on a node, and the request at which it stopped if there is a single one.
+fn failed_stage(problem: &DeviceProblem) -> (u8, Option<Text>) {
+    match problem {
+        DeviceProblem::TooFew(tallies) => {
+            let has_class = tallies.iter().any(|tally| tally.of_class > 0);
+            let has_match = tallies.iter().any(|tally| tally.matching > 0);
+            (u8::from(has_class) + u8::from(has_match), Some(tallies[0].request.clone()))
+        }
+        DeviceProblem::NoCombination { .. } => (1, None),
+        _ => (0, None),
     }
 }
 
@@ -56,13 +69,7 @@ pub fn filter<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Ch
     let mut refusals = BTreeMap::<_, Vec<(NodeId, Answer)>>::new();
     claims.try_nodes(cluster, |node, answer| {
         let Outcome::Refused(claim, problem) = &answer.0 else { return };
-        let stage = match problem {
-            DeviceProblem::TooFew(tallies) => {
-                let any = |has: fn(&DeviceTally) -> bool| u8::from(tallies.iter().any(has));
-                (any(|one| one.of_class > 0) + any(|one| one.matching > 0), Some(tallies[0].request.clone()))
-            }
-            other => (u8::from(matches!(other, DeviceProblem::NoCombination { .. })), None),
-        };
+        let stage = failed_stage(problem);
         let blamed = claims
             .wanted
             .iter()
