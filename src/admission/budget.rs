@@ -1,4 +1,4 @@
-//! The disruption controller's sums.
+//! The status of a PodDisruptionBudget, as the disruption controller computes it.
 
 use std::sync::Arc;
 
@@ -42,7 +42,7 @@ impl BudgetState {
         }
     }
 
-    /// Whether it allows no eviction even with all of `expected` pods healthy.
+    /// Whether a budget allows no eviction even with all of `expected` pods healthy.
     pub fn never_allows(spec: &BudgetSpec, expected: usize) -> bool {
         Self::desired(spec, expected) >= expected
     }
@@ -81,7 +81,7 @@ pub fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item 
     cluster.budget_index.selecting(pod).into_iter()
 }
 
-/// Whether it is of a built-in kind that has no replicas to count.
+/// Whether an owner is of a built-in kind that has no replicas to count.
 pub fn has_no_scale(owner: &Ref) -> bool {
     owner.known_kind() == Some(Kind::Node)
         || (!owner.is_custom()

@@ -54,7 +54,8 @@ pub fn account_limiting_secrets<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&
     account.enforces_mountable_secrets().then_some(account)
 }
 
-/// Many clusters have no RuntimeClass. A dump that has the other things that pods name is taken to have asked for it.
+/// Whether all the classes of a kind are known. Many clusters have no RuntimeClass, so a dump without any counts
+/// as complete if it has PriorityClasses and ServiceAccounts.
 fn is_listed(cluster: &Cluster, kind: Kind) -> bool {
     let has = |kind| *cluster.coverage.reach(kind) == KindCoverage::All;
     let is_thorough = || has(Kind::PriorityClass) && !cluster.service_accounts.is_empty();
@@ -72,7 +73,7 @@ pub fn names_unlisted(cluster: &Cluster, pod: &Pod) -> bool {
 }
 
 /// Where classes were not listed, an admitted pod that names one shows what the class gives.
-fn witness<'a>(
+fn spec_using_class<'a>(
     cluster: &'a Cluster,
     kind: Kind,
     pod: &Pod,
@@ -113,7 +114,7 @@ pub fn priority(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
     } else if name.is_empty() {
         // A default class that was not read may agree with what the pod states.
         (pod.spec.priority(), pod.spec.preemption_policy.clone())
-    } else if let Some(other) = witness(cluster, Kind::PriorityClass, pod, |other| {
+    } else if let Some(other) = spec_using_class(cluster, Kind::PriorityClass, pod, |other| {
         other.priority_class_name == name && other.priority.is_some()
     }) {
         (other.priority(), other.preemption_policy.clone())
@@ -142,7 +143,7 @@ pub fn priority(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
 }
 
 /// A written `overhead` must equal the class's, so it needs a class that has one.
-fn overhead(spec: &PodSpec, expected: &ResourceList) -> Option<Refusal> {
+fn overhead_refusal(spec: &PodSpec, expected: &ResourceList) -> Option<Refusal> {
     let amounts = |list: &ResourceList| {
         list.iter().map(|(resource, amount)| (resource.clone(), amount.milli())).collect_vec()
     };
@@ -162,11 +163,11 @@ fn overhead(spec: &PodSpec, expected: &ResourceList) -> Option<Refusal> {
 pub fn runtime_class(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
     let name = pod.spec.runtime_class_name.clone();
     if name.is_empty() {
-        return Vec::from_iter(overhead(&pod.spec, &ResourceList::default()));
+        return Vec::from_iter(overhead_refusal(&pod.spec, &ResourceList::default()));
     }
     let Some(class) = cluster.runtime_classes.named(&name) else {
         if let Some(other) =
-            witness(cluster, Kind::RuntimeClass, pod, |other| other.runtime_class_name == name)
+            spec_using_class(cluster, Kind::RuntimeClass, pod, |other| other.runtime_class_name == name)
         {
             pod.spec_mut().overhead.fill_from(&other.overhead);
         } else if cluster.coverage.knows_all(Kind::RuntimeClass) {
@@ -175,7 +176,7 @@ pub fn runtime_class(cluster: &Cluster, pod: &mut Pod) -> Vec<Refusal> {
         return Vec::new();
     };
     let spec = pod.spec_mut();
-    let wrong_overhead = overhead(spec, &class.overhead.pod_fixed);
+    let wrong_overhead = overhead_refusal(spec, &class.overhead.pod_fixed);
     spec.overhead.fill_from(&class.overhead.pod_fixed);
     spec.node_selector.fill_from(&class.scheduling.node_selector);
     for toleration in &class.scheduling.tolerations {

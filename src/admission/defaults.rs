@@ -1,4 +1,4 @@
-//! What a pod gains, and its template does not, whatever its namespace holds.
+//! The defaults that the API server gives a pod in any namespace, but does not give a pod template.
 
 use crate::{
     cluster::{Behaviour, Cluster, Counting, container_total},

@@ -114,7 +114,7 @@ impl Evictions {
         self.budgets.clear();
     }
 
-    /// Asks the webhooks and policies, but for the denial of one whose operator is simulated.
+    /// Asks the webhooks and policies. A denial by the webhook `simulated` is skipped: its operator's rules decide.
     pub(super) fn pass_admission(
         &self,
         cluster: &Cluster,

@@ -80,9 +80,10 @@ pub fn check_objects(cluster: &Cluster, objects: &[Object]) -> Vec<QuotaExceeded
     charged.filter(|exceeded| exceeded.needed() > exceeded.hard.milli()).collect()
 }
 
-/// Books a pod and its claims in (1) or out (-1), before they are added to the cluster or removed from it.
+/// Adds a pod and its claims to the quotas' `status.used` (`sign` 1), or subtracts them (-1). Call it before they
+/// are added to the cluster or removed from it.
 pub fn charge(cluster: &mut Cluster, namespace: &str, pod: Option<&Pod>, claims: &[Claim], sign: i128) {
-    book(cluster, namespace, |_, quota, key| {
+    add_to_used(cluster, namespace, |_, quota, key| {
         let covered = pod.filter(|pod| covers_pod(quota, &pod.spec));
         let by_claims: i128 = claims.iter().map(|claim| claim_charge(quota, key, claim)).sum();
         sign * (by_claims + covered.map_or(0, |pod| pod_charge(key, pod)))
@@ -95,11 +96,15 @@ pub fn charge_objects(cluster: &mut Cluster, objects: &[Object], sign: i128) {
         let amount = |cluster: &Cluster, quota: &ResourceQuota, key: &str| {
             sign * object_charge(cluster, quota, key, object)
         };
-        book(cluster, &object.metadata().namespace, amount);
+        add_to_used(cluster, &object.metadata().namespace, amount);
     }
 }
 
-fn book(cluster: &mut Cluster, namespace: &str, amount: impl Fn(&Cluster, &ResourceQuota, &str) -> i128) {
+fn add_to_used(
+    cluster: &mut Cluster,
+    namespace: &str,
+    amount: impl Fn(&Cluster, &ResourceQuota, &str) -> i128,
+) {
     let quotas = cluster.quotas_of(namespace).map(Arc::unwrap_or_clone).collect_vec();
     for mut quota in quotas {
         let used = quota.spec.hard.iter().map(|(key, _)| {

@@ -17,7 +17,7 @@ fn key(namespace: &Text, label: Option<(&Text, &Text)>) -> u64 {
 }
 
 /// Each list of keys is enough to find the budget from any pod that it selects.
-fn choices(budget: &Budget) -> Vec<Vec<u64>> {
+fn key_choices(budget: &Budget) -> Vec<Vec<u64>> {
     let namespace = &budget.metadata.namespace;
     let required = budget.spec.selector.iter().flat_map(|selector| selector.required_labels());
     let lists = required
@@ -28,19 +28,19 @@ fn choices(budget: &Budget) -> Vec<Vec<u64>> {
 
 impl BudgetIndex {
     pub(super) fn add(&mut self, budget: &Arc<Budget>) {
-        let crowd = |keys: &Vec<u64>| keys.iter().map(|key| self.0.get(key).len()).sum::<usize>();
-        for key in choices(budget).into_iter().min_by_key(crowd).unwrap_or_default() {
+        let budgets_under = |keys: &Vec<u64>| keys.iter().map(|key| self.0.get(key).len()).sum::<usize>();
+        for key in key_choices(budget).into_iter().min_by_key(budgets_under).unwrap_or_default() {
             self.0.push(key, budget.clone());
         }
     }
 
     pub(super) fn remove(&mut self, budget: &Arc<Budget>) {
-        for key in choices(budget).into_iter().flatten() {
+        for key in key_choices(budget).into_iter().flatten() {
             self.0.remove(&key, |other| Arc::ptr_eq(other, budget));
         }
     }
 
-    /// By name.
+    /// The budgets that select a pod, sorted by name.
     pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
         let labels = pod.metadata.labels.iter().map(Some).chain([None]);
         let near = labels.flat_map(|label| self.0.get(&key(&pod.metadata.namespace, label)));

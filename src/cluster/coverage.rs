@@ -96,7 +96,7 @@ impl Coverage {
         self.kinds.get(&kind).unwrap_or(&UNREAD)
     }
 
-    /// Whether an object of this kind and namespace that is not in the model does not exist.
+    /// Whether the model can be taken to hold every object of this kind in the namespace.
     pub fn knows(&self, kind: Kind, namespace: &str) -> bool {
         match self.reach(kind) {
             KindCoverage::Only { namespaces, .. } => namespaces.iter().any(|known| known == namespace),

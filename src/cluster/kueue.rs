@@ -29,7 +29,7 @@ pub fn kueue_namespace(objects: &Objects) -> Text {
 }
 
 impl Cluster {
-    /// None where they were not read.
+    /// None where Kueue's ConfigMap was not read, or could not be understood.
     pub fn kueue_settings(&self) -> Option<KueueSettings> {
         self.config_maps.get(&kueue_namespace(self), KUEUE_CONFIG)?.kueue_settings()
     }

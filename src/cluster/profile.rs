@@ -219,7 +219,7 @@ impl Profile {
         self.weights[plugin as usize]
     }
 
-    /// Whether the filter passes over a request. It does so only for an extended resource.
+    /// Whether NodeResourcesFit ignores requests for a resource. It does so only for an extended resource.
     pub fn ignores(&self, resource: &str) -> bool {
         let is_in_group = |group: &Text| resource.split('/').next() == Some(group);
         (self.ignored_resources.iter().any(|ignored| ignored == resource)

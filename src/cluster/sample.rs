@@ -37,7 +37,7 @@ impl Cluster {
         !self.tried_in_dry_run.is_empty() && self.tried_in_dry_run.contains_key(&self.owner_or_self(pod))
     }
 
-    /// The one that was recorded for a pod's top owner.
+    /// The sample that was recorded for a pod's top owner.
     pub fn sample_for(&self, pod: &Meta) -> Option<&Sample> {
         if self.samples.is_empty() { None } else { self.samples.get(&self.owner_or_self(pod)) }
     }

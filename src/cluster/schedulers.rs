@@ -8,7 +8,7 @@ use crate::model::{
     Text,
 };
 
-/// A scheduler retries a pod at least this often, so after so long it has had a word for each.
+/// A scheduler retries a pod at least this often, so by then it has bound each pod or reported why it cannot.
 pub const RETRY_SECONDS: i64 = 300;
 
 /// These are part of a control plane, so none of them is ever called missing.
@@ -19,9 +19,9 @@ const AKS_SCHEDULER: &str = "aks-system";
 /// What the pods show of the schedulers.
 #[derive(Default)]
 pub(super) struct SchedulerSigns {
-    /// The other names that a scheduler has answered to, by binding or refusing a pod.
+    /// The scheduler names, besides the default, under which a pod has been bound or refused.
     answered: BTreeSet<Text>,
-    /// The other names under which a pod has waited too long for any word.
+    /// The scheduler names under which a pod has waited too long without being bound or refused.
     silent: BTreeSet<Text>,
     is_gke_packing: bool,
     /// The namespaces all of whose pods are on Fargate.
@@ -57,20 +57,20 @@ impl Cluster {
                 .max();
             newest.is_some_and(|(_, has_name)| has_name)
         };
-        let is_whole =
+        let is_all_on_fargate =
             |home: &&Text| self.pods.within(home).all(|pod| pod.spec.is_for_fargate() || !is_ordinary(pod));
-        signs.fargate_namespaces = on_fargate.into_iter().filter(is_whole).cloned().collect();
+        signs.fargate_namespaces = on_fargate.into_iter().filter(is_all_on_fargate).cloned().collect();
         signs
     }
 
-    /// Whether a pod for which its scheduler has had no word shows that no such scheduler runs.
+    /// Whether a pod that has been neither bound nor refused shows that no such scheduler runs.
     fn shows_silence(&self, pod: &Pod) -> bool {
         let sees_all_pods = self.coverage.knows_all(Kind::Pod);
         // The newest object in files without a time may be of any age.
         let is_of_unknown_age = self.coverage.lacks_time && pod.metadata.creation_timestamp == Some(self.now);
         pod.spec.scheduling_gates.is_empty()
             && match self.is_batch_work(pod) {
-                // A queue holds pods without a word, and the signs of its scheduler may be in another namespace.
+                // A queue holds pods without reporting on them, and the signs of its scheduler may be in another namespace.
                 true => sees_all_pods && self.has_waited_long(pod),
                 false => self.has_waited_long(pod) || (sees_all_pods && is_of_unknown_age),
             }
@@ -132,7 +132,7 @@ impl Cluster {
             .chain(self.scheduler_signs.answered.iter().map(Text::as_str))
     }
 
-    /// Whether a scheduler of this name is known to run. One that has no pod to its credit yet is recognised by a
+    /// Whether a scheduler of this name is known to run. One that has placed no pod yet is recognised by a
     /// workload of its name, such as `volcano-scheduler` for `volcano`.
     pub fn shows_scheduler(&self, name: &str) -> bool {
         let runs_scheduler = |pod: &Pod| {
@@ -160,7 +160,7 @@ impl Cluster {
         spelling::closest(name, self.scheduler_names())
     }
 
-    /// False only where the name is a near miss, or where its scheduler has long had no word for any pod.
+    /// False only where the name looks like a typo, or where its pods have long been neither bound nor refused.
     pub fn has_scheduler(&self, name: &str) -> bool {
         self.scheduler_names().any(|known| known == name)
             || (!self.scheduler_signs.silent.contains(name) && self.scheduler_meant(name).is_none())

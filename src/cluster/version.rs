@@ -72,7 +72,7 @@ behaviours! {
     ReadWriteOncePodWording: (34, 0);
     /// `resource.k8s.io/v1` is served.
     DynamicResources: (34, 0);
-    /// It can be `PreferSameZone` or `PreferSameNode`.
+    /// A Service's `trafficDistribution` can be `PreferSameZone` or `PreferSameNode`.
     PreferSameTraffic: (34, 0);
     VolumeAttributesClasses: (34, 0);
     /// A claim with `adminAccess` needs a label on its namespace.

@@ -236,6 +236,7 @@ api_structs! {
     }
 }
 
+/// Reads `v1beta1`'s `Borrow` and `Preempt` as `MayStopSearch`, which replaced both.
 fn in_newer_words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
     let policy = Text::deserialize(deserializer)?;
     Ok(if matches!(policy.as_str(), "Borrow" | "Preempt") { "MayStopSearch".into() } else { policy })
@@ -388,7 +389,7 @@ impl KueueWorkload {
         evicted.and_then(|evicted| evicted.last_transition_time).or(self.metadata.creation_timestamp)
     }
 
-    /// Kueue's own word on why it is held.
+    /// Kueue's message on why it holds the Workload.
     pub fn objection(&self) -> Option<&Text> {
         let reserved = Condition::find(&self.status.conditions, "QuotaReserved");
         let checks = self.status.admission_checks.iter().filter(|check| check.state != "Ready");

@@ -29,7 +29,7 @@ const CONTROL_PLANE: [&str; 4] = [
 ];
 
 /// Key prefixes of the taints that controllers put on a node that is starting, failing or leaving.
-const PASSING: [&str; 13] = [
+const TRANSIENT_TAINTS: [&str; 13] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/",
@@ -172,7 +172,7 @@ impl Taint {
 
     /// Whether the taint reflects the node's current state, so that a new node of the same pool lacks it.
     pub fn is_passing(&self) -> bool {
-        PASSING.iter().any(|start| self.key.starts_with(start)) || self.is_startup()
+        TRANSIENT_TAINTS.iter().any(|start| self.key.starts_with(start)) || self.is_startup()
     }
 
     /// Whether a new node is given it, for an agent on that node to lift.

@@ -22,7 +22,7 @@ api_structs! {
 }
 
 impl PodGroup {
-    /// Its scheduler's latest word, if that is a refusal.
+    /// The message of the group's latest condition, if that says that the group is unschedulable.
     pub fn refusal(&self) -> Option<&Text> {
         let all = self.status.conditions.iter().chain(&self.status.scheduling_conditions);
         let latest = all.max_by_key(|condition| condition.last_transition_time)?;

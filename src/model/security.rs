@@ -38,7 +38,7 @@ api_structs! {
         pub host_process: Option<bool>,
     }
 
-    /// A probe or a lifecycle hook. Nearly none names a host, and the others are not kept.
+    /// A probe or a lifecycle hook. It is kept only if it names a host, which is rare.
     pub struct Handler {
         pub http_get: HostOnly,
         pub tcp_socket: HostOnly,

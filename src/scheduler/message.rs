@@ -81,10 +81,10 @@ fn before_filtering(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<St
         _ => (1, claim.volume),
     });
     if let Some((claim, problem)) = first {
-        return Some(claim_words(pod, claim, problem));
+        return Some(claim_message(pod, claim, problem));
     }
     let of_devices = groups.first()?.reasons.iter().find_map(|reason| match reason {
-        Reason::Devices(block) if block.problem.is_pod_wide() => Some(device_words(pod, block)),
+        Reason::Devices(block) if block.problem.is_pod_wide() => Some(device_message(pod, block)),
         _ => None,
     });
     if of_devices.is_some() {
@@ -102,7 +102,7 @@ fn before_filtering(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<St
     }
 }
 
-fn claim_words(pod: &Pod, ClaimUse { name, .. }: &ClaimUse, problem: &ClaimProblem) -> String {
+fn claim_message(pod: &Pod, ClaimUse { name, .. }: &ClaimUse, problem: &ClaimProblem) -> String {
     let Meta { namespace, name: pod, .. } = &pod.metadata;
     match problem {
         ClaimProblem::Missing => format!("persistentvolumeclaim \"{name}\" not found"),
@@ -121,7 +121,7 @@ fn claim_words(pod: &Pod, ClaimUse { name, .. }: &ClaimUse, problem: &ClaimProbl
     }
 }
 
-fn device_words(pod: &Pod, DeviceBlock { origin, problem, .. }: &DeviceBlock) -> String {
+fn device_message(pod: &Pod, DeviceBlock { origin, problem, .. }: &DeviceBlock) -> String {
     let Ref { namespace, name, .. } = origin;
     match problem {
         DeviceProblem::Missing if origin.known_kind() == Some(Kind::ResourceClaim) => {
@@ -165,6 +165,7 @@ fn hosts_of_volumes<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<Vec<&'a Text>
         .reduce(|all, hosts| all.into_iter().filter(|host| hosts.contains(host)).collect())
 }
 
+/// How many nodes fail for each reason, such as `1 node(s) were unschedulable, 3 Insufficient cpu`.
 fn histogram(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> String {
     let narrowings = [pod.spec.named_nodes(), hosts_of_volumes(cluster, pod)].into_iter().flatten();
     let examined = narrowings.fold(cluster.all_nodes().clone(), |nodes, names| {
@@ -190,7 +191,7 @@ fn histogram(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> String {
                 }
             }
         } else {
-            let words = first_failure(&group.reasons).map(|reason| words(cluster, pod, reason));
+            let words = first_failure(&group.reasons).map(|reason| reason_message(cluster, pod, reason));
             words.unique().for_each(|words| add(words, nodes.len()));
         }
     }
@@ -208,7 +209,8 @@ fn first_failure(reasons: &[Reason]) -> impl Iterator<Item = &Reason> {
     })
 }
 
-fn words(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
+/// What the scheduler says of the nodes that one reason bars, without their count.
+fn reason_message(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
     let has = |behaviour| cluster.version.has(behaviour);
     let predicate = match reason {
         Reason::Insufficient(shortage) if shortage.resource == PODS => return "Too many pods".into(),
@@ -219,7 +221,7 @@ fn words(cluster: &Cluster, pod: &Pod, reason: &Reason) -> String {
         Reason::ClaimInUse { .. } => {
             "unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
         }
-        Reason::Devices(block) => return device_words(pod, block),
+        Reason::Devices(block) => return device_message(pod, block),
         Reason::MissingDriver(driver) => return format!("{driver} CSI driver is not installed on the node"),
         Reason::Cordoned => "were unschedulable",
         Reason::NodeName(_) => "didn't match the requested node name",

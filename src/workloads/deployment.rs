@@ -18,7 +18,7 @@ pub(super) struct Stage {
 }
 
 impl Controller for Deployment {
-    /// Its ReplicaSets do.
+    /// A Deployment's pods are replaced by its ReplicaSets.
     fn replaces(&self, _: &Cluster, _: &Workload, _: &Pod) -> bool {
         false
     }

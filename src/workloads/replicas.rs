@@ -10,7 +10,7 @@ pub enum ReplicasFrom {
     Flag,
     Manifest,
     Cluster,
-    /// Its minimum.
+    /// The HorizontalPodAutoscaler's `minReplicas`.
     Autoscaler,
     Default,
 }

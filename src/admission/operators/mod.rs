@@ -70,7 +70,7 @@ pub enum Inaction {
 }
 
 impl Inaction {
-    /// Whether it ends by itself in a drain, or between two tries of one.
+    /// Whether the obstacle goes away by itself during a drain, or between two tries of one.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::SharesNode(_) | Self::VolumeAttached(_) | Self::DeniesFirst(_))
     }
@@ -136,7 +136,8 @@ impl Evictions {
     }
 }
 
-/// Where pods are hidden, the verdict is in doubt anyway.
+/// Whether the operator has a ready pod. It is assumed to if some pods were not read, since the verdict is then in
+/// doubt anyway.
 fn is_running(cluster: &Cluster, operator: &KnownOperator) -> bool {
     let has_ready_pod = |namespace: &Text| {
         let mut operator_pods =

@@ -8,26 +8,27 @@ use crate::{
 };
 
 /// The webhook marks only brokers and ZooKeeper. It is ignored when it fails, so without a backend it marks nothing.
-fn is_cleaned(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
+fn is_marked_on_eviction(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
     let is_marked = |set: &Text| set.ends_with("-kafka") || set.ends_with("-zookeeper");
     pod.metadata.labels.get("strimzi.io/name").is_some_and(is_marked)
         && webhooks::maybe_called(cluster, &Request::evict(&pod.metadata)).iter().any(|name| *name == webhook)
         && !webhooks::lacks_backend(cluster, webhook)
 }
 
-/// Its mode is an environment variable, which is not read. Without a dry run, a shut budget shows that it allows.
+/// Whether the Drain Cleaner denies the eviction. Its mode is an environment variable, which is not read. Without a
+/// dry run, a budget that never allows an eviction is taken to show that the webhook lets evictions through.
 pub(super) fn denies(cluster: &Cluster, pod: &Pod, webhook: &str) -> bool {
     was_denied_by(cluster, pod, webhook).unwrap_or_else(|| {
-        let is_shut = budgets_of(cluster, pod).any(|budget| {
+        let has_blocking_budget = budgets_of(cluster, pod).any(|budget| {
             let members = BudgetState::of(cluster, budget).expected;
             BudgetState::never_allows(&budget.spec, members)
         });
-        is_cleaned(cluster, pod, webhook) && !is_shut
+        is_marked_on_eviction(cluster, pod, webhook) && !has_blocking_budget
     })
 }
 
 pub(super) fn react(cluster: &Cluster, pod: &Pod, webhook: &str) -> Reaction {
-    is_cleaned(cluster, pod, webhook).then(|| restarts(cluster, pod))
+    is_marked_on_eviction(cluster, pod, webhook).then(|| restarts(cluster, pod))
 }
 
 /// No object shows whether a partition would fall below `min.insync.replicas`, so ready peers stand for that.

@@ -19,23 +19,25 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
     let standby = peers.iter().find(|peer| peer.is_ready() && is_elsewhere(&peer.node));
     let switchover = standby.map(|peer| Intervention::SwitchesOver((*peer).clone(), roles));
     let unready = peers.iter().find(|peer| !peer.is_ready());
-    let lack =
+    let inaction =
         unready.map_or(Inaction::NoStandby, |peer| Inaction::UnreadyMember(peer.metadata.name.clone()));
     if roles.is_forceful {
         let misplaced = peers.iter().find(|peer| peer.is_ready());
         return Some(match () {
             _ if was_cordoned => Err(Inaction::WasCordoned),
-            _ if peers.is_empty() && wants_one(cluster, pod) => Ok(Intervention::Deletes),
-            _ => switchover.or(misplaced.map(|peer| Intervention::MovesStandby((*peer).clone()))).ok_or(lack),
+            _ if peers.is_empty() && has_one_replica(cluster, pod) => Ok(Intervention::Deletes),
+            _ => switchover
+                .or(misplaced.map(|peer| Intervention::MovesStandby((*peer).clone())))
+                .ok_or(inaction),
         });
     }
     // It does not wait for a member that has no node, since that may never get one.
     let waits = peers.iter().all(|peer| peer.is_bound());
     Some(match peers.iter().find(|peer| peer.node == pod.node) {
         _ if peers.is_empty() => Err(Inaction::Alone),
-        _ if waits && unready.is_some() => Err(lack),
+        _ if waits && unready.is_some() => Err(inaction),
         Some(peer) if waits => Err(Inaction::SharesNode(peer.metadata.name.clone())),
-        _ => switchover.ok_or(lack),
+        _ => switchover.ok_or(inaction),
     })
 }
 
@@ -46,6 +48,6 @@ pub(super) fn marks_for_removal(taint: &Taint) -> bool {
 }
 
 /// A standby that was evicted a moment ago has no pod yet, but the primary is not alone.
-fn wants_one(cluster: &Cluster, pod: &Pod) -> bool {
+fn has_one_replica(cluster: &Cluster, pod: &Pod) -> bool {
     cluster.controller_of(&pod.metadata).is_none_or(|set| set.replicas() == 1)
 }

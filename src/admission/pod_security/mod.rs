@@ -100,7 +100,7 @@ pub(super) fn check(cluster: &Cluster, pod: &Pod) -> Option<Refusal> {
 /// Whether a level applies to the pod, but the snapshot left out what it reads.
 pub fn is_unchecked(cluster: &Cluster, pod: &Pod) -> bool {
     Standard::enforced_in(cluster, &pod.metadata.namespace).is_some()
-        && pod.spec.all_containers().any(|(_, container)| !subject::is_whole(cluster, container))
+        && pod.spec.all_containers().any(|(_, container)| !subject::has_security_fields(cluster, container))
 }
 
 /// Stores the server's answer to a dry run of a workload's pod, unless it only repeats what is computed here:

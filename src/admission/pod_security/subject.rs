@@ -28,8 +28,8 @@ pub(super) struct Culprits {
     pub values: Vec<Text>,
 }
 
-/// Whether a field that the container lacks is really unset.
-pub(super) fn is_whole(cluster: &Cluster, container: &Container) -> bool {
+/// Whether the container was read with its security fields, so that a field which it lacks is really unset.
+pub(super) fn has_security_fields(cluster: &Cluster, container: &Container) -> bool {
     !cluster.coverage.lacks_security_fields() || container.is_from_manifest
 }
 
@@ -63,7 +63,9 @@ impl<'a> Subject<'a> {
 
     /// The containers that leave a setting out.
     pub fn lacking(&self, lacks: impl Fn(&SecurityContext) -> bool) -> Culprits {
-        self.containers(|container| flag(is_whole(self.cluster, container) && lacks(container.security())))
+        self.containers(|container| {
+            flag(has_security_fields(self.cluster, container) && lacks(container.security()))
+        })
     }
 
     /// For a field that both the pod and its containers have.

@@ -23,7 +23,10 @@ pub fn of_object(cluster: &Cluster, name: &Ref, resource: Option<&str>, object: 
     let mut labels = labels_of(object);
     let request = Request::apply(name, resource.unwrap_or_default(), &mut labels, live.as_ref());
     if resource.is_none() {
-        return Judgement { gaps: on_group(cluster, request.group_and_version().0), ..Judgement::default() };
+        return Judgement {
+            gaps: gaps_for_group(cluster, request.group_and_version().0),
+            ..Judgement::default()
+        };
     }
     let (bindings, mut gaps) = applying(cluster, &request);
     let is_listed = name.known_kind().is_some_and(|kind| cluster.coverage.knows(kind, &name.namespace));
@@ -56,7 +59,8 @@ pub fn of_object(cluster: &Cluster, name: &Ref, resource: Option<&str>, object: 
     judgement
 }
 
-fn on_group(cluster: &Cluster, group: &str) -> Vec<Gap> {
+/// The denying policies with a rule on an API group. Any of them may cover a kind whose plural is not known.
+fn gaps_for_group(cluster: &Cluster, group: &str) -> Vec<Gap> {
     let denying =
         cluster.policy_bindings.iter().filter(|one| one.spec.validation_actions.contains(&"Deny".into()));
     let policies = denying.filter_map(|binding| cluster.policies.named(&binding.spec.policy_name));

@@ -176,8 +176,8 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         let unlabelled = cluster.all_nodes().clone().minus(labelled(constraint));
         checks.push(Check::rejecting(unlabelled, move |_| Reason::SpreadLabel { constraint: index }));
         let limit = Rc::new(Limit::new(Spread::count(subject, constraint, &with_every_key)));
-        let (told, rejected) = (limit.clone(), limit.rejected());
+        let (for_reason, rejected) = (limit.clone(), limit.rejected());
         let rejects = move |node, delta: Delta| limit.rejects(node, delta);
-        checks.push(Check::knowing(rejected, rejects, move |nodes| told.reason(index, nodes)));
+        checks.push(Check::knowing(rejected, rejects, move |nodes| for_reason.reason(index, nodes)));
     }
 }

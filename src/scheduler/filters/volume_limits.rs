@@ -62,7 +62,7 @@ impl Usage<'_> {
 }
 
 /// The nodes that lack a driver which asks for pods to be kept off them.
-fn lacking(cluster: &Cluster, driver: &Text) -> Option<NodeSet> {
+fn nodes_lacking_driver(cluster: &Cluster, driver: &Text) -> Option<NodeSet> {
     let is_required = cluster.version.has(Behaviour::MissingDriverBarsNode)
         && cluster.csi_drivers.named(driver)?.spec.prevent_pod_scheduling_if_missing
         && cluster.coverage.knows_all(Kind::CSINode);
@@ -79,7 +79,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let by_driver =
         attachments(cluster, pod).map(|volume| (volume.driver, volume.volume_handle)).into_group_map();
     for (driver, handles) in by_driver.into_iter().sorted() {
-        if let Some(nodes) = lacking(cluster, &driver) {
+        if let Some(nodes) = nodes_lacking_driver(cluster, &driver) {
             let driver = driver.clone();
             checks.push(Check::rejecting(nodes, move |_| Reason::MissingDriver(driver.clone())));
         }
@@ -92,7 +92,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             })
             .into_group_map();
         let usage = Rc::new(Usage { cluster, driver, wanted: handles.into_iter().collect(), attached });
-        let (told, shared) = (usage.clone(), usage.clone());
+        let (for_reason, for_preemption) = (usage.clone(), usage.clone());
         checks.push(
             Check::asking(
                 cluster.all_nodes(),
@@ -105,13 +105,15 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
                 move |nodes| {
                     let node = nodes.first().unwrap_or_default();
                     let (attached, wanted) =
-                        told.counts(node, Delta { added: &subject.nominated_on(node), removed: &[] });
-                    let limit = told.limit(node).unwrap_or_default();
-                    Reason::AttachLimit { driver: told.driver.clone(), node, limit, attached, wanted }
+                        for_reason.counts(node, Delta { added: &subject.nominated_on(node), removed: &[] });
+                    let limit = for_reason.limit(node).unwrap_or_default();
+                    Reason::AttachLimit { driver: for_reason.driver.clone(), node, limit, attached, wanted }
                 },
             )
             // A volume that another pod has attached there costs nothing.
-            .passing_thanks_to_pod(move |node| shared.counts(node, Delta::default()).1 < shared.wanted.len()),
+            .passing_thanks_to_pod(move |node| {
+                for_preemption.counts(node, Delta::default()).1 < for_preemption.wanted.len()
+            }),
         );
     }
 }

@@ -114,6 +114,7 @@ pub fn allocate(
 }
 
 impl Search<'_> {
+    /// Sorts the offered devices into those that one alternative of a request could use, and those that it could not.
     fn survey(
         &mut self,
         claim: usize,
@@ -225,6 +226,7 @@ impl Search<'_> {
         false
     }
 
+    /// Whether a device is still free, and meets its claim's `matchAttribute` constraints beside the earlier picks.
     fn allows(&self, new: AllocatedDevice) -> bool {
         let clashes = |old: &AllocatedDevice| {
             old.offer == new.offer && (old.claim == new.claim || !(old.admin_access || new.admin_access))

@@ -23,7 +23,8 @@ pub type Answer = Rc<(Outcome, Option<DeviceGap>)>;
 /// All that `allocate` reads of some claims: their requests, and their selectors' expressions.
 type Question = Vec<(DeviceClaim, Vec<Text>)>;
 
-/// An answer, with what else it rests on. Holding the lists keeps their addresses their own.
+/// An answer, with what else it rests on. The lists are compared by address, and holding them keeps an address from
+/// being reused.
 struct Remembered {
     local: Option<Devices>,
     shared: Option<Devices>,
