@@ -68,10 +68,10 @@ impl Budget {
         if depth > MAX_DEPTH {
             return Err(Limit::Depth);
         }
-        let (mut own, mut inner) = (STEP_BYTES, 0);
+        let (mut shallow, mut inner) = (STEP_BYTES, 0);
         match value {
-            Value::String(text) => own += text.len(),
-            Value::Bytes(bytes) => own += bytes.len(),
+            Value::String(text) => shallow += text.len(),
+            Value::Bytes(bytes) => shallow += bytes.len(),
             Value::List(items) => {
                 for item in items.iter() {
                     inner += self.read_below(item, depth + 1)?;
@@ -79,7 +79,7 @@ impl Budget {
             }
             Value::Map(map) => {
                 for (key, field) in map.map.iter() {
-                    own += if let Key::String(key) = key { key.len() } else { 0 };
+                    shallow += if let Key::String(key) = key { key.len() } else { 0 };
                     inner += self.read_below(field, depth + 1)?;
                 }
             }
@@ -89,8 +89,8 @@ impl Budget {
                 }
             }
         }
-        self.spend(own / STEP_BYTES)?;
-        Ok(own + inner)
+        self.spend(shallow / STEP_BYTES)?;
+        Ok(shallow + inner)
     }
 
     /// Charges for a value that has just been built.

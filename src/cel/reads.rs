@@ -75,8 +75,9 @@ impl Reads {
             .map(|(key, field)| (key.clone(), self.fields.get(key).unwrap_or(&unread).kept_of(field)))
             .collect();
         if fields.keys().any(|key| is_marker(key) || !is_kept(key)) {
-            let lists =
-                |marker: &str, key: &str| Some(fields.get(marker)?.as_array()?.iter().any(|own| own == key));
+            let lists = |marker: &str, key: &str| {
+                Some(fields.get(marker)?.as_array()?.iter().any(|listed| listed == key))
+            };
             let was_known =
                 |key: &&String| lists(UNKNOWN, key) != Some(true) && lists(KNOWN, key) != Some(false);
             kept[KNOWN] = self.fields.keys().filter(was_known).cloned().collect();
@@ -105,7 +106,7 @@ impl Walk<'_> {
     }
 
     fn alias(&self, name: &str) -> Paths {
-        self.aliases.iter().filter(|(own, _)| own == name).flat_map(|(_, paths)| paths.clone()).collect()
+        self.aliases.iter().filter(|(alias, _)| alias == name).flat_map(|(_, paths)| paths.clone()).collect()
     }
 
     /// The paths of a field of `holder`, whose presence is thereby read.

@@ -8,7 +8,6 @@ use super::{Diagnostic, File, Manifest, Severity, Span, path_steps};
 use crate::{
     escape::escaped,
     findings::{Code, Finding},
-    model::Kind,
 };
 
 /// These errors stand in place of objects that could not be read, and whose own mistakes are therefore unknown.
@@ -81,10 +80,11 @@ impl Recorded {
     /// Whether the finding is no worse now, and in no new namespace.
     fn covers(&self, Occurrence { file, manifest, found }: &Occurrence) -> bool {
         let lists = |list: &[String], text: &str| list.contains(&escaped(text));
-        let namespaces = manifest.map_or(["", ""], |own| [own.namespace(), file.namespace_of(own)]);
+        let namespaces = manifest.map_or(["", ""], |object| [object.namespace(), file.namespace_of(object)]);
         let mut checks = found.refusal.iter().flat_map(|refusal| &refusal.checks);
         self.severity <= found.severity
-            && (namespaces.iter().any(|own| lists(&self.namespaces, own)) || lists(&self.targets, &file.name))
+            && (namespaces.iter().any(|namespace| lists(&self.namespaces, namespace))
+                || lists(&self.targets, &file.name))
             && self.pods.is_none_or(|pods| found.pods <= Some(pods))
             && checks.all(|check| lists(&self.checks, check))
     }
@@ -92,7 +92,7 @@ impl Recorded {
 
 impl Baseline {
     pub fn new(findings: impl Iterator<Item = Recorded>) -> Self {
-        Self(findings.into_group_map_by(|own| key([&own.code, &own.file, &own.kind, &own.name, &own.path])))
+        Self(findings.into_group_map_by(|old| key([&old.code, &old.file, &old.kind, &old.name, &old.path])))
     }
 
     /// Takes out the findings that it had. `has_cluster` says that workloads were to be placed.
@@ -102,7 +102,7 @@ impl Baseline {
             let owned = file
                 .manifests
                 .iter()
-                .flat_map(|own| own.diagnostics.iter().map(move |found| (Some(own), found)));
+                .flat_map(|object| object.diagnostics.iter().map(move |found| (Some(object), found)));
             for (manifest, found) in file.diagnostics.iter().map(|found| (None, found)).chain(owned) {
                 by_place.entry(place(&file.name, found)).or_default().push(Occurrence {
                     file,
@@ -125,23 +125,22 @@ impl Baseline {
     /// Uses up a recorded finding that covers all these occurrences, if there is one.
     fn take(&mut self, file: &str, occurrences: &[Occurrence]) -> bool {
         let Occurrence { manifest, found, .. } = occurrences[0];
-        let (kind, name) = manifest.map_or(("", ""), |own| (own.kind(), own.name_or_prefix()));
-        let own = [found.code.name(), file, kind, name, &found.path].map(escaped);
-        let Some(recorded) = self.0.get_mut(&key(own.each_ref().map(String::as_str))) else { return false };
-        let covering = recorded.iter().position(|own| occurrences.iter().all(|now| own.covers(now)));
+        let (kind, name) = manifest.map_or(("", ""), |object| (object.kind(), object.name_or_prefix()));
+        let parts = [found.code.name(), file, kind, name, &found.path].map(escaped);
+        let Some(recorded) = self.0.get_mut(&key(parts.each_ref().map(String::as_str))) else { return false };
+        let covering = recorded.iter().position(|old| occurrences.iter().all(|now| old.covers(now)));
         found.code != Code::Unreadable && covering.map(|at| recorded.remove(at)).is_some()
     }
 }
 
 fn left_unchecked<'a>(known: impl Iterator<Item = &'a Occurrence<'a>>, has_cluster: bool) -> Vec<Finding> {
-    let errors = known.filter(|own| own.found.severity == Severity::Error);
+    let errors = known.filter(|occurrence| occurrence.found.severity == Severity::Error);
     let messages = errors.filter_map(|Occurrence { file, manifest, found }| {
-        let makes_pods =
-            |own: &&Manifest| Kind::of(own.api_version(), own.kind()).is_some_and(Kind::makes_pods);
+        let makes_pods = |object: &&Manifest| object.makes_pods();
         let subject = match manifest.filter(makes_pods) {
             _ if HIDING_OBJECTS.contains(&found.code) => format!("the objects of {}", file.name),
-            Some(own) if has_cluster && !FROM_SIMULATION.contains(&found.code) => {
-                format!("whether the pods of {} {} would run", own.kind(), own.name_or_prefix())
+            Some(workload) if has_cluster && !FROM_SIMULATION.contains(&found.code) => {
+                format!("whether the pods of {} {} would run", workload.kind(), workload.name_or_prefix())
             }
             _ => return None,
         };

@@ -170,11 +170,11 @@ impl File {
                 match items.unwrap_or_default() {
                     Node { value: Value::List(items), .. } => {
                         for item in items {
-                            let own = diagnostics.extract_if(.., |found| {
+                            let of_item = diagnostics.extract_if(.., |found| {
                                 (item.span.start..item.span.end).contains(&found.span.start)
                             });
-                            let own = own.collect();
-                            self.add(item, own);
+                            let of_item = of_item.collect();
+                            self.add(item, of_item);
                         }
                     }
                     Node { value: Value::Null, .. } => {}
@@ -275,7 +275,7 @@ impl Manifest {
     }
 
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
-        Some(self.namespace()).filter(|own| !own.is_empty()).unwrap_or(default)
+        Some(self.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or(default)
     }
 
     /// Empty where it is not set.

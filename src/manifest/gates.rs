@@ -227,7 +227,7 @@ fn holders<'a>(root: At<'a>, kind: &str, holder: Holder) -> Vec<At<'a>> {
             let ephemeral = below_pod(&["volumes.*.ephemeral.volumeClaimTemplate.spec"]);
             return [select(root, "spec.volumeClaimTemplates.*.spec"), ephemeral].concat();
         }
-        (Holder::Spec(own), _) if own == kind => "spec",
+        (Holder::Spec(holder_kind), _) if holder_kind == kind => "spec",
         _ => return Vec::new(),
     };
     select(root, path)

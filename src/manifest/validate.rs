@@ -194,9 +194,9 @@ pub fn drop_ignored(files: &mut [File], is_ignored: impl Fn(Code) -> bool) {
     for file in files {
         file.diagnostics.retain(|found| !is_ignored(found.code));
         for manifest in file.manifests.iter_mut().filter(|manifest| !manifest.diagnostics.is_empty()) {
-            let own = manifest.annotation(annotation::IGNORE).to_owned();
+            let annotated = manifest.annotation(annotation::IGNORE).to_owned();
             manifest.diagnostics.retain(|found| {
-                !is_ignored(found.code) && !own.split(',').any(|code| code.trim() == found.code.name())
+                !is_ignored(found.code) && !annotated.split(',').any(|code| code.trim() == found.code.name())
             });
         }
     }

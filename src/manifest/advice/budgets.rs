@@ -61,8 +61,8 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
                 blamed.manifest.finding(Severity::NotChecked, "spec", Code::LimitReached, message),
             ));
         }
-        let mut warn = |own_path: &str, workload_path: &str, code, message: String, help: &str| {
-            let path = if budget.written.is_some() { own_path } else { workload_path };
+        let mut warn = |budget_path: &str, workload_path: &str, code, message: String, help: &str| {
+            let path = if budget.written.is_some() { budget_path } else { workload_path };
             let mut diagnostic = blamed.manifest.finding(Severity::Warning, path, code, message);
             diagnostic.help(help);
             found.push((blamed.place, diagnostic));
@@ -131,11 +131,11 @@ fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
         let is_kept = input.find(kind, namespace, name).is_none();
         is_kept.then(|| Applied { namespace, name, spec: budget.spec.clone(), written: None })
     });
-    let own = input.of_kind(kind).filter(|one| one.is_valid && input.is_last(one)).filter_map(|one| {
+    let written = input.of_kind(kind).filter(|one| one.is_valid && input.is_last(one)).filter_map(|one| {
         let (namespace, name) = (one.namespace, one.manifest.name());
         Some(Applied { namespace, name, spec: decode(one.spec())?, written: Some(one) })
     });
-    live.chain(own).collect()
+    live.chain(written).collect()
 }
 
 /// The names of the budget's pods in the cluster that a drain evicts and the input does not replace.

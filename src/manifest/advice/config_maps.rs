@@ -55,9 +55,10 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Clu
             continue;
         }
         let given = input.of_kind(Kind::ConfigMap).take(MAX_NAMES).collect_vec();
-        let own = given.iter().filter(|map| map.namespace == one.namespace).map(|map| map.manifest.name());
+        let written =
+            given.iter().filter(|map| map.namespace == one.namespace).map(|map| map.manifest.name());
         let stored = cluster.config_maps.within(one.namespace).take(MAX_NAMES);
-        let known = own.chain(stored.map(|map| map.metadata.name.as_str()));
+        let known = written.chain(stored.map(|map| map.metadata.name.as_str()));
         let hashed = given.iter().find(|map| without_hash(map.manifest.name()) == name);
         let help = match (hashed, spelling::closest(name, known)) {
             (Some(map), _) if map.namespace != one.namespace => format!(

@@ -244,9 +244,9 @@ impl<'a> Input<'a> {
     pub fn has_volume_of_class(&self, class: &str) -> bool {
         let classes = self.volume_classes.get_or_init(|| {
             let live = self.setting.cluster.into_iter().flat_map(|cluster| cluster.volumes.iter());
-            let own =
+            let written =
                 self.of_kind(Kind::PersistentVolume).map(|one| one.spec().get("storageClassName").str());
-            live.map(|volume| volume.class()).chain(own).collect()
+            live.map(|volume| volume.class()).chain(written).collect()
         });
         classes.contains(class)
     }

@@ -41,14 +41,14 @@ pub fn needs(files: &[File], setting: Setting) -> Vec<(Kind, Text)> {
         return expecting.map(|one| (Kind::ConfigMap, one.namespace.into())).collect();
     }
     let needs = input.sound().filter(|one| one.is_namespaced(setting.version)).flat_map(|one| {
-        let own: &[Kind] = match one.kind {
+        let kinds: &[Kind] = match one.kind {
             Some(Kind::PodDisruptionBudget) => &[Kind::Pod, Kind::PodDisruptionBudget],
             Some(Kind::PersistentVolumeClaim) => {
                 &[Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass]
             }
             _ => &[],
         };
-        own.iter().chain(&[Kind::Namespace]).map(|kind| (*kind, one.namespace.into()))
+        kinds.iter().chain(&[Kind::Namespace]).map(|kind| (*kind, one.namespace.into()))
     });
     needs.collect()
 }

@@ -42,8 +42,9 @@ fn unmet_preference(c: &mut Checker, at: At, term: &NodeSelectorTerm, cluster: &
         if topology.labelled.is_empty() {
             return spelling::closest_label_key(key, &index.label_keys().collect_vec()).map(Text::to_string);
         }
-        let own = topology.labelled.iter().filter_map(|node| topology.value_of(node)).unique().collect_vec();
-        let value = values.iter().find_map(|value| spelling::closest_value(value, &own))?;
+        let on_nodes =
+            topology.labelled.iter().filter_map(|node| topology.value_of(node)).unique().collect_vec();
+        let value = values.iter().find_map(|value| spelling::closest_value(value, &on_nodes))?;
         Some(format!("{key}={value}"))
     });
     let at = unmet.and_then(|(position, _)| at.get("matchExpressions").items().nth(position)).unwrap_or(at);

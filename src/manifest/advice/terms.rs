@@ -83,8 +83,8 @@ pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input) {
             let message = format!("this {} selects {selector}, which no pod here has", term.name());
             c.warning(term.at.get("labelSelector"), Code::SelectsNothing, message).help(
                 match one.pod_labels() {
-                    own if own.is_empty() => "to count its own pods, give them these labels".into(),
-                    own => format!("check the labels and the namespace; its own pods have {own}"),
+                    labels if labels.is_empty() => "to count its own pods, give them these labels".into(),
+                    labels => format!("check the labels and the namespace; its own pods have {labels}"),
                 },
             );
         }

@@ -169,7 +169,7 @@ pub fn mistake(source: &str, schema: At) -> Option<String> {
 /// The schema decides a value's CEL type, and which keys are escaped.
 fn convert(constraints: &Constraints, id: Option<Id>, node: &Node) -> Cel {
     let Some(part) = id.map(|id| &constraints[id]) else { return cel::from_json(&node.to_json()) };
-    let is = |name: &str| part.types.iter().any(|own| own == name);
+    let is = |name: &str| part.types.iter().any(|declared| declared == name);
     match &node.value {
         Value::Null | Value::Invalid => Cel::Null,
         Value::Bool(value) => Cel::Bool(*value),

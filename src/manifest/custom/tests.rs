@@ -21,8 +21,8 @@ fn findings(schema: &Json, spec: &str) -> Vec<String> {
 
 #[test]
 fn json_schemas_are_followed() {
-    let own = json!({"$ref": "#/properties/spec"});
-    let tree = json!({"type": "object", "additionalProperties": false, "properties": {"size": {"type": ["integer", "null"]}, "next": own}});
+    let itself = json!({"$ref": "#/properties/spec"});
+    let tree = json!({"type": "object", "additionalProperties": false, "properties": {"size": {"type": ["integer", "null"]}, "next": itself}});
     let either = json!({"oneOf": [{"type": "string"}, {"type": "integer"}]});
     let cases: [(&str, &Json, &str, &[&str]); 11] = [
         ("past 32 bits", &json!({"format": "int32"}), "3000000000", &["number-too-large spec"]),
@@ -39,10 +39,10 @@ fn json_schemas_are_followed() {
         ("one of two types", &either, "1", &[]),
         ("neither type", &either, "true", &["schema-alternatives spec"]),
         ("another file", &json!({"$ref": "other.json"}), "1", &["schema-not-checked"]),
-        ("a cycle", &json!({"anyOf": [own, own]}), "1", &["schema-not-checked"]),
+        ("a cycle", &json!({"anyOf": [itself, itself]}), "1", &["schema-not-checked"]),
         (
             "a default that holds itself",
-            &json!({"default": {"a": null}, "properties": {"a": own}}),
+            &json!({"default": {"a": null}, "properties": {"a": itself}}),
             "null",
             &[],
         ),

@@ -55,7 +55,7 @@ pub fn secret(c: &mut Checker, root: At) {
     size(c, data, encoded.chain(plain.entries().map(|(_, value)| value.str().len())).sum());
 
     // A key counts even where its value is null.
-    let has = |key: &str| overridden.contains(key) || data.entries().any(|(own, _)| own == key);
+    let has = |key: &str| overridden.contains(key) || data.entries().any(|(written, _)| written == key);
     let entry = |key: &'static str| if overridden.contains(key) { plain.get(key) } else { data.get(key) };
     let kind = root.get("type").str();
     let needed: &[&str] = match kind {

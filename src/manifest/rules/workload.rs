@@ -182,7 +182,7 @@ pub fn selects_template(c: &mut Checker, spec: At) {
 
 /// A null value is an empty one.
 fn label<'a>(labels: At<'a>, key: &str) -> Option<&'a str> {
-    labels.entries().find(|(own, _)| *own == key).map(|(_, value)| value.str())
+    labels.entries().find(|(written, _)| *written == key).map(|(_, value)| value.str())
 }
 
 fn has_labels(c: &mut Checker, labels: At, wanted: At) {

@@ -59,8 +59,8 @@ const DEFAULT_BETA: &str = "flowcontrol.apiserver.k8s.io/v1beta3";
 pub fn is_custom(api_version: &str, kind: &str) -> bool {
     let written = Ref::group_of(api_version);
     let is_meant = |known: &Kind| {
-        let own = Ref::group_of(known.api_version);
-        own == written || (known.name == kind && strsim::osa_distance(own, &written.to_lowercase()) <= 1)
+        let group = Ref::group_of(known.api_version);
+        group == written || (known.name == kind && strsim::osa_distance(group, &written.to_lowercase()) <= 1)
     };
     written.contains('.') && !kind.is_empty() && !KINDS.iter().any(is_meant)
 }

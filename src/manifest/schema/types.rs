@@ -64,9 +64,10 @@ impl Object {
 
     /// With the apiVersion, kind and metadata that a resource has, embedded or not, whatever its schema says.
     pub fn into_resource(mut self) -> Self {
-        let own = [("apiVersion", Schema::Text), ("kind", Schema::Text), ("metadata", bundled::metadata())];
-        self.fields.retain(|field| own.iter().all(|(name, _)| field.name != *name));
-        self.fields.extend(own.map(|(name, schema)| Field::new(name, schema)));
+        let standard =
+            [("apiVersion", Schema::Text), ("kind", Schema::Text), ("metadata", bundled::metadata())];
+        self.fields.retain(|field| standard.iter().all(|(name, _)| field.name != *name));
+        self.fields.extend(standard.map(|(name, schema)| Field::new(name, schema)));
         Self::new(self.fields, self.others.map(|others| *others))
     }
 

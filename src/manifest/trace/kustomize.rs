@@ -49,12 +49,12 @@ impl Layer {
 
     /// How much of the object's name it has, if it may bear on the object. Prefixes and suffixes come later.
     pub(super) fn likeness(&self, built: &Manifest) -> Option<usize> {
-        let own = At::new(&self.root);
-        let name = own.path("metadata.name").str();
+        let document = At::new(&self.root);
+        let name = document.path("metadata.name").str();
         match &self.role {
             Role::Settings => None,
             Role::Patch(Some(kind)) => (kind.is_empty() || kind == built.kind()).then_some(0),
-            _ if own.get("kind").str() != built.kind() => None,
+            _ if document.get("kind").str() != built.kind() => None,
             // The `namespace` setting renames a Namespace, and Flux any object whose name has a variable.
             _ => built
                 .name()
@@ -91,13 +91,17 @@ impl<'a> TraceStep<'a> {
             Self::Field(wanted) => from
                 .entries()
                 .iter()
-                .find(|own| own.key == wanted.key)
-                .map(|own| (&own.value, Some(own.key_span))),
+                .find(|entry| entry.key == wanted.key)
+                .map(|entry| (&entry.value, Some(entry.key_span))),
             Self::Item(index, item) => {
-                let same = from.items().iter().find(|own| is_same(own, item));
+                let same = from.items().iter().find(|written| is_same(written, item));
                 let merged = || {
                     let (key, value) = MERGE_KEYS.iter().find_map(|key| Some((key, item.get(key)?)))?;
-                    Some(from.items().iter().find(|own| own.get(key).is_some_and(|own| is_same(own, value))))
+                    Some(
+                        from.items()
+                            .iter()
+                            .find(|written| written.get(key).is_some_and(|id| is_same(id, value))),
+                    )
                 };
                 same.or_else(|| merged().unwrap_or(from.items().get(*index))).map(|node| (node, None))
             }
@@ -162,13 +166,13 @@ pub(super) fn origin(layers: &[Layer], built: &Manifest, path: &str, span: Span)
     let is_resource = |layer: &Layer| matches!(layer.role, Role::Resource);
     let longest_name =
         candidates.iter().filter(|(layer, ..)| is_resource(layer)).map(|(_, likeness, _)| *likeness).max();
-    let own = candidates
+    let relevant = candidates
         .iter()
         .filter(|(layer, likeness, _)| !is_resource(layer) || Some(*likeness) == longest_name);
     let is_whole = |reach: &Reach| reach.steps == steps.len();
     let sets_it = |reach: &Reach| is_whole(reach) && is_same(reach.node, field);
     // A patch that only repeats its base is not to blame.
-    let best = own.filter(|(layer, _, reach)| is_resource(layer) || is_whole(reach)).max_by_key(
+    let best = relevant.filter(|(layer, _, reach)| is_resource(layer) || is_whole(reach)).max_by_key(
         |(layer, _, reach)| {
             let is_in_namespace = At::new(&layer.root).path("metadata.namespace").str() == built.namespace();
             (sets_it(reach), reach.steps, is_resource(layer), is_in_namespace)
@@ -217,9 +221,9 @@ fn by_setting(
         for mut setting in settings.iter().filter_map(|name| layer.root.get(name)).cloned() {
             // The last of an entry's values is the new one, as `newTag` follows `name`.
             setting.visit_mut(&mut |node| {
-                if let Some(own) = text_of(node).filter(|own| !own.is_empty() && value.contains(own)) {
+                if let Some(text) = text_of(node).filter(|text| !text.is_empty() && value.contains(text)) {
                     found = found
-                        .max(Some((if value.ends_with(&own) { usize::MAX } else { own.len() }, node.span)));
+                        .max(Some((if value.ends_with(&text) { usize::MAX } else { text.len() }, node.span)));
                 }
             });
         }

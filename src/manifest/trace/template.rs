@@ -72,14 +72,15 @@ fn ancestry<'a>(lines: &[Line<'a>], at: usize) -> Vec<Line<'a>> {
 
 /// The line of a file that renders as the first of `wanted`, under most of the same parents.
 fn find<'a>(text: &'a str, wanted: &[Line], earlier: usize) -> Option<Line<'a>> {
-    let own = lines(text);
-    let shared =
-        |at: &usize| ancestry(&own, *at).iter().zip(wanted).take_while(|(a, b)| a.key() == b.key()).count();
-    let alike = own
+    let source = lines(text);
+    let shared = |at: &usize| {
+        ancestry(&source, *at).iter().zip(wanted).take_while(|(a, b)| a.key() == b.key()).count()
+    };
+    let alike = source
         .iter()
         .positions(|line| line.renders(wanted[0]))
-        .max_set_by_key(|at| (shared(at), own[*at].text == wanted[0].text));
-    alike.get(earlier).or(alike.first()).map(|at| own[*at])
+        .max_set_by_key(|at| (shared(at), source[*at].text == wanted[0].text));
+    alike.get(earlier).or(alike.first()).map(|at| source[*at])
 }
 
 impl Chart {

@@ -62,13 +62,14 @@ fn profiles(c: &mut Checker, pod: &Pod, annotations: At) {
         pod.containers().map(|it| (it.get("name").str(), it.get("securityContext"))).collect();
     for (key, value) in annotations.entries() {
         if let Some(name) = key.strip_prefix(APPARMOR) {
-            let Some(own) = contexts.get(name).map(|context| context.get("appArmorProfile")) else {
+            let Some(of_container) = contexts.get(name).map(|context| context.get("appArmorProfile")) else {
                 c.key_error(value, Code::InvalidAnnotation, format!("the pod has no container {name:?}"));
                 continue;
             };
             // In a Pod, the server copies the annotation to a container that has no field of its own.
             let is_copied = pod.is_bare && value.is_filled();
-            let field = if own.is_set() || is_copied { own } else { shared.get("appArmorProfile") };
+            let field =
+                if of_container.is_set() || is_copied { of_container } else { shared.get("appArmorProfile") };
             profile(c, value, "", Some(field), "appArmorProfile");
         } else if key == POD_SECCOMP || key.starts_with(CONTAINER_SECCOMP) {
             let context =

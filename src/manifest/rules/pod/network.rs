@@ -78,21 +78,21 @@ fn ports(c: &mut Checker, ports: At) {
 
 fn host_ports<'a>(c: &mut Checker, containers: impl Iterator<Item = At<'a>>, is_on_host: bool) {
     let taken = containers.flat_map(|container| container.get("ports").items()).filter_map(|port| {
-        let own = port.get("hostPort");
-        let is_defaulted = is_on_host && own.int().unwrap_or(0) == 0;
+        let host_port = port.get("hostPort");
+        let is_defaulted = is_on_host && host_port.int().unwrap_or(0) == 0;
         let number =
-            if is_defaulted { port.get("containerPort") } else { own }.int().filter(|it| *it != 0)?;
+            if is_defaulted { port.get("containerPort") } else { host_port }.int().filter(|it| *it != 0)?;
         let protocol = Some(port.get("protocol").str()).filter(|it| !it.is_empty()).unwrap_or("TCP");
-        Some((own, format!("{}:{number}/{protocol}", port.get("hostIP").str())))
+        Some((host_port, format!("{}:{number}/{protocol}", port.get("hostIP").str())))
     });
     c.unique_by("host port", taken);
 }
 
 fn same_port(c: &mut Checker, port: At) {
-    if let (Some(host @ 1..), Some(own)) = (port.get("hostPort").int(), port.get("containerPort").int())
-        && host != own
+    if let (Some(host @ 1..), Some(container)) = (port.get("hostPort").int(), port.get("containerPort").int())
+        && host != container
     {
-        let message = format!("hostPort {host} must equal containerPort {own} on the host's network");
+        let message = format!("hostPort {host} must equal containerPort {container} on the host's network");
         c.error(port.get("hostPort"), Code::InvalidPort, message);
     }
 }

@@ -186,25 +186,25 @@ fn pod_level(c: &mut Checker, pod: &Pod, resources: At) {
         if !matches!(name, CPU | MEMORY) && !name.starts_with(HUGE_PAGES) {
             c.key_error(at, Code::InvalidResource, format!("{name} cannot be set for the pod as a whole"))
                 .help("move it to a container: the pod takes only cpu, memory and huge pages");
-        } else if let Some(own) = at.quantity().filter(|own| own.milli() < needed) {
+        } else if let Some(pod_request) = at.quantity().filter(|pod_request| pod_request.milli() < needed) {
             let needed = Quantity::from_milli(name, needed);
             c.error(
                 at,
                 Code::RequestAndLimit,
-                format!("the pod has {own} of {name}, but its containers request {needed}"),
+                format!("the pod has {pod_request} of {name}, but its containers request {needed}"),
             )
             .help("raise it, or lower theirs; a container with only a limit requests all of it");
         }
     }
     for container in pod.spec.get("containers").items() {
         for (name, at) in container.get("resources").get("limits").entries().take(MAX_RESOURCES) {
-            if let (Some(own), Some(most)) = (at.quantity(), limits.get(name).quantity())
-                && own.milli() > most.milli()
+            if let (Some(limit), Some(most)) = (at.quantity(), limits.get(name).quantity())
+                && limit.milli() > most.milli()
             {
                 c.error(
                     at,
                     Code::RequestAndLimit,
-                    format!("the {name} limit of {own} is above the pod's of {most}"),
+                    format!("the {name} limit of {limit} is above the pod's of {most}"),
                 );
             }
         }

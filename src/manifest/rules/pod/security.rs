@@ -224,10 +224,10 @@ fn host_process(c: &mut Checker, pod: &Pod) {
     if shared != Some(true) && !pod.containers().any(|container| setting(container).is_true()) {
         return;
     }
-    for own in pod.containers().map(setting) {
-        if own.bool().or(shared) != Some(true) || shared == Some(false) {
+    for of_container in pod.containers().map(setting) {
+        if of_container.bool().or(shared) != Some(true) || shared == Some(false) {
             c.error(
-                own,
+                of_container,
                 Code::ConflictingFields,
                 "hostProcess must be the same for the pod and all its containers",
             );
