@@ -82,13 +82,13 @@ impl<'a> Walk<'a> {
     fn operator(&mut self, call: &'a CallExpr) -> Outcome {
         match (call.func_name.as_str(), call.args.as_slice()) {
             (operators::CONDITIONAL, [condition, yes, no]) => {
-                let chosen = if truth(self.value(condition))? { yes } else { no };
+                let chosen = if as_bool(self.value(condition))? { yes } else { no };
                 self.value(chosen)
             }
             (operators::LOGICAL_AND, [left, right]) => self.logic(left, right, false),
             (operators::LOGICAL_OR, [left, right]) => self.logic(left, right, true),
             (operators::NOT_STRICTLY_FALSE, [operand]) => {
-                Ok(Value::Bool(truth(self.attempt(operand)?).unwrap_or(true)))
+                Ok(Value::Bool(as_bool(self.attempt(operand)?).unwrap_or(true)))
             }
             (operators::ADD, [left, right])
                 if is_accumulator(left) && matches!(right.expr, Expr::List(_)) =>
@@ -101,11 +101,11 @@ impl<'a> Walk<'a> {
 
     /// A side that is `decisive` settles it, even if the other fails.
     fn logic(&mut self, left: &'a IdedExpr, right: &'a IdedExpr, decisive: bool) -> Outcome {
-        let left = truth(self.attempt(left)?);
+        let left = as_bool(self.attempt(left)?);
         if left == Ok(decisive) {
             return Ok(Value::Bool(decisive));
         }
-        match (left, truth(self.attempt(right)?)) {
+        match (left, as_bool(self.attempt(right)?)) {
             (_, Ok(right)) if right == decisive => Ok(Value::Bool(decisive)),
             (Ok(_), right) => right.map(Value::Bool),
             // On the API server, that side might have been decisive.
@@ -190,7 +190,7 @@ impl<'a> Walk<'a> {
     /// The scope has the accumulator at `slot`, and the item after it.
     fn iterate(&mut self, each: &'a ComprehensionExpr, items: &[Value], slot: usize) -> Outcome {
         for item in items {
-            if !truth(self.value(&each.loop_cond))? {
+            if !as_bool(self.value(&each.loop_cond))? {
                 break;
             }
             self.scope[slot + 1].1 = Ok(item.clone());
@@ -213,7 +213,7 @@ fn is_accumulator(tree: &IdedExpr) -> bool {
     matches!(&tree.expr, Expr::Ident(name) if name == ACCUMULATOR)
 }
 
-fn truth(outcome: Outcome) -> Result<bool, Failure> {
+fn as_bool(outcome: Outcome) -> Result<bool, Failure> {
     match outcome? {
         Value::Bool(value) => Ok(value),
         _ => Err(Failure::wrong_type()),

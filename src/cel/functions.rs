@@ -25,7 +25,7 @@ pub fn call(
     budget: &mut Budget,
 ) -> Result<Value, Failure> {
     let operands: Vec<_> = target.iter().chain(&arguments).collect();
-    if let Some(value) = call_own(function, &operands, budget)? {
+    if let Some(value) = call_without_library(function, &operands, budget)? {
         return Ok(value);
     }
     let sizes = operands.iter().map(|operand| budget.read(operand)).collect::<Result<Vec<_>, _>>()?;
@@ -33,12 +33,16 @@ pub fn call(
     if !MOVES_ITEMS.contains(&function) {
         operands.iter().copied().try_for_each(partial::require_whole)?;
     }
-    admit(function, &operands, &sizes, budget)?;
+    check_cost(function, &operands, &sizes, budget)?;
     Ok(budget.keep(library::call(function, target, arguments)?)?)
 }
 
 /// None for what is left to the library.
-fn call_own(function: &str, operands: &[&Value], budget: &mut Budget) -> Result<Option<Value>, Failure> {
+fn call_without_library(
+    function: &str,
+    operands: &[&Value],
+    budget: &mut Budget,
+) -> Result<Option<Value>, Failure> {
     Ok(Some(match (function, operands) {
         (operators::LOGICAL_NOT, [Value::Bool(value)]) => Value::Bool(!value),
         (operators::EQUALS | operators::NOT_EQUALS, [left, right]) => {
@@ -123,7 +127,12 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// Refuses a call beforehand if its work or its result would far outgrow its operands.
-fn admit(function: &str, operands: &[&Value], sizes: &[usize], budget: &mut Budget) -> Result<(), Failure> {
+fn check_cost(
+    function: &str,
+    operands: &[&Value],
+    sizes: &[usize],
+    budget: &mut Budget,
+) -> Result<(), Failure> {
     let product = |count: usize, bytes: usize| count.saturating_mul(bytes);
     let pieces = |text: &str, separator: &str| text.matches(separator).count();
     let within: Result<(), Limit> = match (function, operands) {

@@ -13,7 +13,7 @@ pub enum Mark {
     Doubt,
     /// Something blocks, or `--fail-on` matches.
     Bad,
-    /// The job could not be done.
+    /// The run reached no verdict.
     Undecided,
 }
 
@@ -28,7 +28,7 @@ impl Mark {
     }
 }
 
-/// The exit code of a job that could be done. An `Error` is exit code 2.
+/// The exit code of a run that reached a verdict. An `Error` is exit code 2.
 pub enum Outcome {
     Clear = 0,
     Blocked = 1,
@@ -44,9 +44,9 @@ pub struct Findings {
     pub in_answer: Vec<Finding>,
     /// No cluster was consulted.
     pub is_from_files_alone: bool,
-    /// Why the job is not done even if something blocks, such as a file that could not be read.
+    /// Why there is no verdict even if something blocks, such as a file that could not be read.
     pub failure: Option<Error>,
-    /// Why the job is not done unless something blocks: a request to the server went unanswered.
+    /// Why there is no verdict unless something blocks: a request to the server went unanswered.
     pub outage: Option<Error>,
 }
 

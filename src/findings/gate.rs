@@ -18,7 +18,7 @@ pub struct Gate {
 }
 
 /// The words that are no code or class, each with a hint. An unset variable gives an empty word, which is skipped.
-fn unknown(words: &[String], classes: &[(&str, Severity)]) -> Vec<(String, Option<String>)> {
+fn unknown_words(words: &[String], classes: &[(&str, Severity)]) -> Vec<(String, Option<String>)> {
     let known =
         Code::ALL.iter().map(|code| code.name()).chain(classes.iter().map(|class| class.0)).collect_vec();
     let hint = |word: &str| spelling::closest(word, &known).map(|meant| format!("did you mean {meant}?"));
@@ -29,7 +29,7 @@ fn unknown(words: &[String], classes: &[(&str, Severity)]) -> Vec<(String, Optio
 impl Gate {
     /// A misspelt code in `--fail-on` would let everything pass, so it is an error.
     pub fn new(fail_on: Vec<String>, ignore: Vec<String>) -> Result<Self> {
-        if let Some((word, hint)) = unknown(&fail_on, &CLASSES).into_iter().next() {
+        if let Some((word, hint)) = unknown_words(&fail_on, &CLASSES).into_iter().next() {
             let usage = "give warning, not-checked, or a code as `-o json` shows it";
             return Err(Error::new(format!("--fail-on has no code {word:?}"), hint.unwrap_or(usage.into())));
         }
@@ -54,7 +54,7 @@ impl Gate {
 
     /// Leaves out what `--ignore` lists, and warns of a word in it that is no code.
     pub fn filter(&self, findings: &mut Vec<Finding>) {
-        findings.extend(unknown(&self.ignore, &[]).into_iter().map(|(word, hint)| {
+        findings.extend(unknown_words(&self.ignore, &[]).into_iter().map(|(word, hint)| {
             let hint = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
             Finding::warning(Code::UnknownIgnore, format!("--ignore has no code {word:?}{hint}"), [])
         }));

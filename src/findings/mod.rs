@@ -33,7 +33,7 @@ pub enum Bearing {
     Detail,
     /// It could change the verdict, and the user chose it or cannot mend it.
     Caveat,
-    /// It could change the verdict, and the job cannot be called done without it.
+    /// It could change the verdict, and the run cannot pass without it.
     Decisive,
 }
 

@@ -15,7 +15,7 @@ pub struct RepositoryCoverage {
     pub not_built: Vec<NotBuilt>,
     /// The files and charts that nothing deploys.
     pub not_deployed: Vec<String>,
-    /// It fetches all that was not built for want of a host.
+    /// The command to run again with, which allows the hosts that the unbuilt targets need.
     pub command: Option<String>,
 }
 
@@ -26,6 +26,6 @@ pub struct NotBuilt {
     /// The file that has the target's Kustomization, HelmRelease or Application, or else its folder.
     pub file: String,
     pub reason: String,
-    /// Those that `--fetch-from` would have to name.
+    /// The hosts that `--fetch-from` would have to name.
     pub hosts: BTreeSet<String>,
 }

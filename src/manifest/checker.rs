@@ -30,7 +30,7 @@ const MAPS: [&str; 13] = [
 pub struct At<'a> {
     /// The field itself, or its nearest parent that is written.
     node: &'a Node,
-    /// The keys from there on.
+    /// The keys that lead from `node` to the field, if it is not written. Any past the third are dropped.
     missing: [Option<&'a str>; 3],
 }
 

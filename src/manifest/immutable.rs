@@ -217,9 +217,9 @@ impl Changes<'_> {
             self.text("spec.csi.driver", &csi.driver);
             self.text("spec.csi.volumeHandle", &csi.volume_handle);
         }
-        let (ours, theirs) = (&new.spec.node_affinity.required, &live.spec.node_affinity.required);
-        // It may be set once.
-        if ours.is_some() && theirs.is_some() && ours != theirs {
+        let (written, stored) = (&new.spec.node_affinity.required, &live.spec.node_affinity.required);
+        // Node affinity may be set once.
+        if written.is_some() && stored.is_some() && written != stored {
             self.refuse("spec.nodeAffinity", "the cluster's differs");
         }
         self.not_compared.push("the details of the source");
@@ -275,16 +275,16 @@ impl Changes<'_> {
         }
         // The list is replaced whole, so here a field that is left out is a change too.
         for (index, (new, live)) in new.iter().zip(live).enumerate() {
-            let (ours, theirs) = (&new.spec, &live.spec);
+            let (new_spec, live_spec) = (&new.spec, &live.spec);
             let fields = [
                 ("metadata.name", new.metadata.name != live.metadata.name),
                 ("metadata.labels", new.metadata.labels != live.metadata.labels),
-                ("spec.accessModes", ours.access_modes != theirs.access_modes),
-                ("spec.storageClassName", ours.storage_class_name != theirs.storage_class_name),
-                ("spec.selector", ours.selector != theirs.selector),
+                ("spec.accessModes", new_spec.access_modes != live_spec.access_modes),
+                ("spec.storageClassName", new_spec.storage_class_name != live_spec.storage_class_name),
+                ("spec.selector", new_spec.selector != live_spec.selector),
                 (
                     "spec.volumeMode",
-                    or(&ours.volume_mode, "Filesystem") != or(&theirs.volume_mode, "Filesystem"),
+                    or(&new_spec.volume_mode, "Filesystem") != or(&live_spec.volume_mode, "Filesystem"),
                 ),
                 ("spec.resources.requests.storage", size(new) != size(live)),
             ];
@@ -296,31 +296,31 @@ impl Changes<'_> {
 
     fn job(&mut self, new: &Workload, live: &Workload) {
         self.selector(new, live);
-        let (ours, theirs) = (&new.spec, &live.spec);
+        let (new_spec, live_spec) = (&new.spec, &live.spec);
         let number = |value: Option<i32>| value.map(|value| value.to_string()).unwrap_or_default();
         // An Indexed Job can change its completions along with its parallelism.
-        let is_elastic = or(&ours.completion_mode, &theirs.completion_mode) == "Indexed"
-            && ours.completions == ours.parallelism.or(theirs.parallelism);
+        let is_elastic = or(&new_spec.completion_mode, &live_spec.completion_mode) == "Indexed"
+            && new_spec.completions == new_spec.parallelism.or(live_spec.parallelism);
         self.field(
             "spec.completions",
-            ours.completions != theirs.completions && !is_elastic,
-            &number(theirs.completions),
+            new_spec.completions != live_spec.completions && !is_elastic,
+            &number(live_spec.completions),
         );
-        self.text_if_read("spec.completionMode", &theirs.completion_mode);
-        self.may_be_reset("spec.completions", theirs.completions.is_some_and(|count| count != 1));
-        self.may_be_reset("spec.completionMode", theirs.completion_mode == "Indexed");
-        let per_index = theirs.backoff_limit_per_index;
+        self.text_if_read("spec.completionMode", &live_spec.completion_mode);
+        self.may_be_reset("spec.completions", live_spec.completions.is_some_and(|count| count != 1));
+        self.may_be_reset("spec.completionMode", live_spec.completion_mode == "Indexed");
+        let per_index = live_spec.backoff_limit_per_index;
         self.may_be_reset("spec.backoffLimitPerIndex", per_index.is_some());
         self.field(
             "spec.backoffLimitPerIndex",
-            ours.backoff_limit_per_index != per_index,
+            new_spec.backoff_limit_per_index != per_index,
             &number(per_index),
         );
         ["spec.podFailurePolicy", "spec.successPolicy", "spec.managedBy"]
             .into_iter()
             .for_each(|path| self.cannot_compare(path));
 
-        if let (Some(queue), Some(stored), false) = (new.queue(), live.queue(), theirs.suspend) {
+        if let (Some(queue), Some(stored), false) = (new.queue(), live.queue(), live_spec.suspend) {
             // Kueue's webhook refuses this, not the API server.
             self.field(&format!("metadata.labels[{QUEUE_NAME}]"), queue != stored, stored);
         }
@@ -329,12 +329,12 @@ impl Changes<'_> {
             return;
         }
         // Kueue adds its flavors to the template of a Job that it starts, and an apply leaves those in place.
-        let (pod, stored) = (&ours.template.spec, &theirs.template.spec);
+        let (pod, stored) = (&new_spec.template.spec, &live_spec.template.spec);
         let is_within_stored =
             pod.node_selector.iter().all(|(key, value)| stored.node_selector.get(key) == Some(value))
                 && pod.tolerations.iter().all(|toleration| stored.tolerations.contains(toleration));
         match [new, live].map(|job| job.metadata.annotations.get(annotation::IMMUTABLE_DIGEST)) {
-            _ if theirs.suspend => self.suspended_template(pod, stored, true),
+            _ if live_spec.suspend => self.suspended_template(pod, stored, true),
             [Some(new), Some(live)] if new == live && is_within_stored => {}
             [None, _] | [_, None] if live.queue().is_some() => self.suspended_template(pod, stored, false),
             _ => self.refuse("spec.template", "the cluster's differs"),
@@ -352,7 +352,7 @@ impl Changes<'_> {
         self.not_compared.push("the rest of spec.template");
     }
 
-    /// Its size hangs on its class too, and is left to `analysis::objects`.
+    /// Whether a claim may be resized depends on its StorageClass too, so `analysis` checks the size.
     fn claim(&mut self, new: &Claim, live: &Claim) {
         let modes: Vec<_> = live.spec.access_modes.iter().map(ToString::to_string).collect();
         self.field("spec.accessModes", new.spec.access_modes != live.spec.access_modes, &modes.join(", "));
@@ -369,29 +369,29 @@ impl Changes<'_> {
     }
 
     fn service(&mut self, new: &Service, live: &Service) {
-        let (ours, theirs) = (&new.spec, &live.spec);
+        let (new_spec, live_spec) = (&new.spec, &live.spec);
         // An ExternalName Service has no address, so one that passes through that type gets a new one.
-        if ours.r#type == "ExternalName" || theirs.cluster_ip.is_empty() {
+        if new_spec.r#type == "ExternalName" || live_spec.cluster_ip.is_empty() {
             return;
         }
-        self.text("spec.clusterIP", &theirs.cluster_ip);
-        if ours.cluster_ip.is_empty() {
-            self.text("spec.clusterIPs[0]", &theirs.cluster_ip);
+        self.text("spec.clusterIP", &live_spec.cluster_ip);
+        if new_spec.cluster_ip.is_empty() {
+            self.text("spec.clusterIPs[0]", &live_spec.cluster_ip);
         }
-        if theirs.cluster_ip == "None" {
-            if new.has_node_ports() && ours.cluster_ip.is_empty() {
+        if live_spec.cluster_ip == "None" {
+            if new.has_node_ports() && new_spec.cluster_ip.is_empty() {
                 let message =
-                    format!("the cluster's Service is headless, and so cannot become a {}", ours.r#type);
+                    format!("the cluster's Service is headless, and so cannot become a {}", new_spec.r#type);
                 self.checker
                     .error(self.checker.root.path("spec.type"), CODE, message)
                     .help(help("Service", "spec.type"));
             }
-        } else if let Some(primary) = theirs.ip_families.first() {
+        } else if let Some(primary) = live_spec.ip_families.first() {
             self.text("spec.ipFamilies[0]", primary);
         }
         if new.is_load_balancer() && live.is_load_balancer() {
-            self.text("spec.loadBalancerClass", &theirs.load_balancer_class);
-            let (wanted, has) = (ours.health_check_node_port, theirs.health_check_node_port);
+            self.text("spec.loadBalancerClass", &live_spec.load_balancer_class);
+            let (wanted, has) = (new_spec.health_check_node_port, live_spec.health_check_node_port);
             self.field(
                 "spec.healthCheckNodePort",
                 wanted != 0 && has != 0 && wanted != has,

@@ -11,9 +11,9 @@ use super::{At, File, Node, Value};
 
 pub const HIDDEN: &str = "(hidden)";
 /// Shorter values cannot be told from a message's own words and numbers.
-const SHORTEST: usize = 4;
+const MIN_VALUE_BYTES: usize = 4;
 /// This much of a value's start counts as the value, since messages cut long ones short.
-const TELLING: usize = 12;
+const MIN_PREFIX_BYTES: usize = 12;
 
 pub fn resembles(word: &str, wanted: &str, typos: usize) -> bool {
     word.len().abs_diff(wanted.len()) <= typos && osa_distance(&word.to_ascii_lowercase(), wanted) <= typos
@@ -76,7 +76,14 @@ impl Values {
     }
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        Self(values.into_iter().filter(|value| value.len() >= SHORTEST).sorted_unstable().dedup().collect())
+        Self(
+            values
+                .into_iter()
+                .filter(|value| value.len() >= MIN_VALUE_BYTES)
+                .sorted_unstable()
+                .dedup()
+                .collect(),
+        )
     }
 
     pub fn hide(&self, text: &str) -> String {
@@ -106,7 +113,11 @@ impl Values {
                     && self.0.binary_search_by(|value| value.as_str().cmp(start)).is_ok()
             })
         };
-        if longest >= TELLING { Some(longest) } else { (SHORTEST..=longest).rev().find(is_whole) }
+        if longest >= MIN_PREFIX_BYTES {
+            Some(longest)
+        } else {
+            (MIN_VALUE_BYTES..=longest).rev().find(is_whole)
+        }
     }
 }
 

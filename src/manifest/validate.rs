@@ -53,8 +53,8 @@ pub fn add_definitions(files: &[File], definitions: &mut Definitions) {
         .for_each(|crd| definitions.add_crd(&crd.root.to_json()));
 }
 
-/// Checks every object that has not been checked yet. Those that it leaves at `NoSchema` are listed,
-/// as apiVersion and kind, so that the caller can find their definitions and call again.
+/// Checks every object, or with `again` only those that had no schema. Returns the apiVersion and kind of
+/// those that it leaves at `NoSchema`, so that the caller can find their definitions and call again.
 pub fn validate(
     files: &mut [File],
     definitions: &Definitions,
@@ -210,12 +210,12 @@ pub fn drop_missing_namespaces(
 ) -> Option<Finding> {
     let mut awaited = BTreeSet::new();
     for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
-        if let Some(home) = to_come.get(manifest.namespace_or(default)) {
+        if let Some(namespace) = to_come.get(manifest.namespace_or(default)) {
             awaited.extend(
                 manifest
                     .diagnostics
                     .extract_if(.., |found| found.code == Code::MissingNamespace)
-                    .map(|_| home),
+                    .map(|_| namespace),
             );
         }
     }

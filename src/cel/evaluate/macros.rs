@@ -8,7 +8,7 @@ use kube::core::cel::cel::{
     objects::Map,
 };
 
-use super::{Outcome, Walk, sorted_keys, truth};
+use super::{Outcome, Walk, as_bool, sorted_keys};
 use crate::cel::{Failure, Value, as_optional, functions, optional};
 
 fn name(tree: &IdedExpr) -> Option<&str> {
@@ -92,7 +92,7 @@ impl<'a> Walk<'a> {
     ) -> Outcome {
         let mut outcome = Ok(Value::Bool(!decisive));
         for (key, value) in self.pairs(range)? {
-            match truth(self.with([(names[0], Ok(key)), (names[1], Ok(value))], test)) {
+            match as_bool(self.with([(names[0], Ok(key)), (names[1], Ok(value))], test)) {
                 Ok(found) if found == decisive => return Ok(Value::Bool(decisive)),
                 Err(failure @ Failure::OverBudget(_)) => return Err(failure),
                 Err(failure) if outcome.is_ok() || failure.is_inconclusive() => outcome = Err(failure),
@@ -113,7 +113,7 @@ impl<'a> Walk<'a> {
         let mut made = Vec::new();
         for (key, value) in self.pairs(range)? {
             let variables = [(names[0], Ok(key.clone())), (names[1], Ok(value))];
-            if test.map_or(Ok(true), |test| truth(self.with(variables.clone(), test)))? {
+            if test.map_or(Ok(true), |test| as_bool(self.with(variables.clone(), test)))? {
                 made.push((key, self.with(variables, body)?));
             }
         }

@@ -43,7 +43,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             .selected(budget.namespace, selector)
             .take(MAX_WORKLOADS + 1)
             .partition(|one| one.behaviour().runs_on_each_node());
-        let pods = input.setting.cluster.map(|cluster| staying(&budget, selector, input, cluster));
+        let pods = input.setting.cluster.map(|cluster| remaining_pods(&budget, selector, input, cluster));
         let pods = pods.unwrap_or_default();
         let Some(blamed) = budget.written.or(workloads.iter().copied().find(|one| one.is_valid)) else {
             // Neither it nor its pods are in the input, but a budget that is may cover them too.
@@ -80,7 +80,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
             warn("spec.selector", "metadata.name", Code::OverlappingBudgets, message, help);
         }
 
-        let is_passing = |one: &&Subject| one.behaviour().runs_once;
+        let runs_once = |one: &&Subject| one.behaviour().runs_once;
         let expected = pods.len() + workloads.iter().map(|one| input.replicas(one)).sum::<usize>();
         let blocks = |count| BudgetState::never_allows(&budget.spec, count);
         // No count of pods satisfies `maxUnavailable: 0` or `minAvailable: 100%`.
@@ -88,7 +88,7 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         let is_summed = expected > 0 && !is_too_wide && daemons.is_empty();
         // A PDB that protects a Job until it ends blocks drains on purpose.
         let is_harmless = pods.is_empty()
-            && workloads.iter().all(is_passing)
+            && workloads.iter().all(runs_once)
             && !(workloads.is_empty() && daemons.is_empty());
         if is_harmless || !(blocks_any || (is_summed && blocks(expected))) {
             continue;
@@ -123,8 +123,8 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
 fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
     let kind = Kind::PodDisruptionBudget;
     let live = input.setting.cluster.into_iter().flat_map(|cluster| {
-        let homes: FxHashSet<_> = input.objects.iter().map(|one| one.namespace).collect();
-        homes.into_iter().sorted().flat_map(|home| cluster.budgets.within(home))
+        let namespaces: FxHashSet<_> = input.objects.iter().map(|one| one.namespace).collect();
+        namespaces.into_iter().sorted().flat_map(|namespace| cluster.budgets.within(namespace))
     });
     let live = live.filter_map(|budget| {
         let Meta { namespace, name, .. } = &budget.metadata;
@@ -139,7 +139,7 @@ fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
 }
 
 /// The names of the budget's pods in the cluster that a drain evicts and the input does not replace.
-fn staying<'a>(
+fn remaining_pods<'a>(
     budget: &Applied,
     selector: &LabelSelector,
     input: &Input,

@@ -143,7 +143,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    pub fn sound(&self) -> impl Iterator<Item = &Subject<'a>> {
+    pub fn valid_objects(&self) -> impl Iterator<Item = &Subject<'a>> {
         self.objects.iter().filter(|one| one.is_valid)
     }
 

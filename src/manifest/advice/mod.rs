@@ -36,11 +36,11 @@ pub struct Setting<'a> {
 /// What to read, and from which namespace, beyond what placement reads for the input's workloads.
 pub fn needs(files: &[File], setting: Setting) -> Vec<(Kind, Text)> {
     let input = Input::new(files, setting);
-    if input.sound().any(|one| one.template().is_some()) {
-        let expecting = input.sound().filter(|one| !config_maps::expected(one, &input).is_empty());
+    if input.valid_objects().any(|one| one.template().is_some()) {
+        let expecting = input.valid_objects().filter(|one| !config_maps::expected(one, &input).is_empty());
         return expecting.map(|one| (Kind::ConfigMap, one.namespace.into())).collect();
     }
-    let needs = input.sound().filter(|one| one.is_namespaced(setting.version)).flat_map(|one| {
+    let needs = input.valid_objects().filter(|one| one.is_namespaced(setting.version)).flat_map(|one| {
         let kinds: &[Kind] = match one.kind {
             Some(Kind::PodDisruptionBudget) => &[Kind::Pod, Kind::PodDisruptionBudget],
             Some(Kind::PersistentVolumeClaim) => {
@@ -70,7 +70,7 @@ pub fn advise(files: &mut [File], setting: Setting) {
         checker.finish().into_iter().map(move |found| (place, found))
     };
     let mut found: Vec<_> = if input.objects.len() < MIN_PARALLEL_OBJECTS {
-        input.sound().flat_map(check).collect()
+        input.valid_objects().flat_map(check).collect()
     } else {
         input.objects.par_iter().filter(|one| one.is_valid).flat_map_iter(check).collect()
     };

@@ -15,12 +15,12 @@ pub(super) const MAX_NAMES: usize = 1000;
 
 pub(super) fn check(c: &mut Checker, one: &Subject, input: &Input, cluster: &Cluster) {
     // A file may lack Namespace objects, so a pod in a namespace also proves that it exists.
-    let lacks_home = *cluster.coverage.reach(Kind::Namespace) == KindCoverage::All
+    let lacks_namespace = *cluster.coverage.reach(Kind::Namespace) == KindCoverage::All
         && one.is_namespaced(c.version)
         && one.namespace != "default"
         && cluster.pods.within(one.namespace).next().is_none()
         && is_missing(Kind::Namespace, "", one.namespace, input, cluster);
-    if lacks_home {
+    if lacks_namespace {
         let name = one.namespace;
         let help = match spelling::closest(name, cluster.namespaces.names()) {
             Some(meant) => format!("the cluster has {meant}"),

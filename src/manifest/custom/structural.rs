@@ -32,7 +32,7 @@ pub fn check(checker: &mut Checker, root: At) {
     if keywords.chain(fields).any(|(_, at)| is_used(at)) {
         checker.error(metadata, CODE, "the schema of metadata may only restrict name and generateName");
     }
-    resource(checker, root);
+    resource_fields(checker, root);
     structure(checker, root);
 }
 
@@ -46,7 +46,7 @@ fn is_used(at: At) -> bool {
     })
 }
 
-fn resource(checker: &mut Checker, schema: At) {
+fn resource_fields(checker: &mut Checker, schema: At) {
     for (key, wanted) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
         let field = schema.get("properties").get(key);
         if field.is_set() && field.get("type").str() != wanted {
@@ -78,7 +78,7 @@ fn structure(checker: &mut Checker, schema: At) {
         checker.key_error(schema.get(INT_OR_STRING), CODE, "an integer or string cannot hold fields");
     }
     if has(EMBEDDED) {
-        resource(checker, schema);
+        resource_fields(checker, schema);
         if kind.str() != "object" || (!has(PRESERVE) && properties.entries().len() == 0) {
             checker.error(
                 kind,
@@ -88,7 +88,7 @@ fn structure(checker: &mut Checker, schema: At) {
         }
     }
     keywords(checker, schema);
-    topology(checker, schema);
+    list_and_map_types(checker, schema);
     rules(checker, schema);
     default(checker, schema);
     alternatives(checker, schema);
@@ -146,7 +146,7 @@ fn alternative(checker: &mut Checker, branch: At) {
     }
 }
 
-fn topology(checker: &mut Checker, schema: At) {
+fn list_and_map_types(checker: &mut Checker, schema: At) {
     let (list_type, keys, items) = (schema.get(LIST_TYPE), schema.get(MAP_KEYS), schema.get("items"));
     checker.one_of(list_type, &["atomic", "set", "map"]);
     checker.one_of(schema.get(MAP_TYPE), &["atomic", "granular"]);

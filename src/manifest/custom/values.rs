@@ -63,8 +63,8 @@ impl Walk<'_> {
             return false;
         }
         self.depth += 1;
-        let mut sound = enumeration(checker, part, node);
-        sound &= match &node.value {
+        let mut is_well_formed = enumeration(checker, part, node);
+        is_well_formed &= match &node.value {
             Value::Text(text) => string(checker, part, at, text),
             Value::Int(value) => number(checker, part, at, *value as f64),
             Value::Float(value) => number(checker, part, at, *value),
@@ -73,33 +73,33 @@ impl Walk<'_> {
             Value::Null | Value::Bool(_) | Value::Invalid => true,
         };
         for id in &part.all_of {
-            sound &= self.value(checker, *id, node);
+            is_well_formed &= self.value(checker, *id, node);
         }
-        if sound {
+        if is_well_formed {
             self.alternatives(checker, part, node);
             cel::check(checker, self.constraints, id, node, &mut self.budget);
         }
         self.depth -= 1;
-        sound
+        is_well_formed
     }
 
     fn list(&mut self, checker: &mut Checker, part: &Part, at: At, items: &[Node]) -> bool {
-        let mut sound = size(checker, at, part.item_count, items.len(), "item");
+        let mut is_well_formed = size(checker, at, part.item_count, items.len(), "item");
         if let Some(id) = part.items {
             for item in items {
-                sound &= self.value(checker, id, item);
+                is_well_formed &= self.value(checker, id, item);
             }
         }
         duplicates(checker, &part.list_type, items);
-        sound
+        is_well_formed
     }
 
     fn object(&mut self, checker: &mut Checker, part: &Part, node: &Node) -> bool {
         let at = At::new(node);
-        let mut sound = size(checker, at, part.property_count, node.entries().len(), "field");
+        let mut is_well_formed = size(checker, at, part.property_count, node.entries().len(), "field");
         for key in part.required.iter().filter(|key| node.get(key).is_none()) {
             checker.field_error(at.get(key), Code::MissingField, "is required");
-            sound = false;
+            is_well_formed = false;
         }
         for entry in node.entries() {
             let by_pattern = part.pattern_properties.iter();
@@ -113,13 +113,13 @@ impl Walk<'_> {
                 checker.key_error(At::new(&entry.value), Code::UnknownField, message);
             }
             for id in ids.chain(additional) {
-                sound &= self.value(checker, *id, &entry.value);
+                is_well_formed &= self.value(checker, *id, &entry.value);
             }
         }
         if part.embedded {
             embedded(checker, at);
         }
-        sound
+        is_well_formed
     }
 
     /// The first reason why the value does not fit a part.

@@ -61,22 +61,22 @@ fn devices(c: &mut Checker, root: At, at: At) {
     let is_flat =
         matches!(root.get("apiVersion").str(), "resource.k8s.io/v1beta1" | "resource.k8s.io/v1alpha3");
     let mut known = FxHashSet::default();
-    names(c, at.get("requests"), MAX_ITEMS);
+    request_names(c, at.get("requests"), MAX_ITEMS);
     for request in at.get("requests").items() {
         let (name, alternatives) = (request.get("name").str(), request.get("firstAvailable"));
         known.insert((name, None));
-        names(c, alternatives, 8);
+        request_names(c, alternatives, 8);
         for alternative in alternatives.items() {
             known.insert((name, Some(alternative.get("name").str())));
-            wanted(c, alternative);
+            device_request(c, alternative);
         }
         let exactly = request.get("exactly");
         if alternatives.is_filled() {
             c.forbidden(exactly, "along with firstAvailable");
         } else if is_flat {
-            wanted(c, request);
+            device_request(c, request);
         } else if exactly.is_set() {
-            wanted(c, exactly);
+            device_request(c, exactly);
         } else {
             c.error(request, Code::MissingField, "a request needs exactly or firstAvailable");
         }
@@ -110,13 +110,13 @@ fn devices(c: &mut Checker, root: At, at: At) {
     }
 }
 
-fn names(c: &mut Checker, requests: At, most: usize) {
+fn request_names(c: &mut Checker, requests: At, most: usize) {
     c.at_most(requests, most);
     c.unique("request name", requests.items().map(|request| request.get("name")));
     requests.items().for_each(|request| c.required_format(request.get("name"), DNS_LABEL));
 }
 
-fn wanted(c: &mut Checker, at: At) {
+fn device_request(c: &mut Checker, at: At) {
     c.required_format(at.get("deviceClassName"), DNS_SUBDOMAIN);
     selectors(c, at.get("selectors"));
     let (mode, count) = (at.get("allocationMode"), at.get("count"));

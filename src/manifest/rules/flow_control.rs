@@ -121,11 +121,11 @@ pub fn priority_level(c: &mut Checker, root: At) {
     if response.str() == "Reject" {
         c.forbidden(queuing, "when type is Reject");
     } else if response.str() == "Queue" && c.required(queuing) {
-        hand_of_queues(c, queuing);
+        shuffle_sharding(c, queuing);
     }
 }
 
-fn hand_of_queues(c: &mut Checker, queuing: At) {
+fn shuffle_sharding(c: &mut Checker, queuing: At) {
     let (queues, hand) = (queuing.get("queues"), queuing.get("handSize"));
     c.non_negative(queuing.get("queueLengthLimit"));
     c.in_range(queues, 0..=10_000_000);

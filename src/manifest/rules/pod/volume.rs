@@ -54,7 +54,7 @@ pub(super) fn check(c: &mut Checker, pod: &Pod) {
         }
         c.required_format(volume.get("name"), Format { noun: "volume name", ..DNS_LABEL });
         let kinds: Vec<_> =
-            sources(volume).map(|(kind, _)| kind).filter(|kind| needs(kind).is_some()).collect();
+            sources(volume).map(|(kind, _)| kind).filter(|kind| required_fields(kind).is_some()).collect();
         if let Some((kind, at)) = c.at_most_one(volume, &kinds) {
             source(c, kind, at);
         }
@@ -85,7 +85,7 @@ fn ephemeral_claims(c: &mut Checker, pod: &Pod) {
 }
 
 /// The fields that each kind of source requires.
-fn needs(kind: &str) -> Option<&'static [&'static str]> {
+fn required_fields(kind: &str) -> Option<&'static [&'static str]> {
     Some(match kind {
         "emptyDir" | "downwardAPI" | "projected" | "fc" | "flocker" => &[],
         "configMap" => &["name"],
@@ -115,7 +115,7 @@ fn needs(kind: &str) -> Option<&'static [&'static str]> {
 }
 
 pub fn source(c: &mut Checker, kind: &str, source: At) {
-    for field in needs(kind).unwrap_or_default() {
+    for field in required_fields(kind).unwrap_or_default() {
         c.required(source.get(field));
     }
     c.in_range(source.get("defaultMode"), MODES);
