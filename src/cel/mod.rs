@@ -29,6 +29,31 @@ pub use partial::{KNOWN, UNKNOWN};
 pub use reads::Reads;
 use serde_json::Value as Json;
 
+/// The words that CEL does not allow as identifiers.
+pub const RESERVED_WORDS: [&str; 21] = [
+    "true",
+    "false",
+    "null",
+    "in",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "package",
+    "namespace",
+    "return",
+    "var",
+    "void",
+    "while",
+];
+
 pub struct Program {
     tree: IdedExpr,
 }

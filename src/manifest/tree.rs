@@ -41,6 +41,26 @@ pub struct Entry {
 }
 
 impl Node {
+    /// Every key and value of the tree points at `span`.
+    pub(super) fn from_json(json: &Json, span: Span) -> Self {
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.as_str().into(),
+            key_span: span,
+            value: Self::from_json(value, span),
+        };
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::Bool(value) => Value::Bool(*value),
+            Json::Number(number) => {
+                number.as_i64().map_or(Value::Float(number.as_f64().unwrap_or_default()), Value::Int)
+            }
+            Json::String(text) => Value::Text(text.as_str().into()),
+            Json::Array(items) => Value::List(items.iter().map(|item| Self::from_json(item, span)).collect()),
+            Json::Object(fields) => Value::Map(fields.iter().map(entry).collect()),
+        };
+        Self { span, value }
+    }
+
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
@@ -81,21 +101,6 @@ impl Node {
 /// For JSON that no file of the user's holds, so its parts have no place.
 impl From<&Json> for Node {
     fn from(json: &Json) -> Self {
-        let entry = |(key, value): (&String, &Json)| Entry {
-            key: key.as_str().into(),
-            key_span: Span::default(),
-            value: value.into(),
-        };
-        let value = match json {
-            Json::Null => Value::Null,
-            Json::Bool(value) => Value::Bool(*value),
-            Json::Number(number) => {
-                number.as_i64().map_or(Value::Float(number.as_f64().unwrap_or_default()), Value::Int)
-            }
-            Json::String(text) => Value::Text(text.as_str().into()),
-            Json::Array(items) => Value::List(items.iter().map(Node::from).collect()),
-            Json::Object(fields) => Value::Map(fields.iter().map(entry).collect()),
-        };
-        Self { span: Span::default(), value }
+        Self::from_json(json, Span::default())
     }
 }

@@ -19,30 +19,6 @@ use crate::{
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
 const MAX_QUOTED_CHARACTERS: usize = 300;
 
-const RESERVED: [&str; 21] = [
-    "true",
-    "false",
-    "null",
-    "in",
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "for",
-    "function",
-    "if",
-    "import",
-    "let",
-    "loop",
-    "package",
-    "namespace",
-    "return",
-    "var",
-    "void",
-    "while",
-];
-
 pub struct Rule {
     source: String,
     message: String,
@@ -104,7 +80,7 @@ impl Rule {
 fn is_surely_unset(key: &str) -> bool {
     !key.contains("__")
         && !["metadata", "apiVersion", "kind", "name"].contains(&key)
-        && !RESERVED.contains(&key)
+        && !cel::RESERVED_WORDS.contains(&key)
 }
 
 /// As when an object is created, so that there is no `oldSelf`.
@@ -189,7 +165,7 @@ fn convert(constraints: &Constraints, id: Option<Id>, node: &Node) -> Cel {
                 if !part.properties.contains_key(key) {
                     fields.insert(key.to_owned(), value);
                 } else if !matches!(value, Cel::Null) {
-                    if RESERVED.contains(&key) {
+                    if cel::RESERVED_WORDS.contains(&key) {
                         fields.insert(format!("__{key}__"), value.clone());
                     }
                     fields.insert(escaped(key), value);

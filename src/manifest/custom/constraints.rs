@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 
 use super::cel::Rule;
-use crate::manifest::{Entry, Node, Span, Value};
+use crate::manifest::{Entry, Node, Span, Value, checker::headline};
 
 /// Far deeper than any real schema. It ends a chain of references that leads nowhere.
 pub const MAX_SCHEMA_DEPTH: usize = 200;
@@ -111,7 +111,7 @@ impl Constraints {
     pub fn apply_defaults(&self, id: Id, node: &mut Node, place: Span) {
         let part = &self[id];
         if let (Value::Null, false, Some(default)) = (&node.value, part.nullable, &part.default) {
-            *node = to_node(default, place);
+            *node = Node::from_json(default, place);
         }
         match &mut node.value {
             Value::Map(entries) => {
@@ -122,7 +122,7 @@ impl Constraints {
                         entries.push(Entry {
                             key: key.into(),
                             key_span: place,
-                            value: to_node(default, place),
+                            value: Node::from_json(default, place),
                         });
                     }
                 }
@@ -135,29 +135,13 @@ impl Constraints {
             Value::List(items) => {
                 let Some(child) = part.items else { return };
                 for item in items {
-                    let place = item.entries().first().map_or(item.span, |entry| entry.key_span);
+                    let place = headline(item);
                     self.apply_defaults(child, item, place);
                 }
             }
             _ => {}
         }
     }
-}
-
-fn to_node(json: &Json, span: Span) -> Node {
-    let entry =
-        |(key, value): (&String, _)| Entry { key: key.into(), key_span: span, value: to_node(value, span) };
-    let value = match json {
-        Json::Null => Value::Null,
-        Json::Bool(value) => Value::Bool(*value),
-        Json::Number(number) => {
-            number.as_i64().map_or(Value::Float(number.as_f64().unwrap_or_default()), Value::Int)
-        }
-        Json::String(text) => Value::Text(text.into()),
-        Json::Array(items) => Value::List(items.iter().map(|item| to_node(item, span)).collect()),
-        Json::Object(fields) => Value::Map(fields.iter().map(entry).collect()),
-    };
-    Node { span, value }
 }
 
 pub fn list(json: &Json) -> &[Json] {

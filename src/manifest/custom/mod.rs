@@ -21,6 +21,7 @@ use shape::Dialect;
 
 use super::{
     Checker, Diagnostic, Manifest, Value,
+    checker::headline,
     schema::{self, Lookup, Schema},
 };
 use crate::{cluster::Version, findings::Code, model::Text};
@@ -189,7 +190,7 @@ impl Body {
         schema::walk(manifest, shape, version);
 
         let mut root = manifest.root.clone();
-        let place = root.entries().first().map_or(root.span, |entry| entry.key_span);
+        let place = headline(&root);
         constraints.apply_defaults(Constraints::ROOT, &mut root, place);
         if let (Dialect::Structural { status_is_subresource: true }, Value::Map(entries)) =
             (self.dialect, &mut root.value)

@@ -1,11 +1,11 @@
 //! Webhook configurations and admission policies.
 
 use http::Uri;
-use itertools::Itertools;
 
 use super::expression::expressions;
 use super::syntax::{DNS_SUBDOMAIN, Format, IDENTIFIER, PATH_SEGMENT, QUALIFIED_NAME, SERVICE_NAME};
 use crate::{
+    cel::RESERVED_WORDS,
     findings::Code,
     manifest::{At, Checker},
 };
@@ -29,11 +29,9 @@ const SERVICE_PATH: Format = Format {
 
 const VARIABLE_NAME: Format = Format {
     help: "avoid the words that CEL reserves, such as namespace; use letters, digits and '_', and no digit first",
-    shape: |text| IDENTIFIER.matches(text) && !RESERVED_IN_CEL.split(' ').contains(&text),
+    shape: |text| IDENTIFIER.matches(text) && !RESERVED_WORDS.contains(&text),
     ..IDENTIFIER
 };
-
-const RESERVED_IN_CEL: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
 
 const AUDIT_KEY: Format = Format {
     noun: "audit annotation key",
