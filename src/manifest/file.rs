@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cluster::Version,
     findings::Code,
-    model::{Ref, Text},
+    model::{Kind, Ref, Text},
 };
 
 const BARE_LIST: &str = "this is a bare list of objects, which kubectl refuses";
@@ -158,7 +158,7 @@ impl File {
         self.diagnostics.iter().chain(self.manifests.iter().flat_map(|manifest| &manifest.diagnostics))
     }
 
-    fn add(&mut self, mut root: Node, mut diagnostics: Vec<Diagnostic>) {
+    fn add(&mut self, mut root: Node, diagnostics: Vec<Diagnostic>) {
         let is_list = At::new(&root).get("kind").str().ends_with("List") && root.get("items").is_some();
         match &mut root.value {
             Value::Null => {}
@@ -167,25 +167,7 @@ impl File {
                     .iter_mut()
                     .find(|entry| entry.key == "items")
                     .map(|entry| std::mem::take(&mut entry.value));
-                match items.unwrap_or_default() {
-                    Node { value: Value::List(items), .. } => {
-                        for item in items {
-                            let of_item = diagnostics.extract_if(.., |found| {
-                                (item.span.start..item.span.end).contains(&found.span.start)
-                            });
-                            let of_item = of_item.collect();
-                            self.add(item, of_item);
-                        }
-                    }
-                    Node { value: Value::Null, .. } => {}
-                    other => diagnostics.push(Diagnostic::new(
-                        Severity::Error,
-                        Code::WrongType,
-                        other.span,
-                        "a List's items must be a list",
-                    )),
-                }
-                self.diagnostics.extend(diagnostics);
+                self.add_items(items.unwrap_or_default(), diagnostics);
             }
             Value::Map(_) => self.manifests.push(Manifest {
                 root,
@@ -219,6 +201,26 @@ impl File {
             }
         }
     }
+
+    /// Adds the `items` of a List, each with the diagnostics that lie within it.
+    fn add_items(&mut self, items: Node, mut diagnostics: Vec<Diagnostic>) {
+        match items.value {
+            Value::List(list) => {
+                for item in list {
+                    let within = item.span.start..item.span.end;
+                    let of_item =
+                        diagnostics.extract_if(.., |found| within.contains(&found.span.start)).collect();
+                    self.add(item, of_item);
+                }
+            }
+            Value::Null => {}
+            _ => {
+                let message = "a List's items must be a list";
+                diagnostics.push(Diagnostic::new(Severity::Error, Code::WrongType, items.span, message));
+            }
+        }
+        self.diagnostics.extend(diagnostics);
+    }
 }
 
 /// Whether it has what only Helm writes between braces. Alert rules have `{{ $labels }}` in good manifests.
@@ -235,12 +237,12 @@ fn has_template_action(text: &str) -> bool {
 impl Manifest {
     /// Whether it is a pod, or a workload of a kind that the simulation runs.
     pub fn makes_pods(&self) -> bool {
-        crate::model::Kind::of(self.api_version(), self.kind()).is_some_and(|kind| kind.makes_pods())
+        Kind::of(self.api_version(), self.kind()).is_some_and(|kind| kind.makes_pods())
     }
 
     /// Whether it is one of Kueue's objects, which count in the simulation with or without a schema.
     pub fn is_for_kueue(&self) -> bool {
-        crate::model::Kind::of(self.api_version(), self.kind()).is_some_and(crate::model::Kind::is_kueues)
+        Kind::of(self.api_version(), self.kind()).is_some_and(Kind::is_kueues)
     }
 
     /// A workload without a schema is still held to the rules for its pods.

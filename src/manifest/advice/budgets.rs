@@ -93,30 +93,42 @@ pub(super) fn check(input: &Input) -> Vec<(Place, Diagnostic)> {
         if is_harmless || !(blocks_any || (is_summed && blocks(expected))) {
             continue;
         }
-        let (field, figure) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
-            (Some(figure), _) => ("maxUnavailable", figure),
-            (_, Some(figure)) => ("minAvailable", figure),
-            _ => continue,
-        };
-        let figure = match figure {
-            IntOrPercent::Int(count) => count.to_string(),
-            IntOrPercent::Percent(text) => text.to_string(),
-        };
-        let (with, help) = match expected {
-            _ if blocks_any => (String::new(), "give the budget maxUnavailable: 1 instead"),
-            1 => (" and 1 pod".into(), "run more replicas, or give the budget maxUnavailable: 1 instead"),
-            _ => (
-                format!(" and {expected} pods"),
-                "run more replicas, or give the budget maxUnavailable: 1 instead",
-            ),
-        };
-        let message = format!(
-            "with {field}: {figure}{with}, budget {} never allows an eviction, so drains hang",
-            budget.name
-        );
-        warn(&format!("spec.{field}"), "spec.replicas", Code::BudgetBlocksDrains, message, help);
+        if let Some((field, message, help)) = describe_block(&budget, (!blocks_any).then_some(expected)) {
+            warn(&format!("spec.{field}"), "spec.replicas", Code::BudgetBlocksDrains, message, help);
+        }
     }
     found
+}
+
+/// The field to blame, the message and the help for a budget that never allows an eviction.
+/// `pod_count` is None if no number of pods would satisfy the budget.
+fn describe_block(
+    budget: &Applied,
+    pod_count: Option<usize>,
+) -> Option<(&'static str, String, &'static str)> {
+    let (field, figure) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+        (Some(figure), _) => ("maxUnavailable", figure),
+        (_, Some(figure)) => ("minAvailable", figure),
+        _ => return None,
+    };
+    let figure = match figure {
+        IntOrPercent::Int(count) => count.to_string(),
+        IntOrPercent::Percent(text) => text.to_string(),
+    };
+    let and_pods = match pod_count {
+        None => String::new(),
+        Some(1) => " and 1 pod".into(),
+        Some(count) => format!(" and {count} pods"),
+    };
+    let help = match pod_count {
+        None => "give the budget maxUnavailable: 1 instead",
+        Some(_) => "run more replicas, or give the budget maxUnavailable: 1 instead",
+    };
+    let message = format!(
+        "with {field}: {figure}{and_pods}, budget {} never allows an eviction, so drains hang",
+        budget.name
+    );
+    Some((field, message, help))
 }
 
 /// The cluster's come first, so that of two on one pod the input's is blamed.
