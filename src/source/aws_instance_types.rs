@@ -112,7 +112,7 @@ impl Described {
         let (category, rest) =
             family.split_at(family.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(family.len()));
         let generation = rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-        let mut own = vec![
+        let mut attributes = vec![
             ("category", category.into()),
             ("family", family.into()),
             ("generation", generation.into()),
@@ -123,15 +123,17 @@ impl Described {
             ("cpu-manufacturer", slug(&self.processor_info.manufacturer)),
         ];
         if let Some(Gpu { name, manufacturer, count }) = self.gpu_info.gpus.first() {
-            own.extend([
+            attributes.extend([
                 ("gpu-name", slug(name)),
                 ("gpu-manufacturer", slug(manufacturer)),
                 ("gpu-count", count.to_smolstr()),
             ]);
         }
-        own.retain(|(_, value)| !value.is_empty());
-        let own = LABEL_GROUPS.iter().flat_map(|group| {
-            own.iter().map(move |(key, value)| (format_smolstr!("{group}/instance-{key}"), value.clone()))
+        attributes.retain(|(_, value)| !value.is_empty());
+        let of_provider = LABEL_GROUPS.iter().flat_map(|group| {
+            attributes
+                .iter()
+                .map(move |(key, value)| (format_smolstr!("{group}/instance-{key}"), value.clone()))
         });
         let architectures = self.processor_info.supported_architectures.iter();
         let arch = architectures
@@ -143,7 +145,7 @@ impl Described {
             (OS, "linux".into()),
             (ARCH, arch.unwrap_or_default()),
         ];
-        own.chain(common.map(|(key, value)| (key.into(), value))).collect()
+        of_provider.chain(common.map(|(key, value)| (key.into(), value))).collect()
     }
 }
 

@@ -136,16 +136,19 @@ struct Placed {
 
 pub fn of_check(path: &Path) -> Result<manifest::baseline::Baseline> {
     let Check { diagnostics, workloads } = read(path, "check-manifest")?;
-    let workloads = workloads.iter().into_group_map_by(|own| (&own.object.kind, &own.object.name));
+    let workloads =
+        workloads.iter().into_group_map_by(|workload| (&workload.object.kind, &workload.object.name));
     let recorded = diagnostics.into_iter().map(|found| {
         let Diagnostic { severity, code, file, path, object, namespaces, targets, pods, refusal } = found;
         // A report that has no `pods` and no `namespaces` shows the same in its workloads, objects and targets.
         let missing_pods = || {
             let alike = workloads.get(&(&object.kind, &object.name))?.iter();
-            let own = alike.filter(|own| {
-                !targets.is_empty() || object.namespace.is_empty() || own.object.namespace == object.namespace
+            let matching = alike.filter(|workload| {
+                !targets.is_empty()
+                    || object.namespace.is_empty()
+                    || workload.object.namespace == object.namespace
             });
-            own.filter_map(|own| Some(own.replicas?.saturating_sub(own.placed.unwrap_or(0)))).max()
+            matching.filter_map(|one| Some(one.replicas?.saturating_sub(one.placed.unwrap_or(0)))).max()
         };
         let is_shortage =
             matches!(Code::named(&code), Some(Code::PodsPending | Code::PodsRefused | Code::NeedsNodes));

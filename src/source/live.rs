@@ -148,8 +148,10 @@ impl Live {
             }
             Err(error) => return Err(error.into()),
         };
-        let versions =
-            KUEUE_VERSIONS.into_iter().filter(|own| offered.iter().any(|one| one == own)).collect_vec();
+        let versions = KUEUE_VERSIONS
+            .into_iter()
+            .filter(|version| offered.iter().any(|one| one == version))
+            .collect_vec();
         let served = self.api.discover(versions.iter().copied());
         let of_kind = |kind: Kind| {
             let may_have =

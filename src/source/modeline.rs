@@ -22,8 +22,8 @@ pub fn schema(
     let mut in_file = |file: &File, index: usize| {
         let origin = file.origin_of(index, "kind");
         let (name, text, at) =
-            origin.as_ref().map_or((&file.name, &file.text, file.manifests[index].root.span), |own| {
-                (&own.file.name, &own.file.text, own.span)
+            origin.as_ref().map_or((&file.name, &file.text, file.manifests[index].root.span), |origin| {
+                (&origin.file.name, &origin.file.text, origin.span)
             });
         let start = document_starts(text).into_iter().rfind(|start| *start <= at.start as usize)?;
         let mut comments =
@@ -40,11 +40,11 @@ pub fn schema(
         file.is_file().then(|| schema_location::read(&file).ok()?)?
     };
     files.iter().find_map(|file| {
-        let own = file
+        let of_kind = file
             .manifests
             .iter()
             .enumerate()
             .filter(|(_, one)| (one.api_version(), one.kind()) == (api_version, kind));
-        own.map(|(index, _)| index).find_map(|index| in_file(file, index))
+        of_kind.map(|(index, _)| index).find_map(|index| in_file(file, index))
     })
 }

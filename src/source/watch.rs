@@ -37,8 +37,8 @@ impl Watching {
     pub fn start(source: Source, workloads: &[Ref]) -> Self {
         let (sender, updates) = sync_channel(BACKLOG);
         let collections = workloads.iter().flat_map(|name| {
-            let own = name.known_kind();
-            let kinds = [own, name.behaviour().child, Some(Kind::Pod), Some(Kind::Event)];
+            let workload_kind = name.known_kind();
+            let kinds = [workload_kind, name.behaviour().child, Some(Kind::Pod), Some(Kind::Event)];
             kinds.into_iter().flatten().map(|kind| (kind, name.namespace.clone()))
         });
         for (kind, namespace) in collections.unique() {

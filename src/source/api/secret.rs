@@ -38,7 +38,7 @@ fn refusal(message: &str) -> String {
     let why = forbidden.map_or(message, |(_, why)| why);
     if ["namespaces \"", "exceeded quota: ", "unable to create new content"]
         .iter()
-        .any(|own| why.starts_with(own))
+        .any(|start| why.starts_with(start))
     {
         return why.into();
     }

@@ -37,8 +37,8 @@ impl<'a> Parts<'a> {
     /// Adds a file of resources, or a folder with a kustomization.
     pub fn add(&mut self, path: &Path) {
         match file_in(path) {
-            Some(own) => {
-                if let Some((file, roots)) = self.read(&own) {
+            Some(kustomization) => {
+                if let Some((file, roots)) = self.read(&kustomization) {
                     roots.iter().for_each(|root| self.add_settings(path, &file, root));
                 }
             }
@@ -55,8 +55,10 @@ impl<'a> Parts<'a> {
 
     /// `settings` has a kustomization's fields, whose paths start at `folder`.
     fn add_settings(&mut self, folder: &Path, file: &Arc<Written>, settings: &Node) {
-        let own = At::new(settings);
-        for entry in ["resources", "bases", "components"].into_iter().flat_map(|field| own.get(field).items())
+        let kustomization = At::new(settings);
+        for entry in ["resources", "bases", "components"]
+            .into_iter()
+            .flat_map(|field| kustomization.get(field).items())
         {
             if let Some(path) = self.local(folder, file, entry) {
                 self.add(&path);
@@ -64,7 +66,7 @@ impl<'a> Parts<'a> {
         }
         let patches = ["patchesStrategicMerge", "patches", "patchesJson6902"]
             .into_iter()
-            .flat_map(|field| own.get(field).items());
+            .flat_map(|field| kustomization.get(field).items());
         for patch in patches {
             let target = patch.get("target").is_set().then(|| patch.path("target.kind").str().into());
             let given =
@@ -81,18 +83,18 @@ impl<'a> Parts<'a> {
                 None => {}
             }
         }
-        let fields = |list, field| own.get(list).items().map(move |one| one.get(field));
+        let fields = |list, field| kustomization.get(list).items().map(move |one| one.get(field));
         let generators =
             ["configMapGenerator", "secretGenerator"].into_iter().cartesian_product(["files", "envs"]);
         let others = ["generators", "transformers", "validators", "configurations", "crds"]
             .into_iter()
-            .flat_map(|list| own.get(list).items());
+            .flat_map(|list| kustomization.get(list).items());
         let others =
             others.chain(generators.flat_map(|(list, field)| fields(list, field).flat_map(At::items)));
         // None of these sets a field of its own, and none is a manifest.
         for text in others
             .chain(fields("replacements", "path"))
-            .chain([own.path("openapi.path")])
+            .chain([kustomization.path("openapi.path")])
             .filter_map(At::text)
         {
             let path = normal(&folder.join(text.rsplit('=').next().unwrap_or(text)));
@@ -102,7 +104,7 @@ impl<'a> Parts<'a> {
                 self.paths.insert(path);
             }
         }
-        self.paths.extend(helm_charts::inputs(folder, own));
+        self.paths.extend(helm_charts::inputs(folder, kustomization));
         self.layers.push(Layer { file: file.clone(), root: settings.clone(), role: Role::Settings });
     }
 

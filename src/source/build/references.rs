@@ -119,8 +119,9 @@ impl<'a> References<'a> {
     /// Checks a file of resources, or a folder's kustomization with all that it leads to.
     fn check(&mut self, path: &Path) -> Result<(), Failure> {
         let (boundary, real) = (&self.programs.boundary, resolved(path));
-        let own = kustomize::file_in(path);
-        if let Some(outside) = [path].into_iter().chain(own.as_deref()).find(|path| !boundary.contains(path))
+        let kustomization = kustomize::file_in(path);
+        if let Some(outside) =
+            [path].into_iter().chain(kustomization.as_deref()).find(|path| !boundary.contains(path))
         {
             return Err(Failure::outside(outside));
         }
@@ -128,9 +129,11 @@ impl<'a> References<'a> {
         if self.folders_to_edit.contains(&real) {
             self.folders_to_edit.extend(self.open.iter().cloned());
         }
-        let Some(own) = own.filter(|_| self.folders.insert(real.clone())) else { return Ok(()) };
-        self.note(real.join(own.file_name().unwrap_or_default()));
-        let file = boundary.read(&own);
+        let Some(kustomization) = kustomization.filter(|_| self.folders.insert(real.clone())) else {
+            return Ok(());
+        };
+        self.note(real.join(kustomization.file_name().unwrap_or_default()));
+        let file = boundary.read(&kustomization);
         self.open.push(real.clone());
         for manifest in &parsed(&file)?.manifests {
             self.check_settings(path, &manifest.root, Some(&file))?;

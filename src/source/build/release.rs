@@ -97,13 +97,13 @@ impl Upgrade {
 
     /// Without a cluster, but for this Kubernetes version unless the arguments name another.
     fn template(&self, version: Version) -> Result<String> {
-        let own =
+        let arguments =
             self.words().coalesce(|a, b| if a == "--history-max" { Ok("--install") } else { Err((a, b)) });
-        let own = own.filter(|word| {
+        let arguments = arguments.filter(|word| {
             !word.starts_with("--history-max")
                 && !UPGRADE_ONLY.contains(&word.split('=').next().unwrap_or(word))
         });
-        let call = Call::of(helm::capabilities(version, []).into_iter().chain(own.map(String::from)));
+        let call = Call::of(helm::capabilities(version, []).into_iter().chain(arguments.map(String::from)));
         template(&Programs::default(), call).map_err(|failure| match failure {
             Failure::NotBuilt(lacking) => Error::new("could not run Helm", lacking.remedy),
             other => Error::new(
@@ -143,24 +143,26 @@ impl Upgrade {
         let (dry_run, operands) = (is_live.then(|| self.dry_run()), self.operands());
         let revision = dry_run.as_ref().and_then(|answer| answer.as_ref().ok());
         let name = revision
-            .map(|own| own.name.as_str())
+            .map(|revision| revision.name.as_str())
             .or(operands.first().copied().filter(|_| operands.len() == 2));
         let deployed = name
-            .filter(|_| is_live && revision.is_none_or(|own| own.version > 1))
+            .filter(|_| is_live && revision.is_none_or(|revision| revision.version > 1))
             .map(|name| run(["get", "manifest", "--", name]));
         let is_upgrade = match (revision, &deployed) {
-            (Some(own), _) => Some(own.version > 1),
+            (Some(revision), _) => Some(revision.version > 1),
             (_, Some(Ok(_))) => Some(true),
             (_, Some(Err(Failure::Broken(said)))) if said.mentions("not found") => Some(false),
             _ => None,
         };
         let text = match revision {
-            Some(own) => {
-                let hooks =
-                    own.hooks.iter().map(|hook| format!("\n---\n# Source: {}\n{}", hook.path, hook.manifest));
-                let definitions = (own.version == 1).then(|| self.template(version).ok()).flatten();
+            Some(revision) => {
+                let hooks = revision
+                    .hooks
+                    .iter()
+                    .map(|hook| format!("\n---\n# Source: {}\n{}", hook.path, hook.manifest));
+                let definitions = (revision.version == 1).then(|| self.template(version).ok()).flatten();
                 definitions.iter().flat_map(|text| documents(text).filter(|one| is_from_crds(one))).join("")
-                    + &own.manifest
+                    + &revision.manifest
                     + &hooks.collect::<String>()
             }
             None => self.template(version)?,
@@ -213,7 +215,7 @@ impl Upgrade {
     /// Helm 4 applies server-side, except to a release that Helm 3 made.
     fn method(&self, revision: Option<&Revision>, is_live: bool) -> Method {
         let is_helm_3 = is_live && run(["version", "--short"]).is_ok_and(|version| version.starts_with("v3"));
-        let is_server_side = match revision.and_then(|own| own.apply_method.as_ref()) {
+        let is_server_side = match revision.and_then(|revision| revision.apply_method.as_ref()) {
             Some(method) => method == "ssa",
             None => is_live && !is_helm_3 && !self.0.iter().any(|word| word == "--server-side=false"),
         };

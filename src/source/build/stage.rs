@@ -67,16 +67,16 @@ impl Stage {
             }
         }
         for (folder, edits) in &self.edits {
-            let (own, target) = (kustomize::file_in(folder), place(&copy, folder));
-            let mut kustomization = own
+            let (original, target) = (kustomize::file_in(folder), place(&copy, folder));
+            let mut kustomization = original
                 .as_ref()
-                .and_then(|own| read_json(boundary, own).as_object().cloned())
+                .and_then(|original| read_json(boundary, original).as_object().cloned())
                 .unwrap_or_default();
             fs::create_dir_all(&target)?;
             for (number, edit) in edits.iter().enumerate() {
                 edit.apply(&mut kustomization, folder, &target, &format!("placement-{number}"))?;
             }
-            let name = own.as_deref().and_then(Path::file_name).unwrap_or("kustomization.yaml".as_ref());
+            let name = original.as_deref().and_then(Path::file_name).unwrap_or("kustomization.yaml".as_ref());
             // It may be a link to a file that other folders share.
             let _ = fs::remove_file(target.join(name));
             fs::write(target.join(name), Json::from(kustomization).to_string())?;

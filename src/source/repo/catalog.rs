@@ -162,7 +162,7 @@ impl<'a> Catalog<'a> {
     pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Manifest> {
         self.index
             .iter()
-            .filter(move |((own, _), _)| own == kind)
+            .filter(move |((indexed, _), _)| indexed == kind)
             .flat_map(|(_, places)| places)
             .map(|place| self.manifest(*place))
     }

@@ -40,7 +40,7 @@ impl<'a> Kustomizations<'a> {
             .is_some_and(|file| file.manifests.iter().any(|one| one.kind() == "Component"));
         !is_component
             && kustomize::file_in(folder)
-                .and_then(|own| self.users.get(&own))
+                .and_then(|file| self.users.get(&file))
                 .is_some_and(|users| users.len() == 1)
     }
 

@@ -145,8 +145,8 @@ impl Recipe {
 
     /// The file that has its pointer, or else its folder.
     pub fn file(&self) -> String {
-        let own = self.pointer.as_ref().map(|pointer| pointer.origin.file.name.clone());
-        own.or(self.folder().map(|folder| folder.display().to_string())).unwrap_or_default()
+        let of_pointer = self.pointer.as_ref().map(|pointer| pointer.origin.file.name.clone());
+        of_pointer.or(self.folder().map(|folder| folder.display().to_string())).unwrap_or_default()
     }
 
     /// The files that it reads or would read, and its chart's folder.
@@ -181,12 +181,12 @@ impl Recipe {
                 let mut parts = overlay.parts(boundary, true);
                 if let Some(Pointed { origin, as_written }) = &self.pointer {
                     let root = At::new(as_written);
-                    let own = if root.get("kind").str() == "Kustomization" {
+                    let settings = if root.get("kind").str() == "Kustomization" {
                         root.get("spec")
                     } else {
                         root.path("spec.source.kustomize")
                     };
-                    own.node().into_iter().for_each(|settings| {
+                    settings.node().into_iter().for_each(|settings| {
                         parts.add_deployer_settings(&overlay.folder, &origin.file, settings)
                     });
                 }
@@ -270,10 +270,10 @@ impl Recipe {
     /// Where its pointer names the folder or the chart. Without one, the top of its kustomization or Chart.yaml.
     fn line_that_deploys(&self, boundary: &Boundary) -> Option<Origin> {
         let Some(Pointed { origin, as_written }) = &self.pointer else {
-            let own = self
+            let path = self
                 .folder()
                 .map(|folder| kustomize::file_in(folder).unwrap_or(folder.join("Chart.yaml")))?;
-            return Some(Origin { file: written(&boundary.read(&own)), span: Span::default() });
+            return Some(Origin { file: written(&boundary.read(&path)), span: Span::default() });
         };
         let fields = [
             "spec.path",
@@ -321,8 +321,8 @@ fn line_named(said: &Complaint, folder: &Path, boundary: &Boundary) -> Option<Or
 pub fn settings(object: &Json, names: &[(&str, &str)]) -> Map<String, Json> {
     names
         .iter()
-        .filter_map(|(own, kustomize)| {
-            Some((kustomize.to_string(), object.pointer(own).filter(|value| !value.is_null())?.clone()))
+        .filter_map(|(field, kustomize)| {
+            Some((kustomize.to_string(), object.pointer(field).filter(|value| !value.is_null())?.clone()))
         })
         .collect()
 }

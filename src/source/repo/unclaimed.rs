@@ -35,7 +35,8 @@ pub fn build(search: &mut Search, kustomizations: &Kustomizations, dormant: &Dor
         let unused = charts.into_iter().filter(|chart| !search.used.contains(*chart));
         search.build_roots(unused.flat_map(|chart| of_chart(tree, chart, deploy)).collect());
     }
-    let is_unused = |folder: &Path| kustomize::file_in(folder).is_some_and(|own| !search.used.contains(&own));
+    let is_unused =
+        |folder: &Path| kustomize::file_in(folder).is_some_and(|file| !search.used.contains(&file));
     let tops = tree
         .kustomizations
         .iter()

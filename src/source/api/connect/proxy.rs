@@ -22,7 +22,7 @@ const SOCKS_PORT: u16 = 1080;
 
 /// The kubeconfig's own proxy is always used. The environment's is not for loopback or NO_PROXY.
 pub(super) fn choose(
-    own: Option<&str>,
+    proxy_url: Option<&str>,
     server: &Address,
     env: &Environment,
 ) -> Result<Option<Address>, ApiError> {
@@ -30,7 +30,7 @@ pub(super) fn choose(
     let variable = if server.is_tls() { "HTTPS_PROXY" } else { "HTTP_PROXY" };
     let exemptions = var("NO_PROXY").unwrap_or_default().to_lowercase();
     let is_exempt = server.is_loopback() || exemptions.split(',').any(|entry| exempts(entry.trim(), server));
-    let (source, url) = match (own, var(variable)) {
+    let (source, url) = match (proxy_url, var(variable)) {
         (Some(url), _) => ("proxy-url", url),
         (None, Some(url)) if !is_exempt => (variable, url),
         _ => return Ok(None),
@@ -152,10 +152,10 @@ impl Write for Stream {
 mod tests {
     use super::*;
 
-    fn chosen(own: Option<&str>, server: &str, variables: &[(&'static str, &str)]) -> Option<String> {
+    fn chosen(proxy_url: Option<&str>, server: &str, variables: &[(&'static str, &str)]) -> Option<String> {
         let variables = variables.iter().map(|&(name, value)| (name, value.into())).collect();
         let env = Environment { variables, ..Environment::default() };
-        choose(own, &Address::parse(server).unwrap(), &env).unwrap().map(|proxy| proxy.url.to_string())
+        choose(proxy_url, &Address::parse(server).unwrap(), &env).unwrap().map(|proxy| proxy.url.to_string())
     }
 
     #[test]

@@ -61,9 +61,9 @@ impl Target {
         override_user(&mut user, flags);
         check_for_conflicts(&cluster, &user)?;
 
-        let own_namespace = pod.as_ref().and_then(|pod| given(&pod.namespace));
+        let pod_namespace = pod.as_ref().and_then(|pod| given(&pod.namespace));
         let namespace =
-            given(&flags.namespace).or(text(&context["namespace"])).or(own_namespace).unwrap_or("default");
+            given(&flags.namespace).or(text(&context["namespace"])).or(pod_namespace).unwrap_or("default");
         if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
             return Err(ApiError::config(
                 format!("{namespace:?} is not a valid namespace name"),

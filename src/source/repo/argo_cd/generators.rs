@@ -44,7 +44,7 @@ pub(super) fn applications(pointer: &Pointer) -> (Vec<Json>, Vec<Failure>) {
             .into_iter()
             .flat_map(Map::values)
             .filter_map(|settings| settings.get("template"));
-        overrides.filter(|own| own.is_object()).for_each(|own| json_patch::merge(&mut template, own));
+        overrides.filter(|patch| patch.is_object()).for_each(|patch| json_patch::merge(&mut template, patch));
         let rendered = generators
             .templates
             .render(&json!([template, spec["templatePatch"]]), &generators.parameters(generator, 0)?)?;
@@ -108,9 +108,9 @@ impl Generators<'_> {
             return Err(Failure::broken("a matrix takes exactly two generators"));
         };
         let (outer, mut sets) = (self.parameters(first, depth + 1)?, Vec::new());
-        for (own, second) in outer.iter().zip(self.templates.render_generator(second, &outer)?) {
+        for (outer_set, second) in outer.iter().zip(self.templates.render_generator(second, &outer)?) {
             for mut set in self.parameters(&second, depth + 1)? {
-                json_patch::merge(&mut set, own);
+                json_patch::merge(&mut set, outer_set);
                 sets.push(set);
             }
             if sets.len() > MAX_APPLICATIONS {

@@ -77,24 +77,24 @@ pub(super) fn local(
     top: &Path,
     chart: &Path,
 ) -> Result<Builder, Failure> {
-    let (own, environment) = (source.get("helm"), Environment::of(application, source));
-    let is_on = |field| own.get(field).bool() == Some(true);
+    let (settings, environment) = (source.get("helm"), Environment::of(application, source));
+    let is_on = |field| settings.get(field).bool() == Some(true);
     let locate = |written: &str| match environment.expand(written) {
         _ if written.contains("://") => Err(helm::remote_values()),
         path => lent_file(pointer, application, source, written)
             .unwrap_or_else(|| Ok(from_top(if path.starts_with('/') { top } else { chart }, &path))),
     };
-    let named: Vec<_> = own.get("valueFiles").items().map(|file| locate(file.str())).try_collect()?;
+    let named: Vec<_> = settings.get("valueFiles").items().map(|file| locate(file.str())).try_collect()?;
     let value_files = value_files(pointer, &named, is_on("ignoreMissingValueFiles"));
     let mut flags = Vec::new();
-    for parameter in own.get("parameters").items() {
+    for parameter in settings.get("parameters").items() {
         let flag = if parameter.get("forceString").bool() == Some(true) { "--set-string" } else { "--set" };
         let value = environment.expand(parameter.get("value").str());
         let value =
             if value.starts_with('{') { value } else { value.replace("\\,", ",").replace(',', "\\,") };
         flags.push(format!("{flag}={}={value}", parameter.get("name").str()));
     }
-    for parameter in own.get("fileParameters").items() {
+    for parameter in settings.get("fileParameters").items() {
         let path = locate(parameter.get("path").str())?;
         pointer.reads(&path);
         if !pointer.tree.boundary.contains(&path) {
@@ -110,20 +110,21 @@ pub(super) fn local(
         ("skipSchemaValidation", "--skip-schema-validation"),
     ];
     flags.extend(switches.into_iter().filter(|(field, _)| is_on(field)).map(|(_, flag)| flag.into()));
-    flags.extend(own.get("apiVersions").items().map(|served| format!("--api-versions={}", served.str())));
-    flags.extend(own.get("kubeVersion").text().map(|version| format!("--kube-version={version}")));
+    flags
+        .extend(settings.get("apiVersions").items().map(|served| format!("--api-versions={}", served.str())));
+    flags.extend(settings.get("kubeVersion").text().map(|version| format!("--kube-version={version}")));
     let options = helm::Options {
-        release: own.get("releaseName").text().unwrap_or(application.path("metadata.name").str()).into(),
-        namespace: own
+        release: settings.get("releaseName").text().unwrap_or(application.path("metadata.name").str()).into(),
+        namespace: settings
             .get("namespace")
             .text()
             .unwrap_or(application.path("spec.destination.namespace").str())
             .into(),
         value_files,
-        values: own
+        values: settings
             .get("valuesObject")
             .node()
-            .map_or_else(|| own.get("values").str().into(), |values| values.to_json().to_string()),
+            .map_or_else(|| settings.get("values").str().into(), |values| values.to_json().to_string()),
         flags,
     };
     let given = pointer.written_values(pointer.place, inline_values);

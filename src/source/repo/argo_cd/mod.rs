@@ -72,16 +72,19 @@ fn found_here(tree: &Tree, spec: At) -> Vec<String> {
 
 /// The top of the repository at an address, in which a source wants `path`.
 fn top(pointer: &Pointer, address: &str, revision: &str, path: &str) -> Result<PathBuf, Failure> {
-    let (tree, own) = (pointer.tree, &pointer.search.catalog.own_addresses);
+    let (tree, own_addresses) = (pointer.tree, &pointer.search.catalog.own_addresses);
     let (wanted, identity) = (tree.path(path), git::identity(address));
-    let is_known = own.contains(&identity) || pointer.own_addresses.borrow().contains(&identity);
+    let is_known = own_addresses.contains(&identity) || pointer.own_addresses.borrow().contains(&identity);
     // Once a pointer is seen to use the checkout's own remote, a folder of the same name proves nothing.
     let is_here = tree.remotes.contains(&identity)
         || !tree.boundary.contains(&wanted)
-        || tree.remotes.iter().all(|remote| !own.contains(remote))
+        || tree.remotes.iter().all(|remote| !own_addresses.contains(remote))
             && match wanted == tree.root {
                 _ if is_known => true,
-                true => own.is_empty() && (helm::is_chart(&wanted) || kustomize::file_in(&wanted).is_some()),
+                true => {
+                    own_addresses.is_empty()
+                        && (helm::is_chart(&wanted) || kustomize::file_in(&wanted).is_some())
+                }
                 false => wanted.exists(),
             };
     if is_here { Ok(tree.root.clone()) } else { pointer.checkout(address, revision) }
@@ -260,13 +263,15 @@ fn glob(pattern: &str, stops_at_slashes: bool) -> Option<GlobMatcher> {
     Some(GlobBuilder::new(pattern).literal_separator(stops_at_slashes).build().ok()?.compile_matcher())
 }
 
-fn overlay(pointer: &Pointer, folder: PathBuf, own: At, environment: &Environment) -> Overlay {
-    let mut settings = settings(&own.node().map(Node::to_json).unwrap_or_default(), &SETTINGS);
-    let is_on = |field| own.get(field).bool() == Some(true);
+fn overlay(pointer: &Pointer, folder: PathBuf, options: At, environment: &Environment) -> Overlay {
+    let mut settings = settings(&options.node().map(Node::to_json).unwrap_or_default(), &SETTINGS);
+    let is_on = |field| options.get(field).bool() == Some(true);
     let expanded = |field| {
-        Json::from_iter(own.get(field).entries().map(|(key, value)| (key, environment.expand(value.str()))))
+        Json::from_iter(
+            options.get(field).entries().map(|(key, value)| (key, environment.expand(value.str()))),
+        )
     };
-    if own.get("commonLabels").is_set() {
+    if options.get("commonLabels").is_set() {
         let labels = json!({
             "pairs": expanded("commonLabels"),
             "includeSelectors": !is_on("labelWithoutSelector"),
@@ -283,9 +288,12 @@ fn overlay(pointer: &Pointer, folder: PathBuf, own: At, environment: &Environmen
             replica["count"] = count.into();
         }
     }
-    let images = own.get("images").items().map(|one| image(&environment.expand(one.str()))).collect_vec();
-    let components =
-        own.get("components").items().map(At::str).inspect(|path| pointer.reads(&normal(&folder.join(path))));
+    let images = options.get("images").items().map(|one| image(&environment.expand(one.str()))).collect_vec();
+    let components = options
+        .get("components")
+        .items()
+        .map(At::str)
+        .inspect(|path| pointer.reads(&normal(&folder.join(path))));
     let components = components
         .filter(|path| !is_on("ignoreMissingComponents") || folder.join(path).exists())
         .map(Json::from)

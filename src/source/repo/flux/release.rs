@@ -169,9 +169,9 @@ fn values_of_config_map(pointer: &Pointer, place: Place, key: &str) -> Vec<Given
     let Sources::Kustomize(layers) = &file.sources else { return values };
     for layer in layers {
         let generators = At::new(&layer.root).get("configMapGenerator").items();
-        let own =
+        let matching =
             generators.filter(|generator| file.manifests[index].name().contains(generator.get("name").str()));
-        for entry in own.flat_map(|generator| generator.get("files").items()).map(At::str) {
+        for entry in matching.flat_map(|generator| generator.get("files").items()).map(At::str) {
             let (name, path) = entry.split_once('=').unwrap_or((entry, entry));
             let path =
                 folders_above(Path::new(&layer.file.name)).next().map(|folder| normal(&folder.join(path)));

@@ -133,7 +133,8 @@ fn copied_from(pointer: &Pointer, artifact: &str, path: &str) -> Option<PathBuf>
         let [from, to] = ["from", "to"].map(|end| {
             copy.get(end).str().split_once('/').map_or("", |(_, rest)| rest).trim_end_matches(['*', '/'])
         });
-        let (here, within) = (Some(tree.path(from)).filter(|own| own.is_dir()), normal(Path::new(path)));
+        let (here, within) =
+            (Some(tree.path(from)).filter(|folder| folder.is_dir()), normal(Path::new(path)));
         // A path that is in none of its copies is missing from the artifact.
         here.map(|here| {
             within
