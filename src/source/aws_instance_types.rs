@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::instance_types::less;
+use super::instance_types::allocatable;
 use crate::model::{
     ARCH, CPU, INSTANCE_TYPE, InstanceType, MEMORY, OS, Offering, PODS, Quantity, ResourceList, Text,
 };
@@ -99,7 +99,7 @@ impl From<Described> for InstanceType {
         Self {
             labels: described.labels().into_iter().collect(),
             name: described.instance_type,
-            allocatable: less(&capacity, &overhead),
+            allocatable: allocatable(&capacity, &overhead),
             capacity,
             offerings,
         }

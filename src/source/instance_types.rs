@@ -89,14 +89,14 @@ impl From<Listed> for InstanceType {
         Self {
             name,
             labels,
-            allocatable: less(&capacity, &overhead),
+            allocatable: allocatable(&capacity, &overhead),
             capacity,
             offerings: offerings.collect(),
         }
     }
 }
 
-pub(super) fn less(capacity: &ResourceList, overhead: &ResourceList) -> ResourceList {
+pub(super) fn allocatable(capacity: &ResourceList, overhead: &ResourceList) -> ResourceList {
     let left = capacity.iter().map(|(resource, amount)| {
         let milli = amount.milli() - overhead.get(resource).map_or(0, Quantity::milli);
         (resource.clone(), Quantity::from_milli(resource, milli.max(0)))

@@ -60,7 +60,7 @@ impl Api {
                 (Verb::ServerSide { forces }, object.clone())
             }
             (Method::ClientSide, None) if !is_recreated => {
-                (Verb::Create, as_new(recorded(object, object.to_string())))
+                (Verb::Create, as_new(with_last_applied(object, object.to_string())))
             }
             (_, None) => (Verb::Create, as_new(object.clone())),
             (Method::ClientSide, Some(live)) => client_side_patch(object, live),
@@ -112,7 +112,7 @@ fn as_new(mut object: Value) -> Value {
 }
 
 /// With the annotation in which kubectl keeps a copy. It counts towards the limit on annotations.
-fn recorded(object: &Value, copy: String) -> Value {
+fn with_last_applied(object: &Value, copy: String) -> Value {
     let mut object = object.clone();
     // Metadata of the wrong type is left for the server to refuse.
     if let Some(Value::Object(metadata)) = object.get_mut("metadata")
@@ -133,7 +133,7 @@ fn client_side_patch(object: &Value, live: &Value) -> (Verb, Value) {
     {
         metadata.remove("annotations");
     }
-    let wanted = recorded(object, if last == *object { stored.into() } else { object.to_string() });
+    let wanted = with_last_applied(object, if last == *object { stored.into() } else { object.to_string() });
     three_way_patch(&last, &wanted, live)
 }
 

@@ -68,7 +68,7 @@ impl Api {
                 // Any JSON object decodes, as a list without resources.
                 Ok(list) if list.group_version.is_empty() => {
                     let error = ApiError::decode(&root(api_version), "it is not a list of resources");
-                    self.note(&error);
+                    self.note_outage(&error);
                     Err(error)
                 }
                 list => Ok(list?.resources),

@@ -64,10 +64,11 @@ impl Api {
     pub(super) fn dry_run_one(&self, request: &DryRun) -> Result<Answer, ApiError> {
         let request = request.to_http()?;
         let path = request.uri().path();
-        let response = self.transport.send(&request, is_overload).inspect_err(|error| self.note(error))?;
+        let response =
+            self.transport.send(&request, is_overload).inspect_err(|error| self.note_outage(error))?;
         let answer = answer(path, &response);
         let answer = if path::is_secrets(path) { secret::without_values(answer) } else { answer };
-        answer.inspect_err(|error| self.note(error))
+        answer.inspect_err(|error| self.note_outage(error))
     }
 }
 

@@ -56,7 +56,7 @@ impl Api {
         self.outage.get()
     }
 
-    fn note(&self, error: &ApiError) {
+    fn note_outage(&self, error: &ApiError) {
         if error.is_outage() {
             self.outage.get_or_init(|| error.clone());
         }
@@ -92,7 +92,7 @@ impl Api {
 
     fn read_json<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         let decoded = serde_json::from_slice(&self.read(path)?);
-        decoded.map_err(|error| ApiError::decode(path, error)).inspect_err(|error| self.note(error))
+        decoded.map_err(|error| ApiError::decode(path, error)).inspect_err(|error| self.note_outage(error))
     }
 
     fn read(&self, path: &str) -> Result<Bytes, ApiError> {
@@ -101,6 +101,6 @@ impl Api {
             .header(http::header::ACCEPT, "application/json")
             .body(Vec::new())
             .map_err(|_| ApiError::invalid_path(path))?;
-        self.transport.read(&request).inspect_err(|error| self.note(error))
+        self.transport.read(&request).inspect_err(|error| self.note_outage(error))
     }
 }

@@ -179,8 +179,8 @@ impl ChartFiles {
     pub fn has_only_local_schemas(&self) -> bool {
         let mut allowance = 4 * MAX_FILE_BYTES;
         self.paths().filter(|path| bears_on_schemas(path)).all(|path| {
-            let checked =
-                fs::File::open(path).and_then(|mut file| stands_alone(path, &mut file, 0, &mut allowance));
+            let checked = fs::File::open(path)
+                .and_then(|mut file| is_self_contained(path, &mut file, 0, &mut allowance));
             checked.unwrap_or(false)
         })
     }
@@ -194,8 +194,14 @@ fn bears_on_schemas(path: &Path) -> bool {
     is_archive(path) || path.to_string_lossy().ends_with("values.schema.json")
 }
 
-/// For a schema, or a packed chart. `allowance` is how many more bytes may be unpacked.
-fn stands_alone(path: &Path, content: &mut dyn Read, depth: usize, allowance: &mut u64) -> io::Result<bool> {
+/// Whether a schema, or each schema in a packed chart, names no other.
+/// `allowance` is how many more bytes may be unpacked.
+fn is_self_contained(
+    path: &Path,
+    content: &mut dyn Read,
+    depth: usize,
+    allowance: &mut u64,
+) -> io::Result<bool> {
     if !is_archive(path) {
         let schema = serde_json::from_reader(io::BufReader::new(content.take(MAX_FILE_BYTES)))?;
         return Ok(!names_another_schema(&schema));
@@ -206,7 +212,7 @@ fn stands_alone(path: &Path, content: &mut dyn Read, depth: usize, allowance: &m
         let name = entry.path()?.into_owned();
         *allowance = allowance.checked_sub(entry.size()).ok_or(io::ErrorKind::FileTooLarge)?;
         if bears_on_schemas(&name)
-            && (depth == MAX_ARCHIVE_DEPTH || !stands_alone(&name, &mut entry, depth + 1, allowance)?)
+            && (depth == MAX_ARCHIVE_DEPTH || !is_self_contained(&name, &mut entry, depth + 1, allowance)?)
         {
             return Ok(false);
         }

@@ -132,7 +132,7 @@ impl<'a> References<'a> {
         let Some(kustomization) = kustomization.filter(|_| self.folders.insert(real.clone())) else {
             return Ok(());
         };
-        self.note(real.join(kustomization.file_name().unwrap_or_default()));
+        self.stage_file(real.join(kustomization.file_name().unwrap_or_default()));
         let file = boundary.read(&kustomization);
         self.open.push(real.clone());
         for manifest in &parsed(&file)?.manifests {
@@ -143,7 +143,7 @@ impl<'a> References<'a> {
     }
 
     /// Notes a file for the copy, by the absolute path at which kustomize looks for it.
-    fn note(&mut self, named: PathBuf) {
+    fn stage_file(&mut self, named: PathBuf) {
         let real = resolved(&named);
         if real != named {
             self.stage.links.insert(named, real.clone());
@@ -234,7 +234,7 @@ impl<'a> References<'a> {
             return Err(Failure::Outside(if may_be_inline { "a path" } else { text }.into(), None));
         }
         if real.exists() {
-            self.note(real.clone());
+            self.stage_file(real.clone());
             let named = normal(&folder.join(text));
             self.check(if resolved(&named) == resolved(&real) { &named } else { &real })?;
         }

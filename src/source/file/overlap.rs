@@ -44,12 +44,12 @@ impl Listing {
     }
 
     /// Whether it has all the pods of its namespaces, as opposed to a few that are added to another file's.
-    fn is_an_account(&self) -> bool {
+    fn has_whole_namespaces(&self) -> bool {
         self.is_saved_whole.is_some() || self.is_whole()
     }
 }
 
-/// What the parts list together, unless two of them are rival accounts of the cluster.
+/// What the parts list together, unless two of them show the same part of the cluster.
 pub fn join(name: &str, parts: Vec<Listing>) -> Result<Listing> {
     let refusal = |first: &Listing, second: &Listing, why: &str| {
         Err(Error::new(
@@ -64,7 +64,7 @@ pub fn join(name: &str, parts: Vec<Listing>) -> Result<Listing> {
         return refusal(first, second, "are each a whole snapshot");
     }
     let mut listed_by = BTreeMap::new();
-    for part in parts.iter().filter(|part| part.is_an_account()) {
+    for part in parts.iter().filter(|part| part.has_whole_namespaces()) {
         for namespace in &part.namespaces {
             if let Some(earlier) = listed_by.insert(namespace, part) {
                 return refusal(earlier, part, &format!("each have the pods of namespace {namespace}"));

@@ -106,7 +106,7 @@ impl Changes {
     }
 
     /// Whether a file was deleted from a folder whose files a deployer lists.
-    pub fn delete_from(&self, folder: &Path) -> bool {
+    pub fn has_deletion_in(&self, folder: &Path) -> bool {
         let folder = resolved(folder);
         self.absolute
             .range(folder.clone()..)

@@ -28,7 +28,8 @@ impl<'a> Kustomizations<'a> {
         Self { tree, users: pairs.into_iter().into_group_map() }
     }
 
-    pub fn list(&self, path: &Path) -> bool {
+    /// Whether any kustomization reads this file.
+    pub fn is_input(&self, path: &Path) -> bool {
         self.users.contains_key(path)
     }
 

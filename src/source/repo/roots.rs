@@ -113,7 +113,8 @@ fn candidates<'a>(search: &Search<'a>, kustomizations: &Kustomizations) -> Vec<C
     let of_pointer = |(path, index)| {
         let place = Place::Written(path, index);
         let manifest = search.catalog.manifest(place);
-        let may_be_patch = lacks_path(manifest) && (!is_whole_pointer(manifest) || kustomizations.list(path));
+        let may_be_patch =
+            lacks_path(manifest) && (!is_whole_pointer(manifest) || kustomizations.is_input(path));
         let recipes = if may_be_patch {
             Vec::new()
         } else {
@@ -204,7 +205,7 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
         _ => search.deploy.clone(),
     };
     let (listed, loose): (Vec<&Candidate>, Vec<_>) =
-        others.into_iter().partition(|one| kustomizations.list(one.path));
+        others.into_iter().partition(|one| kustomizations.is_input(one.path));
     // Whatever applies the first pointers applies the kustomization that lists them, or else their folder.
     let parents = listed
         .iter()
@@ -229,7 +230,7 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
         let is_free = |path: &PathBuf| {
             let is_taken = deployers.contains_key(&**path)
                 || pointer_files.contains(&**path)
-                || kustomizations.list(path);
+                || kustomizations.is_input(path);
             !is_taken && !tree.is_hidden(path) && tree.files.get(path).is_some_and(has_manifests)
         };
         let beside = tree

@@ -168,7 +168,7 @@ impl<'a> Search<'a> {
         let outcomes: Vec<_> = spinner::during("Building", || recipes.par_iter().map(build).collect());
         let mut pointers = Vec::new();
         for (recipe, (inputs, changed, is_reached, built)) in recipes.into_iter().zip(outcomes) {
-            self.note(&recipe, is_reached);
+            self.record(&recipe, is_reached);
             let lineage = Lineage { depth: recipe.lineage.depth + 1, lacks_parent: false, ..recipe.lineage };
             if let Some((files, left_out)) = built {
                 if is_reached {
@@ -199,7 +199,8 @@ impl<'a> Search<'a> {
         pointers
     }
 
-    fn note(&mut self, recipe: &Recipe, is_reached: bool) {
+    /// Records what a recipe shows about the repository, whether or not it is built.
+    fn record(&mut self, recipe: &Recipe, is_reached: bool) {
         self.unchanged += usize::from(!is_reached);
         self.namespaces.extend(recipe.deploy.namespace.clone().filter(|_| recipe.deploy.creates_namespace));
         let is_here = recipe.folder().is_some_and(|folder| !self.programs.boundary.is_fetched(folder));
@@ -243,7 +244,7 @@ impl<'a> Search<'a> {
     /// None where a change reaches all of the target.
     fn changed_inputs(&self, recipe: &Recipe, inputs: &BTreeSet<PathBuf>) -> Option<BTreeSet<PathBuf>> {
         let changes = self.changes.filter(|_| !recipe.is_changed)?;
-        let has_lost_file = recipe.folder().is_some_and(|folder| changes.delete_from(folder));
+        let has_lost_file = recipe.folder().is_some_and(|folder| changes.has_deletion_in(folder));
         (!has_lost_file).then(|| inputs.iter().filter(|path| changes.touch(path)).cloned().collect())
     }
 

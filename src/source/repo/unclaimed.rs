@@ -48,7 +48,7 @@ pub fn build(search: &mut Search, kustomizations: &Kustomizations, dormant: &Dor
     let is_plain = |path: &&PathBuf| {
         tree.files.get(*path).is_some_and(|file| !is_template(path, &file.text))
             && !folders_above(path).any(|folder| kustomized.contains(folder))
-            && !kustomizations.list(path)
+            && !kustomizations.is_input(path)
             && !dormant.has(tree, path)
     };
     // The files of each folder are applied together.

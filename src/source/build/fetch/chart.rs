@@ -94,7 +94,7 @@ impl RemoteChart<'_> {
         let chart = if is_registry {
             vec!["--".into(), gateway.offer(Upstream::Registry(url.clone(), pinned.into()))]
         } else {
-            gateway.index = self.own_index(programs, url, &mut gateway)?;
+            gateway.index = self.index_for_gateway(programs, url, &mut gateway)?;
             vec![format!("--repo={proxy}"), "--".into(), self.name.into()]
         };
         let home = ScratchFolder::new().map_err(unwritable)?;
@@ -130,7 +130,12 @@ impl RemoteChart<'_> {
     }
 
     /// An index that has only this chart, and only the gateway's addresses.
-    fn own_index(&self, programs: &Programs, url: &Url, gateway: &mut Gateway) -> Result<String, Failure> {
+    fn index_for_gateway(
+        &self,
+        programs: &Programs,
+        url: &Url,
+        gateway: &mut Gateway,
+    ) -> Result<String, Failure> {
         let (fetcher, host) = (&programs.fetcher, url.host_str().unwrap_or_default());
         let index = fetcher.indexes.get(url.as_str(), || {
             let index = serde_yaml::from_slice(&fetcher.download(url)?);
