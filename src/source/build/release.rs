@@ -193,14 +193,7 @@ impl Upgrade {
         let (gap, error) = refusal
             .into_iter()
             .partition::<Vec<_>, _>(|said| NO_VERDICT.iter().any(|words| said.contains(words)));
-        files.extend(error.into_iter().map(|said| {
-            let help = if said.contains("ownership") {
-                "rename the object, or adopt it with --take-ownership"
-            } else {
-                "`helm upgrade --dry-run=server` says the same"
-            };
-            File::failed("helm upgrade".into(), Code::HelmRefused, said, help)
-        }));
+        files.extend(error.into_iter().map(refused_upgrade));
         let not_checked = gap.iter().map(|said| {
             Finding::not_checked(
                 Code::DryRun,
@@ -225,6 +218,16 @@ impl Upgrade {
             Method::FromRelease { is_strict: !is_helm_3 }
         }
     }
+}
+
+/// A stand-in for a file, with the reason for which Helm's dry run refused the upgrade.
+fn refused_upgrade(said: String) -> File {
+    let help = if said.contains("ownership") {
+        "rename the object, or adopt it with --take-ownership"
+    } else {
+        "`helm upgrade --dry-run=server` says the same"
+    };
+    File::failed("helm upgrade".into(), Code::HelmRefused, said, help)
 }
 
 fn run<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<String, Failure> {

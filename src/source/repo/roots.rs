@@ -64,6 +64,28 @@ fn is_broken_pointer(file: &File) -> bool {
 }
 
 impl Dormant {
+    /// Notes the folders that a pointer builds, and those that it names in vain.
+    fn note_folders(&mut self, tree: &Tree, Candidate { path, recipes, .. }: &Candidate) {
+        // A pointer often lies in the folder that it builds, and is applied by hand.
+        let folders = recipes
+            .iter()
+            .filter(|recipe| !matches!(recipe.builder, Builder::Fails(..)))
+            .filter_map(Recipe::folder);
+        self.claimed.extend(
+            folders
+                .filter(|folder| folders_above(path).all(|above| above != *folder))
+                .filter(|folder| *folder != tree.root)
+                .map(Into::into),
+        );
+        let is_missing = |recipe: &&Recipe| match &recipe.builder {
+            Builder::Fails(Failure::Broken(_), Some(folder)) => !folder.exists(),
+            _ => false,
+        };
+        self.without_folder.extend(
+            recipes.iter().filter(is_missing).map(|recipe| (recipe.name.clone(), path.to_path_buf())),
+        );
+    }
+
     /// Whether it lies in a folder that something else builds, or a kustomization above has commented it out.
     pub fn has(&self, tree: &Tree, path: &Path) -> bool {
         let is_commented_out = |folder: &Path| {
@@ -162,22 +184,8 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
         .flat_map(|(at, one)| one.inputs.iter().map(move |path| (path.as_path(), at)))
         .into_group_map();
     let mut dormant = Dormant::default();
-    for Candidate { path, recipes, .. } in &candidates {
-        // A pointer often lies in the folder that it builds, and is applied by hand.
-        let folders = recipes
-            .iter()
-            .filter(|recipe| !matches!(recipe.builder, Builder::Fails(..)))
-            .filter_map(Recipe::folder);
-        dormant.claimed.extend(
-            folders
-                .filter(|folder| folders_above(path).all(|above| above != *folder))
-                .filter(|folder| *folder != tree.root)
-                .map(Into::into),
-        );
-        let is_missing = |recipe: &&Recipe| matches!(&recipe.builder, Builder::Fails(Failure::Broken(_), Some(folder)) if !folder.exists());
-        dormant.without_folder.extend(
-            recipes.iter().filter(is_missing).map(|recipe| (recipe.name.clone(), path.to_path_buf())),
-        );
+    for candidate in &candidates {
+        dormant.note_folders(tree, candidate);
     }
     let is_in_circle = |at: usize| {
         deployers.get(candidates[at].path).is_some_and(|all| all.iter().any(|other| *other != at))
@@ -264,13 +272,12 @@ fn as_they_deploy_themselves<'a>(search: &mut Search<'a>, bootstraps: &[&Candida
     let mut pointers = Vec::new();
     for (one, trial) in bootstraps.iter().zip(trials) {
         let (lineage, is_tried) = (search.new_lineage(), trial.is_some());
-        let reach = || match search.changes {
+        let reach = match search.changes {
             Some(changes) if !changes.touch(one.path) => {
                 Reach::Files(one.inputs.iter().filter(|path| changes.touch(path)).cloned().collect())
             }
             _ => Reach::All,
         };
-        let reach = reach();
         let built = trial
             .map(|(recipe, files)| search.keep(files, &one.recipes[recipe], reach, false, true))
             .unwrap_or_default();
