@@ -1,4 +1,4 @@
-//! The only module that builds a request other than GET. Every one carries `dryRun=All`.
+//! The only module that builds a request to the API server other than GET. Every one carries `dryRun=All`.
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};

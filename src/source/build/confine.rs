@@ -1,4 +1,4 @@
-//! Has Linux keep a builder from the network, and from every file that it has no business with.
+//! Has Linux keep a builder from the network, and from reading or running files that it has no business with.
 //!
 //! This stands behind the checks in `references` and `chart`, which hold on every system. So where a kernel lacks
 //! Landlock or seccomp, the build goes on without it.

@@ -97,6 +97,7 @@ impl Upgrade {
 
     /// Without a cluster, but for this Kubernetes version unless the arguments name another.
     fn template(&self, version: Version) -> Result<String> {
+        // `--history-max` and its value become one word, which the filter below drops.
         let arguments =
             self.words().coalesce(|a, b| if a == "--history-max" { Ok("--install") } else { Err((a, b)) });
         let arguments = arguments.filter(|word| {

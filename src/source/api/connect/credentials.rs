@@ -92,7 +92,7 @@ impl Credentials {
         runtime: Handle,
     ) -> Result<Self, ApiError> {
         let (route, user) = (Route::new(&target.cluster, env)?, target.user.clone());
-        // Like kubectl, never send the user's credentials unencrypted.
+        // Like kubectl, send no credentials unencrypted, except a login that is written in the server's URL.
         let identity = if route.server.is_tls() { client_certificate(&user)? } else { None };
         let source = if route.server.login.is_some() || !route.server.is_tls() {
             Source::Fixed(route.server.basic_auth())

@@ -40,6 +40,7 @@ fn find<'a>(pointer: &Pointer<'a>, reference: At) -> Option<At<'a>> {
     Some(pointer.search.catalog.manifest(place).at().get("spec"))
 }
 
+/// For a reference that matches no source, or several that differ.
 fn undefined() -> Failure {
     Failure::not_built(
         "its source is not defined here, or in several ways",
