@@ -21,7 +21,7 @@ use crate::{
 const UNMODELLED_CHECKS: [&str; 2] = ["kueue.x-k8s.io/multikueue", "kueue.x-k8s.io/provisioning-request"];
 
 impl Queues<'_> {
-    /// For a Workload that Kueue holds now. It would have admitted one that fits long ago.
+    /// Decides on a Workload that Kueue holds now. If it fits and has long been held, something unseen holds it.
     pub fn explain(&self, workload: &Arc<KueueWorkload>) -> Decision {
         let mut decision = self.decide(workload.clone().into());
         let changes =
@@ -39,7 +39,7 @@ impl Queues<'_> {
         let mut decision = Decision {
             verdict: QueueVerdict::Unknown,
             admission: workload.reservation().cloned(),
-            cluster_queue: workload.reservation().map(|own| own.cluster_queue.clone()),
+            cluster_queue: workload.reservation().map(|admission| admission.cluster_queue.clone()),
             workload,
             if_idle: None,
             victims: Vec::new(),
@@ -51,33 +51,11 @@ impl Queues<'_> {
         if let Some(queue) = self.find_queue(&mut decision) {
             self.judge(queue, &mut decision);
         }
-        let Decision { causes, doubts, victims, spare_pods, .. } = &mut decision;
-        *doubts = doubts.drain(..).unique().collect();
-        // Without these, not even what looks like a mistake is known to be one.
-        let is_blind =
-            [Doubt::Unread(Kind::ClusterQueue), Doubt::Integration].iter().any(|own| doubts.contains(own));
-        decision.verdict = if !is_blind && causes.iter().any(|cause| !cause.is_temporary()) {
-            doubts.clear();
-            QueueVerdict::Never
-        } else if !doubts.is_empty() {
-            victims.clear();
-            // No figure for its quota is known to hold.
-            *spare_pods = usize::MAX;
-            causes.retain(|cause| {
-                !cause.is_temporary() || matches!(cause, Cause::Stopped(_) | Cause::AdmissionCheck(_))
-            });
-            QueueVerdict::Unknown
-        } else if !victims.is_empty() {
-            // They are evicted before any admission check is asked.
-            QueueVerdict::Preempts
-        } else if !causes.is_empty() {
-            QueueVerdict::Waits
-        } else {
-            QueueVerdict::Admitted
-        };
+        conclude(&mut decision);
         decision
     }
 
+    /// The ClusterQueue that the Workload goes to. Records in the decision what is missing or stopped on the way.
     fn find_queue(&self, decision: &mut Decision) -> Option<Member> {
         let (cluster, workload) = (self.cluster, decision.workload.clone());
         let (namespace, name) = (&workload.metadata.namespace, &workload.spec.queue_name);
@@ -103,6 +81,7 @@ impl Queues<'_> {
         queue
     }
 
+    /// Records what would keep the Workload out even of an idle cohort, and if nothing would, goes on to `judge_now`.
     fn judge(&self, queue: Member, decision: &mut Decision) {
         let (spec, workload) = (&self.tree.queues[queue], decision.workload.clone());
         if workload.reservation().is_some() {
@@ -127,7 +106,8 @@ impl Queues<'_> {
             self.cluster.coverage.knows_all(Kind::Cohort) || self.tree.parent(queue).is_none();
         if idle.fits() {
             decision.if_idle = Some(idle.admission(spec, request));
-        } else if is_maximum_known || !idle.objections.iter().any(|own| matches!(own, Cause::OverMaximum(_)))
+        } else if is_maximum_known
+            || !idle.objections.iter().any(|cause| matches!(cause, Cause::OverMaximum(_)))
         {
             decision.causes.extend(idle.objections.into_iter().dedup());
         }
@@ -138,13 +118,13 @@ impl Queues<'_> {
         }
     }
 
-    /// For a Workload that an idle cohort would admit.
+    /// Holds the Workload against its place in line and the quota that is in use now.
     fn judge_now(&self, assigner: Assigner, decision: &mut Decision) {
         let Assigner { queue, request, .. } = assigner;
         let (workload, line) = (&request.workload, &self.states[queue].line);
         if decision.causes.is_empty() {
             let ahead = self.ahead_of(queue, workload);
-            let is_in_line = line.get(ahead).is_some_and(|own| Arc::ptr_eq(own, workload));
+            let is_in_line = line.get(ahead).is_some_and(|waiting| Arc::ptr_eq(waiting, workload));
             decision.place = Some((ahead + 1, line.len() + usize::from(!is_in_line)));
             decision.causes.extend(self.behind_head(queue, workload));
         }
@@ -181,6 +161,7 @@ impl Queues<'_> {
         self.doubt_checks(decision);
     }
 
+    /// Adds a doubt for each awaited admission check that was not read, or whose controller is not modelled.
     fn doubt_checks(&self, Decision { causes, doubts, .. }: &mut Decision) {
         for cause in causes {
             let Cause::AdmissionCheck(name) = cause else { continue };
@@ -204,17 +185,17 @@ impl Queues<'_> {
         });
         let flavors = touched
             .flat_map(|group| &group.flavors)
-            .map(|own| cluster.flavors.named(&own.name))
+            .map(|listed| cluster.flavors.named(&listed.name))
             .collect_vec();
         let shares_fairly = spec.status.fair_sharing.is_some()
-            || self.settings.fair_sharing.as_ref().is_some_and(|own| own.enable != Some(false));
+            || self.settings.fair_sharing.as_ref().is_some_and(|sharing| sharing.enable != Some(false));
         let orders_by_usage = spec.spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing";
         let signs = [
             (Doubt::Unread(Kind::KueueWorkload), !self.sees_usage(queue)),
             (Doubt::Unread(Kind::ResourceFlavor), flavors.contains(&None)),
             (Doubt::Unread(Kind::Cohort), is_in_cohort && !cluster.coverage.knows_all(Kind::Cohort)),
             (Doubt::Unread(Kind::LocalQueue), !cluster.coverage.knows_all(Kind::LocalQueue)),
-            (Doubt::Topology, flavors.iter().flatten().any(|own| !own.spec.topology_name.is_empty())),
+            (Doubt::Topology, flavors.iter().flatten().any(|flavor| !flavor.spec.topology_name.is_empty())),
             (Doubt::FairSharing, (shares_fairly && is_in_cohort) || orders_by_usage),
             (Doubt::CohortCycle, self.tree.has_cycle(queue)),
             (Doubt::Backoff, is_backing_off(cluster, &request.workload)),
@@ -238,8 +219,38 @@ impl Queues<'_> {
     }
 }
 
+/// Sets the verdict, and drops the causes, doubts and victims that do not hold under it.
+fn conclude(decision: &mut Decision) {
+    let Decision { verdict, causes, doubts, victims, spare_pods, .. } = decision;
+    *doubts = doubts.drain(..).unique().collect();
+    // Without these, not even what looks like a mistake is known to be one.
+    let is_blind =
+        [Doubt::Unread(Kind::ClusterQueue), Doubt::Integration].iter().any(|doubt| doubts.contains(doubt));
+    *verdict = if !is_blind && causes.iter().any(|cause| !cause.is_temporary()) {
+        doubts.clear();
+        QueueVerdict::Never
+    } else if !doubts.is_empty() {
+        victims.clear();
+        // No figure for its quota is known to hold.
+        *spare_pods = usize::MAX;
+        causes.retain(|cause| {
+            !cause.is_temporary() || matches!(cause, Cause::Stopped(_) | Cause::AdmissionCheck(_))
+        });
+        QueueVerdict::Unknown
+    } else if !victims.is_empty() {
+        // Kueue evicts the victims before it asks any admission check.
+        QueueVerdict::Preempts
+    } else if !causes.is_empty() {
+        QueueVerdict::Waits
+    } else {
+        QueueVerdict::Admitted
+    };
+}
+
+/// The queue's admission checks that apply to the flavors of this admission.
 fn checks_for(queue: &ClusterQueue, admission: &QueueAdmission) -> Vec<Cause> {
-    let applies = |flavors: &[_]| flavors.is_empty() || admission.flavors().any(|own| flavors.contains(own));
+    let applies =
+        |flavors: &[_]| flavors.is_empty() || admission.flavors().any(|flavor| flavors.contains(flavor));
     queue
         .checks()
         .filter(|(_, flavors)| applies(flavors))

@@ -50,6 +50,7 @@ type Starts = BTreeMap<(usize, usize), usize>;
 /// What Kueue proposes for a Workload in one attempt.
 #[derive(Clone, Default)]
 pub(super) struct Attempt {
+    /// How many pods of each pod set it admits.
     counts: Vec<usize>,
     grants: Vec<Grant>,
     /// Some resource group has no flavor that could serve.
@@ -58,6 +59,7 @@ pub(super) struct Attempt {
     pub victims: Vec<usize>,
     /// All that speaks against the flavors of the groups that do not fit.
     pub objections: Vec<Cause>,
+    /// Where the following attempt resumes.
     next: Starts,
 }
 
@@ -80,13 +82,15 @@ impl Attempt {
 
     pub fn admission(&self, queue: &ClusterQueue, request: &Request) -> QueueAdmission {
         let sets = request.sets.iter().enumerate().map(|(at, set)| {
-            let own = || self.grants.iter().filter(move |grant| grant.set == at);
+            let grants_of_set = || self.grants.iter().filter(move |grant| grant.set == at);
             let used = |grant: &Grant| Quantity::from_milli(&grant.resource, grant.amount);
             PodSetAssignment {
                 name: set.name.clone(),
                 count: Some(self.counts[at]),
-                flavors: own().map(|grant| (grant.resource.clone(), grant.flavor.clone())).collect(),
-                resource_usage: own().map(|grant| (grant.resource.clone(), used(grant))).collect(),
+                flavors: grants_of_set()
+                    .map(|grant| (grant.resource.clone(), grant.flavor.clone()))
+                    .collect(),
+                resource_usage: grants_of_set().map(|grant| (grant.resource.clone(), used(grant))).collect(),
             }
         });
         QueueAdmission { cluster_queue: queue.metadata.name.clone(), pod_set_assignments: sets.collect() }
@@ -99,7 +103,7 @@ fn sum<'a>(grants: impl Iterator<Item = &'a Grant>) -> Vec<(Slot, i128)> {
     total.into_iter().collect()
 }
 
-/// One Workload before one ClusterQueue.
+/// Assigns the flavors of one ClusterQueue to one Workload, given the usage in `ledger`.
 #[derive(Clone, Copy)]
 pub(super) struct Assigner<'a> {
     pub queues: &'a Queues<'a>,
@@ -161,10 +165,11 @@ impl Assigner<'_> {
                 }
             }
             for (index, group) in self.spec().spec.resource_groups.iter().enumerate() {
-                let own = wanted.iter().filter(|(resource, _)| group.covers(resource)).cloned().collect_vec();
-                if !own.is_empty() {
+                let covered =
+                    wanted.iter().filter(|(resource, _)| group.covers(resource)).cloned().collect_vec();
+                if !covered.is_empty() {
                     let start = starts.get(&(at, index)).copied().unwrap_or(0);
-                    let next = self.choose_flavor(&mut attempt, at, group, start, &own);
+                    let next = self.choose_flavor(&mut attempt, at, group, start, &covered);
                     attempt.next.extend(next.map(|next| ((at, index), next)));
                 }
             }
@@ -194,18 +199,17 @@ impl Assigner<'_> {
         start: usize,
         wanted: &[(Text, i128)],
     ) -> Option<usize> {
-        let fungibility = &self.spec().spec.flavor_fungibility;
         let (mut best, mut next, mut objections) = (None::<(Rating, Vec<Grant>)>, None, Vec::new());
         for (index, listed) in group.flavors.iter().enumerate().skip(start) {
             let flavor = self.queues.cluster.flavors.named(&listed.name);
             let mismatches =
-                flavor.map(|own| mismatches(own, &self.request.sets[set].spec)).unwrap_or_default();
+                flavor.map(|flavor| mismatches(flavor, &self.request.sets[set].spec)).unwrap_or_default();
             let is_usable = mismatches.is_empty();
             objections.extend(mismatches);
             let grants = wanted.iter().map(|(resource, amount)| {
                 let slot = self.ledger.tree.slot(&listed.name, resource).unwrap_or(Slot::MAX);
                 let earlier: i128 =
-                    attempt.grants.iter().filter(|own| own.slot == slot).map(|own| own.amount).sum();
+                    attempt.grants.iter().filter(|grant| grant.slot == slot).map(|grant| grant.amount).sum();
                 let shortage = self.shortage(&listed.name, resource, slot, earlier + amount);
                 let rating = match &shortage {
                     _ if !is_usable => Rating { mode: Mode::RuledOut, borrowing: 0 },
@@ -224,11 +228,7 @@ impl Assigner<'_> {
             let grants = grants.collect_vec();
             let worst = grants.iter().map(|grant| grant.rating).min_by_key(|rating| self.preference(*rating));
             let Some(rating) = worst.filter(|rating| rating.mode != Mode::RuledOut) else { continue };
-            let looks_on = match rating.mode {
-                Mode::Fits => false,
-                Mode::LacksVictims => true,
-                _ => fungibility.when_can_preempt != "MayStopSearch",
-            } || (rating.borrowing > 0 && fungibility.when_can_borrow == "TryNextFlavor");
+            let looks_on = self.tries_next_flavor(rating);
             if !looks_on
                 || best.as_ref().is_none_or(|(best, _)| self.preference(rating) > self.preference(*best))
             {
@@ -247,7 +247,18 @@ impl Assigner<'_> {
         next
     }
 
-    /// Higher is better.
+    /// Whether the queue's `flavorFungibility` has the search go on past a flavor with this rating.
+    fn tries_next_flavor(&self, Rating { mode, borrowing }: Rating) -> bool {
+        let fungibility = &self.spec().spec.flavor_fungibility;
+        let avoids_preempting = match mode {
+            Mode::Fits => false,
+            Mode::LacksVictims => true,
+            _ => fungibility.when_can_preempt != "MayStopSearch",
+        };
+        avoids_preempting || (borrowing > 0 && fungibility.when_can_borrow == "TryNextFlavor")
+    }
+
+    /// The key by which flavors are compared. Higher is better.
     fn preference(&self, Rating { mode, borrowing }: Rating) -> impl Ord + use<> {
         let puts_lender_first = self.spec().spec.flavor_fungibility.preference == "PreemptionOverBorrowing";
         let lender_first = Reverse(if puts_lender_first { borrowing } else { 0 });
@@ -329,17 +340,18 @@ fn mismatches(ResourceFlavor { metadata, spec: flavor }: &ResourceFlavor, pod: &
     let taints = flavor.node_taints.iter().filter(|taint| {
         taint.bars_scheduling()
             && !pod.tolerates(taint)
-            && !flavor.tolerations.iter().any(|own| own.tolerates(taint))
+            && !flavor.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     });
     let is_unmet = |wanted: &Requirement| {
         flavor.node_labels.get(&wanted.key).is_some_and(|value| !wanted.accepts(Some(value)))
     };
     let selected =
         pod.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)).find(is_unmet);
-    let terms = pod.affinity().node_affinity.required.iter().flat_map(|own| &own.node_selector_terms);
+    let terms =
+        pod.affinity().node_affinity.required.iter().flat_map(|selector| &selector.node_selector_terms);
     // One term that the flavor meets is enough.
     let unmet: Option<Vec<_>> =
-        terms.map(|term| term.match_expressions.iter().find(|own| is_unmet(own))).collect();
+        terms.map(|term| term.match_expressions.iter().find(|wanted| is_unmet(wanted))).collect();
     let required = unmet.and_then(|unmet| unmet.first().copied().cloned());
     let name = || metadata.name.clone();
     let affinity = [(selected, true), (required, false)].into_iter().filter_map(|(wanted, is_selector)| {

@@ -25,7 +25,7 @@ impl Rank {
 pub(super) struct Head {
     workload: Arc<KueueWorkload>,
     queue: Member,
-    /// It goes round these.
+    /// Kueue makes one of these attempts in each cycle, and starts over after the last.
     attempts: Vec<Attempt>,
 }
 
@@ -94,8 +94,8 @@ impl Queues<'_> {
                 && spec.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Any;
             let workload = state.line.first().filter(|_| sets_aside)?.clone();
             let attempts = self.attempts_of(queue, &workload)?;
-            let is_stuck =
-                !attempts.iter().any(Attempt::succeeds) && !attempts.iter().all(|own| own.is_ruled_out);
+            let is_stuck = !attempts.iter().any(Attempt::succeeds)
+                && !attempts.iter().all(|attempt| attempt.is_ruled_out);
             is_stuck.then(|| Arc::new(Head { workload, queue, attempts }))
         };
         state.head.get_or_init(find).as_ref()
@@ -125,11 +125,13 @@ impl Queues<'_> {
             let victims = attempt.victims.iter().map(|at| &self.holders[*at]);
             victims.for_each(|victim| ledger.charge(victim.queue, &victim.amounts, -1));
             rivals.iter().find(|head| {
-                let own = &head.attempts[cycle % head.attempts.len()];
-                !own.is_ruled_out && (own.borrowing(), Rank::of(&head.workload)) < turn && {
-                    head.set_aside(own, &mut ledger);
-                    !ledger.fits(queue, &wanted)
-                }
+                let rival_attempt = &head.attempts[cycle % head.attempts.len()];
+                !rival_attempt.is_ruled_out
+                    && (rival_attempt.borrowing(), Rank::of(&head.workload)) < turn
+                    && {
+                        head.set_aside(rival_attempt, &mut ledger);
+                        !ledger.fits(queue, &wanted)
+                    }
             })
         };
         let head = (0..cycles).map(keeper).collect::<Option<Vec<_>>>()?[0];

@@ -13,6 +13,7 @@ use crate::model::{KueueWorkload, PreemptionPolicy};
 enum Claim {
     /// The holder borrows quota that belongs to the preemptor's side of the tree.
     Owed,
+    /// The holder borrows, but the preemptor would have to borrow too.
     OtherQueue,
     OwnQueue,
 }
@@ -58,12 +59,13 @@ impl Preemptor<'_> {
     }
 
     fn allows(&self, policy: &PreemptionPolicy, holder: &KueueWorkload) -> bool {
-        let (own, other) = (self.workload.spec.priority, holder.spec.priority);
+        let (priority, other) = (self.workload.spec.priority, holder.spec.priority);
         match policy {
             PreemptionPolicy::Any => true,
-            PreemptionPolicy::LowerPriority => other < own,
+            PreemptionPolicy::LowerPriority => other < priority,
             PreemptionPolicy::LowerOrNewerEqualPriority => {
-                other < own || (other == own && holder.queued_since() > self.workload.queued_since())
+                other < priority
+                    || (other == priority && holder.queued_since() > self.workload.queued_since())
             }
             _ => false,
         }
@@ -92,7 +94,7 @@ impl Preemptor<'_> {
         let mut has_room = vec![true; tree.up_from(self.queue).count()];
         for &(slot, amount) in self.wanted {
             let lenders = self.ledger.lenders(self.queue, slot, amount);
-            has_room.iter_mut().zip(lenders).for_each(|(all, (_, own))| *all &= own);
+            has_room.iter_mut().zip(lenders).for_each(|(all, (_, for_slot))| *all &= for_slot);
         }
         let steps = tree.up_from(self.queue).tuple_windows().filter(|_| rules.reclaim_within_cohort.is_on());
         for (level, (below, common)) in steps.enumerate() {

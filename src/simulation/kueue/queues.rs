@@ -35,10 +35,11 @@ pub(super) struct QueueState {
     pub is_active: bool,
     /// The heads of the cohort's other queues that have quota set aside.
     pub rivals: OnceLock<Vec<Arc<Head>>>,
+    /// Its own head, if quota is set aside for that.
     pub head: OnceLock<Option<Arc<Head>>>,
     /// Whether the head that holds up its line would not be admitted even with every queue empty.
     pub is_stuck_for_good: OnceLock<bool>,
-    /// The first in its line that one of those keeps out.
+    /// The first Workload in its line that one of the `rivals` keeps out.
     pub kept_out: OnceLock<Option<Arc<KueueWorkload>>>,
 }
 
@@ -86,7 +87,7 @@ impl<'a> Queues<'a> {
         }
         holders.sort_by_cached_key(|Holder { workload, .. }| {
             let reserved = Condition::find(&workload.status.conditions, "QuotaReserved");
-            let since = reserved.and_then(|own| own.last_transition_time).unwrap_or(cluster.now);
+            let since = reserved.and_then(|condition| condition.last_transition_time).unwrap_or(cluster.now);
             (workload.spec.priority, Reverse(since), workload.metadata.uid.clone())
         });
         holders.iter().enumerate().for_each(|(at, holder)| states[holder.queue].holders.push(at));
@@ -120,9 +121,14 @@ impl<'a> Queues<'a> {
                     ((member, slot), Holding { owner: holder.workload.owner(), amount })
                 })
             });
-            let largest_first =
-                |own: Vec<Holding>| own.into_iter().sorted_by_key(|one| Reverse(one.amount)).collect();
-            shares.into_group_map().into_iter().map(|(key, own)| (key, largest_first(own))).collect()
+            let largest_first = |holdings: Vec<Holding>| {
+                holdings.into_iter().sorted_by_key(|one| Reverse(one.amount)).collect()
+            };
+            shares
+                .into_group_map()
+                .into_iter()
+                .map(|(key, holdings)| (key, largest_first(holdings)))
+                .collect()
         });
         all.get(&(member, slot)).cloned().unwrap_or_default()
     }
@@ -143,7 +149,7 @@ pub(super) fn held(tree: &Tree, workload: &KueueWorkload, admission: &QueueAdmis
     amounts.into_grouping_map().sum().into_iter().sorted().collect()
 }
 
-/// None for a Workload that Kueue sets aside, so that it holds up no other.
+/// The ClusterQueue in whose line a Workload waits. None for one that Kueue passes over, which holds up no other.
 fn queue_that_tries(cluster: &Cluster, tree: &Tree, workload: &KueueWorkload) -> Option<Member> {
     let namespace = &workload.metadata.namespace;
     let local = cluster.local_queues.get(namespace, &workload.spec.queue_name)?;
@@ -164,7 +170,7 @@ pub(super) fn is_backing_off(cluster: &Cluster, workload: &KueueWorkload) -> boo
 pub(super) fn selects(cluster: &Cluster, queue: &ClusterQueue, namespace: &Text) -> Option<bool> {
     const NAME: &str = "kubernetes.io/metadata.name";
     let Some(selector) = &queue.spec.namespace_selector else { return Some(false) };
-    let known = cluster.namespaces.named(namespace).map(|own| own.metadata.labels.clone());
+    let known = cluster.namespaces.named(namespace).map(|object| object.metadata.labels.clone());
     let by_name_alone = || selector.requirements().all(|wanted| wanted.key == NAME).then(Labels::default);
     let mut labels = known.or_else(by_name_alone)?;
     labels.set(NAME, namespace.clone());

@@ -24,6 +24,7 @@ struct Share {
 }
 
 impl Share {
+    /// The part of the quota that its `lendingLimit` keeps from its cohort.
     fn kept(self) -> i128 {
         self.lending_limit.map_or(0, |limit| (self.quota - limit).max(0))
     }
@@ -40,7 +41,7 @@ struct Links {
 
 #[derive(Default)]
 pub(super) struct Tree {
-    /// They are the first members, in this order.
+    /// The ClusterQueues are the first members, so a `Member` below their number is an index into this list.
     pub queues: Vec<Arc<ClusterQueue>>,
     by_name: FxHashMap<Text, Member>,
     links: Vec<Links>,
@@ -56,17 +57,17 @@ impl Tree {
         tree.links.resize_with(written.len(), Links::default);
         let names = objects.cohorts.iter().map(|cohort| &cohort.metadata.name);
         let mut cohorts: FxHashMap<&Text, Member> = names.zip(tree.queues.len()..).collect();
-        for (member, own) in written.iter().enumerate().filter(|(_, own)| !own.parent().is_empty()) {
-            // A cohort needs no object.
-            let parent = *cohorts.entry(own.parent()).or_insert_with(|| {
+        for (member, object) in written.iter().enumerate().filter(|(_, object)| !object.parent().is_empty()) {
+            // A cohort exists as soon as it is named, even without a Cohort object.
+            let parent = *cohorts.entry(object.parent()).or_insert_with(|| {
                 tree.links.push(Links::default());
                 tree.links.len() - 1
             });
             tree.link(member, parent);
         }
         let mut slots_of = vec![Vec::new(); tree.links.len()];
-        for (member, own) in written.iter().enumerate() {
-            for flavor in own.flavors() {
+        for (member, object) in written.iter().enumerate() {
+            for flavor in object.flavors() {
                 for quota in &flavor.resources {
                     let next = tree.slots.len();
                     let slot = *tree.slots.entry((flavor.name.clone(), quota.name.clone())).or_insert(next);
@@ -100,12 +101,12 @@ impl Tree {
             let Some(parent) = self.parent(member) else { continue };
             self.links[parent].height = self.links[parent].height.max(self.links[member].height + 1);
             for slot in std::mem::take(&mut slots_of[member]) {
-                let own = self.share(member, slot);
+                let share = self.share(member, slot);
                 let above = self.shares.entry((parent, slot)).or_insert_with(|| {
                     slots_of[parent].push(slot);
                     Share::default()
                 });
-                above.quota += own.quota - own.kept();
+                above.quota += share.quota - share.kept();
             }
         }
     }

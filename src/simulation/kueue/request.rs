@@ -49,7 +49,8 @@ pub fn pod_as_read(cluster: &Cluster, namespace: &Text, set: &PodSet) -> (Pod, V
     let mut objections: Vec<_> = refusals.into_iter().filter(is_checked).map(Cause::LimitRange).collect();
     objections.extend(defaults_above_limits(cluster, &pod, &set.template.spec));
     let spec = pod.spec_mut();
-    spec.all_containers_mut().for_each(|own| own.resources.requests.fill_from(&own.resources.limits));
+    spec.all_containers_mut()
+        .for_each(|container| container.resources.requests.fill_from(&container.resources.limits));
     spec.resources.requests.fill_from(&spec.resources.limits);
     (pod, objections)
 }
@@ -58,14 +59,17 @@ fn defaults_above_limits(cluster: &Cluster, pod: &Pod, written: &PodSpec) -> Vec
     let pairs = pod.spec.all_containers().zip(written.all_containers());
     let found = pairs.flat_map(|((container, defaulted), (_, written))| {
         written.resources.limits.iter().filter_map(move |(resource, limit)| {
-            let request =
-                defaulted.resources.requests.get(resource).filter(|own| own.milli() > limit.milli())?;
+            let request = defaulted
+                .resources
+                .requests
+                .get(resource)
+                .filter(|request| request.milli() > limit.milli())?;
             let range = cluster.limit_ranges.within(&pod.metadata.namespace).find(|range| {
                 let mut lists = range
                     .spec
                     .limits
                     .iter()
-                    .flat_map(|own| [&own.default_request, &own.default, &own.max, &own.min]);
+                    .flat_map(|item| [&item.default_request, &item.default, &item.max, &item.min]);
                 lists.any(|list| list.has(resource))
             })?;
             let (range, resource) = (range.metadata.reference(), resource.clone());
@@ -81,47 +85,44 @@ fn defaults_above_limits(cluster: &Cluster, pod: &Pod, written: &PodSpec) -> Vec
     found.collect()
 }
 
+/// A pod's requests, less those that Kueue's settings exclude or convert. A conversion adds a doubt.
+fn counted_requests(settings: &KueueSettings, pod: &Pod, doubts: &mut Vec<Doubt>) -> Vec<(Text, i128)> {
+    let (resources, total) = (&settings.resources, pod_total(pod, Counting::Requests));
+    let is_converted = |name: &Text| resources.transformations.iter().any(|rule| rule.input == *name);
+    if total.iter().any(|(name, _)| is_converted(name)) || !pod.spec.resource_claims.is_empty() {
+        doubts.push(Doubt::ConvertedRequests);
+    }
+    let is_excluded = |name: &Text| {
+        resources.exclude_resource_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str()))
+    };
+    let counted = total.iter().filter(|(name, _)| !is_excluded(name) && !is_converted(name));
+    counted.map(|(name, amount)| (name.clone(), amount)).collect()
+}
+
 impl Request {
     pub fn of(cluster: &Cluster, settings: &KueueSettings, workload: &Arc<KueueWorkload>) -> Self {
         let (mut sets, mut objections, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-        let (namespace, resources) = (&workload.metadata.namespace, &settings.resources);
+        let namespace = &workload.metadata.namespace;
         for set in &workload.spec.pod_sets {
-            let (pod, own) = pod_as_read(cluster, namespace, set);
-            objections.extend(own);
+            let (pod, against_pod) = pod_as_read(cluster, namespace, set);
+            objections.extend(against_pod);
             let count = workload.pods_left(set);
             // Kueue's own sum follows its settings, also where those cannot be read.
-            let stated = workload.status.resource_requests.iter().find(|own| own.name == set.name);
+            let stated = workload.status.resource_requests.iter().find(|stated| stated.name == set.name);
             let each: Vec<_> = match stated.filter(|_| count > 0) {
                 Some(stated) => {
                     let total = Amounts::from(&stated.resources);
                     total.iter().map(|(name, amount)| (name.clone(), amount / count as i128)).collect()
                 }
-                None => {
-                    let total = pod_total(&pod, Counting::Requests);
-                    let is_converted =
-                        |name: &Text| resources.transformations.iter().any(|own| own.input == *name);
-                    if total.iter().any(|(name, _)| is_converted(name))
-                        || !pod.spec.resource_claims.is_empty()
-                    {
-                        doubts.push(Doubt::ConvertedRequests);
-                    }
-                    let is_excluded = |name: &Text| {
-                        resources
-                            .exclude_resource_prefixes
-                            .iter()
-                            .any(|prefix| name.starts_with(prefix.as_str()))
-                    };
-                    let counted = total.iter().filter(|(name, _)| !is_excluded(name) && !is_converted(name));
-                    counted.map(|(name, amount)| (name.clone(), amount)).collect()
-                }
+                None => counted_requests(settings, &pod, &mut doubts),
             };
-            let notes = &set.template.metadata.annotations;
+            let annotations = &set.template.metadata.annotations;
             let topologies = [
                 annotation::REQUIRED_TOPOLOGY,
                 annotation::PREFERRED_TOPOLOGY,
                 annotation::UNCONSTRAINED_TOPOLOGY,
             ];
-            doubts.extend(topologies.iter().any(|key| notes.has(key)).then_some(Doubt::Topology));
+            doubts.extend(topologies.iter().any(|key| annotations.has(key)).then_some(Doubt::Topology));
             let min_count = set.min_count.unwrap_or(count).min(count);
             sets.push(SetRequest { name: set.name.clone(), spec: pod.spec, count, min_count, each });
         }

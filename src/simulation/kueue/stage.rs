@@ -17,7 +17,7 @@ pub fn with_flavors(cluster: &Cluster, workload: &Workload, admission: &QueueAdm
     let spec = Arc::make_mut(&mut started.template_mut().spec);
     for flavor in admission.flavors().filter_map(|name| cluster.flavors.named(name)) {
         spec.node_selector.fill_from(&flavor.spec.node_labels);
-        let new = flavor.spec.tolerations.iter().filter(|own| !spec.tolerations.contains(own));
+        let new = flavor.spec.tolerations.iter().filter(|toleration| !spec.tolerations.contains(toleration));
         spec.tolerations.extend(new.cloned().collect_vec());
     }
     started.into()
@@ -27,16 +27,16 @@ pub fn with_flavors(cluster: &Cluster, workload: &Workload, admission: &QueueAdm
 /// Those that come after the Workload of `until` are left waiting.
 pub fn admit_waiting(cluster: &Cluster, until: Option<&Ref>) -> Cluster {
     let mut simulation = Simulation::new(cluster);
-    let end = until.and_then(|owner| cluster.kueue_workload_of(owner)).map(|own| Rank::of(own));
+    let end = until.and_then(|owner| cluster.kueue_workload_of(owner)).map(|workload| Rank::of(workload));
     let waiting = Queues::of(cluster).waiting();
     let mut waiting =
-        waiting.into_iter().take_while(|own| end.as_ref().is_none_or(|end| Rank::of(own) < *end));
+        waiting.into_iter().take_while(|workload| end.as_ref().is_none_or(|end| Rank::of(workload) < *end));
     loop {
         let next = {
             let queues = Queues::of(&simulation.cluster);
             waiting
                 .by_ref()
-                .map(|own| queues.decide(own.into()))
+                .map(|workload| queues.decide(workload.into()))
                 .find(|decision| decision.admission.is_some())
         };
         let Some(decision) = next else { break };
@@ -107,7 +107,7 @@ impl Simulation {
             let (status, last_transition_time) = ("True".into(), Some(self.cluster.now));
             let condition = Condition { status, last_transition_time, ..Condition::default() };
             workload.status.conditions =
-                reached.map(|own| Condition { r#type: own.into(), ..condition.clone() }).collect();
+                reached.map(|name| Condition { r#type: name.into(), ..condition.clone() }).collect();
             workload.status.admission = decision.admission.clone();
         }
         // Kueue makes no Workload for a Job whose priority class is missing.
@@ -119,12 +119,16 @@ impl Simulation {
     /// A victim's pods end, and it waits in its queue again.
     fn evict_from_queue(&mut self, victim: &Arc<KueueWorkload>) {
         let cluster = &self.cluster;
-        let is_its = |own: &Arc<KueueWorkload>| own.metadata.name == victim.metadata.name;
+        let is_victim = |workload: &Arc<KueueWorkload>| workload.metadata.name == victim.metadata.name;
         let pods = cluster.pods.within(&victim.metadata.namespace);
-        let pods =
-            pods.filter(|pod| cluster.kueue_workload_above(pod).is_some_and(is_its)).cloned().collect_vec();
-        let queue =
-            victim.reservation().and_then(|own| cluster.cluster_queues.named(&own.cluster_queue)).cloned();
+        let pods = pods
+            .filter(|pod| cluster.kueue_workload_above(pod).is_some_and(is_victim))
+            .cloned()
+            .collect_vec();
+        let queue = victim
+            .reservation()
+            .and_then(|admission| cluster.cluster_queues.named(&admission.cluster_queue))
+            .cloned();
         pods.iter().for_each(|pod| self.remove(pod));
         if let Some(mut queue) = queue {
             let holders = &mut Arc::make_mut(&mut queue).status.reserving_workloads;
@@ -147,8 +151,8 @@ fn keeps_workload(
     let (old, new) = (&known.spec, &new.workload.spec);
     let ([set], [new_set]) = (&old.pod_sets[..], &new.pod_sets[..]) else { return !applied.is_changed };
     let has_same_count = live.is_none_or(|live| {
-        [live.spec.parallelism.map(|own| own as usize), set.count]
-            .contains(&applied.workload.spec.parallelism.map(|own| own as usize))
+        [live.spec.parallelism.map(|count| count as usize), set.count]
+            .contains(&applied.workload.spec.parallelism.map(|count| count as usize))
             || applied.workload.spec.parallelism.is_none()
     });
     old.queue_name == new.queue_name

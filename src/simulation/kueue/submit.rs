@@ -30,17 +30,17 @@ impl From<Arc<KueueWorkload>> for Submission {
 /// The name of Kueue's integration for a kind, and whether that gates its pods in place of suspending it.
 fn integration(workload: &Workload) -> Option<(&'static str, bool)> {
     match workload.behaviour() {
-        own if own.runs_once => Some(("batch/job", false)),
-        own if own.numbers_pods => Some(("statefulset", true)),
+        behaviour if behaviour.runs_once => Some(("batch/job", false)),
+        behaviour if behaviour.numbers_pods => Some(("statefulset", true)),
         _ if workload.has_deployment_strategy() => Some(("deployment", true)),
         _ => (workload.kind() == Kind::Pod).then_some(("pod", true)),
     }
 }
 
 fn manages_namespace(cluster: &Cluster, settings: Option<&KueueSettings>, namespace: &Text) -> bool {
-    match settings.and_then(|own| own.managed_jobs_namespace_selector.as_ref()) {
+    match settings.and_then(|settings| settings.managed_jobs_namespace_selector.as_ref()) {
         Some(selector) => {
-            cluster.namespaces.named(namespace).is_none_or(|own| selector.matches(&own.metadata.labels))
+            cluster.namespaces.named(namespace).is_none_or(|object| selector.matches(&object.metadata.labels))
         }
         None => namespace != "kube-system" && *namespace != kueue_namespace(cluster),
     }
@@ -55,7 +55,7 @@ fn local_queue(cluster: &Cluster, workload: &Workload) -> Option<Text> {
         let is_absent = *cluster.coverage.reach(Kind::LocalQueue) == KindCoverage::All;
         return named.filter(|_| !is_absent);
     }
-    let (settings, has_record) =
+    let (settings, existing) =
         (cluster.kueue_settings(), cluster.kueue_workload_of(&workload.metadata.reference()));
     let is_on = settings.as_ref().is_none_or(|settings| match &settings.integrations.frameworks[..] {
         [] => framework == "batch/job",
@@ -64,8 +64,7 @@ fn local_queue(cluster: &Cluster, workload: &Workload) -> Option<Text> {
     // The Workload of a JobSet or of a Ray job stands for the Jobs and pods below it.
     let is_part =
         workload.metadata.controller_ref().is_some_and(|owner| cluster.kueue_workload_of(&owner).is_some());
-    if has_record.is_none()
-        && (!is_on || is_part || !manages_namespace(cluster, settings.as_ref(), namespace))
+    if existing.is_none() && (!is_on || is_part || !manages_namespace(cluster, settings.as_ref(), namespace))
     {
         return None;
     }
@@ -80,8 +79,8 @@ fn local_queue(cluster: &Cluster, workload: &Workload) -> Option<Text> {
             .filter(|_| gets_default)
             .map(|_| DEFAULT_QUEUE.into())
     };
-    let takes_all = settings.is_some_and(|own| own.manage_jobs_without_queue_name);
-    let recorded = has_record.map(|own| own.spec.queue_name.clone());
+    let takes_all = settings.is_some_and(|settings| settings.manage_jobs_without_queue_name);
+    let recorded = existing.map(|known| known.spec.queue_name.clone());
     named.or(recorded).or_else(default).or(takes_all.then(Text::default))
 }
 
@@ -104,7 +103,7 @@ pub fn submission(cluster: &Cluster, workload: &Workload, pods: usize) -> Option
     let priority = match workload.queue_labels().get(QUEUE_PRIORITY_CLASS).filter(|class| !class.is_empty()) {
         None => pod_priority(cluster, workload),
         Some(class) => {
-            cluster.workload_priority_classes.named(class).map(|own| own.value).unwrap_or_else(|| {
+            cluster.workload_priority_classes.named(class).map(|found| found.value).unwrap_or_else(|| {
                 match cluster.has_listed_all(Kind::WorkloadPriorityClass) {
                     true => causes.push(Cause::NoPriorityClass(class.clone())),
                     false => doubts.push(Doubt::Unread(Kind::WorkloadPriorityClass)),
