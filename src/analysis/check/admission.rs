@@ -15,9 +15,7 @@ pub(super) fn kind_of(manifest: &Manifest) -> Option<Kind> {
 }
 
 pub fn typed_name(manifest: &Manifest) -> String {
-    let generated = manifest.at().get("metadata").get("generateName").str();
-    let name = if manifest.name().is_empty() { generated } else { manifest.name() };
-    format!("{}/{name}", manifest.kind().to_lowercase())
+    format!("{}/{}", manifest.kind().to_lowercase(), manifest.name_or_prefix())
 }
 
 /// Whether the cluster has a say on it.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     CheckContext,
-    admission::{kind_of, report_blocker, unread_configuration},
+    admission::{kind_of, report_blocker, typed_name, unread_configuration},
 };
 use crate::{
     admission::policy::{self, Denial, Judgement},
@@ -28,10 +28,6 @@ const POLICY_KINDS: [Kind; 4] = [
 
 pub(super) fn is_policy(manifest: &Manifest) -> bool {
     kind_of(manifest).is_some_and(|kind| POLICY_KINDS.contains(&kind))
-}
-
-fn typed_name(manifest: &Manifest, name: &Ref) -> String {
-    format!("{}/{}", manifest.kind().to_lowercase(), name.name)
 }
 
 fn is_checked(manifest: &Manifest) -> bool {
@@ -123,7 +119,7 @@ impl CheckContext<'_> {
         for (manifest, (name, resource)) in valid.iter_mut().zip(&named) {
             let written = documents.input.get(name).filter(|_| is_checked(manifest));
             let Some(written) = written.filter(|_| kind_of(manifest) != Some(Kind::Pod)) else { continue };
-            let subject = typed_name(manifest, name);
+            let subject = typed_name(manifest);
             if is_due(manifest) {
                 // A Namespace of the input does not exist before it is applied.
                 let cluster =
@@ -158,12 +154,11 @@ impl CheckContext<'_> {
             .or(self.definitions.resource(api_version, kind));
         let is_namespaced =
             resource.map_or(!manifest.namespace().is_empty(), |(_, is_namespaced)| is_namespaced);
-        let name = Some(manifest.name()).filter(|name| !name.is_empty());
         let name = Ref {
             api_version: api_version.into(),
             kind: kind.into(),
             namespace: if is_namespaced { manifest.namespace_or(self.namespace).into() } else { "".into() },
-            name: name.unwrap_or(manifest.at().path("metadata.generateName").str()).into(),
+            name: manifest.name_or_prefix().into(),
         };
         (name, resource.map(|(plural, _)| plural.to_owned()))
     }
