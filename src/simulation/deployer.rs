@@ -41,8 +41,11 @@ impl Deployer {
             Self::Helm { .. } => (annotation(HELM_HOOK), weight),
             // Argo CD reads Helm's hooks where an object has none of its own.
             Self::ArgoCd => {
-                let own = Some(annotation(ARGO_CD_HOOK)).filter(|own| !own.is_empty());
-                (own.unwrap_or(annotation(HELM_HOOK)), number("argocd.argoproj.io/sync-wave").or(weight))
+                let argo_hooks = Some(annotation(ARGO_CD_HOOK)).filter(|argo_hooks| !argo_hooks.is_empty());
+                (
+                    argo_hooks.unwrap_or(annotation(HELM_HOOK)),
+                    number("argocd.argoproj.io/sync-wave").or(weight),
+                )
             }
         };
         let is_hook = !events.is_empty();

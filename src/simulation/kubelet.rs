@@ -166,12 +166,13 @@ pub fn waiting(cluster: &Cluster, pod: &Pod) -> Waiting {
     let mut waiting = Waiting::of(cluster, pod, cause(cluster, pod));
     // A Job's init container may take as long as its work does.
     let is_of_job = pod.owner_behaviour().runs_to_completion();
-    waiting.is_error |=
-        match waiting.cause {
-            WaitingCause::Ordinary => true,
-            WaitingCause::InitRunning { .. } => !is_of_job,
-            _ => false,
-        } && pod.status.start_time.is_some_and(|time| cluster.seconds_since(time) > START_SECONDS);
+    let should_be_brief = match waiting.cause {
+        WaitingCause::Ordinary => true,
+        WaitingCause::InitRunning { .. } => !is_of_job,
+        _ => false,
+    };
+    waiting.is_error |= should_be_brief
+        && pod.status.start_time.is_some_and(|time| cluster.seconds_since(time) > START_SECONDS);
     waiting
 }
 
@@ -256,8 +257,8 @@ pub(super) fn container_trouble(
         return Some(("CrashLoopBackOff".into(), failing(last, true, Text::default())));
     }
     let StateDetail { reason, message: detail } = status.state.waiting.clone()?;
-    let own = pod.spec.all_containers().find(|(_, own)| own.name == container);
-    let image = own.map(|(_, own)| own.image.clone()).unwrap_or_default();
+    let in_spec = pod.spec.all_containers().find(|(_, declared)| declared.name == container);
+    let image = in_spec.map(|(_, declared)| declared.image.clone()).unwrap_or_default();
     let is_platform = |detail: &str| PLATFORM_ERRORS.iter().any(|words| detail.contains(words));
     let cause = match reason.as_str() {
         "" | "ContainerCreating" | "PodInitializing" => return None,

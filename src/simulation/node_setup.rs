@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet, pod_request},
-    model::GPU,
-    model::{INSTANCE_TYPE, Node, Pod, Taint, Text, Workload, is_extended},
+    model::{GPU, INSTANCE_TYPE, Node, Pod, Taint, Text, Workload, is_extended},
     scheduler::{Filtered, Group, Reason},
     workloads::{self, PodSlot},
 };
@@ -88,7 +87,8 @@ pub fn unprepared_node(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option
         let spec = &set.spec.template.spec;
         responsible.is_none_or(|known| !Arc::ptr_eq(known, set))
             && taints.iter().any(|taint| {
-                !spec.tolerates(taint) && spec.tolerations.iter().any(|own| own.key == taint.key)
+                !spec.tolerates(taint)
+                    && spec.tolerations.iter().any(|toleration| toleration.key == taint.key)
             })
     });
     let is_only_tainted = |daemon: &Daemon| matches!(&daemon.state, DaemonState::Misses(_, group) if matches!(group.reasons[..], [Reason::Taint(_)]));
@@ -150,10 +150,16 @@ fn responsible<'a>(cluster: &'a Cluster, lack: &Lack) -> Option<&'a Arc<Workload
     let mut wanted = words(name);
     wanted.retain(|word| !COMMON_WORDS.contains(&word.as_str()));
     let scored = cluster.daemon_sets.iter().filter_map(|set| {
-        let images = set.spec.template.spec.containers.iter().filter_map(|own| own.image.rsplit('/').next());
+        let images = set
+            .spec
+            .template
+            .spec
+            .containers
+            .iter()
+            .filter_map(|container| container.image.rsplit('/').next());
         let described = images.chain([set.metadata.name.as_str()]).join(" ");
-        let own = words(&described);
-        let shared = wanted.iter().filter(|word| own.contains(word)).count();
+        let its_words = words(&described);
+        let shared = wanted.iter().filter(|word| its_words.contains(word)).count();
         // Of a plugin's variants, the one that runs somewhere is meant.
         let is_used = set.status.desired_number_scheduled > 0;
         (shared > 0 && (!is_device || described.contains("device-plugin")))
@@ -165,8 +171,8 @@ fn responsible<'a>(cluster: &'a Cluster, lack: &Lack) -> Option<&'a Arc<Workload
 fn state(cluster: &Cluster, set: &Arc<Workload>, node: NodeId) -> DaemonState {
     let name = cluster.node_name(node);
     if workloads::daemon_nodes(cluster, set).contains(node) {
-        let mut own = cluster.pods_of(set).filter(|pod| pod.is_active());
-        return DaemonState::Covers(own.find(|pod| pod.daemon_node() == Some(name)).cloned());
+        let mut active = cluster.pods_of(set).filter(|pod| pod.is_active());
+        return DaemonState::Covers(active.find(|pod| pod.daemon_node() == Some(name)).cloned());
     }
     let pod =
         workloads::unpinned_pod(set, &workloads::next_pod(cluster, set, &PodSlot::OnNode(name.clone())));

@@ -81,8 +81,8 @@ pub(super) fn of_named_node(cluster: &Cluster, pod: &Pod) -> Option<Rejection> {
 
 /// For any pod that has a node.
 pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Rejection> {
-    if let Some(own) = Rejections::of(pod) {
-        return Some(Rejection::Recorded(own));
+    if let Some(recorded) = Rejections::of(pod) {
+        return Some(Rejection::Recorded(recorded));
     }
     // A kubelet reports on a pod as soon as it has admitted it.
     if pod.status.start_time.is_some() || !pod.status.container_statuses.is_empty() {

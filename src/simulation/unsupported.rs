@@ -37,6 +37,7 @@ impl RuntimeFeature {
     }
 
     pub fn needed_by(pod: &Pod) -> impl Iterator<Item = Self> + use<> {
+        // The model keeps only the mounts that are recursively read-only.
         let is_recursive =
             pod.spec.all_containers().any(|(_, container)| !container.volume_mounts.is_empty());
         let needs = [

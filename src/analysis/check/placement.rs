@@ -126,22 +126,22 @@ fn namespaces_with_pods<'a>(objects: &'a [Accepted]) -> BTreeSet<&'a Text> {
 
 /// The input's HorizontalPodAutoscalers whose target is not in the input, each with that target.
 fn outside_targets<'a>(objects: &'a [Accepted]) -> Vec<(&'a Accepted<'a>, Ref)> {
-    let own: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
+    let in_input: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
     let autoscalers = objects.iter().filter(|object| object.kind == Kind::HorizontalPodAutoscaler);
     let targets = autoscalers.filter_map(|autoscaler| match autoscaler.decoded()? {
         Object::HorizontalPodAutoscaler(decoded) => Some((autoscaler, decoded.target())),
         _ => None,
     });
-    targets.filter(|(_, target)| !own.contains(target)).collect()
+    targets.filter(|(_, target)| !in_input.contains(target)).collect()
 }
 
 /// The input's workloads that a Rollout outside it takes its template from, each with that Rollout.
 fn outside_template_users<'a>(objects: &'a [Accepted], cluster: &Cluster) -> Vec<(&'a Accepted<'a>, Ref)> {
-    let own: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
+    let in_input: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
     let users = objects.iter().filter(|object| object.makes_pods()).flat_map(|holder| {
         cluster.template_users(&holder.target).map(move |user| (holder, user.metadata.reference()))
     });
-    users.filter(|(_, user)| !own.contains(user)).collect()
+    users.filter(|(_, user)| !in_input.contains(user)).collect()
 }
 
 /// Without a cluster or a policy, only a quota, LimitRange or Namespace of the input can stand in a pod's way.

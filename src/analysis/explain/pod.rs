@@ -223,14 +223,15 @@ fn last_answered(cluster: &Cluster) -> Option<Timestamp> {
         pod.is_mirror()
             || cluster
                 .controller_of(&pod.metadata)
-                .is_some_and(|own| !own.spec.template.spec.node_name.is_empty())
+                .is_some_and(|owner| !owner.spec.template.spec.node_name.is_empty())
     };
     let is_refused = |pod: &Pod| unscheduled(pod).is_some_and(|said| said.reason != "SchedulingGated");
-    let own = cluster
+    let of_kube_scheduler = cluster
         .pods
         .iter()
         .filter(|pod| !cluster.has_unknown_scheduler(&pod.spec) && !pod.spec.is_for_fargate());
-    let answered = own.filter(|pod| if pod.is_bound() { !names_node(pod) } else { is_refused(pod) });
+    let answered =
+        of_kube_scheduler.filter(|pod| if pod.is_bound() { !names_node(pod) } else { is_refused(pod) });
     answered.filter_map(|pod| pod.metadata.creation_timestamp).max()
 }
 

@@ -39,9 +39,9 @@ impl Queued {
     /// The Job or bare pod itself. None for a kind whose pods the simulation cannot make.
     fn job(&self, cluster: &Cluster) -> Option<Object> {
         let held = cluster.find(&self.decision.workload.owner())?;
-        let is_own = held.kind().behaviour().runs_to_completion()
+        let is_job_or_bare_pod = held.kind().behaviour().runs_to_completion()
             || (held.kind() == Kind::Pod && held.metadata().controller().is_none());
-        (is_own && self.decision.workload.metadata.owner_references.len() == 1).then_some(held)
+        (is_job_or_bare_pod && self.decision.workload.metadata.owner_references.len() == 1).then_some(held)
     }
 
     pub fn applied(&self, cluster: &Cluster) -> Option<AppliedWorkload> {

@@ -154,7 +154,7 @@ pub fn shortfalls(cluster: &Cluster, workloads: &[&Arc<Workload>]) -> Vec<Shortf
 /// Whether a computed refusal names every check that a quoted one does.
 fn covers(computed: &Refusal, quoted: &Refusal) -> bool {
     let both = computed.checks().zip(quoted.checks()).filter(|_| computed.rule() == quoted.rule());
-    both.is_some_and(|(own, said)| said.iter().all(|check| own.contains(check)))
+    both.is_some_and(|(found, said)| said.iter().all(|check| found.contains(check)))
         || (matches!(computed, Refusal::DeadWebhook(_)) && computed.rule() == quoted.rule())
 }
 

@@ -333,7 +333,7 @@ pub fn is_replacement_withheld(cluster: &Cluster, pod: &Pod) -> bool {
     let needs = read_for(&[Phase::Admit, Phase::Place], pod).chain(unseen_owners(cluster, [pod].into_iter()));
     needs.filter(|(kind, _)| !DYNAMIC_ADMISSION.contains(kind)).any(|(kind, home)| {
         matches!(cluster.coverage.reach(kind), KindCoverage::Only { namespaces, gap }
-if *gap != UnreadReason::NotRead && home.is_none_or(|home| !namespaces.contains(&home)))
+            if *gap != UnreadReason::NotRead && home.is_none_or(|home| !namespaces.contains(&home)))
     })
 }
 
@@ -343,23 +343,23 @@ pub fn to_apply(cluster: &Cluster, namespaces: &BTreeSet<&Text>, objects: &[Obje
         Object::Pod(pod) => cluster.may_use_devices(&pod.spec),
         other => other.workload().is_some_and(|workload| cluster.may_use_devices(&workload.template().spec)),
     });
-    let own = namespaces.iter().flat_map(|&home| {
+    let in_namespaces = namespaces.iter().flat_map(|&home| {
         let workloads = Kind::built_in_workloads().map(|kind| (kind, Some(home.clone())));
         to_fetch(Phase::Start, Some(home)).chain(workloads).chain(custom_workloads(cluster, Some(home)))
     });
-    own.chain(devices(uses_devices)).collect()
+    in_namespaces.chain(devices(uses_devices)).collect()
 }
 
 /// What can refuse the input's own objects.
 pub fn to_store(input: &[Submitted]) -> Vec<Need> {
     let needs =
         input.iter().filter(|submitted| !submitted.target.namespace.is_empty()).flat_map(|submitted| {
-            let own = |kind| (kind, Some(submitted.target.namespace.clone()));
-            let mut needs = vec![own(Kind::ResourceQuota), (Kind::Namespace, None)];
+            let in_namespace = |kind| (kind, Some(submitted.target.namespace.clone()));
+            let mut needs = vec![in_namespace(Kind::ResourceQuota), (Kind::Namespace, None)];
             if matches!(submitted.object, Some(Object::PersistentVolumeClaim(_))) {
                 needs.extend([
-                    own(Kind::PersistentVolumeClaim),
-                    own(Kind::LimitRange),
+                    in_namespace(Kind::PersistentVolumeClaim),
+                    in_namespace(Kind::LimitRange),
                     (Kind::StorageClass, None),
                 ]);
             }
@@ -384,12 +384,12 @@ pub fn to_count(cluster: &Cluster, input: &[Submitted]) -> Vec<Need> {
 /// What the placement of these workloads rests on, beyond the admission and scheduling of their pods.
 pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need> {
     let mut needs = results.iter().flat_map(|result| read_for(&[Phase::Scale], &result.pod)).collect_vec();
-    let own = results.iter().map(|result| &result.applied.workload.metadata);
+    let applied = results.iter().map(|result| &result.applied.workload.metadata);
     // A Rollout that runs has a ReplicaSet, so that kind is the one that shows whether it is new.
-    let own = own.map(|meta| {
+    let telling_kinds = applied.map(|meta| {
         (meta.kind.behaviour().child.filter(|_| meta.kind.is_custom()).unwrap_or(meta.kind), &meta.namespace)
     });
-    let unread = own.filter(|(kind, home)| !cluster.coverage.knows(*kind, home));
+    let unread = telling_kinds.filter(|(kind, home)| !cluster.coverage.knows(*kind, home));
     needs.extend(unread.map(|(kind, home)| (kind, Some(home.clone()))));
     // A Rollout that was not read may have other replicas, or take its template from a workload of the input.
     let workloads = results.iter().map(|result| &result.applied.workload);
@@ -402,8 +402,9 @@ pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need>
     let owners = unseen_owners(cluster, homes.flat_map(|home| cluster.pods.within(home)).map(|pod| &**pod));
     let kinds = results.iter().map(|result| result.applied.workload.kind()).unique().collect_vec();
     let is_in_input = |kind: Kind| {
-        kinds.iter().any(|own| {
-            *own == kind || (own.behaviour().rolls_replica_sets() && own.behaviour().child == Some(kind))
+        kinds.iter().any(|written| {
+            *written == kind
+                || (written.behaviour().rolls_replica_sets() && written.behaviour().child == Some(kind))
         })
     };
     needs.extend(owners.into_iter().filter(|(kind, _)| is_in_input(*kind)));
@@ -412,7 +413,7 @@ pub fn of_workloads(cluster: &Cluster, results: &[&WorkloadResult]) -> Vec<Need>
 
 /// The custom resources with which AKS and OpenShift change scheduling and admission, given the other needs.
 pub fn of_vendor(objects: &Objects, needs: &[Need]) -> Vec<Need> {
-    let has = |kind| needs.iter().any(|(own, _)| *own == kind);
+    let has = |kind| needs.iter().any(|(needed, _)| *needed == kind);
     let (places, admits) = (has(Kind::Node), has(Kind::ResourceQuota));
     let kinds = [
         (Kind::SchedulerConfiguration, places && objects.is_aks()),

@@ -29,15 +29,15 @@ pub fn to_explain(cluster: &Cluster, scope: &Scope) -> Vec<Need> {
 pub fn to_submit(cluster: &Cluster, objects: &[Object], changes_queues: bool) -> Vec<Need> {
     let workloads = objects.iter().filter_map(as_workload).collect_vec();
     let homes = workloads.iter().map(|workload| workload.metadata.namespace.clone()).unique().collect_vec();
-    let own = |kind| homes.iter().map(move |home| (kind, Some(home.clone())));
-    let mut needs = own(Kind::LocalQueue).collect_vec();
+    let in_namespaces = |kind| homes.iter().map(move |home| (kind, Some(home.clone())));
+    let mut needs = in_namespaces(Kind::LocalQueue).collect_vec();
     if homes.is_empty() {
         return needs;
     }
     // With the flavors come Kueue's settings, which say what else it manages.
     needs.extend(has_kueue(cluster).then_some((Kind::ResourceFlavor, None)));
     if changes_queues || workloads.iter().any(|workload| kueue::is_queued(cluster, workload)) {
-        needs.extend(to_decide().chain(own(Kind::KueueWorkload)));
+        needs.extend(to_decide().chain(in_namespaces(Kind::KueueWorkload)));
     }
     needs
 }

@@ -43,10 +43,10 @@ impl NodePorts {
     }
 
     pub fn check(&self, service: &Service, at: usize, basis: Basis, found: &mut Findings) {
-        let (own, mut is_unsure) = (service.metadata.reference(), false);
+        let (name, mut is_unsure) = (service.metadata.reference(), false);
         for (index, port) in service.node_ports() {
             match self.holders.get(&port) {
-                Some(holder) if *holder == own => {}
+                Some(holder) if *holder == name => {}
                 Some(holder) => {
                     found
                         .problems

@@ -17,6 +17,7 @@ pub struct OverQuota {
     pub used: i128,
     /// What the objects before it in the input add.
     pub earlier: i128,
+    /// What the object itself adds.
     pub own: i128,
     /// The least `hard` that admits the whole input.
     pub needed: i128,

@@ -20,7 +20,7 @@ pub(super) fn nodes_of(cluster: &Cluster, workload: &Ref) -> Vec<NodeId> {
     cluster.ready_pods_under(workload).filter_map(|pod| cluster.node_index.id(&pod.node)).collect()
 }
 
-/// Those all of whose ready pods are on these nodes.
+/// The workloads that have all their ready pods on these nodes, and no budget that keeps one of them.
 pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
     let within: NodeSet = nodes.iter().copied().collect();
     let serves = |pod: &&Arc<Pod>| {
@@ -40,12 +40,12 @@ pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
         // A budget that it shares may be met by the other workloads' pods alone.
         let is_kept = budgets.unique_by(|budget| &budget.metadata.name).any(|budget| {
             let state = BudgetState::of(cluster, budget);
-            let own = pods.iter().filter(|pod| budget.selects(pod)).count();
-            state.desired > state.healthy.saturating_sub(own)
+            let covered = pods.iter().filter(|pod| budget.selects(pod)).count();
+            state.desired > state.healthy.saturating_sub(covered)
         });
-        let migrates = pods
-            .iter()
-            .any(|pod| pod.known_operator().is_some_and(|own| matches!(own.opens, Opens::Migrates { .. })));
+        let migrates = pods.iter().any(|pod| {
+            pod.known_operator().is_some_and(|operator| matches!(operator.opens, Opens::Migrates { .. }))
+        });
         let is_within = !nodes.is_empty() && nodes.iter().all(|node| within.contains(*node));
         (is_within && !is_kept && !migrates).then_some(Exposed { workload, nodes })
     });

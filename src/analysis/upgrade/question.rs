@@ -49,11 +49,11 @@ impl Question for UpgradeQuestion {
 
     fn findings(&self, cluster: &Cluster, upgrade: &Upgrade) -> Findings {
         let mut entries = self.as_drain().findings(cluster, &upgrade.drains).entries;
-        let is_karpenters = |own: &PoolOutcome| own.pool.upgrader.is_karpenter();
-        let waiting = upgrade.obstacles().filter(|own| own.kind == ObstacleKind::Waits);
-        let waiting = truncated_list(waiting.map(|own| name_from("", &own.workload)).unique(), 3);
+        let is_karpenters = |outcome: &PoolOutcome| outcome.pool.upgrader.is_karpenter();
+        let waiting = upgrade.obstacles().filter(|obstacle| obstacle.kind == ObstacleKind::Waits);
+        let waiting = truncated_list(waiting.map(|obstacle| name_from("", &obstacle.workload)).unique(), 3);
         entries.retain(|entry| match entry.code {
-            // These are of the one order that is shown, where the upgrade has those of all.
+            // The drain has these for the one order that is shown. The outages of all orders are added below.
             Code::Outage | Code::JobFails | Code::OrderDecides => false,
             Code::DoNotDisrupt => !upgrade.pools.iter().all(is_karpenters),
             Code::Waits => !waiting.is_empty(),
@@ -75,8 +75,9 @@ impl Question for UpgradeQuestion {
 
 fn warnings(cluster: &Cluster, PoolOutcome { pool, slow, .. }: &PoolOutcome) -> Vec<Finding> {
     let (who, name) = (pool.upgrader.title, &pool.name);
-    let names = |workloads: &[Ref]| truncated_list(workloads.iter().map(|own| name_from("", own)), 3);
-    let with = |is_so: &dyn Fn(&Pod) -> bool| {
+    let names =
+        |workloads: &[Ref]| truncated_list(workloads.iter().map(|workload| name_from("", workload)), 3);
+    let workloads_with = |is_so: &dyn Fn(&Pod) -> bool| {
         let pods = pool.nodes.iter().flat_map(|node| cluster.pods_on(*node));
         let pods = pods
             .filter(|pod| pod.is_active() && !pod.is_mirror() && !pod.owner_behaviour().runs_on_each_node());
@@ -101,9 +102,9 @@ fn warnings(cluster: &Cluster, PoolOutcome { pool, slow, .. }: &PoolOutcome) -> 
         found.push(Finding::warning(Code::ShortTimeout, message, workloads));
     }
     let is_local = |pod: &Pod| {
-        cluster.volumes_of(pod).any(|own| own.spec.local.is_some() || own.spec.host_path.is_some())
+        cluster.volumes_of(pod).any(|volume| volume.spec.local.is_some() || volume.spec.host_path.is_some())
     };
-    let wiped = if pool.upgrader.machines == Machines::Kept { Vec::new() } else { with(&is_local) };
+    let wiped = if pool.upgrader.machines == Machines::Kept { Vec::new() } else { workloads_with(&is_local) };
     if !wiped.is_empty() {
         let message = format!(
             "{who} does not keep the disks of pool {name}, so {} would lose the data in local volumes",
@@ -113,8 +114,11 @@ fn warnings(cluster: &Cluster, PoolOutcome { pool, slow, .. }: &PoolOutcome) -> 
     }
     let can_fail_by_return =
         pool.upgrader.machines == Machines::Replaced && matches!(pool.shut_budget, ShutBudget::FailsAfter(_));
-    let returning =
-        if can_fail_by_return { with(&|pod| pod.spec.tolerates(&Taint::cordon())) } else { Vec::new() };
+    let returning = if can_fail_by_return {
+        workloads_with(&|pod| pod.spec.tolerates(&Taint::cordon()))
+    } else {
+        Vec::new()
+    };
     if !returning.is_empty() {
         let message = format!(
             "pods of {} tolerate the cordon, and {who} fails if one keeps coming back to its node",
@@ -129,7 +133,7 @@ fn unknowns(cluster: &Cluster, upgrade: &Upgrade) -> Vec<Finding> {
     let configured = upgrade
         .pools
         .iter()
-        .map(|own| &own.pool)
+        .map(|outcome| &outcome.pool)
         .filter(|pool| pool.upgrader.known_by == Sign::MachineConfig);
     let workers = configured.clone().filter(|pool| !pool.is_control_plane).count();
     let is_unread = configured.count() > 0 && !cluster.coverage.knows_all(Kind::MachineConfigPool);
@@ -150,7 +154,7 @@ fn unknowns(cluster: &Cluster, upgrade: &Upgrade) -> Vec<Finding> {
         .into_iter()
         .filter(|(applies, ..)| *applies)
         .map(|(_, code, message)| Finding::not_checked(code, message))
-        .chain(upgrade.pools.iter().flat_map(|own| unknowns_of_pool(cluster, &own.pool)))
+        .chain(upgrade.pools.iter().flat_map(|outcome| unknowns_of_pool(cluster, &outcome.pool)))
         .collect()
 }
 
@@ -166,7 +170,7 @@ fn unknowns_of_pool(cluster: &Cluster, Pool { name, upgrader, unchosen, .. }: &P
         .node_pools
         .named(name)
         .filter(|_| upgrader.is_karpenter())
-        .map(|own| own.spec.disruption.budgets());
+        .map(|node_pool| node_pool.spec.disruption.budgets());
     let is_scheduled =
         budgets.into_iter().flatten().any(|budget| budget.limits_drift() && !budget.schedule.is_empty());
     let pauses = is_scheduled.then(|| {

@@ -115,7 +115,7 @@ fn without_node(pod: &Pod) -> String {
 /// Whether this suspect of the workload is confirmed, with nothing under way that would lift it.
 pub fn is_hopeless(cluster: &Cluster, found: &Explanation, workload: &Workload, suspect: &Ref) -> bool {
     if *suspect == workload.metadata.reference() {
-        let mut own = found
+        let mut shortfalls = found
             .workloads
             .iter()
             .filter(|short| short.owner == *suspect || short.pod_owner.metadata.reference() == *suspect);
@@ -127,7 +127,7 @@ pub fn is_hopeless(cluster: &Cluster, found: &Explanation, workload: &Workload, 
             .any(|one| one.decision.is_never() || one.once_admitted.is_some());
         return workload.spec.paused
             || never_runs
-            || own.any(|short| stays_refused(cluster, workload, short));
+            || shortfalls.any(|short| stays_refused(cluster, workload, short));
     }
     let is_it = |pod: &Pod| pod.metadata.reference() == *suspect;
     let is_never_admitted = |pod: &Pod| {

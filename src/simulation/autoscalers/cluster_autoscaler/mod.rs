@@ -156,8 +156,8 @@ impl ClusterAutoscaler {
             {
                 Some(NoNode::FitsWithoutExpendablePods(self.settings.priority_cutoff))
             }
-            None if let Some(own) = cluster.stopped_autoscaler(Autoscaler::ClusterAutoscaler) => {
-                Some(NoNode::Stopped(own))
+            None if let Some(workload) = cluster.stopped_autoscaler(Autoscaler::ClusterAutoscaler) => {
+                Some(NoNode::Stopped(workload))
             }
             None if self.doubt.is_some() => {
                 return answer.doubts.extend(self.doubt.clone().map(|doubt| (None, doubt)));
@@ -190,7 +190,10 @@ impl ClusterAutoscaler {
             answer.doubts.push((Some(name.clone()), doubt));
         }
         let is_coming = serving.iter().any(|(is_coming, _)| *is_coming);
-        let choices = serving.into_iter().filter(|(own, _)| *own == is_coming).map(|(_, template)| template);
+        let choices = serving
+            .into_iter()
+            .filter(|(has_node_coming, _)| *has_node_coming == is_coming)
+            .map(|(_, template)| template);
         if let Some(template) =
             expander::choose(&self.settings.expanders, &self.priorities, choices.collect(), pod)
         {

@@ -107,7 +107,7 @@ fn holds(cluster: &Cluster, settings: &Settings, pod: &Arc<Pod>) -> Vec<RemovalB
 
     let is_known = owner_kind(pod)
         .map(Kind::behaviour)
-        .is_some_and(|own| own.leaves_updates_to_owner() || own.numbers_pods);
+        .is_some_and(|behaviour| behaviour.leaves_updates_to_owner() || behaviour.numbers_pods);
     let owner = pod.metadata.controller_ref().filter(|_| is_known || !settings.spares_custom_controllers);
     let is_gone = owner.as_ref().is_some_and(|owner| {
         let was_listed =
