@@ -39,12 +39,12 @@ const OF_REPORTS: [&str; 4] = ["output", "fail-on", "ignore", "reads-only"];
 
 /// The formats that a subcommand has.
 pub(super) fn formats(subcommand: &str) -> impl Iterator<Item = &'static Format> + Clone + use<> {
-    let own: &[Format] = match subcommand {
+    let extra: &[Format] = match subcommand {
         "check-manifest" => &[Format::Pretty, Format::Junit, Format::Tap, Format::Sarif, Format::Github],
         "audit" => &[Format::Junit, Format::Sarif, Format::Prometheus],
         _ => &[],
     };
-    Format::COMMON.iter().chain(own)
+    Format::COMMON.iter().chain(extra)
 }
 
 fn applies(subcommand: &str, flag: &str) -> bool {
@@ -62,16 +62,16 @@ pub(super) fn of(words: &[OsString]) -> Option<clap::Error> {
     let mut root = Arguments::command();
     root.build();
     let is_long = words.iter().all(|word| word != "-h");
-    let (mut own, mut invocation) = (&root, "kubectl placement".to_owned());
+    let (mut command, mut invocation) = (&root, "kubectl placement".to_owned());
     let mut names = words.iter().skip(1).filter(|word| *word != "help");
-    while let Some(next) = names.next().and_then(|name| own.find_subcommand(name)) {
+    while let Some(next) = names.next().and_then(|name| command.find_subcommand(name)) {
         invocation = format!("{invocation} {}", next.get_name());
-        own = next;
+        command = next;
     }
-    if own.has_subcommands() {
-        return if is_long && std::ptr::eq(own, &root) { None } else { overview(own, &invocation) };
+    if command.has_subcommands() {
+        return if is_long && std::ptr::eq(command, &root) { None } else { overview(command, &invocation) };
     }
-    let name = own.get_name();
+    let name = command.get_name();
     let asks_no_cluster = invocation.contains(" completion ");
     let shown = |flag: &Arg| {
         let long = flag.get_long().unwrap_or_default();
@@ -114,22 +114,24 @@ pub(super) fn of(words: &[OsString]) -> Option<clap::Error> {
     };
     let help = Command::new("kubectl-placement")
         .bin_name(&invocation)
-        .about(own.get_about().cloned().unwrap_or_default())
-        .before_help(own.get_before_help().cloned().unwrap_or_default())
+        .about(command.get_about().cloned().unwrap_or_default())
+        .before_help(command.get_before_help().cloned().unwrap_or_default())
         .help_template(super::HELP)
         .max_term_width(100)
         .disable_help_flag(true)
-        .args(own.get_arguments().filter_map(shown));
+        .args(command.get_arguments().filter_map(shown));
     help.try_get_matches_from([name, "-h"]).err()
 }
 
 /// The subcommands and the examples, without the flags that the subcommands share.
 fn overview(command: &Command, invocation: &str) -> Option<clap::Error> {
-    let listed =
-        command.get_subcommands().filter(|own| !own.is_hide_set() && own.get_name() != "help").map(|own| {
-            let aliases = own.get_visible_aliases().map(|alias| leaked(alias.into()));
-            let about = own.get_about().cloned().unwrap_or_default();
-            Command::new(leaked(own.get_name().into())).visible_aliases(aliases).about(about)
+    let listed = command
+        .get_subcommands()
+        .filter(|child| !child.is_hide_set() && child.get_name() != "help")
+        .map(|child| {
+            let aliases = child.get_visible_aliases().map(|alias| leaked(alias.into()));
+            let about = child.get_about().cloned().unwrap_or_default();
+            Command::new(leaked(child.get_name().into())).visible_aliases(aliases).about(about)
         });
     let help = Command::new("kubectl-placement")
         .bin_name(invocation)

@@ -56,8 +56,11 @@ pub(super) fn chosen_nodes(
     selector: Option<LabelSelector>,
 ) -> Result<(NodeChoice, Vec<String>)> {
     let selector = selector.filter(|selector| !selector.is_empty());
-    let arguments =
-        names.iter().cloned().chain(selector.iter().map(|own| format!("--selector={own}"))).collect();
+    let arguments = names
+        .iter()
+        .cloned()
+        .chain(selector.iter().map(|selector| format!("--selector={selector}")))
+        .collect();
     let nodes = match (names, selector) {
         ([], None) => NodeChoice::All,
         ([], Some(selector)) => NodeChoice::Labelled(selector),

@@ -35,7 +35,7 @@ impl SubjectName {
         let (own_group, version) = object.api_version.split_once('/').unwrap_or_default();
         let is_spelled = matches!(word.strip_prefix(&kind), Some("" | "s" | "es"))
             && (group.is_empty() || group == own_group || group == format!("{version}.{own_group}"));
-        is_spelled || self.kind.is_some_and(|own| object.known_kind() == Some(own))
+        is_spelled || self.kind.is_some_and(|named| object.known_kind() == Some(named))
     }
 
     /// The prefix, if a namespace could be called that.

@@ -38,7 +38,7 @@ pub struct UpgradeArguments {
     selector: Option<LabelSelector>,
     /// What upgrades the nodes [default: recognised from each pool's nodes, else manual]
     #[arg(long, value_name = "NAME")]
-    #[arg(value_parser = PossibleValuesParser::new(UPGRADERS.iter().map(|own| own.name)).try_map(|name| Upgrader::named(&name).ok_or("no such upgrader")))]
+    #[arg(value_parser = PossibleValuesParser::new(UPGRADERS.iter().map(|upgrader| upgrader.name)).try_map(|name| Upgrader::named(&name).ok_or("no such upgrader")))]
     upgrader: Option<&'static Upgrader>,
     /// Spare nodes for each pool, such as 2 or 33% [default: the upgrader's]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = count_or_percent::<0>)]
@@ -69,7 +69,7 @@ impl UpgradeArguments {
     ) -> Result<UpgradeRequest> {
         let Self { nodes, selector, upgrader, surge, max_unavailable, drain_timeout } = self;
         let is_zero = |count: &Option<IntOrPercent>| {
-            count.as_ref().is_some_and(|own| own.of(100, crate::model::Rounding::Up) == 0)
+            count.as_ref().is_some_and(|count| count.of(100, crate::model::Rounding::Up) == 0)
         };
         if is_zero(&surge) && is_zero(&max_unavailable) {
             return Err(Error::new(
@@ -79,10 +79,10 @@ impl UpgradeArguments {
         }
         let (nodes, chosen) = chosen_nodes(&nodes, selector)?;
         let drain_timeout = drain_timeout
-            .map(|own| own.as_secs().try_into().unwrap_or(i64::MAX))
+            .map(|timeout| timeout.as_secs().try_into().unwrap_or(i64::MAX))
             .filter(|seconds| *seconds > 0);
         let flags = [
-            upgrader.map(|own| format!("--upgrader={}", own.name)),
+            upgrader.map(|upgrader| format!("--upgrader={}", upgrader.name)),
             surge.as_ref().map(|count| format!("--surge={count}")),
             max_unavailable.as_ref().map(|count| format!("--max-unavailable={count}")),
             drain_timeout.map(|seconds| format!("--drain-timeout={seconds}s")),

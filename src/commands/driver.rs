@@ -145,23 +145,24 @@ pub fn ask<Q: Question>(
 
 /// Reads what a question needs. With the nodes comes any sign of an autoscaler that could add some.
 pub fn fetch(source: &mut Source, needs: Vec<Need>) -> Result<()> {
-    let (whole, own): (Vec<_>, Vec<_>) = needs.iter().cloned().unique().partition(|(_, home)| home.is_none());
-    let whole = whole.into_iter().map(|(kind, _)| kind).collect_vec();
-    let own = own.into_iter().filter(|(kind, _)| !whole.contains(kind));
-    let own = own.filter_map(|(kind, home)| Some((kind, ListScope::Namespace(home?))));
-    source.require(ListScope::Cluster.of(whole.iter().copied()).chain(own))?;
-    if whole.contains(&Kind::ValidatingAdmissionPolicy) {
+    let (cluster_wide, namespaced): (Vec<_>, Vec<_>) =
+        needs.iter().cloned().unique().partition(|(_, home)| home.is_none());
+    let cluster_wide = cluster_wide.into_iter().map(|(kind, _)| kind).collect_vec();
+    let namespaced = namespaced.into_iter().filter(|(kind, _)| !cluster_wide.contains(kind));
+    let namespaced = namespaced.filter_map(|(kind, home)| Some((kind, ListScope::Namespace(home?))));
+    source.require(ListScope::Cluster.of(cluster_wide.iter().copied()).chain(namespaced))?;
+    if cluster_wide.contains(&Kind::ValidatingAdmissionPolicy) {
         source.require_policies()?;
     }
-    if whole.contains(&Kind::ValidatingWebhookConfiguration) {
+    if cluster_wide.contains(&Kind::ValidatingWebhookConfiguration) {
         let backends = needs::webhook_backends(source.objects());
         fetch(source, backends)?;
     }
-    if whole.contains(&Kind::ResourceFlavor) {
+    if cluster_wide.contains(&Kind::ResourceFlavor) {
         source.require_kueue_settings()?;
     }
     fetch_for_vendor(source, &needs)?;
-    if whole.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
+    if cluster_wide.contains(&Kind::Node) { source.require_autoscalers() } else { Ok(()) }
 }
 
 /// Only the nodes and pods that have been read tell whose cluster it is.

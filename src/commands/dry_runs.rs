@@ -126,8 +126,8 @@ fn pod_of(owner: &Ref, whole: &Value) -> Value {
     let claimed = claims.filter_map(|claim| claim["metadata"]["name"].as_str()).map(|name| {
         json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{}-0", owner.name)}})
     });
-    let own = template["spec"]["volumes"].as_array().into_iter().flatten().cloned();
-    let volumes = claimed.chain(own).unique_by(|volume| volume["name"].to_string()).collect_vec();
+    let declared = template["spec"]["volumes"].as_array().into_iter().flatten().cloned();
+    let volumes = claimed.chain(declared).unique_by(|volume| volume["name"].to_string()).collect_vec();
     json_patch::merge(&mut pod, &json!({"spec": {"volumes": volumes}}));
     pod
 }

@@ -96,15 +96,18 @@ fn find(source: &mut Source, wanted: &SubjectName, scope: &ListScope) -> Result<
 fn within<'a>(source: &'a Source, scope: &'a ListScope) -> impl Iterator<Item = Object> + 'a {
     let kinds = Kind::WORKLOADS.into_iter().chain([Kind::Pod]);
     let objects = kinds.flat_map(move |kind| source.objects().of_kind(kind));
-    objects.filter(move |object| scope.namespace().is_none_or(|own| object.metadata().namespace == *own))
+    objects.filter(move |object| {
+        scope.namespace().is_none_or(|namespace| object.metadata().namespace == *namespace)
+    })
 }
 
 /// The controllers that pods and workloads name, and that were not read themselves.
 fn owners<'a>(source: &'a Source, scope: &'a ListScope) -> impl Iterator<Item = Ref> + 'a {
     let queued =
         source.objects().kueue_workloads.iter().filter_map(|workload| workload.metadata.controller_ref());
-    let queued = queued
-        .filter(|owner| owner.is_custom() && scope.namespace().is_none_or(|own| owner.namespace == *own));
+    let queued = queued.filter(|owner| {
+        owner.is_custom() && scope.namespace().is_none_or(|namespace| owner.namespace == *namespace)
+    });
     let owners = within(source, scope).filter_map(|object| object.metadata().controller_ref()).chain(queued);
     owners.filter(move |owner| source.objects().workload(owner).is_none()).unique()
 }
@@ -130,7 +133,8 @@ fn called(
 
 fn not_found(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Error {
     let SubjectName { kind, prefix, name } = wanted;
-    let place = scope.namespace().map_or("any namespace".into(), |own| format!("namespace {own}"));
+    let place =
+        scope.namespace().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
     let others = everything(source, scope).sorted_by_key(|one| !wanted.is_type_of(one)).collect_vec();
     let meant = meant(name, &others).map(|meant| format!("did you mean {}?", words::typed_name(meant)));
     let Some(kind) = *kind else {
@@ -147,11 +151,11 @@ fn not_found(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Error 
             format!("it is in namespace {}: add -n {}", words::truncated_list(&homes, 3), argument(first))
         }
         (None, Some(meant), _) => meant,
-        (None, None, Some(own)) => {
+        (None, None, Some(namespace)) => {
             format!(
                 "`kubectl get {} -n {}` lists them; -n picks another namespace",
                 kind.plural(),
-                argument(own)
+                argument(namespace)
             )
         }
         (None, None, None) => format!("`kubectl get {} -A` lists them", kind.plural()),

@@ -50,7 +50,7 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
         let (progress, outlasting) = waiter.look_at(&cluster)?;
         let failed = progress
             .iter()
-            .filter(|(_, own)| own.stage == Stage::Failed)
+            .filter(|(_, so_far)| so_far.stage == Stage::Failed)
             .map(|(name, _)| name.clone())
             .collect_vec();
         let unfinished =
@@ -112,14 +112,14 @@ impl Waiter<'_> {
                 ));
             };
             let progress = Progress::of(workload);
-            let own = if progress.stage == Stage::UnderWay {
+            let its_suspects = if progress.stage == Stage::UnderWay {
                 wait::suspects(cluster, workload)
             } else {
                 Vec::new()
             };
-            is_any_moving |= progress.stage != Stage::Finished && own.is_empty();
+            is_any_moving |= progress.stage != Stage::Finished && its_suspects.is_empty();
             self.finished.extend((progress.stage == Stage::Finished).then(|| (name.clone(), progress)));
-            suspects.extend(own.into_iter().map(|suspect| (name.clone(), suspect)));
+            suspects.extend(its_suspects.into_iter().map(|suspect| (name.clone(), suspect)));
             all.push((name.clone(), progress));
         }
         let now = self.started.elapsed();

@@ -153,10 +153,10 @@ impl Action {
     /// Takes in a later action that is more of the same, and says whether it did.
     pub(super) fn absorb(&mut self, later: &Self) -> bool {
         match (self, later) {
-            (Self::AddNodes(own), Self::AddNodes(more))
-                if *own == (NewNodes { count: own.count, ..more.clone() }) =>
+            (Self::AddNodes(nodes), Self::AddNodes(more))
+                if *nodes == (NewNodes { count: nodes.count, ..more.clone() }) =>
             {
-                own.count += more.count;
+                nodes.count += more.count;
             }
             (
                 Self::SetQuota { quota, resource, to, .. },
@@ -168,7 +168,7 @@ impl Action {
                 Self::Pool(PoolEdit::Limit { pool, resource, to, .. }),
                 Self::Pool(PoolEdit::Limit { pool: same, resource: key, to: higher, .. }),
             ) if pool == same && resource == key => *to = higher.clone(),
-            (Self::Queue(own), Self::Queue(later)) => return own.absorb(later),
+            (Self::Queue(earlier), Self::Queue(later)) => return earlier.absorb(later),
             _ => return false,
         }
         true

@@ -13,8 +13,9 @@ use crate::{
 
 /// How many running pods these steps and their edits replace or delete.
 pub(super) fn restarts(cluster: &Cluster, steps: &[FixStep], edits: &[Edit]) -> usize {
-    let pods_of =
-        |name: &Ref| cluster.workload(name).map(|own| workloads::pods(cluster, own)).unwrap_or_default();
+    let pods_of = |name: &Ref| {
+        cluster.workload(name).map(|workload| workloads::pods(cluster, workload)).unwrap_or_default()
+    };
     let mut ended: Vec<Arc<Pod>> = Vec::new();
     for Edit { before, after } in edits {
         if let (Some(Object::Pod(pod)), None) = (before, after) {

@@ -107,7 +107,8 @@ pub(super) fn restart_daemon(cluster: &Cluster, unprepared: &UnpreparedNode) -> 
 fn more_memory(cluster: &Cluster, pod: &Pod, container: &Text) -> Option<Action> {
     let [written, admitted] =
         [&cluster.controller_of(&pod.metadata)?.spec.template.spec, &pod.spec].map(|spec| {
-            spec.all_containers().find(|(_, own)| own.name == *container)?.1.resources.limits.get(MEMORY)
+            let (_, found) = spec.all_containers().find(|(_, candidate)| candidate.name == *container)?;
+            found.resources.limits.get(MEMORY)
         });
     let from = written.filter(|_| written == admitted)?;
     let figure = Figure {

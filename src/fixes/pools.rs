@@ -65,9 +65,10 @@ impl PoolEdit {
             Self::Limit { resource, to, .. } => spec.limits.set(resource.clone(), to.clone()),
             Self::Allow { key, value, .. } => {
                 let stated = spec.template.spec.requirements.iter_mut();
-                for own in stated.filter(|own| own.key == *key && !own.requirement().accepts(Some(value))) {
+                for rule in stated.filter(|rule| rule.key == *key && !rule.requirement().accepts(Some(value)))
+                {
                     // A value that is ruled out by name, or by a bound, is ruled out on purpose.
-                    (own.operator == Operator::In).then(|| own.values.push(value.clone()))?;
+                    (rule.operator == Operator::In).then(|| rule.values.push(value.clone()))?;
                 }
             }
             Self::ConsolidateAfter { to, .. } => spec.disruption.consolidate_after = to.clone(),
@@ -136,16 +137,16 @@ fn edits(cluster: &Cluster, pod: &Pod, pool: &Text, cause: NoNode) -> Option<Vec
         // The node that it would launch with a free choice of types shows what has to be allowed.
         NoNode::NoType(_) | NoNode::TooLarge { .. } => {
             let limits_type = |key: &str| is_type_label(key) && !matches!(key, ARCH | OS);
-            let free = with_pool(cluster, pool, |own| {
-                own.spec.limits = ResourceList::default();
-                own.spec.template.spec.requirements.retain(|stated| !limits_type(&stated.key));
+            let free = with_pool(cluster, pool, |node_pool| {
+                node_pool.spec.limits = ResourceList::default();
+                node_pool.spec.template.spec.requirements.retain(|stated| !limits_type(&stated.key));
             })?;
             let answer = Autoscalers::of(&free)?.scale_up(&free, pod);
             let labels =
                 &answer.node.as_ref().filter(|_| answer.pool() == Some(pool))?.node().metadata.labels;
             let stated = cluster.node_pools.named(pool)?.spec.template.spec.requirements.iter();
-            let unmet = stated.filter(|own| !own.requirement().accepts(labels.get(&own.key)));
-            unmet.map(|own| Some(allow(&own.key, labels.get(&own.key)?))).collect()
+            let unmet = stated.filter(|rule| !rule.requirement().accepts(labels.get(&rule.key)));
+            unmet.map(|rule| Some(allow(&rule.key, labels.get(&rule.key)?))).collect()
         }
         _ => None,
     }
@@ -168,7 +169,8 @@ impl CandidateFix {
     /// Lift the NodePool's limits, add nodes for all replicas, and propose the totals as the new limits.
     pub(super) fn higher_limits(&self, grow: impl FnOnce(NodeSupply) -> AddedNodes) -> Option<Vec<Action>> {
         let pool = self.opened_pool()?;
-        let unlimited = with_pool(&self.cluster, pool, |own| own.spec.limits = ResourceList::default())?;
+        let unlimited =
+            with_pool(&self.cluster, pool, |node_pool| node_pool.spec.limits = ResourceList::default())?;
         let added = grow(NodeSupply::certain(&unlimited));
         let passed = Autoscalers::of(&self.cluster)?.limits_passed(&self.cluster, pool, &added);
         let raise = |(resource, to): (Text, Quantity)| {

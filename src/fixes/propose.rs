@@ -139,8 +139,8 @@ impl Proposer {
             let nearest = group.reasons.iter().find_map(|reason| match reason {
                 Reason::Insufficient(shortage) => Some(shortage.closest),
                 Reason::NodeSelector(wanted) => group.nodes.iter().find(|node| {
-                    let own = cluster.node(*node).metadata.labels.get(&wanted.key);
-                    wanted.values.iter().any(|value| spelling::closest_value(value, own).is_some())
+                    let on_node = cluster.node(*node).metadata.labels.get(&wanted.key);
+                    wanted.values.iter().any(|value| spelling::closest_value(value, on_node).is_some())
                 }),
                 _ => None,
             });

@@ -77,7 +77,7 @@ impl QueueEdit {
                     .spec
                     .job_template
                     .as_mut()
-                    .map_or(&mut job.spec.parallelism, |own| &mut own.spec.parallelism);
+                    .map_or(&mut job.spec.parallelism, |template| &mut template.spec.parallelism);
                 *spec.as_mut()? = (*to).try_into().ok()?;
             }
             _ => return None,
@@ -99,17 +99,16 @@ impl QueueEdit {
             }
             (Self::Raise { flavor, resource, field, to, .. }, Object::ClusterQueue(queue)) => {
                 let mut flavors =
-                    Arc::make_mut(queue).spec.resource_groups.iter_mut().flat_map(|own| &mut own.flavors);
+                    Arc::make_mut(queue).spec.resource_groups.iter_mut().flat_map(|group| &mut group.flavors);
                 let quota = flavors
-                    .find(|own| own.name == *flavor)?
+                    .find(|quotas| quotas.name == *flavor)?
                     .resources
                     .iter_mut()
-                    .find(|own| own.name == *resource)?;
-                *if *field == QuotaField::Nominal {
-                    &mut quota.nominal_quota
-                } else {
-                    &mut quota.borrowing_limit
-                } = Some(to.clone());
+                    .find(|quota| quota.name == *resource)?;
+                match field {
+                    QuotaField::Nominal => quota.nominal_quota = Some(to.clone()),
+                    QuotaField::BorrowingLimit => quota.borrowing_limit = Some(to.clone()),
+                }
             }
             // The labels of a flavor with a topology are immutable.
             (Self::Relabel { from, to, .. }, Object::ResourceFlavor(flavor))

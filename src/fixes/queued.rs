@@ -72,8 +72,11 @@ impl Goal for Held<'_> {
     fn ask_again(&self, fix: &CandidateFix, _: &Simulation) -> Proof {
         let supply = fix.supply().or_else(|| NodeSupply::counted_on(&fix.cluster));
         let start = rollout::manifest_simulation(&fix.cluster, supply.as_ref());
-        let result =
-            fix.workloads.first().filter(|_| self.applied.is_some()).map(|own| rollout::judge(&start, own).0);
+        let result = fix
+            .workloads
+            .first()
+            .filter(|_| self.applied.is_some())
+            .map(|applied| rollout::judge(&start, applied).0);
         let decision = match &result {
             Some(result) => result.queue.clone(),
             None => Some(Queues::of(&fix.cluster).decide(self.decision.workload.clone().into()).into()),
@@ -98,7 +101,7 @@ impl Goal for Held<'_> {
         let placed = result
             .as_ref()
             .filter(|_| fix.cluster.coverage.sees_placement())
-            .map(|own| (own.placed, own.replicas.max(decision.workload.pods())));
+            .map(|result| (result.placed, result.replicas.max(decision.workload.pods())));
         let benefit = is_better.then_some(Benefit::Queue { verdict: decision.verdict, placed });
         let taken = fix.steps.iter().map(|step| step.action.clone()).collect_vec();
         let raises = |actions: &[Action]| {

@@ -37,7 +37,7 @@ impl Reserved {
 
     /// What the taint's nodes are kept for, unless the pod asks for that or for these very nodes.
     pub(super) fn against(cluster: &Cluster, taint: &Taint, pod: &Pod) -> Option<Self> {
-        let (_, tainted) = cluster.node_index.taints().find(|(own, _)| *own == taint)?;
+        let (_, tainted) = cluster.node_index.taints().find(|(known, _)| *known == taint)?;
         let selected = cluster.node_index.allowed_for(&pod.spec);
         let selects_them = !selected.is_empty() && selected.is_within(tainted);
         let is_kept_for = |kind: Self| {

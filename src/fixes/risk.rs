@@ -34,7 +34,7 @@ impl Risk {
     /// The first risk in taking these steps from `start`.
     pub(super) fn of(start: &CandidateFix, steps: &[FixStep]) -> Option<Self> {
         let cluster = &start.cluster;
-        let own = steps.iter().find_map(|FixStep { subject, action }| match action {
+        let of_one_step = steps.iter().find_map(|FixStep { subject, action }| match action {
             Action::Spec(SpecEdit::Tolerate { taint, instead_of: None, .. }) if keeps_system_nodes(taint) => {
                 Some(Self::SystemNodes)
             }
@@ -49,7 +49,9 @@ impl Risk {
             }
             _ => None,
         });
-        own.or_else(|| deep_cut(steps)).or_else(|| has_many_changes(steps).then_some(Self::ManyChanges))
+        of_one_step
+            .or_else(|| deep_cut(steps))
+            .or_else(|| has_many_changes(steps).then_some(Self::ManyChanges))
     }
 }
 
@@ -68,9 +70,10 @@ fn deep_cut(steps: &[FixStep]) -> Option<Risk> {
     });
     let requests: Vec<&Figure> = figures.filter(|figure| figure.side == Side::Request).collect();
     let is_deep = |last: &&&Figure| {
-        let same =
-            requests.iter().filter(|own| own.container == last.container && own.resource == last.resource);
-        same.filter_map(|own| own.from.as_ref()).any(|from| last.to.milli() < from.milli() / 2)
+        let same = requests
+            .iter()
+            .filter(|figure| figure.container == last.container && figure.resource == last.resource);
+        same.filter_map(|figure| figure.from.as_ref()).any(|from| last.to.milli() < from.milli() / 2)
     };
     requests.iter().find(is_deep).map(|figure| Risk::DeepCut(figure.resource.clone()))
 }

@@ -106,7 +106,7 @@ impl SpecEdit {
         let mut new = spec.clone();
         self.apply(&mut new)?;
         let spreads = new.topology_spread_constraints.iter();
-        let is_valid = spreads.map(|own| (&own.topology_key, &own.when_unsatisfiable)).all_unique();
+        let is_valid = spreads.map(|spread| (&spread.topology_key, &spread.when_unsatisfiable)).all_unique();
         (is_valid && new != *spec).then_some(new)
     }
 
@@ -119,14 +119,19 @@ impl SpecEdit {
                 let (key, value, effect) = (key.clone(), value.clone(), effect.clone());
                 let new = Toleration { key, operator, value, effect, toleration_seconds: None };
                 match instead_of {
-                    Some(old) => *spec.tolerations.iter_mut().find(|own| *own == old)? = new,
+                    Some(old) => *spec.tolerations.iter_mut().find(|toleration| *toleration == old)? = new,
                     None => spec.tolerations.push(new),
                 }
             }
             Self::Amounts { figures, .. } => {
                 for Figure { container, side, resource, to, .. } in figures {
                     let resources = match container {
-                        Some(name) => &mut spec.all_containers_mut().find(|own| own.name == *name)?.resources,
+                        Some(name) => {
+                            &mut spec
+                                .all_containers_mut()
+                                .find(|container| container.name == *name)?
+                                .resources
+                        }
                         None => &mut spec.resources,
                     };
                     let list =
@@ -232,7 +237,7 @@ fn rename(spec: &mut PodSpec, field: &Field, from: &Text, to: &Text) {
             listing.flat_map(|wanted| &mut wanted.values).for_each(swap);
         }
         Field::TopologyKey => {
-            spec.topology_spread_constraints.iter_mut().for_each(|own| swap(&mut own.topology_key));
+            spec.topology_spread_constraints.iter_mut().for_each(|spread| swap(&mut spread.topology_key));
             let terms = spec.affinity.iter_mut().flat_map(|affinity| &mut affinity.pod_affinity.required);
             terms.for_each(|term| swap(&mut term.topology_key));
         }
@@ -273,7 +278,7 @@ fn prefer_nodes(spec: &mut PodSpec, term: usize, requirements: &[Requirement]) -
 
 fn relax_spread(constraints: &mut Vec<SpreadConstraint>, index: usize, relax: Relax) -> Option<()> {
     let key = constraints.get(index)?.topology_key.clone();
-    let has_soft_twin = constraints.iter().filter(|own| own.topology_key == key).count() > 1;
+    let has_soft_twin = constraints.iter().filter(|spread| spread.topology_key == key).count() > 1;
     let constraint = &mut constraints[index];
     match relax {
         Relax::HonorTaints => constraint.node_taints_policy = InclusionPolicy::Honor,

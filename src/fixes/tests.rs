@@ -103,12 +103,12 @@ fn the_template_is_edited_unless_an_operator_owns_it() {
   spec: {{nodeSelector: {{team: x}}}}",
             node("")
         ));
-        let patient = BlockedPods {
+        let blocked = BlockedPods {
             pods: cluster.pods.iter().cloned().collect(),
             uncreated: 0,
             lacks_scheduler: false,
         };
-        for_pods(&cluster, &patient).found[0]
+        for_pods(&cluster, &blocked).found[0]
             .edits
             .iter()
             .map(|edit| edit.target().kind)

@@ -20,8 +20,8 @@ impl EmptiedZones {
     pub fn of(cluster: &Cluster, plan: &Plan) -> Self {
         let drained: NodeSet = plan.nodes.iter().copied().collect();
         let stays = |node: &NodeId| {
-            let own = cluster.node(*node);
-            !drained.contains(*node) && !own.spec.unschedulable && !own.is_control_plane()
+            let object = cluster.node(*node);
+            !drained.contains(*node) && !object.spec.unschedulable && !object.is_control_plane()
         };
         let staying = cluster.all_nodes().iter().filter(stays);
         let kept = staying.filter_map(|node| zone_of(cluster, node)).unique().collect_vec();
@@ -50,13 +50,13 @@ impl EmptiedZones {
         let has_kin =
             cluster.all_nodes().iter().any(|node| pool(node) == pool(like) && !self.hold(cluster, node));
         let differences = |node: &NodeId| {
-            let own = &cluster.node(*node).metadata.labels;
+            let labels = &cluster.node(*node).metadata.labels;
             cluster
                 .node(like)
                 .metadata
                 .labels
                 .iter()
-                .filter(|(key, value)| own.get(key) != Some(*value))
+                .filter(|(key, value)| labels.get(key) != Some(*value))
                 .count()
         };
         let elsewhere = candidates

@@ -69,34 +69,35 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> (Basis, Vec
     let (mut unjudged, mut judged) = (Vec::new(), false);
 
     let (mut sent, mut requests) = (Vec::new(), Vec::new());
-    for (manifest, own) in manifests.into_iter().zip(&written) {
-        match request(own, &served, options) {
-            _ if redefined.contains(&(own.api_version(), own.kind())) => {
-                unjudged.push((Unjudged::Needs("its CustomResourceDefinition".into()), own));
+    for (manifest, as_written) in manifests.into_iter().zip(&written) {
+        match request(as_written, &served, options) {
+            _ if redefined.contains(&(as_written.api_version(), as_written.kind())) => {
+                unjudged.push((Unjudged::Needs("its CustomResourceDefinition".into()), as_written));
             }
             Ok(request) => {
                 requests.push(request);
-                sent.push((manifest, own));
+                sent.push((manifest, as_written));
             }
             Err(ApiError::NotFound) => {
                 server_replies::not_served(manifest);
                 judged = true;
             }
-            Err(error) => unjudged.push((failure(&error), own)),
+            Err(error) => unjudged.push((failure(&error), as_written)),
         }
     }
 
     let results = api.apply(&requests, options.field_manager.unwrap_or(options.deploy.field_manager()));
-    for ((manifest, own), result) in sent.into_iter().zip(results) {
+    for ((manifest, as_written), result) in sent.into_iter().zip(results) {
         let outcome = result.map_err(|error| failure(&error));
-        match outcome.and_then(|applied| record(manifest, own, applied, &written, options.version)) {
+        match outcome.and_then(|applied| record(manifest, as_written, applied, &written, options.version)) {
             Ok(()) => judged = true,
-            Err(why) => unjudged.push((why, own)),
+            Err(why) => unjudged.push((why, as_written)),
         }
     }
 
     let answered = judged && unjudged.iter().all(|(why, _)| matches!(why, Unjudged::Needs(_)));
-    let by_cause = unjudged.into_iter().map(|(why, own)| (why, typed_name(own))).into_group_map();
+    let by_cause =
+        unjudged.into_iter().map(|(why, as_written)| (why, typed_name(as_written))).into_group_map();
     let not_checked = by_cause.into_iter().sorted().map(|(why, names)| {
         let why = match why {
             Unjudged::Needs(what) => format!("{what} in this input must be applied first"),
@@ -128,7 +129,9 @@ fn request(manifest: &Manifest, served: &Served, options: &ApplyOptions) -> Resu
     let mut object = manifest.root.to_json();
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         match namespace {
-            Some(namespace) if metadata.get("namespace").is_none_or(|own| own.is_null() || own == "") => {
+            Some(namespace)
+                if metadata.get("namespace").is_none_or(|stated| stated.is_null() || stated == "") =>
+            {
                 metadata.insert("namespace".into(), namespace.into())
             }
             Some(_) => None,
@@ -159,7 +162,7 @@ fn request(manifest: &Manifest, served: &Served, options: &ApplyOptions) -> Resu
 
 fn record(
     manifest: &mut Manifest,
-    own: &Manifest,
+    as_written: &Manifest,
     applied: Applied,
     input: &[Manifest],
     version: Version,
@@ -167,7 +170,7 @@ fn record(
     // The server may blame a whole spec, where this names the field.
     if let Some(live) = applied.live.and_then(decode_manifest)
         && matches!(applied.answer, Answer::NotPermitted { .. } | Answer::Refused { code: 422, .. })
-        && let Some(new) = decode_manifest(own.root.to_json())
+        && let Some(new) = decode_manifest(as_written.root.to_json())
     {
         immutable::check(manifest, &new, &live, version);
     }
@@ -178,10 +181,10 @@ fn record(
         }
         Answer::NotPermitted { .. } => return Err(no_permission()),
         Answer::Refused { message, causes, warnings, .. } => {
-            if let Some(needed) = input.iter().find(|other| is_missed(other, own, &message)) {
+            if let Some(needed) = input.iter().find(|other| is_missed(other, as_written, &message)) {
                 return Err(Unjudged::Needs(typed_name(needed)));
             }
-            if own.kind() == "Secret" && message.starts_with("exceeded quota") {
+            if as_written.kind() == "Secret" && message.starts_with("exceeded quota") {
                 let why = "a quota has no room for a new Secret, and whether this one exists is never read";
                 return Err(Unjudged::Failed(why.into()));
             }
@@ -216,8 +219,8 @@ fn redefined_kinds<'a>(api: &Api, served: &Served, input: &'a [Manifest]) -> Vec
         let mut specs = crds.iter().map(|crd| crd.at().get("spec"));
         let spec =
             specs.rfind(|spec| spec.get("group").str() == group && spec.path("names.kind").str() == kind)?;
-        let own = spec.get("versions").items().find(|one| one.get("name").str() == version)?;
-        Some(((api_version, kind), (version, own.get("schema").node()?.to_json())))
+        let crd_version = spec.get("versions").items().find(|one| one.get("name").str() == version)?;
+        Some(((api_version, kind), (version, crd_version.get("schema").node()?.to_json())))
     });
     let (kinds, schemas): (Vec<_>, Vec<_>) = defined.unzip();
     let is_new = |live: &Result<Value, ApiError>, version: &str, schema: &Value| match live {

@@ -47,7 +47,7 @@ pub(super) fn yields_to_new_node(reason: &Reason) -> bool {
 /// A node like an existing one, but large enough, and where the pod's volumes are.
 pub(super) fn node_to_measure(draft: &Draft, like: NodeId, reasons: &[Reason]) -> NewNodes {
     let mut new = NewNodes { like: draft.cluster.node_name(like).clone(), count: 1, ..NewNodes::default() };
-    let own = &draft.cluster.node(like).metadata.labels;
+    let node_labels = &draft.cluster.node(like).metadata.labels;
     for reason in reasons {
         let wanted = match reason {
             Reason::Insufficient(shortage) if shortage.too_small => {
@@ -73,8 +73,9 @@ pub(super) fn node_to_measure(draft: &Draft, like: NodeId, reasons: &[Reason]) -
         };
         // A disk that belongs to one machine does not follow its label.
         let is_place = |key: &str| key.ends_with("zone") || key.ends_with("region");
-        for wanted in
-            wanted.iter().filter(|wanted| is_place(&wanted.key) && !wanted.accepts(own.get(&wanted.key)))
+        for wanted in wanted
+            .iter()
+            .filter(|wanted| is_place(&wanted.key) && !wanted.accepts(node_labels.get(&wanted.key)))
         {
             wanted.values.iter().take(1).for_each(|value| new.labels.set(wanted.key.clone(), value.clone()));
         }
@@ -105,9 +106,9 @@ pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Ac
         }
         Reason::NodeAffinity(terms) => node_affinity(draft, node, terms),
         Reason::Port { port, holder, .. } => {
-            let own =
+            let drop_port =
                 if spec.host_network { Vec::new() } else { edit(SpecEdit::DropHostPort(port.host_port)) };
-            [own, clear(holder.as_deref())].concat()
+            [drop_port, clear(holder.as_deref())].concat()
         }
         Reason::Insufficient(shortage) => room::for_shortage(draft, node, shortage),
         Reason::DiskInUse { holder, .. } | Reason::ClaimInUse { holder, .. } => clear(holder.as_deref()),
@@ -153,16 +154,17 @@ fn rename(field: Field, from: &Text, to: &str) -> Action {
 }
 
 fn tolerate(draft: &Draft, taint: &Taint) -> Vec<Action> {
-    let is_idle = |own: &&Toleration| {
-        !draft.cluster.node_index.taints().any(|(taint, nodes)| !nodes.is_empty() && own.tolerates(taint))
+    let is_idle = |toleration: &&Toleration| {
+        let mut taints = draft.cluster.node_index.taints();
+        !taints.any(|(taint, nodes)| !nodes.is_empty() && toleration.tolerates(taint))
     };
-    let is_near = |own: &&Toleration| match own.key == taint.key {
+    let is_near = |toleration: &&Toleration| match toleration.key == taint.key {
         true => {
-            own.value == taint.value
-                || own.value.is_empty()
-                || spelling::closest_value(&own.value, [&taint.value]).is_some()
+            toleration.value == taint.value
+                || toleration.value.is_empty()
+                || spelling::closest_value(&toleration.value, [&taint.value]).is_some()
         }
-        false => spelling::closest(&own.key, [&taint.key]).is_some(),
+        false => spelling::closest(&toleration.key, [&taint.key]).is_some(),
     };
     let typo = draft.pod.spec.tolerations.iter().filter(is_near).find(is_idle).cloned();
     let edit = |instead_of, reserved| {
@@ -189,15 +191,15 @@ fn meet(draft: &Draft, node: NodeId, wanted: &Requirement) -> Vec<Action> {
     if !matches!(wanted.operator, Operator::In | Operator::Exists) {
         return Vec::new();
     }
-    if let Some(own) = labels.get(key) {
+    if let Some(on_node) = labels.get(key) {
         let nobody_has =
             |value: &&Text| draft.cluster.node_index.meeting(&Requirement::equals(key, value)).is_empty();
         let typos = wanted
             .values
             .iter()
-            .filter(|value| spelling::closest_value(value, [own]).is_some())
+            .filter(|value| spelling::closest_value(value, [on_node]).is_some())
             .filter(nobody_has);
-        return typos.map(|value| rename(Field::NodeLabelValue(key.clone()), value, own)).collect();
+        return typos.map(|value| rename(Field::NodeLabelValue(key.clone()), value, on_node)).collect();
     }
     let meant = meant_key(draft, Field::NodeLabelKey, key);
     // Kubernetes' own labels state facts, such as a zone or an architecture.
@@ -238,14 +240,14 @@ fn relax(draft: &Draft, skew: &Skew) -> Vec<Action> {
         Floor::Domain { barred: None, .. } => None,
     };
     let Meta { labels, namespace, .. } = &draft.pod.metadata;
-    let counts_old_revision = labels.get(POD_TEMPLATE_HASH).is_some_and(|own| {
+    let counts_old_revision = labels.get(POD_TEMPLATE_HASH).is_some_and(|revision| {
         let mut counted = constraint
             .label_selector
             .iter()
             .flat_map(|selector| draft.cluster.pod_index.select(namespace, selector));
         constraint.match_label_keys.is_empty()
             && counted.any(|member| {
-                member.node.is_some() && member.pod.metadata.labels.get(POD_TEMPLATE_HASH) != Some(own)
+                member.node.is_some() && member.pod.metadata.labels.get(POD_TEMPLATE_HASH) != Some(revision)
             })
     });
     let choices = [targeted, counts_old_revision.then_some(Relax::PerRevision), Some(Relax::ScheduleAnyway)];

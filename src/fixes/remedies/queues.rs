@@ -33,8 +33,9 @@ pub(in crate::fixes) fn for_decision(cluster: &Cluster, decision: &Decision) -> 
             Cause::NotCovered { resource, wanted } => {
                 let groups =
                     cluster.cluster_queues.named(decision.cluster_queue.as_deref().unwrap_or_default());
-                let group = groups
-                    .and_then(|queue| queue.spec.resource_groups.iter().position(|own| own.covers("cpu")));
+                let group = groups.and_then(|queue| {
+                    queue.spec.resource_groups.iter().position(|group| group.covers("cpu"))
+                });
                 let (queue, quota) = (
                     decision.cluster_queue.clone().unwrap_or_default(),
                     Quantity::from_milli(resource, *wanted),
@@ -54,12 +55,12 @@ pub(in crate::fixes) fn for_decision(cluster: &Cluster, decision: &Decision) -> 
 
 /// The other LocalQueues of its namespace, the one that was probably meant first.
 pub(in crate::fixes) fn other_queues(cluster: &Cluster, decision: &Decision) -> Vec<Vec<Action>> {
-    let (meta, own) = (&decision.workload.metadata, &decision.workload.spec.queue_name);
+    let (meta, current) = (&decision.workload.metadata, &decision.workload.spec.queue_name);
     let mut names = cluster.local_queues.names_within(&meta.namespace);
-    let meant = spelling::closest(own, &names).filter(|_| !names.contains(own)).cloned();
-    names.retain(|name| name != own);
+    let meant = spelling::closest(current, &names).filter(|_| !names.contains(current)).cloned();
+    names.retain(|name| name != current);
     names.sort_by_key(|name| Some(name) != meant.as_ref());
-    let submit = |to| QueueEdit::Submit { is_typo: own.is_empty() || Some(&to) == meant.as_ref(), to };
+    let submit = |to| QueueEdit::Submit { is_typo: current.is_empty() || Some(&to) == meant.as_ref(), to };
     names.into_iter().take(MAX_QUEUES).map(|to| vec![Action::Queue(submit(to))]).collect()
 }
 
@@ -67,8 +68,11 @@ pub(in crate::fixes) fn other_queues(cluster: &Cluster, decision: &Decision) -> 
 fn stated_requests(decision: &Decision, pod: &Pod) -> Vec<Action> {
     let figures = decision.causes.iter().filter_map(|cause| {
         let Cause::DefaultAboveLimit { container, resource, limit, .. } = cause else { return None };
-        let (_, own) = pod.spec.all_containers().find(|(slot, _)| slot == container)?;
-        Some(crate::fixes::Figure { from: None, ..room::figure(own, Side::Request, resource, limit.clone()) })
+        let (_, limited) = pod.spec.all_containers().find(|(slot, _)| slot == container)?;
+        Some(crate::fixes::Figure {
+            from: None,
+            ..room::figure(limited, Side::Request, resource, limit.clone())
+        })
     });
     let figures = figures.collect_vec();
     Vec::from_iter(
@@ -96,20 +100,21 @@ fn by_flavor(cluster: &Cluster, decision: &Decision, pod: &Pod) -> Vec<Vec<Actio
     let is_plain = decision.workload.spec.pod_sets.len() == 1;
     let mut lists = Vec::new();
     for flavor in flavors.into_iter().unique() {
-        let tolerations = taints.iter().filter(|(own, _)| *own == flavor).map(|(_, taint)| {
+        let tolerations = taints.iter().filter(|(tainted, _)| *tainted == flavor).map(|(_, taint)| {
             let reserved = Reserved::against(cluster, taint, pod);
             Action::Spec(SpecEdit::Tolerate { taint: (*taint).clone(), instead_of: None, reserved })
         });
-        let own = shortages.iter().copied().filter(|own| own.flavor == *flavor).collect_vec();
+        let in_flavor = shortages.iter().copied().filter(|shortage| shortage.flavor == *flavor).collect_vec();
         let for_each = |remedy: &dyn Fn(&Shortage) -> Option<Action>| {
-            own.iter().map(|one| remedy(one)).collect::<Option<Vec<_>>>()
+            in_flavor.iter().map(|one| remedy(one)).collect::<Option<Vec<_>>>()
         };
         let lowered = |Shortage { resource, available, .. }: &Shortage| {
             // Rounding down keeps all the pods within the quota.
             let most = scheduler_units(resource, available / pods as i128 / unit(resource) * unit(resource));
             room::wrong_unit(pod, resource).or_else(|| room::lower(pod, resource, most))
         };
-        let fewer = own.iter().map(|one| (pods as i128 * one.available / one.wanted.max(1)) as usize).min();
+        let fewer =
+            in_flavor.iter().map(|one| (pods as i128 * one.available / one.wanted.max(1)) as usize).min();
         let fewer = fewer
             // Kueue itself cuts a Job that states a minimum, and refuses one with fewer pods than that.
             .filter(|to| *to > 0 && decision.workload.spec.pod_sets.iter().all(|set| set.min_count.is_none()))

@@ -117,15 +117,16 @@ fn quota(pod: &Pod, exceeded: &QuotaExceeded) -> Vec<Action> {
 
 /// A missing limit takes the request's figure.
 fn demanded(pod: &Pod, Unset { container: slot, side, resource }: &Unset) -> Option<Figure> {
-    let own = container(pod, *slot)?;
+    let lacking = container(pod, *slot)?;
     let guess = || STARTING_FIGURES.iter().find(|(name, _)| resource == name)?.1.parse().ok();
-    Some(room::figure(own, *side, resource, own.resources.requests.get(resource).cloned().or_else(guess)?))
+    let amount = lacking.resources.requests.get(resource).cloned().or_else(guess)?;
+    Some(room::figure(lacking, *side, resource, amount))
 }
 
 fn bounded(pod: &Pod, out: &OutOfRange) -> Option<Vec<Figure>> {
     let Bounded::Container(slot) = out.subject else { return None };
-    let (own, OutOfRange { resource, allowed, request, limit, .. }) = (container(pod, slot)?, out);
-    let set = |side, to: &Quantity| room::figure(own, side, resource, to.clone());
+    let (offender, OutOfRange { resource, allowed, request, limit, .. }) = (container(pod, slot)?, out);
+    let set = |side, to: &Quantity| room::figure(offender, side, resource, to.clone());
     let sides = [(Side::Request, request), (Side::Limit, limit)].into_iter();
     let beyond = |is_beyond: fn(&i128, &i128) -> bool| {
         let wrong = sides.filter(|(side, value)| {

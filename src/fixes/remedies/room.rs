@@ -79,7 +79,7 @@ pub(super) fn lower(pod: &Pod, resource: &str, most: i64) -> Option<Action> {
         let limits = figures
             .iter()
             .filter(|_| resource.contains('/'))
-            .map(|own| Figure { side: Side::Limit, ..own.clone() });
+            .map(|request| Figure { side: Side::Limit, ..request.clone() });
         let figures = figures.iter().cloned().chain(limits).collect();
         SpecEdit::Amounts { why: Why::Lowered((most * 100 / total) as u8), figures }
     };
@@ -98,13 +98,17 @@ pub(super) fn lower(pod: &Pod, resource: &str, most: i64) -> Option<Action> {
     let asking = pod
         .spec
         .all_containers()
-        .filter_map(|(_, own)| Some((own, own.resources.requests.get(resource)?.milli())));
+        .filter_map(|(_, container)| Some((container, container.resources.requests.get(resource)?.milli())));
     let asking = asking.sorted_by_key(|(_, milli)| Reverse(*milli)).collect_vec();
-    let set =
-        |own: &Container, milli: i128| Some(figure(own, Side::Request, resource, tidy(resource, milli)?));
-    let alone = asking.iter().filter_map(|(own, milli)| Some(vec![set(own, milli - (total - most))?]));
-    let scaled =
-        asking.iter().filter_map(|(own, milli)| set(own, milli.checked_mul(most)? / total)).collect_vec();
+    let set = |container: &Container, milli: i128| {
+        Some(figure(container, Side::Request, resource, tidy(resource, milli)?))
+    };
+    let alone =
+        asking.iter().filter_map(|(container, milli)| Some(vec![set(container, milli - (total - most))?]));
+    let scaled = asking
+        .iter()
+        .filter_map(|(container, milli)| set(container, milli.checked_mul(most)? / total))
+        .collect_vec();
     let fits = |edit: &SpecEdit| {
         let lowered = edit.applied_to(&pod.spec).map(|spec| Pod { spec: spec.into(), ..pod.clone() });
         lowered.is_some_and(|pod| {

@@ -101,22 +101,23 @@ fn reclass(draft: &Draft, name: &Text) -> Vec<Action> {
     let Some(claim) = claim.filter(|claim| is_untouched && claim.spec.volume_name.is_empty()) else {
         return Vec::new();
     };
-    let (from, own) = (claim.class(), draft.cluster.storage_classes.named(claim.class()));
-    let meant = spelling::closest(from, draft.cluster.storage_classes.names()).filter(|_| own.is_none());
+    let (from, current) = (claim.class(), draft.cluster.storage_classes.named(claim.class()));
+    let meant = spelling::closest(from, draft.cluster.storage_classes.names()).filter(|_| current.is_none());
     let to = |class: &StorageClass| Action::Reclass {
         claim: name.clone(),
         from: from.into(),
         to: class.metadata.name.clone(),
         is_typo: meant.as_ref() == Some(&class.metadata.name),
-        same_provisioner: own
-            .is_some_and(|own| !own.waits_for_consumer() && own.provisioner == class.provisioner),
+        same_provisioner: current
+            .is_some_and(|current| !current.waits_for_consumer() && current.provisioner == class.provisioner),
     };
     let typo =
         meant.as_ref().and_then(|meant| draft.cluster.storage_classes.named(meant)).map(|class| to(class));
     // Another class on the provisioner that has failed this claim would fail it too.
     let has_failed = draft.cluster.latest_event(&claim.metadata, Event::is_warning).is_some();
-    let is_hopeless =
-        |class: &StorageClass| has_failed && own.is_some_and(|own| own.provisioner == class.provisioner);
+    let is_hopeless = |class: &StorageClass| {
+        has_failed && current.is_some_and(|current| current.provisioner == class.provisioner)
+    };
     let others = provisioning(draft)
         .filter(|class| class.metadata.name != from && is_promising(draft, class) && !is_hopeless(class));
     // The filters tell whether one of these has a volume to spare.
