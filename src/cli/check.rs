@@ -225,6 +225,10 @@ pub fn respell(words: &mut Vec<OsString>) {
     words.splice(..0, found.then(|| "--as-kubeconform".into()).into_iter().chain(respelt));
 }
 
+pub(super) fn manifest_input(path: PathBuf) -> ManifestInput {
+    if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) }
+}
+
 impl CheckArguments {
     fn deploy(&self) -> Result<Deploy> {
         let deployer = match self.deployer {
@@ -254,9 +258,7 @@ impl CheckArguments {
         insecure: bool,
     ) -> Result<CheckRequest> {
         let deploy = self.deploy()?;
-        let input =
-            |path: PathBuf| if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) };
-        let mut inputs: Vec<_> = self.paths.into_iter().chain(self.filename).map(input).collect();
+        let mut inputs: Vec<_> = self.paths.into_iter().chain(self.filename).map(manifest_input).collect();
         if inputs.is_empty()
             && self.kustomize.is_empty()
             && self.repo.is_none()
@@ -270,14 +272,14 @@ impl CheckArguments {
             }
             inputs.push(ManifestInput::Stdin);
         }
-        let crds: Vec<_> = self.crd.into_iter().map(input).collect();
+        let crds: Vec<_> = self.crd.into_iter().map(manifest_input).collect();
         let from_stdin =
             inputs.iter().chain(&crds).filter(|input| matches!(input, ManifestInput::Stdin)).count();
         if from_stdin + common.snapshot.iter().filter(|file| *file == "-").count() > 1 {
             return Err(Error::new("standard input can be read only once", "give - once"));
         }
         if self.as_kubeconform {
-            // There, -n is a number of workers.
+            // To kubeconform, -n is a number of workers.
             source.namespace.take_if(|namespace| namespace.parse::<u32>().is_ok());
         }
         if let Location::Live(connection) = &mut source.location

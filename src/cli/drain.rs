@@ -5,13 +5,16 @@ use std::time::Duration;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use itertools::Itertools;
 
-use super::{CommonFlags, Prompt, Settings, check::Require, what_if::MAX_NODES};
+use super::{
+    CommonFlags, NodeChoice, Prompt, Settings,
+    check::Require,
+    nodes::{count_or_percent, node_name},
+};
 use crate::{
     analysis::drain::{Disruption, DrainFlags, Pace, Plan},
     cluster::spelling,
     error::{Error, Result},
-    model::parse_duration,
-    model::{Effect, IntOrPercent, LabelSelector, Rounding, Taint, Text},
+    model::{Effect, IntOrPercent, LabelSelector, Taint, Text, parse_duration},
     report::Shell,
     source::SourceOptions,
 };
@@ -30,6 +33,7 @@ Exit status: 0 if it completes, 1 if it strands a pod, is blocked or is refused,
 
 const KUBECTL: &str = "As for kubectl drain";
 const OTHER_DISRUPTIONS_HEADING: &str = "Instead of one drain";
+const CONFLICTING_FLAGS_HELP: &str = "leave out one of them";
 
 #[derive(Debug, Args)]
 pub struct DrainArguments {
@@ -105,6 +109,8 @@ struct KubectlFlags {
 }
 
 /// A boolean as kubectl takes it: `--force`, `--force=true` or `--force=false`.
+///
+/// clap's derive turns `switch = ()` into a call of this method, which is why it takes a unit.
 trait Switch {
     fn switch(self, _: ()) -> Self;
 }
@@ -131,13 +137,6 @@ pub struct DrainRequest {
     pub plan: Plan,
     pub releases: Vec<Release>,
     pub settings: Settings,
-}
-
-pub enum NodeChoice {
-    Named(Vec<String>),
-    Labelled(LabelSelector),
-    All,
-    Ask(Prompt),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -239,8 +238,6 @@ impl DrainArguments {
     }
 }
 
-const CONFLICTING_FLAGS_HELP: &str = "leave out one of them";
-
 impl From<KubectlFlags> for DrainFlags {
     fn from(flags: KubectlFlags) -> Self {
         let timeout = flags.timeout.map(|timeout| timeout.as_secs_f64().ceil() as i64);
@@ -256,25 +253,6 @@ impl From<KubectlFlags> for DrainFlags {
                 .filter(|seconds| *seconds > 0),
         }
     }
-}
-
-pub(super) fn node_name(word: &str) -> Result<String> {
-    let (kind, name) = word.split_once('/').unwrap_or(("node", word));
-    match kind.to_lowercase().as_str() {
-        "node" | "nodes" | "no" if !name.is_empty() => Ok(name.into()),
-        _ => Err(Error::new(format!("{word:?} is not the name of a node"), "write NAME or node/NAME")),
-    }
-}
-
-pub(super) fn count_or_percent<const MIN: usize>(text: &str) -> Result<IntOrPercent, String> {
-    let is_in_range = |count: &IntOrPercent| match count {
-        IntOrPercent::Int(nodes) => (MIN as i64..=MAX_NODES as i64).contains(nodes),
-        percent => (MIN..=100).contains(&percent.of(100, Rounding::Up)),
-    };
-    let count = text.parse().ok().filter(is_in_range);
-    count.ok_or_else(|| {
-        format!("write a number of nodes from {MIN} to {MAX_NODES}, or a percentage such as 25%")
-    })
 }
 
 fn release(text: &str) -> Result<Release, String> {

@@ -1,15 +1,9 @@
 //! The arguments of `shrink`.
 
 use clap::Args;
-use itertools::Itertools;
 
-use super::{CommonFlags, NodeChoice, Settings, drain::node_name};
-use crate::{
-    error::{Error, Result},
-    model::LabelSelector,
-    report::Shell,
-    source::SourceOptions,
-};
+use super::{CommonFlags, NodeChoice, Settings, nodes::chosen_nodes};
+use crate::{error::Result, model::LabelSelector, report::Shell, source::SourceOptions};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -48,24 +42,4 @@ impl ShrinkArguments {
         let question = ["shrink".into()].into_iter().chain(chosen).collect();
         Ok(ShrinkRequest { source, nodes, question, settings: common.settings(shell)? })
     }
-}
-
-/// All nodes, unless names or a selector choose some. Also returns the arguments that choose them again.
-pub(super) fn chosen_nodes(
-    names: &[String],
-    selector: Option<LabelSelector>,
-) -> Result<(NodeChoice, Vec<String>)> {
-    let selector = selector.filter(|selector| !selector.is_empty());
-    let arguments = names
-        .iter()
-        .cloned()
-        .chain(selector.iter().map(|selector| format!("--selector={selector}")))
-        .collect();
-    let nodes = match (names, selector) {
-        ([], None) => NodeChoice::All,
-        ([], Some(selector)) => NodeChoice::Labelled(selector),
-        (words, None) => NodeChoice::Named(words.iter().map(|word| node_name(word)).try_collect()?),
-        _ => return Err(Error::new("names and --selector each choose the nodes", "leave out one of them")),
-    };
-    Ok((nodes, arguments))
 }

@@ -7,14 +7,17 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
-use super::{CommonFlags, NodeChoice, Settings, drain::count_or_percent, shrink::chosen_nodes};
+use super::{
+    CommonFlags, NodeChoice, Settings,
+    nodes::{chosen_nodes, count_or_percent},
+};
 use crate::{
     analysis::upgrade::{
         UpgradeOptions,
         upgraders::{UPGRADERS, Upgrader},
     },
     error::{Error, Result},
-    model::{IntOrPercent, LabelSelector, parse_duration},
+    model::{IntOrPercent, LabelSelector, Rounding, parse_duration},
     report::Shell,
     source::SourceOptions,
 };
@@ -69,7 +72,7 @@ impl UpgradeArguments {
     ) -> Result<UpgradeRequest> {
         let Self { nodes, selector, upgrader, surge, max_unavailable, drain_timeout } = self;
         let is_zero = |count: &Option<IntOrPercent>| {
-            count.as_ref().is_some_and(|count| count.of(100, crate::model::Rounding::Up) == 0)
+            count.as_ref().is_some_and(|count| count.of(100, Rounding::Up) == 0)
         };
         if is_zero(&surge) && is_zero(&max_unavailable) {
             return Err(Error::new(

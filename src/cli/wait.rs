@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::{CommonFlags, Selection, Settings, subject};
+use super::{CommonFlags, Selection, Settings, check::manifest_input, subject};
 use crate::{
     analysis::wait::KINDS,
     error::{Error, Result},
@@ -70,10 +70,7 @@ impl WaitArguments {
         }
         let awaited = match &self.subjects[..] {
             [] if !self.filename.is_empty() => {
-                let input = |path: PathBuf| {
-                    if path == *"-" { ManifestInput::Stdin } else { ManifestInput::Path(path) }
-                };
-                Awaited::InFiles(self.filename.into_iter().map(input).collect())
+                Awaited::InFiles(self.filename.into_iter().map(manifest_input).collect())
             }
             // A namespace may keep failed Jobs as history.
             [] => {
