@@ -30,8 +30,9 @@ use crate::{
 
 /// The longest that the loop goes without looking at the clock.
 const TICK: Duration = Duration::from_millis(500);
-/// An explanation lists the cluster, so the pause after one that finds hope starts at the first and doubles up to the second.
-const PAUSES: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(120));
+/// An explanation lists the whole cluster, so the pause after each one that lets the wait go on doubles.
+const FIRST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
 pub fn run(request: WaitRequest) -> Result<Outcome> {
     let mut source = Source::open(&request.source)?;
@@ -45,7 +46,7 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
         finished: BTreeMap::new(),
     };
     let mut watching = Watching::start(source, &waiter.workloads);
-    let (mut pause, mut next_question, mut cluster) = (PAUSES.0, Instant::now(), watching.cluster());
+    let (mut pause, mut next_question, mut cluster) = (FIRST_PAUSE, Instant::now(), watching.cluster());
     loop {
         let (progress, outlasting) = waiter.look_at(&cluster)?;
         let failed = progress
@@ -70,9 +71,9 @@ pub fn run(request: WaitRequest) -> Result<Outcome> {
                 Err(error) if is_over => return Err(error),
                 Err(error) => waiter.tell(&format!("the cause could not be looked into: {}", error.cause)),
             }
-            (next_question, pause) = (Instant::now() + pause, (pause * 2).min(PAUSES.1));
+            (next_question, pause) = (Instant::now() + pause, (pause * 2).min(LONGEST_PAUSE));
         } else if !waiter.patience.has_suspects() {
-            (next_question, pause) = (Instant::now(), PAUSES.0);
+            (next_question, pause) = (Instant::now(), FIRST_PAUSE);
         }
         watching.follow(TICK, |news| waiter.tell(news))?;
         cluster = watching.cluster();

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, QueueEdit, Risk, cost};
+use super::{
+    Action, Benefit, Edit, EmptiedZones, Fix, FixStep, Loosen, NewNodes, QueueEdit, Risk, SpecEdit, cost,
+};
 use crate::{
     admission::Refusal,
     analysis::rollout::StuckAt,
@@ -141,18 +143,8 @@ impl CandidateFix {
             ..Meta::default()
         };
         match action {
-            Action::Spec(edit) if super::argo::is_offered(edit) && self.is_of_rollout(subject) => {
-                let applied = self.applied(subject)?;
-                let before = applied.workload.to_object();
-                let template = Arc::make_mut(&mut applied.workload).template_mut();
-                template.spec = edit.applied_to(&template.spec)?.into();
-                applied.is_changed = true;
-                let set = applied.workload.clone();
-                Edit { before, after: set.to_object() }.merge_into(&mut self.edits);
-                // The Rollout scales its old ReplicaSet down by itself.
-                let pending = workloads::pods(&self.cluster, &set).into_iter().filter(|pod| pod.is_pending());
-                let pending = pending.map(|pod| pod.metadata.reference());
-                self.deleted = self.deleted.iter().cloned().chain(pending).unique().collect();
+            Action::Spec(edit) if super::argo::is_offered(edit) && self.is_of_argo_rollout(subject) => {
+                self.edit_argo_replica_set(subject, edit)?;
             }
             Action::Spec(edit) => {
                 let edit = |workload: &mut Workload| {
@@ -349,6 +341,22 @@ impl CandidateFix {
         Some(())
     }
 
+    /// Edits the template of a ReplicaSet that stands in for an Argo Rollout that could not be read.
+    fn edit_argo_replica_set(&mut self, subject: &Ref, edit: &SpecEdit) -> Option<()> {
+        let applied = self.applied(subject)?;
+        let before = applied.workload.to_object();
+        let template = Arc::make_mut(&mut applied.workload).template_mut();
+        template.spec = edit.applied_to(&template.spec)?.into();
+        applied.is_changed = true;
+        let set = applied.workload.clone();
+        Edit { before, after: set.to_object() }.merge_into(&mut self.edits);
+        // The Rollout scales its old ReplicaSet down by itself.
+        let pending = workloads::pods(&self.cluster, &set).into_iter().filter(|pod| pod.is_pending());
+        let pending = pending.map(|pod| pod.metadata.reference());
+        self.deleted = self.deleted.iter().cloned().chain(pending).unique().collect();
+        Some(())
+    }
+
     fn edit_queued_job(&mut self, subject: &Ref, edit: &QueueEdit) -> Option<()> {
         self.edit_workload(subject, |job| edit.apply_to_job(job))?;
         if let QueueEdit::Parallelism { to, .. } = edit {
@@ -378,7 +386,7 @@ impl CandidateFix {
         self.workloads.iter_mut().find(|applied| applied.name() == *name)
     }
 
-    fn is_of_rollout(&self, name: &Ref) -> bool {
+    fn is_of_argo_rollout(&self, name: &Ref) -> bool {
         self.cluster.workload(name).is_some_and(|set| super::argo::rollout_above(&set.metadata).is_some())
     }
 

@@ -17,6 +17,7 @@ const MAX_TRIES_PER_NODE: usize = 40;
 const MAX_TRIES_PER_POD: usize = 120;
 const MAX_NODES: usize = 40;
 const MAX_NODES_TO_COPY: usize = 4;
+const MAX_NODES_TO_MEASURE: usize = 10;
 
 pub(super) struct Proposals {
     /// The least harmful first.
@@ -150,12 +151,10 @@ impl Proposer {
         }
         // A new node like one that only its present pods keep closed.
         let workers = groups.iter().filter_map(|group| {
-            Some((
-                group,
-                group.nodes.iter().find(|node| {
-                    !cluster.node(*node).is_control_plane() && !cluster.node(*node).is_serverless()
-                })?,
-            ))
+            let worker = group.nodes.iter().find(|node| {
+                !cluster.node(*node).is_control_plane() && !cluster.node(*node).is_serverless()
+            })?;
+            Some((group, worker))
         });
         let crowded =
             workers.clone().filter(|(group, _)| group.reasons.iter().all(remedies::yields_to_new_node));
@@ -166,7 +165,7 @@ impl Proposer {
             );
         }
         // Failing all else, a node that is made to measure.
-        for (group, like) in workers.take(MAX_NODES / 4) {
+        for (group, like) in workers.take(MAX_NODES_TO_MEASURE) {
             if self.found.iter().all(|(actions, _)| actions.iter().any(Action::is_destructive)) {
                 self.open_new(draft, remedies::node_to_measure(draft, like, &group.reasons));
             }
@@ -185,7 +184,8 @@ impl Proposer {
         self.descend(draft, node, true);
     }
 
-    /// Says whether the node could be opened. Once on the way, it may also try remedies beyond the first that works.
+    /// Applies a remedy for one reason after another, and says whether the pod then fits a node.
+    /// With `may_vary`, it also tries the remedies after the first that works.
     fn descend(&mut self, draft: &Draft, node: NodeId, may_vary: bool) -> bool {
         self.tries += 1;
         let is_spent = self.tries > self.give_up_at || draft.fix.steps.len() > MAX_ACTIONS;

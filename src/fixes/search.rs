@@ -53,11 +53,11 @@ pub(super) fn search(
     Fixes { found, is_cut_short: search.proofs > limits.fix_proofs }
 }
 
+/// Whether two steps would read as the same advice, though they may name other nodes, pods or amounts.
 fn is_alike(a: &FixStep, b: &FixStep) -> bool {
+    let is_same_kind = || a.subject == b.subject && a.action.kind() == b.action.kind();
     match &a.action {
-        Action::Spec(SpecEdit::Amounts { .. }) => {
-            a.subject == b.subject && a.action.kind() == b.action.kind()
-        }
+        Action::Spec(SpecEdit::Amounts { .. }) => is_same_kind(),
         Action::Spec(_)
         | Action::SetQuota { .. }
         | Action::Budget(..)
@@ -65,7 +65,7 @@ fn is_alike(a: &FixStep, b: &FixStep) -> bool {
         | Action::Queue(_)
         | Action::OneUnavailable
         | Action::Recreate => a == b,
-        _ => a.subject == b.subject && a.action.kind() == b.action.kind(),
+        _ => is_same_kind(),
     }
 }
 

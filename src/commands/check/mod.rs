@@ -27,7 +27,7 @@ use crate::{
     manifest::{File, validate},
     model::{Ref, Text},
     report::{
-        AutoscalerState, Checked, Format, Mode, Origin, Report, View, WhatIfSummary,
+        Answer, AutoscalerState, Checked, Format, Mode, Origin, Report, View, WhatIfSummary,
         workloads::{WorkloadData, WorkloadReport},
     },
     source::{Source, baseline, build::Target, drop_in_background, spinner},
@@ -117,7 +117,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     }
     let failing = request.settings.gate.matches(&findings.in_answer);
     let conclusion = driver::conclude(source.as_ref(), findings, mode, settings);
-    let alone = || Origin {
+    let without_cluster = || Origin {
         mode,
         context: None,
         snapshot: None,
@@ -126,7 +126,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         command: crate::cli::as_asked(&[]),
     };
     let report = Report {
-        source: source.as_ref().map_or_else(alone, |source| driver::origin(source, mode)),
+        source: source.as_ref().map_or_else(without_cluster, |source| driver::origin(source, mode)),
         pretended: &pretended,
         autoscaler,
         conclusion: &conclusion,
@@ -139,23 +139,25 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
             coverage: coverage.as_ref(),
         },
     };
-    if let Some(path) = std::env::var_os(SUMMARY_VARIABLE).filter(|path| !path.is_empty()) {
-        let view = View { format: Format::Markdown, ..request.settings.view };
-        std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .and_then(|mut file| report.write(view, &mut file))
-            .map_err(|error| {
-                Error::new(
-                    format!("cannot add the report to {}: {error}", path.display()),
-                    format!("check {SUMMARY_VARIABLE}"),
-                )
-            })?;
-    }
+    append_job_summary(&report, request.settings.view)?;
     driver::print(report, request.settings.view)?;
     drop_in_background(files);
     conclusion.into_outcome()
+}
+
+/// Appends the report as Markdown to the file that `SUMMARY_VARIABLE` names, if it names one.
+fn append_job_summary(report: &Report<impl Answer>, view: View) -> Result<()> {
+    let Some(path) = std::env::var_os(SUMMARY_VARIABLE).filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let view = View { format: Format::Markdown, ..view };
+    let opened = std::fs::File::options().create(true).append(true).open(&path);
+    opened.and_then(|mut file| report.write(view, &mut file)).map_err(|error| {
+        Error::new(
+            format!("cannot add the report to {}: {error}", path.display()),
+            format!("check {SUMMARY_VARIABLE}"),
+        )
+    })
 }
 
 impl CheckRun<'_> {
