@@ -13,27 +13,7 @@ pub const CLASSES: [(&str, &str, &str); 3] = [
 
 pub fn install_karpenter(lab: &Lab) {
     let own = [("karpenter.sh", "v1", "NodePool"), ("karpenter.sh", "v1", "NodeClaim")];
-    own.into_iter().chain(CLASSES).for_each(|names| define(lab, names, "Cluster"));
-}
-
-/// Installs a definition that takes any spec and status.
-pub fn define(lab: &Lab, (group, version, kind): (&str, &str, &str), scope: &str) {
-    let plural = format!("{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" });
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition =
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).spec(
-            json!({
-                "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-            }),
-        );
-    lab.create([definition.clone()]);
-    lab.wait_for_condition(&definition, "Established", "True");
-    let admin = lab.user(User::Admin);
-    wait_for(kind, || {
-        let run = admin.shell(&format!("kubectl get --raw /apis/{group}/{version}"));
-        if run.stdout.contains(&plural) { Ok(()) } else { Err(run.to_string()) }
-    });
+    own.into_iter().chain(CLASSES).for_each(|names| lab.install_crd(names, "Cluster"));
 }
 
 #[test]

@@ -8,25 +8,6 @@ use crate::support::*;
 
 const EVICT: &str = "--ignore-daemonsets --delete-emptydir-data";
 
-/// Creates workloads, and waits until all their pods are ready.
-pub fn run(lab: &Lab, workloads: impl IntoIterator<Item = Object>) {
-    for workload in workloads {
-        lab.create([workload.clone()]);
-        lab.wait_until(&workload, |stored| {
-            let status = &stored["status"];
-            match text(&stored["kind"]) {
-                "DaemonSet" => {
-                    status["numberReady"].as_u64() > Some(0)
-                        && status["numberReady"] == status["desiredNumberScheduled"]
-                }
-                "Pod" => status["phase"] == "Running",
-                "PodDisruptionBudget" => status["currentHealthy"].as_u64() > Some(0),
-                _ => status["readyReplicas"] == stored["spec"]["replicas"],
-            }
-        });
-    }
-}
-
 fn add_nodes(lab: &mut Lab, nodes: impl IntoIterator<Item = Object>) {
     lab.create(nodes);
     lab.sync_scheduler();
@@ -76,9 +57,9 @@ fn a_drain_completes_until_a_budget_cannot_refill() {
     let scratch = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
     add_nodes(&mut lab, [node("n1")]);
     let web = [deployment("web", 2).cpu("1"), budget("web", json!({"maxUnavailable": 1}))];
-    run(&lab, web.into_iter().chain([stateful_set("cache", 1).pod_spec(scratch)]));
+    lab.create_ready(web.into_iter().chain([stateful_set("cache", 1).pod_spec(scratch)]));
     add_nodes(&mut lab, [node("n2")]);
-    run(&lab, [daemon_set("agent")]);
+    lab.create_ready([daemon_set("agent")]);
     let admin = lab.user(User::Admin);
 
     predict(&admin, "n1 --ignore-daemonsets", "refused");
@@ -107,18 +88,15 @@ fn a_no_execute_taint_ignores_budgets() {
     let Some(mut lab) = Lab::start() else { return };
     let tolerates = |seconds: Option<u32>| json!({"tolerations": [{"key": "dedicated", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}]});
     add_nodes(&mut lab, [node("n1")]);
-    run(
-        &lab,
-        [
-            deployment("web", 2),
-            budget("web", json!({"maxUnavailable": 0})),
-            deployment("db", 1).pod_spec(tolerates(None)),
-            deployment("pinned", 1).pod_spec(json!({"nodeSelector": {HOSTNAME: "n1"}})),
-            pod("patient").pod_spec(tolerates(Some(1))),
-        ],
-    );
+    lab.create_ready([
+        deployment("web", 2),
+        budget("web", json!({"maxUnavailable": 0})),
+        deployment("db", 1).pod_spec(tolerates(None)),
+        deployment("pinned", 1).pod_spec(json!({"nodeSelector": {HOSTNAME: "n1"}})),
+        pod("patient").pod_spec(tolerates(Some(1))),
+    ]);
     add_nodes(&mut lab, [node("n2")]);
-    run(&lab, [daemon_set("agent")]);
+    lab.create_ready([daemon_set("agent")]);
     let admin = lab.user(User::Admin);
 
     let report = predict(&admin, "n1 --taint dedicated=db:NoExecute", "strands");
@@ -134,7 +112,7 @@ fn a_rolling_upgrade_moves_pods_twice_and_a_pinned_one_waits() {
     let Some(mut lab) = Lab::start() else { return };
     add_nodes(&mut lab, [node("n1")]);
     let pinned = stateful_set("pinned", 1).pod_spec(json!({"nodeSelector": {HOSTNAME: "n1"}}));
-    run(&lab, [deployment("web", 2).cpu("1"), pinned]);
+    lab.create_ready([deployment("web", 2).cpu("1"), pinned]);
     add_nodes(&mut lab, [node("n2")]);
     let admin = lab.user(User::Admin);
 
@@ -163,7 +141,7 @@ fn a_quota_that_was_lowered_refuses_a_replacement() {
     add_nodes(&mut lab, [node("n1")]);
     // Too large on its own: while the quota controller recounts, a pod that is merely one too many can slip in.
     let web = deployment("web", 1).cpu("3");
-    run(&lab, [web.clone(), deployment("small", 1).cpu("1")]);
+    lab.create_ready([web.clone(), deployment("small", 1).cpu("1")]);
     add_nodes(&mut lab, [node("n2"), quota("ceiling", json!({"requests.cpu": "2"}))]);
     let admin = lab.user(User::Admin);
 
@@ -182,9 +160,9 @@ fn a_replacement_preempts_a_pod_of_another_namespace() {
     let Some(mut lab) = Lab::start() else { return };
     let class = object("scheduling.k8s.io/v1", "PriorityClass", "high").with(json!({"value": 1000}));
     add_nodes(&mut lab, [class, node("n1")]);
-    run(&lab, [deployment("api", 1).cpu("3").pod_spec(json!({"priorityClassName": "high"}))]);
+    lab.create_ready([deployment("api", 1).cpu("3").pod_spec(json!({"priorityClassName": "high"}))]);
     add_nodes(&mut lab, [node("n2")]);
-    run(&lab, [stateful_set("batch", 1).cpu("3").namespace(TENANT_NAMESPACE)]);
+    lab.create_ready([stateful_set("batch", 1).cpu("3").namespace(TENANT_NAMESPACE)]);
     let admin = lab.user(User::Admin);
 
     let report = predict(&admin, "n1", "strands");

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::drain::run;
 use crate::support::*;
 
 #[test]
@@ -11,10 +10,12 @@ fn evictions_are_only_ever_tried() {
     lab.create([node("n1")]);
     lab.sync_scheduler();
     let ledger = stateful_set("ledger", 1).namespace(TENANT_NAMESPACE);
-    run(
-        &lab,
-        [deployment("web", 2), budget("web", json!({"maxUnavailable": 1})), ledger, daemon_set("agent")],
-    );
+    lab.create_ready([
+        deployment("web", 2),
+        budget("web", json!({"maxUnavailable": 1})),
+        ledger,
+        daemon_set("agent"),
+    ]);
     lab.create([node("n2").label("spare", "true")]);
     lab.wait_until(&daemon_set("agent"), |agent| agent["status"]["numberReady"] == 2);
     lab.wait_until(&budget("web", json!({})), |budget| budget["status"]["disruptionsAllowed"] == 1);

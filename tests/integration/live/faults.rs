@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::drain::run;
 use crate::support::*;
 
 const ALWAYS: usize = usize::MAX;
@@ -20,7 +19,7 @@ fn a_fault_never_changes_the_answer() {
     let Some(mut lab) = Lab::start() else { return };
     lab.create([node("n1")]);
     lab.sync_scheduler();
-    run(&lab, [deployment("web", 4).cpu("500m"), budget("web", json!({"maxUnavailable": 1}))]);
+    lab.create_ready([deployment("web", 4).cpu("500m"), budget("web", json!({"maxUnavailable": 1}))]);
     lab.wait_until(&budget("web", json!({})), |budget| budget["status"]["disruptionsAllowed"] == 1);
     lab.create([node("n2")]);
     lab.sync_scheduler();

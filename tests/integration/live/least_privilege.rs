@@ -5,7 +5,6 @@ use std::{collections::BTreeSet, fs};
 use itertools::iproduct;
 use serde_json::{Value, json};
 
-use super::drain::run;
 use crate::support::*;
 
 const COMMANDS: [(&str, i32); 3] =
@@ -16,7 +15,7 @@ fn the_roles_are_enough_for_every_command() {
     let Some(mut lab) = Lab::start() else { return };
     lab.create([node("n1")]);
     lab.sync_scheduler();
-    run(&lab, [deployment("web", 2)]);
+    lab.create_ready([deployment("web", 2)]);
     let refused = deployment("refused", 1).namespace(TENANT_NAMESPACE);
     lab.create([
         node("n2"),

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::drain::run;
 use crate::support::*;
 
 #[test]
@@ -16,7 +15,9 @@ fn an_outage_of_most_of_a_zone_stops_eviction() {
     let lost = |zone| nodes(zone, 0..3);
     lab.create(lost("a").chain(lost("b")));
     lab.sync_scheduler();
-    run(&lab, ["a", "b"].map(|zone| deployment(zone, 3).pod_spec(json!({"nodeSelector": {ZONE: zone}}))));
+    lab.create_ready(
+        ["a", "b"].map(|zone| deployment(zone, 3).pod_spec(json!({"nodeSelector": {ZONE: zone}}))),
+    );
     lab.create(nodes("a", 3..5).chain(nodes("b", 3..6)));
 
     let admin = lab.user(User::Admin);

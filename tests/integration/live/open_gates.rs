@@ -4,7 +4,6 @@
 
 use serde_json::{Value, json};
 
-use super::drain::run;
 use crate::{kinds, support::*};
 
 const DEVICES: &str = "resource.k8s.io/v1";
@@ -95,7 +94,7 @@ fn a_pod_waits_for_a_binding_condition(lab: &Lab) {
 /// The budget selects pods by zone, so the first replacement, in another zone, does not make up for its pod.
 fn a_replacement_gets_the_zone_label_of_its_own_node(lab: &Lab) {
     let in_zone = json!({"minAvailable": 1, "selector": {"matchLabels": {ZONE: "z0"}}});
-    run(lab, [deployment("web", 2), budget("web", in_zone)]);
+    lab.create_ready([deployment("web", 2), budget("web", in_zone)]);
     lab.wait_until(&budget("web", json!({})), |budget| budget["status"]["currentHealthy"] == 2);
     lab.create([node("b").label(ZONE, "z1")]);
     assert_eq!(ask(lab, "drain-simulate a -o json").json()["verdict"], "blocked");

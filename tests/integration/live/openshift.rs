@@ -2,15 +2,14 @@
 
 use serde_json::json;
 
-use super::autoscalers::define;
 use crate::support::*;
 
 #[test]
 fn an_admin_reads_the_cluster_quota_and_a_project_its_applied_one() {
     let Some(lab) = Lab::start() else { return };
-    define(&lab, ("config.openshift.io", "v1", "Scheduler"), "Cluster");
-    define(&lab, ("quota.openshift.io", "v1", "ClusterResourceQuota"), "Cluster");
-    define(&lab, ("quota.openshift.io", "v1", "AppliedClusterResourceQuota"), "Namespaced");
+    lab.install_crd(("config.openshift.io", "v1", "Scheduler"), "Cluster");
+    lab.install_crd(("quota.openshift.io", "v1", "ClusterResourceQuota"), "Cluster");
+    lab.install_crd(("quota.openshift.io", "v1", "AppliedClusterResourceQuota"), "Namespaced");
     let shared = |kind| {
         let status =
             json!({"total": {"used": {"pods": "4"}}, "namespaces": [{"namespace": TENANT_NAMESPACE}]});

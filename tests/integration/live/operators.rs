@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::drain::run;
 use crate::support::*;
 
 /// Waits until the master's node is cordoned, and then hands the role to the standby.
@@ -25,7 +24,7 @@ fn a_drain_passes_a_primarys_budget_only_while_its_operator_runs() {
     };
     lab.create([node("n1")]);
     lab.sync_scheduler();
-    run(&lab, [database(1)]);
+    lab.create_ready([database(1)]);
     lab.create([node("n2")]);
     lab.sync_scheduler();
     let admin = lab.user(User::Admin);
@@ -34,17 +33,17 @@ fn a_drain_passes_a_primarys_budget_only_while_its_operator_runs() {
     lab.sync_scheduler();
     admin.shell("kubectl scale statefulset db --replicas=2").exits(0);
     lab.wait_until(&database(2), |set| set["status"]["readyReplicas"] == 2);
-    run(
-        &lab,
-        [budget("db", json!({"minAvailable": 1, "selector": {"matchLabels": {"spilo-role": "master"}}}))],
-    );
+    lab.create_ready([budget(
+        "db",
+        json!({"minAvailable": 1, "selector": {"matchLabels": {"spilo-role": "master"}}}),
+    )]);
     let predict = || admin.placement("drain-simulate n1 -o json");
 
     admin.shell("kubectl uncordon n1").exits(0);
     predict().exits(1).prints(&["blocked", "bring the operator back first"]);
     admin.shell("kubectl drain n1 --timeout=3s").exits(1).complains(&["disruption budget"]);
 
-    run(&lab, [with_labels(deployment("operator", 1), json!({"name": "postgres-operator"}))]);
+    lab.create_ready([with_labels(deployment("operator", 1), json!({"name": "postgres-operator"}))]);
     admin.shell("kubectl uncordon n1").exits(0);
     let report = predict().exits(0).prints(&["makes db-1 the primary"]).json();
     assert_eq!([&report["pods"][0]["to"], &report["outages"]], [&json!("n2"), &json!([])]);

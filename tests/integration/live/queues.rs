@@ -2,15 +2,14 @@
 
 use serde_json::json;
 
-use super::autoscalers::define;
 use crate::support::{kueue::*, *};
 
 pub fn install_kueue(lab: &Lab, version: &str) {
     let global = ["ClusterQueue", "Cohort", "ResourceFlavor", "AdmissionCheck", "WorkloadPriorityClass"];
-    global.into_iter().for_each(|kind| define(lab, ("kueue.x-k8s.io", version, kind), "Cluster"));
+    global.into_iter().for_each(|kind| lab.install_crd(("kueue.x-k8s.io", version, kind), "Cluster"));
     ["LocalQueue", "Workload"]
         .into_iter()
-        .for_each(|kind| define(lab, ("kueue.x-k8s.io", version, kind), "Namespaced"));
+        .for_each(|kind| lab.install_crd(("kueue.x-k8s.io", version, kind), "Namespaced"));
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::drain::run;
 use crate::support::*;
 
 #[test]
@@ -11,7 +10,7 @@ fn a_read_only_user_finds_pod_security_and_a_dead_webhook_in_every_command() {
     lab.create([node("n1"), namespace("locked"), namespace("hooked")]);
     lab.sync_scheduler();
     let web = |home: &str| deployment("web", 1).namespace(home);
-    run(&lab, [web("locked"), web("hooked")]);
+    lab.create_ready([web("locked"), web("hooked")]);
     let webhook = json!({
         "name": "guard.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "clientConfig": {"service": {"namespace": "default", "name": "no-such-service"}},

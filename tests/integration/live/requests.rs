@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::drain::run;
 use crate::support::*;
 
 const QUESTIONS: [&str; 6] = [
@@ -20,7 +19,7 @@ fn requests_do_not_grow_with_the_cluster() {
     lab.create([node("n0"), node("n1")]);
     lab.sync_scheduler();
     let on = |name: &str, replicas, node: &str| deployment(name, replicas).on(node);
-    run(&lab, [on("drained", 2, "n0"), on("healthy", 1, "n1").namespace(TENANT_NAMESPACE)]);
+    lab.create_ready([on("drained", 2, "n0"), on("healthy", 1, "n1").namespace(TENANT_NAMESPACE)]);
     let large = pod("large").cpu("5");
     lab.create([large.clone()]);
     lab.wait_for_condition(&large, "PodScheduled", "False");
@@ -46,7 +45,7 @@ fn requests_do_not_grow_with_the_cluster() {
 
     for name in (2..10).map(|number| format!("n{number}")) {
         lab.create([node(&name)]);
-        run(&lab, [on(&name, 2, &name), on(&name, 1, &name).namespace(TENANT_NAMESPACE)]);
+        lab.create_ready([on(&name, 2, &name), on(&name, 1, &name).namespace(TENANT_NAMESPACE)]);
     }
     assert_eq!(requests(), before);
 }

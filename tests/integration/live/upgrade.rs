@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::drain::run;
 use crate::support::*;
 
 const EKS: &str = "eks.amazonaws.com/nodegroup";
@@ -22,9 +21,9 @@ impl Pool {
         pool.add("a1", "a");
         pool.add("b1", "b");
         let store = deployment("store", 2).cpu("1").pod_spec(json!({"nodeSelector": {ZONE: "b"}}));
-        run(&pool.lab, [store, budget("store", json!({"maxUnavailable": 1}))]);
+        pool.lab.create_ready([store, budget("store", json!({"maxUnavailable": 1}))]);
         if label == EKS {
-            run(&pool.lab, [deployment("lone", 1), budget("lone", json!({"minAvailable": 1}))]);
+            pool.lab.create_ready([deployment("lone", 1), budget("lone", json!({"minAvailable": 1}))]);
         }
         Some(pool)
     }

@@ -9,7 +9,6 @@ use std::{
 
 use serde_json::json;
 
-use super::drain::run;
 use crate::support::*;
 
 fn change(lab: &Lab, workload: &Object) {
@@ -27,7 +26,7 @@ fn it_ends_as_the_rollout_does() {
     lab.create([node("n1"), node("n2")]);
     lab.sync_scheduler();
     let (web, db) = (deployment("web", 2).slow_to_stop(1), stateful_set("db", 2));
-    run(&lab, [web.clone(), db.clone()]);
+    lab.create_ready([web.clone(), db.clone()]);
     let admin = lab.user(User::Admin);
     admin.shell("kubectl create rolebinding developer --clusterrole edit --user developer").exits(0);
     wait_for("the edit role", || {

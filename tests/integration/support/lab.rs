@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::control_plane::{ControlPlane, Flags};
 use super::kubelet::Kubelet;
-use super::objects::{Object, namespace, object};
+use super::objects::{Object, crd, namespace, object};
 use super::proxy::Proxy;
 use super::sandbox::Sandbox;
 use super::{assets, items, text, wait_for};
@@ -108,6 +108,39 @@ impl Lab {
                 _ => {}
             }
         }
+    }
+
+    /// Creates workloads, pods or budgets in order, and waits until the pods of each are ready.
+    pub fn create_ready(&self, workloads: impl IntoIterator<Item = Object>) {
+        for workload in workloads {
+            self.create([workload.clone()]);
+            self.wait_until(&workload, |stored| {
+                let status = &stored["status"];
+                match text(&stored["kind"]) {
+                    "DaemonSet" => {
+                        status["numberReady"].as_u64() > Some(0)
+                            && status["numberReady"] == status["desiredNumberScheduled"]
+                    }
+                    "Pod" => status["phase"] == "Running",
+                    "PodDisruptionBudget" => status["currentHealthy"].as_u64() > Some(0),
+                    _ => status["readyReplicas"] == stored["spec"]["replicas"],
+                }
+            });
+        }
+    }
+
+    /// Installs a CustomResourceDefinition that takes any spec and status, and waits until its kind is served.
+    pub fn install_crd(&self, (group, version, kind): (&str, &str, &str), scope: &str) {
+        let plural = format!("{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" });
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let definition = crd(&format!("{group}/{version}"), kind, &plural, scope, schema);
+        self.create([definition.clone()]);
+        self.wait_for_condition(&definition, "Established", "True");
+        let admin = self.user(User::Admin);
+        wait_for(kind, || {
+            let run = admin.shell(&format!("kubectl get --raw /apis/{group}/{version}"));
+            if run.stdout.contains(&plural) { Ok(()) } else { Err(run.to_string()) }
+        });
     }
 
     /// Waits until the server's copy of an object satisfies `holds`, and returns that copy.

@@ -107,6 +107,15 @@ pub fn budget(name: &str, spec: Value) -> Object {
         .spec(spec)
 }
 
+/// A CustomResourceDefinition with one version, whose `openAPIV3Schema` is `schema`.
+pub fn crd(api_version: &str, kind: &str, plural: &str, scope: &str, schema: Value) -> Object {
+    let (group, version) = api_version.split_once('/').unwrap();
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).spec(json!({
+        "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+    }))
+}
+
 fn workload(kind: &str, name: &str) -> Object {
     object("apps/v1", kind, name)
         .spec(json!({"selector": {"matchLabels": {"app": name}}, "template": template(name)}))
