@@ -25,7 +25,7 @@ fn refused_workloads_are_listed_with_the_cause() {
         object("v1", "LimitRange", "bounds")
             .namespace("bounded")
             .spec(json!({"limits": [{"type": "Container", "min": {"cpu": "250m"}}]})),
-        object("scheduling.k8s.io/v1", "PriorityClass", "business-critical").with(json!({"value": 1000})),
+        priority_class("business-critical", 1000),
         object("node.k8s.io/v1", "RuntimeClass", "sandboxed").with(json!({"handler": "runsc"})),
         namespace("hardened").label("pod-security.kubernetes.io/enforce", "baseline"),
         namespace("guarded"),

@@ -19,8 +19,7 @@ fn wait_for_ready(lab: &Lab, (namespace, name): (&str, &str), count: Value) {
 #[test]
 fn what_has_drifted_does_not_come_back_until_it_is_mended() {
     let Some(mut lab) = Lab::start() else { return };
-    let class = |name| object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": 10}));
-    lab.create([node("n1").label("disk", "ssd"), node("n2"), class("high")]);
+    lab.create([node("n1").label("disk", "ssd"), node("n2"), priority_class("high", 10)]);
     lab.sync_scheduler();
     lab.create([
         deployment("labelled", 1).pod_spec(json!({"nodeSelector": {"disk": "ssd"}})),

@@ -19,9 +19,6 @@ fn predicted(lab: &Lab, pod: &Object) -> Value {
 #[test]
 fn the_scheduler_picks_the_likely_node_and_the_named_victims() {
     let Some(mut lab) = Lab::start() else { return };
-    let class = |name, value: i32| {
-        object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": value}))
-    };
     let ranked = |name, class: &str, cpu| pod(name).cpu(cpu).pod_spec(json!({"priorityClassName": class}));
     let budget = object("policy/v1", "PodDisruptionBudget", "db")
         .spec(json!({"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}));
@@ -33,7 +30,7 @@ fn the_scheduler_picks_the_likely_node_and_the_named_victims() {
         ranked("agent", "mid", "250m").on("n2"),
         ranked("peer", "high", "2").on("n3"),
     ];
-    lab.create([class("low", 1), class("mid", 10), class("high", 100)]);
+    lab.create([priority_class("low", 1), priority_class("mid", 10), priority_class("high", 100)]);
     lab.create([node("n1"), node("n2"), node("n3").spec(spot), budget.clone()]);
     for pod in &running {
         lab.create([pod.clone()]);

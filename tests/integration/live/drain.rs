@@ -158,7 +158,7 @@ fn a_quota_that_was_lowered_refuses_a_replacement() {
 #[test]
 fn a_replacement_preempts_a_pod_of_another_namespace() {
     let Some(mut lab) = Lab::start() else { return };
-    let class = object("scheduling.k8s.io/v1", "PriorityClass", "high").with(json!({"value": 1000}));
+    let class = priority_class("high", 1000);
     add_nodes(&mut lab, [class, node("n1")]);
     lab.create_ready([deployment("api", 1).cpu("3").pod_spec(json!({"priorityClassName": "high"}))]);
     add_nodes(&mut lab, [node("n2")]);

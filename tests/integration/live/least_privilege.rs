@@ -115,11 +115,7 @@ fn the_roles_are_enough_for_every_command() {
 
 fn definitions_are_read(lab: &Lab, admin: &Sandbox) {
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object"}}});
-    let definition =
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "kilns.example.com").spec(json!({
-            "group": "example.com", "scope": "Namespaced", "names": {"kind": "Kiln", "plural": "kilns"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        }));
+    let definition = crd("example.com/v1", "Kiln", "kilns", "Namespaced", schema);
     lab.create([definition.clone()]);
     lab.wait_for_condition(&definition, "Established", "True");
     admin.write("kiln.json", list([object("example.com/v1", "Kiln", "a")]).to_string());

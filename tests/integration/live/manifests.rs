@@ -36,13 +36,8 @@ fn secret(name: &str) -> Object {
 fn definition(kind: &str, size: &str) -> Object {
     let plural = format!("{}s", kind.to_lowercase());
     let spec = json!({"type": "object", "properties": {"size": {"type": size}}});
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.example.com")).spec(
-        json!({
-            "group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        }),
-    )
+    let schema = json!({"type": "object", "properties": {"spec": spec}});
+    crd("example.com/v1", kind, &plural, "Namespaced", schema)
 }
 
 fn gadgets(size: &str) -> Object {

@@ -206,12 +206,6 @@ fn service(name: &str, r#type: &str) -> Object {
     object("v1", "Service", name).spec(json!({"selector": {"app": name}, "type": r#type}))
 }
 
-fn autoscaler(name: &str, least: u32, most: u32) -> Object {
-    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
-    object("autoscaling/v2", "HorizontalPodAutoscaler", name)
-        .spec(json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}))
-}
-
 fn warning_codes(world: &World) -> Vec<String> {
     items(&world.audit("").json()["warnings"]).iter().map(|warning| text(&warning["code"]).into()).collect()
 }
@@ -257,7 +251,7 @@ fn more_replicas_are_offered_only_where_they_may_be_safe() {
     let fixes = |world: &World| named(&world.audit("").json()["workloads"], "api")["fixes"].to_string();
     assert!(fixes(&lone(deployment("api", 1))).contains("Ask the owner of api"));
     assert_eq!(fixes(&lone(deployment("api", 1).spec(json!({"strategy": {"type": "Recreate"}})))), "[]");
-    let scaled = fixes(lone(deployment("api", 1)).put(autoscaler("api", 1, 1)));
+    let scaled = fixes(lone(deployment("api", 1)).put(hpa("api", 1, 1)));
     assert!(scaled.contains("raise-min-replicas") && scaled.contains("maxReplicas"), "{scaled}");
 }
 
@@ -269,9 +263,9 @@ fn trouble_that_no_pod_shows_is_found() {
             .spec(json!({"schedule": "@monthly", "jobTemplate": template}))
     };
     assert_eq!(warning_codes(healthy().put(cron_job("64"))), ["never-runs"]);
-    assert_eq!(warning_codes(healthy().put(autoscaler("web", 2, 40))), ["autoscaler-maximum"]);
-    assert_eq!(warning_codes(healthy().put(autoscaler("web", 2, 4)).cpu_quota(1500)), ["autoscaler-maximum"]);
-    assert!(warning_codes(healthy().put(cron_job("1")).put(autoscaler("web", 2, 4))).is_empty());
+    assert_eq!(warning_codes(healthy().put(hpa("web", 2, 40))), ["autoscaler-maximum"]);
+    assert_eq!(warning_codes(healthy().put(hpa("web", 2, 4)).cpu_quota(1500)), ["autoscaler-maximum"]);
+    assert!(warning_codes(healthy().put(cron_job("1")).put(hpa("web", 2, 4))).is_empty());
 
     let mut crowded = healthy();
     (0..5).for_each(|at| _ = crowded.run(&deployment(&format!("app{at}"), 1), &["a2"]));
@@ -296,10 +290,8 @@ fn trouble_that_no_pod_shows_is_found() {
 fn an_autoscalers_minimum_counts_in_check_manifest() {
     let (world, web) = (healthy(), deployment("web", 2).cpu("1"));
     let check = |input: &[Object]| world.ask("check-manifest app.yaml", input);
-    check(&[web, autoscaler("web", 50, 60)]).exits(1).prints(&["of its 50 pods would stay Pending"]);
-    check(&[autoscaler("web", 50, 60)])
-        .exits(1)
-        .prints(&["deployment/web: 34 of its 50 pods", "minReplicas"]);
-    check(&[autoscaler("web", 3, 60)]).exits(0).prints(&["autoscaler-maximum"]);
-    check(&[autoscaler("web", 3, 4)]).exits(0);
+    check(&[web, hpa("web", 50, 60)]).exits(1).prints(&["of its 50 pods would stay Pending"]);
+    check(&[hpa("web", 50, 60)]).exits(1).prints(&["deployment/web: 34 of its 50 pods", "minReplicas"]);
+    check(&[hpa("web", 3, 60)]).exits(0).prints(&["autoscaler-maximum"]);
+    check(&[hpa("web", 3, 4)]).exits(0);
 }

@@ -285,14 +285,9 @@ fn a_custom_resource_that_makes_pods_is_not_checked() {
         ("postgresql.cnpg.io", "Cluster", json!({"instances": 3}), true),
         ("example.com", "Route", json!({"template": {"host": "shop"}}), false),
     ] {
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let plural = format!("{}s", kind.to_lowercase());
-        let definition =
-            object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).spec(
-                json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}),
-            );
+        let definition = crd(&format!("{group}/v1"), kind, &plural, "Namespaced", schema);
         let input = [definition, object(&format!("{group}/v1"), kind, "own").spec(spec)];
         World::of_nodes(&["n1"])
             .ask("check-manifest app.yaml --fail-on not-placed", &input)

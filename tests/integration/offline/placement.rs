@@ -55,13 +55,6 @@ pub(super) fn running(web: &Object, nodes: &[&str]) -> Vec<Object> {
     two_nodes().into_iter().chain([web, owned(set, "Deployment", "web")]).chain(pods).collect()
 }
 
-pub(super) fn autoscaler(least: u32, most: u32) -> Object {
-    object("autoscaling/v2", "HorizontalPodAutoscaler", "web").spec(json!({
-        "minReplicas": least, "maxReplicas": most,
-        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
-    }))
-}
-
 fn storage_class(name: &str) -> Object {
     object("storage.k8s.io/v1", "StorageClass", name)
         .with(json!({"provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"}))
@@ -85,9 +78,9 @@ fn replicas_come_from_the_first_source_that_has_them() {
     for (from, replicas, cluster, input, flag) in [
         ("flag", 7, &live, vec![web.clone()], "--replicas 7"),
         ("manifest", 2, &live, vec![web], ""),
-        ("cluster", 3, &live, vec![silent.clone(), autoscaler(2, 5)], ""),
-        ("autoscaler", 4, &two_nodes(), vec![silent.clone(), autoscaler(4, 5)], ""),
-        ("autoscaler", 4, &Vec::new(), vec![silent.clone(), autoscaler(4, 5)], ""),
+        ("cluster", 3, &live, vec![silent.clone(), hpa("web", 2, 5)], ""),
+        ("autoscaler", 4, &two_nodes(), vec![silent.clone(), hpa("web", 4, 5)], ""),
+        ("autoscaler", 4, &Vec::new(), vec![silent.clone(), hpa("web", 4, 5)], ""),
         ("default", 1, &two_nodes(), vec![silent], ""),
     ] {
         let run = check(cluster, &input, &format!("-o json {flag}"));
@@ -109,7 +102,7 @@ fn a_shortage_is_an_error_until_nodes_are_added_or_expected() {
 
 #[test]
 fn an_autoscalers_maximum_has_to_fit() {
-    let input = |most| [deployment("web", 2).cpu("1").spec(json!({"replicas": null})), autoscaler(2, most)];
+    let input = |most| [deployment("web", 2).cpu("1").spec(json!({"replicas": null})), hpa("web", 2, most)];
     expect(report(&two_nodes(), &input(8)), json!({"placed": 2}), &[], 0);
     expect(report(&two_nodes(), &input(9)), json!({"placed": 2}), &["autoscaler-maximum"], 0);
     check(&two_nodes(), &input(9), "").prints(&["allows 9 replicas, but only 8 would run"]);
@@ -134,7 +127,7 @@ fn a_disk_for_one_node_holds_up_a_surge_but_not_a_recreate() {
         "metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "status": {"phase": "Bound"},
     }));
     let cluster = [running(&web, &["a"]), vec![storage_class("fast"), disk, data]].concat();
-    let new = [web.container(json!({"image": "example.com/app:2"}))];
+    let new = [web.new_image()];
     expect(report(&cluster, &new), json!({"rollout/verdict": "stuck"}), &["rollout-stuck"], 1);
     check(&cluster, &new, "").prints(&["ReadWriteOnce", "Use the Recreate strategy"]);
     let recreated = new.map(|web| web.spec(json!({"strategy": {"type": "Recreate"}})));
@@ -182,11 +175,7 @@ fn what_the_input_brings_along_counts() {
         quota("compute", json!({"requests.cpu": "3"})),
         object("v1", "LimitRange", "defaults").spec(defaults),
     ];
-    let shared = [
-        namespace("shop"),
-        storage_class("fast"),
-        object("scheduling.k8s.io/v1", "PriorityClass", "high").with(json!({"value": 1000})),
-    ];
+    let shared = [namespace("shop"), storage_class("fast"), priority_class("high", 1000)];
     let input = [&own.map(|object| object.namespace("shop"))[..], &shared].concat();
     expect(report(&two_nodes(), &input), json!({"namespace": "shop", "placed": 1, "headroom": 2}), &[], 0);
     for missing in ["PersistentVolumeClaim", "StorageClass", "PriorityClass"] {
@@ -198,7 +187,7 @@ fn what_the_input_brings_along_counts() {
 #[test]
 fn the_reports_are_as_reviewed() {
     let web = deployment("web", 2).container(json!({"ports": [{"containerPort": 80, "hostPort": 8080}]}));
-    let new = web.clone().container(json!({"image": "example.com/app:2"}));
+    let new = web.clone().new_image();
     insta::assert_snapshot!("stuck", check(&running(&web, &["a", "b"]), &[new], "").exits(1).stdout);
     let input = [deployment("api", 3).cpu("1"), deployment("web", 3).cpu("2")];
     insta::assert_snapshot!("short", check(&two_nodes(), &input, "").exits(1).stdout);

@@ -229,16 +229,10 @@ fn a_crd_rule_fails_on_any_field_that_is_absent() {
         "x-kubernetes-validations": [{"rule": "self.bulbs.all(b, b.watts > 0)"}],
         "properties": {"bulbs": {"type": "array", "maxItems": 4, "items": {"type": "object", "properties": {"watts": {"type": "integer"}}}}},
     });
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-    let crd =
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "lamps.example.com").spec(json!({
-            "group": "example.com",
-            "scope": "Namespaced",
-            "names": {"plural": "lamps", "kind": "Lamp"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        }));
+    let schema = json!({"type": "object", "properties": {"spec": spec}});
+    let definition = crd("example.com/v1", "Lamp", "lamps", "Namespaced", schema);
     let lamp = object("example.com/v1", "Lamp", "hall").spec(json!({"bulbs": [{}]}));
-    sandbox(vec![], vec![crd, lamp])
+    sandbox(vec![], vec![definition, lamp])
         .placement("check-manifest app.yaml --offline")
         .exits(1)
         .prints(&["watts is not set"]);

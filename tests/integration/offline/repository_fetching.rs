@@ -213,10 +213,7 @@ helmCharts: [{{name: web, version: 1.2.0, repo: 'http://{0}/charts', releaseName
 #[test]
 fn a_definition_in_a_remote_chart_is_a_schema() {
     let schema = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
-    let definition = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "kilns.example.com").spec(json!({
-        "group": "example.com", "scope": "Namespaced", "names": {"kind": "Kiln", "plural": "kilns"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-    }));
+    let definition = crd("example.com/v1", "Kiln", "kilns", "Namespaced", schema);
     let web = chart_repository();
     web.serve(
         "/charts/files/1.2.0.tgz",

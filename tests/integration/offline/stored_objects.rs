@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::placement::{autoscaler, check, running};
+use super::placement::{check, running};
 use crate::support::*;
 
 const DEVICES: &str = "gpu.deviceclass.resource.k8s.io/devices";
@@ -88,13 +88,7 @@ fn a_kind_that_is_not_read_is_refused_only_for_sure() {
 
 #[test]
 fn a_custom_kind_is_counted_by_its_own_plural_or_not_checked() {
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let definition = |scope: &str| {
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.example.com").spec(json!({
-            "group": "example.com", "scope": scope, "names": {"kind": "Mouse", "plural": "mice"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        }))
-    };
+    let definition = |scope: &str| crd("example.com/v1", "Mouse", "mice", scope, json!({"type": "object"}));
     let mouse = || object("example.com/v1", "Mouse", "one");
     let full = |key: &str| cluster([limit(key, "0", "0")]);
     finds(&full("count/mice.example.com"), &[definition("Namespaced"), mouse()], DENIED, &["count/mice"]);
@@ -116,7 +110,7 @@ fn a_full_count_of_replica_sets_stops_a_rollout() {
     let web = deployment("web", 1);
     let with =
         |hard| cluster(running(&web, &["a"]).into_iter().chain([limit("count/replicasets.apps", hard, "1")]));
-    let changed = [web.clone().container(json!({"image": "example.invalid/app:2"}))];
+    let changed = [web.clone().new_image()];
     let words = ["needs a new ReplicaSet", "Raise count/replicasets.apps of quota team from 1 to 2"];
     let report = finds(&with("1"), &changed, &["error pods-refused"], &words);
     assert_eq!(report["workloads"][0]["rollout"]["verdict"], "stuck");
@@ -315,7 +309,7 @@ fn a_config_map_that_a_pod_needs_must_exist() {
 #[test]
 fn replicas_should_not_overwrite_an_autoscaler() {
     let web = deployment("web", 2);
-    let scaled = cluster(running(&web, &["a", "b"]).into_iter().chain([autoscaler(1, 3)]));
+    let scaled = cluster(running(&web, &["a", "b"]).into_iter().chain([hpa("web", 1, 3)]));
     finds(&scaled, &[deployment("web", 1)], &["warning resets-replicas"], &["from 2 to 1"]);
     finds(&scaled, &[web.clone().spec(json!({"replicas": null}))], &[], &[]);
     finds(&running(&web, &["a", "b"]), &[deployment("web", 1)], &[], &[]);

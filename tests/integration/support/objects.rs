@@ -107,6 +107,17 @@ pub fn budget(name: &str, spec: Value) -> Object {
         .spec(spec)
 }
 
+pub fn priority_class(name: &str, value: i32) -> Object {
+    object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": value}))
+}
+
+/// A HorizontalPodAutoscaler for the Deployment of the same name.
+pub fn hpa(name: &str, min_replicas: u32, max_replicas: u32) -> Object {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    object("autoscaling/v2", "HorizontalPodAutoscaler", name)
+        .spec(json!({"scaleTargetRef": target, "minReplicas": min_replicas, "maxReplicas": max_replicas}))
+}
+
 /// A CustomResourceDefinition with one version, whose `openAPIV3Schema` is `schema`.
 pub fn crd(api_version: &str, kind: &str, plural: &str, scope: &str, schema: Value) -> Object {
     let (group, version) = api_version.split_once('/').unwrap();
