@@ -114,7 +114,7 @@ fn fails_until_fixed(
 
     let Some(mut pool) = Pool::start(label) else { return };
     let plan = pool.plan("blocked");
-    assert_eq!(items(&plan["fixes"]).iter().map(|fix| text(&fix["kind"])).collect::<Vec<_>>(), [fix]);
+    assert_eq!(fix_kinds(&plan), [fix]);
     pool.apply(&plan["fixes"]);
     let plan = pool.plan("completes");
     upgrade(&mut pool, &plan).unwrap();

@@ -17,10 +17,6 @@ fn causes(report: &Value, node: &str) -> Value {
     named(&report["nodes"], node)["causes"].clone()
 }
 
-fn codes(warnings: &Value) -> Vec<&str> {
-    items(warnings).iter().map(|warning| text(&warning["code"])).collect()
-}
-
 /// n1 runs a Job that may not fail once, and n2 holds a volume.
 fn with_losses(mut world: World) -> World {
     world.run(&job("train").spec(json!({"backoffLimit": 0})), &["n1"]).put(bound_local_volume("n2")).clone()

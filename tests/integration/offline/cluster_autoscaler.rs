@@ -41,10 +41,6 @@ fn full(most: usize) -> World {
         .clone()
 }
 
-fn warning_codes(report: &Value) -> Vec<&str> {
-    items(&report["warnings"]).iter().map(|warning| text(&warning["code"])).collect()
-}
-
 fn causes(world: &World, arguments: &str) -> Value {
     named(&world.ask(&format!("shrink -o json {arguments}"), &[]).json()["nodes"], "web-1")["causes"].clone()
 }
@@ -59,7 +55,7 @@ fn a_drain_counts_on_a_node_that_is_known_to_come() {
         .drain("web-1")
         .exits(0)
         .prints(&["1 more node like web-1 from pool web", "the cloud has run out"]);
-    assert_eq!(warning_codes(&drained.json()), ["needs-nodes"]);
+    assert_eq!(codes(&drained.json()["warnings"]), ["needs-nodes"]);
     assert_eq!(full(3).drain("web-1 --autoscaled=false").exits(1).json()["verdict"], "strands");
     full(2).drain("web-1").exits(1).prints(&["at its maximum of 2"]);
 }

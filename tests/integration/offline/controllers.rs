@@ -9,10 +9,6 @@ fn rollout(run: Run) -> String {
     text(&run.json()["workloads"][0]["rollout"]["verdict"]).to_owned()
 }
 
-fn fix_kinds(entry: &Value) -> Vec<&str> {
-    items(&entry["fixes"]).iter().map(|fix| text(&fix["kind"])).collect()
-}
-
 fn never_below_replicas(deployment: Object) -> Object {
     deployment.spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}))
 }

@@ -5,20 +5,20 @@ use serde_json::json;
 use super::failing::{unready, world};
 use crate::support::*;
 
-fn fix_kinds(run: &Run) -> Vec<String> {
-    items(&run.json()["pods"][0]["fixes"]).iter().map(|fix| text(&fix["kind"]).to_owned()).collect()
+fn first_pods_fix_kinds(run: &Run) -> Vec<String> {
+    fix_kinds(&run.json()["pods"][0]).into_iter().map(String::from).collect()
 }
 
 #[test]
 fn a_request_that_a_webhook_sets_is_not_mended_in_the_template() {
     let mut world = world();
     world.run(&deployment("web", 1).cpu("5"), &[""]);
-    assert!(fix_kinds(&world.explain("")).contains(&"lower-request".into()));
+    assert!(first_pods_fix_kinds(&world.explain("")).contains(&"lower-request".into()));
 
     world.run(&deployment("web", 1).cpu("1"), &[""]).edit("Pod", "web-0", |pod| pod.cpu("5"));
     let run =
         world.explain("").exits(1).prints(&["a mutating webhook changed the cpu request of app from 1 to 5"]);
-    assert!(!fix_kinds(&run).contains(&"lower-request".into()), "{run}");
+    assert!(!first_pods_fix_kinds(&run).contains(&"lower-request".into()), "{run}");
 
     let note = json!({"metadata": {"annotations": {"vpaUpdates": "Pod resources updated by sizer: container 0: cpu request"}}});
     world.edit("Pod", "web-0", |pod| pod.with(note));
@@ -83,7 +83,7 @@ fn a_node_that_was_not_prepared_leads_and_no_new_one_is_offered() {
     ] {
         let mut world = world();
         world.put(node).run(&trainer, &[""]).run(&plugin, if runs_there { &["a", "b"] } else { &["b"] });
-        assert_eq!(fix_kinds(&world.explain("deploy/trainer").exits(1).prints(&[phrase])), fixes);
+        assert_eq!(first_pods_fix_kinds(&world.explain("deploy/trainer").exits(1).prints(&[phrase])), fixes);
     }
 
     let mut world = World(vec![node("a").taint("node.cilium.io/agent-not-ready", "true")]);
@@ -93,5 +93,5 @@ fn a_node_that_was_not_prepared_leads_and_no_new_one_is_offered() {
         .explain("")
         .exits(1)
         .prints(&["DaemonSet default/cilium should lift that taint", "delete pod/cilium-0"]);
-    assert_eq!(fix_kinds(&run), ["renew-pod"]);
+    assert_eq!(first_pods_fix_kinds(&run), ["renew-pod"]);
 }

@@ -40,10 +40,6 @@ fn verdict(workload: &Value) -> Value {
     json!([workload["queue"]["verdict"], workload["queue"]["causes"]])
 }
 
-fn fix_kinds(workload: &Value) -> Vec<&str> {
-    items(&workload["fixes"]).iter().map(|fix| text(&fix["kind"])).collect()
-}
-
 #[test]
 fn a_job_that_only_waits_is_told_from_one_that_never_starts() {
     let world = holding(busy(), queued_job("second", "main", 2, "1"));

@@ -67,14 +67,6 @@ impl Checkout {
     }
 }
 
-fn codes(report: &Value) -> Vec<&str> {
-    ["diagnostics", "notChecked"]
-        .iter()
-        .flat_map(|list| items(&report[list]))
-        .map(|own| text(&own["code"]))
-        .collect()
-}
-
 fn application(helm: Value) -> String {
     let source = json!({"repoURL": "this", "path": "chart", "helm": helm});
     documents([object("argoproj.io/v1alpha1", "Application", "shop").spec(json!({"source": source}))])
@@ -85,7 +77,9 @@ fn application(helm: Value) -> String {
 fn assert_refused(files: &[(&str, &str)], code: &str) {
     let checkout = Checkout::new(Sandbox::offline(), files).with_builders(": > ran");
     let run = checkout.check("");
-    assert!(codes(&run.json()).contains(&code), "{files:?} gives {run}");
+    let report = run.json();
+    let found = [codes(&report["diagnostics"]), codes(&report["notChecked"])].concat();
+    assert!(found.contains(&code), "{files:?} gives {run}");
     assert!(!checkout.sandbox.file("ran").exists(), "a builder ran for {files:?}");
 }
 

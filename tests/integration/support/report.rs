@@ -19,6 +19,16 @@ pub fn names(entries: &Value) -> Vec<&str> {
     names
 }
 
+/// The codes of a report's `warnings`, `diagnostics` or `notChecked`, in order.
+pub fn codes(findings: &Value) -> Vec<&str> {
+    items(findings).iter().map(|finding| text(&finding["code"])).collect()
+}
+
+/// The kinds of an entry's fixes, in order.
+pub fn fix_kinds(entry: &Value) -> Vec<&str> {
+    items(&entry["fixes"]).iter().map(|fix| text(&fix["kind"])).collect()
+}
+
 /// The rules that block a workload, or a pod on any node.
 pub fn rules(entry: &Value) -> Vec<&str> {
     let blockers =
