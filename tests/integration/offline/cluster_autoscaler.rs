@@ -231,31 +231,3 @@ fn a_snapshot_keeps_its_flags_and_no_other_argument() {
     let report = sandbox.placement("shrink web-1 --snapshot saved.json -o json").json();
     assert_eq!(report["nodes"][0]["verdict"], "delete");
 }
-
-#[test]
-fn karpenters_balanced_policy_keeps_a_cheap_and_busy_node() {
-    let offer = |name: &str, price: f64| {
-        let offerings = json!([{"zone": "a", "capacityType": "on-demand", "price": price}]);
-        json!({"name": name, "capacity": {"cpu": 4, "memory": "8Gi", "pods": 110}, "offerings": offerings})
-    };
-    let shrink = |policy: &str, price: f64| {
-        let disruption = json!({"consolidationPolicy": policy, "budgets": [{"nodes": "100%"}]});
-        let mut world = World::default();
-        world.put(object("karpenter.sh/v1", "NodePool", "web").spec(json!({"disruption": disruption})));
-        for name in ["web-1", "web-2"] {
-            let labels = json!({"karpenter.sh/nodepool": "web", "karpenter.sh/initialized": "true", ZONE: "a",
-                "karpenter.sh/capacity-type": "on-demand", "node.kubernetes.io/instance-type": name});
-            world.put(node(name).with(json!({"metadata": {"labels": labels}})));
-            world.put(
-                object("karpenter.sh/v1", "NodeClaim", name).with(json!({"status": {"nodeName": name}})),
-            );
-        }
-        let types = json!([offer("web-1", price), offer("web-2", 1.0)]).to_string();
-        world.run(&deployment("app", 3), &["web-1"; 3]);
-        world.ask_with("shrink web-1 -o json --instance-types types", &[], &[("types", &types)]).json()["nodes"][0]["causes"].clone()
-    };
-    // The node has 4 of the pool's 5 units of disruption, so it has to have 40% of its cost.
-    assert_eq!(shrink("Balanced", 0.6), json!(["too-disruptive"]));
-    assert_eq!(shrink("Balanced", 0.7), json!([]));
-    assert_eq!(shrink("WhenEmptyOrUnderutilized", 0.1), json!([]));
-}

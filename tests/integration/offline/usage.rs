@@ -109,3 +109,49 @@ fn a_check_that_a_limit_cuts_short_says_so() {
         sandbox.placement("check-manifest --offline a.yaml --fail-on limit-reached").exits(code);
     }
 }
+
+#[test]
+fn help_shows_a_commands_examples_before_the_shared_flags() {
+    for (command, flag) in
+        [("explain", "--node"), ("drain-simulate", "--force"), ("check-manifest", "--offline")]
+    {
+        let help = Sandbox::offline().placement(&format!("{command} --help")).exits(0).stdout;
+        let at = |word: &str| help.find(word).unwrap_or_else(|| panic!("no {word} in {help}"));
+        assert!(at(flag) < at("--kubeconfig") && at("Examples:") < at("--kubeconfig"), "{help}");
+    }
+}
+
+#[test]
+fn short_help_fits_a_screen_and_no_help_has_another_commands_flags() {
+    let sandbox = Sandbox::offline();
+    let commands = [
+        "",
+        "explain",
+        "wait",
+        "drain-simulate",
+        "plan-upgrade",
+        "check-manifest",
+        "audit",
+        "shrink",
+        "snapshot",
+        "completion",
+    ];
+    for command in commands {
+        let run = sandbox.placement(&format!("{command} -h")).exits(0);
+        assert!(run.stdout.lines().count() <= 50, "{run}");
+    }
+    let foreign_words = [
+        ("wait", "--demo"),
+        ("shrink", "--baseline"),
+        ("explain", "sarif"),
+        ("snapshot", "--peak"),
+        ("completion install", "--context"),
+    ];
+    for (command, foreign_word) in foreign_words {
+        let run = sandbox
+            .placement(&format!("{command} --help"))
+            .exits(0)
+            .prints(&[&format!("Usage: kubectl placement {command}")]);
+        assert!(!run.stdout.contains(foreign_word), "{run}");
+    }
+}
