@@ -62,9 +62,10 @@ fn no_layer_imports_a_later_one() {
         {
             continue;
         }
-        let own = rank(modules[0]).unwrap_or_else(|| panic!("add {} to docs/architecture.md", modules[0]));
+        let file_rank =
+            rank(modules[0]).unwrap_or_else(|| panic!("add {} to docs/architecture.md", modules[0]));
         let product = &without_tests(&file);
-        for import in imports(product, modules.len()).into_iter().filter(|it| rank(it) > Some(own)) {
+        for import in imports(product, modules.len()).into_iter().filter(|it| rank(it) > Some(file_rank)) {
             faults.push(format!("{} imports {import}", file.display()));
         }
     }

@@ -182,7 +182,7 @@ fn cases() -> Vec<Verdict> {
     }
     // These Pods pass or fail by defaults that a template does not get.
     let as_template = |name: &str, code| {
-        let (.., fields) = SPECS.iter().find(|(own, ..)| *own == name).unwrap();
+        let (.., fields) = SPECS.iter().find(|(case, ..)| *case == name).unwrap();
         let body = format!("spec: {{containers: [{{{CONTAINER}}}], {fields}}}");
         Verdict::new(&format!("template: {name}"), code, &template(&body))
     };

@@ -176,11 +176,11 @@ fn a_node_with_the_first_choice_of_device_scores_higher_from_1_35() {
     let devices = |kind, name: &str| object("resource.k8s.io/v1", kind, name);
     let mut world = World::of_nodes(&["a", "b"]);
     for name in ["a", "b"] {
-        let is_own = json!([{"cel": {"expression": format!("device.driver == '{name}.example.com'")}}]);
+        let selectors = json!([{"cel": {"expression": format!("device.driver == '{name}.example.com'")}}]);
         let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
         let slice = json!({"driver": format!("{name}.example.com"), "nodeName": name, "pool": pool, "devices": [{"name": "card"}]});
         world.0.extend([
-            devices("DeviceClass", name).spec(json!({"selectors": is_own})),
+            devices("DeviceClass", name).spec(json!({"selectors": selectors})),
             devices("ResourceSlice", name).spec(slice),
         ]);
     }

@@ -141,8 +141,9 @@ pub fn recovers(lab: &Lab, name: &str, before: &[Value]) -> bool {
 /// Returns the verdict, and the most pods that it had at once.
 pub fn roll_out(lab: &Lab, manifest: &Value, predicted: &str) -> (&'static str, u64) {
     let app = name_of(manifest);
-    let own = |pods: &[Value]| pods.iter().filter(|pod| app_of(pod) == app).cloned().collect::<Vec<_>>();
-    let old = own(&all_pods(lab));
+    let pods_of_app =
+        |pods: &[Value]| pods.iter().filter(|pod| app_of(pod) == app).cloned().collect::<Vec<_>>();
+    let old = pods_of_app(&all_pods(lab));
     old.iter()
         .for_each(|pod| lab.patch(pod, "", &json!({"metadata": {"annotations": {STOP_SECONDS: "100000"}}})));
     let api = &lab.plane.api;
@@ -151,7 +152,7 @@ pub fn roll_out(lab: &Lab, manifest: &Value, predicted: &str) -> (&'static str, 
     let (mut watch, mut peak, mut has_waited) = (Watch::new(lab), 0, false);
     let verdict = wait_for("the rollout to end", || {
         watch.refresh();
-        let pods = own(&watch.pods);
+        let pods = pods_of_app(&watch.pods);
         peak = peak.max(pods.len() as u64);
         let is_new = |pod: &Value| is_running(pod) && pod["spec"]["containers"][0]["image"] == NEW_IMAGE;
         if !pods.iter().any(is_terminating) {

@@ -33,7 +33,7 @@ pub fn record(seed: u64) -> Option<Case> {
     let probes = generator.probes(&mut drawn, lab.minor());
     let profile = (seed % 2 == 1).then(|| profiles::profile(seed));
     drawn.surroundings.extend(profiles::services().filter(|_| profile.is_some()));
-    setup::bring_about(&mut lab, &drawn);
+    setup::create_cluster(&mut lab, &drawn);
 
     let cluster = setup::snapshot(&lab);
     let submit = |written: &Value| Submission {

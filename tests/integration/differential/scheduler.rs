@@ -50,7 +50,10 @@ type Offered = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
 pub fn ask(lab: &mut Lab, profile: Option<&Value>, pods: &[&Value]) -> Vec<Scheduled> {
     let copies: Vec<_> = pods.iter().flat_map(|pod| RULES.map(|(rule, _)| for_profile(pod, rule))).collect();
     lab.create(copies.iter().cloned());
-    let offered = start(lab, profile.cloned().unwrap_or(json!({"schedulerName": "default-scheduler"})));
+    let offered = start_probing_scheduler(
+        lab,
+        profile.cloned().unwrap_or(json!({"schedulerName": "default-scheduler"})),
+    );
     let failure = Regex::new(r#"(?m)"(?:Unable to schedule pod; no fit; waiting|Error scheduling pod; retrying)".* pod="\w+/([\w-]+)".*\n"#).unwrap();
     let log = || fs::read_to_string(lab.plane.file("kube-scheduler.log")).unwrap();
     wait_for("an answer for each rule", || {
@@ -132,7 +135,7 @@ fn decision(lines: &str, running: &[Value]) -> Scheduled {
     answer
 }
 
-fn start(lab: &mut Lab, profile: Value) -> Offered {
+fn start_probing_scheduler(lab: &mut Lab, profile: Value) -> Offered {
     let (listener, offered) = (TcpListener::bind("127.0.0.1:0").unwrap(), Offered::default());
     let only = |(rule, kept): (&str, &[&str])| {
         let others = RULES.iter().flat_map(|(_, plugins)| *plugins).filter(|plugin| !kept.contains(plugin));
@@ -152,7 +155,7 @@ fn start(lab: &mut Lab, profile: Value) -> Offered {
     fs::write(lab.plane.file("reader"), lab.plane.kubeconfig("viewer", "default")).unwrap();
     fs::write(lab.plane.file("probing.json"), configuration.to_string()).unwrap();
     let seen = offered.clone();
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = extend(stream, &seen)));
+    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve_extender(stream, &seen)));
     // A preemption in the background would not name its victim in the pod's message.
     let gates = if lab.minor() >= 32 { "--feature-gates=SchedulerAsyncPreemption=false" } else { "" };
     lab.plane.replace_scheduler(&format!(
@@ -161,8 +164,8 @@ fn start(lab: &mut Lab, profile: Value) -> Offered {
     offered
 }
 
-/// Answers one request. It lets the default profile go on to its scores, and stops the others here.
-fn extend(stream: TcpStream, offered: &Offered) -> Option<()> {
+/// Answers one filter request of the scheduler. It lets the default profile go on to its scores, and stops the others here.
+fn serve_extender(stream: TcpStream, offered: &Offered) -> Option<()> {
     let mut reader = BufReader::new(&stream);
     let headers: Vec<_> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();

@@ -1,4 +1,4 @@
-//! Brings a drawn cluster about on a real control plane, and reads it back.
+//! Creates a drawn cluster on a real control plane, and reads it back.
 
 use serde_json::{Value, json};
 
@@ -74,7 +74,7 @@ fn create_or_patch(lab: &Lab, objects: &[Value]) {
 }
 
 /// The controllers create the pods, and the harness binds each where it was drawn, so that a seed has one cluster.
-pub fn bring_about(lab: &mut Lab, drawn: &Drawn) {
+pub fn create_cluster(lab: &mut Lab, drawn: &Drawn) {
     lab.plane.stop_scheduler();
     create_or_patch(lab, &drawn.surroundings);
     for object in &drawn.surroundings {
@@ -104,9 +104,9 @@ pub fn bring_about(lab: &mut Lab, drawn: &Drawn) {
 
 /// Binds those of a workload's pods that exist by now, and says whether all its pods run.
 fn bind_pods(lab: &Lab, drawn: &Drawn, Placed { workload, nodes }: &Placed, pods: &[Value]) -> bool {
-    let own: Vec<_> = pods.iter().filter(|pod| app_of(pod) == name_of(workload)).collect();
+    let created: Vec<_> = pods.iter().filter(|pod| app_of(pod) == name_of(workload)).collect();
     let (bound, unbound): (Vec<&Value>, Vec<_>) =
-        own.iter().partition(|pod| pod["spec"]["nodeName"].is_string());
+        created.iter().partition(|pod| pod["spec"]["nodeName"].is_string());
     for (index, pod) in (bound.len()..).zip(unbound) {
         let node = match text(&workload["kind"]) {
             "DaemonSet" => {
@@ -123,7 +123,7 @@ fn bind_pods(lab: &Lab, drawn: &Drawn, Placed { workload, nodes }: &Placed, pods
             .unwrap();
     }
     let wanted = if workload["kind"] == "DaemonSet" { drawn.nodes().count() } else { nodes.len() };
-    own.iter().filter(|pod| is_running(pod)).count() == wanted
+    created.iter().filter(|pod| is_running(pod)).count() == wanted
 }
 
 /// Waits until each budget's status counts the pods as they are.
@@ -131,9 +131,9 @@ pub fn wait_for_budgets(lab: &Lab) {
     wait_for("the budgets' status", || {
         let pods = all_pods(lab);
         for budget in list(lab, "/apis/policy/v1/poddisruptionbudgets")? {
-            let own = pods.iter().filter(|pod| app_of(pod) == name_of(&budget) && is_running(pod));
+            let healthy = pods.iter().filter(|pod| app_of(pod) == name_of(&budget) && is_running(pod));
             let status = &budget["status"];
-            if status["observedGeneration"].is_null() || status["currentHealthy"] != own.count() {
+            if status["observedGeneration"].is_null() || status["currentHealthy"] != healthy.count() {
                 return Err(budget.to_string());
             }
         }

@@ -46,10 +46,10 @@ fn what_has_drifted_does_not_come_back_until_it_is_mended() {
     assert_eq!(WORKLOADS.map(|(_, name)| &of(name)["comesBack"]), [false, false, false, true]);
 
     // One namespace is enough to see what admission refuses.
-    let own = lab.user(User::Tenant).placement("audit -o json").json();
-    assert_eq!(named(&own["workloads"], "open")["evictable"], true);
-    assert_eq!(named(&own["workloads"], "open").get("comesBack"), Some(&Value::Null));
-    assert!(items(&own["notChecked"]).iter().any(|gap| gap["code"] == "forbidden"), "{own}");
+    let as_tenant = lab.user(User::Tenant).placement("audit -o json").json();
+    assert_eq!(named(&as_tenant["workloads"], "open")["evictable"], true);
+    assert_eq!(named(&as_tenant["workloads"], "open").get("comesBack"), Some(&Value::Null));
+    assert!(items(&as_tenant["notChecked"]).iter().any(|gap| gap["code"] == "forbidden"), "{as_tenant}");
 
     admin.shell("kubectl delete pods -A -l app").exits(0);
     for (namespace, name) in &WORKLOADS[1..3] {

@@ -12,8 +12,8 @@ pub const CLASSES: [(&str, &str, &str); 3] = [
 ];
 
 pub fn install_karpenter(lab: &Lab) {
-    let own = [("karpenter.sh", "v1", "NodePool"), ("karpenter.sh", "v1", "NodeClaim")];
-    own.into_iter().chain(CLASSES).for_each(|names| lab.install_crd(names, "Cluster"));
+    let core_kinds = [("karpenter.sh", "v1", "NodePool"), ("karpenter.sh", "v1", "NodeClaim")];
+    core_kinds.into_iter().chain(CLASSES).for_each(|names| lab.install_crd(names, "Cluster"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn fates(report: &Value) -> Vec<String> {
 
 /// Waits until the pods are just these: each app's running pods by node, and those that were refused a node.
 #[track_caller]
-fn really(admin: &Sandbox, want: &[(&str, usize)]) {
+fn wait_for_pods(admin: &Sandbox, want: &[(&str, usize)]) {
     let want: BTreeMap<_, _> = want.iter().map(|(place, count)| (place.to_string(), *count)).collect();
     wait_for(&format!("{want:?}"), || {
         let mut seen = BTreeMap::new();
@@ -69,7 +69,7 @@ fn a_drain_completes_until_a_budget_cannot_refill() {
     assert_eq!(fates(&report), ["agent stays", "cache moves n2", "web moves n2", "web moves n2"]);
     assert_eq!(names(&report["outages"]), ["cache"]);
     admin.shell(&format!("kubectl drain n1 {EVICT}")).exits(0);
-    really(&admin, &[("agent n1", 1), ("agent n2", 1), ("cache n2", 1), ("web n2", 2)]);
+    wait_for_pods(&admin, &[("agent n1", 1), ("agent n2", 1), ("cache n2", 1), ("web n2", 2)]);
 
     // n1 is still cordoned, so the first replacement never runs and the budget stays spent.
     lab.wait_until(&budget("web", json!({})), |budget| budget["status"]["disruptionsAllowed"] == 1);
@@ -77,7 +77,7 @@ fn a_drain_completes_until_a_budget_cannot_refill() {
     assert_eq!(fates(&report), ["agent stays", "cache pending", "web blocked", "web pending"]);
     admin.shell(&format!("kubectl drain n2 {EVICT} --dry-run=server")).exits(0);
     admin.shell(&format!("kubectl drain n2 {EVICT} --timeout=6s")).exits(1).complains(&["disruption budget"]);
-    really(
+    wait_for_pods(
         &admin,
         &[("agent n1", 1), ("agent n2", 1), ("cache pending", 1), ("web n2", 1), ("web pending", 1)],
     );
@@ -104,7 +104,7 @@ fn a_no_execute_taint_ignores_budgets() {
         ["agent removed", "db stays", "patient lost", "pinned pending", "web moves n2", "web moves n2"];
     assert_eq!(fates(&report), want);
     admin.shell("kubectl taint node n1 dedicated=db:NoExecute").exits(0);
-    really(&admin, &[("agent n2", 1), ("db n1", 1), ("pinned pending", 1), ("web n2", 2)]);
+    wait_for_pods(&admin, &[("agent n2", 1), ("db n1", 1), ("pinned pending", 1), ("web n2", 2)]);
 }
 
 #[test]
@@ -128,11 +128,11 @@ fn a_rolling_upgrade_moves_pods_twice_and_a_pinned_one_waits() {
     predict(&admin, "--rolling 1 --replace", "strands");
 
     admin.shell("kubectl drain n1").exits(0);
-    really(&admin, &[("pinned pending", 1), ("web n2", 2)]);
+    wait_for_pods(&admin, &[("pinned pending", 1), ("web n2", 2)]);
     admin.shell("kubectl uncordon n1").exits(0);
-    really(&admin, &[("pinned n1", 1), ("web n2", 2)]);
+    wait_for_pods(&admin, &[("pinned n1", 1), ("web n2", 2)]);
     admin.shell("kubectl drain n2").exits(0);
-    really(&admin, &[("pinned n1", 1), ("web n1", 2)]);
+    wait_for_pods(&admin, &[("pinned n1", 1), ("web n1", 2)]);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_quota_that_was_lowered_refuses_a_replacement() {
     let stranded = items(&report["pods"]).iter().find(|pod| pod["outcome"] == "pending").unwrap();
     assert_eq!(rules(stranded), ["ResourceQuota"]);
     admin.shell("kubectl drain n1").exits(0);
-    really(&admin, &[("small n2", 1)]);
+    wait_for_pods(&admin, &[("small n2", 1)]);
     let failure = lab.wait_for_condition(&web, "ReplicaFailure", "True");
     assert!(text(&failure["message"]).contains("exceeded quota"), "{failure}");
 }
@@ -170,5 +170,5 @@ fn a_replacement_preempts_a_pod_of_another_namespace() {
     assert_eq!(names(&report["preempted"]), ["batch-0"]);
     assert_eq!(report["notChecked"], json!([]));
     admin.shell("kubectl drain n1").exits(0);
-    really(&admin, &[("api n2", 1), ("batch pending", 1)]);
+    wait_for_pods(&admin, &[("api n2", 1), ("batch pending", 1)]);
 }

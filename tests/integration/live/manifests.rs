@@ -138,7 +138,7 @@ fn an_immutable_field_is_named(admin: &Sandbox) {
 fn what_the_input_creates_is_not_missed(admin: &Sandbox) {
     let homeless = [deployment("web", 0).namespace("fresh"), secret("key").namespace("fresh")];
     assert_eq!(errors(&check(admin, &homeless, "", 1)), ["missing-namespace metadata.namespace"; 2]);
-    let own = [
+    let prerequisites = [
         namespace("fresh"),
         object("v1", "ServiceAccount", "robot"),
         pod("worker").pod_spec(json!({"serviceAccountName": "robot"})),
@@ -147,7 +147,7 @@ fn what_the_input_creates_is_not_missed(admin: &Sandbox) {
         gadgets("string"),
         custom("Gadget", json!("large")),
     ];
-    let report = check(admin, &[&own[..], &homeless[..]].concat(), "--require server", 0);
+    let report = check(admin, &[&prerequisites[..], &homeless[..]].concat(), "--require server", 0);
     for needed in ["namespace/fresh", "serviceaccount/robot", "widget/one, gadget/one"] {
         assert!(report["notChecked"].to_string().contains(needed), "{report:#}");
     }

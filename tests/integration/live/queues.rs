@@ -42,7 +42,7 @@ fn queues_are_read_as_an_admin_and_as_the_user_of_one_namespace() {
             holder.namespace("default"),
             waiting(&stored, "insufficient unused quota").namespace(TENANT_NAMESPACE),
         ];
-        lab.create(objects.map(|own| own.with(json!({"apiVersion": format!("kueue.x-k8s.io/{version}")}))));
+        lab.create(objects.map(|one| one.with(json!({"apiVersion": format!("kueue.x-k8s.io/{version}")}))));
 
         let explain = format!("explain job/train -n {TENANT_NAMESPACE} -o json");
         admin.placement("snapshot saved.json").exits(0);

@@ -10,8 +10,8 @@ use crate::support::*;
 
 const NEW_IMAGE: &str = "example.com/app:2";
 const FOR_EVER: u32 = 100_000;
-/// For how many looks a rollout has to stand still to count as stuck.
-const STILL_LOOKS: usize = 80;
+/// For how many polls a rollout has to stand still to count as stuck.
+const POLLS_UNTIL_STUCK: usize = 80;
 
 /// A namespace with two nodes of its own, `NAME-a` and `NAME-b`, and one workload, `app`.
 struct Scene<'a> {
@@ -22,9 +22,9 @@ struct Scene<'a> {
 
 impl Scene<'_> {
     fn write(&self, workload: &Object) {
-        let own =
+        let in_scene =
             workload.clone().namespace(self.name).pod_spec(json!({"nodeSelector": {"scene": self.name}}));
-        self.admin.write("app.yaml", documents([own]));
+        self.admin.write("app.yaml", documents([in_scene]));
     }
 
     fn kubectl(&self, arguments: &str) {
@@ -38,11 +38,11 @@ impl Scene<'_> {
     }
 
     /// The events that tell of a pod that was refused or found no node.
-    fn hitches(&self) -> BTreeSet<String> {
+    fn failure_events(&self) -> BTreeSet<String> {
         let events = self.lab.list("events", self.name);
-        let is_hitch =
+        let is_failure =
             |event: &&Value| event["reason"] == "FailedCreate" || event["reason"] == "FailedScheduling";
-        events.iter().filter(is_hitch).map(|event| text(&event["metadata"]["name"]).to_owned()).collect()
+        events.iter().filter(is_failure).map(|event| text(&event["metadata"]["name"]).to_owned()).collect()
     }
 
     /// Leaves 1 cpu on the first node.
@@ -72,8 +72,8 @@ impl Scene<'_> {
     fn compare(&self, report: &Value, old_pods_go_first: bool) {
         let workload = &report["workloads"][0];
         let (verdict, replicas) = (text(&workload["rollout"]["verdict"]), &workload["replicas"]);
-        let earlier = self.hitches();
-        let is_hindered = || self.hitches() != earlier;
+        let earlier = self.failure_events();
+        let is_hindered = || self.failure_events() != earlier;
         self.kubectl("apply -f app.yaml");
         if !old_pods_go_first {
             let pods = wait_for(self.name, || {
@@ -109,12 +109,12 @@ impl Scene<'_> {
     }
 
     fn standstill(&self) -> Vec<Value> {
-        let (mut last, mut looks) = (Vec::new(), 0);
+        let (mut last, mut still_polls) = (Vec::new(), 0);
         wait_for(self.name, || {
             let pods = self.step();
-            looks = if pods == last { looks + 1 } else { 0 };
+            still_polls = if pods == last { still_polls + 1 } else { 0 };
             last = pods;
-            if looks == STILL_LOOKS { Ok(last.clone()) } else { Err("pods still change".into()) }
+            if still_polls == POLLS_UNTIL_STUCK { Ok(last.clone()) } else { Err("pods still change".into()) }
         })
     }
 
@@ -149,7 +149,7 @@ impl Scene<'_> {
         let report = self.predict(workload, "stuck");
         assert!(rules(&report["workloads"][0]).contains(&rule), "no {rule} in {report:#}");
         self.compare(&report, false);
-        assert!(!self.hitches().is_empty(), "{}", self.name);
+        assert!(!self.failure_events().is_empty(), "{}", self.name);
         self.mend(&report, fix);
         self.finish(&report["workloads"][0]["replicas"]);
     }

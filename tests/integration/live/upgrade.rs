@@ -55,9 +55,9 @@ impl Pool {
         wait_for("every Deployment and budget to be ready", || {
             let all =
                 self.admin.shell("kubectl get deployments,poddisruptionbudgets -o json").exits(0).json();
-            let is_ready = |own: &Value| match text(&own["kind"]) {
-                "Deployment" => own["status"]["readyReplicas"] == own["spec"]["replicas"],
-                _ => own["status"]["disruptionsAllowed"] == 1,
+            let is_ready = |stored: &Value| match text(&stored["kind"]) {
+                "Deployment" => stored["status"]["readyReplicas"] == stored["spec"]["replicas"],
+                _ => stored["status"]["disruptionsAllowed"] == 1,
             };
             if items(&all["items"]).iter().all(is_ready) { Ok(()) } else { Err(all.to_string()) }
         });

@@ -123,14 +123,14 @@ fn an_annotation_accepts_a_finding_by_its_code() {
     let ignoring =
         |object: Object, codes: &str| object.with(json!({"metadata": {"annotations": {IGNORE: codes}}}));
     for mut world in [
-        drifted().edit("Deployment", "cache", |own| ignoring(own, "zone-loss, not-coming-back")).clone(),
+        drifted().edit("Deployment", "cache", |cache| ignoring(cache, "zone-loss, not-coming-back")).clone(),
         drifted().put(ignoring(namespace("default"), "not-coming-back")).clone(),
     ] {
         world.ask("audit", &[]).exits(0).prints(&["1 finding accepted by annotation"]);
         world.put(budget("cache", json!({"minAvailable": 1}))).ask("audit", &[]).exits(1);
     }
     let mut misspelt = drifted();
-    misspelt.edit("Deployment", "cache", |own| ignoring(own, "not-comming-back"));
+    misspelt.edit("Deployment", "cache", |cache| ignoring(cache, "not-comming-back"));
     misspelt.ask("audit", &[]).exits(1).prints(&["did you mean not-coming-back?"]);
 }
 

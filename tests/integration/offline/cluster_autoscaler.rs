@@ -14,9 +14,9 @@ fn grouped(nodes: &[&str], most: usize, more: Value) -> World {
     nodes
         .iter()
         .for_each(|name| _ = world.put(node(name).label("eks.amazonaws.com/nodegroup", &group_of(name))));
-    let groups = nodes.chunk_by(|a, b| group_of(a) == group_of(b)).map(|own| {
-        let health = json!({"cloudProviderTarget": own.len(), "maxSize": most});
-        Object(json!({"name": format!("eks-{}-{UUID}", group_of(own[0])), "health": health}))
+    let groups = nodes.chunk_by(|a, b| group_of(a) == group_of(b)).map(|members| {
+        let health = json!({"cloudProviderTarget": members.len(), "maxSize": most});
+        Object(json!({"name": format!("eks-{}-{UUID}", group_of(members[0])), "health": health}))
             .with(more.clone())
             .0
     });

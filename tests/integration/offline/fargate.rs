@@ -19,9 +19,9 @@ fn world() -> World {
     let mut world = World::default();
     world.run(&app(), &["fargate-0", "fargate-1"]);
     for at in 0..2 {
-        let own =
+        let machine =
             node(&format!("fargate-{at}")).label(COMPUTE_TYPE, "fargate").taint(COMPUTE_TYPE, "fargate");
-        world.put(own.allocatable(json!({"cpu": "1", "pods": "1"}))).edit(
+        world.put(machine.allocatable(json!({"cpu": "1", "pods": "1"}))).edit(
             "Pod",
             &format!("app-{at}"),
             on_fargate,

@@ -93,8 +93,8 @@ fn each_pool_grows_outside_the_zone_being_emptied() {
         let nodes = ["a", "b"].map(|zone| format!("{pool}-{zone}"));
         world.put(node(&nodes[0]).label(ZONE, "a").label("pool", pool));
         world.put(node(&nodes[1]).label(ZONE, "b").label("pool", pool));
-        let own = deployment(pool, 2).cpu("3").pod_spec(json!({"nodeSelector": {"pool": pool}}));
-        world.run(&own, &[nodes[0].as_str(), nodes[1].as_str()]);
+        let workload = deployment(pool, 2).cpu("3").pod_spec(json!({"nodeSelector": {"pool": pool}}));
+        world.run(&workload, &[nodes[0].as_str(), nodes[1].as_str()]);
     }
     let run = world.ask("drain-simulate web-a db-a", &[]).prints(&["1 node like db-b", "1 node like web-b"]);
     assert!(!run.stdout.contains("like web-a") && !run.stdout.contains("like db-a"), "{run}");

@@ -36,8 +36,8 @@ fn a_projects_selector_outranks_the_default_one_even_if_it_is_empty() {
     world.put(default_selector("role=worker")).drain("worker").exits(1).prints(&["spec.defaultNodeSelector"]);
     let agent = world.check(&daemon_set("agent"), "").exits(0).json();
     assert_eq!(agent["workloads"][0]["replicas"], 1);
-    world.edit("Namespace", "default", |own| own.annotation(SELECTOR, "")).drain("worker").exits(0);
-    world.edit("Namespace", "default", |own| own.annotation(SELECTOR, "role=gone"));
+    world.edit("Namespace", "default", |project| project.annotation(SELECTOR, "")).drain("worker").exits(0);
+    world.edit("Namespace", "default", |project| project.annotation(SELECTOR, "role=gone"));
     for command in ["drain-simulate worker", "audit", "check-manifest app.yaml"] {
         world.ask(&format!("{command} -o json"), &[app().new_image()]).exits(1).prints(&[SELECTOR]);
     }
@@ -71,7 +71,7 @@ fn a_cluster_quota_counts_all_its_projects_in_every_command() {
     for command in ["explain", "drain-simulate worker", "audit"] {
         world.ask(&format!("{command} -o json"), &[]).exits(1).prints(&["ClusterResourceQuota shop allows"]);
     }
-    world.edit("Namespace", "default", |own| own.label("team", "other")).drain("worker").exits(0);
+    world.edit("Namespace", "default", |project| project.label("team", "other")).drain("worker").exits(0);
 }
 
 #[test]

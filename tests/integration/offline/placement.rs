@@ -169,14 +169,14 @@ fn the_pods_of_a_job_may_take_turns() {
 fn what_the_input_brings_along_counts() {
     let web = deployment("web", 1).mounts("data").pod_spec(json!({"priorityClassName": "high"}));
     let defaults = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "1"}}]});
-    let own = [
+    let namespaced = [
         web.spec(json!({"strategy": {"type": "Recreate"}})),
         claim("data", "fast"),
         quota("compute", json!({"requests.cpu": "3"})),
         object("v1", "LimitRange", "defaults").spec(defaults),
     ];
     let shared = [namespace("shop"), storage_class("fast"), priority_class("high", 1000)];
-    let input = [&own.map(|object| object.namespace("shop"))[..], &shared].concat();
+    let input = [&namespaced.map(|object| object.namespace("shop"))[..], &shared].concat();
     expect(report(&two_nodes(), &input), json!({"namespace": "shop", "placed": 1, "headroom": 2}), &[], 0);
     for missing in ["PersistentVolumeClaim", "StorageClass", "PriorityClass"] {
         let rest: Vec<_> = input.iter().filter(|object| object.0["kind"] != missing).cloned().collect();

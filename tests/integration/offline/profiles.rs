@@ -112,8 +112,8 @@ fn a_hard_default_spread_holds_only_a_pod_without_constraints() {
     let check = |app: Object| ask(&world, "check-manifest app.yaml -o json", &spread, &[app]);
     let report = check(deployment("app", 3)).exits(1).prints(&["the profile's spread by"]).json();
     assert_eq!(report["workloads"][0]["placed"], 1);
-    let own = Object(constraint.clone()).with(json!({"whenUnsatisfiable": "ScheduleAnyway"})).0;
-    check(deployment("app", 3).pod_spec(json!({"topologySpreadConstraints": [own]}))).exits(0);
+    let soft = Object(constraint.clone()).with(json!({"whenUnsatisfiable": "ScheduleAnyway"})).0;
+    check(deployment("app", 3).pod_spec(json!({"topologySpreadConstraints": [soft]}))).exits(0);
 }
 
 #[test]

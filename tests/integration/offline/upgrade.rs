@@ -59,12 +59,12 @@ fn each_upgrader_is_recognised_and_has_its_own_pace_and_command() {
         (pool("role", &nodes), "manual", 0, 3, ""),
     ] {
         let plan = plan(&world, "", "completes");
-        let own = &plan["pools"][0];
+        let planned_pool = &plan["pools"][0];
         assert_eq!(
-            json!([own["upgrader"], own["pace"]]),
+            json!([planned_pool["upgrader"], planned_pool["pace"]]),
             json!([upgrader, {"surge": surge, "maxUnavailable": unavailable}])
         );
-        assert!(own["commands"].to_string().contains(command), "{own}");
+        assert!(planned_pool["commands"].to_string().contains(command), "{planned_pool}");
         let mut all = waves(&plan).concat();
         all.sort();
         assert_eq!(all, nodes);

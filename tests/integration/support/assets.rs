@@ -59,7 +59,7 @@ fn announce(message: &str) {
 
 fn locate() -> Result<PathBuf, String> {
     if let Some(folder) = env::var_os("KUBEBUILDER_ASSETS") {
-        return complete(
+        return require_programs(
             std::path::absolute(folder).map_err(|error| format!("KUBEBUILDER_ASSETS: {error}"))?,
             &PROGRAMS,
         );
@@ -78,9 +78,9 @@ fn installed(name: &str, packages: &[&str], programs: &[&str]) -> Result<PathBuf
         .join("placement-lab");
     let _lock = lock(&cache).map_err(|error| format!("cannot lock {}: {error}", cache.display()))?;
     let prefix = cache.join(name);
-    complete(prefix.join("bin"), programs).or_else(|_| {
+    require_programs(prefix.join("bin"), programs).or_else(|_| {
         install(&prefix, packages)?;
-        complete(prefix.join("bin"), programs)
+        require_programs(prefix.join("bin"), programs)
     })
 }
 
@@ -92,7 +92,7 @@ fn lock(cache: &Path) -> std::io::Result<File> {
     Ok(file)
 }
 
-fn complete(folder: PathBuf, programs: &[&str]) -> Result<PathBuf, String> {
+fn require_programs(folder: PathBuf, programs: &[&str]) -> Result<PathBuf, String> {
     match programs.iter().find(|program| !folder.join(program).is_file()) {
         Some(missing) => Err(format!("{} has no {missing}", folder.display())),
         None => Ok(folder),

@@ -179,7 +179,7 @@ impl ControlPlane {
     fn wait_until_served(&mut self, path: &str) -> Result<(), String> {
         wait_for(path, || {
             let answer = self.api.get(path);
-            match self.processes.iter_mut().find_map(Process::last_words) {
+            match self.processes.iter_mut().find_map(Process::exit_report) {
                 Some(log) => Ok(Err(log)),
                 None => answer.map(|_| Ok(())),
             }
@@ -194,7 +194,8 @@ struct Process {
 }
 
 impl Process {
-    fn last_words(&mut self) -> Option<String> {
+    /// The exit status and the end of the log, or `None` while the process runs.
+    fn exit_report(&mut self) -> Option<String> {
         let status = self.child.try_wait().unwrap()?;
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
@@ -213,7 +214,7 @@ impl Drop for Process {
     }
 }
 
-/// Leave to run one control plane.
+/// Held by each running control plane, so that no more than `MOST_AT_ONCE` run together.
 struct Slot;
 
 static SLOTS_TAKEN: Mutex<usize> = Mutex::new(0);

@@ -96,7 +96,8 @@ impl Repository {
         ))
     }
 
-    /// Makes a mistake, finds it as the only error and at that line, and takes it back.
+    /// Replaces `right` with `wrong` in a file, and asserts that the only error is at that line.
+    /// Restores the file, and returns the error.
     #[track_caller]
     pub fn finds(&self, name: &str, right: &str, wrong: &str) -> Value {
         self.finds_with("", name, right, wrong)

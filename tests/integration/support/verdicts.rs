@@ -48,10 +48,10 @@ pub fn assert_offline_verdicts(sandbox: &Sandbox, flags: &str, cases: &[Verdict]
     write_cases(sandbox, cases.iter().map(|case| case.object.clone()));
     let report = sandbox.placement(&format!("check-manifest cases --offline -o json {flags}")).json();
     let wrong = cases.iter().enumerate().filter_map(|(index, case)| {
-        let is_own =
+        let is_in_file =
             |found: &&Value| found["file"].as_str().is_some_and(|it| it.ends_with(&file_name(index)));
-        let own = items(&report["diagnostics"]).iter().filter(is_own);
-        let errors: Vec<_> = own.filter(|found| found["severity"] == "error").collect();
+        let diagnostics = items(&report["diagnostics"]).iter().filter(is_in_file);
+        let errors: Vec<_> = diagnostics.filter(|found| found["severity"] == "error").collect();
         let is_right = match case.code {
             Some(code) => !errors.is_empty() && errors.iter().all(|found| found["code"] == code),
             None => errors.is_empty(),

@@ -101,7 +101,11 @@ fn a_plugins_failure_is_explained_without_its_output() {
         ("exec yes hunter2", json!({}), ["/bin/sh", "failed"]),
         ("status=", json!({}), ["/bin/sh", "neither a token nor"]),
         ("", json!({"apiVersion": format!("{V1}beta1")}), ["did not answer in", "v1beta1"]),
-        ("", json!({"command": "./gone", "installHint": "ask Jo"}), ["gone was not found", "ask Jo"]),
+        (
+            "",
+            json!({"command": "./gone", "installHint": "see the wiki"}),
+            ["gone was not found", "see the wiki"],
+        ),
         ("", json!({"interactiveMode": "Always"}), ["/bin/sh", "not a terminal"]),
     ] {
         let run = with_plugin(&server, script, exec).placement(EXPLAIN).gives_up(&complaints);

@@ -14,8 +14,8 @@ fn what_is_not_evictable_blocks_a_drain() {
         {
             let pod = world.all("Pod").find(|pod| workload["name"] == app_of(pod)).unwrap();
             let report = world.drain(&format!("{} --pod-selector app={}", pod.node(), app_of(pod))).json();
-            let own = items(&report["pods"]).iter().filter(|one| one["outcome"] != "stays");
-            let is_held = own.clone().all(|one| one["outcome"] == "blocked");
+            let to_evict = items(&report["pods"]).iter().filter(|one| one["outcome"] != "stays");
+            let is_held = to_evict.clone().all(|one| one["outcome"] == "blocked");
             assert_eq!(workload["evictable"], !is_held, "{workload}\n{report}");
             seen.insert(if is_held { "held" } else { "free" }.into());
         }
@@ -33,8 +33,8 @@ fn what_does_not_come_back_is_what_explain_reports_once_the_pod_is_gone() {
         }
         let report = world.audit("").json();
         for workload in items(&report["workloads"]).iter().filter(|one| one["kind"] == "Deployment") {
-            let mut own = world.all("Pod").filter(|pod| workload["name"] == app_of(pod));
-            let blocked = own.find_map(|pod| {
+            let mut replicas = world.all("Pod").filter(|pod| workload["name"] == app_of(pod));
+            let blocked = replicas.find_map(|pod| {
                 // Its controller creates the replacement only if admission lets it.
                 let gone = world.clone().remove("Pod", pod.name()).explain("").json();
                 let refused = items(&gone["workloads"]).iter().find(|one| one["name"] == workload["name"]);

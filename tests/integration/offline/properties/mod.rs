@@ -139,8 +139,8 @@ fn every_command_makes_and_admits_the_same_pod() {
             let [drained, explained, checked] =
                 [world.drain("leaves"), short.explain(""), short.check(&workload, "")].map(|run| run.json());
             assert_eq!(rules(&drained["pods"][0]), expected, "{drained}");
-            let own = items(&explained["workloads"]).iter().find(|short| short["name"] == "subject");
-            assert_eq!(own.map(rules).unwrap_or_default(), expected, "{explained}");
+            let subject = items(&explained["workloads"]).iter().find(|short| short["name"] == "subject");
+            assert_eq!(subject.map(rules).unwrap_or_default(), expected, "{explained}");
             assert_eq!(checked["workloads"][0]["placed"], 2 + spare, "{checked}");
         }
         seen.insert(workload.kind().into());
