@@ -18,7 +18,7 @@ rules:
       - serviceaccounts
       - services
     verbs: [list]
-  # For wait
+  # The wait command watches these
   - apiGroups: [""]
     resources: [events, pods]
     verbs: [watch]
@@ -67,14 +67,14 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
-  # Read only where a drain meets a pod of Longhorn or of KubeVirt
+  # Listed only where a drain meets a pod of Longhorn or of KubeVirt
   - apiGroups: [longhorn.io]
     resources: [replicas, settings]
     verbs: [list]
   - apiGroups: [kubevirt.io]
     resources: [kubevirts, virtualmachineinstances, virtualmachines]
     verbs: [list]
-  # Read only in a namespace where a ReplicaSet belongs to one
+  # Listed only in a namespace where a ReplicaSet belongs to an Argo Rollout
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list]
@@ -91,11 +91,11 @@ rules:
   - apiGroups: [eks.amazonaws.com]
     resources: [nodeclasses]
     verbs: [list]
-  # Read only on AKS
+  # Listed only on AKS
   - apiGroups: [aks.azure.com]
     resources: [schedulerconfigurations]
     verbs: [list]
-  # Read only on OpenShift
+  # Listed only on OpenShift
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     verbs: [list]
@@ -105,11 +105,11 @@ rules:
   - apiGroups: [quota.openshift.io]
     resources: [clusterresourcequotas]
     verbs: [list]
-  # Read only where a Pending pod is in a group of Volcano or of KAI
+  # Listed only where a Pending pod is in a group of Volcano or of KAI
   - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list]
-  # Read only where Kueue is installed
+  # Listed only where Kueue is installed
   - apiGroups: [kueue.x-k8s.io]
     resources:
       [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, workloadpriorityclasses, workloads]

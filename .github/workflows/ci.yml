@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       - run: rustup update stable --no-self-update
       - uses: Swatinem/rust-cache@v2
-      # Installs the control plane, helm, krew and the linters.
+      # .ci/run uses micromamba to install the control plane, helm, krew and the linters.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
