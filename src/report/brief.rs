@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::fix_summary;
+use super::fix_steps;
 use crate::{
     admission::{Refusal, Standing},
     cluster::{Cluster, NodeSet},
@@ -281,7 +281,7 @@ pub(super) fn order(cluster: &Cluster, fix: &Fix) -> String {
         Action::RestartPod(_) => "delete the pod".into(),
         Action::OneUnavailable => "set maxUnavailable 1".into(),
         Action::NoSurge { .. } => "set maxSurge 0".into(),
-        _ => clipped(&fix_summary::order(cluster, step).0),
+        _ => clipped(&fix_steps::order(cluster, step).0),
     });
     match (first.unwrap_or_default(), fix.steps.len()) {
         (first, 0 | 1) => first,
