@@ -17,7 +17,7 @@ use crate::{
     words,
 };
 
-/// How many the text shows without `-o wide`.
+/// How many fixes the text shows without `-o wide`.
 pub const MAX_SHOWN: usize = 3;
 
 #[derive(Serialize)]
@@ -50,7 +50,8 @@ pub struct FixData {
     pub is_partial: bool,
 }
 
-/// Each step with its commands, where a fix has more than edits to one object.
+/// Each step with its commands. Empty for a fix that is told as one sentence: one with a single order, with orders
+/// that were merged, with only edits to one object, or with a rollback, whose command belongs to no change.
 fn steps(
     cluster: &Cluster,
     shell: &Shell,
@@ -62,39 +63,15 @@ fn steps(
         .steps
         .iter()
         .all(|step| matches!(step.action, Action::Spec(_)) && step.subject == fix.steps[0].subject);
-    if orders.len() < 2
-        || orders.len() != fix.steps.len()
-        || is_one_edit
-        || commands::of_fix(cluster, shell, fix, changes).len()
-            != commands::commands(cluster, shell, changes).len()
-    {
+    let has_rollback = !commands::rollbacks(shell, fix).is_empty();
+    if orders.len() < 2 || orders.len() != fix.steps.len() || is_one_edit || has_rollback {
         return Vec::new();
     }
-    let mut own = vec![Vec::new(); orders.len()];
-    let changes_object = |at: &usize| {
-        !matches!(
-            fix.steps[*at].action,
-            Action::AddNodes(_) | Action::DrainFlags(_) | Action::SkipOverdue | Action::Restart
-        )
-    };
+    let mut changes_by_step = vec![Vec::new(); orders.len()];
     for change in changes {
-        let name = match change {
-            Change::Patch { target, .. } | Change::Delete { target } => target.name.as_str(),
-            Change::Create { object } => object["metadata"]["name"].as_str().unwrap_or_default(),
-        };
-        // One command makes all the edits to an object, so it stands under the last of them.
-        let candidates = (0..orders.len()).rev().filter(changes_object);
-        let is_its_step = |at: &usize| {
-            let names_it = orders[*at].split([' ', '/', ',']).any(|word| word == name);
-            let is_subject =
-                matches!(change, Change::Patch { target, .. } if *target == fix.steps[*at].subject);
-            let is_scaling = matches!(fix.steps[*at].action, Action::Scale { .. });
-            // A step that changes a quota has the workload as its subject, too.
-            (is_subject, is_subject && is_scaling, names_it)
-        };
-        own[candidates.rev().max_by_key(is_its_step).unwrap_or(0)].push(change.clone());
+        changes_by_step[step_behind(change, fix, orders)].push(change.clone());
     }
-    let steps = fix.steps.iter().zip(orders).zip(own).map(|((step, order), changes)| {
+    let steps = fix.steps.iter().zip(orders).zip(changes_by_step).map(|((step, order), changes)| {
         (
             step.action.clone(),
             Instruction {
@@ -104,6 +81,32 @@ fn steps(
         )
     });
     steps.collect()
+}
+
+/// The index of the step under which a change's command is shown. `orders` has one entry for each step.
+///
+/// A change does not record its step, so this takes the step whose subject it patches, or else one whose order names
+/// its object. One command makes all the edits to an object, so among equal steps it stands under the last.
+fn step_behind(change: &Change, fix: &Fix, orders: &[String]) -> usize {
+    let name = match change {
+        Change::Patch { target, .. } | Change::Delete { target } => target.name.as_str(),
+        Change::Create { object } => object["metadata"]["name"].as_str().unwrap_or_default(),
+    };
+    let changes_object = |at: &usize| {
+        !matches!(
+            fix.steps[*at].action,
+            Action::AddNodes(_) | Action::DrainFlags(_) | Action::SkipOverdue | Action::Restart
+        )
+    };
+    let closeness = |at: &usize| {
+        let step = &fix.steps[*at];
+        let patches_subject = matches!(change, Change::Patch { target, .. } if *target == step.subject);
+        // A step that changes a quota has the workload as its subject, too.
+        let scales_subject = patches_subject && matches!(step.action, Action::Scale { .. });
+        let names_object = orders[*at].split([' ', '/', ',']).any(|word| word == name);
+        (patches_subject, scales_subject, names_object)
+    };
+    (0..orders.len()).filter(changes_object).max_by_key(closeness).unwrap_or(0)
 }
 
 impl FixData {

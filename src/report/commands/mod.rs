@@ -20,8 +20,13 @@ use crate::{
     model::Ref,
 };
 
-/// `commands` for a fix's changes, led by the step that no change stands for.
+/// All of a fix's commands: any rollback, and then those for its changes.
 pub fn of_fix(cluster: &Cluster, shell: &Shell, fix: &Fix, changes: &[Change]) -> Vec<String> {
+    [rollbacks(shell, fix), commands(cluster, shell, changes)].concat()
+}
+
+/// The `rollout undo` commands of a fix. No `Change` stands for them.
+pub fn rollbacks(shell: &Shell, fix: &Fix) -> Vec<String> {
     let undo = fix.steps.iter().filter_map(|step| {
         let Action::Undo { revision } = step.action else { return None };
         let (Ref { namespace, name, .. }, typed) = (&step.subject, subject(&step.subject));
@@ -33,7 +38,7 @@ pub fn of_fix(cluster: &Cluster, shell: &Shell, fix: &Fix, changes: &[Change]) -
             false => shell.kubectl(namespace, &with_revision(&["rollout", "undo", &typed])),
         }
     });
-    undo.chain(commands(cluster, shell, changes)).collect()
+    undo.collect()
 }
 
 /// `cluster` is the state before the changes. Half a fix can do harm, so if one command cannot be

@@ -19,24 +19,23 @@ pub(super) fn worded(cluster: &Cluster, shell: &Shell, fix: &Fix) -> FixData {
         ["restart", "status"]
             .map(|verb| shell.kubectl(&owner.namespace, &["rollout", verb, &typed_name(owner)]))
     });
-    let mut own = restarts.collect_vec();
-    if !own.is_empty() {
-        own.insert(0, shell.kubectl("", &[vec!["cordon".into()], nodes.clone()].concat()));
+    let mut added = restarts.collect_vec();
+    if !added.is_empty() {
+        added.insert(0, shell.kubectl("", &[vec!["cordon".into()], nodes.clone()].concat()));
     }
-    let changes_flags =
-        fix.steps.iter().any(|step| matches!(step.action, Action::DrainFlags(_) | Action::SkipOverdue));
+    let is_of_flags = |action: &Action| matches!(action, Action::DrainFlags(_) | Action::SkipOverdue);
+    let changes_flags = fix.steps.iter().any(|step| is_of_flags(&step.action));
     let has_drain = changes_flags && plan.event == Disruption::Drain && plan.pace == Pace::AtOnce;
     if has_drain {
-        own.push(shell.kubectl("", &[vec!["drain".into()], nodes, flags(plan)].concat()));
+        added.push(shell.kubectl("", &[vec!["drain".into()], nodes, flags(plan)].concat()));
     }
-    let mut own = own.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
-    data.commands.extend(own.iter().cloned());
+    let mut added = added.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+    data.commands.extend(added.iter().cloned());
     // The drain itself comes last, whatever the order in which the search found its flags.
-    let is_of_flags = |action: &Action| matches!(action, Action::DrainFlags(_) | Action::SkipOverdue);
     data.steps.sort_by_key(|(action, _)| (is_of_flags(action), *action == Action::Restart));
-    let drain = own.pop_if(|_| has_drain);
+    let drain = added.pop_if(|_| has_drain);
     let last_restart = data.steps.iter_mut().rfind(|(action, _)| *action == Action::Restart);
-    last_restart.into_iter().for_each(|(_, step)| step.commands.append(&mut own));
+    last_restart.into_iter().for_each(|(_, step)| step.commands.append(&mut added));
     data.steps.last_mut().into_iter().for_each(|(_, step)| step.commands.extend(drain.clone()));
     data
 }
