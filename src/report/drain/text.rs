@@ -17,7 +17,7 @@ use crate::{
     report::{
         autoscaler,
         document::{Document, OnPage},
-        fixes, terminal,
+        fixes, outage_names, terminal,
     },
     simulation::ScaleUpVerdict,
     words::{self, count, duration, truncated_list},
@@ -50,7 +50,7 @@ enum Detail {
 pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Document {
     let problems = &Problems::of(report, wide);
     if wide {
-        return with(report, problems, warnings, Detail::Everything);
+        return compose(report, problems, warnings, Detail::Everything);
     }
     let tries = [
         Detail::Usual,
@@ -60,7 +60,7 @@ pub(super) fn of(report: &DrainReport, warnings: &[&Finding], wide: bool) -> Doc
         Detail::TwoProblems,
         Detail::Least,
     ];
-    terminal::first_that_fits(tries.into_iter().map(|detail| with(report, problems, warnings, detail)))
+    terminal::first_that_fits(tries.into_iter().map(|detail| compose(report, problems, warnings, detail)))
 }
 
 /// Worded once for all levels of detail.
@@ -97,7 +97,7 @@ impl Problems {
     }
 }
 
-fn with(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail: Detail) -> Document {
+fn compose(report: &DrainReport, problems: &Problems, warnings: &[&Finding], detail: Detail) -> Document {
     let wide = detail == Detail::Everything;
     let limit = |rows| if wide { usize::MAX } else { rows };
     let mut document = Document::default();
@@ -197,10 +197,7 @@ fn render_warnings(document: &mut Document, warnings: &[&Finding], detail: Detai
     let warnings = warnings.iter().copied().filter(|warning| warning.code != Code::Waits);
     let (outages, others): (Vec<_>, Vec<_>) = warnings.partition(|warning| warning.code == Code::Outage);
     if most == 1 && outages.len() > 1 {
-        let names = truncated_list(
-            outages.iter().flat_map(|warning| &warning.objects).map(full_name),
-            MAX_WARNINGS_PER_CODE,
-        );
+        let names = outage_names(&outages);
         document.table(["OUTAGES"], [[format!("{names} would have no ready pod until a new one starts")]]);
     } else {
         document.table(["OUTAGES"], capped(outages.iter(), most, |warning| [warning.message.clone()]));

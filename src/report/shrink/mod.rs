@@ -47,7 +47,7 @@ impl Answer for ShrinkReport<'_> {
 
     fn figures(&self) -> Figures {
         let together: NodeSet = self.found.together.removable.iter().copied().collect();
-        let with = |verdict| self.with(verdict).map(|one| one.node).collect::<NodeSet>();
+        let with = |verdict| self.nodes_with(verdict).map(|one| one.node).collect::<NodeSet>();
         let shade = |tone, meaning: &str, nodes| Shade { tone, meaning: meaning.into(), nodes };
         let verdicts = vec![
             shade(Tone::Fits, "can go, all together", together.clone()),
@@ -73,9 +73,9 @@ impl Answer for ShrinkReport<'_> {
         let totals = vec![
             Total::of(together.len(), "can go together", Mark::Good),
             Total::of(with(RemovalVerdict::Delete).minus(&together).len(), "could go instead", Mark::Good),
-            Total::of(self.with(RemovalVerdict::Replace).count(), "would be replaced", Mark::Good),
-            Total::of(self.with(RemovalVerdict::Keep).count(), "must stay", Mark::Doubt),
-            Total::of(self.with(RemovalVerdict::Unknown).count(), "unknown", Mark::Doubt),
+            Total::of(self.nodes_with(RemovalVerdict::Replace).count(), "would be replaced", Mark::Good),
+            Total::of(self.nodes_with(RemovalVerdict::Keep).count(), "must stay", Mark::Doubt),
+            Total::of(self.nodes_with(RemovalVerdict::Unknown).count(), "unknown", Mark::Doubt),
         ];
         Figures {
             totals,
@@ -89,7 +89,7 @@ impl ShrinkReport<'_> {
     /// How many causes the default text has room for.
     pub const MAX_CAUSES: usize = 6;
 
-    fn with(&self, verdict: RemovalVerdict) -> impl Iterator<Item = &NodeFinding> {
+    fn nodes_with(&self, verdict: RemovalVerdict) -> impl Iterator<Item = &NodeFinding> {
         self.found.nodes.iter().filter(move |one| one.removal.verdict() == verdict)
     }
 

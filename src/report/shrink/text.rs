@@ -14,21 +14,25 @@ use crate::{
     model::{CPU, MEMORY},
     report::{
         document::{Document, Instruction, OnPage},
-        fixes, terminal,
+        fixes, outage_names, terminal,
     },
     simulation::{RemovalBlocker, RemovalVerdict},
     words::{self, count, truncated_list},
 };
 
+/// How many removable nodes are named, and how many lines a cause takes, before `-o wide` is needed.
+const MAX_NAMES: usize = 4;
+const MAX_CAUSE_LINES: usize = 2;
+
 pub(super) fn of(report: &ShrinkReport, warnings: &[&Finding], wide: bool) -> Document {
     if wide {
-        return with(report, warnings, usize::MAX, usize::MAX);
+        return compose(report, warnings, usize::MAX, usize::MAX);
     }
     let sizes = (1..=ShrinkReport::MAX_CAUSES).rev().map(|causes| (causes, causes.div_ceil(2)));
-    terminal::first_that_fits(sizes.map(|(causes, fixes)| with(report, warnings, causes, fixes)))
+    terminal::first_that_fits(sizes.map(|(causes, fixes)| compose(report, warnings, causes, fixes)))
 }
 
-fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fixes: usize) -> Document {
+fn compose(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fixes: usize) -> Document {
     let wide = max_causes == usize::MAX;
     let names = |nodes: &[NodeId]| match nodes.iter().copied().collect() {
         nodes if wide => words::node_names(report.cluster, &nodes, true),
@@ -88,18 +92,8 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
             report.found.nodes.iter().map(|one| node_row(report, one)),
         );
     }
-    let (outages, others): (Vec<_>, Vec<_>) =
-        warnings.iter().copied().partition(|warning| !wide && warning.code == Code::Outage);
-    let down = truncated_list(
-        outages.iter().flat_map(|warning| &warning.objects).map(|workload| words::name_from("", workload)),
-        3,
-    );
-    let down = (!down.is_empty()).then(|| format!("down until a new pod is ready: {down} (outage)"));
-    let (listed, counted) = others.split_at(max_causes.min(others.len()));
-    let listed = listed.iter().map(|warning| format!("{} ({})", warning.message, warning.code));
-    let more = (!counted.is_empty()).then(|| format!("and {} more", counted.len()));
-    document.table(["WARNINGS"], down.into_iter().chain(listed).chain(more).map(|warning| [warning]));
-    if !wide && (is_abridged || !counted.is_empty() || report.found.together.removable.len() > MAX_NAMES) {
+    let omits_warnings = render_warnings(&mut document, warnings, max_causes, wide);
+    if !wide && (is_abridged || omits_warnings || report.found.together.removable.len() > MAX_NAMES) {
         let question = report.question.iter().map(String::as_str).chain(["-o", "wide"]).collect_vec();
         let step = report.shell.placement(&question).map(|command| Instruction {
             text: "With every node and its causes:".into(),
@@ -110,12 +104,22 @@ fn with(report: &ShrinkReport, warnings: &[&Finding], max_causes: usize, max_fix
     document
 }
 
-const MAX_NAMES: usize = 4;
-const MAX_CAUSE_LINES: usize = 2;
+/// Unless `wide`, the outages share one row. Returns whether any warning is only counted.
+fn render_warnings(document: &mut Document, warnings: &[&Finding], most: usize, wide: bool) -> bool {
+    let (outages, others): (Vec<_>, Vec<_>) =
+        warnings.iter().copied().partition(|warning| !wide && warning.code == Code::Outage);
+    let down = outage_names(&outages);
+    let down = (!down.is_empty()).then(|| format!("down until a new pod is ready: {down} (outage)"));
+    let (listed, counted) = others.split_at(most.min(others.len()));
+    let listed = listed.iter().map(|warning| format!("{} ({})", warning.message, warning.code));
+    let more = (!counted.is_empty()).then(|| format!("and {} more", counted.len()));
+    document.table(["WARNINGS"], down.into_iter().chain(listed).chain(more).map(|warning| [warning]));
+    !counted.is_empty()
+}
 
 fn headline(report: &ShrinkReport) -> (Mark, String) {
     let (removable, all) = (report.found.together.removable.len(), report.found.nodes.len());
-    let unknown = report.with(RemovalVerdict::Unknown).count();
+    let unknown = report.nodes_with(RemovalVerdict::Unknown).count();
     let [cpu, memory] =
         [CPU, MEMORY].map(|resource| words::roughly(resource, report.freed(resource).milli()));
     let verdict = match (removable, &report.found.nodes[..]) {
@@ -160,7 +164,9 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
             _ => format!("Cordoned together in simulation, and then drained in this order: {names}."),
         });
     }
-    match report.with(RemovalVerdict::Delete).filter(|one| one.losses.is_empty()).count() - removable.len() {
+    match report.nodes_with(RemovalVerdict::Delete).filter(|one| one.losses.is_empty()).count()
+        - removable.len()
+    {
         0 => {}
         more if removable.is_empty() => lines.push(format!(
             "The autoscaler would remove {}, whose drain would lose or strand a pod, or leave no node.",
@@ -169,7 +175,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
         1 => lines.push("One other node could go instead, but not in addition.".into()),
         more => lines.push(format!("{more} other nodes could each go instead, but not in addition.")),
     }
-    let replaced = report.with(RemovalVerdict::Replace).filter_map(|one| {
+    let replaced = report.nodes_with(RemovalVerdict::Replace).filter_map(|one| {
         Some(format!("{} with a {}", cluster.node_name(one.node), one.removal.replacement.as_ref()?))
     });
     let replaced = truncated_list(replaced, limit(2));
@@ -177,7 +183,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
         (!replaced.is_empty()).then(|| format!("Karpenter would save money by replacing {replaced}.")),
     );
     let doubts = report
-        .with(RemovalVerdict::Unknown)
+        .nodes_with(RemovalVerdict::Unknown)
         .filter_map(|one| Some((one.removal.doubt.as_ref()?, &one.removal.pool)));
     let doubts = doubts.into_group_map().into_iter().map(|(doubt, pools)| {
         let why = words::doubt_among(pools.iter().copied().flatten(), doubt);

@@ -33,16 +33,16 @@ const MOST_ROWS_ON_SCREEN: usize = 6;
 const MOST_ROWS_IN_TICKET: usize = 15;
 
 pub(super) fn of(report: &UpgradeReport, warnings: &[&Finding], length: Length) -> Document {
-    let with = |rows| with(report, warnings, length, rows);
+    let with_rows = |rows| compose(report, warnings, length, rows);
     match length {
-        Length::Screen => terminal::first_that_fits((2..=MOST_ROWS_ON_SCREEN).rev().map(with)),
-        Length::Ticket => with(MOST_ROWS_IN_TICKET),
-        Length::Whole => with(usize::MAX),
+        Length::Screen => terminal::first_that_fits((2..=MOST_ROWS_ON_SCREEN).rev().map(with_rows)),
+        Length::Ticket => with_rows(MOST_ROWS_IN_TICKET),
+        Length::Whole => with_rows(usize::MAX),
     }
 }
 
 /// No list has more than `rows` entries, but for the pools and the fixes.
-fn with(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usize) -> Document {
+fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usize) -> Document {
     let (cluster, fixed) = report.once_fixed();
     let is_brief = length == Length::Screen;
     let brief = |text: String| if is_brief { first_line(&text) } else { text };
