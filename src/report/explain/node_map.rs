@@ -1,9 +1,12 @@
 //! The page's map of nodes, coloured by what blocks each workload. All that it says of a node holds for that node.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::{Explained, text};
 use crate::{
+    analysis::explain::Fit,
     cluster::{Cluster, NodeSet},
     model::{Pod, Ref},
     report::html::{Colouring, NodeMap, Shade, Tone},
@@ -13,77 +16,27 @@ use crate::{
 
 pub(super) fn of(report: &Explained) -> Option<NodeMap> {
     let cluster = report.cluster;
-    let owner_of = |pod: &Pod| cluster.top_owner(&pod.metadata).unwrap_or_else(|| pod.metadata.reference());
     let judged = report
         .found
         .pods
         .iter()
         .filter(|found| found.fit.is_some())
-        .into_group_map_by(|found| owner_of(&found.pod));
-    let running = cluster
+        .into_group_map_by(|found| report.owner_of(&found.pod));
+    let bound = cluster
         .pods
         .iter()
         .filter(|pod| pod.is_bound() && !pod.is_finished())
-        .into_group_map_by(|pod| owner_of(pod));
+        .into_group_map_by(|pod| report.owner_of(pod));
     let colouring = |owner: Ref| {
         let pods = judged.get(&owner).into_iter().flatten().sorted_by_key(|found| !found.blocks());
         let mut pods = pods.filter_map(|found| Some((&*found.pod, found.fit.as_ref()?))).peekable();
+        let title = report.title(&owner);
         let (title, shades) = match pods.peek().copied() {
-            None => {
-                let nodes: NodeSet = running
-                    .get(&owner)
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|pod| cluster.node_index.id(&pod.node))
-                    .collect();
-                let others = cluster.all_nodes().clone().minus(&nodes);
-                let on_failed =
-                    running.get(&owner).into_iter().flatten().filter(|pod| cluster.is_on_failed_node(pod));
-                let failed: NodeSet = on_failed.filter_map(|pod| cluster.node_index.id(&pod.node)).collect();
-                let here = Shade {
-                    tone: Tone::Load(1),
-                    meaning: "one of its pods is here".into(),
-                    nodes: nodes.minus(&failed),
-                };
-                let failed = Shade {
-                    tone: Tone::Barred(0),
-                    meaning: "one of its pods is here, and the node is not Ready".into(),
-                    nodes: failed,
-                };
-                (
-                    report.title(&owner),
-                    vec![
-                        failed,
-                        here,
-                        Shade {
-                            tone: Tone::Closed,
-                            meaning: "none of its pods is here".into(),
-                            nodes: others,
-                        },
-                    ],
-                )
-            }
-            // Each pod of a DaemonSet is meant for one node.
+            None => (title, where_pods_are(cluster, bound.get(&owner).map_or(&[][..], Vec::as_slice))),
             Some(_) if owner.behaviour().runs_on_each_node() => {
-                let of_pod = pods.flat_map(|(pod, fit)| {
-                    let own = fit
-                        .groups
-                        .iter()
-                        .filter(|group| !group.reasons.iter().any(intended_nodes::points_elsewhere));
-                    own.map(move |group| barred(cluster, pod, group, 0))
-                        .chain([fitting(pod, fit.feasible.clone())])
-                });
-                (report.title(&owner), of_pod.collect())
+                (title, pods.flat_map(|(pod, fit)| of_daemon_pod(cluster, pod, fit)).collect())
             }
-            Some((pod, fit)) => {
-                let shades = [fitting(pod, fit.feasible.clone())].into_iter().chain(barred_nodes(
-                    cluster,
-                    pod,
-                    &fit.groups,
-                    !fit.feasible.is_empty(),
-                ));
-                (format!("{}: pod {}", report.title(&owner), pod.metadata.name), shades.collect())
-            }
+            Some((pod, fit)) => (format!("{title}: pod {}", pod.metadata.name), of_pod(cluster, pod, fit)),
         };
         Colouring { title, workload: Some(owner), cluster, shades }
     };
@@ -92,6 +45,38 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
         "no pod of it is waiting for this node",
         text::worst_first(report).into_iter().map(colouring),
     )
+}
+
+/// For a workload that has no pod in search of a node.
+fn where_pods_are(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<Shade> {
+    let (mut occupied, mut failed) = (NodeSet::default(), NodeSet::default());
+    for pod in pods {
+        let Some(node) = cluster.node_index.id(&pod.node) else { continue };
+        occupied.insert(node);
+        if cluster.is_on_failed_node(pod) {
+            failed.insert(node);
+        }
+    }
+    let others = cluster.all_nodes().clone().minus(&occupied);
+    let healthy = occupied.minus(&failed);
+    let shade = |tone, meaning: &str, nodes| Shade { tone, meaning: meaning.into(), nodes };
+    vec![
+        shade(Tone::Barred(0), "one of its pods is here, and the node is not Ready", failed),
+        shade(Tone::Load(1), "one of its pods is here", healthy),
+        shade(Tone::Closed, "none of its pods is here", others),
+    ]
+}
+
+/// Each pod of a DaemonSet is meant for one node, so it says nothing of the others.
+fn of_daemon_pod(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Vec<Shade> {
+    let meant = fit.groups.iter().filter(|group| !group.reasons.iter().any(intended_nodes::points_elsewhere));
+    meant.map(|group| barred(cluster, pod, group, 0)).chain([fitting(pod, fit.feasible.clone())]).collect()
+}
+
+fn of_pod(cluster: &Cluster, pod: &Pod, fit: &Fit) -> Vec<Shade> {
+    let mut shades = vec![fitting(pod, fit.feasible.clone())];
+    shades.extend(barred_nodes(cluster, pod, &fit.groups, !fit.feasible.is_empty()));
+    shades
 }
 
 fn fitting(pod: &Pod, nodes: NodeSet) -> Shade {

@@ -15,11 +15,7 @@ use crate::{
 
 impl Explained<'_> {
     fn owners(&self, pods: &[&PodFinding]) -> Vec<Ref> {
-        pods.iter().map(|one| self.owner(one)).unique().collect()
-    }
-
-    pub(super) fn owner(&self, PodFinding { pod, .. }: &PodFinding) -> Ref {
-        self.cluster.top_owner(&pod.metadata).unwrap_or_else(|| pod.metadata.reference())
+        pods.iter().map(|one| self.owner_of(&one.pod)).unique().collect()
     }
 
     /// Leads the report, since waiting may be all that there is to do.
