@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     cluster::{Autoscaler, Cluster, Decision, Scaling},
     model::Pod,
-    words::{duration, quoted},
+    words::{ago, quoted},
 };
 
 #[derive(Serialize)]
@@ -44,8 +44,7 @@ pub(super) fn name(autoscaler: Autoscaler) -> &'static str {
 }
 
 pub(super) fn sentence(cluster: &Cluster, Decision { by, scaling, event }: &Decision) -> String {
-    let age = event.time().map(|time| format!(" {} ago", duration(cluster.seconds_since(time))));
-    let (name, age, said) = (name(*by), age.unwrap_or_default(), quoted(&event.message));
+    let (name, age, said) = (name(*by), ago(cluster, event.time()), quoted(&event.message));
     match scaling {
         Scaling::Provisioning => format!("{name} asked for a node{age}{said}"),
         Scaling::Declined => format!("{name} declined to add a node{age}{said}"),

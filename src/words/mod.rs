@@ -46,7 +46,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
     manifest::advice::wrong_unit,
-    model::{CPU, ContainerSlot, Kind, Node, Pod, Quantity, Ref, Text, ZONE, is_bytes},
+    model::{CPU, ContainerSlot, Kind, Node, Pod, Quantity, Ref, Text, Timestamp, ZONE, is_bytes},
 };
 
 /// For a namespace that turns out to be empty.
@@ -238,6 +238,11 @@ pub fn duration(seconds: i64) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
     }
+}
+
+/// ` 5m ago`, with its leading space. Empty where the time is not known.
+pub fn ago(cluster: &Cluster, time: Option<Timestamp>) -> String {
+    time.map(|time| format!(" {} ago", duration(cluster.seconds_since(time)))).unwrap_or_default()
 }
 
 /// What follows "does not exist" for a class: the ones that do.

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Blocker, amount, container_name, count, duration, the_ones_that_exist, truncated_list, typed_name,
-    wrong_unit,
+    Blocker, ago, amount, container_name, count, the_ones_that_exist, truncated_list, typed_name, wrong_unit,
 };
 use crate::{
     admission::{
@@ -90,7 +89,7 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, refusal: &Refusal) -> Blocker {
         ))
         .blaming([pod.clone()]),
         Refusal::Recorded { message, time, standing, .. } => {
-            let age = time.map_or_else(String::new, |time| format!(" {} ago", duration(cluster.seconds_since(time))));
+            let age = ago(cluster, *time);
             let said = without_pod_name(message).split_whitespace().join(" ");
             let said = said.trim_end_matches('.');
             let retries = "the controller retries with back-off, up to 17 minutes apart";

@@ -105,19 +105,16 @@ impl DrainReport<'_> {
         let steps = &self.found.steps;
         let is_fine = |step: &&DrainStep| step.verdict_with_flags() == Verdict::Completes;
         let fine = steps.iter().filter(is_fine).count();
-        let noun =
-            label.map_or(
-                "node".into(),
-                |label| if label == ZONE { "zone".into() } else { format!("{label} value") },
-            );
-        let (all, (doing, done)) = (
-            count(steps.len(), &noun),
-            match &self.plan.event {
-                Disruption::Drain => ("Draining".into(), "drained".into()),
-                Disruption::Taint(taint) => (format!("Putting {taint} on"), format!("tainted with {taint}")),
-                Disruption::Outage => ("Losing".to_owned(), "lost".to_owned()),
-            },
-        );
+        let all = match label {
+            None => count(steps.len(), "node"),
+            Some(label) if label == ZONE => count(steps.len(), "zone"),
+            Some(label) => count(steps.len(), &format!("{label} value")),
+        };
+        let (doing, done) = match &self.plan.event {
+            Disruption::Drain => ("Draining".into(), "drained".into()),
+            Disruption::Taint(taint) => (format!("Putting {taint} on"), format!("tainted with {taint}")),
+            Disruption::Outage => ("Losing".to_owned(), "lost".to_owned()),
+        };
         let is_any_blocked = steps.iter().any(|step| step.verdict_with_flags() > Verdict::Strands);
         match fine {
             0 if is_any_blocked => format!(

@@ -10,7 +10,7 @@ use crate::{
     model::{Condition, Kind, Ref},
     report::{document::Document, fixes},
     simulation::WaitingCause,
-    words::{self, Blocker, count, duration, quoted, truncated_list, typed_name},
+    words::{self, Blocker, ago, count, quoted, truncated_list, typed_name},
 };
 
 const MAX_DIFFERENCES: usize = 3;
@@ -81,6 +81,12 @@ impl Explained<'_> {
         let failing = &self.found.unready[at];
         let Unready { owner, ready, wanted, .. } = failing;
         let state = match owner.known_kind() {
+            _ if owner.behaviour().rolls_replica_sets() && failing.failure.is_some() => {
+                format!(
+                    "its rollout has passed its deadline, with {ready} of {} ready",
+                    count(*wanted, "pod")
+                )
+            }
             _ if owner.behaviour().runs_to_completion() && failing.failure.is_some() => {
                 "it has failed".into()
             }
@@ -94,15 +100,6 @@ impl Explained<'_> {
                 count(*wanted, "pod"),
                 if *ready == 1 || *wanted == 1 { "is" } else { "are" }
             ),
-        };
-        let state = match &failing.failure {
-            Some(_) if owner.behaviour().rolls_replica_sets() => {
-                format!(
-                    "its rollout has passed its deadline, with {ready} of {} ready",
-                    count(*wanted, "pod")
-                )
-            }
-            _ => state,
         };
         document.headline_about(owner, Mark::Bad, format!("{}: {state}.", self.title(owner)));
         if let Some(condition) = failing.failure.as_ref().filter(|_| owner.behaviour().runs_to_completion()) {
@@ -158,10 +155,7 @@ impl Explained<'_> {
             let message = format!(
                 "its pod {} was preempted on {node}{}, to make room for {}",
                 event.involved_object.name,
-                event
-                    .time()
-                    .map(|time| format!(" {} ago", duration(self.cluster.seconds_since(time))))
-                    .unwrap_or_default(),
+                ago(self.cluster, event.time()),
                 by.as_ref().map_or("a pod of higher priority".into(), |by| words::title(
                     by.namespace != owner.namespace,
                     by

@@ -8,15 +8,13 @@ use super::{blocks::text, sections::Sections};
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
-    model::{Node, Ref, Text, ZONE},
+    model::{INSTANCE_TYPE, Node, Ref, Text, ZONE},
     words::short_names,
 };
 
 const MAX_COLOURINGS: usize = 200;
 /// A zone has the same column in every pool. Further zones share these.
 const MAX_COLUMNS: usize = 4;
-/// Stands in for the pool of a node that has none.
-const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 pub struct NodeMap {
     title: &'static str,
@@ -88,6 +86,7 @@ impl Tone {
 impl Tile {
     fn of(node: &Node) -> Self {
         let label = |key: &str| node.metadata.labels.get(key).map(|value| value.as_str());
+        // The instance type stands in for the pool of a node that has none.
         let pool = node.pool().map(Text::as_str).or_else(|| label(INSTANCE_TYPE));
         let otherwise = if node.is_control_plane() { "control plane" } else { "no pool" };
         Self {
