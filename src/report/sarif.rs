@@ -29,9 +29,9 @@ fn rule(code: Code) -> Value {
         .iter()
         .flat_map(|page| page.lines())
         .filter_map(|row| row.trim().strip_prefix('|')?.split_once('|'));
-    let own = rows.filter(|(codes, _)| codes.contains(&format!("`{code}`")));
+    let of_code = rows.filter(|(codes, _)| codes.contains(&format!("`{code}`")));
     let mut meanings =
-        own.filter_map(|(_, rest)| Some(rest.trim_end_matches('|').rsplit(" | ").next()?.trim()));
+        of_code.filter_map(|(_, rest)| Some(rest.trim_end_matches('|').rsplit(" | ").next()?.trim()));
     // Code scanning requires all three texts.
     let meaning = json!({"text": meanings.next().map_or_else(|| code.to_string(), plain)});
     json!({"id": code, "shortDescription": {"text": code}, "fullDescription": meaning, "help": meaning})

@@ -86,10 +86,9 @@ impl Answer for Waited<'_> {
                 unfinished.into_iter().take(MAX_NAMED).chain(more).join("; ")
             )));
         }
-        for (name, _) in all
-            .iter()
-            .filter(|(name, _)| self.explained.cluster.workload(name).is_some_and(|own| own.spec.paused))
-        {
+        for (name, _) in all.iter().filter(|(name, _)| {
+            self.explained.cluster.workload(name).is_some_and(|workload| workload.spec.paused)
+        }) {
             let resume =
                 self.explained.shell.kubectl(&name.namespace, &["rollout", "resume", &typed_name(name)]);
             document.paragraph(format!(

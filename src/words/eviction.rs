@@ -45,6 +45,7 @@ pub struct Evicting<'a> {
 }
 
 impl Evicting<'_> {
+    /// Names the flag that lets the simulation go on past this block, if the command has that flag.
     fn plays_on(&self, name: &str) -> Option<String> {
         self.is_drain.then(|| format!("--assume-released {} plays on", argument(name)))
     }
@@ -91,7 +92,10 @@ impl Evicting<'_> {
                 };
                 let next = next.map(|next| format!("{BREAK}{next}")).unwrap_or_default();
                 let message = format!("{by} denies the eviction{}{next}", quoted(message));
-                Blocker { managed_by: operator.and_then(|own| own.object), ..Blocker::new(rule, message) }
+                Blocker {
+                    managed_by: operator.and_then(|operator| operator.object),
+                    ..Blocker::new(rule, message)
+                }
             }
         }
     }
@@ -119,7 +123,7 @@ impl Evicting<'_> {
         let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
         let blamed =
             [target].into_iter().chain(state.unscalable.clone()).chain(waits_for.iter().take(10).cloned());
-        Blocker { managed_by: operator.and_then(|own| own.object), ..blocker.blaming(blamed) }
+        Blocker { managed_by: operator.and_then(|operator| operator.object), ..blocker.blaming(blamed) }
     }
 
     /// What to expect of the operator that keeps a budget. With a member down, a second one could cost the quorum.
@@ -155,7 +159,6 @@ impl Evicting<'_> {
     /// Why a budget allows nothing, and what to change.
     fn spent(
         &self,
-
         pod: &Pod,
         budget: &Budget,
         state: &BudgetState,

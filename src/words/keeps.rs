@@ -39,8 +39,8 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
         Some(Autoscaler::ClusterAutoscaler) => "ClusterAutoscaler",
         None => "Drain",
     };
-    let (own, name) = (cluster.node(node), removal.pool.as_deref().unwrap_or_default());
-    let of_node = |message: String| Blocker::new(rule, message).blaming([own.metadata.reference()]);
+    let (metadata, name) = (&cluster.node(node).metadata, removal.pool.as_deref().unwrap_or_default());
+    let of_node = |message: String| Blocker::new(rule, message).blaming([metadata.reference()]);
     let pool = pool_name(name);
     let of_pool = |setting: String, path: &str| {
         let object = Kind::NodePool.reference("", name);
@@ -109,7 +109,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
         }
         RemovalBlocker::Utilization { resource, percent, threshold } => of_node(format!(
             "it is more than {threshold}% full: {percent}% of {resource} is requested on {}",
-            own.metadata.name
+            metadata.name
         )),
         RemovalBlocker::RecentScaleUp(seconds) => {
             of_node(format!("the cluster grew in the last {}", duration(*seconds)))
@@ -120,7 +120,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
         RemovalBlocker::TooDisruptive { saved, disrupted } => of_pool(
             format!(
                 "has consolidationPolicy: Balanced, and removing {} would save {saved}% of the pool's cost for {disrupted}% of its disruption",
-                own.metadata.name
+                metadata.name
             ),
             "spec.disruption.consolidationPolicy",
         ),
@@ -155,7 +155,7 @@ pub fn keeps(cluster: &Cluster, node: NodeId, removal: &Removal, keeps: &Removal
                 .spec
                 .claim_ref
                 .iter()
-                .map(|own| Kind::PersistentVolumeClaim.reference(&own.namespace, &own.name));
+                .map(|claim| Kind::PersistentVolumeClaim.reference(&claim.namespace, &claim.name));
             let blamed = claim.chain([volume.metadata.reference()]);
             Blocker::new(rule, format!("it {how} {}", volume_title(volume))).blaming(blamed)
         }

@@ -46,14 +46,14 @@ impl QueueData {
 
 impl From<&Decision> for QueueData {
     fn from(decision: &Decision) -> Self {
-        let sets = decision.admission.iter().flat_map(|own| own.pod_set_assignments.iter().rev());
+        let sets = decision.admission.iter().flat_map(|admission| admission.pod_set_assignments.iter().rev());
         Self {
             verdict: decision.verdict,
             local_queue: Some(decision.workload.spec.queue_name.clone()).filter(|name| !name.is_empty()),
             cluster_queue: decision.cluster_queue.clone(),
             flavors: sets
                 .flat_map(|set| set.flavors.iter())
-                .map(|(key, own)| (key.clone(), own.clone()))
+                .map(|(key, flavor)| (key.clone(), flavor.clone()))
                 .collect(),
             victims: decision.victims.iter().map(|victim| victim.owner()).sorted().collect(),
             causes: decision.causes.iter().map(Cause::code).unique().collect(),
@@ -118,7 +118,7 @@ fn other(decision: &Decision, object: &Ref) -> String {
 
 pub fn victims(decision: &Decision) -> String {
     truncated_list(
-        decision.victims.iter().map(|victim| victim.owner()).sorted().map(|own| other(decision, &own)),
+        decision.victims.iter().map(|victim| victim.owner()).sorted().map(|owner| other(decision, &owner)),
         4,
     )
 }
@@ -252,8 +252,8 @@ fn blocker(cluster: &Cluster, decision: &Decision, cause: &Cause) -> Blocker {
             say(message, its_queue).blaming([head.clone()])
         }
         Cause::AdmissionCheck(name) => {
-            let state = workload.status.admission_checks.iter().find(|own| own.name == *name);
-            let said = state.map(|own| quoted(&own.message)).unwrap_or_default();
+            let state = workload.status.admission_checks.iter().find(|check| check.name == *name);
+            let said = state.map(|check| quoted(&check.message)).unwrap_or_default();
             let message = format!("there is quota for it, but AdmissionCheck {name} has to approve it first{said}");
             say(message, Kind::AdmissionCheck.reference("", name))
         }
@@ -271,9 +271,9 @@ fn in_use(decision: &Decision, shortage: &Shortage, holdings: &[Holding], queue:
     );
     let named = &holdings[..holdings.len().min(MAX_NAMED)];
     if !named.is_empty() {
-        let shares = named
-            .iter()
-            .map(|own| format!("{} holds {}", other(decision, &own.owner), amount(resource, own.amount)));
+        let shares = named.iter().map(|holding| {
+            format!("{} holds {}", other(decision, &holding.owner), amount(resource, holding.amount))
+        });
         let rest = match holdings.len() - named.len() {
             0 => None,
             1 => Some("and 1 more holds the rest".to_owned()),
@@ -281,7 +281,8 @@ fn in_use(decision: &Decision, shortage: &Shortage, holdings: &[Holding], queue:
         };
         message += &format!("; {}", shares.chain(rest).join(", "));
     }
-    Blocker::new(RULE, message).blaming([queue].into_iter().chain(named.iter().map(|own| own.owner.clone())))
+    Blocker::new(RULE, message)
+        .blaming([queue].into_iter().chain(named.iter().map(|holding| holding.owner.clone())))
 }
 
 /// A cause in a few words: with its queue, and then in a form that holds for many queues.
@@ -291,9 +292,9 @@ pub fn gist(decision: &Decision) -> (String, String) {
     let cause = decision
         .causes
         .iter()
-        .min_by_key(|own| matches!(own, Cause::FlavorTaint { .. } | Cause::FlavorAffinity { .. }));
+        .min_by_key(|cause| matches!(cause, Cause::FlavorTaint { .. } | Cause::FlavorAffinity { .. }));
     let in_queue = |words: &dyn Fn(&str) -> String| (words(&format!("queue {queue}")), words("its queue"));
-    let (own, shared) = match cause.filter(|_| decision.holds()) {
+    let (specific, shared) = match cause.filter(|_| decision.holds()) {
         Some(Cause::NoPriorityClass(name)) => {
             (format!("priority class {name} does not exist"), "its priority class does not exist".into())
         }
@@ -352,7 +353,7 @@ pub fn gist(decision: &Decision) -> (String, String) {
         QueueVerdict::Waits => "waits ",
         _ => "",
     };
-    (format!("{lead}{own}"), format!("{lead}{shared}"))
+    (format!("{lead}{specific}"), format!("{lead}{shared}"))
 }
 
 pub fn doubts(cluster: &Cluster, doubts: &[Doubt]) -> String {

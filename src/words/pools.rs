@@ -25,7 +25,7 @@ pub fn pool_name(name: &str) -> &str {
     of_gke().or_else(of_eks).or_else(of_eksctl).unwrap_or(name)
 }
 
-/// `pool web`, or `pools web, spot +2 more`.
+/// `pool web`, or `pools web, spot and 2 more`.
 pub fn pool_names<'a>(pools: impl IntoIterator<Item = &'a Text>) -> String {
     let names = pools.into_iter().map(|pool| pool_name(pool)).unique().collect_vec();
     format!("{} {}", if names.len() == 1 { "pool" } else { "pools" }, truncated_list(names, 2))
@@ -54,9 +54,9 @@ pub fn pool_blocker(cluster: &Cluster, pod: &Pod, block: &PoolBlock) -> Blocker 
         NoNode::FitsWithoutExpendablePods(cutoff) => say(&format!(
             "cluster-autoscaler finds room for it in place of pods below priority {cutoff}, and leaves that to preemption"
         )),
-        NoNode::Stopped(own) => {
-            say(&format!("the autoscaler itself, {}, has no ready pod", super::title(true, own)))
-                .blaming([own.clone()])
+        NoNode::Stopped(workload) => {
+            say(&format!("the autoscaler itself, {}, has no ready pod", super::title(true, workload)))
+                .blaming([workload.clone()])
         }
         NoNode::ClusterLimit { flag, most } => {
             say(&format!("one more node would pass cluster-autoscaler's --{flag} of {most}"))
@@ -146,12 +146,12 @@ fn too_large(resource: &str, wanted: i128, daemons: i128, most: i128) -> String 
         0 => String::new(),
         _ => format!(", and DaemonSets {}", amount(resource, daemons)),
     };
-    let own = amount(resource, wanted - daemons);
+    let needed = amount(resource, wanted - daemons);
     match most {
         _ if resource == PODS => "its DaemonSets leave no room for another pod".into(),
-        ..=0 => format!("the pod needs {own} {resource}; no instance type that is allowed has any"),
+        ..=0 => format!("the pod needs {needed} {resource}; no instance type that is allowed has any"),
         _ => format!(
-            "the pod needs {own} {resource}{shared}; the largest instance type that is allowed has {}",
+            "the pod needs {needed} {resource}{shared}; the largest instance type that is allowed has {}",
             amount(resource, most)
         ),
     }

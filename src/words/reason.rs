@@ -27,7 +27,7 @@ pub fn blockers(cluster: &Cluster, pod: &Pod, group: &Group) -> Vec<Blocker> {
 pub fn group_text(cluster: &Cluster, pod: &Pod, group: &Group) -> String {
     let is_cordoned = group.reasons.iter().any(|reason| matches!(reason, Reason::Cordoned));
     let avoids = |other: &Pod| {
-        group.reasons.iter().any(|own| matches!(own, Reason::PodAntiAffinity { holder: Some(holder), .. } if holder.is_same(other)))
+        group.reasons.iter().any(|reason| matches!(reason, Reason::PodAntiAffinity { holder: Some(holder), .. } if holder.is_same(other)))
     };
     let repeats = |reason: &Reason| match reason {
         Reason::Taint(taint) => is_cordoned && taint.key == UNSCHEDULABLE,
@@ -59,8 +59,8 @@ pub fn blocker(cluster: &Cluster, pod: &Pod, nodes: &NodeSet, reason: &Reason) -
         Reason::NodeName(name) => say(format!("nodeName pins the pod to {name}")).at("spec.nodeName"),
         Reason::Taint(taint) => on_nodes(untolerated(pod, taint)).at("spec.tolerations"),
         Reason::NodeSelector(wanted) => {
-            let own = on_nodes(format!("nodeSelector wants {}", unmet_label(cluster, nodes, wanted)));
-            from_namespace(cluster, pod, &wanted.key, own.at(format!("spec.nodeSelector[{}]", wanted.key)))
+            let unmet = on_nodes(format!("nodeSelector wants {}", unmet_label(cluster, nodes, wanted)));
+            from_namespace(cluster, pod, &wanted.key, unmet.at(format!("spec.nodeSelector[{}]", wanted.key)))
         }
         Reason::NodeAffinity(terms) => on_nodes(node_affinity(cluster, nodes, terms))
             .at(format!("spec.affinity.nodeAffinity.{REQUIRED}")),
@@ -187,7 +187,7 @@ fn from_namespace(cluster: &Cluster, pod: &Pod, key: &str, mut blocker: Blocker)
         selector.labels.get(key) == pod.spec.node_selector.get(key)
             && cluster
                 .controller_of(&pod.metadata)
-                .is_none_or(|own| !own.spec.template.spec.node_selector.has(key))
+                .is_none_or(|controller| !controller.spec.template.spec.node_selector.has(key))
     });
     let Some(added) = added else { return blocker };
     blocker.message +=
@@ -235,17 +235,19 @@ pub(super) fn untolerated(pod: &Pod, taint: &Taint) -> String {
     if let Some(state) = state {
         return format!("{state} (taint {taint})");
     }
-    let mut own = pod.spec.tolerations.iter();
-    let near = own.find(|own| own.key == taint.key || spelling::closest(&own.key, [&taint.key]).is_some());
-    let hint = near.map(|own| {
-        let differs = match own {
-            _ if own.key != taint.key => "key",
-            _ if own.effect != Effect::Unset && own.effect != taint.effect => "effect",
+    let near = pod.spec.tolerations.iter().find(|toleration| {
+        toleration.key == taint.key || spelling::closest(&toleration.key, [&taint.key]).is_some()
+    });
+    let hint = near.map(|near| {
+        let differs = match near {
+            _ if near.key != taint.key => "key",
+            _ if near.effect != Effect::Unset && near.effect != taint.effect => "effect",
             _ => "value",
         };
-        let own =
-            Taint { key: own.key.clone(), value: own.value.clone(), effect: own.effect.clone() }.to_string();
-        format!("{BREAK}the pod tolerates {}, which has another {differs}", own.trim_end_matches(':'))
+        let tolerated =
+            Taint { key: near.key.clone(), value: near.value.clone(), effect: near.effect.clone() }
+                .to_string();
+        format!("{BREAK}the pod tolerates {}, which has another {differs}", tolerated.trim_end_matches(':'))
     });
     format!("taint {taint} is not tolerated{}", hint.unwrap_or_default())
 }
@@ -273,18 +275,18 @@ fn unmet_label(cluster: &Cluster, nodes: &NodeSet, wanted: &Requirement) -> Stri
     let values = |nodes: &NodeSet| {
         nodes.iter().filter_map(|node| topology.value_of(node)).unique().sorted().collect_vec()
     };
-    let own = values(nodes);
-    if own.is_empty() {
+    let present = values(nodes);
+    if present.is_empty() {
         return format!("{wanted}; {}", lacking(cluster, nodes, key));
     }
     let or_none = if nodes.clone().minus(&topology.labelled).is_empty() { "" } else { " or no such label" };
     let label = if key.len() > 16 { String::new() } else { format!("{key}=") };
     // A near miss must not hide among the values left out.
-    let meant = wanted.values.first().and_then(|value| spelling::closest_value(value, &own));
+    let meant = wanted.values.first().and_then(|value| spelling::closest_value(value, &present));
     format!(
         "{wanted}; {} {label}{}{or_none}",
         these(nodes),
-        truncated_list(meant.into_iter().chain(&own).unique(), 3)
+        truncated_list(meant.into_iter().chain(&present).unique(), 3)
     )
 }
 
@@ -320,9 +322,9 @@ fn skewed(
 ) -> String {
     let SpreadConstraint { topology_key, max_skew, min_domains, .. } =
         &cluster.spread_constraints(&pod.spec)[*constraint];
-    let least = if nodes.len() > 1 && topology_key == HOSTNAME { "e.g. " } else { "" };
+    let example = if nodes.len() > 1 && topology_key == HOSTNAME { "e.g. " } else { "" };
     let head = format!(
-        "the spread by {topology_key} allows a skew of {max_skew}: {least}{domain} has {}",
+        "the spread by {topology_key} allows a skew of {max_skew}: {example}{domain} has {}",
         count(*pods as usize, "pod")
     );
     match floor {

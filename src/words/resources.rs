@@ -85,12 +85,11 @@ impl Origin {
                 ..Self::default()
             };
         }
-        let asking = pod
-            .spec
-            .all_containers()
-            .filter_map(|(slot, own)| Some((slot, own, own.resources.requests.get(resource)?)));
+        let asking = pod.spec.all_containers().filter_map(|(slot, container)| {
+            Some((slot, container, container.resources.requests.get(resource)?))
+        });
         let (running, starting): (Vec<_>, Vec<_>) =
-            asking.partition(|(slot, own, _)| !slot.init || own.is_sidecar());
+            asking.partition(|(slot, container, _)| !slot.init || container.is_sidecar());
         let sum: i128 = running.iter().map(|(_, _, request)| request.milli()).sum();
         let overhead = pod.spec.overhead.get(resource);
         let total = pod_total(pod, Counting::Requests).get(resource).unwrap_or(0)
@@ -118,7 +117,8 @@ impl Origin {
                 amount(resource, sum)
             ));
         } else if running.len() > 1 {
-            let shares = running.iter().map(|(_, own, request)| format!("{} {request}", own.name));
+            let shares =
+                running.iter().map(|(_, container, request)| format!("{} {request}", container.name));
             parts.push(format!("by container: {}", super::truncated_list(shares, 4)));
         }
         parts.extend(
@@ -136,14 +136,15 @@ impl Origin {
 
 fn in_template<'a>(cluster: &'a Cluster, pod: &Pod, container: &Container) -> Option<&'a Container> {
     let template = &cluster.controller_of(&pod.metadata)?.spec.template.spec;
-    template.all_containers().map(|(_, own)| own).find(|own| own.name == container.name)
+    template.all_containers().map(|(_, written)| written).find(|written| written.name == container.name)
 }
 
 fn is_copied_from_limit(cluster: &Cluster, pod: &Pod, container: &Container, resource: &str) -> bool {
     // An extended resource is normally written as a limit alone.
     !resource.contains('/')
-        && in_template(cluster, pod, container)
-            .is_some_and(|own| !own.resources.requests.has(resource) && own.resources.limits.has(resource))
+        && in_template(cluster, pod, container).is_some_and(|written| {
+            !written.resources.requests.has(resource) && written.resources.limits.has(resource)
+        })
 }
 
 fn defaulting_range(
@@ -159,8 +160,9 @@ fn defaulting_range(
     let noted = note.is_some_and(|note| {
         note.split("; ").any(|part| part.strip_suffix(&ending).is_some_and(|set| set.contains(resource)))
     });
-    let unset = in_template(cluster, pod, container)
-        .is_some_and(|own| !own.resources.requests.has(resource) && !own.resources.limits.has(resource));
+    let unset = in_template(cluster, pod, container).is_some_and(|written| {
+        !written.resources.requests.has(resource) && !written.resources.limits.has(resource)
+    });
     let gives = |item: &LimitRangeItem| {
         [&item.default_request, &item.default, &item.max, &item.min].iter().any(|list| list.has(resource))
     };

@@ -121,7 +121,7 @@ fn workload<'a>(report: &AuditReport, one: &'a Audited, issues: &[(usize, &Issue
         next_rollout: one
             .next_rollout
             .as_ref()
-            .map(|own| RolloutData { verdict: own.verdict, peak_pods: own.peak_pods }),
+            .map(|rollout| RolloutData { verdict: rollout.verdict, peak_pods: rollout.peak_pods }),
         findings: issues.iter().map(finding).collect(),
         blockers: issues
             .iter()

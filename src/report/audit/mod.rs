@@ -58,13 +58,16 @@ impl Answer for AuditReport<'_> {
     fn figures(&self) -> Figures {
         let cluster = self.cluster;
         let colourings = self.new_issues().collect_vec().into_iter().map(|(_, issue)| {
-            let own = Domain::Node.around(cluster, issue.workload.pods.iter());
+            let occupied = Domain::Node.around(cluster, issue.workload.pods.iter());
             let (nodes, meaning) = match issue.problem {
                 Problem::Loss(_, loss) => (loss.nodes.clone(), self.cause(issue).text),
                 _ => (NodeSet::default(), String::new()),
             };
-            let runs =
-                Shade { tone: Tone::Fits, meaning: "its pods run here".into(), nodes: own.minus(&nodes) };
+            let runs = Shade {
+                tone: Tone::Fits,
+                meaning: "its pods run here".into(),
+                nodes: occupied.minus(&nodes),
+            };
             let title = format!("{} {}", self.title(&issue.workload.owner), issue.problem.predicate(1));
             Colouring {
                 title,
@@ -115,7 +118,7 @@ impl Answer for AuditReport<'_> {
 }
 
 impl<'a> AuditReport<'a> {
-    /// Each with its index.
+    /// The issues whose standing is new, each with its index in `issues`.
     fn new_issues(&self) -> impl Iterator<Item = (usize, &Issue<'a>)> + Clone {
         self.issues.iter().enumerate().filter(|(_, issue)| issue.standing == Standing::New)
     }
@@ -130,7 +133,7 @@ impl<'a> AuditReport<'a> {
             .iter()
             .map(|issue| &issue.standing)
             .chain(self.outlook.iter().map(|(_, standing)| standing));
-        all.filter(|own| **own == standing).count()
+        all.filter(|other| **other == standing).count()
     }
 
     fn unknown(&self) -> usize {

@@ -165,8 +165,8 @@ fn lead(report: &AuditReport, document: &mut Document) {
     let (mark, text) = match report.workloads {
         [] if report.scope.selector.is_some() => (Mark::Good, "No running pod matches the selector.".into()),
         [] => match &report.scope.namespace {
-            Some(own) => {
-                (Mark::Good, format!("Nothing runs in namespace {own}. {}", words::OTHER_NAMESPACES))
+            Some(namespace) => {
+                (Mark::Good, format!("Nothing runs in namespace {namespace}. {}", words::OTHER_NAMESPACES))
             }
             None => (Mark::Good, "Nothing runs in any namespace.".into()),
         },

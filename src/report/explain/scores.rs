@@ -85,11 +85,11 @@ fn all_nodes(cluster: &Cluster, scores: &Scores, document: &mut Document) {
 }
 
 fn against_best(cluster: &Cluster, scores: &Scores, node: NodeId, document: &mut Document) {
-    let Ok(own) = scores.nodes.binary_search(&node) else { return };
+    let Ok(here) = scores.nodes.binary_search(&node) else { return };
     let best =
-        (0..scores.nodes.len()).min_by_key(|at| (Reverse(scores.totals[*at]), *at != own)).unwrap_or(own);
+        (0..scores.nodes.len()).min_by_key(|at| (Reverse(scores.totals[*at]), *at != here)).unwrap_or(here);
     let row = |name: String, column: &[i64], note: String| {
-        [name, column[own].to_string(), column[best].to_string(), note]
+        [name, column[here].to_string(), column[best].to_string(), note]
     };
     let plugins = scores
         .by_plugin

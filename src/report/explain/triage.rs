@@ -46,12 +46,12 @@ pub(super) type Row<'a> = Vec<&'a Troubled<'a>>;
 pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> Vec<Troubled<'a>> {
     let (cluster, Explanation { workloads, unready, queued, .. }) = (report.cluster, report.found);
     let gists = queued.iter().map(|one| words::kueue::gist(&one.decision)).collect_vec();
-    let names_queues = gists.iter().map(|(own, _)| own).unique().nth(MAX_QUEUE_ROWS).is_none();
+    let names_queues = gists.iter().map(|(with_queue, _)| with_queue).unique().nth(MAX_QUEUE_ROWS).is_none();
     let by_subject = items.iter().into_group_map_by(|item| item.subject(report).clone());
-    let all = by_subject.into_values().map(|own| {
-        let (item, subject) = (own[0], own[0].subject(report));
+    let all = by_subject.into_values().map(|of_subject| {
+        let (item, subject) = (of_subject[0], of_subject[0].subject(report));
         let (mut waiting, mut uncreated) = (0, 0);
-        for item in own {
+        for item in of_subject {
             match item {
                 Item::Pods(section) if section.first().verdict == Verdict::Placed => {}
                 Item::Pods(section) => waiting += section.pods.len(),
@@ -74,9 +74,9 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
                 "can never start: once admitted, its pods would not run".to_owned().into()
             }
             Item::Queued(at) => {
-                let (own, shared) = gists[*at].clone();
-                let own = BriefCause::from(own);
-                if names_queues { own } else { BriefCause { shared, ..own } }
+                let (with_queue, shared) = gists[*at].clone();
+                let with_queue = BriefCause::from(with_queue);
+                if names_queues { with_queue } else { BriefCause { shared, ..with_queue } }
             }
         };
         let lacking = waiting + uncreated;

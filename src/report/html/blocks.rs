@@ -85,7 +85,7 @@ fn table<'a>(header: &'a [&str], rows: &'a [Vec<String>]) -> impl Render {
     let caption = caption(header);
     // Under a caption, two columns explain themselves.
     let has_titles = header.iter().any(|title| !title.is_empty()) && (caption.is_none() || header.len() > 2);
-    let titles = header.iter().map(|own| has_titles.then(|| title(own))).collect_vec();
+    let titles = header.iter().map(|column| has_titles.then(|| title(column))).collect_vec();
     owned_html! {
         table(class ?= (header.len() == 2).then_some("pairs")) {
             @ if let Some(words) = &caption { caption : words; }
@@ -102,38 +102,38 @@ fn entries<'a>(
     workloads: &'a [Ref],
     sections: &'a Sections,
 ) -> impl Render {
-    let body = move |own: &'a [usize]| {
+    let body = move |indices: &'a [usize]| {
         owned_html! {
-            @ for section in own.iter().map(|at| &sections.all[*at]) {
+            @ for section in indices.iter().map(|at| &sections.all[*at]) {
                 @ if let Some((_, words)) = section.headline { h3 : text(words); }
                 @ for one in section.blocks { : block(one, sections); }
             }
         }
     };
     let entry = move |row: usize| {
-        let (own, workload) = (sections.of_row(row), &workloads[row]);
-        let mark = own
+        let (indices, workload) = (sections.of_row(row), &workloads[row]);
+        let mark = indices
             .iter()
             .filter_map(|at| sections.all[*at].headline)
             .map(|(mark, _)| mark)
             .min_by_key(|mark| *mark != Mark::Bad)
             .unwrap_or(Mark::Doubt);
-        let (id, class) = (own.first().map(|at| format!("s{at}")), format!("entry {}", mark_class(mark)));
+        let (id, class) = (indices.first().map(|at| format!("s{at}")), format!("entry {}", mark_class(mark)));
         owned_html! {
             details(id ?= id.as_deref(), class = &class, data-namespace = escaped(&workload.namespace)) {
                 summary {
                     span(class = "mark") : mark.symbol();
                     span { : text(&rows[row][0]); small : escaped(&workload.kind); }
-                    @ for (words, own) in rows[row].iter().zip(header).skip(1) { span(data-title = title(own)) : text(words); }
+                    @ for (words, column) in rows[row].iter().zip(header).skip(1) { span(data-title = title(column)) : text(words); }
                 }
-                div(class = "body") : body(own);
+                div(class = "body") : body(indices);
             }
         }
     };
     owned_html! {
         h3 : "Workloads";
         div(class = "entries") {
-            div(class = "titles") { span {} @ for own in header { span : title(own); } }
+            div(class = "titles") { span {} @ for column in header { span : title(column); } }
             @ for row in 0..rows.len() { : entry(row); }
         }
     }

@@ -47,10 +47,14 @@ impl<'a> Sections<'a> {
         let (counts, mut seen) = (rows.iter().counts(), FxHashMap::<_, usize>::default());
         // A workload with one row has all its sections there. With several, each row has its own.
         let of_row = |workload| {
-            let (own, earlier) =
+            let (indices, earlier) =
                 (by_workload.get(workload).map_or(&[][..], Vec::as_slice), seen.entry(workload).or_default());
             *earlier += 1;
-            if counts[workload] == 1 { own.to_vec() } else { Vec::from_iter(own.get(*earlier - 1).copied()) }
+            if counts[workload] == 1 {
+                indices.to_vec()
+            } else {
+                Vec::from_iter(indices.get(*earlier - 1).copied())
+            }
         };
         let by_row = rows.iter().map(of_row).collect_vec();
         Self { in_rows: by_row.iter().flatten().copied().collect(), all, by_workload, by_row }

@@ -105,10 +105,9 @@ fn plan<'a>(cluster: &'a Cluster, shell: &Shell, upgrade: &'a Upgrade) -> PlanDa
 fn pool<'a>(cluster: &Cluster, shell: &Shell, outcome: &'a PoolOutcome) -> PoolData<'a> {
     let PoolOutcome { pool, verdict, fastest, seconds, .. } = outcome;
     let holds = outcome.holds.iter().map(|hold| (ObstacleKind::Blocked, held(cluster, pool, hold)));
-    let of_pods = outcome
-        .obstacles
-        .iter()
-        .map(|own| (own.kind, (crate::words::name_from("", &own.workload), cause(cluster, own))));
+    let of_pods = outcome.obstacles.iter().map(|obstacle| {
+        (obstacle.kind, (crate::words::name_from("", &obstacle.workload), cause(cluster, obstacle)))
+    });
     let obstacles = holds.chain(of_pods).map(|(kind, (subject, message))| ObstacleData {
         kind,
         subject,

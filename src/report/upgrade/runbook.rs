@@ -40,11 +40,12 @@ fn quoted(words: &[impl AsRef<str>]) -> Option<String> {
     Some(words.iter().map(|word| escape::shell_word(word.as_ref())).collect::<Option<Vec<_>>>()?.join(" "))
 }
 
-/// A patch replaces a NodePool's whole list. So this keeps every budget, but for what those without a schedule say of drift.
+/// The NodePool's disruption budgets, with `nodes` as the budget for drift. A patch replaces the whole list, so the
+/// other budgets are repeated. Those without a schedule no longer apply to drift.
 fn budgets_with(cluster: &Cluster, pool: &Pool, nodes: &str) -> Vec<PoolBudget> {
-    let own = cluster.node_pools.named(&pool.name).map(|own| own.spec.disruption.budgets());
-    let others =
-        own.unwrap_or_else(|| PoolDisruption::default().budgets()).into_iter().filter_map(|mut budget| {
+    let current = cluster.node_pools.named(&pool.name).map(|node_pool| node_pool.spec.disruption.budgets());
+    let others = current.unwrap_or_else(|| PoolDisruption::default().budgets()).into_iter().filter_map(
+        |mut budget| {
             budget.nodes = budget.nodes().to_string().into();
             if !budget.schedule.is_empty() {
                 return Some(budget);
@@ -54,7 +55,8 @@ fn budgets_with(cluster: &Cluster, pool: &Pool, nodes: &str) -> Vec<PoolBudget> 
             }
             budget.reasons.retain(|reason| reason != "Drifted");
             (!budget.reasons.is_empty()).then_some(budget)
-        });
+        },
+    );
     others
         .chain([PoolBudget { nodes: nodes.into(), reasons: vec!["Drifted".into()], ..PoolBudget::default() }])
         .collect()
@@ -72,7 +74,7 @@ pub(super) fn steps(
     for sharing in upgrade.pools.chunk_by(|a, b| a.waves == b.waves) {
         let with_spares = sharing
             .iter()
-            .map(|own| &own.pool)
+            .map(|outcome| &outcome.pool)
             .filter(|pool| pool.upgrader.spares == Spares::AddedByUser && pool.pace.surge > 0);
         steps.extend(
             with_spares.map(|pool| {
@@ -84,8 +86,10 @@ pub(super) fn steps(
             steps.push(managed(cluster, shell, first));
             continue;
         }
-        let loses_pods =
-            sharing.iter().flat_map(|own| &own.obstacles).any(|own| own.kind == ObstacleKind::Lost);
+        let loses_pods = sharing
+            .iter()
+            .flat_map(|outcome| &outcome.obstacles)
+            .any(|obstacle| obstacle.kind == ObstacleKind::Lost);
         let flags = ["drain", "--ignore-daemonsets", "--delete-emptydir-data"].map(String::from).into_iter();
         let flags = flags.chain(loses_pods.then(|| "--force".into()));
         let drain = flags

@@ -58,7 +58,7 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         let then = fixed
             .pools
             .iter()
-            .find(|own| own.pool.name == today.pool.name && own.pool.upgrader == today.pool.upgrader);
+            .find(|later| later.pool.name == today.pool.name && later.pool.upgrader == today.pool.upgrader);
         let pool = &today.pool;
         [
             pool.name.to_string(),
@@ -88,9 +88,13 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         [if report.fixes.steps.is_empty() { "GOES DOWN" } else { "STILL GOES DOWN" }, "HOW"],
         outages(fixed, rows),
     );
-    let waiting =
-        fixed.obstacles().filter(|own| own.kind == ObstacleKind::Waits).unique_by(|own| &own.workload);
-    let waiting = waiting.map(|own| [name_from("", &own.workload), brief(cause(cluster, own))]).collect_vec();
+    let waiting = fixed
+        .obstacles()
+        .filter(|obstacle| obstacle.kind == ObstacleKind::Waits)
+        .unique_by(|obstacle| &obstacle.workload);
+    let waiting = waiting
+        .map(|obstacle| [name_from("", &obstacle.workload), brief(cause(cluster, obstacle))])
+        .collect_vec();
     let is_waiting_shown = rows > 2;
     if is_waiting_shown {
         document.table(
@@ -102,8 +106,8 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         let waves = fixed
             .pools
             .iter()
-            .filter(|own| own.pool.upgrader.is_manual())
-            .flat_map(|own| own.waves.clone())
+            .filter(|outcome| outcome.pool.upgrader.is_manual())
+            .flat_map(|outcome| outcome.waves.clone())
             .unique();
         let waves = waves.map(|at| {
             let nodes = fixed.waves[at].nodes.iter().map(|node| cluster.node_name(*node));
@@ -156,18 +160,19 @@ fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<
 /// The verdict, and what holds once the fixes are made.
 fn headline(report: &UpgradeReport) -> (String, String) {
     let (today, (_, fixed)) = (report.found, report.once_fixed());
-    let nodes = count(today.pools.iter().map(|own| own.pool.nodes.len()).sum(), "node");
+    let nodes = count(today.pools.iter().map(|outcome| outcome.pool.nodes.len()).sum(), "node");
     let worst = today
         .pools
         .iter()
-        .filter(|own| own.verdict == today.verdict())
-        .map(|own| &own.pool.name)
+        .filter(|outcome| outcome.verdict == today.verdict())
+        .map(|outcome| &outcome.pool.name)
         .collect_vec();
     let pools = format!("{} {}", if worst.len() == 1 { "pool" } else { "pools" }, truncated_list(worst, 3));
-    let is_stranded = |upgrade: &Upgrade| upgrade.obstacles().any(|own| own.kind == ObstacleKind::Stranded);
+    let is_stranded =
+        |upgrade: &Upgrade| upgrade.obstacles().any(|obstacle| obstacle.kind == ObstacleKind::Stranded);
     let harm = |upgrade| if is_stranded(upgrade) { "strand" } else { "lose" };
     let verdict = match today.verdict() {
-        Verdict::Completes if today.obstacles().any(|own| own.kind == ObstacleKind::Forced) => {
+        Verdict::Completes if today.obstacles().any(|obstacle| obstacle.kind == ObstacleKind::Forced) => {
             format!(
                 "This upgrade of {nodes} would finish in {}, but only by deleting pods past their budgets.",
                 today.seconds()
@@ -198,7 +203,7 @@ fn headline(report: &UpgradeReport) -> (String, String) {
 }
 
 fn outlook(PoolOutcome { pool, verdict, obstacles, seconds, .. }: &PoolOutcome) -> String {
-    let has = |kind| obstacles.iter().any(|own| own.kind == kind);
+    let has = |kind| obstacles.iter().any(|obstacle| obstacle.kind == kind);
     match (verdict, pool.shut_budget) {
         (Verdict::Completes, _) if has(ObstacleKind::Forced) => "forces pods out".into(),
         (Verdict::Completes, _) => format!("takes {seconds}"),
@@ -219,16 +224,22 @@ fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome, nodes: usize) -> Str
 
 /// The gravest first. Workloads whose pods are lost share a row, since no change to the cluster saves those.
 fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[String; 2]> {
-    let holds =
-        upgrade.pools.iter().flat_map(|own| own.holds.iter().map(|hold| held(cluster, &own.pool, hold)));
+    let holds = upgrade
+        .pools
+        .iter()
+        .flat_map(|outcome| outcome.holds.iter().map(|hold| held(cluster, &outcome.pool, hold)));
     let mut rows = holds.map(<[String; 2]>::from).collect_vec();
-    let all = upgrade.obstacles().filter(|own| own.kind != ObstacleKind::Waits).sorted_by_key(|own| own.kind);
-    let (lost, others): (Vec<_>, Vec<_>) =
-        all.unique_by(|own| (own.kind, &own.workload)).partition(|own| own.kind == ObstacleKind::Lost);
-    let row = |own: &&Obstacle| {
-        let cause = cause(cluster, own);
+    let all = upgrade
+        .obstacles()
+        .filter(|obstacle| obstacle.kind != ObstacleKind::Waits)
+        .sorted_by_key(|obstacle| obstacle.kind);
+    let (lost, others): (Vec<_>, Vec<_>) = all
+        .unique_by(|obstacle| (obstacle.kind, &obstacle.workload))
+        .partition(|obstacle| obstacle.kind == ObstacleKind::Lost);
+    let row = |obstacle: &&Obstacle| {
+        let cause = cause(cluster, obstacle);
         let mut lines = cause.split(BREAK.as_str());
-        let why = match &own.result.outcome {
+        let why = match &obstacle.result.outcome {
             _ if !is_brief => cause.clone(),
             // An operator's budget is shut on purpose. What matters is why the operator does not open it.
             PodOutcome::Blocked(block) if block.inaction().is_some() => {
@@ -236,13 +247,13 @@ fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[Strin
             }
             _ => first_line(&cause),
         };
-        let what = match own.kind {
+        let what = match obstacle.kind {
             ObstacleKind::Stranded => "a new pod stays Pending: ",
             ObstacleKind::Forced => "a pod is deleted in the end: ",
             ObstacleKind::Lost => "its pod is lost: ",
             _ => "",
         };
-        [name_from("", &own.workload), format!("{what}{why}")]
+        [name_from("", &obstacle.workload), format!("{what}{why}")]
     };
     rows.extend(others.iter().map(row));
     match &lost[..] {
@@ -275,7 +286,7 @@ fn outages(upgrade: &Upgrade, most: usize) -> Vec<[String; 2]> {
 
 /// What the cluster does not show.
 fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
-    let pools = || upgrade.pools.iter().map(|own| &own.pool);
+    let pools = || upgrade.pools.iter().map(|outcome| &outcome.pool);
     let assumed =
         pools().filter(|pool| pool.is_pace_assumed && !pool.upgrader.is_manual() && !pool.is_control_plane);
     let paces = assumed.map(|pool| {
@@ -302,7 +313,8 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
     ];
     let assumed =
         words::sentence(&format!("the plan assumes {}", parts.into_iter().flatten().join(", and ")));
-    let is_faster = |own: &PoolOutcome| own.fastest.is_some_and(|(pace, _)| pace != own.pool.pace);
+    let is_faster =
+        |outcome: &PoolOutcome| outcome.fastest.is_some_and(|(pace, _)| pace != outcome.pool.pace);
     let times = (!is_brief && upgrade.pools.iter().any(is_faster))
         .then(|| "The times are those of today's pace.".into());
     [assumed].into_iter().chain(times).collect()

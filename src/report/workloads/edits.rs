@@ -48,7 +48,7 @@ impl FileFix {
                 _ => None::<Vec<_>>,
             };
             match in_files {
-                Some(own) => edits.extend(own),
+                Some(located) => edits.extend(located),
                 None => others.push(change.clone()),
             }
         }
