@@ -53,7 +53,7 @@ fn pretty_line(results: &Results, resource: &Resource) -> String {
 
 pub fn summary(results: &Results) -> String {
     let Summary { valid, invalid, errors, skipped } = Summary::of(&results.resources);
-    // Zero is singular there.
+    // kubeconform writes zero in the singular.
     let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n > 1 { "s" } else { "" });
     let place = match results.files.as_slice() {
         [only] if only == "stdin" => "parsing stdin".into(),

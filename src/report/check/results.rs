@@ -35,8 +35,8 @@ pub struct Results {
     pub known: usize,
 }
 
-#[derive(Serialize)]
 /// A diagnostic at its line and column.
+#[derive(Serialize)]
 pub struct Located {
     pub severity: Severity,
     pub code: Code,
@@ -309,7 +309,8 @@ fn document_at(starts: &[usize], span: Span) -> Range<usize> {
 }
 
 impl Located {
-    /// Its text stays as it was made safe for the built document, which `is_secret` is about.
+    /// Points the finding at the source line that set the field. Its message is not masked again: it stays as it was
+    /// for the built document. `is_secret` says whether that document may hold a Secret.
     fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool, is_from_chart: bool) {
         let document = document_at(&document_starts(&file.text), *span);
         let (written, mut cursor) = (&file.text[document.clone()], Cursor::new(&file.text));
@@ -379,7 +380,7 @@ impl Located {
         if let Source::Quoted(excerpt) = &self.source { excerpt.marked.chars().count().max(1) } else { 1 }
     }
 
-    /// SARIF's word, too.
+    /// The severity as the text and SARIF both spell it.
     pub fn level(&self) -> &'static str {
         match self.severity {
             Severity::Error => "error",

@@ -42,7 +42,7 @@ const OF_PLACEMENT: [Code; 12] = [
     Code::RolloutUneven,
     Code::NextRolloutDelayed,
 ];
-/// The lines that those may take before they are folded, and afterwards.
+/// The lines that the findings of `OF_PLACEMENT` may take before they are folded, and afterwards.
 const MAX_PLACEMENT_LINES: usize = 34;
 const MAX_LINES_WHEN_FOLDED: usize = 26;
 

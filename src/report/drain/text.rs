@@ -202,7 +202,7 @@ fn render_warnings(document: &mut Document, warnings: &[&Finding], detail: Detai
     } else {
         document.table(["OUTAGES"], capped(outages.iter(), most, |warning| [warning.message.clone()]));
     }
-    // What is lost for good comes first, and is never left out.
+    // Warnings of what is lost for good come first, so that every level of detail shows at least one of each code.
     let loses_work = |alike: &&[&Finding]| matches!(alike[0].code, Code::EmptyDir | Code::JobFails);
     let mut by_code = others
         .chunk_by(|one, next| one.code == next.code)

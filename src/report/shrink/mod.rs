@@ -25,7 +25,7 @@ pub struct ShrinkReport<'a> {
     pub cluster: &'a Cluster,
     pub found: &'a Shrinking,
     pub causes: Vec<RemovalCause<'a>>,
-    /// For the first of the causes.
+    /// By the index in `causes`. Later causes may have no entry.
     pub fixes: &'a [Fixes],
     pub shell: &'a Shell,
     /// The words of the question, to ask it again.
