@@ -48,4 +48,4 @@ jobs:
       - name: Check the properties on 500 seeds that no earlier run had
         run: |
           first=$((1000000 + GITHUB_RUN_NUMBER * 500))
-          PROPERTY_SEEDS="$first..$((first + 500))" cargo test --locked --release --lib property_tests
+          PROPERTY_SEEDS="$first..$((first + 500))" cargo test --locked --release --lib -- property_tests upgrade::tests

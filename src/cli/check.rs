@@ -151,9 +151,12 @@ pub struct CheckArguments {
     /// The same from a ConfigMap, or a file of such lines; may be repeated
     #[arg(long, help_heading = APPLY, value_name = "FILE")]
     substitute_from: Vec<PathBuf>,
-    /// Match `kubectl apply --server-side --force-conflicts`
+    /// Match `kubectl apply --server-side`
     #[arg(long, help_heading = APPLY)]
     server_side: bool,
+    /// Take over the fields that another manager owns, as kubectl's flag does
+    #[arg(long, requires = "server_side", help_heading = APPLY)]
+    force_conflicts: bool,
     /// The field manager that you deploy with
     #[arg(long, help_heading = APPLY, value_name = "NAME")]
     field_manager: Option<String>,
@@ -239,7 +242,8 @@ impl CheckArguments {
         };
         let mut deploy = Deploy::by(deployer);
         if self.server_side {
-            deploy.method = Method::ServerSide { forces: true };
+            let always_forces = matches!(deployer, Deployer::Flux | Deployer::ArgoCd);
+            deploy.method = Method::ServerSide { forces: self.force_conflicts || always_forces };
         }
         let has_values = !self.substitute.is_empty() || !self.substitute_from.is_empty();
         if has_values && deployer != Deployer::Flux && self.repo.is_none() {
@@ -258,6 +262,8 @@ impl CheckArguments {
         insecure: bool,
     ) -> Result<CheckRequest> {
         let deploy = self.deploy()?;
+        // Where there is a cluster, the flag is about its API server.
+        let insecure = insecure && (self.offline || self.as_kubeconform);
         let mut inputs: Vec<_> = self.paths.into_iter().chain(self.filename).map(manifest_input).collect();
         if inputs.is_empty()
             && self.kustomize.is_empty()

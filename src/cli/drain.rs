@@ -214,7 +214,7 @@ impl DrainArguments {
     }
 
     fn node_choice(&self, pace: &Pace) -> Result<NodeChoice> {
-        // As with kubectl, `-l ''` is no choice at all: an unset variable must not mean every node.
+        // As with kubectl drain, `-l ''` is no choice at all, so an unset variable does not drain every node at once.
         let selector = self.selector.clone().filter(|selector| !selector.is_empty());
         match (self.nodes.as_slice(), selector) {
             ([], Some(selector)) => Ok(NodeChoice::Labelled(selector)),

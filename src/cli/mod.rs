@@ -187,7 +187,17 @@ struct CommonFlags {
 }
 
 pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arguments, clap::Error> {
-    let mut words: Vec<OsString> = words.into_iter().map(Into::into).collect();
+    let words = normalised(words.into_iter().map(Into::into).collect());
+    Arguments::try_parse_from(&words).map_err(|error| {
+        if error.kind() != clap::error::ErrorKind::DisplayHelp {
+            return error;
+        }
+        help::of(&words).unwrap_or(error)
+    })
+}
+
+/// With the subcommand first, and kubeconform's flags as clap spells them.
+fn normalised(mut words: Vec<OsString>) -> Vec<OsString> {
     // Of a repeated flag on both sides of the subcommand, clap would keep one side only.
     if let Some(at) = subcommand_position(&words) {
         words[1..=at].rotate_right(1);
@@ -197,12 +207,7 @@ pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arg
             words.extend(rest);
         }
     }
-    Arguments::try_parse_from(&words).map_err(|error| {
-        if error.kind() != clap::error::ErrorKind::DisplayHelp {
-            return error;
-        }
-        help::of(&words).unwrap_or(error)
-    })
+    words
 }
 
 fn subcommand_position(words: &[OsString]) -> Option<usize> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::{AUTOSCALER_STATUS, Container, Event, Labels, NODE_POOL, Objects, Pod, Ref, annotation};
+use crate::model::{parse_duration, AUTOSCALER_STATUS, Container, Event, Labels, NODE_POOL, Objects, Pod, Ref, annotation};
 
 /// Both autoscalers give up on a node that has not registered after this long.
 pub const PROVISIONING_SECONDS: i64 = 15 * 60;
@@ -79,6 +79,14 @@ pub fn autoscaler_flag<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
 }
 
 impl Cluster {
+    /// Whether a pod's `karpenter.sh/do-not-disrupt` is in force: it is `true`, or a duration longer than the pod has run.
+    pub fn forbids_disruption(&self, pod: &Pod) -> bool {
+        pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| {
+            let age = pod.status.start_time.map_or(0, |start| self.seconds_since(start));
+            value == "true" || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
+        })
+    }
+
     pub(super) fn find_autoscaler_pods(&self) -> Arc<[(Autoscaler, Arc<Pod>)]> {
         let runs_karpenter =
             |pod: &&Arc<Pod>| is_karpenter(&pod.metadata.labels) && pod.is_active() && !pod.runs_once();

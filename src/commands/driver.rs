@@ -230,7 +230,7 @@ pub fn origin(source: &Source, mode: Mode) -> Origin {
         snapshot: source.file_names(),
         time: source.time(),
         kubernetes_version: source.version().to_string(),
-        command: crate::cli::as_asked(&[]),
+        command: || crate::cli::as_asked(&[]),
     }
 }
 

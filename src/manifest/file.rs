@@ -160,6 +160,9 @@ impl File {
 
     fn add(&mut self, mut root: Node, diagnostics: Vec<Diagnostic>) {
         let is_list = At::new(&root).get("kind").str().ends_with("List") && root.get("items").is_some();
+        if is_list {
+            give_items_their_kind(&mut root);
+        }
         match &mut root.value {
             Value::Null => {}
             Value::Map(entries) if is_list => {
@@ -220,6 +223,20 @@ impl File {
             }
         }
         self.diagnostics.extend(diagnostics);
+    }
+}
+
+/// The API server leaves `apiVersion` and `kind` out of the items of a typed list, such as a PodList.
+fn give_items_their_kind(list: &mut Node) {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| At::new(list).get(key).str().to_owned());
+    let Some(kind) = kind.strip_suffix("List").filter(|kind| !kind.is_empty()) else { return };
+    let Value::Map(entries) = &mut list.value else { return };
+    let Some(Value::List(items)) = entries.iter_mut().find(|entry| entry.key == "items").map(|entry| &mut entry.value.value) else { return };
+    for item in items.iter_mut().filter(|item| item.get("apiVersion").or(item.get("kind")).is_none()) {
+        let implied = Node::from_json(&serde_json::json!({"apiVersion": api_version, "kind": kind}), item.span);
+        if let Value::Map(fields) = &mut item.value {
+            fields.extend_from_slice(implied.entries());
+        }
     }
 }
 

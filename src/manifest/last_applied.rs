@@ -1,6 +1,6 @@
 //! The copy of each object that `kubectl apply` keeps in an annotation, where it counts towards their limit.
 
-use super::{Manifest, Severity, immutable, rules::MAX_ANNOTATION_BYTES};
+use super::{Manifest, Node, Severity, Value, immutable, rules::MAX_ANNOTATION_BYTES};
 use crate::findings::Code;
 
 pub const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -8,10 +8,19 @@ pub const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// kubectl writes each of `<`, `>` and `&` as an escape of this many bytes. Nothing grows more in JSON.
 const ESCAPE_BYTES: usize = 6;
 
+/// The bytes of its keys and texts, with aliases expanded. Each value counts a few more, for punctuation or digits.
+fn text_bytes(node: &Node) -> usize {
+    4 + match &node.value {
+        Value::Text(text) => text.len(),
+        Value::List(items) => items.iter().map(text_bytes).sum(),
+        Value::Map(entries) => entries.iter().map(|entry| entry.key.len() + text_bytes(&entry.value)).sum(),
+        _ => 0,
+    }
+}
+
 pub fn check(manifest: &mut Manifest, severity: Severity) {
-    let written = manifest.root.span.end.saturating_sub(manifest.root.span.start) as usize;
     // An annotation counts twice: as itself, and in the copy.
-    if written * (ESCAPE_BYTES + 1) < MAX_ANNOTATION_BYTES
+    if text_bytes(&manifest.root) * (ESCAPE_BYTES + 1) < MAX_ANNOTATION_BYTES
         || (immutable::is_recreated(manifest) && !manifest.is_forced)
     {
         return;

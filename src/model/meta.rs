@@ -20,6 +20,7 @@ pub mod annotation {
         SELECTED_NODE = "volume.kubernetes.io/selected-node",
         BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class",
         DEFAULT_STORAGE_CLASS = "storageclass.kubernetes.io/is-default-class",
+        BETA_DEFAULT_STORAGE_CLASS = "storageclass.beta.kubernetes.io/is-default-class",
         MIRROR_POD = "kubernetes.io/config.mirror",
         LIMIT_RANGER = "kubernetes.io/limit-ranger",
         REVISION = "deployment.kubernetes.io/revision",

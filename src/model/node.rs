@@ -28,6 +28,9 @@ const CONTROL_PLANE: [&str; 4] = [
     "node-role.kubernetes.io/etcd",
 ];
 
+/// The key of the taint that Karpenter sets before it drains a node.
+pub const KARPENTER_DISRUPTED: &str = "karpenter.sh/disrupted";
+
 /// Key prefixes of the taints that controllers put on a node that is starting, failing or leaving.
 const TRANSIENT_TAINTS: [&str; 13] = [
     "node.kubernetes.io/",
@@ -168,6 +171,11 @@ impl Taint {
     /// The taint that a cordon brings.
     pub fn cordon() -> Self {
         Self::new(UNSCHEDULABLE, Effect::NoSchedule)
+    }
+
+    /// Whether Karpenter or cluster-autoscaler has set it to announce a drain.
+    pub fn marks_for_removal(&self) -> bool {
+        [KARPENTER_DISRUPTED, "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"].contains(&self.key.as_str())
     }
 
     /// Whether the taint reflects the node's current state, so that a new node of the same pool lacks it.

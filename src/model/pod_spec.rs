@@ -245,7 +245,9 @@ api_structs! {
 /// The service account's token volume has a random name, which would make every replica's spec unique.
 fn without_token_volume<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Volume>, D::Error> {
     let mut volumes = Vec::<Volume>::deserialize(deserializer)?;
-    volumes.retain(|volume| !volume.name.starts_with("kube-api-access-"));
+    // Any volume may have such a name, but the token's has no source that the model holds.
+    let has_no_source = |volume: &Volume| *volume == Volume { name: volume.name.clone(), ..Volume::default() };
+    volumes.retain(|volume| !(volume.name.starts_with("kube-api-access-") && has_no_source(volume)));
     volumes.shrink_to_fit();
     Ok(volumes)
 }

@@ -264,7 +264,7 @@ impl PersistentVolume {
 
 impl StorageClass {
     pub fn is_default(&self) -> bool {
-        self.metadata.annotations.get(annotation::DEFAULT_STORAGE_CLASS).is_some_and(|value| value == "true")
+        [annotation::DEFAULT_STORAGE_CLASS, annotation::BETA_DEFAULT_STORAGE_CLASS].iter().any(|key| self.metadata.annotations.get(key).is_some_and(|value| value == "true"))
     }
 
     pub fn waits_for_consumer(&self) -> bool {

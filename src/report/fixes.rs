@@ -210,7 +210,9 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
         let run = run.collect_vec();
         if has_steps {
             for (number, mut fix) in run.into_iter().enumerate() {
-                let title = if fix.is_partial {
+                let title = if fix.unproved {
+                    "What to try: take all these steps"
+                } else if fix.is_partial {
                     "Fix for a part only, tried in simulation: take all these steps"
                 } else if at + number == 0 {
                     "Fix, tried in simulation: take all these steps"

@@ -40,7 +40,8 @@ pub use json::decode_manifest;
 use live::Live;
 pub use live::collection_path;
 pub use manifests::{ManifestInput, read_manifests};
-pub use schema_location::{SchemaLocations, without_credentials};
+pub use schema_location::SchemaLocations;
+pub use web::without_credentials;
 pub use watch::Watching;
 pub use window::without_position;
 

@@ -119,7 +119,7 @@ impl SchemaLocations {
                 let known = variables.map(|(name, _)| format!("{{{{{name}}}}}")).join(", ");
                 let cause = format!(
                     "--schema-location {} has a variable that is unknown or not closed",
-                    without_credentials(template)
+                    web::without_credentials(template)
                 );
                 return Err(Error::new(cause, format!("use {known}")));
             };
@@ -152,8 +152,8 @@ impl SchemaLocations {
 
     fn download(&self, url: &str) -> Result<Vec<u8>, ureq::Error> {
         let agent = self.agent.get_or_init(|| web::agent(self.timeout, self.insecure));
-        let request =
-            if is_loopback(url) { agent.get(url).config().proxy(None).build() } else { agent.get(url) };
+        let config = agent.get(url).config().https_only(url.starts_with("https://"));
+        let request = if is_loopback(url) { config.proxy(None) } else { config }.build();
         request.call()?.body_mut().with_config().limit(MAX_MEBIBYTES << 20).read_to_vec()
     }
 
@@ -166,10 +166,10 @@ impl SchemaLocations {
             _ => error.to_string(),
         };
         let next_step = match why.contains("certificate") {
-            true => "trust the server's authority with SSL_CERT_FILE, or pass --insecure-skip-tls-verify",
+            true => "trust the server's authority with SSL_CERT_FILE, or pass --offline --insecure-skip-tls-verify",
             false => "check --schema-location and HTTPS_PROXY, or give the definition with --crd",
         };
-        Error::new(format!("cannot download the schema {}: {why}", without_credentials(url)), next_step)
+        Error::new(format!("cannot download the schema {}: {why}", web::without_credentials(url)), next_step)
     }
 }
 
@@ -179,14 +179,6 @@ fn is_plain_name(name: &str) -> bool {
         (1..=63).contains(&label.len())
             && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     })
-}
-
-/// Without a password or a query, which may hold a token.
-pub fn without_credentials(url: &str) -> String {
-    let url = url.split('?').next().unwrap_or_default();
-    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
-    let credentials = rest.split('/').next().and_then(|authority| authority.rfind('@'));
-    format!("{scheme}://{}", &rest[credentials.map_or(0, |end| end + 1)..])
 }
 
 fn parse(bytes: &[u8]) -> Option<Json> {

@@ -227,7 +227,7 @@ pub(super) fn untolerated(pod: &Pod, taint: &Taint) -> String {
     let state = match taint.key.strip_prefix("node.kubernetes.io/") {
         Some("unschedulable") => Some("cordoned".into()),
         Some(condition) if taint.value.is_empty() => Some(condition.replace('-', " ")),
-        _ if taint.key == "ToBeDeletedByClusterAutoscaler" || taint.key == "karpenter.sh/disrupted" => {
+        _ if taint.marks_for_removal() => {
             Some("being removed by the autoscaler".into())
         }
         _ => None,

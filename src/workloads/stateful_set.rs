@@ -65,7 +65,7 @@ impl Controller for StatefulSet {
             return Operations::deleting(unwanted);
         }
         pods.sort_by_cached_key(|pod| Reverse(pod.ordinal()));
-        let missing = set.replicas() - pods.len();
+        let missing = set.replicas().saturating_sub(pods.len());
         let unavailable = pods.iter().filter(|pod| !is_available(pod)).collect_vec();
         let lowest_unavailable = unavailable.last().map(|pod| Arc::clone(pod));
 

@@ -110,7 +110,7 @@ impl Evictions {
         let Err(mut block) = self.admit(cluster, pod) else { return Ok(None) };
         let EvictionBlock::Budget { budget, state, inaction, .. } = &mut *block else { return Err(block) };
         let is_only_tainted = cluster.nodes.named(&pod.node).is_some_and(|node| {
-            !node.spec.unschedulable && node.spec.taints.iter().any(switchover::marks_for_removal)
+            !node.spec.unschedulable && node.spec.taints.iter().any(|taint| taint.marks_for_removal())
         });
         let reaction = match &operator.opens {
             Opens::HandsOver(Roles { is_forceful: true, .. }) | Opens::WhenCopied if is_only_tainted => {

@@ -13,7 +13,7 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
     let peers = cluster.peers(pod).collect_vec();
     let is_elsewhere = |node: &str| {
         let is_doomed =
-            cluster.nodes.named(node).is_some_and(|node| node.spec.taints.iter().any(marks_for_removal));
+            cluster.nodes.named(node).is_some_and(|node| node.spec.taints.iter().any(Taint::marks_for_removal));
         node != pod.node && is_open(cluster, node) && (roles.is_forceful || !is_doomed)
     };
     let standby = peers.iter().find(|peer| peer.is_ready() && is_elsewhere(&peer.node));
@@ -39,12 +39,6 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
         Some(peer) if waits => Err(Inaction::SharesNode(peer.metadata.name.clone())),
         _ => switchover.ok_or(inaction),
     })
-}
-
-/// The taints by which Karpenter and cluster-autoscaler announce a drain.
-pub(super) fn marks_for_removal(taint: &Taint) -> bool {
-    ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"]
-        .contains(&taint.key.as_str())
 }
 
 /// A standby that was evicted a moment ago has no pod yet, but the primary is not alone.

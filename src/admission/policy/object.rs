@@ -89,10 +89,11 @@ pub fn offspring(owner: &Ref, object: &Value) -> Vec<Made> {
     match behaviour.child {
         Some(child) if behaviour.rolls_replica_sets() && spec["template"].is_object() => {
             let (mut template, mut selector) = (spec["template"].clone(), spec["selector"].clone());
-            template["metadata"]["labels"][behaviour.revision_label] = SIMULATED_REVISION.into();
-            selector["matchLabels"][behaviour.revision_label] = SIMULATED_REVISION.into();
+            let revision = json!({behaviour.revision_label: SIMULATED_REVISION});
+            json_patch::merge(&mut template, &json!({"metadata": {"labels": revision}}));
+            json_patch::merge(&mut selector, &json!({"matchLabels": revision}));
             let mut from = json!({"labels": template["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});
-            from["annotations"]["deployment.kubernetes.io/revision"] = "1".into();
+            json_patch::merge(&mut from, &json!({"annotations": {"deployment.kubernetes.io/revision": "1"}}));
             let spec = json!({"replicas": spec["replicas"], "selector": selector, "template": template});
             vec![made(child, "", &from, spec)]
         }

@@ -143,7 +143,7 @@ pub fn risks<'a>(cluster: &Cluster, plan: &Plan, found: &'a DrainResult) -> Vec<
                 .filter_map(|outage| Some(Risk::SlowEviction(outage.clone(), outage.seconds_to_evict()?))),
         );
     } else {
-        risks.extend(listing(ended(|pod| opt_out(pod).is_some()), Risk::OptedOut));
+        risks.extend(listing(found.ended().filter(|pod| opt_out(cluster, pod).is_some()), Risk::OptedOut));
     }
     risks.extend(found.steps.iter().any(|step| step.order_decides).then_some(Risk::OrderDecides));
     risks.extend(listing(copied.unique(), Risk::LikeForLike));
@@ -161,12 +161,11 @@ pub fn lasting_finalizers(pod: &Pod) -> impl Iterator<Item = &Text> {
 }
 
 /// The annotation by which a pod asks an autoscaler to leave its node alone.
-pub fn opt_out(pod: &Pod) -> Option<&'static str> {
-    let value = |key| pod.metadata.annotations.get(key);
-    if value(annotation::SAFE_TO_EVICT).is_some_and(|value| value == "false") {
+pub fn opt_out(cluster: &Cluster, pod: &Pod) -> Option<&'static str> {
+    if pod.metadata.annotations.get(annotation::SAFE_TO_EVICT).is_some_and(|value| value == "false") {
         return Some(annotation::SAFE_TO_EVICT);
     }
-    value(annotation::DO_NOT_DISRUPT).filter(|value| *value != "false").map(|_| annotation::DO_NOT_DISRUPT)
+    cluster.forbids_disruption(pod).then_some(annotation::DO_NOT_DISRUPT)
 }
 
 /// Deletes one pod of each owner from the tainted nodes, each alone.

@@ -144,7 +144,7 @@ impl Warnings<'_> {
                 about(Code::ShortTimeout, &[pod], message)
             }
             Risk::OptedOut(pods) => {
-                let keys = pods.iter().filter_map(|pod| drain::opt_out(pod)).unique().join(", ");
+                let keys = pods.iter().filter_map(|pod| drain::opt_out(cluster, pod)).unique().join(", ");
                 let message =
                     format!("only autoscalers honour {keys}, so it does not protect {}", names(&pods));
                 about(Code::DoNotDisrupt, &pods, message)

@@ -148,10 +148,14 @@ fn nodes(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Finding> 
     let mut told = told.collect_vec();
     if told.len() > MAX_NODES {
         let rest = told.split_off(MAX_NODES - 1);
-        let code = rest[0].code;
-        let nodes = truncated_list(rest.iter().map(|one| &one.objects[0].name), MAX_NAMED);
-        let message = format!("these nodes are down or under pressure too: {nodes}");
-        told.push(Finding::warning(code, message, rest.into_iter().flat_map(|one| one.objects).unique()));
+        // Each code keeps a warning of its own, since `--fail-on` may name it.
+        for code in rest.iter().map(|one| one.code).unique() {
+            let alike = rest.iter().filter(|one| one.code == code);
+            let nodes = truncated_list(alike.clone().map(|one| &one.objects[0].name), MAX_NAMED);
+            let state = if code == Code::DeadNode { "down" } else { "under pressure" };
+            let objects = alike.flat_map(|one| one.objects.iter().cloned()).unique();
+            told.push(Finding::warning(code, format!("these nodes are {state} too: {nodes}"), objects));
+        }
     }
     told
 }

@@ -242,7 +242,7 @@ fn opted_out(cluster: &Cluster, nodes: &[NodeId], overrules_pods: bool) -> Vec<H
     let pods = nodes.iter().flat_map(|node| cluster.pods_on(*node)).filter(|pod| {
         !overrules_pods
             && pod.is_active()
-            && pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true")
+            && cluster.forbids_disruption(pod)
     });
     let objects = protected_nodes
         .map(|node| node.reference())

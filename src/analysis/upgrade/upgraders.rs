@@ -154,7 +154,7 @@ pub static UPGRADERS: [Upgrader; 9] = [
         known_by: Sign::Label(crate::model::NODE_POOL),
         max_unavailable: "10%",
         spares: Spares::ForEachNode,
-        taint: Some("karpenter.sh/disrupted"),
+        taint: Some(crate::model::KARPENTER_DISRUPTED),
         order: NodeOrder::Any,
         machines: Machines::Replaced,
         node_seconds: Seconds { least: 60, most: 180 },

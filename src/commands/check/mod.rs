@@ -123,7 +123,7 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
         snapshot: None,
         time: None,
         kubernetes_version: version.to_string(),
-        command: crate::cli::as_asked(&[]),
+        command: || crate::cli::as_asked(&[]),
     };
     let report = Report {
         source: source.as_ref().map_or_else(without_cluster, |source| driver::origin(source, mode)),

@@ -50,10 +50,13 @@ impl Rule {
 
     /// Whether it is a transition rule, which reads `oldSelf` and is skipped for a new object.
     fn is_transition(&self) -> bool {
-        let outside_quotes = self.source.split(['\'', '"']).step_by(2);
-        let mut words =
-            outside_quotes.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        !self.optional_old_self && words.any(|word| word == "oldSelf")
+        !self.optional_old_self
+            && self.source.contains("oldSelf")
+            && !self.program().as_ref().is_ok_and(|program| program.fields_of("oldSelf").is_empty())
+    }
+
+    fn program(&self) -> &Result<Program, Failure> {
+        self.program.get_or_init(|| Program::compile(&self.source))
     }
 
     fn one_line(&self) -> String {
@@ -97,7 +100,7 @@ pub fn check(checker: &mut Checker, constraints: &Constraints, id: Id, node: &No
             return;
         }
         let this = this.get_or_insert_with(|| convert(constraints, Some(id), node));
-        let why = match run(rule.program.get_or_init(|| Program::compile(&rule.source)), this, budget) {
+        let why = match run(rule.program(), this, budget) {
             Ok(Cel::Bool(true)) => continue,
             Ok(Cel::Bool(false)) => {
                 checker.error(at.path(&rule.field_path), Code::CelRule, rule.explain(this, budget));

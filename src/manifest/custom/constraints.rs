@@ -6,6 +6,9 @@ use serde_json::Value as Json;
 use super::cel::Rule;
 use crate::manifest::{Entry, Node, Span, Value, checker::headline};
 
+/// Defaults within defaults multiply, so a small definition could fill all memory.
+const MAX_DEFAULTED_VALUES: usize = 500_000;
+
 /// Far deeper than any real schema. It ends a chain of references that leads nowhere.
 pub const MAX_SCHEMA_DEPTH: usize = 200;
 
@@ -108,10 +111,25 @@ impl Constraints {
     }
 
     /// Drops the nulls that a field may not hold, and fills in defaults, which point at `place`.
-    pub fn apply_defaults(&self, id: Id, node: &mut Node, place: Span) {
+    /// Returns false if it left some out, since they come to more values than any object can hold.
+    pub fn apply_defaults(&self, root: &mut Node, place: Span) -> bool {
+        let mut filled = 0;
+        self.fill_defaults(Self::ROOT, root, place, &mut filled);
+        filled <= MAX_DEFAULTED_VALUES
+    }
+
+    fn fill_defaults(&self, id: Id, node: &mut Node, place: Span, filled: &mut usize) {
+        if *filled > MAX_DEFAULTED_VALUES {
+            return;
+        }
+        let mut counted = |default: &Json| {
+            let mut value = Node::from_json(default, place);
+            value.visit_mut(&mut |_| *filled += 1);
+            value
+        };
         let part = &self[id];
         if let (Value::Null, false, Some(default)) = (&node.value, part.nullable, &part.default) {
-            *node = Node::from_json(default, place);
+            *node = counted(default);
         }
         match &mut node.value {
             Value::Map(entries) => {
@@ -122,13 +140,13 @@ impl Constraints {
                         entries.push(Entry {
                             key: key.into(),
                             key_span: place,
-                            value: Node::from_json(default, place),
+                            value: counted(default),
                         });
                     }
                 }
                 entries.retain_mut(|entry| {
                     let Some(child) = part.child(&entry.key) else { return true };
-                    self.apply_defaults(child, &mut entry.value, entry.key_span);
+                    self.fill_defaults(child, &mut entry.value, entry.key_span, filled);
                     self[child].nullable || !matches!(entry.value.value, Value::Null)
                 });
             }
@@ -136,7 +154,7 @@ impl Constraints {
                 let Some(child) = part.items else { return };
                 for item in items {
                     let place = headline(item);
-                    self.apply_defaults(child, item, place);
+                    self.fill_defaults(child, item, place, filled);
                 }
             }
             _ => {}

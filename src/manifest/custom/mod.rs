@@ -122,7 +122,7 @@ impl Definitions {
             return manifest.root.to_json();
         };
         let mut root = manifest.root.clone();
-        constraints.apply_defaults(Constraints::ROOT, &mut root, manifest.root.span);
+        constraints.apply_defaults(&mut root, manifest.root.span);
         root.to_json()
     }
 
@@ -191,7 +191,11 @@ impl Body {
 
         let mut root = manifest.root.clone();
         let place = headline(&root);
-        constraints.apply_defaults(Constraints::ROOT, &mut root, place);
+        if !constraints.apply_defaults(&mut root, place) {
+            let message = "its values were not checked, since the schema's defaults are too large to fill in";
+            manifest.report(Severity::Note, "kind", Code::SchemaNotChecked, message);
+            return;
+        }
         if let (Dialect::Structural { status_is_subresource: true }, Value::Map(entries)) =
             (self.dialect, &mut root.value)
         {

@@ -100,3 +100,11 @@ fn a_later_definition_replaces_an_earlier_one() {
     assert!(crd.version("a.io/v1").is_none() && crd.version("a.io/v2").is_some());
     assert!(definitions.knows("a.io/v1", "Thing") && !definitions.knows("a.io/v2", "Other"));
 }
+
+#[test]
+fn defaults_within_defaults_stop_at_a_limit() {
+    let nested = (0..5).fold(json!({"type": "object"}), |inner, _| {
+        json!({"type": "object", "properties": {"a": {"type": "array", "default": vec![json!({}); 100], "items": inner}}})
+    });
+    assert_eq!(findings(&nested, "{}"), ["schema-not-checked kind"]);
+}

@@ -140,7 +140,9 @@ fn substitute(
             let parsed = (is_plain && is_whole).then(|| yaml::fragment(&expanded, 0)).flatten();
             node.value = match parsed {
                 Some(mut parsed) => {
-                    parsed.visit_mut(&mut |part| move_to(part, node.span));
+                    // Only what lies below this node is visited next, so its own text needs no protection.
+                    let mut is_below = false;
+                    parsed.visit_mut(&mut |part| move_to(part, node.span, std::mem::replace(&mut is_below, true)));
                     parsed.value
                 }
                 None if is_plain => yaml::plain_scalar(&expanded),
@@ -156,14 +158,15 @@ fn substitute(
     });
 }
 
-/// Also keeps a value that was substituted from being substituted again.
-fn move_to(node: &mut Node, span: Span) {
+/// With `protects`, also keeps a value that was substituted from being substituted again.
+fn move_to(node: &mut Node, span: Span, protects: bool) {
+    let protected = |text: &Text| if protects { text.replace("${", "$${").into() } else { text.clone() };
     node.span = span;
     match &mut node.value {
         Value::Map(entries) => entries
             .iter_mut()
-            .for_each(|entry| (entry.key_span, entry.key) = (span, entry.key.replace("${", "$${").into())),
-        Value::Text(text) => *text = text.replace("${", "$${").into(),
+            .for_each(|entry| (entry.key_span, entry.key) = (span, protected(&entry.key))),
+        Value::Text(text) => *text = protected(text),
         _ => {}
     }
 }

@@ -251,7 +251,8 @@ impl Results {
                     fails: fails(diagnostic),
                 };
                 if let Some(origin) = &diagnostic.origin {
-                    finding.move_to(origin, secrets.is_some(), matches!(file.sources, Sources::Chart(_)));
+                    let is_from_values = matches!(&file.sources, Sources::Chart(chart) if !chart.templates.values().any(|template| template.name == origin.file.name));
+                    finding.move_to(origin, secrets.is_some(), is_from_values);
                 }
                 let findings = vec![self.findings.len()];
                 match owner {
@@ -311,11 +312,10 @@ fn document_at(starts: &[usize], span: Span) -> Range<usize> {
 impl Located {
     /// Points the finding at the source line that set the field. Its message is not masked again: it stays as it was
     /// for the built document. `is_secret` says whether that document may hold a Secret.
-    fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool, is_from_chart: bool) {
+    fn move_to(&mut self, Origin { file, span }: &Origin, is_secret: bool, is_from_values: bool) {
         let document = document_at(&document_starts(&file.text), *span);
         let (written, mut cursor) = (&file.text[document.clone()], Cursor::new(&file.text));
         cursor.advance(file.text.floor_char_boundary(span.start as usize));
-        let is_from_values = is_from_chart && !file.name.contains("templates/");
         self.source = if *span == Span::default() {
             Source::Nowhere
         } else if is_secret

@@ -49,7 +49,7 @@ fn written(files: &[File], format: Format) -> String {
     let report = Report {
         source: Origin {
             mode: Mode::Files,
-            command: None,
+            command: || None,
             context: None,
             snapshot: None,
             time: None,

@@ -96,7 +96,7 @@ fn masthead(Header { title, source }: &Header) -> impl Render {
     owned_html! {
         header {
             div { h1 : *title; span : &facts; }
-            @ if let Some(command) = &source.command { code : escaped(command); }
+            @ if let Some(command) = (source.command)() { code : escaped(&command); }
         }
     }
 }
@@ -112,7 +112,7 @@ fn content<'a>(sections: &'a Sections, figures: &'a Figures) -> impl Render {
     let rank = |card: &&[Block]| match &card[0] {
         Block::Table { on_page: OnPage::Folded(_), .. } => 3,
         _ if is_about_one => 2,
-        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN") => 1,
+        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN" | "STILL GOES DOWN") => 1,
         Block::Steps(title, _) if title.starts_with("Fix") => 0,
         _ => 2,
     };

@@ -71,10 +71,11 @@ impl Answer for UpgradeReport<'_> {
             };
             Colouring { title, workload: None, cluster, shades }
         });
+        let total = |count, [one, many]: [&str; 2], mark| Total::of(count, if count == 1 { one } else { many }, mark);
         let totals = vec![
-            Total::of(self.fixes.steps.len(), "fixes to make first", Mark::Bad),
-            Total::of(upgrade.outages.len(), "workloads would still go down", Mark::Doubt),
-            Total::of(sets.len(), "waves", Mark::Good),
+            total(self.fixes.steps.len(), ["fix to make first", "fixes to make first"], Mark::Bad),
+            total(upgrade.outages.len(), ["workload would still go down", "workloads would still go down"], Mark::Doubt),
+            total(sets.len(), ["wave", "waves"], Mark::Good),
         ];
         Figures {
             totals,
@@ -122,7 +123,7 @@ fn held(cluster: &Cluster, pool: &Pool, hold: &Hold) -> (String, String) {
         }
         Hold::DoNotDisrupt(object) => (
             name_from("", object),
-            format!("{who} skips its node for as long as it has karpenter.sh/do-not-disrupt"),
+            format!("{who} skips its node for as long as its karpenter.sh/do-not-disrupt is in force"),
         ),
         Hold::TooSlow(workload, least) => {
             let limit = span(pool.shut_budget.seconds().unwrap_or_default());

@@ -16,6 +16,8 @@ use crate::{
     workloads::ReplicasFrom,
 };
 
+const NO_ROLLOUT: &str = "nothing to replace";
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadData {
@@ -99,7 +101,7 @@ impl WorkloadData {
 
     pub(super) fn timeline(&self) -> Option<Timeline> {
         let [name, .., rollout] = self.row().filter(|_| !self.frames.is_empty())?;
-        let rollout = if rollout == "none" { "none now; this is the next" } else { &rollout };
+        let rollout = if rollout == NO_ROLLOUT { "nothing to replace now, so this is its next rollout" } else { &rollout };
         Some(Timeline {
             title: format!("{name} in {}: {rollout}", self.namespace),
             frames: self.frames.clone(),
@@ -120,7 +122,7 @@ impl WorkloadData {
             Verdict::None => match self.next_rollout.as_ref().map(|next| next.verdict) {
                 Some(Verdict::Stuck) => "none now; the next is stuck".into(),
                 Some(Verdict::Delayed) => "none now; the next is delayed".into(),
-                _ => "nothing to replace".into(),
+                _ => NO_ROLLOUT.into(),
             },
             Verdict::Completes => format!("completes, with {peak} at most"),
             Verdict::Delayed => format!("delayed, with {peak} at most"),

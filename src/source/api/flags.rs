@@ -90,16 +90,12 @@ pub struct ConnectionFlags {
 impl ConnectionFlags {
     /// The flags that say where to connect and as whom, by long name. Secrets are left out.
     pub fn repeatable(&self) -> Vec<(&'static str, String)> {
-        let without_password = |server: &String| {
-            let (scheme, rest) = server.split_at(server.find("://").map_or(0, |at| at + 3));
-            format!("{scheme}{}", rest.rsplit_once('@').map_or(rest, |(_, host)| host))
-        };
         let single = [
             ("kubeconfig", self.kubeconfig.as_ref().map(|file| file.display().to_string())),
             ("context", self.context.clone()),
             ("cluster", self.cluster.clone()),
             ("user", self.user.clone()),
-            ("server", self.server.as_ref().map(without_password)),
+            ("server", self.server.as_deref().map(crate::source::without_credentials)),
             ("certificate-authority", self.certificate_authority.clone()),
             ("client-certificate", self.client_certificate.clone()),
             ("client-key", self.client_key.clone()),

@@ -61,7 +61,7 @@ pub(super) fn render(
     }
     // The inline values are merged with `valuesFile`, and the additional files win over both.
     let mut layers = Vec::from_iter(chart.get("valuesInline").node().map(|values| values.to_json()));
-    let additional = files.split_off(usize::from(chart.get("valuesFile").is_set()));
+    let additional = files.split_off(usize::from(chart.get("valuesFile").text().is_some()));
     match chart.get("valuesMerge").str() {
         "replace" => files.clear(),
         "merge" => layers.extend(files.iter().map(|file| helm::read_json(&programs.boundary, file))),

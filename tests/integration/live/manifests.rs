@@ -112,7 +112,7 @@ fn only_server_side_apply_refuses_these(admin: &Sandbox) {
     for changed in changes.map(|changed| [changed]) {
         check(admin, &changed, "--require server", 0);
         admin.shell("kubectl apply --dry-run=server -f app.yaml").exits(0);
-        let report = check(admin, &changed, "--server-side --field-manager ci", 1);
+        let report = check(admin, &changed, "--server-side --force-conflicts --field-manager ci", 1);
         assert!(errors(&report)[0].starts_with("server-refused spec."), "{report:#}");
         admin
             .shell("kubectl apply --dry-run=server --server-side --force-conflicts --field-manager ci -f app.yaml")

@@ -137,5 +137,19 @@ fn a_modeline_names_a_local_schema() {
     };
     check(&kiln("../kiln.json", "2"), "").exits(0);
     check(&kiln("../kiln.json", "large"), "").exits(1).prints(&["wrong-type"]);
-    check(&kiln("https://example.com/kiln.json", "2"), "").exits(1).prints(&["no-schema"]);
+    let (_reserved, address) = crate::support::closed_port();
+    check(&kiln(&format!("https://{address}/kiln.json"), "2"), "").exits(1).prints(&["no-schema"]);
+}
+
+#[test]
+fn an_alias_counts_towards_the_size_of_an_object() {
+    let copies: String = (0..15).map(|n| format!("  k{n}: *text\n")).collect();
+    check(&format!("{CONFIG_MAP}data:\n  a: &text {}\n{copies}", "a".repeat(20_000)), "").prints(&["too-large"]);
+}
+
+#[test]
+fn the_items_of_a_typed_list_take_its_kind() {
+    let list = |item: &str| format!("apiVersion: v1\nkind: ConfigMapList\nitems:\n- {item}\n");
+    check(&list("metadata: {name: a}"), "").exits(0);
+    check(&list("{metadata: {name: a}, date: {}}"), "").exits(1).prints(&["unknown-field"]);
 }

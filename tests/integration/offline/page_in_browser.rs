@@ -118,7 +118,9 @@ fn the_map_of_shrink_marks_the_nodes_that_can_go() {
 #[test]
 fn the_map_of_an_upgrade_marks_each_wave() {
     let Some((report, seen)) = both("plan-upgrade db-1 web-1 web-2 web-3") else { return };
-    for (at, wave) in items(&report["afterFixes"]["waves"]).iter().enumerate() {
+    let waves = items(&report.get("afterFixes").unwrap_or(&report)["waves"]);
+    assert!(!waves.is_empty(), "{report}");
+    for (at, wave) in waves.iter().enumerate() {
         assert_eq!(nodes_saying(&seen["maps"][0], &format!("wave {}", at + 1)), sorted(&wave["nodes"]));
     }
 }

@@ -125,7 +125,7 @@ fn no_field_of_a_kustomization_leads_outside() {
 fn no_field_of_a_kustomization_leads_to_the_network() {
     for kustomization in [
         "resources: ['HTTP://ADDRESS/base']",
-        "transformers: ['git@127.0.0.1:team/shared//labels']",
+        "transformers: ['git@ADDRESS/team/shared//labels']",
         "components: ['git::ssh://ADDRESS/team/shared']",
         "configMapGenerator: [{name: c, files: ['key=http://ADDRESS/a']}]",
         "transformers: ['{apiVersion: builtin, kind: PatchTransformer, path: \"http://ADDRESS/a\"}']",
@@ -252,7 +252,7 @@ fn the_kernel_holds_back_a_builder_that_tries_anyway() {
 
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if strict.handle_access(AccessFs::ReadFile).is_err() {
-        return eprintln!("SKIPPED: this kernel has no Landlock");
+        return announce("SKIPPED: this kernel has no Landlock");
     }
     let checkout =
         Checkout::new(Sandbox::offline(), &[CHART, ("run", "#!/bin/sh\necho $0"), ("link", "-> ../outside")]);

@@ -170,6 +170,8 @@ fn what_the_cluster_shows_of_its_upgrader_can_stop_it() {
             .clone()
     };
     plan(&shy(with(json!({}))), "", "blocked");
+    let for_a_day = |pod: Object| pod.annotation("karpenter.sh/do-not-disrupt", "24h");
+    plan(shy(with(json!({}))).edit("Pod", "shy-0", for_a_day), "", "blocked");
     plan(&shy(with(json!({"template": {"spec": {"terminationGracePeriod": "1h"}}}))), "", "completes");
 }
 

@@ -53,7 +53,7 @@ fn skip<T>(problem: &str) -> Option<T> {
 }
 
 /// Unlike `eprintln!`, this is not captured, so it shows for a passing test too.
-fn announce(message: &str) {
+pub fn announce(message: &str) {
     let _ = writeln!(std::io::stderr(), "\n*** {message}\n");
 }
 

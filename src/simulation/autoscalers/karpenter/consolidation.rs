@@ -16,7 +16,7 @@ use crate::{
     model::{
         CAPACITY_TYPE, Condition, Effect, INITIALIZED, INSTANCE_TYPE, InstanceType, Kind, NODE_POOL, Node,
         NodeClaim, Object, Pod, PoolBudget, Requirement, Rounding, Schedule, Taint, Text, ZONE, annotation,
-        parse_duration,
+        parse_duration, KARPENTER_DISRUPTED,
     },
     scheduler::{self, Filtered},
     simulation::{
@@ -29,7 +29,6 @@ const SPOT: &str = "spot";
 /// The order in which a cloud is asked for them.
 const CAPACITY_TYPES: [&str; 3] = ["reserved", SPOT, "on-demand"];
 /// Karpenter evicts no pod that tolerates it.
-const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 impl Karpenter {
     /// None for a node of no pool that exists.
@@ -190,14 +189,10 @@ fn existing_nodes(cluster: &Cluster, demands: &Demands) -> NodeSet {
 
 /// What forbids evicting a pod.
 fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
-    let is_protected = pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| {
-        let age = pod.status.start_time.map_or(0, |start| cluster.seconds_since(start));
-        value == "true" || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
-    });
     let mut keeps = Vec::from_iter(
-        is_protected.then(|| RemovalBlocker::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)),
+        cluster.forbids_disruption(pod).then(|| RemovalBlocker::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)),
     );
-    if pod.is_mirror() || pod.spec.tolerates(&Taint::new(DISRUPTED, Effect::NoSchedule)) {
+    if pod.is_mirror() || pod.spec.tolerates(&Taint::new(KARPENTER_DISRUPTED, Effect::NoSchedule)) {
         return keeps;
     }
     match &admission::budgets_of(cluster, pod).collect_vec()[..] {
@@ -242,7 +237,7 @@ fn closed_budget(cluster: &Cluster, pool: &Pool, reason: &str) -> Option<Removal
     let disrupted = own.iter().map(|node| cluster.node(node)).filter(|node| {
         node.failure().is_some()
             || node.metadata.is_terminating()
-            || node.spec.taints.iter().any(|taint| taint.key == DISRUPTED)
+            || node.spec.taints.iter().any(|taint| taint.key == KARPENTER_DISRUPTED)
     });
     let disrupted = disrupted.count();
     let is_closed = |budget: &PoolBudget| {

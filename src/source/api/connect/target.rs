@@ -153,6 +153,9 @@ fn override_user(user: &mut AuthInfo, flags: &ConnectionFlags) {
         user.client_key_data = None;
     }
     set(&mut user.username, &flags.username);
+    if flags.token.as_ref().is_some_and(|token| !token.expose_secret().is_empty()) {
+        user.token_file = None;
+    }
     for (field, flag) in [(&mut user.token, &flags.token), (&mut user.password, &flags.password)] {
         *field = flag.clone().filter(|secret| !secret.expose_secret().is_empty()).or(field.take());
     }

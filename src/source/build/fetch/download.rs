@@ -35,6 +35,9 @@ impl Fetcher {
             let reply = request.call().map_err(|error| unreachable(&url, error))?;
             if let Some(next) = header_of(&reply, "location").filter(|_| reply.status().is_redirection()) {
                 url = url.join(next).map_err(|_| unreachable(&url, "it redirects to an invalid address"))?;
+                if start.scheme() == "https" && url.scheme() != "https" {
+                    return Err(unreachable(start, "it redirects from HTTPS to plain HTTP"));
+                }
                 continue;
             }
             let (head, mut body) = reply.into_parts();

@@ -40,14 +40,21 @@ pub fn run(programs: &Programs, folder: &Path, arguments: &[&str]) -> Result<Vec
     })
 }
 
-/// An address for SSH becomes the same one for HTTPS, and so does one without a scheme.
+/// An address for SSH becomes the same one for HTTPS, and so does one without a scheme. So does one for plain HTTP
+/// on another machine, since git would send it the user's credentials unencrypted.
 fn over_http(address: &str) -> Option<Url> {
     static FOR_SSH: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(?:ssh://)?(?:[\w.-]+@)?([\w.-]+)(?::\d+/|[:/])(.*)").expect("the pattern is valid")
     });
     let address = address.strip_prefix("git::").unwrap_or(address);
     match address.contains("://") && !address.starts_with("ssh://") {
-        true => Url::parse(address).ok(),
+        true => {
+            let mut url = Url::parse(address).ok()?;
+            if url.scheme() == "http" && !crate::source::web::is_loopback(address) {
+                url.set_scheme("https").ok()?;
+            }
+            Some(url)
+        }
         false => Url::parse(&FOR_SSH.replace(address, "https://$1/$2")).ok(),
     }
 }

@@ -59,6 +59,7 @@ fn credentials_take_precedence_as_in_kubectl() {
     for (user, flags, expected) in [
         (json!({"token": "inline", "tokenFile": "token"}), "", "Bearer filed"),
         (json!({"token": "inline", "tokenFile": "absent"}), "", "Bearer inline"),
+        (json!({"tokenFile": "token"}), "--token flag", "Bearer flag"),
         (json!({"exec": never_run}), "--token flag", "Bearer flag"),
         (json!({"username": "me", "password": "pw", "exec": never_run}), "", "Basic bWU6cHc="),
         (json!({"username": "me", "token": "", "client-certificate-data": ""}), "", "Basic bWU6"),

@@ -30,12 +30,12 @@ fn holds(cases: &[&str], property: impl Fn(&mut Generator, &mut Seen)) {
         }
     }
     let mut seen = Seen::new();
-    let seeds = env::var("PROPERTY_SEEDS").map_or(MIN_SEEDS, |count| count.parse().unwrap());
-    for seed in 0.. {
-        if seed >= seeds && cases.iter().all(|case| seen.contains(*case)) {
+    let seeds = crate::generator::seeds("PROPERTY_SEEDS", 0..MIN_SEEDS);
+    for seed in seeds.start.. {
+        if seed >= seeds.end && cases.iter().all(|case| seen.contains(*case)) {
             return;
         }
-        assert!(seed < seeds.max(MAX_SEEDS), "wanted {cases:?}, but saw {seen:?}");
+        assert!(seed < seeds.end.max(seeds.start + MAX_SEEDS), "wanted {cases:?}, but saw {seen:?}");
         let _trying = Trying(seed);
         property(&mut Generator::new(seed, Variety::CpuOnly), &mut seen);
     }
