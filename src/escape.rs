@@ -112,7 +112,7 @@ pub struct JsonWriter<W>(pub W);
 
 impl<W: Write> Write for JsonWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.iter().all(|byte| *byte < 0x7f && *byte != b'#') {
+        if bytes.is_ascii() && memchr::memchr2(0x7f, b'#', bytes).is_none() {
             self.0.write_all(bytes)?;
         } else {
             self.0.write_all(serialized(&String::from_utf8_lossy(bytes)).as_bytes())?;

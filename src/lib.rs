@@ -22,12 +22,14 @@ mod limits;
 mod manifest;
 mod model;
 mod panics;
+mod parallel;
 mod progress;
 #[cfg(test)]
 mod property_tests;
 mod report;
 mod scheduler;
 mod simulation;
+mod sorting;
 mod source;
 #[cfg(test)]
 mod testing;

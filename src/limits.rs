@@ -26,9 +26,12 @@ limits! {
     pods: 150_000, "Replicas of one workload";
     pods_without_nodes: 5_000, "Replicas of one workload, where nodes cannot be seen";
     order_search_effort: 20_000_000, "Nodes looked at to try other orders of one step's evictions";
+    series_search_effort: 100_000_000, "Nodes looked at for that in all the steps of one command";
+    least_search_effort: 4_000_000, "Nodes looked at for that which each step of a survey gets all the same";
     random_orders: 16, "Random orders among those";
     new_nodes: 5_000, "Nodes counted as needed";
     node_count_rounds: 32, "Rounds of adding nodes for that count";
+    node_count_effort: 30_000_000, "Nodes looked at to play a drain again for that count";
     device_steps: 20_000, "Devices tried for one pod on one node";
     headroom_effort: 2_000_000, "Nodes looked at to count the headroom of all workloads";
     shrink_evictions: 10_000, "Evictions spent on enlarging the set of nodes that can go together";
@@ -52,7 +55,13 @@ limits! {
 impl Limits {
     /// Takes no shortcut, and tries every order of evictions that the search knows.
     pub fn exact() -> Self {
-        Self { uses_shortcuts: false, order_search_effort: usize::MAX, ..Self::default() }
+        Self {
+            uses_shortcuts: false,
+            order_search_effort: usize::MAX,
+            series_search_effort: usize::MAX,
+            node_count_effort: usize::MAX,
+            ..Self::default()
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub struct BudgetState {
     pub desired: usize,
     pub healthy: usize,
     /// An owner that is gone or has no scale, for which the budget allows nothing at all.
-    pub unscalable: Option<Ref>,
+    pub unscalable: Option<Box<Ref>>,
 }
 
 impl BudgetState {
@@ -30,7 +30,7 @@ impl BudgetState {
             _ => scale(cluster, budget, &pods),
         };
         let (expected, unscalable) =
-            expected.map_or_else(|owner| (0, Some(owner)), |expected| (expected, None));
+            expected.map_or_else(|owner| (0, Some(owner.into())), |expected| (expected, None));
         Self { expected, desired: Self::desired(&budget.spec, expected), healthy, unscalable }
     }
 

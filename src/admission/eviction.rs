@@ -14,6 +14,7 @@ use super::{
 use crate::{
     cluster::{Cluster, EvictionDenial},
     model::{Budget, Pod, Ref, Text},
+    sorting::Ordered,
 };
 
 /// Why a pod does not leave its node.
@@ -35,7 +36,7 @@ pub enum EvictionBlock {
     /// A dry run was denied.
     Denied(EvictionDenial),
     Policy(Box<policy::Denial>),
-    DeadWebhook(DeadWebhook),
+    DeadWebhook(Box<DeadWebhook>),
 }
 
 impl EvictionBlock {
@@ -49,7 +50,7 @@ impl EvictionBlock {
             let uncreated = uncreated.into_iter().filter(|pod| budget.selects(pod)).collect_vec();
             let unready = selected(cluster, budget).filter(|pod| pod.is_active() && !pod.is_ready());
             *waits_for = (uncreated.into_iter().chain(unready))
-                .sorted_by_key(|pod| (pod.is_bound(), &pod.metadata.name))
+                .ordered_by_key(|pod| (pod.is_bound(), &pod.metadata.name))
                 .map(|pod| pod.metadata.reference())
                 .collect();
         }
@@ -122,7 +123,7 @@ impl Evictions {
         simulated: Option<&str>,
     ) -> Result<(), Box<EvictionBlock>> {
         if let Some(dead) = webhooks::dead(cluster, &Request::evict(&pod.metadata)) {
-            return Err(EvictionBlock::DeadWebhook(dead).into());
+            return Err(EvictionBlock::DeadWebhook(dead.into()).into());
         }
         let is_passed = |name: &Text| self.is_released(name) || simulated == Some(name);
         let mut denials = eviction_denials(cluster, pod).into_iter();

@@ -14,6 +14,7 @@ use crate::{
         CPU, Claim, Kind, MEMORY, Meta, Object, Operator, PODS, Pod, PodSpec, Quantity, Ref, Requirement,
         ResourceQuota, Resources, Text,
     },
+    sorting::Ordered,
 };
 
 /// One object, in thousandths.
@@ -170,7 +171,7 @@ pub fn quota_users(cluster: &Cluster, quota: &ResourceQuota, resource: &str) -> 
         }
     }
     QuotaUsers {
-        owners: owners.into_iter().sorted_by_key(|(_, amount)| Reverse(*amount)).collect(),
+        owners: owners.into_iter().ordered_by_key(|(_, amount)| Reverse(*amount)).collect(),
         terminating,
     }
 }
@@ -194,7 +195,7 @@ fn charges_in<'a>(
 ) -> impl Iterator<Item = (&'a Meta, i128)> {
     let counts = move |pod: &Pod| {
         let Meta { deletion_timestamp, deletion_grace_period_seconds: grace, .. } = &pod.metadata;
-        let written_off = deletion_timestamp.is_some_and(|at| cluster.seconds_since(at) > *grace);
+        let written_off = deletion_timestamp.is_some_and(|at| cluster.seconds_since(at) > i64::from(*grace));
         (resource == "count/pods" || !(pod.is_finished() || written_off)) && covers_pod(quota, &pod.spec)
     };
     let pods = cluster

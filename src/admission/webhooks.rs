@@ -25,7 +25,7 @@ const KNOWN_REQUEST_FIELDS: [&str; 5] = ["operation", "namespace", "subResource"
 
 pub fn all(cluster: &Objects) -> impl Iterator<Item = (&WebhookConfiguration, &Webhook)> {
     let configurations = cluster.mutating_webhooks.iter().chain(cluster.validating_webhooks.iter());
-    configurations.flat_map(|own| own.webhooks.iter().map(move |webhook| (&**own, webhook)))
+    configurations.flat_map(|holder| holder.webhooks.iter().map(move |webhook| (&**holder, webhook)))
 }
 
 /// The first webhook that is sure to be called for the request, and cannot answer.
@@ -55,14 +55,26 @@ pub fn is_backend(cluster: &Cluster, pod: &Pod) -> bool {
     served_by(cluster, pod).is_some()
 }
 
+/// Whether a webhook that fails closed depends on this pod, and has no ready backend that `stays` is true of.
+pub fn may_be_last_backend(cluster: &Cluster, pod: &Pod, stays: impl Fn(&Pod) -> bool) -> bool {
+    let services = all(cluster).filter_map(|(_, webhook)| webhook.required_service());
+    services.filter(|service| is_selected_by(cluster, pod, service)).any(|service| {
+        let others = backends(cluster, &service.namespace, &service.name);
+        !others.iter().any(|other| other.is_active() && other.is_ready() && stays(other))
+    })
+}
+
+fn is_selected_by(cluster: &Cluster, pod: &Pod, service: &ServiceName) -> bool {
+    service.namespace == pod.metadata.namespace
+        && cluster.services_of(pod).any(|selecting| selecting.metadata.name == service.name)
+}
+
 /// A webhook that fails closed and depends on this pod. One that is called for new pods comes first.
 pub fn served_by<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a Text> {
-    let is_served = |wanted: &ServiceName| {
-        wanted.namespace == pod.metadata.namespace
-            && cluster.services_of(pod).any(|service| service.metadata.name == wanted.name)
-    };
-    let served =
-        all(cluster).map(|(_, webhook)| webhook).filter(|own| own.required_service().is_some_and(is_served));
+    let is_served = |service| is_selected_by(cluster, pod, service);
+    let served = all(cluster)
+        .map(|(_, webhook)| webhook)
+        .filter(|webhook| webhook.required_service().is_some_and(is_served));
     Some(&served.min_by_key(|webhook| !has_rule(webhook, &Request::create(&pod.metadata)))?.name)
 }
 
@@ -90,7 +102,9 @@ fn outage(cluster: &Cluster, ServiceName { namespace, name }: &ServiceName) -> O
     let serves = |pod: &Arc<Pod>| {
         pod.is_active() && (pod.is_ready() || (service.spec.publish_not_ready_addresses && !pod.is_pending()))
     };
-    (is_known && !backends(cluster, namespace, name).iter().any(serves)).then_some(false)
+    let selector = LabelSelector::of(&service.spec.selector);
+    (is_known && !cluster.pod_index.select(namespace, &selector).any(|member| serves(&member.pod)))
+        .then_some(false)
 }
 
 fn has_rule(webhook: &Webhook, request: &Request) -> bool {

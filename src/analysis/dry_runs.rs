@@ -13,6 +13,7 @@ use crate::{
     cluster::{Cluster, EvictionDenial},
     findings::{Bearing, Code, Finding},
     model::{Kind, Meta, Object, Pod, Ref, Text, Workload},
+    sorting::Ordered,
     words::{self, truncated_list},
 };
 
@@ -86,7 +87,7 @@ impl DryRunPlan {
     pub fn with_evictions<'a>(self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
         let families = pods.into_group_map_by(|pod| pod.metadata.controller_ref());
         let ranked = families.into_values().flat_map(|siblings| siblings.into_iter().enumerate());
-        let ranked = ranked.sorted_by_cached_key(|(rank, pod)| (*rank, pod.metadata.reference()));
+        let ranked = ranked.ordered_by_cached_key(|(rank, pod)| (*rank, pod.metadata.reference()));
         Self { evictions: ranked.map(|(_, pod)| pod.clone()).collect(), ..self }
     }
 
@@ -131,13 +132,13 @@ impl DryRunPlan {
         found.is_any_answered = !found.pods.is_empty() || !cluster.eviction_answers.is_empty();
 
         let of_evictions =
-            unasked_evictions.into_iter().counts().into_iter().sorted().map(|(why, evictions)| {
+            unasked_evictions.into_iter().counts().into_iter().ordered().map(|(why, evictions)| {
                 format!(
                     "whether a webhook or policy would deny {}: {why}",
                     words::count(evictions, "eviction")
                 )
             });
-        let of_pods = unasked_pods.into_iter().into_group_map().into_iter().sorted().map(|(why, names)| {
+        let of_pods = unasked_pods.into_iter().into_group_map().into_iter().ordered().map(|(why, names)| {
             format!("no dry run tried the pods of {} against admission: {why}", truncated_list(names, 3))
         });
         let entry = |message| Finding::not_checked(Code::DryRun, message).with_bearing(Bearing::Detail);

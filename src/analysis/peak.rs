@@ -11,6 +11,7 @@ use crate::{
     findings::{Bearing, Code, Finding},
     model::{Kind, Ref, Workload},
     simulation::{AddedNodes, AppliedWorkload, NodeSupply, Policy, Simulation, with_enough_nodes},
+    sorting::{OrderSlice, Ordered},
     words::{truncated_list, typed_name},
 };
 
@@ -105,7 +106,7 @@ pub(super) fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, V
             .replica_sets
             .within(&target.namespace)
             .filter(|set| cluster.workload(&target).is_none() && target.is_custom() && is_own(set));
-        let mut sets = sets.sorted_by_key(|set| set.replicas()).collect_vec();
+        let mut sets = sets.ordered_by_key(|set| set.replicas()).collect_vec();
         let object = cluster.find(&target).or_else(|| sets.pop()?.to_object());
         let Some(applied) = object.and_then(|object| AppliedWorkload::unchanged(cluster, &object)) else {
             unmodelled.extend((!cluster.is_gone(&target)).then_some(target));
@@ -123,7 +124,7 @@ pub(super) fn at_maximum(cluster: &Cluster) -> (Vec<(AppliedWorkload, usize)>, V
         }
     }
     // Of two autoscalers on one workload, the higher maximum counts.
-    scaled.sort_by_key(|(applied, added)| (applied.name(), std::cmp::Reverse(*added)));
+    scaled.order_by_key(|(applied, added)| (applied.name(), std::cmp::Reverse(*added)));
     scaled.dedup_by_key(|(applied, _)| applied.name());
     (scaled, unmodelled)
 }

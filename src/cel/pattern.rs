@@ -37,7 +37,14 @@ pub(super) fn expanded_size(pattern: &str) -> usize {
             other => other.subs().iter().map(size).fold(1, usize::saturating_add),
         }
     }
-    regex_syntax::parse(&translate(pattern)).map_or(0, |parsed| size(&parsed))
+    // A policy asks again for each object.
+    static SIZES: LazyLock<RwLock<FxHashMap<String, usize>>> = LazyLock::new(RwLock::default);
+    let known = SIZES.read().unwrap_or_else(PoisonError::into_inner).get(pattern).copied();
+    known.unwrap_or_else(|| {
+        let size = regex_syntax::parse(&translate(pattern)).map_or(0, |parsed| size(&parsed));
+        SIZES.write().unwrap_or_else(PoisonError::into_inner).insert(pattern.into(), size);
+        size
+    })
 }
 
 /// Why Go would refuse the pattern. Says nothing where the two dialects may differ.

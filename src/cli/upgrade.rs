@@ -83,7 +83,10 @@ impl UpgradeArguments {
         let (nodes, chosen) = chosen_nodes(&nodes, selector)?;
         let drain_timeout = drain_timeout.map(|timeout| timeout.as_secs().try_into().unwrap_or(i64::MAX));
         if drain_timeout == Some(0) {
-            return Err(Error::new("--drain-timeout is less than a second", "give a duration such as 45m, or leave it out for the upgrader's own"));
+            return Err(Error::new(
+                "--drain-timeout is less than a second",
+                "give a duration such as 45m, or leave it out for the upgrader's own",
+            ));
         }
         let flags = [
             upgrader.map(|upgrader| format!("--upgrader={}", upgrader.name)),

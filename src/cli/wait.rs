@@ -74,8 +74,10 @@ impl WaitArguments {
             }
             // A namespace may keep failed Jobs as history.
             [] => {
-                let kinds =
-                    KINDS.into_iter().filter(|kind| !kind.behaviour().runs_once || self.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
+                let kinds = KINDS.into_iter().filter(|kind| {
+                    !kind.behaviour().runs_once
+                        || self.selector.as_ref().is_some_and(|selector| !selector.is_empty())
+                });
                 Awaited::Listed(kinds.collect(), self.selector)
             }
             [word] if let Some(kind) = subject::kind_of(word) => Awaited::Listed(vec![kind], self.selector),

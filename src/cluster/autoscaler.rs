@@ -6,7 +6,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Cluster;
-use crate::model::{parse_duration, AUTOSCALER_STATUS, Container, Event, Labels, NODE_POOL, Objects, Pod, Ref, annotation};
+use crate::{
+    model::{
+        AUTOSCALER_STATUS, Container, Event, Labels, NODE_POOL, Objects, Pod, Ref, annotation, parse_duration,
+    },
+    sorting::Ordered,
+};
 
 /// Both autoscalers give up on a node that has not registered after this long.
 pub const PROVISIONING_SECONDS: i64 = 15 * 60;
@@ -69,7 +74,7 @@ pub fn cluster_autoscaler_pods(objects: &Objects) -> impl Iterator<Item = &Arc<P
     let pods =
         objects.pods.iter().filter(|pod| pod.spec.containers.iter().any(Container::is_cluster_autoscaler));
     pods.filter(|pod| pod.is_active())
-        .sorted_by_key(|pod| (!pod.is_ready(), std::cmp::Reverse(pod.metadata.creation_timestamp)))
+        .ordered_by_key(|pod| (!pod.is_ready(), std::cmp::Reverse(pod.metadata.creation_timestamp)))
 }
 
 /// The value of a flag of cluster-autoscaler's pod. Of two, the last counts.
@@ -83,7 +88,8 @@ impl Cluster {
     pub fn forbids_disruption(&self, pod: &Pod) -> bool {
         pod.metadata.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| {
             let age = pod.status.start_time.map_or(0, |start| self.seconds_since(start));
-            value == "true" || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
+            value == "true"
+                || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
         })
     }
 

@@ -6,14 +6,17 @@ use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use super::multimap::Multimap;
-use crate::model::{Budget, Pod, Text};
+use crate::{
+    model::{Budget, Pod, Text},
+    sorting::OrderSlice,
+};
 
 #[derive(Clone, Default)]
 pub struct BudgetIndex(Multimap<u64, Arc<Budget>>);
 
 /// A hash spares each look-up three copies. What it finds is checked against the selector anyway.
 fn key(namespace: &Text, label: Option<(&Text, &Text)>) -> u64 {
-    FxBuildHasher.hash_one((namespace, label))
+    FxBuildHasher.hash_one((namespace.as_str(), label.map(|(key, value)| (key.as_str(), value.as_str()))))
 }
 
 /// Each list of keys is enough to find the budget from any pod that it selects.
@@ -45,7 +48,7 @@ impl BudgetIndex {
         let labels = pod.metadata.labels.iter().map(Some).chain([None]);
         let near = labels.flat_map(|label| self.0.get(&key(&pod.metadata.namespace, label)));
         let mut budgets = near.filter(|budget| budget.selects(pod)).collect_vec();
-        budgets.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        budgets.order_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         budgets.dedup_by(|a, b| Arc::ptr_eq(a, b));
         budgets
     }

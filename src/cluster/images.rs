@@ -1,10 +1,12 @@
 //! Which nodes hold which container images.
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::NodeId;
-use crate::model::{Node, NodeImage, Text};
+use crate::{
+    model::{Node, NodeImage, Text},
+    sorting::Ordered,
+};
 
 pub struct Image {
     /// The size that the first node to list the image reports.
@@ -22,7 +24,7 @@ pub(super) fn by_name<'a>(nodes: impl Iterator<Item = &'a Node>) -> Images {
     for (id, node) in nodes.enumerate() {
         lists.entry(node.status.images.as_ptr()).or_insert((&node.status.images, Vec::new())).1.push(id);
     }
-    for (list, holders) in lists.into_values().sorted_by_key(|(_, holders)| holders[0]) {
+    for (list, holders) in lists.into_values().ordered_by_key(|(_, holders)| holders[0]) {
         for NodeImage { names, size_bytes } in list {
             for name in names {
                 let image =

@@ -75,11 +75,7 @@ impl<'a> PodInteractions<'a> {
 
     /// Whether it needs a volume or a device, for which other pods may compete.
     pub fn uses_storage_or_devices(self) -> bool {
-        let is_storage = |volume: &Volume| {
-            let is_disk = volume.attachment().is_some() || volume.iscsi.is_some() || volume.rbd.is_some();
-            is_disk || volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
-        };
-        self.spec.volumes.iter().any(is_storage) || self.cluster.may_use_devices(self.spec)
+        self.spec.volumes.iter().any(Volume::is_storage) || self.cluster.may_use_devices(self.spec)
     }
 
     /// Whether its replicas affect each other only by taking up room and quota.
@@ -89,6 +85,16 @@ impl<'a> PodInteractions<'a> {
             && !self.spec.is_for_fargate()
             && host_ports(self.spec, self.cluster.version).next().is_none()
             && !self.uses_storage_or_devices()
+    }
+
+    /// Whether `other` can close its own node to `pod`, which has this spec, however much room is left there.
+    pub fn may_exclude(self, pod: &Pod, other: &'a Pod) -> bool {
+        let others = Self::of(self.cluster, other);
+        let has_host_port = |spec| host_ports(spec, self.cluster.version).next().is_some();
+        self.hard_rules().any(|rule| rule.may_select(other))
+            || others.hard_rules().any(|rule| rule.may_select(pod))
+            || (has_host_port(self.spec) && has_host_port(others.spec))
+            || (self.uses_storage_or_devices() && others.uses_storage_or_devices())
     }
 
     /// Whether placing `other` can close a node to this pod that is not the one on which `other` lands.

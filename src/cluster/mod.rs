@@ -51,7 +51,7 @@ pub use failed_pulls::FailedPull;
 pub use interactions::{HardRule, PodInteractions, RuleKind};
 pub use kueue::{has_kueue, kueue_namespace};
 use multimap::Multimap;
-pub use multimap::SharedMap;
+pub use multimap::{Column, SharedMap};
 pub use mutations::Mutation;
 pub use namespaces::{ADMIN_ACCESS, NamespaceSelector};
 pub use node_groups::{AutoscalerStatus, NodeGroup};
@@ -74,7 +74,7 @@ use crate::{
     limits::Limits,
     model::{
         Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects,
-        PersistentVolume, Pod, PodAffinityTerm, REGION, Ref, Service, Text, Timestamp, ZONE,
+        PersistentVolume, Pod, PodAffinityTerm, PodSpec, REGION, Ref, Service, Text, Timestamp, ZONE,
     },
 };
 
@@ -97,6 +97,8 @@ pub struct Cluster {
     kueue_workloads_by_owner: Multimap<(Text, Text, Text), Text>,
     /// Services by their namespace and the first label that they select.
     services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
+    /// The specs of the pods that simulations have created.
+    specs: SharedMap<Arc<PodSpec>, Arc<PodSpec>>,
     /// The nodes that exist only because the user asked to pretend so.
     pub pretended: NodeSet,
     /// By top owner. A workload that has none here is judged by its running pods.
@@ -179,6 +181,7 @@ impl Cluster {
             replica_sets_by_owner: Multimap::default(),
             kueue_workloads_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
+            specs: SharedMap::default(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
             tried_in_dry_run: SharedMap::default(),
@@ -233,6 +236,14 @@ impl Cluster {
             old.iter().for_each(|old| self.unindex(old));
             self.index(&object);
         }
+    }
+
+    /// The same spec, in memory that all the simulated replicas which have it share.
+    pub fn shared_spec(&mut self, spec: Arc<PodSpec>) -> Arc<PodSpec> {
+        self.specs.get(&spec).cloned().unwrap_or_else(|| {
+            self.specs.insert(spec.clone(), spec.clone());
+            spec
+        })
     }
 
     pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {

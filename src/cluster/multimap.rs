@@ -3,7 +3,7 @@
 use std::{borrow::Borrow, hash::Hash, sync::Arc};
 
 use imbl::shared_ptr::DefaultSharedPtr;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{NodeId, NodeSet};
 use crate::model::Text;
@@ -11,12 +11,18 @@ use crate::model::Text;
 pub type SharedMap<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, DefaultSharedPtr>;
 
 /// A list per key. A change to a clone copies that one list.
+///
+/// A plain hash map is quicker to fill and to read than a persistent one, and most clones change few keys. So the lists
+/// are in a plain map, and only those that change while it is shared go into a persistent one.
 #[derive(Clone)]
-pub struct Multimap<K, V>(SharedMap<K, Arc<Vec<V>>>);
+pub struct Multimap<K, V> {
+    base: Arc<FxHashMap<K, Arc<Vec<V>>>>,
+    changed: SharedMap<K, Arc<Vec<V>>>,
+}
 
 impl<K, V> Default for Multimap<K, V> {
     fn default() -> Self {
-        Self(SharedMap::default())
+        Self { base: Arc::default(), changed: SharedMap::default() }
     }
 }
 
@@ -25,41 +31,64 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.0.get(key).map_or(&[], |list| list)
+        let changed = if self.changed.is_empty() { None } else { self.changed.get(key) };
+        changed.or_else(|| self.base.get(key)).map_or(&[], |list| list)
+    }
+
+    fn list_mut(&mut self, key: &K) -> Option<&mut Vec<V>> {
+        let list = if self.is_unshared() {
+            Arc::make_mut(&mut self.base).get_mut(key)?
+        } else if self.changed.contains_key(key) {
+            self.changed.get_mut(key)?
+        } else {
+            let list = self.base.get(key)?.clone();
+            self.changed.entry(key.clone()).or_insert(list)
+        };
+        Some(Arc::make_mut(list))
+    }
+
+    fn is_unshared(&self) -> bool {
+        self.changed.is_empty() && Arc::strong_count(&self.base) == 1
+    }
+
+    /// Moves the changed lists into the plain map, if that is no longer shared or they are worth a copy of it.
+    pub fn compact(&mut self) {
+        if Arc::strong_count(&self.base) == 1 || self.changed.len() > self.base.len() / 8 {
+            Arc::make_mut(&mut self.base).extend(std::mem::take(&mut self.changed));
+        }
     }
 
     /// Returns whether the key is new. A key stays known after its list has been emptied.
     pub fn push(&mut self, key: K, value: V) -> bool {
-        match self.0.get_mut(&key) {
-            Some(list) => {
-                Arc::make_mut(list).push(value);
-                false
-            }
-            None => self.0.insert(key, Arc::new(vec![value])).is_none(),
+        if let Some(list) = self.list_mut(&key) {
+            list.push(value);
+            return false;
+        }
+        let list = Arc::new(vec![value]);
+        match self.is_unshared() {
+            true => Arc::make_mut(&mut self.base).insert(key, list).is_none(),
+            false => self.changed.insert(key, list).is_none(),
         }
     }
 
     /// Like `push`, into a sorted list.
     pub fn insert_after(&mut self, key: K, value: V, is_earlier: impl Fn(&V) -> bool) -> bool {
-        let Some(list) = self.0.get_mut(&key) else { return self.push(key, value) };
-        let at = list.partition_point(is_earlier);
-        Arc::make_mut(list).insert(at, value);
+        let Some(list) = self.list_mut(&key) else { return self.push(key, value) };
+        list.insert(list.partition_point(is_earlier), value);
         false
     }
 
     pub fn change(&mut self, key: &K, is_it: impl Fn(&V) -> bool, change: impl FnOnce(&mut V)) {
-        if let Some(list) = self.0.get_mut(key)
-            && let Some(at) = list.iter().rposition(is_it)
-        {
-            change(&mut Arc::make_mut(list)[at]);
+        if let Some(item) = self.list_mut(key).and_then(|list| list.iter_mut().rfind(|item| is_it(item))) {
+            change(item);
         }
     }
 
     pub fn remove(&mut self, key: &K, is_it: impl Fn(&V) -> bool) {
-        if let Some(list) = self.0.get_mut(key)
+        if let Some(list) = self.list_mut(key)
             && let Some(at) = list.iter().rposition(is_it)
         {
-            Arc::make_mut(list).remove(at);
+            list.remove(at);
         }
     }
 }
@@ -72,6 +101,7 @@ pub struct Columns(Vec<(Text, Arc<Vec<i64>>)>);
 pub struct Column<'a>(&'a [i64]);
 
 impl Columns {
+    #[inline]
     pub fn get(&self, resource: &str) -> Column<'_> {
         Column(self.0.iter().find(|(name, _)| name == resource).map_or(&[], |(_, column)| column))
     }
@@ -116,4 +146,26 @@ impl Column<'_> {
 #[inline]
 fn bits(flags: impl DoubleEndedIterator<Item = bool>) -> usize {
     flags.rev().fold(0, |bits, flag| bits << 1 | usize::from(flag))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clone_keeps_its_lists_whatever_happens_to_the_other() {
+        let mut first = Multimap::default();
+        assert!(first.push("a", 1) && first.push("b", 2));
+        let mut second = first.clone();
+        assert!(!second.push("a", 3) && second.push("c", 4));
+        second.remove(&"b", |value| *value == 2);
+        for _ in 0..2 {
+            assert_eq!(["a", "b", "c"].map(|key| first.get(key)), [&[1][..], &[2], &[]]);
+            assert_eq!(
+                ["a", "b", "c"].map(|key| second.clone().get(key).to_vec()),
+                [vec![1, 3], vec![], vec![4]]
+            );
+            second.compact();
+        }
+    }
 }

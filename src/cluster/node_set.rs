@@ -30,6 +30,19 @@ impl NodeSet {
         self.0.ones()
     }
 
+    /// Quicker than collecting `iter`.
+    pub fn to_vec(&self) -> Vec<NodeId> {
+        let mut nodes = Vec::with_capacity(self.len());
+        for (index, block) in self.0.as_slice().iter().enumerate() {
+            let mut left = *block;
+            while left != 0 {
+                nodes.push(index * usize::BITS as usize + left.trailing_zeros() as usize);
+                left &= left - 1;
+            }
+        }
+        nodes
+    }
+
     pub fn first(&self) -> Option<NodeId> {
         self.0.minimum()
     }

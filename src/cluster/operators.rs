@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::Cluster;
-use crate::model::{Budget, KnownOperator, LabelSelector, Labels, Meta, Pod, Ref, Text, known_operators};
+use crate::{
+    model::{Budget, KnownOperator, LabelSelector, Labels, Meta, Pod, Ref, Text, known_operators},
+    sorting::OrderSlice,
+};
 
 /// What is known of whether an operator lets a pod go that its budget holds.
 #[derive(Clone, Copy)]
@@ -108,7 +111,7 @@ impl Cluster {
             (None, Some(owner)) => self.pod_index.owned_by(&owner).iter().collect(),
             (None, None) => Vec::new(),
         };
-        members.sort_by_key(|member| &member.metadata.name);
+        members.order_by_key(|member| &member.metadata.name);
         // A connection pooler or a backup has the label of the set too.
         members.into_iter().filter(move |other| {
             other.is_active()

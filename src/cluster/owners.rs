@@ -137,10 +137,13 @@ impl Cluster {
 
 /// A webhook may have put a mirror's name before the image, or a tag or a digest after it.
 fn is_same_image(running: &str, wanted: &str) -> bool {
-    running.match_indices(wanted).any(|(at, _)| {
-        let (before, after) = (&running[..at], &running[at + wanted.len()..]);
-        (before.is_empty() || before.ends_with('/')) && (after.is_empty() || after.starts_with(['@', ':']))
-    }) || wanted.is_empty()
+    running == wanted
+        || running.match_indices(wanted).any(|(at, _)| {
+            let (before, after) = (&running[..at], &running[at + wanted.len()..]);
+            (before.is_empty() || before.ends_with('/'))
+                && (after.is_empty() || after.starts_with(['@', ':']))
+        })
+        || wanted.is_empty()
 }
 
 #[cfg(test)]

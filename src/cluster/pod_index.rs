@@ -61,6 +61,8 @@ pub struct PodIndex {
     terms_by_label: Multimap<Option<Label>, Arc<BoundPodTerm>>,
     requested: Columns,
     scored: Columns,
+    /// How many claims and disks the pods on each node name, in one column.
+    storage_volumes: Columns,
     /// How many bound pods have each priority, and what they request.
     priorities: BTreeMap<i32, (i64, Arc<Columns>)>,
 }
@@ -121,6 +123,7 @@ impl PodIndex {
             terms_by_label: Multimap::default(),
             requested: Columns::default(),
             scored: Columns::default(),
+            storage_volumes: Columns::default(),
             priorities: BTreeMap::new(),
         }
     }
@@ -225,6 +228,14 @@ impl PodIndex {
         true
     }
 
+    /// Keeps changes cheap in a long series of what-ifs, each of which drops the one before.
+    pub fn compact(&mut self) {
+        self.by_node.compact();
+        self.by_owner.compact();
+        self.cohorts.compact();
+        self.by_term.compact();
+    }
+
     /// Indexes a term by the rarest label that its selector requires, which keeps every list short.
     fn index_term(&mut self, held: Arc<BoundPodTerm>) {
         let Some(selector) = &held.term.label_selector else { return };
@@ -245,6 +256,10 @@ impl PodIndex {
         for (resource, amount) in [(PODS, 1)].into_iter().chain(amounts) {
             self.requested.add(resource, node, sign * amount);
             by_peers.add(resource, node, sign * amount);
+        }
+        let volumes = pod.spec.volumes.iter().filter(|volume| volume.is_storage()).count() as i64;
+        if volumes > 0 {
+            self.storage_volumes.add("", node, sign * volumes);
         }
         *peers += sign;
         if *peers == 0 {
@@ -267,6 +282,11 @@ impl PodIndex {
     /// Requests as `Counting::Scoring` has them.
     pub fn scored(&self, resource: &str) -> Column<'_> {
         self.scored.get(resource)
+    }
+
+    /// How many claims and disks the pods on a node name. No driver has more volumes than that in use there.
+    pub fn storage_volumes(&self, node: NodeId) -> usize {
+        self.storage_volumes.get("").at(node) as usize
     }
 
     /// Among the pods that hold resources on a node.

@@ -50,8 +50,8 @@ impl Amounts {
 
     fn raise_to(&mut self, other: &Self) {
         for (name, amount) in other.iter() {
-            let own = self.entry(name);
-            *own = amount.max(*own);
+            let held = self.entry(name);
+            *held = amount.max(*held);
         }
     }
 }
@@ -145,7 +145,10 @@ fn total_by(pod: &Pod, counting: Counting, reading: Reading) -> Amounts {
         }
     }
     for container in &pod.spec.containers {
-        running.add(&amounts(container, &pod.status.container_statuses));
+        match amounts(container, &pod.status.container_statuses) {
+            first if running.0.is_empty() => running = first,
+            further => running.add(&further),
+        }
     }
     running.raise_to(&start_up);
     running
@@ -188,9 +191,9 @@ pub fn pod_total(pod: &Pod, counting: Counting) -> Amounts {
     let mut total = container_total(pod, counting);
     // Only a version that resizes pod-level resources has them in the status.
     let status = pod.status.resources.as_deref().map(|actual| (actual, &pod.status.allocated_resources));
-    let own = held(pod, &pod.spec.resources, status, counting);
+    let at_pod_level = held(pod, &pod.spec.resources, status, counting);
     for (resource, amount) in counting.of(&pod.spec.resources).iter() {
-        *total.entry(resource) = own.get(resource).unwrap_or(amount.milli());
+        *total.entry(resource) = at_pod_level.get(resource).unwrap_or(amount.milli());
     }
     for (resource, overhead) in pod.spec.overhead.iter() {
         // Overhead does not turn "no limit" into a limit.

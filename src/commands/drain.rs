@@ -18,6 +18,7 @@ use crate::{
     fixes::{self, Fixes},
     model::Kind,
     report::{Answer, DrainReport},
+    sorting::Ordered,
     source::{ListScope, Source, SourceOptions},
 };
 
@@ -103,17 +104,17 @@ pub(super) fn chosen_nodes(
             names.iter().map(node).process_results(|nodes| nodes.unique().collect())?
         }
         NodeChoice::Labelled(selector) => {
-            lookup::labelled_nodes(cluster, selector)?.iter().sorted_by_key(by_name).collect()
+            lookup::labelled_nodes(cluster, selector)?.iter().ordered_by_key(by_name).collect()
         }
         _ if cluster.all_nodes().is_empty() => {
             return Err(Error::new("the cluster has no nodes", "check that --context names the right one"));
         }
         // An added node is lost with its zone, but it needs no maintenance of its own.
         NodeChoice::All if matches!(pace, Pace::Each(Some(_))) => {
-            cluster.all_nodes().iter().sorted_by_key(by_name).collect()
+            cluster.all_nodes().iter().ordered_by_key(by_name).collect()
         }
         NodeChoice::All => {
-            cluster.all_nodes().clone().minus(&cluster.pretended).iter().sorted_by_key(by_name).collect()
+            cluster.all_nodes().clone().minus(&cluster.pretended).iter().ordered_by_key(by_name).collect()
         }
         NodeChoice::Ask(prompt) => return pick::nodes(prompt, cluster),
     };

@@ -8,6 +8,7 @@ use crate::{
     error::{Error, Result},
     escape::argument,
     model::{Kind, LabelSelector, Ref, Text},
+    sorting::Ordered,
     source::{ListScope, Source},
     words,
 };
@@ -69,7 +70,7 @@ fn namespaces_in(source: &Source) -> Vec<Text> {
     let objects = source.objects();
     let in_use = Kind::ALL.iter().flat_map(|kind| objects.of_kind(*kind));
     let in_use = in_use.map(|object| object.metadata().namespace.clone()).dedup();
-    in_use.chain(objects.namespaces.names()).filter(|name| !name.is_empty()).sorted().dedup().collect()
+    in_use.chain(objects.namespaces.names()).filter(|name| !name.is_empty()).ordered().dedup().collect()
 }
 
 pub fn require_nodes(source: &mut Source) -> Result<()> {
@@ -92,7 +93,7 @@ pub fn labelled_nodes(cluster: &Cluster, selector: &LabelSelector) -> Result<Nod
     for (key, wanted) in selector.required_labels() {
         node_label(cluster, key)?;
         let values = cluster.nodes.iter().filter_map(|node| node.metadata.labels.get(key));
-        let values = values.cloned().sorted().dedup().collect_vec();
+        let values = values.cloned().ordered().dedup().collect_vec();
         if !wanted.iter().any(|value| values.contains(value)) {
             next_step = format!("for {key}, {}", words::the_ones_that_exist(&values));
         }
@@ -102,7 +103,7 @@ pub fn labelled_nodes(cluster: &Cluster, selector: &LabelSelector) -> Result<Nod
 
 /// Fails if no node has a label with this key.
 pub fn node_label(cluster: &Cluster, key: &Text) -> Result<()> {
-    let keys = cluster.node_index.label_keys().cloned().sorted().collect_vec();
+    let keys = cluster.node_index.label_keys().cloned().ordered().collect_vec();
     if keys.contains(key) {
         return Ok(());
     }

@@ -13,6 +13,7 @@ use crate::{
     error::{Error, Result},
     escape::argument,
     model::{Kind, Object, Ref, Text},
+    sorting::Ordered,
     source::{ListScope, Source},
     words,
 };
@@ -135,7 +136,7 @@ fn not_found(source: &Source, wanted: &SubjectName, scope: &ListScope) -> Error 
     let SubjectName { kind, prefix, name } = wanted;
     let place =
         scope.namespace().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
-    let others = everything(source, scope).sorted_by_key(|one| !wanted.is_type_of(one)).collect_vec();
+    let others = everything(source, scope).ordered_by_key(|one| !wanted.is_type_of(one)).collect_vec();
     let meant = meant(name, &others).map(|meant| format!("did you mean {}?", words::typed_name(meant)));
     let Some(kind) = *kind else {
         let cause = format!("no pod or workload in {place} belongs to {prefix}/{name}");

@@ -2,9 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-use rayon::prelude::*;
-
 use super::{
     Action, Benefit, BlockedPods, FixStep, Fixes,
     ahead::{for_eviction, for_stranded},
@@ -24,7 +21,9 @@ use crate::{
     cluster::Cluster,
     findings::Finding,
     model::{Object, Pod},
+    parallel,
     simulation::{AppliedWorkload, Simulation},
+    sorting::Ordered,
     words::{count, typed_name},
 };
 
@@ -51,7 +50,8 @@ pub fn for_audit(
             count(shown - wanted.len(), "more finding")
         ))
     });
-    let fixes: BTreeMap<_, _> = wanted.par_iter().map(|at| (*at, for_issue(cluster, &issues[*at]))).collect();
+    let fixes: BTreeMap<_, _> =
+        parallel::map(wanted.iter(), |at| (*at, for_issue(cluster, &issues[*at]))).into_iter().collect();
     let stopped = cut_short(fixes.iter().map(|(at, fixes)| (typed_name(&issues[*at].workload.owner), fixes)));
     (fixes, unsearched.into_iter().chain(stopped).collect())
 }
@@ -98,7 +98,7 @@ fn for_replacement(StuckAt { stuck, cluster }: &StuckAt) -> Vec<Vec<FixStep>> {
         .filter(|actions| !actions.iter().any(|action| action.touches_pods() || action.is_destructive()));
     let subject = blocked.subject(cluster);
     lists
-        .sorted_by_key(|actions| harm::of_all(actions))
+        .ordered_by_key(|actions| harm::of_all(actions))
         .map(|actions| FixStep::all(&subject, actions))
         .collect()
 }

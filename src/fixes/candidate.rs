@@ -21,6 +21,7 @@ use crate::{
         AddedNodes, AppliedWorkload, Ending, NodeSupply, NodeTemplate, Policy, Simulation, StuckCause,
         WaitingCause, kueue,
     },
+    sorting::Ordered,
     workloads,
 };
 
@@ -71,7 +72,7 @@ impl CandidateFix {
             |edit: &Edit| (edit.after.is_none(), edit.after.as_ref().and_then(Object::workload).is_some());
         Fix {
             steps: self.steps.clone(),
-            edits: self.edits.iter().cloned().sorted_by_key(rank).collect(),
+            edits: self.edits.iter().cloned().ordered_by_key(rank).collect(),
             benefit,
             risk: Risk::of(self, &self.steps).or((!preempts.is_empty()).then_some(Risk::Preempts)),
             preempts,

@@ -16,8 +16,10 @@ use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
     analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
     cluster::{Cluster, NodeId, NodeSet},
+    limits::Limits,
     model::Ref,
     simulation::{Simulation, Stuck, StuckCause},
+    sorting::{OrderSlice, Ordered},
 };
 
 /// For each problem, this many of its remedies are tried.
@@ -27,7 +29,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
     let (goal, mut start) = (DrainCompletes { cluster, plan, found }, CandidateFix::new(cluster));
     start.emptied_zones = EmptiedZones::of(cluster, plan);
     let missing =
-        found.results().flat_map(|result| result.needs.iter().copied()).sorted().dedup().collect_vec();
+        found.results().flat_map(|result| result.needs.iter().copied()).ordered().dedup().collect_vec();
     let flags = FixStep::all(&Ref::default(), (!missing.is_empty()).then_some(Action::DrainFlags(missing)));
     let problems = goal.problems(&start, found);
     let candidates = (0..MAX_VARIANTS).map(|variant| {
@@ -101,6 +103,22 @@ impl DrainCompletes<'_> {
             && !matches!(self.plan.pace, Pace::Each(_))
     }
 
+    /// A rolling drain that still fails in its first orders is not searched for a worse one, unless the order decided
+    /// the answer that it is compared with. The fix is then shown as a partial one either way.
+    fn replay(&self, fixed: &Cluster, plan: &Plan) -> DrainResult {
+        if matches!(plan.pace, Pace::Rolling { .. })
+            && !self.found.steps.iter().any(|step| step.order_decides)
+        {
+            let mut hasty = fixed.clone();
+            hasty.limits = Limits { series_search_effort: 0, ..Limits::clone(&fixed.limits) }.into();
+            let screened = drain::simulate(&hasty, plan);
+            if screened.verdict_with_flags() > Verdict::Completes {
+                return screened;
+            }
+        }
+        drain::simulate(fixed, plan)
+    }
+
     /// The nodes that the pod lacks: in zones that stay if it could run there, and then as they were counted.
     fn more_nodes(&self, emptied: &EmptiedZones, found: &DrainResult, stuck: &Stuck) -> Vec<Vec<FixStep>> {
         let cluster = self.cluster;
@@ -112,7 +130,8 @@ impl DrainCompletes<'_> {
             PodOutcome::Pending(stuck) => Some(stuck),
             _ => None,
         });
-        let full = stranded.flat_map(Stuck::merely_full).fold(NodeSet::default(), |all, nodes| all.or(nodes));
+        let full =
+            stranded.flat_map(Stuck::merely_full).fold(NodeSet::default(), |all, nodes| all.or(&nodes));
         let mut elsewhere = BTreeMap::<NodeId, usize>::new();
         if stuck.merely_full().next().is_some() {
             for (like, count) in &needed {
@@ -154,7 +173,7 @@ impl Goal for DrainCompletes<'_> {
         }
         // The first answer already says what happens once kubectl has the flags that it demands.
         let adds_flags_only = fix.steps.iter().all(|step| matches!(step.action, Action::DrainFlags(_)));
-        let replayed = (!adds_flags_only).then(|| drain::simulate(&settled.cluster, &plan));
+        let replayed = (!adds_flags_only).then(|| self.replay(&settled.cluster, &plan));
         let now = replayed.as_ref().unwrap_or(self.found);
         let victims = |found: &DrainResult| {
             found
@@ -243,7 +262,7 @@ impl DrainCompletes<'_> {
                     .collect_vec();
                 remedies.extend(self.more_nodes(&fix.emptied_zones, found, stuck));
                 remedies.extend(for_stranded(&step.after, stuck));
-                remedies.sort_by_cached_key(|steps| Risk::of(fix, steps).is_some());
+                remedies.order_by_cached_key(|steps| Risk::of(fix, steps).is_some());
                 remedies
             }
             _ => Vec::new(),

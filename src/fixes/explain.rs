@@ -3,7 +3,6 @@
 use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{
     Action, BlockedPods, Fix, Fixes, failing, for_pods,
@@ -15,7 +14,9 @@ use crate::{
     cluster::{Cluster, KindCoverage, UnreadReason},
     findings::Finding,
     model::{Kind, Ref},
+    parallel,
     scheduler::Shape,
+    sorting::OrderSlice,
     words,
 };
 
@@ -74,10 +75,10 @@ pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -
                 .found
                 .extend(found.history.get(owner).and_then(|history| failing::undo(cluster, owner, history)));
         }
-        fixes.found.sort_by_key(|fix| (fix.risk.is_some(), fix.needs_administrator(cluster)));
+        fixes.found.order_by_key(|fix| (fix.risk.is_some(), fix.needs_administrator(cluster)));
         fixes
     };
-    let pods = wanted.pods.into_par_iter().flat_map_iter(|pods| {
+    let pods = parallel::flat_map(wanted.pods, |pods| {
         let (first, owner) = (pods[0], cluster.owner_or_self(&pods[0].pod.metadata));
         let is_of_rollout =
             first.blocks() && !cluster.is_stale(&first.pod) && first.unprepared_node().is_none();
@@ -88,11 +89,11 @@ pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -
         let short = &found.workloads[at];
         (at, with_undo(for_shortfall(cluster, short), &short.owner, true))
     });
-    let failing = wanted.failing.into_par_iter().map(|at| {
+    let failing = parallel::map(wanted.failing, |at| {
         let unready = &found.unready[at];
         (at, failing::for_failing(cluster, unready, found.history.get(&unready.owner)))
     });
-    let queued = wanted.queued.into_par_iter().enumerate().map(|(turn, at)| {
+    let queued = parallel::map(wanted.queued.into_iter().enumerate(), |(turn, at)| {
         let one = &found.queued[at];
         if turn >= cluster.limits.queued_fix_searches {
             return (at, Fixes { found: Vec::new(), is_cut_short: true });
@@ -105,10 +106,10 @@ pub fn for_explanation(cluster: &Cluster, found: &Explanation, wanted: Wanted) -
         (at, with_undo(for_held(cluster, &held), &one.owner, false))
     });
     ExplanationFixes {
-        pods: pods.collect(),
+        pods: pods.into_iter().collect(),
         workloads: workloads.collect(),
-        queued: queued.collect(),
-        failing: failing.collect(),
+        queued: queued.into_iter().collect(),
+        failing: failing.into_iter().collect(),
     }
 }
 

@@ -1,9 +1,7 @@
 //! How much an action costs whoever takes it. Fixes are tried and offered in this order.
 
-use itertools::Itertools;
-
 use super::{Action, Field, QueueEdit, Relax, SpecEdit, Why, risk::keeps_system_nodes};
-use crate::model::DEFAULT_SCHEDULER;
+use crate::{model::DEFAULT_SCHEDULER, sorting::Ordered};
 
 /// From least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +31,7 @@ pub enum Harm {
 
 /// A sort key for a list of actions. The worst one decides, and then the next.
 pub(super) fn of_all<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Vec<Harm> {
-    actions.into_iter().map(Action::harm).sorted().rev().collect()
+    actions.into_iter().map(Action::harm).ordered().rev().collect()
 }
 
 impl Action {

@@ -15,6 +15,7 @@ use crate::{
     analysis::rollout::{self, QuotaNeed, StuckAt, Verdict, WorkloadResult},
     model::Ref,
     simulation::{AddedNodes, Ending, NodeSupply, Policy, Simulation, StuckCause},
+    sorting::OrderSlice,
 };
 
 /// For the worst that is wrong with a workload, its next rollout included.
@@ -67,7 +68,7 @@ pub fn for_manifest(result: &WorkloadResult) -> Fixes {
         candidates.retain(|steps| !steps.iter().any(is_strategy));
     }
     // At equal harm the strategy comes first, since an edit to the template may need it as well.
-    candidates.sort_by_key(|steps| {
+    candidates.order_by_key(|steps| {
         let actions = || steps.iter().map(|step| &step.action);
         (harm::of_all(actions()), !actions().any(|action| *action == Action::OneUnavailable))
     });

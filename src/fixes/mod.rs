@@ -56,6 +56,7 @@ use crate::{
     findings::{Bearing, Code, Finding},
     model::{Ref, Text},
     simulation::kueue::QueueVerdict,
+    sorting::Ordered,
     words::truncated_list,
 };
 
@@ -130,7 +131,7 @@ fn limit_reached(message: String) -> Finding {
 /// Names the searches that a limit stopped before they had a complete fix to show.
 pub fn cut_short<'a>(searches: impl IntoIterator<Item = (String, &'a Fixes)>) -> Option<Finding> {
     let subjects = searches.into_iter().filter(|(_, fixes)| fixes.gave_up()).map(|(subject, _)| subject);
-    let subjects = truncated_list(subjects.sorted().dedup(), 3);
+    let subjects = truncated_list(subjects.ordered().dedup(), 3);
     (!subjects.is_empty())
         .then(|| limit_reached(format!("further fixes for {subjects}: the search stopped at its limit")))
 }

@@ -18,6 +18,7 @@ use crate::{
     model::{Pod, Ref, SpecSetting},
     scheduler::Filtered,
     simulation::{NodeSupply, Simulation, StuckCause, WaitingCause},
+    sorting::Ordered,
     workloads,
 };
 
@@ -31,7 +32,7 @@ pub fn for_pods(cluster: &Cluster, blocked: &BlockedPods) -> Fixes {
             .chain(is_unplaced.then(|| pools::remedies(cluster, &blocked.pods[0])).into_iter().flatten())
             .chain([Vec::from_iter(no_surge(cluster, blocked)), admit_ephemeral_claims(cluster, blocked)])
             .filter(|actions| !actions.iter().any(|action| is_overridden(action, &mutations)))
-            .sorted_by_key(|actions| harm::of_all(actions));
+            .ordered_by_key(|actions| harm::of_all(actions));
         let candidates = lists.map(|actions| FixStep::all(&subject, actions));
         let fixes = search(&start, candidates, &PodsRun { cluster, blocked });
         Fixes { is_cut_short: fixes.is_cut_short || proposals.is_cut_short, ..fixes }

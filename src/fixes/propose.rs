@@ -9,6 +9,7 @@ use crate::{
     cluster::{Cluster, NodeId, spelling},
     model::DEFAULT_SCHEDULER,
     scheduler::{self, Filtered, Reason},
+    sorting::Ordered,
 };
 
 const MAX_ACTIONS: usize = 12;
@@ -42,7 +43,7 @@ pub(super) fn propose(cluster: &Cluster, blocked: &BlockedPods, volumes: BoundVo
     let ranked = proposer
         .found
         .into_iter()
-        .sorted_by_cached_key(|(actions, opens)| (harm::of_all(actions), Reverse(*opens)));
+        .ordered_by_cached_key(|(actions, opens)| (harm::of_all(actions), Reverse(*opens)));
     let lists = ranked
         .filter_map(|(actions, _)| remedies::queues::with_flavors_blamed(cluster, &blocked.pods[0], actions));
     Proposals { lists: lists.collect(), is_cut_short }
@@ -211,7 +212,7 @@ impl Proposer {
             return false;
         };
         let mut opened = false;
-        for action in first.iter().sorted_by_key(|action| action.harm()) {
+        for action in first.iter().ordered_by_key(|action| action.harm()) {
             if opened && !may_vary {
                 break;
             }

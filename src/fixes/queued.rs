@@ -20,6 +20,7 @@ use crate::{
         AppliedWorkload, NodeSupply, Policy, Simulation, StuckCause,
         kueue::{Cause, Decision, QueueVerdict, Queues},
     },
+    sorting::OrderSlice,
 };
 
 /// A held workload. Without `applied`, as for a JobSet, only the queues are edited, and only Kueue is asked again.
@@ -38,7 +39,7 @@ pub fn for_held(cluster: &Cluster, held: &Held) -> Fixes {
     start.workloads.extend(held.applied.clone());
     let mut lists = held.remedies(cluster, held.decision, held.once_admitted);
     lists.extend(queues::other_queues(cluster, held.decision).into_iter().filter(|_| held.applied.is_some()));
-    lists.sort_by_key(|actions| harm::of_all(actions));
+    lists.order_by_key(|actions| harm::of_all(actions));
     search(&start, lists.into_iter().map(|actions| FixStep::all(&held.name(), actions)), held)
 }
 
@@ -55,7 +56,7 @@ impl Held<'_> {
         };
         let edits_queues = |action: &Action| matches!(action, Action::Queue(edit) if edit.target().is_some());
         lists.retain(|actions| self.applied.is_some() || actions.iter().all(edits_queues));
-        lists.sort_by_key(|actions| harm::of_all(actions));
+        lists.order_by_key(|actions| harm::of_all(actions));
         lists
     }
 }

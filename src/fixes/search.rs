@@ -1,12 +1,11 @@
 //! The one search for fixes: proves candidates in turn, and adds the further steps that they turn out to need.
 
-use itertools::Itertools;
-
 use super::{
     Action, Fix, FixStep, Fixes, PoolEdit, Risk, SpecEdit,
     candidate::CandidateFix,
     proof::{Goal, Proof, Remaining, prove},
 };
+use crate::sorting::Ordered;
 
 /// `candidates` come least harmful first. The fixes that leave least undone come first, and risky ones last.
 pub(super) fn search(
@@ -47,7 +46,7 @@ pub(super) fn search(
     };
     let found = kept
         .into_iter()
-        .sorted_by_key(|(remaining, fix)| (fix.risk.is_some(), *remaining, pool_is_full && leaves_pool(fix)))
+        .ordered_by_key(|(remaining, fix)| (fix.risk.is_some(), *remaining, pool_is_full && leaves_pool(fix)))
         .map(|(_, fix)| fix)
         .collect();
     Fixes { found, is_cut_short: search.proofs > limits.fix_proofs }

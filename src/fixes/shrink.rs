@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{
     Action, Benefit, FixStep, Fixes, PoolEdit,
@@ -22,6 +21,7 @@ use crate::{
     cluster::Cluster,
     findings::Finding,
     model::{Budget, Object, annotation},
+    parallel,
     simulation::{RemovalBlocker, Simulation},
     words::{count, typed_name},
     workloads,
@@ -30,9 +30,9 @@ use crate::{
 /// For the first of the causes. Each search asks again about all the nodes of its cause.
 pub fn for_shrink(cluster: &Cluster, causes: &[RemovalCause]) -> (Vec<Fixes>, Vec<Finding>) {
     let (searched, rest) = causes.split_at(causes.len().min(cluster.limits.shrink_fix_causes));
-    let fixes = searched
-        .par_iter()
-        .map(|cause| search(&CandidateFix::new(cluster), candidates(cluster, cause), cause));
+    let fixes = parallel::map(searched, |cause| {
+        search(&CandidateFix::new(cluster), candidates(cluster, cause), cause)
+    });
     let unsearched = rest.iter().filter(|cause| cause.keeps().is_a_setting()).count();
     let entry = (unsearched > 0).then(|| {
         limit_reached(format!(
@@ -40,7 +40,6 @@ pub fn for_shrink(cluster: &Cluster, causes: &[RemovalCause]) -> (Vec<Fixes>, Ve
             count(unsearched, "smaller cause")
         ))
     });
-    let fixes: Vec<_> = fixes.collect();
     let stopped = cut_short(searched.iter().map(|cause| typed_name(&cause.subject)).zip(&fixes));
     (fixes, entry.into_iter().chain(stopped).collect())
 }

@@ -16,11 +16,12 @@ use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
     analysis::{
         drain::PodOutcome,
-        upgrade::{self, Depth, Obstacle, ObstacleKind, Upgrade, UpgradeQuestion},
+        upgrade::{self, Obstacle, ObstacleKind, Upgrade, UpgradeQuestion},
     },
     cluster::{Cluster, NodeId},
     model::{Ref, Text},
     simulation::{Simulation, Stuck, StuckCause},
+    sorting::Ordered,
 };
 
 /// How many nodes of one kind are tried for one obstacle.
@@ -44,8 +45,15 @@ pub struct UpgradeFix {
 
 /// The workloads that fail the upgrade, or that it forces past their budgets.
 fn in_the_way(upgrade: &Upgrade) -> BTreeSet<Ref> {
-    let grave = upgrade.obstacles().filter(|obstacle| obstacle.kind != ObstacleKind::Waits);
-    grave.map(|obstacle| obstacle.workload.clone()).collect()
+    upgrade
+        .obstacles()
+        .filter(|obstacle| is_grave(obstacle))
+        .map(|obstacle| obstacle.workload.clone())
+        .collect()
+}
+
+fn is_grave(obstacle: &Obstacle) -> bool {
+    obstacle.kind != ObstacleKind::Waits
 }
 
 pub fn for_upgrade(start: &Cluster, question: &UpgradeQuestion, found: &Upgrade) -> UpgradeFixes {
@@ -56,7 +64,7 @@ pub fn for_upgrade(start: &Cluster, question: &UpgradeQuestion, found: &Upgrade)
         let (cluster, now) = fixes.after.as_ref().map_or((start, found), |(cluster, now)| (cluster, now));
         let troubled = in_the_way(now);
         let mut open =
-            now.obstacles().filter(|own| troubled.contains(&own.workload)).sorted_by_key(|own| own.kind);
+            now.obstacles().filter(|own| troubled.contains(&own.workload)).ordered_by_key(|own| own.kind);
         let Some(obstacle) = open.find(|own| tried.insert((own.kind, own.workload.clone()))) else { break };
         let goal = ClearsTheWay { start, question, troubled, obstacle, reached: Cell::default() };
         let before = CandidateFix::new(cluster);
@@ -76,7 +84,7 @@ pub fn for_upgrade(start: &Cluster, question: &UpgradeQuestion, found: &Upgrade)
         }
     }
     if let Some((cluster, upgrade)) = &mut fixes.after {
-        *upgrade = upgrade::plan(cluster, &with_new_nodes(start, question, cluster), Depth::AlsoFasterPaces);
+        upgrade.find_fastest_paces(cluster);
     }
     fixes
 }
@@ -105,7 +113,7 @@ fn remedies(cluster: &Cluster, Obstacle { result, after, closed, .. }: &Obstacle
         _ => return Vec::new(),
     };
     let own = cluster.node_index.id(&result.pod.node).or_else(|| closed.first());
-    let full = stuck.merely_full().filter_map(|nodes| nodes.clone().and(cluster.all_nodes()).first());
+    let full = stuck.merely_full().filter_map(|nodes| nodes.and(cluster.all_nodes()).first());
     let models = own
         .into_iter()
         .chain(full)
@@ -143,12 +151,11 @@ impl Goal for ClearsTheWay<'_> {
     fn ask_again(&self, _: &CandidateFix, settled: &Simulation) -> Proof {
         let cluster = &settled.cluster;
         let question = with_new_nodes(self.start, self.question, cluster);
-        let if_met = |depth| {
-            let now = upgrade::plan(cluster, &question, depth);
-            let troubled = in_the_way(&now);
-            (!troubled.contains(&self.obstacle.workload) && troubled.is_subset(&self.troubled)).then_some(now)
+        let is_fatal = |met: &Obstacle| {
+            is_grave(met)
+                && (met.workload == self.obstacle.workload || !self.troubled.contains(&met.workload))
         };
-        let Some(now) = if_met(Depth::Screening).and_then(|_| if_met(Depth::TodaysPace)) else {
+        let Some(now) = upgrade::at_todays_pace(cluster, &question, &is_fatal) else {
             return Proof::default();
         };
         let cured = self.troubled.difference(&in_the_way(&now)).cloned().collect();

@@ -8,6 +8,7 @@ use super::{Diagnostic, File, Manifest, Severity, Span, path_steps};
 use crate::{
     escape::escaped,
     findings::{Code, Finding},
+    sorting::Ordered,
 };
 
 /// These errors stand in place of objects that could not be read, and whose own mistakes are therefore unknown.
@@ -98,7 +99,7 @@ impl Baseline {
     /// Takes out the findings that it had. `has_cluster` says that workloads were to be placed.
     pub fn drop_known(mut self, files: &mut [File], has_cluster: bool) -> Known {
         let mut by_place = BTreeMap::<Place, Vec<Occurrence>>::new();
-        for file in files.iter().sorted_by_key(|file| &file.name) {
+        for file in files.iter().ordered_by_key(|file| &file.name) {
             let owned = file
                 .manifests
                 .iter()

@@ -231,9 +231,14 @@ fn give_items_their_kind(list: &mut Node) {
     let [api_version, kind] = ["apiVersion", "kind"].map(|key| At::new(list).get(key).str().to_owned());
     let Some(kind) = kind.strip_suffix("List").filter(|kind| !kind.is_empty()) else { return };
     let Value::Map(entries) = &mut list.value else { return };
-    let Some(Value::List(items)) = entries.iter_mut().find(|entry| entry.key == "items").map(|entry| &mut entry.value.value) else { return };
+    let Some(Value::List(items)) =
+        entries.iter_mut().find(|entry| entry.key == "items").map(|entry| &mut entry.value.value)
+    else {
+        return;
+    };
     for item in items.iter_mut().filter(|item| item.get("apiVersion").or(item.get("kind")).is_none()) {
-        let implied = Node::from_json(&serde_json::json!({"apiVersion": api_version, "kind": kind}), item.span);
+        let implied =
+            Node::from_json(&serde_json::json!({"apiVersion": api_version, "kind": kind}), item.span);
         if let Value::Map(fields) = &mut item.value {
             fields.extend_from_slice(implied.entries());
         }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, hash_map::Entry};
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -15,6 +14,7 @@ use crate::{
     cluster::Version,
     findings::{Code, Finding},
     model::{Text, annotation},
+    parallel,
 };
 
 /// Below this, starting a thread pool takes longer than checking the objects.
@@ -67,9 +67,9 @@ pub fn validate(
     let check =
         |manifest: &mut &mut Manifest| manifest.standing = check(manifest, definitions, policy, version);
     if due.len() < MIN_PARALLEL_OBJECTS {
-        due.iter_mut().for_each(check)
+        due.iter_mut().for_each(check);
     } else {
-        due.par_iter_mut().for_each(check)
+        parallel::map(&mut due, check);
     }
     let unknown = due.iter().filter(|manifest| manifest.standing == Standing::NoSchema);
     unknown

@@ -15,12 +15,11 @@ use dialect::{Respelt, Syntax};
 use events::Events;
 use itertools::Itertools;
 use libyaml_safer::{EventData, Mark, ScalarStyle};
-use rayon::prelude::*;
 use serde::de::IgnoredAny;
 pub use stream::{Part, Stream};
 
 use super::{Diagnostic, Node, Severity, Span, Value};
-use crate::findings::Code;
+use crate::{findings::Code, parallel};
 
 /// Below this, starting a thread pool takes longer than reading the file.
 const MIN_PARALLEL_BYTES: usize = 256 << 10;
@@ -62,12 +61,9 @@ pub fn documents(text: &str) -> impl Iterator<Item = Document> {
     // A document with an anchor draws on the allowance, and so waits its turn.
     let read_alone =
         |&(piece, start): &(&str, usize)| (!piece.contains('&')).then(|| read(piece, start, syntax, &mut 0));
-    let mut ready = if text.len() < MIN_PARALLEL_BYTES {
-        Vec::new()
-    } else {
-        pieces.par_iter().map(read_alone).collect()
-    }
-    .into_iter();
+    let mut ready =
+        if text.len() < MIN_PARALLEL_BYTES { Vec::new() } else { parallel::map(&pieces, read_alone) }
+            .into_iter();
     pieces.into_iter().filter_map(move |(piece, start)| {
         ready.next().flatten().unwrap_or_else(|| read(piece, start, syntax, &mut allowance))
     })

@@ -14,7 +14,8 @@ use super::{
     Pod, PodGroup, PolicyBinding, PriorityClass, Ref, ResourceClaim, ResourceClaimTemplate, ResourceFlavor,
     ResourceQuota, ResourceSlice, RuntimeClass, Service, ServiceAccount, StorageCapacity, StorageClass,
     Table, Text, VirtualMachine, VolumeAttachment, WebhookConfiguration, Workload, WorkloadPriorityClass,
-    drop_nulls, table,
+    drop_nulls,
+    table::{self, Key, sought},
 };
 
 /// How the API names a kind.
@@ -310,16 +311,19 @@ impl Objects {
     /// Adds an object, and returns the one that it replaces.
     pub fn insert(&mut self, object: Object) -> Option<Object> {
         let Meta { namespace, name, .. } = object.metadata();
-        self.rows_for(&object).entry(namespace.clone()).or_default().insert(name.clone(), object)
+        self.rows_for(&object)
+            .entry(Key::new(namespace.clone()))
+            .or_default()
+            .insert(Key::new(name.clone()), object)
     }
 
     pub fn remove(&mut self, target: &Ref) -> Option<Object> {
         let object = self.find(target)?;
-        self.rows_for(&object).get_mut(&target.namespace)?.remove(&target.name)
+        self.rows_for(&object).get_mut(&sought(&target.namespace))?.remove(&sought(&target.name))
     }
 
     pub fn find(&self, target: &Ref) -> Option<Object> {
-        self.rows(target.known_kind()?).get(&target.namespace)?.get(&target.name).cloned()
+        self.rows(target.known_kind()?).get(&sought(&target.namespace))?.get(&sought(&target.name)).cloned()
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = Object> {

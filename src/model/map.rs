@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Text;
+use crate::sorting::OrderSlice;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Map<V>(Arc<[(Text, V)]>);
@@ -13,6 +14,7 @@ pub struct Map<V>(Arc<[(Text, V)]>);
 pub type Labels = Map<Text>;
 
 impl<V> Map<V> {
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&V> {
         self.0.iter().find(|(k, _)| k == key).map(|(_, value)| value)
     }
@@ -64,7 +66,7 @@ impl<V> From<Vec<(Text, V)>> for Map<V> {
     fn from(mut entries: Vec<(Text, V)>) -> Self {
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
-            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.order_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);
         }
         Self(entries.into())

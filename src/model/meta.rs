@@ -73,6 +73,12 @@ pub(super) fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Re
     })
 }
 
+/// Cuts a grace period to 68 years. With 32 bits for it, a pod fits a size class of the allocator that is an eighth smaller.
+fn grace_period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+    let seconds: i64 = serde::Deserialize::deserialize(deserializer)?;
+    Ok(seconds.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+}
+
 api_structs! {
     pub struct Meta {
         /// Set when the object is decoded: items of a typed list do not state it.
@@ -89,7 +95,8 @@ api_structs! {
         pub finalizers: Arc<[Text]>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
-        pub deletion_grace_period_seconds: i64,
+        #[serde(deserialize_with = "grace_period")]
+        pub deletion_grace_period_seconds: i32,
     }
 
     pub struct OwnerReference {
@@ -131,17 +138,22 @@ impl Meta {
     pub fn reference(&self) -> Ref {
         // A clone shares a long name, where `Kind::reference` would copy it.
         let namespace = if self.kind.is_namespaced() { self.namespace.clone() } else { Text::default() };
-        Ref { namespace, name: self.name.clone(), ..self.kind.reference("", "") }
+        let (api_version, kind) =
+            (Text::new_static(self.kind.api_version()), Text::new_static(self.kind.name()));
+        Ref { api_version, kind, namespace, name: self.name.clone() }
     }
 
+    #[inline]
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
+    #[inline]
     pub fn controller_ref(&self) -> Option<Ref> {
         self.controller().map(|owner| owner.reference(&self.namespace))
     }
 
+    #[inline]
     pub fn has_controller_of(&self, other: &Self) -> bool {
         self.namespace == other.namespace && self.controller() == other.controller()
     }

@@ -9,13 +9,25 @@ macro_rules! api_structs {
         $($(#[$field_attr:meta])* pub $field:ident: $ty:ty),* $(,)?
     })+) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
+        #[serde(default, rename_all = "camelCase", remote = "Self")]
         $(#[$attr])*
         pub struct $name {$(
             $(#[$field_attr])*
             #[serde(skip_serializing_if = "crate::model::is_default")]
             pub $field: $ty,
         )*}
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::deserialize(crate::model::maps_only::MapsOnly(deserializer))
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, serializer)
+            }
+        }
     )+};
 }
 
@@ -75,6 +87,7 @@ mod kind;
 mod known_operators;
 mod kueue;
 mod map;
+mod maps_only;
 mod meta;
 mod node;
 mod openshift;

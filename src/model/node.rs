@@ -175,7 +175,8 @@ impl Taint {
 
     /// Whether Karpenter or cluster-autoscaler has set it to announce a drain.
     pub fn marks_for_removal(&self) -> bool {
-        [KARPENTER_DISRUPTED, "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"].contains(&self.key.as_str())
+        [KARPENTER_DISRUPTED, "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"]
+            .contains(&self.key.as_str())
     }
 
     /// Whether the taint reflects the node's current state, so that a new node of the same pool lacks it.

@@ -246,7 +246,8 @@ api_structs! {
 fn without_token_volume<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Volume>, D::Error> {
     let mut volumes = Vec::<Volume>::deserialize(deserializer)?;
     // Any volume may have such a name, but the token's has no source that the model holds.
-    let has_no_source = |volume: &Volume| *volume == Volume { name: volume.name.clone(), ..Volume::default() };
+    let has_no_source =
+        |volume: &Volume| *volume == Volume { name: volume.name.clone(), ..Volume::default() };
     volumes.retain(|volume| !(volume.name.starts_with("kube-api-access-") && has_no_source(volume)));
     volumes.shrink_to_fit();
     Ok(volumes)
@@ -394,6 +395,21 @@ impl Toleration {
 }
 
 impl Volume {
+    /// Whether it is a claim or a disk, for which pods may compete.
+    pub fn is_storage(&self) -> bool {
+        let disks = [
+            &self.aws_elastic_block_store,
+            &self.gce_persistent_disk,
+            &self.azure_disk,
+            &self.cinder,
+            &self.iscsi,
+            &self.rbd,
+        ];
+        self.persistent_volume_claim.is_some()
+            || self.ephemeral.is_some()
+            || disks.iter().any(|disk| disk.is_some())
+    }
+
     /// The claim behind the volume. An ephemeral volume's is named after its pod.
     pub fn claim_name(&self, pod: &str) -> Option<Text> {
         match (&self.persistent_volume_claim, &self.ephemeral) {

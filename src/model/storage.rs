@@ -177,7 +177,7 @@ impl Attachment {
     /// `sources` are in the order of `MIGRATED`.
     pub(super) fn in_tree(sources: [&Option<Box<Disk>>; 4]) -> Option<Self> {
         sources.into_iter().zip(MIGRATED).find_map(|(disk, (_, driver))| {
-            Some(Self { driver: driver.into(), volume_handle: disk.as_ref()?.id().clone() })
+            disk.as_ref().map(|disk| Self { driver: driver.into(), volume_handle: disk.id().clone() })
         })
     }
 }
@@ -264,7 +264,9 @@ impl PersistentVolume {
 
 impl StorageClass {
     pub fn is_default(&self) -> bool {
-        [annotation::DEFAULT_STORAGE_CLASS, annotation::BETA_DEFAULT_STORAGE_CLASS].iter().any(|key| self.metadata.annotations.get(key).is_some_and(|value| value == "true"))
+        [annotation::DEFAULT_STORAGE_CLASS, annotation::BETA_DEFAULT_STORAGE_CLASS]
+            .iter()
+            .any(|key| self.metadata.annotations.get(key).is_some_and(|value| value == "true"))
     }
 
     pub fn waits_for_consumer(&self) -> bool {

@@ -1,13 +1,50 @@
 //! The objects of one kind, by namespace and name.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
+use equivalent::{Comparable, Equivalent};
 use imbl::OrdMap;
 
 use super::{Object, Text};
 
 /// Every kind has the same map type, because one per kind makes the build much slower.
-pub(super) type Rows = OrdMap<Text, OrdMap<Text, Object>>;
+pub(super) type Rows = OrdMap<Key<Text>, OrdMap<Key<Text>, Object>>;
+
+/// A name, with its first bytes as a number that sorts as they do. Most comparisons end at that number.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key<T>(u64, T);
+
+/// A `Key` to look for, which borrows its name.
+pub(super) struct Sought<'a>(Key<&'a str>);
+
+impl<T: AsRef<str>> Key<T> {
+    #[inline]
+    pub fn new(name: T) -> Self {
+        let bytes = name.as_ref().as_bytes();
+        let short =
+            || (0..8).fold(0, |start, at| start << 8 | u64::from(bytes.get(at).copied().unwrap_or(0)));
+        Self(bytes.first_chunk().map_or_else(short, |first| u64::from_be_bytes(*first)), name)
+    }
+}
+
+#[inline]
+pub(super) fn sought(name: &str) -> Sought<'_> {
+    Sought(Key::new(name))
+}
+
+impl Equivalent<Key<Text>> for Sought<'_> {
+    fn equivalent(&self, key: &Key<Text>) -> bool {
+        self.compare(key).is_eq()
+    }
+}
+
+impl Comparable<Key<Text>> for Sought<'_> {
+    #[inline]
+    fn compare(&self, Key(start, name): &Key<Text>) -> Ordering {
+        let Self(Key(sought_start, sought_name)) = self;
+        sought_start.cmp(start).then_with(|| (*sought_name).cmp(name.as_str()))
+    }
+}
 
 /// Cloning is O(1): copies share what neither has changed.
 #[derive(Clone, Debug)]
@@ -23,7 +60,7 @@ impl<T> Table<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
-        (self.model)(self.rows.get(namespace)?.get(name)?)
+        (self.model)(self.rows.get(&sought(namespace))?.get(&sought(name))?)
     }
 
     /// An object of a kind that has no namespace.
@@ -45,11 +82,16 @@ impl<T> Table<T> {
     }
 
     pub fn names_within(&self, namespace: &str) -> Vec<Text> {
-        self.rows.get(namespace).into_iter().flat_map(OrdMap::keys).cloned().collect()
+        self.rows
+            .get(&sought(namespace))
+            .into_iter()
+            .flat_map(OrdMap::keys)
+            .map(|Key(_, name)| name.clone())
+            .collect()
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = &Text> {
-        self.rows.keys()
+        self.rows.keys().map(|Key(_, name)| name)
     }
 
     /// Whether neither has changed since one was cloned from the other.
@@ -67,5 +109,16 @@ pub(super) fn all(rows: &Rows) -> impl Iterator<Item = &Object> {
 }
 
 pub(super) fn within<'a>(rows: &'a Rows, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
-    rows.get(namespace).into_iter().flat_map(OrdMap::values)
+    rows.get(&sought(namespace)).into_iter().flat_map(OrdMap::values)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Key;
+
+    #[test]
+    fn keys_sort_as_their_names_do() {
+        let names = ["", "a", "a-1", "ab", "payments", "payments-api", "payments-db", "paz", "é"];
+        assert!(names.is_sorted() && names.map(Key::new).is_sorted());
+    }
 }

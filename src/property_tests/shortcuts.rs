@@ -33,7 +33,9 @@ fn verdicts(cluster: &Cluster, manifest: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for plan in plans(cluster) {
         let name = format!("{:?} of {:?} {:?}", plan.event, plan.nodes, plan.pace);
-        lines.push(format!("{name}: {:?}", ask(plan, cluster).0.verdict()));
+        let found = ask(plan, cluster).0;
+        let order_decides = found.steps.iter().map(|step| step.order_decides).collect_vec();
+        lines.push(format!("{name}: order decides {order_decides:?}, {:?}", found.verdict()));
     }
     let (explained, mark) = explain(cluster);
     lines.push(format!("explain: {mark:?}, {} placed", explained.together.placed));

@@ -214,7 +214,8 @@ pub(super) fn of_refusals(cluster: &Cluster, pod: &Pod, refusals: &[Refusal]) ->
 pub(super) fn of_stuck(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> BriefCause {
     let specific = match &stuck.cause {
         StuckCause::Refused(refusals) => Some(of_refusals(cluster, &stuck.pod, refusals)),
-        StuckCause::Unschedulable(groups, _) => {
+        StuckCause::Unschedulable(barred, _) => {
+            let groups = barred.groups();
             let open = groups
                 .iter()
                 .map(|group| Group { nodes: group.nodes.clone().minus(closed), ..group.clone() });

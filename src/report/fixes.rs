@@ -14,6 +14,7 @@ use crate::{
     escape::BREAK,
     fixes::{Action, Benefit, Change, Fix},
     model::{Ref, Text},
+    sorting::Ordered,
     words,
 };
 
@@ -125,7 +126,7 @@ impl FixData {
         });
         let opens_nodes = match &fix.benefit {
             Benefit::Pods { opens, opens_new, .. } => {
-                opens.iter().map(|node| cluster.node_name(node)).chain(opens_new).sorted().cloned().collect()
+                opens.iter().map(|node| cluster.node_name(node)).chain(opens_new).ordered().cloned().collect()
             }
             Benefit::Nodes(..) | Benefit::Unproved => Vec::new(),
             _ => fix

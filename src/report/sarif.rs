@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Answer, Report};
-use crate::{escape::escaped, findings::Code};
+use crate::{escape::escaped, findings::Code, sorting::Ordered};
 
 const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -38,7 +38,7 @@ fn rule(code: Code) -> Value {
 }
 
 pub fn render(report: &Report<impl Answer>, entries: &[Entry]) -> String {
-    let rules = entries.iter().map(|entry| entry.code).unique().sorted().map(rule);
+    let rules = entries.iter().map(|entry| entry.code).unique().ordered().map(rule);
     let notifications = report.remarks().map(|(code, message)| {
         json!({"level": "warning", "descriptor": {"id": code}, "message": {"text": plain(&escaped(&message))}})
     });

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeId, NodeSet, Plugin, Profile},
     model::{Pod, Text},
+    sorting::OrderSlice,
 };
 
 /// Pods hypothetically added to or removed from one node, for nominated pods and preemption.
@@ -230,20 +231,26 @@ impl<'a> Filtered<'a> {
     /// Every node that is not feasible, once. The group nearest to fitting comes first.
     pub fn groups(&self) -> Vec<Group> {
         let barred = self.subject.cluster.all_nodes().clone().minus(&self.feasible);
-        let mut parts = if barred.is_empty() { Vec::new() } else { vec![barred] };
+        // Each part has the checks that reject its nodes.
+        let mut parts = Vec::from_iter((!barred.is_empty()).then_some((barred, Vec::<&Check>::new())));
         for check in self.checks.iter().filter(|check| !check.rejected.is_empty()) {
             for index in 0..parts.len() {
-                if parts[index].overlaps(&check.rejected) {
-                    let outside = parts[index].clone().minus(&check.rejected);
-                    if !outside.is_empty() {
-                        parts[index] = std::mem::take(&mut parts[index]).and(&check.rejected);
-                        parts.push(outside);
-                    }
+                let (nodes, failed) = &mut parts[index];
+                if nodes.overlaps(&check.rejected) {
+                    let outside = (!nodes.is_within(&check.rejected))
+                        .then(|| (nodes.clone().minus(&check.rejected), failed.clone()));
+                    *nodes = std::mem::take(nodes).and(&check.rejected);
+                    failed.push(check);
+                    parts.extend(outside);
                 }
             }
         }
-        let mut groups: Vec<_> = parts.into_iter().map(|nodes| self.group(nodes)).collect();
-        groups.sort_by_cached_key(|group| {
+        let described = |(nodes, failed): (NodeSet, Vec<&Check>)| Group {
+            reasons: failed.iter().map(|check| (check.reason)(&nodes)).collect(),
+            nodes,
+        };
+        let mut groups: Vec<_> = parts.into_iter().map(described).collect();
+        groups.order_by_cached_key(|group| {
             let distance: u32 = group.reasons.iter().map(Reason::distance).sum();
             (distance, std::cmp::Reverse(group.nodes.len()), group.nodes.first())
         });

@@ -8,6 +8,7 @@ use super::{ClaimProblem, ClaimUse, DeviceBlock, DeviceProblem, Group, NoVolume,
 use crate::{
     cluster::{Behaviour, Cluster, NodeSet},
     model::{HOSTNAME, Kind, Meta, Operator, PODS, Pod, Ref, Text},
+    sorting::Ordered,
 };
 
 /// `groups` must cover every node.
@@ -61,7 +62,7 @@ fn reasons_in(message: &str) -> Vec<&str> {
             })
     });
     // Only some versions count the nodes that they never looked at.
-    reasons.filter(|reason| !reason.ends_with("plugin(s) [NodeAffinity]")).sorted().dedup().collect()
+    reasons.filter(|reason| !reason.ends_with("plugin(s) [NodeAffinity]")).ordered().dedup().collect()
 }
 
 /// A failure that stops the scheduler before it looks at any node.
@@ -196,7 +197,7 @@ fn histogram(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> String {
         }
     }
     // Sorted as text, so that 10 comes before 2.
-    counts.into_iter().filter(|(_, n)| *n > 0).map(|(words, n)| format!("{n}{words}")).sorted().join(", ")
+    counts.into_iter().filter(|(_, n)| *n > 0).map(|(words, n)| format!("{n}{words}")).ordered().join(", ")
 }
 
 /// What the first failing plugin reports: all its shortages or volume conflicts, else its first finding.

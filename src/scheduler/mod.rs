@@ -2,6 +2,7 @@
 
 mod bind;
 mod check;
+mod competition;
 mod filters;
 mod message;
 mod parked;
@@ -12,6 +13,7 @@ mod shape;
 
 pub use bind::{bind, provision};
 pub use check::{Filtered, Group};
+pub use competition::Competitor;
 pub use filters::{DeviceBlock, DeviceGap, DeviceProblem, DeviceTally, device_gap, unmade_device_claims};
 pub use filters::{Mismatch, claim_problems, needed_features, spread_counts, volume_reach, volumes_known};
 pub use message::{same_reasons, scheduler_message, without_frame, without_tail};

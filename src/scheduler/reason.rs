@@ -77,8 +77,8 @@ pub enum Reason {
         holder: Option<Arc<Pod>>,
     },
     /// Another pod's anti-affinity selects this one.
-    Repelled(Option<(Arc<Pod>, PodAffinityTerm)>),
-    Devices(DeviceBlock),
+    Repelled(Option<(Arc<Pod>, Box<PodAffinityTerm>)>),
+    Devices(Box<DeviceBlock>),
     UndeclaredFeature(&'static str),
 }
 
@@ -182,7 +182,9 @@ impl Reason {
             Self::VolumeZone { .. } => "VolumeZone",
             Self::SpreadLabel { .. } | Self::Skew(_) => "PodTopologySpread",
             Self::PodAffinity { .. } | Self::PodAntiAffinity { .. } | Self::Repelled(_) => "InterPodAffinity",
-            Self::Devices(DeviceBlock { problem: super::DeviceProblem::OverQuota(_), .. }) => "ResourceQuota",
+            Self::Devices(block) if matches!(block.problem, super::DeviceProblem::OverQuota(_)) => {
+                "ResourceQuota"
+            }
             Self::Devices(_) => "DynamicResources",
             Self::UndeclaredFeature(_) => "NodeDeclaredFeatures",
         }

@@ -14,6 +14,7 @@ use crate::{
         PodAffinityTerm, PodSpec, PodTemplate, QuotaStatus, Ref, TemplateMeta, Workload, WorkloadSpec,
         WorkloadStatus, annotation,
     },
+    sorting::Ordered,
     workloads::{self, ReplicasFrom},
 };
 
@@ -68,7 +69,7 @@ impl Input {
             self.objects.iter().rev().unique_by(|object| object.metadata().reference()).collect_vec();
         let others = latest.iter().rev().filter(|object| as_workload(object).is_none());
         // Claims come last, since they look for classes and volumes.
-        for object in others.sorted_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
+        for object in others.ordered_by_key(|object| object.kind() == Kind::PersistentVolumeClaim) {
             put(&mut cluster, object);
         }
         if latest.iter().any(|object| object.kind().is_kueues()) {

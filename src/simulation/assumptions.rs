@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use itertools::Itertools;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::AddedNodes;
 use crate::{
     cluster::Cluster,
     model::{Meta, Pod, Ref, Text},
+    sorting::Ordered,
 };
 
 /// Something that the control plane was simulated doing to a pod.
@@ -23,10 +24,12 @@ pub enum Stage {
     Scheduling,
 }
 
+const STAGES: usize = Stage::Scheduling as usize + 1;
+
 #[derive(Clone, Default)]
 pub struct Assumptions {
-    /// By stage, by controller, and by a hash of what else decides the webhooks and the kinds that a pod rests on.
-    pods: BTreeMap<(Stage, Ref, u64), Arc<Pod>>,
+    /// A pod for each stage, by controller and by a hash of what else decides the webhooks and the kinds that it rests on.
+    pods: FxHashMap<(Ref, u64), [Option<Arc<Pod>>; STAGES]>,
     /// A limit stopped the search for an order of evictions that ends worse.
     pub has_untried_orders: bool,
     /// By pool, the most new nodes that any one simulation counted on.
@@ -34,18 +37,38 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    pub fn record(&mut self, stage: Stage, pod: &Pod) {
+    pub fn record(&mut self, stage: Stage, pod: &Arc<Pod>) {
+        self.stages_of(pod)[stage as usize].get_or_insert_with(|| pod.clone());
+    }
+
+    /// For a pod that is not stored yet. Its admission and its scheduling share one copy of it.
+    pub fn record_new(&mut self, stage: Stage, pod: &Pod) {
+        let stages = self.stages_of(pod);
+        if stages[stage as usize].is_none() {
+            let admitted = stages[Stage::Admission as usize].clone().filter(|admitted| {
+                admitted.metadata.name == pod.metadata.name
+                    && admitted.node == pod.node
+                    && admitted.spec == pod.spec
+            });
+            stages[stage as usize] = Some(admitted.unwrap_or_else(|| pod.clone().into()));
+        }
+    }
+
+    fn stages_of(&mut self, pod: &Pod) -> &mut [Option<Arc<Pod>>; STAGES] {
         let owner = pod.metadata.controller_ref().unwrap_or_else(|| pod.metadata.reference());
         let traits = FxBuildHasher.hash_one((&pod.metadata.labels, pod.claim_names().next().is_some()));
-        self.pods.entry((stage, owner, traits)).or_insert_with(|| pod.clone().into());
+        self.pods.entry((owner, traits)).or_default()
     }
 
     /// The result does not depend on the order of merging, which threads leave to chance.
     pub fn merge(&mut self, other: &Self) {
-        for (key, pod) in &other.pods {
-            match self.pods.get(key) {
-                Some(known) if known.metadata.name <= pod.metadata.name => {}
-                _ => _ = self.pods.insert(key.clone(), pod.clone()),
+        for (key, stages) in &other.pods {
+            for (known, pod) in self.pods.entry(key.clone()).or_default().iter_mut().zip(stages) {
+                if let Some(pod) = pod
+                    && known.as_ref().is_none_or(|known| known.metadata.name > pod.metadata.name)
+                {
+                    *known = Some(pod.clone());
+                }
             }
         }
         self.has_untried_orders |= other.has_untried_orders;
@@ -75,6 +98,8 @@ impl Assumptions {
         for pod in self
             .pods
             .values_mut()
+            .flatten()
+            .flatten()
             .filter(|pod| pod.is_simulated() || pod.metadata.uid.is_empty())
             .filter(|pod| is_below(pod))
         {
@@ -83,7 +108,9 @@ impl Assumptions {
     }
 
     pub fn pods_at(&self, stage: Stage) -> Vec<&Pod> {
-        self.pods.iter().filter(|((at, ..), _)| *at == stage).map(|(_, pod)| &**pod).collect()
+        let pods =
+            self.pods.iter().filter_map(|(key, stages)| Some((key, stages[stage as usize].as_deref()?)));
+        pods.ordered_by_key(|(key, _)| *key).map(|(_, pod)| pod).collect()
     }
 }
 

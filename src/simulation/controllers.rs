@@ -8,8 +8,9 @@ use smol_str::format_smolstr;
 use super::{AppliedWorkload, Simulation, Stuck, StuckCause, apply, kueue::Decision, placing::Unschedulable};
 use crate::{
     admission::{self, Refusal},
+    cluster::Revision,
     model::{Kind, Meta, PODS, Pod, Ref, Text, Updates, Workload},
-    workloads::{self, NewPod, Operations, PodSlot},
+    workloads::{self, DaemonFront, NewPod, Operations, PodSlot},
 };
 
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub(super) struct Controlled {
     waits_for: Option<Arc<Pod>>,
     /// It wants more pods than are simulated.
     is_cut_short: bool,
+    /// For a DaemonSet, with the cluster's revision and the count of ended pods at which it was last right.
+    front: Option<(DaemonFront, Revision, usize)>,
 }
 
 impl Simulation {
@@ -45,6 +48,7 @@ impl Simulation {
             refused,
             waits_for,
             is_cut_short: false,
+            front: None,
         });
         // Its controller now sees to these pods, from the template as it is applied.
         for (new, refusal) in std::mem::take(&mut self.replacements) {
@@ -98,10 +102,27 @@ impl Simulation {
 
     /// Those that are neither terminating nor due to be replaced.
     pub fn current_pods(&self, name: &Ref) -> Vec<Arc<Pod>> {
+        self.pods(name).into_iter().filter(|pod| self.is_current(name, pod)).collect()
+    }
+
+    pub fn is_current(&self, name: &Ref, pod: &Pod) -> bool {
         let workload = &self.controlled(name).workload;
-        let is_outdated =
-            |pod: &Pod| workloads::controller(workload).is_outdated(&self.cluster, workload, pod);
-        self.pods(name).into_iter().filter(|pod| pod.is_active() && !is_outdated(pod)).collect()
+        pod.is_active() && !workloads::controller(workload).is_outdated(&self.cluster, workload, pod)
+    }
+
+    /// Like `pods`, but it may leave out ready pods on which nothing is due. It counts those: the outdated, and the current.
+    pub fn pods_in_flux(&self, name: &Ref) -> (Vec<Arc<Pod>>, (usize, usize)) {
+        let known = self.controlled(name);
+        match self.front_of(known) {
+            Some(front) => (front.pods(&self.cluster, &known.workload), front.at_rest()),
+            None => (self.pods(name), (0, 0)),
+        }
+    }
+
+    /// None once a node has changed, or something other than the controller has ended a pod.
+    fn front_of<'a>(&self, known: &'a Controlled) -> Option<&'a DaemonFront> {
+        let (front, since, ended) = known.front.as_ref()?;
+        (!self.cluster.changes.may_all_have_changed(*since) && self.ended.len() == *ended).then_some(front)
     }
 
     pub fn desired_pods(&self, name: &Ref) -> usize {
@@ -151,8 +172,9 @@ impl Simulation {
                 cause: StuckCause::Queued(held.clone()),
             });
         }
-        let mut pods = self.current_pods(name).into_iter();
-        let waiting = pods.find_map(|pod| Stuck::of(&self.cluster, &pod, &self.policy));
+        let is_any_pending = self.pods_in_flux(name).0.iter().any(|pod| pod.is_pending());
+        let pods = if is_any_pending { self.current_pods(name) } else { Vec::new() };
+        let waiting = pods.iter().find_map(|pod| Stuck::of(&self.cluster, pod, &self.policy));
         waiting.or_else(|| self.controlled(name).refused.clone())
     }
 
@@ -185,11 +207,14 @@ impl Simulation {
             self.controlled[at].refused = Some(Stuck { pod, cause: StuckCause::Refused(child_refusals) });
             return false;
         }
-        let Operations { create, delete, waits_for } =
-            workloads::controller(&workload).reconcile(&self.cluster, &workload, self.policy.ties);
+        let Operations { create, delete, waits_for } = self.operations(at);
         let owner = workloads::pod_owner(&self.cluster, &workload).clone();
         let (mut slots, mut created, mut refused) = (create.into_iter().flatten().peekable(), 0, None);
-        let room = slots.peek().map_or(0, |_| self.max_pods().saturating_sub(self.current_pods(&name).len()));
+        let room = slots.peek().map_or(0, |_| {
+            let (pods, (_, current)) = self.pods_in_flux(&name);
+            self.max_pods()
+                .saturating_sub(current + pods.iter().filter(|pod| self.is_current(&name, pod)).count())
+        });
         let mut unschedulable = Unschedulable::default();
         for slot in slots.by_ref().take(room) {
             let mut pod = workloads::next_pod(&self.cluster, &owner, &slot);
@@ -210,12 +235,32 @@ impl Simulation {
             break;
         }
         let is_cut_short = created == room && slots.peek().is_some();
-        self.controlled[at] =
-            Controlled { name, workload, child_refusals, queue, refused, waits_for, is_cut_short };
+        let known = &mut self.controlled[at];
+        (known.refused, known.waits_for, known.is_cut_short) = (refused, waits_for, is_cut_short);
         if created == 0 {
             delete.iter().for_each(|pod| self.terminate(pod));
         }
         created > 0 || !delete.is_empty()
+    }
+
+    /// What the controller of an applied workload does next.
+    fn operations(&mut self, at: usize) -> Operations {
+        let (cluster, known) = (&self.cluster, &self.controlled[at]);
+        let has_front = known.workload.behaviour().runs_on_each_node() && cluster.limits.uses_shortcuts;
+        let front = self
+            .front_of(known)
+            .cloned()
+            .or_else(|| has_front.then(|| DaemonFront::of(cluster, &known.workload))?);
+        let Some(mut front) = front else {
+            return workloads::controller(&known.workload).reconcile(
+                cluster,
+                &known.workload,
+                self.policy.ties,
+            );
+        };
+        let operations = front.reconcile(cluster, &known.workload);
+        self.controlled[at].front = Some((front, cluster.changes.now(), self.ended.len()));
+        operations
     }
 
     /// Whether a workload wants more pods than any number of nodes could run.
@@ -256,7 +301,7 @@ impl Simulation {
 
     /// Waits for the applied workloads' terminating pods to go.
     pub fn reap(&mut self) -> bool {
-        let pods = self.controlled.iter().flat_map(|known| workloads::pods(&self.cluster, &known.workload));
+        let pods = self.controlled.iter().flat_map(|known| self.pods_in_flux(&known.name).0);
         let leaving = pods.filter(|pod| self.will_be_reaped(pod)).collect_vec();
         leaving.iter().for_each(|pod| self.remove(pod));
         !leaving.is_empty()

@@ -1,6 +1,6 @@
 //! A pod's way out, and the replacement that comes after it.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
@@ -10,6 +10,7 @@ use crate::{
     admission::{self, Refusal},
     model::{Claim, Effect, Kind, Meta, Object, Pod, Ref, Taint, Timestamp, UNREACHABLE, Workload},
     scheduler::{self, Shape},
+    sorting::OrderSlice,
     workloads::{self, NewPod, PodSlot, Replacement},
 };
 
@@ -176,7 +177,7 @@ impl Simulation {
     /// Gives each replacement that is not created yet one try.
     pub fn replace(&mut self) -> bool {
         let (mut due, mut moved) = (std::mem::take(&mut self.replacements), false);
-        due.sort_by_cached_key(|(new, _)| self.policy.order.placement(&new.pod));
+        due.order_by_cached_key(|(new, _)| self.policy.order.placement(&new.pod));
         for (new, _) in due {
             let created = match self.awaited_pod(&new) {
                 Some(awaited) => {
@@ -213,14 +214,15 @@ impl Simulation {
 
     /// `outcome` for many pods. Replicas that fit nowhere share one run of the filters.
     pub fn outcomes(&self) -> impl FnMut(&Ref) -> Option<Result<Arc<Pod>, Stuck>> {
-        let mut known = FxHashMap::<Shape, Stuck>::default();
+        let (mut known, copy) = (FxHashMap::<Shape, Stuck>::default(), OnceCell::new());
         move |name| {
             let Some(pod) = self.pod(name).filter(|pod| !pod.is_bound()) else { return self.outcome(name) };
             let shape = Shape::of(pod);
             if let Some(stuck) = known.get(&shape) {
                 return Some(Err(Stuck { pod: pod.clone(), cause: stuck.cause.clone() }));
             }
-            let outcome = self.outcome(name)?;
+            let outcome = Stuck::among_others(&self.cluster, pod, &self.policy, &copy)
+                .map_or_else(|| Ok(pod.clone()), Err);
             known.extend(
                 outcome
                     .as_ref()

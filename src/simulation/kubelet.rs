@@ -1,6 +1,6 @@
 //! The kubelet: starts a pod that has a node, or says what the pod is waiting for.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::{Rejection, Unsupported, rejection, unsupported};
 use crate::{
@@ -157,7 +157,9 @@ fn uncached_image(cluster: &Cluster, node: &Text, pod: &Pod) -> Option<Arc<Faile
 }
 
 pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
-    let conditions = [Condition::ready(if is_ready { "True" } else { "False" })].into();
+    static CONDITIONS: LazyLock<[Arc<[Condition]>; 2]> =
+        LazyLock::new(|| ["False", "True"].map(|status| [Condition::ready(status)].into()));
+    let conditions = CONDITIONS[usize::from(is_ready)].clone();
     let status = PodStatus { phase: Phase::Running, start_time: Some(now), conditions, ..pod.status.clone() };
     Pod { status, ..pod.clone() }
 }

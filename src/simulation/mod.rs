@@ -5,6 +5,7 @@
 mod apply;
 mod assumptions;
 mod autoscalers;
+mod barred_nodes;
 mod controllers;
 mod deployer;
 mod draining;
@@ -35,14 +36,16 @@ pub use autoscalers::{
     Autoscalers, DomainRuleKind, NoNode, PoolBlock, Removal, RemovalBlocker, RemovalVerdict, ScaleUp,
     ScaleUpVerdict, Trial, UnknownInput, Values, is_type_label, movable_pods,
 };
+pub use barred_nodes::BarredNodes;
 use controllers::Controlled;
 pub use deployer::{ARGO_CD_HOOK, Deployer, HELM_HOOK, Turn};
 pub use ending::{Ended, Ending, Sequel};
 pub use kubelet::{START_SECONDS, Waiting, WaitingCause, cannot_run, may_depend_on_kubelet, waiting};
 pub use node_controller::PartialOutage;
 pub use node_setup::{Daemon, DaemonState, Lack, UnpreparedNode, unprepared_node};
-pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes};
+pub use nodes::{AddedNodes, Grown, NodeSupply, NodeTemplate, with_enough_nodes, with_enough_nodes_while};
 pub use order::{Order, Rank};
+pub use placing::MOVE_COST;
 pub use pre_bind::awaited_before_binding;
 use queue::Queue;
 pub use readiness::{unready, unready_since};
@@ -52,8 +55,8 @@ pub use unsupported::{RuntimeFeature, Unsupported, runtime_features};
 
 use crate::{
     admission::Intervention,
-    cluster::{Changes, Cluster, SharedMap},
-    model::{Pod, PodSpec, Ref},
+    cluster::{Changes, Cluster},
+    model::{Pod, Ref},
     workloads::{NewPod, Ties},
 };
 
@@ -98,6 +101,8 @@ pub struct Simulation {
     pub ended: Vec<Ended>,
     /// The fewest nodes that a new or newly placed pod had to choose from.
     pub fewest_choices: usize,
+    /// The work of the scheduler so far, counted in nodes looked at.
+    pub effort: usize,
     pub assumptions: Assumptions,
     /// What operators did so that these pods could leave.
     pub interventions: BTreeMap<Ref, Intervention>,
@@ -114,8 +119,6 @@ pub struct Simulation {
     unhealthy: BTreeSet<Ref>,
     /// How many active pods of each Job have ended.
     job_failures: BTreeMap<Ref, usize>,
-    /// The specs of the pods that it has created, so that replicas share one.
-    specs: SharedMap<Arc<PodSpec>, Arc<PodSpec>>,
     /// Makes pods' names unique.
     serial: usize,
     /// Counts the times that the scheduler has chosen among nodes.
@@ -137,6 +140,7 @@ impl Simulation {
             added_nodes: AddedNodes::new(),
             ended: Vec::new(),
             fewest_choices: usize::MAX,
+            effort: 0,
             assumptions: Assumptions::default(),
             interventions: BTreeMap::new(),
             controlled: Vec::new(),
@@ -146,7 +150,6 @@ impl Simulation {
             starting: Vec::new(),
             unhealthy: BTreeSet::new(),
             job_failures: BTreeMap::new(),
-            specs: SharedMap::default(),
             serial: 0,
             turn: 0,
         }
@@ -160,6 +163,11 @@ impl Simulation {
     /// One pass of all that needs no waiting. Like the other steps, it says whether anything moved.
     pub fn advance(&mut self) -> bool {
         self.schedule() | self.start() | self.reconcile() || self.replace()
+    }
+
+    /// Whether every pod that it was to create, place or start is running.
+    pub fn is_at_rest(&self) -> bool {
+        self.replacements.is_empty() && self.starting.is_empty() && self.queue.iter().next().is_none()
     }
 
     pub fn pod(&self, name: &Ref) -> Option<&Arc<Pod>> {

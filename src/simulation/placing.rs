@@ -2,7 +2,6 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
@@ -12,8 +11,14 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::{Claim, Object, Pod, Ref, SIMULATED_UID},
     scheduler::{self, Filtered, NoPreemption, Shape},
+    sorting::Ordered,
     workloads::{self, NewPod},
 };
+
+/// The cost of moving a pod, beyond looking at nodes, in the unit of `Simulation::effort`.
+pub const MOVE_COST: usize = 1000;
+/// A search for victims takes about as long as moving this many pods.
+const MOVES_PER_PREEMPTION: usize = 10;
 
 /// Stands in for a node where nodes cannot be seen.
 const SOME_NODE: &str = "a node";
@@ -57,7 +62,7 @@ impl Simulation {
     /// Adds existing Pending pods to the scheduler's queue, by priority and then by age.
     pub fn enqueue<'a>(&mut self, pods: impl IntoIterator<Item = &'a Arc<Pod>>) {
         let pods = pods.into_iter();
-        let pods = pods.sorted_by_key(|pod| (Reverse(pod.spec.priority()), pod.metadata.creation_timestamp));
+        let pods = pods.ordered_by_key(|pod| (Reverse(pod.spec.priority()), pod.metadata.creation_timestamp));
         pods.for_each(|pod| self.queue.push(pod.metadata.reference()));
     }
 
@@ -82,7 +87,8 @@ impl Simulation {
     pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
         let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
-        self.assumptions.record(Stage::Admission, &pod);
+        pod.spec = self.cluster.shared_spec(pod.spec);
+        self.assumptions.record_new(Stage::Admission, &pod);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
         }
@@ -93,7 +99,6 @@ impl Simulation {
                 cause: StuckCause::NotStarting(Waiting::rejected(why).into()),
             });
         }
-        pod.spec = self.specs.entry(pod.spec.clone()).or_insert(pod.spec).clone();
         // A uid of its own keeps it apart from the events of an earlier pod of the same name.
         self.serial += 1;
         pod.metadata.uid = format_smolstr!("{SIMULATED_UID}{}", self.serial);
@@ -106,7 +111,7 @@ impl Simulation {
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
             admission::label_with_topology(&self.cluster, &mut pod);
-            self.assumptions.record(Stage::Scheduling, &pod);
+            self.assumptions.record_new(Stage::Scheduling, &pod);
             self.starting.push(name.clone());
         } else if is_among(&self.cluster, unschedulable, &pod) {
             self.fewest_choices = 0;
@@ -143,8 +148,8 @@ impl Simulation {
         {
             return Err(NotBound::Held);
         }
-        if !self.bystanders.contains(&pod.metadata.reference()) {
-            self.assumptions.record(Stage::Scheduling, pod);
+        if self.bystanders.is_empty() || !self.bystanders.contains(&pod.metadata.reference()) {
+            self.assumptions.record_new(Stage::Scheduling, pod);
         }
         let claims = workloads::ephemeral_claims(&self.cluster, pod);
         create_claims(&mut self.cluster, &claims);
@@ -167,6 +172,8 @@ impl Simulation {
             let has_its_claims = scheduler::claim_problems(&self.cluster, pod).is_empty();
             return has_its_claims.then(|| self.add_fargate_node(pod)).ok_or(NotBound::NoNode);
         }
+        let cost = self.cluster.all_nodes().len() + MOVE_COST;
+        self.effort += cost;
         let feasible = Filtered::run(&self.cluster, pod).feasible;
         if self.policy.first_fit {
             return feasible.first().ok_or(NotBound::NoNode);
@@ -176,7 +183,7 @@ impl Simulation {
                 NoPreemption::Stuck(_) => NotBound::VictimLingers,
                 _ => NotBound::NoNode,
             })?;
-            self.fewest_choices = 0;
+            (self.fewest_choices, self.effort) = (0, self.effort + MOVES_PER_PREEMPTION * cost);
             // An applied workload's pods take as long to stop as when their controller deletes them.
             let victims = preemption.victims.into_iter().map(|victim| victim.pod);
             let (slow, prompt): (Vec<_>, Vec<_>) = victims.partition(|victim| self.is_controlled(victim));
@@ -235,6 +242,8 @@ impl Simulation {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
     use crate::testing::{generated_clusters, placements};
 

@@ -6,6 +6,7 @@ use crate::{
     cluster::{Behaviour, Cluster, Counting, Rejections, pod_total},
     model::{CPU, Condition, Effect, MEMORY, Node, OS, Pod, Resources, Taint, Text},
     scheduler::{self, Filtered, Group, Reason},
+    sorting::Ordered,
 };
 
 /// From this priority on, a kubelet makes room for a pod and admits it under pressure.
@@ -74,7 +75,7 @@ pub(super) fn of_named_node(cluster: &Cluster, pod: &Pod) -> Option<Rejection> {
     };
     // The kubelet names a shortage before anything else.
     let reasons =
-        reasons.into_iter().filter(counts).sorted_by_key(|one| !matches!(one, Reason::Insufficient(_)));
+        reasons.into_iter().filter(counts).ordered_by_key(|one| !matches!(one, Reason::Insufficient(_)));
     let reasons = reasons.collect_vec();
     (!reasons.is_empty()).then_some(Rejection::Unfit(Group { nodes, reasons }))
 }

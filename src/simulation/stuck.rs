@@ -1,16 +1,16 @@
 //! Why a pod that a controller wants does not run.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use super::{
-    PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, WaitingCause, kubelet, kueue::Decision,
-    placing::binding_refusals,
+    BarredNodes, PartialOutage, Policy, ScaleUp, ScaleUpVerdict, Waiting, WaitingCause, kubelet,
+    kueue::Decision, placing::binding_refusals,
 };
 use crate::{
     admission::Refusal,
     cluster::{Cluster, NodeSet},
     model::Pod,
-    scheduler::{Filtered, Group, Reason},
+    scheduler::{Group, Reason},
 };
 
 #[derive(Clone)]
@@ -23,8 +23,8 @@ pub struct Stuck {
 #[derive(Clone)]
 pub enum StuckCause {
     Refused(Vec<Refusal>),
-    /// Every node, nearest to fitting first, and whether one would come, once `ask` has been called.
-    Unschedulable(Arc<[Group]>, Option<Arc<ScaleUp>>),
+    /// With whether a node would come, once `ask` has been called.
+    Unschedulable(BarredNodes, Option<Arc<ScaleUp>>),
     /// Kueue holds its Job, so that it is not created.
     Queued(Arc<Decision>),
     /// Its template has scheduling gates, which only their owner removes.
@@ -42,6 +42,16 @@ pub enum StuckCause {
 impl Stuck {
     /// For a pod that exists. None if it runs, or is about to.
     pub(super) fn of(cluster: &Cluster, pod: &Arc<Pod>, policy: &Policy) -> Option<Self> {
+        Self::among_others(cluster, pod, policy, &OnceCell::new())
+    }
+
+    /// `of`, for many pods of one cluster, which then share `copy`.
+    pub(super) fn among_others(
+        cluster: &Cluster,
+        pod: &Arc<Pod>,
+        policy: &Policy,
+        copy: &OnceCell<Arc<Cluster>>,
+    ) -> Option<Self> {
         let cause = if !pod.is_pending() {
             return None;
         } else if pod.is_bound() {
@@ -53,7 +63,7 @@ impl Stuck {
         } else {
             match binding_refusals(cluster, pod) {
                 refusals if refusals.is_empty() => {
-                    StuckCause::Unschedulable(Filtered::run(cluster, pod).groups().into(), None)
+                    StuckCause::Unschedulable(BarredNodes::of(cluster, pod, copy), None)
                 }
                 refusals => StuckCause::Refused(refusals),
             }
@@ -65,17 +75,23 @@ impl Stuck {
         matches!(self.cause, StuckCause::Unschedulable(..))
     }
 
+    /// Every node, nearest to fitting first, if the pod fits none.
+    pub fn groups(&self) -> Arc<[Group]> {
+        if let StuckCause::Unschedulable(barred, _) = &self.cause { barred.groups() } else { Arc::default() }
+    }
+
     /// Whether some node would take the pod but for its taints.
     pub fn is_only_tainted_out(&self) -> bool {
-        let StuckCause::Unschedulable(groups, _) = &self.cause else { return false };
-        groups.iter().any(|group| group.reasons.iter().all(|reason| matches!(reason, Reason::Taint(_))))
+        self.groups()
+            .iter()
+            .any(|group| group.reasons.iter().all(|reason| matches!(reason, Reason::Taint(_))))
     }
 
     /// Whether the pod could run once other pods have ended.
     pub fn yields_to_fewer_pods(&self) -> bool {
         match &self.cause {
-            StuckCause::Unschedulable(groups, _) => {
-                groups.iter().any(|group| group.reasons.iter().all(Reason::yields_to_fewer_pods))
+            StuckCause::Unschedulable(..) => {
+                self.groups().iter().any(|group| group.reasons.iter().all(Reason::yields_to_fewer_pods))
             }
             StuckCause::Refused(refusals) => refusals.iter().all(|refusal| {
                 matches!(refusal, Refusal::QuotaExceeded(exceeded) if exceeded.each <= exceeded.hard.milli())
@@ -87,14 +103,12 @@ impl Stuck {
     }
 
     /// The nodes that would take the pod if they were emptier.
-    pub fn merely_full(&self) -> impl Iterator<Item = &NodeSet> {
-        let groups = match &self.cause {
-            StuckCause::Unschedulable(groups, _) => &groups[..],
-            _ => &[],
-        };
+    pub fn merely_full(&self) -> impl Iterator<Item = NodeSet> + use<> {
         let is_full =
             |reason: &Reason| matches!(reason, Reason::Insufficient(shortage) if !shortage.too_small);
-        groups.iter().filter(move |group| group.reasons.iter().all(is_full)).map(|group| &group.nodes)
+        let groups = self.groups();
+        let full = groups.iter().filter(|group| group.reasons.iter().all(is_full));
+        Vec::from_iter(full.map(|group| group.nodes.clone())).into_iter()
     }
 
     /// Records whether a node would come, if the pod fits none.

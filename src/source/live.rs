@@ -18,6 +18,7 @@ use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason, Version},
     error::{Error, Result},
     model::{KUEUE_GROUP, Kind, Object, READ_CONFIG_MAPS, Text},
+    sorting::OrderSlice,
 };
 
 impl From<ApiError> for Error {
@@ -93,7 +94,7 @@ impl Live {
         if wanted.is_empty() {
             return Ok(asks_for_kueue);
         }
-        wanted.sort_by_key(|(kind, _)| *kind);
+        wanted.order_by_key(|(kind, _)| *kind);
         let version = |kind: Kind| self.kueue_versions.as_ref()?.get(&kind).copied();
         let requests = wanted
             .iter()

@@ -7,11 +7,10 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rayon::prelude::*;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use crate::{findings::Code, manifest::File};
+use crate::{findings::Code, manifest::File, parallel};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -62,9 +61,7 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Vec<File> 
         let file = read_path(path);
         if *is_found { file.unless_other_yaml() } else { file }
     };
-    // For one file, starting a thread pool takes longer than the check.
-    let files: Vec<File> =
-        if paths.len() > 1 { paths.par_iter().map(open).collect() } else { paths.iter().map(open).collect() };
+    let files = parallel::map(&paths, open);
     files.into_iter().chain(others).collect()
 }
 

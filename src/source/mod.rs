@@ -41,8 +41,8 @@ use live::Live;
 pub use live::collection_path;
 pub use manifests::{ManifestInput, read_manifests};
 pub use schema_location::SchemaLocations;
-pub use web::without_credentials;
 pub use watch::Watching;
+pub use web::without_credentials;
 pub use window::without_position;
 
 use crate::{

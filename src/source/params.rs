@@ -9,6 +9,7 @@ use crate::{
     cluster::{Documents, ParamSearch, as_read_by},
     error::Result,
     model::{AdmissionPolicy, Objects, ParamKind, ParamRef, Text, drop_nulls},
+    sorting::Ordered,
 };
 
 /// As a snapshot's header holds them.
@@ -100,7 +101,7 @@ impl SavedParams {
             readers.retain(|(name, _)| name.namespace.is_empty() || name.namespace == *namespace);
             searches.retain(|search| search.param_ref.namespace == *namespace);
         }
-        let readers = readers.into_iter().into_group_map().into_iter().sorted_by_key(|(name, _)| *name);
+        let readers = readers.into_iter().into_group_map().into_iter().ordered_by_key(|(name, _)| *name);
         let searches = searches.into_iter().unique_by(|one| (one.param_kind.clone(), one.param_ref.clone()));
         Self {
             searches: searches.collect(),

@@ -166,7 +166,9 @@ impl SchemaLocations {
             _ => error.to_string(),
         };
         let next_step = match why.contains("certificate") {
-            true => "trust the server's authority with SSL_CERT_FILE, or pass --offline --insecure-skip-tls-verify",
+            true => {
+                "trust the server's authority with SSL_CERT_FILE, or pass --offline --insecure-skip-tls-verify"
+            }
             false => "check --schema-location and HTTPS_PROXY, or give the definition with --crd",
         };
         Error::new(format!("cannot download the schema {}: {why}", web::without_credentials(url)), next_step)

@@ -29,6 +29,12 @@ pub(super) fn pause<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs `work`. On a terminal, shows `message` once the run has taken a while, until the work ends.
 pub(super) fn show<T>(message: impl Fn() -> String + Send, work: impl FnOnce() -> T) -> T {
+    let (mut work, mut result) = (Some(work), None);
+    show_during(Box::new(message), &mut || result = work.take().map(|work| work()));
+    result.expect("the work has run")
+}
+
+fn show_during(message: Box<dyn Fn() -> String + Send + '_>, work: &mut dyn FnMut()) {
     if !stderr().is_terminal() {
         return work();
     }

@@ -121,8 +121,10 @@ impl Evicting<'_> {
         };
         let next = next.map(|next| format!("{BREAK}{next}")).unwrap_or_default();
         let blocker = Blocker::new(BUDGET, format!("budget {} {cause}{next}", target.name));
-        let blamed =
-            [target].into_iter().chain(state.unscalable.clone()).chain(waits_for.iter().take(10).cloned());
+        let blamed = [target]
+            .into_iter()
+            .chain(state.unscalable.as_deref().cloned())
+            .chain(waits_for.iter().take(10).cloned());
         Blocker { managed_by: operator.and_then(|operator| operator.object), ..blocker.blaming(blamed) }
     }
 

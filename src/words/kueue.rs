@@ -17,6 +17,7 @@ use crate::{
     model::{Kind, PODS, Pod, QUEUE_NAME, QueueAdmission, Ref, Text},
     scheduler::Reason,
     simulation::kueue::{Cause, Decision, Doubt, Holding, QueueVerdict, Shortage, pod_as_read},
+    sorting::Ordered,
 };
 
 pub const RULE: &str = "Kueue";
@@ -55,7 +56,7 @@ impl From<&Decision> for QueueData {
                 .flat_map(|set| set.flavors.iter())
                 .map(|(key, flavor)| (key.clone(), flavor.clone()))
                 .collect(),
-            victims: decision.victims.iter().map(|victim| victim.owner()).sorted().collect(),
+            victims: decision.victims.iter().map(|victim| victim.owner()).ordered().collect(),
             causes: decision.causes.iter().map(Cause::code).unique().collect(),
             position: decision.place.filter(|_| decision.holds()).map(|(place, _)| place),
             message: decision.workload.objection().cloned(),
@@ -118,7 +119,7 @@ fn other(decision: &Decision, object: &Ref) -> String {
 
 pub fn victims(decision: &Decision) -> String {
     truncated_list(
-        decision.victims.iter().map(|victim| victim.owner()).sorted().map(|owner| other(decision, &owner)),
+        decision.victims.iter().map(|victim| victim.owner()).ordered().map(|owner| other(decision, &owner)),
         4,
     )
 }

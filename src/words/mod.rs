@@ -127,13 +127,16 @@ pub fn count(n: usize, noun: &str) -> String {
 
 /// The first few items, then how many more there are: `a, b and 3 more`.
 pub fn truncated_list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(limit).join(", ");
-    match (items.next(), items.count()) {
-        (None, _) => shown,
-        (Some(last), 0) => format!("{shown}, {last}"),
-        (Some(_), rest) => format!("{shown} and {} more", rest + 1),
+    // This is compiled once for each type of item, rather than for each of a hundred callers.
+    fn list<T: std::fmt::Display>(items: &mut dyn Iterator<Item = T>, limit: usize) -> String {
+        let shown = items.take(limit).join(", ");
+        match (items.next(), items.count()) {
+            (None, _) => shown,
+            (Some(last), 0) => format!("{shown}, {last}"),
+            (Some(_), rest) => format!("{shown} and {} more", rest + 1),
+        }
     }
+    list(&mut items.into_iter(), limit)
 }
 
 /// `a`, `a and b`, or `a, b and c`.

@@ -8,6 +8,7 @@ use crate::{
     cluster::Cluster,
     model::{INSTANCE_TYPE, Text, ZONE},
     simulation::{AddedNodes, NodeTemplate},
+    sorting::Ordered,
 };
 
 /// Said wherever an answer counts on new nodes, since no object tells of a stock-out or of an account's quota.
@@ -43,7 +44,7 @@ impl MoreNodes {
         };
         let counts =
             nodes.iter().map(|(template, count)| (origin(template), *count)).into_grouping_map().sum();
-        let merged = counts.into_iter().sorted();
+        let merged = counts.into_iter().ordered();
         merged
             .map(|((copied, pool, like), count)| Self { like, count, pool, is_copy: copied.is_some() })
             .collect()
@@ -101,7 +102,7 @@ pub fn more_nodes_by_pool(cluster: &Cluster, nodes: &AddedNodes) -> String {
         (pool.map_or_else(|| format!("like {}", more.like), |pool| format!("in pool {pool}")), more.count)
     });
     let parts =
-        places.into_grouping_map().sum().into_iter().sorted().enumerate().map(|(index, (place, nodes))| {
+        places.into_grouping_map().sum().into_iter().ordered().enumerate().map(|(index, (place, nodes))| {
             format!(
                 "{} {place}",
                 if index == 0 { super::count(nodes, "more node") } else { nodes.to_string() }

@@ -13,6 +13,7 @@ use crate::{
         Taint, UNSCHEDULABLE,
     },
     scheduler::{Barred, Floor, Group, Reason, Skew, Unmet},
+    sorting::Ordered,
 };
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -227,9 +228,7 @@ pub(super) fn untolerated(pod: &Pod, taint: &Taint) -> String {
     let state = match taint.key.strip_prefix("node.kubernetes.io/") {
         Some("unschedulable") => Some("cordoned".into()),
         Some(condition) if taint.value.is_empty() => Some(condition.replace('-', " ")),
-        _ if taint.marks_for_removal() => {
-            Some("being removed by the autoscaler".into())
-        }
+        _ if taint.marks_for_removal() => Some("being removed by the autoscaler".into()),
         _ => None,
     };
     if let Some(state) = state {
@@ -273,7 +272,7 @@ fn lacking(cluster: &Cluster, nodes: &NodeSet, key: &str) -> String {
 fn unmet_label(cluster: &Cluster, nodes: &NodeSet, wanted: &Requirement) -> String {
     let (key, topology) = (&wanted.key, cluster.node_index.topology(&wanted.key));
     let values = |nodes: &NodeSet| {
-        nodes.iter().filter_map(|node| topology.value_of(node)).unique().sorted().collect_vec()
+        nodes.iter().filter_map(|node| topology.value_of(node)).unique().ordered().collect_vec()
     };
     let present = values(nodes);
     if present.is_empty() {
@@ -372,7 +371,7 @@ fn pod_affinity(
         }
         (Some(_), _) => format!(
             "those run only on {}",
-            truncated_list(placed.iter().map(|member| &member.pod.node).unique().sorted(), 3)
+            truncated_list(placed.iter().map(|member| &member.pod.node).unique().ordered(), 3)
         ),
         (None, Some(member)) => {
             format!("none runs: {} is Pending too", typed_name(&member.pod.metadata.reference()))

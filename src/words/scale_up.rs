@@ -12,6 +12,7 @@ use crate::{
     escape::BREAK,
     model::{Pod, Text},
     simulation::{NoNode, ScaleUp, ScaleUpVerdict},
+    sorting::Ordered,
 };
 
 /// The causes that the default text lists. Pools with one cause share a line.
@@ -69,7 +70,7 @@ pub fn scale_up_text(cluster: &Cluster, pod: &Pod, answer: &ScaleUp, wide: bool)
     let doubts = alike(answer.doubts.iter().map(|(pool, why)| (why, pool)))
         .into_iter()
         .map(|(why, pools)| doubt_among(pools, why));
-    let blocks = answer.blocks.iter().sorted_by_key(|block| distance(&block.cause));
+    let blocks = answer.blocks.iter().ordered_by_key(|block| distance(&block.cause));
     let blocks = alike(blocks.map(|block| (pool_blocker(cluster, pod, block).text(), &block.pool)));
     let blocks = blocks
         .into_iter()

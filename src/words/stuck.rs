@@ -17,6 +17,7 @@ use crate::{
     model::{Kind, Workload, ZONE},
     scheduler::{Group, Reason},
     simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
+    sorting::Ordered,
 };
 
 /// A large cluster can have a group for every node.
@@ -76,7 +77,8 @@ pub fn stuck_blockers(cluster: &Cluster, Stuck { pod, cause }: &Stuck) -> Vec<Bl
             );
             vec![Blocker::new("NodeLifecycle", message)]
         }
-        StuckCause::Unschedulable(groups, _) => {
+        StuckCause::Unschedulable(barred, _) => {
+            let groups = barred.groups();
             let mut described = HashMap::<_, usize>::new();
             let reasons = groups.iter().flat_map(|group| group.reasons.iter().map(move |one| (group, one)));
             let kept = reasons.filter(|(_, reason)| {
@@ -109,10 +111,11 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
 }
 
 fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
-    let StuckCause::Unschedulable(groups, _) = &stuck.cause else {
+    let StuckCause::Unschedulable(barred, _) = &stuck.cause else {
         return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join(BREAK.as_str());
     };
-    let open = staying(groups, closed).map(|group| (group.nodes.clone().minus(closed), &group.reasons));
+    let groups = barred.groups();
+    let open = staying(&groups, closed).map(|group| (group.nodes.clone().minus(closed), &group.reasons));
     let open = open.collect_vec();
     let Some(((nodes, reasons), further)) = open.split_first() else {
         return "there is no other node".into();
@@ -182,22 +185,18 @@ fn rules_in_brief<'a>(reasons: impl Iterator<Item = &'a Reason>, conjunction: &s
 /// As `stuck_text`, but with the few nearest groups of nodes each in its own words.
 pub fn stuck_detail(cluster: &Cluster, stuck: &Stuck) -> String {
     const NEAREST: usize = 3;
-    let groups = match &stuck.cause {
-        StuckCause::Unschedulable(groups, _)
-            if groups
-                .iter()
-                .flat_map(|group| &group.reasons)
-                .all(|reason| !reason.is_pod_wide() && !is_unmet_everywhere(cluster, reason)) =>
-        {
-            groups
-        }
-        _ => return stuck_text(cluster, stuck, &NodeSet::default()),
-    };
+    let groups = stuck.groups();
+    let mut reasons = groups.iter().flat_map(|group| &group.reasons);
+    if !stuck.is_unschedulable()
+        || reasons.any(|reason| reason.is_pod_wide() || is_unmet_everywhere(cluster, reason))
+    {
+        return stuck_text(cluster, stuck, &NodeSet::default());
+    }
     // Nodes that the pod was never meant for are the least of the story.
     let is_foreign = |group: &&Group| {
         group.reasons.iter().any(|reason| matches!(reason.rule(), "TaintToleration" | "NodeAffinity"))
     };
-    let groups = groups.iter().sorted_by_key(is_foreign).collect_vec();
+    let groups = groups.iter().ordered_by_key(is_foreign).collect_vec();
     let described = groups.iter().take(NEAREST).map(|group| {
         let text = group_text(cluster, &stuck.pod, group).replace(BREAK.as_str(), &format!("{BREAK}  "));
         let pool = (group.nodes.len() > 2).then(|| cluster.pool_or_zone(&group.nodes)).flatten();

@@ -58,11 +58,11 @@ fn add_tolerations(spec: &mut PodSpec) {
     for (key, effect) in always.into_iter().chain(network) {
         let operator = TolerationOperator::Exists;
         let added = Toleration { key: key.into(), operator, effect, ..Toleration::default() };
-        let same = |own: &&mut Toleration| {
-            (&own.key, &own.operator, &own.effect) == (&added.key, &added.operator, &added.effect)
+        let same = |written: &&mut Toleration| {
+            (&written.key, &written.operator, &written.effect) == (&added.key, &added.operator, &added.effect)
         };
         match spec.tolerations.iter_mut().find(same) {
-            Some(own) => *own = added,
+            Some(written) => *written = added,
             None => spec.tolerations.push(added),
         }
     }
@@ -104,7 +104,20 @@ impl Controller for DaemonSet {
     }
 
     fn reconcile(&self, cluster: &Cluster, set: &Arc<Workload>, _: Ties) -> Operations {
-        let (eligible, pods) = (daemon_nodes(cluster, set), pods(cluster, set));
+        let eligible = daemon_nodes(cluster, set);
+        Self::reconcile_on(cluster, set, &eligible, &pods(cluster, set), eligible.len())
+    }
+}
+
+impl DaemonSet {
+    /// One pass over some of the `desired` eligible nodes, and these pods. A node may be left out if nothing is due on it.
+    pub(super) fn reconcile_on(
+        cluster: &Cluster,
+        set: &Workload,
+        eligible: &NodeSet,
+        pods: &[Arc<Pod>],
+        desired: usize,
+    ) -> Operations {
         let mut nodes = BTreeMap::<&Text, OnNode>::new();
         for node in eligible.iter() {
             nodes.entry(cluster.node_name(node)).or_default().is_eligible = true;
@@ -113,11 +126,11 @@ impl Controller for DaemonSet {
             let on = nodes.entry(node).or_default();
             *match pod.is_active() {
                 false => &mut on.terminating,
-                true if self.is_outdated(cluster, set, pod) => &mut on.old,
+                true if Self.is_outdated(cluster, set, pod) => &mut on.old,
                 true => &mut on.new,
             } = Some(pod);
         }
-        let (surge, unavailable) = set.rolling_bounds(eligible.len()).unwrap_or_default();
+        let (surge, unavailable) = set.rolling_bounds(desired).unwrap_or_default();
         let is_ready = |pod: Option<&Arc<Pod>>| pod.is_some_and(|pod| pod.is_ready());
         // A node counts while it has any pod, even if it is no longer eligible: a dead one, for instance.
         let is_down = |on: &&OnNode| !is_ready(on.old) && !is_ready(on.new);

@@ -1,6 +1,7 @@
 //! The controllers, one per workload kind. Each reads the cluster and says what it would do; none changes it.
 
 mod child;
+mod daemon_front;
 mod daemon_set;
 mod deployment;
 mod injected;
@@ -14,6 +15,7 @@ mod stateful_set;
 use std::sync::Arc;
 
 pub use child::next_child;
+pub use daemon_front::DaemonFront;
 pub use daemon_set::{daemon_nodes, unpinned_pod};
 pub use job::fails_job;
 pub use new_pod::{PodSlot, ephemeral_claims, next_pod, sample, stateful_claims, with_default_class};

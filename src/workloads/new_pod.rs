@@ -39,10 +39,14 @@ impl PodSlot {
 
 /// The pod that `owner` would send for a slot, with what webhooks are known to add. Admission comes next.
 pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
-    let pod = from_template(owner, slot);
+    let mut pod = from_template(owner, slot);
     let Meta { namespace, name, .. } = &pod.metadata;
     let previous = cluster.pods.get(namespace, name);
     let previous = previous.filter(|old| old.metadata.controller_ref() == pod.metadata.controller_ref());
+    // Replicas share this in memory.
+    if let Some(old) = previous.filter(|old| old.metadata.owner_references == pod.metadata.owner_references) {
+        pod.metadata.owner_references = old.metadata.owner_references.clone();
+    }
     if matches!(slot, PodSlot::Ordinal(ordinal) if *ordinal < stateful_set::first_updated(owner)) {
         // Below its partition a StatefulSet makes pods of the old revision, which only such a pod shows.
         let siblings = cluster.pod_index.owned_by(&owner.metadata.reference());
@@ -76,8 +80,15 @@ pub fn sample(cluster: &Cluster, workload: &Workload, previous: Option<&Arc<Pod>
     let has_template =
         |pod: &Pod| top.is_some_and(|top| top.behaviour().rolls_replica_sets()) || !cluster.is_stale(pod);
     let newest = || {
-        let pods = top.into_iter().flat_map(|top| cluster.pods_of(top)).filter(|pod| pod.is_active());
-        pods.max_by_key(|pod| (has_template(pod), pod.metadata.creation_timestamp))
+        let pods = || top.into_iter().flat_map(|top| cluster.pods_of(top)).filter(|pod| pod.is_active());
+        // The newest mostly has its template, which spares asking that of all the others.
+        let created = |pod: &&Arc<Pod>| pod.metadata.creation_timestamp;
+        let newest = pods().max_by_key(created)?;
+        if has_template(newest) {
+            Some(newest)
+        } else {
+            pods().filter(|pod| has_template(pod)).max_by_key(created).or(Some(newest))
+        }
     };
     let chosen = previous.filter(|pod| has_template(pod)).or_else(newest);
     let Some((pod, owner)) =

@@ -8,6 +8,7 @@ use super::{Controller, Operations, pods};
 use crate::{
     cluster::Cluster,
     model::{Pod, Workload, annotation},
+    sorting::OrderSlice,
 };
 
 pub struct ReplicaSet;
@@ -57,11 +58,11 @@ pub(super) fn keep_first(
     ties: Ties,
 ) -> Vec<Arc<Pod>> {
     let on_node = pods.iter().chain(siblings).map(|pod| pod.node.clone()).counts();
-    pods.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    pods.order_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     if ties == Ties::FirstName {
         pods.reverse();
     }
-    pods.sort_by_cached_key(|pod| {
+    pods.order_by_cached_key(|pod| {
         let cost = pod.metadata.annotations.get(annotation::DELETION_COST);
         let cost: i32 = cost.and_then(|cost| cost.parse().ok()).unwrap_or(0);
         // Ages are compared by their order of magnitude only.

@@ -8,6 +8,7 @@ use super::{Controller, Operations, PodSlot, Slots, Ties, rolls};
 use crate::{
     cluster::{Behaviour, Cluster},
     model::{Kind, Pod, Ref, Workload},
+    sorting::OrderSlice,
 };
 
 pub struct StatefulSet;
@@ -64,7 +65,7 @@ impl Controller for StatefulSet {
         if !unwanted.is_empty() {
             return Operations::deleting(unwanted);
         }
-        pods.sort_by_cached_key(|pod| Reverse(pod.ordinal()));
+        pods.order_by_cached_key(|pod| Reverse(pod.ordinal()));
         let missing = set.replicas().saturating_sub(pods.len());
         let unavailable = pods.iter().filter(|pod| !is_available(pod)).collect_vec();
         let lowest_unavailable = unavailable.last().map(|pod| Arc::clone(pod));

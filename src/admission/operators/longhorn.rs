@@ -6,6 +6,7 @@ use super::{Inaction, Intervention, is_open, require_listed};
 use crate::{
     cluster::Cluster,
     model::{AccessMode, ComesBack, DrainPolicy, Kind, LonghornReplica, Pod, Text},
+    sorting::Ordered,
 };
 
 const DRIVER: &str = "driver.longhorn.io";
@@ -46,7 +47,7 @@ fn keeps_every_volume(cluster: &Cluster, manager: &Pod, policy: DrainPolicy) -> 
             || (policy == DrainPolicy::AllowIfReplicaIsStopped && replica.status.current_state == "stopped")
     };
     let held = replicas().filter(|replica| is_here(replica) && !may_go(replica));
-    let held = held.map(|replica| &replica.spec.volume_name).sorted().dedup().collect_vec();
+    let held = held.map(|replica| &replica.spec.volume_name).ordered().dedup().collect_vec();
     let elsewhere = replicas()
         .filter(|replica| !is_here(replica) && held.binary_search(&&replica.spec.volume_name).is_ok())
         .into_group_map_by(|replica| &replica.spec.volume_name);

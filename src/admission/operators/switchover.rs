@@ -12,8 +12,10 @@ pub(super) fn react(cluster: &Cluster, pod: &Pod, roles: &'static Roles, was_cor
     pod.metadata.labels.get(roles.label).filter(|role| *role == roles.primary)?;
     let peers = cluster.peers(pod).collect_vec();
     let is_elsewhere = |node: &str| {
-        let is_doomed =
-            cluster.nodes.named(node).is_some_and(|node| node.spec.taints.iter().any(Taint::marks_for_removal));
+        let is_doomed = cluster
+            .nodes
+            .named(node)
+            .is_some_and(|node| node.spec.taints.iter().any(Taint::marks_for_removal));
         node != pod.node && is_open(cluster, node) && (roles.is_forceful || !is_doomed)
     };
     let standby = peers.iter().find(|peer| peer.is_ready() && is_elsewhere(&peer.node));

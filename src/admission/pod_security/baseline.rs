@@ -10,6 +10,7 @@ use super::{
 use crate::{
     cluster::Behaviour,
     model::{PodSpec, Profile, Text, annotation},
+    sorting::OrderSlice,
 };
 
 /// In the API server's order.
@@ -169,7 +170,7 @@ fn handler_hosts(subject: &Subject) -> Option<Violation> {
     let found = subject.containers(|container| container.handler_hosts().cloned());
     let mut found = found.any().filter(|_| subject.minor >= 34)?;
     // This one check lists its containers by name.
-    found.containers.sort_by(|a, b| a.1.cmp(&b.1));
+    found.containers.order_by(|a, b| a.1.cmp(&b.1));
     let hosts = found.distinct_values();
     let noun = plural(hosts.len(), "probe or lifecycle host", "probe or lifecycle hosts");
     let detail = format!("{} {} {noun} {}", found.who(), found.uses(), in_quotes(hosts));

@@ -6,7 +6,7 @@ use super::{
     Setting, Violation, baseline,
     subject::{Check, Subject, flag, in_quotes, plural},
 };
-use crate::model::Volume;
+use crate::{model::Volume, sorting::Ordered};
 
 /// In the API server's order.
 pub(super) const CHECKS: [Check; 7] =
@@ -86,7 +86,7 @@ fn volume_types(subject: &Subject) -> Option<Violation> {
     let found =
         volumes.filter_map(|(at, volume)| Some((at, &volume.name, restricted_type(volume)?))).collect_vec();
     let path = format!("spec.volumes[{}]", found.first()?.0);
-    let types = found.iter().map(|(_, _, source)| source).sorted().dedup().collect_vec();
+    let types = found.iter().map(|(_, _, source)| source).ordered().dedup().collect_vec();
     let detail = format!(
         "{} {} {} restricted volume {} {}",
         plural(found.len(), "volume", "volumes"),

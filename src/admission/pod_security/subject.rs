@@ -8,6 +8,7 @@ use super::{Level, Standard, Violation};
 use crate::{
     cluster::Cluster,
     model::{Container, ContainerSlot, Pod, SecurityContext, Text},
+    sorting::Ordered,
 };
 
 pub(super) type Check = fn(&Subject) -> Option<Violation>;
@@ -51,7 +52,7 @@ impl<'a> Subject<'a> {
     /// Init containers come first in every message.
     pub fn containers<I: IntoIterator<Item = Text>>(&self, faults: impl Fn(&'a Container) -> I) -> Culprits {
         let mut found = Culprits::default();
-        for (slot, container) in self.pod.spec.all_containers().sorted_by_key(|(slot, _)| !slot.init) {
+        for (slot, container) in self.pod.spec.all_containers().ordered_by_key(|(slot, _)| !slot.init) {
             let before = found.values.len();
             found.values.extend(faults(container));
             if found.values.len() > before {
@@ -112,7 +113,7 @@ impl Culprits {
     }
 
     pub fn distinct_values(&self) -> Vec<&Text> {
-        self.values.iter().sorted().dedup().collect()
+        self.values.iter().ordered().dedup().collect()
     }
 
     /// `field` is a path within the first culprit.

@@ -1,22 +1,34 @@
 //! Policies on the request that takes a pod off its node.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Gap, GapCause, Judgement, applying, evaluate};
-use crate::{admission::matching::Request, cel, cluster::Cluster, model::Pod};
+use super::{
+    Gap, GapCause, Judgement, applying, judge_new,
+    memo::{Memo, remembered},
+};
+use crate::{
+    admission::matching::Request,
+    cel,
+    cluster::Cluster,
+    model::{Pod, Ref},
+};
+
+thread_local! {
+    static JUDGED: Memo<Ref> = const { Memo::new() };
+}
 
 /// The policies see an Eviction, which has only the pod's name and namespace.
 pub fn of_eviction(cluster: &Cluster, pod: &Pod) -> Judgement {
-    let request = Request::evict(&pod.metadata);
-    let (bindings, gaps) = applying(cluster, &request);
-    if bindings.is_empty() {
-        return Judgement { gaps, ..Judgement::default() };
+    if !super::exist(cluster) {
+        return Judgement::default();
     }
-    let metadata = json!({"name": pod.metadata.name, "namespace": pod.metadata.namespace});
-    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, cel::UNKNOWN: ["deleteOptions"]});
-    let mut judgement = evaluate::judge(cluster, &request, &bindings, &eviction, &Value::Null);
-    judgement.gaps.extend(gaps);
-    judgement
+    let eviction = || {
+        let metadata = json!({"name": pod.metadata.name, "namespace": pod.metadata.namespace});
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, cel::UNKNOWN: ["deleteOptions"]})
+    };
+    remembered(&JUDGED, cluster, pod.metadata.reference(), |_| {
+        judge_new(cluster, &Request::evict(&pod.metadata), eviction)
+    })
 }
 
 /// The policies that may deny a request whose object is not built here: a deletion, a binding or a cordon.

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod eviction;
+mod memo;
 mod object;
 mod params;
 mod pod;
@@ -87,7 +88,7 @@ pub enum GapCause {
     Definition,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 struct Bound {
     policy: Arc<AdmissionPolicy>,
     binding: Arc<PolicyBinding>,
@@ -97,7 +98,7 @@ struct Bound {
 
 impl Bound {
     fn has_action(&self, action: &str) -> bool {
-        self.binding.spec.validation_actions.iter().any(|own| own == action)
+        self.binding.spec.validation_actions.iter().any(|listed| listed == action)
     }
 
     fn gap(&self, why: GapCause) -> Gap {
@@ -110,7 +111,7 @@ pub fn exist(objects: &Objects) -> bool {
     !objects.policies.is_empty() || !objects.mutating_policies.is_empty()
 }
 
-/// A policy needs a rule that matches. A binding without rules narrows nothing.
+/// Without rules, it covers every resource. The API server accepts that only of a binding.
 fn matches(cluster: &Cluster, request: &Request, resources: &MatchResources) -> Option<bool> {
     let MatchResources { resource_rules, exclude_resource_rules, match_policy, .. } = resources;
     let is_met = |rule| request.matches_rule(rule, match_policy);
@@ -183,4 +184,15 @@ fn applying(cluster: &Cluster, request: &Request) -> (Vec<Bound>, Vec<Gap>) {
         }
     }
     (validating(cluster, request), gaps)
+}
+
+/// Judges the creation of an object, which is built only if some policy applies.
+fn judge_new(cluster: &Cluster, request: &Request, object: impl FnOnce() -> serde_json::Value) -> Judgement {
+    let (bindings, gaps) = applying(cluster, request);
+    let mut judgement = match bindings.is_empty() {
+        true => Judgement::default(),
+        false => evaluate::judge(cluster, request, &bindings, &object(), &serde_json::Value::Null),
+    };
+    judgement.gaps.extend(gaps);
+    judgement
 }

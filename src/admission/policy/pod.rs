@@ -1,19 +1,20 @@
 //! Policies on a new pod. Of a manifest's pod every field is known; of any other, those that the model holds.
 
-use std::{cell::RefCell, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
 use super::{
-    Bound, Judgement, applying, evaluate,
+    Judgement, judge_new,
+    memo::{Memo, remembered},
     object::owner_reference,
     stored::{decode, each, fill, fill_template, job_labels, mark_unknown},
 };
 use crate::{
     admission::matching::Request,
     cel,
-    cluster::{Cluster, Documents},
-    model::{Kind, Labels, Meta, Pod, PodSpec, Ref, Text, from_json},
+    cluster::Cluster,
+    model::{Kind, Meta, Pod, PodSpec, Ref, Text, from_json},
 };
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -55,21 +56,18 @@ const SECURITY_FIELDS: [&str; 7] = [
     "seccompProfile",
 ];
 
-/// All that a judgement depends on, beside the cluster's documents.
-#[derive(PartialEq)]
-struct Question {
-    bindings: Vec<Bound>,
+/// A pod as the policies see it. The replicas of one template come to the same.
+#[derive(PartialEq, Eq, Hash)]
+struct SentPod {
     /// Its name is empty where the server generates it.
     metadata: Meta,
     top_owner: Ref,
     node: Text,
     spec: Arc<PodSpec>,
-    namespace_labels: Option<Labels>,
 }
 
 thread_local! {
-    /// Replicas are admitted one after another, and get the same answer.
-    static LAST: RefCell<Option<(Question, Arc<Documents>, Judgement)>> = const { RefCell::new(None) };
+    static JUDGED: Memo<SentPod> = const { Memo::new() };
 }
 
 /// For a pod that the mutating plugins have filled in.
@@ -81,36 +79,15 @@ pub fn of_pod(cluster: &Cluster, pod: &Pod) -> Judgement {
     if cluster.documents.judged.contains(&top_owner) {
         return Judgement::default();
     }
-    let metadata = as_sent(&pod.metadata);
-    let (bindings, gaps) = applying(cluster, &Request::create(&metadata));
-    if bindings.is_empty() {
-        return Judgement { gaps, ..Judgement::default() };
-    }
-    let namespace_labels =
-        cluster.namespaces.named(&metadata.namespace).map(|own| own.metadata.labels.clone());
-    let question = Question {
-        bindings,
-        metadata,
+    let sent = SentPod {
+        metadata: as_sent(&pod.metadata),
         top_owner,
         node: pod.node.clone(),
         spec: pod.spec.clone(),
-        namespace_labels,
     };
-    let mut judgement = LAST.with_borrow_mut(|last| match last {
-        Some((asked, documents, answer))
-            if *asked == question && Arc::ptr_eq(documents, &cluster.documents) =>
-        {
-            answer.clone()
-        }
-        _ => {
-            let (request, object) = (Request::create(&question.metadata), pod_json(cluster, &question));
-            let answer = evaluate::judge(cluster, &request, &question.bindings, &object, &Value::Null);
-            *last = Some((question, cluster.documents.clone(), answer.clone()));
-            answer
-        }
-    });
-    judgement.gaps.extend(gaps);
-    judgement
+    remembered(&JUDGED, cluster, sent, |sent| {
+        judge_new(cluster, &Request::create(&sent.metadata), || pod_json(cluster, sent))
+    })
 }
 
 fn as_sent(pod: &Meta) -> Meta {
@@ -128,7 +105,7 @@ fn as_sent(pod: &Meta) -> Meta {
     Meta { kind: Kind::Pod, namespace, name, labels, owner_references, ..Meta::default() }
 }
 
-fn pod_json(cluster: &Cluster, Question { metadata, top_owner, node, spec, .. }: &Question) -> Value {
+fn pod_json(cluster: &Cluster, SentPod { metadata, top_owner, node, spec }: &SentPod) -> Value {
     let mut admitted = json!(PodSpec { node_name: node.clone(), ..PodSpec::clone(spec) });
     decode("spec", &mut admitted);
     let written =

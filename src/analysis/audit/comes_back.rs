@@ -11,7 +11,7 @@ use crate::{
     cluster::{Amounts, Cluster, Counting, HardRule, NodeSet, PodInteractions, RuleKind, pod_total},
     model::{ComesBack, HOSTNAME, Labels, OwnerReference, Pod, PodSpec, Ref, Text},
     scheduler::{Filtered, Reason, Shape},
-    simulation::{Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
+    simulation::{BarredNodes, Ending, Policy, Sequel, Simulation, Stuck, StuckCause},
     workloads::{self, PodSlot},
 };
 
@@ -203,6 +203,8 @@ fn off_limits(cluster: &Cluster, old: &Pod) -> Option<Stuck> {
     let pod = workloads::next_pod(cluster, set, &PodSlot::of(set, old));
     let node = NodeSet::from_iter([cluster.node_index.id(&old.node)?]);
     let group = Filtered::without_profile(cluster, &workloads::unpinned_pod(set, &pod)).group(node);
-    (!group.reasons.is_empty())
-        .then(|| Stuck { pod: pod.into(), cause: StuckCause::Unschedulable([group].into(), None) })
+    (!group.reasons.is_empty()).then(|| Stuck {
+        pod: pod.into(),
+        cause: StuckCause::Unschedulable(BarredNodes::Kept([group].into()), None),
+    })
 }

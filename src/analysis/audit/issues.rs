@@ -13,6 +13,7 @@ use crate::{
     findings::{AuditBaseline, Code, OUTLOOK_CODES, Severity},
     model::{Kind, Pod, Ref, Text, annotation},
     simulation::Stuck,
+    sorting::Ordered,
 };
 
 #[derive(Clone, Copy)]
@@ -201,7 +202,7 @@ pub fn issues<'a>(
     let rank = |issue: &Issue| Problem::CODES.iter().position(|code| *code == issue.problem.code());
     // That a bare pod is not replaced is seldom news.
     issues
-        .sorted_by_key(|issue: &Issue<'a>| {
+        .ordered_by_key(|issue: &Issue<'a>| {
             (
                 rank(issue),
                 issue.problem.keeps_serving(),

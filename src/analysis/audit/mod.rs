@@ -13,7 +13,6 @@ pub use comes_back::{NoReturn, WhyNot};
 pub use issues::{Issue, Problem, Standing, predicate};
 use itertools::Itertools;
 pub use question::{Audit, AuditQuestion};
-use rayon::prelude::*;
 pub use stake::Stake;
 pub use survives::{Domain, Loss, LossEffect};
 
@@ -26,8 +25,9 @@ use crate::{
     admission::{self, EvictionBlock, Evictions, Inaction, pod_security},
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
-    progress, scheduler,
+    parallel, progress, scheduler,
     simulation::{AppliedWorkload, Assumptions, Autoscalers, NodeSupply, Stage},
+    sorting::Ordered,
     workloads,
 };
 
@@ -113,7 +113,7 @@ pub fn running_workloads(cluster: &Cluster, scope: &Scope) -> Vec<(Ref, Vec<Arc<
         a.metadata.controller().is_some() && a.metadata.controller_ref() == b.metadata.controller_ref()
     });
     let owners = direct.map(|pod| cluster.owner_or_self(&pod.metadata)).unique();
-    let owners = owners.sorted_by(|a, b| order(a).cmp(&order(b)));
+    let owners = owners.ordered_by(|a, b| order(a).cmp(&order(b)));
     owners
         .map(|owner| {
             let pods = running_pods(cluster, &owner);
@@ -156,15 +156,12 @@ impl<'a> Auditor<'a> {
         let (zones, (nodes, mut all)) = rayon::join(
             || self.survive(&subjects, Domain::Zone),
             || {
-                (
-                    self.survive(&subjects, Domain::Node),
-                    workloads
-                        .par_iter()
-                        .cloned()
-                        .map(alone)
-                        .inspect(|_| progress::advance())
-                        .collect::<Vec<_>>(),
-                )
+                let counted = |workload| {
+                    let audited = alone(workload);
+                    progress::advance();
+                    audited
+                };
+                (self.survive(&subjects, Domain::Node), parallel::map(workloads.iter().cloned(), counted))
             },
         );
         for ((workload, node), zone) in all.iter_mut().zip(nodes).zip(zones) {

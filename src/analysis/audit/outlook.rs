@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{Audited, Auditor};
 use crate::{
@@ -17,9 +16,11 @@ use crate::{
     escape::BREAK,
     findings::{Code, Finding},
     model::{ComesBack, Kind, Pod, Ref, Text, Workload},
+    parallel,
     simulation::{
         AppliedWorkload, Assumptions, Ending, Policy, ScaleUpVerdict, Simulation, Stuck, StuckCause,
     },
+    sorting::Ordered,
     words::{self, first_line, truncated_list},
 };
 
@@ -31,7 +32,7 @@ impl Auditor<'_> {
     pub fn outlook(&self, scope: &Scope, audited: &[Audited]) -> Vec<Finding> {
         let cluster = self.cluster;
         let title = |owner: &Ref| words::title(scope.namespace.is_none(), owner);
-        let cron_jobs = explain::scheduled_cron_jobs(cluster, scope).into_par_iter().filter_map(|cron_job| {
+        let cron_jobs = parallel::flat_map(explain::scheduled_cron_jobs(cluster, scope), |cron_job| {
             let (name, cause) = (cron_job.metadata.reference(), self.never_runs(cron_job)?);
             Some(Finding::warning(
                 Code::NeverRuns,
@@ -39,7 +40,7 @@ impl Auditor<'_> {
                 [name],
             ))
         });
-        let maxima = peak::at_maximum(cluster).0.into_par_iter().filter_map(|(applied, _)| {
+        let maxima = parallel::flat_map(peak::at_maximum(cluster).0, |(applied, _)| {
             let meta = &applied.workload.metadata;
             let owner = if meta.kind.behaviour().only_keeps_replicas() {
                 cluster.owner_or_self(meta)
@@ -60,7 +61,7 @@ impl Auditor<'_> {
             Some(Finding::warning(Code::AutoscalerMaximum, message, [owner]))
         });
         let immovable =
-            audited.par_iter().filter(|one| one.comes_back.failure().is_none()).filter_map(|one| {
+            parallel::flat_map(audited.iter().filter(|one| one.comes_back.failure().is_none()), |one| {
                 let (pod, cause) =
                     one.pods.iter().find_map(|pod| Some((pod, self.has_no_room_to_move(pod)?)))?;
                 let (name, pod) = (title(&one.owner), &pod.metadata.name);
@@ -69,7 +70,7 @@ impl Auditor<'_> {
                 );
                 Some(Finding::warning(Code::NoRoomToMove, message, [one.owner.clone()]))
             });
-        cron_jobs.chain(maxima).chain(immovable).chain(lone_replicas(audited)).collect()
+        cron_jobs.into_iter().chain(maxima).chain(immovable).chain(lone_replicas(audited)).collect()
     }
 
     /// The cause in a line, unless an autoscaler may bring a node for the pod.
@@ -159,9 +160,9 @@ fn lone_replicas(audited: &[Audited]) -> Vec<Finding> {
     });
     let by_node = lone.filter(|one| one.node.failure().is_some()).into_group_map_by(|one| &one.pods[0].node);
     let crowded = by_node.into_iter().filter(|(_, lone)| lone.len() >= MANY_LONE_REPLICAS);
-    let worst_first = crowded.sorted_by_key(|(node, lone)| (std::cmp::Reverse(lone.len()), *node));
+    let worst_first = crowded.ordered_by_key(|(node, lone)| (std::cmp::Reverse(lone.len()), *node));
     let warning = |(node, lone): (&Text, Vec<&Audited>)| {
-        let names = lone.iter().sorted_by_key(|one| &one.stake).map(|one| &one.owner.name);
+        let names = lone.iter().ordered_by_key(|one| &one.stake).map(|one| &one.owner.name);
         let message = format!(
             "node {node} has the only pod of {} workloads{BREAK}they are {}",
             lone.len(),

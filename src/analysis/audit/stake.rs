@@ -34,7 +34,7 @@ fn is_for_metrics(service: &Service) -> bool {
 
 impl Stake {
     pub fn of(cluster: &Cluster, pods: &[Arc<Pod>]) -> Self {
-        let pod = &pods[0];
+        let Some(pod) = pods.first() else { return Self::Nothing };
         let services = cluster.services_of(pod).filter(|service| !is_for_metrics(service)).map(|service| {
             let name = service.metadata.name.clone();
             if service.has_node_ports() { Self::Exposed(name) } else { Self::Service(name) }

@@ -11,6 +11,7 @@ use crate::{
         deploy::Unknown,
         validate::{self, Policy},
     },
+    sorting::Ordered,
     words::{count, truncated_list},
 };
 
@@ -121,7 +122,7 @@ fn unknown_values(files: &[File]) -> Vec<Finding> {
         .flat_map(|manifest| &manifest.unknown)
         .filter_map(|(_, why)| if let Unknown::Variable(name) = why { Some(name) } else { None });
     let (names, encrypted) =
-        (truncated_list(names.unique().sorted(), 6), objects(|why| *why == Unknown::Encrypted));
+        (truncated_list(names.unique().ordered(), 6), objects(|why| *why == Unknown::Encrypted));
     let variables = (!names.is_empty()).then(|| {
         let objects = objects(|why| *why != Unknown::Encrypted);
         Finding::not_checked(Code::NoValue, format!("{objects}, which got the offline checks only, and not where they use {names}; give values with --substitute"))

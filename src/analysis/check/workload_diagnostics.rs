@@ -11,6 +11,7 @@ use crate::{
     manifest::{Detail, Diagnostic, Manifest, Refused, RefusedAt, Severity},
     model::Kind,
     simulation::{Stuck, StuckCause},
+    sorting::Ordered,
     words::{self, CLOUD_MAY_REFUSE, short_names, truncated_list},
     workloads::ReplicasFrom,
 };
@@ -154,8 +155,8 @@ impl Workload<'_> {
         diagnostic.objects = blockers.iter().flat_map(|blocker| blocker.objects.clone()).collect();
         let text = [words::stuck_detail(cluster, stuck)].into_iter().chain(more).join(BREAK.as_str());
         // A cause that bars every node is shown alone.
-        let is_shown = !matches!(&stuck.cause, StuckCause::Unschedulable(groups, _)
-            if groups.iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide()));
+        let is_shown =
+            !stuck.groups().iter().flat_map(|group| &group.reasons).any(|reason| reason.is_pod_wide());
         let meant = blockers.into_iter().filter_map(|blocker| blocker.meant.filter(|_| is_shown)).collect();
         diagnostic.detail = Some(Box::new(Detail { text: short_names::shortened(cluster, &text), meant }));
         if let StuckCause::Refused(refusals) = &stuck.cause {
@@ -251,7 +252,7 @@ impl Workload<'_> {
     fn spread_violation(&self, manifest: &Manifest) -> Option<Diagnostic> {
         let spread_violation = self.outcome.rollout.spread_violation.as_ref()?;
         let by_size =
-            spread_violation.pods_by_domain.iter().sorted_by_key(|(_, pods)| std::cmp::Reverse(*pods));
+            spread_violation.pods_by_domain.iter().ordered_by_key(|(_, pods)| std::cmp::Reverse(*pods));
         let distribution = truncated_list(by_size.map(|(domain, pods)| format!("{domain} has {pods}")), 6);
         let path =
             self.in_template(&format!("spec.topologySpreadConstraints[{}]", spread_violation.constraint));

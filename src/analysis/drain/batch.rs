@@ -8,12 +8,15 @@ use std::{
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Disruption, DrainStep, MissingFlag, Outage, Plan, PodOutcome, PodResult, filters};
+use super::{
+    Disruption, DrainStep, MissingFlag, Outage, Plan, PodOutcome, PodResult, filters, series::Successors,
+};
 use crate::{
     admission::{EvictionBlock, Evictions, Inaction},
     cluster::{Cluster, NodeId},
     model::{ComesBack, Object, Pod, Ref},
-    simulation::{Ended, Ending, Sequel, Simulation, Stage, Stuck},
+    simulation::{Ended, Ending, NodeTemplate, Sequel, Simulation, Stage, Stuck},
+    sorting::Ordered,
     workloads,
 };
 
@@ -78,13 +81,13 @@ impl<'a> Batch<'a> {
         let Simulation { cluster, policy, .. } = &self.simulation;
         let pods = nodes.iter().flat_map(|node| cluster.pod_index.on_node(cluster.node_name(*node)));
         let mut due = Vec::new();
-        for pod in pods.sorted_by_cached_key(|pod| {
+        for pod in pods.ordered_by_cached_key(|pod| {
             (policy.order.eviction(pod), pod.metadata.namespace.as_str(), pod.metadata.name.as_str())
         }) {
             let (name, (needs, stay)) = (pod.metadata.reference(), filters::judge(cluster, self.plan, pod));
             self.needs.extend((!needs.is_empty()).then(|| (name.clone(), needs)));
             match stay {
-                None => due.push((name, pod.node.clone())),
+                None => due.push(pod.clone()),
                 Some(_) if self.has_ended(pod) => {}
                 Some(stay) => _ = self.remaining.insert(name, PodOutcome::Stays(stay)),
             }
@@ -93,9 +96,11 @@ impl<'a> Batch<'a> {
             let (mut evictions, mut blocks, left) =
                 (Evictions::ignoring(&self.plan.released), Vec::new(), due.len());
             let ended_before = self.simulation.ended.len();
-            due.retain(|(name, node)| {
+            due.retain(|listed| {
                 // It may have been preempted meanwhile.
-                let Some(pod) = self.simulation.pod(name).filter(|pod| pod.node == *node).cloned() else {
+                let name = listed.metadata.reference();
+                let Some(pod) = self.simulation.pod(&name).filter(|pod| pod.node == listed.node).cloned()
+                else {
                     return false;
                 };
                 match self.evict(&pod, &mut evictions).map_err(|block| *block) {
@@ -105,10 +110,10 @@ impl<'a> Batch<'a> {
                         block @ (EvictionBlock::DeadWebhook(_)
                         | EvictionBlock::Operator(Inaction::DeniesFirst(_))),
                     ) => {
-                        self.remaining.insert(name.clone(), PodOutcome::Blocked(block));
+                        self.remaining.insert(name, PodOutcome::Blocked(block));
                         return false;
                     }
-                    Err(block) => blocks.push((name.clone(), block)),
+                    Err(block) => blocks.push((pod, block)),
                 }
                 true
             });
@@ -118,9 +123,9 @@ impl<'a> Batch<'a> {
             self.place();
             let has_ended_any = due.len() < left || self.simulation.ended.len() > ended_before;
             if due.is_empty() || (!has_ended_any && !self.wait()) {
-                for (name, block) in blocks {
+                for (pod, block) in blocks {
                     self.remaining.insert(
-                        name,
+                        pod.metadata.reference(),
                         PodOutcome::Blocked(block.with_cause(
                             &self.simulation.cluster,
                             self.simulation.uncreated().map(|stuck| &stuck.pod),
@@ -223,10 +228,14 @@ impl<'a> Batch<'a> {
     }
 
     /// Brings the batch back, or new machines in its place, and gives the stuck pods another chance.
-    pub fn bring_back(&mut self, replace: bool) {
-        let names = self.simulation.ended.iter().map(|ended| ended.pod.metadata.reference());
-        self.waited =
-            names.filter_map(|name| Some((name.clone(), self.simulation.outcome(&name)?.err()?))).collect();
+    pub fn bring_back(&mut self, replace: bool, successors: Option<&Successors>) {
+        if !self.simulation.is_at_rest() {
+            let (names, mut outcome_of) = (
+                self.simulation.ended.iter().map(|ended| ended.pod.metadata.reference()),
+                self.simulation.outcomes(),
+            );
+            self.waited = names.filter_map(|name| Some((name.clone(), outcome_of(&name)?.err()?))).collect();
+        }
         let not_returning = self.plan.wave.as_ref().map_or(&[][..], |wave| &wave.not_returning);
         if self.plan.wave.is_some() && (replace || !not_returning.is_empty()) {
             // The upgrade stops here. It is played on as if it did not, to find what else would stop it.
@@ -246,8 +255,10 @@ impl<'a> Batch<'a> {
                 left.iter().for_each(|pod| self.simulation.remove(pod));
                 self.simulation.cluster.delete(&was.metadata.reference());
                 if returns {
-                    crate::simulation::NodeTemplate::of(self.before, node)
-                        .add_to(&mut self.simulation.cluster, 1);
+                    let successor = successors
+                        .and_then(|all| all.of(node))
+                        .unwrap_or_else(|| NodeTemplate::of(self.before, node));
+                    successor.add_to(&mut self.simulation.cluster, 1);
                 }
             } else {
                 self.simulation.cluster.put(Object::Node(was.clone()));
@@ -260,12 +271,16 @@ impl<'a> Batch<'a> {
     pub fn into_step(mut self) -> DrainStep {
         let simulation = self.simulation;
         // A replacement may have ended in its turn, and the last sequel counts.
-        let sequels: FxHashMap<_, _> =
-            simulation.ended.iter().map(|ended| (ended.pod.metadata.reference(), &ended.sequel)).collect();
+        let sequels: FxHashMap<_, _> = (simulation.ended.iter())
+            .map(|Ended { pod, sequel, .. }| {
+                ((pod.metadata.namespace.as_str(), pod.metadata.name.as_str()), sequel)
+            })
+            .collect();
         let mut outcome_of = simulation.outcomes();
         let mut result = |pod: &Arc<Pod>| {
             let name = pod.metadata.reference();
-            let outcome = match (self.remaining.remove(&name), sequels.get(&name)) {
+            let sequel = sequels.get(&(name.namespace.as_str(), name.name.as_str())).copied();
+            let outcome = match (self.remaining.remove(&name), sequel) {
                 (Some(PodOutcome::Blocked(block)), _) => PodOutcome::Blocked(block),
                 (Some(stays), None) => stays,
                 (_, Some(Sequel::NoOwner)) => PodOutcome::Lost,
@@ -278,7 +293,7 @@ impl<'a> Batch<'a> {
                 },
                 _ => PodOutcome::Removed,
             };
-            let like_for_like = matches!(sequels.get(&name), Some(Sequel::Replaced { is_copy: true }));
+            let like_for_like = matches!(sequel, Some(Sequel::Replaced { is_copy: true }));
             PodResult {
                 pod: pod.clone(),
                 outcome,
@@ -287,31 +302,35 @@ impl<'a> Batch<'a> {
                 intervention: simulation.interventions.get(&name).cloned(),
             }
         };
-        let own = self.nodes.iter().flat_map(|node| {
+        let on_nodes = self.nodes.iter().flat_map(|node| {
             let pods = self.before.pod_index.on_node(self.before.node_name(*node)).iter();
-            pods.sorted_by_key(|pod| (&pod.metadata.namespace, &pod.metadata.name))
+            pods.ordered_by_key(|pod| (&pod.metadata.namespace, &pod.metadata.name))
         });
         let victims =
             simulation.ended.iter().filter(|ended| ended.ending == Ending::Preempted).map(|ended| &ended.pod);
-        let mut pods = own
+        let mut pods = on_nodes
             .chain(victims)
             .unique_by_with_hasher(|pod| (&pod.metadata.namespace, &pod.metadata.name), FxBuildHasher)
             .map(&mut result)
             .collect_vec();
         drop(outcome_of);
+        let count = self
+            .nodes
+            .iter()
+            .map(|node| self.before.pod_index.on_node(self.before.node_name(*node)).len())
+            .sum();
+        let preempted = pods.split_off(count);
+        pods.shrink_to_fit();
         DrainStep {
             nodes: self.nodes.to_vec(),
             domain: None,
-            preempted: pods.split_off(
-                self.nodes
-                    .iter()
-                    .map(|node| self.before.pod_index.on_node(self.before.node_name(*node)).len())
-                    .sum(),
-            ),
+            preempted,
             pods,
             forced: self.forced,
             outages: self.outages.into_iter().collect(),
             order_decides: false,
+            effort: simulation.effort,
+            search_effort: 0,
             assumptions: simulation.assumptions,
             added_nodes: simulation.added_nodes,
             after: simulation.cluster,

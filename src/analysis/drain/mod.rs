@@ -1,6 +1,8 @@
 //! What happens if these nodes are drained, tainted or lost?
 
+mod any_order;
 mod batch;
+mod fates;
 mod filters;
 mod growth;
 mod plan;
@@ -16,10 +18,10 @@ mod warnings;
 mod worst_order;
 
 pub use plan::*;
-pub use play::{ask_autoscalers, play, simulate, survey};
+pub use play::{ask_autoscalers, play, play_in_one_order, simulate, survey};
 pub use result::*;
 pub use risks::{DEFAULT_GRACE_SECONDS, Risk, lasting_finalizers, opt_out, risks};
-pub use rolling::{add_spares, by_zone, grouped_by, spare_placements};
+pub use rolling::{by_zone, grouped_by, spare_placements};
 pub use series::Series;
 pub use warnings::warnings;
-pub use worst_order::{MOVE_COST, disrupt_node};
+pub use worst_order::disrupt_node;

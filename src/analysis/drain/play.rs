@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -14,9 +13,10 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::{Pod, Taint, Text},
-    progress,
+    parallel, progress,
     scheduler::{Filtered, Reason, Shape},
-    simulation::{Autoscalers, NodeSupply},
+    simulation::{Autoscalers, NodeSupply, Order},
+    sorting::{OrderSlice, Ordered},
 };
 
 pub fn simulate(cluster: &Cluster, plan: &Plan) -> DrainResult {
@@ -32,7 +32,7 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
     let Some(all) = found.steps.iter().any(lacks_nodes).then(|| Autoscalers::of(cluster)).flatten() else {
         return;
     };
-    found.steps.par_iter_mut().filter(|step| lacks_nodes(step)).for_each(|step| {
+    parallel::map(found.steps.iter_mut().filter(|step| lacks_nodes(step)), |step| {
         let lost = if plan.event == Disruption::Outage {
             step.nodes.iter().copied().collect()
         } else {
@@ -52,15 +52,38 @@ pub fn ask_autoscalers(cluster: &Cluster, plan: &Plan, found: &mut DrainResult) 
 
 /// Only the steps, without the count of nodes that they lack.
 pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<DrainStep> {
-    let search = |detail| OrderSearch { plan, supply, contenders: contenders(cluster, plan), detail };
+    let search = |detail| OrderSearch { supply, ..search(cluster, plan, detail) };
     match &plan.pace {
-        Pace::AtOnce => vec![search(Detail::BetterOrders).step(cluster, &plan.nodes)],
+        Pace::AtOnce => {
+            // Whoever counts nodes or removes them does not ask whether another order would end better.
+            let is_reported = !plan.removes_nodes && supply.is_none();
+            vec![
+                search(if is_reported { Detail::BetterOrders } else { Detail::Destinations })
+                    .step(cluster, &plan.nodes),
+            ]
+        }
         Pace::Each(label) => each(cluster, label.as_ref(), search(Detail::Destinations), |step| {
             // Nothing is reported against the cluster after a step that completes, so its copy is dropped.
             let is_shown = label.is_some() || step.verdict_with_flags() > Verdict::Completes;
             if is_shown { step } else { step.without_after(cluster) }
         }),
         Pace::Rolling { batch, surge, .. } => super::rolling::play(cluster, plan, batch, surge, supply),
+    }
+}
+
+/// The plan's nodes at once, in the plain order alone. Another order may end worse.
+pub fn play_in_one_order(cluster: &Cluster, plan: &Plan) -> DrainStep {
+    search(cluster, plan, Detail::Destinations).step_in(cluster, &plan.nodes, Some(&Order::default()))
+}
+
+fn search<'a>(cluster: &Cluster, plan: &'a Plan, detail: Detail) -> OrderSearch<'a> {
+    OrderSearch {
+        plan,
+        supply: None,
+        contenders: contenders(cluster, plan),
+        detail,
+        effort: cluster.limits.order_search_effort,
+        successors: None,
     }
 }
 
@@ -72,9 +95,7 @@ pub fn survey<T: Send>(
     keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
     let supply = growth::supply(cluster, plan);
-    let search =
-        OrderSearch { plan, supply: None, contenders: contenders(cluster, plan), detail: Detail::Verdict };
-    each(cluster, label, search, |step| match &supply {
+    each(cluster, label, search(cluster, plan, Detail::Verdict), |step| match &supply {
         Some(supply) if lacks_nodes(&step) => {
             keep(growth::grow_alone(cluster, plan, supply, &step).map_or(step, |grown| grown.answer))
         }
@@ -89,19 +110,24 @@ fn each<T: Send>(
     keep: impl Fn(DrainStep) -> T + Sync,
 ) -> Vec<T> {
     let batches = alone(cluster, &search.plan.nodes, label);
+    // The steps share one budget. Each still gets enough for all the orders of an ordinary node, so that it is judged as
+    // a drain of that node alone is.
+    let share =
+        (cluster.limits.series_search_effort / batches.len().max(1)).max(cluster.limits.least_search_effort);
+    let search = OrderSearch { effort: search.effort.min(share), ..search };
     progress::expect(batches.len());
-    batches
-        .into_par_iter()
-        .map(|(domain, nodes)| keep(DrainStep { domain, ..search.step(cluster, &nodes) }))
-        .inspect(|_| progress::advance())
-        .collect()
+    parallel::map(batches, |(domain, nodes)| {
+        let kept = keep(DrainStep { domain, ..search.step(cluster, &nodes) });
+        progress::advance();
+        kept
+    })
 }
 
 /// The batches of `--each`. A node without the label is a batch of its own.
 fn alone(cluster: &Cluster, nodes: &[NodeId], label: Option<&Text>) -> Vec<(Option<Text>, Vec<NodeId>)> {
     let value = |node: NodeId| cluster.node(node).metadata.labels.get(label?).cloned();
     let batches = nodes.iter().copied().into_group_map_by(|node| value(*node).ok_or(*node));
-    batches.into_iter().sorted().map(|(value, nodes)| (value.ok(), nodes)).collect()
+    batches.into_iter().ordered().map(|(value, nodes)| (value.ok(), nodes)).collect()
 }
 
 /// The pods that some scheduler is trying to place.
@@ -126,7 +152,7 @@ pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
         _ => false,
     };
     let alike = pending_pods(cluster).into_group_map_by(|pod| Shape::of(pod)).into_values().collect_vec();
-    let hopeful = alike.into_par_iter().filter(|pods| {
+    let is_hopeful = |pods: &Vec<&Arc<Pod>>| {
         if !cluster.limits.uses_shortcuts {
             return true;
         }
@@ -136,8 +162,9 @@ pub(super) fn contenders(cluster: &Cluster, plan: &Plan) -> Vec<Arc<Pod>> {
                 .groups()
                 .iter()
                 .any(|group| group.reasons.iter().all(|reason| may_lift(pods[0], reason)))
-    });
-    let mut pods: Vec<_> = hopeful.flatten().cloned().collect();
-    pods.sort_by_cached_key(|pod| pod.metadata.reference());
+    };
+    let hopeful = parallel::flat_map(alike, |pods| if is_hopeful(&pods) { pods } else { Vec::new() });
+    let mut pods = hopeful.into_iter().cloned().collect_vec();
+    pods.order_by_cached_key(|pod| pod.metadata.reference());
     pods
 }

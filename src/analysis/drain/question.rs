@@ -18,6 +18,7 @@ use crate::{
     cluster::{Cluster, spelling},
     findings::{Bearing, Code, Finding, Findings},
     model::{Kind, Pod, Text},
+    sorting::Ordered,
     words::{self, truncated_list},
 };
 
@@ -60,11 +61,13 @@ impl Question for Plan {
     }
 
     fn findings(&self, cluster: &Cluster, found: &DrainResult) -> Findings {
-        let mut entries = warnings(cluster, self, found);
+        let unknown = || {
+            let assumptions = found.steps.iter().map(|step| &step.assumptions).collect();
+            let on_nodes = [Kind::Node, Kind::Pod].map(|kind| ((kind, None), Bearing::Decisive));
+            unknowns::of(cluster, &assumptions, on_nodes.into())
+        };
+        let (mut entries, unknown) = rayon::join(|| warnings(cluster, self, found), unknown);
         entries.extend(self.released.admission.iter().map(|name| self.release_of(cluster, name)));
-        let assumptions = found.steps.iter().map(|step| &step.assumptions).collect();
-        let on_nodes = [Kind::Node, Kind::Pod].map(|kind| ((kind, None), Bearing::Decisive));
-        let unknown = unknowns::of(cluster, &assumptions, on_nodes.into());
         // A drain has a warning for an owner that is not simulated.
         entries.extend(unknown.into_iter().filter(|entry| entry.code != Code::LikeForLike));
         entries.extend(unknowns::autoscalers(
@@ -95,7 +98,7 @@ impl Plan {
             matches!(answer, Err(EvictionBlock::Operator(Inaction::DeniesFirst(by))) if by == name)
         };
         let foreseen = self.pods(cluster).filter(is_denied_by_operator).map(|pod| pod.metadata.reference());
-        let pods = own.into_iter().map(|(_, pod)| pod).chain(foreseen).sorted().dedup().collect_vec();
+        let pods = own.into_iter().map(|(_, pod)| pod).chain(foreseen).ordered().dedup().collect_vec();
         let message = if pods.is_empty() {
             let meant = spelling::closest(name, others.iter().map(|(by, _)| by));
             let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();

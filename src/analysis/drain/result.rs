@@ -47,6 +47,10 @@ pub struct DrainStep {
     pub outages: Vec<Outage>,
     /// Another order of evictions or placements ended better.
     pub order_decides: bool,
+    /// What this order cost, in the unit of `Simulation::effort`.
+    pub effort: usize,
+    /// What the other orders cost.
+    pub search_effort: usize,
     /// The cluster afterwards, against which findings are worded. Nodes keep their ids, and may have been added.
     pub after: Cluster,
     /// There was nothing to word, so `after` is the cluster from before, which saves memory.

@@ -8,6 +8,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     model::{Effect, Pod, Ref, Taint, Text, annotation},
     simulation::{Ending, PartialOutage, Simulation, Stuck},
+    sorting::Ordered,
 };
 
 pub const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -94,7 +95,7 @@ impl DrainResult {
         let delay =
             |pod: &Pod| pod.spec.tolerations.iter().find(|own| own.tolerates(taint))?.toleration_seconds;
         let delays = self.ended().filter_map(|pod| Some((delay(pod).filter(|seconds| *seconds > 0)?, pod)));
-        delays.sorted_by_key(|(seconds, _)| *seconds).collect()
+        delays.ordered_by_key(|(seconds, _)| *seconds).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     model::{IntOrPercent, Rounding, Text, ZONE},
     progress,
-    simulation::{NodeSupply, NodeTemplate},
+    simulation::{Assumptions, NodeSupply},
 };
 
 /// In a longer upgrade, a step with nothing to tell does not keep the cluster that it leaves.
@@ -35,10 +35,6 @@ pub fn spare_placements(cluster: &Cluster, pool: &[NodeId], spares: usize) -> Ve
     (0..ways).map(|first| models.iter().copied().cycle().skip(first).take(spares).collect()).collect()
 }
 
-pub fn add_spares(cluster: &mut Cluster, models: &[NodeId]) -> Vec<NodeId> {
-    models.iter().flat_map(|like| NodeTemplate::of(cluster, *like).add_to(cluster, 1)).collect()
-}
-
 pub(super) fn play(
     start: &Cluster,
     plan: &Plan,
@@ -56,15 +52,28 @@ pub(super) fn play(
         let spares = if is_control_plane { 0 } else { surge.of(pool.len(), Rounding::Up) };
         let with_spares = |models: Vec<NodeId>| {
             let mut series = series.clone();
-            let spares = add_spares(&mut series.cluster, &models);
+            let spares = series.add_spares(&models);
             progress::expect(pool.len().div_ceil(size(&pool)));
+            let mut shared = Assumptions::default();
             let steps = pool.chunks(size(&pool)).map(|nodes| {
-                let step = series.worst(plan, nodes, supply);
+                let mut step = series.worst(plan, nodes, supply);
+                if is_long {
+                    shared.merge(&std::mem::take(&mut step.assumptions));
+                }
                 series.advance(&step);
                 progress::advance();
-                if is_long && !step.is_eventful() { step.without_after(start) } else { step }
+                if !is_long || step.is_eventful() {
+                    return step;
+                }
+                let step = step.without_after(start);
+                series.cluster.pod_index.compact();
+                step
             });
-            let steps = steps.collect_vec();
+            let mut steps = steps.collect_vec();
+            // Most steps rest on the same workloads, so in a long series the first keeps one record for all.
+            if is_long && let Some(first) = steps.first_mut() {
+                first.assumptions = shared;
+            }
             // The next pool cannot move pods to them.
             spares.iter().for_each(|spare| disrupt_node(&mut series.cluster, *spare, &Disruption::Drain));
             (steps, series)

@@ -1,6 +1,6 @@
 //! Steps that follow each other, each on the cluster that the last one left.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{
     DrainStep, Plan,
@@ -10,25 +10,70 @@ use super::{
 use crate::{
     cluster::{Cluster, NodeId},
     model::Pod,
-    simulation::{NodeSupply, Order},
+    simulation::{NodeSupply, NodeTemplate, Order},
 };
+
+/// The new node that takes the place of each node, or joins it as a spare. Each is worked out once for all orders.
+pub(super) struct Successors {
+    start: Cluster,
+    /// By node.
+    templates: Vec<OnceLock<NodeTemplate>>,
+}
+
+impl Successors {
+    fn new(start: &Cluster) -> Self {
+        let slots = start.all_nodes().iter().last().map_or(0, |last| last + 1);
+        Self { start: start.clone(), templates: vec![OnceLock::new(); slots] }
+    }
+
+    /// None for a node that the series has added.
+    pub fn of(&self, node: NodeId) -> Option<NodeTemplate> {
+        Some(self.templates.get(node)?.get_or_init(|| NodeTemplate::of(&self.start, node)).clone())
+    }
+}
 
 #[derive(Clone)]
 pub struct Series {
     pub cluster: Cluster,
     /// Pods that are Pending, and compete for what comes free.
     contenders: Vec<Arc<Pod>>,
+    /// What the steps to come may spend on other orders, between them.
+    effort_left: usize,
+    successors: Arc<Successors>,
 }
 
 impl Series {
     pub fn new(cluster: &Cluster, plan: &Plan) -> Self {
-        Self { cluster: cluster.clone(), contenders: contenders(cluster, plan) }
+        Self {
+            cluster: cluster.clone(),
+            contenders: contenders(cluster, plan),
+            effort_left: cluster.limits.series_search_effort,
+            successors: Successors::new(cluster).into(),
+        }
     }
 
-    fn search<'a>(&self, plan: &'a Plan, supply: Option<&'a NodeSupply>) -> OrderSearch<'a> {
+    fn search<'a>(&'a self, plan: &'a Plan, supply: Option<&'a NodeSupply>) -> OrderSearch<'a> {
         // An upgrade has many steps, and does not report whether another order would end better.
         let detail = if plan.wave.is_some() { Detail::Destinations } else { Detail::BetterOrders };
-        OrderSearch { plan, supply, contenders: self.contenders.clone(), detail }
+        let effort = self.effort_left.min(self.cluster.limits.order_search_effort);
+        OrderSearch {
+            plan,
+            supply,
+            contenders: self.contenders.clone(),
+            detail,
+            effort,
+            successors: Some(&self.successors),
+        }
+    }
+
+    /// Adds a new node like each of these.
+    pub fn add_spares(&mut self, models: &[NodeId]) -> Vec<NodeId> {
+        let add = |like: &NodeId| {
+            let template =
+                self.successors.of(*like).unwrap_or_else(|| NodeTemplate::of(&self.cluster, *like));
+            template.add_to(&mut self.cluster, 1)
+        };
+        models.iter().flat_map(add).collect()
     }
 
     /// The next step in the worst order of evictions that is found.
@@ -48,6 +93,7 @@ impl Series {
 
     /// Goes on from the cluster that this step leaves.
     pub fn advance(&mut self, step: &DrainStep) {
+        self.effort_left = self.effort_left.saturating_sub(step.search_effort);
         let before = std::mem::replace(&mut self.cluster, step.after.clone());
         let contends = |pod: &&Arc<Pod>| {
             let was = before.pods.get(&pod.metadata.namespace, &pod.metadata.name);

@@ -184,6 +184,8 @@ fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
                     supply: None,
                     contenders,
                     detail: worst_order::Detail::Destinations,
+                    effort: 1,
+                    successors: None,
                 }
                 .step(&cluster, &[0])
             });

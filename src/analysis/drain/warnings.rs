@@ -9,6 +9,7 @@ use crate::{
     escape::BREAK,
     findings::{Code, Finding},
     model::{Pod, Ref},
+    sorting::Ordered,
     words::{self, count, duration, truncated_list, typed_name},
 };
 
@@ -36,15 +37,11 @@ impl Warnings<'_> {
             .iter()
             .flat_map(|step| step.outages.iter().map(move |outage| self.outage(step, outage)));
         let risks = risks.into_iter().map(|risk| self.risk(risk));
-        let pods = self
-            .found
-            .results()
-            .map(|one| (words::workload_of(self.cluster, &one.pod), one.pod.clone()))
-            .into_group_map();
         let stake = |warning: &Finding| {
-            pods.get(&warning.objects[0]).map_or(Stake::Nothing, |pods| Stake::of(self.cluster, pods)).rank()
+            let pods = self.cluster.active_pods_under(&warning.objects[0]).into_iter().cloned().collect_vec();
+            Stake::of(self.cluster, &pods).rank()
         };
-        let outages = outages.sorted_by_cached_key(|warning| (warning.code, stake(warning)));
+        let outages = outages.ordered_by_cached_key(|warning| (warning.code, stake(warning)));
         outages.chain(risks).unique_by(|warning| (warning.code, warning.objects.clone())).collect()
     }
 
@@ -144,7 +141,8 @@ impl Warnings<'_> {
                 about(Code::ShortTimeout, &[pod], message)
             }
             Risk::OptedOut(pods) => {
-                let keys = pods.iter().filter_map(|pod| drain::opt_out(cluster, pod)).unique().join(", ");
+                let keys =
+                    pods.iter().filter_map(|pod| drain::opt_out(self.cluster, pod)).unique().join(", ");
                 let message =
                     format!("only autoscalers honour {keys}, so it does not protect {}", names(&pods));
                 about(Code::DoNotDisrupt, &pods, message)

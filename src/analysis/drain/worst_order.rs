@@ -2,18 +2,23 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
+use rustc_hash::FxHashSet;
 
-use super::{Disruption, DrainStep, Pace, Plan, PodOutcome, PodResult, Verdict, batch::Batch};
+use super::{
+    Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict,
+    any_order::{Bounds, Played, bounds, leaving},
+    batch::Batch,
+    series::Successors,
+};
 use crate::{
-    admission::{self, webhooks},
-    cluster::{Cluster, NodeId, PodInteractions, pod_request},
-    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Taint, UNREACHABLE},
-    simulation::{self, NodeSupply, Order, Policy, Rank, Simulation},
+    cluster::{Cluster, NodeId},
+    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Ref, Taint, UNREACHABLE},
+    parallel,
+    simulation::{NodeSupply, Order, Policy, Rank, Simulation},
+    sorting::Ordered,
 };
 
-/// The cost of moving a pod, beyond looking at nodes, in the unit of `Limits::order_search_effort`.
-pub const MOVE_COST: usize = 1000;
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
 
 /// What the caller wants to know of a step. The verdict is the same for each.
@@ -32,13 +37,10 @@ pub(super) struct OrderSearch<'a> {
     /// Pods that were Pending before, and compete for what comes free.
     pub contenders: Vec<Arc<Pod>>,
     pub detail: Detail,
-}
-
-/// A step as one order plays it.
-struct Played {
-    step: DrainStep,
-    /// The fewest nodes that any pod had to choose from.
-    fewest_choices: usize,
+    /// What other orders may cost. One is tried even if it costs more.
+    pub effort: usize,
+    /// Set for a step of a series, whose nodes come back.
+    pub successors: Option<&'a Successors>,
 }
 
 impl OrderSearch<'_> {
@@ -62,12 +64,23 @@ impl OrderSearch<'_> {
             let mut simulation = Simulation::with(&disrupted, policy, self.supply);
             simulation.enqueue_bystanders(contenders);
             let mut batch = Batch::play(self.plan, before, nodes, simulation);
-            match (&self.plan.pace, &self.plan.wave) {
-                (_, Some(wave)) => batch.bring_back(wave.replaces),
-                (Pace::Rolling { replace, .. }, _) => batch.bring_back(*replace),
-                _ => {}
+            let replaces = match (&self.plan.pace, &self.plan.wave) {
+                (_, Some(wave)) => Some(wave.replaces),
+                (Pace::Rolling { replace, .. }, _) => Some(*replace),
+                _ => None,
+            };
+            // A proof starts from the plain order. Where every pod had nodes to spare, it mostly does without this.
+            let is_tight = batch.simulation.fewest_choices < batch.simulation.ended.len() + contenders.len()
+                || !batch.simulation.is_at_rest();
+            let while_out = (replaces.is_some() && only.is_none() && order.is_plain() && is_tight)
+                .then(|| batch.simulation.cluster.clone());
+            replaces.into_iter().for_each(|replaces| batch.bring_back(replaces, self.successors));
+            Played {
+                fewest_choices: batch.simulation.fewest_choices,
+                while_out,
+                has_nodes_back: replaces.is_some(),
+                step: batch.into_step(),
             }
-            Played { fewest_choices: batch.simulation.fewest_choices, step: batch.into_step() }
         };
         let play = |order: &Order, skips_scoring| {
             let played = play_with(&self.contenders, order, skips_scoring);
@@ -77,7 +90,7 @@ impl OrderSearch<'_> {
             // A victim can leave more room than its preemptor takes, and any Pending pod may get that.
             let pending = super::play::pending_pods(before)
                 .cloned()
-                .sorted_by_key(|pod| pod.metadata.reference())
+                .ordered_by_key(|pod| pod.metadata.reference())
                 .collect_vec();
             if pending.len() == self.contenders.len() {
                 played
@@ -88,9 +101,6 @@ impl OrderSearch<'_> {
         if let Some(order) = only {
             return play(order, false).step;
         }
-        let is_settled =
-            |played: &Played| before.limits.uses_shortcuts && self.order_cannot_matter(before, played);
-
         // Scoring only chooses among the nodes that fit, so it is skipped where any choice gives the same verdict.
         let on_nodes: usize = nodes.iter().map(|node| before.pods_on(*node).count()).sum();
         if self.detail == Detail::Verdict
@@ -98,147 +108,94 @@ impl OrderSearch<'_> {
             && on_nodes < before.all_nodes().len()
         {
             let unscored = play(&Order::default(), true);
-            if is_settled(&unscored) {
+            if !unscored.step.is_eventful() && bounds(self, before, &unscored).worst == Verdict::Completes {
                 return unscored.step;
             }
         }
         let first = play(&Order::default(), false);
-        if is_settled(&first) {
-            return first.step;
-        }
-        self.search_orders(before, first.step, |order| play(order, false).step)
+        let bounds = bounds(self, before, &first);
+        self.search_orders(first.step, &bounds, |order| play(order, false).step)
     }
 
-    /// Whether every replacement finds a node wherever the others land: each has more nodes to choose from than the
-    /// others can fill, and none of those can close a node at a distance.
-    fn order_cannot_matter(&self, before: &Cluster, Played { step, fewest_choices }: &Played) -> bool {
-        let leaving = leaving(step).collect_vec();
-        if step.verdict_with_flags() > Verdict::Completes
-            || *fewest_choices < leaving.len() + self.contenders.len()
-            || leaving.iter().any(|result| webhooks::is_backend(before, &result.pod))
-        {
-            return false;
-        }
-        let replacements = leaving.iter().map(|result| result.outcome.replacement().unwrap_or(&result.pod));
-        let moving = replacements.chain(&self.contenders).collect_vec();
-        if moving.iter().any(|pod| simulation::may_depend_on_kubelet(before, pod))
-            || leaving.iter().any(|result| has_budget_by_topology(before, &result.pod))
-        {
-            return false;
-        }
-        let may_be_affected =
-            moving.iter().filter(|pod| !PodInteractions::of(before, pod).competes_only_for_room());
-        !may_be_affected.into_iter().any(|pod| {
-            let mut others = moving.iter().filter(|other| !Arc::ptr_eq(other, pod));
-            others.any(|other| PodInteractions::of(before, pod).is_affected_at_a_distance(other))
-        })
-    }
-
-    /// The verdict past which no order can go, or that is bad enough to end the search.
-    fn worst_possible(&self, before: &Cluster, first: &DrainStep, is_affordable: bool) -> Verdict {
-        // Only a budget, or a webhook that loses its backend, can block an eviction in one order and not in another.
-        let can_block = self.plan.event == Disruption::Drain
-            && leaving(first).any(|result| {
-                admission::budgets_of(before, &result.pod).next().is_some()
-                    || webhooks::is_backend(before, &result.pod)
-            });
-        let looks_for_better_order =
-            self.detail == Detail::BetterOrders && is_affordable && !is_hopeless(first);
-        if can_block || looks_for_better_order || !before.limits.uses_shortcuts {
-            Verdict::Blocked
-        } else {
-            Verdict::Strands
-        }
-    }
-
-    fn other_orders(&self, plain: &DrainStep) -> Vec<Order> {
+    fn other_orders(&self, plain: &DrainStep, uninvolved: &FxHashSet<Ref>) -> Vec<Order> {
         // A terminating pod on a closed node matters only through pod affinity that reaches beyond that node.
-        let can_linger_matter = self.plan.event != Disruption::Outage
-            && leaving(plain).any(|result| {
-                result.pod.spec.affinity().pod_terms().any(|(_, term)| term.topology_key != HOSTNAME)
-            });
-        let ranked =
-            other_ranks(plain).into_iter().map(|rank| Order { rank, ..Order::default() }).collect_vec();
-        if !can_linger_matter {
+        let follows_others =
+            |pod: &Pod| pod.spec.affinity().pod_terms().any(|(_, term)| term.topology_key != HOSTNAME);
+        let followers = leaving(plain).map(|result| &result.pod).filter(|pod| follows_others(pod));
+        let followers = followers.map(|pod| pod.metadata.controller_ref()).collect_vec();
+        let ranked = other_ranks(plain, uninvolved)
+            .into_iter()
+            .map(|rank| Order { rank, ..Order::default() })
+            .collect_vec();
+        if self.plan.event == Disruption::Outage || followers.is_empty() {
             return ranked;
         }
         let lingering = |order: &Order| Order { evicted_pods_linger: true, ..order.clone() };
-        let later = ranked
-            .iter()
-            .filter(|order| !matches!(order.rank, Rank::Shuffled(_)))
-            .map(lingering)
-            .collect_vec();
+        let is_worth_repeating = |order: &&Order| match &order.rank {
+            Rank::Last(owner) => followers.iter().flatten().contains(owner),
+            other => !matches!(other, Rank::Shuffled(_)),
+        };
+        let later = ranked.iter().filter(is_worth_repeating).map(lingering).collect_vec();
         [lingering(&Order::default())].into_iter().chain(ranked).chain(later).collect()
     }
 
-    /// The effort depends on this step alone, so that `--each` agrees with a drain of the same nodes.
     fn search_orders(
         &self,
-        before: &Cluster,
         first: DrainStep,
-        play: impl Fn(&Order) -> DrainStep,
+        bounds: &Bounds,
+        play: impl Fn(&Order) -> DrainStep + Sync,
     ) -> DrainStep {
-        let cost = leaving(&first).count() * (before.all_nodes().len() + MOVE_COST);
-        let affordable = before.limits.order_search_effort / cost.max(1);
-        let worst_possible = self.worst_possible(before, &first, affordable > 0);
-        let mut orders = self.other_orders(&first);
+        let (cost, mut best) = (first.effort, first.verdict_with_flags());
+        let affordable = self.effort / cost.max(1);
+        let looks_for_better = self.detail == Detail::BetterOrders && affordable > 0;
+        let is_undecided = |best: Verdict, worst: &DrainStep| {
+            let verdict = worst.verdict_with_flags();
+            let may_find_better =
+                looks_for_better && best == verdict && best > bounds.best && best < Verdict::Blocked;
+            // An order that takes new nodes is played again once they are there.
+            (verdict < bounds.worst || may_find_better) && worst.added_nodes.is_empty()
+        };
+        if !is_undecided(best, &first) {
+            return first;
+        }
+        let mut orders = self.other_orders(&first, &bounds.uninvolved);
         let untried = orders.split_off(orders.len().min(affordable.max(1)));
-        let mut others = orders.into_iter();
-
-        let (mut best, mut worst) = (first.verdict_with_flags(), first);
-        let (mut worst_order, mut has_led_with_stranded) = (Order::default(), false);
-        // An order that takes new nodes is played again once they are there.
-        while worst.verdict_with_flags() < worst_possible && worst.added_nodes.is_empty() {
+        let played = |order: Order| (play(&order), order);
+        // The steps of a survey keep the cores busy already.
+        let mut others = match matches!(self.plan.pace, Pace::Each(_)) || self.detail == Detail::Verdict {
+            true => Either::Left(orders.into_iter().map(played)),
+            false => Either::Right(parallel::map_lazily(orders.into_iter(), played)),
+        };
+        let counts_new_nodes = self.supply.is_some_and(|supply| !supply.is_topping_up());
+        let (mut worst, mut worst_order, mut has_led_with_stranded, mut effort) =
+            (first, Order::default(), false, 0);
+        while is_undecided(best, &worst) {
             let lead = if has_led_with_stranded { None } else { stranded_first(&worst_order, &worst) };
             has_led_with_stranded |= lead.is_some();
-            let Some(order) = lead.or_else(|| others.next()) else { break };
-            let step = play(&order);
-            best = best.min(step.verdict_with_flags());
-            if step.verdict_with_flags() > worst.verdict_with_flags() || !step.added_nodes.is_empty() {
+            let Some((step, order)) = lead.map(played).or_else(|| others.next()) else { break };
+            (best, effort) = (best.min(step.verdict_with_flags()), effort + step.effort);
+            if step.verdict_with_flags() > worst.verdict_with_flags()
+                || (counts_new_nodes && !step.added_nodes.is_empty())
+            {
                 (worst, worst_order, has_led_with_stranded) = (step, order, false);
             }
         }
         let verdict = worst.verdict_with_flags();
-        worst.order_decides = best < verdict;
+        (worst.order_decides, worst.search_effort) = (best < verdict, effort);
         worst.assumptions.has_untried_orders = !untried.is_empty() && verdict == Verdict::Completes;
         worst
     }
 }
 
-/// Whether a budget of this pod counts its replacement only if that lands in certain zones or regions.
-fn has_budget_by_topology(cluster: &Cluster, pod: &Pod) -> bool {
-    let keys = cluster.pod_topology_labels();
-    !keys.is_empty()
-        && admission::budgets_of(cluster, pod).flat_map(|budget| &budget.spec.selector).any(|selector| {
-            selector.requirements().any(|requirement| keys.contains(&requirement.key.as_str()))
-        })
-}
-
-fn leaving(step: &DrainStep) -> impl Iterator<Item = &PodResult> {
-    step.results().filter(|result| !matches!(result.outcome, PodOutcome::Stays(_) | PodOutcome::Removed))
-}
-
-/// Whether the stranded pods ask for more than all nodes have free, which no other order can change.
-fn is_hopeless(DrainStep { after, pods, .. }: &DrainStep) -> bool {
-    let stranded =
-        pods.iter().filter_map(|result| result.outcome.stuck()).filter(|stuck| stuck.is_unschedulable());
-    let lowest = after.pod_index.lowest_priority().unwrap_or(i32::MAX);
-    let is_short = |resource| {
-        let (free, nodes) = (after.free(resource), after.all_nodes().iter());
-        let wanted = stranded.clone().map(|stuck| i128::from(pod_request(&stuck.pod, resource)));
-        wanted.sum::<i128>() > nodes.map(|node| i128::from(free(node).max(0))).sum()
-    };
-    pods.iter().all(|result| result.outcome.replacement().is_none_or(|new| new.spec.priority() <= lowest))
-        && [CPU, MEMORY, PODS].into_iter().any(is_short)
-}
-
 /// The orders to try after the plain one. Those that are likeliest to end badly come first.
-fn other_ranks(plain: &DrainStep) -> Vec<Rank> {
+fn other_ranks(plain: &DrainStep, uninvolved: &FxHashSet<Ref>) -> Vec<Rank> {
     let moved = plain
         .pods
         .iter()
         .filter(|result| matches!(result.outcome, PodOutcome::Moves(_) | PodOutcome::Waits(..)));
-    let owners = moved.filter_map(|result| result.pod.metadata.controller_ref()).unique();
+    let owners = moved.filter_map(|result| result.pod.metadata.controller_ref());
+    // It is all the same which of the uninvolved owners comes last.
+    let owners = owners.unique_by(|owner| (!uninvolved.contains(owner)).then(|| owner.clone()));
     let shuffled = (1..=plain.after.limits.random_orders as u64).map(Rank::Shuffled);
     BY_SIZE.into_iter().chain(owners.map(Rank::Last)).chain(shuffled).collect()
 }
@@ -292,9 +249,9 @@ mod tests {
                     .into_step()
             };
             let plain = run(Rank::default());
-            if is_hopeless(&plain) {
+            if super::super::any_order::is_hopeless(&plain) {
                 hopeless += 1;
-                for rank in other_ranks(&plain) {
+                for rank in other_ranks(&plain, &FxHashSet::default()) {
                     assert_eq!(run(rank).verdict_with_flags(), Verdict::Strands, "{yaml}");
                 }
             }

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use itertools::Itertools;
-
 use super::{Scope, shortfall::wanted_pods};
 use crate::{
     cluster::Cluster,
     model::{Condition, Kind, Pod, Ref, Workload},
     simulation::{self, START_SECONDS, Waiting, WaitingCause},
+    sorting::{OrderSlice, Ordered},
     words::workload_of,
     workloads,
 };
@@ -140,7 +139,7 @@ pub fn find(cluster: &Cluster, scope: &Scope) -> Vec<Unready> {
         }
     }
     let found = by_owner.into_iter().map(|(owner, mut pods)| {
-        pods.sort_by_key(|one| (!one.is_at_fault(), one.why.stale, !one.why.cause.is_dead_node()));
+        pods.order_by_key(|one| (!one.is_at_fault(), one.why.stale, !one.why.cause.is_dead_node()));
         let ((ready, wanted), failure) = (readiness(cluster, &owner), failures.remove(&owner));
         let is_cause = |one: &UnreadyPod| match &one.why.cause {
             _ if !one.why.is_error => false,
@@ -154,6 +153,6 @@ pub fn find(cluster: &Cluster, scope: &Scope) -> Vec<Unready> {
         Unready { owner, ready, wanted, pods, failure, is_failing }
     });
     found
-        .sorted_by(|a, b| (&a.owner.namespace, &a.owner.name).cmp(&(&b.owner.namespace, &b.owner.name)))
+        .ordered_by(|a, b| (&a.owner.namespace, &a.owner.name).cmp(&(&b.owner.namespace, &b.owner.name)))
         .collect()
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use crate::{
     cluster::Cluster,
     model::{CLAIMS, Condition, Difference, Event, Kind, Pod, Ref, SpecSetting, Text, Updates, Workload},
+    sorting::Ordered,
     words::workload_of,
 };
 
@@ -85,7 +86,7 @@ fn new_revision(cluster: &Cluster, workload: &Arc<Workload>) -> Option<NewRevisi
             let progress = Condition::find(&workload.status.conditions, "Progressing");
             let is_unfinished =
                 progress.is_some_and(|own| own.reason != "NewReplicaSetAvailable") || !old.is_empty();
-            let sets = cluster.replica_sets_of(workload).sorted_by_key(|set| set.revision()).collect_vec();
+            let sets = cluster.replica_sets_of(workload).ordered_by_key(|set| set.revision()).collect_vec();
             let (newest, earlier) = sets.split_last().filter(|_| is_unfinished)?;
             // Several bad revisions may have followed the one that still serves.
             let serves =

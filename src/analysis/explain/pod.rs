@@ -3,7 +3,6 @@
 use std::{cell::LazyCell, sync::Arc};
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -11,6 +10,7 @@ use crate::{
     admission::{self, FargateLimit},
     cluster::{Cluster, NodeId, NodeSet, RETRY_SECONDS},
     model::{Condition, DEFAULT_SCHEDULER, Event, Pod, Text, Timestamp},
+    parallel,
     scheduler::{self, Filtered, Group, NoPreemption, Preemption, Reason, Scores, Shape},
     simulation::{self, Autoscalers, ScaleUp, ScaleUpVerdict, UnpreparedNode, Waiting},
 };
@@ -165,7 +165,9 @@ pub(super) fn judge_all(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<PodFinding
         |pod: &Pod| cluster.coverage.sees_placement() && !is_starting(pod) && !pod.spec.is_for_fargate();
     let distinct = pods.iter().filter(|pod| has_fit(pod)).unique_by(|pod| Shape::of(pod)).collect_vec();
     let fits: FxHashMap<_, _> =
-        distinct.par_iter().map(|pod| (Shape::of(pod), Arc::new(Fit::of(cluster, pod)))).collect();
+        parallel::map(distinct, |pod| (Shape::of(pod), Arc::new(Fit::of(cluster, pod))))
+            .into_iter()
+            .collect();
     let names = pods.iter().map(|pod| pod.spec.scheduler()).unique();
     let served = names.filter(|name| cluster.has_scheduler(name)).collect_vec();
     let last_answered = LazyCell::new(|| last_answered(cluster));
@@ -199,7 +201,7 @@ pub(super) fn ask_autoscalers(cluster: &Cluster, findings: &mut [PodFinding]) {
     let Some(autoscalers) = (!by_shape.is_empty()).then(|| Autoscalers::of(cluster)).flatten() else {
         return;
     };
-    by_shape.into_par_iter().for_each(|(_, alike)| {
+    parallel::map(by_shape.into_values(), |alike| {
         let answer = Arc::new(autoscalers.scale_up(cluster, &alike[0].pod));
         alike.into_iter().for_each(|found| found.scale_up = Some(answer.clone()));
     });

@@ -80,7 +80,7 @@ impl ExplainQuestion {
                 assumptions.record(Stage::Admission, &finding.pod);
             }
         }
-        found.workloads.iter().for_each(|short| assumptions.record(Stage::Admission, &short.pod));
+        found.workloads.iter().for_each(|short| assumptions.record_new(Stage::Admission, &short.pod));
         let mut entries =
             unknowns::of(cluster, &assumptions, needs::of_explanation(cluster, &self.scope, found));
 

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{Scope, jobs::is_suspended};
 use crate::{
     analysis::rollout::{self, StuckAt},
     cluster::{Cluster, RETRY_SECONDS},
     model::{Kind, KueueWorkload, Object, Ref, Workload},
+    parallel,
     simulation::{
         AppliedWorkload,
         kueue::{self, Decision, Doubt, Queues},
     },
+    sorting::{OrderSlice, Ordered},
 };
 
 pub struct Queued {
@@ -106,7 +107,7 @@ pub(super) fn find(cluster: &Cluster, scope: &Scope) -> Vec<Queued> {
         return Vec::new();
     }
     let queues = Queues::of(cluster);
-    let of_jobs = jobs.into_par_iter().filter_map(|job| {
+    let of_jobs = parallel::flat_map(jobs, |job| {
         let mut decision = queues.decide(kueue::submission(cluster, job, job.pods_once_resumed())?);
         let is_old =
             job.metadata.creation_timestamp.is_some_and(|time| cluster.seconds_since(time) > RETRY_SECONDS);
@@ -115,8 +116,8 @@ pub(super) fn find(cluster: &Cluster, scope: &Scope) -> Vec<Queued> {
         }
         Some(decision)
     });
-    let decisions: Vec<_> = workloads.into_par_iter().map(|own| queues.explain(own)).chain(of_jobs).collect();
-    let by_owner = decisions.into_iter().into_group_map_by(|decision| {
+    let decisions = parallel::map(workloads, |workload| queues.explain(workload));
+    let by_owner = decisions.into_iter().chain(of_jobs).into_group_map_by(|decision| {
         let held = decision.workload.owner();
         cluster.find(&held).map_or(held, |object| cluster.owner_or_self(object.metadata()))
     });
@@ -135,14 +136,14 @@ pub(super) fn find(cluster: &Cluster, scope: &Scope) -> Vec<Queued> {
         })
     });
     let mut all = all.collect_vec();
-    all.sort_by_cached_key(|one| {
+    all.order_by_cached_key(|one| {
         (one.decision.verdict, one.decision.place, one.owner.namespace.clone(), one.owner.clone())
     });
     // Those that are next to be admitted are tried first.
     let hopeful = all.iter_mut().filter(|one| !one.decision.is_never() && one.job(cluster).is_some());
-    let mut tried = hopeful.sorted_by_key(|one| one.decision.place).collect_vec();
+    let mut tried = hopeful.ordered_by_key(|one| one.decision.place).collect_vec();
     tried.drain(tried.len().min(cluster.limits.queued_trials)..).for_each(|one| one.is_untried = true);
-    tried.into_par_iter().for_each(|one| {
+    parallel::map(tried, |one| {
         one.once_admitted = one.applied(cluster).and_then(|job| rollout::once_admitted(cluster, &job));
     });
     all

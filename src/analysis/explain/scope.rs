@@ -7,6 +7,7 @@ use itertools::{Either, Itertools};
 use crate::{
     cluster::Cluster,
     model::{Kind, LabelSelector, Labels, Pod, Ref, Table, Text, Workload},
+    sorting::Ordered,
 };
 
 #[derive(Clone)]
@@ -112,7 +113,7 @@ impl Scope {
                 owners.flat_map(|owner| cluster.pod_index.owned_by(&owner)).collect()
             }
         });
-        Either::Right(named.sorted_by_key(|pod| pod.metadata.reference()).dedup_by(|a, b| a.is_same(b)))
+        Either::Right(named.ordered_by_key(|pod| pod.metadata.reference()).dedup_by(|a, b| a.is_same(b)))
     }
 
     pub(super) fn names(&self, object: &Ref) -> bool {

@@ -8,6 +8,7 @@ use crate::{
     findings::{Code, Finding},
     model::{Kind, Ref, Text},
     simulation::{START_SECONDS, WaitingCause},
+    sorting::Ordered,
     words::{self, first_line, truncated_list},
 };
 
@@ -119,11 +120,12 @@ fn nodes(cluster: &Cluster, scope: &Scope, found: &Explanation) -> Vec<Finding> 
         };
         Some(((code, pod.node.clone()), affected))
     });
-    let by_node = affected.into_group_map().into_iter().sorted_by(|(a, _), (b, _)| a.cmp(b));
+    let by_node = affected.into_group_map().into_iter().ordered_by(|(a, _), (b, _)| a.cmp(b));
     let told = by_node.filter_map(|((code, node), all): ((Code, Text), Vec<Affected>)| {
         let all = all.into_iter().unique_by(|one| one.owner.clone());
-        let all =
-            all.sorted_by_key(|one| (!one.is_short, one.owner.behaviour().runs_on_each_node())).collect_vec();
+        let all = all
+            .ordered_by_key(|one| (!one.is_short, one.owner.behaviour().runs_on_each_node()))
+            .collect_vec();
         if matches!(all[..], [Affected { is_failing: true, .. }]) {
             return None;
         }

@@ -2,8 +2,6 @@
 
 use std::cell::LazyCell;
 
-use itertools::Itertools;
-
 use super::{Rollout, StuckAt, Verdict, WorkloadResult, headroom, next_rollout, roll::roll};
 use std::sync::Arc;
 
@@ -17,6 +15,7 @@ use crate::{
         AddedNodes, AppliedWorkload, Autoscalers, Ending, Input, NodeSupply, Policy, QueuePolicy, Simulation,
         Stage, Stuck, kueue::QueueVerdict, with_enough_nodes,
     },
+    sorting::Ordered,
     workloads,
 };
 
@@ -73,7 +72,7 @@ fn apply_all(
 ) -> (Vec<WorkloadResult>, Cluster, AddedNodes) {
     let (mut cluster, mut added, mut results) = (cluster.clone(), AddedNodes::new(), Vec::new());
     let mut queue = std::collections::VecDeque::from_iter(
-        applied.iter().enumerate().sorted_by_key(|(_, one)| one.turn).map(|one| (one, false)),
+        applied.iter().enumerate().ordered_by_key(|(_, one)| one.turn).map(|one| (one, false)),
     );
     while let Some(((at, one), is_retry)) = queue.pop_front() {
         let mut start = manifest_simulation(&cluster, supply);
@@ -94,7 +93,7 @@ fn apply_all(
             cluster = after.cluster;
         }
     }
-    (results.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, result)| result).collect(), cluster, added)
+    (results.into_iter().ordered_by_key(|(at, _)| *at).map(|(_, result)| result).collect(), cluster, added)
 }
 
 /// How each workload could grow and roll, once the whole input runs.
@@ -139,7 +138,7 @@ pub fn judge(start: &Simulation, applied: &AppliedWorkload) -> (WorkloadResult, 
     let pod = admission::admit(&simulation.cluster, simulation.next_pod(&name, None).pod, &[], 0).0;
     // A workload whose pods all exist creates none now, but its headroom and next rollout rest on the same facts.
     let mut assumptions = simulation.assumptions.clone();
-    [Stage::Admission, Stage::Scheduling].into_iter().for_each(|stage| assumptions.record(stage, &pod));
+    [Stage::Admission, Stage::Scheduling].into_iter().for_each(|stage| assumptions.record_new(stage, &pod));
     assumptions.attribute_to(&applied.workload.metadata, &simulation.cluster);
     let is_cut_short = stuck.is_none() && simulation.is_cut_short(&name);
     let waits = queue.as_ref().is_some_and(|own| own.verdict == QueueVerdict::Waits);

@@ -10,6 +10,7 @@ use crate::{
     cluster::{Cluster, PodInteractions},
     model::{Pod, Quantity, Ref, Text, WhenUnsatisfiable},
     simulation::{AddedNodes, AppliedWorkload, NodeSupply, Simulation, StuckCause},
+    sorting::Ordered,
     workloads::Ties,
 };
 
@@ -112,17 +113,24 @@ fn watch(
     let name = applied.name();
     simulation.apply(applied);
     let frame = |simulation: &Simulation| {
-        let (pods, current) = (simulation.pods(&name), simulation.current_pods(&name));
-        let active = pods.iter().filter(|pod| pod.is_active()).count();
-        let waiting = current.iter().filter(|pod| pod.is_pending()).count();
-        let (old, terminating) = (active - current.len(), pods.len() - active);
-        Frame { old, terminating, ready: current.len() - waiting, waiting }
+        let (pods, (old, ready)) = simulation.pods_in_flux(&name);
+        let mut frame = Frame { old, ready, ..Frame::default() };
+        for pod in pods {
+            *match simulation.is_current(&name, &pod) {
+                true if pod.is_pending() => &mut frame.waiting,
+                true => &mut frame.ready,
+                false if pod.is_active() => &mut frame.old,
+                false => &mut frame.terminating,
+            } += 1;
+        }
+        frame
     };
     let (mut frames, mut peak_pods, mut first_wait) =
         (vec![frame(&simulation)], simulation.pods(&name).len(), None);
     loop {
         while simulation.advance() {
-            peak_pods = peak_pods.max(simulation.pods(&name).len());
+            let (pods, (old, ready)) = simulation.pods_in_flux(&name);
+            peak_pods = peak_pods.max(pods.len() + old + ready);
             observe(&simulation.cluster);
         }
         frames.push(frame(&simulation));
@@ -186,7 +194,7 @@ fn spread_violation(cluster: &Cluster, pods: &[Arc<Pod>]) -> Option<SpreadViolat
         let topology = cluster.node_index.topology(&own.topology_key);
         let counts =
             pods.iter().filter_map(|pod| topology.value_of(cluster.node_index.id(&pod.node)?)).counts();
-        let domains = usable.iter().filter_map(|node| topology.value_of(node)).unique().sorted();
+        let domains = usable.iter().filter_map(|node| topology.value_of(node)).unique().ordered();
         let pods_by_domain =
             domains.map(|domain| (domain.clone(), counts.get(domain).copied().unwrap_or(0))).collect_vec();
         let (least, most) = pods_by_domain.iter().map(|(_, count)| *count).minmax().into_option()?;

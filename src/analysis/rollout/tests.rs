@@ -140,3 +140,31 @@ fn headroom_by_arithmetic_is_what_fits_one_by_one() {
     }
     assert!(counts.len() > 4, "{counts:?}");
 }
+
+#[test]
+fn a_daemon_set_rolls_the_same_when_only_its_front_is_looked_at() {
+    let nodes: String = (3..12).map(|n| format!("- {{kind: Node, metadata: {{name: n{n}}}}}\n")).collect();
+    let crowded = "- {kind: Pod, spec: {nodeName: n7, containers: [{resources: {requests: {cpu: 2500m}}}]}, status: {phase: Running}}\n";
+    let mut verdicts = Vec::new();
+    for bounds in [
+        "maxUnavailable: 1",
+        "maxUnavailable: 30%",
+        "maxSurge: 1, maxUnavailable: 0",
+        "maxSurge: 3, maxUnavailable: 0",
+    ] {
+        let fields = format!("updateStrategy: {{rollingUpdate: {{{bounds}}}}}");
+        let empty = two_nodes(&format!("{nodes}{crowded}"));
+        let first = applied(&empty, vec![workload("DaemonSet", "a", 1, &fields, "")]).remove(0);
+        let mut running = judge(&Simulation::new(&empty), &first.applied).1.cluster;
+        let [fast, exact] =
+            [crate::limits::Limits::default(), crate::limits::Limits::exact()].map(|limits| {
+                running.limits = limits.into();
+                let rollout =
+                    applied(&running, vec![workload("DaemonSet", "a", 2, &fields, "")]).remove(0).rollout;
+                (rollout.verdict, rollout.peak_pods, rollout.frames)
+            });
+        assert_eq!(fast, exact, "{bounds}");
+        verdicts.push(fast.0);
+    }
+    assert_eq!(verdicts, [Verdict::Completes, Verdict::Completes, Verdict::Stuck, Verdict::Stuck]);
+}

@@ -8,6 +8,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     model::{Kind, Pod, Ref},
     simulation::{Removal, RemovalBlocker},
+    sorting::OrderSlice,
 };
 
 pub struct RemovalCause<'a> {
@@ -67,6 +68,6 @@ pub fn causes<'a>(cluster: &Cluster, findings: &'a [NodeFinding]) -> Vec<Removal
         RemovalCause { subject, instances, nodes }
     });
     let mut causes: Vec<_> = causes.collect();
-    causes.sort_by_key(|cause| (!cause.keeps().is_a_setting(), Reverse(cause.nodes.len())));
+    causes.order_by_key(|cause| (!cause.keeps().is_a_setting(), Reverse(cause.nodes.len())));
     causes
 }

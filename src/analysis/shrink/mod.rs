@@ -11,7 +11,6 @@ use std::sync::Arc;
 pub use causes::{RemovalCause, causes};
 use itertools::Itertools;
 pub use question::ShrinkQuestion;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 pub use together::Together;
 use volumes::PinnedVolumes;
@@ -21,7 +20,9 @@ use crate::{
     admission::{EvictionBlock, Evictions},
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, PersistentVolume},
+    parallel,
     simulation::{Assumptions, Autoscalers, Removal, RemovalBlocker, Stage, UnknownInput, movable_pods},
+    sorting::{OrderSlice, Ordered},
 };
 
 pub struct NodeFinding {
@@ -46,7 +47,7 @@ pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
             let mut found =
                 drain::survey(cluster, &removal_plan(nodes), None, |step| drained(cluster, &volumes, step));
             let places: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
-            found.sort_by_key(|finding| places[&finding.node]);
+            found.order_by_key(|finding| places[&finding.node]);
             found
         }
     };
@@ -104,12 +105,12 @@ fn by_autoscalers(
         }
         NodeFinding { node, removal, losses, assumptions }
     };
-    nodes.par_iter().map(judge).collect()
+    parallel::map(nodes, judge)
 }
 
 fn volumes_only_on(volumes: &PinnedVolumes, node: NodeId) -> impl Iterator<Item = Arc<PersistentVolume>> {
     let only = volumes.only_on(&NodeSet::from_iter([node])).map(|(_, volume)| volume.clone()).collect_vec();
-    only.into_iter().sorted_by(|a, b| a.metadata.name.cmp(&b.metadata.name))
+    only.into_iter().ordered_by(|a, b| a.metadata.name.cmp(&b.metadata.name))
 }
 
 fn failing_jobs(step: &DrainStep) -> impl Iterator<Item = RemovalBlocker> {

@@ -14,6 +14,7 @@ use crate::{
     findings::{Bearing, Code, Finding, Findings, Severity},
     model::Kind,
     simulation::{RemovalBlocker, RemovalVerdict, UnknownInput},
+    sorting::Ordered,
     words::{self, Blocker},
 };
 
@@ -66,7 +67,7 @@ fn warnings(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {
     let of_drain =
         found.together.drain.iter().flat_map(|(plan, drained)| drain::warnings(cluster, plan, drained));
     // Lost data comes before a passing outage.
-    losses.chain(of_drain.sorted_by_key(|warning| warning.code != Code::EmptyDir)).collect()
+    losses.chain(of_drain.ordered_by_key(|warning| warning.code != Code::EmptyDir)).collect()
 }
 
 fn not_checked(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {

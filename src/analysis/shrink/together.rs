@@ -8,7 +8,8 @@ use crate::{
     analysis::drain::{self, DrainResult, DrainStep, Outage, Plan, Verdict},
     cluster::{Cluster, NodeId, NodeSet, pod_request},
     model::{CPU, MEMORY, PODS, Text, ZONE},
-    simulation::{RemovalVerdict, movable_pods},
+    simulation::{MOVE_COST, RemovalVerdict, movable_pods},
+    sorting::Ordered,
 };
 
 const RESOURCES: [&str; 3] = [CPU, MEMORY, PODS];
@@ -46,42 +47,98 @@ pub(super) fn find(cluster: &Cluster, findings: &[NodeFinding]) -> Together {
         load: load(cluster, *node),
         spare: removal.pool.as_ref().zip(removal.spare),
     });
-    let candidates = candidates.sorted_by_key(|one| (one.load, cluster.node_name(one.node))).collect_vec();
-    let mut set = first_guess(cluster, &candidates);
-    let volumes = &PinnedVolumes::of(cluster);
-    let mut proof = loop {
-        let troubled = match drain_all(cluster, volumes, &set) {
-            Ok(proof) => break proof,
-            Err(troubled) => troubled,
-        };
-        let before = set.len();
-        set.retain(|one| !troubled.contains(one.node));
-        // The trouble is with a pod elsewhere, which one of theirs preempts.
-        if set.len() == before {
-            set.truncate(before / 2);
-        }
-        // A large proof is slow, so the next gets room to spare.
-        set.truncate(before - before / LARGE_SET * LARGE_SET / 10);
+    let candidates = candidates.ordered_by_key(|one| (one.load, cluster.node_name(one.node))).collect_vec();
+    let mut search = Search {
+        cluster,
+        volumes: PinnedVolumes::of(cluster),
+        set: first_guess(cluster, &candidates),
+        proof: None,
+        evictions: 0,
+        is_cut_short: false,
     };
-    let (proved, mut evictions): (NodeSet, _) = (set.iter().map(|one| one.node).collect(), 0);
-    let mut is_cut_short = false;
-    for next in candidates.iter().filter(|one| !proved.contains(one.node)) {
-        if may_join(cluster, &set, next) {
-            set.push(next);
-            evictions += set.iter().map(|one| one.load[2] as usize).sum::<usize>();
-            is_cut_short = evictions > cluster.limits.shrink_evictions;
-            match (!is_cut_short).then(|| drain_all(cluster, volumes, &set)) {
-                Some(Ok(larger)) => proof = larger,
-                _ => _ = set.pop(),
-            }
+    // Most sets that fail do so in the plain order of evictions, so other orders are first tried on the largest that holds.
+    let mut has_lost_nodes = true;
+    if 2 * search.pods() <= cluster.limits.shrink_evictions {
+        search.shrink_until_proved(Orders::Plain);
+        let guessed = search.set.len();
+        search.grow(&candidates, Orders::Plain);
+        let grown = search.set.len();
+        while search.set.len() > guessed && search.prove(Orders::Worst).is_err() {
+            search.set.pop();
         }
-        if is_cut_short {
-            break;
+        if search.set.len() == guessed {
+            search.shrink_until_proved(Orders::Worst);
+        }
+        has_lost_nodes = search.set.len() < grown;
+    } else {
+        search.shrink_until_proved(Orders::Worst);
+    }
+    if has_lost_nodes {
+        search.grow(&candidates, Orders::Worst);
+    }
+    let removable = search.set.iter().map(|one| one.node).collect_vec();
+    let drain = search.proof.map(|step| (removal_plan(&removable), DrainResult::of(vec![step])));
+    Together { removable, is_cut_short: search.is_cut_short, drain }
+}
+
+#[derive(Clone, Copy)]
+enum Orders {
+    Plain,
+    /// The worst order of evictions that a drain's search finds.
+    Worst,
+}
+
+struct Search<'a> {
+    cluster: &'a Cluster,
+    volumes: PinnedVolumes,
+    set: Vec<&'a Candidate<'a>>,
+    /// The drain of the last set that held, unless that was empty.
+    proof: Option<DrainStep>,
+    /// How many have been spent on enlarging the set, in all orders.
+    evictions: usize,
+    is_cut_short: bool,
+}
+
+impl<'a> Search<'a> {
+    fn pods(&self) -> usize {
+        self.set.iter().map(|one| one.load[2] as usize).sum()
+    }
+
+    fn shrink_until_proved(&mut self, orders: Orders) {
+        while let Err(troubled) = self.prove(orders) {
+            let before = self.set.len();
+            self.set.retain(|one| !troubled.contains(one.node));
+            // The trouble is with a pod elsewhere, which one of theirs preempts.
+            if self.set.len() == before {
+                self.set.truncate(before / 2);
+            }
+            // A large proof is slow, so the next gets room to spare.
+            self.set.truncate(before - before / LARGE_SET * LARGE_SET / 10);
         }
     }
-    let removable = set.iter().map(|one| one.node).collect_vec();
-    let drain = proof.map(|step| (removal_plan(&removable), DrainResult::of(vec![step])));
-    Together { removable, is_cut_short, drain }
+
+    /// Adds each candidate with which the set still holds.
+    fn grow(&mut self, candidates: &'a [Candidate], orders: Orders) {
+        let proved: NodeSet = self.set.iter().map(|one| one.node).collect();
+        for next in candidates.iter().filter(|one| !proved.contains(one.node)) {
+            if self.is_cut_short || !may_join(self.cluster, &self.set, next) {
+                continue;
+            }
+            self.set.push(next);
+            self.evictions += self.pods();
+            self.is_cut_short = self.evictions > self.cluster.limits.shrink_evictions;
+            if self.is_cut_short || self.prove(orders).is_err() {
+                self.set.pop();
+            } else if let Some(step) = &self.proof {
+                self.evictions += step.search_effort / (self.cluster.all_nodes().len() + MOVE_COST);
+            }
+        }
+    }
+
+    fn prove(&mut self, orders: Orders) -> Result<(), NodeSet> {
+        self.proof = drain_all(self.cluster, &self.volumes, &self.set, orders)?;
+        Ok(())
+    }
 }
 
 fn load(cluster: &Cluster, node: NodeId) -> Amounts {
@@ -130,6 +187,7 @@ fn drain_all(
     cluster: &Cluster,
     volumes: &PinnedVolumes,
     set: &[&Candidate],
+    orders: Orders,
 ) -> Result<Option<DrainStep>, NodeSet> {
     let nodes = set.iter().map(|one| one.node).collect_vec();
     let gone = nodes.iter().copied().collect();
@@ -142,11 +200,12 @@ fn drain_all(
     if !last.is_empty() {
         return Err(last);
     }
-    let Some(step) =
-        (!nodes.is_empty()).then(|| drain::play(cluster, &removal_plan(&nodes), None).pop()).flatten()
-    else {
-        return Ok(None);
+    let step = match orders {
+        _ if nodes.is_empty() => None,
+        Orders::Plain => Some(drain::play_in_one_order(cluster, &removal_plan(&nodes))),
+        Orders::Worst => drain::play(cluster, &removal_plan(&nodes), None).pop(),
     };
+    let Some(step) = step else { return Ok(None) };
     let fails_job = |job| step.outages.contains(&Outage::JobFails(job));
     if step.verdict() == Verdict::Completes
         && !step.outages.iter().any(|own| matches!(own, Outage::JobFails(_)))

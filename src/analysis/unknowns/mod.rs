@@ -22,6 +22,7 @@ use crate::{
     model::{Pod, Text},
     scheduler::Filtered,
     simulation::{self, Assumptions, RuntimeFeature, ScaleUp, Stage, UnknownInput, runtime_features},
+    sorting::Ordered,
     words::{self, device_gap, truncated_list, typed_name},
 };
 
@@ -31,14 +32,16 @@ pub fn of(cluster: &Cluster, assumptions: &Assumptions, also_needed: Vec<(Need, 
     let of_vendor =
         needs::of_vendor_assumptions(cluster, assumptions).into_iter().map(|need| (need, Bearing::Caveat));
     let mut entries = unread(&cluster.coverage, needs.chain(of_vendor).chain(also_needed));
-    entries.extend(schedulers::of_fargate_profiles(cluster, &assumptions.pods_at(Stage::Admission)));
-    entries.extend(in_scheduling(cluster, &assumptions.pods_at(Stage::Scheduling)));
-    entries.extend(in_kubelets(cluster, &assumptions.pods_at(Stage::Scheduling)));
+    let [admitted, scheduled, replaced] =
+        [Stage::Admission, Stage::Scheduling, Stage::Replacement].map(|stage| assumptions.pods_at(stage));
+    entries.extend(schedulers::of_fargate_profiles(cluster, &admitted));
+    entries.extend(in_scheduling(cluster, &scheduled));
+    entries.extend(in_kubelets(cluster, &scheduled));
     entries.extend(in_webhooks_and_policies(cluster, assumptions));
-    entries.extend(in_built_in_admission(cluster, &assumptions.pods_at(Stage::Admission)));
-    entries.extend(queues::of_replacements(cluster, &assumptions.pods_at(Stage::Replacement)));
+    entries.extend(in_built_in_admission(cluster, &admitted));
+    entries.extend(queues::of_replacements(cluster, &replaced));
 
-    let copied = assumptions.pods_at(Stage::Replacement).into_iter().filter(|pod| pod.has_unknown_operator());
+    let copied = replaced.into_iter().filter(|pod| pod.has_unknown_operator());
     let foreign = truncated_list(
         copied.filter_map(|pod| pod.metadata.controller_ref()).map(|owner| typed_name(&owner)),
         2,
@@ -60,7 +63,7 @@ pub(super) fn about(code: Code, names: String, sentence: impl FnOnce(String) -> 
 
 /// `subject` is what the webhooks would be called for, such as "a new pod".
 pub(super) fn unasked_webhooks(names: Vec<&Text>, subject: &str) -> Option<Finding> {
-    about(Code::Webhooks, truncated_list(names.into_iter().unique().sorted(), 3), |names| {
+    about(Code::Webhooks, truncated_list(names.into_iter().unique().ordered(), 3), |names| {
         format!("what webhook {names} would answer for {subject}, which only a dry run shows")
     })
 }
@@ -69,7 +72,7 @@ pub(super) fn unasked_webhooks(names: Vec<&Text>, subject: &str) -> Option<Findi
 pub(super) fn undecided_policies(gaps: impl IntoIterator<Item = (Gap, String)>) -> Vec<Finding> {
     let by_cause =
         gaps.into_iter().map(|(gap, subject)| (words::policy::because(&gap.why), (gap.policy, subject)));
-    let entries = by_cause.into_group_map().into_iter().sorted().map(|(why, found)| {
+    let entries = by_cause.into_group_map().into_iter().ordered().map(|(why, found)| {
         let policies = truncated_list(found.iter().map(|(policy, _)| policy).unique(), 3);
         let subjects = truncated_list(found.iter().map(|(_, subject)| subject).unique(), 2);
         Finding::not_checked(
@@ -83,6 +86,9 @@ pub(super) fn undecided_policies(gaps: impl IntoIterator<Item = (Gap, String)>) 
 /// What may refuse a request that no dry run has tried.
 fn in_webhooks_and_policies(cluster: &Cluster, assumptions: &Assumptions) -> Vec<Finding> {
     let (mut entries, mut gaps) = (Vec::new(), Vec::new());
+    if !policy::exist(cluster) && webhooks::all(cluster).next().is_none() {
+        return entries;
+    }
     for (stage, subject) in [
         (Stage::Admission, "a new pod"),
         (Stage::Scheduling, "a pod's binding to a node"),
@@ -182,7 +188,7 @@ fn in_built_in_admission(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
 /// What these pods use that the simulated scheduler does not have.
 fn in_scheduling(cluster: &Cluster, pods: &[&Pod]) -> Vec<Finding> {
     let gaps = needs::device_gaps(cluster, pods).into_iter();
-    let messages = gaps.map(|(gap, names)| device_gap(&gap, &truncated_list(names, 2))).sorted();
+    let messages = gaps.map(|(gap, names)| device_gap(&gap, &truncated_list(names, 2))).ordered();
     let mut entries = messages.map(|message| Finding::not_checked(Code::Devices, message)).collect_vec();
 
     entries.extend(schedulers::of(cluster, pods));

@@ -8,6 +8,7 @@ use crate::{
     findings::{Code, Finding},
     model::{KUEUE_CONFIG, Kind, Pod, Ref, Text},
     simulation::kueue::{Decision, QueueVerdict},
+    sorting::Ordered,
     words::{self, truncated_list, typed_name},
 };
 
@@ -20,7 +21,7 @@ pub fn of_queues(cluster: &Cluster, decisions: &[(Ref, &Decision)]) -> Vec<Findi
         format!("whether Kueue admits {names}: {}", words::kueue::doubts(cluster, doubts))
     });
     let mut entries =
-        messages.sorted().map(|message| Finding::not_checked(Code::Kueue, message)).collect_vec();
+        messages.ordered().map(|message| Finding::not_checked(Code::Kueue, message)).collect_vec();
     let is_decided = decisions.iter().any(|(_, decision)| decision.verdict != QueueVerdict::Unknown);
     if is_decided && cluster.kueue_settings().is_none() {
         let home = kueue_namespace(cluster);

@@ -9,6 +9,7 @@ use crate::{
     cluster::{Coverage, KindCoverage, UnreadReason},
     findings::{Bearing, Code, Finding},
     model::Kind,
+    sorting::Ordered,
     words::truncated_list,
 };
 
@@ -24,7 +25,7 @@ const OFTEN_ABSENT: &[Kind] = &[
 
 pub fn failed_lists(coverage: &Coverage) -> impl Iterator<Item = Finding> {
     let by_cause = coverage.failures().map(|(kind, cause)| (cause, kind.resource())).into_group_map();
-    by_cause.into_iter().sorted().map(|(cause, kinds)| {
+    by_cause.into_iter().ordered().map(|(cause, kinds)| {
         Finding::not_checked(
             Code::ListFailed,
             format!("{}, which could not be listed: {cause}", kinds.join(", ")),
@@ -69,7 +70,7 @@ pub fn unread(coverage: &Coverage, needed: impl IntoIterator<Item = (Need, Beari
     let (mut forbidden, mut unread, mut assumed, mut entries) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let needed =
-        needed.into_iter().unique().sorted_by_key(|(need, bearing)| (need.clone(), Reverse(*bearing)));
+        needed.into_iter().unique().ordered_by_key(|(need, bearing)| (need.clone(), Reverse(*bearing)));
     for ((kind, namespace), bearing) in needed {
         let as_caveat = bearing.min(Bearing::Caveat);
         match coverage.reach(kind) {

@@ -6,21 +6,21 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{
-    DownCause, Pool, Seconds,
+    DownCause, Obstacle, Pool, Seconds,
     exposure::{exposed, nodes_of},
     landings::Landings,
     margin::leaves_room_to_spare,
     run::{Run, Setting, affordable_runs, nth_order, obstacle_kind, wave_plan},
 };
 use crate::{
-    analysis::drain::{DrainStep, Outage, Plan, Series, add_spares, by_zone, spare_placements},
+    analysis::drain::{DrainStep, Outage, Plan, Series, by_zone, spare_placements},
     cluster::{NodeId, NodeSet},
     model::{CPU, MEMORY, PODS},
-    progress,
+    parallel, progress,
+    sorting::Ordered,
 };
 
 /// Finding the waves drains each node about this often in each future.
@@ -48,15 +48,21 @@ struct Planner<'a> {
     landings: Landings,
 }
 
-/// `pool` has the nodes of all the `members`.
-pub(super) fn plan(setting: &Setting, pool: &Pool, members: &[Pool], start: &Series) -> Planned {
+/// `pool` has the nodes of all the `members`. The plan ends early at an obstacle that `is_fatal`.
+pub(super) fn plan(
+    setting: &Setting,
+    pool: &Pool,
+    members: &[Pool],
+    start: &Series,
+    is_fatal: &dyn Fn(&Obstacle) -> bool,
+) -> Planned {
     let wanted = setting.cluster.limits.upgrade_futures;
     let count = (affordable_runs(setting.cluster, &pool.nodes) / RUNS_PER_FUTURE).clamp(1, wanted);
     let futures = (0..count).map(|number| {
         let mut future = start.clone();
         for member in members {
             let placements = spare_placements(&start.cluster, &member.nodes, member.pace.surge);
-            add_spares(&mut future.cluster, &placements[number % placements.len()]);
+            future.add_spares(&placements[number % placements.len()]);
         }
         future
     });
@@ -74,7 +80,7 @@ pub(super) fn plan(setting: &Setting, pool: &Pool, members: &[Pool], start: &Ser
     };
     progress::expect(pool.nodes.len());
     let mut run = Run::default();
-    while !planner.left.is_empty() {
+    while !planner.left.is_empty() && !run.obstacles.values().any(is_fatal) {
         let widest = run.waves.last().map_or(usize::MAX, |last| last.nodes.len() * 2);
         let steps = planner.next_wave(widest);
         planner.take(steps, &mut run);
@@ -96,7 +102,7 @@ impl Planner<'_> {
             let step = self.play(future, nodes);
             (nodes.len() == 1 || self.is_harmless(future, &step)).then_some(step)
         };
-        (0..self.futures.len()).into_par_iter().map(play).collect()
+        parallel::map_lazily(0..self.futures.len(), play).collect()
     }
 
     /// Whether the wave does no harm that its nodes would not do one at a time.
@@ -106,7 +112,8 @@ impl Planner<'_> {
             Outage::NoneReady(workload, _) => !nodes_of(before, workload).iter().all_equal(),
             Outage::JobFails(_) => false,
         };
-        let to_come = self.left.iter().copied().filter(|node| !step.nodes.contains(node)).collect();
+        let to_come =
+            NodeSet::from_iter(self.left.iter().copied()).minus(&step.nodes.iter().copied().collect());
         if step.outages.iter().any(is_avoidable) || self.landings.gathers(before, step, &to_come) {
             return false;
         }
@@ -126,13 +133,13 @@ impl Planner<'_> {
     /// The nodes that are left, with the zones taking turns. Those come first that put the fewest workloads at risk.
     fn candidates(&self) -> Vec<NodeId> {
         let (cluster, at_risk) = (&self.futures[0].cluster, self.landings.unmoved_by_node());
-        let sorted = self.left.iter().copied().sorted_by_key(|node| at_risk.get(node)).collect_vec();
-        let zones = by_zone(cluster, &sorted).into_iter().sorted_by_key(|zone| Reverse(zone.len()));
+        let sorted = self.left.iter().copied().ordered_by_key(|node| at_risk.get(node)).collect_vec();
+        let zones = by_zone(cluster, &sorted).into_iter().ordered_by_key(|zone| Reverse(zone.len()));
         let turns = zones.flat_map(|zone| {
             let size = zone.len();
             zone.into_iter().enumerate().map(move |(at, node)| (at * self.left.len() / size, node))
         });
-        turns.sorted_by_key(|(turn, _)| *turn).map(|(_, node)| node).collect()
+        turns.ordered_by_key(|(turn, _)| *turn).map(|(_, node)| node).collect()
     }
 
     /// Leaves out the nodes that pass their pool's cap.
@@ -147,12 +154,7 @@ impl Planner<'_> {
 
     fn next_wave(&self, widest: usize) -> Vec<DrainStep> {
         let candidates = self.candidates();
-        let alone = || {
-            (0..self.futures.len())
-                .into_par_iter()
-                .map(|future| self.play(future, &candidates[..1]))
-                .collect()
-        };
+        let alone = || parallel::map(0..self.futures.len(), |future| self.play(future, &candidates[..1]));
         if candidates.len() > FEW_NODES {
             let apart = self.capped(&self.landings.keep_apart(&self.futures[0].cluster, &candidates));
             let first = self.likely_to_fit(&apart).min(widest);
@@ -191,7 +193,8 @@ impl Planner<'_> {
 
     fn take(&mut self, mut steps: Vec<DrainStep>, run: &mut Run) {
         let nodes = steps[0].nodes.clone();
-        self.left.retain(|node| !nodes.contains(node));
+        let wave: NodeSet = nodes.iter().copied().collect();
+        self.left.retain(|node| !wave.contains(*node));
         nodes.iter().for_each(|_| progress::advance());
         let mut down = self.landings.advance(self.setting.cluster, &steps);
         down.iter().for_each(|workload| run.note_outage(workload, DownCause::Landing, Seconds::default()));

@@ -8,6 +8,7 @@ use crate::{
     admission::{self, BudgetState},
     cluster::{Cluster, NodeId, NodeSet},
     model::{ComesBack, Opens, Pod, Ref},
+    sorting::Ordered,
 };
 
 pub(super) struct Exposed {
@@ -34,7 +35,7 @@ pub(super) fn exposed(cluster: &Cluster, nodes: &[NodeId]) -> Vec<Exposed> {
     let owners = pods
         .unique_by(|pod| pod.metadata.controller_ref())
         .filter_map(|pod| cluster.top_owner(&pod.metadata));
-    let found = owners.unique().sorted().filter_map(|workload| {
+    let found = owners.unique().ordered().filter_map(|workload| {
         let (pods, nodes) = (cluster.ready_pods_under(&workload).collect_vec(), nodes_of(cluster, &workload));
         let budgets = pods.iter().flat_map(|pod| admission::budgets_of(cluster, pod));
         // A budget that it shares may be met by the other workloads' pods alone.

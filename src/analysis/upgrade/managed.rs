@@ -8,7 +8,6 @@ use std::{
 };
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::{
@@ -18,11 +17,11 @@ use super::{
     upgraders::{AtStart, NodeOrder, ShutBudget, Spares},
 };
 use crate::{
-    analysis::drain::{
-        Disruption, Plan, Series, Verdict, add_spares, by_zone, disrupt_node, spare_placements,
-    },
+    analysis::drain::{Disruption, Plan, Series, Verdict, by_zone, disrupt_node, spare_placements},
     cluster::{Cluster, NodeId},
     model::{Effect, Node, Object, Ref, Taint, ZONE},
+    parallel,
+    sorting::Ordered,
 };
 
 /// How many shuffled orders of nodes are played, besides those that are likely to end badly.
@@ -105,18 +104,15 @@ impl<'a> Managed<'a> {
                     spares: spares.clone(),
                 }
             });
-            let openings = openings
-                .collect_vec()
-                .into_par_iter()
-                .map(|course| (self.play(pace, &course, Extent::FirstWave).0, course));
-            let openings: Vec<_> = openings.collect();
+            let openings =
+                parallel::map(openings, |course| (self.play(pace, &course, Extent::FirstWave).0, course));
             let worst = openings.iter().position_min_by_key(|(run, _)| Reverse(run.badness(self.pool)));
             courses.splice(..0, worst.map(|at| openings[at].1.clone()));
             openings.into_iter().for_each(|(run, _)| shown.absorb(run));
         }
         let courses = courses.into_iter().unique().take(self.affordable_runs).collect_vec();
         let play = |(at, course)| self.play(pace, course, Extent::OneOrder(at));
-        let mut runs: Vec<_> = courses.par_iter().enumerate().map(play).collect();
+        let mut runs = parallel::map(courses.iter().enumerate(), play);
         let at = runs.iter().position_min_by_key(|(run, _)| Reverse(run.badness(self.pool))).unwrap_or(0);
         let (mut run, after) = runs.swap_remove(at);
         runs.into_iter().map(|(other, _)| other).chain([shown]).for_each(|other| run.absorb(other));
@@ -143,10 +139,10 @@ impl<'a> Managed<'a> {
                 let own = &cluster.node(*node).metadata;
                 (own.labels.get(ZONE).is_none(), own.labels.get(ZONE), own.creation_timestamp, &own.name)
             };
-            return vec![nodes.sorted_by_key(place).collect()];
+            return vec![nodes.ordered_by_key(place).collect()];
         }
         let fullest_first =
-            nodes.sorted_by_cached_key(|node| Reverse(cluster.pods_on(*node).count())).collect_vec();
+            nodes.ordered_by_cached_key(|node| Reverse(cluster.pods_on(*node).count())).collect_vec();
         let zones = by_zone(cluster, &fullest_first);
         // Nodes of one zone that go together take the most room from the pods that are tied to it.
         let leading = if pace.nodes_at_once(self.pool.upgrader) > 1 { zones.len() } else { 1 };
@@ -154,7 +150,7 @@ impl<'a> Managed<'a> {
             .map(|first| zones.iter().cycle().skip(first).take(zones.len()).flatten().copied().collect());
         let shuffled = (0..SHUFFLED_ORDERS).map(|seed| {
             let lot = |node: &NodeId| FxBuildHasher.hash_one((seed, cluster.node_name(*node), seed));
-            fullest_first.iter().copied().sorted_by_key(lot).collect()
+            fullest_first.iter().copied().ordered_by_key(lot).collect()
         });
         let emptiest_first = fullest_first.iter().rev().copied().collect();
         zone_first.chain([emptiest_first]).chain(shuffled).map(|order| self.allowed(order)).unique().collect()
@@ -186,8 +182,8 @@ impl<'a> Managed<'a> {
         let (setting, pool, upgrader) = (self.setting, self.pool, self.pool.upgrader);
         let (mut series, mut run, mut plan) = (self.start.clone(), Run::default(), wave_plan(pool));
         let in_advance = self.replaced_in_advance(pace, order);
-        add_spares(&mut series.cluster, &in_advance);
-        let spares = add_spares(&mut series.cluster, spares);
+        series.add_spares(&in_advance);
+        let spares = series.add_spares(spares);
         let at_start = match upgrader.at_start {
             AtStart::Untouched => None,
             AtStart::Cordoned => Some(Disruption::Drain),
@@ -218,7 +214,7 @@ impl<'a> Managed<'a> {
                         && self.cluster().node(**node).metadata.labels.has(GKE_SPOT))
             };
             let mut gone = nodes.iter().filter(is_awaited).take(pace.surge).copied().collect_vec();
-            add_spares(&mut series.cluster, &gone);
+            series.add_spares(&gone);
             gone.extend(nodes.iter().filter(|node| in_advance.contains(node)));
             plan.wave.iter_mut().for_each(|wave| wave.not_returning = gone.clone());
             let step = drain(&series, &plan, nodes);
@@ -288,14 +284,8 @@ impl<'a> Managed<'a> {
                 break;
             }
             let screened = (pace != self.pool.pace).then(|| {
-                // Only what it costs is wanted, and its pods would take as much memory as the cluster does.
                 let Worst { run, is_cut_short, course, .. } = self.screen(pace);
-                Worst {
-                    run: Run { steps: Vec::new(), ..run },
-                    after: self.start.clone(),
-                    is_cut_short,
-                    course,
-                }
+                Worst { run: run.without_steps(), after: self.start.clone(), is_cut_short, course }
             });
             let costs = Costs::of(self.pool, screened.as_ref().map_or(today, |own| &own.run));
             if last.is_none_or(|last| costs.are_no_worse_than(last)) {

@@ -12,6 +12,7 @@ use crate::{
     cluster::{Cluster, NodeId},
     model::{IntOrPercent, Node, NodePool, Rounding, Text, annotation, parse_duration},
     simulation::{AddedNodes, Autoscalers},
+    sorting::Ordered,
 };
 
 const CONTROL_PLANE: &str = "control-plane";
@@ -93,7 +94,7 @@ pub(super) fn recognise(cluster: &Cluster, nodes: &[NodeId], options: &UpgradeOp
             .filter(|name| !node.is_control_plane() || name != NO_POOL);
         Some((!node.is_control_plane(), name.unwrap_or_else(otherwise), upgrader.name))
     };
-    let pools = grouped_by(nodes, key).into_iter().sorted().filter_map(|(key, nodes)| {
+    let pools = grouped_by(nodes, key).into_iter().ordered().filter_map(|(key, nodes)| {
         let (is_worker, name, upgrader) = key?;
         Some(Pool::of(cluster, name, Upgrader::named(upgrader)?, nodes, !is_worker, options))
     });
@@ -239,11 +240,10 @@ fn opted_out(cluster: &Cluster, nodes: &[NodeId], overrules_pods: bool) -> Vec<H
         .iter()
         .map(|node| &cluster.node(*node).metadata)
         .filter(|node| node.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|on| on == "true"));
-    let pods = nodes.iter().flat_map(|node| cluster.pods_on(*node)).filter(|pod| {
-        !overrules_pods
-            && pod.is_active()
-            && cluster.forbids_disruption(pod)
-    });
+    let pods = nodes
+        .iter()
+        .flat_map(|node| cluster.pods_on(*node))
+        .filter(|pod| !overrules_pods && pod.is_active() && cluster.forbids_disruption(pod));
     let objects = protected_nodes
         .map(|node| node.reference())
         .chain(pods.map(|pod| cluster.owner_or_self(&pod.metadata)));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Depth, DownCause, ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
+    DownCause, ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
 };
 use crate::{
@@ -38,7 +38,7 @@ impl Question for UpgradeQuestion {
     }
 
     fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> Upgrade {
-        let mut upgrade = plan(cluster, self, Depth::AlsoFasterPaces);
+        let mut upgrade = plan(cluster, self);
         drain::ask_autoscalers(cluster, &self.as_drain(), &mut upgrade.drains);
         upgrade
     }

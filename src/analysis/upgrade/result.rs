@@ -23,6 +23,7 @@ pub struct Upgrade {
     pub is_cut_short: bool,
     /// How many of the workloads that move show nothing of how long they take to start.
     pub unmeasured: usize,
+    pub(super) unpaced: Vec<super::Unpaced>,
 }
 
 pub struct PoolOutcome {
@@ -40,6 +41,7 @@ pub struct PoolOutcome {
     pub waves: Range<usize>,
 }
 
+#[derive(Clone)]
 pub struct Wave {
     pub nodes: Vec<NodeId>,
     pub outages: Vec<Ref>,

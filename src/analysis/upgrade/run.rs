@@ -8,12 +8,10 @@ use super::{
     upgraders::{AtStart, Machines, ShutBudget},
 };
 use crate::{
-    analysis::drain::{
-        DrainFlags, DrainStep, MOVE_COST, Outage, Plan, PodOutcome, PodResult, Verdict, WaveRules,
-    },
+    analysis::drain::{DrainFlags, DrainStep, Outage, Plan, PodOutcome, PodResult, Verdict, WaveRules},
     cluster::{Cluster, NodeId},
     model::{CPU, Effect, MEMORY, Ref, Taint},
-    simulation::{NodeSupply, Order, Rank},
+    simulation::{MOVE_COST, NodeSupply, Order, Rank},
 };
 
 /// What every run of one upgrade shares.
@@ -22,6 +20,12 @@ pub(super) struct Setting<'a> {
     pub cluster: &'a Cluster,
     pub times: StartTimes<'a>,
     pub supply: Option<NodeSupply>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        Self { cluster, times: StartTimes::of(cluster), supply: NodeSupply::counted_on(cluster) }
+    }
 }
 
 /// How often these nodes can be drained within the limit on effort. It is at least once.
@@ -76,6 +80,18 @@ pub(super) fn obstacle_kind(pool: &Pool, result: &PodResult) -> Option<ObstacleK
 }
 
 impl Run {
+    /// Enough to tell what it costs. The pods of its steps would take as much memory as the cluster does.
+    pub fn without_steps(&self) -> Self {
+        let (waves, obstacles) = (self.waves.clone(), self.obstacles.clone());
+        Self {
+            waves,
+            steps: Vec::new(),
+            obstacles,
+            outages: self.outages.clone(),
+            drains: self.drains.clone(),
+        }
+    }
+
     /// Keeps what a step shows, without making it one of the waves.
     pub fn note(&mut self, setting: &Setting, pool: &Pool, step: &DrainStep) -> Vec<Ref> {
         let own = step.results().filter_map(|result| Some((obstacle_kind(pool, result)?, result)));

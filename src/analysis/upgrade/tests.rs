@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{run::obstacle_kind, *};
 use crate::{
+    analysis::drain::Verdict,
     generator::{self, Generator, Variety},
     model::ZONE,
     simulation::{Order, Rank},
@@ -62,7 +63,7 @@ fn on_tight_zones_a_plan_holds_under_other_tie_breaks() {
         let cluster = testing::cluster_of(&tight_zones(seed));
         let nodes = cluster.all_nodes().iter().collect();
         let question = UpgradeQuestion { nodes, options: UpgradeOptions::default(), arguments: Vec::new() };
-        let upgrade = plan(&cluster, &question, Depth::TodaysPace);
+        let upgrade = at_todays_pace(&cluster, &question, &|_| false).unwrap();
         if upgrade.verdict() != Verdict::Completes {
             refused += 1;
             continue;

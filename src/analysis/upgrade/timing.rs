@@ -11,6 +11,7 @@ use crate::{
     analysis::drain::{DEFAULT_GRACE_SECONDS, DrainStep},
     cluster::Cluster,
     model::{ComesBack, Pod, Ref},
+    sorting::Ordered,
 };
 
 /// For a workload none of whose pods shows how long it took.
@@ -102,7 +103,7 @@ impl<'a> StartTimes<'a> {
         });
         sharing
             .into_iter()
-            .sorted_by(|a, b| a.0.cmp(&b.0))
+            .ordered_by(|a, b| a.0.cmp(&b.0))
             .map(|(_, pods)| self.delay(&pods, pause))
             .collect()
     }

@@ -9,6 +9,7 @@ use super::{Lister, PROGRAM};
 use crate::{
     cli::{self, Request, check::SINGLE_DASH, subject},
     model::Kind,
+    sorting::Ordered,
     source::{
         ConnectionFlags, SourceOptions,
         names::{Listing, Section},
@@ -43,7 +44,7 @@ impl Line {
         };
         // Some shells expand a candidate, or insert it unquoted.
         let is_plain = |name: &String| name.chars().all(|c| c.is_alphanumeric() || "-._:/@+".contains(c));
-        names.into_iter().filter(|name| name.starts_with(typed) && is_plain(name)).sorted().dedup().collect()
+        names.into_iter().filter(|name| name.starts_with(typed) && is_plain(name)).ordered().dedup().collect()
     }
 
     fn subjects(&self, typed: &str) -> Vec<String> {

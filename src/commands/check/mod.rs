@@ -6,7 +6,6 @@ mod targets;
 
 use std::collections::BTreeSet;
 
-use rayon::prelude::*;
 use schemas::Schemas;
 use server::ApplyOptions;
 use targets::Surroundings;
@@ -26,6 +25,7 @@ use crate::{
     fixes::{self, Fixes},
     manifest::{File, validate},
     model::{Ref, Text},
+    parallel,
     report::{
         Answer, AutoscalerState, Checked, Format, Mode, Origin, Report, View, WhatIfSummary,
         workloads::{WorkloadData, WorkloadReport},
@@ -261,7 +261,7 @@ impl CheckRun<'_> {
         // One simulated workload is not worth starting the thread pool.
         let described: Vec<_> = match workloads.iter().filter(|workload| workload.result.is_some()).count() {
             0 | 1 => workloads.iter().map(describe).collect(),
-            _ => spinner::during("Searching for fixes", || workloads.par_iter().map(describe).collect()),
+            _ => spinner::during("Searching for fixes", || parallel::map(workloads.iter(), describe)),
         };
         let searches = workloads.iter().zip(&described).filter(|(_, (_, fixes))| fixes.is_cut_short);
         self.not_checked.extend(fixes::cut_short(

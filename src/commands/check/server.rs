@@ -18,6 +18,7 @@ use crate::{
         gates, immutable,
     },
     model::{Text, annotation},
+    sorting::Ordered,
     source::{Answer, Api, ApiError, Applied, Apply, Served, decode_manifest},
     words,
 };
@@ -98,7 +99,7 @@ pub fn ask(api: &Api, files: &mut [File], options: &ApplyOptions) -> (Basis, Vec
     let answered = judged && unjudged.iter().all(|(why, _)| matches!(why, Unjudged::Needs(_)));
     let by_cause =
         unjudged.into_iter().map(|(why, as_written)| (why, typed_name(as_written))).into_group_map();
-    let not_checked = by_cause.into_iter().sorted().map(|(why, names)| {
+    let not_checked = by_cause.into_iter().ordered().map(|(why, names)| {
         let why = match why {
             Unjudged::Needs(what) => format!("{what} in this input must be applied first"),
             Unjudged::Failed(why) => why,

@@ -11,6 +11,7 @@ use crate::{
     findings::RepositoryCoverage,
     manifest::{Variables, validate},
     model::Text,
+    sorting::Ordered,
     source::{
         build::{Target, kustomize},
         read_manifests,
@@ -82,6 +83,6 @@ pub(super) fn fetching_command(request: &CheckRequest, coverage: &RepositoryCove
     let CheckInput::Repository(repository) = &request.input else { return None };
     let lacking = coverage.not_built.iter().flat_map(|target| target.hosts.iter().cloned()).collect_vec();
     lacking.first()?;
-    let mut hosts = repository.fetch_from.iter().map(ToString::to_string).chain(lacking).sorted().dedup();
+    let mut hosts = repository.fetch_from.iter().map(ToString::to_string).chain(lacking).ordered().dedup();
     crate::cli::as_asked(&["--fetch-from".into(), hosts.join(",")])
 }

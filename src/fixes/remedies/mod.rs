@@ -16,7 +16,7 @@ use crate::{
     model::{
         Meta, Operator, POD_TEMPLATE_HASH, Pod, Quantity, Requirement, Taint, Text, Toleration, UNSCHEDULABLE,
     },
-    scheduler::{Barred, DeviceBlock, DeviceProblem, Floor, Reason, Skew, Unmet},
+    scheduler::{Barred, DeviceProblem, Floor, Reason, Skew, Unmet},
 };
 
 /// Rules out, cheaply, nodes that nothing safe can open.
@@ -93,7 +93,7 @@ pub(super) fn for_reason(draft: &Draft, node: NodeId, reason: &Reason) -> Vec<Ac
         |holder: Option<&Pod>| Vec::from_iter(holder.and_then(|holder| room::clear_away(draft, &[holder])));
     match reason {
         _ if reason.is_from_profile(&draft.pod) => Vec::new(),
-        Reason::Devices(DeviceBlock { problem: DeviceProblem::OverQuota(exceeded), .. }) => {
+        Reason::Devices(block) if let DeviceProblem::OverQuota(exceeded) = &block.problem => {
             let copies = draft.blocked.pods.len().max(draft.blocked.uncreated);
             vec![Action::raise_quota(&QuotaExceeded { copies, ..(**exceeded).clone() })]
         }

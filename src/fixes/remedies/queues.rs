@@ -9,6 +9,7 @@ use crate::{
     fixes::{QueueEdit, QuotaField, Reserved, Why},
     model::{Pod, Quantity, is_bytes, scheduler_units},
     simulation::kueue::{Cause, Decision, Shortage, pod_as_read},
+    sorting::OrderSlice,
 };
 
 /// How many other LocalQueues are tried.
@@ -59,7 +60,7 @@ pub(in crate::fixes) fn other_queues(cluster: &Cluster, decision: &Decision) -> 
     let mut names = cluster.local_queues.names_within(&meta.namespace);
     let meant = spelling::closest(current, &names).filter(|_| !names.contains(current)).cloned();
     names.retain(|name| name != current);
-    names.sort_by_key(|name| Some(name) != meant.as_ref());
+    names.order_by_key(|name| Some(name) != meant.as_ref());
     let submit = |to| QueueEdit::Submit { is_typo: current.is_empty() || Some(&to) == meant.as_ref(), to };
     names.into_iter().take(MAX_QUEUES).map(|to| vec![Action::Queue(submit(to))]).collect()
 }

@@ -11,6 +11,7 @@ use crate::{
     fixes::{Figure, Why},
     model::{CPU, Container, PODS, Pod, Quantity, is_bytes},
     scheduler::{Filtered, Shortage},
+    sorting::Ordered,
 };
 
 const MAX_MOVED: usize = 3;
@@ -99,7 +100,7 @@ pub(super) fn lower(pod: &Pod, resource: &str, most: i64) -> Option<Action> {
         .spec
         .all_containers()
         .filter_map(|(_, container)| Some((container, container.resources.requests.get(resource)?.milli())));
-    let asking = asking.sorted_by_key(|(_, milli)| Reverse(*milli)).collect_vec();
+    let asking = asking.ordered_by_key(|(_, milli)| Reverse(*milli)).collect_vec();
     let set = |container: &Container, milli: i128| {
         Some(figure(container, Side::Request, resource, tidy(resource, milli)?))
     };
@@ -129,7 +130,7 @@ fn make_room(draft: &Draft, node: NodeId, Shortage { resource, wanted, .. }: &Sh
     }
     let (owned, bare): (Vec<&Pod>, Vec<&Pod>) = (draft.cluster.pods_on(node).map(|pod| &**pod))
         .filter(|pod| may_remove(draft, pod) && held(pod) > 0)
-        .sorted_by_cached_key(|pod| held(pod))
+        .ordered_by_cached_key(|pod| held(pod))
         .partition(|pod| pod.metadata.controller().is_some());
     let one_of =
         |pods: &[&Pod]| pods.iter().find(|pod| held(pod) >= lack).and_then(|pod| clear_away(draft, &[pod]));

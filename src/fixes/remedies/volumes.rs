@@ -7,6 +7,7 @@ use crate::{
     cluster::spelling,
     model::{Event, PersistentVolume, StorageClass, Text},
     scheduler::{ClaimProblem, ClaimUse, Mismatch, NoVolume, Reason},
+    sorting::Ordered,
 };
 
 const MAX_CLASSES: usize = 4;
@@ -15,7 +16,7 @@ const MAX_CLASSES: usize = 4;
 fn provisioning<'a>(draft: &'a Draft) -> impl Iterator<Item = &'a StorageClass> {
     let classes =
         draft.cluster.storage_classes.iter().map(|class| &**class).filter(|class| class.provisions());
-    classes.sorted_by_key(|class| {
+    classes.ordered_by_key(|class| {
         (!class.is_default(), !class.waits_for_consumer(), !class.allowed_topologies.is_empty())
     })
 }

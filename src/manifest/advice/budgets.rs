@@ -1,6 +1,5 @@
 //! Disruption budgets on which every drain would hang.
 
-use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
@@ -13,6 +12,7 @@ use crate::{
     findings::Code,
     manifest::{Diagnostic, Severity},
     model::{BudgetSpec, IntOrPercent, Kind, LabelSelector, Meta, Pod, Text},
+    sorting::Ordered,
 };
 
 /// A budget over more of the input's workloads than this is not summed, which keeps the work linear.
@@ -136,7 +136,7 @@ fn applied<'a>(input: &'a Input) -> Vec<Applied<'a>> {
     let kind = Kind::PodDisruptionBudget;
     let live = input.setting.cluster.into_iter().flat_map(|cluster| {
         let namespaces: FxHashSet<_> = input.objects.iter().map(|one| one.namespace).collect();
-        namespaces.into_iter().sorted().flat_map(|namespace| cluster.budgets.within(namespace))
+        namespaces.into_iter().ordered().flat_map(|namespace| cluster.budgets.within(namespace))
     });
     let live = live.filter_map(|budget| {
         let Meta { namespace, name, .. } = &budget.metadata;

@@ -14,13 +14,13 @@ mod tests;
 mod units;
 
 use input::{Input, Subject};
-use rayon::prelude::*;
 pub use units::wrong_unit;
 
 use super::{Checker, File, validate::MIN_PARALLEL_OBJECTS};
 use crate::{
     cluster::{Cluster, Version},
     model::{Kind, Text},
+    parallel,
 };
 
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ pub fn advise(files: &mut [File], setting: Setting) {
     let mut found: Vec<_> = if input.objects.len() < MIN_PARALLEL_OBJECTS {
         input.valid_objects().flat_map(check).collect()
     } else {
-        input.objects.par_iter().filter(|one| one.is_valid).flat_map_iter(check).collect()
+        parallel::flat_map(input.valid_objects(), check)
     };
     found.extend(budgets::check(&input));
     for ((file, index), diagnostic) in found {

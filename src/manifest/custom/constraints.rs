@@ -137,11 +137,7 @@ impl Constraints {
                     if let Some(default) = &self[*child].default
                         && !entries.iter().any(|entry| entry.key == key)
                     {
-                        entries.push(Entry {
-                            key: key.into(),
-                            key_span: place,
-                            value: counted(default),
-                        });
+                        entries.push(Entry { key: key.into(), key_span: place, value: counted(default) });
                     }
                 }
                 entries.retain_mut(|entry| {

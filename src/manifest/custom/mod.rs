@@ -20,7 +20,7 @@ use serde_json::Value as Json;
 use shape::Dialect;
 
 use super::{
-    Checker, Diagnostic, Manifest, Value,
+    Checker, Diagnostic, Manifest, Severity, Value,
     checker::headline,
     schema::{self, Lookup, Schema},
 };

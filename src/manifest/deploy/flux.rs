@@ -142,7 +142,9 @@ fn substitute(
                 Some(mut parsed) => {
                     // Only what lies below this node is visited next, so its own text needs no protection.
                     let mut is_below = false;
-                    parsed.visit_mut(&mut |part| move_to(part, node.span, std::mem::replace(&mut is_below, true)));
+                    parsed.visit_mut(&mut |part| {
+                        move_to(part, node.span, std::mem::replace(&mut is_below, true))
+                    });
                     parsed.value
                 }
                 None if is_plain => yaml::plain_scalar(&expanded),
@@ -163,9 +165,9 @@ fn move_to(node: &mut Node, span: Span, protects: bool) {
     let protected = |text: &Text| if protects { text.replace("${", "$${").into() } else { text.clone() };
     node.span = span;
     match &mut node.value {
-        Value::Map(entries) => entries
-            .iter_mut()
-            .for_each(|entry| (entry.key_span, entry.key) = (span, protected(&entry.key))),
+        Value::Map(entries) => {
+            entries.iter_mut().for_each(|entry| (entry.key_span, entry.key) = (span, protected(&entry.key)))
+        }
         Value::Text(text) => *text = protected(text),
         _ => {}
     }

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     findings::Code,
     manifest::{At, Checker},
+    sorting::Ordered,
 };
 
 const PROVISIONER: Format = Format {
@@ -139,8 +140,8 @@ pub fn class(c: &mut Checker, root: At) {
 fn topology(term: At<'_>) -> Vec<(&str, Vec<&str>)> {
     let expressions = term.get("matchLabelExpressions").items();
     expressions
-        .map(|at| (at.get("key").str(), at.get("values").items().map(At::str).sorted().collect()))
-        .sorted()
+        .map(|at| (at.get("key").str(), at.get("values").items().map(At::str).ordered().collect()))
+        .ordered()
         .collect()
 }
 

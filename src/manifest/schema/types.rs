@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::bundled;
-use crate::{manifest::Value, model::Text};
+use crate::{manifest::Value, model::Text, sorting::OrderSlice};
 
 /// Null fits every schema, as it does for the server's decoder.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl Field {
 impl Object {
     pub fn new(fields: impl IntoIterator<Item = Field>, others: Option<Schema>) -> Self {
         let mut fields: Vec<_> = fields.into_iter().collect();
-        fields.sort_by(|a, b| a.name.cmp(&b.name));
+        fields.order_by(|a, b| a.name.cmp(&b.name));
         Self { fields, others: others.map(Box::new) }
     }
 

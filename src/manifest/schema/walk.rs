@@ -13,6 +13,7 @@ use crate::{
     findings::Code,
     manifest::{Diagnostic, Entry, Manifest, Node, Severity, Span, Value, checker},
     model::Text,
+    sorting::OrderSlice,
 };
 
 /// Reports wrong types and unknown fields, each with the path at which it is written, and repairs the tree.
@@ -26,7 +27,7 @@ pub fn walk(manifest: &mut Manifest, schema: &Schema, version: Version) {
         errors: 0,
     };
     walker.node(&mut manifest.root, schema, None);
-    walker.found.sort_by_key(|diagnostic| diagnostic.span);
+    walker.found.order_by_key(|diagnostic| diagnostic.span);
     checker::note_cut(&mut walker.found, &manifest.root);
     manifest.diagnostics.append(&mut walker.found);
 }

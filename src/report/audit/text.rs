@@ -13,6 +13,7 @@ use crate::{
         subjects::the_rest,
         terminal,
     },
+    sorting::Ordered,
     words::{self, count, joined, truncated_list, typed_name},
 };
 
@@ -39,7 +40,7 @@ fn tables(report: &AuditReport, listed: &[usize]) -> Vec<(&'static str, Vec<Row>
             let issue = &report.issues[*at];
             report.cause(issue).key(&issue.workload.owner.namespace)
         });
-        (title(report.issues[issues[0]].problem), alike.into_values().sorted().collect())
+        (title(report.issues[issues[0]].problem), alike.into_values().ordered().collect())
     };
     by_code.map(table).collect()
 }

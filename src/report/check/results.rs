@@ -18,6 +18,7 @@ use crate::{
         secrets::{HIDDEN, Values, may_hold_secret},
         trace::{Origin, Sources, helm_template},
     },
+    sorting::{OrderSlice, Ordered},
 };
 
 /// Of a name, a kind or a template. Each is repeated with every finding, and valid ones are shorter.
@@ -130,7 +131,7 @@ impl Results {
         checked
             .files
             .iter()
-            .sorted_by_key(|file| &file.name)
+            .ordered_by_key(|file| &file.name)
             .for_each(|file| results.add(file, checked.failing));
         results.files.dedup();
         if checked.files.iter().any(|file| !matches!(file.sources, Sources::None))
@@ -150,7 +151,7 @@ impl Results {
         for (was, one) in std::mem::take(&mut self.findings)
             .into_iter()
             .enumerate()
-            .sorted_by_cached_key(|(_, one)| key(one))
+            .ordered_by_cached_key(|(_, one)| key(one))
         {
             match merged.last_mut().filter(|last| key(last) == key(&one)) {
                 Some(last) => {
@@ -194,7 +195,7 @@ impl Results {
         if all.is_empty() {
             return;
         }
-        all.sort_by_key(|(diagnostic, _)| (diagnostic.span.start, diagnostic.severity));
+        all.order_by_key(|(diagnostic, _)| (diagnostic.span.start, diagnostic.severity));
         let (text, starts) = (file.text.as_str(), document_starts(&file.text));
         let mut cursor = Cursor::new(text);
         for (document, found) in &all.into_iter().chunk_by(|(found, _)| document_at(&starts, found.span)) {

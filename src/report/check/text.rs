@@ -19,6 +19,7 @@ use crate::{
         terminal,
         workloads::WorkloadData,
     },
+    sorting::{OrderSlice, Ordered},
     words::{count, truncated_list},
 };
 
@@ -57,7 +58,7 @@ fn triage(findings: &[Located], all: bool) -> (Vec<&Located>, Vec<&Located>) {
     if all || placement.len() < 2 || lines <= MAX_PLACEMENT_LINES {
         return (findings.iter().collect(), Vec::new());
     }
-    placement.sort_by_key(|found| (found.severity, rank(found)));
+    placement.order_by_key(|found| (found.severity, rank(found)));
     let (mut folded, mut used) = (Vec::new(), 0);
     for alike in placement.chunk_by(|one, next| one.code == next.code) {
         let is_first = used == 0;
@@ -230,7 +231,7 @@ pub fn page(results: &Results, workloads: &[WorkloadData]) -> Document {
     let (mark, verdict) = verdict(results);
     document.headline(mark, verdict);
     placed(&mut document, workloads, true);
-    for found in results.findings.iter().sorted_by_key(|found| found.severity) {
+    for found in results.findings.iter().ordered_by_key(|found| found.severity) {
         let mark = if found.severity == Severity::Error { Mark::Bad } else { Mark::Doubt };
         document.headline(mark, found.title());
         document.paragraph(format!("{}: {} {}", found.place(), found.level(), found.code));

@@ -9,6 +9,7 @@ use crate::{
     analysis::drain::DrainStep,
     cluster::{Cluster, NodeId},
     model::{CPU, MEMORY},
+    sorting::Ordered,
 };
 
 const CELLS: i64 = 12;
@@ -43,7 +44,7 @@ pub(super) fn rows(before: &Cluster, step: &DrainStep) -> impl Iterator<Item = [
     let changed =
         remaining.iter().map(|node| (node, shares(node))).filter(|(_, shares)| change(shares) > Some(0));
     changed
-        .sorted_by_key(|(_, shares)| Reverse(change(shares)))
+        .ordered_by_key(|(_, shares)| Reverse(change(shares)))
         .map(|(node, [cpu, memory])| [after.node_name(node).to_string(), bar(cpu), bar(memory)])
 }
 

@@ -7,6 +7,7 @@ use crate::{
     cluster::Cluster,
     fixes::{Action, Benefit, Fix},
     report::{Shell, fixes::FixData},
+    sorting::OrderSlice,
     words::typed_name,
 };
 
@@ -32,7 +33,7 @@ pub(super) fn worded(cluster: &Cluster, shell: &Shell, fix: &Fix) -> FixData {
     let mut added = added.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
     data.commands.extend(added.iter().cloned());
     // The drain itself comes last, whatever the order in which the search found its flags.
-    data.steps.sort_by_key(|(action, _)| (is_of_flags(action), *action == Action::Restart));
+    data.steps.order_by_key(|(action, _)| (is_of_flags(action), *action == Action::Restart));
     let drain = added.pop_if(|_| has_drain);
     let last_restart = data.steps.iter_mut().rfind(|(action, _)| *action == Action::Restart);
     last_restart.into_iter().for_each(|(_, step)| step.commands.append(&mut added));

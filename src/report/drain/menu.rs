@@ -6,12 +6,13 @@ use crate::{
     cluster::{Cluster, NodeId},
     escape::escaped,
     model::ZONE,
+    sorting::Ordered,
     words::count,
 };
 
 pub fn drain_menu(cluster: &Cluster) -> Vec<(NodeId, String)> {
     let names = cluster.all_nodes().iter().map(|id| (escaped(cluster.node_name(id)).to_string(), id));
-    let names = names.sorted().collect_vec();
+    let names = names.ordered().collect_vec();
     let width = names.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     let line = |(name, id)| {
         let node = cluster.node(id);

@@ -25,6 +25,7 @@ use crate::{
     findings::{Finding, Mark},
     fixes::Fixes,
     model::{Pod, Ref, Text},
+    sorting::Ordered,
     words,
 };
 
@@ -95,7 +96,7 @@ impl DrainReport<'_> {
     }
 
     fn missing_flags(&self) -> Vec<MissingFlag> {
-        self.found.results().flat_map(|one| one.needs.iter().copied()).unique().sorted().collect()
+        self.found.results().flat_map(|one| one.needs.iter().copied()).unique().ordered().collect()
     }
 }
 

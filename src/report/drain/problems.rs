@@ -12,7 +12,9 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::BREAK,
     model::ComesBack,
+    parallel,
     simulation::{Stuck, StuckCause},
+    sorting::Ordered,
     words::{self, count, intended_nodes, truncated_list},
 };
 
@@ -29,12 +31,12 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
         match &stuck.cause {
             StuckCause::Refused(refusals) => refusals.iter().map(|refusal| refusal.rule()).collect(),
             // A row leads with the nearest of the nodes that stay.
-            StuckCause::Unschedulable(groups, _) => intended_nodes::staying(groups, closed)
+            StuckCause::Unschedulable(barred, _) => intended_nodes::staying(&barred.groups(), closed)
                 .take(1)
                 .flat_map(|group| &group.reasons)
                 .map(|reason| reason.rule())
                 .unique()
-                .sorted()
+                .ordered()
                 .collect(),
             StuckCause::Gated
             | StuckCause::Queued(_)
@@ -91,8 +93,9 @@ impl DrainReport<'_> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for step in &self.found.steps {
             let closed = closed(step);
-            for one in step.results() {
-                let Some((rank, mut cause)) = cause(&one.outcome, &closed) else { continue };
+            let troubled = step.results().filter(|one| !matches!(one.outcome, PodOutcome::Moves(_)));
+            for (one, cause) in parallel::map(troubled, |one| (one, cause(&one.outcome, &closed))) {
+                let Some((rank, mut cause)) = cause else { continue };
                 if let (Rows::ByCause, PodOutcome::Blocked(EvictionBlock::Budget { waits_for, .. })) =
                     (rows, &one.outcome)
                 {
@@ -103,7 +106,7 @@ impl DrainReport<'_> {
                 alike.entry((rank, workload, cause)).or_default().push((step, one));
             }
         }
-        let ranked = alike.into_iter().sorted_by_key(|((rank, ..), pods)| {
+        let ranked = alike.into_iter().ordered_by_key(|((rank, ..), pods)| {
             // A pod that is never created may only be waiting for one that finds no node.
             let is_uncreated =
                 matches!(&pods[0].1.outcome, PodOutcome::Pending(stuck) if !stuck.is_unschedulable());

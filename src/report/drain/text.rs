@@ -1,8 +1,9 @@
 //! The report for people: what is shown, and in which order.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{
     DrainReport, capacity, destination, full_name, pod_name,
@@ -20,6 +21,7 @@ use crate::{
         fixes, outage_names, terminal,
     },
     simulation::ScaleUpVerdict,
+    sorting::Ordered,
     words::{self, count, duration, truncated_list},
 };
 
@@ -206,7 +208,7 @@ fn render_warnings(document: &mut Document, warnings: &[&Finding], detail: Detai
     let loses_work = |alike: &&[&Finding]| matches!(alike[0].code, Code::EmptyDir | Code::JobFails);
     let mut by_code = others
         .chunk_by(|one, next| one.code == next.code)
-        .sorted_by_key(|alike| !loses_work(alike))
+        .ordered_by_key(|alike| !loses_work(alike))
         .collect_vec();
     let left_out =
         by_code.split_off(by_code.len().min(if detail == Detail::Least { 2 } else { usize::MAX })).concat();
@@ -256,7 +258,7 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
         }
     };
     let alike = report.found.steps.iter().into_group_map_by(|step| ending(step));
-    let rows = alike.into_iter().sorted_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
+    let rows = alike.into_iter().ordered_by_key(|(ending, _)| *ending).map(|((_, ending), steps)| {
         [ending.into(), steps.len().to_string(), truncated_list(steps.into_iter().map(name), limit)]
     });
     rows.collect()
@@ -264,16 +266,18 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
 
 /// By workload, the largest first.
 fn moves(report: &DrainReport) -> Vec<[String; 3]> {
-    let mut targets = BTreeMap::<_, Vec<_>>::new();
+    let mut targets = FxHashMap::<_, Vec<_>>::default();
     for one in report.found.results().filter(|one| matches!(one.outcome, PodOutcome::Moves(_))) {
         targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.outcome));
     }
-    let largest = targets.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len()));
+    let largest = targets.into_iter().ordered_by(|(one, own), (other, theirs)| {
+        (Reverse(own.len()), one).cmp(&(Reverse(theirs.len()), other))
+    });
     capped(largest, MAX_MOVES, |(workload, nodes)| {
         [
             full_name(&workload),
             nodes.len().to_string(),
-            truncated_list(nodes.into_iter().unique().sorted(), 3),
+            truncated_list(nodes.into_iter().unique().ordered(), 3),
         ]
     })
 }
@@ -358,5 +362,7 @@ fn shortage(DrainReport { cluster, plan, found, .. }: &DrainReport) -> Option<St
     } else {
         words::more_nodes(cluster, &found.nodes_needed)
     };
-    Some(format!("The pods that lack only room would have it with {nodes}.{}", helper.unwrap_or_default()))
+    let need = if found.may_need_more { "need at least" } else { "would have it with" };
+    let nodes = nodes.strip_prefix("about ").filter(|_| found.may_need_more).unwrap_or(&nodes);
+    Some(format!("The pods that lack only room {need} {nodes}.{}", helper.unwrap_or_default()))
 }

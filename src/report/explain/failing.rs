@@ -10,6 +10,7 @@ use crate::{
     model::{Condition, Kind, Ref},
     report::{document::Document, fixes},
     simulation::WaitingCause,
+    sorting::Ordered,
     words::{self, Blocker, ago, count, quoted, truncated_list, typed_name},
 };
 
@@ -48,7 +49,7 @@ impl Explained<'_> {
     fn by_cause<'a>(&self, failing: &'a Unready) -> Vec<Vec<&'a UnreadyPod>> {
         let cause = |one: &UnreadyPod| words::waiting_in_brief(self.cluster, &one.pod, &one.why);
         let groups = failing.telling_pods().into_iter().enumerate().into_group_map_by(|(_, one)| cause(one));
-        let groups = groups.into_values().sorted_by_key(|group| group[0].0);
+        let groups = groups.into_values().ordered_by_key(|group| group[0].0);
         groups.map(|group| group.into_iter().map(|(_, one)| one).collect()).collect()
     }
 

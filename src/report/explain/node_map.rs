@@ -11,6 +11,7 @@ use crate::{
     model::{Pod, Ref},
     report::html::{Colouring, NodeMap, Shade, Tone},
     scheduler::Group,
+    sorting::Ordered,
     words::{self, intended_nodes},
 };
 
@@ -28,7 +29,7 @@ pub(super) fn of(report: &Explained) -> Option<NodeMap> {
         .filter(|pod| pod.is_bound() && !pod.is_finished())
         .into_group_map_by(|pod| report.owner_of(pod));
     let colouring = |owner: Ref| {
-        let pods = judged.get(&owner).into_iter().flatten().sorted_by_key(|found| !found.blocks());
+        let pods = judged.get(&owner).into_iter().flatten().ordered_by_key(|found| !found.blocks());
         let mut pods = pods.filter_map(|found| Some((&*found.pod, found.fit.as_ref()?))).peekable();
         let title = report.title(&owner);
         let (title, shades) = match pods.peek().copied() {
@@ -102,7 +103,7 @@ fn barred(cluster: &Cluster, pod: &Pod, group: &Group, rank: usize) -> Shade {
 fn barred_nodes(cluster: &Cluster, pod: &Pod, groups: &[Group], fits_elsewhere: bool) -> Vec<Shade> {
     let (meant, others) = intended_nodes::split_groups(groups.iter(), fits_elsewhere);
     let by_cause = others.into_iter().into_group_map_by(|group| intended_nodes::ruled_out(&[group]));
-    let ruled_out = by_cause.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(|(meaning, groups)| Shade {
+    let ruled_out = by_cause.into_iter().ordered_by(|a, b| a.0.cmp(&b.0)).map(|(meaning, groups)| Shade {
         tone: Tone::Closed,
         meaning,
         nodes: groups.iter().fold(NodeSet::default(), |all, group| all.or(&group.nodes)),

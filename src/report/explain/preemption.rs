@@ -10,6 +10,7 @@ use crate::{
     model::{Meta, Pod, Ref, Text},
     report::document::Document,
     scheduler::{NoPreemption, Preemption, Victim},
+    sorting::Ordered,
     words::{count, name_from, truncated_list},
 };
 
@@ -49,7 +50,7 @@ pub(super) fn render(cluster: &Cluster, found: &PodFinding, wide: bool, document
     if let Some(Preemption { victims, .. }) = found.preemption() {
         let shown = if wide || victims.len() == MAX_VICTIMS + 1 { victims.len() } else { MAX_VICTIMS };
         // A broken budget must not be among the rows that are cut.
-        let listed = victims.iter().sorted_by_key(|victim| victim.breaks.is_none()).take(shown);
+        let listed = victims.iter().ordered_by_key(|victim| victim.breaks.is_none()).take(shown);
         let rest =
             (victims.len() > shown).then(|| [format!("+{} more", victims.len() - shown), String::new()]);
         document.table(["VICTIM", "BECAUSE"], listed.map(|victim| row(pod, victim)).chain(rest));

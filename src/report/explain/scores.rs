@@ -11,6 +11,7 @@ use crate::{
     model::Pod,
     report::document::{Block, Document, OnPage},
     scheduler::{ALWAYS_SCORED, Scores},
+    sorting::Ordered,
     words::{self, truncated_list},
 };
 
@@ -75,7 +76,7 @@ fn all_nodes(cluster: &Cluster, scores: &Scores, document: &mut Document) {
             .collect_vec()
     };
     let alike = scores.nodes.iter().enumerate().map(|(at, node)| (Reverse(row(at)), *node)).into_group_map();
-    let rows = alike.into_iter().sorted().map(|(Reverse(figures), nodes)| {
+    let rows = alike.into_iter().ordered().map(|(Reverse(figures), nodes)| {
         let names = words::node_names(cluster, &NodeSet::from_iter(nodes), true);
         figures.iter().map(i64::to_string).chain([names]).collect()
     });

@@ -17,6 +17,7 @@ use crate::{
     },
     scheduler,
     simulation::WaitingCause,
+    sorting::OrderSlice,
     words::{self, count, truncated_list, typed_name},
 };
 
@@ -91,7 +92,7 @@ pub(super) fn troubled<'a>(report: &'a Explained<'a>, items: &'a [Item<'a>]) -> 
         Troubled { item, subject, cause, ready: ready.min(wanted), wanted, lacking, is_on_dead_node }
     });
     let mut all = all.collect_vec();
-    all.sort_by_cached_key(|one| {
+    all.order_by_cached_key(|one| {
         let Ref { namespace, name, kind, .. } = one.subject.clone();
         let percent = one.ready * 100 / one.wanted.max(1);
         // Those that Kueue holds keep their order, which is that of their lines.

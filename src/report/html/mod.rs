@@ -21,6 +21,7 @@ use super::{
 use crate::{
     escape::{self, escaped},
     findings::Mark,
+    sorting::Ordered,
 };
 
 const STYLE: &str = include_str!("page.css");
@@ -112,11 +113,15 @@ fn content<'a>(sections: &'a Sections, figures: &'a Figures) -> impl Render {
     let rank = |card: &&[Block]| match &card[0] {
         Block::Table { on_page: OnPage::Folded(_), .. } => 3,
         _ if is_about_one => 2,
-        Block::Table { header, .. } if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN" | "STILL GOES DOWN") => 1,
+        Block::Table { header, .. }
+            if matches!(header[0], "OUTAGES" | "POOL" | "GOES DOWN" | "STILL GOES DOWN") =>
+        {
+            1
+        }
         Block::Steps(title, _) if title.starts_with("Fix") => 0,
         _ => 2,
     };
-    let (folded, cards): (Vec<_>, Vec<_>) = cards.sorted_by_key(rank).partition(|card| rank(card) == 3);
+    let (folded, cards): (Vec<_>, Vec<_>) = cards.ordered_by_key(rank).partition(|card| rank(card) == 3);
     let others = (1..sections.all.len()).filter(|at| !sections.is_in_row(*at)).collect_vec();
     let (footers, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|at| sections.all[*at].headline.is_none());

@@ -9,6 +9,7 @@ use crate::{
     cluster::{Cluster, NodeSet},
     escape::escaped,
     model::{INSTANCE_TYPE, Node, Ref, Text, ZONE},
+    sorting::Ordered,
     words::short_names,
 };
 
@@ -108,7 +109,7 @@ impl NodeMap {
         let clusters = shown.iter().map(|one| one.cluster).dedup_by(|a, b| std::ptr::eq(*a, *b));
         let nodes = clusters.flat_map(|cluster| cluster.all_nodes().iter().map(|node| cluster.node(node)));
         let nodes = nodes.unique_by(|node| node.metadata.name.clone());
-        let nodes = nodes.map(|node| Tile::of(node)).sorted().collect_vec();
+        let nodes = nodes.map(|node| Tile::of(node)).ordered().collect_vec();
         let positions: FxHashMap<Text, usize> = nodes.iter().map(|tile| tile.name.clone()).zip(0..).collect();
         let domain = shown.first()?.cluster.node_domain().unwrap_or_default().to_owned();
         let legends = shown.into_iter().map(|Colouring { title, workload, cluster, shades }| {
@@ -155,7 +156,7 @@ impl NodeMap {
     }
 
     fn grid(&self) -> impl Render {
-        let zones = self.nodes.iter().map(|tile| &tile.zone).sorted().dedup().collect_vec();
+        let zones = self.nodes.iter().map(|tile| &tile.zone).ordered().dedup().collect_vec();
         let columns = format!("--columns:{}", zones.len().min(MAX_COLUMNS));
         let place = move |tiles: &[Tile]| {
             let column = zones.partition_point(|zone| **zone < tiles[0].zone) % MAX_COLUMNS;

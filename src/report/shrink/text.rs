@@ -17,6 +17,7 @@ use crate::{
         fixes, outage_names, terminal,
     },
     simulation::{RemovalBlocker, RemovalVerdict},
+    sorting::Ordered,
     words::{self, count, truncated_list},
 };
 
@@ -189,7 +190,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
         let why = words::doubt_among(pools.iter().copied().flatten(), doubt);
         format!("Unknown for {}: {why}.", count(pools.len(), "node"))
     });
-    lines.extend(doubts.sorted().take(limit(3)));
+    lines.extend(doubts.ordered().take(limit(3)));
     lines
 }
 

@@ -71,10 +71,15 @@ impl Answer for UpgradeReport<'_> {
             };
             Colouring { title, workload: None, cluster, shades }
         });
-        let total = |count, [one, many]: [&str; 2], mark| Total::of(count, if count == 1 { one } else { many }, mark);
+        let total =
+            |count, [one, many]: [&str; 2], mark| Total::of(count, if count == 1 { one } else { many }, mark);
         let totals = vec![
             total(self.fixes.steps.len(), ["fix to make first", "fixes to make first"], Mark::Bad),
-            total(upgrade.outages.len(), ["workload would still go down", "workloads would still go down"], Mark::Doubt),
+            total(
+                upgrade.outages.len(),
+                ["workload would still go down", "workloads would still go down"],
+                Mark::Doubt,
+            ),
             total(sets.len(), ["wave", "waves"], Mark::Good),
         ];
         Figures {

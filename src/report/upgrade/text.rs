@@ -18,6 +18,7 @@ use crate::{
         document::{Document, Instruction},
         render_warnings, terminal,
     },
+    sorting::Ordered,
     words::{self, count, first_line, name_from, truncated_list},
 };
 
@@ -126,7 +127,7 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         code => code != Code::Waits || !is_waiting_shown,
     });
     let others = others
-        .sorted_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
+        .ordered_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
         .collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
     render_warnings(&mut document, listed);
@@ -232,7 +233,7 @@ fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[Strin
     let all = upgrade
         .obstacles()
         .filter(|obstacle| obstacle.kind != ObstacleKind::Waits)
-        .sorted_by_key(|obstacle| obstacle.kind);
+        .ordered_by_key(|obstacle| obstacle.kind);
     let (lost, others): (Vec<_>, Vec<_>) = all
         .unique_by(|obstacle| (obstacle.kind, &obstacle.workload))
         .partition(|obstacle| obstacle.kind == ObstacleKind::Lost);

@@ -101,7 +101,11 @@ impl WorkloadData {
 
     pub(super) fn timeline(&self) -> Option<Timeline> {
         let [name, .., rollout] = self.row().filter(|_| !self.frames.is_empty())?;
-        let rollout = if rollout == NO_ROLLOUT { "nothing to replace now, so this is its next rollout" } else { &rollout };
+        let rollout = if rollout == NO_ROLLOUT {
+            "nothing to replace now, so this is its next rollout"
+        } else {
+            &rollout
+        };
         Some(Timeline {
             title: format!("{name} in {}: {rollout}", self.namespace),
             frames: self.frames.clone(),

@@ -10,6 +10,7 @@ use crate::{
     cluster::{IndexedPod, NodeId, NodeSet, Stance, Topology},
     model::{Pod, PodAffinityTerm},
     scheduler::{Reason, check::Delta},
+    sorting::Ordered,
 };
 
 /// Some pods, counted per domain of one label.
@@ -133,7 +134,7 @@ fn others_anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         .iter()
         .flat_map(|other| &other.spec.affinity().pod_anti_affinity.required);
     let by_key = held.chain(nominated.map(|term| (&term.topology_key, &[][..]))).into_group_map();
-    for (key, holders) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
+    for (key, holders) in by_key.into_iter().ordered_by_key(|(key, _)| *key) {
         let topology = cluster.node_index.topology(key);
         let tally = DomainCounts::new(topology, holders.iter().copied().flatten());
         let terms = move |other: &Pod| repelling(subject, key, other).count() as i64;
@@ -145,7 +146,7 @@ fn others_anti_affinity<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
                 let holder = holder.or_else(|| subject.occupant(nodes, |other| terms(other) > 0));
                 Reason::Repelled(holder.and_then(|holder| {
                     let term = repelling(subject, key, &holder).next()?.clone();
-                    Some((holder, term))
+                    Some((holder, term.into()))
                 }))
             },
         ));

@@ -54,7 +54,9 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             Some(_) => too_small.filter(|node| allocatable.at(node) > 0),
             None => too_small,
         };
-        checks.push(Check::rejecting(too_small, reason(true)));
+        if !too_small.is_empty() {
+            checks.push(Check::rejecting(too_small, reason(true)));
+        }
         let crowded = reason(false);
         let rejects =
             move |node, delta: Delta| wanted > free_with(node, delta) && wanted <= allocatable.at(node);

@@ -13,6 +13,7 @@ use crate::{
         annotation,
     },
     scheduler::{ClaimProblem, ClaimUse, NoVolume, Reason},
+    sorting::Ordered,
 };
 
 /// Whether all that decides where this pod's volumes can go was read.
@@ -175,7 +176,7 @@ fn waiting_claims<'a>(subject: Subject<'a>, nodes: &NodeSet) -> Vec<WaitingClaim
         Some(WaitingClaim { used, claim, class, takes: Vec::new(), unmatched: nodes.clone() })
     });
     let mut claims = claims
-        .sorted_by_key(|waiting| waiting.selected_node().is_none().then(|| milli(waiting.claim.size())))
+        .ordered_by_key(|waiting| waiting.selected_node().is_none().then(|| milli(waiting.claim.size())))
         .collect_vec();
     let mut taken = FxHashMap::<&Text, NodeSet>::default();
     let hosts = cluster.node_index.topology(HOSTNAME);

@@ -10,6 +10,7 @@ use crate::{
     cluster::{Behaviour, Cluster, NodeId, NodeSet},
     model::{Attachment, Kind, Pod, Text},
     scheduler::{Reason, check::Delta},
+    sorting::Ordered,
 };
 
 /// The volumes that a pod attaches. A claim without a volume yet stands for the one that it will get.
@@ -45,6 +46,17 @@ impl Usage<'_> {
             .map(|count| count.max(0) as usize)
     }
 
+    fn is_over_limit(&self, node: NodeId, delta: Delta) -> bool {
+        let Some(limit) = self.limit(node) else { return false };
+        // Most nodes would be below their limit even if every volume were this driver's, which needs no lookup.
+        let added: usize = delta.added.iter().map(|pod| pod.spec.volumes.len()).sum();
+        let left_over = self.attached.get(self.cluster.node_name(node)).map_or(0, Vec::len);
+        self.cluster.pod_index.storage_volumes(node) + added + left_over + self.wanted.len() > limit && {
+            let (held, new) = self.counts(node, delta);
+            new > 0 && held + new > limit
+        }
+    }
+
     /// The volumes that the node has attached, and how many more the pod needs.
     fn counts(&self, node: NodeId, delta: Delta) -> (usize, usize) {
         let staying =
@@ -78,7 +90,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let Subject { cluster, pod, .. } = subject;
     let by_driver =
         attachments(cluster, pod).map(|volume| (volume.driver, volume.volume_handle)).into_group_map();
-    for (driver, handles) in by_driver.into_iter().sorted() {
+    for (driver, handles) in by_driver.into_iter().ordered() {
         if let Some(nodes) = nodes_lacking_driver(cluster, &driver) {
             let driver = driver.clone();
             checks.push(Check::rejecting(nodes, move |_| Reason::MissingDriver(driver.clone())));
@@ -96,12 +108,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
         checks.push(
             Check::asking(
                 cluster.all_nodes(),
-                move |node, delta| {
-                    usage.limit(node).is_some_and(|limit| {
-                        let (held, new) = usage.counts(node, delta);
-                        new > 0 && held + new > limit
-                    })
-                },
+                move |node, delta| usage.is_over_limit(node, delta),
                 move |nodes| {
                     let node = nodes.first().unwrap_or_default();
                     let (attached, wanted) =

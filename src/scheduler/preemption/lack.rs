@@ -17,7 +17,7 @@ pub struct Lack<'a> {
 
 impl<'a> Lack<'a> {
     /// With all of `lower` for victims.
-    pub fn new(mut amounts: Vec<(&'a Text, i64)>, lower: &[Arc<Pod>]) -> Self {
+    pub fn new(mut amounts: Vec<(&'a Text, i64)>, lower: &[&Arc<Pod>]) -> Self {
         let mut least_victims = Some((i32::MIN, 1));
         for (resource, lacking) in &mut amounts {
             let held = lower
@@ -35,9 +35,10 @@ impl<'a> Lack<'a> {
             };
             let priority = covers(&mut held.iter().map(|(_, amount)| *amount)).map(|at| held[at].0);
             // Fewer victims can do only at a higher priority, which is worse whatever their number.
-            let eligible = held.iter().filter(|(own, _)| Some(*own) <= priority).map(|(_, amount)| *amount);
+            let eligible =
+                held.iter().filter(|(held_at, _)| Some(*held_at) <= priority).map(|(_, amount)| *amount);
             let count = covers(&mut eligible.sorted_unstable().rev()).map(|at| at + 1);
-            least_victims = least_victims.zip(priority.zip(count)).map(|(known, own)| known.max(own));
+            least_victims = least_victims.zip(priority.zip(count)).map(|(known, new)| known.max(new));
             *lacking = held.iter().fold(-*lacking, |sum, (_, amount)| sum.saturating_add(*amount));
         }
         Self { surplus: amounts, least_victims }

@@ -15,6 +15,7 @@ use super::Filtered;
 use crate::{
     cluster::{Cluster, NodeId},
     model::{Budget, LabelSelector, Meta, Pod, Timestamp},
+    sorting::OrderSlice,
 };
 
 /// The search ends at this many candidates, or at a tenth of the nodes if that is more.
@@ -92,23 +93,23 @@ struct Search<'a> {
     filtered: Filtered<'a>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
     /// Sorts the most important pod first. One that has not started counts as starting now.
     fn importance(&self, pod: &Pod) -> (Reverse<i32>, Timestamp) {
         (Reverse(pod.spec.priority()), pod.status.start_time.unwrap_or(self.cluster.now))
     }
 
-    fn outranked_on(&self, node: NodeId) -> Vec<Arc<Pod>> {
+    fn outranked_on(&self, node: NodeId) -> Vec<&'a Arc<Pod>> {
         let lower =
             self.cluster.pods_on(node).filter(|other| other.spec.priority() < self.pod.spec.priority());
-        lower.cloned().collect()
+        lower.collect()
     }
 
     fn under_way(&self) -> Option<Preemption> {
         let node = self.cluster.node_index.id(&self.pod.status.nominated_node_name)?;
-        let mut leaving = self.outranked_on(node);
-        leaving.retain(|other| other.metadata.is_terminating());
-        leaving.sort_by_key(|other| self.importance(other));
+        let leaving = self.outranked_on(node).into_iter().filter(|other| other.metadata.is_terminating());
+        let mut leaving = leaving.cloned().collect_vec();
+        leaving.order_by_key(|other| self.importance(other));
         let suffices = self.filtered.curable().contains(node) && self.filtered.fits_without(node, &leaving);
         let victims = leaving.into_iter().map(|pod| Victim { pod, breaks: None }).collect_vec();
         (suffices && !victims.is_empty()).then_some(Preemption { node, victims, under_way: true })
@@ -134,11 +135,13 @@ impl Search<'_> {
                     let sum = weight(priority) + (count as i64 - 1) * least.2;
                     least = least.max((0, priority, sum, count, Reverse(Timestamp::MAX)));
                 }
-                None if !self.filtered.fits_without(node, &lower) => continue,
+                None if !self.filtered.fits_without(node, &lower.iter().copied().cloned().collect_vec()) => {
+                    continue;
+                }
                 None => {}
             }
             if best.as_ref().is_none_or(|(harm, _)| least < *harm) {
-                lower.sort_by_cached_key(|other| self.importance(other));
+                lower.order_by_cached_key(|other| self.importance(other));
                 let Some(victims) = self.victims(node, lower, lack) else { continue };
                 let harm = self.harm(&victims);
                 if best.as_ref().is_none_or(|(known, _)| harm < *known) {
@@ -154,25 +157,28 @@ impl Search<'_> {
     }
 
     /// Takes all of `lower` off the node, then puts back each that leaves room, those under a spent budget first.
-    fn victims(&self, node: NodeId, lower: Vec<Arc<Pod>>, mut lack: Option<Lack>) -> Option<Vec<Victim>> {
+    fn victims(&self, node: NodeId, lower: Vec<&'a Arc<Pod>>, mut lack: Option<Lack>) -> Option<Vec<Victim>> {
         let mut threatened = self.with_budgets(&lower);
-        threatened.sort_by_key(|victim| victim.breaks.is_none());
-        let (mut removed, is_cured) = (lower, self.filtered.cure(node));
-        threatened.retain(|victim| {
+        threatened.order_by_key(|(_, breaks)| breaks.is_none());
+        let mut removed = if lack.is_some() { Vec::new() } else { lower.into_iter().cloned().collect() };
+        let is_cured = self.filtered.cure(node);
+        threatened.retain(|(pod, _)| {
             if let Some(lack) = &mut lack {
-                return !lack.spare(&victim.pod);
+                return !lack.spare(pod);
             }
-            removed.retain(|other| !Arc::ptr_eq(other, &victim.pod));
+            removed.retain(|other| !Arc::ptr_eq(other, pod));
             let must_go = !is_cured(&removed);
-            removed.extend(must_go.then(|| victim.pod.clone()));
+            removed.extend(must_go.then(|| Arc::clone(pod)));
             must_go
         });
-        threatened.sort_by_key(|victim| self.importance(&victim.pod));
-        (!threatened.is_empty()).then_some(threatened)
+        threatened.order_by_key(|(pod, _)| self.importance(pod));
+        let victims =
+            threatened.into_iter().map(|(pod, breaks)| Victim { pod: pod.clone(), breaks: breaks.cloned() });
+        Some(victims.collect_vec()).filter(|victims| !victims.is_empty())
     }
 
-    /// Each pod in turn uses up one of its budgets' disruptions, whether or not it ends up a victim.
-    fn with_budgets(&self, pods: &[Arc<Pod>]) -> Vec<Victim> {
+    /// Each pod with the budget that its removal would break. Each in turn uses up one of its budgets' disruptions, whether or not it ends up a victim.
+    fn with_budgets(&self, pods: &[&'a Arc<Pod>]) -> Vec<(&'a Arc<Pod>, Option<&'a Arc<Budget>>)> {
         let mut used = Vec::<&Arc<Budget>>::new();
         let victims = pods.iter().map(|pod| {
             let Meta { name, labels, .. } = &pod.metadata;
@@ -186,11 +192,11 @@ impl Search<'_> {
                     used.push(budget);
                     let uses = used.iter().filter(|other| Arc::ptr_eq(other, budget)).count();
                     if uses as i64 > budget.status.disruptions_allowed.into() {
-                        breaks.get_or_insert_with(|| budget.clone());
+                        breaks.get_or_insert(budget);
                     }
                 }
             }
-            Victim { pod: pod.clone(), breaks }
+            (*pod, breaks)
         });
         victims.collect()
     }

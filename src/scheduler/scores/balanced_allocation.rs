@@ -18,13 +18,21 @@ pub fn score(Subject { cluster, pod, profile }: Subject, nodes: &[NodeId]) -> Op
         });
     let (columns, mut shares) = (columns.collect_vec(), Vec::new());
     let mut balance = |node: NodeId, with_pod: bool| {
-        shares.clear();
-        for (allocatable, held, wanted) in &columns {
+        let share = |at: usize| {
+            let (allocatable, held, wanted) = columns[at];
             let (whole, used) =
                 (allocatable.at(node), held.at(node).saturating_add(wanted * i64::from(with_pod)));
-            shares.extend((whole > 0).then(|| (used as f64 / whole as f64).clamp(0.0, 1.0)));
-        }
-        ((1.0 - standard_deviation(&shares)) * MAX_SCORE as f64) as i64
+            (whole > 0).then(|| (used as f64 / whole as f64).clamp(0.0, 1.0))
+        };
+        // Nearly every profile balances two resources, and this runs for each node and each pod.
+        let deviation = if columns.len() == 2 {
+            share(0).zip(share(1)).map_or(0.0, |(first, second)| standard_deviation(&[first, second]))
+        } else {
+            shares.clear();
+            shares.extend((0..columns.len()).filter_map(share));
+            standard_deviation(&shares)
+        };
+        ((1.0 - deviation) * MAX_SCORE as f64) as i64
     };
     let (by_change, half) = (cluster.version.has(Behaviour::BalanceScoresChange), MAX_SCORE / 2);
     let score = |node: &NodeId| {
@@ -34,6 +42,7 @@ pub fn score(Subject { cluster, pod, profile }: Subject, nodes: &[NodeId]) -> Op
     Some(nodes.iter().map(score).collect())
 }
 
+#[inline]
 fn standard_deviation(shares: &[f64]) -> f64 {
     match shares {
         [] | [_] => 0.0,

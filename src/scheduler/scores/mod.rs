@@ -46,27 +46,56 @@ pub struct Scores {
 
 impl Scores {
     pub fn of(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> Self {
-        let mut nodes = Vec::with_capacity(feasible.len());
-        nodes.extend(feasible.iter());
-        let (mut by_plugin, mut totals) = (Vec::new(), vec![0; nodes.len()]);
-        let subject = Subject::of(cluster, pod);
-        for (plugin, scorer) in PLUGINS {
-            let weight = subject.profile.weight(plugin);
-            let Some(mut scores) = (weight > 0).then(|| scorer(subject, &nodes)).flatten() else { continue };
-            for (score, total) in scores.iter_mut().zip(&mut totals) {
-                *score *= weight;
-                *total += *score;
-            }
-            by_plugin.push((plugin, scores));
+        let mut scores = Self::zero(feasible.to_vec());
+        PLUGINS
+            .into_iter()
+            .for_each(|(plugin, scorer)| scores.add(Subject::of(cluster, pod), plugin, scorer));
+        scores
+    }
+
+    fn zero(nodes: Vec<NodeId>) -> Self {
+        Self { totals: vec![0; nodes.len()], by_plugin: Vec::new(), nodes }
+    }
+
+    fn add(&mut self, subject: Subject, plugin: Plugin, scorer: Scorer) {
+        let weight = subject.profile.weight(plugin);
+        let Some(mut scores) = (weight > 0).then(|| scorer(subject, &self.nodes)).flatten() else { return };
+        for (score, total) in scores.iter_mut().zip(&mut self.totals) {
+            *score *= weight;
+            *total += *score;
         }
-        Self { nodes, by_plugin, totals }
+        self.by_plugin.push((plugin, scores));
+    }
+
+    /// `of`, for only those nodes that may be the best, and without `by_plugin`. A node's balance does not depend on the
+    /// other nodes, so it is not worked out where even the highest would not catch up with the leader.
+    fn of_leaders(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> Self {
+        const BALANCE: Plugin = Plugin::NodeResourcesBalancedAllocation;
+        let (subject, mut all) = (Subject::of(cluster, pod), Self::zero(feasible.to_vec()));
+        let others = PLUGINS.into_iter().filter(|(plugin, _)| *plugin != BALANCE);
+        others.for_each(|(plugin, scorer)| all.add(subject, plugin, scorer));
+        let with_balance = |least: i64| {
+            let mut kept = Self::zero(Vec::new());
+            for (node, total) in all.nodes.iter().zip(&all.totals).filter(|(_, total)| **total >= least) {
+                kept.nodes.push(*node);
+                kept.totals.push(*total);
+            }
+            kept.add(subject, BALANCE, balanced_allocation::score);
+            kept
+        };
+        let to_beat = with_balance(all.highest()).highest();
+        with_balance(to_beat - MAX_SCORE * subject.profile.weight(BALANCE))
+    }
+
+    fn highest(&self) -> i64 {
+        self.totals.iter().fold(i64::MIN, |highest, total| highest.max(*total))
     }
 
     /// The nodes tied for the highest total.
     pub fn best(&self) -> NodeSet {
-        let highest = self.totals.iter().max();
+        let highest = self.highest();
         let scored = self.nodes.iter().zip(&self.totals);
-        scored.filter(|(_, total)| Some(*total) == highest).map(|(node, _)| *node).collect()
+        scored.filter(|(_, total)| **total == highest).map(|(node, _)| *node).collect()
     }
 }
 
@@ -95,6 +124,9 @@ pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet
     match cluster.node_index.id(&pod.status.nominated_node_name) {
         Some(nominated) if feasible.contains(nominated) => [nominated].into_iter().collect(),
         _ if feasible.len() <= 1 => feasible.clone(),
+        _ if cluster.limits.uses_shortcuts && feasible.len() >= ALWAYS_SCORED => {
+            Scores::of_leaders(cluster, pod, feasible).best()
+        }
         _ => Scores::of(cluster, pod, feasible).best(),
     }
 }

@@ -12,10 +12,19 @@ use crate::{
 };
 
 /// Nodes without the label form one more domain.
-fn domains_among(topology: &Topology, nodes: &[NodeId]) -> usize {
+fn domains_among(topology: &Topology, nodes: &[NodeId], has_unlabelled: bool) -> usize {
     let mut seen = vec![false; topology.domains() + 1];
-    nodes.iter().for_each(|node| seen[topology.domain(*node).map_or(0, |domain| domain + 1)] = true);
-    seen.into_iter().filter(|seen| *seen).count()
+    let (mut count, most) = (0, topology.domains() + usize::from(has_unlabelled));
+    for node in nodes {
+        count += usize::from(!std::mem::replace(
+            &mut seen[topology.domain(*node).map_or(0, |domain| domain + 1)],
+            true,
+        ));
+        if count == most {
+            break;
+        }
+    }
+    count
 }
 
 pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
@@ -39,21 +48,29 @@ pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     let mut crowding = vec![0.0; ranked.len()];
     for (_, constraint) in soft {
         let Spread { topology, counts, .. } = Spread::count(subject, constraint, &eligible);
-        let domains =
-            if constraint.topology_key == HOSTNAME { ranked.len() } else { domains_among(topology, &ranked) };
+        let domains = if constraint.topology_key == HOSTNAME {
+            ranked.len()
+        } else {
+            domains_among(topology, &ranked, !cluster.all_nodes().is_within(&topology.labelled))
+        };
         let (weight, slack) = (((domains + 2) as f64).ln(), f64::from(constraint.max_skew.max(1) - 1));
         for (sum, node) in crowding.iter_mut().zip(ranked.iter()) {
-            if let Some(domain) = topology.domain(*node) {
-                *sum += counts[domain] as f64 * weight + slack;
+            if let Some(count) = topology.domain(*node).and_then(|domain| counts.get(domain)) {
+                *sum += *count as f64 * weight + slack;
             }
         }
     }
-    // Adding a half rounds these sums, none of which is negative, without a library call per node.
-    let mut scores = crowding.into_iter().map(|sum| (sum + 0.5) as i64).collect_vec();
-    let (lowest, highest) =
-        scores.iter().fold((i64::MAX, 0), |(low, high), sum| (low.min(*sum), high.max(*sum)));
+    let (mut scores, mut lowest, mut highest) = (vec![0; ranked.len()], i64::MAX, 0);
+    for (score, sum) in scores.iter_mut().zip(&crowding) {
+        // Adding a half rounds these sums, none of which is negative, without a library call per node.
+        *score = (sum + 0.5) as i64;
+        (lowest, highest) = (lowest.min(*score), highest.max(*score));
+    }
+    // The sums are few and small, so each is scaled once.
+    let scaled = |sum| if highest == 0 { MAX_SCORE } else { percent(highest + lowest - sum, highest) };
+    let by_sum = (lowest..=highest).take(ranked.len()).map(scaled).collect_vec();
     for score in &mut scores {
-        *score = if highest == 0 { MAX_SCORE } else { percent(highest + lowest - *score, highest) };
+        *score = by_sum.get((*score - lowest) as usize).copied().unwrap_or_else(|| scaled(*score));
     }
     if is_everywhere {
         return Some(scores);

@@ -121,3 +121,25 @@ fn the_nominated_node_wins_unscored() {
         );
     }
 }
+
+#[test]
+fn leaving_out_the_nodes_that_cannot_catch_up_changes_no_choice() {
+    let objects = (0..2 * ALWAYS_SCORED).flat_map(|n| {
+        let requests = serde_json::json!({"cpu": format!("{}m", n * 37 % 3000), "memory": format!("{}Mi", n * 701 % 7000)});
+        let spec = serde_json::json!({"nodeName": format!("n{n}"), "containers": [{"resources": {"requests": requests}}]});
+        [
+            serde_json::json!({"kind": "Node", "metadata": {"name": format!("n{n}")}}),
+            serde_json::json!({"kind": "Pod", "metadata": {"name": format!("p{n}")}, "spec": spec}),
+        ]
+    });
+    let cluster = crate::testing::cluster_of(&Vec::from_iter(objects));
+    for (cpu, memory) in [("100m", "1Gi"), ("900m", "1Mi"), ("0", "0")] {
+        let pod = crate::testing::pod(&format!(
+            "spec: {{containers: [{{resources: {{requests: {{cpu: {cpu}, memory: {memory}}}}}}}]}}"
+        ));
+        let [all, leaders] =
+            [Scores::of, Scores::of_leaders].map(|of| of(&cluster, &pod, cluster.all_nodes()));
+        assert_eq!(leaders.best().to_vec(), all.best().to_vec());
+        assert!(leaders.nodes.len() < all.nodes.len());
+    }
+}

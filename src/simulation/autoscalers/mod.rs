@@ -7,17 +7,21 @@ mod scale_up;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use cluster_autoscaler::ClusterAutoscaler;
 use karpenter::Karpenter;
 pub(super) use karpenter::PlannedNode;
 pub use karpenter::{Values, is_type_label};
 pub use removal::{Removal, RemovalBlocker, RemovalVerdict, movable_pods};
+use rustc_hash::FxHashMap;
 pub use scale_up::{DomainRuleKind, NoNode, PoolBlock, ScaleUp, ScaleUpVerdict, Trial, UnknownInput};
 
 use super::{AddedNodes, NodeTemplate};
 use crate::{
-    cluster::{Autoscaler, Cluster, NodeId, NodeSet},
-    model::{NODE_POOL, Pod, Quantity, Text},
+    cluster::{Autoscaler, Cluster, NodeId, NodeSet, PodInteractions, Stance},
+    model::{HOSTNAME, NODE_POOL, Pod, Quantity, Text},
+    scheduler::Shape,
 };
 
 /// Read once from a cluster, and then asked about any what-if of it.
@@ -27,6 +31,8 @@ pub struct Autoscalers {
     cluster_autoscaler: Option<ClusterAutoscaler>,
     /// One that leaves traces, but whose pools or status were not read.
     unread: Option<Autoscaler>,
+    /// What `always_serves` has found for each kind of pod.
+    served: Arc<Mutex<FxHashMap<Shape, bool>>>,
 }
 
 impl Autoscalers {
@@ -38,7 +44,7 @@ impl Autoscalers {
             Autoscaler::ClusterAutoscaler => cluster_autoscaler.is_none(),
         });
         let is_any = karpenter.is_some() || cluster_autoscaler.is_some() || unread.is_some();
-        is_any.then_some(Self { karpenter, cluster_autoscaler, unread })
+        is_any.then_some(Self { karpenter, cluster_autoscaler, unread, served: Arc::default() })
     }
 
     /// For a pod that fits no node, judged alone.
@@ -52,6 +58,30 @@ impl Autoscalers {
         }
         answer.doubts.extend(self.unread.map(|by| (None, UnknownInput::Unread(by))));
         answer
+    }
+
+    /// Whether no limit keeps them from adding so many nodes of any size. Only Karpenter's limits are worked out.
+    pub(super) fn can_add(&self, cluster: &Cluster, nodes: usize) -> bool {
+        self.cluster_autoscaler.is_none()
+            && self.karpenter.as_ref().is_some_and(|karpenter| karpenter.can_add(cluster, nodes))
+    }
+
+    /// Whether a node comes for the pod wherever other pods are, as long as the pools are within their limits.
+    pub(super) fn always_serves(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        let mut held = cluster.pod_index.terms_near(&pod.metadata.labels);
+        let is_repelled_at_a_distance =
+            held.any(|(held, _)| held.stance == Stance::Forbids && held.term.topology_key != HOSTNAME);
+        if is_repelled_at_a_distance || !PodInteractions::of(cluster, pod).is_node_local() {
+            return false;
+        }
+        let (shape, served) = (Shape::of(pod), || self.served.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = served().get(&shape).copied();
+        known.unwrap_or_else(|| {
+            let answer = self.scale_up(cluster, pod);
+            let is_served = answer.node.is_some() && !answer.is_launching;
+            served().insert(shape, is_served);
+            is_served
+        })
     }
 
     /// What its autoscaler would do with one node now, asked alone. `cluster` must be the one that it was read from.
@@ -116,10 +146,14 @@ impl Autoscalers {
 
     /// The same, where no node comes up in these zones.
     pub(super) fn without_zones(&self, zones: &[Text]) -> Self {
+        if zones.is_empty() {
+            return self.clone();
+        }
         Self {
             karpenter: self.karpenter.as_ref().map(|karpenter| karpenter.without_zones(zones)),
             cluster_autoscaler: self.cluster_autoscaler.as_ref().map(|groups| groups.without_zones(zones)),
             unread: self.unread,
+            served: Arc::default(),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use itertools::Itertools;
 use serde::Serialize;
 
 use super::{PoolBlock, ScaleUp, UnknownInput};
@@ -10,8 +9,8 @@ use crate::{
     admission::{BudgetState, EvictionBlock},
     cluster::{Autoscaler, Cluster, Counting, NodeId, pod_total},
     model::{Budget, CPU, MEMORY, PersistentVolume, Pod, Ref, Text},
-    scheduler::Filtered,
-    simulation::{Stuck, StuckCause},
+    simulation::{BarredNodes, Stuck, StuckCause},
+    sorting::Ordered,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -174,8 +173,9 @@ impl RemovalBlocker {
     /// `pools` says why no new node would serve.
     pub(super) fn fits_nowhere(cluster: &Cluster, pod: &Pod, pools: Vec<PoolBlock>) -> Self {
         let scale_up = (!pools.is_empty()).then(|| ScaleUp { blocks: pools, ..ScaleUp::default() }.into());
-        let cause = StuckCause::Unschedulable(Filtered::run(cluster, pod).groups().into(), scale_up);
-        Self::Stranded(Stuck { pod: pod.clone().into(), cause })
+        let pod = Arc::new(pod.clone());
+        let cause = StuckCause::Unschedulable(BarredNodes::of(cluster, &pod, &Default::default()), scale_up);
+        Self::Stranded(Stuck { pod, cause })
     }
 
     /// For a budget whose status allows nothing, which is what the autoscalers go by.
@@ -207,7 +207,7 @@ pub(super) fn vacate<'a>(
     let mut rest = cluster.clone();
     cluster.pods_on(node).for_each(|pod| rest.delete(&pod.metadata.reference()));
     rest.delete(&cluster.node(node).metadata.reference());
-    let pods = moving.map(|pod| pod.unscheduled()).sorted_by_cached_key(|pod| {
+    let pods = moving.map(|pod| pod.unscheduled()).ordered_by_cached_key(|pod| {
         let requests = pod_total(pod, Counting::Requests);
         (Reverse((requests.units(CPU), requests.units(MEMORY))), pod.metadata.creation_timestamp)
     });

@@ -6,7 +6,10 @@ use super::{
     Queues,
     quota::{Amounts, Ledger, Member, Slot},
 };
-use crate::model::{KueueWorkload, PreemptionPolicy};
+use crate::{
+    model::{KueueWorkload, PreemptionPolicy},
+    sorting::OrderSlice,
+};
 
 /// What entitles the preemptor to a holder's quota. Holders are taken in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,7 +113,7 @@ impl Preemptor<'_> {
                 }
             }
         }
-        found.sort_by_key(|one| (!self.queues.holders[one.holder].is_evicted, one.claim, one.holder));
+        found.order_by_key(|one| (!self.queues.holders[one.holder].is_evicted, one.claim, one.holder));
         found
     }
 

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     model::{ClusterQueue, Condition, Kind, KueueSettings, KueueWorkload, Labels, QueueAdmission, Text},
+    sorting::{OrderSlice, Ordered},
 };
 
 /// A Workload that has quota reserved.
@@ -85,13 +86,13 @@ impl<'a> Queues<'a> {
                 states[queue].line.push(workload.clone());
             }
         }
-        holders.sort_by_cached_key(|Holder { workload, .. }| {
+        holders.order_by_cached_key(|Holder { workload, .. }| {
             let reserved = Condition::find(&workload.status.conditions, "QuotaReserved");
             let since = reserved.and_then(|condition| condition.last_transition_time).unwrap_or(cluster.now);
             (workload.spec.priority, Reverse(since), workload.metadata.uid.clone())
         });
         holders.iter().enumerate().for_each(|(at, holder)| states[holder.queue].holders.push(at));
-        states.iter_mut().for_each(|state| state.line.sort_by_cached_key(|workload| Rank::of(workload)));
+        states.iter_mut().for_each(|state| state.line.order_by_cached_key(|workload| Rank::of(workload)));
         let (usage, settings) = (ledger.into_usage(), cluster.kueue_settings().unwrap_or_default());
         let incomplete = states
             .iter()
@@ -108,7 +109,7 @@ impl<'a> Queues<'a> {
     /// All that wait in some ClusterQueue's line, those of the highest priority and age first.
     pub(super) fn waiting(&self) -> Vec<Arc<KueueWorkload>> {
         let all = self.states.iter().flat_map(|state| &state.line);
-        all.cloned().sorted_by_cached_key(|workload| Rank::of(workload)).collect()
+        all.cloned().ordered_by_cached_key(|workload| Rank::of(workload)).collect()
     }
 
     /// Who holds a slot's quota in a ClusterQueue, or anywhere under a root cohort.
@@ -122,7 +123,7 @@ impl<'a> Queues<'a> {
                 })
             });
             let largest_first = |holdings: Vec<Holding>| {
-                holdings.into_iter().sorted_by_key(|one| Reverse(one.amount)).collect()
+                holdings.into_iter().ordered_by_key(|one| Reverse(one.amount)).collect()
             };
             shares
                 .into_group_map()
@@ -146,7 +147,7 @@ pub(super) fn held(tree: &Tree, workload: &KueueWorkload, admission: &QueueAdmis
             Some((tree.slot(flavor, resource)?, amount))
         })
     });
-    amounts.into_grouping_map().sum().into_iter().sorted().collect()
+    amounts.into_grouping_map().sum().into_iter().ordered().collect()
 }
 
 /// The ClusterQueue in whose line a Workload waits. None for one that Kueue passes over, which holds up no other.

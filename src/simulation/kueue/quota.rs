@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{ClusterQueue, Objects, Quantity, Text};
+use crate::{
+    model::{ClusterQueue, Objects, Quantity, Text},
+    sorting::OrderSlice,
+};
 
 /// A ClusterQueue or a cohort.
 pub(super) type Member = usize;
@@ -96,7 +99,7 @@ impl Tree {
     /// Adds what each member shares to its parent's quota, the deepest members first.
     fn share_upwards(&mut self, mut slots_of: Vec<Vec<Slot>>) {
         let mut members: Vec<Member> = (0..self.links.len()).collect();
-        members.sort_by_cached_key(|member| std::cmp::Reverse(self.up_from(*member).count()));
+        members.order_by_cached_key(|member| std::cmp::Reverse(self.up_from(*member).count()));
         for member in members {
             let Some(parent) = self.parent(member) else { continue };
             self.links[parent].height = self.links[parent].height.max(self.links[member].height + 1);

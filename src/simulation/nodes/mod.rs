@@ -28,6 +28,8 @@ pub struct NodeSupply {
     autoscalers: Option<Arc<Autoscalers>>,
     /// How many more nodes may be added, if that is fewer than the cluster's limit.
     limit: usize,
+    /// The cluster that is asked has some of its nodes already.
+    has_delivered: bool,
 }
 
 impl NodeSupply {
@@ -66,7 +68,12 @@ impl NodeSupply {
     }
 
     pub fn of(templates: impl IntoIterator<Item = NodeTemplate>) -> Self {
-        Self { templates: templates.into_iter().collect(), autoscalers: None, limit: usize::MAX }
+        Self {
+            templates: templates.into_iter().collect(),
+            autoscalers: None,
+            limit: usize::MAX,
+            has_delivered: false,
+        }
     }
 
     /// No node comes up in a zone all of whose nodes are lost.
@@ -75,7 +82,7 @@ impl NodeSupply {
         Self {
             templates: self.templates.iter().filter(|template| !template.is_in(&down)).cloned().collect(),
             autoscalers: self.autoscalers.as_ref().map(|all| Arc::new(all.without_zones(&down))),
-            limit: self.limit,
+            ..*self
         }
     }
 
@@ -83,6 +90,22 @@ impl NodeSupply {
     pub fn without_label(&self, key: &str, value: &Text) -> Self {
         let lacks_label = |template: &&NodeTemplate| template.node().metadata.labels.get(key) != Some(value);
         Self { templates: self.templates.iter().filter(lacks_label).cloned().collect(), ..self.clone() }
+    }
+
+    /// Whether an autoscaler is counted on already. It adds any further node that an unlucky order of evictions takes,
+    /// so such an order does not raise the count.
+    pub fn is_topping_up(&self) -> bool {
+        self.has_delivered && self.autoscalers.is_some()
+    }
+
+    /// Tells of a pod whether it is sure to be topped up with a node, though each of so many pods may take one.
+    pub fn sure_to_serve<'a>(&'a self, cluster: &'a Cluster, pods: usize) -> impl Fn(&Pod) -> bool {
+        let autoscalers = self.autoscalers.as_ref().filter(|all| {
+            self.is_topping_up()
+                && pods <= self.limit.min(cluster.limits.new_nodes)
+                && all.can_add(cluster, pods)
+        });
+        move |pod| autoscalers.is_some_and(|all| all.always_serves(cluster, pod))
     }
 
     /// Tells for a pod the templates worth trying.
@@ -133,6 +156,17 @@ pub fn with_enough_nodes<T>(
     supply: &NodeSupply,
     ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
 ) -> Option<Grown<T>> {
+    with_enough_nodes_while(cluster, supply, ask, || true)
+}
+
+/// Asks once, and then only while `may_ask_again`. If that cuts the count short, the answer is the last one, for which
+/// some of the nodes came only as they were needed.
+pub fn with_enough_nodes_while<T>(
+    cluster: &Cluster,
+    supply: &NodeSupply,
+    ask: impl Fn(&Cluster, &NodeSupply) -> (T, AddedNodes),
+    may_ask_again: impl Fn() -> bool,
+) -> Option<Grown<T>> {
     let limits = &cluster.limits;
     let room_after = |nodes: &AddedNodes| limits.new_nodes.saturating_sub(nodes.values().sum());
     let ask_with = |nodes: &AddedNodes, limit: usize| {
@@ -140,7 +174,8 @@ pub fn with_enough_nodes<T>(
         for (template, count) in nodes {
             larger.pretended = NodeSet::from_iter(template.add_to(&mut larger, *count)).or(&larger.pretended);
         }
-        let (answer, lacking) = ask(&larger, &NodeSupply { limit, ..supply.clone() });
+        let (answer, lacking) =
+            ask(&larger, &NodeSupply { limit, has_delivered: !nodes.is_empty(), ..supply.clone() });
         (Grown { answer, cluster: larger, nodes: nodes.clone(), is_cut_short: limit == 0 }, lacking)
     };
 
@@ -164,6 +199,9 @@ pub fn with_enough_nodes<T>(
             *total += more;
         }
         round += 1;
+        if !may_ask_again() {
+            break Grown { nodes, is_cut_short: true, ..grown };
+        }
     };
     if enough.is_cut_short || supply.autoscalers.is_some() {
         return (round > 0).then_some(enough);
@@ -171,7 +209,7 @@ pub fn with_enough_nodes<T>(
 
     // A first count comes from packing, and is not lowered. A later one is bisected back to the least that is enough.
     for (template, (mut low, _)) in too_few.into_iter().filter(|(_, (_, times))| *times > 1) {
-        while low + 1 < enough.nodes[&template] {
+        while low + 1 < enough.nodes[&template] && may_ask_again() {
             let mut fewer = enough.nodes.clone();
             let middle = low.midpoint(fewer[&template]);
             fewer.insert(template.clone(), middle);

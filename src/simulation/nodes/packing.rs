@@ -11,6 +11,7 @@ use crate::{
     model::{CPU, MEMORY, Pod},
     scheduler::Shape,
     simulation::{ScaleUpVerdict, Simulation, autoscalers::PlannedNode, placing::Unschedulable},
+    sorting::OrderSlice,
 };
 
 /// A new node is chosen to suit this many kinds of waiting pod besides its first.
@@ -34,7 +35,7 @@ impl Simulation {
         if pods.is_empty() {
             return false;
         }
-        pods.sort_by_cached_key(|pod| {
+        pods.order_by_cached_key(|pod| {
             let requests = pod_total(pod, Counting::Requests);
             Reverse((pod.spec.priority(), requests.units(CPU), requests.units(MEMORY)))
         });

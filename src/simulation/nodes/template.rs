@@ -17,6 +17,7 @@ use crate::{
         Object, Objects, Pod, ResourceList, Taint, Text, Workload, ZONE, annotation, is_bytes,
     },
     simulation::kubelet,
+    sorting::Ordered,
     workloads::{self, PodSlot, daemon_nodes},
 };
 
@@ -236,7 +237,7 @@ pub fn node_shapes(cluster: &Cluster) -> Vec<NodeId> {
         })?;
         Some((!taints.is_empty(), Reverse((nodes.len(), cpu.at(soundest), memory.at(soundest))), soundest))
     });
-    ranked.sorted().map(|(.., node)| node).collect()
+    ranked.ordered().map(|(.., node)| node).collect()
 }
 
 /// Machines of one type report slightly different amounts of memory and disk.
@@ -252,7 +253,7 @@ fn rough_size(node: &Node) -> Vec<(&Text, i128)> {
 }
 
 fn lasting_taints(node: &Node) -> Vec<Taint> {
-    node.spec.taints.iter().filter(|taint| !taint.is_passing()).cloned().sorted().collect()
+    node.spec.taints.iter().filter(|taint| !taint.is_passing()).cloned().ordered().collect()
 }
 
 /// The labels that a node has from its pool, without those that identify the machine.

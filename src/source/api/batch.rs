@@ -7,6 +7,7 @@ use std::thread::{self, ScopedJoinHandle};
 use itertools::Itertools;
 
 use super::ApiError;
+use crate::sorting::Ordered;
 
 /// Enough to hide latency, and too few to burden an API server that is already in trouble.
 pub(super) const MAX_CONCURRENT_REQUESTS: usize = 4;
@@ -33,7 +34,7 @@ pub(super) fn run<T: Send>(
     };
     thread::scope(|scope| {
         let workers = (0..jobs.min(MAX_CONCURRENT_REQUESTS)).map(|_| scope.spawn(work)).collect_vec();
-        let results = workers.into_iter().flat_map(join).sorted_by_key(|(index, _)| *index);
+        let results = workers.into_iter().flat_map(join).ordered_by_key(|(index, _)| *index);
         results.map(|(_, result)| result).collect()
     })
 }

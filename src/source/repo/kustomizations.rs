@@ -6,10 +6,12 @@ use std::{
 };
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::tree::Tree;
-use crate::source::build::{Parts, kustomize};
+use crate::{
+    parallel,
+    source::build::{Parts, kustomize},
+};
 
 pub struct Kustomizations<'a> {
     tree: &'a Tree,
@@ -24,7 +26,7 @@ impl<'a> Kustomizations<'a> {
             parts.add(folder);
             parts.paths.into_iter().map(move |path| (path, folder.as_path()))
         };
-        let pairs: Vec<_> = tree.kustomizations.par_iter().flat_map_iter(inputs).collect();
+        let pairs: Vec<_> = parallel::flat_map(&tree.kustomizations, inputs);
         Self { tree, users: pairs.into_iter().into_group_map() }
     }
 

@@ -42,6 +42,7 @@ use crate::{
     findings::{Code, Finding, NotBuilt, RepositoryCoverage},
     manifest::{deploy::Deploy, validate},
     model::Text,
+    sorting::Ordered,
     words::{count, truncated_list},
 };
 
@@ -152,8 +153,8 @@ fn findings(search: &Search, not_deployed: &[String]) -> Vec<Finding> {
         .unbuilt
         .iter()
         .into_group_map_by(|(lacking, ..)| (&lacking.cause, lacking.remedy, lacking.bearing));
-    let unbuilt = by_reason.into_iter().sorted().map(|((cause, remedy, bearing), entries)| {
-        let names = truncated_list(entries.into_iter().map(|(_, name, _)| name).unique().sorted(), 3);
+    let unbuilt = by_reason.into_iter().ordered().map(|((cause, remedy, bearing), entries)| {
+        let names = truncated_list(entries.into_iter().map(|(_, name, _)| name).unique().ordered(), 3);
         Finding::not_checked(Code::NotBuilt, format!("{names}: {cause}; {remedy}")).with_bearing(bearing)
     });
     let message = format!(

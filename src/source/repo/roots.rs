@@ -6,7 +6,6 @@ use std::{
 };
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{
     catalog::{Lineage, Place, Reach},
@@ -19,7 +18,9 @@ use super::{
 use crate::{
     findings::{Code, Finding},
     manifest::{File, Manifest, deploy::Deploy},
+    parallel,
     simulation::Deployer,
+    sorting::Ordered,
     source::build::Failure,
     words::{count, truncated_list},
 };
@@ -151,7 +152,7 @@ fn candidates<'a>(search: &Search<'a>, kustomizations: &Kustomizations) -> Vec<C
             .collect();
         Candidate { path, place, recipes, inputs }
     };
-    pointers.collect_vec().into_par_iter().map(of_pointer).collect()
+    parallel::map(pointers, of_pointer).into_iter().collect()
 }
 
 /// The candidates that no other deploys, each with whether it deploys itself, directly or by way of others.
@@ -233,7 +234,7 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
         .filter(|one| !is_patch(one))
         .into_group_map_by(|one| home(one))
         .into_iter()
-        .sorted_by(|a, b| a.0.cmp(&b.0))
+        .ordered_by(|a, b| a.0.cmp(&b.0))
     {
         let is_free = |path: &PathBuf| {
             let is_taken = deployers.contains_key(&**path)
@@ -246,7 +247,7 @@ pub fn follow(search: &mut Search, kustomizations: &Kustomizations) -> Dormant {
             .into_iter()
             .filter(is_free)
             .filter(|_| tree.kustomization(&folder).is_none());
-        let paths = roots.iter().map(|one| one.path.to_owned()).chain(beside).sorted().dedup().collect();
+        let paths = roots.iter().map(|one| one.path.to_owned()).chain(beside).ordered().dedup().collect();
         recipes.push(Recipe::of_files(paths, &deploy_for(roots[0])));
     }
     search.build_roots(recipes);
@@ -268,7 +269,7 @@ fn as_they_deploy_themselves<'a>(search: &mut Search<'a>, bootstraps: &[&Candida
         let recipe = one.recipes.iter().position(|recipe| matches!(recipe.builder, Builder::Kustomize(_)))?;
         one.inputs.contains(one.path).then(|| (recipe, one.recipes[recipe].build(programs).0))
     };
-    let trials: Vec<_> = bootstraps.par_iter().map(trial).collect();
+    let trials: Vec<_> = parallel::map(bootstraps.iter(), trial);
     let mut pointers = Vec::new();
     for (one, trial) in bootstraps.iter().zip(trials) {
         let (lineage, is_tried) = (search.new_lineage(), trial.is_some());

@@ -7,7 +7,6 @@ use std::{
 };
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::{
     catalog::{Built, Catalog, Lineage, Place, Reach, RootValues},
@@ -26,7 +25,8 @@ use crate::{
         trace::{Role, Sources},
     },
     model::Text,
-    progress,
+    parallel, progress,
+    sorting::Ordered,
     source::{
         build::{Failure, Lacking, Programs, Target},
         spinner,
@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
     pub fn recipes(&self, pointers: &[(Place<'a>, Lineage)]) -> Vec<Recipe> {
         let of_pointer =
             |(place, lineage): &(Place, Lineage)| Pointer::new(self, *place, *lineage, true).recipes();
-        spinner::during("Finding targets", || pointers.par_iter().flat_map_iter(of_pointer).collect())
+        spinner::during("Finding targets", || parallel::flat_map(pointers.iter(), of_pointer))
     }
 
     /// Builds them in parallel, and then what they point at in turn.
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
     /// Returns the pointers in what they make.
     fn build_wave(&mut self, recipes: Vec<Recipe>) -> Vec<(Place<'a>, Lineage)> {
         let tree = self.catalog.tree;
-        let recipes = recipes.into_iter().sorted_by_key(|recipe| !recipe.is_changed).filter(|recipe| {
+        let recipes = recipes.into_iter().ordered_by_key(|recipe| !recipe.is_changed).filter(|recipe| {
             let key = recipe.key();
             !self.seen.contains(&(key.clone(), true)) && self.seen.insert((key, recipe.is_changed))
         });
@@ -165,7 +165,7 @@ impl<'a> Search<'a> {
             progress::advance();
             (inputs, changed, is_reached, built)
         };
-        let outcomes: Vec<_> = spinner::during("Building", || recipes.par_iter().map(build).collect());
+        let outcomes: Vec<_> = spinner::during("Building", || parallel::map(recipes.iter(), build));
         let mut pointers = Vec::new();
         for (recipe, (inputs, changed, is_reached, built)) in recipes.into_iter().zip(outcomes) {
             self.record(&recipe, is_reached);

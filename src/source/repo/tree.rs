@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rayon::prelude::*;
 use regex::Regex;
 use walkdir::{DirEntry, WalkDir};
 
@@ -13,6 +12,7 @@ use crate::{
     cluster::Version,
     findings::Code,
     manifest::{File, Manifest, schema, validate},
+    parallel,
     source::{
         Boundary,
         boundary::{is_git_folder, resolved},
@@ -93,7 +93,8 @@ impl Tree {
             }
         }
         drop(walk);
-        tree.files = paths.into_par_iter().map(|path| (path.clone(), tree.boundary.read(&path))).collect();
+        tree.files =
+            parallel::map(paths, |path| (path.clone(), tree.boundary.read(&path))).into_iter().collect();
         Self { kustomizations: folders, charts, ..tree }
     }
 

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     manifest::deploy::Deploy,
     simulation::Deployer,
+    sorting::Ordered,
     source::build::{helm, kustomize},
 };
 
@@ -58,7 +59,7 @@ pub fn build(search: &mut Search, kustomizations: &Kustomizations, dormant: &Dor
         .cloned()
         .into_group_map_by(|path| path.parent().map(PathBuf::from));
     search.build_roots(
-        folders.into_iter().sorted().map(|(_, paths)| Recipe::of_files(paths, deploy)).collect(),
+        folders.into_iter().ordered().map(|(_, paths)| Recipe::of_files(paths, deploy)).collect(),
     );
 }
 

@@ -144,7 +144,8 @@ fn a_modeline_names_a_local_schema() {
 #[test]
 fn an_alias_counts_towards_the_size_of_an_object() {
     let copies: String = (0..15).map(|n| format!("  k{n}: *text\n")).collect();
-    check(&format!("{CONFIG_MAP}data:\n  a: &text {}\n{copies}", "a".repeat(20_000)), "").prints(&["too-large"]);
+    check(&format!("{CONFIG_MAP}data:\n  a: &text {}\n{copies}", "a".repeat(20_000)), "")
+        .prints(&["too-large"]);
 }
 
 #[test]

@@ -124,8 +124,8 @@ fn the_header_repeats_the_command_without_its_credentials() {
         "-s me:hunter2@127.0.0.1:1",
         "--server=https://me:hunter2@127.0.0.1:1",
     ] {
-        let run =
-            on_demo(&format!("explain -A {flags} -ohtml")).prints(&["<code>kubectl placement explain -A"]);
+        let run = on_demo(&format!("explain -A {flags} -ohtml"))
+            .prints(&["<code>kubectl placement explain-pending -A"]);
         assert!(!run.stdout.contains("hunter2"), "{flags}");
     }
 }

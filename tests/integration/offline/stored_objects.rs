@@ -341,7 +341,8 @@ fn an_immutable_part_that_is_not_compared_is_named() {
 
 #[test]
 fn a_volume_counts_though_it_is_named_like_the_token() {
-    let guarded = object("v1", "Namespace", "default").with(json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}));
+    let guarded = object("v1", "Namespace", "default")
+        .with(json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}));
     let with = |source: Value| {
         let volume = Object(json!({"name": "kube-api-access-x"})).with(source).0;
         [deployment("web", 1).spec(json!({"template": {"spec": {"volumes": [volume]}}}))]

@@ -17,7 +17,7 @@ mod verdicts;
 pub mod web;
 mod world;
 
-pub use assets::tool;
+pub use assets::{announce, tool};
 pub use control_plane::Flags;
 pub use kubelet::STOP_SECONDS;
 pub use lab::{Lab, TENANT_NAMESPACE, User};

@@ -59,7 +59,7 @@ pub fn filter<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Ch
     }
     let claims = Claims::of(cluster, pod);
     let mut bar = |nodes: &NodeSet, block: DeviceBlock| {
-        checks.push(Check::rejecting(nodes.clone(), move |_| Reason::Devices(block.clone())));
+        checks.push(Check::rejecting(nodes.clone(), move |_| Reason::Devices(block.clone().into())));
     };
     claims.blocks.iter().for_each(|block| bar(cluster.all_nodes(), block.clone()));
     for wanted in &claims.wanted {
@@ -95,7 +95,7 @@ pub fn filter<'a>(Subject { cluster, pod, .. }: Subject<'a>, checks: &mut Vec<Ch
                 _ => (*is_other, Reverse(None)),
             });
             let problem = closest.map_or(DeviceProblem::Missing, |(_, problem)| problem.clone());
-            Reason::Devices(DeviceBlock { origin: origin.clone(), entry, problem })
+            Reason::Devices(DeviceBlock { origin: origin.clone(), entry, problem }.into())
         }));
     }
 }

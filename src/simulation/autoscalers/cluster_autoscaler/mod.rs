@@ -15,6 +15,7 @@ use crate::{
     model::{Node, Pod, Text, Timestamp, ZONE},
     scheduler::{self, Filtered},
     simulation::NodeTemplate,
+    sorting::Ordered,
 };
 
 /// The status is rewritten every ten seconds.
@@ -49,7 +50,7 @@ impl ClusterAutoscaler {
         let counted = cluster.all_nodes().clone().minus(&cluster.pretended);
         let groups = status.node_groups.iter().map(|group| {
             let nodes = counted.filter(|node| group.has(cluster.node(node)));
-            let soundest = nodes.iter().sorted_by_key(|node| {
+            let soundest = nodes.iter().ordered_by_key(|node| {
                 let node = cluster.node(*node);
                 node.failure().is_some() || node.spec.unschedulable
             });

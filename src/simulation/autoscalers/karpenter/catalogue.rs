@@ -13,6 +13,7 @@ use crate::{
         ARCH, CAPACITY_TYPE, INSTANCE_TYPE, InstanceType, Labels, MEMORY, NODE_POOL, OS, Offering, REGION,
         ResourceList, Text, ZONE,
     },
+    sorting::{OrderSlice, Ordered},
 };
 
 /// How each provider's labels for an instance type begin, after its API group.
@@ -58,7 +59,7 @@ impl Catalogue {
             Some(listed) => listed.iter().map(|listed| in_zones(listed, &zones)).collect(),
             None => seen_types(cluster),
         };
-        types.sort_by_cached_key(|one| (size(one), one.name.clone()));
+        types.order_by_cached_key(|one| (size(one), one.name.clone()));
 
         let mut values = BTreeMap::from([(Text::from(REGION), labelled(REGION))]);
         let mut note = |key: &str, value: &Text| values.entry(key.into()).or_default().insert(value.clone());
@@ -120,7 +121,7 @@ fn seen_types(cluster: &Cluster) -> Vec<InstanceType> {
                 [ZONE, CAPACITY_TYPE].map(|key| labels.get(key).cloned().unwrap_or_default());
             (zone, capacity_type)
         };
-        let offerings = machines.iter().map(|(labels, ..)| offering(labels)).sorted().dedup();
+        let offerings = machines.iter().map(|(labels, ..)| offering(labels)).ordered().dedup();
         // A node whose device plugin has not started shows fewer resources, and memory differs a little.
         let rank = |list: &ResourceList| {
             let present = list.iter().filter(|(_, amount)| amount.milli() > 0).count();

@@ -14,21 +14,21 @@ use crate::{
     admission::{self, EvictionBlock},
     cluster::{Autoscaler, Cluster, NodeId, NodeSet},
     model::{
-        CAPACITY_TYPE, Condition, Effect, INITIALIZED, INSTANCE_TYPE, InstanceType, Kind, NODE_POOL, Node,
-        NodeClaim, Object, Pod, PoolBudget, Requirement, Rounding, Schedule, Taint, Text, ZONE, annotation,
-        parse_duration, KARPENTER_DISRUPTED,
+        CAPACITY_TYPE, Condition, Effect, INITIALIZED, INSTANCE_TYPE, InstanceType, KARPENTER_DISRUPTED,
+        Kind, NODE_POOL, Node, NodeClaim, Object, Pod, PoolBudget, Requirement, Rounding, Schedule, Taint,
+        Text, ZONE, annotation, parse_duration,
     },
     scheduler::{self, Filtered},
     simulation::{
         Removal, RemovalBlocker, UnknownInput,
         autoscalers::removal::{movable_pods, vacate},
     },
+    sorting::Ordered,
 };
 
 const SPOT: &str = "spot";
 /// The order in which a cloud is asked for them.
 const CAPACITY_TYPES: [&str; 3] = ["reserved", SPOT, "on-demand"];
-/// Karpenter evicts no pod that tolerates it.
 
 impl Karpenter {
     /// None for a node of no pool that exists.
@@ -128,7 +128,7 @@ impl PlannedNode {
             return None;
         };
         let cheaper =
-            priced.into_iter().filter(|(price, _)| *price < paid).sorted_by(|a, b| a.0.total_cmp(&b.0));
+            priced.into_iter().filter(|(price, _)| *price < paid).ordered_by(|a, b| a.0.total_cmp(&b.0));
         let cheaper = cheaper.map(|(_, one)| one.clone()).collect_vec();
         let Some(one) = cheaper.first().filter(|_| self.check_min_values(&cheaper).is_ok()) else {
             removal.keeps.push(RemovalBlocker::NothingCheaper);
@@ -190,7 +190,9 @@ fn existing_nodes(cluster: &Cluster, demands: &Demands) -> NodeSet {
 /// What forbids evicting a pod.
 fn holds(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RemovalBlocker> {
     let mut keeps = Vec::from_iter(
-        cluster.forbids_disruption(pod).then(|| RemovalBlocker::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)),
+        cluster
+            .forbids_disruption(pod)
+            .then(|| RemovalBlocker::PodAnnotation(pod.clone(), annotation::DO_NOT_DISRUPT)),
     );
     if pod.is_mirror() || pod.spec.tolerates(&Taint::new(KARPENTER_DISRUPTED, Effect::NoSchedule)) {
         return keeps;

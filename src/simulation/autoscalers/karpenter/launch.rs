@@ -1,8 +1,9 @@
 //! Picks the instance type and offering of a planned node.
 
-use std::cmp::Reverse;
-
-use itertools::Itertools;
+use std::{
+    cmp::{Ordering, Reverse},
+    sync::Arc,
+};
 
 use super::{
     PlannedNode,
@@ -18,16 +19,26 @@ use crate::{
 };
 
 /// Offerings without a price come last, and in the catalogue's order: the smallest first.
-fn by_price(a: &Offering, b: &Offering) -> std::cmp::Ordering {
+fn by_price(a: &Offering, b: &Offering) -> Ordering {
     a.price.unwrap_or(f64::INFINITY).total_cmp(&b.price.unwrap_or(f64::INFINITY))
 }
 
 impl PlannedNode {
     /// The cheapest type, in each offering of that price.
     pub(super) fn cheapest(&self, cluster: &Cluster) -> Vec<NodeTemplate> {
-        let offers =
-            self.types.iter().flat_map(|one| self.offerings(one).map(move |offering| (one, offering)));
-        let cheapest = offers.min_set_by(|a, b| by_price(a.1, b.1));
+        let (allows, mut cheapest) = (self.allows_offering(), Vec::<(&Arc<InstanceType>, &Offering)>::new());
+        for (one, offering) in
+            self.types.iter().flat_map(|one| one.offerings.iter().map(move |offering| (one, offering)))
+        {
+            // The price is quicker to compare than the labels are.
+            let order = cheapest.first().map_or(Ordering::Less, |(_, known)| by_price(offering, known));
+            if order.is_le() && allows(offering) {
+                if order.is_lt() {
+                    cheapest.clear();
+                }
+                cheapest.push((one, offering));
+            }
+        }
         let alike = cheapest.iter().filter(|(one, _)| one.name == cheapest[0].0.name);
         alike.map(|(one, offering)| self.template(cluster, one, offering)).collect()
     }

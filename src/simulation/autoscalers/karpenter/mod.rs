@@ -27,6 +27,7 @@ use crate::{
     cluster::{Autoscaler, Cluster, NodeId, PROVISIONING_SECONDS},
     model::{Condition, NODE_POOL, Node, NodeClaim, Pod, Quantity, Text, ZONE},
     simulation::{AddedNodes, NodeTemplate},
+    sorting::Ordered,
 };
 
 #[derive(Clone)]
@@ -49,13 +50,13 @@ impl Karpenter {
         let zones = classes.flat_map(|class| class.status.subnets.clone()).map(|subnet| subnet.zone);
         let catalogue = Arc::new(Catalogue::of(cluster, zones.collect()));
         let pools =
-            cluster.node_pools.iter().sorted_by_key(|pool| Reverse((pool.spec.weight, &pool.metadata.name)));
+            cluster.node_pools.iter().ordered_by_key(|pool| Reverse((pool.spec.weight, &pool.metadata.name)));
         let staying =
             cluster.all_nodes().iter().filter(|node| !cluster.node(*node).metadata.is_terminating());
         Some(Self {
             pools: pools.map(|pool| Pool::of(cluster, pool, &catalogue).into()).collect(),
             launching: cluster.node_claims.iter().filter_map(|claim| launching(cluster, claim)).collect(),
-            by_name: staying.sorted_by_key(|node| cluster.node_name(*node)).collect(),
+            by_name: staying.ordered_by_key(|node| cluster.node_name(*node)).collect(),
         })
     }
 
@@ -77,6 +78,17 @@ impl Karpenter {
         let pool = self.pool_of(node)?;
         let allowances = self.empty_node(cluster, pool).allowances;
         Some((pool.name(), allowances.iter().all(|allowance| allowance.refusal(node.capacity()).is_none())))
+    }
+
+    /// Whether each pool's limits leave room for so many more nodes of any of its types.
+    pub fn can_add(&self, cluster: &Cluster, nodes: usize) -> bool {
+        self.pools.iter().all(|pool| {
+            self.empty_node(cluster, pool).allowances.iter().all(|allowance| {
+                let sizes = pool.types.iter().map(|one| &one.capacity);
+                let largest = sizes.max_by_key(|capacity| pool::charge(&allowance.resource, capacity));
+                largest.is_some_and(|largest| allowance.passed_by(&vec![largest; nodes]).is_none())
+            })
+        })
     }
 
     pub fn limits_passed(&self, cluster: &Cluster, pool: &Text, added: &AddedNodes) -> Vec<(Text, Quantity)> {

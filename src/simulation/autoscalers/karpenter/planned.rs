@@ -128,10 +128,14 @@ impl PlannedNode {
     }
 
     pub(super) fn offerings<'a>(&'a self, one: &'a InstanceType) -> impl Iterator<Item = &'a Offering> {
+        let allows = self.allows_offering();
+        one.offerings.iter().filter(move |offering| allows(offering))
+    }
+
+    /// Tells whether it may be launched in an offering's zone and capacity type.
+    pub(super) fn allows_offering(&self) -> impl Fn(&Offering) -> bool + Copy {
         let [zones, capacity_types] = [ZONE, CAPACITY_TYPE].map(|key| self.requirements.values(key));
-        one.offerings
-            .iter()
-            .filter(|offering| zones.has(&offering.zone) && capacity_types.has(&offering.capacity_type))
+        move |offering| zones.has(&offering.zone) && capacity_types.has(&offering.capacity_type)
     }
 
     /// What is asked of the instance type itself.

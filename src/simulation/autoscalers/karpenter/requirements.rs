@@ -79,6 +79,7 @@ impl Values {
     pub fn has(&self, value: &str) -> bool {
         match self {
             Self::Only(values) => values.contains(value),
+            Self::AllBut { excluded, above: None, below: None } if excluded.is_empty() => true,
             Self::AllBut { excluded, above, below } => {
                 let number = || value.parse::<i64>().ok();
                 !excluded.contains(value)

@@ -30,8 +30,9 @@ impl PlannedNode {
         let is_unlisted = |key: &Text| catalogue.is_complete && catalogue.values(key).next().is_none();
         let unlisted = self.type_requirements().map(|(key, _)| key).find(|key| is_unlisted(key)).cloned();
         let wanted = self.type_requirements().filter(|(key, _)| !is_unlisted(key)).collect_vec();
+        let allows = self.allows_offering();
         let serves = |one: &&Arc<InstanceType>| {
-            has_same_labels || (has_labels(one, &wanted) && self.offerings(one).next().is_some())
+            has_same_labels || (has_labels(one, &wanted) && one.offerings.iter().any(allows))
         };
         let known = self.among(self.types.iter().filter(serves).cloned().collect());
         let (types, doubt) = match known {
@@ -54,11 +55,15 @@ impl PlannedNode {
             return Err(self.no_type());
         }
         for (resource, wanted) in self.requests.iter() {
-            let most = types.iter().map(|one| amount(&one.allocatable, resource)).max().unwrap_or(0);
-            if most < wanted {
+            let mut most = 0;
+            types.retain(|one| {
+                let has = amount(&one.allocatable, resource);
+                most = most.max(has);
+                has >= wanted
+            });
+            if types.is_empty() {
                 return Err(self.too_large(resource, most));
             }
-            types.retain(|one| amount(&one.allocatable, resource) >= wanted);
         }
         self.check_min_values(&types)?;
         let over_limit = |one: &InstanceType| {

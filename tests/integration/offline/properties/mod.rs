@@ -3,7 +3,7 @@
 mod audit;
 mod generated;
 
-use std::{collections::BTreeSet, env, thread};
+use std::{collections::BTreeSet, thread};
 
 use generated::{PROXY_MILLICORES, app_of, inject_proxy, millicores_on, parallel_job};
 use serde_json::{Value, json};

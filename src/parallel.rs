@@ -1,0 +1,44 @@
+//! Spreads work over the cores. All callers share one copy of rayon's generic code, which shortens the build.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+/// The results are in the order of the items, whichever thread made them. A single item starts no thread.
+pub fn map<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    map_all(items.into_iter().collect(), &work)
+}
+
+fn map_all<T: Send, R: Send>(items: Vec<T>, work: &(dyn Fn(T) -> R + Sync)) -> Vec<R> {
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    for_each_index(slots.len(), &|index| {
+        let (item, result) = &mut *slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+        *result = item.take().map(work);
+    });
+    slots.into_iter().filter_map(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner).1).collect()
+}
+
+/// Like `map`, for work that gives any number of results for each item.
+pub fn flat_map<T: Send, R: Send, I: IntoIterator<Item = R>>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> I + Sync,
+) -> Vec<R> {
+    map(items, |item| Vec::from_iter(work(item))).into_iter().flatten().collect()
+}
+
+/// Like `map`, but works ahead of the reader by no more items than there are cores. It suits a search that may stop early.
+pub fn map_lazily<T: Send, R: Send>(
+    mut items: impl Iterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> impl Iterator<Item = R> {
+    let next_results = move || map_all(items.by_ref().take(rayon::current_num_threads()).collect(), &work);
+    std::iter::repeat_with(next_results).take_while(|results| !results.is_empty()).flatten()
+}
+
+fn for_each_index(count: usize, work: &(dyn Fn(usize) + Sync)) {
+    match count {
+        0 | 1 => (0..count).for_each(work),
+        // Items differ widely in cost, so each can go to any thread.
+        _ => (0..count).into_par_iter().with_max_len(1).for_each(work),
+    }
+}
