@@ -101,7 +101,9 @@ fn read_whole(api: &Api, owner: &Meta, outage: &mut Option<String>) -> Result<Va
     }
     match api.get(&format!("{}/{}", collection_path(owner.kind, Some(&owner.namespace)), owner.name)) {
         Ok(body) => serde_json::from_slice(&body).map_err(|error| error.to_string()),
-        Err(ApiError::Forbidden { .. }) => Err(format!("you may not get {}", owner.kind.resource())),
+        Err(ApiError::Forbidden { .. }) => {
+            Err(format!("no permission to get {}, which hold their templates", owner.kind.resource()))
+        }
         Err(ApiError::NotFound) => Err("it has just been deleted".into()),
         Err(error) => Err(outage.insert(error.to_string()).clone()),
     }

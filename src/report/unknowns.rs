@@ -16,7 +16,7 @@ pub(super) fn in_brief(conclusion: &Conclusion) -> String {
 
 fn clause(code: Code) -> &'static str {
     match code {
-        Code::Forbidden => "some objects may not be listed",
+        Code::Forbidden => "some lists were refused",
         Code::ListFailed => "some lists failed",
         Code::NotRead
         | Code::AssumedEmpty
