@@ -69,7 +69,7 @@ impl<'a> Batch<'a> {
             self.forced.push(PodResult {
                 pod,
                 outcome,
-                needs: Vec::new(),
+                needs: Box::default(),
                 like_for_like: false,
                 intervention: None,
             });
@@ -297,9 +297,9 @@ impl<'a> Batch<'a> {
             PodResult {
                 pod: pod.clone(),
                 outcome,
-                needs: self.needs.remove(&name).unwrap_or_default(),
+                needs: self.needs.remove(&name).unwrap_or_default().into(),
                 like_for_like,
-                intervention: simulation.interventions.get(&name).cloned(),
+                intervention: simulation.interventions.get(&name).cloned().map(Box::new),
             }
         };
         let on_nodes = self.nodes.iter().flat_map(|node| {

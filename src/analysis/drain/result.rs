@@ -59,17 +59,18 @@ pub struct DrainStep {
     pub(super) added_nodes: AddedNodes,
 }
 
+/// An upgrade keeps one for every pod that it moves, so what few pods have is boxed.
 #[derive(Clone)]
 pub struct PodResult {
     /// As it was before the step.
     pub pod: Arc<Pod>,
     /// What happens once kubectl has the flags that it demands.
     pub outcome: PodOutcome,
-    pub needs: Vec<MissingFlag>,
+    pub needs: Box<[MissingFlag]>,
     /// Its owner is of a kind that is not modelled, or was not read, so a copy of the pod stood in.
     pub like_for_like: bool,
     /// What its operator did so that it could leave.
-    pub intervention: Option<Intervention>,
+    pub intervention: Option<Box<Intervention>>,
 }
 
 #[derive(Clone)]

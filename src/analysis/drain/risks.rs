@@ -65,7 +65,7 @@ impl DrainResult {
             .iter()
             .flat_map(|step| &step.pods)
             .filter(|result| {
-                result.is_ended() && !matches!(result.intervention, Some(Intervention::Migrates))
+                result.is_ended() && !matches!(result.intervention.as_deref(), Some(Intervention::Migrates))
             })
             .map(|result| &*result.pod)
     }
