@@ -26,8 +26,8 @@ limits! {
     pods: 150_000, "Replicas of one workload";
     pods_without_nodes: 5_000, "Replicas of one workload, where nodes cannot be seen";
     order_search_effort: 20_000_000, "Nodes looked at to try other orders of one step's evictions";
-    series_search_effort: 100_000_000, "Nodes looked at for that in all the steps of one command";
-    least_search_effort: 4_000_000, "Nodes looked at for that which each step of a survey gets all the same";
+    series_search_effort: 100_000_000, "Nodes looked at to try other orders in one series of steps, or in one survey";
+    least_search_effort: 4_000_000, "Least share of that limit for each step of a survey";
     random_orders: 16, "Random orders among those";
     new_nodes: 5_000, "Nodes counted as needed";
     node_count_rounds: 32, "Rounds of adding nodes for that count";

@@ -103,20 +103,22 @@ impl DrainCompletes<'_> {
             && !matches!(self.plan.pace, Pace::Each(_))
     }
 
-    /// A rolling drain that still fails in its first orders is not searched for a worse one, unless the order decided
-    /// the answer that it is compared with. The fix is then shown as a partial one either way.
+    /// A rolling drain is not searched for a worse order if its first orders already show that the fix is no better.
     fn replay(&self, fixed: &Cluster, plan: &Plan) -> DrainResult {
-        if matches!(plan.pace, Pace::Rolling { .. })
-            && !self.found.steps.iter().any(|step| step.order_decides)
-        {
+        if fixed.limits.uses_shortcuts && matches!(plan.pace, Pace::Rolling { .. }) {
             let mut hasty = fixed.clone();
             hasty.limits = Limits { series_search_effort: 0, ..Limits::clone(&fixed.limits) }.into();
             let screened = drain::simulate(&hasty, plan);
-            if screened.verdict_with_flags() > Verdict::Completes {
+            if screened.verdict_with_flags() > Verdict::Completes && !self.is_better(&screened) {
                 return screened;
             }
         }
         drain::simulate(fixed, plan)
+    }
+
+    /// Letting one workload's pods leave can take the room that another's had, which is not better.
+    fn is_better(&self, now: &DrainResult) -> bool {
+        remaining(now) < remaining(self.found) && stuck_workloads(now).is_subset(&stuck_workloads(self.found))
     }
 
     /// The nodes that the pod lacks: in zones that stay if it could run there, and then as they were counted.
@@ -186,9 +188,7 @@ impl Goal for DrainCompletes<'_> {
         // The drain's own warning names the pods that it preempts anyway.
         let anyway = victims(self.found);
         let preempts = victims(now).into_iter().filter(|victim| !anyway.contains(victim)).collect();
-        // Letting one workload's pods leave can take the room that another's had.
-        let harms_another = !stuck_workloads(now).is_subset(&stuck_workloads(self.found));
-        let is_better = adds_flags_only || (remaining(now) < remaining(self.found) && !harms_another);
+        let is_better = adds_flags_only || self.is_better(now);
         let uncured = workloads_in_trouble(now);
         let benefit = Benefit::Drain {
             plan: plan.into(),

@@ -80,7 +80,7 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
     if sibling.metadata.generation <= 1 {
         spec.all_containers_mut().for_each(|container| copy_resources(container, sibling, siblings_template));
     }
-    // It has mostly come out the same, and a large drain holds many replacements at once.
+    // An equal spec is shared with the sibling, because a large drain holds many replacements in memory at once.
     if pod.spec == sibling.spec {
         pod.spec = sibling.spec.clone();
     }

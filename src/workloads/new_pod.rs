@@ -43,7 +43,7 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
     let Meta { namespace, name, .. } = &pod.metadata;
     let previous = cluster.pods.get(namespace, name);
     let previous = previous.filter(|old| old.metadata.controller_ref() == pod.metadata.controller_ref());
-    // Replicas share this in memory.
+    // Replicas share their owner references in memory.
     if let Some(old) = previous.filter(|old| old.metadata.owner_references == pod.metadata.owner_references) {
         pod.metadata.owner_references = old.metadata.owner_references.clone();
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Disruption, DrainStep, PodOutcome, PodResult, Verdict,
-    fates::{Fate, Fates, entangled},
+    fates::{Fate, Fates, chooses_volume_or_device, entangled},
     worst_order::OrderSearch,
 };
 use crate::{
@@ -56,11 +56,23 @@ pub(super) fn bounds(search: &OrderSearch, before: &Cluster, played: &Played) ->
         return Bounds::between(Verdict::Completes, Verdict::Blocked);
     }
     let leaving = leaving(&played.step).collect_vec();
+    if played.step.pods.iter().any(|result| spends_budget_for_good(before, result, &leaving)) {
+        return Bounds::between(Verdict::Completes, Verdict::Blocked);
+    }
     let replaced = leaving.iter().copied().filter(|result| needs_node(result)).collect_vec();
     let replacements = replaced.iter().filter_map(|result| result.outcome.replacement());
     let seekers = replacements.chain(&search.contenders).collect_vec();
     let nodes = played.step.nodes.iter().copied().collect();
     Proof { search, before, played, nodes, leaving, replaced, seekers }.bounds()
+}
+
+/// Whether the pod's owner wants no replacement, though a budget counts the pod together with one of those `leaving`.
+fn spends_budget_for_good(before: &Cluster, result: &PodResult, leaving: &[&PodResult]) -> bool {
+    let is_leaving = |pod: &Arc<Pod>| leaving.iter().any(|other| Arc::ptr_eq(&other.pod, pod));
+    matches!(result.outcome, PodOutcome::Removed)
+        && result.pod.is_active()
+        && admission::budgets_of(before, &result.pod)
+            .any(|budget| admission::selected(before, budget).any(is_leaving))
 }
 
 /// Whether its replacement is created, and then asks the scheduler for a node.
@@ -100,6 +112,7 @@ impl Proof<'_> {
             && !step.is_eventful()
             && self.played.fewest_choices >= self.seekers.len()
             && !entangled(self.before, &self.seekers).contains(&true)
+            && self.seekers.iter().filter(|pod| chooses_volume_or_device(self.before, pod)).count() <= 1
         {
             return Bounds::between(verdict, verdict);
         }
@@ -118,7 +131,7 @@ impl Proof<'_> {
             return rough;
         };
         let Some(Fates { fates, is_involved }) =
-            Fates::of(while_out, &self.seekers, &self.nodes, self.search.supply)
+            Fates::of(self.before, while_out, &self.seekers, &self.nodes, self.search.supply)
         else {
             return rough;
         };
@@ -131,21 +144,19 @@ impl Proof<'_> {
         } else if !fates.contains(&Fate::Open) && self.is_return_fixed(fates) {
             Bounds::between(verdict, verdict)
         } else {
-            // A pod that is stuck may compete for a node that comes back.
-            Bounds {
-                best,
-                worst,
-                uninvolved: self.owners_of(|at| !is_involved[at] && fates[at] != Fate::Stuck),
-            }
+            // A pod that is stuck, or that tolerates the cordon, may compete for a node that comes back.
+            let may_return =
+                |at: usize| fates[at] == Fate::Stuck || self.seekers[at].spec.tolerates(&Taint::cordon());
+            Bounds { best, worst, uninvolved: self.owners_of(|at| !is_involved[at] && !may_return(at)) }
         }
     }
 
     /// The owners of which `holds` is true for every replacement, by its place in `replaced`.
     fn owners_of(&self, holds: impl Fn(usize) -> bool) -> FxHashSet<Ref> {
         let owner = |at: usize| self.replaced[at].pod.metadata.controller_ref();
-        let (idle, others): (Vec<_>, Vec<_>) = (0..self.replaced.len()).partition(|at| holds(*at));
+        let (matching, others): (Vec<_>, Vec<_>) = (0..self.replaced.len()).partition(|at| holds(*at));
         let others: FxHashSet<_> = others.into_iter().filter_map(owner).collect();
-        idle.into_iter().filter_map(owner).filter(|owner| !others.contains(owner)).collect()
+        matching.into_iter().filter_map(owner).filter(|owner| !others.contains(owner)).collect()
     }
 
     /// Whether room on nodes is all that decides which pods run again.
@@ -181,13 +192,15 @@ impl Proof<'_> {
         let may_be_preempted = |pod: &Pod| may_preempt && is_staggered && Some(pod.spec.priority()) < highest;
         let missing = self.leaving.iter().filter(|result| may_be_missing(result));
         let missing: FxHashSet<_> = missing.map(|result| Arc::as_ptr(&result.pod)).collect();
+        // A budget that is shut at first opens only when a replacement, or a pod that was Pending, gets a node.
+        let may_stay_shut = !missing.is_empty() || !self.search.contenders.is_empty();
         self.leaving.iter().any(|result| {
             let is_at_risk = |other: &Arc<Pod>| {
                 !Arc::ptr_eq(other, &result.pod)
                     && (missing.contains(&Arc::as_ptr(other)) || may_be_preempted(other))
             };
             let may_refuse = |budget: &Arc<Budget>| {
-                (!missing.is_empty() && !BudgetState::of(before, budget).lets_go(budget, &result.pod))
+                (may_stay_shut && !BudgetState::of(before, budget).lets_go(budget, &result.pod))
                     || admission::selected(before, budget).any(is_at_risk)
             };
             admission::budgets_of(before, &result.pod).any(may_refuse)
@@ -209,7 +222,7 @@ impl Proof<'_> {
         let seekers = waiting.iter().copied().chain(&self.search.contenders).collect_vec();
         let elsewhere = while_out.all_nodes().clone().minus(&self.nodes);
         !may_have_returned
-            && Fates::of(&self.played.step.after, &seekers, &elsewhere, None)
+            && Fates::of(self.before, &self.played.step.after, &seekers, &elsewhere, None)
                 .is_some_and(|found| !found.fates[..waiting.len()].contains(&Fate::Open))
     }
 }

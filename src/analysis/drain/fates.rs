@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     cluster::{Cluster, NodeSet, PodInteractions, RuleKind},
-    model::Pod,
+    model::{Pod, Text},
     scheduler::{self, Competitor},
     simulation::NodeSupply,
 };
@@ -35,6 +35,13 @@ pub(super) fn entangled(cluster: &Cluster, pods: &[&Arc<Pod>]) -> Vec<bool> {
     is_entangled
 }
 
+/// Whether placing the pod also binds a volume or allocates a device, which then ties it to the node that it got.
+pub(super) fn chooses_volume_or_device(cluster: &Cluster, pod: &Pod) -> bool {
+    let is_bound =
+        |name: Text| cluster.claims.get(&pod.metadata.namespace, &name).is_some_and(|claim| claim.is_bound());
+    pod.spec.has_own_claims() || cluster.may_use_devices(&pod.spec) || !pod.claim_names().all(is_bound)
+}
+
 pub(super) struct Fates {
     /// In the order of the pods.
     pub fates: Vec<Fate>,
@@ -43,9 +50,10 @@ pub(super) struct Fates {
 }
 
 impl Fates {
-    /// `placed` is a cluster in which the pods have had their turn. Room on the `unsure` nodes depends on the order, so no
-    /// pod counts on it. None if a pod may preempt, since its victims would compete too.
+    /// `placed` is what has become of `before` once the pods have had their turn. Room on the `unsure` nodes depends on
+    /// the order, so no pod counts on it. None if a pod may preempt, since its victims would compete too.
     pub fn of(
+        before: &Cluster,
         placed: &Cluster,
         pods: &[&Arc<Pod>],
         unsure: &NodeSet,
@@ -61,6 +69,8 @@ impl Fates {
         let competitors = pods.iter().zip(&mut is_entangled).map(|(pod, is_entangled)| {
             // Pod affinity also counts the pod's own predecessor, for as long as that is terminating.
             *is_entangled |= PodInteractions::of(cluster, pod).has_rule(RuleKind::Affinity);
+            // `placed` still has the volumes and devices that this order chose.
+            *is_entangled |= chooses_volume_or_device(before, pod);
             let mut competitor = Competitor::of(cluster, pod);
             if *is_entangled {
                 competitor.nodes = cluster.all_nodes().clone();

@@ -92,8 +92,9 @@ pub(super) fn nodes_needed(cluster: &Cluster, plan: &Plan, steps: &[DrainStep]) 
         lacking.clone().map(|step| step.effort).sum::<usize>() <= cluster.limits.node_count_effort / 2;
     match &plan.pace {
         Pace::AtOnce | Pace::Each(_) if !can_replay => {
-            let neediest = lacking.min_by_key(|step| Reverse(pods_in_trouble(step)))?;
-            Some((at_least(cluster, plan, supply, neediest), true)).filter(|(nodes, _)| !nodes.is_empty())
+            let neediest_first = lacking.ordered_by_cached_key(|step| Reverse(pods_in_trouble(step)));
+            let mut counts = neediest_first.map(|step| at_least(cluster, plan, supply, step));
+            Some((counts.find(|nodes| !nodes.is_empty())?, true))
         }
         Pace::Each(_) => for_every_step(cluster, plan, supply, steps),
         _ => for_whole_plan(cluster, plan, supply, steps),

@@ -195,3 +195,24 @@ fn the_pending_pods_that_are_left_out_of_the_queue_change_nothing() {
     }
     assert!(left_out > 0 && let_in > 0, "{left_out} {let_in}");
 }
+
+#[test]
+fn a_volume_that_one_order_chose_does_not_tie_its_pod_in_another() {
+    let nodes = "- {kind: Node, metadata: {name: n1}}\n- {kind: Node, metadata: {name: n2}}\n\
+                 - {kind: Node, metadata: {name: n3, labels: {pool: api}}}\n";
+    let class = "- {kind: StorageClass, metadata: {name: disk}, provisioner: x.io, volumeBindingMode: WaitForFirstConsumer}\n";
+    let scratch =
+        "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: disk}}}}]";
+    let objects = app("ReplicaSet", "resident", &["n2"], &cpu("1"))
+        + &app("ReplicaSet", "api", &["n1"], &format!("nodeSelector: {{pool: api}}, {}", cpu("3")))
+        + &app("ReplicaSet", "worker", &["n1"], &format!("{scratch}, {}", cpu("2")));
+    let found = simulate(&cluster(&format!("{nodes}{class}{objects}")), &first_node());
+    assert_eq!((results(&found.steps[0]).as_str(), found.steps[0].order_decides), ("pending moves", true));
+}
+
+#[test]
+fn a_pod_that_nothing_replaces_may_spend_the_budget_before_another_leaves() {
+    let job = app("Job", "migrate", &["n1"], "").replace("app: migrate", "app: a");
+    let objects = web(&["n1"], "") + &job + &budget("b", "minAvailable: 1");
+    assert_eq!(simulate(&three_nodes(&objects), &first_node()).verdict(), Verdict::Blocked);
+}

@@ -12,6 +12,7 @@ use super::{
     series::Successors,
 };
 use crate::{
+    admission::budgets_of,
     cluster::{Cluster, NodeId},
     model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Ref, Taint, UNREACHABLE},
     parallel,
@@ -69,7 +70,7 @@ impl OrderSearch<'_> {
                 (Pace::Rolling { replace, .. }, _) => Some(*replace),
                 _ => None,
             };
-            // A proof starts from the plain order. Where every pod had nodes to spare, it mostly does without this.
+            // `bounds` needs the cluster from before the nodes return only if some pod was short of nodes.
             let is_tight = batch.simulation.fewest_choices < batch.simulation.ended.len() + contenders.len()
                 || !batch.simulation.is_at_rest();
             let while_out = (replaces.is_some() && only.is_none() && order.is_plain() && is_tight)
@@ -202,8 +203,10 @@ fn other_ranks(plain: &DrainStep, uninvolved: &FxHashSet<Ref>) -> Vec<Rank> {
 
 /// Evicts first the pods that will not come back. They use up their budget, and block the other replicas.
 fn stranded_first(order: &Order, step: &DrainStep) -> Option<Order> {
-    let stranded = (step.pods.iter()).filter(|result| {
-        matches!(result.outcome, PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost)
+    let stranded = step.pods.iter().filter(|result| match result.outcome {
+        PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost => true,
+        PodOutcome::Removed => result.pod.is_ready() && budgets_of(&step.after, &result.pod).next().is_some(),
+        _ => false,
     });
     let evicted_first: BTreeSet<_> = stranded.map(|result| result.pod.metadata.reference()).collect();
     (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })

@@ -298,6 +298,7 @@ impl<'a> Managed<'a> {
             let confirmed = screened.map(|screened| self.confirm(pace, screened).run);
             let run = confirmed.as_ref().unwrap_or(today);
             if accepted.is_empty() || Costs::of(self.pool, run).are_no_worse_than(&costs) {
+                is_cut_short |= run.steps.iter().any(|step| step.assumptions.has_untried_orders);
                 return (Some((pace, run.verdict(self.pool))), is_cut_short);
             }
         }

@@ -133,13 +133,14 @@ fn leaving_out_the_nodes_that_cannot_catch_up_changes_no_choice() {
         ]
     });
     let cluster = crate::testing::cluster_of(&Vec::from_iter(objects));
-    for (cpu, memory) in [("100m", "1Gi"), ("900m", "1Mi"), ("0", "0")] {
+    // A pod without requests gets no score for balance, so the leader is never far enough ahead.
+    for (cpu, memory, leaves_out) in [("100m", "1Gi", true), ("900m", "1Mi", true), ("0", "0", false)] {
         let pod = crate::testing::pod(&format!(
             "spec: {{containers: [{{resources: {{requests: {{cpu: {cpu}, memory: {memory}}}}}}}]}}"
         ));
         let [all, leaders] =
             [Scores::of, Scores::of_leaders].map(|of| of(&cluster, &pod, cluster.all_nodes()));
         assert_eq!(leaders.best().to_vec(), all.best().to_vec());
-        assert!(leaders.nodes.len() < all.nodes.len());
+        assert_eq!(leaders.nodes.len() < all.nodes.len(), leaves_out, "{cpu}");
     }
 }
