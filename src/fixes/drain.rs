@@ -105,6 +105,7 @@ impl DrainCompletes<'_> {
 
     /// A rolling drain is not searched for a worse order if its first orders already show that the fix is no better.
     fn replay(&self, fixed: &Cluster, plan: &Plan) -> DrainResult {
+        let plan = &Plan { is_trial: true, ..plan.clone() };
         if fixed.limits.uses_shortcuts && matches!(plan.pace, Pace::Rolling { .. }) {
             let mut hasty = fixed.clone();
             hasty.limits = Limits { series_search_effort: 0, ..Limits::clone(&fixed.limits) }.into();

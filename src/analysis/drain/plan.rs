@@ -18,6 +18,8 @@ pub struct Plan {
     pub removes_nodes: bool,
     /// Set for a wave of an upgrade, whose nodes are drained at the same time and then come back.
     pub wave: Option<WaveRules>,
+    /// It is played to try a fix, so nobody asks whether another order would end better.
+    pub is_trial: bool,
 }
 
 /// How an upgrader treats the nodes of one wave.

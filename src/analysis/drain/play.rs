@@ -56,7 +56,7 @@ pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<
     match &plan.pace {
         Pace::AtOnce => {
             // Whoever counts nodes or removes them does not ask whether another order would end better.
-            let is_reported = !plan.removes_nodes && supply.is_none();
+            let is_reported = !plan.removes_nodes && !plan.is_trial && supply.is_none();
             vec![
                 search(if is_reported { Detail::BetterOrders } else { Detail::Destinations })
                     .step(cluster, &plan.nodes),

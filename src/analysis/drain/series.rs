@@ -54,7 +54,8 @@ impl Series {
 
     fn search<'a>(&'a self, plan: &'a Plan, supply: Option<&'a NodeSupply>) -> OrderSearch<'a> {
         // An upgrade has many steps, and does not report whether another order would end better.
-        let detail = if plan.wave.is_some() { Detail::Destinations } else { Detail::BetterOrders };
+        let detail =
+            if plan.wave.is_some() || plan.is_trial { Detail::Destinations } else { Detail::BetterOrders };
         let effort = self.effort_left.min(self.cluster.limits.order_search_effort);
         OrderSearch {
             plan,
