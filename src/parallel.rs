@@ -4,9 +4,20 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
+const MANY: usize = 16;
+
 /// The results are in the order of the items, whichever thread made them. A single item starts no thread.
 pub fn map<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     map_all(items.into_iter().collect(), &work)
+}
+
+/// Like `map`, for work so light that starting the threads takes longer than a few items do.
+pub fn map_if_many<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = Vec::from_iter(items);
+    if items.len() < MANY { items.into_iter().map(work).collect() } else { map_all(items, &work) }
 }
 
 fn map_all<T: Send, R: Send>(items: Vec<T>, work: &(dyn Fn(T) -> R + Sync)) -> Vec<R> {

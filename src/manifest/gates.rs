@@ -1,8 +1,8 @@
 //! Fields behind a feature gate. While it is closed the API server drops them, unchecked and without a word.
 
-use std::{mem, ptr};
+use std::{cell::LazyCell, mem, ptr};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{At, Checker, Diagnostic, Entry, Manifest, Node, Value, schema};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Where a gated field's path starts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     PodSpec,
     Container,
@@ -130,18 +130,20 @@ fn drop_unless_used(manifest: &mut Manifest, version: Version, stored: &Node) {
     let kind = manifest.kind();
     let mut checker = Checker::new(&manifest.root, version);
     let mut gone = FxHashSet::default();
+    let mut by_holder = FxHashMap::default();
     for &(holder, path, opened_by, gate) in FIELDS {
         // Until a container could have its own restart policy, one was refused rather than dropped.
         let is_refused =
             path.ends_with(".restartPolicy") && !version.has(Behaviour::AnyRestartPolicyAccepted);
-        let is_stored =
-            || holders(At::new(stored), kind, holder).into_iter().any(|it| !in_use(it, path).is_empty());
-        if is_refused || opened_by.is_some_and(|behaviour| version.has(behaviour)) || is_stored() {
+        let is_stored = LazyCell::new(|| {
+            holders(At::new(stored), kind, holder).into_iter().any(|it| !in_use(it, path).is_empty())
+        });
+        if is_refused || opened_by.is_some_and(|behaviour| version.has(behaviour)) {
             continue;
         }
-        for start in holders(checker.root, kind, holder) {
+        for &start in &*by_holder.entry(holder).or_insert_with(|| holders(checker.root, kind, holder)) {
             let fields = in_use(start, path);
-            if fields.is_empty() {
+            if fields.is_empty() || *is_stored {
                 continue;
             }
             let taken_along = taken_along(start, path);

@@ -17,9 +17,6 @@ use crate::{
     parallel,
 };
 
-/// Below this, starting a thread pool takes longer than checking the objects.
-pub(super) const MIN_PARALLEL_OBJECTS: usize = 16;
-
 #[derive(Default)]
 pub struct Policy {
     /// Each a kind, or `APIVERSION/KIND`.
@@ -66,11 +63,7 @@ pub fn validate(
     let mut due: Vec<_> = all.filter(|manifest| !again || manifest.standing == Standing::NoSchema).collect();
     let check =
         |manifest: &mut &mut Manifest| manifest.standing = check(manifest, definitions, policy, version);
-    if due.len() < MIN_PARALLEL_OBJECTS {
-        due.iter_mut().for_each(check);
-    } else {
-        parallel::map(&mut due, check);
-    }
+    parallel::map_if_many(&mut due, check);
     let unknown = due.iter().filter(|manifest| manifest.standing == Standing::NoSchema);
     unknown
         .map(|manifest| (manifest.api_version().into(), manifest.kind().into()))
@@ -210,7 +203,9 @@ pub fn drop_missing_namespaces(
 ) -> Option<Finding> {
     let mut awaited = BTreeSet::new();
     for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
-        if let Some(namespace) = to_come.get(manifest.namespace_or(default)) {
+        if !manifest.diagnostics.is_empty()
+            && let Some(namespace) = to_come.get(manifest.namespace_or(default))
+        {
             awaited.extend(
                 manifest
                     .diagnostics

@@ -8,7 +8,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::Regex;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{findings::Code, manifest::File, parallel};
 
@@ -32,7 +32,10 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Vec<File> 
                 paths.extend(is_wanted(path).then(|| (path.clone(), false)))
             }
             ManifestInput::Path(folder) => {
-                let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+                // Siblings sort by their whole paths as by their names, which are slower to get.
+                let by_name =
+                    |one: &DirEntry, other: &DirEntry| one.path().as_os_str().cmp(other.path().as_os_str());
+                let walk = WalkDir::new(folder).follow_links(true).sort_by(by_name).into_iter();
                 for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
                     match entry {
                         Ok(entry)

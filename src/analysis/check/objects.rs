@@ -16,6 +16,7 @@ use crate::{
     findings::{Bearing, Finding},
     manifest::{File, Manifest, Severity, Standing, deploy::Method, immutable, last_applied, schema},
     model::{Kind, Ref, Text},
+    parallel,
     source::decode_manifest,
 };
 
@@ -44,9 +45,12 @@ impl CheckContext<'_> {
         let basis = self.basis;
         let severity = if basis == Basis::Files { Severity::Warning } else { Severity::Error };
         let manifests = files.iter_mut().flat_map(|file| &mut file.manifests);
-        manifests
-            .filter(|manifest| is_accepted(manifest) && self.deploy.method_of(manifest) == Method::ClientSide)
-            .for_each(|manifest| last_applied::check(manifest, severity));
+        let deploy = self.deploy;
+        parallel::map_if_many(manifests, |manifest| {
+            if is_accepted(manifest) && deploy.method_of(manifest) == Method::ClientSide {
+                last_applied::check(manifest, severity);
+            }
+        });
         let (places, input): (Vec<_>, Vec<_>) = self.submitted(files).into_iter().unzip();
         let mut gaps = if basis == Basis::Files { Vec::new() } else { self.withheld(cluster, &input) };
         let found = objects::admit(cluster, &input, basis);

@@ -18,6 +18,7 @@ use crate::{
     findings::{Bearing, Code, Finding},
     manifest::{File, Manifest, Standing, immutable, validate},
     model::{Kind, Meta, Object, Ref, Text},
+    parallel,
     simulation::{Input, Turn},
     source::{decode_manifest, without_position},
     words,
@@ -46,8 +47,8 @@ pub struct CheckedWorkload {
     /// Why its manifest could not be read as a workload.
     pub(super) unreadable: Option<String>,
     pub replicas: (usize, ReplicasFrom),
-    /// None where nothing could stand in its pods' way, as without a cluster.
-    pub result: Option<WorkloadResult>,
+    /// None where nothing could stand in its pods' way, as without a cluster. It is large, and so it is boxed.
+    pub result: Option<Box<WorkloadResult>>,
     /// The code of the diagnostic that its fixes belong to.
     pub worst: Option<Code>,
 }
@@ -71,6 +72,10 @@ impl Accepted<'_> {
                 self.manifest.at().path("metadata.labels").get(pod_security::ENFORCE).str(),
                 "" | "privileged"
             )
+    }
+
+    fn why_unreadable(&self) -> Option<String> {
+        self.kind.decode_value(self.manifest.root.to_json()).err().map(|error| without_position(&error))
     }
 
     fn decoded(&self) -> Option<Object> {
@@ -201,15 +206,18 @@ impl CheckContext<'_> {
             results.iter_mut().for_each(|result| result.doubt_overdue_admission(cluster));
         }
         let mut results: BTreeMap<_, _> =
-            results.into_iter().map(|result| (result.applied.name(), result)).collect();
+            results.into_iter().map(|result| (result.applied.name(), Box::new(result))).collect();
         let positions: BTreeMap<_, _> =
             objects.iter().map(|object| (object.target.clone(), object.at)).collect();
         let least_replicas = least_replicas(&objects);
 
         let (mut workloads, mut diagnostics) = (Vec::new(), Vec::new());
-        for object in
-            objects.iter().filter(|object| object.makes_pods() && positions[&object.target] == object.at)
-        {
+        let latest =
+            objects.iter().filter(|object| object.makes_pods() && positions[&object.target] == object.at);
+        let latest = parallel::map_if_many(latest, |object| {
+            (object, (!results.contains_key(&object.target)).then(|| object.why_unreadable()).flatten())
+        });
+        for (object, unreadable) in latest {
             let Accepted { target, kind, manifest, at } = object;
             let result = results.remove(target);
             let (worst, others) =
@@ -224,9 +232,6 @@ impl CheckContext<'_> {
                 }
             };
             let code = worst.as_ref().map(|diagnostic| diagnostic.code);
-            let unreadable =
-                result.is_none().then(|| kind.decode_value(manifest.root.to_json()).err()).flatten();
-            let unreadable = unreadable.map(|error| without_position(&error));
             workloads.push(CheckedWorkload {
                 name: target.clone(),
                 at: *at,
@@ -260,13 +265,13 @@ impl CheckContext<'_> {
                 Some(result) => {
                     let found = workload_diagnostics::of_autoscaler(&result, autoscaler.manifest);
                     diagnostics.push((autoscaler.at, Vec::from_iter(found)));
-                    scaled.push(result);
+                    scaled.push(*result);
                 }
                 None if cluster.workload(&target).is_none() => unseen_targets.push(target),
                 None => {}
             }
         }
-        scaled.extend(results.into_values());
+        scaled.extend(results.into_values().map(|result| *result));
         for ((file, index), found) in diagnostics {
             files[file].manifests[index].diagnostics.extend(found);
         }
@@ -341,7 +346,7 @@ impl Placement {
     /// What the simulation rests on, but could not be read or is not modelled.
     pub(super) fn not_checked(&self, has_cluster: bool) -> Vec<Finding> {
         let results = || {
-            self.workloads.iter().filter_map(|workload| workload.result.as_ref()).chain(&self.outside_input)
+            self.workloads.iter().filter_map(|workload| workload.result.as_deref()).chain(&self.outside_input)
         };
         let with_pods = results().filter(|result| result.replicas > 0);
         let mut entries = unknowns::undecided_policies(with_pods.flat_map(|result| {

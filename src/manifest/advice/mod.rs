@@ -16,7 +16,7 @@ mod units;
 use input::{Input, Subject};
 pub use units::wrong_unit;
 
-use super::{Checker, File, validate::MIN_PARALLEL_OBJECTS};
+use super::{Checker, File};
 use crate::{
     cluster::{Cluster, Version},
     model::{Kind, Text},
@@ -69,11 +69,8 @@ pub fn advise(files: &mut [File], setting: Setting) {
         let place = one.place;
         checker.finish().into_iter().map(move |found| (place, found))
     };
-    let mut found: Vec<_> = if input.objects.len() < MIN_PARALLEL_OBJECTS {
-        input.valid_objects().flat_map(check).collect()
-    } else {
-        parallel::flat_map(input.valid_objects(), check)
-    };
+    let found = parallel::map_if_many(input.valid_objects(), |one| Vec::from_iter(check(one)));
+    let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.extend(budgets::check(&input));
     for ((file, index), diagnostic) in found {
         files[file].manifests[index].diagnostics.push(diagnostic);
