@@ -101,7 +101,7 @@ impl Goal for RemovalCause<'_> {
             budget.status.disruptions_allowed = BudgetState::of(&cluster, &budget).allowed() as i32;
             cluster.put(Object::PodDisruptionBudget(Arc::new(budget)));
         }
-        let now = shrink::judge(&cluster, &cause.nodes);
+        let (now, _) = shrink::judge(&cluster, &cause.nodes);
         let left = now.iter().filter(|node| cause.applies(&cluster, &node.removal)).count();
         let freed = now.iter().filter(|node| {
             node.removal.doubt.is_none() && node.removal.keeps.iter().all(RemovalBlocker::is_a_wait)

@@ -6,7 +6,7 @@ mod question;
 mod together;
 mod volumes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use causes::{RemovalCause, causes};
 use itertools::Itertools;
@@ -30,22 +30,28 @@ pub struct NodeFinding {
     pub removal: Removal,
     /// What would be lost with a node that nothing keeps. An autoscaler does not look for these.
     pub losses: Vec<RemovalBlocker>,
-    pub assumptions: Assumptions,
 }
 
 pub struct Shrinking {
     pub nodes: Vec<NodeFinding>,
+    /// What the findings of `nodes` rest on.
+    pub assumptions: Assumptions,
     pub together: Together,
 }
 
 /// Each node alone, in the order given: by its autoscaler's rules or, where there is none, by a drain.
-pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
+pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> (Vec<NodeFinding>, Assumptions) {
     let volumes = PinnedVolumes::of(cluster);
+    // Most nodes rest on the same workloads, so one record serves them all.
+    let assumed = Mutex::new(Assumptions::default());
+    let assume = |own: &Assumptions| assumed.lock().unwrap_or_else(PoisonError::into_inner).merge(own);
     let mut findings = match Autoscalers::of(cluster) {
-        Some(autoscalers) => by_autoscalers(cluster, &autoscalers, &volumes, nodes),
+        Some(autoscalers) => by_autoscalers(cluster, &autoscalers, &volumes, nodes, &assume),
         None => {
-            let mut found =
-                drain::survey(cluster, &removal_plan(nodes), None, |step| drained(cluster, &volumes, step));
+            let mut found = drain::survey(cluster, &removal_plan(nodes), None, |step| {
+                assume(&step.assumptions);
+                drained(cluster, &volumes, step)
+            });
             let places: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
             found.order_by_key(|finding| places[&finding.node]);
             found
@@ -63,7 +69,7 @@ pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> Vec<NodeFinding> {
         }
         removal.doubt = removal.doubt.take().or(doubt.clone());
     }
-    findings
+    (findings, assumed.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
 fn by_autoscalers(
@@ -71,6 +77,7 @@ fn by_autoscalers(
     autoscalers: &Autoscalers,
     volumes: &PinnedVolumes,
     nodes: &[NodeId],
+    assume: &(dyn Fn(&Assumptions) + Sync),
 ) -> Vec<NodeFinding> {
     let judge = |&node: &NodeId| {
         let (mut removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
@@ -103,7 +110,8 @@ fn by_autoscalers(
                 assumptions.record(stage, pod);
             }
         }
-        NodeFinding { node, removal, losses, assumptions }
+        assume(&assumptions);
+        NodeFinding { node, removal, losses }
     };
     parallel::map(nodes, judge)
 }
@@ -158,7 +166,6 @@ fn drained(cluster: &Cluster, volumes: &PinnedVolumes, step: DrainStep) -> NodeF
     let retained = released.into_iter().filter(|volume| keeps.is_empty() && volume.is_node_local());
     NodeFinding {
         node,
-        assumptions: step.assumptions.clone(),
         losses: retained.map(RemovalBlocker::LastToReach).collect(),
         removal: Removal { pool: own.pool().cloned(), keeps, ..Removal::default() },
     }

@@ -32,8 +32,8 @@ impl Question for ShrinkQuestion {
     }
 
     fn ask(&mut self, cluster: &mut Cluster, _: &DryRuns) -> Shrinking {
-        let nodes = judge(cluster, &self.nodes);
-        Shrinking { together: together::find(cluster, &nodes), nodes }
+        let (nodes, assumptions) = judge(cluster, &self.nodes);
+        Shrinking { together: together::find(cluster, &nodes), nodes, assumptions }
     }
 
     /// No verdict blocks, but `--fail-on` can list a cause, or that a node can go.
@@ -72,8 +72,7 @@ fn warnings(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {
 
 fn not_checked(cluster: &Cluster, found: &Shrinking) -> Vec<Finding> {
     let steps = found.together.drain.iter().flat_map(|(_, drained)| &drained.steps);
-    let assumptions =
-        found.nodes.iter().map(|node| &node.assumptions).chain(steps.map(|step| &step.assumptions));
+    let assumptions = [&found.assumptions].into_iter().chain(steps.map(|step| &step.assumptions));
     let of_any_node = [Kind::Node, Kind::Pod, Kind::PersistentVolume, Kind::PodDisruptionBudget];
     let needs = of_any_node.map(|kind| ((kind, None), Bearing::Decisive));
     let mut entries = unknowns::of(cluster, &assumptions.collect(), needs.into());
