@@ -14,6 +14,7 @@ fn manifests_get_the_servers_verdict() {
 
     nothing_is_stored_and_no_secret_is_read(&lab, &admin);
     only_server_side_apply_refuses_these(&admin);
+    a_field_of_another_manager_is_not_taken_unasked(&admin);
     an_immutable_field_is_named(&admin);
     what_the_input_creates_is_not_missed(&admin);
     custom_resources_are_judged_by_the_clusters_definition(&admin);
@@ -83,7 +84,7 @@ fn nothing_is_stored_and_no_secret_is_read(lab: &Lab, admin: &Sandbox) {
         generated,
         custom("Gadget", json!(1)),
     ];
-    for flags in ["", "--server-side --field-manager ci"] {
+    for flags in ["", "--server-side --force-conflicts --field-manager ci"] {
         let report = check(admin, &objects, &format!("--require server {flags}"), 0);
         assert!(!report.to_string().contains("hunter"), "{report:#}");
     }
@@ -118,6 +119,13 @@ fn only_server_side_apply_refuses_these(admin: &Sandbox) {
             .shell("kubectl apply --dry-run=server --server-side --force-conflicts --field-manager ci -f app.yaml")
             .exits(1);
     }
+}
+
+fn a_field_of_another_manager_is_not_taken_unasked(admin: &Sandbox) {
+    let changed = [web().container(json!({"image": "web:2"}))];
+    let report = check(admin, &changed, "--server-side --field-manager ci", 1);
+    assert!(errors(&report)[0].starts_with("server-refused spec."), "{report:#}");
+    admin.shell("kubectl apply --dry-run=server --server-side --field-manager ci -f app.yaml").exits(1);
 }
 
 fn an_immutable_field_is_named(admin: &Sandbox) {
