@@ -28,7 +28,7 @@ limits! {
     order_search_effort: 20_000_000, "Nodes looked at to try other orders of one step's evictions";
     series_search_effort: 100_000_000, "Nodes looked at to try other orders in one series of steps, or in one survey";
     least_search_effort: 4_000_000, "Least share of that limit for each step of a survey";
-    random_orders: 16, "Random orders among those";
+    random_orders: 16, "Random orders of one step's evictions";
     new_nodes: 5_000, "Nodes counted as needed";
     node_count_rounds: 32, "Rounds of adding nodes for that count";
     node_count_effort: 30_000_000, "Nodes looked at to play a drain again for that count";

@@ -16,7 +16,7 @@ pub(super) fn in_brief(conclusion: &Conclusion) -> String {
 
 fn clause(code: Code) -> &'static str {
     match code {
-        Code::Forbidden => "some lists were refused",
+        Code::Forbidden => "you lack permission to list some objects",
         Code::ListFailed => "some lists failed",
         Code::NotRead
         | Code::AssumedEmpty

@@ -70,7 +70,8 @@ impl OrderSearch<'_> {
                 (Pace::Rolling { replace, .. }, _) => Some(*replace),
                 _ => None,
             };
-            // `bounds` needs the cluster from before the nodes return only if some pod was short of nodes.
+            // The cluster from before the nodes return is kept only if some pod was short of nodes. Without it, a step
+            // that `bounds` cannot settle by counting nodes is tried in other orders.
             let is_tight = batch.simulation.fewest_choices < batch.simulation.ended.len() + contenders.len()
                 || !batch.simulation.is_at_rest();
             let while_out = (replaces.is_some() && only.is_none() && order.is_plain() && is_tight)
