@@ -136,7 +136,7 @@ fn an_immutable_field_is_named(admin: &Sandbox) {
         stateful_set("ledger", 0).spec(json!({"podManagementPolicy": "Parallel"})),
     ];
     admin.placement("snapshot cluster.json").exits(0);
-    for flags in ["", "--server-side", "--reads-only", "--snapshot cluster.json"] {
+    for flags in ["", "--server-side --force-conflicts", "--reads-only", "--snapshot cluster.json"] {
         let expected = ["immutable-field spec.selector", "immutable-field spec.podManagementPolicy"];
         assert_eq!(errors(&check(admin, &changed, flags, 1)), expected, "{flags}");
         check(admin, &[web(), stateful_set("ledger", 0)], flags, 0);
