@@ -51,6 +51,9 @@ pub fn is_plain(text: &str) -> bool {
 
 /// One line, which can neither steer a terminal nor reorder what is shown.
 pub fn escaped(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for c in text.replace(BREAK.as_str(), "; ").chars() {
         if is_control(c) { shown.extend(c.escape_default()) } else { shown.push(c) }

@@ -4,7 +4,9 @@ use super::{
     At, Checker, Diagnostic, Node, Severity, Span, Value,
     deploy::Unknown,
     gates::Dropped,
-    pasted, schema,
+    pasted,
+    root::Root,
+    schema,
     trace::{Origin, Sources},
     yaml,
 };
@@ -33,7 +35,7 @@ pub struct File {
 
 /// One document, or one item of a `List`. It may yet lack a kind.
 pub struct Manifest {
-    pub root: Node,
+    pub root: Root,
     pub diagnostics: Vec<Diagnostic>,
     pub standing: Standing,
     /// Set once fields behind a closed feature gate have been taken out of `root`.
@@ -173,7 +175,7 @@ impl File {
                 self.add_items(items.unwrap_or_default(), diagnostics);
             }
             Value::Map(_) => self.manifests.push(Manifest {
-                root,
+                root: root.into(),
                 diagnostics,
                 standing: Standing::default(),
                 dropped: None,
@@ -277,15 +279,15 @@ impl Manifest {
     }
 
     pub fn api_version(&self) -> &str {
-        self.at().get("apiVersion").str()
+        &self.root.heading().api_version
     }
 
     pub fn kind(&self) -> &str {
-        self.at().get("kind").str()
+        &self.root.heading().kind
     }
 
     pub fn name(&self) -> &str {
-        self.at().get("metadata").get("name").str()
+        &self.root.heading().name
     }
 
     /// Its name, or else its `generateName`.
@@ -295,7 +297,7 @@ impl Manifest {
 
     /// Empty where the manifest leaves it to `-n`.
     pub fn namespace(&self) -> &str {
-        self.at().get("metadata").get("namespace").str()
+        &self.root.heading().namespace
     }
 
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
@@ -304,7 +306,11 @@ impl Manifest {
 
     /// Empty where it is not set.
     pub fn annotation<'a>(&'a self, key: &'a str) -> &'a str {
-        self.at().get("metadata").get("annotations").get(key).str()
+        if self.root.heading().has_annotations {
+            self.at().get("metadata").get("annotations").get(key).str()
+        } else {
+            ""
+        }
     }
 
     pub fn group(&self) -> &str {

@@ -121,7 +121,7 @@ pub fn drop_closed(manifest: &mut Manifest, version: Version) {
 pub fn keep_used(manifest: &mut Manifest, stored: impl FnOnce() -> Node) {
     if let Some(dropped) = manifest.dropped.take() {
         manifest.diagnostics.retain(|found| !dropped.warnings.contains(found));
-        manifest.root = dropped.whole;
+        *manifest.root = dropped.whole;
         drop_unless_used(manifest, dropped.version, &stored());
     }
 }
@@ -156,7 +156,7 @@ fn drop_unless_used(manifest: &mut Manifest, version: Version, stored: &Node) {
         let kept = without(&manifest.root, &gone);
         manifest.diagnostics.extend(warnings.iter().cloned());
         manifest.dropped =
-            Some(Box::new(Dropped { whole: mem::replace(&mut manifest.root, kept), version, warnings }));
+            Some(Box::new(Dropped { whole: mem::replace(&mut *manifest.root, kept), version, warnings }));
     }
 }
 

@@ -11,6 +11,7 @@ pub mod gates;
 pub mod immutable;
 pub mod last_applied;
 mod pasted;
+mod root;
 pub mod rules;
 pub mod schema;
 pub mod secrets;

@@ -1,5 +1,6 @@
 //! A YAML or JSON document that remembers where each part was written.
 
+use serde::{Serialize, Serializer};
 use serde_json::Value as Json;
 
 use crate::model::Text;
@@ -61,6 +62,7 @@ impl Node {
         Self { span, value }
     }
 
+    #[inline]
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
@@ -69,6 +71,7 @@ impl Node {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
@@ -83,6 +86,11 @@ impl Node {
         }
     }
 
+    /// For a decoder, to which a field that is null is one that is not set.
+    pub fn to_json_text(&self) -> Vec<u8> {
+        serde_json::to_vec(&WithoutNulls(self)).unwrap_or_default()
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.value {
             Value::Null | Value::Invalid => Json::Null,
@@ -94,6 +102,26 @@ impl Node {
             Value::Map(entries) => {
                 entries.iter().map(|entry| (entry.key.as_str(), entry.value.to_json())).collect()
             }
+        }
+    }
+}
+
+struct WithoutNulls<'a>(&'a Node);
+
+impl Serialize for WithoutNulls<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_null = |node: &Node| match node.value {
+            Value::Float(value) => !value.is_finite(),
+            ref other => matches!(other, Value::Null | Value::Invalid),
+        };
+        match &self.0.value {
+            Value::Text(text) => serializer.serialize_str(text),
+            Value::List(items) => serializer.collect_seq(items.iter().map(WithoutNulls)),
+            Value::Map(entries) => {
+                let set = entries.iter().filter(|entry| !is_null(&entry.value));
+                serializer.collect_map(set.map(|entry| (entry.key.as_str(), WithoutNulls(&entry.value))))
+            }
+            _ => self.0.to_json().serialize(serializer),
         }
     }
 }

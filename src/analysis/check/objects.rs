@@ -102,7 +102,8 @@ impl CheckContext<'_> {
                 )
             });
         let has_node_ports = |manifest: &Manifest| {
-            matches!(manifest.at().path("spec.type").str(), "NodePort" | "LoadBalancer")
+            manifest.kind() == "Service"
+                && matches!(manifest.at().path("spec.type").str(), "NodePort" | "LoadBalancer")
         };
         let wanted = accepted.into_iter().filter(|(_, manifest)| counts || has_node_ports(manifest));
         let described = wanted.map(|(place, manifest)| (place, self.describe(manifest)));

@@ -75,7 +75,7 @@ impl Accepted<'_> {
     }
 
     fn why_unreadable(&self) -> Option<String> {
-        self.kind.decode_value(self.manifest.root.to_json()).err().map(|error| without_position(&error))
+        self.kind.decode(&self.manifest.root.to_json_text()).err().map(|error| without_position(&error))
     }
 
     fn decoded(&self) -> Option<Object> {

@@ -11,7 +11,7 @@ use crate::{
     cluster::Version,
     findings::Code,
     manifest::{At, Diagnostic, File, Manifest, Severity, schema},
-    model::{Kind, LabelSelector, Labels, OwnerBehaviour, PodSpec, WITHOUT_ROW, drop_nulls},
+    model::{Kind, LabelSelector, Labels, OwnerBehaviour, PodSpec, WITHOUT_ROW, first_value},
     workloads::ReplicasFrom,
 };
 
@@ -37,9 +37,7 @@ fn is_of_placement(found: &Diagnostic) -> bool {
 }
 
 pub fn decode<T: DeserializeOwned>(at: At) -> Option<T> {
-    let mut json = at.node()?.to_json();
-    drop_nulls(&mut json);
-    crate::model::from_json(&json).ok()
+    Some(first_value(&at.node()?.to_json_text()).ok()?.0)
 }
 
 impl<'a> Subject<'a> {

@@ -113,10 +113,12 @@ impl Deploy {
 
     /// Argo CD takes a sync option from the object's annotation, and else from its Application.
     fn has_sync_option(&self, manifest: &Manifest, name: &str) -> bool {
+        if self.deployer != Deployer::ArgoCd {
+            return false;
+        }
         let annotated = manifest.annotation("argocd.argoproj.io/sync-options").split(',');
         let mut options = annotated.chain(self.sync_options.iter().map(Text::as_str));
-        self.deployer == Deployer::ArgoCd
-            && options.find_map(|option| option.trim().strip_prefix(name)?.strip_prefix('=')) == Some("true")
+        options.find_map(|option| option.trim().strip_prefix(name)?.strip_prefix('=')) == Some("true")
     }
 
     pub fn method_of(&self, manifest: &Manifest) -> Method {

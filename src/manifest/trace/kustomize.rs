@@ -157,7 +157,7 @@ fn reach<'a>(layer: &'a Layer, steps: &[TraceStep]) -> Option<Reach<'a>> {
 
 pub(super) fn origin(layers: &[Layer], built: &Manifest, path: &str, span: Span) -> Option<Origin> {
     let steps = steps(&built.root, path);
-    let field = steps.last().map_or(&built.root, TraceStep::node);
+    let field = steps.last().map_or(&*built.root, TraceStep::node);
     let is_at_key = matches!(steps.last(), Some(TraceStep::Field(entry)) if entry.key_span == span);
     let candidates = layers
         .iter()

@@ -97,7 +97,7 @@ pub(super) fn rendered(
         chart.given.extend(
             file.manifests
                 .into_iter()
-                .map(|document| GivenValues { file: text.clone(), root: document.root }),
+                .map(|document| GivenValues { file: text.clone(), root: document.root.into() }),
         );
     }
     File { sources: Sources::Chart(chart), ..read(name, Ok(text.as_bytes())) }

@@ -155,6 +155,6 @@ impl<'a> Parts<'a> {
             found
         });
         self.mistakes.extend(fatal);
-        Some((text, file.manifests.into_iter().map(|manifest| manifest.root).collect()))
+        Some((text, file.manifests.into_iter().map(|manifest| manifest.root.into()).collect()))
     }
 }

@@ -177,7 +177,7 @@ impl<'a> Pointer<'a> {
     ) -> Vec<GivenValues> {
         let (file, index) = self.search.catalog.file(place);
         let whole = (matches!(file.sources, Sources::None) && file.deployed_by.is_none())
-            .then(|| (self.search.catalog.text(place), &file.manifests[index].root));
+            .then(|| (self.search.catalog.text(place), &*file.manifests[index].root));
         let documents = file.layers_of(index).map(|layer| (layer.file.clone(), &layer.root)).chain(whole);
         let values = documents.flat_map(|(file, root)| {
             pick(At::new(root)).into_iter().filter_map(move |node| {
