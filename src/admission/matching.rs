@@ -116,11 +116,15 @@ impl<'a> Request<'a> {
 
     /// Unless `match_policy` is `Exact`, a rule also covers a resource's other versions.
     pub fn matches_rule(&self, rule: &MatchRule, match_policy: &str) -> bool {
-        let lists = |list: &[Text], actual: &str| list.iter().any(|item| item == "*" || item == actual);
+        // `memcmp` is very slow for "" on some processors, and both the core group and no subresource are that.
+        let is = |pattern: &str, actual: &str| {
+            pattern == "*" || (pattern.len() == actual.len() && (actual.is_empty() || pattern == actual))
+        };
+        let lists = |list: &[Text], actual: &str| list.iter().any(|item| is(item, actual));
         let (group, version) = self.group_and_version();
         let covers = |pattern: &Text| {
             let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
-            [self.resource, "*"].contains(&resource) && [self.subresource, "*"].contains(&subresource)
+            is(resource, self.resource) && is(subresource, self.subresource)
         };
         let is_in_scope = match rule.scope.as_str() {
             "Cluster" => self.namespace.is_empty(),

@@ -74,7 +74,8 @@ use crate::{
     limits::Limits,
     model::{
         Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects,
-        PersistentVolume, Pod, PodAffinityTerm, PodSpec, REGION, Ref, Service, Text, Timestamp, ZONE,
+        PersistentVolume, Pod, PodAffinityTerm, REGION, Ref, Service, Text, Timestamp, VolumeAttachment,
+        ZONE,
     },
 };
 
@@ -93,12 +94,11 @@ pub struct Cluster {
     /// Events by the kind, namespace and name that they are about.
     events_by_subject: Multimap<(Text, Text, Text), Arc<Event>>,
     replica_sets_by_owner: Multimap<Ref, Text>,
+    attachments_by_node: Multimap<Text, Arc<VolumeAttachment>>,
     /// The names of Kueue's Workloads, by the kind, namespace and name of each owner.
     kueue_workloads_by_owner: Multimap<(Text, Text, Text), Text>,
     /// Services by their namespace and the first label that they select.
     services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
-    /// The specs of the pods that simulations have created.
-    specs: SharedMap<Arc<PodSpec>, Arc<PodSpec>>,
     /// The nodes that exist only because the user asked to pretend so.
     pub pretended: NodeSet,
     /// By top owner. A workload that has none here is judged by its running pods.
@@ -179,9 +179,9 @@ impl Cluster {
             changes: Changes::default(),
             events_by_subject: Multimap::default(),
             replica_sets_by_owner: Multimap::default(),
+            attachments_by_node: Multimap::default(),
             kueue_workloads_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
-            specs: SharedMap::default(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
             tried_in_dry_run: SharedMap::default(),
@@ -209,6 +209,7 @@ impl Cluster {
             Kind::PodDisruptionBudget,
             Kind::PersistentVolume,
             Kind::KueueWorkload,
+            Kind::VolumeAttachment,
         ];
         for kind in unindexed.iter().chain(&others) {
             objects.of_kind(*kind).for_each(|object| cluster.index(&object));
@@ -238,12 +239,12 @@ impl Cluster {
         }
     }
 
-    /// The same spec, in memory that all the simulated replicas which have it share.
-    pub fn shared_spec(&mut self, spec: Arc<PodSpec>) -> Arc<PodSpec> {
-        self.specs.get(&spec).cloned().unwrap_or_else(|| {
-            self.specs.insert(spec.clone(), spec.clone());
-            spec
-        })
+    /// Lets a new pod share its spec in memory with its newest sibling, if that has the same.
+    pub fn share_spec(&self, pod: &mut Pod) {
+        let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
+        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
+            pod.spec = sibling.spec.clone();
+        }
     }
 
     pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {
@@ -282,6 +283,9 @@ impl Cluster {
                     self.services_by_label.push(key, service.clone());
                 }
             }
+            Object::VolumeAttachment(attachment) => {
+                self.attachments_by_node.push(attachment.spec.node_name.clone(), attachment.clone());
+            }
             Object::Event(event) => {
                 let InvolvedObject { kind, namespace, name, .. } = event.involved_object.clone();
                 self.events_by_subject.push((kind, namespace, name), event.clone());
@@ -305,6 +309,10 @@ impl Cluster {
                 self.device_index = DeviceIndex::of(&self.objects)
             }
             Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
+            Object::VolumeAttachment(attachment) => {
+                self.attachments_by_node
+                    .remove(&attachment.spec.node_name, |other| Arc::ptr_eq(other, attachment));
+            }
             Object::KueueWorkload(workload) => {
                 for key in kueue::owner_keys(workload) {
                     self.kueue_workloads_by_owner.remove(&key, |name| *name == workload.metadata.name);
@@ -380,6 +388,10 @@ impl Cluster {
 
     pub fn volume_of_claim(&self, namespace: &str, claim: &str) -> Option<&Arc<PersistentVolume>> {
         self.volumes.named(&self.claims.get(namespace, claim)?.spec.volume_name)
+    }
+
+    pub fn attachments_on(&self, node: NodeId) -> &[Arc<VolumeAttachment>] {
+        self.attachments_by_node.get(self.node_name(node))
     }
 
     /// The Services that select a pod.

@@ -17,12 +17,15 @@ pub type SharedMap<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, DefaultShar
 #[derive(Clone)]
 pub struct Multimap<K, V> {
     base: Arc<FxHashMap<K, Arc<Vec<V>>>>,
-    changed: SharedMap<K, Arc<Vec<V>>>,
+    /// By the address of the list in `base` that each replaces, which spares hashing its key again.
+    changed: SharedMap<usize, (K, Arc<Vec<V>>)>,
+    /// The lists whose keys are not in `base`.
+    added: SharedMap<K, Arc<Vec<V>>>,
 }
 
 impl<K, V> Default for Multimap<K, V> {
     fn default() -> Self {
-        Self { base: Arc::default(), changed: SharedMap::default() }
+        Self { base: Arc::default(), changed: SharedMap::default(), added: SharedMap::default() }
     }
 }
 
@@ -31,30 +34,35 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
     where
         K: Borrow<Q>,
     {
-        let changed = if self.changed.is_empty() { None } else { self.changed.get(key) };
-        changed.or_else(|| self.base.get(key)).map_or(&[], |list| list)
+        match self.base.get(key) {
+            Some(list) => self.changed.get(&Arc::as_ptr(list).addr()).map_or(list, |(_, changed)| changed),
+            None if self.added.is_empty() => &[],
+            None => self.added.get(key).map_or(&[], |list| list),
+        }
     }
 
     fn list_mut(&mut self, key: &K) -> Option<&mut Vec<V>> {
         let list = if self.is_unshared() {
             Arc::make_mut(&mut self.base).get_mut(key)?
-        } else if self.changed.contains_key(key) {
-            self.changed.get_mut(key)?
+        } else if let Some(list) = self.base.get(key) {
+            &mut self.changed.entry(Arc::as_ptr(list).addr()).or_insert_with(|| (key.clone(), list.clone())).1
+        } else if self.added.is_empty() {
+            return None;
         } else {
-            let list = self.base.get(key)?.clone();
-            self.changed.entry(key.clone()).or_insert(list)
+            self.added.get_mut(key)?
         };
         Some(Arc::make_mut(list))
     }
 
     fn is_unshared(&self) -> bool {
-        self.changed.is_empty() && Arc::strong_count(&self.base) == 1
+        self.changed.is_empty() && self.added.is_empty() && Arc::strong_count(&self.base) == 1
     }
 
     /// Moves the changed lists into the plain map, if that is no longer shared or they are worth a copy of it.
     pub fn compact(&mut self) {
-        if Arc::strong_count(&self.base) == 1 || self.changed.len() > self.base.len() / 8 {
-            Arc::make_mut(&mut self.base).extend(std::mem::take(&mut self.changed));
+        if Arc::strong_count(&self.base) == 1 || self.changed.len() + self.added.len() > self.base.len() / 8 {
+            let changed = std::mem::take(&mut self.changed).into_iter().map(|(_, entry)| entry);
+            Arc::make_mut(&mut self.base).extend(changed.chain(std::mem::take(&mut self.added)));
         }
     }
 
@@ -67,7 +75,7 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
         let list = Arc::new(vec![value]);
         match self.is_unshared() {
             true => Arc::make_mut(&mut self.base).insert(key, list).is_none(),
-            false => self.changed.insert(key, list).is_none(),
+            false => self.added.insert(key, list).is_none(),
         }
     }
 

@@ -13,7 +13,8 @@ pub const SIMULATED_REVISION: &str = "revision-";
 impl Cluster {
     /// The workload that controls an object, if the model holds its kind and it still exists.
     pub fn controller_of(&self, meta: &Meta) -> Option<&Arc<Workload>> {
-        self.workload(&meta.controller_ref()?)
+        let owner = meta.controller()?;
+        self.workloads(Kind::of(&owner.api_version, &owner.kind)?)?.get(&meta.namespace, &owner.name)
     }
 
     /// What a person edits to change this object: the Deployment above a ReplicaSet, the CronJob above a Job.

@@ -1,8 +1,13 @@
 //! Pods by node, owner, label, port, claim and affinity term.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use itertools::{Either, Itertools};
+use rustc_hash::FxBuildHasher;
 
 use super::{
     Behaviour, Counting, NodeId, Version,
@@ -43,6 +48,32 @@ pub struct BoundPodTerm {
 
 type Label = (Text, Text);
 
+/// The pods with the same namespace and labels, which a selector tests once.
+#[derive(Clone, PartialEq, Eq)]
+struct Cohort {
+    /// Of the other fields, which are too long to hash for each look-up.
+    hash: u64,
+    namespace: Text,
+    labels: Labels,
+}
+
+impl Cohort {
+    fn of(pod: &Pod) -> Self {
+        let Meta { namespace, labels, .. } = &pod.metadata;
+        Self {
+            hash: FxBuildHasher.hash_one((namespace, labels)),
+            namespace: namespace.clone(),
+            labels: labels.clone(),
+        }
+    }
+}
+
+impl Hash for Cohort {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
 #[derive(Clone)]
 pub struct PodIndex {
     version: Version,
@@ -50,10 +81,9 @@ pub struct PodIndex {
     by_owner: Multimap<Ref, Arc<Pod>>,
     by_nominated_node: Multimap<(), Arc<Pod>>,
     rejected_by_node: Multimap<Text, Arc<Pod>>,
-    /// Pods with the same namespace and labels form a cohort, which a selector tests once.
-    cohorts: Multimap<(Text, Labels), IndexedPod>,
-    cohorts_by_namespace: Multimap<Text, Labels>,
-    cohorts_by_label: Multimap<(Text, Label), Labels>,
+    cohorts: Multimap<Cohort, IndexedPod>,
+    cohorts_by_namespace: Multimap<Text, Arc<Cohort>>,
+    cohorts_by_label: Multimap<(Text, Label), Arc<Cohort>>,
     by_host_port: Multimap<i32, IndexedPod>,
     by_claim: Multimap<(Text, Text), IndexedPod>,
     by_term: Multimap<Arc<BoundPodTerm>, IndexedPod>,
@@ -142,10 +172,11 @@ impl PodIndex {
         if pod.is_rejected() {
             self.rejected_by_node.push(pod.node.clone(), pod.clone());
         }
-        if self.cohorts.push((namespace.clone(), labels.clone()), member.clone()) {
-            self.cohorts_by_namespace.push(namespace.clone(), labels.clone());
+        if self.cohorts.push(Cohort::of(pod), member.clone()) {
+            let cohort = Arc::new(Cohort::of(pod));
+            self.cohorts_by_namespace.push(namespace.clone(), cohort.clone());
             for (key, value) in labels.iter() {
-                self.cohorts_by_label.push((namespace.clone(), (key.clone(), value.clone())), labels.clone());
+                self.cohorts_by_label.push((namespace.clone(), (key.clone(), value.clone())), cohort.clone());
             }
         }
         for claim in pod.claim_names() {
@@ -164,10 +195,10 @@ impl PodIndex {
     }
 
     pub(super) fn remove(&mut self, pod: &Arc<Pod>, node: Option<NodeId>) {
-        let Meta { namespace, labels, .. } = &pod.metadata;
+        let namespace = &pod.metadata.namespace;
         let is_pod = |other: &Arc<Pod>| Arc::ptr_eq(other, pod);
         let is_member = |member: &IndexedPod| is_pod(&member.pod);
-        let cohort = (namespace.clone(), labels.clone());
+        let cohort = Cohort::of(pod);
         // A pod that was indexed before its node existed was never counted on it.
         let node =
             node.and(self.cohorts.get(&cohort).iter().rfind(|m| is_member(m)).and_then(|member| member.node));
@@ -175,8 +206,12 @@ impl PodIndex {
         if let Some(owner) = pod.metadata.controller_ref() {
             self.by_owner.remove(&owner, is_pod);
         }
-        self.by_nominated_node.remove(&(), is_pod);
-        self.rejected_by_node.remove(&pod.node, is_pod);
+        if !pod.is_bound() {
+            self.by_nominated_node.remove(&(), is_pod);
+        }
+        if pod.is_rejected() {
+            self.rejected_by_node.remove(&pod.node, is_pod);
+        }
         self.cohorts.remove(&cohort, is_member);
         for claim in pod.claim_names() {
             self.by_claim.remove(&(namespace.clone(), claim), is_member);
@@ -215,7 +250,7 @@ impl PodIndex {
         if let Some(owner) = new.metadata.controller_ref() {
             self.by_owner.change(&owner, is_pod, renew);
         }
-        self.cohorts.change(&(namespace.clone(), labels.clone()), is_member, renew_member);
+        self.cohorts.change(&Cohort::of(new), is_member, renew_member);
         for claim in new.claim_names() {
             self.by_claim.change(&(namespace.clone(), claim), is_member, renew_member);
         }
@@ -326,19 +361,35 @@ impl PodIndex {
         namespace: &'a Text,
         selector: &'a LabelSelector,
     ) -> impl Iterator<Item = &'a IndexedPod> {
-        let with_label = |(key, values): (&Text, &[Text])| {
-            let labels =
-                values.iter().unique().map(|value| (namespace.clone(), (key.clone(), value.clone())));
-            labels.map(|label| self.cohorts_by_label.get(&label)).collect_vec()
+        let with_label = move |key: &Text, value: &Text| {
+            self.cohorts_by_label.get(&(namespace.clone(), (key.clone(), value.clone())))
         };
-        let size = |lists: &Vec<&[Labels]>| lists.iter().map(|list| list.len()).sum::<usize>();
-        let candidates = match selector.required_labels().map(with_label).min_by_key(size) {
-            Some(lists) => Either::Left(lists.into_iter().flatten()),
-            None => Either::Right(self.cohorts_by_namespace.get(namespace).iter()),
-        };
+        // The cohorts with the rarest of the required labels are tested, or else all those of the namespace.
+        let (mut rarest, mut fewest) = (None, usize::MAX);
+        for (key, values) in selector.required_labels() {
+            let (lists, count) = match values {
+                [value] => {
+                    let list = with_label(key, value);
+                    (Either::Left(list.iter()), list.len())
+                }
+                _ => {
+                    let lists = values.iter().unique().map(|value| with_label(key, value)).collect_vec();
+                    let count = lists.iter().map(|list| list.len()).sum();
+                    (Either::Right(lists.into_iter().flatten()), count)
+                }
+            };
+            if count < fewest {
+                (rarest, fewest) = (Some(lists), count);
+            }
+            if fewest <= 1 {
+                break;
+            }
+        }
+        let candidates =
+            rarest.unwrap_or_else(|| Either::Left(self.cohorts_by_namespace.get(namespace).iter()));
         candidates
-            .filter(|labels| selector.matches(labels))
-            .flat_map(|labels| self.cohorts.get(&(namespace.clone(), labels.clone())))
+            .filter(|cohort| selector.matches(&cohort.labels))
+            .flat_map(|cohort| self.cohorts.get(&**cohort))
     }
 
     /// The terms of bound pods that could select a pod with these labels, each with the pods that have it.

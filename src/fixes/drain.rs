@@ -14,9 +14,10 @@ use super::{
 };
 use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
-    analysis::drain::{self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Verdict},
+    analysis::drain::{
+        self, Disruption, DrainResult, MissingFlag, Outage, Pace, Plan, PodOutcome, Purpose, Verdict,
+    },
     cluster::{Cluster, NodeId, NodeSet},
-    limits::Limits,
     model::Ref,
     simulation::{Simulation, Stuck, StuckCause},
     sorting::{OrderSlice, Ordered},
@@ -103,18 +104,16 @@ impl DrainCompletes<'_> {
             && !matches!(self.plan.pace, Pace::Each(_))
     }
 
-    /// A rolling drain is not searched for a worse order if its first orders already show that the fix is no better.
+    /// A rolling drain is not searched for a worse order if the plain one already shows that the fix is no better.
     fn replay(&self, fixed: &Cluster, plan: &Plan) -> DrainResult {
-        let plan = &Plan { is_trial: true, ..plan.clone() };
+        let play = |purpose| drain::simulate(fixed, &Plan { purpose, ..plan.clone() });
         if fixed.limits.uses_shortcuts && matches!(plan.pace, Pace::Rolling { .. }) {
-            let mut hasty = fixed.clone();
-            hasty.limits = Limits { series_search_effort: 0, ..Limits::clone(&fixed.limits) }.into();
-            let screened = drain::simulate(&hasty, plan);
+            let screened = play(Purpose::Screening);
             if screened.verdict_with_flags() > Verdict::Completes && !self.is_better(&screened) {
                 return screened;
             }
         }
-        drain::simulate(fixed, plan)
+        play(Purpose::Proof)
     }
 
     /// Letting one workload's pods leave can take the room that another's had, which is not better.

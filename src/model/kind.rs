@@ -1,6 +1,9 @@
 //! The kinds that bear on placement, and a store that holds objects of all of them.
 
-use std::{any::TypeId, sync::Arc};
+use std::{
+    any::TypeId,
+    sync::{Arc, LazyLock},
+};
 
 use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::{Deserialize, Serialize};
@@ -72,10 +75,11 @@ macro_rules! kinds {
                 }
             }
 
-            fn names(self) -> Names {
-                match self {
-                    $(Kind::$kind => names::<super::api::$group::$version::$kind>(),)+
-                }
+            #[inline]
+            fn names(self) -> &'static Names {
+                static ALL: LazyLock<Vec<Names>> =
+                    LazyLock::new(|| vec![$(names::<super::api::$group::$version::$kind>()),+]);
+                &ALL[self as usize]
             }
 
             /// Decodes the object at the start of `json`, and says how many bytes it took.
@@ -253,7 +257,7 @@ impl Kind {
 
     /// The name that RBAC and kubectl use, such as `deployments.apps`.
     pub fn resource(self) -> String {
-        let Names { plural, group, .. } = self.names();
+        let Names { plural, group, .. } = *self.names();
         if group.is_empty() { plural.into() } else { format!("{plural}.{group}") }
     }
 

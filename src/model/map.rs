@@ -1,6 +1,11 @@
 //! A small sorted map that replicas can share.
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    marker::PhantomData,
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -8,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::Text;
 use crate::sorting::OrderSlice;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub struct Map<V>(Arc<[(Text, V)]>);
 
 pub type Labels = Map<Text>;
@@ -46,6 +51,19 @@ impl<V: Clone> Map<V> {
         if defaults.iter().any(|(key, _)| self.0.binary_search_by(|(own, _)| own.cmp(key)).is_err()) {
             *self = defaults.0.iter().chain(self.0.iter()).cloned().collect();
         }
+    }
+}
+
+impl<V: PartialEq> PartialEq for Map<V> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl<V: Hash> Hash for Map<V> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
     }
 }
 

@@ -42,7 +42,12 @@ impl Comparable<Key<Text>> for Sought<'_> {
     #[inline]
     fn compare(&self, Key(start, name): &Key<Text>) -> Ordering {
         let Self(Key(sought_start, sought_name)) = self;
-        sought_start.cmp(start).then_with(|| (*sought_name).cmp(name.as_str()))
+        // `memcmp` is not called for a name that the number holds whole. On some processors it is very slow for "".
+        let is_whole = || sought_name.len().min(name.len()) <= size_of::<u64>();
+        let rest = || {
+            if is_whole() { sought_name.len().cmp(&name.len()) } else { (*sought_name).cmp(name.as_str()) }
+        };
+        sought_start.cmp(start).then_with(rest)
     }
 }
 
@@ -114,11 +119,16 @@ pub(super) fn within<'a>(rows: &'a Rows, namespace: &str) -> impl Iterator<Item 
 
 #[cfg(test)]
 mod tests {
-    use super::Key;
+    use itertools::Itertools;
+
+    use super::*;
 
     #[test]
     fn keys_sort_as_their_names_do() {
         let names = ["", "a", "a-1", "ab", "payments", "payments-api", "payments-db", "paz", "é"];
         assert!(names.is_sorted() && names.map(Key::new).is_sorted());
+        for (a, b) in names.into_iter().cartesian_product(names) {
+            assert_eq!(sought(a).compare(&Key::new(b.into())), a.cmp(b), "{a} and {b}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::AddedNodes;
+use super::{AddedNodes, Simulation};
 use crate::{
     cluster::Cluster,
     model::{Meta, Pod, Ref, Text},
@@ -34,6 +34,20 @@ pub struct Assumptions {
     pub has_untried_orders: bool,
     /// By pool, the most new nodes that any one simulation counted on.
     pub awaited_nodes: BTreeMap<Text, usize>,
+}
+
+impl Simulation {
+    pub fn assume(&mut self, stage: Stage, pod: &Arc<Pod>) {
+        if !self.policy.keeps_no_record {
+            self.assumptions.record(stage, pod);
+        }
+    }
+
+    pub(super) fn assume_of_new(&mut self, stage: Stage, pod: &Pod) {
+        if !self.policy.keeps_no_record {
+            self.assumptions.record_new(stage, pod);
+        }
+    }
 }
 
 impl Assumptions {

@@ -17,7 +17,7 @@ impl Simulation {
         evictions: &mut Evictions,
         was_cordoned: bool,
     ) -> Result<(), Box<EvictionBlock>> {
-        self.assumptions.record(Stage::Eviction, pod);
+        self.assume(Stage::Eviction, pod);
         let Some(intervention) = evictions.admit_in_drain(&self.cluster, pod, was_cordoned)? else {
             self.end(pod, Ending::Evicted);
             return Ok(());

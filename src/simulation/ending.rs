@@ -53,7 +53,7 @@ impl Simulation {
     pub fn end(&mut self, pod: &Arc<Pod>, ending: Ending) {
         let name = pod.metadata.reference();
         if pod.is_active() {
-            self.assumptions.record(Stage::Replacement, pod);
+            self.assume(Stage::Replacement, pod);
         }
         let replacement = if self.is_controlled(pod) {
             Replacement::NotWanted

@@ -69,6 +69,8 @@ pub struct Policy {
     pub first_fit: bool,
     /// Any node that fits will do. The answer stands only if `fewest_choices` shows room to spare.
     pub skips_scoring: bool,
+    /// Only the fate of each pod is asked for, so `assumptions` stays empty.
+    pub keeps_no_record: bool,
     /// The controller that set a scheduling gate is assumed to remove it.
     pub assumes_gates_lifted: bool,
     /// A running pod that is not ready is assumed to become ready.

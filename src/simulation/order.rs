@@ -31,10 +31,6 @@ pub enum Rank {
 }
 
 impl Order {
-    pub fn is_plain(&self) -> bool {
-        matches!(self.rank, Rank::ByPriority) && self.evicted_first.is_empty() && !self.evicted_pods_linger
-    }
-
     /// Sorts pods by when they are evicted.
     pub fn eviction(&self, pod: &Pod) -> (bool, i64) {
         let is_later =

@@ -87,8 +87,8 @@ impl Simulation {
     pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
         let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
-        pod.spec = self.cluster.shared_spec(pod.spec);
-        self.assumptions.record_new(Stage::Admission, &pod);
+        self.cluster.share_spec(&mut pod);
+        self.assume_of_new(Stage::Admission, &pod);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
         }
@@ -111,7 +111,7 @@ impl Simulation {
         // A template's `nodeName` skips the scheduler, and a cordon with it.
         if pod.is_bound() {
             admission::label_with_topology(&self.cluster, &mut pod);
-            self.assumptions.record_new(Stage::Scheduling, &pod);
+            self.assume_of_new(Stage::Scheduling, &pod);
             self.starting.push(name.clone());
         } else if is_among(&self.cluster, unschedulable, &pod) {
             self.fewest_choices = 0;
@@ -149,7 +149,7 @@ impl Simulation {
             return Err(NotBound::Held);
         }
         if self.bystanders.is_empty() || !self.bystanders.contains(&pod.metadata.reference()) {
-            self.assumptions.record_new(Stage::Scheduling, pod);
+            self.assume_of_new(Stage::Scheduling, pod);
         }
         let claims = workloads::ephemeral_claims(&self.cluster, pod);
         create_claims(&mut self.cluster, &claims);

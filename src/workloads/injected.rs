@@ -38,7 +38,9 @@ pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &Pod
 pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
     let mut pod = with_sidecars(pod, sibling, siblings_template);
     // Under another controller, an extra label may be one that the template has since dropped.
-    if pod.metadata.controller() == sibling.metadata.controller() {
+    if pod.metadata.labels != sibling.metadata.labels
+        && pod.metadata.controller() == sibling.metadata.controller()
+    {
         let is_shared =
             |key: &str| !PER_POD_LABELS.contains(&key) && !cluster.pod_topology_labels().contains(&key);
         let labels = sibling.metadata.labels.iter().filter(|(key, _)| is_shared(key));

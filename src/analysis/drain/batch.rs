@@ -20,10 +20,13 @@ use crate::{
     workloads,
 };
 
+#[derive(Clone)]
 pub(super) struct Batch<'a> {
     plan: &'a Plan,
     before: &'a Cluster,
     nodes: &'a [NodeId],
+    /// The nodes whose turn has not come yet.
+    untouched: &'a [NodeId],
     pub simulation: Simulation,
     needs: BTreeMap<Ref, Vec<MissingFlag>>,
     /// The pods that do not leave.
@@ -38,19 +41,59 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// The simulation is of `before`, with the nodes cordoned, tainted or lost.
-    pub fn play(plan: &'a Plan, before: &'a Cluster, nodes: &'a [NodeId], simulation: Simulation) -> Self {
+    pub fn new(plan: &'a Plan, before: &'a Cluster, nodes: &'a [NodeId], simulation: Simulation) -> Self {
         let (needs, remaining, waited, outages, forced) = Default::default();
-        let mut batch =
-            Self { plan, before, nodes, simulation, needs, remaining, waited, outages, forced, checked: 0 };
-        match plan.event {
-            Disruption::Drain if plan.wave.is_none() => nodes.chunks(1).for_each(|node| batch.empty(node)),
-            _ => batch.empty(nodes),
+        let untouched = nodes;
+        Self {
+            plan,
+            before,
+            nodes,
+            untouched,
+            simulation,
+            needs,
+            remaining,
+            waited,
+            outages,
+            forced,
+            checked: 0,
         }
-        while batch.wait() {}
-        if plan.wave.as_ref().is_some_and(|wave| wave.forces) {
-            batch.force();
+    }
+
+    /// Plays all that is left, up to the moment at which the nodes would come back.
+    pub fn play(&mut self) {
+        (0..self.turns_left()).for_each(|_| self.take_turn());
+        while self.wait() {}
+        if self.plan.wave.as_ref().is_some_and(|wave| wave.forces) {
+            self.force();
         }
-        batch
+    }
+
+    /// kubectl drains one node after another. Anything else takes all the nodes in one turn.
+    fn nodes_per_turn(&self) -> usize {
+        if self.plan.event == Disruption::Drain && self.plan.wave.is_none() {
+            1
+        } else {
+            self.nodes.len().max(1)
+        }
+    }
+
+    pub fn turns_left(&self) -> usize {
+        self.untouched.len() / self.nodes_per_turn()
+    }
+
+    pub fn take_turn(&mut self) {
+        let (due, later) = self.untouched.split_at(self.nodes_per_turn());
+        self.untouched = later;
+        self.empty(due);
+    }
+
+    /// False only if no pod of this owner has had a place in an order of evictions or placements yet.
+    pub fn may_have_met(&self, owner: &Ref) -> bool {
+        let emptied = &self.nodes[..self.nodes.len() - self.untouched.len()];
+        let Simulation { cluster, ended, .. } = &self.simulation;
+        let left = emptied.iter().flat_map(|node| cluster.pod_index.on_node(cluster.node_name(*node)));
+        let mut met = ended.iter().map(|ended| &ended.pod).chain(left);
+        met.any(|pod| pod.metadata.controller().is_some_and(|own| own.name == owner.name))
     }
 
     /// Deletes the pods that could not be evicted, and returns them.
@@ -149,7 +192,7 @@ impl<'a> Batch<'a> {
         let ending = match plan.event {
             Disruption::Outage => Ending::NodeLost,
             Disruption::Taint(_) => {
-                self.simulation.assumptions.record(Stage::Deletion, pod);
+                self.simulation.assume(Stage::Deletion, pod);
                 Ending::Evicted
             }
             Disruption::Drain if cluster.is_overdue(pod) => return Err(EvictionBlock::Overdue.into()),
@@ -157,7 +200,7 @@ impl<'a> Batch<'a> {
             Disruption::Drain
                 if plan.flags.disable_eviction || taint.is_some_and(|taint| pod.spec.tolerates(taint)) =>
             {
-                self.simulation.assumptions.record(Stage::Deletion, pod);
+                self.simulation.assume(Stage::Deletion, pod);
                 Ending::Deleted
             }
             Disruption::Drain => {
@@ -202,6 +245,9 @@ impl<'a> Batch<'a> {
     }
 
     fn note_outages(&mut self) {
+        if self.simulation.policy.keeps_no_record {
+            return;
+        }
         let ended =
             &self.simulation.ended[std::mem::replace(&mut self.checked, self.simulation.ended.len())..];
         let served = ended.iter().filter(|Ended { pod, ending, .. }| {
@@ -229,7 +275,7 @@ impl<'a> Batch<'a> {
 
     /// Brings the batch back, or new machines in its place, and gives the stuck pods another chance.
     pub fn bring_back(&mut self, replace: bool, successors: Option<&Successors>) {
-        if !self.simulation.is_at_rest() {
+        if !self.simulation.is_at_rest() && !self.simulation.policy.keeps_no_record {
             let (names, mut outcome_of) = (
                 self.simulation.ended.iter().map(|ended| ended.pod.metadata.reference()),
                 self.simulation.outcomes(),

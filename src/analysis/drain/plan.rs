@@ -18,8 +18,25 @@ pub struct Plan {
     pub removes_nodes: bool,
     /// Set for a wave of an upgrade, whose nodes are drained at the same time and then come back.
     pub wave: Option<WaveRules>,
-    /// It is played to try a fix, so nobody asks whether another order would end better.
-    pub is_trial: bool,
+    pub purpose: Purpose,
+}
+
+impl Plan {
+    /// Whether its report says if another order of evictions would end better. Those of an upgrade and of `shrink` do not.
+    pub(super) fn asks_for_better_order(&self) -> bool {
+        self.purpose == Purpose::Answer && self.wave.is_none() && !self.removes_nodes
+    }
+}
+
+/// Why a plan is played.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Answer,
+    /// To prove a fix.
+    Proof,
+    /// To rule a fix out cheaply. A series is played in the plain order alone, so this proves nothing in its favour.
+    Screening,
 }
 
 /// How an upgrader treats the nodes of one wave.

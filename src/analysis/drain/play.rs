@@ -55,8 +55,8 @@ pub fn play(cluster: &Cluster, plan: &Plan, supply: Option<&NodeSupply>) -> Vec<
     let search = |detail| OrderSearch { supply, ..search(cluster, plan, detail) };
     match &plan.pace {
         Pace::AtOnce => {
-            // Whoever counts nodes or removes them does not ask whether another order would end better.
-            let is_reported = !plan.removes_nodes && !plan.is_trial && supply.is_none();
+            // Whoever counts nodes does not ask whether another order would end better.
+            let is_reported = plan.asks_for_better_order() && supply.is_none();
             vec![
                 search(if is_reported { Detail::BetterOrders } else { Detail::Destinations })
                     .step(cluster, &plan.nodes),
@@ -76,7 +76,7 @@ pub fn play_in_one_order(cluster: &Cluster, plan: &Plan) -> DrainStep {
     search(cluster, plan, Detail::Destinations).step_in(cluster, &plan.nodes, Some(&Order::default()))
 }
 
-fn search<'a>(cluster: &Cluster, plan: &'a Plan, detail: Detail) -> OrderSearch<'a> {
+pub(super) fn search<'a>(cluster: &Cluster, plan: &'a Plan, detail: Detail) -> OrderSearch<'a> {
     OrderSearch {
         plan,
         supply: None,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    DrainStep, Plan,
+    DrainStep, Plan, Purpose,
     play::contenders,
     worst_order::{Detail, OrderSearch},
 };
@@ -53,9 +53,7 @@ impl Series {
     }
 
     fn search<'a>(&'a self, plan: &'a Plan, supply: Option<&'a NodeSupply>) -> OrderSearch<'a> {
-        // An upgrade has many steps, and does not report whether another order would end better.
-        let detail =
-            if plan.wave.is_some() || plan.is_trial { Detail::Destinations } else { Detail::BetterOrders };
+        let detail = if plan.asks_for_better_order() { Detail::BetterOrders } else { Detail::Destinations };
         let effort = self.effort_left.min(self.cluster.limits.order_search_effort);
         OrderSearch {
             plan,
@@ -79,7 +77,8 @@ impl Series {
 
     /// The next step in the worst order of evictions that is found.
     pub fn worst(&self, plan: &Plan, nodes: &[NodeId], supply: Option<&NodeSupply>) -> DrainStep {
-        self.search(plan, supply).step(&self.cluster, nodes)
+        let only = (plan.purpose == Purpose::Screening).then(Order::default);
+        self.search(plan, supply).step_in(&self.cluster, nodes, only.as_ref())
     }
 
     pub fn in_order(

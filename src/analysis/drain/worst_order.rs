@@ -1,26 +1,30 @@
 //! Plays one step in several orders of evictions and placements, and keeps the one that ends worst.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Disruption, DrainStep, Pace, Plan, PodOutcome, Verdict,
-    any_order::{Bounds, Played, bounds, leaving},
-    batch::Batch,
+    Disruption, DrainStep, Plan, PodOutcome, Verdict,
+    any_order::{Bounds, bounds, leaving},
+    one_order::{Care, StepStart},
     series::Successors,
 };
 use crate::{
     admission::budgets_of,
     cluster::{Cluster, NodeId},
-    model::{CPU, Condition, Effect, HOSTNAME, MEMORY, Node, Object, PODS, Pod, Ref, Taint, UNREACHABLE},
+    model::{CPU, HOSTNAME, MEMORY, Pod, Ref},
     parallel,
-    simulation::{NodeSupply, Order, Policy, Rank, Simulation},
-    sorting::Ordered,
+    simulation::{NodeSupply, Order, Rank},
 };
 
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
+/// If any order ends worse, it is mostly among so many of the first.
+const LIKELY_ORDERS: usize = 2;
 
 /// What the caller wants to know of a step. The verdict is the same for each.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +48,14 @@ pub(super) struct OrderSearch<'a> {
     pub successors: Option<&'a Successors>,
 }
 
+/// How one of the other orders has ended.
+struct Trial {
+    verdict: Verdict,
+    effort: usize,
+    /// The step, if it takes the place of the worst so far.
+    if_worse: Option<DrainStep>,
+}
+
 impl OrderSearch<'_> {
     pub fn step(&self, before: &Cluster, nodes: &[NodeId]) -> DrainStep {
         self.step_in(before, nodes, None)
@@ -51,57 +63,9 @@ impl OrderSearch<'_> {
 
     /// With an order, no other is tried.
     pub fn step_in(&self, before: &Cluster, nodes: &[NodeId], only: Option<&Order>) -> DrainStep {
-        let mut disrupted = before.clone();
-        let taint = self.plan.wave.as_ref().and_then(|wave| wave.taint.clone()).map(Disruption::Taint);
-        for &node in nodes {
-            disrupt_node(&mut disrupted, node, taint.as_ref().unwrap_or(&self.plan.event));
-            if self.plan.removes_nodes {
-                close(&mut disrupted, node);
-            }
-        }
-        let play_with = |contenders: &[Arc<Pod>], order: &Order, skips_scoring| {
-            let policy =
-                Policy { order: order.clone(), skips_scoring, uses_visible_nodes: true, ..Policy::default() };
-            let mut simulation = Simulation::with(&disrupted, policy, self.supply);
-            simulation.enqueue_bystanders(contenders);
-            let mut batch = Batch::play(self.plan, before, nodes, simulation);
-            let replaces = match (&self.plan.pace, &self.plan.wave) {
-                (_, Some(wave)) => Some(wave.replaces),
-                (Pace::Rolling { replace, .. }, _) => Some(*replace),
-                _ => None,
-            };
-            // The cluster from before the nodes return is kept only if some pod was short of nodes. Without it, a step
-            // that `bounds` cannot settle by counting nodes is tried in other orders.
-            let is_tight = batch.simulation.fewest_choices < batch.simulation.ended.len() + contenders.len()
-                || !batch.simulation.is_at_rest();
-            let while_out = (replaces.is_some() && only.is_none() && order.is_plain() && is_tight)
-                .then(|| batch.simulation.cluster.clone());
-            replaces.into_iter().for_each(|replaces| batch.bring_back(replaces, self.successors));
-            Played {
-                fewest_choices: batch.simulation.fewest_choices,
-                while_out,
-                has_nodes_back: replaces.is_some(),
-                step: batch.into_step(),
-            }
-        };
-        let play = |order: &Order, skips_scoring| {
-            let played = play_with(&self.contenders, order, skips_scoring);
-            if played.step.preempted.is_empty() {
-                return played;
-            }
-            // A victim can leave more room than its preemptor takes, and any Pending pod may get that.
-            let pending = super::play::pending_pods(before)
-                .cloned()
-                .ordered_by_key(|pod| pod.metadata.reference())
-                .collect_vec();
-            if pending.len() == self.contenders.len() {
-                played
-            } else {
-                play_with(&pending, order, skips_scoring)
-            }
-        };
+        let start = StepStart::new(self, before, nodes);
         if let Some(order) = only {
-            return play(order, false).step;
+            return start.play(order, Care::Full, false).step;
         }
         // Scoring only chooses among the nodes that fit, so it is skipped where any choice gives the same verdict.
         let on_nodes: usize = nodes.iter().map(|node| before.pods_on(*node).count()).sum();
@@ -109,14 +73,14 @@ impl OrderSearch<'_> {
             && before.limits.uses_shortcuts
             && on_nodes < before.all_nodes().len()
         {
-            let unscored = play(&Order::default(), true);
+            let unscored = start.play(&Order::default(), Care::Unscored, true);
             if !unscored.step.is_eventful() && bounds(self, before, &unscored).worst == Verdict::Completes {
                 return unscored.step;
             }
         }
-        let first = play(&Order::default(), false);
+        let first = start.play(&Order::default(), Care::Full, true);
         let bounds = bounds(self, before, &first);
-        self.search_orders(first.step, &bounds, |order| play(order, false).step)
+        self.search_orders(first.step, &bounds, |order, care| start.play(order, care, false).step)
     }
 
     fn other_orders(&self, plain: &DrainStep, uninvolved: &FxHashSet<Ref>) -> Vec<Order> {
@@ -145,7 +109,7 @@ impl OrderSearch<'_> {
         &self,
         first: DrainStep,
         bounds: &Bounds,
-        play: impl Fn(&Order) -> DrainStep + Sync,
+        play: impl Fn(&Order, Care) -> DrainStep + Sync,
     ) -> DrainStep {
         let (cost, mut best) = (first.effort, first.verdict_with_flags());
         let affordable = self.effort / cost.max(1);
@@ -162,24 +126,29 @@ impl OrderSearch<'_> {
         }
         let mut orders = self.other_orders(&first, &bounds.uninvolved);
         let untried = orders.split_off(orders.len().min(affordable.max(1)));
-        let played = |order: Order| (play(&order), order);
-        // The steps of a survey keep the cores busy already.
-        let mut others = match matches!(self.plan.pace, Pace::Each(_)) || self.detail == Detail::Verdict {
-            true => Either::Left(orders.into_iter().map(played)),
-            false => Either::Right(parallel::map_lazily(orders.into_iter(), played)),
-        };
+        let (mut due, mut effort) = (VecDeque::from(orders), 0);
         let counts_new_nodes = self.supply.is_some_and(|supply| !supply.is_topping_up());
-        let (mut worst, mut worst_order, mut has_led_with_stranded, mut effort) =
-            (first, Order::default(), false, 0);
-        while is_undecided(best, &worst) {
-            let lead = if has_led_with_stranded { None } else { stranded_first(&worst_order, &worst) };
-            has_led_with_stranded |= lead.is_some();
-            let Some((step, order)) = lead.map(played).or_else(|| others.next()) else { break };
-            (best, effort) = (best.min(step.verdict_with_flags()), effort + step.effort);
-            if step.verdict_with_flags() > worst.verdict_with_flags()
-                || (counts_new_nodes && !step.added_nodes.is_empty())
-            {
-                (worst, worst_order, has_led_with_stranded) = (step, order, false);
+        stranded_first(&Order::default(), &first).into_iter().for_each(|lead| due.push_front(lead));
+        let (uses_shortcuts, mut worst) = (first.after.limits.uses_shortcuts, first);
+        while is_undecided(best, &worst) && !due.is_empty() {
+            let worst_so_far = worst.verdict_with_flags();
+            let try_order = |at: usize| {
+                // An order that ends worse is played again in full, which pays only for those that seldom do.
+                let care = if uses_shortcuts && at >= LIKELY_ORDERS { Care::VerdictOnly } else { Care::Full };
+                let step = play(&due[at], care);
+                let (verdict, effort) = (step.verdict_with_flags(), step.effort);
+                let is_worse = verdict > worst_so_far || (counts_new_nodes && !step.added_nodes.is_empty());
+                let in_full = || if care == Care::Full { step } else { play(&due[at], Care::Full) };
+                Trial { verdict, effort, if_worse: is_worse.then(in_full) }
+            };
+            let is_news = |trial: &Trial| trial.if_worse.is_some() || trial.verdict < best;
+            for trial in parallel::map_until(due.len(), try_order, is_news) {
+                let order = due.pop_front().unwrap_or_default();
+                (best, effort) = (best.min(trial.verdict), effort + trial.effort);
+                if let Some(step) = trial.if_worse {
+                    stranded_first(&order, &step).into_iter().for_each(|lead| due.push_front(lead));
+                    worst = step;
+                }
             }
         }
         let verdict = worst.verdict_with_flags();
@@ -213,45 +182,40 @@ fn stranded_first(order: &Order, step: &DrainStep) -> Option<Order> {
     (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })
 }
 
-/// Leaves the node no room for any pod.
-fn close(cluster: &mut Cluster, id: NodeId) {
-    let mut node = Node::clone(cluster.node(id));
-    node.status.allocatable.remove(PODS);
-    cluster.put(Object::Node(node.into()));
-}
-
-pub fn disrupt_node(cluster: &mut Cluster, id: NodeId, event: &Disruption) {
-    let mut node = Node::clone(cluster.node(id));
-    match event {
-        Disruption::Drain => node.cordon(),
-        Disruption::Taint(taint) => node.taint(taint.clone()),
-        Disruption::Outage => {
-            node.status.conditions = vec![Condition::ready("Unknown")];
-            for effect in [Effect::NoSchedule, Effect::NoExecute] {
-                node.taint(Taint::new(UNREACHABLE, effect));
-            }
-        }
-    }
-    cluster.put(Object::Node(node.into()));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::generated_clusters;
+    use crate::{
+        analysis::drain::play::search,
+        testing::{generated_clusters, placements},
+    };
+
+    #[test]
+    fn an_order_ends_alike_with_a_head_start_and_without() {
+        let mut compared = 0;
+        for ((cluster, yaml), drained) in generated_clusters().cartesian_product(2..5) {
+            let plan = Plan { nodes: (0..drained).collect(), ..Plan::default() };
+            let search = search(&cluster, &plan, Detail::Destinations);
+            let start = StepStart::new(&search, &cluster, &plan.nodes);
+            let ending = |step: DrainStep| (step.verdict_with_flags(), step.effort, placements(&step.after));
+            let plain = start.play(&Order::default(), Care::Full, false).step;
+            for order in search.other_orders(&plain, &FxHashSet::default()) {
+                let [quick, full] =
+                    [Care::VerdictOnly, Care::Full].map(|care| ending(start.play(&order, care, false).step));
+                assert_eq!(quick, full, "{yaml}");
+                compared += usize::from(matches!(order.rank, Rank::Last(_)));
+            }
+        }
+        assert!(compared > 0);
+    }
 
     #[test]
     fn a_hopeless_outage_strands_in_every_order() {
         let mut hopeless = 0;
         for ((cluster, yaml), lost) in generated_clusters().cartesian_product(1..4) {
             let plan = Plan { nodes: (0..lost).collect(), event: Disruption::Outage, ..Plan::default() };
-            let mut disrupted = cluster.clone();
-            plan.nodes.iter().for_each(|node| disrupt_node(&mut disrupted, *node, &plan.event));
-            let run = |rank| {
-                let policy = Policy { order: Order { rank, ..Order::default() }, ..Policy::default() };
-                Batch::play(&plan, &cluster, &plan.nodes, Simulation::with(&disrupted, policy, None))
-                    .into_step()
-            };
+            let search = search(&cluster, &plan, Detail::Destinations);
+            let run = |rank| search.step_in(&cluster, &plan.nodes, Some(&Order { rank, ..Order::default() }));
             let plain = run(Rank::default());
             if super::super::any_order::is_hopeless(&plain) {
                 hopeless += 1;

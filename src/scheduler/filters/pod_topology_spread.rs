@@ -11,6 +11,31 @@ use crate::{
     scheduler::{Barred, Floor, Reason, Skew, check::Delta},
 };
 
+/// A constraint as it applies to one pod.
+pub struct AppliedSpread<'a> {
+    /// Its place among the pod's constraints, or among the profile's.
+    index: usize,
+    pub constraint: &'a SpreadConstraint,
+    selector: Option<LabelSelector>,
+}
+
+impl<'a> AppliedSpread<'a> {
+    /// `siblings` is filled in for a profile's constraint, so that the next one need not look for them again.
+    fn new(
+        Subject { cluster, pod, .. }: Subject,
+        (index, constraint): (usize, &'a SpreadConstraint),
+        siblings: &mut Option<LabelSelector>,
+    ) -> Self {
+        let mut selector = constraint.label_selector.clone();
+        if pod.spec.topology_spread_constraints.is_empty() {
+            selector = Some(siblings.get_or_insert_with(|| cluster.siblings_of(pod)).clone());
+        } else if let Some(selector) = &mut selector {
+            selector.merge_label_keys(&constraint.match_label_keys, &Operator::In, &pod.metadata.labels);
+        }
+        Self { index, constraint, selector }
+    }
+}
+
 /// The pods that one constraint counts, per domain.
 pub struct Spread<'a> {
     subject: Subject<'a>,
@@ -24,14 +49,8 @@ pub struct Spread<'a> {
 
 impl<'a> Spread<'a> {
     /// `nodes` are those that have the keys which the pod's constraints demand.
-    pub fn count(subject: Subject<'a>, constraint: &'a SpreadConstraint, nodes: &NodeSet) -> Self {
-        let Subject { cluster, pod, .. } = subject;
-        let mut selector = constraint.label_selector.clone();
-        if pod.spec.topology_spread_constraints.is_empty() {
-            selector = Some(cluster.siblings_of(pod));
-        } else if let Some(selector) = &mut selector {
-            selector.merge_label_keys(&constraint.match_label_keys, &Operator::In, &pod.metadata.labels);
-        }
+    pub fn count(subject: Subject<'a>, applied: AppliedSpread<'a>, nodes: &NodeSet) -> Self {
+        let (Subject { cluster, pod, .. }, AppliedSpread { constraint, selector, .. }) = (subject, applied);
         let mut included = nodes.clone();
         if constraint.node_affinity_policy != InclusionPolicy::Ignore {
             included = included.and(&cluster.node_index.allowed_for(&pod.spec));
@@ -65,26 +84,19 @@ impl<'a> Spread<'a> {
 
 /// Each domain that a constraint looks at, with the pods that it counts there.
 pub fn spread_counts(cluster: &Cluster, pod: &Pod, constraint: &SpreadConstraint) -> Vec<(Text, i64)> {
-    let Spread { topology, included, counts, .. } =
-        Spread::count(Subject::of(cluster, pod), constraint, cluster.all_nodes());
+    let subject = Subject::of(cluster, pod);
+    let applied = AppliedSpread::new(subject, (0, constraint), &mut None);
+    let Spread { topology, included, counts, .. } = Spread::count(subject, applied, cluster.all_nodes());
     let domains = included.iter().filter_map(|node| topology.domain(node)).unique();
     domains.map(|domain| (topology.value(domain).clone(), counts[domain])).collect()
 }
 
-/// The hard or the soft constraints, each with its index. A profile's apply to a pod that has siblings, and none of its own.
-pub fn constraints<'a>(
-    Subject { cluster, pod, .. }: Subject<'a>,
-    when: WhenUnsatisfiable,
-) -> Vec<(usize, &'a SpreadConstraint)> {
-    let written = &pod.spec.topology_spread_constraints;
-    let all = cluster.spread_constraints(&pod.spec);
-    let found =
-        all.iter().enumerate().filter(|(_, constraint)| constraint.when_unsatisfiable == when).collect_vec();
-    if written.is_empty() && !found.is_empty() && cluster.siblings_of(pod).is_empty() {
-        Vec::new()
-    } else {
-        found
-    }
+/// The hard or the soft constraints. A profile's apply to a pod that has siblings, and none of its own.
+pub fn constraints(subject: Subject<'_>, when: WhenUnsatisfiable) -> Vec<AppliedSpread<'_>> {
+    let (all, mut siblings) = (subject.cluster.spread_constraints(&subject.pod.spec), None);
+    let wanted = all.iter().enumerate().filter(|(_, constraint)| constraint.when_unsatisfiable == when);
+    let found = wanted.map(|one| AppliedSpread::new(subject, one, &mut siblings)).collect();
+    if siblings.is_some_and(|siblings| siblings.is_empty()) { Vec::new() } else { found }
 }
 
 /// A hard constraint, ready to judge nodes.
@@ -166,16 +178,17 @@ impl<'a> Limit<'a> {
 
 pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
     let cluster = subject.cluster;
-    let hard = constraints(subject, WhenUnsatisfiable::DoNotSchedule).into_iter();
+    let hard = constraints(subject, WhenUnsatisfiable::DoNotSchedule);
     let labelled =
         |constraint: &SpreadConstraint| &cluster.node_index.topology(&constraint.topology_key).labelled;
     let with_every_key = hard
-        .clone()
-        .fold(cluster.all_nodes().clone(), |nodes, (_, constraint)| nodes.and(labelled(constraint)));
-    for (index, constraint) in hard {
+        .iter()
+        .fold(cluster.all_nodes().clone(), |nodes, applied| nodes.and(labelled(applied.constraint)));
+    for applied in hard {
+        let AppliedSpread { index, constraint, .. } = applied;
         let unlabelled = cluster.all_nodes().clone().minus(labelled(constraint));
         checks.push(Check::rejecting(unlabelled, move |_| Reason::SpreadLabel { constraint: index }));
-        let limit = Rc::new(Limit::new(Spread::count(subject, constraint, &with_every_key)));
+        let limit = Rc::new(Limit::new(Spread::count(subject, applied, &with_every_key)));
         let (for_reason, rejected) = (limit.clone(), limit.rejected());
         let rejects = move |node, delta: Delta| limit.rejects(node, delta);
         checks.push(Check::knowing(rejected, rejects, move |nodes| for_reason.reason(index, nodes)));

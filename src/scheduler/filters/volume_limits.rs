@@ -31,8 +31,6 @@ struct Usage<'a> {
     cluster: &'a Cluster,
     driver: Text,
     wanted: BTreeSet<Text>,
-    /// Handles by node name, from VolumeAttachments.
-    attached: std::collections::HashMap<&'a Text, Vec<&'a Text>>,
 }
 
 impl Usage<'_> {
@@ -50,7 +48,7 @@ impl Usage<'_> {
         let Some(limit) = self.limit(node) else { return false };
         // Most nodes would be below their limit even if every volume were this driver's, which needs no lookup.
         let added: usize = delta.added.iter().map(|pod| pod.spec.volumes.len()).sum();
-        let left_over = self.attached.get(self.cluster.node_name(node)).map_or(0, Vec::len);
+        let left_over = self.cluster.attachments_on(node).len();
         self.cluster.pod_index.storage_volumes(node) + added + left_over + self.wanted.len() > limit && {
             let (held, new) = self.counts(node, delta);
             new > 0 && held + new > limit
@@ -67,9 +65,20 @@ impl Usage<'_> {
             .map(|volume| volume.volume_handle)
             .collect();
         let new = self.wanted.difference(&held).count();
-        let left_over = self.attached.get(self.cluster.node_name(node)).into_iter().flatten();
-        held.extend(left_over.map(|handle| (*handle).clone()));
+        held.extend(self.attached(node).cloned());
         (held.len(), new)
+    }
+
+    /// The handles of the driver's VolumeAttachments on the node, in a version that counts those which no pod uses.
+    fn attached(&self, node: NodeId) -> impl Iterator<Item = &Text> {
+        let are_counted = self.cluster.version.has(Behaviour::LeftoverAttachmentsCount);
+        let attachments = self.cluster.attachments_on(node).iter();
+        attachments
+            .filter(move |attachment| are_counted && attachment.spec.attacher == self.driver)
+            .filter_map(|attachment| {
+                let volume = self.cluster.volumes.named(&attachment.spec.source.persistent_volume_name)?;
+                Some(&volume.spec.csi.as_ref()?.volume_handle)
+            })
     }
 }
 
@@ -95,15 +104,7 @@ pub fn filter<'a>(subject: Subject<'a>, checks: &mut Vec<Check<'a>>) {
             let driver = driver.clone();
             checks.push(Check::rejecting(nodes, move |_| Reason::MissingDriver(driver.clone())));
         }
-        let counted = cluster.version.has(Behaviour::LeftoverAttachmentsCount);
-        let attached = (cluster.volume_attachments.iter())
-            .filter(|attachment| counted && attachment.spec.attacher == driver)
-            .filter_map(|attachment| {
-                let volume = cluster.volumes.named(&attachment.spec.source.persistent_volume_name)?;
-                Some((&attachment.spec.node_name, &volume.spec.csi.as_ref()?.volume_handle))
-            })
-            .into_group_map();
-        let usage = Rc::new(Usage { cluster, driver, wanted: handles.into_iter().collect(), attached });
+        let usage = Rc::new(Usage { cluster, driver, wanted: handles.into_iter().collect() });
         let (for_reason, for_preemption) = (usage.clone(), usage.clone());
         checks.push(
             Check::asking(

@@ -75,11 +75,14 @@ impl Scores {
         let others = PLUGINS.into_iter().filter(|(plugin, _)| *plugin != BALANCE);
         others.for_each(|(plugin, scorer)| all.add(subject, plugin, scorer));
         let with_balance = |least: i64| {
-            let mut kept = Self::zero(Vec::new());
-            for (node, total) in all.nodes.iter().zip(&all.totals).filter(|(_, total)| **total >= least) {
-                kept.nodes.push(*node);
-                kept.totals.push(*total);
+            let (mut kept, mut count) = (Self::zero(all.nodes.clone()), 0);
+            // Each node is written and only a kept one is counted, since no branch could predict which those are.
+            for (node, total) in all.nodes.iter().zip(&all.totals) {
+                (kept.nodes[count], kept.totals[count]) = (*node, *total);
+                count += usize::from(*total >= least);
             }
+            kept.nodes.truncate(count);
+            kept.totals.truncate(count);
             kept.add(subject, BALANCE, balanced_allocation::score);
             kept
         };

@@ -34,10 +34,9 @@ pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
         return None;
     }
     let needs_keys = !pod.spec.topology_spread_constraints.is_empty() || !profile.has_built_in_spread;
-    let eligible =
-        soft.iter().filter(|_| needs_keys).fold(cluster.all_nodes().clone(), |nodes, (_, constraint)| {
-            nodes.and(&cluster.node_index.topology(&constraint.topology_key).labelled)
-        });
+    let eligible = soft.iter().filter(|_| needs_keys).fold(cluster.all_nodes().clone(), |nodes, applied| {
+        nodes.and(&cluster.node_index.topology(&applied.constraint.topology_key).labelled)
+    });
     let is_everywhere = eligible.len() == cluster.all_nodes().len();
     let ranked: Cow<[NodeId]> = if is_everywhere {
         nodes.into()
@@ -46,8 +45,9 @@ pub fn score(subject: Subject, nodes: &[NodeId]) -> Option<Vec<i64>> {
     };
 
     let mut crowding = vec![0.0; ranked.len()];
-    for (_, constraint) in soft {
-        let Spread { topology, counts, .. } = Spread::count(subject, constraint, &eligible);
+    for applied in soft {
+        let constraint = applied.constraint;
+        let Spread { topology, counts, .. } = Spread::count(subject, applied, &eligible);
         let domains = if constraint.topology_key == HOSTNAME {
             ranked.len()
         } else {
