@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rustc_hash::FxBuildHasher;
 
 use crate::{
     cluster::Cluster,
     model::{Budget, BudgetSpec, IntOrPercent, Kind, Pod, Ref, Rounding},
+    sorting::Ordered,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,18 +93,17 @@ pub fn has_no_scale(owner: &Ref) -> bool {
 fn scale(cluster: &Cluster, budget: &Budget, pods: &[&Arc<Pod>]) -> Result<usize, Ref> {
     let controlled = pods.iter().map(|pod| &pod.metadata).dedup_by(|a, b| a.has_controller_of(b));
     let owners = controlled.filter_map(|metadata| {
-        let direct = metadata.controller_ref()?;
-        let above = cluster.workload(&direct).and_then(|owner| cluster.controller_of(&owner.metadata));
+        let direct = cluster.controller_of(metadata);
         // The disruption controller looks past a ReplicaSet only for a Deployment, and not for a Rollout.
-        Some(
-            above
-                .filter(|above| above.behaviour().rolls_replica_sets() && !above.kind().is_custom())
-                .map_or(direct, |above| above.metadata.reference()),
-        )
+        let above = direct.and_then(|owner| cluster.controller_of(&owner.metadata));
+        match above.filter(|above| above.behaviour().rolls_replica_sets() && !above.kind().is_custom()) {
+            Some(above) => Some((above.metadata.reference(), Some(above))),
+            None => Some((metadata.controller_ref()?, direct)),
+        }
     });
     let (mut sum, mut unknown) = (0, None);
-    for owner in owners.unique_with_hasher(FxBuildHasher) {
-        match (owner.known_kind(), cluster.workload(&owner)) {
+    for (owner, workload) in owners.ordered_by(|a, b| a.0.cmp(&b.0)).dedup_by(|a, b| a.0 == b.0) {
+        match (owner.known_kind(), workload) {
             _ if has_no_scale(&owner) => return Err(owner),
             (_, Some(workload)) => sum += workload.replicas(),
             (Some(kind), None) if cluster.coverage.was_listed(kind, &owner.namespace) => return Err(owner),

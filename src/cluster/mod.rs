@@ -2,6 +2,7 @@
 //!
 //! A what-if is a clone that is then changed. Clones share all that neither has touched.
 
+mod affinity_terms;
 mod autoscaler;
 mod budgets;
 mod changes;
@@ -10,6 +11,7 @@ mod device_index;
 mod devices;
 mod disks;
 mod documents;
+mod edits;
 mod extended_resources;
 mod failed_pulls;
 mod images;
@@ -33,6 +35,8 @@ mod requests;
 mod sample;
 mod schedulers;
 pub mod spelling;
+#[cfg(test)]
+mod tests;
 mod version;
 mod volumes;
 mod workload_refs;
@@ -73,9 +77,8 @@ pub use workload_refs::with_template_of;
 use crate::{
     limits::Limits,
     model::{
-        Event, InstanceType, InvolvedObject, Kind, LabelSelector, Meta, Node, Object, Objects,
-        PersistentVolume, Pod, PodAffinityTerm, REGION, Ref, Service, Text, Timestamp, VolumeAttachment,
-        ZONE,
+        Event, InstanceType, Kind, LabelSelector, Meta, Node, Objects, PersistentVolume, Pod, REGION, Ref,
+        Service, Text, Timestamp, VolumeAttachment, ZONE,
     },
 };
 
@@ -137,11 +140,6 @@ impl Deref for Cluster {
     fn deref(&self) -> &Objects {
         &self.objects
     }
-}
-
-fn service_key(service: &Service) -> Option<(Text, Text, Text)> {
-    let (key, value) = service.spec.selector.iter().next()?;
-    Some((service.metadata.namespace.clone(), key.clone(), value.clone()))
 }
 
 impl Cluster {
@@ -224,114 +222,6 @@ impl Cluster {
         cluster
     }
 
-    /// Adds an object, or replaces the one of the same name.
-    pub fn put(&mut self, object: Object) {
-        let old = self.objects.insert(object.clone());
-        self.changes.record(&self.node_index, old.as_ref(), Some(&object));
-        let is_updated = match (&old, &object) {
-            (Some(Object::Node(old)), Object::Node(new)) => self.node_index.update(old, new),
-            (Some(Object::Pod(old)), Object::Pod(new)) => self.pod_index.update(old, new),
-            _ => false,
-        };
-        if !is_updated {
-            old.iter().for_each(|old| self.unindex(old));
-            self.index(&object);
-        }
-    }
-
-    /// Lets a new pod share its spec in memory with its newest sibling, if that has the same.
-    pub fn share_spec(&self, pod: &mut Pod) {
-        let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
-        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
-            pod.spec = sibling.spec.clone();
-        }
-    }
-
-    pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {
-        let pod = Arc::new(pod);
-        self.put(Object::Pod(pod.clone()));
-        pod
-    }
-
-    pub fn delete(&mut self, target: &Ref) {
-        if let Some(old) = self.objects.remove(target) {
-            self.changes.record(&self.node_index, Some(&old), None);
-            self.unindex(&old);
-            if let Object::Pod(pod) = &old {
-                self.release_devices(pod);
-            }
-        }
-    }
-
-    fn index(&mut self, object: &Object) {
-        match object {
-            Object::Node(node) => self.node_index.add(node),
-            Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
-            Object::PersistentVolume(volume) => self.volume_index.add(volume),
-            Object::ResourceClaim(claim) => self.device_index.hold(claim, true),
-            Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
-                self.device_index = DeviceIndex::of(&self.objects)
-            }
-            Object::Pod(pod) => self.pod_index.add(pod, self.node_index.slot(&pod.node)),
-            Object::KueueWorkload(workload) => {
-                for key in kueue::owner_keys(workload) {
-                    self.kueue_workloads_by_owner.push(key, workload.metadata.name.clone());
-                }
-            }
-            Object::Service(service) => {
-                if let Some(key) = service_key(service) {
-                    self.services_by_label.push(key, service.clone());
-                }
-            }
-            Object::VolumeAttachment(attachment) => {
-                self.attachments_by_node.push(attachment.spec.node_name.clone(), attachment.clone());
-            }
-            Object::Event(event) => {
-                let InvolvedObject { kind, namespace, name, .. } = event.involved_object.clone();
-                self.events_by_subject.push((kind, namespace, name), event.clone());
-            }
-            Object::ReplicaSet(set) => {
-                if let Some(owner) = set.metadata.controller_ref() {
-                    self.replica_sets_by_owner.push(owner, set.metadata.name.clone());
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn unindex(&mut self, object: &Object) {
-        match object {
-            Object::Node(node) => self.node_index.remove(node),
-            Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
-            Object::PersistentVolume(volume) => self.volume_index.remove(volume),
-            Object::ResourceClaim(claim) => self.device_index.hold(claim, false),
-            Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
-                self.device_index = DeviceIndex::of(&self.objects)
-            }
-            Object::Pod(pod) => self.pod_index.remove(pod, self.node_index.slot(&pod.node)),
-            Object::VolumeAttachment(attachment) => {
-                self.attachments_by_node
-                    .remove(&attachment.spec.node_name, |other| Arc::ptr_eq(other, attachment));
-            }
-            Object::KueueWorkload(workload) => {
-                for key in kueue::owner_keys(workload) {
-                    self.kueue_workloads_by_owner.remove(&key, |name| *name == workload.metadata.name);
-                }
-            }
-            Object::Service(service) => {
-                if let Some(key) = service_key(service) {
-                    self.services_by_label.remove(&key, |other| Arc::ptr_eq(other, service));
-                }
-            }
-            Object::ReplicaSet(set) => {
-                if let Some(owner) = set.metadata.controller_ref() {
-                    self.replica_sets_by_owner.remove(&owner, |name| *name == set.metadata.name);
-                }
-            }
-            _ => {}
-        }
-    }
-
     pub fn seconds_since(&self, time: Timestamp) -> i64 {
         self.now.as_second() - time.as_second()
     }
@@ -412,40 +302,6 @@ impl Cluster {
             .max_by_key(|event| event.time())
     }
 
-    /// Whether an affinity term of a pod in `home` looks at pods in `namespace`.
-    pub fn term_covers(&self, term: &PodAffinityTerm, home: &Text, namespace: &Text) -> bool {
-        let selected = |selector: &LabelSelector| match self.namespaces.named(namespace) {
-            Some(known) => selector.matches(&known.metadata.labels),
-            None => selector
-                .matches(&[("kubernetes.io/metadata.name".into(), namespace.clone())].into_iter().collect()),
-        };
-        match &term.namespace_selector {
-            None if term.namespaces.is_empty() => home == namespace,
-            selector => term.namespaces.contains(namespace) || selector.as_ref().is_some_and(selected),
-        }
-    }
-
-    pub fn term_matches(&self, term: &PodAffinityTerm, home: &Text, pod: &Pod) -> bool {
-        term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
-            && self.term_covers(term, home, &pod.metadata.namespace)
-    }
-
-    /// The pods, in any phase, that an affinity term of a pod in `home` selects.
-    pub fn selected_by<'a>(
-        &'a self,
-        term: &'a PodAffinityTerm,
-        home: &'a Text,
-    ) -> impl Iterator<Item = &'a IndexedPod> {
-        let namespaces: Vec<&Text> = if term.namespaces.is_empty() && term.namespace_selector.is_none() {
-            vec![home]
-        } else {
-            self.pods.namespaces().filter(|namespace| self.term_covers(term, home, namespace)).collect()
-        };
-        namespaces.into_iter().flat_map(move |namespace| {
-            term.label_selector.iter().flat_map(move |selector| self.pod_index.select(namespace, selector))
-        })
-    }
-
     /// The nodes on which `free` is less than this.
     pub fn short_of(&self, resource: &str, wanted: i64) -> NodeSet {
         self.node_index.allocatable(resource).less_than(
@@ -460,92 +316,5 @@ impl Cluster {
         let (allocatable, requested) =
             (self.node_index.allocatable(resource), self.pod_index.requested(resource));
         move |node| allocatable.at(node) - requested.at(node)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use itertools::Itertools;
-
-    use super::*;
-    use crate::testing::generated_clusters;
-
-    #[test]
-    fn indexes_are_taken_over_only_for_the_same_nodes_and_pods() {
-        let (earlier, _) = generated_clusters().next().unwrap();
-        let pod = earlier.pods.iter().find(|pod| pod.is_bound()).unwrap().clone();
-        let next = |objects| {
-            Cluster::succeeding(
-                Some(earlier.clone()),
-                objects,
-                Coverage::default(),
-                earlier.version,
-                earlier.now,
-            )
-        };
-        let same = next(earlier.objects.clone());
-        assert!(std::ptr::eq(same.pod_index.on_node(&pod.node), earlier.pod_index.on_node(&pod.node)));
-
-        let mut objects = earlier.objects.clone();
-        objects.remove(&pod.metadata.reference());
-        assert!(next(objects).pod_index.on_node(&pod.node).iter().all(|other| !other.is_same(&pod)));
-    }
-
-    #[test]
-    fn the_indexes_find_what_a_scan_finds() {
-        let selectors = [
-            "",
-            "app=a1",
-            "app in (a0,a2,a2,x)",
-            "app!=a1",
-            "app,disk notin (ssd)",
-            "!app",
-            "!disk",
-            "topology.kubernetes.io/zone in (z1,z2)",
-            "app=a1,app=a2",
-            "app=a0,size>1",
-            "size<3",
-        ];
-        for (mut cluster, yaml) in generated_clusters().take(30) {
-            // The indexes have to follow changes, too.
-            let (mut pod, mut node) =
-                (Pod::clone(cluster.pods.get("default", "a0-0").unwrap()), Node::clone(cluster.node(1)));
-            pod.metadata.labels.set("size", "2".into());
-            node.metadata.labels = pod.metadata.labels.clone();
-            cluster.put_pod(pod);
-            cluster.put(Object::Node(node.into()));
-            cluster.delete(&Kind::Pod.reference("default", "a1-0"));
-            cluster.delete(&Kind::Node.reference("", "n2"));
-            for budget in cluster.budgets.iter().map(|budget| budget.metadata.reference()).collect_vec() {
-                cluster.delete(&budget);
-            }
-            for selector in selectors.map(|text| text.parse::<LabelSelector>().unwrap()) {
-                let scan = |all: Vec<&Meta>| {
-                    let matching = all.into_iter().filter(|meta| selector.matches(&meta.labels));
-                    matching.map(|meta| meta.name.clone()).collect_vec()
-                };
-                let namespace = "default".into();
-                let pods =
-                    cluster.pod_index.select(&namespace, &selector).map(|one| one.pod.metadata.name.clone());
-                let all_pods = cluster.pods.iter().map(|pod| &pod.metadata).collect();
-                assert_eq!(pods.sorted().collect_vec(), scan(all_pods), "{selector} in\n{yaml}");
-                let metadata =
-                    Meta { kind: Kind::PodDisruptionBudget, namespace: namespace.clone(), ..Meta::default() };
-                let mut budget = crate::model::Budget { metadata, ..Default::default() };
-                budget.spec.selector = Some(selector.clone());
-                cluster.put(Object::PodDisruptionBudget(budget.into()));
-                for pod in cluster.pods.iter() {
-                    let found = cluster.budget_index.selecting(pod).len();
-                    assert_eq!(found, usize::from(selector.matches(&pod.metadata.labels)), "{selector}");
-                }
-                let nodes = cluster.node_index.selected_by(&selector);
-                let nodes = nodes.iter().map(|node| cluster.node_name(node).clone()).collect_vec();
-                assert_eq!(
-                    nodes,
-                    scan(cluster.nodes.iter().map(|node| &node.metadata).collect()),
-                    "{selector}"
-                );
-            }
-        }
     }
 }

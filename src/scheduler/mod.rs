@@ -20,5 +20,5 @@ pub use message::{same_reasons, scheduler_message, without_frame, without_tail};
 pub use parked::Parked;
 pub use preemption::{NoPreemption, Preemption, Victim, preempt};
 pub use reason::*;
-pub use scores::{ALWAYS_SCORED, Scores, likely_nodes, sample};
+pub use scores::{ALWAYS_SCORED, Scores, likely_nodes};
 pub use shape::Shape;

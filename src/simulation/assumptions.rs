@@ -1,6 +1,10 @@
 //! What a simulation relied on. `analysis::unknowns` names the parts of it that were not read or are not modelled.
 
-use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::BuildHasher,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -133,5 +137,19 @@ impl<'a> FromIterator<&'a Assumptions> for Assumptions {
         let mut all = Self::default();
         parts.into_iter().for_each(|part| all.merge(part));
         all
+    }
+}
+
+/// One record for simulations that run side by side. Most of them rest on the same workloads.
+#[derive(Default)]
+pub struct SharedAssumptions(Mutex<Assumptions>);
+
+impl SharedAssumptions {
+    pub fn add(&self, more: &Assumptions) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).merge(more);
+    }
+
+    pub fn into_inner(self) -> Assumptions {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

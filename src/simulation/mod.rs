@@ -31,7 +31,7 @@ use std::{
 };
 
 pub use apply::{AppliedWorkload, Input, as_workload};
-pub use assumptions::{Assumptions, Stage};
+pub use assumptions::{Assumptions, SharedAssumptions, Stage};
 pub use autoscalers::{
     Autoscalers, DomainRuleKind, NoNode, PoolBlock, Removal, RemovalBlocker, RemovalVerdict, ScaleUp,
     ScaleUpVerdict, Trial, UnknownInput, Values, is_type_label, movable_pods,

@@ -203,11 +203,7 @@ impl Simulation {
         let tied = if self.policy.skips_scoring {
             feasible
         } else {
-            scheduler::likely_nodes(
-                &self.cluster,
-                pod,
-                &scheduler::sample(&self.cluster, pod, feasible, self.turn),
-            )
+            scheduler::likely_nodes(&self.cluster, pod, &feasible, Some(self.turn))
         };
         // The worst draw is a node whose kubelet cannot run the pod.
         if kubelet::may_depend_on_kubelet(&self.cluster, pod)

@@ -73,7 +73,7 @@ pub(super) fn inaction(
             ),
         ),
         Inaction::NoStandby => (
-            format!("{who} has no ready standby on a node that is not cordoned"),
+            format!("{who} cannot switch over: it needs a ready standby on an uncordoned node"),
             "drain a standby's node first".into(),
         ),
         Inaction::SharesNode(peer) => {

@@ -121,7 +121,7 @@ impl Auditor<'_> {
             self.supply.as_ref(),
         );
         simulation.end(pod, Ending::Deleted);
-        self.record(&simulation.assumptions);
+        self.assumptions.add(&simulation.assumptions);
         let stuck = match simulation.ended[0].sequel.clone() {
             Sequel::NoOwner => return Err(WhyNot::NoOwner),
             Sequel::JobFails(job) => return Err(WhyNot::JobFails(job)),
@@ -135,7 +135,7 @@ impl Auditor<'_> {
                     .map_or_else(|| pod.metadata.reference(), |new| new.metadata.reference());
                 meanwhile(&mut simulation);
                 simulation.settle();
-                self.record(&simulation.assumptions);
+                self.assumptions.add(&simulation.assumptions);
                 simulation.outcome(&name).and_then(Result::err)
             }
         };

@@ -7,7 +7,7 @@ mod question;
 mod stake;
 mod survives;
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 pub use comes_back::{NoReturn, WhyNot};
 pub use issues::{Issue, Problem, Standing, predicate};
@@ -26,7 +26,7 @@ use crate::{
     cluster::Cluster,
     model::{Kind, Phase, Pod, Ref},
     parallel, progress, scheduler,
-    simulation::{AppliedWorkload, Assumptions, Autoscalers, NodeSupply, Stage},
+    simulation::{AppliedWorkload, Assumptions, Autoscalers, NodeSupply, SharedAssumptions, Stage},
     sorting::Ordered,
     workloads,
 };
@@ -63,7 +63,7 @@ pub struct Auditor<'a> {
     supply: Option<NodeSupply>,
     autoscalers: OnceLock<Option<Autoscalers>>,
     /// What its simulations have relied on so far.
-    assumptions: Mutex<Assumptions>,
+    assumptions: SharedAssumptions,
     competing_pods: OnceLock<Vec<comes_back::CompetingPendingPod>>,
 }
 
@@ -137,7 +137,7 @@ impl<'a> Auditor<'a> {
             supply: NodeSupply::counted_on(cluster),
             autoscalers: OnceLock::new(),
             competing_pods: OnceLock::new(),
-            assumptions: Mutex::default(),
+            assumptions: SharedAssumptions::default(),
         }
     }
 
@@ -170,12 +170,8 @@ impl<'a> Auditor<'a> {
         all
     }
 
-    fn record(&self, assumptions: &Assumptions) {
-        self.assumptions.lock().unwrap_or_else(PoisonError::into_inner).merge(assumptions);
-    }
-
     pub fn into_assumptions(self) -> Assumptions {
-        self.assumptions.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.assumptions.into_inner()
     }
 
     fn autoscalers(&self) -> Option<&Autoscalers> {
@@ -201,7 +197,7 @@ impl<'a> Auditor<'a> {
         }
         let mut assumptions = Assumptions::default();
         pods.iter().for_each(|pod| assumptions.record(Stage::Eviction, pod));
-        self.record(&assumptions);
+        self.assumptions.add(&assumptions);
         let has_ready = pods.iter().any(|pod| pod.is_ready());
         let asked = pods.iter().filter(|pod| pod.is_ready() || !has_ready);
         let blocks: Option<Vec<_>> = asked.map(|pod| Some((pod.clone(), self.lasting_block(pod)?))).collect();
@@ -254,7 +250,7 @@ impl<'a> Auditor<'a> {
             rollout.stuck_at = None;
             let mut assumptions = Assumptions::default();
             assumptions.await_nodes(&rollout.added_nodes);
-            self.record(&assumptions);
+            self.assumptions.add(&assumptions);
         }
         rollout.stuck_at.iter_mut().for_each(|at| at.ask(self.autoscalers()));
         (rollout.verdict == Verdict::Stuck || self.sees_replacement(&pods[0])).then(|| rollout.into())

@@ -89,7 +89,7 @@ impl Auditor<'_> {
         let mut simulation = rollout::manifest_simulation(&cluster, None);
         simulation.apply(&applied);
         simulation.settle();
-        self.record(&simulation.assumptions);
+        self.assumptions.add(&simulation.assumptions);
         // A node that is merely full may have room at the hour of the run.
         let stuck = simulation.stuck(&applied.name()).filter(|stuck| stuck.merely_full().next().is_none())?;
         self.lasting_cause(&simulation, stuck, &NodeSet::default())

@@ -109,7 +109,7 @@ impl Auditor<'_> {
             if step.results().filter(has_new_node).any(is_audited) {
                 assumptions.awaited_nodes = step.assumptions.awaited_nodes.clone();
             }
-            self.record(&assumptions);
+            self.assumptions.add(&assumptions);
             losses(cluster, &step, subjects, &places)
         });
         let mut worst: Vec<Option<Loss>> =

@@ -66,11 +66,10 @@ pub(super) fn bounds(search: &OrderSearch, before: &Cluster, played: &Played) ->
     Proof { search, before, played, nodes, leaving, replaced, seekers }.bounds()
 }
 
-/// Whether the pod's owner wants no replacement, though a budget counts the pod together with one of those `leaving`.
+/// Whether the pod ends for good, though a budget counts the pod together with one of those `leaving`.
 fn spends_budget_for_good(before: &Cluster, result: &PodResult, leaving: &[&PodResult]) -> bool {
     let is_leaving = |pod: &Arc<Pod>| leaving.iter().any(|other| Arc::ptr_eq(&other.pod, pod));
-    matches!(result.outcome, PodOutcome::Removed)
-        && result.pod.is_active()
+    result.ends_for_good()
         && admission::budgets_of(before, &result.pod)
             .any(|budget| admission::selected(before, budget).any(is_leaving))
 }

@@ -114,6 +114,13 @@ pub enum Outage {
     JobFails(Ref),
 }
 
+impl PodResult {
+    /// Whether it was still active, and its owner wants no replacement.
+    pub(super) fn ends_for_good(&self) -> bool {
+        matches!(self.outcome, PodOutcome::Removed) && self.pod.is_active()
+    }
+}
+
 impl PodOutcome {
     /// Its name in reports.
     pub fn name(&self) -> &'static str {

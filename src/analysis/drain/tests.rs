@@ -216,3 +216,14 @@ fn a_pod_that_nothing_replaces_may_spend_the_budget_before_another_leaves() {
     let objects = web(&["n1"], "") + &job + &budget("b", "minAvailable: 1");
     assert_eq!(simulate(&three_nodes(&objects), &first_node()).verdict(), Verdict::Blocked);
 }
+
+#[test]
+fn untried_orders_are_named_where_a_drain_that_strands_a_pod_could_also_block() {
+    let bare = format!("- {{kind: Pod, metadata: {{name: bare}}, spec: {{nodeName: n1}}, {RUNNING}}}\n");
+    let objects = bare + &web(&["n1", "n1"], "") + &budget("b", "maxUnavailable: 1");
+    let mut cluster = three_nodes(&objects);
+    cluster.limits =
+        crate::limits::Limits { order_search_effort: 0, uses_shortcuts: false, ..Default::default() }.into();
+    let step = &simulate(&cluster, &first_node()).steps[0];
+    assert_eq!((step.verdict_with_flags(), step.assumptions.has_untried_orders), (Verdict::Strands, true));
+}

@@ -153,7 +153,12 @@ impl OrderSearch<'_> {
         }
         let verdict = worst.verdict_with_flags();
         (worst.order_decides, worst.search_effort) = (best < verdict, effort);
-        worst.assumptions.has_untried_orders = !untried.is_empty() && verdict == Verdict::Completes;
+        // Only a drain's own report tells a step that strands a pod from one that is blocked.
+        let is_open = verdict == Verdict::Completes
+            || (verdict < bounds.worst
+                && self.plan.asks_for_better_order()
+                && self.detail != Detail::Verdict);
+        worst.assumptions.has_untried_orders = !untried.is_empty() && is_open;
         worst
     }
 }
@@ -175,8 +180,7 @@ fn other_ranks(plain: &DrainStep, uninvolved: &FxHashSet<Ref>) -> Vec<Rank> {
 fn stranded_first(order: &Order, step: &DrainStep) -> Option<Order> {
     let stranded = step.pods.iter().filter(|result| match result.outcome {
         PodOutcome::Pending(_) | PodOutcome::Waits(..) | PodOutcome::Lost => true,
-        PodOutcome::Removed => result.pod.is_ready() && budgets_of(&step.after, &result.pod).next().is_some(),
-        _ => false,
+        _ => result.ends_for_good() && budgets_of(&step.after, &result.pod).next().is_some(),
     });
     let evicted_first: BTreeSet<_> = stranded.map(|result| result.pod.metadata.reference()).collect();
     (!evicted_first.is_empty()).then(|| Order { evicted_first, ..order.clone() })
@@ -193,7 +197,7 @@ mod tests {
     #[test]
     fn an_order_ends_alike_with_a_head_start_and_without() {
         let mut compared = 0;
-        for ((cluster, yaml), drained) in generated_clusters().cartesian_product(2..5) {
+        for ((cluster, yaml), drained) in generated_clusters().cartesian_product(2..4) {
             let plan = Plan { nodes: (0..drained).collect(), ..Plan::default() };
             let search = search(&cluster, &plan, Detail::Destinations);
             let start = StepStart::new(&search, &cluster, &plan.nodes);

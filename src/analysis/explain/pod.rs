@@ -149,7 +149,7 @@ impl Fit {
                 .then(|| simulation::unprepared_node(&cluster, &pod, &groups))
                 .flatten(),
             groups,
-            likely: scheduler::likely_nodes(&cluster, &pod, &feasible),
+            likely: scheduler::likely_nodes(&cluster, &pod, &feasible, None),
             preemption: feasible.is_empty().then(|| scheduler::preempt(&cluster, &pod)),
             feasible,
         }

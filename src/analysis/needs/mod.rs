@@ -278,7 +278,8 @@ pub fn for_operators<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<Need> {
 pub fn to_replace(cluster: &Cluster, namespaces: &BTreeSet<Text>) -> Vec<Need> {
     let limit = MAX_NAMESPACES.min(cluster.pods.namespaces().count() / 2);
     let owners = namespaces.iter().flat_map(|namespace| {
-        let kinds = cluster.pods.within(namespace).flat_map(|pod| owner_kinds(pod)).unique();
+        let pods = cluster.pods.within(namespace).dedup_by(|a, b| a.metadata.has_controller_of(&b.metadata));
+        let kinds = pods.flat_map(|pod| owner_kinds(pod)).unique();
         kinds.map(move |kind| (kind, Some(namespace.clone())))
     });
     let custom = custom_workloads(cluster, None).into_iter();

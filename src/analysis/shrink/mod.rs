@@ -6,7 +6,7 @@ mod question;
 mod together;
 mod volumes;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub use causes::{RemovalCause, causes};
 use itertools::Itertools;
@@ -21,7 +21,10 @@ use crate::{
     cluster::{Cluster, NodeId, NodeSet},
     model::{Kind, PersistentVolume},
     parallel,
-    simulation::{Assumptions, Autoscalers, Removal, RemovalBlocker, Stage, UnknownInput, movable_pods},
+    simulation::{
+        Assumptions, Autoscalers, Removal, RemovalBlocker, SharedAssumptions, Stage, UnknownInput,
+        movable_pods,
+    },
     sorting::{OrderSlice, Ordered},
 };
 
@@ -42,14 +45,12 @@ pub struct Shrinking {
 /// Each node alone, in the order given: by its autoscaler's rules or, where there is none, by a drain.
 pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> (Vec<NodeFinding>, Assumptions) {
     let volumes = PinnedVolumes::of(cluster);
-    // Most nodes rest on the same workloads, so one record serves them all.
-    let assumed = Mutex::new(Assumptions::default());
-    let assume = |own: &Assumptions| assumed.lock().unwrap_or_else(PoisonError::into_inner).merge(own);
+    let assumed = SharedAssumptions::default();
     let mut findings = match Autoscalers::of(cluster) {
-        Some(autoscalers) => by_autoscalers(cluster, &autoscalers, &volumes, nodes, &assume),
+        Some(autoscalers) => by_autoscalers(cluster, &autoscalers, &volumes, nodes, &assumed),
         None => {
             let mut found = drain::survey(cluster, &removal_plan(nodes), None, |step| {
-                assume(&step.assumptions);
+                assumed.add(&step.assumptions);
                 drained(cluster, &volumes, step)
             });
             let places: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
@@ -69,7 +70,7 @@ pub fn judge(cluster: &Cluster, nodes: &[NodeId]) -> (Vec<NodeFinding>, Assumpti
         }
         removal.doubt = removal.doubt.take().or(doubt.clone());
     }
-    (findings, assumed.into_inner().unwrap_or_else(PoisonError::into_inner))
+    (findings, assumed.into_inner())
 }
 
 fn by_autoscalers(
@@ -77,7 +78,7 @@ fn by_autoscalers(
     autoscalers: &Autoscalers,
     volumes: &PinnedVolumes,
     nodes: &[NodeId],
-    assume: &(dyn Fn(&Assumptions) + Sync),
+    assumed: &SharedAssumptions,
 ) -> Vec<NodeFinding> {
     let judge = |&node: &NodeId| {
         let (mut removal, mut losses) = (autoscalers.removal(cluster, node), Vec::new());
@@ -110,7 +111,7 @@ fn by_autoscalers(
                 assumptions.record(stage, pod);
             }
         }
-        assume(&assumptions);
+        assumed.add(&assumptions);
         NodeFinding { node, removal, losses }
     };
     parallel::map(nodes, judge)

@@ -86,9 +86,16 @@ pub fn unread(coverage: &Coverage, needed: impl IntoIterator<Item = (Need, Beari
                 entries.push(Finding::not_checked(Code::OneNamespace, message).with_bearing(as_caveat));
             }
             KindCoverage::Only { namespaces, .. }
-                if namespace.is_some_and(|home| namespaces.contains(&home)) => {}
+                if namespace.as_ref().is_some_and(|home| namespaces.contains(home)) => {}
             KindCoverage::Only { namespaces, gap } => {
-                let elsewhere = if namespaces.is_empty() { "" } else { " in other namespaces" };
+                let elsewhere = match (namespaces.is_empty(), gap) {
+                    (false, _) => " in other namespaces",
+                    // Nearly every user may list the pods of some namespace.
+                    (true, UnreadReason::Forbidden) if kind == Kind::Pod && namespace.is_none() => {
+                        " across the cluster"
+                    }
+                    (true, _) => "",
+                };
                 let name = format!("{}{elsewhere}", kind.resource());
                 match gap {
                     UnreadReason::Forbidden => forbidden.push((name, bearing)),

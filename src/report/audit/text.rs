@@ -68,7 +68,7 @@ pub(super) fn of(report: &AuditReport, warnings: &[&Finding], wide: bool) -> Doc
         body(&mut document);
         document.table(["WARNINGS"], outlook.clone());
         if !counts.is_empty() {
-            document.headline(Mark::Doubt, format!("Also, {counts}. -o wide lists them."));
+            document.headline(Mark::Doubt, format!("Not shown above: {counts}. -o wide lists them."));
         }
         render_warnings(&mut document, &others);
         document

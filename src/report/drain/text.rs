@@ -116,6 +116,8 @@ fn compose(report: &DrainReport, problems: &Problems, warnings: &[&Finding], det
     let shown = match detail {
         Detail::Everything => usize::MAX,
         Detail::TwoProblems => problems.fitting().min(2),
+        // A survey's table counts both the nodes that block and those that strand pods, so each gets a cause.
+        Detail::Least if is_each => problems.first.iter().take(2).map(|(title, _)| title).dedup().count(),
         Detail::Least => 1,
         _ => problems.fitting(),
     };
@@ -155,6 +157,7 @@ fn compose(report: &DrainReport, problems: &Problems, warnings: &[&Finding], det
     let interventions = report
         .found
         .results()
+        .filter(|_| !is_each || detail < Detail::Least)
         .filter_map(|one| Some(words::intervention(&one.pod, one.intervention.as_ref()?)));
     let interventions =
         capped(interventions.unique().collect_vec().into_iter(), limit(MAX_INTERVENTIONS), |line| [line]);

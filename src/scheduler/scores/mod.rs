@@ -46,10 +46,12 @@ pub struct Scores {
 
 impl Scores {
     pub fn of(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> Self {
-        let mut scores = Self::zero(feasible.to_vec());
-        PLUGINS
-            .into_iter()
-            .for_each(|(plugin, scorer)| scores.add(Subject::of(cluster, pod), plugin, scorer));
+        Self::of_all(Subject::of(cluster, pod), feasible.to_vec())
+    }
+
+    fn of_all(subject: Subject, nodes: Vec<NodeId>) -> Self {
+        let mut scores = Self::zero(nodes);
+        PLUGINS.into_iter().for_each(|(plugin, scorer)| scores.add(subject, plugin, scorer));
         scores
     }
 
@@ -69,25 +71,30 @@ impl Scores {
 
     /// `of`, for only those nodes that may be the best, and without `by_plugin`. A node's balance does not depend on the
     /// other nodes, so it is not worked out where even the highest would not catch up with the leader.
-    fn of_leaders(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> Self {
+    fn of_leaders(subject: Subject, nodes: Vec<NodeId>) -> Self {
         const BALANCE: Plugin = Plugin::NodeResourcesBalancedAllocation;
-        let (subject, mut all) = (Subject::of(cluster, pod), Self::zero(feasible.to_vec()));
+        let mut all = Self::zero(nodes);
         let others = PLUGINS.into_iter().filter(|(plugin, _)| *plugin != BALANCE);
         others.for_each(|(plugin, scorer)| all.add(subject, plugin, scorer));
-        let with_balance = |least: i64| {
-            let (mut kept, mut count) = (Self::zero(all.nodes.clone()), 0);
-            // Each node is written and only a kept one is counted, since no branch could predict which those are.
-            for (node, total) in all.nodes.iter().zip(&all.totals) {
-                (kept.nodes[count], kept.totals[count]) = (*node, *total);
-                count += usize::from(*total >= least);
-            }
-            kept.nodes.truncate(count);
-            kept.totals.truncate(count);
+        let with_balance = |nodes, totals| {
+            let mut kept = Self { nodes, by_plugin: Vec::new(), totals };
             kept.add(subject, BALANCE, balanced_allocation::score);
             kept
         };
-        let to_beat = with_balance(all.highest()).highest();
-        with_balance(to_beat - MAX_SCORE * subject.profile.weight(BALANCE))
+        let highest = all.highest();
+        let leader = all.totals.iter().position(|total| *total == highest).unwrap_or_default();
+        let to_beat = with_balance(vec![all.nodes[leader]], vec![highest]).highest();
+        let least = to_beat - MAX_SCORE * subject.profile.weight(BALANCE);
+        let (Self { mut nodes, mut totals, .. }, mut count) = (all, 0);
+        // Each node is written and only a kept one is counted, since no branch could predict which those are.
+        for at in 0..nodes.len() {
+            let total = totals[at];
+            (nodes[count], totals[count]) = (nodes[at], total);
+            count += usize::from(total >= least);
+        }
+        nodes.truncate(count);
+        totals.truncate(count);
+        with_balance(nodes, totals)
     }
 
     fn highest(&self) -> i64 {
@@ -103,9 +110,9 @@ impl Scores {
 }
 
 /// In a large cluster the scheduler scores only so many of the feasible nodes, and others on each turn.
-pub fn sample(cluster: &Cluster, pod: &Pod, feasible: NodeSet, turn: usize) -> NodeSet {
+fn sample(Subject { cluster, pod, profile }: Subject, feasible: Vec<NodeId>, turn: usize) -> Vec<NodeId> {
     let nodes = cluster.all_nodes().len();
-    let percent = match cluster.profile(&pod.spec).percentage_to_score {
+    let percent = match profile.percentage_to_score {
         0 => 50usize.saturating_sub(nodes / 125).max(5),
         stated => stated,
     };
@@ -114,23 +121,26 @@ pub fn sample(cluster: &Cluster, pod: &Pod, feasible: NodeSet, turn: usize) -> N
         return feasible;
     }
     // It goes round the zones, so its sample has them all, as a run of neighbours by name might not.
-    let mut due = turn.wrapping_mul(7919) % found;
-    feasible.filter(|_| {
-        let is_taken = due < wanted;
-        due = if is_taken { due + found - wanted } else { due - wanted };
-        is_taken
-    })
+    let start = turn.wrapping_mul(7919) % found;
+    (0..wanted).map(|taken| feasible[(start + taken * found) / wanted]).collect()
 }
 
 /// The feasible nodes among which the scheduler picks at random. A nominated node wins without scoring.
-pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet) -> NodeSet {
-    match cluster.node_index.id(&pod.status.nominated_node_name) {
-        Some(nominated) if feasible.contains(nominated) => [nominated].into_iter().collect(),
-        _ if feasible.len() <= 1 => feasible.clone(),
-        _ if cluster.limits.uses_shortcuts && feasible.len() >= ALWAYS_SCORED => {
-            Scores::of_leaders(cluster, pod, feasible).best()
-        }
-        _ => Scores::of(cluster, pod, feasible).best(),
+/// With a `turn`, only the nodes that the scheduler samples on that turn are scored.
+pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet, turn: Option<usize>) -> NodeSet {
+    let nominated = cluster.node_index.id(&pod.status.nominated_node_name);
+    if let Some(nominated) = nominated.filter(|node| feasible.contains(*node)) {
+        return [nominated].into_iter().collect();
+    }
+    let (subject, all) = (Subject::of(cluster, pod), feasible.to_vec());
+    let scored = match turn {
+        Some(turn) => sample(subject, all, turn),
+        None => all,
+    };
+    match scored.len() {
+        0 | 1 => feasible.clone(),
+        ALWAYS_SCORED.. if cluster.limits.uses_shortcuts => Scores::of_leaders(subject, scored).best(),
+        _ => Scores::of_all(subject, scored).best(),
     }
 }
 

@@ -115,7 +115,7 @@ fn the_nominated_node_wins_unscored() {
         [("", "c"), ("status: {nominatedNodeName: b}", "b"), ("status: {nominatedNodeName: gone}", "c")]
     {
         assert_eq!(
-            names(&cluster, &likely_nodes(&cluster, &pod(fields), cluster.all_nodes())),
+            names(&cluster, &likely_nodes(&cluster, &pod(fields), cluster.all_nodes(), None)),
             want,
             "{fields}"
         );
@@ -138,8 +138,8 @@ fn leaving_out_the_nodes_that_cannot_catch_up_changes_no_choice() {
         let pod = crate::testing::pod(&format!(
             "spec: {{containers: [{{resources: {{requests: {{cpu: {cpu}, memory: {memory}}}}}}}]}}"
         ));
-        let [all, leaders] =
-            [Scores::of, Scores::of_leaders].map(|of| of(&cluster, &pod, cluster.all_nodes()));
+        let [all, leaders] = [Scores::of_all, Scores::of_leaders]
+            .map(|of| of(Subject::of(&cluster, &pod), cluster.all_nodes().to_vec()));
         assert_eq!(leaders.best().to_vec(), all.best().to_vec());
         assert_eq!(leaders.nodes.len() < all.nodes.len(), leaves_out, "{cpu}");
     }

@@ -37,6 +37,7 @@ fn a_save_that_is_stopped_leaves_no_draft_and_no_half_file() {
     sandbox.write("cluster.json", list(pods.chain([node("n1")])).to_string());
     sandbox.write("small.json", list([node("n1"), pod("p").on("n1")]).to_string());
     sandbox.shell("mkdir saved; kubectl-placement snapshot yesterday.gz --snapshot small.json").exits(0);
+    let mut stopped = 0;
     for (signal, file) in [("INT", "new.gz"), ("TERM", "old.gz"), ("KILL", "new.gz"), ("KILL", "old.gz")] {
         // The plugin takes the shell's place, and is signalled once it has a draft open in the folder.
         sandbox.write(
@@ -46,13 +47,16 @@ fn a_save_that_is_stopped_leaves_no_draft_and_no_half_file() {
                  exec kubectl-placement snapshot saved/{file} --snapshot cluster.json"
             ),
         );
-        sandbox.shell("rm -f saved/*; cp yesterday.gz saved/old.gz; sh save.sh; test $? != 2").exits(0);
+        let status = sandbox.shell("rm -f saved/*; cp yesterday.gz saved/old.gz; sh save.sh; echo $?").stdout;
+        assert_ne!(status.trim(), "2");
+        stopped += usize::from(status.trim() != "0");
         for name in sandbox.shell("ls -A saved").stdout.lines() {
             assert!([file, "old.gz"].contains(&name), "SIG{signal} leaves {name}");
             // It is the old snapshot or, if the signal came late, the new one.
             sandbox.placement(&format!("snapshot --snapshot saved/{name}")).exits(0);
         }
     }
+    assert!(stopped > 0, "every save had ended before its signal came");
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn cloud_native_pg_switches_over_where_it_has_a_standby() {
     assert_eq!(named(&pair.audit("").exits(0).json()["workloads"], "db")["evictable"], true);
 
     drains(&postgres(&["n1"]), "n1", "blocked", "raise spec.instances of cluster/db");
-    drains(&pair, "n1 n2", "blocked", "no ready standby on a node that is not cordoned");
+    drains(&pair, "n1 n2", "blocked", "it needs a ready standby on an uncordoned node");
     drains(&postgres(&["n1", ""]), "n1", "blocked", "while db-2 is not ready");
     drains(&postgres(&["n1", "n2", ""]), "n1", "completes", "makes db-2 the primary");
     let stopped = pair.clone().remove("Pod", "operator-0").clone();
