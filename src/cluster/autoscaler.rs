@@ -77,6 +77,16 @@ pub fn cluster_autoscaler_pods(objects: &Objects) -> impl Iterator<Item = &Arc<P
         .ordered_by_key(|pod| (!pod.is_ready(), std::cmp::Reverse(pod.metadata.creation_timestamp)))
 }
 
+/// The pods in which Karpenter or cluster-autoscaler runs.
+pub(super) fn autoscaler_pods(objects: &Objects) -> Arc<[(Autoscaler, Arc<Pod>)]> {
+    let runs_karpenter =
+        |pod: &&Arc<Pod>| is_karpenter(&pod.metadata.labels) && pod.is_active() && !pod.runs_once();
+    let karpenter =
+        objects.pods.iter().filter(runs_karpenter).map(|pod| (Autoscaler::Karpenter, pod.clone()));
+    let others = cluster_autoscaler_pods(objects).map(|pod| (Autoscaler::ClusterAutoscaler, pod.clone()));
+    karpenter.chain(others).collect()
+}
+
 /// The value of a flag of cluster-autoscaler's pod. Of two, the last counts.
 pub fn autoscaler_flag<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
     let mut flags = pod.metadata.annotations.get(annotation::AUTOSCALER_FLAGS)?.rsplit(' ');
@@ -91,16 +101,6 @@ impl Cluster {
             value == "true"
                 || parse_duration(value).is_ok_and(|lasts| i128::from(age) < lasts.as_secs().into())
         })
-    }
-
-    pub(super) fn find_autoscaler_pods(&self) -> Arc<[(Autoscaler, Arc<Pod>)]> {
-        let runs_karpenter =
-            |pod: &&Arc<Pod>| is_karpenter(&pod.metadata.labels) && pod.is_active() && !pod.runs_once();
-        let karpenter =
-            self.pods.iter().filter(runs_karpenter).map(|pod| (Autoscaler::Karpenter, pod.clone()));
-        karpenter
-            .chain(cluster_autoscaler_pods(self).map(|pod| (Autoscaler::ClusterAutoscaler, pod.clone())))
-            .collect()
     }
 
     /// The Deployments that run an autoscaler, even if they have no pod.

@@ -163,9 +163,14 @@ impl Cluster {
                 && earlier.nodes.is_clone_of(&objects.nodes)
                 && earlier.pods.is_clone_of(&objects.pods)
         });
-        let (node_index, pod_index, unindexed) = match earlier {
-            Some(earlier) => (earlier.node_index, earlier.pod_index, &[][..]),
-            None => (NodeIndex::default(), PodIndex::new(version), &[Kind::Node, Kind::Pod][..]),
+        let (node_index, pod_index, autoscaler_pods, unindexed) = match earlier {
+            Some(earlier) => (earlier.node_index, earlier.pod_index, earlier.autoscaler_pods, &[][..]),
+            None => (
+                NodeIndex::default(),
+                PodIndex::new(version),
+                autoscaler::autoscaler_pods(&objects),
+                &[Kind::Node, Kind::Pod][..],
+            ),
         };
         let mut cluster = Self {
             objects: objects.clone(),
@@ -185,7 +190,7 @@ impl Cluster {
             tried_in_dry_run: SharedMap::default(),
             eviction_answers: SharedMap::default(),
             scheduler_signs: Arc::default(),
-            autoscaler_pods: Arc::default(),
+            autoscaler_pods,
             autoscaler_workloads: Arc::default(),
             profiles: Profiles::shown_by(&objects).into(),
             failed_pulls: SharedMap::default(),
@@ -217,7 +222,6 @@ impl Cluster {
         cluster.tolerates_extended_resources = cluster.shows_extended_resource_tolerations();
         cluster.failed_pulls = cluster.find_failed_pulls();
         cluster.scheduler_signs = cluster.find_scheduler_signs().into();
-        cluster.autoscaler_pods = cluster.find_autoscaler_pods();
         cluster.autoscaler_workloads = cluster.find_autoscaler_workloads();
         cluster
     }

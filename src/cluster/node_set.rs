@@ -43,6 +43,30 @@ impl NodeSet {
         nodes
     }
 
+    /// So many of the nodes, evenly spaced among them all. Each `shift` gives other ones. `count` is at most `len`.
+    pub fn evenly_spaced(&self, count: usize, shift: usize) -> Vec<NodeId> {
+        const BITS: usize = usize::BITS as usize;
+        let (all, mut nodes) = (self.len(), Vec::with_capacity(count));
+        // The nth has the rank `(start + n * all) / count`, which is added up here to spare a division for each.
+        let (start, stride, excess) = (shift % all, all / count, all % count);
+        let (mut rank, mut remainder, mut passed) = (start / count, start % count, 0);
+        for (index, block) in self.0.as_slice().iter().enumerate() {
+            let (mut left, mut lowest, end) = (*block, passed, passed + block.count_ones() as usize);
+            while rank < end {
+                if *block == usize::MAX {
+                    nodes.push(index * BITS + rank - passed);
+                } else {
+                    (lowest..rank).for_each(|_| left &= left - 1);
+                    nodes.push(index * BITS + left.trailing_zeros() as usize);
+                }
+                let carry = usize::from(remainder + excess >= count);
+                (lowest, rank, remainder) = (rank, rank + stride + carry, remainder + excess - carry * count);
+            }
+            passed = end;
+        }
+        nodes
+    }
+
     pub fn first(&self) -> Option<NodeId> {
         self.0.minimum()
     }
@@ -109,5 +133,22 @@ impl FromIterator<NodeId> for NodeSet {
         let mut set = Self::default();
         nodes.into_iter().for_each(|node| set.insert(node));
         set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::iproduct;
+
+    use super::NodeSet;
+
+    #[test]
+    fn evenly_spaced_nodes_have_the_ranks_that_a_division_gives() {
+        let set: NodeSet = (0..400).filter(|node| *node < 130 || node % 3 == 0).collect();
+        let all = set.to_vec();
+        for (count, shift) in iproduct!([1, 7, 100, all.len()], [0, 5, 7919]) {
+            let expected = (0..count).map(|nth| all[(shift % all.len() + nth * all.len()) / count]);
+            assert_eq!(set.evenly_spaced(count, shift), Vec::from_iter(expected), "{count} from {shift}");
+        }
     }
 }

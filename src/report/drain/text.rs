@@ -15,6 +15,7 @@ use crate::{
     findings::{Code, Finding},
     fixes::{Action, EmptiedZones},
     model::{Effect, Taint, UNREACHABLE},
+    parallel,
     report::{
         autoscaler,
         document::{Document, OnPage},
@@ -268,20 +269,21 @@ fn steps(report: &DrainReport, limit: usize) -> Vec<[String; 3]> {
 }
 
 /// By workload, the largest first.
-fn moves(report: &DrainReport) -> Vec<[String; 3]> {
-    let mut targets = FxHashMap::<_, Vec<_>>::default();
-    for one in report.found.results().filter(|one| matches!(one.outcome, PodOutcome::Moves(_))) {
-        targets.entry(report.workload(&one.pod)).or_default().extend(destination(&one.outcome));
+fn moves<'a>(report: &DrainReport<'a>) -> Vec<[String; 3]> {
+    let moved_in = |step: &'a DrainStep| {
+        let moved = step.results().filter(|one| matches!(one.outcome, PodOutcome::Moves(_)));
+        moved.map(|one| (report.workload(&one.pod), &one.outcome)).collect_vec()
+    };
+    let mut by_workload = FxHashMap::<_, Vec<_>>::default();
+    for (workload, outcome) in parallel::map_if_many(&report.found.steps, moved_in).into_iter().flatten() {
+        by_workload.entry(workload).or_default().push(outcome);
     }
-    let largest = targets.into_iter().ordered_by(|(one, own), (other, theirs)| {
+    let largest = by_workload.into_iter().ordered_by(|(one, own), (other, theirs)| {
         (Reverse(own.len()), one).cmp(&(Reverse(theirs.len()), other))
     });
-    capped(largest, MAX_MOVES, |(workload, nodes)| {
-        [
-            full_name(&workload),
-            nodes.len().to_string(),
-            truncated_list(nodes.into_iter().unique().ordered(), 3),
-        ]
+    capped(largest, MAX_MOVES, |(workload, outcomes)| {
+        let nodes = outcomes.iter().copied().filter_map(destination).unique().ordered();
+        [full_name(&workload), outcomes.len().to_string(), truncated_list(nodes, 3)]
     })
 }
 

@@ -110,19 +110,18 @@ impl Scores {
 }
 
 /// In a large cluster the scheduler scores only so many of the feasible nodes, and others on each turn.
-fn sample(Subject { cluster, pod, profile }: Subject, feasible: Vec<NodeId>, turn: usize) -> Vec<NodeId> {
+fn sample(Subject { cluster, pod, profile }: Subject, feasible: &NodeSet, turn: usize) -> Vec<NodeId> {
     let nodes = cluster.all_nodes().len();
     let percent = match profile.percentage_to_score {
         0 => 50usize.saturating_sub(nodes / 125).max(5),
         stated => stated,
     };
-    let (wanted, found) = ((nodes * percent / 100).max(ALWAYS_SCORED), feasible.len());
-    if found <= wanted || !pod.status.nominated_node_name.is_empty() {
-        return feasible;
+    let wanted = (nodes * percent / 100).max(ALWAYS_SCORED);
+    if feasible.len() <= wanted || !pod.status.nominated_node_name.is_empty() {
+        return feasible.to_vec();
     }
     // It goes round the zones, so its sample has them all, as a run of neighbours by name might not.
-    let start = turn.wrapping_mul(7919) % found;
-    (0..wanted).map(|taken| feasible[(start + taken * found) / wanted]).collect()
+    feasible.evenly_spaced(wanted, turn.wrapping_mul(7919))
 }
 
 /// The feasible nodes among which the scheduler picks at random. A nominated node wins without scoring.
@@ -132,11 +131,8 @@ pub fn likely_nodes(cluster: &Cluster, pod: &Pod, feasible: &NodeSet, turn: Opti
     if let Some(nominated) = nominated.filter(|node| feasible.contains(*node)) {
         return [nominated].into_iter().collect();
     }
-    let (subject, all) = (Subject::of(cluster, pod), feasible.to_vec());
-    let scored = match turn {
-        Some(turn) => sample(subject, all, turn),
-        None => all,
-    };
+    let subject = Subject::of(cluster, pod);
+    let scored = turn.map_or_else(|| feasible.to_vec(), |turn| sample(subject, feasible, turn));
     match scored.len() {
         0 | 1 => feasible.clone(),
         ALWAYS_SCORED.. if cluster.limits.uses_shortcuts => Scores::of_leaders(subject, scored).best(),
