@@ -36,15 +36,13 @@ mod testing;
 mod words;
 mod workloads;
 
-use std::process::ExitCode;
-
 // Only the binary uses it, as its allocator.
 use mimalloc as _;
 
-/// Runs the plugin on the process's arguments.
-pub fn run() -> ExitCode {
+/// Runs the plugin on the process's arguments, and returns its exit status.
+pub fn run() -> u8 {
     if commands::answer_tab() {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     let arguments = cli::parse(std::env::args_os()).unwrap_or_else(|usage| {
         // The message quotes an argument, which may be a file's name.
@@ -52,10 +50,10 @@ pub fn run() -> ExitCode {
         cli::parse(shown).err().unwrap_or(usage).exit()
     });
     match arguments.check().and_then(commands::run) {
-        Ok(outcome) => ExitCode::from(outcome as u8),
+        Ok(outcome) => outcome as u8,
         Err(error) => {
             error.print();
-            ExitCode::from(2)
+            2
         }
     }
 }

@@ -2,6 +2,9 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> std::process::ExitCode {
-    kubectl_placement::run()
+fn main() {
+    let status = kubectl_placement::run();
+    let _ = std::io::Write::flush(&mut std::io::stdout());
+    // An ordinary exit would first have the allocator hand its memory back, piece by piece.
+    signal_hook::low_level::exit(status.into())
 }

@@ -1,20 +1,15 @@
 //! A small sorted map that replicas can share.
 
-use std::{
-    fmt,
-    hash::{Hash, Hasher},
-    marker::PhantomData,
-    sync::Arc,
-};
+use std::{fmt, marker::PhantomData};
 
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Text;
+use super::{List, Text};
 use crate::sorting::OrderSlice;
 
-#[derive(Clone, Debug, Eq)]
-pub struct Map<V>(Arc<[(Text, V)]>);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Map<V>(List<(Text, V)>);
 
 pub type Labels = Map<Text>;
 
@@ -54,22 +49,9 @@ impl<V: Clone> Map<V> {
     }
 }
 
-impl<V: PartialEq> PartialEq for Map<V> {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
-    }
-}
-
-impl<V: Hash> Hash for Map<V> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
 impl<V> Default for Map<V> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(List::default())
     }
 }
 

@@ -1,10 +1,8 @@
 //! What every object has: metadata, references and conditions.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Kind, Labels, Text, Timestamp};
+use super::{Kind, Labels, List, Text, Timestamp};
 
 /// The annotations that a rule reads. All others are dropped unread: they are large, and can hold secrets.
 pub mod annotation {
@@ -91,8 +89,8 @@ api_structs! {
         pub labels: Labels,
         #[serde(deserialize_with = "kept_annotations")]
         pub annotations: Labels,
-        pub owner_references: Arc<[OwnerReference]>,
-        pub finalizers: Arc<[Text]>,
+        pub owner_references: List<OwnerReference>,
+        pub finalizers: List<Text>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
         #[serde(deserialize_with = "grace_period")]

@@ -1,8 +1,8 @@
 //! Nodes and their taints.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use super::{Condition, Meta, ResourceList, Text};
+use super::{Condition, List, Meta, ResourceList, Text};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
@@ -76,7 +76,7 @@ api_structs! {
         pub allocatable: ResourceList,
         pub conditions: Vec<Condition>,
         pub node_info: NodeInfo,
-        pub images: Arc<[NodeImage]>,
+        pub images: List<NodeImage>,
         pub declared_features: Vec<Text>,
         pub features: NodeFeatures,
         pub runtime_handlers: Vec<RuntimeHandler>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condition, Effect, Meta, PodResourceClaim, PodSpec, Present, ResourceList, Resources, Taint, Text,
+    Condition, Effect, List, Meta, PodResourceClaim, PodSpec, Present, ResourceList, Resources, Taint, Text,
     Timestamp, annotation,
 };
 
@@ -45,10 +45,10 @@ api_structs! {
         pub message: Option<Box<Text>>,
         pub start_time: Option<Timestamp>,
         pub nominated_node_name: Text,
-        pub conditions: Arc<[Condition]>,
-        pub container_statuses: Arc<[ContainerStatus]>,
-        pub init_container_statuses: Arc<[ContainerStatus]>,
-        pub resource_claim_statuses: Arc<[PodResourceClaim]>,
+        pub conditions: List<Condition>,
+        pub container_statuses: List<ContainerStatus>,
+        pub init_container_statuses: List<ContainerStatus>,
+        pub resource_claim_statuses: List<PodResourceClaim>,
         pub extended_resource_claim_status: Option<Arc<PodResourceClaim>>,
         /// This and the next are kept only for a pod with pod-level resources.
         pub resources: Option<Arc<Resources>>,

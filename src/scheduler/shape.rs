@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::model::{Labels, Meta, OwnerReference, Pod, PodSpec, Text};
+use crate::model::{Labels, List, Meta, OwnerReference, Pod, PodSpec, Text};
 
 /// All that the scheduler reads of a pod. Pods of one shape get one answer.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Shape {
     namespace: Text,
     labels: Labels,
-    owners: Arc<[OwnerReference]>,
+    owners: List<OwnerReference>,
     spec: Arc<PodSpec>,
     /// Set where the pod's own place or claims bear on the answer.
     name: Option<Text>,

@@ -6,8 +6,8 @@ use super::{Rejection, Unsupported, rejection, unsupported};
 use crate::{
     cluster::{Cluster, FailedPull},
     model::{
-        AllocatedDevice, Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, Node, Phase,
-        Pod, PodStatus, Ref, StateDetail, Terminated, Text, Timestamp,
+        AllocatedDevice, Condition, ContainerState, ContainerStatus, Event, FAILED_PULL, Kind, List, Node,
+        Phase, Pod, PodStatus, Ref, StateDetail, Terminated, Text, Timestamp,
     },
 };
 
@@ -157,7 +157,7 @@ fn uncached_image(cluster: &Cluster, node: &Text, pod: &Pod) -> Option<Arc<Faile
 }
 
 pub(super) fn started(pod: &Pod, now: Timestamp, is_ready: bool) -> Pod {
-    static CONDITIONS: LazyLock<[Arc<[Condition]>; 2]> =
+    static CONDITIONS: LazyLock<[List<Condition>; 2]> =
         LazyLock::new(|| ["False", "True"].map(|status| [Condition::ready(status)].into()));
     let conditions = CONDITIONS[usize::from(is_ready)].clone();
     let status = PodStatus { phase: Phase::Running, start_time: Some(now), conditions, ..pod.status.clone() };

@@ -5,7 +5,7 @@ use std::{hash::Hash, sync::Arc};
 use rustc_hash::FxHashSet;
 
 use crate::model::{
-    Condition, ContainerStatus, Labels, NodeImage, Object, OwnerReference, Pod, PodSpec, Text,
+    Condition, ContainerStatus, Labels, List, NodeImage, Object, OwnerReference, Pod, PodSpec, Text,
 };
 
 #[derive(Default)]
@@ -13,10 +13,10 @@ pub struct Shared {
     specs: FxHashSet<Arc<PodSpec>>,
     last_spec: Arc<PodSpec>,
     labels: FxHashSet<Labels>,
-    owners: FxHashSet<Arc<[OwnerReference]>>,
-    conditions: FxHashSet<Arc<[Condition]>>,
-    statuses: FxHashSet<Arc<[ContainerStatus]>>,
-    images: FxHashSet<Arc<[NodeImage]>>,
+    owners: FxHashSet<List<OwnerReference>>,
+    conditions: FxHashSet<List<Condition>>,
+    statuses: FxHashSet<List<ContainerStatus>>,
+    images: FxHashSet<List<NodeImage>>,
     texts: FxHashSet<Text>,
 }
 

@@ -1,8 +1,12 @@
 //! Joins the manifests to the cluster: applies them in simulation.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+};
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::{CheckContext, policies, unplaced, workload_diagnostics};
 use crate::{
@@ -33,7 +37,7 @@ pub struct Placement {
     /// In the input's order.
     pub workloads: Vec<CheckedWorkload>,
     /// The objects of the input that were applied in simulation.
-    pub positions: BTreeMap<Ref, Position>,
+    pub positions: FxHashMap<Ref, Position>,
     /// The cluster's workloads that an autoscaler of the input scales, or whose unchanged template the input holds.
     outside_input: Vec<WorkloadResult>,
     /// The targets of the input's autoscalers that do not exist, were not read, or are of an operator's kind.
@@ -142,7 +146,7 @@ fn outside_targets<'a>(objects: &'a [Accepted]) -> Vec<(&'a Accepted<'a>, Ref)> 
 
 /// The input's workloads that a Rollout outside it takes its template from, each with that Rollout.
 fn outside_template_users<'a>(objects: &'a [Accepted], cluster: &Cluster) -> Vec<(&'a Accepted<'a>, Ref)> {
-    let in_input: BTreeSet<_> = objects.iter().map(|object| &object.target).collect();
+    let in_input = LazyCell::new(|| BTreeSet::from_iter(objects.iter().map(|object| &object.target)));
     let users = objects.iter().filter(|object| object.makes_pods()).flat_map(|holder| {
         cluster.template_users(&holder.target).map(move |user| (holder, user.metadata.reference()))
     });
@@ -207,7 +211,7 @@ impl CheckContext<'_> {
         }
         let mut results: BTreeMap<_, _> =
             results.into_iter().map(|result| (result.applied.name(), Box::new(result))).collect();
-        let positions: BTreeMap<_, _> =
+        let positions: FxHashMap<_, _> =
             objects.iter().map(|object| (object.target.clone(), object.at)).collect();
         let least_replicas = least_replicas(&objects);
 
@@ -318,8 +322,8 @@ impl CheckContext<'_> {
             self.deploy.turn(object.manifest).is_some_and(|turn| turn.is_hook)
                 && immutable::is_recreated(object.manifest)
         };
-        let kept: BTreeSet<_> =
-            validate::manifests(files).map(|object| object.identity(self.namespace)).collect();
+        let identities = || validate::manifests(files).map(|object| object.identity(self.namespace));
+        let kept = LazyCell::new(|| BTreeSet::from_iter(identities()));
         let deployed = self.deploy.release.iter().flat_map(|release| &release.deployed);
         let dropped = deployed.filter(|(name, object)| {
             !kept.contains(*name) && object["metadata"]["annotations"]["helm.sh/resource-policy"] != "keep"

@@ -30,7 +30,7 @@ use crate::{
         Answer, AutoscalerState, Checked, Format, Mode, Origin, Report, View, WhatIfSummary,
         workloads::{WorkloadData, WorkloadReport},
     },
-    source::{Source, baseline, build::Target, drop_in_background, spinner},
+    source::{Source, baseline, build::Target, spinner},
     words,
 };
 
@@ -141,7 +141,8 @@ pub fn run(request: CheckRequest) -> Result<Outcome> {
     };
     append_job_summary(&report, request.settings.view)?;
     driver::print(report, request.settings.view)?;
-    drop_in_background(files);
+    // The process is about to end, and need not free them first.
+    std::mem::forget(files);
     conclusion.into_outcome()
 }
 

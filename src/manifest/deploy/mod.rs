@@ -10,6 +10,7 @@ use super::{File, Manifest, Node, Severity, Span, Standing, Value, Variables, pa
 use crate::{
     findings::Code,
     model::Text,
+    parallel,
     simulation::{Deployer, Turn},
 };
 
@@ -93,7 +94,7 @@ impl Deploy {
 
     /// Comes before any check.
     pub fn prepare(&self, files: &mut [File]) {
-        for manifest in files.iter_mut().flat_map(|file| &mut file.manifests) {
+        parallel::map_if_many(files.iter_mut().flat_map(|file| &mut file.manifests), |manifest| {
             self.decrypt(manifest);
             self.substitute(manifest);
             manifest.is_forced = self.forces(manifest);
@@ -102,7 +103,7 @@ impl Deploy {
             {
                 manifest.root.visit_mut(&mut zero_null_amounts);
             }
-        }
+        });
     }
 
     /// Whether an object that cannot be changed in place is deleted and created again.

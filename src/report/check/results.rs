@@ -18,6 +18,7 @@ use crate::{
         secrets::{HIDDEN, Values, may_hold_secret},
         trace::{Origin, Sources, helm_template},
     },
+    parallel,
     sorting::{OrderSlice, Ordered},
 };
 
@@ -128,11 +129,10 @@ pub struct Summary {
 impl Results {
     pub fn of(checked: &Checked) -> Self {
         let mut results = Self { known: checked.known, ..Self::default() };
-        checked
-            .files
-            .iter()
-            .ordered_by_key(|file| &file.name)
-            .for_each(|file| results.add(file, checked.failing));
+        let files = checked.files.iter().ordered_by_key(|file| &file.name);
+        for of_file in parallel::map_if_many(files, |file| Self::of_file(file, checked.failing)) {
+            results.append(of_file);
+        }
         results.files.dedup();
         if checked.files.iter().any(|file| !matches!(file.sources, Sources::None))
             || results.files.len() < checked.files.len()
@@ -175,11 +175,11 @@ impl Results {
         self
     }
 
-    fn add(&mut self, file: &File, failing: &[Code]) {
-        let (name, first) = (escaped(&file.name), self.resources.len());
-        self.files.push(name.clone());
+    fn of_file(file: &File, failing: &[Code]) -> Self {
+        let name = escaped(&file.name);
+        let mut results = Self { files: vec![name.clone()], ..Self::default() };
         let fails = |found: &Diagnostic| found.severity == Severity::Error || failing.contains(&found.code);
-        self.resources.extend(file.manifests.iter().map(|manifest| Resource {
+        results.resources.extend(file.manifests.iter().map(|manifest| Resource {
             object: Object::of(manifest),
             status: Status::of(manifest.standing, manifest.diagnostics.iter().any(fails)),
             is_object: true,
@@ -188,12 +188,12 @@ impl Results {
             ..Resource::error(&name)
         }));
 
-        let owned = file.manifests.iter().zip(first..).flat_map(|(manifest, owner)| {
+        let owned = file.manifests.iter().zip(0..).flat_map(|(manifest, owner)| {
             manifest.diagnostics.iter().map(move |diagnostic| (diagnostic, Some(owner)))
         });
         let mut all = file.diagnostics.iter().map(|diagnostic| (diagnostic, None)).chain(owned).collect_vec();
         if all.is_empty() {
-            return;
+            return results;
         }
         all.order_by_key(|(diagnostic, _)| (diagnostic.span.start, diagnostic.severity));
         let (text, starts) = (file.text.as_str(), document_starts(&file.text));
@@ -220,12 +220,10 @@ impl Results {
                     |text: &str| escaped(&hidden().fold(text.to_owned(), |text, values| values.hide(&text)));
                 let Diagnostic { path, detail, help, refusal, .. } = diagnostic;
                 let mut finding = Located {
-                    namespaces: (owner
-                        .map(|owner| file.namespace_of(&file.manifests[owner - first]))
-                        .into_iter())
-                    .filter(|namespace| !namespace.is_empty())
-                    .map(shown_name)
-                    .collect(),
+                    namespaces: (owner.map(|owner| file.namespace_of(&file.manifests[owner])).into_iter())
+                        .filter(|namespace| !namespace.is_empty())
+                        .map(shown_name)
+                        .collect(),
                     pods: diagnostic.pods,
                     targets: Vec::new(),
                     severity: diagnostic.severity,
@@ -239,7 +237,7 @@ impl Results {
                     detail: detail.as_ref().map(|detail| escape::lines(&detail.text).map(shown).join("\n")),
                     help: help.as_ref().map(|help| escape::lines(help).map(shown).join("\n")),
                     object: owner.map(|owner| {
-                        let written = self.resources[owner].object.clone();
+                        let written = results.resources[owner].object.clone();
                         // The namespace decides a refusal, so it is named even where `-n` gave it.
                         let home = refusal.as_ref().map(|refused| shown(&refused.object.namespace));
                         Object { namespace: home.unwrap_or(written.namespace), ..written }
@@ -255,17 +253,28 @@ impl Results {
                     let is_from_values = matches!(&file.sources, Sources::Chart(chart) if !chart.templates.values().any(|template| template.name == origin.file.name));
                     finding.move_to(origin, secrets.is_some(), is_from_values);
                 }
-                let findings = vec![self.findings.len()];
+                let findings = vec![results.findings.len()];
                 match owner {
-                    Some(owner) => self.resources[owner].findings.extend(findings),
+                    Some(owner) => results.resources[owner].findings.extend(findings),
                     None if finding.fails => {
-                        self.resources.push(Resource { findings, ..Resource::error(&name) })
+                        results.resources.push(Resource { findings, ..Resource::error(&name) })
                     }
                     None => {}
                 }
-                self.findings.push(finding);
+                results.findings.push(finding);
             }
         }
+        results
+    }
+
+    fn append(&mut self, Self { files, findings, mut resources, .. }: Self) {
+        resources
+            .iter_mut()
+            .flat_map(|resource| &mut resource.findings)
+            .for_each(|at| *at += self.findings.len());
+        self.files.extend(files);
+        self.findings.extend(findings);
+        self.resources.extend(resources);
     }
 
     pub fn errors_of(&self, resource: &Resource) -> impl Iterator<Item = &Located> {

@@ -84,7 +84,7 @@ impl NodeTemplate {
             spec: NodeSpec { unschedulable: false, taints: lasting_taints(model), ..model.spec.clone() },
             status: NodeStatus {
                 conditions: vec![Condition::ready("True")],
-                images: Arc::default(),
+                images: Default::default(),
                 ..model.status.clone()
             },
         };
