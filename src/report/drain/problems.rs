@@ -64,10 +64,12 @@ fn cause<'a>(outcome: &'a PodOutcome, closed: &NodeSet) -> Option<(u8, Vec<&'a s
 /// The title of its table, and its cells.
 pub(super) type Problem = (&'static str, [String; 2]);
 
+pub(super) const LOST_FOR_GOOD: &str = "LOST FOR GOOD";
+
 fn title(outcome: &PodOutcome) -> &'static str {
     match outcome {
         PodOutcome::Blocked(_) => "CANNOT BE EVICTED",
-        PodOutcome::Lost => "LOST FOR GOOD",
+        PodOutcome::Lost => LOST_FOR_GOOD,
         PodOutcome::Waits(..) => "WAITS FOR ITS NODE",
         _ if outcome.is_never_evicted() => "NOT REPLACED",
         _ => "STAYS PENDING",
@@ -124,11 +126,7 @@ impl DrainReport<'_> {
                 let ((step, first), workload) = (pods[at], &workloads[at]);
                 let because = self.outcome_text(step, first);
                 let mut subject = match pods.len() {
-                    _ if sizes.len() > 1 => format!(
-                        "{}{BREAK}and {} like it",
-                        full_name(workload),
-                        count(sizes.len() - 1, "workload")
-                    ),
+                    _ if sizes.len() > 1 => full_name(workload),
                     1 if first.pod.ordinal().is_some() && !workload.behaviour().rolls_replica_sets() => {
                         pod_name(&first.pod)
                     }
@@ -141,6 +139,10 @@ impl DrainReport<'_> {
                 };
                 if self.plan.pace != Pace::AtOnce {
                     subject += &format!("{BREAK}from {}", step.domain.as_ref().unwrap_or(&first.pod.node));
+                }
+                // This comes last, since the node and the cause are those of the one workload that is named.
+                if sizes.len() > 1 {
+                    subject += &format!("{BREAK}and {} like it", count(sizes.len() - 1, "workload"));
                 }
                 (title(&first.outcome), [subject, because])
             }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     DrainReport, capacity, destination, full_name, pod_name,
-    problems::{Problem, Rows},
+    problems::{LOST_FOR_GOOD, Problem, Rows},
 };
 use crate::{
     analysis::drain::{Disruption, DrainStep, Pace, PodOutcome, Stay, Verdict},
@@ -178,10 +178,13 @@ fn compose(report: &DrainReport, problems: &Problems, warnings: &[&Finding], det
     fixes::render(&mut document, report.fixes().into_iter().take(offered), wide);
     if shown < problems.count {
         let rest = problems.count - shown;
+        let hides_a_loss = report.found.results().any(|one| matches!(one.outcome, PodOutcome::Lost))
+            && problems.first.iter().take(shown).all(|(title, _)| *title != LOST_FOR_GOOD);
         document.paragraph(format!(
-            "{} {} not shown. To see everything, add -o wide.",
+            "{} {} not shown{}. To see everything, add -o wide.",
             count(rest, "more problem"),
-            if rest == 1 { "is" } else { "are" }
+            if rest == 1 { "is" } else { "are" },
+            if hides_a_loss { ", including pods lost for good" } else { "" }
         ));
     } else if !wide
         && (problems.rows == Rows::ByCause

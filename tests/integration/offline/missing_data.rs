@@ -119,6 +119,12 @@ fn a_forbidden_list_takes_the_tick_off_the_verdict() {
 }
 
 #[test]
+fn a_refused_list_of_all_pods_is_told_from_a_refused_namespace() {
+    let run = served(&[("pods", 403, "")]).placement("check-manifest app.json --reads-only");
+    run.exits(0).prints(&["no permission to list pods across the cluster"]);
+}
+
+#[test]
 fn a_dump_says_what_its_missing_kinds_could_hide() {
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1", "controller": true});
     let running = pod("web")

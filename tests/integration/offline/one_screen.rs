@@ -20,6 +20,18 @@ fn a_drain_tells_a_shared_cause_once() {
 }
 
 #[test]
+fn a_shared_row_gives_the_node_of_the_workload_that_it_names() {
+    let mut world = World::of_nodes(&["n1", "n2"]);
+    for at in 0..30 {
+        let node = if at < 15 { "n1" } else { "n2" };
+        world.run(&deployment(&format!("app{at}"), 1).cpu("260m"), &[node]);
+    }
+    let run = world.ask("drain-simulate --each", &[]).exits(1);
+    let place_of = |text| run.stdout.find(text).unwrap_or_else(|| panic!("{run}"));
+    assert!(place_of("from n1") < place_of("workloads like it"), "{run}");
+}
+
+#[test]
 fn check_manifest_counts_the_errors_that_it_leaves_out() {
     let sandbox = Sandbox::offline();
     sandbox.write("cluster.json", list([node("n1")]).to_string());
