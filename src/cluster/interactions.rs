@@ -1,4 +1,5 @@
-//! How a pod's placement depends on other pods, beyond the room that they take up. Every shortcut asks this.
+//! How a pod's placement depends on other pods, beyond the room that they take up. A shortcut that treats
+//! pods as independent asks this.
 
 use super::{Cluster, host_ports};
 use crate::model::{HOSTNAME, LabelSelector, Pod, PodSpec, Text, Volume, WhenUnsatisfiable};

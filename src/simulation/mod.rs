@@ -69,7 +69,8 @@ pub struct Policy {
     pub first_fit: bool,
     /// Any node that fits will do. The answer stands only if `fewest_choices` shows room to spare.
     pub skips_scoring: bool,
-    /// Only the fate of each pod is asked for, so `assumptions` stays empty.
+    /// Only the fate of each pod is asked for, so `assumptions` stays empty. A drain then notes no outages, and a pod that
+    /// had to wait for its node counts as moved.
     pub keeps_no_record: bool,
     /// The controller that set a scheduling gate is assumed to remove it.
     pub assumes_gates_lifted: bool,

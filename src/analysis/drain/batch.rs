@@ -87,7 +87,8 @@ impl<'a> Batch<'a> {
         self.empty(due);
     }
 
-    /// False only if no pod of this owner has had a place in an order of evictions or placements yet.
+    /// False only if no pod of this owner has had a place in an order of evictions or placements yet. Only names are
+    /// compared, since mistaking another owner for this one merely costs a head start.
     pub fn may_have_met(&self, owner: &Ref) -> bool {
         let emptied = &self.nodes[..self.nodes.len() - self.untouched.len()];
         let Simulation { cluster, ended, .. } = &self.simulation;

@@ -34,7 +34,8 @@ pub(super) struct StepStart<'a> {
     nodes: &'a [NodeId],
     /// With the nodes cordoned, tainted or lost.
     disrupted: Cluster,
-    /// The drain after its first node, its second, and so on, with no owner's pods put last.
+    /// The drain after its first node, its second, and so on, with no owner's pods put last. The other threads
+    /// wait while one fills this in, so playing a batch must not hand work to them.
     head_starts: OnceLock<Vec<Batch<'a>>>,
 }
 
@@ -89,6 +90,7 @@ impl<'a> StepStart<'a> {
             return None;
         }
         let head_starts = self.head_starts.get_or_init(|| {
+            // No pod has an owner without a name, so this is what `Rank::Last` does with everybody else's pods.
             let nobody_last = Order { rank: Rank::Last(Ref::default()), ..Order::default() };
             let (mut batch, mut kept) = (self.begin(&self.search.contenders, &nobody_last, care), Vec::new());
             while batch.turns_left() > 1 && kept.len() < MAX_HEAD_STARTS {

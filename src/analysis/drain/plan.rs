@@ -22,7 +22,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Whether its report says if another order of evictions would end better. Those of an upgrade and of `shrink` do not.
+    /// Whether its report says if another order of evictions would end better, and if an untried one could block a drain
+    /// that strands a pod. The reports of an upgrade and of `shrink` say neither.
     pub(super) fn asks_for_better_order(&self) -> bool {
         self.purpose == Purpose::Answer && self.wave.is_none() && !self.removes_nodes
     }

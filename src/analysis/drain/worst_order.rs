@@ -23,7 +23,7 @@ use crate::{
 };
 
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
-/// If any order ends worse, it is mostly among so many of the first.
+/// An order that ends worse is usually among the first few, so this many are played in full at once.
 const LIKELY_ORDERS: usize = 2;
 
 /// What the caller wants to know of a step. The verdict is the same for each.
@@ -133,7 +133,7 @@ impl OrderSearch<'_> {
         while is_undecided(best, &worst) && !due.is_empty() {
             let worst_so_far = worst.verdict_with_flags();
             let try_order = |at: usize| {
-                // An order that ends worse is played again in full, which pays only for those that seldom do.
+                // The later orders seldom end worse. They are played for their verdict, and again in full if they do.
                 let care = if uses_shortcuts && at >= LIKELY_ORDERS { Care::VerdictOnly } else { Care::Full };
                 let step = play(&due[at], care);
                 let (verdict, effort) = (step.verdict_with_flags(), step.effort);
