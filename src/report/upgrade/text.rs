@@ -12,7 +12,7 @@ use crate::{
         },
     },
     cluster::Cluster,
-    escape::BREAK,
+    escape::{self, BREAK},
     findings::{Code, Finding, Mark},
     report::{
         document::{Document, Instruction},
@@ -239,12 +239,12 @@ fn obstacles(cluster: &Cluster, upgrade: &Upgrade, is_brief: bool) -> Vec<[Strin
         .partition(|obstacle| obstacle.kind == ObstacleKind::Lost);
     let row = |obstacle: &&Obstacle| {
         let cause = cause(cluster, obstacle);
-        let mut lines = cause.split(BREAK.as_str());
         let why = match &obstacle.result.outcome {
             _ if !is_brief => cause.clone(),
-            // An operator's budget is shut on purpose. What matters is why the operator does not open it.
+            // An operator's budget is shut on purpose. What matters is in the last two lines: why the operator
+            // does not let the pod go, and what changes that.
             PodOutcome::Blocked(block) if block.inaction().is_some() => {
-                lines.clone().nth(1).or(lines.next()).unwrap_or_default().into()
+                escape::lines(&cause).tail(2).join(BREAK.as_str())
             }
             _ => first_line(&cause),
         };

@@ -32,6 +32,20 @@ fn a_shared_row_gives_the_node_of_the_workload_that_it_names() {
 }
 
 #[test]
+fn a_lost_pod_is_mentioned_where_other_problems_fill_the_screen() {
+    let sandbox = Sandbox::offline();
+    let drain = |saved: &serde_json::Value| {
+        sandbox.write("saved.json", saved.to_string());
+        let flags = "--ignore-daemonsets --delete-emptydir-data --force --snapshot saved.json";
+        sandbox.placement(&format!("drain-simulate --rolling 1 {flags}")).exits(1)
+    };
+    let mut saved = sandbox.placement("snapshot --demo").json();
+    drain(&saved).prints(&["problems are not shown. To see everything"]);
+    saved["items"].as_array_mut().unwrap().push(pod("bare").running_on("web-1").0);
+    drain(&saved).prints(&["problems are not shown, including pods lost for good"]);
+}
+
+#[test]
 fn check_manifest_counts_the_errors_that_it_leaves_out() {
     let sandbox = Sandbox::offline();
     sandbox.write("cluster.json", list([node("n1")]).to_string());

@@ -256,6 +256,13 @@ fn kubevirt_follows_the_eviction_strategy() {
 }
 
 #[test]
+fn a_plan_says_why_an_operator_holds_a_pod_and_what_changes_that() {
+    let plan = |world: World| world.ask("plan-upgrade", &[]).exits(1);
+    plan(machine("LiveMigrate", "False", "Always")).prints(&["KubeVirt denies", "stop the machine"]);
+    plan(postgres(&["n1"])).prints(&["CloudNativePG has no standby", "raise spec.instances"]);
+}
+
+#[test]
 fn each_owner_replaces_a_pod_in_its_own_way() {
     for (api_version, kind, in_drain, on_lost_node) in [
         ("apps.kruise.io/v1alpha1", "CloneSet", "moves", "moves"),
