@@ -6,7 +6,7 @@ use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::{
-    digest,
+    ahead, digest,
     save::Header,
     secret_names,
     window::{ReadError, Window, without_position},
@@ -72,8 +72,10 @@ impl Digests {
 }
 
 pub struct Documents<F> {
-    pub digests: Digests,
-    pub found: F,
+    digests: Digests,
+    found: F,
+    /// Whether several items of a list are decoded at a time.
+    decodes_ahead: bool,
 }
 
 /// The objects in one page of a live list.
@@ -84,8 +86,8 @@ pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, 
             objects.push(object);
         }
     };
-    let read = Documents { digests: Digests::all_if(digests), found }
-        .stream_one(&mut Window::new(page, STEP), Some(kind));
+    let read =
+        Documents::new(Digests::all_if(digests), found).stream_one(&mut Window::new(page, STEP), Some(kind));
     match read.map_err(|error| error.to_string())? {
         rest if rest.get("items").is_some_and(|items| items.is_array() || items.is_null()) => Ok(objects),
         _ => Err("it is not a list".into()),
@@ -93,6 +95,10 @@ pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, 
 }
 
 impl<F: FnMut(Found)> Documents<F> {
+    pub fn new(digests: Digests, found: F) -> Self {
+        Self { digests, found, decodes_ahead: true }
+    }
+
     /// Reads JSON documents up to the end of the input.
     pub fn stream(&mut self, window: &mut Window<impl Read>) -> Result<(), ReadError> {
         while window.peek()?.is_some() {
@@ -147,18 +153,31 @@ impl<F: FnMut(Found)> Documents<F> {
         let mut undecided = Vec::new();
         let mut more = !window.eat(b']')?;
         while more {
-            match window.value(|json| item(json, items, self.digests))? {
-                Item::Known(object) => (self.found)(Found::Object(object)),
-                Item::Irrelevant => {}
-                Item::ConfigMap(whole) => self.document(whole, items)?,
-                Item::Undecided(value) => undecided.push(value),
+            let digests = self.digests;
+            let decode = |json: &[u8]| item(json, items, digests);
+            if self.decodes_ahead {
+                let decoded = ahead::decode_items(window.unconsumed()?, decode);
+                window.consume(decoded.length);
+                self.decodes_ahead = decoded.has_guessed_right;
+                decoded.items.into_iter().try_for_each(|item| self.report(item, items, &mut undecided))?;
             }
+            self.report(window.value(decode)?, items, &mut undecided)?;
             more = window.eat(b',')?;
             if !more {
                 window.expect(b']')?;
             }
         }
         Ok(undecided)
+    }
+
+    fn report(&mut self, item: Item, items: Items, undecided: &mut Vec<Value>) -> Result<(), ReadError> {
+        match item {
+            Item::Known(object) => (self.found)(Found::Object(object)),
+            Item::Irrelevant => {}
+            Item::ConfigMap(whole) => self.document(whole, items)?,
+            Item::Undecided(value) => undecided.push(value),
+        }
+        Ok(())
     }
 
     /// Reads a document, or an item of a list, that is in memory already.

@@ -1,5 +1,6 @@
 //! Where a cluster comes from: a live API server, files, or the built-in demo. All cluster I/O is here.
 
+mod ahead;
 mod api;
 mod aws_instance_types;
 pub mod baseline;

@@ -16,7 +16,7 @@ fn read(text: &[u8], step: usize) -> Result<String, ReadError> {
             names.push(format!("{}/{}", object.kind().name(), object.metadata().name));
         }
     };
-    Documents { digests: crate::source::json::Digests::All, found }.stream(&mut Window::new(text, step))?;
+    Documents::new(crate::source::json::Digests::All, found).stream(&mut Window::new(text, step))?;
     Ok(names.join(" "))
 }
 

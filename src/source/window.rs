@@ -44,12 +44,21 @@ impl<R: Read> Window<R> {
     /// The next byte that is not white space.
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
         loop {
-            self.start +=
-                self.bytes[self.start..].iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
+            self.start = self.bytes.len() - after_white_space(&self.bytes[self.start..]).len();
             if self.start < self.bytes.len() || !self.refill()? {
                 return Ok(self.bytes.get(self.start).copied());
             }
         }
+    }
+
+    /// What has been read but not consumed, from the next byte that is not white space.
+    pub fn unconsumed(&mut self) -> io::Result<&[u8]> {
+        self.peek()?;
+        Ok(&self.bytes[self.start..])
+    }
+
+    pub fn consume(&mut self, length: usize) {
+        self.start += length;
     }
 
     /// Consumes `byte` if it comes next.
@@ -118,6 +127,11 @@ impl<R: Read> Window<R> {
         let (line, byte) = (self.line_at(index), self.passed + index + 1);
         ReadError::Invalid(format!("{cause} at line {line}, byte {byte} of the file"))
     }
+}
+
+/// Unlike `trim_ascii_start`, this keeps a form feed, which JSON does not allow.
+pub fn after_white_space(json: &[u8]) -> &[u8] {
+    &json[json.iter().take_while(|byte| b" \t\r\n".contains(byte)).count()..]
 }
 
 /// The parser counts lines from where it was started, which means nothing to a reader.

@@ -1,4 +1,4 @@
-//! Reads snapshot files. One thread decodes while another stores.
+//! Reads snapshot files. One thread stores objects while others decode the next.
 
 mod folder;
 mod overlap;
@@ -212,7 +212,7 @@ fn read(bytes: impl Read, digests: bool, found: impl FnMut(Found)) -> Result<(),
     let opening = head.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
     let is_json = opening.is_some_and(|rest| rest.first().is_none_or(|first| *first == b'"'));
     let text = Cursor::new(head).chain(text);
-    let mut documents = Documents { digests: Digests::all_if(digests), found };
+    let mut documents = Documents::new(Digests::all_if(digests), found);
     if is_json { documents.stream(&mut Window::new(text, STEP)) } else { yaml::read(text, &mut documents) }
 }
 

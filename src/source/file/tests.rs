@@ -33,7 +33,7 @@ fn whole_yaml(text: &[u8]) -> Option<Result<Vec<String>, String>> {
     };
     let parsed: Vec<Value> = serde_yaml::Deserializer::from_slice(text).map(parse).collect::<Option<_>>()?;
     Some(objects(|found| {
-        let mut documents = Documents { digests: crate::source::json::Digests::All, found };
+        let mut documents = Documents::new(crate::source::json::Digests::All, found);
         parsed
             .into_iter()
             .filter(|one| !one.is_null())
@@ -139,8 +139,7 @@ fn fuzz_the_snapshot_reader() {
         }
         let in_steps = |step| {
             objects(|found| {
-                Documents { digests: crate::source::json::Digests::All, found }
-                    .stream(&mut Window::new(input, step))
+                Documents::new(crate::source::json::Digests::All, found).stream(&mut Window::new(input, step))
             })
         };
         assert_eq!(in_steps(1 + input.len() % 7), found);
