@@ -11,7 +11,7 @@ use crate::parallel;
 
 /// The bytes that one core takes at a time.
 const SHARE: usize = 1 << 16;
-/// A share that starts at a wrong guess may read on to the end, so this bounds the work that is wasted.
+/// A share that starts at a wrong guess may read all the bytes that follow it. One huge item can make those very many.
 const MAX_SHARES: usize = 32;
 
 /// The first items of a list, each of which is followed by a comma.
@@ -19,7 +19,7 @@ pub struct Decoded<T> {
     pub items: Vec<T>,
     /// Their bytes, up to and including the last comma and the white space after it.
     pub length: usize,
-    /// Otherwise work was wasted, as it likely would be further on in the same input.
+    /// False if no second item was found, or if one of the guesses was not the start of an item of this list.
     pub has_guessed_right: bool,
 }
 

@@ -15,6 +15,8 @@ use crate::model::{Kind, Object, Text, drop_nulls, first_value};
 
 /// Large beside one object, and small enough to stay in the processor's cache.
 pub const STEP: usize = 1 << 20;
+/// A wrong guess of where an item begins wastes a step's work, so this many bytes are then decoded one item at a time.
+const PAUSE_AFTER_WRONG_GUESS: usize = 8 * STEP;
 
 pub enum Found {
     Object(Object),
@@ -74,8 +76,8 @@ impl Digests {
 pub struct Documents<F> {
     digests: Digests,
     found: F,
-    /// Whether several items of a list are decoded at a time.
-    decodes_ahead: bool,
+    /// The position in the input from which several items of a list are decoded at a time.
+    decodes_ahead_from: usize,
 }
 
 /// The objects in one page of a live list.
@@ -96,7 +98,7 @@ pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, 
 
 impl<F: FnMut(Found)> Documents<F> {
     pub fn new(digests: Digests, found: F) -> Self {
-        Self { digests, found, decodes_ahead: true }
+        Self { digests, found, decodes_ahead_from: 0 }
     }
 
     /// Reads JSON documents up to the end of the input.
@@ -155,10 +157,12 @@ impl<F: FnMut(Found)> Documents<F> {
         while more {
             let digests = self.digests;
             let decode = |json: &[u8]| item(json, items, digests);
-            if self.decodes_ahead {
+            if window.position() >= self.decodes_ahead_from {
                 let decoded = ahead::decode_items(window.unconsumed()?, decode);
                 window.consume(decoded.length);
-                self.decodes_ahead = decoded.has_guessed_right;
+                if !decoded.has_guessed_right {
+                    self.decodes_ahead_from = window.position() + PAUSE_AFTER_WRONG_GUESS;
+                }
                 decoded.items.into_iter().try_for_each(|item| self.report(item, items, &mut undecided))?;
             }
             self.report(window.value(decode)?, items, &mut undecided)?;

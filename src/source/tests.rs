@@ -71,6 +71,18 @@ fn a_mistake_reads_alike_wherever_the_window_ends() {
 }
 
 #[test]
+fn a_list_that_is_decoded_ahead_reads_as_it_does_item_by_item() {
+    let nodes = (0..12_000).map(|at| NODE.replace("né", &format!("n{at}"))).collect::<Vec<_>>().join(",\n");
+    let [ahead, one_by_one] = [200_000, 4096].map(|step| {
+        let whole = read(list(&nodes).as_bytes(), step).unwrap();
+        let broken = read(list(&nodes.replace(r#""n11000""#, "n11000")).as_bytes(), step).unwrap_err();
+        (whole, broken.to_string())
+    });
+    assert_eq!(ahead, one_by_one);
+    assert!(ahead.0.ends_with("Node/n11999") && ahead.1.contains("line 11001,"), "{}", ahead.1);
+}
+
+#[test]
 fn a_form_feed_is_not_white_space() {
     assert!(read(list(&format!("\x0c{NODE}")).as_bytes(), 4096).is_err());
 }

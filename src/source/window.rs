@@ -57,6 +57,11 @@ impl<R: Read> Window<R> {
         Ok(&self.bytes[self.start..])
     }
 
+    /// How many bytes have been consumed.
+    pub fn position(&self) -> usize {
+        self.passed + self.start
+    }
+
     pub fn consume(&mut self, length: usize) {
         self.start += length;
     }
