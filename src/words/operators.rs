@@ -74,7 +74,7 @@ pub(super) fn inaction(
         ),
         Inaction::NoStandby => (
             format!("{who} cannot switch over: it needs a ready standby on an uncordoned node"),
-            "drain a standby's node first".into(),
+            "to lift it, first move a standby to a node that is not being drained".into(),
         ),
         Inaction::SharesNode(peer) => {
             (format!("{who} switches over only once {peer} has left this node"), format!("move {peer} first"))

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const BY_SIZE: [Rank; 3] = [Rank::SmallFirst(CPU), Rank::SmallFirst(MEMORY), Rank::LargeFirst];
-/// An order that ends worse is usually among the first few, so this many are played in full at once.
+/// An order that ends worse is usually among the first few, so this many are played in full from the start.
 const LIKELY_ORDERS: usize = 2;
 
 /// What the caller wants to know of a step. The verdict is the same for each.

@@ -178,13 +178,18 @@ fn compose(report: &DrainReport, problems: &Problems, warnings: &[&Finding], det
     fixes::render(&mut document, report.fixes().into_iter().take(offered), wide);
     if shown < problems.count {
         let rest = problems.count - shown;
-        let hides_a_loss = report.found.results().any(|one| matches!(one.outcome, PodOutcome::Lost))
-            && problems.first.iter().take(shown).all(|(title, _)| *title != LOST_FOR_GOOD);
+        let lost = report.found.results().filter(|one| matches!(one.outcome, PodOutcome::Lost)).count();
+        let hides_a_loss =
+            lost > 0 && problems.first.iter().take(shown).all(|(title, _)| *title != LOST_FOR_GOOD);
         document.paragraph(format!(
             "{} {} not shown{}. To see everything, add -o wide.",
             count(rest, "more problem"),
             if rest == 1 { "is" } else { "are" },
-            if hides_a_loss { ", including pods lost for good" } else { "" }
+            if hides_a_loss {
+                format!(", including {} lost for good", count(lost, "pod"))
+            } else {
+                String::new()
+            }
         ));
     } else if !wide
         && (problems.rows == Rows::ByCause

@@ -42,7 +42,7 @@ fn a_lost_pod_is_mentioned_where_other_problems_fill_the_screen() {
     let mut saved = sandbox.placement("snapshot --demo").json();
     drain(&saved).prints(&["problems are not shown. To see everything"]);
     saved["items"].as_array_mut().unwrap().push(pod("bare").running_on("web-1").0);
-    drain(&saved).prints(&["problems are not shown, including pods lost for good"]);
+    drain(&saved).prints(&["problems are not shown, including 1 pod lost for good"]);
 }
 
 #[test]
