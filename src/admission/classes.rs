@@ -64,11 +64,16 @@ fn is_listed(cluster: &Cluster, kind: Kind) -> bool {
 
 /// Whether the pod names a ServiceAccount or a class of which it is not known that it still exists.
 pub fn names_unlisted(cluster: &Cluster, pod: &Pod) -> bool {
-    let PodSpec { service_account_name, priority_class_name, runtime_class_name, .. } = &*pod.spec;
-    let is_system = SYSTEM_PRIORITIES.iter().any(|(name, _)| priority_class_name == name);
-    (!matches!(service_account_name.as_str(), "" | "default")
+    (!matches!(pod.spec.service_account_name.as_str(), "" | "default")
         && !cluster.coverage.was_listed(Kind::ServiceAccount, &pod.metadata.namespace))
-        || (!priority_class_name.is_empty() && !is_system && !is_listed(cluster, Kind::PriorityClass))
+        || names_unlisted_class(cluster, &pod.spec)
+}
+
+/// If so, what the class gives is taken from other pods.
+pub fn names_unlisted_class(cluster: &Cluster, spec: &PodSpec) -> bool {
+    let PodSpec { priority_class_name, runtime_class_name, .. } = spec;
+    let is_system = SYSTEM_PRIORITIES.iter().any(|(name, _)| priority_class_name == name);
+    (!priority_class_name.is_empty() && !is_system && !is_listed(cluster, Kind::PriorityClass))
         || (!runtime_class_name.is_empty() && !is_listed(cluster, Kind::RuntimeClass))
 }
 

@@ -7,6 +7,7 @@ mod eviction;
 mod fargate;
 mod limit_ranger;
 pub mod matching;
+mod mutation;
 mod node_selector;
 mod operators;
 pub mod pod_security;
@@ -26,6 +27,7 @@ pub use classes::{
 pub use eviction::{EvictionBlock, Evictions, Released, eviction_denials};
 pub use fargate::{FARGATE_LABELS, FargateLimit, fargate_limit};
 pub use limit_ranger::{admit as apply_limit_ranges, check_claim};
+use mutation::mutate;
 pub use operators::{Inaction, Intervention, stays_stopped};
 pub use quota::{charge, charge_objects, check_objects, count_charge, object_charge, quota_users, used};
 pub use refusal::*;
@@ -72,25 +74,4 @@ pub fn admit_claims(cluster: &Cluster, claims: &[Claim]) -> Vec<Refusal> {
     let Some(first) = claims.first() else { return Vec::new() };
     let out_of_range = claims.iter().flat_map(|claim| limit_ranger::check_claim(cluster, claim));
     out_of_range.chain(quota::check(cluster, &first.metadata.namespace, None, claims, 1)).collect()
-}
-
-fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
-    let shared = pod.spec.clone();
-    defaults::apply(cluster, &mut pod);
-    if let Some(name) = cluster.scheduler_by_webhook(&pod) {
-        pod.spec_mut().scheduler_name = name.into();
-    }
-    let is_terminating = cluster.is_namespace_terminating(&pod.metadata.namespace);
-    let mut refusals = Vec::from_iter(is_terminating.then_some(Refusal::NamespaceTerminating));
-    refusals.extend(limit_ranger::admit(cluster, &mut pod));
-    refusals.extend(classes::service_account(cluster, &pod));
-    refusals.extend(node_selector::admit(cluster, &mut pod));
-    refusals.extend(classes::priority(cluster, &mut pod));
-    defaults::tolerate_node_failure(pod.spec_mut());
-    defaults::tolerate_extended_resources(cluster, pod.spec_mut());
-    refusals.extend(classes::runtime_class(cluster, &mut pod));
-    if pod.spec == shared {
-        pod.spec = shared;
-    }
-    (pod, refusals)
 }

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use itertools::Itertools;
+use serde_json::json;
 
 use super::*;
 use crate::{
     model::*,
-    testing::{cluster, pod},
+    testing::{cluster, object, pod},
     words,
 };
 
@@ -115,6 +118,54 @@ fn fills_a_pod_in_once() {
     assert_eq!((app.ports[0].host_port, spec.priority, spec.tolerations.len()), (80, Some(7), 3));
     assert!(spec.overhead.has(CPU));
     assert_eq!(mutate(&cluster, admitted.clone()).0, admitted);
+}
+
+#[test]
+fn a_remembered_pod_is_filled_in_afresh_when_a_setting_changes() {
+    let sent = pod("spec: {serviceAccountName: ci, runtimeClassName: kata, containers: [{name: app}]}");
+    let mut cluster = cluster("[]");
+    for setting in [
+        &range("type: Container, defaultRequest: {cpu: 100m}"),
+        &range("type: Container, defaultRequest: {cpu: 200m}"),
+        "{kind: ServiceAccount, metadata: {name: ci}}",
+        "{kind: PriorityClass, metadata: {name: usual}, value: 7, globalDefault: true}",
+        "{kind: RuntimeClass, metadata: {name: kata}}",
+        "{kind: Scheduler, metadata: {name: cluster}, spec: {defaultNodeSelector: pool=shared}}",
+        "{kind: Namespace, metadata: {name: default, annotations: {openshift.io/node-selector: pool=own}}}",
+    ] {
+        let before = mutate(&cluster, sent.clone());
+        assert!(Arc::ptr_eq(&mutate(&cluster, sent.clone()).0.spec, &before.0.spec), "{setting}");
+        cluster.put(object(&serde_yaml::from_str(setting).unwrap()));
+        assert_ne!(mutate(&cluster, sent.clone()), before, "{setting}");
+    }
+}
+
+#[test]
+fn pods_that_share_a_spec_each_get_their_own_labels_in_an_affinity_term() {
+    let cluster = cluster("[]");
+    let mut sent = pod("spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+        [{topologyKey: zone, labelSelector: {}, matchLabelKeys: [shard]}]}}}");
+    let [first, second] = ["1", "2"].map(|shard| {
+        sent.metadata.labels.set("shard", shard.into());
+        mutate(&cluster, sent.clone()).0.spec
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
+fn the_webhooks_are_those_of_the_configurations_that_exist_now() {
+    let configuration = |kind: &str, webhook: &str| {
+        object(&json!({"kind": kind, "metadata": {"name": "guard"}, "webhooks": [{"name": webhook}]}))
+    };
+    let names = |cluster: &Cluster| webhooks::all(cluster).map(|(_, webhook)| &webhook.name).join(" ");
+    let mut cluster = cluster("[]");
+    let validating = configuration("ValidatingWebhookConfiguration", "check");
+    cluster.put(validating.clone());
+    cluster.put(configuration("MutatingWebhookConfiguration", "old"));
+    cluster.put(configuration("MutatingWebhookConfiguration", "inject"));
+    assert_eq!(names(&cluster), "inject check");
+    cluster.delete(&validating.metadata().reference());
+    assert_eq!(names(&cluster), "inject");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::matching::{self, Conditions, Request};
 use crate::{
     cel::{self, Program},
     cluster::Cluster,
-    model::{Kind, LabelSelector, Objects, Pod, Ref, ServiceName, Text, Webhook, WebhookConfiguration},
+    model::{Kind, LabelSelector, Pod, Ref, ServiceName, Text, Webhook, WebhookConfiguration},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +23,8 @@ pub struct DeadWebhook {
 /// The fields of a request that are known whatever its object is.
 const KNOWN_REQUEST_FIELDS: [&str; 5] = ["operation", "namespace", "subResource", "resource", "kind"];
 
-pub fn all(cluster: &Objects) -> impl Iterator<Item = (&WebhookConfiguration, &Webhook)> {
-    let configurations = cluster.mutating_webhooks.iter().chain(cluster.validating_webhooks.iter());
+pub fn all(cluster: &Cluster) -> impl Iterator<Item = (&WebhookConfiguration, &Webhook)> {
+    let configurations = cluster.webhook_configurations.iter();
     configurations.flat_map(|holder| holder.webhooks.iter().map(move |webhook| (&**holder, webhook)))
 }
 

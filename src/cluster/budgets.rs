@@ -1,37 +1,34 @@
 //! PodDisruptionBudgets by a label that their selector requires.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
-use rustc_hash::FxBuildHasher;
 
-use super::multimap::Multimap;
+use super::multimap::{LabelKey, Multimap};
 use crate::{
-    model::{Budget, Pod, Text},
+    model::{Budget, Pod},
     sorting::OrderSlice,
 };
 
 #[derive(Clone, Default)]
-pub struct BudgetIndex(Multimap<u64, Arc<Budget>>);
-
-/// A hash spares each look-up three copies. What it finds is checked against the selector anyway.
-fn key(namespace: &Text, label: Option<(&Text, &Text)>) -> u64 {
-    FxBuildHasher.hash_one((namespace.as_str(), label.map(|(key, value)| (key.as_str(), value.as_str()))))
-}
+pub struct BudgetIndex(Multimap<LabelKey, Arc<Budget>>);
 
 /// Each list of keys is enough to find the budget from any pod that it selects.
-fn key_choices(budget: &Budget) -> Vec<Vec<u64>> {
+fn key_choices(budget: &Budget) -> Vec<Vec<LabelKey>> {
     let namespace = &budget.metadata.namespace;
     let required = budget.spec.selector.iter().flat_map(|selector| selector.required_labels());
     let lists = required
-        .map(|(label, values)| values.iter().map(|value| key(namespace, Some((label, value)))).collect_vec())
+        .map(|(label, values)| {
+            values.iter().map(|value| LabelKey::of(namespace, Some((label, value)))).collect_vec()
+        })
         .collect_vec();
-    if lists.is_empty() { vec![vec![key(namespace, None)]] } else { lists }
+    if lists.is_empty() { vec![vec![LabelKey::of(namespace, None)]] } else { lists }
 }
 
 impl BudgetIndex {
     pub(super) fn add(&mut self, budget: &Arc<Budget>) {
-        let budgets_under = |keys: &Vec<u64>| keys.iter().map(|key| self.0.get(key).len()).sum::<usize>();
+        let budgets_under =
+            |keys: &Vec<LabelKey>| keys.iter().map(|key| self.0.get(key).len()).sum::<usize>();
         for key in key_choices(budget).into_iter().min_by_key(budgets_under).unwrap_or_default() {
             self.0.push(key, budget.clone());
         }
@@ -46,7 +43,7 @@ impl BudgetIndex {
     /// The budgets that select a pod, sorted by name.
     pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
         let labels = pod.metadata.labels.iter().map(Some).chain([None]);
-        let near = labels.flat_map(|label| self.0.get(&key(&pod.metadata.namespace, label)));
+        let near = labels.flat_map(|label| self.0.get(&LabelKey::of(&pod.metadata.namespace, label)));
         let mut budgets = near.filter(|budget| budget.selects(pod)).collect_vec();
         budgets.order_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         budgets.dedup_by(|a, b| Arc::ptr_eq(a, b));

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Cluster, DeviceIndex, kueue};
-use crate::model::{InvolvedObject, Object, Pod, Ref, Service, Text};
+use super::{Cluster, DeviceIndex, kueue, multimap::LabelKey};
+use crate::model::{InvolvedObject, Object, Pod, Ref, Service};
 
-fn service_key(service: &Service) -> Option<(Text, Text, Text)> {
-    let (key, value) = service.spec.selector.iter().next()?;
-    Some((service.metadata.namespace.clone(), key.clone(), value.clone()))
+fn service_key(service: &Service) -> Option<LabelKey> {
+    let first = service.spec.selector.iter().next()?;
+    Some(LabelKey::of(&service.metadata.namespace, Some(first)))
 }
 
 impl Cluster {
@@ -23,14 +23,6 @@ impl Cluster {
         if !is_updated {
             old.iter().for_each(|old| self.unindex(old));
             self.index(&object);
-        }
-    }
-
-    /// Lets a new pod share its spec in memory with its newest sibling, if that has the same.
-    pub fn share_spec(&self, pod: &mut Pod) {
-        let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
-        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
-            pod.spec = sibling.spec.clone();
         }
     }
 
@@ -55,6 +47,10 @@ impl Cluster {
             Object::Node(node) => self.node_index.add(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.add(budget),
             Object::PersistentVolume(volume) => self.volume_index.add(volume),
+            Object::CSINode(node) => self.volume_index.add_limits(node),
+            Object::MutatingWebhookConfiguration(_) | Object::ValidatingWebhookConfiguration(_) => {
+                self.webhook_configurations = self.objects.webhook_configurations().cloned().collect()
+            }
             Object::ResourceClaim(claim) => self.device_index.hold(claim, true),
             Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
                 self.device_index = DeviceIndex::of(&self.objects)
@@ -91,6 +87,9 @@ impl Cluster {
             Object::Node(node) => self.node_index.remove(node),
             Object::PodDisruptionBudget(budget) => self.budget_index.remove(budget),
             Object::PersistentVolume(volume) => self.volume_index.remove(volume),
+            Object::MutatingWebhookConfiguration(_) | Object::ValidatingWebhookConfiguration(_) => {
+                self.webhook_configurations = self.objects.webhook_configurations().cloned().collect()
+            }
             Object::ResourceClaim(claim) => self.device_index.hold(claim, false),
             Object::ResourceSlice(_) | Object::DeviceTaintRule(_) => {
                 self.device_index = DeviceIndex::of(&self.objects)

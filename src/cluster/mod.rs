@@ -17,6 +17,7 @@ mod failed_pulls;
 mod images;
 mod interactions;
 mod kueue;
+mod memo;
 mod multimap;
 mod mutations;
 mod namespaces;
@@ -54,8 +55,9 @@ pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 pub use failed_pulls::FailedPull;
 pub use interactions::{HardRule, PodInteractions, RuleKind};
 pub use kueue::{has_kueue, kueue_namespace};
-use multimap::Multimap;
+pub use memo::{Memo, REMEMBERED_SPECS, remembered};
 pub use multimap::{Column, SharedMap};
+use multimap::{LabelKey, Multimap};
 pub use mutations::Mutation;
 pub use namespaces::{ADMIN_ACCESS, NamespaceSelector};
 pub use node_groups::{AutoscalerStatus, NodeGroup};
@@ -78,7 +80,7 @@ use crate::{
     limits::Limits,
     model::{
         Event, InstanceType, Kind, LabelSelector, Meta, Node, Objects, PersistentVolume, Pod, REGION, Ref,
-        Service, Text, Timestamp, VolumeAttachment, ZONE,
+        Service, Text, Timestamp, VolumeAttachment, WebhookConfiguration, ZONE,
     },
 };
 
@@ -101,7 +103,9 @@ pub struct Cluster {
     /// The names of Kueue's Workloads, by the kind, namespace and name of each owner.
     kueue_workloads_by_owner: Multimap<(Text, Text, Text), Text>,
     /// Services by their namespace and the first label that they select.
-    services_by_label: Multimap<(Text, Text, Text), Arc<Service>>,
+    services_by_label: Multimap<LabelKey, Arc<Service>>,
+    /// Every request goes through them all, which is quicker in a list than in their two tables.
+    pub webhook_configurations: Arc<[Arc<WebhookConfiguration>]>,
     /// The nodes that exist only because the user asked to pretend so.
     pub pretended: NodeSet,
     /// By top owner. A workload that has none here is judged by its running pods.
@@ -185,6 +189,7 @@ impl Cluster {
             attachments_by_node: Multimap::default(),
             kueue_workloads_by_owner: Multimap::default(),
             services_by_label: Multimap::default(),
+            webhook_configurations: objects.webhook_configurations().cloned().collect(),
             pretended: NodeSet::default(),
             samples: SharedMap::default(),
             tried_in_dry_run: SharedMap::default(),
@@ -211,6 +216,7 @@ impl Cluster {
             Kind::ReplicaSet,
             Kind::PodDisruptionBudget,
             Kind::PersistentVolume,
+            Kind::CSINode,
             Kind::KueueWorkload,
             Kind::VolumeAttachment,
         ];
@@ -291,9 +297,11 @@ impl Cluster {
     /// The Services that select a pod.
     pub fn services_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Service>> {
         let Meta { namespace, labels, .. } = &pod.metadata;
-        let keys = labels.iter().map(|(key, value)| (namespace.clone(), key.clone(), value.clone()));
-        keys.flat_map(|key| self.services_by_label.get(&key))
-            .filter(|service| LabelSelector::of(&service.spec.selector).matches(labels))
+        let keys = labels.iter().map(|label| LabelKey::of(namespace, Some(label)));
+        keys.flat_map(|key| self.services_by_label.get(&key)).filter(move |service| {
+            service.metadata.namespace == *namespace
+                && LabelSelector::of(&service.spec.selector).matches(labels)
+        })
     }
 
     /// The latest of the events about this very object, not an earlier one of the same name.

@@ -1,6 +1,10 @@
 //! Copy-on-write containers for the indexes.
 
-use std::{borrow::Borrow, hash::Hash, sync::Arc};
+use std::{
+    borrow::Borrow,
+    hash::{BuildHasher, Hash},
+    sync::Arc,
+};
 
 use imbl::shared_ptr::DefaultSharedPtr;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -92,12 +96,20 @@ impl<K: Hash + Eq + Clone, V: Clone> Multimap<K, V> {
         }
     }
 
-    pub fn remove(&mut self, key: &K, is_it: impl Fn(&V) -> bool) {
-        if let Some(list) = self.list_mut(key)
-            && let Some(at) = list.iter().rposition(is_it)
-        {
-            list.remove(at);
-        }
+    pub fn remove(&mut self, key: &K, is_it: impl Fn(&V) -> bool) -> Option<V> {
+        let list = self.list_mut(key)?;
+        Some(list.remove(list.iter().rposition(is_it)?))
+    }
+}
+
+/// The hash of a namespace and a label, which spares each look-up a copy of them. What it finds has to be checked.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LabelKey(u64);
+
+impl LabelKey {
+    #[inline]
+    pub fn of(namespace: &str, label: Option<(&Text, &Text)>) -> Self {
+        Self(FxBuildHasher.hash_one((namespace, label.map(|(key, value)| (key.as_str(), value.as_str())))))
     }
 }
 

@@ -11,9 +11,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::{
     Behaviour, Counting, NodeId, Version,
-    multimap::{Column, Columns, Multimap},
+    multimap::{Column, Columns, LabelKey, Multimap},
     pod_total,
-    requests::requests_the_same,
+    requests::{requests_the_same, scored_on_node},
 };
 use crate::model::{
     Affinity, ContainerPort, ContainerSlot, LabelSelector, Labels, Meta, PODS, Pod, PodAffinityTerm, PodSpec,
@@ -45,8 +45,6 @@ pub struct BoundPodTerm {
     pub stance: Stance,
     pub term: PodAffinityTerm,
 }
-
-type Label = (Text, Text);
 
 /// The pods with the same namespace and labels, which a selector tests once.
 #[derive(Clone, PartialEq, Eq)]
@@ -83,12 +81,12 @@ pub struct PodIndex {
     rejected_by_node: Multimap<Text, Arc<Pod>>,
     cohorts: Multimap<Cohort, IndexedPod>,
     cohorts_by_namespace: Multimap<Text, Arc<Cohort>>,
-    cohorts_by_label: Multimap<(Text, Label), Arc<Cohort>>,
+    cohorts_by_label: Multimap<LabelKey, Arc<Cohort>>,
     by_host_port: Multimap<i32, IndexedPod>,
     by_claim: Multimap<(Text, Text), IndexedPod>,
     by_term: Multimap<Arc<BoundPodTerm>, IndexedPod>,
-    /// Terms by a label that their selector requires, or under `None` if it requires none.
-    terms_by_label: Multimap<Option<Label>, Arc<BoundPodTerm>>,
+    /// Terms by a label that their selector requires, if any. The key has no namespace, since a term may span several.
+    terms_by_label: Multimap<LabelKey, Arc<BoundPodTerm>>,
     requested: Columns,
     scored: Columns,
     /// How many claims and disks the pods on each node name, in one column.
@@ -175,8 +173,8 @@ impl PodIndex {
         if self.cohorts.push(Cohort::of(pod), member.clone()) {
             let cohort = Arc::new(Cohort::of(pod));
             self.cohorts_by_namespace.push(namespace.clone(), cohort.clone());
-            for (key, value) in labels.iter() {
-                self.cohorts_by_label.push((namespace.clone(), (key.clone(), value.clone())), cohort.clone());
+            for label in labels.iter() {
+                self.cohorts_by_label.push(LabelKey::of(namespace, Some(label)), cohort.clone());
             }
         }
         for claim in pod.claim_names() {
@@ -198,10 +196,9 @@ impl PodIndex {
         let namespace = &pod.metadata.namespace;
         let is_pod = |other: &Arc<Pod>| Arc::ptr_eq(other, pod);
         let is_member = |member: &IndexedPod| is_pod(&member.pod);
-        let cohort = Cohort::of(pod);
+        let member = self.cohorts.remove(&Cohort::of(pod), is_member);
         // A pod that was indexed before its node existed was never counted on it.
-        let node =
-            node.and(self.cohorts.get(&cohort).iter().rfind(|m| is_member(m)).and_then(|member| member.node));
+        let node = node.and(member.and_then(|member| member.node));
         self.by_node.remove(&pod.node, is_pod);
         if let Some(owner) = pod.metadata.controller_ref() {
             self.by_owner.remove(&owner, is_pod);
@@ -212,7 +209,6 @@ impl PodIndex {
         if pod.is_rejected() {
             self.rejected_by_node.remove(&pod.node, is_pod);
         }
-        self.cohorts.remove(&cohort, is_member);
         for claim in pod.claim_names() {
             self.by_claim.remove(&(namespace.clone(), claim), is_member);
         }
@@ -275,11 +271,11 @@ impl PodIndex {
     fn index_term(&mut self, held: Arc<BoundPodTerm>) {
         let Some(selector) = &held.term.label_selector else { return };
         let choices = selector.required_labels().map(|(key, values)| {
-            values.iter().unique().map(|value| Some((key.clone(), value.clone()))).collect_vec()
+            values.iter().unique().map(|value| LabelKey::of("", Some((key, value)))).collect_vec()
         });
         let crowd =
             |labels: &Vec<_>| labels.iter().map(|label| self.terms_by_label.get(label).len()).sum::<usize>();
-        for label in choices.min_by_key(crowd).unwrap_or(vec![None]) {
+        for label in choices.min_by_key(crowd).unwrap_or(vec![LabelKey::of("", None)]) {
             self.terms_by_label.push(label, held.clone());
         }
     }
@@ -300,7 +296,7 @@ impl PodIndex {
         if *peers == 0 {
             self.priorities.remove(&pod.spec.priority());
         }
-        for (resource, amount) in super::requests::scored_on_node(pod, self.version).in_scheduler_units() {
+        for (resource, amount) in scored_on_node(pod, self.version).in_scheduler_units() {
             self.scored.add(resource, node, sign * amount);
         }
     }
@@ -362,7 +358,7 @@ impl PodIndex {
         selector: &'a LabelSelector,
     ) -> impl Iterator<Item = &'a IndexedPod> {
         let with_label = move |key: &Text, value: &Text| {
-            self.cohorts_by_label.get(&(namespace.clone(), (key.clone(), value.clone())))
+            self.cohorts_by_label.get(&LabelKey::of(namespace, Some((key, value))))
         };
         // The cohorts with the rarest of the required labels are tested, or else all those of the namespace.
         let (mut rarest, mut fewest) = (None, usize::MAX);
@@ -388,7 +384,7 @@ impl PodIndex {
         let candidates =
             rarest.unwrap_or_else(|| Either::Left(self.cohorts_by_namespace.get(namespace).iter()));
         candidates
-            .filter(|cohort| selector.matches(&cohort.labels))
+            .filter(move |cohort| cohort.namespace == *namespace && selector.matches(&cohort.labels))
             .flat_map(|cohort| self.cohorts.get(&**cohort))
     }
 
@@ -397,7 +393,7 @@ impl PodIndex {
         &'a self,
         labels: &'a Labels,
     ) -> impl Iterator<Item = (&'a BoundPodTerm, &'a [IndexedPod])> {
-        let keys = labels.iter().map(|(key, value)| Some((key.clone(), value.clone()))).chain([None]);
+        let keys = labels.iter().map(Some).chain([None]).map(|label| LabelKey::of("", label));
         keys.flat_map(|key| self.terms_by_label.get(&key)).map(|held| (&**held, self.by_term.get(held)))
     }
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::multimap::Multimap;
-use crate::model::{AccessMode, Claim, HOSTNAME, Operator, PersistentVolume, Quantity, Requirement, Text};
+use crate::model::{
+    AccessMode, Claim, CsiNode, CsiNodeDriver, HOSTNAME, Operator, PersistentVolume, Quantity, Requirement,
+    Text,
+};
 
 #[derive(Clone)]
 pub struct IndexedVolume {
@@ -30,6 +33,8 @@ pub struct VolumeIndex {
     /// Each list is sorted by name.
     unclaimed: Multimap<Offer, IndexedVolume>,
     offers_by_class: Multimap<Text, Offer>,
+    /// No CSINode has ever had a lower limit for any driver. None if none has had a limit.
+    pub lowest_attach_limit: Option<usize>,
 }
 
 fn offer(volume: &PersistentVolume) -> Offer {
@@ -52,6 +57,11 @@ fn host(volume: &PersistentVolume) -> Option<Text> {
 }
 
 impl VolumeIndex {
+    pub(super) fn add_limits(&mut self, node: &CsiNode) {
+        let limits = node.spec.drivers.iter().filter_map(CsiNodeDriver::limit);
+        self.lowest_attach_limit = limits.chain(self.lowest_attach_limit).min();
+    }
+
     pub(super) fn add(&mut self, volume: &Arc<PersistentVolume>) {
         let indexed = IndexedVolume { volume: volume.clone(), host: host(volume) };
         if let Some(claim) = &volume.spec.claim_ref {
@@ -70,7 +80,7 @@ impl VolumeIndex {
         match &volume.spec.claim_ref {
             Some(claim) => self.claimed.remove(&(claim.namespace.clone(), claim.name.clone()), is_it),
             None => self.unclaimed.remove(&offer(volume), is_it),
-        }
+        };
     }
 
     /// Those whose `claimRef` has the claim's namespace and name.

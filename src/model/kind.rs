@@ -205,6 +205,16 @@ kinds! {
     kueue::v1beta2::WorkloadPriorityClass => workload_priority_classes: WorkloadPriorityClass,
 }
 
+/// The objects of one kind at one moment, which shows at no cost whether any has changed since.
+pub struct TableState(Kind, table::Rows);
+
+impl TableState {
+    #[inline]
+    pub fn is_current_in(&self, objects: &Objects) -> bool {
+        self.1.ptr_eq(objects.rows(self.0))
+    }
+}
+
 /// The JSON value at the start of `json`, and how many bytes it took.
 pub fn first_value<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<(T, usize)> {
     let mut values = serde_json::Deserializer::from_slice(json).into_iter();
@@ -312,6 +322,10 @@ impl Object {
 }
 
 impl Objects {
+    pub fn table_state(&self, kind: Kind) -> TableState {
+        TableState(kind, self.rows(kind).clone())
+    }
+
     /// Adds an object, and returns the one that it replaces.
     pub fn insert(&mut self, object: Object) -> Option<Object> {
         let Meta { namespace, name, .. } = object.metadata();

@@ -295,3 +295,10 @@ impl StorageClass {
         (!self.allowed_topologies.is_empty()).then(|| NodeSelector { node_selector_terms: terms.collect() })
     }
 }
+
+impl CsiNodeDriver {
+    /// How many of the driver's volumes can be attached to the node.
+    pub fn limit(&self) -> Option<usize> {
+        self.allocatable.count.map(|count| count.max(0) as usize)
+    }
+}

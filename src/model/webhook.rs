@@ -1,6 +1,8 @@
 //! Admission webhooks: when they are called, and which Service answers. A URL is left out, since it can hold a token.
 
-use super::{LabelSelector, MatchCondition, MatchRule, Meta, Text};
+use std::sync::Arc;
+
+use super::{LabelSelector, MatchCondition, MatchRule, Meta, Objects, Text};
 
 api_structs! {
     /// A ValidatingWebhookConfiguration or a MutatingWebhookConfiguration.
@@ -34,5 +36,12 @@ impl Webhook {
     /// The Service without which it refuses every request that it is called for.
     pub fn required_service(&self) -> Option<&ServiceName> {
         self.client_config.service.as_ref().filter(|_| self.failure_policy != "Ignore")
+    }
+}
+
+impl Objects {
+    /// The mutating ones come first, as they do in admission.
+    pub fn webhook_configurations(&self) -> impl Iterator<Item = &Arc<WebhookConfiguration>> {
+        self.mutating_webhooks.iter().chain(self.validating_webhooks.iter())
     }
 }

@@ -154,7 +154,7 @@ pub struct Group {
 
 /// Every filter's answer for one pod.
 pub struct Filtered<'a> {
-    subject: Subject<'a>,
+    pub(super) subject: Subject<'a>,
     checks: Vec<Check<'a>>,
     pub feasible: NodeSet,
 }
@@ -190,6 +190,11 @@ impl<'a> Filtered<'a> {
         let feasible =
             checks.iter().fold(cluster.all_nodes().clone(), |nodes, check| nodes.minus(&check.rejected));
         Self { subject, checks, feasible }
+    }
+
+    /// Ends the borrow of the cluster, which taking the field out would not.
+    pub fn into_feasible(self) -> NodeSet {
+        self.feasible
     }
 
     /// The rejected nodes on which removing pods might make the pod fit.

@@ -87,7 +87,6 @@ impl Simulation {
     pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
         let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
-        self.cluster.share_spec(&mut pod);
         self.assume_of_new(Stage::Admission, &pod);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });
@@ -174,12 +173,12 @@ impl Simulation {
         }
         let cost = self.cluster.all_nodes().len() + MOVE_COST;
         self.effort += cost;
-        let feasible = Filtered::run(&self.cluster, pod).feasible;
+        let filtered = Filtered::run(&self.cluster, pod);
         if self.policy.first_fit {
-            return feasible.first().ok_or(NotBound::NoNode);
+            return filtered.feasible.first().ok_or(NotBound::NoNode);
         }
-        if feasible.is_empty() {
-            let preemption = scheduler::preempt(&self.cluster, pod).map_err(|why| match why {
+        if filtered.feasible.is_empty() {
+            let preemption = filtered.preempt().map_err(|why| match why {
                 NoPreemption::Stuck(_) => NotBound::VictimLingers,
                 _ => NotBound::NoNode,
             })?;
@@ -198,6 +197,7 @@ impl Simulation {
             }
             return if slow.is_empty() { Ok(preemption.node) } else { Err(NotBound::VictimLingers) };
         }
+        let feasible = filtered.into_feasible();
         self.fewest_choices = self.fewest_choices.min(feasible.len());
         self.turn += 1;
         let tied = if self.policy.skips_scoring {

@@ -1,11 +1,16 @@
 //! What webhooks add to a pod. No template shows it, but a pod that was already admitted does.
 
+use std::sync::Arc;
+
+use by_address::ByAddress;
 use itertools::Itertools;
 
-use super::Cluster;
-use crate::model::{
-    CONTROLLER_REVISION_HASH, Container, NodeAffinity, Pod, PodSpec, Resources, Toleration, Volume,
-    annotation,
+use crate::{
+    cluster::{Cluster, Memo, REMEMBERED_SPECS, remembered},
+    model::{
+        CONTROLLER_REVISION_HASH, Container, NodeAffinity, Pod, PodSpec, Resources, Text, Toleration, Volume,
+        annotation,
+    },
 };
 
 /// Labels that a controller sets pod by pod.
@@ -17,12 +22,32 @@ const PER_POD_LABELS: [&str; 5] = [
     "batch.kubernetes.io/job-completion-index",
 ];
 
-/// Adds the containers that `sibling` has beyond the template that it was made from.
-pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
-    for (slot, container) in sibling.spec.all_containers() {
+/// All that decides what a new pod's spec takes over from a sibling.
+#[derive(PartialEq, Eq, Hash)]
+struct Injection {
+    namespace: Text,
+    new: ByAddress<Arc<PodSpec>>,
+    admitted: ByAddress<Arc<PodSpec>>,
+    /// The template that the sibling was made from.
+    template: ByAddress<Arc<PodSpec>>,
+    /// Whether a scheduler answers to the name that the new pod asks for.
+    has_scheduler: bool,
+    /// A sibling of a later generation was resized in place, which a new pod does not inherit.
+    is_resized: bool,
+    /// A LimitRange's defaults are applied afresh: they may have changed since.
+    has_limit_range_defaults: bool,
+}
+
+thread_local! {
+    static INJECTED: Memo<Injection, Arc<PodSpec>> = const { Memo::new(REMEMBERED_SPECS) };
+}
+
+/// Adds the containers that an admitted pod has beyond the template that it was made from.
+pub(super) fn add_sidecars(new: &mut Arc<PodSpec>, admitted: &PodSpec, template: &PodSpec) {
+    for (slot, container) in admitted.all_containers() {
         let has = |spec: &PodSpec| spec.container_named(&container.name).is_some();
-        if !has(siblings_template) && !has(&pod.spec) {
-            let spec = pod.spec_mut();
+        if !has(template) && !has(new) {
+            let spec = Arc::make_mut(new);
             let list = if slot.init { &mut spec.init_containers } else { &mut spec.containers };
             let mut containers = std::mem::take(list).into_vec();
             // Order decides what an init container runs beside. Elsewhere, the template's indexes stay valid.
@@ -31,12 +56,15 @@ pub(super) fn with_sidecars(mut pod: Pod, sibling: &Pod, siblings_template: &Pod
             *list = containers.into();
         }
     }
-    pod
 }
 
 /// Adds all that `sibling` gained on admission and that bears on placement, apart from what is a single pod's own.
-pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings_template: &PodSpec) -> Pod {
-    let mut pod = with_sidecars(pod, sibling, siblings_template);
+pub(super) fn with_injected(
+    cluster: &Cluster,
+    mut pod: Pod,
+    sibling: &Pod,
+    siblings_template: &Arc<PodSpec>,
+) -> Pod {
     // Under another controller, an extra label may be one that the template has since dropped.
     if pod.metadata.labels != sibling.metadata.labels
         && pod.metadata.controller() == sibling.metadata.controller()
@@ -46,47 +74,59 @@ pub(super) fn with_injected(cluster: &Cluster, pod: Pod, sibling: &Pod, siblings
         let labels = sibling.metadata.labels.iter().filter(|(key, _)| is_shared(key));
         pod.metadata.labels.fill_from(&labels.map(|(key, value)| (key.clone(), value.clone())).collect());
     }
-    if *sibling.spec == *siblings_template {
-        return pod;
+    let injection = Injection {
+        namespace: pod.metadata.namespace.clone(),
+        new: ByAddress(pod.spec.clone()),
+        admitted: ByAddress(sibling.spec.clone()),
+        template: ByAddress(siblings_template.clone()),
+        has_scheduler: cluster.has_scheduler(pod.spec.scheduler()),
+        is_resized: sibling.metadata.generation > 1,
+        has_limit_range_defaults: sibling.metadata.annotations.has(annotation::LIMIT_RANGER),
+    };
+    pod.spec = remembered(&INJECTED, cluster, injection, |injection| injected_spec(cluster, injection));
+    pod
+}
+
+fn injected_spec(cluster: &Cluster, injection: &Injection) -> Arc<PodSpec> {
+    let (mut new, admitted, template) =
+        (injection.new.0.clone(), &injection.admitted.0, &injection.template.0);
+    if admitted == template {
+        return new;
     }
-    let of_namespace = cluster.applied_selector(&pod.metadata.namespace);
-    let spec = pod.spec_mut();
+    add_sidecars(&mut new, admitted, template);
+    let of_namespace = cluster.applied_selector(&injection.namespace);
+    let spec = Arc::make_mut(&mut new);
     // What came with a RuntimeClass goes with it.
-    if spec.runtime_class_name == siblings_template.runtime_class_name {
-        for (key, value) in sibling.spec.node_selector.iter() {
+    if spec.runtime_class_name == template.runtime_class_name {
+        for (key, value) in admitted.node_selector.iter() {
             // Admission adds the namespace's selector afresh, which may have changed since.
             let is_from_namespace = of_namespace.as_ref().is_some_and(|selector| selector.labels.has(key));
-            if !siblings_template.node_selector.has(key) && !spec.node_selector.has(key) && !is_from_namespace
-            {
+            if !template.node_selector.has(key) && !spec.node_selector.has(key) && !is_from_namespace {
                 spec.node_selector.set(key.clone(), value.clone());
             }
         }
-        for added in &sibling.spec.tolerations {
+        for added in &admitted.tolerations {
             let has = |list: &[Toleration]| {
                 list.iter().any(|known| known.key == added.key && known.effect == added.effect)
             };
-            if !has(&siblings_template.tolerations) && !has(&spec.tolerations) {
+            if !has(&template.tolerations) && !has(&spec.tolerations) {
                 spec.tolerations.push(added.clone());
             }
         }
     }
     // A name that nothing answers to is more likely a mistake than something that a webhook corrects.
-    if spec.scheduler() == siblings_template.scheduler() && cluster.has_scheduler(spec.scheduler()) {
-        spec.scheduler_name = sibling.spec.scheduler_name.clone();
+    if spec.scheduler() == template.scheduler() && injection.has_scheduler {
+        spec.scheduler_name = admitted.scheduler_name.clone();
     }
-    copy_classes(cluster, spec, &sibling.spec, siblings_template);
-    copy_topology(spec, &sibling.spec, siblings_template);
-    copy_claims_and_ports(spec, &sibling.spec, siblings_template);
-    copy_security(spec, &sibling.spec, siblings_template);
-    // A later generation was resized in place, which a new pod does not inherit.
-    if sibling.metadata.generation <= 1 {
-        spec.all_containers_mut().for_each(|container| copy_resources(container, sibling, siblings_template));
+    copy_classes(cluster, spec, admitted, template);
+    copy_topology(spec, admitted, template);
+    copy_claims_and_ports(spec, admitted, template);
+    copy_security(spec, admitted, template);
+    if !injection.is_resized {
+        spec.all_containers_mut().for_each(|container| copy_resources(container, injection));
     }
     // An equal spec is shared with the sibling, because a large drain holds many replacements in memory at once.
-    if pod.spec == sibling.spec {
-        pod.spec = sibling.spec.clone();
-    }
-    pod
+    if new == *admitted { admitted.clone() } else { new }
 }
 
 /// Takes a field as admission left it, unless the template has changed it since.
@@ -215,18 +255,20 @@ fn copy_security(spec: &mut PodSpec, admitted: &PodSpec, template: &PodSpec) {
     }
 }
 
-fn copy_resources(container: &mut Container, sibling: &Pod, template: &PodSpec) {
+fn copy_resources(container: &mut Container, injection: &Injection) {
+    let Injection { admitted, template, has_limit_range_defaults, .. } = injection;
     let resources = |spec: &PodSpec| Some(spec.container_named(&container.name)?.resources.clone());
-    let (Some(written), Some(admitted)) = (resources(template), resources(&sibling.spec)) else { return };
+    let (Some(written), Some(admitted)) = (resources(template), resources(admitted)) else { return };
     if written != container.resources {
         return;
     }
-    // A LimitRange's defaults are applied afresh: they may have changed since.
-    let defaulted = sibling.metadata.annotations.has(annotation::LIMIT_RANGER);
     let Resources { requests, limits } = &mut container.resources;
     for (list, admitted) in [(requests, admitted.requests), (limits, admitted.limits)] {
         for (resource, amount) in admitted.iter() {
-            if list.get(resource).map_or(!defaulted, |written| written.milli() != amount.milli()) {
+            if list
+                .get(resource)
+                .map_or(!has_limit_range_defaults, |written| written.milli() != amount.milli())
+            {
                 list.set(resource.clone(), amount.clone());
             }
         }

@@ -154,6 +154,7 @@ pub fn replacement(cluster: &Cluster, old: &Pod) -> Replacement {
 pub fn copy_of(cluster: &Cluster, old: &Pod) -> Pod {
     let mut copy = old.unscheduled();
     admission::forget_class_values(cluster, copy.spec_mut());
+    cluster.share_spec(&mut copy);
     cluster.pod_topology_labels().iter().for_each(|key| copy.metadata.labels.remove(key));
     copy
 }

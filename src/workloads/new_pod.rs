@@ -40,6 +40,9 @@ impl PodSlot {
 /// The pod that `owner` would send for a slot, with what webhooks are known to add. Admission comes next.
 pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
     let mut pod = from_template(owner, slot);
+    if !Arc::ptr_eq(&pod.spec, &owner.spec.template.spec) {
+        cluster.share_spec(&mut pod);
+    }
     let Meta { namespace, name, .. } = &pod.metadata;
     let previous = cluster.pods.get(namespace, name);
     let previous = previous.filter(|old| old.metadata.controller_ref() == pod.metadata.controller_ref());
@@ -66,7 +69,8 @@ pub fn next_pod(cluster: &Cluster, owner: &Workload, slot: &PodSlot) -> Pod {
         }
         // A DaemonSet's pod does not show whether its requests or tolerations predate the template.
         Sample::Admitted { pod: sample, template } | Sample::Stale { pod: sample, template } => {
-            injected::with_sidecars(pod, &sample, &template)
+            injected::add_sidecars(&mut pod.spec, &sample.spec, &template);
+            pod
         }
         Sample::Refused(_) | Sample::Unknown => pod,
     }

@@ -2,19 +2,16 @@
 
 use serde_json::json;
 
-use super::{
-    Gap, GapCause, Judgement, applying, judge_new,
-    memo::{Memo, remembered},
-};
+use super::{Gap, GapCause, Judgement, REMEMBERED_JUDGEMENTS, applying, judge_new};
 use crate::{
     admission::matching::Request,
     cel,
-    cluster::Cluster,
+    cluster::{Cluster, Memo, remembered},
     model::{Pod, Ref},
 };
 
 thread_local! {
-    static JUDGED: Memo<Ref> = const { Memo::new() };
+    static JUDGED: Memo<Ref, Judgement> = const { Memo::new(REMEMBERED_JUDGEMENTS) };
 }
 
 /// The policies see an Eviction, which has only the pod's name and namespace.

@@ -2,7 +2,6 @@
 
 mod evaluate;
 mod eviction;
-mod memo;
 mod object;
 mod params;
 mod pod;
@@ -23,6 +22,8 @@ use crate::{
 };
 
 pub const RULE: &str = "ValidatingAdmissionPolicy";
+
+const REMEMBERED_JUDGEMENTS: usize = 20_000;
 
 /// What the policies say of one request.
 #[derive(Clone, Debug, Default, PartialEq)]

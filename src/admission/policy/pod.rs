@@ -5,15 +5,14 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Judgement, judge_new,
-    memo::{Memo, remembered},
+    Judgement, REMEMBERED_JUDGEMENTS, judge_new,
     object::owner_reference,
     stored::{decode, each, fill, fill_template, job_labels, mark_unknown},
 };
 use crate::{
     admission::matching::Request,
     cel,
-    cluster::Cluster,
+    cluster::{Cluster, Memo, remembered},
     model::{Kind, Meta, Pod, PodSpec, Ref, Text, from_json},
 };
 
@@ -67,7 +66,7 @@ struct SentPod {
 }
 
 thread_local! {
-    static JUDGED: Memo<SentPod> = const { Memo::new() };
+    static JUDGED: Memo<SentPod, Judgement> = const { Memo::new(REMEMBERED_JUDGEMENTS) };
 }
 
 /// For a pod that the mutating plugins have filled in.

@@ -13,7 +13,6 @@ use super::{
     rollout::WorkloadResult,
 };
 use crate::{
-    admission::webhooks,
     cluster::{Cluster, KindCoverage, UnreadReason},
     findings::Bearing,
     model::{ComesBack, Kind, Object, Objects, Pod, Text},
@@ -122,8 +121,10 @@ fn devices(are_used: bool) -> impl Iterator<Item = Need> {
 
 /// The Services and pods behind the webhooks that fail closed.
 pub fn webhook_backends(objects: &Objects) -> Vec<Need> {
-    let homes =
-        webhooks::all(objects).filter_map(|(_, webhook)| Some(webhook.required_service()?.namespace.clone()));
+    let homes = objects
+        .webhook_configurations()
+        .flat_map(|holder| &holder.webhooks)
+        .filter_map(|webhook| Some(webhook.required_service()?.namespace.clone()));
     homes
         .unique()
         .flat_map(|home| [Kind::Service, Kind::Pod].map(|kind| (kind, Some(home.clone()))))

@@ -186,6 +186,7 @@ fn volumes() {
 - {kind: StorageClass, metadata: {name: local}, volumeBindingMode: WaitForFirstConsumer}
 - {kind: StorageClass, metadata: {name: disk}, provisioner: disk, volumeBindingMode: WaitForFirstConsumer}
 - {kind: CSINode, metadata: {name: a}, spec: {drivers: [{name: disk, allocatable: {count: 1}}]}}
+- {kind: CSINode, metadata: {name: b}, spec: {drivers: [{name: disk, allocatable: {count: 25}}]}}
 - {kind: PersistentVolume, metadata: {name: west, labels: {topology.kubernetes.io/zone: north__west}}}
 - {kind: PersistentVolume, metadata: {name: held}, spec: {csi: {driver: disk, volumeHandle: held}}}
 - kind: PersistentVolume

@@ -36,23 +36,19 @@ struct Usage<'a> {
 impl Usage<'_> {
     fn limit(&self, node: NodeId) -> Option<usize> {
         let drivers = &self.cluster.csi_nodes.named(self.cluster.node_name(node))?.spec.drivers;
-        drivers
-            .iter()
-            .find(|driver| driver.name == self.driver)?
-            .allocatable
-            .count
-            .map(|count| count.max(0) as usize)
+        drivers.iter().find(|driver| driver.name == self.driver)?.limit()
     }
 
     fn is_over_limit(&self, node: NodeId, delta: Delta) -> bool {
-        let Some(limit) = self.limit(node) else { return false };
-        // Most nodes would be below their limit even if every volume were this driver's, which needs no lookup.
+        // Most nodes would be below every node's limit even if every volume were this driver's, which needs no lookup.
         let added: usize = delta.added.iter().map(|pod| pod.spec.volumes.len()).sum();
         let left_over = self.cluster.attachments_on(node).len();
-        self.cluster.pod_index.storage_volumes(node) + added + left_over + self.wanted.len() > limit && {
-            let (held, new) = self.counts(node, delta);
-            new > 0 && held + new > limit
-        }
+        let at_most = self.cluster.pod_index.storage_volumes(node) + added + left_over + self.wanted.len();
+        self.cluster.volume_index.lowest_attach_limit.is_some_and(|lowest| at_most > lowest)
+            && self.limit(node).filter(|limit| at_most > *limit).is_some_and(|limit| {
+                let (held, new) = self.counts(node, delta);
+                new > 0 && held + new > limit
+            })
     }
 
     /// The volumes that the node has attached, and how many more the pod needs.

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use lack::Lack;
 pub(super) use room::Room;
 
-use super::Filtered;
+use super::{Filtered, check::Subject};
 use crate::{
     cluster::{Cluster, NodeId},
     model::{Budget, LabelSelector, Meta, Pod, Timestamp},
@@ -61,6 +61,11 @@ pub(super) fn may_preempt(pod: &Pod) -> bool {
 
 /// What the scheduler would do for a pod that fits nowhere.
 pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption> {
+    is_possible(cluster, pod)?;
+    Filtered::run(cluster, pod).preempt()
+}
+
+fn is_possible(cluster: &Cluster, pod: &Pod) -> Result<(), NoPreemption> {
     if cluster.pod_index.lowest_priority().is_none_or(|lowest| lowest >= pod.spec.priority()) {
         return Err(NoPreemption::NoneLower);
     }
@@ -70,11 +75,20 @@ pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption>
     if !cluster.profile(&pod.spec).preempts {
         return Err(NoPreemption::Disabled);
     }
-    let search = Search { cluster, pod, filtered: Filtered::run(cluster, pod) };
-    let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
-    match chosen.victims.iter().find(|victim| cluster.is_overdue(&victim.pod)) {
-        Some(victim) => Err(NoPreemption::Stuck(victim.pod.clone())),
-        None => Ok(chosen),
+    Ok(())
+}
+
+impl Filtered<'_> {
+    /// Like the function `preempt`, for a caller that has run the filters already.
+    pub fn preempt(self) -> Result<Preemption, NoPreemption> {
+        let Subject { cluster, pod, .. } = self.subject;
+        is_possible(cluster, pod)?;
+        let search = Search { cluster, pod, filtered: self };
+        let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
+        match chosen.victims.iter().find(|victim| cluster.is_overdue(&victim.pod)) {
+            Some(victim) => Err(NoPreemption::Stuck(victim.pod.clone())),
+            None => Ok(chosen),
+        }
     }
 }
 
