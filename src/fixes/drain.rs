@@ -10,7 +10,7 @@ use super::{
     candidate::CandidateFix,
     pools,
     proof::{Goal, Proof, Remaining, roll_out},
-    search::search,
+    search::search_side_by_side,
 };
 use crate::{
     admission::{EvictionBlock, Refusal, webhooks},
@@ -42,7 +42,7 @@ pub fn for_drain(cluster: &Cluster, plan: &Plan, found: &DrainResult) -> Fixes {
         .iter()
         .filter_map(|remedies| remedies.iter().find(|steps| Risk::of(&start, steps).is_none()));
     let safe: Vec<FixStep> = flags.iter().chain(safe.flatten()).unique().cloned().collect();
-    let mut fixes = search(&start, candidates.chain([safe, flags.clone()]).unique(), &goal);
+    let mut fixes = search_side_by_side(&start, candidates.chain([safe, flags.clone()]).unique(), &goal);
     // An alternative has to do as well as the best, and be brief.
     let verdict =
         |benefit: &Benefit| if let Benefit::Drain { verdict, .. } = benefit { Some(*verdict) } else { None };

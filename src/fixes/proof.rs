@@ -54,7 +54,7 @@ pub(super) struct Proof {
     pub further: Vec<Vec<FixStep>>,
 }
 
-pub(super) fn prove(goal: &impl Goal, fix: &CandidateFix) -> Proof {
+pub(super) fn prove(goal: &dyn Goal, fix: &CandidateFix) -> Proof {
     let settled = match roll_out(goal, fix) {
         Ok(settled) => settled,
         Err(further) => return Proof { further, ..Proof::default() },
@@ -67,7 +67,7 @@ pub(super) fn prove(goal: &impl Goal, fix: &CandidateFix) -> Proof {
 }
 
 /// Fails if the fix leaves a pod worse off, with the steps that might mend that.
-pub(super) fn roll_out(goal: &impl Goal, fix: &CandidateFix) -> Result<Simulation, Vec<Vec<FixStep>>> {
+pub(super) fn roll_out(goal: &dyn Goal, fix: &CandidateFix) -> Result<Simulation, Vec<Vec<FixStep>>> {
     let mut simulation = fix.simulation(goal.policy());
     goal.prepare(fix, &mut simulation);
     simulation.settle();

@@ -13,6 +13,7 @@ fn a_report_does_not_depend_on_the_number_of_cores() {
         ("shrink --demo", "pdb"),
         ("plan-upgrade --demo", "postgres"),
         ("drain-simulate --each --demo", "blocked"),
+        ("drain-simulate --rolling 2 --demo", "maxUnavailable"),
         ("check-manifest --offline large.yaml", "app1007"),
     ] {
         let [one, many] = [1, 5].map(|cores| {
