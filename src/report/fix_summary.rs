@@ -24,13 +24,38 @@ fn sentences(parts: impl IntoIterator<Item = String>) -> String {
 pub struct FixWords {
     /// One for each step, unless like steps are told as one.
     pub orders: Vec<String>,
-    /// What it achieves, and what it gives up.
-    pub outcome: String,
+    /// What each step gives up, if anything.
+    costs: Vec<Option<String>>,
+    /// What the fix achieves, and which pods it preempts.
+    result: String,
+    /// What else happens to the edited objects.
+    side_effect: Option<String>,
 }
 
 impl FixWords {
     pub fn summary(&self) -> String {
-        [words::sentence(&self.orders.join(", and ")), self.outcome.clone()].join(" ").trim_end().into()
+        let outcome = self.outcome(self.costs.iter().flatten().unique());
+        [words::sentence(&self.orders.join(", and ")), outcome].join(" ").trim_end().into()
+    }
+
+    /// One entry in a list of the steps: the order, and what only this step gives up.
+    pub fn step(&self, at: usize) -> String {
+        let is_own = |cost: &&String| self.shared_costs().all(|shared| shared != *cost);
+        sentences([&self.orders[at]].into_iter().chain(self.costs[at].iter().filter(is_own)).cloned())
+    }
+
+    /// What is left to say after a list of the steps.
+    pub fn after_steps(&self) -> String {
+        self.outcome(self.shared_costs())
+    }
+
+    fn shared_costs(&self) -> impl Iterator<Item = &String> {
+        self.costs.iter().flatten().duplicates()
+    }
+
+    fn outcome<'a>(&'a self, costs: impl Iterator<Item = &'a String>) -> String {
+        let costs = sentences([costs.chain(&self.side_effect).join("; ")]);
+        [self.result.as_str(), &costs].join(" ").trim().into()
     }
 }
 
@@ -61,17 +86,16 @@ pub fn fix_words(cluster: &Cluster, fix: &Fix, replaced: &[Ref]) -> FixWords {
     });
     let rollout =
         fix.edits.iter().find_map(|edit| crate::fixes::argo::rollout_above(edit.before.as_ref()?.metadata()));
-    let replaced = replaced.or(rollout.map(|rollout| {
+    let side_effect = replaced.or(rollout.map(|rollout| {
         format!("{} then rolls out; if it has a workloadRef, edit that instead", typed_name(&rollout))
     }));
     let victims = truncated_list(fix.preempts.iter().map(|pod| name_from("", pod)), 5);
     let by = if fix.preempts.iter().all(|victim| victim.kind == "Pod") { "the scheduler" } else { "Kueue" };
-    let outcome = sentences([
+    let result = sentences([
         benefit(cluster, fix),
         if victims.is_empty() { victims } else { format!("to make room, {by} preempts {victims}") },
-        costs.into_iter().flatten().unique().chain(replaced).join("; "),
     ]);
-    FixWords { orders, outcome }
+    FixWords { orders, costs, result, side_effect }
 }
 
 pub fn fix_risk(risk: &Risk) -> String {

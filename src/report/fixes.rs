@@ -7,7 +7,7 @@ use super::{
     Shell, commands,
     deployer::Undone,
     document::{Document, Instruction},
-    fix_summary,
+    fix_summary::{self, FixWords},
 };
 use crate::{
     cluster::Cluster,
@@ -15,7 +15,6 @@ use crate::{
     fixes::{Action, Benefit, Change, Fix},
     model::{Ref, Text},
     sorting::Ordered,
-    words,
 };
 
 /// How many fixes the text shows without `-o wide`.
@@ -45,7 +44,7 @@ pub struct FixData {
     #[serde(skip)]
     pub steps: Vec<(Action, Instruction)>,
     #[serde(skip)]
-    pub outcome: String,
+    pub after_steps: String,
     /// Whether something still blocks after it.
     #[serde(skip)]
     pub is_partial: bool,
@@ -57,9 +56,10 @@ fn steps(
     cluster: &Cluster,
     shell: &Shell,
     fix: &Fix,
-    orders: &[String],
+    words: &FixWords,
     changes: &[Change],
 ) -> Vec<(Action, Instruction)> {
+    let orders = &words.orders;
     let is_one_edit = fix
         .steps
         .iter()
@@ -72,13 +72,10 @@ fn steps(
     for change in changes {
         changes_by_step[step_behind(change, fix, orders)].push(change.clone());
     }
-    let steps = fix.steps.iter().zip(orders).zip(changes_by_step).map(|((step, order), changes)| {
+    let steps = fix.steps.iter().zip(changes_by_step).enumerate().map(|(at, (step, changes))| {
         (
             step.action.clone(),
-            Instruction {
-                text: words::sentence(order),
-                commands: commands::commands(cluster, shell, &changes),
-            },
+            Instruction { text: words.step(at), commands: commands::commands(cluster, shell, &changes) },
         )
     });
     steps.collect()
@@ -143,14 +140,14 @@ impl FixData {
             fix_summary::fix_words(cluster, fix, &replaced.collect_vec()),
             commands::of_fix(cluster, shell, fix, &changes),
         );
-        let mut steps = steps(cluster, shell, fix, &words.orders, &changes);
+        let mut steps = steps(cluster, shell, fix, &words, &changes);
         // Half a fix can do harm.
         steps.iter_mut().filter(|_| commands.is_empty()).for_each(|(_, step)| step.commands.clear());
         Self {
             steps,
             kind: kinds.dedup_by(|a, b| a == b && *a == "add-nodes").join("+"),
             summary: words.summary(),
-            outcome: words.outcome,
+            after_steps: words.after_steps(),
             is_partial: match &fix.benefit {
                 Benefit::Drain { verdict, .. } => *verdict != crate::analysis::drain::Verdict::Completes,
                 benefit => matches!(benefit, Benefit::Nodes(0, _)),
@@ -221,7 +218,7 @@ pub fn render(document: &mut Document, fixes: impl Iterator<Item = FixData>, wid
                     "Another fix: take all these steps"
                 };
                 document.steps(title, fix.steps.drain(..).map(|(_, step)| step).collect());
-                document.paragraph(fix.with_costs(&fix.outcome).trim_start());
+                document.paragraph(fix.with_costs(&fix.after_steps).trim_start());
             }
             continue;
         }

@@ -133,6 +133,13 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     if !roots.is_empty() {
         return described(roots);
     }
+    let only_on_closed = reasons.iter().find_map(|reason| match reason {
+        Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_within(closed) => Some(wanted),
+        _ => None,
+    });
+    if let Some(wanted) = only_on_closed {
+        return format!("nodeSelector wants {wanted}; no other node has that label");
+    }
     let nearest = described(reasons.to_vec());
     let nearest = escape::lines(&nearest).filter(|line| !line.ends_with(SCATTERED)).join(BREAK.as_str());
     let is_of_disk =

@@ -138,7 +138,14 @@ impl DrainReport<'_> {
                     n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };
                 if self.plan.pace != Pace::AtOnce {
-                    subject += &format!("{BREAK}from {}", step.domain.as_ref().unwrap_or(&first.pod.node));
+                    // A row that counts one workload's pods says where they all come from.
+                    let named = if sizes.len() > 1 { &pods[at..=at] } else { &pods[..] };
+                    let homes = named.iter().map(|(step, one)| step.domain.as_ref().unwrap_or(&one.pod.node));
+                    let homes = homes.unique().collect_vec();
+                    subject += &format!("{BREAK}from {}", homes[0]);
+                    if homes.len() > 1 {
+                        subject += &format!(" and {} more", homes.len() - 1);
+                    }
                 }
                 // This comes last, since the node and the cause are those of the one workload that is named.
                 if sizes.len() > 1 {

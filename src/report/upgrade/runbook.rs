@@ -10,7 +10,7 @@ use crate::{
             upgraders::{Sign, Spares},
         },
     },
-    cluster::Cluster,
+    cluster::{Cluster, NodeId},
     escape,
     model::{PoolBudget, PoolDisruption},
     report::{Shell, document::Instruction},
@@ -155,13 +155,7 @@ fn by_hand(cluster: &Cluster, shell: &Shell, number: usize, wave: &Wave, drain: 
         names if names.is_empty() => names,
         names => format!(" {}", words::sentence(&format!("these may go down: {names}"))),
     };
-    let is_added =
-        |node: &_| cluster.node(*node).metadata.uid.is_empty() && cluster.node_name(*node).contains("-new-");
-    let added = if wave.nodes.iter().any(is_added) {
-        " A name with -new- stands for a node that a fix adds."
-    } else {
-        ""
-    };
+    let added = added_nodes_note(cluster, wave.nodes.iter()).map_or(String::new(), |note| format!(" {note}"));
     Instruction {
         text: format!(
             "Wave {number}, {}: drain, upgrade, uncordon, and wait until all pods are ready.{down}{added}",
@@ -169,4 +163,14 @@ fn by_hand(cluster: &Cluster, shell: &Shell, number: usize, wave: &Wave, drain: 
         ),
         commands: commands.into_iter().flatten().collect(),
     }
+}
+
+/// Explains the names of nodes that do not exist yet, if there are any among `nodes`.
+pub(super) fn added_nodes_note<'a>(
+    cluster: &Cluster,
+    mut nodes: impl Iterator<Item = &'a NodeId>,
+) -> Option<String> {
+    nodes
+        .any(|node| cluster.node(*node).metadata.uid.is_empty() && cluster.node_name(*node).contains("-new-"))
+        .then(|| "A name with -new- stands for a node that a fix adds.".into())
 }

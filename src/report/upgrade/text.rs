@@ -96,12 +96,15 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
     let waiting = waiting
         .map(|obstacle| [name_from("", &obstacle.workload), brief(cause(cluster, obstacle))])
         .collect_vec();
-    let is_waiting_shown = rows > 2;
-    if is_waiting_shown {
+    let mut notes = Vec::new();
+    if rows > 2 {
         document.table(
             ["WAITS FOR A NODE", "BECAUSE"],
             abridged(waiting, if is_brief { rows / 3 } else { rows }, more),
         );
+    } else if !waiting.is_empty() {
+        let names = truncated_list(waiting.iter().map(|[name, _]| name), 3);
+        notes.push(format!("A pod of {names} would be Pending until its wave's nodes are back."));
     }
     if is_brief {
         let waves = fixed
@@ -109,8 +112,10 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
             .iter()
             .filter(|outcome| outcome.pool.upgrader.is_manual())
             .flat_map(|outcome| outcome.waves.clone())
-            .unique();
-        let waves = waves.map(|at| {
+            .unique()
+            .collect_vec();
+        notes.extend(runbook::added_nodes_note(cluster, waves.iter().flat_map(|at| &fixed.waves[*at].nodes)));
+        let waves = waves.into_iter().map(|at| {
             let nodes = fixed.waves[at].nodes.iter().map(|node| cluster.node_name(*node));
             [(at + 1).to_string(), truncated_list(nodes, 5)]
         });
@@ -122,16 +127,15 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         document.steps("Upgrade", runbook::steps(cluster, report.shell, fixed, rows));
     }
 
-    let others = warnings.iter().copied().filter(|warning| match warning.code {
-        Code::Outage | Code::JobFails => false,
-        code => code != Code::Waits || !is_waiting_shown,
-    });
+    // These warnings describe the cluster without the fixes. What is left of them with the fixes stands above.
+    let is_told = |warning: &Finding| matches!(warning.code, Code::Outage | Code::JobFails | Code::Waits);
+    let others = warnings.iter().copied().filter(|warning| !is_told(warning));
     let others = others
         .ordered_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
         .collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
     render_warnings(&mut document, listed);
-    let mut notes = assumptions(report.found, is_brief);
+    notes.extend(assumptions(report.found, is_brief));
     let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
     notes.extend(
         (!counted.is_empty())
