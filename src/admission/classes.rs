@@ -69,7 +69,7 @@ pub fn names_unlisted(cluster: &Cluster, pod: &Pod) -> bool {
         || names_unlisted_class(cluster, &pod.spec)
 }
 
-/// If so, what the class gives is taken from other pods.
+/// Whether the pod names a class that was not listed. What the class gives is then taken from other pods.
 pub fn names_unlisted_class(cluster: &Cluster, spec: &PodSpec) -> bool {
     let PodSpec { priority_class_name, runtime_class_name, .. } = spec;
     let is_system = SYSTEM_PRIORITIES.iter().any(|(name, _)| priority_class_name == name);

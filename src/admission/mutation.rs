@@ -6,11 +6,11 @@ use by_address::ByAddress;
 
 use super::{Refusal, classes, defaults, limit_ranger, node_selector};
 use crate::{
-    cluster::{Cluster, Memo, REMEMBERED_SPECS, remembered},
+    cluster::{Cluster, MAX_REMEMBERED_SPECS, Memo, remembered},
     model::{Kind, Labels, Meta, Pod, PodSpec, Text, annotation},
 };
 
-/// All of a pod that the plugins read.
+/// All of a new pod that the plugins are given. Its other metadata and its status are blank for them.
 #[derive(PartialEq, Eq, Hash)]
 struct Sent {
     namespace: Text,
@@ -29,7 +29,7 @@ struct Mutated {
 }
 
 thread_local! {
-    static MUTATED: Memo<Sent, Mutated> = const { Memo::new(REMEMBERED_SPECS) };
+    static MUTATED: Memo<Sent, Mutated> = const { Memo::new(MAX_REMEMBERED_SPECS) };
 }
 
 pub(super) fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
@@ -41,6 +41,7 @@ pub(super) fn mutate(cluster: &Cluster, mut pod: Pod) -> (Pod, Vec<Refusal>) {
     };
     let Mutated { spec, limit_ranger_annotation, refusals } =
         if classes::names_unlisted_class(cluster, &pod.spec) {
+            // The answer then depends on other pods, whose changes a memo does not notice.
             run_plugins(cluster, &sent)
         } else {
             remembered(&MUTATED, cluster, sent, |sent| run_plugins(cluster, sent))

@@ -8,7 +8,7 @@ use super::{Cluster, Coverage, Documents, Version};
 use crate::model::{Kind, Pod, PodSpec, TableState};
 
 /// The capacity of a memo that keeps pods' specs alive. It is enough for the pods of the nodes in one step of a drain.
-pub const REMEMBERED_SPECS: usize = 1000;
+pub const MAX_REMEMBERED_SPECS: usize = 1000;
 
 /// The kinds that configure admission. A remembered answer may depend on no other objects.
 const SETTING_KINDS: [Kind; 10] = [
@@ -88,7 +88,7 @@ pub fn remembered<R: Hash + Eq, A: Clone>(
 }
 
 thread_local! {
-    static SPECS: Memo<Arc<PodSpec>, Arc<PodSpec>> = const { Memo::new(REMEMBERED_SPECS) };
+    static SPECS: Memo<Arc<PodSpec>, Arc<PodSpec>> = const { Memo::new(MAX_REMEMBERED_SPECS) };
 }
 
 impl Cluster {

@@ -55,7 +55,7 @@ pub use documents::{Documents, ParamSearch, as_read_by, labels_of};
 pub use failed_pulls::FailedPull;
 pub use interactions::{HardRule, PodInteractions, RuleKind};
 pub use kueue::{has_kueue, kueue_namespace};
-pub use memo::{Memo, REMEMBERED_SPECS, remembered};
+pub use memo::{MAX_REMEMBERED_SPECS, Memo, remembered};
 pub use multimap::{Column, SharedMap};
 use multimap::{LabelKey, Multimap};
 pub use mutations::Mutation;

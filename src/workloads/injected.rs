@@ -6,7 +6,7 @@ use by_address::ByAddress;
 use itertools::Itertools;
 
 use crate::{
-    cluster::{Cluster, Memo, REMEMBERED_SPECS, remembered},
+    cluster::{Cluster, MAX_REMEMBERED_SPECS, Memo, remembered},
     model::{
         CONTROLLER_REVISION_HASH, Container, NodeAffinity, Pod, PodSpec, Resources, Text, Toleration, Volume,
         annotation,
@@ -34,12 +34,12 @@ struct Injection {
     has_scheduler: bool,
     /// A sibling of a later generation was resized in place, which a new pod does not inherit.
     is_resized: bool,
-    /// A LimitRange's defaults are applied afresh: they may have changed since.
+    /// Whether a LimitRange gave the sibling defaults. They are not copied, since they may have changed.
     has_limit_range_defaults: bool,
 }
 
 thread_local! {
-    static INJECTED: Memo<Injection, Arc<PodSpec>> = const { Memo::new(REMEMBERED_SPECS) };
+    static INJECTED: Memo<Injection, Arc<PodSpec>> = const { Memo::new(MAX_REMEMBERED_SPECS) };
 }
 
 /// Adds the containers that an admitted pod has beyond the template that it was made from.

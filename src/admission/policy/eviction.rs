@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Gap, GapCause, Judgement, REMEMBERED_JUDGEMENTS, applying, judge_new};
+use super::{Gap, GapCause, Judgement, MAX_REMEMBERED_JUDGEMENTS, applying, judge_new};
 use crate::{
     admission::matching::Request,
     cel,
@@ -11,7 +11,7 @@ use crate::{
 };
 
 thread_local! {
-    static JUDGED: Memo<Ref, Judgement> = const { Memo::new(REMEMBERED_JUDGEMENTS) };
+    static JUDGED: Memo<Ref, Judgement> = const { Memo::new(MAX_REMEMBERED_JUDGEMENTS) };
 }
 
 /// The policies see an Eviction, which has only the pod's name and namespace.

@@ -23,7 +23,8 @@ use crate::{
 
 pub const RULE: &str = "ValidatingAdmissionPolicy";
 
-const REMEMBERED_JUDGEMENTS: usize = 20_000;
+/// A thread forgets its judgements once it has this many.
+const MAX_REMEMBERED_JUDGEMENTS: usize = 20_000;
 
 /// What the policies say of one request.
 #[derive(Clone, Debug, Default, PartialEq)]

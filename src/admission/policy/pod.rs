@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Judgement, REMEMBERED_JUDGEMENTS, judge_new,
+    Judgement, MAX_REMEMBERED_JUDGEMENTS, judge_new,
     object::owner_reference,
     stored::{decode, each, fill, fill_template, job_labels, mark_unknown},
 };
@@ -66,7 +66,7 @@ struct SentPod {
 }
 
 thread_local! {
-    static JUDGED: Memo<SentPod, Judgement> = const { Memo::new(REMEMBERED_JUDGEMENTS) };
+    static JUDGED: Memo<SentPod, Judgement> = const { Memo::new(MAX_REMEMBERED_JUDGEMENTS) };
 }
 
 /// For a pod that the mutating plugins have filled in.

@@ -40,7 +40,7 @@ impl Usage<'_> {
     }
 
     fn is_over_limit(&self, node: NodeId, delta: Delta) -> bool {
-        // Most nodes would be below every node's limit even if every volume were this driver's, which needs no lookup.
+        // Most nodes stay within the cluster's lowest limit even if every volume is this driver's, which needs no lookup.
         let added: usize = delta.added.iter().map(|pod| pod.spec.volumes.len()).sum();
         let left_over = self.cluster.attachments_on(node).len();
         let at_most = self.cluster.pod_index.storage_volumes(node) + added + left_over + self.wanted.len();

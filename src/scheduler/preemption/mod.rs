@@ -61,11 +61,11 @@ pub(super) fn may_preempt(pod: &Pod) -> bool {
 
 /// What the scheduler would do for a pod that fits nowhere.
 pub fn preempt(cluster: &Cluster, pod: &Pod) -> Result<Preemption, NoPreemption> {
-    is_possible(cluster, pod)?;
+    check_possible(cluster, pod)?;
     Filtered::run(cluster, pod).preempt()
 }
 
-fn is_possible(cluster: &Cluster, pod: &Pod) -> Result<(), NoPreemption> {
+fn check_possible(cluster: &Cluster, pod: &Pod) -> Result<(), NoPreemption> {
     if cluster.pod_index.lowest_priority().is_none_or(|lowest| lowest >= pod.spec.priority()) {
         return Err(NoPreemption::NoneLower);
     }
@@ -82,7 +82,7 @@ impl Filtered<'_> {
     /// Like the function `preempt`, for a caller that has run the filters already.
     pub fn preempt(self) -> Result<Preemption, NoPreemption> {
         let Subject { cluster, pod, .. } = self.subject;
-        is_possible(cluster, pod)?;
+        check_possible(cluster, pod)?;
         let search = Search { cluster, pod, filtered: self };
         let chosen = search.under_way().map_or_else(|| search.best(), Ok)?;
         match chosen.victims.iter().find(|victim| cluster.is_overdue(&victim.pod)) {
