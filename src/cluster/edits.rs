@@ -26,6 +26,15 @@ impl Cluster {
         }
     }
 
+    /// Lets a new pod share its spec in memory with its newest sibling, if that has the same. A memo forgets too soon
+    /// to do this for a large cluster.
+    pub fn share_spec_with_sibling(&self, pod: &mut Pod) {
+        let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
+        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
+            pod.spec = sibling.spec.clone();
+        }
+    }
+
     pub fn put_pod(&mut self, pod: Pod) -> Arc<Pod> {
         let pod = Arc::new(pod);
         self.put(Object::Pod(pod.clone()));
