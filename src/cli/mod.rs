@@ -124,6 +124,18 @@ enum Command {
     Completion(completion::CompletionRequest),
 }
 
+/// The flags of `check-manifest` alone. Building those of the other subcommands would take longer than checking a file does.
+#[derive(Parser)]
+#[command(args_override_self = true)]
+struct CheckOnly {
+    #[command(flatten)]
+    check: Box<CheckArguments>,
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
 #[derive(Debug, Args)]
 struct ExplainFlags {
     /// Pods, workloads or their owners to explain [default: all in the namespace that do not serve]
@@ -188,6 +200,12 @@ struct CommonFlags {
 
 pub fn parse(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Arguments, clap::Error> {
     let words = normalised(words.into_iter().map(Into::into).collect());
+    // Help and errors are left to the whole parser.
+    if words.get(1).is_some_and(|word| word == "check-manifest")
+        && let Ok(CheckOnly { check, common, connection }) = CheckOnly::try_parse_from(&words[1..])
+    {
+        return Ok(Arguments { command: Command::CheckManifest(check), common, connection });
+    }
     Arguments::try_parse_from(&words).map_err(|error| {
         if error.kind() != clap::error::ErrorKind::DisplayHelp {
             return error;

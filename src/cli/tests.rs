@@ -113,3 +113,12 @@ fn kubectl_drains_flags_mean_what_they_mean_to_kubectl() {
     assert!(!unset.force && unset.pod_selector.is_none());
     assert_eq!([unset.grace_period, unset.timeout, unset.skip_wait_for_delete_timeout], [None; 3]);
 }
+
+#[test]
+fn check_manifest_is_parsed_alone_as_it_is_among_the_subcommands() {
+    let line =
+        "kubectl-placement check-manifest a.yaml -f b.yaml -n shop -o yaml -o json --offline --ignore a,b";
+    let words: Vec<_> = line.split(' ').collect();
+    assert!(CheckOnly::try_parse_from(&words[1..]).is_ok());
+    assert_eq!(format!("{:?}", parse(&words).unwrap()), format!("{:?}", Arguments::parse_from(&words)));
+}
