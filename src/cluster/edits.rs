@@ -26,11 +26,15 @@ impl Cluster {
         }
     }
 
-    /// Lets a new pod share its spec in memory with its newest sibling, if that has the same. A memo forgets too soon
-    /// to do this for a large cluster.
-    pub fn share_spec_with_sibling(&self, pod: &mut Pod) {
+    /// Lets a new pod share in memory what it has in common with its newest sibling. A memo forgets too soon to do this
+    /// for a large cluster.
+    pub fn share_with_sibling(&self, pod: &mut Pod) {
         let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
-        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
+        let Some(sibling) = newest else { return };
+        if sibling.metadata.owner_references == pod.metadata.owner_references {
+            pod.metadata.owner_references = sibling.metadata.owner_references.clone();
+        }
+        if sibling.is_simulated() && sibling.spec == pod.spec {
             pod.spec = sibling.spec.clone();
         }
     }

@@ -316,6 +316,12 @@ impl Cluster {
 
     /// The nodes on which `free` is less than this.
     pub fn short_of(&self, resource: &str, wanted: i64) -> NodeSet {
+        // Of some resources, such as pods, even the smallest node would have enough if it were the fullest too.
+        let (smallest, fullest) =
+            (self.node_index.allocatable_floor(resource), self.pod_index.requested_ceiling(resource));
+        if smallest.saturating_sub(fullest) >= wanted {
+            return NodeSet::default();
+        }
         self.node_index.allocatable(resource).less_than(
             self.pod_index.requested(resource),
             wanted,

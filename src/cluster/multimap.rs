@@ -3,7 +3,7 @@
 use std::{
     borrow::Borrow,
     hash::{BuildHasher, Hash},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use imbl::shared_ptr::DefaultSharedPtr;
@@ -115,7 +115,15 @@ impl LabelKey {
 
 /// One amount per node, for each resource.
 #[derive(Clone, Default)]
-pub struct Columns(Vec<(Text, Arc<Vec<i64>>)>);
+pub struct Columns(Vec<(Text, Arc<Amounts>)>);
+
+#[derive(Clone, Default)]
+struct Amounts {
+    by_node: Vec<i64>,
+    /// No amount has ever been higher.
+    ceiling: i64,
+    lowest: OnceLock<i64>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Column<'a>(&'a [i64]);
@@ -123,7 +131,24 @@ pub struct Column<'a>(&'a [i64]);
 impl Columns {
     #[inline]
     pub fn get(&self, resource: &str) -> Column<'_> {
-        Column(self.0.iter().find(|(name, _)| name == resource).map_or(&[], |(_, column)| column))
+        Column(self.amounts(resource).map_or(&[], |amounts| &amounts.by_node))
+    }
+
+    #[inline]
+    fn amounts(&self, resource: &str) -> Option<&Amounts> {
+        self.0.iter().find(|(name, _)| name == resource).map(|(_, amounts)| &**amounts)
+    }
+
+    /// No node has a higher amount.
+    pub fn ceiling(&self, resource: &str) -> i64 {
+        self.amounts(resource).map_or(0, |amounts| amounts.ceiling)
+    }
+
+    /// No node whose id is below `slots` has a lower amount. After a change, this reads the whole column once.
+    pub fn floor(&self, resource: &str, slots: usize) -> i64 {
+        let Some(Amounts { by_node, lowest, .. }) = self.amounts(resource) else { return 0 };
+        let lowest = *lowest.get_or_init(|| by_node.iter().copied().min().unwrap_or(0));
+        if by_node.len() < slots { lowest.min(0) } else { lowest }
     }
 
     pub fn add(&mut self, resource: &str, node: NodeId, amount: i64) {
@@ -131,9 +156,10 @@ impl Columns {
             self.0.push((resource.into(), Arc::default()));
             self.0.len() - 1
         });
-        let column = Arc::make_mut(&mut self.0[at].1);
-        column.resize(column.len().max(node + 1), 0);
-        column[node] = column[node].saturating_add(amount);
+        let Amounts { by_node, ceiling, lowest } = Arc::make_mut(&mut self.0[at].1);
+        by_node.resize(by_node.len().max(node + 1), 0);
+        by_node[node] = by_node[node].saturating_add(amount);
+        (*ceiling, *lowest) = (by_node[node].max(*ceiling), OnceLock::new());
     }
 }
 
@@ -171,6 +197,18 @@ fn bits(flags: impl DoubleEndedIterator<Item = bool>) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_bounds_of_a_column_follow_its_changes() {
+        let mut columns = Columns::default();
+        columns.add("cpu", 0, 8);
+        columns.add("cpu", 1, 4);
+        assert_eq!((columns.floor("cpu", 2), columns.ceiling("cpu")), (4, 8));
+        assert_eq!((columns.floor("cpu", 3), columns.floor("gpu", 2)), (0, 0));
+        columns.add("cpu", 0, -6);
+        columns.add("cpu", 1, 5);
+        assert_eq!((columns.floor("cpu", 2), columns.ceiling("cpu")), (2, 9));
+    }
 
     #[test]
     fn a_clone_keeps_its_lists_whatever_happens_to_the_other() {

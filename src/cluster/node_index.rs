@@ -191,6 +191,11 @@ impl NodeIndex {
         self.allocatable.get(resource)
     }
 
+    /// No node has less allocatable.
+    pub(super) fn allocatable_floor(&self, resource: &str) -> i64 {
+        self.allocatable.floor(resource, self.nodes.len())
+    }
+
     pub fn image(&self, name: &str) -> Option<&Image> {
         self.images.get_or_init(|| images::by_name(self.nodes.iter().map(|node| &**node))).get(name)
     }

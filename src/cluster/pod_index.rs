@@ -305,6 +305,11 @@ impl PodIndex {
         self.requested.get(resource)
     }
 
+    /// The pods of no node request more.
+    pub(super) fn requested_ceiling(&self, resource: &str) -> i64 {
+        self.requested.ceiling(resource)
+    }
+
     /// What the pods of each lower priority request.
     pub fn requested_below(&self, priority: i32, resource: &str) -> impl Iterator<Item = Column<'_>> {
         self.priorities.range(..priority).map(move |(_, (_, requested))| requested.get(resource))

@@ -87,7 +87,7 @@ impl Simulation {
     pub(super) fn create(&mut self, new: &NewPod, unschedulable: &mut Unschedulable) -> Result<Ref, Stuck> {
         let claims = workloads::stateful_claims(&self.cluster, new.owner.as_deref(), &new.pod);
         let (mut pod, refusals) = admission::admit(&self.cluster, new.pod.clone(), &claims, 1);
-        self.cluster.share_spec_with_sibling(&mut pod);
+        self.cluster.share_with_sibling(&mut pod);
         self.assume_of_new(Stage::Admission, &pod);
         if !refusals.is_empty() {
             return Err(Stuck { pod: pod.into(), cause: StuckCause::Refused(refusals) });

@@ -136,6 +136,7 @@ impl<'a> Batch<'a> {
                 Some(stay) => _ = self.remaining.insert(name, PodOutcome::Stays(stay)),
             }
         }
+        self.simulation.ended.reserve(due.len());
         loop {
             let (mut evictions, mut blocks, left) =
                 (Evictions::ignoring(&self.plan.released), Vec::new(), due.len());
@@ -355,19 +356,20 @@ impl<'a> Batch<'a> {
         });
         let victims =
             simulation.ended.iter().filter(|ended| ended.ending == Ending::Preempted).map(|ended| &ended.pod);
-        let mut pods = on_nodes
-            .chain(victims)
-            .unique_by_with_hasher(|pod| (&pod.metadata.namespace, &pod.metadata.name), FxBuildHasher)
-            .map(&mut result)
-            .collect_vec();
-        drop(outcome_of);
         let count = self
             .nodes
             .iter()
             .map(|node| self.before.pod_index.on_node(self.before.node_name(*node)).len())
             .sum();
-        let preempted = pods.split_off(count);
-        pods.shrink_to_fit();
+        let mut results = on_nodes
+            .chain(victims)
+            .unique_by_with_hasher(|pod| (&pod.metadata.namespace, &pod.metadata.name), FxBuildHasher)
+            .map(&mut result);
+        // Memory is at its peak here, and a list that had to grow would leave its smaller copies behind.
+        let mut pods = Vec::with_capacity(count);
+        pods.extend(results.by_ref().take(count));
+        let preempted = results.collect();
+        drop(outcome_of);
         DrainStep {
             nodes: self.nodes.to_vec(),
             domain: None,
