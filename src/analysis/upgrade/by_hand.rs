@@ -158,9 +158,16 @@ impl Planner<'_> {
         if candidates.len() > FEW_NODES {
             let apart = self.capped(&self.landings.keep_apart(&self.futures[0].cluster, &candidates));
             let first = self.likely_to_fit(&apart).min(widest);
-            let sizes =
+            let mut sizes =
                 std::iter::successors(Some(first), |size| Some(size * 2 / 3)).take_while(|size| *size > 1);
-            return sizes.into_iter().find_map(|size| self.try_wave(&apart[..size])).unwrap_or_else(alone);
+            let try_size = |size| self.try_wave(&apart[..size]);
+            // A single future leaves a core idle, so the second guess at the first wave is played meanwhile. Later on,
+            // the earlier waves hold the memory that this takes.
+            let has_idle_core = self.futures.len() == 1 && self.left.len() == self.pool.nodes.len();
+            let guesses = sizes.by_ref().take(if has_idle_core { 2 } else { 0 }).collect_vec();
+            let tried = parallel::map_until(guesses.len(), |at| try_size(guesses[at]), Option::is_some);
+            let held = tried.into_iter().flatten().next();
+            return held.or_else(|| sizes.find_map(try_size)).unwrap_or_else(alone);
         }
         let (mut wave, mut steps) = (vec![candidates[0]], None);
         for node in &candidates[1..] {
