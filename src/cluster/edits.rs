@@ -26,8 +26,8 @@ impl Cluster {
         }
     }
 
-    /// Lets a new pod share in memory what it has in common with its newest sibling. A memo forgets too soon to do this
-    /// for a large cluster.
+    /// Lets a new pod share in memory what it has in common with its newest sibling. `share_spec` remembers too few specs to
+    /// do this for a large cluster.
     pub fn share_with_sibling(&self, pod: &mut Pod) {
         let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
         let Some(sibling) = newest else { return };

@@ -34,27 +34,22 @@ pub struct FixWords {
 
 impl FixWords {
     pub fn summary(&self) -> String {
-        let outcome = self.outcome(self.costs.iter().flatten().unique());
+        let outcome = self.outcome(&self.costs);
         [words::sentence(&self.orders.join(", and ")), outcome].join(" ").trim_end().into()
     }
 
-    /// One entry in a list of the steps: the order, and what only this step gives up.
+    /// One entry in a list of the steps: the order, and what it gives up.
     pub fn step(&self, at: usize) -> String {
-        let is_own = |cost: &&String| self.shared_costs().all(|shared| shared != *cost);
-        sentences([&self.orders[at]].into_iter().chain(self.costs[at].iter().filter(is_own)).cloned())
+        sentences([self.orders[at].clone()].into_iter().chain(self.costs[at].clone()))
     }
 
     /// What is left to say after a list of the steps.
     pub fn after_steps(&self) -> String {
-        self.outcome(self.shared_costs())
+        self.outcome(&[])
     }
 
-    fn shared_costs(&self) -> impl Iterator<Item = &String> {
-        self.costs.iter().flatten().duplicates()
-    }
-
-    fn outcome<'a>(&'a self, costs: impl Iterator<Item = &'a String>) -> String {
-        let costs = sentences([costs.chain(&self.side_effect).join("; ")]);
+    fn outcome(&self, costs: &[Option<String>]) -> String {
+        let costs = sentences([costs.iter().flatten().unique().chain(&self.side_effect).join("; ")]);
         [self.result.as_str(), &costs].join(" ").trim().into()
     }
 }

@@ -7,14 +7,14 @@ use itertools::Itertools;
 use super::{
     Blocker, ScaleUpData, blocker, count, gates, group_text,
     intended_nodes::{is_unmet_everywhere, staying},
-    joined, place_of, refusal,
+    joined, node_names, place_of, refusal,
     resources::SCATTERED,
     scale_up_text, truncated_list, waiting,
 };
 use crate::{
     cluster::{Cluster, NodeSet},
     escape::{self, BREAK},
-    model::{Kind, Workload, ZONE},
+    model::{Kind, Pod, Workload, ZONE},
     scheduler::{Group, Reason},
     simulation::{PartialOutage, Stuck, StuckCause, WaitingCause},
     sorting::Ordered,
@@ -110,6 +110,19 @@ pub fn stuck_text(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String 
     with_scale_up(cluster, stuck, nearest_cause(cluster, stuck, closed))
 }
 
+/// Names the `closed` nodes that alone meet an entry of the template's `nodeSelector`. An entry that admission added is
+/// left to the usual wording, which says where it came from.
+fn label_only_on(closed: &NodeSet, cluster: &Cluster, pod: &Pod, reason: &Reason) -> Option<String> {
+    let Reason::NodeSelector(wanted) = reason else { return None };
+    let template = &cluster.controller_of(&pod.metadata)?.spec.template.spec;
+    let labelled = cluster.node_index.meeting(wanted);
+    (template.node_selector.has(&wanted.key) && labelled.is_within(closed)).then(|| {
+        let have =
+            if labelled.len() == 1 { "has that label" } else { "have that label, and they are out together" };
+        format!("nodeSelector wants {wanted}; only {} {have}", node_names(cluster, &labelled, false))
+    })
+}
+
 fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     let StuckCause::Unschedulable(barred, _) = &stuck.cause else {
         return stuck_blockers(cluster, stuck).iter().map(Blocker::text).join(BREAK.as_str());
@@ -133,12 +146,8 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
     if !roots.is_empty() {
         return described(roots);
     }
-    let only_on_closed = reasons.iter().find_map(|reason| match reason {
-        Reason::NodeSelector(wanted) if cluster.node_index.meeting(wanted).is_within(closed) => Some(wanted),
-        _ => None,
-    });
-    if let Some(wanted) = only_on_closed {
-        return format!("nodeSelector wants {wanted}; no other node has that label");
+    if let Some(text) = reasons.iter().find_map(|reason| label_only_on(closed, cluster, &stuck.pod, reason)) {
+        return text;
     }
     let nearest = described(reasons.to_vec());
     let nearest = escape::lines(&nearest).filter(|line| !line.ends_with(SCATTERED)).join(BREAK.as_str());

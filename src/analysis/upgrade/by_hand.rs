@@ -161,10 +161,10 @@ impl Planner<'_> {
             let mut sizes =
                 std::iter::successors(Some(first), |size| Some(size * 2 / 3)).take_while(|size| *size > 1);
             let try_size = |size| self.try_wave(&apart[..size]);
-            // A single future leaves a core idle, so the second guess at the first wave is played meanwhile. Later on,
-            // the earlier waves hold the memory that this takes.
-            let has_idle_core = self.futures.len() == 1 && self.left.len() == self.pool.nodes.len();
-            let guesses = sizes.by_ref().take(if has_idle_core { 2 } else { 0 }).collect_vec();
+            // A single future needs only one core, so two sizes are played at once. This is done for the first wave alone,
+            // because the later ones would take too much memory on top of the waves that are kept.
+            let tries_two = self.futures.len() == 1 && self.left.len() == self.pool.nodes.len();
+            let guesses = sizes.by_ref().take(if tries_two { 2 } else { 0 }).collect_vec();
             let tried = parallel::map_until(guesses.len(), |at| try_size(guesses[at]), Option::is_some);
             let held = tried.into_iter().flatten().next();
             return held.or_else(|| sizes.find_map(try_size)).unwrap_or_else(alone);

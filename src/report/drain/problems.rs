@@ -138,14 +138,13 @@ impl DrainReport<'_> {
                     n => format!("{} ({})", full_name(workload), count(n, "pod")),
                 };
                 if self.plan.pace != Pace::AtOnce {
-                    // A row that counts one workload's pods says where they all come from.
-                    let named = if sizes.len() > 1 { &pods[at..=at] } else { &pods[..] };
-                    let homes = named.iter().map(|(step, one)| step.domain.as_ref().unwrap_or(&one.pod.node));
-                    let homes = homes.unique().collect_vec();
-                    subject += &format!("{BREAK}from {}", homes[0]);
-                    if homes.len() > 1 {
-                        subject += &format!(" and {} more", homes.len() - 1);
-                    }
+                    let home = |(step, one): &(&DrainStep, &PodResult)| {
+                        step.domain.as_ref().unwrap_or(&one.pod.node).clone()
+                    };
+                    // The row counts all the workload's pods, but gives the cause of one.
+                    let is_example = sizes.len() == 1 && !pods.iter().map(home).all_equal();
+                    let lead = if is_example { "such as from" } else { "from" };
+                    subject += &format!("{BREAK}{lead} {}", home(&pods[at]));
                 }
                 // This comes last, since the node and the cause are those of the one workload that is named.
                 if sizes.len() > 1 {

@@ -97,14 +97,17 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         .map(|obstacle| [name_from("", &obstacle.workload), brief(cause(cluster, obstacle))])
         .collect_vec();
     let mut notes = Vec::new();
-    if rows > 2 {
+    let (has_waiting_table, has_fixes) = (rows > 2, !report.fixes.steps.is_empty());
+    if has_waiting_table {
         document.table(
             ["WAITS FOR A NODE", "BECAUSE"],
             abridged(waiting, if is_brief { rows / 3 } else { rows }, more),
         );
-    } else if !waiting.is_empty() {
+    } else if has_fixes && !waiting.is_empty() {
         let names = truncated_list(waiting.iter().map(|[name, _]| name), 3);
-        notes.push(format!("A pod of {names} would be Pending until its wave's nodes are back."));
+        notes.push(format!(
+            "Even with the fixes, a pod of {names} would be Pending until its wave's nodes are back."
+        ));
     }
     if is_brief {
         let waves = fixed
@@ -127,9 +130,11 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         document.steps("Upgrade", runbook::steps(cluster, report.shell, fixed, rows));
     }
 
-    // These warnings describe the cluster without the fixes. What is left of them with the fixes stands above.
-    let is_told = |warning: &Finding| matches!(warning.code, Code::Outage | Code::JobFails | Code::Waits);
-    let others = warnings.iter().copied().filter(|warning| !is_told(warning));
+    // Outages and waits are told above as they are after the fixes, whereas these warnings are about today's cluster.
+    let others = warnings.iter().copied().filter(|warning| match warning.code {
+        Code::Outage | Code::JobFails => false,
+        code => code != Code::Waits || !(has_waiting_table || has_fixes),
+    });
     let others = others
         .ordered_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
         .collect_vec();

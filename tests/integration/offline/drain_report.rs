@@ -34,3 +34,9 @@ fn a_warning_is_told_once_and_can_be_ignored() {
     assert_eq!(told(drain_demo(&format!("{arguments} --disable-eviction -o wide"))), 1);
     assert_eq!(told(drain_demo(&format!("{arguments} --disable-eviction -o wide --ignore outage"))), 0);
 }
+
+#[test]
+fn the_only_nodes_with_a_wanted_label_are_named_when_they_are_drained_together() {
+    drain_demo(&format!("--add-node gpu-1=1 -l pool=gpu --rolling 2 {FLAGS}"))
+        .prints(&["only gpu-1, gpu-1-new-1 have that label"]);
+}
