@@ -12,6 +12,9 @@ use crate::model::{
     scheduler_units,
 };
 
+/// For more domains than this, such as all the hostnames, testing each node is quicker than uniting their sets.
+const MAX_UNITED_DOMAINS: usize = 128;
+
 /// The domains of one label: a domain is the nodes that share a value.
 #[derive(Clone, Default)]
 pub struct Topology {
@@ -50,7 +53,15 @@ impl Topology {
     }
 
     pub fn nodes_in(&self, domains: impl IntoIterator<Item = usize>) -> NodeSet {
-        domains.into_iter().fold(NodeSet::default(), |nodes, domain| nodes.or(&self.members[domain]))
+        let mut domains = domains.into_iter().peekable();
+        let first = domains.by_ref().take(MAX_UNITED_DOMAINS);
+        let nodes = first.fold(NodeSet::default(), |nodes, domain| nodes.or(&self.members[domain]));
+        if domains.peek().is_none() {
+            return nodes;
+        }
+        let mut is_wanted = vec![false; self.domains()];
+        domains.for_each(|domain| is_wanted[domain] = true);
+        nodes.or(&self.labelled.filter(|node| self.domain(node).is_some_and(|domain| is_wanted[domain])))
     }
 
     fn set(&mut self, node: NodeId, value: &Text) {
@@ -258,5 +269,21 @@ impl NodeIndex {
     pub fn tainted_against(&self, spec: &PodSpec) -> NodeSet {
         let barring = self.taints().filter(|(taint, _)| taint.bars_scheduling() && !spec.tolerates(taint));
         barring.fold(NodeSet::default(), |all, (_, nodes)| all.or(nodes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smol_str::ToSmolStr;
+
+    use super::*;
+
+    #[test]
+    fn the_nodes_of_few_domains_and_of_many_are_found() {
+        let mut topology = Topology::default();
+        (0..1000).for_each(|node| topology.set(node, &(node / 2).to_smolstr()));
+        for count in [1, MAX_UNITED_DOMAINS, MAX_UNITED_DOMAINS + 1, 400] {
+            assert_eq!(topology.nodes_in(1..=count).to_vec(), Vec::from_iter(2..2 * count + 2));
+        }
     }
 }
