@@ -163,9 +163,8 @@ impl Cluster {
             requests::count_resizes_by_totals(&mut objects);
         }
         let earlier = earlier.filter(|earlier| {
-            earlier.version == version
-                && earlier.nodes.is_clone_of(&objects.nodes)
-                && earlier.pods.is_clone_of(&objects.pods)
+            let is_unchanged = |kind| earlier.table_state(kind).is_current_in(&objects);
+            earlier.version == version && is_unchanged(Kind::Node) && is_unchanged(Kind::Pod)
         });
         let (node_index, pod_index, autoscaler_pods, unindexed) = match earlier {
             Some(earlier) => (earlier.node_index, earlier.pod_index, earlier.autoscaler_pods, &[][..]),

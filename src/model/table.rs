@@ -99,11 +99,6 @@ impl<T> Table<T> {
         self.rows.keys().map(|Key(_, name)| name)
     }
 
-    /// Whether neither has changed since one was cloned from the other.
-    pub fn is_clone_of(&self, other: &Self) -> bool {
-        self.rows.ptr_eq(&other.rows)
-    }
-
     pub fn is_empty(&self) -> bool {
         self.rows.values().all(OrdMap::is_empty)
     }
