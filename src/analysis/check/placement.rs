@@ -48,7 +48,7 @@ pub struct CheckedWorkload {
     pub name: Ref,
     /// The manifest that has its pod template.
     pub at: Position,
-    /// Why its manifest could not be read as a workload.
+    /// Why its manifest could not be read as a workload. Without a cluster nothing is placed, and so this is None.
     pub(super) unreadable: Option<String>,
     pub replicas: (usize, ReplicasFrom),
     /// None where nothing could stand in its pods' way, as without a cluster. It is large, and so it is boxed.
@@ -76,6 +76,14 @@ impl Accepted<'_> {
                 self.manifest.at().path("metadata.labels").get(pod_security::ENFORCE).str(),
                 "" | "privileged"
             )
+    }
+
+    /// How many pods the input alone asks for. `wanted` is the value of `--replicas`.
+    fn replicas(&self, wanted: Option<usize>, minimums: &BTreeMap<[&str; 3], i64>) -> (usize, ReplicasFrom) {
+        let Self { target, kind, manifest, .. } = self;
+        let spec = manifest.at().path(kind.behaviour().spec_path);
+        let least = minimums.get(&[target.namespace.as_str(), kind.name(), &target.name]).copied();
+        ReplicasFrom::resolve(*kind, wanted, |field| spec.get(field).int(), None, least)
     }
 
     fn why_unreadable(&self) -> Option<String> {
@@ -206,11 +214,6 @@ impl CheckContext<'_> {
         let users = outside_template_users(&objects, cluster);
         let live = live.chain(users.iter().filter_map(|(_, user)| cluster.find(user)));
         let mut results = self.simulate(files, &objects, live.collect(), cluster, documents);
-        if !objects.iter().any(|object| object.kind.is_kueues()) {
-            results.iter_mut().for_each(|result| result.doubt_overdue_admission(cluster));
-        }
-        let mut results: BTreeMap<_, _> =
-            results.into_iter().map(|result| (result.applied.name(), Box::new(result))).collect();
         let positions: FxHashMap<_, _> =
             objects.iter().map(|object| (object.target.clone(), object.at)).collect();
         let least_replicas = least_replicas(&objects);
@@ -218,23 +221,17 @@ impl CheckContext<'_> {
         let (mut workloads, mut diagnostics) = (Vec::new(), Vec::new());
         let latest =
             objects.iter().filter(|object| object.makes_pods() && positions[&object.target] == object.at);
-        let latest = parallel::map_if_many(latest, |object| {
-            (object, (!results.contains_key(&object.target)).then(|| object.why_unreadable()).flatten())
+        let latest = parallel::map_if_many(latest, |object| match results.get(&object.target) {
+            Some(result) => (object, (result.replicas, result.applied.replicas_from), None),
+            None => {
+                let unreadable = (self.basis != Basis::Files).then(|| object.why_unreadable()).flatten();
+                (object, object.replicas(self.replicas, &least_replicas), unreadable)
+            }
         });
-        for (object, unreadable) in latest {
-            let Accepted { target, kind, manifest, at } = object;
+        for (Accepted { target, manifest, at, .. }, replicas, unreadable) in latest {
             let result = results.remove(target);
             let (worst, others) =
                 result.as_ref().map(|result| workload_diagnostics::of(result, manifest)).unwrap_or_default();
-            let replicas = match &result {
-                Some(result) => (result.replicas, result.applied.replicas_from),
-                None => {
-                    let spec = manifest.at().path(kind.behaviour().spec_path);
-                    let least =
-                        least_replicas.get(&[target.namespace.as_str(), kind.name(), &target.name]).copied();
-                    ReplicasFrom::resolve(*kind, self.replicas, |field| spec.get(field).int(), None, least)
-                }
-            };
             let code = worst.as_ref().map(|diagnostic| diagnostic.code);
             workloads.push(CheckedWorkload {
                 name: target.clone(),
@@ -289,31 +286,39 @@ impl CheckContext<'_> {
         scaled: Vec<Object>,
         cluster: &Cluster,
         documents: Option<Documents>,
-    ) -> Vec<WorkloadResult> {
+    ) -> BTreeMap<Ref, Box<WorkloadResult>> {
         if !objects.iter().any(Accepted::makes_pods) && scaled.is_empty() {
-            return Vec::new();
+            return BTreeMap::new();
+        }
+        let to_apply = match (self.basis, &documents) {
+            (Basis::Files, None) => constrained_by_input(objects),
+            _ => objects.iter().filter_map(Accepted::decoded).chain(scaled).collect(),
+        };
+        if to_apply.is_empty() {
+            return BTreeMap::new();
         }
         let turns = objects
             .iter()
             .filter_map(|object| Some((object.target.clone(), self.deploy.turn(object.manifest)?)));
         let input = Input {
-            objects: match (self.basis, &documents) {
-                (Basis::Files, None) => constrained_by_input(objects),
-                _ => objects.iter().filter_map(Accepted::decoded).chain(scaled).collect(),
-            },
+            objects: to_apply,
             replicas: self.replicas,
             turns: turns.filter(|(_, turn)| *turn != Turn::default()).collect(),
             deleted: self.deleted(files, objects),
         };
-        let mut cluster = cluster.clone();
+        let mut with_documents = cluster.clone();
         if let Some(mut documents) = documents {
             // The server's verdict on a pod stands, unless the input brings a policy that the server does not have.
             if !objects.iter().any(|object| policies::is_policy(object.manifest)) {
                 documents.judged.extend(cluster.tried_in_dry_run.keys().cloned());
             }
-            cluster.documents = documents.into();
+            with_documents.documents = documents.into();
         }
-        rollout::apply(&cluster, &input)
+        let mut results = rollout::apply(&with_documents, &input);
+        if !objects.iter().any(|object| object.kind.is_kueues()) {
+            results.iter_mut().for_each(|result| result.doubt_overdue_admission(cluster));
+        }
+        results.into_iter().map(|result| (result.applied.name(), Box::new(result))).collect()
     }
 
     /// The hooks that are made anew, and what the release had and the upgrade drops.

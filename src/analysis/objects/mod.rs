@@ -124,6 +124,9 @@ pub fn with_rules(cluster: &Cluster, input: &[Submitted]) -> Cluster {
 
 /// Applies the objects in order. One that is refused takes nothing from those after it.
 pub fn admit(cluster: &Cluster, input: &[Submitted], basis: Basis) -> Findings {
+    if input.is_empty() {
+        return Findings::default();
+    }
     let rules = with_rules(cluster, input);
     let (mut ledger, mut ports) =
         (Ledger::new(cluster, &rules, input, basis), NodePorts::new(cluster, input));
