@@ -11,6 +11,7 @@ thread_local! {
 }
 
 /// Returns None if `work` panics. The panic's message is kept off the terminal.
+#[inline]
 pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -21,8 +22,10 @@ pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
             }
         }));
     });
-    IS_CONTAINED.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_CONTAINED.set(false);
-    result.ok()
+    IS_CONTAINED.with(|is_contained| {
+        is_contained.set(true);
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        is_contained.set(false);
+        result.ok()
+    })
 }

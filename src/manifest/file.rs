@@ -67,7 +67,8 @@ impl File {
         let mut file = Self {
             name,
             text: String::new(),
-            manifests: Vec::new(),
+            // Most files hold one, and a `Vec` would grow room for four.
+            manifests: Vec::with_capacity(1),
             diagnostics: Vec::new(),
             sources: Sources::None,
             deployed_by: None,

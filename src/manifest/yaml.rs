@@ -30,7 +30,7 @@ pub type Document = Result<(Node, Vec<Diagnostic>), Box<Diagnostic>>;
 /// The offset of each document, and then the end of the text.
 pub fn document_starts(text: &str) -> Vec<usize> {
     let starts_line = |at: &usize| *at == 0 || text.as_bytes()[at - 1] == b'\n';
-    let separators = text.match_indices("---").map(|(at, _)| at).filter(starts_line);
+    let separators = memchr::memmem::find_iter(text.as_bytes(), "---").filter(starts_line);
     [0].into_iter().chain(separators).chain([text.len()]).dedup().collect()
 }
 

@@ -64,8 +64,9 @@ pub fn read_manifests(inputs: &[ManifestInput], ignored: &[Regex]) -> Vec<File> 
         let file = read_path(path);
         if *is_found { file.unless_other_yaml() } else { file }
     };
-    let files = parallel::map(&paths, open);
-    files.into_iter().chain(others).collect()
+    let mut files = parallel::map(&paths, open);
+    files.append(&mut others);
+    files
 }
 
 pub(super) fn has_manifest_suffix(path: &Path) -> bool {

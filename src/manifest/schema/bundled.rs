@@ -21,7 +21,8 @@ pub struct Kind {
 struct Type {
     name: &'static str,
     text: &'static str,
-    object: OnceLock<Object>,
+    /// It is boxed, since most types are never parsed.
+    object: OnceLock<Box<Object>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +34,9 @@ pub static KINDS: LazyLock<Vec<Kind>> =
 
 /// Sorted by name.
 static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
-    let sections = include_str!("types.txt").split('[').filter_map(|section| section.split_once(']'));
+    let all = include_str!("types.txt");
+    let starts = memchr::memchr_iter(b'[', all.as_bytes()).chain([all.len()]);
+    let sections = starts.tuple_windows().filter_map(|(start, end)| all[start + 1..end].split_once(']'));
     sections.map(|(name, text)| Type { name, text, object: OnceLock::new() }).collect()
 });
 
@@ -57,7 +60,7 @@ impl Kind {
 impl Id {
     pub fn object(self) -> &'static Object {
         let Type { text, object, .. } = &TYPES[self.0];
-        object.get_or_init(|| Object::new(text.lines().filter_map(read_field), None))
+        object.get_or_init(|| Object::new(text.lines().filter_map(read_field), None).into())
     }
 }
 

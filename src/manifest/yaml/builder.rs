@@ -97,6 +97,12 @@ impl Builder {
                     return Ok(None);
                 };
                 node.span.end = node.span.end.max(span.end);
+                // Most have fewer parts than a `Vec` has grown room for. An exact copy frees that room for the next one.
+                match &mut node.value {
+                    Value::List(items) => *items = items.split_off(0),
+                    Value::Map(entries) => *entries = entries.split_off(0),
+                    _ => {}
+                }
                 (node, anchor, size, height)
             }
             EventData::Alias { anchor } => {
