@@ -1,5 +1,7 @@
 //! A plan for a drain by hand has to hold under tie-breaks that the planner never saw.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{run::obstacle_kind, *};
@@ -92,4 +94,34 @@ fn on_tight_zones_a_plan_holds_under_other_tie_breaks() {
     }
     // The zones have to be tight enough to refuse some plans, and loose enough for waves of several nodes.
     assert!(planned >= 3 && refused > 0 && shared_waves > planned, "{planned} {refused} {shared_waves}");
+}
+
+/// The width of the first wave on 30 nodes that each run one pod of this size, planned under one tie-break.
+fn first_wave_with_pods_of(cpu: &str) -> usize {
+    let objects = (0..30).flat_map(|at| {
+        let (node, name) = (format!("n{at}"), format!("app{at}"));
+        let containers = json!([{"name": "app", "resources": {"requests": {"cpu": cpu}}}]);
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": true});
+        [
+            json!({"kind": "Node", "metadata": {"name": node}}),
+            json!({"kind": "ReplicaSet", "metadata": {"name": name},
+                "spec": {"replicas": 1, "template": {"spec": {"containers": containers}}}}),
+            json!({"kind": "Pod", "metadata": {"name": name, "ownerReferences": [owner]},
+                "spec": {"nodeName": node, "containers": containers},
+                "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}),
+        ]
+    });
+    let mut cluster = testing::cluster_of(&objects.collect_vec());
+    Arc::make_mut(&mut cluster.limits).upgrade_futures = 1;
+    let nodes = cluster.all_nodes().iter().collect();
+    let question = UpgradeQuestion { nodes, options: UpgradeOptions::default(), arguments: Vec::new() };
+    at_todays_pace(&cluster, &question, &|_| false).unwrap().waves[0].nodes.len()
+}
+
+#[test]
+fn of_two_widths_that_are_played_at_once_the_first_wave_has_the_wider_that_holds() {
+    // By the sums, 26 nodes can go. Both that and two thirds of it hold.
+    assert_eq!(first_wave_with_pods_of("400m"), 26);
+    // By the sums 17 can go, but each of the other 13 has room for only one more pod.
+    assert_eq!(first_wave_with_pods_of("1500m"), 17 * 2 / 3);
 }
