@@ -38,10 +38,11 @@ impl Command for UpgradeQuestion {
         &'a self,
         asked: &'a Asked<Upgrade>,
         fixes: &'a UpgradeFixes,
-        _: &'a Conclusion,
+        conclusion: &'a Conclusion,
         settings: &'a Settings,
     ) -> impl Answer + 'a {
         let Asked { cluster, answer: found, .. } = asked;
-        UpgradeReport { cluster, found, fixes, shell: &settings.shell, question: &self.arguments }
+        let (shell, failed_on) = (&settings.shell, &conclusion.failed_on);
+        UpgradeReport { cluster, found, fixes, failed_on, shell, question: &self.arguments }
     }
 }

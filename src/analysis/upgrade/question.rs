@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    DownCause, ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
+    ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
 };
 use crate::{
@@ -63,9 +63,8 @@ impl Question for UpgradeQuestion {
             waits.message = format!("a pod of {waiting} would be Pending until its wave's nodes are back");
         }
         entries.extend(upgrade.outages.iter().map(|down| {
-            let code = if down.cause == DownCause::JobFails { Code::JobFails } else { Code::Outage };
             let message = format!("{} {}", words::title(true, &down.workload), down.predicate());
-            Finding::warning(code, message, [down.workload.clone()])
+            Finding::warning(down.code(), message, [down.workload.clone()])
         }));
         entries.extend(upgrade.pools.iter().flat_map(|pool| warnings(cluster, pool)));
         entries.extend(unknowns(cluster, upgrade));

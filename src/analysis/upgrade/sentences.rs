@@ -1,7 +1,7 @@
 //! Sentences about an upgrade's times and outages.
 
 use super::{DownCause, Downtime, Seconds};
-use crate::analysis::audit::Stake;
+use crate::{analysis::audit::Stake, findings::Code};
 
 /// `45s`, `12m`, `1h 10m`.
 pub fn span(seconds: i64) -> String {
@@ -24,6 +24,10 @@ impl std::fmt::Display for Seconds {
 }
 
 impl Downtime {
+    pub fn code(&self) -> Code {
+        if self.cause == DownCause::JobFails { Code::JobFails } else { Code::Outage }
+    }
+
     /// What follows the workload's name.
     pub fn predicate(&self) -> String {
         let (pods, time) = (self.ready_pods, self.seconds);

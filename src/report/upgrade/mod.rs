@@ -17,7 +17,7 @@ use super::{
 use crate::{
     analysis::upgrade::{Hold, Obstacle, Pool, Upgrade, span},
     cluster::{Cluster, NodeSet},
-    findings::{Finding, Mark, Severity},
+    findings::{Code, Finding, Mark, Severity},
     fixes::{UpgradeFix, UpgradeFixes},
     words::{self, count, name_from},
 };
@@ -26,6 +26,8 @@ pub struct UpgradeReport<'a> {
     pub cluster: &'a Cluster,
     pub found: &'a Upgrade,
     pub fixes: &'a UpgradeFixes,
+    /// The codes that `--fail-on` matched, which it does against today's cluster.
+    pub failed_on: &'a [Code],
     pub shell: &'a Shell,
     /// The words of the question, to ask it again.
     pub question: &'a [String],

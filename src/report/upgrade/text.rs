@@ -135,11 +135,12 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         Code::Outage | Code::JobFails => false,
         code => code != Code::Waits || !(has_waiting_table || has_fixes),
     });
+    let cured = cured_by_fixes(report, warnings);
     let others = others
         .ordered_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
         .collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
-    render_warnings(&mut document, listed);
+    render_warnings(&mut document, &cured.iter().chain(listed.iter().copied()).collect_vec());
     notes.extend(assumptions(report.found, is_brief));
     let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
     notes.extend(
@@ -157,6 +158,24 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
     }
     document.shorten_node_names(report.cluster);
     document
+}
+
+/// For each code that `--fail-on` matched and that the plan no longer shows once it is fixed, today's first warning.
+fn cured_by_fixes(report: &UpgradeReport, warnings: &[&Finding]) -> Vec<Finding> {
+    let (_, fixed) = report.once_fixed();
+    let is_cured = |code| match code {
+        Code::Outage | Code::JobFails => fixed.outages.iter().all(|down| down.code() != code),
+        Code::Waits => fixed.obstacles().all(|obstacle| obstacle.kind != ObstacleKind::Waits),
+        _ => false,
+    };
+    let cured = report.failed_on.iter().filter(|code| is_cured(**code));
+    let first = cured.filter_map(|code| warnings.iter().copied().find(|warning| warning.code == *code));
+    first
+        .map(|warning| Finding {
+            message: format!("without the fixes, {}", warning.message),
+            ..warning.clone()
+        })
+        .collect()
 }
 
 fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<T> {

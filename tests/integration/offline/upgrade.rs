@@ -94,6 +94,18 @@ fn a_shut_budget_fails_one_upgrader_and_is_forced_by_another_until_it_is_fixed()
 }
 
 #[test]
+fn a_warning_that_fails_the_plan_is_shown_though_the_fixes_cure_it() {
+    let mut world = pool(GKE, &["a1", "a2"]);
+    world.run(&deployment("lone", 1), &["a1"]).put(budget("lone", json!({"minAvailable": 1})));
+    let ungated = world.ask("plan-upgrade", &[]).exits(0);
+    assert!(!ungated.stdout.contains("(outage)"), "{ungated}");
+    world
+        .ask("plan-upgrade --fail-on outage", &[])
+        .exits(1)
+        .prints(&["(outage): without the fixes,", "lone"]);
+}
+
+#[test]
 fn where_the_spare_lands_decides_for_pods_that_are_tied_to_a_zone() {
     let world = |label| {
         guarded(&mut pool(label, &["a1", "b1", "c1"]), in_zone("b", deployment("store", 2)), &["b1", "b1"])
