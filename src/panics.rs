@@ -11,6 +11,7 @@ thread_local! {
 }
 
 /// Returns None if `work` panics. The panic's message is kept off the terminal.
+// It wraps each event of the YAML parser, so it is inlined, and looks up the thread's flag once.
 #[inline]
 pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();

@@ -97,7 +97,8 @@ impl Builder {
                     return Ok(None);
                 };
                 node.span.end = node.span.end.max(span.end);
-                // Most have fewer parts than a `Vec` has grown room for. An exact copy frees that room for the next one.
+                // `split_off(0)` makes a copy without spare capacity, and the next list or mapping reuses the old buffer.
+                // With `shrink_to_fit`, mimalloc would keep a buffer that is at least half full.
                 match &mut node.value {
                     Value::List(items) => *items = items.split_off(0),
                     Value::Map(entries) => *entries = entries.split_off(0),
