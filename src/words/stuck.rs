@@ -166,11 +166,9 @@ fn nearest_cause(cluster: &Cluster, stuck: &Stuck, closed: &NodeSet) -> String {
         rest.iter().map(|(nodes, _)| nodes.len()).sum(),
         rest.iter().flat_map(|(_, reasons)| reasons.iter()),
     );
-    let disk = home.map(|zone| format!("its disk ties it to zone {zone}"));
-    disk.into_iter()
-        .chain([format!("on {}: {nearest}", place_of(cluster, nodes))])
-        .chain(rest)
-        .join(BREAK.as_str())
+    // A brief report keeps only the first line, so that line has both the disk and the cause.
+    let disk = home.map(|zone| format!("its disk ties it to zone {zone}; ")).unwrap_or_default();
+    [format!("{disk}on {}: {nearest}", place_of(cluster, nodes))].into_iter().chain(rest).join(BREAK.as_str())
 }
 
 /// One line for the nodes that are far from fitting.

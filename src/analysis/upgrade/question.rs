@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    ObstacleKind, Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
+    Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
 };
 use crate::{
@@ -50,8 +50,8 @@ impl Question for UpgradeQuestion {
     fn findings(&self, cluster: &Cluster, upgrade: &Upgrade) -> Findings {
         let mut entries = self.as_drain().findings(cluster, &upgrade.drains).entries;
         let is_karpenters = |outcome: &PoolOutcome| outcome.pool.upgrader.is_karpenter();
-        let waiting = upgrade.obstacles().filter(|obstacle| obstacle.kind == ObstacleKind::Waits);
-        let waiting = truncated_list(waiting.map(|obstacle| name_from("", &obstacle.workload)).unique(), 3);
+        let waiting =
+            truncated_list(upgrade.waits().map(|obstacle| name_from("", &obstacle.workload)).unique(), 3);
         entries.retain(|entry| match entry.code {
             // The drain has these for the one order that is shown. The outages of all orders are added below.
             Code::Outage | Code::JobFails | Code::OrderDecides => false,

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::{Pool, Seconds, UpgradePace};
 use crate::{
     analysis::{
@@ -137,5 +139,11 @@ impl Upgrade {
 
     pub fn obstacles(&self) -> impl Iterator<Item = &Obstacle> {
         self.pools.iter().flat_map(|pool| &pool.obstacles)
+    }
+
+    /// For each workload whose pod would be Pending until its wave's nodes are back, the first such obstacle.
+    pub fn waits(&self) -> impl Iterator<Item = &Obstacle> {
+        let waits = self.obstacles().filter(|obstacle| obstacle.kind == ObstacleKind::Waits);
+        waits.unique_by(|obstacle| &obstacle.workload)
     }
 }

@@ -90,23 +90,20 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         outages(fixed, rows),
     );
     let waiting = fixed
-        .obstacles()
-        .filter(|obstacle| obstacle.kind == ObstacleKind::Waits)
-        .unique_by(|obstacle| &obstacle.workload);
-    let waiting = waiting
+        .waits()
         .map(|obstacle| [name_from("", &obstacle.workload), brief(cause(cluster, obstacle))])
         .collect_vec();
     let mut notes = Vec::new();
     let (has_waiting_table, has_fixes) = (rows > 2, !report.fixes.steps.is_empty());
     if has_waiting_table {
         document.table(
-            ["WAITS FOR A NODE", "BECAUSE"],
+            [if has_fixes { "WAITS, ONCE FIXED" } else { "WAITS FOR A NODE" }, "BECAUSE"],
             abridged(waiting, if is_brief { rows / 3 } else { rows }, more),
         );
     } else if has_fixes && !waiting.is_empty() {
         let names = truncated_list(waiting.iter().map(|[name, _]| name), 3);
         notes.push(format!(
-            "Even with the fixes, a pod of {names} would be Pending until its wave's nodes are back."
+            "With the fixes, a pod of {names} would be Pending until its wave's nodes are back."
         ));
     }
     if is_brief {
@@ -131,16 +128,23 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
     }
 
     // Outages and waits are told above as they are after the fixes, whereas these warnings are about today's cluster.
-    let others = warnings.iter().copied().filter(|warning| match warning.code {
-        Code::Outage | Code::JobFails => false,
-        code => code != Code::Waits || !(has_waiting_table || has_fixes),
+    let others = warnings.iter().filter_map(|&warning| match warning.code {
+        code if report.failed_on.contains(&code) && is_cured(warning, report.found, fixed) => {
+            Some(Finding { message: format!("without the fixes, {}", warning.message), ..warning.clone() })
+        }
+        Code::Outage | Code::JobFails => None,
+        Code::Waits if has_waiting_table || has_fixes => None,
+        _ => Some(warning.clone()),
     });
-    let cured = cured_by_fixes(report, warnings);
-    let others = others
-        .ordered_by_key(|warning| ![Code::LocalVolume, Code::ShortTimeout].contains(&warning.code))
-        .collect_vec();
+    let others = others.collect_vec();
+    let rank =
+        |code| (!report.failed_on.contains(&code), ![Code::LocalVolume, Code::ShortTimeout].contains(&code));
+    let others = others.iter().ordered_by_key(|warning| rank(warning.code)).collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
-    render_warnings(&mut document, &cured.iter().chain(listed.iter().copied()).collect_vec());
+    render_warnings(&mut document, listed);
+    if fixed.verdict() != Verdict::Completes || !fixed.outages.is_empty() {
+        notes.push("A safe pace does no more harm than a slower one.".into());
+    }
     notes.extend(assumptions(report.found, is_brief));
     let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
     notes.extend(
@@ -160,22 +164,18 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
     document
 }
 
-/// For each code that `--fail-on` matched and that the plan no longer shows once it is fixed, today's first warning.
-fn cured_by_fixes(report: &UpgradeReport, warnings: &[&Finding]) -> Vec<Finding> {
-    let (_, fixed) = report.once_fixed();
-    let is_cured = |code| match code {
-        Code::Outage | Code::JobFails => fixed.outages.iter().all(|down| down.code() != code),
-        Code::Waits => fixed.obstacles().all(|obstacle| obstacle.kind != ObstacleKind::Waits),
+/// Whether a warning is of an outage or a wait that the fixes spare a workload.
+fn is_cured(warning: &Finding, today: &Upgrade, fixed: &Upgrade) -> bool {
+    match warning.code {
+        Code::Outage | Code::JobFails => !fixed
+            .outages
+            .iter()
+            .any(|down| down.code() == warning.code && warning.objects.contains(&down.workload)),
+        Code::Waits => {
+            today.waits().any(|before| fixed.waits().all(|after| after.workload != before.workload))
+        }
         _ => false,
-    };
-    let cured = report.failed_on.iter().filter(|code| is_cured(**code));
-    let first = cured.filter_map(|code| warnings.iter().copied().find(|warning| warning.code == *code));
-    first
-        .map(|warning| Finding {
-            message: format!("without the fixes, {}", warning.message),
-            ..warning.clone()
-        })
-        .collect()
+    }
 }
 
 fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<T> {

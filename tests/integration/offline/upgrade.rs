@@ -94,15 +94,36 @@ fn a_shut_budget_fails_one_upgrader_and_is_forced_by_another_until_it_is_fixed()
 }
 
 #[test]
-fn a_warning_that_fails_the_plan_is_shown_though_the_fixes_cure_it() {
+fn each_outage_that_fails_the_plan_is_shown_though_the_fixes_cure_it() {
     let mut world = pool(GKE, &["a1", "a2"]);
-    world.run(&deployment("lone", 1), &["a1"]).put(budget("lone", json!({"minAvailable": 1})));
-    let ungated = world.ask("plan-upgrade", &[]).exits(0);
-    assert!(!ungated.stdout.contains("(outage)"), "{ungated}");
+    for name in ["lone", "other"] {
+        world.run(&deployment(name, 1), &["a1"]).put(budget(name, json!({"minAvailable": 1})));
+    }
+    world.run(&deployment("uncured", 1), &["a2"]);
+    let cured = |arguments: &str, status| {
+        let run = world.ask(&format!("plan-upgrade -o wide {arguments}"), &[]).exits(status);
+        run.prints(&["STILL GOES DOWN", "uncured"]).stdout.matches("(outage): without the fixes,").count()
+    };
+    assert_eq!([cured("", 0), cured("--fail-on outage", 1)], [0, 2]);
+}
+
+#[test]
+fn a_wait_that_fails_the_plan_is_shown_though_a_fix_cures_it() {
+    let mut world = pool("role", &["a1", "b1"]);
+    let large = deployment("large", 2).cpu("3");
+    world.run(&large, &["a1", "b1"]).put(budget("large", json!({"maxUnavailable": 1})));
+    world.run(&in_zone("a", deployment("zonal", 1)), &["a1"]);
+    world.ask("plan-upgrade --fail-on waits", &[]).exits(1).prints(&["(waits): without the fixes,", "zonal"]);
+}
+
+#[test]
+fn a_fix_for_a_pod_whose_disk_is_in_a_full_zone_names_both_causes() {
+    let mut world = pool(EKS, &["a1", "a2", "b1"]);
+    world.disk("data", Some("a")).run(&stateful_set("db", 1).mounts("data").cpu("3"), &["a1"]);
+    world.run(&in_zone("a", deployment("filler", 1).cpu("3")), &["a2"]);
     world
-        .ask("plan-upgrade --fail-on outage", &[])
-        .exits(1)
-        .prints(&["(outage): without the fixes,", "lone"]);
+        .ask("plan-upgrade --surge 0 --max-unavailable 1", &[])
+        .prints(&["its disk ties it to zone a; on", "needs 3"]);
 }
 
 #[test]
