@@ -26,15 +26,11 @@ impl Cluster {
         }
     }
 
-    /// Lets a new pod share in memory what it has in common with its newest sibling. `share_spec` remembers too few specs to
-    /// do this for a large cluster.
+    /// Lets a new pod share its spec in memory with its newest sibling, if they are equal. `share_spec` remembers too
+    /// few specs to do this for a large cluster.
     pub fn share_with_sibling(&self, pod: &mut Pod) {
         let newest = pod.metadata.controller_ref().and_then(|owner| self.pod_index.owned_by(&owner).last());
-        let Some(sibling) = newest else { return };
-        if sibling.metadata.owner_references == pod.metadata.owner_references {
-            pod.metadata.owner_references = sibling.metadata.owner_references.clone();
-        }
-        if sibling.is_simulated() && sibling.spec == pod.spec {
+        if let Some(sibling) = newest.filter(|sibling| sibling.is_simulated() && sibling.spec == pod.spec) {
             pod.spec = sibling.spec.clone();
         }
     }
