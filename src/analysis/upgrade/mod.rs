@@ -23,7 +23,7 @@ pub use pools::{Pool, UpgradePace};
 pub use result::*;
 pub use run::affordable_runs;
 use run::{Run, Setting, wave_plan};
-pub use sentences::span;
+pub use sentences::{span, waits_for_wave};
 pub use timing::{ASSUMED_START, Seconds};
 use upgraders::Upgrader;
 

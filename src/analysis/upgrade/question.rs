@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{
     Pool, PoolOutcome, Upgrade, UpgradeQuestion, plan,
     upgraders::{Machines, ShutBudget, Sign},
+    waits_for_wave,
 };
 use crate::{
     analysis::{
@@ -60,7 +61,7 @@ impl Question for UpgradeQuestion {
             _ => true,
         });
         for waits in entries.iter_mut().filter(|entry| entry.code == Code::Waits) {
-            waits.message = format!("a pod of {waiting} would be Pending until its wave's nodes are back");
+            waits.message = waits_for_wave(&waiting);
         }
         entries.extend(upgrade.outages.iter().map(|down| {
             let message = format!("{} {}", words::title(true, &down.workload), down.predicate());

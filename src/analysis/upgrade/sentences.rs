@@ -23,6 +23,10 @@ impl std::fmt::Display for Seconds {
     }
 }
 
+pub fn waits_for_wave(workloads: &str) -> String {
+    format!("a pod of {workloads} would be Pending until its wave's nodes are back")
+}
+
 impl Downtime {
     pub fn code(&self) -> Code {
         if self.cause == DownCause::JobFails { Code::JobFails } else { Code::Outage }

@@ -1,6 +1,7 @@
 //! The report for people: what is shown, and in which order.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::{UpgradeReport, cause, held, runbook};
 use crate::{
@@ -8,7 +9,7 @@ use crate::{
         drain::{PodOutcome, Verdict},
         upgrade::{
             ASSUMED_START, DownCause, Obstacle, ObstacleKind, PoolOutcome, Upgrade, span,
-            upgraders::ShutBudget,
+            upgraders::ShutBudget, waits_for_wave,
         },
     },
     cluster::Cluster,
@@ -34,7 +35,8 @@ const MOST_ROWS_ON_SCREEN: usize = 6;
 const MOST_ROWS_IN_TICKET: usize = 15;
 
 pub(super) fn of(report: &UpgradeReport, warnings: &[&Finding], length: Length) -> Document {
-    let with_rows = |rows| compose(report, warnings, length, rows);
+    let warnings = other_warnings(report, warnings);
+    let with_rows = |rows| compose(report, &warnings, length, rows);
     match length {
         Length::Screen => terminal::first_that_fits((2..=MOST_ROWS_ON_SCREEN).rev().map(with_rows)),
         Length::Ticket => with_rows(MOST_ROWS_IN_TICKET),
@@ -43,7 +45,7 @@ pub(super) fn of(report: &UpgradeReport, warnings: &[&Finding], length: Length) 
 }
 
 /// No list has more than `rows` entries, but for the pools and the fixes.
-fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: usize) -> Document {
+fn compose(report: &UpgradeReport, warnings: &[Finding], length: Length, rows: usize) -> Document {
     let (cluster, fixed) = report.once_fixed();
     let is_brief = length == Length::Screen;
     let brief = |text: String| if is_brief { first_line(&text) } else { text };
@@ -102,9 +104,7 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         );
     } else if has_fixes && !waiting.is_empty() {
         let names = truncated_list(waiting.iter().map(|[name, _]| name), 3);
-        notes.push(format!(
-            "With the fixes, a pod of {names} would be Pending until its wave's nodes are back."
-        ));
+        notes.push(format!("With the fixes, {}.", waits_for_wave(&names)));
     }
     if is_brief {
         let waves = fixed
@@ -127,19 +127,9 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
         document.steps("Upgrade", runbook::steps(cluster, report.shell, fixed, rows));
     }
 
-    // Outages and waits are told above as they are after the fixes, whereas these warnings are about today's cluster.
-    let others = warnings.iter().filter_map(|&warning| match warning.code {
-        code if report.failed_on.contains(&code) && is_cured(warning, report.found, fixed) => {
-            Some(Finding { message: format!("without the fixes, {}", warning.message), ..warning.clone() })
-        }
-        Code::Outage | Code::JobFails => None,
-        Code::Waits if has_waiting_table || has_fixes => None,
-        _ => Some(warning.clone()),
-    });
-    let others = others.collect_vec();
-    let rank =
-        |code| (!report.failed_on.contains(&code), ![Code::LocalVolume, Code::ShortTimeout].contains(&code));
-    let others = others.iter().ordered_by_key(|warning| rank(warning.code)).collect_vec();
+    // Without fixes, the table of waits says what the warning would.
+    let is_in_table = |warning: &Finding| warning.code == Code::Waits && has_waiting_table && !has_fixes;
+    let others = warnings.iter().filter(|warning| !is_in_table(warning)).collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
     render_warnings(&mut document, listed);
     if fixed.verdict() != Verdict::Completes || !fixed.outages.is_empty() {
@@ -164,18 +154,31 @@ fn compose(report: &UpgradeReport, warnings: &[&Finding], length: Length, rows: 
     document
 }
 
-/// Whether a warning is of an outage or a wait that the fixes spare a workload.
-fn is_cured(warning: &Finding, today: &Upgrade, fixed: &Upgrade) -> bool {
-    match warning.code {
-        Code::Outage | Code::JobFails => !fixed
-            .outages
-            .iter()
-            .any(|down| down.code() == warning.code && warning.objects.contains(&down.workload)),
-        Code::Waits => {
-            today.waits().any(|before| fixed.waits().all(|after| after.workload != before.workload))
+/// The warnings to show, the most pressing first. The report tells outages and waits as they are after the fixes, so a
+/// warning of today's is kept only if `--fail-on` matched it and the fixes cure it.
+fn other_warnings(report: &UpgradeReport, warnings: &[&Finding]) -> Vec<Finding> {
+    let (today, (_, fixed)) = (report.found, report.once_fixed());
+    let outages = fixed.outages.iter().map(|down| (down.code(), &down.workload));
+    let remaining: FxHashSet<_> =
+        outages.chain(fixed.waits().map(|wait| (Code::Waits, &wait.workload))).collect();
+    let is_cured = |warning: &Finding| match warning.code {
+        Code::Outage | Code::JobFails => {
+            warning.objects.iter().all(|workload| !remaining.contains(&(warning.code, workload)))
         }
+        Code::Waits => today.waits().any(|wait| !remaining.contains(&(Code::Waits, &wait.workload))),
         _ => false,
-    }
+    };
+    let kept = warnings.iter().filter_map(|&warning| match warning.code {
+        code if report.failed_on.contains(&code) && is_cured(warning) => {
+            Some(Finding { message: format!("without the fixes, {}", warning.message), ..warning.clone() })
+        }
+        Code::Outage | Code::JobFails => None,
+        Code::Waits if !report.fixes.steps.is_empty() => None,
+        _ => Some(warning.clone()),
+    });
+    let rank =
+        |code| (!report.failed_on.contains(&code), ![Code::LocalVolume, Code::ShortTimeout].contains(&code));
+    kept.ordered_by_key(|warning| rank(warning.code)).collect()
 }
 
 fn abridged<T>(mut rows: Vec<T>, most: usize, last: impl Fn(usize) -> T) -> Vec<T> {
