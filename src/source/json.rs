@@ -81,7 +81,7 @@ pub struct Documents<F> {
 }
 
 /// The objects in one page of a live list.
-pub fn read_page(page: &[u8], kind: Kind, digests: bool) -> Result<Vec<Object>, String> {
+pub fn read_page(page: impl Read, kind: Kind, digests: bool) -> Result<Vec<Object>, String> {
     let mut objects = Vec::new();
     let found = |found| {
         if let Found::Object(object) = found {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Contents, ListScope,
-    api::{Api, ApiError, ConnectionFlags, ListRequest},
+    api::{Api, ApiError, Body, ConnectionFlags, ListRequest},
     json,
     share::Shared,
 };
@@ -196,8 +196,8 @@ impl Live {
         }
     }
 
-    fn decode(&self, kind: Kind, page: &[u8]) -> Result<Vec<Object>, String> {
-        let mut objects = json::read_page(page, kind, self.digests)?;
+    fn decode(&self, kind: Kind, page: Body) -> Result<Vec<Object>, String> {
+        let mut objects = json::read_page(page.into_reader(), kind, self.digests)?;
         objects.retain(|object| !matches!(object, Object::Event(event) if !event.is_read()));
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         objects.iter_mut().for_each(|object| shared.share(object));

@@ -58,7 +58,7 @@ pub fn read(api: &Api, objects: &Objects, documents: &mut Documents) -> Result<(
         }
     }
     let lists = api.list(&requests, |_, page| {
-        let mut list: Value = serde_json::from_slice(page).map_err(|error| error.to_string())?;
+        let mut list: Value = serde_json::from_slice(&page.joined()).map_err(|error| error.to_string())?;
         match list.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items),
             _ => Err("it is not a list".to_owned()),

@@ -48,7 +48,7 @@ impl Watching {
                 let send = |change| sender.send((kind, namespace.clone(), change)).is_ok();
                 let error = api.watch(
                     &collection_path(kind, Some(&namespace)),
-                    |page| json::read_page(page, kind, false),
+                    |page| json::read_page(page.into_reader(), kind, false),
                     |object| kind.decode_value(object).map_err(|error| error.to_string()),
                     |change| send(Ok(change)),
                 );

@@ -1,13 +1,12 @@
 //! The only module that builds a request to the API server other than GET. Every one carries `dryRun=All`.
 
-use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{Method, Request, Response};
 use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::transport::{failure, status};
-use super::{Api, ApiError, batch, path, secret};
+use super::{Api, ApiError, Body, batch, path, secret};
 use crate::source::spinner;
 
 /// A change for the API server to judge without making it.
@@ -124,7 +123,7 @@ impl DryRun {
     }
 }
 
-fn is_overload(response: &Response<Bytes>) -> bool {
+fn is_overload(response: &Response<Body>) -> bool {
     matches!(response.status().as_u16(), 429 | 502..=504) && !status(response).is_some_and(|s| is_verdict(&s))
 }
 
@@ -151,12 +150,12 @@ fn is_authorization(message: &str) -> bool {
     })
 }
 
-fn answer(path: &str, response: &Response<Bytes>) -> Result<Answer, ApiError> {
+fn answer(path: &str, response: &Response<Body>) -> Result<Answer, ApiError> {
     let headers = response.headers().get_all(WARNING).iter();
     let warnings = headers.map(|header| warning_text(&String::from_utf8_lossy(header.as_bytes()))).collect();
     if response.status().is_success() {
-        let object =
-            serde_json::from_slice(response.body()).map_err(|error| ApiError::decode(path, error))?;
+        let object = serde_json::from_slice(&response.body().joined())
+            .map_err(|error| ApiError::decode(path, error))?;
         return Ok(Answer::Accepted { object, warnings });
     }
     let code = response.status().as_u16();

@@ -1,16 +1,15 @@
 //! Paged lists. Each holds at most two pages in memory: one being decoded, one being downloaded.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{fmt, thread};
+use std::{fmt, io::BufReader, thread};
 
-use bytes::Bytes;
 use http::HeaderValue;
 use http::header::ACCEPT;
 use kube::core::params::ListParams;
 use rustc_hash::FxHashSet;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{Api, ApiError, batch, path};
+use super::{Api, ApiError, Body, batch, path};
 use crate::source::spinner;
 
 /// Each page costs the server a fixed time, and us its memory: with their managed fields, these many pods can be 14 MB.
@@ -38,7 +37,7 @@ impl Api {
     pub fn list<T: Send>(
         &self,
         requests: &[ListRequest],
-        decode: impl Fn(usize, &[u8]) -> Result<Vec<T>, String> + Sync,
+        decode: impl Fn(usize, Body) -> Result<Vec<T>, String> + Sync,
     ) -> Vec<Result<Vec<T>, ApiError>> {
         let (lists, objects) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let message = || {
@@ -60,7 +59,7 @@ impl Api {
     pub(super) fn whole_list<T>(
         &self,
         request: &ListRequest,
-        decode: impl Fn(&[u8]) -> Result<Vec<T>, String>,
+        decode: impl Fn(Body) -> Result<Vec<T>, String>,
     ) -> Result<Vec<T>, ApiError> {
         path::check_collection(&request.path)?;
         (0..=RESTARTS)
@@ -72,7 +71,7 @@ impl Api {
     fn all_pages<T>(
         &self,
         request: &ListRequest,
-        decode: impl Fn(&[u8]) -> Result<Vec<T>, String>,
+        decode: impl Fn(Body) -> Result<Vec<T>, String>,
     ) -> Result<Vec<T>, ApiError> {
         let undecodable = |cause: String| ApiError::decode(&request.path, cause);
         let mut items = Vec::new();
@@ -85,10 +84,7 @@ impl Api {
             }
             let (decoded, next) = thread::scope(|scope| {
                 let next = token.clone().map(|token| scope.spawn(|| self.page(request, Some(token))));
-                let decoded = decode(&body);
-                // The next page takes twice its size for a moment, as its parts are joined.
-                drop(body);
-                (decoded, next.map(batch::join))
+                (decode(body), next.map(batch::join))
             });
             items.extend(decoded.map_err(undecodable)?);
             let Some(next) = next else { return Ok(items) };
@@ -96,7 +92,7 @@ impl Api {
         }
     }
 
-    fn page(&self, request: &ListRequest, continue_token: Option<String>) -> Result<Bytes, ApiError> {
+    fn page(&self, request: &ListRequest, continue_token: Option<String>) -> Result<Body, ApiError> {
         let params = ListParams {
             field_selector: request.field_selector.clone(),
             label_selector: request.label_selector.clone(),
@@ -113,7 +109,7 @@ impl Api {
 }
 
 /// Reads no further than the list's `metadata`. Built-in kinds put it before `items`, custom ones after.
-fn continue_token(page: &[u8]) -> serde_json::Result<Option<String>> {
+fn continue_token(page: &Body) -> serde_json::Result<Option<String>> {
     #[derive(serde::Deserialize)]
     struct Metadata {
         r#continue: Option<String>,
@@ -140,7 +136,8 @@ fn continue_token(page: &[u8]) -> serde_json::Result<Option<String>> {
     }
 
     let mut metadata = None;
-    let outcome = serde_json::Deserializer::from_slice(page).deserialize_map(FindMetadata(&mut metadata));
+    let page = BufReader::new(page.clone().into_reader());
+    let outcome = serde_json::Deserializer::from_reader(page).deserialize_map(FindMetadata(&mut metadata));
     match metadata {
         // The parser objects to the rest being left unread.
         Some(metadata) => Ok(metadata.r#continue.filter(|token| !token.is_empty())),

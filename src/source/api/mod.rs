@@ -2,6 +2,7 @@
 
 mod apply;
 mod batch;
+mod body;
 mod connect;
 mod discovery;
 mod dry_run;
@@ -18,6 +19,7 @@ mod transport;
 mod watch;
 
 pub use apply::{Applied, Apply};
+pub use body::Body;
 pub use discovery::Served;
 pub use dry_run::{Answer, DryRun, StatusCause};
 pub use error::ApiError;
@@ -101,6 +103,6 @@ impl Api {
             .header(http::header::ACCEPT, "application/json")
             .body(Vec::new())
             .map_err(|_| ApiError::invalid_path(path))?;
-        self.transport.read(&request).inspect_err(|error| self.note_outage(error))
+        self.transport.read(&request).map(|body| body.joined()).inspect_err(|error| self.note_outage(error))
     }
 }

@@ -45,7 +45,7 @@ pub fn in_cluster(
     let request =
         ListRequest { path: collection(api.namespace()), metadata_only: true, ..ListRequest::default() };
     api.whole_list(&request, |page| {
-        let page: Page = serde_json::from_slice(page).map_err(|error| error.to_string())?;
+        let page: Page = serde_json::from_slice(&page.joined()).map_err(|error| error.to_string())?;
         Ok(page.items.into_iter().flatten().map(|item| item.metadata.name).collect())
     })
 }

@@ -1,22 +1,18 @@
 //! Sends one request and reads its answer, with deadlines and retries.
 
-use std::future::poll_fn;
-use std::io::{self, Read, Write};
-use std::pin::Pin;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use flate2::read::MultiGzDecoder;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
-use hyper::body::Body as _;
-use kube::{client::Body, core::Status};
+use kube::{client::Body as Incoming, core::Status};
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::time::timeout;
 
 use super::ConnectionFlags;
+use super::body::{Body, next_part};
 use super::connect::{Credentials, Environment, Session, Target, explain_tls_failure};
 use super::error::{ApiError, one_line};
 use crate::source::spinner;
@@ -88,7 +84,7 @@ impl Transport {
     }
 
     /// The body of a successful answer.
-    pub fn read(&self, request: &Request<Vec<u8>>) -> Result<Bytes, ApiError> {
+    pub fn read(&self, request: &Request<Vec<u8>>) -> Result<Body, ApiError> {
         let response =
             self.send(request, |response| matches!(response.status().as_u16(), 429 | 500 | 502..))?;
         if response.status().is_success() { Ok(response.into_body()) } else { Err(failure(&response)) }
@@ -98,8 +94,8 @@ impl Transport {
     pub fn send(
         &self,
         request: &Request<Vec<u8>>,
-        transient: impl Fn(&Response<Bytes>) -> bool,
-    ) -> Result<Response<Bytes>, ApiError> {
+        transient: impl Fn(&Response<Body>) -> bool,
+    ) -> Result<Response<Body>, ApiError> {
         let mut session = self.credentials.session(None)?;
         let mut renewals = 0;
         loop {
@@ -128,9 +124,9 @@ impl Transport {
             let (parts, mut body) = self.head(&session, request.clone()).await?.into_parts();
             let is_success = parts.status.is_success();
             let rest = if is_success {
-                Bytes::new()
+                Body::default()
             } else {
-                std::mem::replace(&mut body, Vec::new().into()).collect_bytes().await.unwrap_or_default()
+                Body::receive(std::mem::replace(&mut body, Incoming::empty())).await.unwrap_or_default()
             };
             let head = Ok(Response::from_parts(parts, rest));
             if self.logs {
@@ -140,8 +136,8 @@ impl Transport {
                 return Err(failure(&head?));
             }
             let mut unread = Vec::new();
-            while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
-                unread.extend(frame.map_err(|error| self.broken(&error))?.into_data().unwrap_or_default());
+            while let Some(part) = next_part(&mut body).await {
+                unread.extend(part.map_err(|error| self.broken(&error))?);
                 let whole = memchr::memrchr(b'\n', &unread).map_or(0, |end| end + 1);
                 for line in unread[..whole].split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
                     if !take(line)? {
@@ -164,8 +160,8 @@ impl Transport {
         &self,
         session: &Session,
         request: &Request<Vec<u8>>,
-        transient: impl Fn(&Response<Bytes>) -> bool,
-    ) -> Result<Response<Bytes>, ApiError> {
+        transient: impl Fn(&Response<Body>) -> bool,
+    ) -> Result<Response<Body>, ApiError> {
         let started = Instant::now();
         let remaining = || self.limits.request.saturating_sub(started.elapsed());
         let mut retries = 0;
@@ -195,21 +191,19 @@ impl Transport {
         &self,
         session: &Session,
         request: &Request<Vec<u8>>,
-    ) -> Result<Response<Bytes>, ApiError> {
+    ) -> Result<Response<Body>, ApiError> {
         let mut request = request.clone();
         if self.compresses {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let (parts, body) = self.head(session, request).await?.into_parts();
-        let mut body = body.collect_bytes().await.map_err(|error| self.broken(&error))?;
+        let mut body = Body::receive(body).await.map_err(|error| self.broken(&error))?;
         if parts.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") && !body.is_empty()
         {
-            let mut plain = Vec::new();
-            MultiGzDecoder::new(&*body).read_to_end(&mut plain).map_err(|error| ApiError::Interrupted {
+            body = body.gunzip().map_err(|error| ApiError::Interrupted {
                 server: self.server.clone(),
                 cause: one_line(error),
             })?;
-            body = plain.into();
         }
         Ok(Response::from_parts(parts, body))
     }
@@ -219,7 +213,7 @@ impl Transport {
         &self,
         session: &Session,
         mut request: Request<Vec<u8>>,
-    ) -> Result<Response<Body>, ApiError> {
+    ) -> Result<Response<Incoming>, ApiError> {
         request.headers_mut().extend(session.authorization.clone().map(|value| (AUTHORIZATION, value)));
         let head = session.client.send(request.map(Into::into));
         let response = if self.contacted.load(Ordering::Relaxed) {
@@ -252,23 +246,23 @@ impl Drop for Transport {
 }
 
 /// Headers and bodies are left out at every level: they hold credentials and manifests.
-fn log(request: &Request<Vec<u8>>, outcome: &Result<Response<Bytes>, ApiError>, took: Duration) {
+fn log(request: &Request<Vec<u8>>, outcome: &Result<Response<Body>, ApiError>, took: Duration) {
     let outcome = outcome.as_ref().map_or_else(one_line, |response| response.status().to_string());
     let line = format!("{} {} {outcome} in {} ms", request.method(), request.uri(), took.as_millis());
     let _ = spinner::pause(|| writeln!(io::stderr(), "{line}"));
 }
 
-fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
     response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
 
 /// The API server's `Status` for a failure. A proxy's error page has none.
-pub(super) fn status(response: &Response<Bytes>) -> Option<Status> {
-    serde_json::from_slice::<Status>(response.body()).ok().filter(|status| status.status.is_some())
+pub(super) fn status(response: &Response<Body>) -> Option<Status> {
+    serde_json::from_slice::<Status>(&response.body().joined()).ok().filter(|status| status.status.is_some())
 }
 
 /// The error for an unsuccessful answer.
-pub(super) fn failure(response: &Response<Bytes>) -> ApiError {
+pub(super) fn failure(response: &Response<Body>) -> ApiError {
     let code = response.status();
     let message = status(response).map(|status| one_line(status.message)).filter(|text| !text.is_empty());
     let message = message.unwrap_or_else(|| code.canonical_reason().unwrap_or("no reason given").to_owned());

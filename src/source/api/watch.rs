@@ -6,7 +6,7 @@ use kube::core::params::WatchParams;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Api, ApiError, ListRequest};
+use super::{Api, ApiError, Body, ListRequest};
 
 /// The server ends each watch after this many seconds, so a connection that has died in silence is soon noticed.
 const WATCH_SECONDS: u32 = 45;
@@ -38,7 +38,7 @@ impl Api {
     pub fn watch<T>(
         &self,
         path: &str,
-        decode_page: impl Fn(&[u8]) -> Result<Vec<T>, String>,
+        decode_page: impl Fn(Body) -> Result<Vec<T>, String>,
         decode: impl Fn(Value) -> Result<T, String>,
         take: impl Fn(Change<T>) -> bool,
     ) -> Result<(), ApiError> {
@@ -50,7 +50,7 @@ impl Api {
             let all =
                 self.whole_list(&ListRequest { path: path.into(), ..ListRequest::default() }, |page| {
                     let Page { metadata } =
-                        serde_json::from_slice(page).map_err(|error| error.to_string())?;
+                        serde_json::from_slice(&page.joined()).map_err(|error| error.to_string())?;
                     listed.replace(version_in(&metadata));
                     decode_page(page)
                 })?;

@@ -1,4 +1,4 @@
-use super::super::{ApiError, ListRequest, batch, path};
+use super::super::{ApiError, Body, ListRequest, batch, path};
 use super::*;
 
 const HALF_A_BODY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{\"items\":[1,";
@@ -12,8 +12,8 @@ fn request(path: &str) -> ListRequest {
     ListRequest { path: path.into(), ..Default::default() }
 }
 
-fn numbers(_: usize, body: &[u8]) -> Result<Vec<u32>, String> {
-    let list: Value = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+fn numbers(_: usize, body: Body) -> Result<Vec<u32>, String> {
+    let list: Value = serde_json::from_slice(&body.joined()).map_err(|error| error.to_string())?;
     serde_json::from_value(list["items"].clone()).map_err(|error| error.to_string())
 }
 
@@ -36,6 +36,14 @@ fn pages_are_joined_wherever_their_metadata_is() {
         assert!(second.contains(part), "{part} is missing from {second}");
     }
     assert!(second.contains("user-agent: kubectl-placement/"));
+}
+
+#[test]
+fn a_page_that_arrives_in_many_parts_is_read_whole() {
+    let many: Vec<u32> = (0..200_000).collect();
+    let metadata_last = reply(200, "", format!(r#"{{"items":{many:?},"metadata":{{"continue":"b"}}}}"#));
+    let server = Server::scripted(vec![metadata_last, page("", &many)]);
+    assert!(pods(&server) == Ok(many.repeat(2)));
 }
 
 #[test]

@@ -1,0 +1,81 @@
+//! The body of an answer, held in small parts.
+//!
+//! A page of a list can be 14 MB. The allocator keeps such a block for a while after it is freed, whereas each small
+//! part can be used again as soon as it has been read.
+
+use std::future::poll_fn;
+use std::io::{self, Read};
+use std::pin::Pin;
+
+use buf_list::BufList;
+use bytes::{Buf, Bytes};
+use flate2::bufread::MultiGzDecoder;
+use hyper::body::Body as _;
+use kube::client::Body as Incoming;
+
+const UNZIPPED_PART_BYTES: usize = 32 << 10;
+
+/// A clone shares the bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Body(BufList);
+
+impl Body {
+    pub(super) async fn receive(mut incoming: Incoming) -> Result<Self, kube::Error> {
+        let mut parts = BufList::new();
+        while let Some(part) = next_part(&mut incoming).await {
+            // The part itself would keep the connection's whole read buffer alive.
+            parts.push_chunk(Bytes::copy_from_slice(&part?));
+        }
+        Ok(Self(parts))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        !self.0.has_remaining()
+    }
+
+    pub(super) fn gunzip(self) -> io::Result<Self> {
+        let (mut plain, mut parts) = (MultiGzDecoder::new(self.0.reader()), BufList::new());
+        loop {
+            let mut part = Vec::with_capacity(UNZIPPED_PART_BYTES);
+            if plain.by_ref().take(UNZIPPED_PART_BYTES as u64).read_to_end(&mut part)? == 0 {
+                return Ok(Self(parts));
+            }
+            parts.push_chunk(Bytes::from(part));
+        }
+    }
+
+    /// Frees each part once it has been read.
+    pub fn into_reader(self) -> impl Read {
+        self.0.reader()
+    }
+
+    /// All parts in one block.
+    pub fn joined(&self) -> Bytes {
+        self.0.clone().copy_to_bytes(self.0.num_bytes())
+    }
+}
+
+/// The bytes that arrive next, or nothing at the end of the body.
+pub(super) async fn next_part(incoming: &mut Incoming) -> Option<Result<Bytes, kube::Error>> {
+    let frame = poll_fn(|context| Pin::new(&mut *incoming).poll_frame(context)).await?;
+    Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, read::GzEncoder};
+
+    use super::*;
+
+    #[test]
+    fn a_gzipped_body_is_unzipped_whole_or_not_at_all() {
+        let in_parts = |bytes: &[u8]| Body(bytes.chunks(100).map(Bytes::copy_from_slice).collect());
+        for length in [1, UNZIPPED_PART_BYTES, 3 * UNZIPPED_PART_BYTES + 1] {
+            let plain: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
+            let mut zipped = Vec::new();
+            GzEncoder::new(&*plain, Compression::fast()).read_to_end(&mut zipped).unwrap();
+            assert!(in_parts(&zipped).gunzip().unwrap().joined() == plain, "{length} bytes");
+            assert!(in_parts(&zipped[..zipped.len() - 1]).gunzip().is_err(), "{length} bytes");
+        }
+    }
+}
