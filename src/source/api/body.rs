@@ -12,6 +12,7 @@ use bytes::{Buf, Bytes};
 use flate2::bufread::MultiGzDecoder;
 use hyper::body::Body as _;
 use kube::client::Body as Incoming;
+use tokio::task::JoinSet;
 
 const UNZIPPED_PART_BYTES: usize = 32 << 10;
 
@@ -21,12 +22,18 @@ pub struct Body(BufList);
 
 impl Body {
     pub(super) async fn receive(mut incoming: Incoming) -> Result<Self, kube::Error> {
-        let mut parts = BufList::new();
-        while let Some(part) = next_part(&mut incoming).await {
-            // The part itself would keep the connection's whole read buffer alive.
-            parts.push_chunk(Bytes::copy_from_slice(&part?));
-        }
-        Ok(Self(parts))
+        // A task runs on the connection's own thread, so no other thread is woken for each part. Dropping the set
+        // ends the task when a deadline passes.
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let mut parts = BufList::new();
+            while let Some(part) = next_part(&mut incoming).await {
+                // The part itself would keep the connection's whole read buffer alive.
+                parts.push_chunk(Bytes::copy_from_slice(&part?));
+            }
+            Ok(Self(parts))
+        });
+        task.join_all().await.remove(0)
     }
 
     pub(super) fn is_empty(&self) -> bool {
