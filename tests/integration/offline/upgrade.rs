@@ -108,6 +108,16 @@ fn each_outage_that_fails_the_plan_is_shown_though_the_fixes_cure_it() {
 }
 
 #[test]
+fn a_job_that_fails_with_or_without_the_fixes_is_not_called_cured() {
+    let mut world = pool(GKE, &["a1", "a2"]);
+    world.run(&deployment("lone", 1), &["a1"]).put(budget("lone", json!({"minAvailable": 1})));
+    world.run(&job("train").spec(json!({"backoffLimit": 0})), &["a2"]);
+    let run = world.ask("plan-upgrade --fail-on job-fails", &[]).exits(1);
+    let run = run.prints(&["Fix first", "STILL GOES DOWN", "backoffLimit", "--fail-on matches job-fails"]);
+    assert!(!run.stdout.contains("without the fixes"), "{run}");
+}
+
+#[test]
 fn a_wait_that_fails_the_plan_is_shown_though_a_fix_cures_it() {
     let mut world = pool("role", &["a1", "b1"]);
     let large = deployment("large", 2).cpu("3");

@@ -202,7 +202,7 @@ fn a_webhook_on_any_other_request_of_a_drain_is_named() {
             object(ADMISSION, "ValidatingWebhookConfiguration", "gate").with(json!({"webhooks": [webhook]})),
         );
         let run = world.ask(&format!("drain-simulate n1 {flag} --fail-on webhooks"), &[]).exits(1);
-        run.prints(&["gate.example.com", "But --fail-on matches."]);
+        run.prints(&["gate.example.com", "But --fail-on matches webhooks."]);
     }
 }
 
