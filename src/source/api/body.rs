@@ -5,16 +5,19 @@
 
 use std::future::poll_fn;
 use std::io::{self, Read};
+use std::mem;
 use std::pin::Pin;
 
 use buf_list::BufList;
 use bytes::{Buf, Bytes};
 use flate2::bufread::MultiGzDecoder;
 use hyper::body::Body as _;
+use itertools::Itertools;
 use kube::client::Body as Incoming;
 use tokio::task::JoinSet;
 
-const UNZIPPED_PART_BYTES: usize = 32 << 10;
+/// Each read of a `BufList` visits all its parts, so they must not be as small as a server may send them.
+const PART_BYTES: usize = 64 << 10;
 
 /// A clone shares the bytes.
 #[derive(Clone, Debug, Default)]
@@ -22,15 +25,19 @@ pub struct Body(BufList);
 
 impl Body {
     pub(super) async fn receive(mut incoming: Incoming) -> Result<Self, kube::Error> {
-        // A task runs on the connection's own thread, so no other thread is woken for each part. Dropping the set
-        // ends the task when a deadline passes.
+        // A task runs on the thread that reads the connection, so no other thread is woken for each frame. Dropping
+        // the set ends the task when a deadline passes.
         let mut task = JoinSet::new();
         task.spawn(async move {
-            let mut parts = BufList::new();
-            while let Some(part) = next_part(&mut incoming).await {
-                // The part itself would keep the connection's whole read buffer alive.
-                parts.push_chunk(Bytes::copy_from_slice(&part?));
+            let (mut parts, mut part) = (BufList::new(), Vec::new());
+            while let Some(frame) = next_frame(&mut incoming).await {
+                let frame = frame?;
+                if part.len() + frame.len() > PART_BYTES {
+                    parts.push_chunk(Bytes::from(mem::replace(&mut part, Vec::with_capacity(PART_BYTES))));
+                }
+                part.extend_from_slice(&frame);
             }
+            parts.push_chunk(Bytes::from(part));
             Ok(Self(parts))
         });
         task.join_all().await.remove(0)
@@ -43,8 +50,8 @@ impl Body {
     pub(super) fn gunzip(self) -> io::Result<Self> {
         let (mut plain, mut parts) = (MultiGzDecoder::new(self.0.reader()), BufList::new());
         loop {
-            let mut part = Vec::with_capacity(UNZIPPED_PART_BYTES);
-            if plain.by_ref().take(UNZIPPED_PART_BYTES as u64).read_to_end(&mut part)? == 0 {
+            let mut part = Vec::with_capacity(PART_BYTES);
+            if plain.by_ref().take(PART_BYTES as u64).read_to_end(&mut part)? == 0 {
                 return Ok(Self(parts));
             }
             parts.push_chunk(Bytes::from(part));
@@ -58,12 +65,12 @@ impl Body {
 
     /// All parts in one block.
     pub fn joined(&self) -> Bytes {
-        self.0.clone().copy_to_bytes(self.0.num_bytes())
+        self.0.iter().map(Bytes::as_ref).collect_vec().concat().into()
     }
 }
 
 /// The bytes that arrive next, or nothing at the end of the body.
-pub(super) async fn next_part(incoming: &mut Incoming) -> Option<Result<Bytes, kube::Error>> {
+pub(super) async fn next_frame(incoming: &mut Incoming) -> Option<Result<Bytes, kube::Error>> {
     let frame = poll_fn(|context| Pin::new(&mut *incoming).poll_frame(context)).await?;
     Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
@@ -77,7 +84,7 @@ mod tests {
     #[test]
     fn a_gzipped_body_is_unzipped_whole_or_not_at_all() {
         let in_parts = |bytes: &[u8]| Body(bytes.chunks(100).map(Bytes::copy_from_slice).collect());
-        for length in [1, UNZIPPED_PART_BYTES, 3 * UNZIPPED_PART_BYTES + 1] {
+        for length in [1, PART_BYTES, 3 * PART_BYTES + 1] {
             let plain: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
             let mut zipped = Vec::new();
             GzEncoder::new(&*plain, Compression::fast()).read_to_end(&mut zipped).unwrap();

@@ -12,7 +12,7 @@ use tokio::runtime::{self, Handle, Runtime};
 use tokio::time::timeout;
 
 use super::ConnectionFlags;
-use super::body::{Body, next_part};
+use super::body::{Body, next_frame};
 use super::connect::{Credentials, Environment, Session, Target, explain_tls_failure};
 use super::error::{ApiError, one_line};
 use crate::source::spinner;
@@ -136,8 +136,8 @@ impl Transport {
                 return Err(failure(&head?));
             }
             let mut unread = Vec::new();
-            while let Some(part) = next_part(&mut body).await {
-                unread.extend(part.map_err(|error| self.broken(&error))?);
+            while let Some(frame) = next_frame(&mut body).await {
+                unread.extend(frame.map_err(|error| self.broken(&error))?);
                 let whole = memchr::memrchr(b'\n', &unread).map_or(0, |end| end + 1);
                 for line in unread[..whole].split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
                     if !take(line)? {

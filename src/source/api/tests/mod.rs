@@ -7,7 +7,7 @@ mod reads;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -48,6 +48,8 @@ fn refusal(code: u16, message: &str, details: Value) -> Reply {
 struct Server {
     url: String,
     requests: Arc<Mutex<Vec<String>>>,
+    /// Has a message for each client that has left a stalled reply.
+    departures: mpsc::Receiver<()>,
 }
 
 impl Server {
@@ -58,8 +60,9 @@ impl Server {
 
     fn start(respond: impl Fn(usize, &str) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let (departed, departures) = mpsc::channel();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = Self { url, requests: Arc::default(), departures };
         let log = Arc::clone(&server.requests);
         thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -67,11 +70,13 @@ impl Server {
                 let mut log = log.lock().unwrap();
                 let reply = respond(log.len(), &request);
                 log.push(request);
+                let departed = departed.clone();
                 thread::spawn(move || match reply {
                     Reply::Close(text) => stream.write_all(text.as_bytes()),
                     Reply::Stall(text) => {
                         stream.write_all(text.as_bytes())?;
-                        io::copy(&mut stream, &mut io::sink()).map(drop)
+                        let _ = io::copy(&mut stream, &mut io::sink());
+                        departed.send(()).map_err(io::Error::other)
                     }
                 });
             }

@@ -123,10 +123,12 @@ fn a_silent_server_is_not_waited_for_once_per_list() {
 }
 
 #[test]
-fn a_stalled_body_times_out() {
+fn a_stalled_body_times_out_and_its_connection_is_closed() {
     let server = Server::scripted(vec![Reply::Stall(HALF_A_BODY.into())]);
-    let result = server.api(Limits { request: BRIEF, ..LONG_TIMEOUTS }).get("/version");
+    let api = server.api(Limits { request: BRIEF, ..LONG_TIMEOUTS });
+    let result = api.get("/version");
     assert!(matches!(result, Err(ApiError::Timeout { after: BRIEF, .. })), "{result:?}");
+    assert_eq!(server.departures.recv_timeout(LONG_TIMEOUTS.request), Ok(()));
 }
 
 #[test]
