@@ -35,7 +35,7 @@ const MOST_ROWS_ON_SCREEN: usize = 6;
 const MOST_ROWS_IN_TICKET: usize = 15;
 
 pub(super) fn of(report: &UpgradeReport, warnings: &[&Finding], length: Length) -> Document {
-    let warnings = other_warnings(report, warnings);
+    let warnings = warnings_to_show(report, warnings);
     let with_rows = |rows| compose(report, &warnings, length, rows);
     match length {
         Length::Screen => terminal::first_that_fits((2..=MOST_ROWS_ON_SCREEN).rev().map(with_rows)),
@@ -62,14 +62,12 @@ fn compose(report: &UpgradeReport, warnings: &[Finding], length: Length, rows: u
             .pools
             .iter()
             .find(|later| later.pool.name == today.pool.name && later.pool.upgrader == today.pool.upgrader);
-        let pool = &today.pool;
-        [
-            pool.name.to_string(),
-            pool.nodes.len().to_string(),
-            pool.upgrader.title.into(),
-            outlook(today),
-            fastest(then.unwrap_or(today), pool.nodes.len()),
-        ]
+        let (pool, then) = (&today.pool, then.unwrap_or(today));
+        let nodes = match then.pool.nodes.len().saturating_sub(pool.nodes.len()) {
+            0 => pool.nodes.len().to_string(),
+            added => format!("{} + {added} new", pool.nodes.len()),
+        };
+        [pool.name.to_string(), nodes, pool.upgrader.title.into(), outlook(today), fastest(then)]
     });
     let last = if report.fixes.steps.is_empty() { "FASTEST SAFE PACE" } else { "SAFE PACE, ONCE FIXED" };
     document.table(["POOL", "NODES", "UPGRADER", "AT TODAY'S PACE", last], pools);
@@ -127,21 +125,21 @@ fn compose(report: &UpgradeReport, warnings: &[Finding], length: Length, rows: u
         document.steps("Upgrade", runbook::steps(cluster, report.shell, fixed, rows));
     }
 
+    if fixed.verdict() != Verdict::Completes || !fixed.outages.is_empty() {
+        notes.push("A safe pace can do harm, but only what a slower one would do too.".into());
+    }
+    notes.extend(assumptions(report.found, is_brief));
+    document.paragraph(notes.join(" "));
+
     // Without fixes, the table of waits says what the warning would.
     let is_in_table = |warning: &Finding| warning.code == Code::Waits && has_waiting_table && !has_fixes;
     let others = warnings.iter().filter(|warning| !is_in_table(warning)).collect_vec();
     let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
     render_warnings(&mut document, listed);
-    if fixed.verdict() != Verdict::Completes || !fixed.outages.is_empty() {
-        notes.push("A safe pace does no more harm than a slower one.".into());
+    if !counted.is_empty() {
+        let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
+        document.paragraph(format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
     }
-    notes.extend(assumptions(report.found, is_brief));
-    let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
-    notes.extend(
-        (!counted.is_empty())
-            .then(|| format!("-o wide has {}: {codes}.", count(counted.len(), "more warning"))),
-    );
-    document.paragraph(notes.join(" "));
     if is_brief {
         let question = report.question.iter().map(String::as_str).chain(["-o", "markdown"]).collect_vec();
         let step = |command| Instruction {
@@ -156,7 +154,7 @@ fn compose(report: &UpgradeReport, warnings: &[Finding], length: Length, rows: u
 
 /// The warnings to show, the most pressing first. The report tells outages and waits as they are after the fixes, so a
 /// warning of today's is kept only if `--fail-on` matched it and the fixes cure it.
-fn other_warnings(report: &UpgradeReport, warnings: &[&Finding]) -> Vec<Finding> {
+fn warnings_to_show(report: &UpgradeReport, warnings: &[&Finding]) -> Vec<Finding> {
     let (today, (_, fixed)) = (report.found, report.once_fixed());
     let outages = fixed.outages.iter().map(|down| (down.code(), &down.workload));
     let remaining: FxHashSet<_> =
@@ -246,10 +244,9 @@ fn outlook(PoolOutcome { pool, verdict, obstacles, seconds, .. }: &PoolOutcome) 
     }
 }
 
-/// A wave may also have nodes that a fix adds, which the table does not count.
-fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome, nodes: usize) -> String {
+fn fastest(PoolOutcome { pool, fastest, .. }: &PoolOutcome) -> String {
     match fastest {
-        Some((pace, _)) => format!("{} at a time", pace.nodes_at_once(pool.upgrader).min(nodes)),
+        Some((pace, _)) => format!("{} at a time", pace.nodes_at_once(pool.upgrader).min(pool.nodes.len())),
         None => "unknown".into(),
     }
 }
