@@ -1,8 +1,9 @@
 //! A node that would take a pod if the DaemonSet that prepares it had done its part.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use crate::{
     cluster::{Cluster, NodeId, NodeSet, pod_request},
@@ -74,9 +75,10 @@ pub enum DaemonState {
 /// The first node that nothing but such a lack keeps from the pod.
 pub fn unprepared_node(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option<UnpreparedNode> {
     let (node, lack) = groups.iter().find_map(|group| {
+        let finders: Vec<_> =
+            group.reasons.iter().map(|reason| lack_finder(cluster, pod, reason)).collect::<Option<_>>()?;
         group.nodes.iter().filter(|node| !cluster.pretended.contains(*node)).find_map(|node| {
-            let lacks: Option<Vec<_>> =
-                group.reasons.iter().map(|reason| lack(cluster, pod, node, reason)).collect();
+            let lacks: Option<Vec<_>> = finders.iter().map(|lack_on| lack_on(node)).collect();
             Some((node, lacks?.into_iter().next()?))
         })
     })?;
@@ -96,22 +98,38 @@ pub fn unprepared_node(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option
     Some(UnpreparedNode { node, daemon: responsible.map(daemon), lack, near_misses })
 }
 
-fn lack(cluster: &Cluster, pod: &Pod, id: NodeId, reason: &Reason) -> Option<Lack> {
-    let node = cluster.node(id);
+/// Gives the lack, if any, that is behind one reason on a node.
+type LackFinder<'a> = Box<dyn Fn(NodeId) -> Option<Lack> + 'a>;
+
+/// None for a reason that is no lack on any node, so that the nodes need not be visited.
+fn lack_finder<'a>(cluster: &'a Cluster, pod: &'a Pod, reason: &'a Reason) -> Option<LackFinder<'a>> {
     match reason {
-        Reason::Taint(taint) if is_startup_taint(cluster, taint) => Some(Lack::StartupTaint(taint.clone())),
+        Reason::Taint(taint) if is_startup_taint(cluster, taint) => {
+            Some(Box::new(|_| Some(Lack::StartupTaint(taint.clone()))))
+        }
         Reason::Insufficient(shortage) if is_extended(&shortage.resource) => {
-            let resource = &shortage.resource;
-            let unhealthy = capacity(node, resource) - cluster.node_index.allocatable(resource).at(id);
-            if capacity(node, resource) == 0 {
-                should_have(cluster, node, resource).then(|| Lack::UnadvertisedDevice(resource.clone()))
-            } else {
-                (cluster.free(resource)(id) + unhealthy >= pod_request(pod, resource) && unhealthy > 0)
-                    .then(|| Lack::UnhealthyDevice(resource.clone()))
-            }
+            Some(device_lack_finder(cluster, pod, &shortage.resource))
         }
         _ => None,
     }
+}
+
+fn device_lack_finder<'a>(cluster: &'a Cluster, pod: &'a Pod, resource: &'a Text) -> LackFinder<'a> {
+    let equipped_types = LazyCell::new(|| {
+        let equipped = cluster.nodes.iter().filter(|node| capacity(node, resource) > 0);
+        equipped.filter_map(|node| node.metadata.labels.get(INSTANCE_TYPE)).collect::<FxHashSet<_>>()
+    });
+    Box::new(move |id| {
+        let node = cluster.node(id);
+        let unhealthy = capacity(node, resource) - cluster.node_index.allocatable(resource).at(id);
+        if capacity(node, resource) == 0 {
+            should_have(node, resource, |instance_type| equipped_types.contains(instance_type))
+                .then(|| Lack::UnadvertisedDevice(resource.clone()))
+        } else {
+            (cluster.free(resource)(id) + unhealthy >= pod_request(pod, resource) && unhealthy > 0)
+                .then(|| Lack::UnhealthyDevice(resource.clone()))
+        }
+    })
 }
 
 fn capacity(node: &Node, resource: &str) -> i64 {
@@ -123,21 +141,19 @@ fn is_startup_taint(cluster: &Cluster, taint: &Taint) -> bool {
     taint.is_startup() || of_pools.any(|known| known.key == taint.key)
 }
 
-fn should_have(cluster: &Cluster, node: &Node, resource: &str) -> bool {
+/// `is_equipped` says whether some node of an instance type has the resource.
+fn should_have(node: &Node, resource: &str, is_equipped: impl Fn(&Text) -> bool) -> bool {
     let labels = &node.metadata.labels;
     // Under MIG or time-slicing, a GPU is advertised by another name.
     let vendor = resource.split_inclusive('/').next().unwrap_or(resource);
     if node.capacity().iter().any(|(name, amount)| name.starts_with(vendor) && amount.milli() > 0) {
         return false;
     }
-    let is_twin = |other: &Node| {
-        labels.has(INSTANCE_TYPE) && other.metadata.labels.get(INSTANCE_TYPE) == labels.get(INSTANCE_TYPE)
-    };
     node.spec.taints.iter().any(|taint| taint.key == resource)
         || node.capacity().has(resource)
         || (resource == GPU
             && GPU_LABELS.iter().any(|key| labels.get(key).is_some_and(|value| value != "false")))
-        || cluster.nodes.iter().any(|other| is_twin(other) && capacity(other, resource) > 0)
+        || labels.get(INSTANCE_TYPE).is_some_and(is_equipped)
 }
 
 /// Nothing links a DaemonSet to a taint or a resource but their names, so this goes by the words that they share.

@@ -95,3 +95,16 @@ fn a_node_that_was_not_prepared_leads_and_no_new_one_is_offered() {
         .prints(&["DaemonSet default/cilium should lift that taint", "delete pod/cilium-0"]);
     assert_eq!(first_pods_fix_kinds(&run), ["renew-pod"]);
 }
+
+#[test]
+fn a_node_should_have_the_device_that_another_of_its_instance_type_has() {
+    let (gpu, instance_type) = ("example.com/gpu", "node.kubernetes.io/instance-type");
+    let wanting_gpu = |name| deployment(name, 1).container(json!({"resources": {"requests": {gpu: 1}}}));
+    for (type_of_b, is_suspected) in [("g5", true), ("m6", false)] {
+        let equipped = node("a").label(instance_type, "g5").allocatable(json!({gpu: "1"}));
+        let mut world = World(vec![equipped, node("b").label(instance_type, type_of_b)]);
+        world.run(&wanting_gpu("first"), &["a"]).run(&wanting_gpu("second"), &[""]);
+        let run = world.explain("deploy/second").exits(1);
+        assert_eq!(run.stdout.contains("b advertises no example.com/gpu"), is_suspected, "{run}");
+    }
+}
