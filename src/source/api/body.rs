@@ -5,7 +5,6 @@
 
 use std::future::poll_fn;
 use std::io::{self, Read};
-use std::mem;
 use std::pin::Pin;
 
 use buf_list::BufList;
@@ -17,7 +16,7 @@ use kube::client::Body as Incoming;
 use tokio::task::JoinSet;
 
 /// Each read of a `BufList` visits all its parts, so they must not be as small as a server may send them.
-const PART_BYTES: usize = 64 << 10;
+const PART_BYTES: usize = 8 << 10;
 
 /// A clone shares the bytes.
 #[derive(Clone, Debug, Default)]
@@ -31,11 +30,12 @@ impl Body {
         task.spawn(async move {
             let (mut parts, mut part) = (BufList::new(), Vec::new());
             while let Some(frame) = next_frame(&mut incoming).await {
-                let frame = frame?;
-                if part.len() + frame.len() > PART_BYTES {
-                    parts.push_chunk(Bytes::from(mem::replace(&mut part, Vec::with_capacity(PART_BYTES))));
+                part.extend_from_slice(&frame?);
+                if part.len() >= PART_BYTES {
+                    // The copy has no spare capacity.
+                    parts.push_chunk(Bytes::copy_from_slice(&part));
+                    part.clear();
                 }
-                part.extend_from_slice(&frame);
             }
             parts.push_chunk(Bytes::from(part));
             Ok(Self(parts))
