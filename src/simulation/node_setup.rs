@@ -98,10 +98,10 @@ pub fn unprepared_node(cluster: &Cluster, pod: &Pod, groups: &[Group]) -> Option
     Some(UnpreparedNode { node, daemon: responsible.map(daemon), lack, near_misses })
 }
 
-/// Gives the lack, if any, that is behind one reason on a node.
+/// Says what a node lacks, if that is why the scheduler refuses the pod there.
 type LackFinder<'a> = Box<dyn Fn(NodeId) -> Option<Lack> + 'a>;
 
-/// None for a reason that is no lack on any node, so that the nodes need not be visited.
+/// None if this reason can never come from an unprepared node, so that no node has to be visited.
 fn lack_finder<'a>(cluster: &'a Cluster, pod: &'a Pod, reason: &'a Reason) -> Option<LackFinder<'a>> {
     match reason {
         Reason::Taint(taint) if is_startup_taint(cluster, taint) => {

@@ -161,7 +161,7 @@ fn outlook(report: &ShrinkReport, wide: bool) -> Vec<String> {
     if report.found.nodes.len() > 1 && !removable.is_empty() {
         let names = truncated_list(removable.iter().map(|node| cluster.node_name(*node)), limit(MAX_NAMES));
         lines.push(match removable.len() {
-            1 => format!("That is {names}, whose drain was tried in simulation."),
+            1 => format!("The node that can go is {names}. Its drain was tried in simulation."),
             _ => format!("Cordoned together in simulation, and then drained in this order: {names}."),
         });
     }

@@ -1,6 +1,6 @@
 //! The report for people: what is shown, and in which order.
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rustc_hash::FxHashSet;
 
 use super::{UpgradeReport, cause, held, runbook};
@@ -126,16 +126,22 @@ fn compose(report: &UpgradeReport, warnings: &[Finding], length: Length, rows: u
     }
 
     if fixed.verdict() != Verdict::Completes || !fixed.outages.is_empty() {
-        notes.push("A safe pace can do harm, but only what a slower one would do too.".into());
+        notes.push("A pace is called safe if a slower one would spare no workload.".into());
     }
     notes.extend(assumptions(report.found, is_brief));
     document.paragraph(notes.join(" "));
 
     // Without fixes, the table of waits says what the warning would.
     let is_in_table = |warning: &Finding| warning.code == Code::Waits && has_waiting_table && !has_fixes;
-    let others = warnings.iter().filter(|warning| !is_in_table(warning)).collect_vec();
-    let (listed, counted) = others.split_at(others.len().min(if is_brief { rows / 2 } else { rows }));
-    render_warnings(&mut document, listed);
+    let others = warnings.iter().filter(|warning| !is_in_table(warning));
+    let most = if is_brief { rows / 2 } else { rows };
+    let mut seen = FxHashSet::default();
+    // Each code that fails the run has a warning shown, however little room there is.
+    let (listed, counted): (Vec<_>, Vec<_>) = others.enumerate().partition_map(|(at, warning)| {
+        let is_first_to_fail = report.failed_on.contains(&warning.code) && seen.insert(warning.code);
+        if at < most || is_first_to_fail { Either::Left(warning) } else { Either::Right(warning) }
+    });
+    render_warnings(&mut document, &listed);
     if !counted.is_empty() {
         let codes = truncated_list(counted.iter().map(|warning| warning.code).unique(), 4);
         document.paragraph(format!("-o wide has {}: {codes}.", count(counted.len(), "more warning")));
@@ -335,7 +341,7 @@ fn assumptions(upgrade: &Upgrade, is_brief: bool) -> Vec<String> {
         times.map(|seconds| format!("that a node takes {seconds} to come up")),
         (upgrade.unmeasured > 0 && !is_brief).then(|| {
             format!(
-                "that {} whose pods show no time take {ASSUMED_START} to start",
+                "that a pod takes {ASSUMED_START} to start in the {} whose pods show no such time",
                 count(upgrade.unmeasured, "workload")
             )
         }),

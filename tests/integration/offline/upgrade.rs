@@ -108,6 +108,19 @@ fn each_outage_that_fails_the_plan_is_shown_though_the_fixes_cure_it() {
 }
 
 #[test]
+fn each_code_that_fails_the_plan_has_a_warning_shown_however_full_the_screen_is() {
+    let mut world = pool(GKE, &["a1", "a2"]);
+    // So many fixes leave room on the screen for one warning.
+    for name in ["one", "two", "three", "four", "five", "six", "seven"] {
+        world.run(&deployment(name, 1), &["a1"]).put(budget(name, json!({"minAvailable": 1})));
+    }
+    let scratch = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
+    world.run(&deployment("cache", 2).pod_spec(scratch), &["a1", "a2"]);
+    let run = world.ask("plan-upgrade --fail-on outage,emptydir", &[]).exits(1);
+    run.prints(&["Warning (outage)", "Warning (emptydir)"]);
+}
+
+#[test]
 fn a_job_that_fails_with_or_without_the_fixes_is_not_called_cured() {
     let mut world = pool(GKE, &["a1", "a2"]);
     world.run(&deployment("lone", 1), &["a1"]).put(budget("lone", json!({"minAvailable": 1})));
