@@ -7,7 +7,7 @@ use http::HeaderValue;
 use http::header::ACCEPT;
 use kube::core::params::ListParams;
 use rustc_hash::FxHashSet;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Api, ApiError, Body, batch, path};
 use crate::source::spinner;
@@ -108,15 +108,20 @@ impl Api {
     }
 }
 
-/// Reads no further than the list's `metadata`. Built-in kinds put it before `items`, custom ones after.
 fn continue_token(page: &Body) -> serde_json::Result<Option<String>> {
     #[derive(serde::Deserialize)]
     struct Metadata {
         r#continue: Option<String>,
     }
-    struct FindMetadata<'a>(&'a mut Option<Metadata>);
+    let metadata = list_metadata::<Metadata>(page)?;
+    Ok(metadata.and_then(|metadata| metadata.r#continue).filter(|token| !token.is_empty()))
+}
 
-    impl<'de> Visitor<'de> for FindMetadata<'_> {
+/// Reads no further than the list's `metadata`. Built-in kinds put it before `items`, custom ones after.
+pub(super) fn list_metadata<M: DeserializeOwned>(page: &Body) -> serde_json::Result<Option<M>> {
+    struct FindMetadata<'a, M>(&'a mut Option<M>);
+
+    impl<'de, M: DeserializeOwned> Visitor<'de> for FindMetadata<'_, M> {
         type Value = ();
 
         fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -140,7 +145,7 @@ fn continue_token(page: &Body) -> serde_json::Result<Option<String>> {
     let outcome = serde_json::Deserializer::from_reader(page).deserialize_map(FindMetadata(&mut metadata));
     match metadata {
         // The parser objects to the rest being left unread.
-        Some(metadata) => Ok(metadata.r#continue.filter(|token| !token.is_empty())),
+        Some(_) => Ok(metadata),
         None => outcome.map(|()| None),
     }
 }

@@ -6,7 +6,7 @@ use kube::core::params::WatchParams;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Api, ApiError, Body, ListRequest};
+use super::{Api, ApiError, Body, ListRequest, list::list_metadata};
 
 /// The server ends each watch after this many seconds, so a connection that has died in silence is soon noticed.
 const WATCH_SECONDS: u32 = 45;
@@ -28,11 +28,6 @@ struct WatchEvent {
     object: Value,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: Value,
-}
-
 impl Api {
     /// Runs until `take` returns false, or until an error that trying again would not mend.
     pub fn watch<T>(
@@ -49,9 +44,8 @@ impl Api {
             let listed = RefCell::new(None);
             let all =
                 self.whole_list(&ListRequest { path: path.into(), ..ListRequest::default() }, |page| {
-                    let Page { metadata } =
-                        serde_json::from_slice(&page.joined()).map_err(|error| error.to_string())?;
-                    listed.replace(version_in(&metadata));
+                    let metadata = list_metadata(&page).map_err(|error| error.to_string())?;
+                    listed.replace(version_in(&metadata.ok_or("missing field `metadata`")?));
                     decode_page(page)
                 })?;
             known.replace(listed.take());
